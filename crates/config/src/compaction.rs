@@ -1,0 +1,109 @@
+//! The `[compaction]` settings.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::units::{Period, Tokens, deserialize_from_text};
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Compaction {
+    /// Off, no new summary is written. Those in force stay, since a session may not fit without.
+    pub enabled: bool,
+    pub threshold: Threshold,
+    /// The least time between two summaries. It yields when the window is near.
+    pub min_interval: Period,
+    pub form: Form,
+    /// The budget for the user's own words, which are kept verbatim beside a summary.
+    pub verbatim: Tokens,
+    /// Show a line in Claude Code when a summary starts, is swapped in or fails.
+    pub notices: bool,
+    /// Folders, such as repositories, in which no summary is written.
+    pub exclude: Vec<PathBuf>,
+}
+
+impl Default for Compaction {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            threshold: Threshold::Auto,
+            min_interval: Period::default(),
+            form: Form::Auto,
+            verbatim: Tokens(8_000),
+            notices: true,
+            exclude: Vec::new(),
+        }
+    }
+}
+
+/// The size of context at which a summary starts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Threshold {
+    /// Where a summary starts to pay for itself.
+    Auto,
+    Fixed(Tokens),
+}
+
+impl FromStr for Threshold {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("auto") {
+            return Ok(Self::Auto);
+        }
+        match text.parse() {
+            Ok(tokens) if tokens >= LOWEST_THRESHOLD => Ok(Self::Fixed(tokens)),
+            _ => Err(format!(
+                "`{text}` is not a threshold: write \"auto\", or at least {LOWEST_THRESHOLD} \
+                 tokens, such as 400000 or \"400k\""
+            )),
+        }
+    }
+}
+
+impl Serialize for Threshold {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Auto => serializer.serialize_str("auto"),
+            Self::Fixed(tokens) => tokens.serialize(serializer),
+        }
+    }
+}
+
+deserialize_from_text!(Threshold);
+
+/// How a summary is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Form {
+    /// The API's signed compaction where it works and reads the cache, and text elsewhere.
+    Auto,
+    /// Always an ordinary reply to an instruction.
+    Text,
+}
+
+/// Why a compaction was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Trigger {
+    /// The context reached the threshold, or a limit of the API.
+    Size,
+    /// The session was left unused, and its cache was about to expire.
+    Idle,
+    /// The user asked pauseless for it.
+    Manual,
+    /// Claude Code asked for it.
+    Client,
+}
+
+impl fmt::Display for Trigger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Catches a forgotten `k`.
+const LOWEST_THRESHOLD: Tokens = Tokens(1_000);

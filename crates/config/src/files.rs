@@ -1,0 +1,39 @@
+//! Reading the files that users save, and writing the ones that only they may read.
+
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+/// The text of a file, whatever byte order mark it has. `None` if there is no such file.
+pub fn read_text(path: &Path) -> io::Result<Option<String>> {
+    match fs_err::read(path) {
+        Ok(bytes) => Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// Creates a folder, and those above it, for the user alone.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+    created.map_err(|error| naming(path, error))
+}
+
+/// Replaces a file in one step, with mode 0600. A symlink is followed, so dotfile managers keep theirs.
+pub fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let dir = path.parent().unwrap_or(Path::new("."));
+    create_private_dir(dir)?;
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(dir)?;
+        file.write_all(contents)?;
+        file.as_file().sync_all()?;
+        file.persist(&path)?;
+        Ok(())
+    };
+    write().map_err(|error| naming(&path, error))
+}
+
+fn naming(path: &Path, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
+}

@@ -1,0 +1,5 @@
+//! The `[handoff]` settings.
+
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize, serde::Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Handoff {}

@@ -1,0 +1,104 @@
+//! From the text of the settings file to [`Settings`], or to an error that says what to change.
+
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use toml_edit::{Document, TableLike};
+
+use crate::{Paths, Settings, files};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("{}, line {line}: {problem}", path.display())]
+    Invalid { path: PathBuf, line: usize, problem: String },
+    /// A name or value that was given to `get` or `set`.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Settings {
+    /// The user's settings, or the defaults if they have no file.
+    pub fn load(paths: &Paths) -> Result<Self, Error> {
+        Self::parse(&files::read_text(&paths.settings)?.unwrap_or_default(), &paths.settings)
+    }
+
+    /// `path` is only named in errors.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, Error> {
+        let mut text = with_lowercase_names(text);
+        let invalid = |text: &str, offset: usize, problem| Error::Invalid {
+            path: path.to_owned(),
+            line: text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1,
+            problem,
+        };
+        loop {
+            let error = match toml_edit::de::from_str::<Self>(&text) {
+                Ok(settings) if settings.listen.serves(&settings.upstream.url) => {
+                    let problem = "`upstream.url` is the gateway's own address: name the API there";
+                    return Err(invalid(&text, text.find("url").unwrap_or(0), problem.into()));
+                }
+                Ok(settings) => return Ok(settings),
+                Err(error) => error,
+            };
+            let span = error.span().unwrap_or_default();
+            // Keywords have no letter case. Other values, such as paths, keep theirs.
+            let keyword = error.message().starts_with("unknown variant")
+                || text[span.clone()].eq_ignore_ascii_case("true")
+                || text[span.clone()].eq_ignore_ascii_case("false");
+            if !keyword || !text[span.clone()].bytes().any(|byte| byte.is_ascii_uppercase()) {
+                return Err(invalid(&text, span.start, explain(error.message())));
+            }
+            text[span].make_ascii_lowercase();
+            text = with_lowercase_names(&text);
+        }
+    }
+}
+
+/// Lowercases the keys in place, so that every position in the text stays what it was.
+pub(crate) fn with_lowercase_names(text: &str) -> String {
+    fn collect(table: &dyn TableLike, spans: &mut Vec<Range<usize>>) {
+        for (name, item) in table.iter() {
+            spans.extend(table.key(name).and_then(|key| key.span()));
+            if let Some(inner) = item.as_table_like() {
+                collect(inner, spans);
+            }
+        }
+    }
+    let mut spans = Vec::new();
+    if let Ok(document) = Document::parse(text) {
+        collect(document.as_table(), &mut spans);
+    }
+    let mut lowered = text.to_owned();
+    spans.into_iter().for_each(|span| lowered[span].make_ascii_lowercase());
+    // A table that is named more than once has the position of only one mention.
+    if lowered == text { lowered } else { with_lowercase_names(&lowered) }
+}
+
+/// Rewords serde's "unknown field `a`, expected one of `b`, `c`" to name the nearest.
+fn explain(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match quoted.next() {
+        Some(given) if message.starts_with("unknown field") => unknown_setting(given, quoted),
+        Some(given) if message.starts_with("unknown variant") => {
+            format!("`{given}` is not one of: {}", quoted.collect::<Vec<_>>().join(", "))
+        }
+        _ => message.to_owned(),
+    }
+}
+
+/// Names the nearest of `beside`, or a setting of that name in another section.
+pub(crate) fn unknown_setting<'a>(given: &str, beside: impl Iterator<Item = &'a str>) -> String {
+    let everywhere = crate::edit::flatten(&Settings::default());
+    let likeness = |name: &str| {
+        let leaf = name.rsplit('.').next().unwrap_or(name);
+        strsim::normalized_damerau_levenshtein(given, name)
+            .max(strsim::normalized_damerau_levenshtein(given, leaf) - 0.01)
+    };
+    let nearest = (everywhere.into_iter().map(|(name, _)| name))
+        .chain(beside.map(str::to_owned))
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+        .unwrap_or_default();
+    format!("unknown setting `{given}`; did you mean `{nearest}`?")
+}

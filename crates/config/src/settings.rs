@@ -1,0 +1,165 @@
+//! The settings as a whole, and the sections that belong to no one feature.
+
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::units::{Period, Size, deserialize_from_text};
+use crate::{awake, compaction, handoff, hotspot, idle, models, overflow};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub listen: Listen,
+    pub intercept: Intercept,
+    pub upstream: Upstream,
+    pub compaction: compaction::Compaction,
+    pub storage: Storage,
+    pub events: Events,
+    pub idle: idle::Idle,
+    pub models: models::Models,
+    pub handoff: handoff::Handoff,
+    pub overflow: overflow::Overflow,
+    pub awake: awake::Awake,
+    pub hotspot: hotspot::Hotspot,
+}
+
+/// The gateway's address, which is always on loopback.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Listen(SocketAddr);
+
+impl Listen {
+    pub fn address(self) -> SocketAddr {
+        self.0
+    }
+
+    /// Whether a URL leads to the gateway itself.
+    pub fn serves(self, url: &Url) -> bool {
+        let local = match url.host() {
+            Some(url::Host::Domain(name)) => name.trim_end_matches('.') == "localhost",
+            Some(url::Host::Ipv4(ip)) => ip == self.0.ip() || ip.is_unspecified(),
+            Some(url::Host::Ipv6(ip)) => ip.to_canonical() == self.0.ip() || ip.is_unspecified(),
+            None => false,
+        };
+        local && url.port_or_known_default() == Some(self.0.port())
+    }
+}
+
+impl Default for Listen {
+    fn default() -> Self {
+        Self((Ipv4Addr::LOCALHOST, 7788).into())
+    }
+}
+
+impl FromStr for Listen {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.to_lowercase().replace("localhost", "127.0.0.1").parse::<SocketAddr>() {
+            Ok(address) if address.ip().is_loopback() && address.port() != 0 => Ok(Self(address)),
+            _ => Err(format!(
+                "`{text}` is not a loopback address with a port: write \"{}\"",
+                Self::default()
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Listen {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+deserialize_from_text!(Listen);
+
+/// How Claude Code's requests are brought to the gateway.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Intercept {
+    #[default]
+    BaseUrl,
+    Proxy,
+    Hosts,
+}
+
+/// Where requests go, and how it is reached. A session may bring its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Upstream {
+    #[serde(deserialize_with = "http_url")]
+    pub url: Url,
+    /// Stands in for `HTTPS_PROXY`.
+    pub proxy: Option<String>,
+    /// Stands in for `NO_PROXY`.
+    pub no_proxy: Option<String>,
+    /// A PEM file of certificates to trust beside the system's. Stands in for `NODE_EXTRA_CA_CERTS`.
+    pub extra_ca: Option<PathBuf>,
+}
+
+impl Upstream {
+    pub fn parse_url(text: &str) -> Result<Url, String> {
+        Url::parse(text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or_else(|| format!("not an http or https URL: write one like \"{ANTHROPIC}\""))
+    }
+
+    /// Fills what the settings leave open from the variables that Claude Code would have used.
+    pub fn with_environment(mut self, var: impl Fn(&str) -> Option<String>) -> Self {
+        use crate::env::{EXTRA_CA_CERTS, HTTP_PROXY, HTTPS_PROXY, NO_PROXY};
+        let first = |names: &[&str]| {
+            names.iter().find_map(|name| var(name).filter(|value| !value.trim().is_empty()))
+        };
+        self.proxy = self.proxy.or_else(|| first(&HTTPS_PROXY)).or_else(|| first(&HTTP_PROXY));
+        self.no_proxy = self.no_proxy.or_else(|| first(&NO_PROXY));
+        self.extra_ca =
+            self.extra_ca.or_else(|| std::path::absolute(first(&[EXTRA_CA_CERTS])?).ok());
+        self
+    }
+}
+
+impl Default for Upstream {
+    fn default() -> Self {
+        let url = Url::parse(ANTHROPIC).expect("a constant URL");
+        Self { url, proxy: None, no_proxy: None, extra_ca: None }
+    }
+}
+
+fn http_url<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Url, D::Error> {
+    Upstream::parse_url(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+}
+
+/// What is kept of conversations, and for how long.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Storage {
+    /// Off, no conversation text is written to disk: summaries last until the gateway stops.
+    pub enabled: bool,
+    /// How long a conversation is kept after its last use.
+    pub keep: Period,
+    /// The size of the archive above which the least recently used conversations go.
+    pub max_size: Size,
+}
+
+impl Default for Storage {
+    fn default() -> Self {
+        Self { enabled: true, keep: Period::seconds(30 * 86_400), max_size: Size(2_000_000_000) }
+    }
+}
+
+/// The user's own command, to be told of compactions.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Events {
+    /// Run by `sh` for each event, which it gets as JSON on standard input.
+    pub command: Option<String>,
+    /// The triggers to be told of. Empty means all.
+    pub triggers: Vec<compaction::Trigger>,
+}
+
+const ANTHROPIC: &str = "https://api.anthropic.com";

@@ -1,0 +1,120 @@
+//! Quantities as people write them: `400k`, `30m`, `2GB`.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// A number of tokens: `400000`, `"400k"` or `"0.4M"`. It displays rounded, as `400k`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Tokens(pub u64);
+
+impl FromStr for Tokens {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        scaled(text, &[("k", 1e3), ("m", 1e6), ("", 1.0)])
+            .map(Self)
+            .ok_or_else(|| format!("`{text}` is not a number of tokens: write 400000 or \"400k\""))
+    }
+}
+
+impl fmt::Display for Tokens {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&match self.0 {
+            count @ ..1_000 => count.to_string(),
+            count @ ..999_500 => format!("{}k", (count + 500) / 1_000),
+            count => format!("{}M", (count as f64 / 1e5).round() / 10.0),
+        })
+    }
+}
+
+/// A number of bytes: `"500MB"` or `"2GB"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Size(pub u64);
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        scaled(text, &[("kb", 1e3), ("mb", 1e6), ("gb", 1e9), ("", 1.0)])
+            .map(Self)
+            .ok_or_else(|| format!("`{text}` is not a size: write \"500MB\" or \"2GB\""))
+    }
+}
+
+/// A length of time: `"90s"`, `"30m"`, `"1h 30m"` or `"30d"`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Period(pub Duration);
+
+impl Period {
+    pub const fn seconds(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+}
+
+impl FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        humantime::parse_duration(&text.to_lowercase())
+            .ok()
+            // Any time plus a period must stay within the calendar.
+            .filter(|duration| *duration <= LONGEST_PERIOD)
+            .map(Self)
+            .ok_or_else(|| {
+                format!(
+                    "`{text}` is not a time of up to 100 years: write \"90s\", \"30m\" or \"7d\""
+                )
+            })
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_duration(self.0).fmt(f)
+    }
+}
+
+impl Serialize for Period {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// Deserializes a value from its text, or from a bare number as if that were quoted.
+pub fn from_text<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: FromStr<Err = String>,
+{
+    let text = match serde_json::Value::deserialize(deserializer)? {
+        serde_json::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    text.trim().parse().map_err(de::Error::custom)
+}
+
+macro_rules! deserialize_from_text {
+    ($($name:ty),+) => {$(
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                $crate::units::from_text(deserializer)
+            }
+        }
+    )+};
+}
+pub(crate) use deserialize_from_text;
+
+deserialize_from_text!(Tokens, Size, Period);
+
+fn scaled(text: &str, units: &[(&str, f64)]) -> Option<u64> {
+    let text = text.to_lowercase().replace('_', "");
+    let (number, scale) =
+        units.iter().find_map(|(unit, scale)| Some((text.strip_suffix(unit)?, scale)))?;
+    let value = number.trim().parse::<f64>().ok()? * scale;
+    (0.0..1e15).contains(&value).then_some(value.round() as u64)
+}
+
+const LONGEST_PERIOD: Duration = Duration::from_secs(100 * 366 * 86_400);

@@ -1,0 +1,1 @@
+//! What a session costs, with pauseless and without.

@@ -1,0 +1,1 @@
+//! When to summarise and when to keep a cache warm.

@@ -1,0 +1,1 @@
+//! The pauseless gateway: sockets, upstreams and timers.

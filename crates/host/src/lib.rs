@@ -1,0 +1,1 @@
+//! The machine that pauseless runs on, macOS and Linux behind one interface.

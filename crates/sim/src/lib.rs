@@ -1,0 +1,1 @@
+//! A strict stand-in for the Messages API, for tests and the demo.

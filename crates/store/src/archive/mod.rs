@@ -1,0 +1,1 @@
+//! The messages that summaries replaced, searchable.

@@ -1,0 +1,8 @@
+//! What pauseless keeps in SQLite. Each part has a file of its own, so that a long write to the
+//! archive never holds up a checkpoint, and damage to one leaves the others usable.
+
+pub mod archive;
+mod database;
+pub mod ledger;
+
+pub use database::Error;

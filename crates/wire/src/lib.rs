@@ -1,0 +1,1 @@
+//! The Messages API as bytes: split, splice, and tap replies.
