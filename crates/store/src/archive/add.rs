@@ -1,0 +1,142 @@
+//! Storing turns, and recording which session uses them.
+
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::scope::{self, Turn};
+use super::{Archive, Key, Message, Result, TRANSACTION_BYTES, grams, text};
+
+impl Archive {
+    /// Stores a chain, given whole from its root, and makes it the session's newest.
+    /// `render(index)` is called only for turns that are not stored yet, with no lock held.
+    pub fn add(
+        &self,
+        session: &str,
+        keys: &[Key],
+        mut render: impl FnMut(usize) -> Vec<Message>,
+        now: Timestamp,
+    ) -> Result<()> {
+        loop {
+            let start = self.reading(|db| scope::prefix(db, keys, |turn| turn.stored))?.0;
+            let mut batch = Vec::new();
+            let mut bytes = 0;
+            while start + batch.len() < keys.len() && bytes < TRANSACTION_BYTES {
+                let turn: Vec<_> = render(start + batch.len()).into_iter().map(index).collect();
+                bytes += size(&turn) + ROW_BYTES;
+                batch.push(turn);
+            }
+            let end = self.writing(|db| {
+                // Others may have added or deleted turns of this chain during the rendering.
+                let (mut end, mut tip) = scope::prefix(db, keys, |turn| turn.stored)?;
+                while let Some(turn) = end.checked_sub(start).and_then(|at| batch.get(at)) {
+                    tip = Some(insert(db, session, &keys[end], tip, turn, now)?);
+                    end += 1;
+                }
+                claim(db, session, tip, now)?;
+                Ok(end)
+            })?;
+            if end == keys.len() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Records that the chain which starts with `root` continues the session's newest chain, and
+    /// makes it the newest. A root that is already known keeps the ancestors that it has.
+    pub fn link(&self, session: &str, root: &Key, now: Timestamp) -> Result<()> {
+        self.writing(|db| {
+            let id = match scope::find(db, root)? {
+                Some(turn) => turn.id,
+                None => create(db, session, root, scope::newest(db, session)?)?,
+            };
+            claim(db, session, Some(id), now)
+        })
+    }
+
+    /// Records that the session uses this chain now, as far as it is archived.
+    pub fn touch(&self, session: &str, keys: &[Key], now: Timestamp) -> Result<()> {
+        self.writing(|db| claim(db, session, scope::tip(db, keys)?, now))
+    }
+}
+
+/// A message with the index's terms for each of its parts.
+struct Indexed {
+    message: Message,
+    terms: Vec<String>,
+}
+
+fn index(message: Message) -> Indexed {
+    let terms = text::parts(&message.text).map(|part| grams::document(&text::fold(part))).collect();
+    Indexed { message, terms }
+}
+
+fn size(turn: &[Indexed]) -> u64 {
+    turn.iter().map(|indexed| indexed.message.text.len() as u64).sum()
+}
+
+fn insert(
+    db: &Connection,
+    session: &str,
+    key: &Key,
+    parent: Option<i64>,
+    messages: &[Indexed],
+    now: Timestamp,
+) -> Result<i64> {
+    let turn = match scope::find(db, key)? {
+        Some(Turn { id, stored: true }) => return Ok(id),
+        Some(linked_root) => linked_root.id,
+        None => create(db, session, key, parent)?,
+    };
+    let first_part: i64 = db
+        .prepare_cached("SELECT seq + 1 FROM sqlite_sequence WHERE name = 'part'")?
+        .query_row([], |row| row.get(0))
+        .optional()?
+        .unwrap_or(1);
+    let mut part = first_part;
+    for Indexed { message, terms } in messages {
+        let id = part;
+        for (text, terms) in text::parts(&message.text).zip(terms) {
+            db.prepare_cached("INSERT INTO part VALUES (?, ?, ?)")?.execute((part, id, text))?;
+            db.prepare_cached("INSERT INTO gram (rowid, terms) VALUES (?, ?)")?
+                .execute((part, terms))?;
+            part += 1;
+        }
+        let chars = message.text.chars().count() as i64;
+        db.prepare_cached("INSERT INTO message VALUES (?, ?, ?, ?, ?)")?.execute(params![
+            id,
+            part,
+            turn,
+            message.role,
+            chars
+        ])?;
+    }
+    let (count, bytes) = (messages.len() as i64, size(messages) as i64);
+    db.prepare_cached(
+        "UPDATE turn SET stored_at = ?, first_part = ?, end_part = ?, messages = ?, bytes = ?
+         WHERE id = ?",
+    )?
+    .execute((now.as_millisecond(), first_part, part, count, bytes, turn))?;
+    Ok(turn)
+}
+
+fn create(db: &Connection, session: &str, key: &Key, parent: Option<i64>) -> Result<i64> {
+    let sql = "INSERT INTO turn (key, parent, session) VALUES (?, ?, ?)";
+    Ok(db.prepare_cached(sql)?.insert((key, parent, session))?)
+}
+
+/// Makes `tip` the session's newest claim. With `None`, its newest chain has nothing archived.
+fn claim(db: &Connection, session: &str, tip: Option<i64>, now: Timestamp) -> Result<()> {
+    db.prepare_cached("UPDATE claim SET newest = 0 WHERE session = ? AND newest")?
+        .execute([session])?;
+    if let Some(tip) = tip {
+        db.prepare_cached("INSERT OR REPLACE INTO claim VALUES (?, ?, ?, 1)")?.execute(params![
+            session,
+            tip,
+            now.as_millisecond()
+        ])?;
+    }
+    Ok(())
+}
+
+/// What a turn counts for besides its text, so that a batch of tiny turns is bounded too.
+pub const ROW_BYTES: u64 = 256;

@@ -1,0 +1,242 @@
+//! Expiring and forgetting: dropping claims, then the turns that no claim holds.
+
+use std::collections::BTreeSet;
+use std::ops::AddAssign;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Params, Row};
+use serde::{Deserialize, Serialize};
+
+use super::add::ROW_BYTES;
+use super::{Archive, Error, Result, TRANSACTION_BYTES};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Amount {
+    pub messages: u64,
+    /// Of their text.
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Forgotten {
+    pub deleted: Amount,
+    /// What stays, because other sessions use it.
+    pub kept: Amount,
+    /// Those sessions, sorted.
+    pub kept_for: Vec<String>,
+}
+
+impl Archive {
+    /// Deletes what was last used more than `keep` ago, then the least recently used until the
+    /// file is no larger than `max_bytes`. What a live session has used stays, even over the cap.
+    pub fn expire(
+        &self,
+        now: Timestamp,
+        keep: Duration,
+        max_bytes: u64,
+        live_sessions: &[impl AsRef<str>],
+    ) -> Result<Amount> {
+        let live =
+            serde_json::Value::from_iter(live_sessions.iter().map(AsRef::as_ref)).to_string();
+        let keep = i64::try_from(keep.as_millis()).unwrap_or(i64::MAX);
+        let sql = "DELETE FROM claim
+                   WHERE used_at < ? AND session NOT IN (SELECT value FROM json_each(?))";
+        self.writing(
+            |db| Ok(db.execute(sql, (now.as_millisecond().saturating_sub(keep), &live))?),
+        )?;
+        let mut deleted = self.prune_all()?;
+        loop {
+            self.shrink()?;
+            let size = self.size()?;
+            if size <= max_bytes {
+                return Ok(deleted);
+            }
+            // Only shrinking shows what a deletion saved, so estimate from the text's share.
+            let sql = "SELECT total(bytes) FROM turn";
+            let text: f64 = self.reading(|db| Ok(db.query_row(sql, [], |row| row.get(0))?))?;
+            let excess = (text * (1.0 - max_bytes as f64 / size as f64)) as u64;
+            let goal = deleted.bytes + excess;
+            while deleted.bytes <= goal {
+                let Some(turn) = self.writing(|db| drop_oldest_claim(db, &live))? else {
+                    self.shrink()?;
+                    return Ok(deleted);
+                };
+                deleted += self.prune(vec![turn])?;
+            }
+        }
+    }
+
+    /// Deletes what no other session uses, and leaves no trace of it in the files.
+    pub fn forget(&self, session: &str) -> Result<Forgotten> {
+        let (kept, kept_for) = self.writing(|db| disown(db, session))?;
+        let deleted = self.prune_all()?;
+        self.scrub()?;
+        Ok(Forgotten { deleted, kept, kept_for })
+    }
+
+    /// Deletes everything, and leaves no trace of it in the files.
+    pub fn forget_all(&self) -> Result<Amount> {
+        self.writing(|db| Ok(db.execute("DELETE FROM claim", [])?))?;
+        let deleted = self.prune_all()?;
+        self.scrub()?;
+        Ok(deleted)
+    }
+
+    /// Prunes from every loose end, so it also finishes what a crash interrupted.
+    fn prune_all(&self) -> Result<Amount> {
+        let sql = format!("SELECT id FROM turn WHERE {UNUSED}");
+        self.prune(self.reading(|db| rows(db, &sql, [], |row| row.get(0)))?)
+    }
+
+    /// Deletes these turns and their ancestors, as far as nothing holds them. Children go first,
+    /// so the tree is whole after every transaction.
+    fn prune(&self, mut pending: Vec<i64>) -> Result<Amount> {
+        let mut deleted = Amount::default();
+        while !pending.is_empty() {
+            self.writing(|db| {
+                let mut work = 0;
+                while work < TRANSACTION_BYTES
+                    && let Some(turn) = pending.pop()
+                {
+                    if let Some((parent, amount)) = delete_if_unused(db, turn)? {
+                        pending.extend(parent);
+                        deleted += amount;
+                        work += amount.bytes + ROW_BYTES;
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        Ok(deleted)
+    }
+
+    /// Rewrites the index, which until then only marks parts as deleted, and gives free pages back.
+    fn shrink(&self) -> Result<()> {
+        let sql = "SELECT deletions FROM upkeep";
+        let deletions: i64 = self.reading(|db| Ok(db.query_row(sql, [], |row| row.get(0))?))?;
+        if deletions == 0 {
+            return Ok(());
+        }
+        // A negative count starts a merge of all segments, and a positive one carries it on.
+        let mut pages = -STEP_PAGES;
+        while self.writing(|db| merge(db, pages))? {
+            pages = STEP_PAGES;
+        }
+        let vacuum = format!("PRAGMA incremental_vacuum({STEP_PAGES})");
+        while !self.writing(|db| rows(db, &vacuum, [], |_| Ok(())))?.is_empty() {}
+        let sql = "UPDATE upkeep SET deletions = 0 WHERE deletions = ?";
+        self.writing(|db| Ok(db.execute(sql, [deletions])?))?;
+        // A reader that holds this up only delays the shrinking.
+        empty_wal(&self.writer.lock()).map(drop)
+    }
+
+    /// `secure_delete` misses the copies that a row leaves behind when it moves between pages.
+    /// Only rebuilding the file removes those. Other writes wait for it; reads do not.
+    fn scrub(&self) -> Result<()> {
+        self.shrink()?;
+        let writer = self.writer.lock();
+        writer.execute_batch("VACUUM")?;
+        if empty_wal(&writer)? { Ok(()) } else { Err(Error::StillRead) }
+    }
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        self.messages += other.messages;
+        self.bytes += other.bytes;
+    }
+}
+
+fn drop_oldest_claim(db: &Connection, live: &str) -> Result<Option<i64>> {
+    let sql = "DELETE FROM claim WHERE (session, turn) = (
+                   SELECT session, turn FROM claim
+                   WHERE session NOT IN (SELECT value FROM json_each(?)) ORDER BY used_at LIMIT 1
+               ) RETURNING turn";
+    Ok(db.prepare_cached(sql)?.query_row([live], |row| row.get(0)).optional()?)
+}
+
+/// Drops the session's claims, and hands the turns that it shares to the others that use them.
+fn disown(db: &Connection, session: &str) -> Result<(Amount, Vec<String>)> {
+    // `heir` pairs each of the session's turns with each other session that has a claim below it.
+    let shared = rows(
+        db,
+        "WITH RECURSIVE
+           own (id) AS (
+             SELECT turn FROM claim WHERE session = ?1 UNION SELECT id FROM turn WHERE session = ?1
+             UNION SELECT parent FROM turn JOIN own USING (id) WHERE parent NOT NULL),
+           heir (id, session) AS (
+             SELECT turn, session FROM claim WHERE session != ?1
+             UNION SELECT parent, heir.session FROM turn JOIN heir USING (id) WHERE parent NOT NULL)
+         SELECT id, heir.session, messages, bytes FROM heir JOIN turn USING (id)
+         WHERE id IN own ORDER BY id, heir.session",
+        [session],
+        |row| Ok((row.get::<_, i64>(0)?, row.get::<_, String>(1)?, amount(row, 2)?)),
+    )?;
+    let mut kept = Amount::default();
+    for heirs in shared.chunk_by(|left, right| left.0 == right.0) {
+        let (turn, heir, amount) = &heirs[0];
+        kept += *amount;
+        db.prepare_cached("UPDATE turn SET session = ? WHERE id = ? AND session = ?")?
+            .execute((heir, turn, session))?;
+    }
+    db.execute("DELETE FROM claim WHERE session = ?", [session])?;
+    let heirs = shared.into_iter().filter(|(.., amount)| amount.messages > 0);
+    Ok((kept, Vec::from_iter(heirs.map(|(_, heir, _)| heir).collect::<BTreeSet<_>>())))
+}
+
+/// Returns the deleted turn's parent and size.
+fn delete_if_unused(db: &Connection, turn: i64) -> Result<Option<(Option<i64>, Amount)>> {
+    let sql = format!(
+        "SELECT parent, first_part, end_part, messages, bytes FROM turn WHERE id = ? AND {UNUSED}"
+    );
+    let unused = db
+        .prepare_cached(&sql)?
+        .query_row([turn], |row| Ok((row.get(0)?, row.get(1)?..row.get(2)?, amount(row, 3)?)))
+        .optional()?;
+    let Some((parent, parts, amount)) = unused else { return Ok(None) };
+    for part in parts {
+        for sql in [
+            "DELETE FROM gram WHERE rowid = ?",
+            "DELETE FROM part WHERE id = ?",
+            "DELETE FROM message WHERE id = ?",
+        ] {
+            db.prepare_cached(sql)?.execute::<[i64; 1]>([part])?;
+        }
+    }
+    db.prepare_cached("DELETE FROM turn WHERE id = ?")?.execute([turn])?;
+    db.prepare_cached("UPDATE upkeep SET deletions = deletions + 1")?.execute([])?;
+    Ok(Some((parent, amount)))
+}
+
+/// One step of merging the index's segments. Returns whether there was anything to do.
+fn merge(db: &Connection, pages: i64) -> Result<bool> {
+    let before = db.total_changes();
+    db.execute("INSERT INTO gram (gram, rank) VALUES ('merge', ?)", [pages])?;
+    Ok(db.total_changes() - before > 1)
+}
+
+/// Returns false if a reader kept the WAL from being emptied.
+fn empty_wal(db: &Connection) -> Result<bool> {
+    Ok(!db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))?)
+}
+
+fn amount(row: &Row, column: usize) -> rusqlite::Result<Amount> {
+    let count = |column| row.get(column).map(i64::unsigned_abs);
+    Ok(Amount { messages: count(column)?, bytes: count(column + 1)? })
+}
+
+fn rows<T>(
+    db: &Connection,
+    sql: &str,
+    params: impl Params,
+    convert: impl FnMut(&Row) -> rusqlite::Result<T>,
+) -> Result<Vec<T>> {
+    Ok(db.prepare(sql)?.query_map(params, convert)?.collect::<Result<_, _>>()?)
+}
+
+const UNUSED: &str = "NOT EXISTS (SELECT 1 FROM turn AS child WHERE child.parent = turn.id)
+                      AND NOT EXISTS (SELECT 1 FROM claim WHERE claim.turn = turn.id)";
+
+/// The pages that one transaction merges or frees.
+const STEP_PAGES: i64 = 500;

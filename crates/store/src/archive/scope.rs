@@ -1,0 +1,127 @@
+//! Finding a history in the tree, and what it may see.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use rusqlite::{Connection, OptionalExtension};
+
+use super::{Archive, Key, Result};
+
+/// One archived turn and its ancestors, as they were when the scope was made.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    pub(super) turns: HashSet<i64>,
+    pub(super) parts: Ranges,
+}
+
+impl Scope {
+    /// Whether it holds no message.
+    pub fn is_empty(&self) -> bool {
+        self.parts.0.is_empty()
+    }
+}
+
+impl Archive {
+    /// What a conversation with this history may see: its own turns, and those linked before them.
+    pub fn scope(&self, keys: &[Key]) -> Result<Scope> {
+        self.reading(|db| ancestry(db, tip(db, keys)?))
+    }
+
+    /// The scope of the chain that the session last added, linked or touched.
+    pub fn scope_of_session(&self, session: &str) -> Result<Scope> {
+        self.reading(|db| ancestry(db, newest(db, session)?))
+    }
+}
+
+/// Ranges of part ids: ascending, disjoint and none empty.
+#[derive(Clone, Debug, Default)]
+pub struct Ranges(Vec<Range<i64>>);
+
+impl Ranges {
+    /// The range that holds this part.
+    pub fn find(&self, part: i64) -> Option<&Range<i64>> {
+        let at = self.0.partition_point(|range| range.end <= part);
+        self.0.get(at).filter(|range| range.start <= part)
+    }
+
+    /// The same ranges, joined across gaps of up to `gap` ids.
+    pub fn joined(&self, gap: i64) -> impl DoubleEndedIterator<Item = Range<i64>> {
+        let groups = self.0.chunk_by(move |left, right| right.start - left.end <= gap);
+        groups.map(|group| group[0].start..group[group.len() - 1].end)
+    }
+}
+
+impl FromIterator<Range<i64>> for Ranges {
+    fn from_iter<I: IntoIterator<Item = Range<i64>>>(disjoint: I) -> Self {
+        let mut ranges: Vec<_> = disjoint.into_iter().filter(|range| !range.is_empty()).collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        Self(ranges)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Turn {
+    pub id: i64,
+    /// False for a linked root whose text has not arrived.
+    pub stored: bool,
+}
+
+pub fn find(db: &Connection, key: &Key) -> Result<Option<Turn>> {
+    Ok(db
+        .prepare_cached("SELECT id, stored_at NOT NULL FROM turn WHERE key = ?")?
+        .query_row([key], |row| Ok(Turn { id: row.get(0)?, stored: row.get(1)? }))
+        .optional()?)
+}
+
+/// How many leading keys name a turn that counts, and the last such turn. A turn is never there
+/// without its ancestors, so bisection finds it.
+pub fn prefix(
+    db: &Connection,
+    keys: &[Key],
+    counts: impl Fn(&Turn) -> bool,
+) -> Result<(usize, Option<i64>)> {
+    let (mut low, mut high, mut last) = (0, keys.len(), None);
+    while low < high {
+        let middle = low.midpoint(high);
+        match find(db, &keys[middle])?.filter(&counts) {
+            Some(turn) => (low, last) = (middle + 1, Some(turn.id)),
+            None => high = middle,
+        }
+    }
+    Ok((low, last))
+}
+
+/// The last turn of this chain that the archive knows.
+pub fn tip(db: &Connection, keys: &[Key]) -> Result<Option<i64>> {
+    Ok(prefix(db, keys, |_| true)?.1)
+}
+
+pub fn newest(db: &Connection, session: &str) -> Result<Option<i64>> {
+    Ok(db
+        .prepare_cached("SELECT turn FROM claim WHERE session = ? AND newest")?
+        .query_row([session], |row| row.get(0))
+        .optional()?)
+}
+
+fn ancestry(db: &Connection, tip: Option<i64>) -> Result<Scope> {
+    // A parent is older than its child, so one scan backwards meets them all. It starts anew where
+    // other conversations' turns lie between.
+    let mut older = db.prepare_cached(
+        "SELECT id, parent, first_part, end_part FROM turn WHERE id <= ? ORDER BY id DESC",
+    )?;
+    let (mut turns, mut parts) = (HashSet::new(), Vec::new());
+    let mut next = tip;
+    while let Some(start) = next.take() {
+        let mut rows = older.query([start])?;
+        while let Some(row) = rows.next()? {
+            let id = row.get(0)?;
+            turns.insert(id);
+            parts.push(row.get(2)?..row.get(3)?);
+            next = row.get(1)?;
+            if next != Some(id - 1) {
+                break;
+            }
+        }
+    }
+    Ok(Scope { turns, parts: parts.into_iter().collect() })
+}
