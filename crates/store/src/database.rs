@@ -40,8 +40,12 @@ pub fn open(path: Option<&Path>, migrations: &[&str]) -> Result<Connection, Erro
     if version as usize > migrations.len() {
         return Err(Error::Newer(path.unwrap_or(Path::new("")).to_owned()));
     }
+    if version == 0 {
+        // This takes the write lock, which a reader must not wait for.
+        connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
+    }
     connection.execute_batch(
-        "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON;
+        "PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON;
          PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 4000000;",
     )?;
     Migrations::new(migrations.iter().map(|sql| M::up(sql)).collect())

@@ -2,6 +2,7 @@
 //! archive never holds up a checkpoint, and damage to one leaves the others usable.
 
 pub mod archive;
+pub mod checkpoints;
 mod database;
 pub mod ledger;
 

@@ -1,1 +1,19 @@
 //! The Messages API as bytes: split, splice, and tap replies.
+//!
+//! Requests are never parsed into a tree and written out again. That would be slow, would refuse
+//! the lone surrogates that JavaScript writes, and would change bytes that signatures cover.
+
+pub mod encoding;
+pub mod error;
+pub mod json;
+pub mod message;
+pub mod reply;
+mod request;
+mod splice;
+pub mod sse;
+
+pub use request::{Request, Unreadable};
+pub use splice::{Pieces, Splice};
+
+/// The largest request body that the gateway takes, compressed or not. The API's limit is 128 MB.
+pub const BODY_LIMIT: usize = 128 << 20;

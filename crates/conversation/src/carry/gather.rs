@@ -1,0 +1,273 @@
+//! Finding the live state in a history.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+use wire::json::Object;
+use wire::message::{Block, Message, Role};
+
+use super::{Carried, Item, Lifetime, Origin, Task, WORDS_TAG, keep_last};
+use crate::History;
+use crate::phrases::{self, opens_with, split_reminders, tagged};
+
+impl Carried {
+    /// The state after the first `count` messages.
+    pub fn gather(history: &History, count: usize) -> Self {
+        let opening = history.turns().first().map_or(count, |turn| turn.start);
+        let mut reader = Reader { opening, ..Reader::default() };
+        for index in 0..count {
+            reader.index = index;
+            let message = history.message(index);
+            match message.role {
+                Role::System => reader.system(&message),
+                Role::Assistant => reader.assistant(&message),
+                Role::User => reader.user(&message),
+            }
+        }
+        let mut found = reader.found;
+        keep_last(&mut found.words, |item| &item.text);
+        keep_last(&mut found.reminders, |item| &item.text);
+        keep_last(&mut found.system_texts, |item| &item.text);
+        keep_last(&mut found.skills, |item| &item.about);
+        keep_last(&mut found.tool_changes, |item| &item.about);
+        keep_last(&mut found.loaded_tools, |item| &item.text);
+        found.loaded_tools.retain(|tool| history.offers_tool(&tool.text));
+        found.tool_changes.retain(|change| {
+            !change.text.contains("\"tool_reference\"") || history.offers_tool(&change.about)
+        });
+        found
+    }
+}
+
+/// The first thing that the user typed in a message.
+pub fn typed_text(message: &Message) -> Option<String> {
+    let mut reader = Reader::default();
+    reader.user(message);
+    reader.found.words.into_iter().next().map(|item| item.text)
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    found: Carried,
+    index: usize,
+    /// How many messages stand before the first reply.
+    opening: usize,
+    /// The name and input of each tool call that has no result yet.
+    calls: HashMap<String, (String, &'a str)>,
+}
+
+/// What the next text block of a user message is.
+enum Expect {
+    Anything,
+    /// The text of the skill or slash command of this name.
+    BodyOf(String),
+}
+
+impl<'a> Reader<'a> {
+    fn system(&mut self, message: &Message) {
+        if let Some(config) = message.fields.get("output_config") {
+            self.found.output_config = Some(config.to_owned());
+        }
+        for block in &message.blocks {
+            if let Some(text) = block.text() {
+                let lasts = message.fields.text("clear_at").is_none_or(|when| when == "never");
+                let note = self.note(text.trim(), Origin::Typed).filter(|_| lasts);
+                self.found.system_texts.extend(note);
+            } else if matches!(&*block.kind, "tool_addition" | "tool_removal") {
+                let json = block.fields.clone().without("cache_control").to_string();
+                let name = tool_name(&block.fields).unwrap_or_else(|| json.clone());
+                self.found.tool_changes.push(self.item(&json, name));
+            }
+        }
+    }
+
+    fn assistant(&mut self, message: &Message<'a>) {
+        for call in message.blocks.iter().filter(|block| block.kind == "tool_use") {
+            let text = |name| call.fields.text(name).unwrap_or_default().into_owned();
+            self.calls.insert(text("id"), (text("name"), call.fields.get("input").unwrap_or("{}")));
+        }
+    }
+
+    fn user(&mut self, message: &Message) {
+        let mut expect = Expect::Anything;
+        let mut local_command = false;
+        for block in &message.blocks {
+            if block.kind == "tool_result" {
+                expect = self.result(block).map_or(expect, Expect::BodyOf);
+            }
+            let Some(text) = block.text() else { continue };
+            if text.starts_with(phrases::CONTINUED) {
+                self.earlier_words(&text);
+                continue;
+            }
+            let only_reminders = split_reminders(&text).all(|(reminder, _)| reminder);
+            let text = text.trim();
+            if only_reminders || text.starts_with(phrases::MID_TURN) {
+                split_reminders(text).for_each(|(_, part)| self.reminder(part, Origin::Typed));
+            } else if opens_with(text, &phrases::NOT_TYPED)
+                || opens_with(text, &phrases::MEDIA_PLACEHOLDERS)
+            {
+                local_command = text.starts_with("<local-command-caveat>");
+                if text.starts_with("<local-command-") {
+                    expect = Expect::Anything;
+                }
+            } else if text.starts_with("<command-") {
+                let part = |tag| tagged(text, tag).first().copied().unwrap_or_default();
+                let (name, args) = (part(phrases::COMMAND_NAME), part(phrases::COMMAND_ARGS));
+                if !local_command {
+                    self.said(&format!("{name} {args}"), Origin::Typed);
+                    expect = Expect::BodyOf(name.trim_start_matches('/').to_owned());
+                }
+            } else if let Expect::BodyOf(name) = std::mem::replace(&mut expect, Expect::Anything) {
+                self.found.skills.push(self.item(text, name));
+            } else if let Some(rest) = text.strip_prefix(phrases::SKILL) {
+                let folder = rest.lines().next().unwrap_or_default();
+                let name = folder.rsplit('/').next().unwrap_or_default();
+                self.found.skills.push(self.item(text, name.to_owned()));
+            } else {
+                self.prompt(text);
+            }
+        }
+    }
+
+    /// Reminders may stand before a prompt in its block. Tags further in were typed.
+    fn prompt(&mut self, mut text: &str) {
+        while let Some((reminder, rest)) = (text.strip_prefix(phrases::REMINDER_OPEN))
+            .and_then(|inner| inner.split_once(phrases::REMINDER_CLOSE))
+        {
+            self.reminder(reminder.trim(), Origin::Typed);
+            text = rest.trim_start();
+        }
+        self.said(text, Origin::Typed);
+    }
+
+    /// Returns the name of the skill that this result launched.
+    fn result(&mut self, block: &Block) -> Option<String> {
+        let mut output = String::new();
+        for inner in block.results() {
+            if inner.kind == "tool_reference" {
+                let tool = inner.fields.text("tool_name").unwrap_or_default();
+                self.found.loaded_tools.push(self.item(&tool, ()));
+            }
+            output += &inner.text().unwrap_or_default();
+        }
+        // The client appends its reminders. One that has output after it is part of the output.
+        let parts: Vec<_> = split_reminders(&output).collect();
+        let appended = parts.iter().rposition(|(reminder, _)| !reminder).map_or(0, |last| last + 1);
+        for (_, reminder) in &parts[appended..] {
+            if reminder.starts_with(phrases::MID_TURN) || is_standing(reminder) {
+                self.reminder(reminder, Origin::BesideToolResult);
+            }
+        }
+        let output = parts[..appended].first().map_or("", |(_, text)| text);
+
+        let (tool, input) = self.calls.remove(&*block.fields.text("tool_use_id")?)?;
+        if block.fields.get("is_error") == Some("true") {
+            let refusal = output.strip_prefix(phrases::REFUSED_CALL)?;
+            let (_, reason) = refusal.split_once(phrases::REFUSAL_REASON)?;
+            self.said(
+                &format!("(turning down a call of {tool}) {}", reason.trim()),
+                Origin::BesideToolResult,
+            );
+            return None;
+        }
+        let input = Object::parse(input)?;
+        match tool.as_str() {
+            "Skill" if !output.contains("already loaded") => {
+                return Some(input.text("skill")?.into());
+            }
+            "AskUserQuestion" => self.said(output, Origin::Typed),
+            "Read" | "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => {
+                let path = input.text("file_path").or_else(|| input.text("notebook_path"))?;
+                self.found.files.push(self.item(&path, tool != "Read"));
+            }
+            _ => self.task_call(&tool, &input, output)?,
+        }
+        None
+    }
+
+    fn task_call(&mut self, tool: &str, input: &Object, output: &str) -> Option<()> {
+        let tasks = &mut self.found.tasks;
+        match tool {
+            "TodoWrite" => {
+                let todos: Vec<Value> = serde_json::from_str(input.get("todos")?).ok()?;
+                let text = |todo: &Value, name| todo[name].as_str().unwrap_or_default().to_owned();
+                *tasks = (todos.iter().zip(1..))
+                    .map(|(todo, id)| Task {
+                        id: id.to_string(),
+                        subject: text(todo, "content"),
+                        status: text(todo, "status"),
+                    })
+                    .collect();
+            }
+            "TaskCreate" => {
+                let id = output.split_once('#')?.1.split_whitespace().next()?.to_owned();
+                tasks.push(Task {
+                    id,
+                    subject: input.text("subject")?.into(),
+                    status: "pending".into(),
+                });
+            }
+            "TaskUpdate" => {
+                let id = input.text("taskId")?;
+                let task = tasks.iter_mut().rev().find(|task| task.id == id)?;
+                for (field, name) in [(&mut task.subject, "subject"), (&mut task.status, "status")]
+                {
+                    if let Some(value) = input.text(name) {
+                        *field = value.into();
+                    }
+                }
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn reminder(&mut self, text: &str, origin: Origin) {
+        let note = self.note(text, origin);
+        self.found.reminders.extend(note);
+    }
+
+    /// Takes the user's words out of a reminder or system message, and returns it if it lasts.
+    fn note(&mut self, text: &str, origin: Origin) -> Option<Item<Lifetime>> {
+        if origin == Origin::Typed && text.contains(phrases::SESSION_HOOK) {
+            self.earlier_words(text);
+        }
+        for typed in text.split(phrases::MID_TURN).skip(1) {
+            self.said(typed.split(phrases::MID_TURN_END).next().unwrap_or(typed), origin);
+        }
+        let lifetime = match self.index < self.opening {
+            _ if text.is_empty() || text.starts_with(phrases::MID_TURN) => return None,
+            _ if opens_with(text, &phrases::PASSING) && !text.contains("\n\n") => return None,
+            true => Lifetime::Opening,
+            false if is_standing(text) => Lifetime::Standing,
+            false => Lifetime::Other,
+        };
+        Some(self.item(text, lifetime))
+    }
+
+    /// The words that were carried through a compaction of the client's.
+    fn earlier_words(&mut self, text: &str) {
+        tagged(text, WORDS_TAG).into_iter().for_each(|words| self.said(words, Origin::Typed));
+    }
+
+    fn said(&mut self, text: &str, origin: Origin) {
+        if !text.trim().is_empty() {
+            self.found.words.push(self.item(text.trim(), origin));
+        }
+    }
+
+    fn item<T>(&self, text: &str, about: T) -> Item<T> {
+        Item { index: self.index, text: text.to_owned(), about }
+    }
+}
+
+fn is_standing(text: &str) -> bool {
+    phrases::STANDING.iter().any(|phrase| text.contains(phrase))
+}
+
+fn tool_name(change: &Object) -> Option<String> {
+    let tool = change.object("tool").unwrap_or_else(|| change.clone());
+    let tool = tool.object("definition").unwrap_or(tool);
+    Some(tool.text("name").or_else(|| tool.text("tool_name"))?.into_owned())
+}

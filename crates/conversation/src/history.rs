@@ -1,0 +1,201 @@
+//! A request's messages as a chain of digests.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use wire::message::{Block, Message, Role};
+use wire::{Request, Unreadable, json};
+
+use crate::canonical::{Digest, Facts};
+use crate::phrases;
+
+/// One request of the client's, read.
+pub struct History {
+    request: Request,
+    pub(crate) facts: Vec<Arc<Facts>>,
+    /// The totals after each message.
+    totals: Vec<Totals>,
+    turns: Vec<Turn>,
+    tool_names: Arc<OnceLock<HashSet<String>>>,
+}
+
+/// The point where a reply begins: where an earlier request ended, and where a history can be cut.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Turn {
+    /// The index of the reply's message.
+    pub start: usize,
+    /// The dialogue before the reply.
+    pub before: Digest,
+    /// That dialogue, and the reply that it got.
+    pub key: Digest,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    digest: Digest,
+    weight: u64,
+    media: u32,
+    system_messages: bool,
+    /// The last message that is not a system message is the assistant's.
+    replying: bool,
+}
+
+impl History {
+    /// Reads only what differs from `earlier`, best the conversation's last request.
+    pub fn read(body: Bytes, earlier: Option<&Self>) -> Result<Self, Unreadable> {
+        let request = Request::split(body, earlier.map(|earlier| &earlier.request))?;
+        let count = request.message_count();
+        let facts = (0..count)
+            .map(|index| match earlier {
+                Some(earlier) if request.repeats(index) => Ok(earlier.facts[index].clone()),
+                _ => (request.message(index).and_then(Facts::of).map(Arc::new))
+                    .ok_or(Unreadable(request.span(index).start)),
+            })
+            .collect::<Result<Vec<_>, _>>()?;
+
+        let (mut totals, mut turns) = (Vec::with_capacity(count), Vec::new());
+        let mut tool_names = Arc::default();
+        if let Some(earlier) = earlier {
+            let shared = (0..count).take_while(|index| request.repeats(*index)).count();
+            totals.extend_from_slice(&earlier.totals[..shared]);
+            turns.extend_from_slice(earlier.turns_before(shared));
+            if request.field_bytes("tools") == earlier.request.field_bytes("tools") {
+                tool_names = earlier.tool_names.clone();
+            }
+        }
+        let mut total = totals.last().copied().unwrap_or_default();
+        for (start, message) in facts.iter().enumerate().skip(totals.len()) {
+            if let Some(print) = message.print.filter(|_| start > 0 && !total.replying) {
+                turns.push(Turn { start, before: total.digest, key: total.digest.then(print) });
+            }
+            total.digest = message.blocks.iter().fold(total.digest, |sum, block| sum.then(*block));
+            total.weight += message.weight;
+            total.media += message.media.len() as u32;
+            match message.role {
+                Role::System => total.system_messages = true,
+                role => total.replying = role == Role::Assistant,
+            }
+            totals.push(total);
+        }
+        Ok(Self { request, facts, totals, turns, tool_names })
+    }
+
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    pub fn message_count(&self) -> usize {
+        self.facts.len()
+    }
+
+    pub fn message(&self, index: usize) -> Message<'_> {
+        let message = self.request.message(index).and_then(Message::parse);
+        message.expect("every message was parsed when the history was read")
+    }
+
+    pub fn role(&self, index: usize) -> Role {
+        self.facts[index].role
+    }
+
+    pub fn turns(&self) -> &[Turn] {
+        &self.turns
+    }
+
+    /// The turns whose reply is among the first `count` messages.
+    pub fn turns_before(&self, count: usize) -> &[Turn] {
+        &self.turns[..self.turns.partition_point(|turn| turn.start < count)]
+    }
+
+    /// The dialogue of the first `count` messages.
+    pub fn digest(&self, count: usize) -> Digest {
+        self.total(count).digest
+    }
+
+    /// The whole dialogue.
+    pub fn end(&self) -> Digest {
+        self.digest(self.message_count())
+    }
+
+    /// Where this request and each before it ended, newest first: the dialogue, and how many
+    /// messages it has.
+    pub fn places(&self) -> impl Iterator<Item = (Digest, usize)> {
+        let earlier = self.turns.iter().rev().map(|turn| (turn.before, turn.start));
+        std::iter::once((self.end(), self.message_count())).chain(earlier)
+    }
+
+    /// About how many bytes of text take as many tokens as these messages.
+    pub fn weight(&self, messages: Range<usize>) -> u64 {
+        self.total(messages.end).weight - self.total(messages.start).weight
+    }
+
+    /// The same for the system prompt and the tools.
+    pub fn head_weight(&self) -> u64 {
+        let fields = ["system", "tools"].map(|name| self.request.field_bytes(name));
+        fields.into_iter().flatten().map(|field| field.len() as u64).sum()
+    }
+
+    pub fn media_count(&self, messages: Range<usize>) -> u32 {
+        self.total(messages.end).media - self.total(messages.start).media
+    }
+
+    /// Identifies each image and document of the first `count` messages. The dialogue's digest is
+    /// blind to them, since the client drops old ones; this tells when one was exchanged.
+    pub fn media(&self, count: usize) -> impl Iterator<Item = u64> {
+        let count = if self.media_count(0..count) == 0 { 0 } else { count };
+        self.facts[..count].iter().flat_map(|facts| facts.media.iter().copied())
+    }
+
+    pub fn has_thinking(&self, messages: Range<usize>) -> bool {
+        self.facts[messages].iter().any(|facts| facts.has_thinking)
+    }
+
+    /// Whether the model takes system messages, going by the client's own use of them.
+    pub fn has_system_messages(&self) -> bool {
+        self.total(self.message_count()).system_messages
+    }
+
+    pub fn offers_tool(&self, name: &str) -> bool {
+        let names = self.tool_names.get_or_init(|| {
+            let tools = self.request.field("tools").and_then(json::objects).unwrap_or_default();
+            tools.iter().filter_map(|tool| Some(tool.text("name")?.into_owned())).collect()
+        });
+        names.contains(name)
+    }
+
+    /// The client's newest cache marker among the messages.
+    pub fn marker(&self) -> Option<&str> {
+        self.facts.iter().rev().find_map(|facts| facts.markers.last()).map(String::as_str)
+    }
+
+    /// Whether the messages are cached for an hour, and not for five minutes.
+    pub fn caches_for_an_hour(&self) -> bool {
+        let marker = self.marker().or(self.request.field("cache_control"));
+        marker
+            .and_then(|marker| json::Object::parse(marker)?.text("ttl"))
+            .is_some_and(|ttl| ttl == "1h")
+    }
+
+    pub fn last_user_message(&self) -> Option<Message<'_>> {
+        let index = self.facts.iter().rposition(|facts| facts.role == Role::User)?;
+        Some(self.message(index))
+    }
+
+    /// Whether the client has replaced what came before with a summary of its own.
+    pub fn continues_a_summary(&self) -> bool {
+        self.message_count() > 0
+            && (self.message(0).blocks.iter().filter_map(Block::text))
+                .any(|text| text.starts_with(phrases::CONTINUED))
+    }
+
+    /// The first message at which this dialogue is no longer that of `earlier`.
+    pub fn departure_from(&self, earlier: &Self) -> usize {
+        let known: HashSet<Digest> = earlier.totals.iter().map(|total| total.digest).collect();
+        self.totals.iter().take_while(|total| known.contains(&total.digest)).count()
+    }
+
+    fn total(&self, count: usize) -> Totals {
+        count.checked_sub(1).map(|last| self.totals[last]).unwrap_or_default()
+    }
+}

@@ -1,0 +1,185 @@
+//! Checkpoints, views, and what is known of each conversation. A write is on the disk when it returns.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use conversation::view::{Script, Summary};
+use conversation::{ConversationId, Digest};
+use engine::catalog::{Catalog, Checkpoint, View};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, database};
+
+pub struct Checkpoints(Mutex<Connection>);
+
+impl Checkpoints {
+    /// `None` keeps them in memory.
+    pub fn open(path: Option<&Path>) -> Result<Self, Error> {
+        Ok(Self(Mutex::new(database::open(path, &[include_str!("001.sql")])?)))
+    }
+
+    pub fn catalog(&self) -> Result<Catalog, Error> {
+        let connection = self.0.lock();
+        let mut select = connection.prepare("SELECT kind = 'view', head FROM records")?;
+        let mut catalog = Catalog::default();
+        for row in select.query_map([], |row| <(bool, String)>::try_from(row))? {
+            match row? {
+                (true, head) => catalog.add_view(Arc::new(serde_json::from_str(&head)?)),
+                (false, head) => catalog.add_checkpoint(Arc::new(serde_json::from_str(&head)?)),
+            }
+        }
+        Ok(catalog)
+    }
+
+    pub fn add_checkpoint(
+        &self,
+        session: &str,
+        head: &Checkpoint,
+        text: &Summary,
+    ) -> Result<(), Error> {
+        self.add(session, head.key, "checkpoint", head, text)
+    }
+
+    /// Replaces the view at the same place.
+    pub fn add_view(&self, session: &str, head: &View, text: &Script) -> Result<(), Error> {
+        self.add(session, head.place, "view", head, text)
+    }
+
+    pub fn update_checkpoint(&self, head: &Checkpoint) -> Result<(), Error> {
+        let values = params![head.key.0, serde_json::to_string(head)?];
+        self.0.lock().execute("UPDATE records SET head = ?2 WHERE key = ?1", values)?;
+        Ok(())
+    }
+
+    pub fn remove(&self, key: Digest) -> Result<(), Error> {
+        self.0.lock().execute("DELETE FROM records WHERE key = ?1", [key.0])?;
+        Ok(())
+    }
+
+    /// The [`Summary`] of a checkpoint, or the [`Script`] of a view.
+    pub fn text<T: DeserializeOwned>(&self, key: Digest) -> Result<Option<T>, Error> {
+        self.json("SELECT text FROM records WHERE key = ?1", [key.0])
+    }
+
+    /// The keys of the records that a session has made or used.
+    pub fn used_by(&self, session: &str) -> Result<Vec<Digest>, Error> {
+        let connection = self.0.lock();
+        let mut select = connection.prepare_cached("SELECT key FROM uses WHERE session = ?1")?;
+        Ok(select.query_map([session], |row| row.get(0).map(Digest))?.collect::<Result<_, _>>()?)
+    }
+
+    /// Stores a conversation's state, and that it uses these records.
+    pub fn save_conversation(
+        &self,
+        id: &ConversationId,
+        state: &impl Serialize,
+        uses: &[Digest],
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        let mut connection = self.0.lock();
+        let transaction = connection.transaction()?;
+        transaction.execute(
+            "REPLACE INTO conversations VALUES (?1, ?2, ?3, ?4)",
+            params![id.session, agent(id), now.as_second(), serde_json::to_string(state)?],
+        )?;
+        for key in uses {
+            transaction.execute(USE, params![id.session, key.0])?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    pub fn conversation<T: DeserializeOwned>(
+        &self,
+        id: &ConversationId,
+    ) -> Result<Option<T>, Error> {
+        let select = "SELECT state FROM conversations WHERE session = ?1 AND agent = ?2";
+        self.json(select, [&id.session, agent(id)])
+    }
+
+    /// Every stored conversation, the last used first.
+    pub fn conversations<T: DeserializeOwned>(&self) -> Result<Vec<(ConversationId, T)>, Error> {
+        let connection = self.0.lock();
+        let mut select = connection.prepare_cached(
+            "SELECT session, nullif(agent, ''), state FROM conversations ORDER BY used DESC",
+        )?;
+        let rows = select.query_map([], |row| <(String, Option<String>, String)>::try_from(row))?;
+        rows.map(|row| {
+            let (session, agent, state) = row?;
+            Ok((ConversationId { session, agent }, serde_json::from_str(&state)?))
+        })
+        .collect()
+    }
+
+    /// The sessions that nothing has used since `time`.
+    pub fn unused_since(&self, time: Timestamp) -> Result<Vec<String>, Error> {
+        let connection = self.0.lock();
+        let mut select = connection
+            .prepare("SELECT session FROM conversations GROUP BY session HAVING max(used) < ?1")?;
+        Ok(select.query_map([time.as_second()], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    /// Deletes a session, or all for `None`. Returns the keys of the records that no one else used.
+    pub fn forget(&self, session: Option<&str>) -> Result<Vec<Digest>, Error> {
+        let mut connection = self.0.lock();
+        let transaction = connection.transaction()?;
+        for table in ["conversations", "uses"] {
+            let delete = format!("DELETE FROM {table} WHERE ?1 IS NULL OR session = ?1");
+            transaction.execute(&delete, [session])?;
+        }
+        let gone = transaction
+            .prepare("DELETE FROM records WHERE key NOT IN (SELECT key FROM uses) RETURNING key")?
+            .query_map([], |row| row.get(0).map(Digest))?
+            .collect::<Result<_, _>>()?;
+        transaction.commit()?;
+        connection.execute_batch("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")?;
+        Ok(gone)
+    }
+
+    /// Fails unless a record of a summary's size could be stored now.
+    pub fn probe(&self) -> Result<(), Error> {
+        let mut connection = self.0.lock();
+        let transaction = connection.transaction()?;
+        transaction.execute_batch(
+            "REPLACE INTO records VALUES (x'', 'view', '', hex(zeroblob(65536)));
+             DELETE FROM records WHERE key = x'';",
+        )?;
+        Ok(transaction.commit()?)
+    }
+
+    fn add(
+        &self,
+        session: &str,
+        key: Digest,
+        kind: &str,
+        head: &impl Serialize,
+        text: &impl Serialize,
+    ) -> Result<(), Error> {
+        let values =
+            params![key.0, kind, serde_json::to_string(head)?, serde_json::to_string(text)?];
+        let mut connection = self.0.lock();
+        let transaction = connection.transaction()?;
+        transaction.execute("REPLACE INTO records VALUES (?1, ?2, ?3, ?4)", values)?;
+        transaction.execute(USE, params![session, key.0])?;
+        Ok(transaction.commit()?)
+    }
+
+    fn json<T: DeserializeOwned>(
+        &self,
+        select: &str,
+        values: impl rusqlite::Params,
+    ) -> Result<Option<T>, Error> {
+        let json: Option<String> =
+            self.0.lock().query_row(select, values, |row| row.get(0)).optional()?;
+        Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
+    }
+}
+
+fn agent(id: &ConversationId) -> &str {
+    id.agent.as_deref().unwrap_or_default()
+}
+
+const USE: &str = "INSERT OR IGNORE INTO uses VALUES (?1, ?2)";

@@ -1,0 +1,41 @@
+//! Server-sent events, pushed in as they arrive. The readers in libraries pull from a stream, which
+//! would put them between the upstream and the client.
+
+use bytes::Bytes;
+use serde_json::Value;
+
+/// Finds the data of each event. The APIs repeat an event's name in its data, so names are skipped.
+#[derive(Default)]
+pub struct Reader {
+    line: Vec<u8>,
+    data: Vec<u8>,
+}
+
+impl Reader {
+    /// Calls `on_data` for each event that this chunk completes.
+    pub fn push(&mut self, chunk: &[u8], mut on_data: impl FnMut(&[u8])) {
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', chunk) {
+            self.line.extend_from_slice(&chunk[start..end]);
+            start = end + 1;
+            let line = self.line.trim_ascii();
+            if let Some(data) = line.strip_prefix(b"data:") {
+                self.data.extend_from_slice(data);
+                self.data.push(b'\n');
+            } else if line.is_empty() && !self.data.is_empty() {
+                on_data(self.data.trim_ascii());
+                self.data.clear();
+            }
+            self.line.clear();
+        }
+        self.line.extend_from_slice(&chunk[start..]);
+    }
+}
+
+/// One event of the Messages API, named by its `type`.
+pub fn event(data: &Value) -> Bytes {
+    format!("event: {}\ndata: {data}\n\n", data["type"].as_str().unwrap_or("message")).into()
+}
+
+pub const PING: &str = "event: ping\ndata: {\"type\":\"ping\"}\n\n";
+pub const CONTENT_TYPE: &str = "text/event-stream";
