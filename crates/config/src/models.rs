@@ -1,5 +1,235 @@
-//! The `[models]` settings.
+//! The `[models]` settings, laid over the built-in table of windows and prices.
 
-#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize, serde::Serialize)]
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use crate::units::{Tokens, deserialize_from_text};
+
+/// The user's entries, by model id.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(transparent)]
+pub struct Models(BTreeMap<String, Entry>);
+
+impl Models {
+    /// What is known of a model, under any spelling of its id. `long_context` says that the request
+    /// carries the `context-1m` beta, for which a `[1m]` after the id also stands.
+    pub fn get(&self, id: &str, long_context: bool) -> Model {
+        let id = id.trim().to_lowercase();
+        let (id, long_context) =
+            id.strip_suffix("[1m]").map_or((&*id, long_context), |id| (id, true));
+        let name = plain_name(id);
+        let other_spelling = || {
+            // An entry that names a provider or a date is for that spelling alone.
+            self.0.iter().find(|(key, _)| key.trim_end_matches("[1m]").replace('.', "-") == name)
+        };
+        let entries =
+            [self.0.get(id), other_spelling().map(|found| found.1), BUILT_IN.0.get(&name)];
+        let entries = || entries.into_iter().flatten();
+
+        let window = entries()
+            .find_map(|entry| entry.long_window.filter(|_| long_context).or(entry.window))
+            .map_or(if long_context { LONG_WINDOW } else { USUAL_WINDOW }, |window| window.0);
+        // Cache prices that an entry leaves out follow its own input price, not an earlier one's.
+        let priced = entries().position(|entry| entry.input.is_some()).map_or(0, |at| at + 1);
+        let prices = entries().find_map(|entry| entry.input).and_then(|Dollars(input)| {
+            let of_cache = |price: fn(&Entry) -> Option<Dollars>, times_input: f64| {
+                entries().take(priced).find_map(price).map_or(input * times_input, |price| price.0)
+            };
+            Some(Prices {
+                input,
+                output: entries().find_map(|entry| entry.output)?.0,
+                cache_read: of_cache(|entry| entry.cache_read, 0.1),
+                cache_write_5m: of_cache(|entry| entry.cache_write_5m, 1.25),
+                cache_write_1h: of_cache(|entry| entry.cache_write_1h, 2.0),
+                surcharge: entries().find_map(|entry| entry.surcharge),
+            })
+        });
+        Model { window, prices }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Model {
+    pub window: u64,
+    /// `None` for a model whose prices are unknown. No dollar figure is then shown.
+    pub prices: Option<Prices>,
+}
+
+/// Dollars for a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Prices {
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: f64,
+    pub cache_write_5m: f64,
+    pub cache_write_1h: f64,
+    pub surcharge: Option<Surcharge>,
+}
+
+impl Prices {
+    /// Stands in for unknown prices in decisions and caps, and is never shown. Its reads are as
+    /// dear beside its writes as any model's, so it is the slowest to justify speculative work.
+    pub const CAUTIOUS: Self = Self {
+        input: 5.0,
+        output: 25.0,
+        cache_read: 0.5,
+        cache_write_5m: 6.25,
+        cache_write_1h: 10.0,
+        surcharge: None,
+    };
+}
+
+/// A request whose context is larger than `above` costs `factor` times as much.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Surcharge {
+    pub above: Tokens,
+    #[serde(deserialize_with = "factor")]
+    pub factor: f64,
+}
+
+/// An amount of money: `5`, `0.2` or `"$5"`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Dollars(pub f64);
+
+impl std::str::FromStr for Dollars {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        (text.trim_start_matches('$').parse().ok())
+            .filter(|amount| (0.0..1e9).contains(amount))
+            .map(Self)
+            .ok_or_else(|| format!("`{text}` is not an amount of dollars: write 5 or 0.25"))
+    }
+}
+
+deserialize_from_text!(Dollars);
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Models {}
+struct Entry {
+    #[serde(deserialize_with = "window")]
+    window: Option<Tokens>,
+    /// The window with the `context-1m` beta.
+    #[serde(deserialize_with = "window")]
+    long_window: Option<Tokens>,
+    input: Option<Dollars>,
+    output: Option<Dollars>,
+    cache_read: Option<Dollars>,
+    cache_write_5m: Option<Dollars>,
+    cache_write_1h: Option<Dollars>,
+    surcharge: Option<Surcharge>,
+}
+
+/// Reads a window's size, and catches a forgotten `k`.
+pub fn parse_window(text: &str) -> Result<Tokens, String> {
+    text.parse().ok().filter(|window| *window >= SMALLEST_WINDOW).ok_or_else(|| {
+        format!("`{text}` is not a window: write at least {SMALLEST_WINDOW} tokens, as in \"200k\"")
+    })
+}
+
+fn window<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Tokens>, D::Error> {
+    let Tokens(count) = Tokens::deserialize(deserializer)?;
+    parse_window(&count.to_string()).map(Some).map_err(de::Error::custom)
+}
+
+fn factor<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    Some(f64::deserialize(deserializer)?)
+        .filter(|factor| (1.0..1e3).contains(factor))
+        .ok_or_else(|| de::Error::custom("a surcharge's factor is from 1 to 1000"))
+}
+
+/// `us.anthropic.claude-opus-4-5-20251101-v1:0` and `anthropic/claude-opus-4.5` both become
+/// `claude-opus-4-5`.
+fn plain_name(id: &str) -> String {
+    let Some(start) = id.rfind("claude-") else { return id.replace('.', "-") };
+    let name = id[start..].split(['@', ':']).next().unwrap_or_default().replace('.', "-");
+    let mut name = name.as_str();
+    while let Some((rest, last)) = name.rsplit_once('-') {
+        let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+        let date = last.len() == 8 && digits(last);
+        if !(date || matches!(last, "latest" | "0") || last.strip_prefix('v').is_some_and(digits)) {
+            break;
+        }
+        name = rest;
+    }
+    name.to_owned()
+}
+
+static BUILT_IN: LazyLock<Models> = LazyLock::new(|| {
+    toml_edit::de::from_str(include_str!("models.toml")).expect("the built-in table is valid")
+});
+
+/// What Claude Code itself assumes of a model that it does not know.
+const USUAL_WINDOW: u64 = 200_000;
+const LONG_WINDOW: u64 = 1_000_000;
+const SMALLEST_WINDOW: Tokens = Tokens(2_000);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn models(text: &str) -> Models {
+        toml_edit::de::from_str(text).unwrap()
+    }
+
+    #[test]
+    fn every_spelling_of_an_id_finds_its_model() {
+        let plain = Models::default().get("claude-opus-4-5", false);
+        assert_eq!(plain.prices.unwrap().cache_write_1h, 10.0);
+        for id in [
+            "claude-opus-4-5-20251101",
+            " Claude-Opus-4-5-latest",
+            "us.anthropic.claude-opus-4-5-20251101-v1:0",
+            "claude-opus-4-5@20251101",
+            "anthropic/claude-opus-4.5",
+        ] {
+            assert_eq!(Models::default().get(id, false), plain, "{id}");
+        }
+        assert_eq!(Models::default().get("claude-opus-4-0", false).prices.unwrap().input, 15.0);
+    }
+
+    #[test]
+    fn a_later_version_is_not_priced_as_an_earlier_one() {
+        let unknown = Models::default().get("claude-opus-5-9", false);
+        assert_eq!(unknown, Model { window: 200_000, prices: None });
+    }
+
+    #[test]
+    fn a_long_window_needs_the_beta_and_a_model_that_has_one() {
+        let window = |id, beta| Models::default().get(id, beta).window;
+        assert_eq!(window("claude-sonnet-4-6", false), 200_000);
+        assert_eq!(window("claude-sonnet-4-6", true), 1_000_000);
+        assert_eq!(window("claude-sonnet-4-6[1m]", false), 1_000_000);
+        assert_eq!(window("claude-haiku-4-5", true), 200_000);
+        assert_eq!(window("claude-opus-5-6", false), 1_000_000);
+    }
+
+    #[test]
+    fn an_override_changes_only_what_it_names() {
+        let model =
+            models("[claude-sonnet-4-6]\nwindow = '50k'").get("claude-sonnet-4-6[1m]", true);
+        assert_eq!((model.window, model.prices.unwrap().output), (50_000, 15.0));
+
+        let discounted =
+            models("[claude-opus-5-5]\ninput = 2").get("claude-opus-5-5-20260901", false);
+        let prices = discounted.prices.unwrap();
+        assert_eq!((prices.cache_write_1h, prices.output), (4.0, 20.0));
+
+        let own =
+            models("['some/model-1.5']\ninput = 1\noutput = '$3'").get("Some/Model-1.5", false);
+        assert_eq!(own.prices.unwrap().output, 3.0);
+    }
+
+    #[test]
+    fn nonsense_is_refused() {
+        for entry in ["window = 200", "input = -1", "input = nan", "windw = '1M'"] {
+            assert!(
+                toml_edit::de::from_str::<Models>(&format!("[m]\n{entry}")).is_err(),
+                "{entry}"
+            );
+        }
+    }
+}
