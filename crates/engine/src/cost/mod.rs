@@ -1,1 +1,89 @@
-//! What a session costs, with pauseless and without.
+//! What requests cost, and what they would have cost without the gateway.
+
+mod twin;
+
+use std::time::Duration;
+
+use config::models::Prices;
+use serde::{Deserialize, Serialize};
+
+pub use twin::{Counterpart, Miss, Shape, Twin};
+
+/// The tokens of one request, by how they are billed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Usage {
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write_5m: u64,
+    pub cache_write_1h: u64,
+}
+
+impl Usage {
+    /// A request that finds `read` tokens of its context in the cache, and writes the rest.
+    pub fn cached(context: u64, read: u64, lifetime: Lifetime) -> Self {
+        let read = read.min(context);
+        let usage = Self { cache_read: read, ..Self::default() };
+        match lifetime {
+            Lifetime::FiveMinutes => Self { cache_write_5m: context - read, ..usage },
+            Lifetime::Hour => Self { cache_write_1h: context - read, ..usage },
+        }
+    }
+
+    /// A request for a summary of `context` tokens, of which the cache holds `read`.
+    pub fn of_summary(context: u64, read: u64) -> Self {
+        let cache_read = read.min(context);
+        Self { input: context - cache_read, cache_read, output: SUMMARY_TOKENS, ..Self::default() }
+    }
+
+    pub fn context(&self) -> u64 {
+        [self.cache_read, self.cache_write_5m, self.cache_write_1h]
+            .into_iter()
+            .fold(self.input, u64::saturating_add)
+    }
+
+    pub fn dollars(&self, prices: &Prices) -> f64 {
+        let per_million = self.input as f64 * prices.input
+            + self.output as f64 * prices.output
+            + self.cache_read as f64 * prices.cache_read
+            + self.cache_write_5m as f64 * prices.cache_write_5m
+            + self.cache_write_1h as f64 * prices.cache_write_1h;
+        let surcharge = prices.surcharge.filter(|surcharge| self.context() > surcharge.above.0);
+        per_million / 1e6 * surcharge.map_or(1.0, |surcharge| surcharge.factor)
+    }
+}
+
+/// How long a prompt cache entry lasts after the start of the last request that used it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub enum Lifetime {
+    FiveMinutes,
+    Hour,
+}
+
+impl Lifetime {
+    pub fn duration(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::FiveMinutes => 300,
+            Self::Hour => 3_600,
+        })
+    }
+}
+
+/// The context at which Claude Code compacts by itself. A window too small for the client's usual
+/// reserve keeps the same share of it free.
+pub fn client_limit(window: u64) -> u64 {
+    window - CLIENT_RESERVE.min(window / 6)
+}
+
+/// The length of a typical summary.
+pub const SUMMARY_TOKENS: u64 = 8_000;
+/// The median time that a summary takes.
+pub const SUMMARY_TIME: Duration = Duration::from_secs(85);
+/// What the agent typically reads again after a summary.
+pub const REREAD_TOKENS: u64 = 10_000;
+/// What one of our swaps typically carries verbatim.
+pub const CARRIED_TOKENS: u64 = 4_000;
+/// The most that a system prompt and tools are taken to weigh. A first request that is larger
+/// resumes a conversation.
+pub(crate) const LARGEST_HEAD: u64 = 50_000;
+const CLIENT_RESERVE: u64 = 33_000;

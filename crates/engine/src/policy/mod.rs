@@ -1,1 +1,247 @@
-//! When to summarise and when to keep a cache warm.
+//! When to summarise a conversation, and when to keep its cache warm.
+
+mod events;
+mod idle;
+mod odds;
+mod size;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use config::compaction::Trigger;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use events::{
+    Action, Circumstances, Ending, Outcome, Reply, Restraint, Rules, Verdict, Warming,
+};
+
+/// The spending decisions of one conversation. It reads no clock and does no I/O.
+///
+/// For each request of the client's, in this order:
+///
+/// 1. [`verdict`](Self::verdict), if a summary is held.
+/// 2. [`handle_swap`](Self::handle_swap), if the request is the first to carry a summary.
+/// 3. [`handle_request`](Self::handle_request).
+/// 4. [`handle_reply`](Self::handle_reply) when usage is known, then [`poll`](Self::poll).
+/// 5. [`handle_ending`](Self::handle_ending), whatever happened.
+///
+/// After any input, [`idle_deadline`](Self::idle_deadline) says when to call
+/// [`poll_idle`](Self::poll_idle). A serialised policy keeps what it has learnt, and forgets the
+/// work that was under way.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Policy {
+    /// The latest reply to a request that was sent in the view now in force.
+    latest: Option<Reply>,
+    /// When the view last changed. Earlier requests say nothing of the present size.
+    view_since: Option<Timestamp>,
+    #[serde(skip)]
+    in_flight: u32,
+    #[serde(skip)]
+    writing: Option<Draft>,
+    /// A summary that is written and not yet swapped in.
+    written: Option<Written>,
+    last_start: Option<Timestamp>,
+    /// How many summaries have failed in a row, and when the last did.
+    failures: Option<(u32, Timestamp)>,
+    asked: bool,
+    restored: bool,
+    warned: bool,
+    size: size::Size,
+    spell: idle::Spell,
+    habits: odds::Habits,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Draft {
+    trigger: Trigger,
+    started: Timestamp,
+    covers: u64,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+struct Written {
+    covers: u64,
+    /// Since when the next request is to carry it. `None` while it is held.
+    due: Option<Timestamp>,
+}
+
+impl Policy {
+    pub fn handle_request(&mut self) {
+        self.in_flight += 1;
+    }
+
+    pub fn handle_reply(&mut self, reply: Reply) {
+        let newest = self.latest.map(|latest| latest.started).max(self.view_since);
+        if newest.is_some_and(|newest| reply.started < newest) {
+            return;
+        }
+        // A summary that was due and not carried, or that covers more than there is, has lost its
+        // history to a rewind.
+        self.written.take_if(|written| {
+            written.due.is_some_and(|due| due < reply.started) || reply.context < written.covers / 2
+        });
+        self.habits.handle_reply(&reply, &self.spell, self.latest.as_ref());
+        self.size.handle_reply(&reply, self.latest.as_ref());
+        self.spell = idle::Spell::after(&reply);
+        self.latest = Some(reply);
+    }
+
+    pub fn handle_ending(&mut self, ending: Ending) {
+        self.in_flight = self.in_flight.saturating_sub(1);
+        self.spell.tool_pending = ending == Ending::ToolCall;
+    }
+
+    /// `started` is the start of the first request that carries the summary, or any earlier time
+    /// after the start of the last request that did not.
+    pub fn handle_swap(&mut self, started: Timestamp) {
+        let covers = self.written.map(|written| written.covers);
+        let tail =
+            self.latest.zip(covers).map(|(last, covers)| last.context.saturating_sub(covers));
+        self.size.handle_swap(tail.unwrap_or(0));
+        self.change_view(started);
+        self.restored = false;
+    }
+
+    pub fn handle_summary(&mut self, now: Timestamp, outcome: Outcome) {
+        let Some(draft) = self.writing.take() else {
+            if outcome == Outcome::Dropped {
+                self.written = None;
+            }
+            return;
+        };
+        match outcome {
+            Outcome::Written { read_cache } => {
+                let held = draft.trigger == Trigger::Idle;
+                self.written = Some(Written { covers: draft.covers, due: (!held).then_some(now) });
+                self.failures = None;
+                self.size.handle_summary_time(elapsed(draft.started, now));
+                if held && read_cache {
+                    self.spell.renew(draft.started);
+                }
+            }
+            Outcome::Failed | Outcome::SavedLittle => {
+                self.failures = Some((self.failures.map_or(1, |(count, _)| count + 1), now));
+                if outcome == Outcome::SavedLittle {
+                    self.size.handle_saved_little(draft.covers);
+                }
+            }
+            Outcome::Dropped => self.last_start = None,
+        }
+    }
+
+    /// The user went back to the full history. It stays until the window forces a summary or the
+    /// user asks for one. A summary that is being written is to be thrown away.
+    pub fn handle_restore(&mut self, now: Timestamp) {
+        self.change_view(now);
+        self.restored = true;
+    }
+
+    /// The user does not want the idle summary that is held, being written, or still to come.
+    pub fn handle_decline(&mut self) {
+        self.written.take_if(|written| written.due.is_none());
+        self.writing.take_if(|draft| draft.trigger == Trigger::Idle);
+        self.spell.declined = true;
+    }
+
+    /// The user wants a summary now; call `poll` next. One that is held or under way serves, and
+    /// `verdict` then says to apply it.
+    pub fn handle_manual(&mut self, now: Timestamp) {
+        match &mut self.writing {
+            Some(draft) => draft.trigger = Trigger::Manual,
+            None => self.asked = !self.release_written(now),
+        }
+    }
+
+    /// What to do after a reply has begun, or after `handle_manual`.
+    pub fn poll(&mut self, now: Timestamp, rules: &Rules) -> Option<Action> {
+        let latest = self.latest?;
+        let needed = self.size.window_needs_summary(&latest);
+        if let Some(draft) = &mut self.writing {
+            if needed && draft.trigger == Trigger::Idle {
+                draft.trigger = Trigger::Size;
+            }
+            return None;
+        }
+        if self.asked {
+            return Some(self.start(now, Trigger::Manual, needed));
+        }
+        let due = self.written.is_some_and(|written| written.due.is_some());
+        if due || !rules.summaries || (self.restored && !needed) {
+            return None;
+        }
+        let threshold = self.size.threshold(&latest, rules.threshold);
+        if needed || latest.context >= threshold {
+            let spaced =
+                self.last_start.is_none_or(|last| elapsed(last, now) >= rules.min_interval);
+            let allowed = (needed || spaced) && self.size.summary_saves_enough(&latest);
+            if !allowed || self.release_written(now) || !self.may_retry(now, needed) {
+                return None;
+            }
+            return Some(self.start(now, Trigger::Size, needed));
+        }
+        let warn = !self.warned && latest.context >= threshold - threshold / 4;
+        self.warned |= warn;
+        warn.then_some(Action::Warn { context: latest.context, threshold })
+    }
+
+    /// The context at which a summary starts, once a reply has been seen in the present view.
+    pub fn threshold(&self, rules: &Rules) -> Option<u64> {
+        let latest = self.latest.as_ref()?;
+        Some(match self.restored {
+            true => self.size.window_threshold(latest),
+            false => self.size.threshold(latest, rules.threshold),
+        })
+    }
+
+    fn start(&mut self, now: Timestamp, trigger: Trigger, needed: bool) -> Action {
+        let covers = self.latest.map_or(0, |latest| latest.context);
+        self.writing = Some(Draft { trigger, started: now, covers });
+        self.written = None;
+        self.last_start = Some(now);
+        self.asked = false;
+        Action::Summarise { trigger, needed }
+    }
+
+    /// Lets the next request carry the written summary, if it is as good as a new one.
+    fn release_written(&mut self, now: Timestamp) -> bool {
+        let current = self.written_is_current();
+        if let Some(written) = self.written.as_mut().filter(|_| current) {
+            written.due.get_or_insert(now);
+        }
+        current
+    }
+
+    fn written_is_current(&self) -> bool {
+        self.written.zip(self.latest).is_some_and(|(written, latest)| {
+            written.due.is_some() || latest.context <= written.covers + written.covers / 5
+        })
+    }
+
+    fn may_retry(&self, now: Timestamp, needed: bool) -> bool {
+        self.failures.is_none_or(|(count, last)| {
+            let (first, longest) = if needed { URGENT_RETRY } else { RETRY };
+            elapsed(last, now) >= (first * (1 << (count - 1).min(16))).min(longest)
+        })
+    }
+
+    fn change_view(&mut self, since: Timestamp) {
+        self.view_since = Some(since);
+        self.latest = None;
+        self.writing = None;
+        self.written = None;
+        self.asked = false;
+        self.warned = false;
+    }
+}
+
+/// Zero if the wall clock has been set back.
+pub(crate) fn elapsed(from: Timestamp, to: Timestamp) -> Duration {
+    to.duration_since(from).try_into().unwrap_or_default()
+}
+
+/// The wait after one failure, which doubles with each further one, and the longest wait.
+const RETRY: (Duration, Duration) = (Duration::from_secs(300), Duration::from_secs(3_600));
+const URGENT_RETRY: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(300));

@@ -1,0 +1,215 @@
+//! The conversation as it would have run without the gateway.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{LARGEST_HEAD, Lifetime, SUMMARY_TOKENS, Usage};
+
+/// Grows as the real conversation does, takes none of our reductions, pays for its own cold
+/// caches, and compacts where the client would. There is one for each agent of a session.
+///
+/// It is shown the client's own requests, in order, and none of ours.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Twin {
+    last: Option<Exchange>,
+    /// The tokens of the client's whole history.
+    history: u64,
+    /// The part of `history` that the twin's own compactions have summarised.
+    summarised: u64,
+    /// The tokens of the system prompt and tools, at most.
+    head: u64,
+    /// What has been added in requests whose growth was measured: tokens, and bytes.
+    measured: (u64, u64),
+    kept_warm: bool,
+}
+
+/// One request of the client's, as it really went.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+struct Exchange {
+    started: Timestamp,
+    usage: Usage,
+    shape: Shape,
+}
+
+/// What the twin needs to know of a request, besides its usage.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Shape {
+    /// `None` if the request has no cache marker.
+    pub lifetime: Option<Lifetime>,
+    /// Where the client would compact by itself.
+    pub client_limit: u64,
+    /// Any number that names the rewriting in force, or `None` for the client's own history.
+    pub view: Option<u64>,
+    /// Any digest of the model, the system prompt and the tools.
+    pub head: u64,
+    /// The body's size as the client sent it, and as it left. They measure growth across a swap.
+    pub client_bytes: u64,
+    pub sent_bytes: u64,
+}
+
+/// The same request without the gateway.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Counterpart {
+    pub usage: Usage,
+    /// The client's own compaction, if one would have come first.
+    pub compaction: Option<Usage>,
+    /// Why the real request did not find the one before it in the cache.
+    pub miss: Option<Miss>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Miss {
+    /// The conversation's first request.
+    First,
+    Expired,
+    /// We changed the history: a swap or a restore.
+    Swap,
+    /// The client changed the model, the system prompt or the tools.
+    HeadChanged,
+    /// The client rewound or compacted its history.
+    HistoryChanged,
+    Unexplained,
+}
+
+impl fmt::Display for Miss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Twin {
+    pub fn follow(&mut self, started: Timestamp, real: Usage, shape: Shape) -> Counterpart {
+        let now = Exchange { started, usage: real, shape };
+        let before = self.context();
+        self.grow(&now);
+        let last = self.last.replace(now);
+        let kept_warm = std::mem::take(&mut self.kept_warm);
+        let miss = last.map_or(Some(Miss::First), |last| now.miss_after(&last));
+
+        let expired = last.is_some_and(|last| last.expired_by(now.started));
+        let untouched =
+            now.shape.view.is_none() && last.is_none_or(|last| last.shape.view.is_none());
+        let fits = self.context() <= now.shape.client_limit;
+        if untouched && self.summarised == 0 && !(kept_warm && expired) {
+            return Counterpart { usage: real, compaction: None, miss };
+        }
+        // A cold twin still finds what other sessions keep cached, as a cold real request does.
+        let shared = real.cache_read.min(self.head);
+        let mut read = match miss {
+            Some(Miss::Expired | Miss::HeadChanged) => shared,
+            // A fork or a resume: it is as warm as the real one.
+            Some(Miss::First) if real.cache_read > real.context() / 2 => {
+                self.context().saturating_sub(real.context() - real.cache_read)
+            }
+            Some(Miss::First) => shared,
+            _ if expired => 0,
+            Some(Miss::HistoryChanged) => real.cache_read,
+            // An unexplained miss counts against us.
+            _ => before.saturating_sub(last.map_or(0, |last| last.usage.input)),
+        };
+        let mut compaction = None;
+        if !fits && self.context() > self.head + 2 * SUMMARY_TOKENS {
+            compaction = Some(Usage::of_summary(self.context(), read));
+            self.summarised = self.history;
+            read = read.min(self.head);
+        }
+        let usage = match now.shape.lifetime {
+            Some(lifetime) => {
+                let cacheable = self.context().saturating_sub(real.input);
+                Usage { input: real.input, ..Usage::cached(cacheable, read, lifetime) }
+            }
+            None => Usage { input: self.context(), ..Usage::default() },
+        };
+        Counterpart { usage: Usage { output: real.output, ..usage }, compaction, miss }
+    }
+
+    /// One of our requests has renewed the real cache, which the twin's did not get.
+    pub fn handle_cache_renewed(&mut self) {
+        self.kept_warm = true;
+    }
+
+    /// What the client's own compaction would have used, given what it really did: nothing, if we
+    /// answered it ourselves.
+    pub fn compaction(&self, now: Timestamp, real: Usage) -> Usage {
+        let untouched = self.last.is_none_or(|last| last.usage.context() == self.context());
+        if untouched && real.context() > 0 {
+            return real;
+        }
+        let warm = self.last.is_some_and(|last| !last.expired_by(now));
+        let typical = Usage::of_summary(self.context(), if warm { self.context() } else { 0 });
+        Usage { output: if real.output > 0 { real.output } else { typical.output }, ..typical }
+    }
+
+    fn context(&self) -> u64 {
+        match self.summarised {
+            0 => self.history,
+            summarised => self.head + SUMMARY_TOKENS + (self.history - summarised),
+        }
+    }
+
+    fn grow(&mut self, now: &Exchange) {
+        let context = now.usage.context();
+        let same_view = self.last.filter(|last| last.shape.view == now.shape.view);
+        if let Some(last) = same_view.filter(|last| last.shape.head == now.shape.head)
+            && let Some(tokens) = context.checked_sub(last.usage.context())
+            && let Some(bytes) = now.shape.client_bytes.checked_sub(last.shape.client_bytes)
+        {
+            self.measured = (self.measured.0.saturating_add(tokens), self.measured.1 + bytes);
+        }
+        // Usage cannot tell what a request added when we took something away in the same request.
+        let (tokens, bytes) =
+            if self.measured.1 > 0 { self.measured } else { (context, now.shape.sent_bytes) };
+        let weigh = |added: f64| added * tokens as f64 / bytes.max(1) as f64;
+        self.history = match (now.shape.view, same_view, self.last) {
+            (None, ..) => context,
+            (_, Some(last), _) => {
+                self.history.saturating_add(context).saturating_sub(last.usage.context())
+            }
+            (_, _, Some(last)) => {
+                let added = now.shape.client_bytes as f64 - last.shape.client_bytes as f64;
+                (self.history as f64 + weigh(added)) as u64
+            }
+            _ => {
+                (context as f64
+                    + weigh(now.shape.client_bytes as f64 - now.shape.sent_bytes as f64))
+                    as u64
+            }
+        };
+        self.head = context.min(if self.last.is_some() { self.head } else { LARGEST_HEAD });
+        if self.history < self.summarised {
+            self.summarised = 0;
+        }
+    }
+}
+
+impl Exchange {
+    fn expired_by(&self, now: Timestamp) -> bool {
+        let lifetime = self.shape.lifetime.map_or(Duration::ZERO, Lifetime::duration);
+        crate::policy::elapsed(self.started, now) > lifetime
+    }
+
+    fn miss_after(&self, last: &Self) -> Option<Miss> {
+        let expected = (last.usage.context() - last.usage.input).min(self.usage.context());
+        if self.usage.cache_read >= expected - expected / 10 {
+            return None;
+        }
+        Some(if self.shape.head != last.shape.head {
+            Miss::HeadChanged
+        } else if self.shape.client_bytes < last.shape.client_bytes / 2 {
+            Miss::HistoryChanged
+        } else if self.shape.view != last.shape.view {
+            Miss::Swap
+        } else if last.expired_by(self.started) {
+            Miss::Expired
+        } else if self.shape.client_bytes < last.shape.client_bytes {
+            Miss::HistoryChanged
+        } else {
+            Miss::Unexplained
+        })
+    }
+}

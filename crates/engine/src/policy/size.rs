@@ -1,0 +1,139 @@
+//! The size at which a summary pays for itself, and the size at which the window needs one.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use config::compaction::Threshold;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Reply, elapsed};
+use crate::cost::{
+    CARRIED_TOKENS, LARGEST_HEAD, Lifetime, REREAD_TOKENS, SUMMARY_TIME, SUMMARY_TOKENS, Usage,
+};
+
+/// How a conversation grows, and what summaries leave of it.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(super) struct Size {
+    /// The tokens of the system prompt and tools, at most.
+    head: Option<u64>,
+    /// What the last summary left, without the tail that it did not cover.
+    residue: Option<u64>,
+    fill_after_swap: f64,
+    /// The tail of a swap whose first reply is still to come.
+    swapped_tail: Option<u64>,
+    summary_time: Option<Duration>,
+    /// Tokens added in all, and the requests that added them.
+    grown: u64,
+    steps: u64,
+    /// What each request added, for as far back as a summary takes.
+    #[serde(skip)]
+    recent: VecDeque<(Timestamp, u64)>,
+}
+
+impl Size {
+    pub fn handle_reply(&mut self, reply: &Reply, last: Option<&Reply>) {
+        self.head = Some(reply.context.min(self.head.unwrap_or(LARGEST_HEAD)));
+        if let Some(tail) = self.swapped_tail.take() {
+            self.residue = Some(reply.context.saturating_sub(tail));
+            self.fill_after_swap = reply.fill;
+        }
+        self.residue = self.residue.map(|residue| residue.min(reply.context));
+        self.fill_after_swap = self.fill_after_swap.min(reply.fill);
+
+        if let Some(growth) = last.and_then(|last| reply.context.checked_sub(last.context)) {
+            self.grown = self.grown.saturating_add(growth);
+            self.steps += 1;
+            self.recent.push_back((reply.started, growth));
+        }
+        let span = self.summary_time.unwrap_or(SUMMARY_TIME);
+        while self.recent.front().is_some_and(|(at, _)| elapsed(*at, reply.started) > span)
+            || self.recent.len() > MOST_RECENT_STEPS
+        {
+            self.recent.pop_front();
+        }
+    }
+
+    pub fn handle_swap(&mut self, tail: u64) {
+        self.swapped_tail = Some(tail);
+    }
+
+    /// One slow summary is believed at once, and a quick one by half.
+    pub fn handle_summary_time(&mut self, took: Duration) {
+        self.summary_time = Some(took.max(self.summary_time.map_or(took, |old| (old + took) / 2)));
+    }
+
+    pub fn handle_saved_little(&mut self, context: u64) {
+        self.residue = Some(context);
+    }
+
+    pub fn threshold(&self, latest: &Reply, setting: Threshold) -> u64 {
+        let wanted = match setting {
+            Threshold::Fixed(tokens) => tokens.0,
+            Threshold::Auto => self.break_even(latest).clamp(AUTO_FLOOR, AUTO_CEILING),
+        };
+        wanted.min(self.window_threshold(latest))
+    }
+
+    /// The last size from which a summary is ready before the limit: the session may add as much
+    /// while it is written as it just did in that time, and then one very large tool result.
+    pub fn window_threshold(&self, latest: &Reply) -> u64 {
+        let limit = latest.limit();
+        let calm = limit - LARGE_STEP.min(limit / 4);
+        let pace = self.recent.iter().map(|(_, growth)| *growth).fold(0, u64::saturating_add);
+        // However fast the loop, a summary must have something to remove.
+        let floor = self.residue.or(self.head).unwrap_or(0);
+        calm - pace.min(calm.saturating_sub(floor) / 2)
+    }
+
+    pub fn window_needs_summary(&self, latest: &Reply) -> bool {
+        latest.context >= self.window_threshold(latest) || self.is_full(latest)
+    }
+
+    /// False while most of the context is what the last summary could not remove.
+    pub fn summary_saves_enough(&self, latest: &Reply) -> bool {
+        let enough = |residue: u64| {
+            // Near the limit, less will do.
+            let wanted = (residue / 3).min(latest.limit().saturating_sub(residue) / 3);
+            latest.context - residue >= wanted.max(residue / 10)
+        };
+        self.is_full(latest) || self.residue.is_none_or(enough)
+    }
+
+    /// The context that a summary is expected to leave.
+    pub fn after_summary(&self) -> u64 {
+        self.residue.unwrap_or(self.head() + SUMMARY_TOKENS + CARRIED_TOKENS + REREAD_TOKENS)
+    }
+
+    pub fn head(&self) -> u64 {
+        self.head.unwrap_or(0)
+    }
+
+    fn is_full(&self, latest: &Reply) -> bool {
+        latest.fill >= FULL.max(self.fill_after_swap + (1.0 - self.fill_after_swap) / 4.0)
+    }
+
+    /// With `A` tokens left by a summary that costs `C`, growth of `g` a request and a read price
+    /// `r`, the cost of a request is least when summarising at `A + sqrt(2 g C / r)`.
+    fn break_even(&self, latest: &Reply) -> u64 {
+        let prices = latest.prices();
+        let after = self.after_summary();
+        let lifetime = latest.lifetime.unwrap_or(Lifetime::FiveMinutes);
+        let rewritten = Usage::cached(after.saturating_sub(self.head()), 0, lifetime);
+        let summary = Usage::of_summary(AUTO_FLOOR, AUTO_FLOOR);
+        let cost = summary.dollars(&prices) + rewritten.dollars(&prices);
+        let read = Usage::cached(AUTO_FLOOR, AUTO_FLOOR, lifetime).dollars(&prices);
+        let growth = self.grown as f64 / self.steps.max(1) as f64;
+        after.saturating_add((2.0 * growth * cost * AUTO_FLOOR as f64 / read).sqrt() as u64)
+    }
+}
+
+/// Every summary loses detail, so none is written below this only to save money.
+const AUTO_FLOOR: u64 = 200_000;
+const AUTO_CEILING: u64 = 400_000;
+/// Room for one request that adds several large tool results.
+const LARGE_STEP: u64 = 40_000;
+/// The share of the API's limits on bytes and media at which a summary starts.
+const FULL: f64 = 0.75;
+const MOST_RECENT_STEPS: usize = 256;
