@@ -1,1 +1,162 @@
-//! What every request used and cost.
+//! The usage and cost of every request, beside what it would have been without the gateway.
+
+mod entry;
+mod report;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::path::PathBuf;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use config::Paths;
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use parking_lot::Mutex;
+use rusqlite::Connection;
+
+use crate::{Error, database};
+pub use entry::{Entry, Kind, Spending};
+pub use report::{Filter, Group, Grouping, Point, Totals};
+
+/// `record`, `spent_today` and `trouble` never wait for the disk. Every other method does, and
+/// sees all that was recorded before it.
+pub struct Ledger {
+    shared: Arc<Shared>,
+    wake_writer: SyncSender<()>,
+}
+
+struct Shared {
+    connection: Mutex<Connection>,
+    queue: Mutex<Vec<Entry>>,
+    today: Mutex<(Date, Spending)>,
+    trouble: Mutex<Option<String>>,
+    zone: TimeZone,
+}
+
+impl Ledger {
+    pub fn path(paths: &Paths) -> PathBuf {
+        paths.data.join("ledger.db")
+    }
+
+    /// Days are those of the machine's time zone.
+    pub fn open(paths: &Paths) -> Result<Self, Error> {
+        let connection = database::open(Some(&Self::path(paths)), &[include_str!("schema.sql")])?;
+        // A power cut may lose the last few rows, which is not worth a sync for each batch.
+        connection.pragma_update(None, "synchronous", "NORMAL")?;
+        let shared = Arc::new(Shared {
+            today: Mutex::new(report::latest_spending(&connection)?),
+            connection: Mutex::new(connection),
+            queue: Mutex::default(),
+            trouble: Mutex::default(),
+            zone: TimeZone::system(),
+        });
+        let (wake_writer, woken) = sync_channel(1);
+        let weak = Arc::downgrade(&shared);
+        std::thread::Builder::new().name("ledger".into()).spawn(move || {
+            for () in woken {
+                std::thread::sleep(BATCH_TIME);
+                // A failure is kept for `trouble`, and its rows are tried again with the next batch.
+                let _ = Weak::upgrade(&weak).map(|shared| shared.flush());
+            }
+        })?;
+        Ok(Self { shared, wake_writer })
+    }
+
+    /// The requests of one conversation must be recorded in their order.
+    pub fn record(&self, entry: Entry) {
+        let day = self.shared.day(entry.ended());
+        let mut today = self.shared.today.lock();
+        if today.0 != day {
+            *today = (day, Spending::default());
+        }
+        today.1 += entry.spending();
+        drop(today);
+
+        let mut queue = self.shared.queue.lock();
+        if queue.len() < LONGEST_QUEUE {
+            queue.push(entry);
+        }
+        // A full channel means that the writer is already due to run.
+        let _ = self.wake_writer.try_send(());
+    }
+
+    /// What counts against the daily caps.
+    pub fn spent_today(&self, now: Timestamp) -> Spending {
+        let (day, spending) = *self.shared.today.lock();
+        if day == self.shared.day(now) { spending } else { Spending::default() }
+    }
+
+    /// Why the last batch could not be written, if it could not.
+    pub fn trouble(&self) -> Option<String> {
+        self.shared.trouble.lock().clone()
+    }
+
+    pub fn flush(&self) -> Result<(), Error> {
+        self.shared.flush()
+    }
+
+    pub fn totals(&self, filter: &Filter) -> Result<Totals, Error> {
+        self.with_connection(|connection| report::totals(connection, filter))
+    }
+
+    /// Days and sessions come newest first, repositories and models dearest first.
+    pub fn groups(&self, by: Grouping, filter: &Filter) -> Result<Vec<Group>, Error> {
+        self.with_connection(|connection| report::groups(connection, by, filter))
+    }
+
+    /// A session's latest `most` requests, its subagents' and ours among them, oldest first.
+    pub fn series(&self, session: &str, most: u32) -> Result<Vec<Point>, Error> {
+        self.with_connection(|connection| report::series(connection, session, most))
+    }
+
+    /// Deletes one session's rows, or all rows. What was spent today still counts against the caps.
+    pub fn forget(&self, session: Option<&str>) -> Result<(), Error> {
+        self.with_connection(|connection| write::forget(connection, session))
+    }
+
+    fn with_connection<T>(
+        &self,
+        job: impl FnOnce(&mut Connection) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        // On a full disk, what is stored can still be read and deleted.
+        let _ = self.flush();
+        job(&mut self.shared.connection.lock())
+    }
+}
+
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        let _ = self.flush();
+    }
+}
+
+impl Shared {
+    fn flush(&self) -> Result<(), Error> {
+        // Taking the queue under this lock keeps batches in order.
+        let mut connection = self.connection.lock();
+        let mut batch = std::mem::take(&mut *self.queue.lock());
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let written = write::batch(&mut connection, &batch, |time| self.day(time));
+        *self.trouble.lock() = written.as_ref().err().map(Error::to_string);
+        if written.is_err() {
+            let mut queue = self.queue.lock();
+            batch.append(&mut queue);
+            *queue = batch;
+        }
+        written
+    }
+
+    fn day(&self, time: Timestamp) -> Date {
+        self.zone.to_datetime(time).date()
+    }
+}
+
+const BATCH_TIME: Duration = Duration::from_millis(200);
+/// While the disk is full, rows past this many are lost, and traffic goes on.
+const LONGEST_QUEUE: usize = 20_000;
