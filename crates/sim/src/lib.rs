@@ -1,1 +1,41 @@
 //! A strict stand-in for the Messages API, for tests and the demo.
+//!
+//! - [`Sim`] is the API: it refuses what the real one is documented to refuse, keeps a prompt
+//!   cache on a [`Clock`] that tests move, injects [`Fault`]s, and keeps a [`Record`] of everything.
+//! - A [`Script`] tells the model behind it what to do on a prompt.
+//! - [`Agent`] is a client that behaves on the wire as Claude Code does.
+//!
+//! It shares no code with the gateway, so that it can catch the gateway's mistakes.
+
+mod agent;
+mod api;
+mod cache;
+mod catalog;
+mod chain;
+mod clock;
+mod config;
+mod digest;
+mod error;
+mod fault;
+mod limits;
+mod model;
+mod record;
+mod reply;
+mod request;
+mod rules;
+mod seal;
+mod server;
+mod threads;
+
+pub use agent::{Agent, AgentConfig, Attribution, Credential, Outcome, Step};
+pub use chain::Chain;
+pub use clock::Clock;
+pub use config::{Config, Unknowns};
+pub use error::ApiError;
+pub use fault::{Aim, Fault};
+pub use limits::Limits;
+pub use model::Script;
+pub use record::{Kind, Record, Usage};
+pub use reply::{Part, Reply, Stop};
+pub use request::{Block, Content, Message, Request, Role};
+pub use server::Sim;

@@ -1,0 +1,67 @@
+//! What the client says by itself. The openings and tags are Claude Code's, the rest stands in.
+
+use serde_json::Value;
+
+use super::history::text;
+use crate::request::CLIENT_INSTRUCTION;
+
+pub(super) const ENVIRONMENT: &str = "# Environment\n\
+    You have been invoked in the following environment:\n \
+    - Primary working directory: /home/user/project\n \
+    - Platform: linux\n\n\
+    The following deferred tools are now available via ToolSearch.\n\
+    WebFetch\nNotebookEdit\n\n\
+    The following skills are available for use with the Skill tool:\n\
+    - release: Cut a release.";
+
+pub(super) fn reminder(content: &str) -> Value {
+    text(format!("<system-reminder>\n{content}\n</system-reminder>"))
+}
+
+pub(super) fn project_instructions(claude_md: &str) -> Value {
+    reminder(&format!(
+        "Codebase and user instructions are shown below.\n\n\
+         Contents of /home/user/project/CLAUDE.md (project instructions):\n\n{claude_md}"
+    ))
+}
+
+/// What a slash command leaves in front of the next prompt.
+pub(super) fn command(name: &str, arguments: &str, output: &str) -> [Value; 3] {
+    [
+        "<local-command-caveat>The user ran a local command.</local-command-caveat>".into(),
+        format!(
+            "<command-name>/{name}</command-name>\n<command-message>{name}</command-message>\n\
+             <command-args>{arguments}</command-args>\n"
+        ),
+        format!("<local-command-stdout>{output}</local-command-stdout>\n"),
+    ]
+    .map(|line: String| text(line))
+}
+
+pub(super) fn side_question(question: &str) -> Value {
+    text(format!(
+        "<system-reminder>This is a side question from the user. Answer it in one reply, with no \
+         tools.</system-reminder>\n\n{question}"
+    ))
+}
+
+pub(super) fn compaction_instruction(focus: Option<&str>) -> Value {
+    let focus = focus.map(|focus| format!("\n\nAdditional Instructions:\n{focus}"));
+    text(format!(
+        "{CLIENT_INSTRUCTION}. Summarise the conversation so far inside <summary> tags.{}",
+        focus.unwrap_or_default()
+    ))
+}
+
+pub(super) fn continuation(summary: &str) -> Value {
+    text(format!(
+        "This session is being continued from a previous conversation that ran out of context.\n\n\
+         Summary:\n{summary}"
+    ))
+}
+
+pub(super) fn filler(sentence: &str, bytes: usize) -> String {
+    let mut filler = sentence.repeat(bytes.div_ceil(sentence.len()));
+    filler.truncate(bytes);
+    filler
+}

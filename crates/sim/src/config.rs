@@ -1,0 +1,104 @@
+//! What a test can choose about the API.
+
+use std::time::Duration;
+
+use crate::Limits;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub unknowns: Unknowns,
+    /// The account was made after 2026-08-31, so every binding model refuses mismatched thinking.
+    pub new_account: bool,
+    /// On-demand compaction is offered, on the models that have it.
+    pub compaction: bool,
+    /// Message threads are offered.
+    pub threads: bool,
+    /// One context window for all models, in tokens.
+    pub window: Option<u64>,
+    /// One lifetime for all cache entries. They are still billed by their markers.
+    pub cache_lifetime: Option<Duration>,
+    /// The largest request body, after decompression.
+    pub max_body_bytes: usize,
+    /// The length of every summary.
+    pub summary_tokens: u64,
+    /// How long a summary takes, on the simulator's clock.
+    pub summary_latency: Duration,
+    /// How long any reply takes to begin, on the simulator's clock.
+    pub reply_latency: Duration,
+    /// Streams get pings, unknown events and padded JSON, and are split at arbitrary bytes.
+    pub noisy_streams: bool,
+    /// Replies, errors too, are gzipped for clients that accept it.
+    pub gzip_replies: bool,
+    /// Records keep the request's body. Turn it off for long runs.
+    pub keep_bodies: bool,
+    pub limits: Limits,
+}
+
+/// What the API's documentation leaves open. The default is the likelier answer, `true`, for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unknowns {
+    /// A compaction request reads the warm cache.
+    pub compaction_reads_cache: bool,
+    /// A subscription login may use compaction.
+    pub oauth_compaction: bool,
+    /// Thinking written after a summary arrived, but before it was swapped in, stays valid.
+    pub late_swap: bool,
+    /// A compaction block verifies under another account.
+    pub cross_account_block: bool,
+    /// Deferred tools that were loaded before a compaction block stay loaded after it.
+    pub tools_stay_loaded: bool,
+}
+
+impl Unknowns {
+    /// Every switch set to `answer`.
+    pub fn all(answer: bool) -> Self {
+        Self {
+            compaction_reads_cache: answer,
+            oauth_compaction: answer,
+            late_swap: answer,
+            cross_account_block: answer,
+            tools_stay_loaded: answer,
+        }
+    }
+
+    /// All on, each one off by itself, and all off.
+    pub fn each_way() -> [Self; 7] {
+        let on = Self::all(true);
+        [
+            on,
+            Self { compaction_reads_cache: false, ..on },
+            Self { oauth_compaction: false, ..on },
+            Self { late_swap: false, ..on },
+            Self { cross_account_block: false, ..on },
+            Self { tools_stay_loaded: false, ..on },
+            Self::all(false),
+        ]
+    }
+}
+
+impl Default for Unknowns {
+    fn default() -> Self {
+        Self::all(true)
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            unknowns: Unknowns::default(),
+            new_account: true,
+            compaction: true,
+            threads: true,
+            window: None,
+            cache_lifetime: None,
+            max_body_bytes: 128 << 20,
+            summary_tokens: 500,
+            summary_latency: Duration::ZERO,
+            reply_latency: Duration::ZERO,
+            noisy_streams: false,
+            gzip_replies: false,
+            keep_bodies: true,
+            limits: Limits::default(),
+        }
+    }
+}

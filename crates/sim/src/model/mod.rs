@@ -1,0 +1,117 @@
+//! The model behind the API.
+//!
+//! It keeps no state. Its place in a script is written into the ids of its tool calls and into its
+//! summaries, so a retry, a rewind, a fork and a swap all get the reply that fits.
+
+mod script;
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+pub use script::Script;
+
+use crate::{Content, Kind, Part, Reply, Request};
+
+type Custom = dyn Fn(&Request) -> Option<Reply> + Send + Sync;
+
+#[derive(Clone, Default)]
+pub(crate) struct Model {
+    /// Each with the text that a prompt must contain to start it.
+    pub scripts: Vec<(String, Script)>,
+    pub custom: Option<Arc<Custom>>,
+}
+
+/// The next reply to give.
+#[derive(Clone, Copy)]
+struct Place {
+    script: usize,
+    step: usize,
+}
+
+const PLACE_MARK: &str = "[sim-next ";
+
+impl Model {
+    pub fn reply(&self, request: &Request, summary_tokens: u64) -> Reply {
+        if request.kind == Kind::KeepWarm {
+            return Reply { parts: Vec::new(), stop: crate::Stop::MaxTokens };
+        }
+        if let Some(reply) = self.custom.as_ref().and_then(|custom| custom(request)) {
+            return reply;
+        }
+        let thinking = Part::Thinking(format!("Working out reply {}.", request.number));
+        let text = match (request.kind, &request.params.output.format) {
+            (Kind::SignedSummary, _) => self.summary(request, summary_tokens),
+            (Kind::TextSummary | Kind::ClientCompaction, _) => {
+                format!("<summary>\n{}\n</summary>", self.summary(request, summary_tokens))
+            }
+            (_, Some(format)) => example(&format["schema"]).to_string(),
+            _ => format!("Done (reply {}).", request.number),
+        };
+        let place = self.place(request).filter(|_| request.kind == Kind::Ordinary);
+        let scripted = place.and_then(|Place { script, step }| {
+            let next = Place { script, step: step + 1 };
+            self.scripts.get(script)?.1.parts(step, &next.to_string())
+        });
+        Reply::new([vec![thinking], scripted.unwrap_or_else(|| vec![Part::Text(text)])].concat())
+    }
+
+    fn place(&self, request: &Request) -> Option<Place> {
+        let started = request.new_prompts().rev().find_map(|prompt| {
+            self.scripts.iter().rposition(|(trigger, _)| prompt.contains(trigger))
+        });
+        if let Some(script) = started {
+            return Some(Place { script, step: 0 });
+        }
+        let blocks =
+            &request.last_exchange().0.or(request.messages.first().map(Arc::as_ref))?.blocks;
+        blocks.iter().find_map(|block| match &block.content {
+            Content::ToolUse { id, .. } => {
+                Place::parse(id.strip_prefix("toolu_")?.split_once('_')?.0)
+            }
+            Content::Text(text) | Content::Compaction(text) => {
+                Place::parse(text.split_once(PLACE_MARK)?.1.split_once(']')?.0)
+            }
+            _ => None,
+        })
+    }
+
+    /// Says nothing of the conversation, so that a test can tell what the gateway carried.
+    fn summary(&self, request: &Request, tokens: u64) -> String {
+        let mut text = format!("Simulated summary {}. {}", request.number, request.chain());
+        if let Some(place) = self.place(request) {
+            text += &format!(" {PLACE_MARK}{place}]");
+        }
+        let filler = " The work so far went as planned.";
+        let room = (tokens as usize * 4).saturating_sub(text.len());
+        text + &filler.repeat(room / filler.len())
+    }
+}
+
+impl Place {
+    fn parse(label: &str) -> Option<Self> {
+        let (script, step) = label.strip_prefix('s')?.split_once('-')?;
+        Some(Self { script: script.parse().ok()?, step: step.parse().ok()? })
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "s{}-{}", self.script, self.step)
+    }
+}
+
+/// A value that fits a JSON schema.
+fn example(schema: &Value) -> Value {
+    match schema["type"].as_str() {
+        Some("object") => {
+            let properties = schema["properties"].as_object().into_iter().flatten();
+            properties.map(|(name, schema)| (name, example(schema))).collect()
+        }
+        Some("array") => json!([]),
+        Some("boolean") => json!(false),
+        Some("integer" | "number") => json!(0),
+        _ => schema["enum"].get(0).cloned().unwrap_or(json!("Simulated session")),
+    }
+}

@@ -1,0 +1,180 @@
+//! What the simulator remembers of each request.
+
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use axum::http::HeaderMap;
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use crate::{ApiError, Chain, Fault, Stop};
+
+#[derive(Clone, Debug)]
+pub struct Record {
+    /// The reply's `request-id` header.
+    pub id: String,
+    /// When it arrived, on the simulator's clock.
+    pub at: SystemTime,
+    /// With the query.
+    pub path: String,
+    pub headers: HeaderMap,
+    /// Decompressed. Empty unless [`Config::keep_bodies`](crate::Config::keep_bodies) is set.
+    pub body: Bytes,
+    pub body_bytes: usize,
+    pub kind: Kind,
+    pub model: String,
+    pub status: u16,
+    pub error: Option<ApiError>,
+    pub fault: Option<Fault>,
+    /// As billed: for a signed summary, that of its iteration.
+    pub usage: Usage,
+    pub dollars: f64,
+    pub stop: Option<Stop>,
+    /// The history that the request stands for: its summary's, then its own messages.
+    pub chain: Chain,
+    pub holds_signed_block: bool,
+    pub holds_text_summary: bool,
+    /// The deferred and added tools that the model can call.
+    pub loaded_tools: BTreeSet<String>,
+    /// Tools that the reply calls although the model cannot see them.
+    pub unloaded_calls: Vec<String>,
+    /// The last per-message effort, or else the request's.
+    pub effort: Option<String>,
+    /// Thinking blocks of the request that reached the model.
+    pub thinking_kept: usize,
+    pub thinking_dropped: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// A turn of a conversation, main or subagent.
+    Ordinary,
+    /// On-demand compaction.
+    SignedSummary,
+    /// The gateway's request for a summary in text.
+    TextSummary,
+    /// The client's own request for a summary.
+    ClientCompaction,
+    /// `max_tokens: 0`.
+    KeepWarm,
+    /// A title, a probe or a side question.
+    Side,
+    CountTokens,
+    /// Another path, or a request that could not be read.
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Prompt tokens that were neither read from the cache nor written to it.
+    pub input: u64,
+    pub cache_read: u64,
+    pub cache_write_5m: u64,
+    pub cache_write_1h: u64,
+    pub output: u64,
+}
+
+impl Record {
+    pub(crate) fn new(id: String, at: SystemTime, path: String, headers: HeaderMap) -> Self {
+        Self {
+            id,
+            at,
+            path,
+            headers,
+            body: Bytes::new(),
+            body_bytes: 0,
+            kind: Kind::Other,
+            model: String::new(),
+            status: 200,
+            error: None,
+            fault: None,
+            usage: Usage::default(),
+            dollars: 0.0,
+            stop: None,
+            chain: Chain::default(),
+            holds_signed_block: false,
+            holds_text_summary: false,
+            loaded_tools: BTreeSet::new(),
+            unloaded_calls: Vec::new(),
+            effort: None,
+            thinking_kept: 0,
+            thinking_dropped: 0,
+        }
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        crate::request::header(&self.headers, name)
+    }
+
+    pub fn session(&self) -> Option<&str> {
+        self.header("x-claude-code-session-id")
+    }
+
+    /// `None` for a main conversation.
+    pub fn agent(&self) -> Option<&str> {
+        self.header("x-claude-code-agent-id")
+    }
+
+    pub fn holds_summary(&self) -> bool {
+        self.holds_signed_block || self.holds_text_summary
+    }
+
+    /// The body, or `Null` if it was not kept or is not JSON.
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
+    /// Whether the body holds `text`, as it would stand inside a JSON string.
+    pub fn mentions(&self, text: &str) -> bool {
+        let quoted = Value::from(text).to_string();
+        String::from_utf8_lossy(&self.body).contains(&quoted[1..quoted.len() - 1])
+    }
+}
+
+impl Kind {
+    /// Whether it is one of the gateway's two forms of summary.
+    pub fn is_summary(self) -> bool {
+        matches!(self, Self::SignedSummary | Self::TextSummary)
+    }
+
+    pub(crate) fn writes_summary(self) -> bool {
+        self.is_summary() || self == Self::ClientCompaction
+    }
+}
+
+impl Usage {
+    /// The size of the whole prompt.
+    pub fn prompt(&self) -> u64 {
+        self.input + self.cache_read + self.cache_write()
+    }
+
+    pub fn cache_write(&self) -> u64 {
+        self.cache_write_5m + self.cache_write_1h
+    }
+
+    pub(crate) fn to_json(self) -> Value {
+        json!({
+            "input_tokens": self.input,
+            "cache_creation_input_tokens": self.cache_write(),
+            "cache_read_input_tokens": self.cache_read,
+            "cache_creation": {
+                "ephemeral_5m_input_tokens": self.cache_write_5m,
+                "ephemeral_1h_input_tokens": self.cache_write_1h,
+            },
+            "output_tokens": self.output,
+        })
+    }
+
+    pub(crate) fn from_json(usage: &Value) -> Self {
+        let count = |value: &Value| value.as_u64().unwrap_or(0);
+        let cache_write_1h = count(&usage["cache_creation"]["ephemeral_1h_input_tokens"]);
+        Self {
+            input: count(&usage["input_tokens"]),
+            cache_read: count(&usage["cache_read_input_tokens"]),
+            cache_write_5m: count(&usage["cache_creation_input_tokens"])
+                .saturating_sub(cache_write_1h),
+            cache_write_1h,
+            output: count(&usage["output_tokens"]),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! What the model says, and the message that the API makes of it.
+
+use serde_json::{Value, json};
+
+use crate::error::Checked;
+use crate::request::{ThinkingMode, tokens};
+use crate::rules::beta;
+use crate::rules::thinking::Bound;
+use crate::{Block, Content, Kind, Request, Role, Usage};
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub parts: Vec<Part>,
+    pub stop: Stop,
+}
+
+#[derive(Clone, Debug)]
+pub enum Part {
+    /// Left out when the request has thinking off.
+    Thinking(String),
+    Text(String),
+    /// The API makes the id, `toolu_{label}_{unique}`, so a model can read its label back later.
+    Call {
+        name: String,
+        input: Value,
+        label: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    EndTurn,
+    ToolUse,
+    MaxTokens,
+    Refusal,
+    ModelContextWindowExceeded,
+    Compaction,
+}
+
+impl Stop {
+    /// The five ways in which a compaction ends in a 200 with no summary.
+    pub const WITHOUT_SUMMARY: [Self; 5] = [
+        Self::MaxTokens,
+        Self::ModelContextWindowExceeded,
+        Self::ToolUse,
+        Self::Refusal,
+        Self::EndTurn,
+    ];
+}
+
+impl Part {
+    pub fn call(name: &str, input: Value) -> Self {
+        Self::Call { name: name.into(), input, label: "sim".into() }
+    }
+}
+
+impl Reply {
+    /// Stops for tool use if there is a call.
+    pub fn new(parts: Vec<Part>) -> Self {
+        let calls = parts.iter().any(|part| matches!(part, Part::Call { .. }));
+        Self { parts, stop: if calls { Stop::ToolUse } else { Stop::EndTurn } }
+    }
+
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::new(vec![Part::Text(text.into())])
+    }
+
+    pub(crate) fn joined_text(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match part {
+            Part::Text(text) => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect()
+    }
+
+    pub(crate) fn tokens(&self) -> u64 {
+        let size = |part: &Part| match part {
+            Part::Thinking(text) | Part::Text(text) => tokens(text),
+            Part::Call { name, input, .. } => tokens(name) + tokens(&input.to_string()),
+        };
+        self.parts.iter().map(size).sum()
+    }
+
+    /// What is left of it under the request's thinking setting and `max_tokens`.
+    pub(crate) fn within(mut self, request: &Request) -> Self {
+        let thinks = thinks(request);
+        self.parts.retain(|part| match part {
+            Part::Thinking(_) => thinks,
+            Part::Text(text) => !text.trim().is_empty(),
+            Part::Call { .. } => true,
+        });
+        let max_tokens = request.params.max_tokens.unwrap_or(u64::MAX);
+        if self.tokens() <= max_tokens {
+            return self;
+        }
+        let mut text = self.joined_text();
+        text.truncate(text.floor_char_boundary(max_tokens as usize * 4));
+        let nothing = text.trim().is_empty() || request.kind == Kind::SignedSummary;
+        Self { parts: if nothing { vec![] } else { vec![Part::Text(text)] }, stop: Stop::MaxTokens }
+    }
+
+    /// The content blocks, with thinking signed and calls given ids.
+    pub(crate) fn content(&self, request: &Request, bound: &mut Bound) -> Checked<Vec<Value>> {
+        let is_thinking = |part: Option<&Part>| matches!(part, Some(Part::Thinking(_)));
+        let mut content = Vec::new();
+        for (i, part) in self.parts.iter().enumerate() {
+            let block = match part {
+                Part::Thinking(text) => {
+                    let omitted = request.params.thinking_display() == Some("omitted");
+                    let text = if omitted { "" } else { text };
+                    let (before, after) = (self.parts[..i].last(), self.parts.get(i + 1));
+                    let signature = bound.sign(text, (is_thinking(before), is_thinking(after)));
+                    json!({"type": "thinking", "thinking": text, "signature": signature})
+                }
+                Part::Text(text) => json!({"type": "text", "text": text}),
+                Part::Call { name, input, label } => {
+                    let id = format!("toolu_{label}_{:012x}", fastrand::u64(..1 << 48));
+                    json!({"type": "tool_use", "id": id, "name": name, "input": input})
+                }
+            };
+            if !is_thinking(Some(part)) {
+                bound.push(Role::Assistant, &Block::parse(block.clone())?);
+            }
+            content.push(block);
+        }
+        Ok(content)
+    }
+}
+
+/// The whole reply, as it is sent without a stream.
+pub(crate) fn message(
+    request: &Request,
+    content: Vec<Value>,
+    stop: Stop,
+    usage: Usage,
+    transformations: Vec<Value>,
+) -> Value {
+    let mut message = json!({
+        "id": format!("msg_sim_{:06}", request.number),
+        "type": "message",
+        "role": "assistant",
+        "model": request.model,
+        "content": content,
+        "stop_reason": stop,
+        "stop_sequence": null,
+        "usage": usage.to_json(),
+    });
+    if request.kind == Kind::SignedSummary {
+        let mut iteration = usage.to_json();
+        iteration["type"] = "compaction".into();
+        message["usage"] =
+            json!({"input_tokens": 0, "output_tokens": 0, "iterations": [iteration]});
+    }
+    if request.has_beta(beta::BINDING) {
+        message["input_transformations"] = transformations.into();
+    }
+    if request.params.has_safeguards {
+        let calls = content.iter().filter_map(|block| block["id"].as_str());
+        let verdicts: Value =
+            calls.map(|id| (id, json!({"type": "evaluated", "outcome": "not_flagged"}))).collect();
+        message["safeguard_results"] = json!([{
+            "type": "dangerous_tool_use",
+            "status": {"type": "available", "tool_uses": verdicts},
+        }]);
+    }
+    message
+}
+
+/// With a fixed budget, a tool loop whose thinking was stripped goes on without any.
+fn thinks(request: &Request) -> bool {
+    match request.params.thinking_mode() {
+        ThinkingMode::Adaptive => true,
+        ThinkingMode::Disabled => false,
+        ThinkingMode::Enabled => request.last_exchange().0.is_none_or(|reply| {
+            let calls = reply.blocks.iter().any(|b| matches!(b.content, Content::ToolUse { .. }));
+            !calls || reply.blocks.iter().any(Block::is_thinking)
+        }),
+    }
+}

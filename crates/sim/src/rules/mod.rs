@@ -1,0 +1,45 @@
+//! What the API refuses.
+
+pub(crate) mod beta;
+pub(crate) mod compaction;
+mod dialogue;
+mod parameters;
+pub(crate) mod thinking;
+pub(crate) mod tools;
+
+use axum::http::HeaderMap;
+
+use crate::digest::Digest;
+use crate::error::{Checked, require};
+use crate::request::{Login, has_beta, header};
+use crate::{ApiError, Config, Request};
+
+/// Any credential is good. What follows a `#` in it is no part of the account, so that a test can
+/// refresh a token.
+pub(crate) fn authenticate(headers: &HeaderMap) -> Checked<Login> {
+    let key = header(headers, "x-api-key").filter(|key| !key.is_empty());
+    let token = header(headers, "authorization").and_then(|value| value.strip_prefix("Bearer "));
+    let credential = key.or(token).ok_or(ApiError::new(401, "x-api-key header is required"))?;
+    if key.is_none() && !has_beta(headers, beta::OAUTH) {
+        return Err(ApiError::new(401, "OAuth authentication is currently not supported."));
+    }
+    let version = header(headers, "anthropic-version");
+    require!(version.is_some(), "anthropic-version: header is required");
+    require!(
+        matches!(version, Some("2023-06-01" | NEW_VERSION)),
+        "anthropic-version: not a valid version"
+    );
+    let account = credential.split_once('#').map_or(credential, |(account, _)| account);
+    Ok(Login { account: Digest::of(account), subscription: key.is_none() })
+}
+
+/// Every rule that needs neither the thinking signatures nor the size of the prompt.
+pub(crate) fn check(request: &Request, config: &Config) -> Checked {
+    compaction::check(request, config)?;
+    beta::check(request)?;
+    parameters::check(request)?;
+    dialogue::check(request)?;
+    tools::check(request)
+}
+
+const NEW_VERSION: &str = "2026-10-21";

@@ -1,0 +1,63 @@
+//! Takes a request off the wire.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::response::Response;
+use bytes::Bytes;
+
+use super::deliver::deliver;
+use crate::ApiError;
+use crate::api::{Api, Exchange};
+use crate::error::Checked;
+
+pub(super) async fn handle(State(api): State<Arc<Api>>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let mut exchange = api.begin(&head);
+    let body = axum::body::to_bytes(body, exchange.config.max_body_bytes).await;
+    let worker = api.clone();
+    // Checking megabytes takes long enough to stall the streams of other requests.
+    let work = tokio::task::spawn_blocking(move || {
+        let body = body.map_err(|_| too_large()).and_then(|body| decode(body, &exchange));
+        let answer = body.and_then(|body| {
+            exchange.record.body_bytes = body.len();
+            if exchange.config.keep_bodies {
+                exchange.record.body = body.clone();
+            }
+            worker.answer(&mut exchange, head.method.as_str(), &body)
+        });
+        let answer = answer.unwrap_or_else(|error| {
+            let envelope = error.envelope(&exchange.record.id);
+            exchange.record.status = error.status;
+            exchange.record.error = Some(error);
+            envelope
+        });
+        (exchange, answer)
+    });
+    match work.await {
+        Ok((exchange, answer)) => deliver(api, exchange, answer).await,
+        Err(failure) => {
+            let reply = (axum::http::StatusCode::INTERNAL_SERVER_ERROR, failure.to_string());
+            axum::response::IntoResponse::into_response(reply)
+        }
+    }
+}
+
+fn decode(body: Bytes, Exchange { record, config, .. }: &Exchange) -> Checked<Bytes> {
+    let undecodable = |error| ApiError::invalid(format!("The body cannot be decoded: {error}"));
+    let decoder: Box<dyn Read> = match record.header("content-encoding") {
+        None | Some("identity") => return Ok(body),
+        Some("gzip") => Box::new(flate2::read::MultiGzDecoder::new(&body[..])),
+        Some("zstd") => Box::new(zstd::Decoder::new(&body[..]).map_err(undecodable)?),
+        Some(other) => return Err(ApiError::new(415, format!("Unsupported encoding: {other}"))),
+    };
+    let mut plain = Vec::new();
+    let one_too_many = (config.max_body_bytes as u64).saturating_add(1);
+    decoder.take(one_too_many).read_to_end(&mut plain).map_err(undecodable)?;
+    if plain.len() > config.max_body_bytes { Err(too_large()) } else { Ok(plain.into()) }
+}
+
+fn too_large() -> ApiError {
+    ApiError::new(413, "Request exceeds the maximum allowed number of bytes.")
+}
