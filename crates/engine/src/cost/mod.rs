@@ -1,5 +1,6 @@
 //! What requests cost, and what they would have cost without the gateway.
 
+pub mod replay;
 mod twin;
 
 use std::time::Duration;

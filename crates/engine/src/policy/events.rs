@@ -9,7 +9,7 @@ use config::models::{Model, Prices};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::cost::{Lifetime, client_limit};
+use crate::cost::{Lifetime, Usage, client_limit};
 
 /// The settings that the policy obeys. They may differ from one call to the next.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +54,12 @@ impl Reply {
     /// The context that must not be reached.
     pub fn limit(&self) -> u64 {
         client_limit(self.model.window).min(self.client_limit.unwrap_or(u64::MAX))
+    }
+
+    /// What this context costs to send, if the cache holds `read` tokens of it.
+    pub(super) fn dollars(&self, read: u64) -> f64 {
+        let lifetime = self.lifetime.unwrap_or(Lifetime::FiveMinutes);
+        Usage::cached(self.context, read, lifetime).dollars(&self.prices())
     }
 
     pub(super) fn prices(&self) -> Prices {

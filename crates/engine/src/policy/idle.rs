@@ -7,6 +7,7 @@ use config::idle::{KeepWarm, Mode};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::odds::Bet;
 use super::{Action, Circumstances, Policy, Reply, Restraint, Rules, Verdict, Warming, elapsed};
 use crate::cost::{Lifetime, Usage};
 
@@ -16,7 +17,7 @@ use crate::cost::{Lifetime, Usage};
 pub(super) struct Spell {
     /// The start of the last request, ours or the client's, that used the cache.
     touched: Timestamp,
-    pub reads: u32,
+    reads: u32,
     pub tool_pending: bool,
     pub declined: bool,
     user_acted: Option<Timestamp>,
@@ -118,15 +119,7 @@ impl Policy {
             (total <= rules.idle.daily_cap.0).then_some(()).ok_or(Restraint::DailyCap)
         };
 
-        // The next request will carry a summary, and so read little of this cache.
-        if self.written.is_some_and(|written| written.due.is_some()) {
-            return Err(Restraint::NothingWorthDoing);
-        }
-        let read = match rules.idle.keep_warm {
-            KeepWarm::Times(times) => self.spell.reads < times.into(),
-            KeepWarm::Auto => self.habits.read_pays(&self.spell),
-        };
-        if read {
+        if self.read_is_wanted(&latest, rules) {
             afford(Usage { cache_read: latest.context, ..Usage::default() })?;
             self.spell.reads += 1;
             self.spell.warming = Some(now);
@@ -143,6 +136,26 @@ impl Policy {
             return Err(Restraint::NotDue);
         }
         Ok(self.start(now, Trigger::Idle, false))
+    }
+
+    fn read_is_wanted(&self, latest: &Reply, rules: &Rules) -> bool {
+        // A request that carries a summary reads only the system prompt and tools from this cache.
+        let swap_due = self.written.is_some_and(|written| written.due.is_some());
+        let useful = if swap_due { self.size.head() } else { latest.context };
+        let lifetime = latest.lifetime.map_or(Duration::ZERO, Lifetime::duration);
+        let bet = Bet {
+            tool_pending: self.spell.tool_pending,
+            reads: self.spell.reads,
+            interval: lifetime - head_start(lifetime),
+            lifetime,
+            price: latest.dollars(latest.context),
+            prize: latest.dollars(0) - latest.dollars(useful),
+        };
+        match rules.idle.keep_warm {
+            KeepWarm::Times(times) => !swap_due && self.spell.reads < times.into(),
+            // The odds come from sessions of which many were closed. This one is known to be open.
+            KeepWarm::Auto => (bet.reads == 0 && !swap_due) || self.habits.read_pays(&bet),
+        }
     }
 
     fn may_hold_summary(&self, latest: &Reply, rules: &Rules, known: &Circumstances) -> bool {
@@ -172,7 +185,7 @@ impl Policy {
 }
 
 /// How long before the cache expires idle work starts: 6 minutes of an hour, and 1 of 5.
-pub(super) fn head_start(lifetime: Duration) -> Duration {
+fn head_start(lifetime: Duration) -> Duration {
     (lifetime / 10).max(MINUTE.min(lifetime / 5))
 }
 

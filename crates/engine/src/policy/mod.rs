@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use events::{
     Action, Circumstances, Ending, Outcome, Reply, Restraint, Rules, Verdict, Warming,
 };
+pub use size::calm_limit;
 
 /// The spending decisions of one conversation. It reads no clock and does no I/O.
 ///
@@ -35,6 +36,7 @@ pub use events::{
 pub struct Policy {
     /// The latest reply to a request that was sent in the view now in force.
     latest: Option<Reply>,
+    last_request: Option<Timestamp>,
     /// When the view last changed. Earlier requests say nothing of the present size.
     view_since: Option<Timestamp>,
     #[serde(skip)]
@@ -74,7 +76,7 @@ impl Policy {
     }
 
     pub fn handle_reply(&mut self, reply: Reply) {
-        let newest = self.latest.map(|latest| latest.started).max(self.view_since);
+        let newest = self.last_request.max(self.view_since);
         if newest.is_some_and(|newest| reply.started < newest) {
             return;
         }
@@ -83,7 +85,12 @@ impl Policy {
         self.written.take_if(|written| {
             written.due.is_some_and(|due| due < reply.started) || reply.context < written.covers / 2
         });
-        self.habits.handle_reply(&reply, &self.spell, self.latest.as_ref());
+        if let Some(last) = self.last_request.replace(reply.started).filter(|_| reply.after_prompt)
+        {
+            self.habits.handle_prompt(elapsed(last, reply.started));
+        }
+        let cached = self.latest.map_or(0, |latest| latest.context);
+        self.habits.handle_request(reply.dollars(cached));
         self.size.handle_reply(&reply, self.latest.as_ref());
         self.spell = idle::Spell::after(&reply);
         self.latest = Some(reply);
@@ -103,6 +110,13 @@ impl Policy {
         self.size.handle_swap(tail.unwrap_or(0));
         self.change_view(started);
         self.restored = false;
+    }
+
+    /// The history changed by neither a swap nor a restore: a rewind past the summary, the client's
+    /// own compaction, a step back to an earlier view. `started` is as for `handle_swap`.
+    pub fn handle_history_change(&mut self, started: Timestamp) {
+        self.size.handle_history_change();
+        self.change_view(started);
     }
 
     pub fn handle_summary(&mut self, now: Timestamp, outcome: Outcome) {
@@ -135,7 +149,7 @@ impl Policy {
     /// The user went back to the full history. It stays until the window forces a summary or the
     /// user asks for one. A summary that is being written is to be thrown away.
     pub fn handle_restore(&mut self, now: Timestamp) {
-        self.change_view(now);
+        self.handle_history_change(now);
         self.restored = true;
     }
 

@@ -59,6 +59,10 @@ impl Size {
         self.swapped_tail = Some(tail);
     }
 
+    pub fn handle_history_change(&mut self) {
+        (self.residue, self.swapped_tail, self.fill_after_swap) = (None, None, 0.0);
+    }
+
     /// One slow summary is believed at once, and a quick one by half.
     pub fn handle_summary_time(&mut self, took: Duration) {
         self.summary_time = Some(took.max(self.summary_time.map_or(took, |old| (old + took) / 2)));
@@ -79,8 +83,7 @@ impl Size {
     /// The last size from which a summary is ready before the limit: the session may add as much
     /// while it is written as it just did in that time, and then one very large tool result.
     pub fn window_threshold(&self, latest: &Reply) -> u64 {
-        let limit = latest.limit();
-        let calm = limit - LARGE_STEP.min(limit / 4);
+        let calm = calm_limit(latest.limit());
         let pace = self.recent.iter().map(|(_, growth)| *growth).fold(0, u64::saturating_add);
         // However fast the loop, a summary must have something to remove.
         let floor = self.residue.or(self.head).unwrap_or(0);
@@ -127,6 +130,11 @@ impl Size {
         let growth = self.grown as f64 / self.steps.max(1) as f64;
         after.saturating_add((2.0 * growth * cost * AUTO_FLOOR as f64 / read).sqrt() as u64)
     }
+}
+
+/// The size at which the window needs a summary, in a session that is not growing.
+pub fn calm_limit(limit: u64) -> u64 {
+    limit - LARGE_STEP.min(limit / 4)
 }
 
 /// Every summary loses detail, so none is written below this only to save money.
