@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use axum::http::{HeaderName, HeaderValue};
 use parking_lot::{Mutex, RwLock};
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -54,11 +55,16 @@ impl Api {
         let number = self.requests.fetch_add(1, Ordering::Relaxed) + 1;
         let id = format!("req_sim_{number:06}");
         let path = request.uri.path_and_query().map(ToString::to_string).unwrap_or_default();
+        // A clone would keep the connection's whole read buffer alive for as long as the record.
+        let copy = |(name, value): (&HeaderName, &HeaderValue)| {
+            Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
+        };
+        let headers = request.headers.iter().filter_map(copy).collect();
         Exchange {
             number,
             config: self.config.read().clone(),
             reply_headers: vec![("request-id".into(), id.clone())],
-            record: Record::new(id, self.clock.now(), path, request.headers.clone()),
+            record: Record::new(id, self.clock.now(), path, headers),
             streamed: false,
             sending: Sending::default(),
         }
@@ -126,7 +132,11 @@ impl Api {
 
     fn generate(&self, exchange: &mut Exchange, request: &Request) -> Checked<Value> {
         let Exchange { config, record, reply_headers, .. } = exchange;
-        let mut bound = Bound::check(request, config, self.swap_due(request))?;
+        let mut bound =
+            Bound::check(request, config, self.swap_due(request)).map_err(|(at, error)| {
+                record.clients_own_error = request.is_kept_reply(at);
+                error
+            })?;
         let loaded = Loaded::by(request, config.unknowns);
         record.loaded_tools = loaded.names();
         (record.thinking_kept, record.thinking_dropped) = (bound.kept, bound.dropped.len());

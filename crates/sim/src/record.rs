@@ -26,6 +26,9 @@ pub struct Record {
     pub status: u16,
     pub error: Option<ApiError>,
     pub fault: Option<Fault>,
+    /// The error is one that Claude Code brings on itself: after its own compaction it keeps the
+    /// last reply with its thinking, is refused, and tries again without.
+    pub clients_own_error: bool,
     /// As billed: for a signed summary, that of its iteration.
     pub usage: Usage,
     pub dollars: f64,
@@ -33,6 +36,7 @@ pub struct Record {
     /// The history that the request stands for: its summary's, then its own messages.
     pub chain: Chain,
     pub holds_signed_block: bool,
+    /// The gateway's or the client's own.
     pub holds_text_summary: bool,
     /// The deferred and added tools that the model can call.
     pub loaded_tools: BTreeSet<String>,
@@ -88,6 +92,7 @@ impl Record {
             status: 200,
             error: None,
             fault: None,
+            clients_own_error: false,
             usage: Usage::default(),
             dollars: 0.0,
             stop: None,

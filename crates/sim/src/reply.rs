@@ -156,7 +156,12 @@ pub(crate) fn message(
         message["input_transformations"] = transformations.into();
     }
     if request.params.has_safeguards {
-        let calls = content.iter().filter_map(|block| block["id"].as_str());
+        let reviewed = request.messages.last().into_iter().flat_map(|last| &last.blocks);
+        let reviewed = reviewed.filter_map(|block| match &block.content {
+            Content::ToolUse { id, .. } => Some(id.as_str()),
+            _ => None,
+        });
+        let calls = reviewed.chain(content.iter().filter_map(|block| block["id"].as_str()));
         let verdicts: Value =
             calls.map(|id| (id, json!({"type": "evaluated", "outcome": "not_flagged"}))).collect();
         message["safeguard_results"] = json!([{

@@ -52,6 +52,13 @@ impl History {
         (self.0[last].role == Role::User).then_some(last)
     }
 
+    /// Whether the last two messages, system messages aside, are a prompt and its answer.
+    pub fn ends_in_plain_answer(&self) -> bool {
+        let mut entries = self.0.iter().rev().filter(|entry| entry.role != Role::System);
+        entries.next().is_some_and(|last| last.role == Role::Assistant)
+            && entries.next().is_some_and(|before| before.prompt_at == Some(0))
+    }
+
     pub fn replies(&self) -> Vec<usize> {
         (0..self.0.len()).filter(|&i| self.0[i].role == Role::Assistant).collect()
     }

@@ -16,6 +16,7 @@ pub use config::{AgentConfig, Attribution, Credential};
 pub use step::{Outcome, Step};
 
 use crate::catalog::Spec;
+use crate::rules::tools::tool_addition;
 use crate::{ApiError, Chain};
 use history::{History, text};
 
@@ -25,7 +26,8 @@ pub struct Agent {
     /// Where requests go. A test may change it, and the settings, between steps.
     pub base_url: String,
     pub config: AgentConfig,
-    /// Every error that the client met, those that it got over included.
+    /// Every error that the client met, those that it got over included. Its own compaction costs
+    /// it one: see [`Record::clients_own_error`](crate::Record::clients_own_error).
     pub errors: Vec<ApiError>,
     /// How often the client stopped to compact without being asked.
     pub pauses: usize,
@@ -53,6 +55,7 @@ pub struct Agent {
 struct Pending {
     reminders: Vec<Value>,
     system: Vec<String>,
+    added_tools: Vec<String>,
     effort: Option<String>,
 }
 
@@ -110,6 +113,15 @@ impl Agent {
     /// Has a system message follow the next user message, as a hook's context does.
     pub fn add_context(&mut self, context: &str) {
         self.pending.system.push(context.into());
+    }
+
+    /// An MCP server that connects late: its tool is added by the next system message.
+    pub fn add_tool(&mut self, name: &str) {
+        self.tools.deferred.insert(name.into());
+        self.pending.added_tools.push(name.into());
+        self.add_context(&format!(
+            "The following tools just became available and are ready to use:\n{name}"
+        ));
     }
 
     /// Asks `tools` first for the content of each result, given the tool's name and input.
@@ -208,7 +220,8 @@ impl Agent {
 
     /// Reminders go before a prompt, and after tool results.
     fn add_user(&mut self, blocks: Vec<Value>, is_prompt: bool) {
-        let Pending { mut reminders, mut system, mut effort } = std::mem::take(&mut self.pending);
+        let Pending { mut reminders, mut system, added_tools, mut effort } =
+            std::mem::take(&mut self.pending);
         if !self.has_system_messages() {
             reminders.extend(system.drain(..).map(|said| texts::reminder(&said)));
             effort = None;
@@ -217,7 +230,8 @@ impl Agent {
         self.history.add_user(ordered.concat(), is_prompt);
         if !system.is_empty() || effort.is_some() {
             let said = (!system.is_empty()).then(|| text(system.join("\n\n")));
-            self.history.push_system(said.into_iter().collect(), effort);
+            let additions = added_tools.iter().map(|name| tool_addition(name));
+            self.history.push_system(said.into_iter().chain(additions).collect(), effort);
         }
     }
 }

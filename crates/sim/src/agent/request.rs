@@ -23,8 +23,10 @@ pub(super) struct Compaction {
     /// `manual`, `auto` or `reactive`.
     pub trigger: &'static str,
     pub focus: Option<String>,
-    /// How many messages are summarised. The rest is kept.
+    /// How many messages are summarised.
     pub cut: usize,
+    /// The first message that is kept.
+    pub keep: usize,
 }
 
 const BETAS: [&str; 10] = [
@@ -73,9 +75,7 @@ impl Agent {
         let mut history = self.history.clone();
         let marked_before = match purpose {
             Purpose::Turn => history.0.len(),
-            Purpose::Aside(question) => {
-                history.add_user(vec![texts::side_question(question)], false)
-            }
+            Purpose::Aside(question) => history.add_user(texts::side_question(question), false),
             Purpose::Compaction(Compaction { focus, cut, .. }) => {
                 history.0.truncate(*cut);
                 history.add_user(vec![texts::compaction_instruction(focus.as_deref())], false)

@@ -99,10 +99,13 @@ impl Agent {
         compaction.map_or(Purpose::Turn, Purpose::Compaction)
     }
 
-    /// The last reply, and what follows it, stays as it is.
+    /// The last reply, and what follows it, is kept. It is summarised as well only when it is the
+    /// whole answer to a prompt.
     fn plan_compaction(&self, trigger: &'static str, focus: Option<&str>) -> Compaction {
-        let cut = self.history.replies().pop().unwrap_or(self.history.0.len());
-        Compaction { trigger, focus: focus.map(str::to_owned), cut }
+        let all = self.history.0.len();
+        let keep = self.history.replies().pop().unwrap_or(all);
+        let cut = if self.history.ends_in_plain_answer() { all } else { keep };
+        Compaction { trigger, focus: focus.map(str::to_owned), cut, keep }
     }
 
     async fn send(&mut self, purpose: Purpose) -> Step {
@@ -176,9 +179,9 @@ impl Agent {
         match purpose {
             Purpose::Compaction(mut compaction) if too_long => {
                 let mut earlier = self.history.replies();
-                earlier.retain(|&reply| reply < compaction.cut);
+                earlier.retain(|&reply| reply < compaction.keep);
                 let Some(&cut) = earlier.get(earlier.len() / 2) else { return false };
-                compaction.cut = cut;
+                (compaction.cut, compaction.keep) = (cut, cut);
                 self.compaction = Some(compaction);
                 true
             }
@@ -197,21 +200,24 @@ impl Agent {
         }
     }
 
+    /// The kept reply still has its thinking, which a binding model then refuses once.
     fn install(&mut self, compaction: &Compaction, summary: &str) {
-        let mut tail = History(self.history.0.split_off(compaction.cut));
-        tail.strip_thinking();
-        self.history = History::default();
-        self.history.push(Role::User, vec![texts::continuation(summary)]);
-        if self.has_system_messages() {
-            self.history.push_system(Vec::new(), Some(self.config.effort.clone()));
-        }
-        self.history.0.extend(tail.0);
+        let tail = self.history.0.split_off(compaction.keep);
         self.queue_opening();
+        let mut opening = Vec::new();
         if compaction.trigger == "manual" {
             self.pending.reminders.extend(texts::command("compact", "", "Compacted"));
         } else {
             self.pauses += 1;
+            opening = std::mem::take(&mut self.pending.reminders);
         }
+        opening.push(texts::continuation(summary));
+        self.history = History::default();
+        self.history.push(Role::User, opening);
+        if self.has_system_messages() {
+            self.history.push_system(Vec::new(), Some(self.config.effort.clone()));
+        }
+        self.history.0.extend(tail);
         if self.history.unanswered().is_some() {
             self.add_user(Vec::new(), false);
         }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::history::text;
-use crate::request::CLIENT_INSTRUCTION;
+use crate::request::{CLIENT_CONTINUATION, CLIENT_INSTRUCTION};
 
 pub(super) const ENVIRONMENT: &str = "# Environment\n\
     You have been invoked in the following environment:\n \
@@ -38,11 +38,10 @@ pub(super) fn command(name: &str, arguments: &str, output: &str) -> [Value; 3] {
     .map(|line: String| text(line))
 }
 
-pub(super) fn side_question(question: &str) -> Value {
-    text(format!(
-        "<system-reminder>This is a side question from the user. Answer it in one reply, with no \
-         tools.</system-reminder>\n\n{question}"
-    ))
+pub(super) fn side_question(question: &str) -> Vec<Value> {
+    let note = "<system-reminder>This is a side question from the user. Answer it in one reply, \
+        with no tools.</system-reminder>";
+    vec![text(note), text(question)]
 }
 
 pub(super) fn compaction_instruction(focus: Option<&str>) -> Value {
@@ -54,10 +53,7 @@ pub(super) fn compaction_instruction(focus: Option<&str>) -> Value {
 }
 
 pub(super) fn continuation(summary: &str) -> Value {
-    text(format!(
-        "This session is being continued from a previous conversation that ran out of context.\n\n\
-         Summary:\n{summary}"
-    ))
+    text(format!("{CLIENT_CONTINUATION} that ran out of context.\n\nSummary:\n{summary}"))
 }
 
 pub(super) fn filler(sentence: &str, bytes: usize) -> String {

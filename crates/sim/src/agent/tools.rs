@@ -1,5 +1,6 @@
 //! The client's tools. Nothing is run: each call gets a made-up result of the right shape and size.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -12,9 +13,9 @@ type Custom = dyn Fn(&str, &Value) -> Option<Value> + Send + Sync;
 
 #[derive(Clone, Default)]
 pub(super) struct Tools {
-    /// The deferred tools that ToolSearch has found.
-    found: Vec<String>,
-    skills: Vec<String>,
+    /// Those that ToolSearch has found, and those that came late.
+    pub deferred: BTreeSet<String>,
+    skills: BTreeSet<String>,
     pub custom: Option<Arc<Custom>>,
 }
 
@@ -32,7 +33,7 @@ impl Tools {
             let description = format!("The {name} tool.");
             json!({"name": name, "description": description, "input_schema": {"type": "object"}})
         };
-        let deferred = self.found.iter().map(String::as_str).chain(["DeferredToolPlaceholder"]);
+        let deferred = self.deferred.iter().map(String::as_str).chain(["DeferredToolPlaceholder"]);
         let deferred = deferred.map(|name| {
             let mut tool = define(name);
             tool["defer_loading"] = true.into();
@@ -69,25 +70,20 @@ impl Tools {
             "Agent" => json!([text("The subagent has finished.")]),
             "ToolSearch" => {
                 let tool = argument("query").trim_start_matches("select:").to_owned();
-                if !self.found.contains(&tool) {
-                    self.found.push(tool.clone());
-                }
+                self.deferred.insert(tool.clone());
                 notes.push(text("Tool loaded."));
                 json!([{"type": "tool_reference", "tool_name": tool}])
             }
             "Skill" => {
                 let skill = argument("skill");
-                if self.skills.contains(&skill) {
-                    return format!(
-                        "Skill /{skill} is already loaded above; instructions unchanged."
+                notes.push(text(if self.skills.insert(skill.clone()) {
+                    format!(
+                        "Base directory for this skill: /home/user/project/.claude/skills/{skill}\n\n\
+                         The instructions of the {skill} skill."
                     )
-                    .into();
-                }
-                notes.push(text(format!(
-                    "Base directory for this skill: /home/user/project/.claude/skills/{skill}\n\n\
-                     The instructions of the {skill} skill."
-                )));
-                self.skills.push(skill.clone());
+                } else {
+                    format!("Skill /{skill} is already loaded above; instructions unchanged.")
+                }));
                 format!("Launching skill: {skill}").into()
             }
             _ => format!("{name} succeeded.").into(),

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 pub use script::Script;
 
-use crate::{Content, Kind, Part, Reply, Request};
+use crate::{Content, Kind, Part, Reply, Request, Stop};
 
 type Custom = dyn Fn(&Request) -> Option<Reply> + Send + Sync;
 
@@ -30,12 +30,13 @@ struct Place {
     step: usize,
 }
 
+const HANDBACK: &str = "SubagentHandback";
 const PLACE_MARK: &str = "[sim-next ";
 
 impl Model {
     pub fn reply(&self, request: &Request, summary_tokens: u64) -> Reply {
-        if request.kind == Kind::KeepWarm {
-            return Reply { parts: Vec::new(), stop: crate::Stop::MaxTokens };
+        if request.params.max_tokens == Some(0) {
+            return Reply { parts: Vec::new(), stop: Stop::MaxTokens };
         }
         if let Some(reply) = self.custom.as_ref().and_then(|custom| custom(request)) {
             return reply;
@@ -47,6 +48,7 @@ impl Model {
                 format!("<summary>\n{}\n</summary>", self.summary(request, summary_tokens))
             }
             (_, Some(format)) => example(&format["schema"]).to_string(),
+            _ if asks_for_grade(request) => "<severity>0</severity>".into(),
             _ => format!("Done (reply {}).", request.number),
         };
         let place = self.place(request).filter(|_| request.kind == Kind::Ordinary);
@@ -54,7 +56,14 @@ impl Model {
             let next = Place { script, step: step + 1 };
             self.scripts.get(script)?.1.parts(step, &next.to_string())
         });
-        Reply::new([vec![thinking], scripted.unwrap_or_else(|| vec![Part::Text(text)])].concat())
+        let mut parts = scripted.unwrap_or_else(|| vec![Part::Text(text)]);
+        if let [Part::Text(report)] = &parts[..]
+            && must_hand_back(request)
+        {
+            parts.push(Part::call(HANDBACK, json!({"message": report})));
+        }
+        parts.insert(0, thinking);
+        Reply::new(parts)
     }
 
     fn place(&self, request: &Request) -> Option<Place> {
@@ -100,6 +109,21 @@ impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "s{}-{}", self.script, self.step)
     }
+}
+
+/// Whether it is the client's own permission classifier.
+fn asks_for_grade(request: &Request) -> bool {
+    let last = request.blocks().next_back().and_then(|block| block.text());
+    request.tools.is_empty() && last.is_some_and(|text| text.contains("<severity>N</severity>"))
+}
+
+/// In auto mode a subagent ends by calling a tool.
+fn must_hand_back(request: &Request) -> bool {
+    let mut last_reply = request.last_exchange().0.into_iter().flat_map(|reply| &reply.blocks);
+    request.kind == Kind::Ordinary
+        && request.tool(HANDBACK).is_some()
+        && !last_reply
+            .any(|b| matches!(&b.content, Content::ToolUse { name, .. } if name == HANDBACK))
 }
 
 /// A value that fits a JSON schema.

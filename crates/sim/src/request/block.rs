@@ -116,8 +116,7 @@ impl Block {
     pub fn typed(&self) -> Option<&str> {
         let text = self.text()?.trim();
         let added = text.starts_with(['<', '['])
-            || text.starts_with(CLIENT_INSTRUCTION)
-            || text == "Tool loaded."
+            || CLIENT_OPENINGS.iter().any(|opening| text.starts_with(opening))
             || self.covers.is_some();
         (!added).then_some(text)
     }
@@ -327,6 +326,10 @@ fn call_id(value: &Value, field: &str) -> Checked<String> {
     );
     Ok(id)
 }
+
+/// How the texts start that the client adds to a user message without a tag.
+const CLIENT_OPENINGS: [&str; 4] =
+    [CLIENT_INSTRUCTION, "Tool loaded.", "Base directory for this skill:", "Skill /"];
 
 const IMAGE_TOKENS: u64 = 1500;
 const DOCUMENT_TOKENS: u64 = 3000;

@@ -45,6 +45,8 @@ pub(crate) struct Login {
 }
 
 pub(crate) const CLIENT_INSTRUCTION: &str = "CRITICAL: Respond with TEXT ONLY";
+pub(crate) const CLIENT_CONTINUATION: &str =
+    "This session is being continued from a previous conversation";
 const GATEWAY_INSTRUCTION: &str = "<pauseless-summary-request>";
 pub(crate) const ATTRIBUTION: &str = "x-anthropic-billing-header:";
 
@@ -163,6 +165,22 @@ impl Request {
         })
     }
 
+    /// Auto mode has a call that no model made reviewed by ending the messages with it, and asking
+    /// for no output.
+    pub(crate) fn is_review(&self) -> bool {
+        self.params.has_safeguards
+            && self.params.max_tokens == Some(0)
+            && self.messages.last().is_some_and(|message| message.role == Role::Assistant)
+    }
+
+    /// Whether message `index` is the reply that the client kept behind its own summary.
+    pub(crate) fn is_kept_reply(&self, index: usize) -> bool {
+        let before = &self.messages[..index];
+        let mut texts = before.iter().flat_map(|message| &message.blocks).filter_map(Block::text);
+        before.iter().all(|message| message.role != Role::Assistant)
+            && texts.any(|text| text.starts_with(CLIENT_CONTINUATION))
+    }
+
     fn new_user_blocks(&self) -> impl DoubleEndedIterator<Item = &Block> {
         let messages = self.last_exchange().1.iter();
         messages.filter(|message| message.role == Role::User).flat_map(|message| &message.blocks)
@@ -175,7 +193,7 @@ impl Request {
         };
         if self.params.compaction.is_some() {
             Kind::SignedSummary
-        } else if self.params.max_tokens == Some(0) {
+        } else if self.params.max_tokens == Some(0) && !self.is_review() {
             Kind::KeepWarm
         } else if instructed(GATEWAY_INSTRUCTION) {
             Kind::TextSummary
@@ -183,7 +201,7 @@ impl Request {
             Kind::ClientCompaction
         } else if self.header("x-claude-code-request-class") == Some("auxiliary")
             || self.params.output.format.is_some()
-            || self.params.max_tokens == Some(1)
+            || matches!(self.params.max_tokens, Some(0 | 1))
         {
             Kind::Side
         } else {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::beta;
 use super::thinking::Bound;
-use super::tools::Loaded;
+use super::tools::{Loaded, tool_addition};
 use crate::digest::Digest;
 use crate::error::{Checked, require};
 use crate::request::{Compaction, Seal, compaction_digests};
@@ -50,8 +50,7 @@ pub(crate) fn block(request: &Request, summary: &str, bound: &Bound, loaded: &Lo
         json!({"type": "compaction", "content": summary, "encrypted_content": encrypted});
     let carries_changes = request.has_beta(beta::INLINE_TOOLS) && !loaded.added.is_empty();
     if carries_changes {
-        let addition = |name| json!({"type": "tool_addition", "tool": {"type": "tool_reference", "name": name}});
-        block["tool_changes"] = loaded.added.iter().map(addition).collect();
+        block["tool_changes"] = loaded.added.iter().map(|name| tool_addition(name)).collect();
     }
     let (content, tool_changes) = compaction_digests(&block);
     let last = request.messages.iter().rfind(|message| !message.blocks.is_empty());

@@ -1,6 +1,6 @@
 //! The order of turns: where system messages stand, and how tool calls pair with results.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use crate::error::{Checked, require};
 use crate::{Block, Content, Kind, Request, Role};
@@ -23,6 +23,7 @@ pub(super) fn check(request: &Request) -> Checked {
     let last = &turns[turns.len() - 1];
     match request.kind {
         Kind::CountTokens => {}
+        Kind::Side if request.is_review() => {}
         Kind::SignedSummary => require!(
             open.is_empty(),
             code "compaction_incomplete_turn",
@@ -79,34 +80,36 @@ fn check_system_messages(request: &Request, turns: &[Turn]) -> Checked {
 }
 
 /// Returns the calls that the last turn leaves open.
-fn check_pairs<'a>(turns: &[Turn<'a>]) -> Checked<Vec<&'a str>> {
+fn check_pairs<'a>(turns: &[Turn<'a>]) -> Checked<BTreeSet<&'a str>> {
     let mut seen = HashSet::new();
-    let mut calls: Vec<&str> = Vec::new();
+    let mut calls = BTreeSet::new();
     let mut caller = 0;
     for turn in turns {
         let mut open = calls.clone();
         let mut leading = true;
-        let mut new_calls = Vec::new();
+        let mut new_calls = BTreeSet::new();
         for (j, block) in turn.blocks.iter().enumerate() {
             let at = format_args!("messages.{}.content.{j}", turn.index);
             match &block.content {
                 Content::ToolResult { id, .. } => {
                     require!(
-                        calls.contains(&id.as_str()),
+                        calls.contains(id.as_str()),
                         "{at}: unexpected `tool_use_id` found in `tool_result` blocks: {id}. Each \
                          `tool_result` block must have a corresponding `tool_use` block in the \
                          previous message."
                     );
                     require!(
-                        open.contains(&id.as_str()),
+                        open.contains(id.as_str()),
                         "{at}: each tool_use must have a single result. Found multiple \
                          `tool_result` blocks with id: {id}"
                     );
-                    open.retain(|call| !leading || call != id);
+                    if leading {
+                        open.remove(id.as_str());
+                    }
                 }
                 Content::ToolUse { id, .. } => {
                     require!(seen.insert(id), "{at}: `tool_use` ids must be unique");
-                    new_calls.push(id.as_str());
+                    new_calls.insert(id.as_str());
                 }
                 _ => leading = false,
             }
@@ -117,11 +120,11 @@ fn check_pairs<'a>(turns: &[Turn<'a>]) -> Checked<Vec<&'a str>> {
     Ok(calls)
 }
 
-fn unanswered(index: usize, calls: &[&str]) -> String {
+fn unanswered(index: usize, calls: &BTreeSet<&str>) -> String {
     format!(
         "messages.{index}: `tool_use` ids were found without `tool_result` blocks immediately \
          after: {}. Each `tool_use` block must have a corresponding `tool_result` block in the \
          next message.",
-        calls.join(", ")
+        Vec::from_iter(calls.iter().copied()).join(", ")
     )
 }

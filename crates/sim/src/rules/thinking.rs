@@ -30,8 +30,13 @@ pub(crate) struct Bound<'a> {
 }
 
 impl<'a> Bound<'a> {
-    /// `swap_due` is the number of the last request that had begun when the summary arrived.
-    pub fn check(request: &'a Request, config: &Config, swap_due: Option<u64>) -> Checked<Self> {
+    /// `swap_due` is the number of the last request that had begun when the summary arrived. An
+    /// error comes with the index of its message.
+    pub fn check(
+        request: &'a Request,
+        config: &Config,
+        swap_due: Option<u64>,
+    ) -> Result<Self, (usize, ApiError)> {
         let mut bound = Self {
             request,
             head: request.head(),
@@ -51,7 +56,7 @@ impl<'a> Bound<'a> {
         for (i, message) in request.messages.iter().enumerate() {
             for (j, block) in message.blocks.iter().enumerate() {
                 if block.is_thinking() {
-                    bound.check_block((i, j), on_mismatch, swap_due)?;
+                    bound.check_block((i, j), on_mismatch, swap_due).map_err(|error| (i, error))?;
                     continue;
                 }
                 bound.push(message.role, block);

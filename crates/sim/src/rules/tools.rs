@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use serde_json::{Value, json};
+
 use crate::error::{Checked, require};
 use crate::request::Seal;
 use crate::{Content, Request, Unknowns};
@@ -30,6 +32,10 @@ pub(super) fn check(request: &Request) -> Checked {
         }
     }
     Ok(())
+}
+
+pub(crate) fn tool_addition(name: &str) -> Value {
+    json!({"type": "tool_addition", "tool": {"type": "tool_reference", "name": name}})
 }
 
 impl Loaded {

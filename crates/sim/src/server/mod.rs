@@ -124,9 +124,11 @@ impl Sim {
         self.api.records.borrow().iter().rfind(|record| record.id == id).cloned()
     }
 
-    /// The requests that broke a rule, as opposed to those that met an injected fault.
+    /// The requests that broke a rule. Injected faults and the client's own error are left out.
     pub fn violations(&self) -> Vec<Arc<Record>> {
-        self.records_where(|record| record.error.is_some() && record.fault.is_none())
+        self.records_where(|record| {
+            record.error.is_some() && record.fault.is_none() && !record.clients_own_error
+        })
     }
 
     /// Waits until `count` requests, earlier ones included, pass `test`, and returns them.
