@@ -26,8 +26,12 @@ async fn main() -> Result<(), Box<dyn Error>> {
         let (prompt, read) = (record.usage.prompt(), record.usage.cache_read);
         let error = record.error.as_ref().map_or("", |error| &error.message);
         println!(
-            "{} {} {:?} {} prompt {prompt} read {read} {} {error}",
-            record.id, record.status, record.kind, record.model, record.chain
+            "{} {} {:?} {} prompt {prompt} read {read} total ${:.6} {error}",
+            record.id,
+            record.status,
+            record.kind,
+            record.model,
+            sim.dollars()
         );
         if let Some(folder) = &folder {
             std::fs::write(folder.join(format!("{}.json", record.id)), &record.body)?;
