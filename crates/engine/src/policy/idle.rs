@@ -34,6 +34,10 @@ impl Spell {
         Self { touched: reply.started, ..Self::default() }
     }
 
+    pub fn was_warm_for(&self, reply: &Reply) -> bool {
+        reply.lifetime.is_some_and(|it| elapsed(self.touched, reply.started) <= it.duration())
+    }
+
     pub fn renew(&mut self, started: Timestamp) {
         self.touched = self.touched.max(started);
     }
@@ -115,12 +119,14 @@ impl Policy {
             return Err(restraint);
         }
         let afford = |usage: Usage| {
-            let total = circumstances.spent_today + usage.dollars(&latest.prices());
-            (total <= rules.idle.daily_cap.0).then_some(()).ok_or(Restraint::DailyCap)
+            Some(usage.dollars(&latest.prices()))
+                .filter(|price| circumstances.spent_today + price <= rules.idle.daily_cap.0)
+                .ok_or(Restraint::DailyCap)
         };
 
         if self.read_is_wanted(&latest, rules) {
-            afford(Usage { cache_read: latest.context, ..Usage::default() })?;
+            let price = afford(Usage { cache_read: latest.context, ..Usage::default() })?;
+            self.purse.pay(price);
             self.spell.reads += 1;
             self.spell.warming = Some(now);
             self.spell.postponed = None;
@@ -150,6 +156,7 @@ impl Policy {
             lifetime,
             price: latest.dollars(latest.context),
             prize: latest.dollars(0) - latest.dollars(useful),
+            purse: self.purse.at_risk(),
         };
         match rules.idle.keep_warm {
             KeepWarm::Times(times) => !swap_due && self.spell.reads < times.into(),

@@ -3,6 +3,7 @@
 mod events;
 mod idle;
 mod odds;
+mod purse;
 mod size;
 #[cfg(test)]
 mod tests;
@@ -10,9 +11,11 @@ mod tests;
 use std::time::Duration;
 
 use config::compaction::Trigger;
+use config::models::Prices;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::cost::Usage;
 pub use events::{
     Action, Circumstances, Ending, Outcome, Reply, Restraint, Rules, Verdict, Warming,
 };
@@ -36,7 +39,8 @@ pub use size::calm_limit;
 pub struct Policy {
     /// The latest reply to a request that was sent in the view now in force.
     latest: Option<Reply>,
-    last_request: Option<Timestamp>,
+    /// The latest reply in any view.
+    previous: Option<Reply>,
     /// When the view last changed. Earlier requests say nothing of the present size.
     view_since: Option<Timestamp>,
     #[serde(skip)]
@@ -54,6 +58,7 @@ pub struct Policy {
     size: size::Size,
     spell: idle::Spell,
     habits: odds::Habits,
+    purse: purse::Purse,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -76,7 +81,7 @@ impl Policy {
     }
 
     pub fn handle_reply(&mut self, reply: Reply) {
-        let newest = self.last_request.max(self.view_since);
+        let newest = self.previous.map(|previous| previous.started).max(self.view_since);
         if newest.is_some_and(|newest| reply.started < newest) {
             return;
         }
@@ -85,12 +90,15 @@ impl Policy {
         self.written.take_if(|written| {
             written.due.is_some_and(|due| due < reply.started) || reply.context < written.covers / 2
         });
-        if let Some(last) = self.last_request.replace(reply.started).filter(|_| reply.after_prompt)
-        {
-            self.habits.handle_prompt(elapsed(last, reply.started));
+        let last = self.previous.replace(reply);
+        let silence = last.map_or(Duration::ZERO, |last| elapsed(last.started, reply.started));
+        match reply.after_prompt {
+            true => self.habits.handle_prompt(silence),
+            false => self.habits.handle_tool_result(),
         }
-        let cached = self.latest.map_or(0, |latest| latest.context);
-        self.habits.handle_request(reply.dollars(cached));
+        let kept = self.latest.map_or(self.size.head(), |latest| latest.context);
+        let cached = if self.spell.was_warm_for(&reply) { kept } else { 0 };
+        self.purse.handle_reply(&reply, last.as_ref(), cached, self.size.is_swapping());
         self.size.handle_reply(&reply, self.latest.as_ref());
         self.spell = idle::Spell::after(&reply);
         self.latest = Some(reply);
@@ -212,6 +220,8 @@ impl Policy {
 
     fn start(&mut self, now: Timestamp, trigger: Trigger, needed: bool) -> Action {
         let covers = self.latest.map_or(0, |latest| latest.context);
+        let prices = self.latest.map_or(Prices::CAUTIOUS, |latest| latest.prices());
+        self.purse.pay(Usage::of_summary(covers, covers).dollars(&prices));
         self.writing = Some(Draft { trigger, started: now, covers });
         self.written = None;
         self.last_start = Some(now);

@@ -109,6 +109,11 @@ impl Size {
         self.residue.unwrap_or(self.head() + SUMMARY_TOKENS + CARRIED_TOKENS + REREAD_TOKENS)
     }
 
+    /// Whether the next reply is the first after a swap.
+    pub fn is_swapping(&self) -> bool {
+        self.swapped_tail.is_some()
+    }
+
     pub fn head(&self) -> u64 {
         self.head.unwrap_or(0)
     }
