@@ -1,6 +1,183 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `pauseless stats`: what the ledger says was spent and saved.
 
-pub fn run(_: Args, _: &config::Paths) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use config::Paths;
+use config::units::Tokens;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
+use serde_json::{Value, json};
+use store::ledger::{Filter, Group, Grouping, Ledger, Totals};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show every row of one table [default: the first rows of each]
+    #[arg(long, value_enum, ignore_case = true)]
+    by: Option<Table>,
+    /// Count only this many days, today included
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    days: Option<u16>,
+    /// Count only sessions whose id starts with this
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Count only this repository
+    #[arg(long, value_name = "PATH")]
+    repository: Option<PathBuf>,
+    /// Print the totals and every row as JSON
+    #[arg(long)]
+    json: bool,
 }
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Table {
+    Day,
+    Session,
+    Repository,
+    Model,
+}
+
+pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
+    let today = TimeZone::system().to_datetime(Timestamp::now()).date();
+    let first_day = |days| today.saturating_sub(Span::new().days(days - 1));
+    let filter = Filter {
+        since: args.days.map(first_day),
+        session: args.session,
+        repository: (args.repository)
+            .map(|path| path.canonicalize().unwrap_or(path).to_string_lossy().into_owned()),
+    };
+    // Looking must not create the file.
+    let path = Ledger::path(paths);
+    let naming = || format!("cannot read {}", path.display());
+    let ledger = path.exists().then(|| Ledger::open(paths)).transpose().with_context(naming)?;
+    let totals = ledger.as_ref().map(|ledger| ledger.totals(&filter));
+    let totals = totals.transpose().with_context(naming)?.unwrap_or_default();
+    let mut tables = Vec::new();
+    for (table, by, name) in TABLES {
+        if args.by.is_none_or(|wanted| wanted == table) {
+            let groups = ledger.as_ref().map(|ledger| ledger.groups(by, &filter));
+            tables.push((name, groups.transpose().with_context(naming)?.unwrap_or_default()));
+        }
+    }
+
+    let mut out = BufWriter::new(io::stdout().lock());
+    if args.json {
+        let mut all = json!({ "total": with_saving(json!(totals), &totals) });
+        for (name, groups) in tables {
+            let rows = groups.iter().map(|group| with_saving(json!(group), &group.totals));
+            all[format!("by_{name}")] = rows.collect();
+        }
+        writeln!(out, "{all:#}")?;
+    } else if totals == Totals::default() {
+        let hint = "`pauseless estimate` prices your past sessions";
+        writeln!(out, "No recorded request matches. Use `pauseless run` first; {hint}.")?;
+    } else {
+        write_overview(&mut out, &totals)?;
+        for (name, groups) in tables {
+            write_table(&mut out, name, &groups, args.by.map_or(FIRST_ROWS, |_| usize::MAX))?;
+        }
+    }
+    Ok(out.flush()?)
+}
+
+/// `$1.50` or `-$0.25`.
+pub fn money(dollars: f64) -> String {
+    format!("{}${:.2}", if dollars <= -0.005 { "-" } else { "" }, dollars.abs())
+}
+
+/// `saved $1.50 (15.0%)` or `lost $0.25 (2.5%)`.
+pub fn saving(with: f64, without: f64) -> String {
+    let verb = if with > without + 1e-9 { "lost" } else { "saved" };
+    let difference = (without - with).abs();
+    match without > 0.0 {
+        true => format!("{verb} {} ({:.1}%)", money(difference), 100.0 * difference / without),
+        false => format!("{verb} {}", money(difference)),
+    }
+}
+
+fn with_saving(mut row: Value, totals: &Totals) -> Value {
+    row["saved_dollars"] = totals.saved_dollars().into();
+    if !totals.is_priced() {
+        let fields = row.as_object_mut().into_iter().flatten();
+        fields
+            .filter(|(name, _)| name.ends_with("dollars"))
+            .for_each(|field| *field.1 = Value::Null);
+    }
+    row
+}
+
+fn write_overview(out: &mut impl Write, totals: &Totals) -> io::Result<()> {
+    let tokens = |count: i64| Tokens(count.unsigned_abs());
+    if totals.is_priced() {
+        let (with, without) = (totals.dollars, totals.twin_dollars);
+        let (spent, alone) = (money(with), money(without));
+        writeln!(
+            out,
+            "pauseless {}: {spent} with it, an estimated {alone} without.",
+            saving(with, without)
+        )?;
+        let costs = [
+            (format!("Summaries ({})", totals.summaries), totals.summary_dollars),
+            (format!("Keep-warm reads ({})", totals.keep_warm_reads), totals.keep_warm_dollars),
+            ("Extra cache writes".into(), totals.extra_write_dollars),
+            ("Handoffs".into(), totals.handoff_dollars),
+        ];
+        let gross = totals.saved_dollars() + costs.iter().map(|(_, cost)| cost).sum::<f64>();
+        writeln!(out, "  {:<36}{:>10}", "Context not resent or rewritten", money(gross))?;
+        for (name, cost) in costs.iter().filter(|(_, cost)| *cost > 0.0) {
+            writeln!(out, "  {name:<36}{:>10}", money(-cost))?;
+        }
+        writeln!(out, "Dollars are at API prices, whatever your plan.")?;
+    }
+    if totals.secondary_dollars > 0.0 {
+        writeln!(out, "Spent with a secondary provider: {}.", money(totals.secondary_dollars))?;
+    }
+    if totals.unpriced_requests > 0 {
+        let remedy = "set their models' prices under [models.\"ID\"]";
+        writeln!(out, "Requests left out of the dollars: {}; {remedy}.", totals.unpriced_requests)?;
+    }
+    writeln!(
+        out,
+        "Tokens sent: {}, against {} without. Pauses: {} ({:.0} s), against {} ({:.0} s).",
+        tokens(totals.context_tokens),
+        tokens(totals.twin_context_tokens),
+        totals.pauses,
+        totals.pause_seconds,
+        totals.twin_pauses,
+        totals.twin_pause_seconds,
+    )
+}
+
+fn write_table(out: &mut impl Write, name: &str, groups: &[Group], most: usize) -> io::Result<()> {
+    // Ids and paths come from outside, and must not drive the terminal.
+    let label = |group: &Group| match &*group.key {
+        "" => "(unknown)".to_owned(),
+        key => key.replace(char::is_control, "?"),
+    };
+    let shown = &groups[..most.min(groups.len())];
+    let width = shown.iter().map(|group| label(group).chars().count()).fold(name.len(), usize::max);
+    writeln!(out)?;
+    let mut row = |label: &str, cells: [&str; 5]| {
+        writeln!(out, "{label:<width$}{}", cells.map(|cell| format!("{cell:>11}")).concat())
+    };
+    row(name, ["requests", "summaries", "with", "without", "saved"])?;
+    for group @ Group { totals, .. } in shown {
+        let [with, without, saved] = [totals.dollars, totals.twin_dollars, totals.saved_dollars()]
+            .map(|dollars| if totals.is_priced() { money(dollars) } else { "unknown".into() });
+        let [requests, summaries] = [totals.requests, totals.summaries].map(|it| it.to_string());
+        row(&label(group), [&requests, &summaries, &with, &without, &saved])?;
+    }
+    match groups.len() - shown.len() {
+        0 => Ok(()),
+        more => writeln!(out, "and {more} more: `pauseless stats --by {name}` lists them"),
+    }
+}
+
+const TABLES: [(Table, Grouping, &str); 4] = [
+    (Table::Day, Grouping::Day, "day"),
+    (Table::Session, Grouping::Session, "session"),
+    (Table::Repository, Grouping::Repository, "repository"),
+    (Table::Model, Grouping::Model, "model"),
+];
+const FIRST_ROWS: usize = 7;

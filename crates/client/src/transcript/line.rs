@@ -1,0 +1,120 @@
+//! One line of a transcript. Its text is skipped over, never decoded.
+
+use std::borrow::Cow;
+
+use engine::cost::Lifetime;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Line<'a> {
+    #[serde(rename = "type")]
+    pub kind: Kind,
+    #[serde(borrow)]
+    pub subtype: Option<Cow<'a, str>>,
+    pub timestamp: Option<Timestamp>,
+    pub is_sidechain: Option<bool>,
+    pub is_meta: Option<bool>,
+    pub agent_id: Option<&'a str>,
+    pub uuid: Option<&'a str>,
+    pub parent_uuid: Option<&'a str>,
+    pub request_id: Option<&'a str>,
+    pub message: Option<Message<'a>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    User,
+    Assistant,
+    System,
+    Attachment,
+    ApiRequest,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Message<'a> {
+    pub id: Option<&'a str>,
+    #[serde(borrow)]
+    pub model: Option<Cow<'a, str>>,
+    stop_reason: Option<&'a str>,
+    content: Option<&'a RawValue>,
+    pub usage: Option<Usage>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    input_tokens: Option<u32>,
+    cache_read_input_tokens: Option<u32>,
+    cache_creation_input_tokens: Option<u32>,
+    cache_creation: Option<CacheCreation>,
+    pub output_tokens: Option<u32>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+struct CacheCreation {
+    ephemeral_5m_input_tokens: Option<u32>,
+    ephemeral_1h_input_tokens: Option<u32>,
+}
+
+impl<'a> Line<'a> {
+    /// `None` for a line that is not a JSON object, or a message that is not shaped like one.
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Typed {
+            #[serde(default, rename = "type")]
+            kind: Kind,
+        }
+        if !bytes.starts_with(b"{") {
+            return None;
+        }
+        serde_json::from_slice(bytes).ok().or_else(|| {
+            // Lines of other types are free to use these names for anything.
+            let Typed { kind } = serde_json::from_slice(bytes).ok()?;
+            (!matches!(kind, Kind::User | Kind::Assistant)).then(Self::default)
+        })
+    }
+}
+
+impl Message<'_> {
+    pub fn calls_tool(&self) -> bool {
+        self.stop_reason == Some("tool_use") || self.has_block(b"\"tool_use\"")
+    }
+
+    pub fn answers_tool(&self) -> bool {
+        self.has_block(b"\"tool_result\"")
+    }
+
+    /// A quote inside text is escaped, so text that mentions the type does not match.
+    fn has_block(&self, quoted_type: &[u8]) -> bool {
+        let blocks = self.content.map(RawValue::get).filter(|content| content.starts_with('['));
+        blocks.is_some_and(|blocks| memchr::memmem::find(blocks.as_bytes(), quoted_type).is_some())
+    }
+}
+
+impl Usage {
+    pub fn context(&self) -> u32 {
+        [self.input_tokens, self.cache_read_input_tokens, self.cache_creation_input_tokens]
+            .into_iter()
+            .flatten()
+            .fold(0, u32::saturating_add)
+    }
+
+    /// Known only from a request that wrote to the cache.
+    pub fn lifetime(&self) -> Option<Lifetime> {
+        let written = self.cache_creation?;
+        match (written.ephemeral_1h_input_tokens, written.ephemeral_5m_input_tokens) {
+            (Some(1..), _) => Some(Lifetime::Hour),
+            (_, Some(1..)) => Some(Lifetime::FiveMinutes),
+            _ => None,
+        }
+    }
+}

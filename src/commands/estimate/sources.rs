@@ -1,0 +1,62 @@
+//! Finding and opening the files to replay.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use client::transcript::{self, Transcript};
+use indicatif::ProgressBar;
+use walkdir::WalkDir;
+
+pub struct Source {
+    pub path: PathBuf,
+    pub bytes: u64,
+    /// The user named this very file, so a failure to read it is an error and no mere warning.
+    pub named: bool,
+}
+
+/// Each file once, oldest first, so that a session comes before its forks. What cannot be listed
+/// inside a folder is added to `unread`.
+pub fn find(roots: &[PathBuf], unread: &mut Vec<String>) -> anyhow::Result<Vec<Source>> {
+    let mut found = Vec::new();
+    let mut known = HashSet::new();
+    for root in roots {
+        fs_err::metadata(root).context("name a transcript, a trace, or a folder of them")?;
+        for entry in WalkDir::new(root).follow_links(true) {
+            let (metadata, entry) = match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
+                Ok(listed) => listed,
+                Err(error) => {
+                    unread.push(error.to_string());
+                    continue;
+                }
+            };
+            let named = entry.depth() == 0 && !metadata.is_dir();
+            let path = entry.into_path();
+            let likely = ["jsonl", "csv"].iter().any(|extension| has_extension(&path, extension));
+            if (named || (likely && metadata.is_file()))
+                && known.insert(path.canonicalize().unwrap_or_else(|_| path.clone()))
+            {
+                let born = metadata.created().or(metadata.modified()).ok();
+                found.push((born, Source { path, bytes: metadata.len(), named }));
+            }
+        }
+    }
+    found.sort_by(|a, b| (a.0, &a.1.path).cmp(&(b.0, &b.1.path)));
+    Ok(found.into_iter().map(|(_, source)| source).collect())
+}
+
+impl Source {
+    pub fn read(&self, progress: &ProgressBar) -> anyhow::Result<Transcript> {
+        let text = transcript::open(&self.path)?;
+        let read = match has_extension(&self.path, "csv") {
+            true => super::trace::read(text).with_context(|| self.path.display().to_string()),
+            false => Ok(transcript::read(text)?),
+        };
+        progress.inc(self.bytes);
+        read
+    }
+}
+
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+}
