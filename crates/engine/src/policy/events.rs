@@ -87,6 +87,8 @@ pub enum Outcome {
     Failed,
     /// It was hardly smaller than what it stands for.
     SavedLittle,
+    /// It was written, and the upstream then refused it in every form.
+    Rejected,
     /// It was never asked for, or no longer fits the history. Another may start at once.
     Dropped,
 }

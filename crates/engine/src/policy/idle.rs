@@ -83,7 +83,7 @@ impl Policy {
 
     /// Whether a held summary applies to a request that begins now.
     pub fn verdict(&self, now: Timestamp, rules: &Rules) -> Verdict {
-        if self.written.is_some_and(|written| written.due.is_some()) {
+        if self.is_due() {
             return Verdict::Apply;
         }
         match rules.idle.mode {
@@ -146,7 +146,7 @@ impl Policy {
 
     fn read_is_wanted(&self, latest: &Reply, rules: &Rules) -> bool {
         // A request that carries a summary reads only the system prompt and tools from this cache.
-        let swap_due = self.written.is_some_and(|written| written.due.is_some());
+        let swap_due = self.is_due();
         let useful = if swap_due { self.size.head() } else { latest.context };
         let lifetime = latest.lifetime.map_or(Duration::ZERO, Lifetime::duration);
         let bet = Bet {

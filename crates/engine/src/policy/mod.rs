@@ -99,6 +99,8 @@ impl Policy {
         let kept = self.latest.map_or(self.size.head(), |latest| latest.context);
         let cached = if self.spell.was_warm_for(&reply) { kept } else { 0 };
         self.purse.handle_reply(&reply, last.as_ref(), cached, self.size.is_swapping());
+        // Only a summary that the upstream has accepted ends a run of failures.
+        self.failures.take_if(|_| self.size.is_swapping());
         self.size.handle_reply(&reply, self.latest.as_ref());
         self.spell = idle::Spell::after(&reply);
         self.latest = Some(reply);
@@ -128,29 +130,28 @@ impl Policy {
     }
 
     pub fn handle_summary(&mut self, now: Timestamp, outcome: Outcome) {
-        let Some(draft) = self.writing.take() else {
-            if outcome == Outcome::Dropped {
-                self.written = None;
-            }
-            return;
-        };
-        match outcome {
-            Outcome::Written { read_cache } => {
+        match (outcome, self.writing.take()) {
+            (Outcome::Written { read_cache }, Some(draft)) => {
                 let held = draft.trigger == Trigger::Idle;
                 self.written = Some(Written { covers: draft.covers, due: (!held).then_some(now) });
-                self.failures = None;
                 self.size.handle_summary_time(elapsed(draft.started, now));
                 if held && read_cache {
                     self.spell.renew(draft.started);
                 }
             }
-            Outcome::Failed | Outcome::SavedLittle => {
-                self.failures = Some((self.failures.map_or(1, |(count, _)| count + 1), now));
-                if outcome == Outcome::SavedLittle {
-                    self.size.handle_saved_little(draft.covers);
-                }
+            (Outcome::Failed, Some(_)) => self.count_failure(now),
+            (Outcome::SavedLittle, Some(draft)) => {
+                self.count_failure(now);
+                self.size.handle_saved_little(draft.covers);
             }
-            Outcome::Dropped => self.last_start = None,
+            (Outcome::Rejected, draft) => {
+                (self.writing, self.written) = (draft, None);
+                self.count_failure(now);
+                self.size.handle_history_change();
+            }
+            (Outcome::Dropped, _) => (self.written, self.last_start) = (None, None),
+            // The user had already turned it down.
+            (_, None) => {}
         }
     }
 
@@ -190,8 +191,7 @@ impl Policy {
         if self.asked {
             return Some(self.start(now, Trigger::Manual, needed));
         }
-        let due = self.written.is_some_and(|written| written.due.is_some());
-        if due || !rules.summaries || (self.restored && !needed) {
+        if self.is_due() || !rules.summaries || (self.restored && !needed) {
             return None;
         }
         let threshold = self.size.threshold(&latest, rules.threshold);
@@ -207,6 +207,11 @@ impl Policy {
         let warn = !self.warned && latest.context >= threshold - threshold / 4;
         self.warned |= warn;
         warn.then_some(Action::Warn { context: latest.context, threshold })
+    }
+
+    /// Whether the next request is to carry a summary that is written.
+    pub fn is_due(&self) -> bool {
+        self.written.is_some_and(|written| written.due.is_some())
     }
 
     /// The context at which a summary starts, once a reply has been seen in the present view.
@@ -244,6 +249,10 @@ impl Policy {
         })
     }
 
+    fn count_failure(&mut self, now: Timestamp) {
+        self.failures = Some((self.failures.map_or(1, |(count, _)| count + 1), now));
+    }
+
     fn may_retry(&self, now: Timestamp, needed: bool) -> bool {
         self.failures.is_none_or(|(count, last)| {
             let (first, longest) = if needed { URGENT_RETRY } else { RETRY };
@@ -262,7 +271,7 @@ impl Policy {
 }
 
 /// Zero if the wall clock has been set back.
-pub(crate) fn elapsed(from: Timestamp, to: Timestamp) -> Duration {
+pub fn elapsed(from: Timestamp, to: Timestamp) -> Duration {
     to.duration_since(from).try_into().unwrap_or_default()
 }
 
