@@ -1,0 +1,172 @@
+//! The archive's speed and size: `cargo bench -p pauseless-store --bench archive -- [MB…] [DIR…]`.
+//!
+//! Fills an archive to each size (40 and 400 MB of text by default), eight sessions at a time. One
+//! of them never ends, and scoped searches use it. Queries are drawn from the text, and each runs
+//! once, with the file in the system's cache. With folders, their files replace generated text.
+
+mod corpus;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use corpus::Corpus;
+use fastrand::Rng;
+use jiff::Timestamp;
+use pauseless_store::archive::{Archive, Key, Message};
+
+fn main() {
+    let arguments = std::env::args().skip(1).filter(|argument| !argument.starts_with("--"));
+    let (sizes, folders): (Vec<_>, Vec<_>) = arguments.partition(|a| a.parse::<usize>().is_ok());
+    let sizes: Vec<usize> = sizes.iter().flat_map(|size| size.parse()).collect();
+    let folder = tempfile::tempdir().unwrap();
+    let mut bench = Bench {
+        archive: Archive::open(Some(&folder.path().join("archive.db"))).unwrap(),
+        corpus: Corpus::new(folders.into_iter().map(PathBuf::from).collect()),
+        rng: Rng::with_seed(2),
+        sessions: (0..8).map(|number| (number.to_string(), Vec::new())).collect(),
+        lines: Vec::new(),
+        bytes: 0,
+        adding: Duration::ZERO,
+    };
+    for megabytes in if sizes.is_empty() { vec![40, 400] } else { sizes } {
+        bench.fill(megabytes * 1_000_000);
+        bench.search();
+    }
+    bench.delete();
+}
+
+struct Bench {
+    archive: Archive,
+    corpus: Corpus,
+    rng: Rng,
+    sessions: Vec<(String, Vec<Key>)>,
+    /// A sample of the stored text.
+    lines: Vec<String>,
+    bytes: usize,
+    adding: Duration,
+}
+
+impl Bench {
+    fn fill(&mut self, bytes: usize) {
+        while self.bytes < bytes {
+            let slot = self.rng.usize(..self.sessions.len());
+            let (session, keys) = &mut self.sessions[slot];
+            if slot > 0 && keys.len() >= 600 {
+                (*session, *keys) = (self.bytes.to_string(), Vec::new());
+            }
+            // About what one summary replaces.
+            let mut turn = |_| {
+                let message =
+                    |role: &str| Message { role: role.into(), text: self.corpus.message() };
+                Vec::from(["assistant", "user"].map(message))
+            };
+            let turns: Vec<_> = (0..150).map(&mut turn).collect();
+            for Message { text, .. } in turns.iter().flatten() {
+                self.bytes += text.len();
+                let line = self.rng.choice(text.lines().collect::<Vec<_>>());
+                self.lines.extend(line.filter(|line| !line.trim().is_empty()).map(str::to_owned));
+            }
+            let stored = keys.len();
+            keys.extend(turns.iter().map(|_| self.rng.u128(..).to_le_bytes()));
+            let render = |index: usize| turns[index - stored].clone();
+            self.adding += time(|| self.archive.add(session, keys, render, NOW).unwrap());
+        }
+        let (text, file) = (self.bytes as f64 / 1e6, self.archive.size().unwrap() as f64 / 1e6);
+        let speed = text / self.adding.as_secs_f64();
+        println!("\n{text:.0} MB of text, added at {speed:.1} MB/s, takes {file:.0} MB on disk");
+    }
+
+    fn search(&mut self) {
+        println!("{:<24}{:>24}{:>24}", "ms: p50, p95, max", "unscoped", "with making the scope");
+        let mut all = [Vec::new(), Vec::new()];
+        for (kind, make) in QUERIES {
+            let queries: Vec<_> = (0..100).map(|_| make(self)).collect();
+            let times = [false, true].map(|scoped| {
+                let search = |query| {
+                    let scope = scoped.then(|| self.archive.scope(&self.sessions[0].1).unwrap());
+                    self.archive.search(query, scope.as_ref(), 10, 0).unwrap()
+                };
+                queries.iter().map(|query| time(|| search(query))).collect::<Vec<_>>()
+            });
+            all.iter_mut().zip(&times).for_each(|(all, times)| all.extend(times));
+            report(kind, times);
+        }
+        report("all", all);
+    }
+
+    fn delete(&self) {
+        let forget = time(|| self.archive.forget(&self.sessions[1].0).unwrap());
+        let cap = self.archive.size().unwrap() / 10 * 9;
+        let expire = time(|| self.archive.expire(NOW, Duration::MAX, cap, &["0"]).unwrap());
+        let all = time(|| self.archive.forget_all().unwrap());
+        println!("\nforget one {forget:.1?}, expire a tenth {expire:.1?}, forget all {all:.1?}");
+    }
+
+    /// Consecutive words of the stored text.
+    fn words(&mut self, count: usize) -> String {
+        loop {
+            let line = &self.lines[self.rng.usize(..self.lines.len())];
+            let words: Vec<_> = line.split_whitespace().collect();
+            let run = self.rng.choice(words.windows(count)).map(|run| run.join(" "));
+            if let Some(run) = run.filter(|run| run.is_ascii() && run.len() < 400) {
+                return run;
+            }
+        }
+    }
+
+    fn long_word(&mut self) -> String {
+        (0..20).map(|_| self.words(1)).max_by_key(String::len).unwrap()
+    }
+
+    fn cjk(&mut self, chars: usize) -> String {
+        let lines = std::iter::repeat_with(|| &self.lines[self.rng.usize(..self.lines.len())]);
+        lines.into_iter().find(|line| line.ends_with('。')).unwrap().chars().take(chars).collect()
+    }
+
+    fn pick(&mut self, words: &str, count: usize) -> Vec<String> {
+        let words: Vec<_> = words.split(' ').collect();
+        (0..count).map(|_| words[self.rng.usize(..words.len())].to_owned()).collect()
+    }
+}
+
+fn time<T>(work: impl FnOnce() -> T) -> Duration {
+    let start = Instant::now();
+    std::hint::black_box(work());
+    start.elapsed()
+}
+
+fn report(kind: &str, columns: [Vec<Duration>; 2]) {
+    print!("{kind:<24}");
+    for mut times in columns {
+        times.sort();
+        for percent in [50, 95, 100] {
+            print!("{:>8.1}", times[(times.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1e3);
+        }
+    }
+    println!();
+}
+
+type MakeQuery = fn(&mut Bench) -> String;
+
+const QUERIES: [(&str, MakeQuery); 14] = [
+    ("common word", |bench| bench.pick(COMMON, 1).concat()),
+    ("rare identifier or path", Bench::long_word),
+    ("absent word", |bench| (0..8).map(|_| bench.rng.lowercase()).collect()),
+    ("common words run on", |bench| bench.pick(COMMON, 3).concat()),
+    ("1 or 2 characters", |b| b.words(1).chars().take(b.rng.usize(1..3)).collect()),
+    ("punctuation", |bench| bench.pick("-> :: ?; !== && % _ * \" { ]: <=> |||", 1).concat()),
+    ("CJK, 1 or 2", |bench| {
+        let chars = bench.rng.usize(1..3);
+        bench.cjk(chars)
+    }),
+    ("CJK, 6", |bench| bench.cjk(6)),
+    ("absent, 1 or 2", |b| (0..b.rng.usize(1..3)).map(|_| b.rng.char('가'..'힣')).collect()),
+    ("phrase of 3", |bench| bench.words(3)),
+    ("phrase of 8", |bench| bench.words(8)),
+    ("3 common words", |bench| bench.pick(COMMON, 3).join(" ")),
+    ("3 unrelated words", |bench| [(); 3].map(|()| bench.words(1)).join(" ")),
+    ("common and absent", |bench| bench.pick(COMMON, 2).join(" ") + " qzj"),
+];
+
+const COMMON: &str = "the and for with this file value error name from test type return self let";
+const NOW: Timestamp = Timestamp::UNIX_EPOCH;
