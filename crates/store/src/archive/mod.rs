@@ -16,6 +16,7 @@
 //!
 //! The FTS5 index holds the hashed n-grams of each part, without positions (see `grams`). It only
 //! proposes parts; every hit is checked against the text. `schema.sql` has the tables.
+//! Changing the parts, the folding or the grams changes the format.
 //!
 //! # Concurrency
 //!
@@ -25,8 +26,10 @@
 
 mod add;
 mod grams;
+mod index;
 mod prune;
 mod query;
+mod ranking;
 mod read;
 mod scope;
 mod search;

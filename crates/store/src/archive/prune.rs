@@ -77,8 +77,20 @@ impl Archive {
 
     /// Deletes everything, and leaves no trace of it in the files.
     pub fn forget_all(&self) -> Result<Amount> {
-        self.writing(|db| Ok(db.execute("DELETE FROM claim", [])?))?;
-        let deleted = self.prune_all()?;
+        let deleted = self.writing(|db| {
+            let sql = "SELECT coalesce(sum(messages), 0), coalesce(sum(bytes), 0) FROM turn";
+            let deleted = db.query_row(sql, [], |row| amount(row, 0))?;
+            // Zeroing the pages would copy the whole archive to the WAL, on a disk that may be
+            // full. The scrub cuts them off instead.
+            db.pragma_update(None, "secure_delete", "OFF")?;
+            let emptied = db.execute_batch(
+                "DELETE FROM claim; DELETE FROM message; DELETE FROM part; DELETE FROM turn;
+                 INSERT INTO gram (gram) VALUES ('delete-all'); UPDATE upkeep SET deletions = 0;",
+            );
+            db.pragma_update(None, "secure_delete", "ON")?;
+            emptied?;
+            Ok(deleted)
+        })?;
         self.scrub()?;
         Ok(deleted)
     }

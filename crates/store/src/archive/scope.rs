@@ -1,7 +1,7 @@
 //! Finding a history in the tree, and what it may see.
 
 use std::collections::HashSet;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use rusqlite::{Connection, OptionalExtension};
 
@@ -44,10 +44,14 @@ impl Ranges {
         self.0.get(at).filter(|range| range.start <= part)
     }
 
-    /// The same ranges, joined across gaps of up to `gap` ids.
-    pub fn joined(&self, gap: i64) -> impl DoubleEndedIterator<Item = Range<i64>> {
-        let groups = self.0.chunk_by(move |left, right| right.start - left.end <= gap);
-        groups.map(|group| group[0].start..group[group.len() - 1].end)
+    /// From the first part to the last of those below `limit`, if there are any.
+    pub fn span_below(&self, limit: i64) -> Option<RangeInclusive<i64>> {
+        let last = self.0[..self.0.partition_point(|range| range.start < limit)].last()?;
+        Some(self.0[0].start..=last.end.min(limit) - 1)
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Range<i64>> {
+        self.0.iter().cloned()
     }
 }
 

@@ -1,24 +1,21 @@
-//! Searching, and the order of hits.
+//! Searching.
 //!
 //! Hits come in three classes: the query as a phrase; all its words in one part; its words
-//! scattered over a long message. Within a class the newest [`BATCH`] matches are ranked together,
-//! then the batch before them, and so on. So a word that is everywhere costs no more than a rare
-//! one, and pages follow one fixed order. In a batch, whole words beat fragments, close words beat
-//! distant ones, the typed case beats another, and a short message beats a long one. A match that
-//! only repeats a better one, as when a file was read twice, goes to the end.
+//! scattered over a long message. A class is searched only if those before it leave room.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
-use std::ops::Range;
+use std::collections::{HashMap, hash_map};
+use std::ops::{ControlFlow, Range};
 use std::slice;
 
+use memchr::memmem;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::query::{Match, Query};
+use super::index::{Filter, Index};
+use super::query::Query;
+use super::ranking::{Found, Ranking};
 use super::scope::Ranges;
-use super::{Archive, Entry, Error, Result, Scope, grams, read, text};
+use super::{Archive, Entry, Error, Result, Scope, read, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hits {
@@ -55,7 +52,8 @@ impl Archive {
         let everything = Ranges::from_iter(Some(0..i64::MAX));
         let within = scope.map_or(&everything, |scope| &scope.parts);
         self.reading(|db| {
-            let mut search = Search { db, query: &query, within, ranking: Ranking::new(end + 1) };
+            let (index, ranking) = (Index::new(db)?, Ranking::new(end + 1));
+            let mut search = Search { db, index, query: &query, within, ranking };
             search.in_one_part(slice::from_ref(&query.phrase))?;
             if query.phrase.contains(' ') {
                 search.in_one_part(&query.words)?;
@@ -72,6 +70,7 @@ impl Archive {
 
 struct Search<'a> {
     db: &'a Connection,
+    index: Index<'a>,
     query: &'a Query,
     within: &'a Ranges,
     ranking: Ranking,
@@ -82,12 +81,16 @@ impl Search<'_> {
         if self.ranking.is_full() {
             return Ok(());
         }
-        let (db, within) = (self.db, self.within);
-        candidates(db, needles, within, |part| {
-            let Some(found) = self.check(part, needles)? else { return Ok(Next::Below(part)) };
+        let filter = self.index.filter(needles)?;
+        self.index.visit(&filter, i64::MAX, self.within, |part| {
+            let judged = Found::judge(self.query, needles, part, read::part(self.db, part)?);
+            let Some(found) = judged else { return Ok(ControlFlow::Continue(part)) };
             let message = found.message;
             self.ranking.offer(found);
-            Ok(if self.ranking.is_full() { Next::Stop } else { Next::Below(message) })
+            Ok(match self.ranking.is_full() {
+                true => ControlFlow::Break(()),
+                false => ControlFlow::Continue(message),
+            })
         })?;
         self.ranking.close_batch();
         Ok(())
@@ -97,148 +100,85 @@ impl Search<'_> {
         if self.ranking.is_full() {
             return Ok(());
         }
-        let mut messages = self.long_messages()?;
-        // For each word, and each message still in the running, the parts that may hold the word.
-        let mut proposals = Vec::new();
+        let mut words = Vec::new();
         for word in &self.query.words {
-            let mut parts = BTreeMap::<_, Vec<_>>::new();
-            candidates(self.db, slice::from_ref(word), &messages, |part| {
-                if let Some(message) = messages.find(part) {
-                    parts.entry((message.start, message.end)).or_default().push(part);
-                }
-                Ok(Next::Below(part))
-            })?;
-            messages = parts.keys().map(|&(start, end)| start..end).collect();
-            proposals.push((word, parts));
+            words.push((word, self.index.filter(slice::from_ref(word))?));
         }
-        let survivors = proposals.last().into_iter().flat_map(|(_, parts)| parts.keys());
-        'messages: for message in survivors.rev() {
-            let mut shown = None;
-            for (word, parts) in &proposals {
-                let mut checks =
-                    parts[message].iter().map(|&p| self.check(p, slice::from_ref(word)));
-                let Some(found) = checks.find_map(Result::transpose) else { continue 'messages };
-                shown.get_or_insert(found?);
+        words.sort_by_key(|(_, filter)| filter.parts());
+        let mut messages = self.long_messages()?;
+        let mut leads = Vec::new();
+        for (word, filter) in words {
+            leads.push((word, self.narrow(&mut messages, &filter)?));
+        }
+        for message in messages.iter().rev() {
+            if let Some(found) = self.check_scattered(message, &leads)? {
+                // There is little to rank these by, and each is costly to check.
+                self.ranking.offer(found);
+                self.ranking.close_batch();
             }
-            shown.into_iter().for_each(|found| self.ranking.offer(found));
             if self.ranking.is_full() {
                 break;
             }
         }
-        self.ranking.close_batch();
         Ok(())
     }
 
     /// The messages in scope that have several parts and are no hit yet.
     fn long_messages(&self) -> Result<Ranges> {
+        let Some(span) = self.within.span_below(i64::MAX) else { return Ok(Ranges::default()) };
         let mut long = self.db.prepare_cached(
             "SELECT id, end_part FROM message INDEXED BY long_message
-             WHERE end_part > id + 1 AND id >= ? AND id < ?",
+             WHERE end_part > id + 1 AND id BETWEEN ? AND ?",
         )?;
-        let mut messages = Vec::new();
-        for window in self.within.joined(SEEK_PARTS) {
-            let mut rows = long.query([window.start, window.end])?;
-            while let Some(row) = rows.next()? {
-                let id = row.get(0)?;
-                if self.within.find(id).is_some() && !self.ranking.messages.contains(&id) {
-                    messages.push(id..row.get(1)?);
+        let wanted = |id| self.within.find(id).is_some() && !self.ranking.messages.contains(&id);
+        let messages = long.query_map(span.into_inner(), |row| Ok(row.get(0)?..row.get(1)?))?;
+        let messages =
+            messages.filter(|row| row.as_ref().map_or(true, |parts| wanted(parts.start)));
+        Ok(messages.collect::<Result<_, _>>()?)
+    }
+
+    /// Keeps the messages that may hold a word, and returns the parts to look in. Returns `None`
+    /// where reading the messages is cheaper than asking the index.
+    fn narrow(&self, messages: &mut Ranges, filter: &Filter) -> Result<Option<Ranges>> {
+        let Some(reads) = self.index.reads_saved(filter, messages) else { return Ok(None) };
+        let (mut kept, mut proposed) = (Vec::new(), Vec::new());
+        // The words after this one exclude messages too, so it gets only a share.
+        self.index.visit(filter, reads / 4, messages, |part| {
+            kept.extend(messages.find(part).cloned());
+            proposed.push(part..part + 1);
+            Ok(ControlFlow::Continue(part))
+        })?;
+        kept.dedup();
+        *messages = kept.into_iter().collect();
+        Ok(Some(proposed.into_iter().collect()))
+    }
+
+    /// If the message has every word, judges it by the first.
+    fn check_scattered(
+        &self,
+        message: Range<i64>,
+        leads: &[(&String, Option<Ranges>)],
+    ) -> Result<Option<Found>> {
+        let mut folded = HashMap::new();
+        let mut shown = None;
+        'words: for (word, proposed) in leads {
+            let likely = |&part: &i64| proposed.as_ref().is_none_or(|p| p.find(part).is_some());
+            for part in message.clone().filter(likely) {
+                let text = match folded.entry(part) {
+                    hash_map::Entry::Occupied(known) => known.into_mut(),
+                    hash_map::Entry::Vacant(new) => {
+                        new.insert(text::fold(&read::part(self.db, part)?.1))
+                    }
+                };
+                if memmem::find(text.as_bytes(), word.as_bytes()).is_some() {
+                    shown.get_or_insert((part, *word));
+                    continue 'words;
                 }
             }
+            return Ok(None);
         }
-        Ok(messages.into_iter().collect())
-    }
-
-    fn check(&self, part: i64, needles: &[String]) -> Result<Option<Found>> {
-        let (message, text) = read::part(self.db, part)?;
-        let folded = text::fold(&text);
-        Ok(self.query.judge(needles, &text, &folded).map(|matched| {
-            let Range { start, end } = matched.place;
-            let around = start.saturating_sub(REPEAT_BYTES)..folded.len().min(end + REPEAT_BYTES);
-            let context = xxh3_64(&folded.as_bytes()[around]);
-            let bulk = if part == message { text.len().ilog2() / 2 } else { u32::MAX };
-            Found { message, part, matched, context, bulk }
-        }))
-    }
-}
-
-enum Next {
-    /// Go on with the parts whose ids are lower than this.
-    Below(i64),
-    Stop,
-}
-
-/// Visits the parts that the index proposes for these needles, newest first.
-fn candidates(
-    db: &Connection,
-    needles: &[String],
-    within: &Ranges,
-    mut visit: impl FnMut(i64) -> Result<Next>,
-) -> Result<()> {
-    let filter = grams::filter(needles);
-    let mut proposed = db.prepare_cached(
-        "SELECT rowid FROM gram WHERE gram MATCH ? AND rowid >= ? AND rowid <= ?
-         ORDER BY rowid DESC",
-    )?;
-    let mut below = i64::MAX;
-    for window in within.joined(SEEK_PARTS).rev() {
-        let mut rows = proposed.query((&filter, window.start, window.end - 1))?;
-        while let Some(row) = rows.next()? {
-            let part = row.get(0)?;
-            if part < below && within.find(part).is_some() {
-                match visit(part)? {
-                    Next::Below(limit) => below = limit,
-                    Next::Stop => return Ok(()),
-                }
-            }
-        }
-    }
-    Ok(())
-}
-
-struct Found {
-    message: i64,
-    part: i64,
-    matched: Match,
-    /// A hash of the match and the text around it.
-    context: u64,
-    /// The order of magnitude of the message's size.
-    bulk: u32,
-}
-
-#[derive(Default)]
-struct Ranking {
-    wanted: usize,
-    ranked: Vec<Found>,
-    batch: Vec<Found>,
-    /// The messages of `ranked` and `batch`.
-    messages: HashSet<i64>,
-    /// The contexts of `ranked`.
-    contexts: HashSet<u64>,
-}
-
-impl Ranking {
-    fn new(wanted: usize) -> Self {
-        Self { wanted, ..Self::default() }
-    }
-
-    fn is_full(&self) -> bool {
-        self.ranked.len() >= self.wanted
-    }
-
-    fn offer(&mut self, found: Found) {
-        if self.messages.insert(found.message) {
-            self.batch.push(found);
-        }
-        if self.batch.len() == BATCH {
-            self.close_batch();
-        }
-    }
-
-    fn close_batch(&mut self) {
-        self.batch.sort_by_key(|found| (found.matched.quality, found.bulk, Reverse(found.message)));
-        let (fresh, repeats): (Vec<_>, Vec<_>) =
-            self.batch.drain(..).partition(|found| self.contexts.insert(found.context));
-        self.ranked.extend(fresh.into_iter().chain(repeats));
+        let Some((part, word)) = shown else { return Ok(None) };
+        Ok(Found::judge(self.query, slice::from_ref(word), part, read::part(self.db, part)?))
     }
 }
 
@@ -257,12 +197,5 @@ fn hit(db: &Connection, found: &Found) -> Result<Hit> {
 }
 
 pub const MAX_HITS: usize = 2000;
-const BATCH: usize = 300;
 const SNIPPET_CHARS: usize = 300;
 const LEAD_CHARS: usize = 100;
-
-/// Two matches repeat each other if they agree this far to either side.
-const REPEAT_BYTES: usize = 60;
-
-/// Across a gap of more parts than this, a new look-up is cheaper than walking on.
-const SEEK_PARTS: i64 = 4000;

@@ -1,5 +1,7 @@
 //! How a message is cut into parts, and the form in which text is compared.
 
+use encoding_rs::Encoding;
+
 /// Cuts a text into at least one part. Part `n` starts at character `n * PART_CHARS`.
 pub fn parts(text: &str) -> impl Iterator<Item = &str> {
     let starts = std::iter::successors(Some(text), |rest| {
@@ -16,7 +18,27 @@ pub fn split(text: &str, chars: usize) -> (&str, &str) {
 /// The text without letter case, and with one space for each run of white space.
 pub fn fold(text: &str) -> String {
     let mut result = String::with_capacity(text.len());
-    folded(text).for_each(|(_, character)| result.push(character));
+    let mut buffer = Vec::new();
+    let mut rest = text;
+    while !rest.is_empty() {
+        // Searches spend most of their time here, so a run of ASCII takes a loop with no branches.
+        let (ascii, others) = rest.split_at(Encoding::ascii_valid_up_to(rest.as_bytes()));
+        let (mut end, mut after_space) = (0, result.ends_with(' '));
+        buffer.resize(buffer.len().max(ascii.len()), 0);
+        for byte in ascii.bytes().map(|byte| ASCII_FOLDS[usize::from(byte)]) {
+            buffer[end] = byte;
+            end += usize::from(!(after_space & (byte == b' ')));
+            after_space = byte == b' ';
+        }
+        result.push_str(str::from_utf8(&buffer[..end]).expect("ASCII folds to ASCII"));
+        let run = others.bytes().position(|byte| byte.is_ascii()).unwrap_or(others.len());
+        for character in others[..run].chars().map(fold_char) {
+            if character != ' ' || !result.ends_with(' ') {
+                result.push(character);
+            }
+        }
+        rest = &others[run..];
+    }
     result
 }
 
@@ -31,10 +53,10 @@ pub fn folded(text: &str) -> impl Iterator<Item = (usize, char)> {
 #[inline]
 fn fold_char(character: char) -> char {
     match character {
+        // Kana and ideographs have no case, and the table look-ups are slow.
+        '\u{3001}'..='\u{9fff}' => character,
         _ if character.is_whitespace() => ' ',
         _ if character.is_ascii() => character.to_ascii_lowercase(),
-        // Kana and ideographs have no case, and the table look-ups are slow.
-        '\u{3000}'..='\u{9fff}' => character,
         _ => {
             // By way of the capital, so that σ and ς meet. ß has none of its own, and stays.
             let mut capitals = character.to_uppercase();
@@ -43,6 +65,18 @@ fn fold_char(character: char) -> char {
         }
     }
 }
+
+static ASCII_FOLDS: [u8; 256] = {
+    let mut folds = [b' '; 256];
+    let mut byte = 0u8;
+    while byte < 128 {
+        if !(byte as char).is_whitespace() {
+            folds[byte as usize] = byte.to_ascii_lowercase();
+        }
+        byte += 1;
+    }
+    folds
+};
 
 pub const PART_CHARS: usize = 6000;
 
