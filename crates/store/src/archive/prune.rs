@@ -148,7 +148,8 @@ impl Archive {
     fn scrub(&self) -> Result<()> {
         self.shrink()?;
         let writer = self.writer.lock();
-        writer.execute_batch("VACUUM")?;
+        // An `add` between the steps of the merge may have left that unfinished.
+        writer.execute_batch("INSERT INTO gram (gram) VALUES ('optimize'); VACUUM")?;
         if empty_wal(&writer)? { Ok(()) } else { Err(Error::StillRead) }
     }
 }

@@ -106,6 +106,25 @@ fn pages_are_bounded_and_add_up_to_the_message() {
 }
 
 #[test]
+fn a_scope_is_searched_whole_across_long_stretches_of_other_conversations() {
+    let archive = Archive::open(None).unwrap();
+    let scattered = |name: &str| format!("alpha {name} {} omega", ".".repeat(14_000));
+    let mut own = Vec::new();
+    for round in 0..3 {
+        own.extend([format!("alpha omega {round}"), scattered("own")]);
+        add(&archive, "own", &own);
+        let mut other = vec![scattered(&round.to_string())];
+        other.resize(1100, "alpha omega".into());
+        add(&archive, "other", &other);
+    }
+    let scope = archive.scope(&keys(&own)).unwrap();
+    let found = archive.search("alpha omega", Some(&scope), 100, 0).unwrap().hits;
+    assert!(found.iter().all(|hit| hit.message.session == "own"));
+    let long: Vec<_> = found.iter().map(|hit| hit.message.chars > 14_000).collect();
+    assert_eq!(long, [false, false, false, true, true, true]);
+}
+
+#[test]
 fn search_agrees_with_scanning_the_text() {
     let mut rng = Rng::with_seed(7);
     let alphabet: Vec<_> = "abcdeABéÉ語文._/  \n".chars().collect();
