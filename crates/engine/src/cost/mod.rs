@@ -1,6 +1,8 @@
 //! What requests cost, and what they would have cost without the gateway.
 
 pub mod replay;
+#[cfg(test)]
+mod tests;
 mod twin;
 
 use std::time::Duration;

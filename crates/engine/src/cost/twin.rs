@@ -148,7 +148,7 @@ impl Twin {
     fn context(&self) -> u64 {
         match self.summarised {
             0 => self.history,
-            summarised => self.head + SUMMARY_TOKENS + (self.history - summarised),
+            summarised => (self.history - summarised).saturating_add(self.head + SUMMARY_TOKENS),
         }
     }
 

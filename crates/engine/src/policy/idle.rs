@@ -86,8 +86,9 @@ impl Policy {
         if self.is_due() {
             return Verdict::Apply;
         }
+        let unwanted = self.restored || self.spell.declined || !rules.summaries;
         match rules.idle.mode {
-            _ if self.restored || !rules.summaries || self.is_warm(now, rules) => Verdict::Keep,
+            _ if unwanted || self.is_warm(now, rules) => Verdict::Keep,
             Mode::Auto => Verdict::Apply,
             Mode::Ask => Verdict::Ask,
             Mode::WarmOnly | Mode::Off => Verdict::Keep,

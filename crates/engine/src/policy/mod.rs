@@ -81,6 +81,8 @@ impl Policy {
     }
 
     pub fn handle_reply(&mut self, reply: Reply) {
+        // No sum of sizes may overflow, whatever the upstream reports.
+        let reply = Reply { context: reply.context.min(u32::MAX.into()), ..reply };
         let newest = self.previous.map(|previous| previous.started).max(self.view_since);
         if newest.is_some_and(|newest| reply.started < newest) {
             return;

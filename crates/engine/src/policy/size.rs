@@ -99,7 +99,7 @@ impl Size {
         let enough = |residue: u64| {
             // Near the limit, less will do.
             let wanted = (residue / 3).min(latest.limit().saturating_sub(residue) / 3);
-            latest.context - residue >= wanted.max(residue / 10)
+            latest.context.saturating_sub(residue) >= wanted.max(residue / 10)
         };
         self.is_full(latest) || self.residue.is_none_or(enough)
     }

@@ -80,7 +80,7 @@ impl AddAssign for Spending {
 }
 
 impl Entry {
-    /// A request belongs to the day on which it ended, so that days are recorded in their order.
+    /// A request belongs to the day on which it ended, which is when it is recorded.
     pub(super) fn ended(&self) -> Timestamp {
         self.started.checked_add(self.took).unwrap_or(self.started)
     }

@@ -6,6 +6,7 @@ mod report;
 mod tests;
 mod write;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Weak};
@@ -32,7 +33,7 @@ pub struct Ledger {
 struct Shared {
     connection: Mutex<Connection>,
     queue: Mutex<Vec<Entry>>,
-    today: Mutex<(Date, Spending)>,
+    spending: Mutex<HashMap<Date, Spending>>,
     trouble: Mutex<Option<String>>,
     zone: TimeZone,
 }
@@ -48,7 +49,7 @@ impl Ledger {
         // A power cut may lose the last few rows, which is not worth a sync for each batch.
         connection.pragma_update(None, "synchronous", "NORMAL")?;
         let shared = Arc::new(Shared {
-            today: Mutex::new(report::latest_spending(&connection)?),
+            spending: Mutex::new(report::spending(&connection)?),
             connection: Mutex::new(connection),
             queue: Mutex::default(),
             trouble: Mutex::default(),
@@ -69,12 +70,7 @@ impl Ledger {
     /// The requests of one conversation must be recorded in their order.
     pub fn record(&self, entry: Entry) {
         let day = self.shared.day(entry.ended());
-        let mut today = self.shared.today.lock();
-        if today.0 != day {
-            *today = (day, Spending::default());
-        }
-        today.1 += entry.spending();
-        drop(today);
+        *self.shared.spending.lock().entry(day).or_default() += entry.spending();
 
         let mut queue = self.shared.queue.lock();
         if queue.len() < LONGEST_QUEUE {
@@ -86,8 +82,7 @@ impl Ledger {
 
     /// What counts against the daily caps.
     pub fn spent_today(&self, now: Timestamp) -> Spending {
-        let (day, spending) = *self.shared.today.lock();
-        if day == self.shared.day(now) { spending } else { Spending::default() }
+        self.shared.spending.lock().get(&self.shared.day(now)).copied().unwrap_or_default()
     }
 
     /// Why the last batch could not be written, if it could not.

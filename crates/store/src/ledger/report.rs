@@ -1,12 +1,13 @@
 //! Reading the ledger: totals, groups and a session's series.
 
+use std::collections::HashMap;
 use std::ops::AddAssign;
 
 use config::compaction::Trigger;
 use engine::cost::Miss;
 use jiff::Timestamp;
 use jiff::civil::Date;
-use rusqlite::{Connection, OptionalExtension, Row, ToSql};
+use rusqlite::{Connection, Row, ToSql};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -176,8 +177,8 @@ pub fn series(connection: &Connection, session: &str, most: u32) -> Result<Vec<P
             started: time(row.get(0)?),
             agent: row.get(1)?,
             model: row.get(2)?,
-            kind: keyword(row, 3)?,
-            trigger: keyword(row, 4)?,
+            kind: from_text(row, 3)?,
+            trigger: from_text(row, 4)?,
             provider: row.get(5)?,
             context: row.get(6)?,
             twin_context: row.get(7)?,
@@ -186,7 +187,7 @@ pub fn series(connection: &Connection, session: &str, most: u32) -> Result<Vec<P
             twin_dollars: row.get(10)?,
             pause_seconds: row.get(11)?,
             twin_pause_seconds: row.get(12)?,
-            miss: keyword(row, 13)?,
+            miss: from_text(row, 13)?,
         })
     })?;
     let mut points = rows.collect::<Result<Vec<_>, Error>>()?;
@@ -194,14 +195,13 @@ pub fn series(connection: &Connection, session: &str, most: u32) -> Result<Vec<P
     Ok(points)
 }
 
-/// The last day on which anything was recorded, and its spending.
-pub fn latest_spending(connection: &Connection) -> Result<(Date, Spending), Error> {
-    let sql = "SELECT day, idle, handoff, secondary FROM spending ORDER BY day DESC LIMIT 1";
-    let found = connection.query_row(sql, [], |row| {
-        let day = row.get::<_, String>(0)?.parse().unwrap_or_default();
-        Ok((day, Spending { idle: row.get(1)?, handoff: row.get(2)?, secondary: row.get(3)? }))
-    });
-    Ok(found.optional()?.unwrap_or_default())
+pub fn spending(connection: &Connection) -> Result<HashMap<Date, Spending>, Error> {
+    let mut statement = connection.prepare("SELECT day, idle, handoff, secondary FROM spending")?;
+    let days = statement.query_and_then([], |row| {
+        let spent = Spending { idle: row.get(1)?, handoff: row.get(2)?, secondary: row.get(3)? };
+        Ok((from_text(row, 0)?, spent))
+    })?;
+    days.collect()
 }
 
 impl Filter {
@@ -214,7 +214,7 @@ fn sums() -> String {
     Totals::columns(|name| format!("sum({name})"))
 }
 
-fn keyword<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T, Error> {
+fn from_text<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T, Error> {
     Ok(serde_json::from_value(row.get::<_, Option<String>>(column)?.into())?)
 }
 
