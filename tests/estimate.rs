@@ -1,0 +1,301 @@
+//! `pauseless estimate` and `pauseless stats`, through the real binary.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use config::Paths;
+use config::models::Models;
+use engine::cost::Usage;
+use serde_json::{Value, json};
+use store::ledger::{Entry, Kind, Ledger};
+
+struct Home(tempfile::TempDir);
+
+impl Home {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn save(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.0.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, contents).unwrap();
+        path
+    }
+
+    fn run(&self, args: &[&str]) -> Output {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_pauseless"));
+        command.env_clear().env("HOME", self.0.path()).env("PAUSELESS_HOME", self.0.path());
+        command.current_dir(self.0.path()).args(args).output().unwrap()
+    }
+
+    fn text(&self, args: &[&str]) -> String {
+        let output = self.run(args);
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn json(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.text(&[args, &["--json"]].concat())).unwrap()
+    }
+
+    fn error(&self, args: &[&str]) -> String {
+        let output = self.run(args);
+        assert!(!output.status.success() && output.stdout.is_empty());
+        String::from_utf8(output.stderr).unwrap()
+    }
+
+    /// The bills of one file, with and without the gateway.
+    fn bills(&self, name: &str, contents: impl AsRef<[u8]>, options: &[&str]) -> [Value; 2] {
+        self.save(name, contents);
+        let report = self.json(&[&["estimate", name], options].concat());
+        [report["with"].clone(), report["without"].clone()]
+    }
+}
+
+/// Seconds from the start, whether a prompt sent it, and the context.
+type Row = (u32, bool, u32);
+
+fn trace(rows: &[Row]) -> String {
+    let mut text = "t,dur,kind,context,output,ttl,model,compacted\n".to_owned();
+    for (t, prompt, context) in rows {
+        let kind = if *prompt { "prompt" } else { "tool" };
+        writeln!(text, "{t}.0,2.0,{kind},{context},100,3600,claude-opus-5-5,").unwrap();
+    }
+    text
+}
+
+fn transcript(rows: &[Row]) -> String {
+    let mut text = String::new();
+    for (t, prompt, context) in rows {
+        let time = |late: u32| jiff::Timestamp::from_second((t + late).into()).unwrap();
+        let content =
+            if *prompt { json!("a \"tool_result\"") } else { json!([{ "type": "tool_result" }]) };
+        let user =
+            json!({ "type": "user", "timestamp": time(0), "message": { "content": content } });
+        writeln!(text, "{user}").unwrap();
+        for (late, output) in [(1, 1), (2, 100)] {
+            let usage = json!({
+                "cache_read_input_tokens": context - 9,
+                "cache_creation_input_tokens": 9,
+                "cache_creation": { "ephemeral_1h_input_tokens": 9 },
+                "output_tokens": output,
+            });
+            let message =
+                json!({ "id": format!("msg_{t}"), "model": "claude-opus-5-5", "usage": usage });
+            let reply = json!({ "type": "assistant", "timestamp": time(late), "message": message });
+            writeln!(text, "{reply}").unwrap();
+        }
+    }
+    text
+}
+
+/// 300 requests that grow to 620k tokens, with a tool call of three hours in the middle.
+fn long_session() -> Vec<Row> {
+    (0..300).map(|n| (n * 20 + n / 150 * 10_800, n % 100 == 0, 20_000 + n * 2_000)).collect()
+}
+
+fn samples() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/transcripts")
+}
+
+fn mills(dollars: &Value) -> i64 {
+    (dollars.as_f64().unwrap() * 1_000.0).round() as i64
+}
+
+#[test]
+fn a_short_session_costs_what_the_cost_model_says() {
+    let rows = [(0, true, 20_000), (10, false, 100_000), (5_000, true, 110_000)];
+    let [with, without] = Home::new().bills("a.csv", trace(&rows), &[]);
+    // Writes at $8 and reads at $0.20 a million. Alone, the third request finds the cache cold.
+    assert_eq!(mills(&without["dollars"]), 160 + (4 + 640) + 880);
+    assert_eq!(mills(&with["dollars_if_closed"]), 160 + (4 + 640) + 20 + (20 + 80));
+    let idle_reads = with["keep_warm_reads"].as_i64().unwrap() - 1;
+    assert!(idle_reads > 0);
+    assert_eq!(mills(&with["dollars"]), 924 + 22 * idle_reads);
+}
+
+#[test]
+fn a_long_session_costs_less_and_a_small_window_loses_its_pauses() {
+    let home = Home::new();
+    let [with, without] = home.bills("a.csv", trace(&long_session()), &[]);
+    assert!(mills(&with["dollars"]) < mills(&without["dollars"]) * 6 / 10);
+    assert_eq!((&with["summaries"], &with["smallest_summary"]), (&json!(3), &json!(200_000)));
+
+    let [with, without] = home.bills("a.csv", trace(&long_session()), &["--window", "200k"]);
+    assert_eq!((&with["pauses"], &without["pauses"]), (&json!(0), &json!(4)));
+}
+
+#[test]
+fn the_users_settings_are_what_is_replayed() {
+    let home = Home::new();
+    home.save("config.toml", "[compaction]\nthreshold = '500k'\n[idle]\nmode = 'off'");
+    let [with, _] = home.bills("a.csv", trace(&long_session()), &[]);
+    assert_eq!((&with["smallest_summary"], &with["keep_warm_reads"]), (&json!(500_000), &json!(0)));
+}
+
+#[test]
+fn a_session_gives_the_same_bills_however_it_is_saved() {
+    let home = Home::new();
+    let (csv, lines) = (trace(&long_session()), transcript(&long_session()));
+    let expected = home.bills("a.csv", &csv, &[]);
+    let windows = |text: &str| format!("\u{feff}\r\n{}", text.replace('\n', "\r\n\r\n"));
+    let utf16 = |text: &str| windows(text).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (name, contents) in [
+        ("b.jsonl", lines.clone().into_bytes()),
+        ("c.JSONL", windows(&lines).into_bytes()),
+        ("d.jsonl", utf16(&lines)),
+        ("e.CSV", windows(&csv.to_uppercase()).into_bytes()),
+        ("f.csv", csv.replace(',', "; ").into_bytes()),
+        ("g.csv", utf16(&csv.replace(',', "\t"))),
+    ] {
+        assert_eq!(home.bills(name, contents, &[]), expected, "{name}");
+    }
+}
+
+#[test]
+fn damaged_and_foreign_lines_are_counted_and_change_nothing() {
+    let home = Home::new();
+    let clean = transcript(&long_session());
+    let expected = home.bills("a.jsonl", &clean, &[]);
+    let (start, rest) = clean.split_at(clean.find('\n').unwrap() + 1);
+    let noise: [&[u8]; _] = [
+        start.as_bytes(),
+        b"{\"type\":\"novel\",\"message\":7,\"timestamp\":[]}\n",
+        b"{\"type\":\"attachment\",\"text\":\"\\ud800\"}\n",
+        b"[1]\n\xff\x00\n",
+        b"{\"type\":\"assistant\",\"message\":{\"usage\":{\"input_tokens\":-1}}}\n",
+        b"{\"type\":\"user\",\"text\":\"",
+        &vec![b'x'; 17 << 20],
+        b"\"}\n",
+        rest.as_bytes(),
+        b"{\"type\":\"assistant\",\"mess",
+    ];
+    assert_eq!(home.bills("b.jsonl", noise.concat(), &[]), expected);
+    let skipped = json!({
+        "repeated_lines": 300, "unbilled_replies": 0, "other_lines": 2, "unreadable_lines": 5,
+    });
+    assert_eq!(home.json(&["estimate", "b.jsonl"])["skipped"], skipped);
+}
+
+#[test]
+fn sidechains_within_a_transcript_are_conversations_of_their_own() {
+    let home = Home::new();
+    let main = transcript(&long_session());
+    let mut mixed = String::new();
+    for (index, line) in main.lines().enumerate() {
+        writeln!(mixed, "{line}").unwrap();
+        // Two sidechains take turns, and each line names the one two before it as its parent.
+        let mut side: Value = serde_json::from_str(line).unwrap();
+        side["isSidechain"] = true.into();
+        side["uuid"] = index.to_string().into();
+        side["parentUuid"] = index.checked_sub(2).map(|parent| parent.to_string()).into();
+        side["message"]["id"] = format!("side_{index}").into();
+        writeln!(mixed, "{side}").unwrap();
+    }
+    assert_eq!(home.bills("b.jsonl", mixed, &[]), home.bills("a.jsonl", main, &[]));
+    let subagents = &home.json(&["estimate", "b.jsonl"])["subagents"];
+    assert_eq!((&subagents["conversations"], &subagents["requests"]), (&json!(2), &json!(600)));
+}
+
+#[test]
+fn the_real_clients_transcripts_count_each_request_once() {
+    let home = Home::new();
+    std::fs::create_dir(home.0.path().join(".claude")).unwrap();
+    std::os::unix::fs::symlink(samples(), home.0.path().join(".claude/projects")).unwrap();
+    let report = home.json(&["estimate"]);
+    assert_eq!((&report["requests"], &report["copied_requests"]), (&json!(8), &json!(6)));
+    assert_eq!(report["sessions"].as_array().unwrap().len(), 3);
+    assert_eq!(report["subagents"]["requests"], 2);
+    assert_eq!(report["subagents"]["with"]["keep_warm_reads"], 0);
+    assert_eq!(report["skipped"]["unreadable_lines"], 0);
+    assert_eq!(report["skipped"]["unbilled_replies"], 2);
+
+    // 22,003 tokens, then 2,000 more a request, but only the last reply's 50 across `/compact`.
+    let session = home.json(&["estimate", ".claude/projects/session.jsonl"]);
+    let growth = [0, 2_000, 4_000, 6_000, 6_050, 8_050];
+    assert_eq!(session["without"]["context_tokens"], 6 * 22_003 + growth.iter().sum::<u32>());
+    assert!(home.text(&["estimate"]).contains("requests copied by forks: 6"));
+}
+
+#[test]
+fn an_unknown_model_gets_no_dollars() {
+    let home = Home::new();
+    let novel = trace(&long_session()).replace("claude-opus-5-5", "novel");
+    let [with, without] = home.bills("a.csv", &novel, &[]);
+    assert!(with["dollars"].is_null() && without["dollars"].is_null());
+    assert!(with["summaries"].as_u64() > Some(0));
+    let text = home.text(&["estimate", "a.csv"]);
+    assert!(text.contains("\"novel\"") && !text.contains('$'), "{text}");
+
+    let as_opus = home.bills("a.csv", &novel, &["--model", "claude-opus-5-5"]);
+    assert_eq!(as_opus, home.bills("b.csv", trace(&long_session()), &[]));
+}
+
+#[test]
+fn bad_input_names_its_cause() {
+    let home = Home::new();
+    assert!(home.error(&["estimate"]).contains(".claude/projects"));
+    assert!(home.error(&["estimate", "--window", "200", "."]).contains("not a window"));
+    home.save("notes.txt", "some words\n");
+    assert!(home.error(&["estimate", "notes.txt"]).contains("found no requests in notes.txt"));
+
+    let good = trace(&long_session()[..2]);
+    for (from, to, cause) in [
+        ("22000", "many", "line 3: `context` is \"many\""),
+        ("22000", "22,000", "line 3: "),
+        ("22000", "1e99", "line 3: `context`"),
+        ("20.0", "NaN", "line 3: `t`"),
+        ("3600", "60", "line 2: `ttl` is 60"),
+        ("context", "size", "no `context` column"),
+    ] {
+        home.save("traces/bad.csv", good.replace(from, to));
+        let error = home.error(&["estimate", "traces/bad.csv"]);
+        assert!(error.contains("bad.csv") && error.contains(cause), "{error}");
+    }
+    // Within a folder, one bad file does not stop the rest.
+    home.save("traces/good.csv", good);
+    let report = home.json(&["estimate", "traces", "traces/good.csv"]);
+    assert_eq!((&report["requests"], report["unread"].as_array().unwrap().len()), (&json!(2), 1));
+}
+
+#[test]
+fn stats_shows_a_loss_as_a_loss_and_invents_no_dollars() {
+    let home = Home::new();
+    let paths = Paths::under(home.0.path());
+    assert!(home.text(&["stats"]).contains("No recorded request"));
+    assert_eq!(home.json(&["stats"])["by_day"], json!([]));
+    assert!(!Ledger::path(&paths).exists());
+
+    let ledger = Ledger::open(&paths).unwrap();
+    for (session, model, kind, days_ago) in [
+        ("one", "claude-opus-5-5", Kind::Turn, 3),
+        ("one", "claude-opus-5-5", Kind::KeepWarm, 3),
+        ("two\u{1b}[2J", "novel", Kind::Turn, 0),
+    ] {
+        ledger.record(Entry {
+            started: jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24 * days_ago),
+            session: session.into(),
+            model: model.into(),
+            prices: Models::default().get(model, false).prices,
+            kind,
+            usage: Usage { cache_read: 500_000, ..Usage::default() },
+            ..Entry::default()
+        });
+    }
+    ledger.flush().unwrap();
+
+    let text = home.text(&["stats"]);
+    assert!(text.starts_with("pauseless lost $0.10 (100.0%)"), "{text}");
+    assert!(text.contains("-$0.10") && text.contains("unknown") && !text.contains('\u{1b}'));
+    let report = home.json(&["stats", "--by", "model"]);
+    assert_eq!(mills(&report["total"]["saved_dollars"]), -100);
+    assert!(report["by_model"][1]["dollars"].is_null() && report["by_day"].is_null());
+    assert_eq!(home.json(&["stats", "--days", "2"])["total"]["requests"], 1);
+    assert_eq!(home.json(&["stats", "--session", "on"])["total"]["keep_warm_reads"], 1);
+
+    drop(ledger);
+    home.save("ledger.db", [7; 4096]);
+    assert!(home.error(&["stats"]).contains("ledger.db"));
+}
