@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use config::Paths;
 use config::models::Models;
 use engine::cost::{Lifetime, Shape, Usage};
-use store::ledger::{Entry, Filter, Grouping, Ledger};
+use store::ledger::{Entry, Filter, Ledger};
 
 fn main() -> anyhow::Result<()> {
     for rows in [1_000, 1_000_000] {
@@ -23,19 +23,19 @@ fn main() -> anyhow::Result<()> {
         drop(ledger);
         let (writing, size) = (start.elapsed(), Ledger::path(&paths).metadata()?.len());
         println!("{rows} rows, {} bytes each", size / u64::from(rows));
-        println!("  {:<24}{:>10.1?}", "record, a row", recording / rows);
-        println!("  {:<24}{:>10.1?}", "write, a row", writing / rows);
+        println!("  {:<28}{:>10.1?}", "record, a row", recording / rows);
+        println!("  {:<28}{:>10.1?}", "write, a row", writing / rows);
 
-        let (start, ledger, all) = (Instant::now(), Ledger::open(&paths)?, Filter::default());
-        let report = |name: &str, (count, took): (Result<usize, store::Error>, Duration)| {
-            count.map(|count| println!("  {:<24}{took:>10.1?}", format!("{name} ({count})")))
-        };
-        report("totals", timed(|| ledger.totals(&all).map(|totals| totals.requests as usize)))?;
-        for by in [Grouping::Day, Grouping::Session, Grouping::Repository, Grouping::Model] {
-            report(&format!("{by:?}"), timed(|| ledger.groups(by, &all).map(|rows| rows.len())))?;
-        }
-        report("series", timed(|| ledger.series(&session(0), 5_000).map(|rows| rows.len())))?;
-        println!("  {:<24}{:>10.1?}", "opening and all reports", start.elapsed());
+        let (ledger, opening) = timed(|| Ledger::open(&paths));
+        let ledger = ledger?;
+        let (report, reporting) = timed(|| ledger.report(&Filter::default()));
+        let (series, listing) = timed(|| ledger.series(&session(0), 5_000));
+        println!("  {:<28}{opening:>10.1?}", "open");
+        println!(
+            "  {:<28}{reporting:>10.1?}",
+            format!("report of {} sessions", report?.by_session.len())
+        );
+        println!("  {:<28}{listing:>10.1?}", format!("series of {} requests", series?.len()));
     }
     Ok(())
 }

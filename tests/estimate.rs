@@ -206,7 +206,9 @@ fn the_real_clients_transcripts_count_each_request_once() {
     std::os::unix::fs::symlink(samples(), home.0.path().join(".claude/projects")).unwrap();
     let report = home.json(&["estimate"]);
     assert_eq!((&report["requests"], &report["copied_requests"]), (&json!(8), &json!(6)));
-    assert_eq!(report["sessions"].as_array().unwrap().len(), 3);
+    // Which file is billed for a shared request depends on the order in which they were created.
+    let sessions = report["sessions"].as_array().unwrap().iter();
+    assert_eq!(sessions.map(|session| session["requests"].as_u64().unwrap()).sum::<u64>(), 8);
     assert_eq!(report["subagents"]["requests"], 2);
     assert_eq!(report["subagents"]["with"]["keep_warm_reads"], 0);
     assert_eq!(report["skipped"]["unreadable_lines"], 0);

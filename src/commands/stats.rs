@@ -9,7 +9,7 @@ use config::units::Tokens;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 use serde_json::{Value, json};
-use store::ledger::{Filter, Group, Grouping, Ledger, Totals};
+use store::ledger::{Filter, Group, Ledger, Report, Totals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,22 +49,24 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     };
     // Looking must not create the file.
     let path = Ledger::path(paths);
-    let naming = || format!("cannot read {}", path.display());
-    let ledger = path.exists().then(|| Ledger::open(paths)).transpose().with_context(naming)?;
-    let totals = ledger.as_ref().map(|ledger| ledger.totals(&filter));
-    let totals = totals.transpose().with_context(naming)?.unwrap_or_default();
-    let mut tables = Vec::new();
-    for (table, by, name) in TABLES {
-        if args.by.is_none_or(|wanted| wanted == table) {
-            let groups = ledger.as_ref().map(|ledger| ledger.groups(by, &filter));
-            tables.push((name, groups.transpose().with_context(naming)?.unwrap_or_default()));
-        }
-    }
+    let report = match path.exists() {
+        true => Ledger::open(paths).and_then(|ledger| ledger.report(&filter)),
+        false => Ok(Report::default()),
+    };
+    let Report { total: totals, by_day, by_session, by_repository, by_model } =
+        report.with_context(|| format!("cannot read {}", path.display()))?;
+    let tables = [
+        (Table::Day, "day", by_day),
+        (Table::Session, "session", by_session),
+        (Table::Repository, "repository", by_repository),
+        (Table::Model, "model", by_model),
+    ];
+    let tables = tables.into_iter().filter(|(table, ..)| args.by.is_none_or(|by| by == *table));
 
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
         let mut all = json!({ "total": with_saving(json!(totals), &totals) });
-        for (name, groups) in tables {
+        for (_, name, groups) in tables {
             let rows = groups.iter().map(|group| with_saving(json!(group), &group.totals));
             all[format!("by_{name}")] = rows.collect();
         }
@@ -74,7 +76,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         writeln!(out, "No recorded request matches. Use `pauseless run` first; {hint}.")?;
     } else {
         write_overview(&mut out, &totals)?;
-        for (name, groups) in tables {
+        for (_, name, groups) in tables {
             write_table(&mut out, name, &groups, args.by.map_or(FIRST_ROWS, |_| usize::MAX))?;
         }
     }
@@ -174,10 +176,4 @@ fn write_table(out: &mut impl Write, name: &str, groups: &[Group], most: usize) 
     }
 }
 
-const TABLES: [(Table, Grouping, &str); 4] = [
-    (Table::Day, Grouping::Day, "day"),
-    (Table::Session, Grouping::Session, "session"),
-    (Table::Repository, Grouping::Repository, "repository"),
-    (Table::Model, Grouping::Model, "model"),
-];
 const FIRST_ROWS: usize = 7;

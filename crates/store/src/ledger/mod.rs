@@ -21,7 +21,7 @@ use rusqlite::Connection;
 
 use crate::{Error, database};
 pub use entry::{Entry, Kind, Spending};
-pub use report::{Filter, Group, Grouping, Point, Totals};
+pub use report::{Filter, Group, Point, Report, Totals};
 
 /// `record`, `spent_today` and `trouble` never wait for the disk. Every other method does, and
 /// sees all that was recorded before it.
@@ -94,13 +94,8 @@ impl Ledger {
         self.shared.flush()
     }
 
-    pub fn totals(&self, filter: &Filter) -> Result<Totals, Error> {
-        self.with_connection(|connection| report::totals(connection, filter))
-    }
-
-    /// Days and sessions come newest first, repositories and models dearest first.
-    pub fn groups(&self, by: Grouping, filter: &Filter) -> Result<Vec<Group>, Error> {
-        self.with_connection(|connection| report::groups(connection, by, filter))
+    pub fn report(&self, filter: &Filter) -> Result<Report, Error> {
+        self.with_connection(|connection| report::report(connection, filter))
     }
 
     /// A session's latest `most` requests, its subagents' and ours among them, oldest first.

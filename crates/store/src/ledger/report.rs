@@ -1,5 +1,6 @@
 //! Reading the ledger: totals, groups and a session's series.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ops::AddAssign;
 
@@ -35,7 +36,7 @@ macro_rules! totals {
             fn from_row(row: &Row) -> rusqlite::Result<Self> {
                 let mut column = 0..;
                 let mut next = || column.next().unwrap_or_default();
-                Ok(Self { $($name: row.get::<usize, Option<_>>(next())?.unwrap_or_default()),+ })
+                Ok(Self { $($name: row.get::<usize, _>(next())?),+ })
             }
         }
 
@@ -96,16 +97,17 @@ pub struct Filter {
     pub repository: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Grouping {
-    Day,
-    Session,
-    Repository,
-    Model,
+/// Days and sessions come newest first, repositories and models dearest first.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Report {
+    pub total: Totals,
+    pub by_day: Vec<Group>,
+    pub by_session: Vec<Group>,
+    pub by_repository: Vec<Group>,
+    pub by_model: Vec<Group>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Group {
     /// The day, session id, repository or model. Empty if it was not known.
     pub key: String,
@@ -136,34 +138,43 @@ pub struct Point {
     pub miss: Option<Miss>,
 }
 
-pub fn totals(connection: &Connection, filter: &Filter) -> Result<Totals, Error> {
-    let sql = format!("SELECT {} FROM totals WHERE {FILTER}", sums());
-    Ok(connection.prepare_cached(&sql)?.query_row(filter.parameters(), Totals::from_row)?)
-}
-
-pub fn groups(connection: &Connection, by: Grouping, filter: &Filter) -> Result<Vec<Group>, Error> {
-    let (key, repository, order) = match by {
-        Grouping::Day => ("day", "NULL", "key DESC"),
-        Grouping::Session => ("session", "nullif(max(repository), '')", "latest DESC"),
-        Grouping::Repository => ("repository", "NULL", "sum(dollars) DESC, key"),
-        Grouping::Model => ("model", "NULL", "sum(dollars) DESC, key"),
-    };
-    let sql = format!(
-        "SELECT {}, {key} AS key, {repository}, max(last) AS latest
-         FROM totals WHERE {FILTER} GROUP BY key ORDER BY {order}",
-        sums()
-    );
-    let mut statement = connection.prepare_cached(&sql)?;
-    let key = statement.column_index("key")?;
-    let rows = statement.query_map(filter.parameters(), |row| {
-        Ok(Group {
-            key: row.get(key)?,
-            repository: row.get(key + 1)?,
-            last: time(row.get(key + 2)?),
-            totals: Totals::from_row(row)?,
-        })
-    })?;
-    Ok(rows.collect::<Result<_, _>>()?)
+/// One pass over the rows, which is quicker than grouping them four times in SQL.
+pub fn report(connection: &Connection, filter: &Filter) -> Result<Report, Error> {
+    let mut statement = connection.prepare_cached(&format!(
+        "SELECT {}, last, day, session, repository, model FROM totals
+         WHERE (?1 IS NULL OR day >= ?1) AND (?2 IS NULL OR instr(session, ?2) = 1)
+           AND (?3 IS NULL OR repository = ?3)",
+        Totals::columns(str::to_owned)
+    ))?;
+    let last = statement.column_index("last")?;
+    let since = filter.since.map(|day| day.to_string());
+    let mut rows = statement.query((since, &filter.session, &filter.repository))?;
+    let mut total = Totals::default();
+    let mut tables = <[HashMap<String, Group>; 4]>::default();
+    while let Some(row) = rows.next()? {
+        let (totals, latest) = (Totals::from_row(row)?, time(row.get(last)?));
+        total += totals;
+        let repository: String = row.get(last + 3)?;
+        for (column, table) in (last + 1..).zip(&mut tables) {
+            let group = table.entry(row.get(column)?).or_default();
+            group.totals += totals;
+            group.last = group.last.max(latest);
+            if column == last + 2 && !repository.is_empty() {
+                group.repository.get_or_insert_with(|| repository.clone());
+            }
+        }
+    }
+    let [mut by_day, mut by_session, mut by_repository, mut by_model] = tables.map(|table| {
+        let mut groups = Vec::from_iter(table.into_iter().map(|(key, it)| Group { key, ..it }));
+        groups.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        groups
+    });
+    by_day.reverse();
+    by_session.sort_by_key(|group| Reverse(group.last));
+    for groups in [&mut by_repository, &mut by_model] {
+        groups.sort_by(|a, b| b.totals.dollars.total_cmp(&a.totals.dollars));
+    }
+    Ok(Report { total, by_day, by_session, by_repository, by_model })
 }
 
 pub fn series(connection: &Connection, session: &str, most: u32) -> Result<Vec<Point>, Error> {
@@ -204,16 +215,6 @@ pub fn spending(connection: &Connection) -> Result<HashMap<Date, Spending>, Erro
     days.collect()
 }
 
-impl Filter {
-    fn parameters(&self) -> (Option<String>, Option<&str>, Option<&str>) {
-        (self.since.map(|day| day.to_string()), self.session.as_deref(), self.repository.as_deref())
-    }
-}
-
-fn sums() -> String {
-    Totals::columns(|name| format!("sum({name})"))
-}
-
 fn from_text<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T, Error> {
     Ok(serde_json::from_value(row.get::<_, Option<String>>(column)?.into())?)
 }
@@ -221,6 +222,3 @@ fn from_text<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T, Error> 
 fn time(milliseconds: i64) -> Timestamp {
     Timestamp::from_millisecond(milliseconds).unwrap_or_default()
 }
-
-const FILTER: &str = "(?1 IS NULL OR day >= ?1) AND (?2 IS NULL OR instr(session, ?2) = 1)
-                      AND (?3 IS NULL OR repository = ?3)";

@@ -66,7 +66,7 @@ fn a_swap_is_first_a_loss_and_then_a_saving_across_a_restart() {
     let summary = entry(1, Kind::Summary, Usage::of_summary(300_000, 300_000));
     ledger.record(Entry { trigger: Some(Trigger::Size), ..summary });
     ledger.record(turn(3, 300_000, 50_000, 0));
-    let totals = ledger.totals(&Filter::default()).unwrap();
+    let totals = ledger.report(&Filter::default()).unwrap().total;
     assert_eq!([totals.summary_dollars, totals.extra_write_dollars].map(cents), [22, 40]);
     assert_eq!(cents(totals.saved_dollars()), 6 - 22 - 40);
 
@@ -74,7 +74,7 @@ fn a_swap_is_first_a_loss_and_then_a_saving_across_a_restart() {
     drop(ledger);
     let ledger = home.open();
     (5..24).for_each(|minute| ledger.record(turn(minute, 300_000, 50_000, 50_000)));
-    let totals = ledger.totals(&Filter::default()).unwrap();
+    let totals = ledger.report(&Filter::default()).unwrap().total;
     assert_eq!((totals.requests, cents(totals.saved_dollars())), (22, -56 + 20 * 5));
 
     let series = ledger.series("alpha", 22).unwrap();
@@ -104,16 +104,17 @@ fn groups_and_filters_divide_the_same_total() {
     let other = Entry { session: "beta".into(), repository: None, ..turn(24 * 60 + 1, 9, 9, 0) };
     ledger.record(Entry { model: "novel".into(), prices: None, ..other });
 
-    let rows = |by| -> Vec<_> {
-        let groups = ledger.groups(by, &Filter::default()).unwrap();
+    let report = ledger.report(&Filter::default()).unwrap();
+    assert_eq!(report.by_session[1].repository.as_deref(), Some("/code/one"));
+    let rows = |groups: Vec<Group>| -> Vec<_> {
         groups.iter().map(|it| format!("{} {}", it.key, it.totals.requests)).collect()
     };
-    assert_eq!(rows(Grouping::Day), ["2027-01-06 2", "2027-01-05 1"]);
-    assert_eq!(rows(Grouping::Session), ["beta 1", "alpha 2"]);
-    assert_eq!(rows(Grouping::Repository), ["/code/one 2", " 1"]);
-    assert_eq!(rows(Grouping::Model), ["claude-opus-5-5 2", "novel 1"]);
+    assert_eq!(rows(report.by_day), ["2027-01-06 2", "2027-01-05 1"]);
+    assert_eq!(rows(report.by_session), ["beta 1", "alpha 2"]);
+    assert_eq!(rows(report.by_repository), ["/code/one 2", " 1"]);
+    assert_eq!(rows(report.by_model), ["claude-opus-5-5 2", "novel 1"]);
 
-    let count = |filter| ledger.totals(&filter).unwrap().requests;
+    let count = |filter| ledger.report(&filter).unwrap().total.requests;
     assert_eq!(count(Filter { since: "2027-01-06".parse().ok(), ..Filter::default() }), 2);
     assert_eq!(count(Filter { session: Some("be".into()), ..Filter::default() }), 1);
     assert_eq!(count(Filter { session: Some("%".into()), ..Filter::default() }), 0);
@@ -136,10 +137,10 @@ fn the_days_idle_spending_outlives_forget_and_a_restart_but_not_the_day() {
     assert_eq!(cents(ledger.spent_today(at(3)).idle), 2 + 5 + 20);
 
     ledger.forget(Some("alpha")).unwrap();
-    assert_eq!(ledger.totals(&Filter::default()).unwrap().keep_warm_reads, 1);
+    assert_eq!(ledger.report(&Filter::default()).unwrap().total.keep_warm_reads, 1);
     assert_eq!(ledger.series("alpha", 10).unwrap(), []);
     ledger.forget(None).unwrap();
-    assert_eq!(ledger.totals(&Filter::default()).unwrap(), Totals::default());
+    assert_eq!(ledger.report(&Filter::default()).unwrap().total, Totals::default());
     drop(ledger);
 
     let file = std::fs::read(home.0.path().join("ledger.db")).unwrap();
@@ -170,6 +171,6 @@ fn a_batch_that_cannot_be_written_is_reported_and_kept() {
     ledger.record(turn(0, u64::MAX / 4, u64::MAX / 4, 0));
     assert!(ledger.flush().is_err() && ledger.trouble().is_some());
     refuse(false).unwrap();
-    assert_eq!(ledger.totals(&Filter::default()).unwrap().requests, 1);
+    assert_eq!(ledger.report(&Filter::default()).unwrap().total.requests, 1);
     assert_eq!(ledger.trouble(), None);
 }
