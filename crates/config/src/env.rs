@@ -16,3 +16,6 @@ pub const HTTPS_PROXY: [&str; 2] = ["https_proxy", "HTTPS_PROXY"];
 pub const HTTP_PROXY: [&str; 2] = ["http_proxy", "HTTP_PROXY"];
 /// Hosts that are reached without the proxy.
 pub const NO_PROXY: [&str; 2] = ["no_proxy", "NO_PROXY"];
+/// The client's ways to be given a key or a login.
+pub const CREDENTIALS: [&str; 3] =
+    ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];

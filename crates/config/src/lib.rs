@@ -12,6 +12,7 @@ pub mod models;
 pub mod overflow;
 mod parse;
 mod paths;
+pub mod routes;
 mod settings;
 pub mod units;
 

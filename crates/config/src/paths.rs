@@ -44,6 +44,15 @@ impl Paths {
         self.data.join("gateway.log")
     }
 
+    pub fn archive(&self) -> PathBuf {
+        self.data.join("archive.db")
+    }
+
+    /// Locked by the running gateway, and holds its address.
+    pub fn lock(&self) -> PathBuf {
+        self.data.join("gateway.lock")
+    }
+
     /// The secret that the control API asks for.
     pub fn token(&self) -> PathBuf {
         self.data.join("token")

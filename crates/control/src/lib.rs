@@ -1,1 +1,56 @@
 //! The types of the gateway's control API, and a client for it.
+
+mod client;
+pub mod daemon;
+mod event;
+pub mod hook;
+pub mod session;
+mod status;
+
+pub use client::{Client, Error};
+pub use event::{Event, Happening};
+pub use status::{Health, Status};
+
+use serde::{Deserialize, Serialize};
+
+/// What the paths of the control API start with. Every call needs the token, as a bearer.
+pub const API: &str = "/pauseless/api";
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// What the gateway has to say, for a person or a model to read. An error's body is one too.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Answer {
+    pub text: String,
+}
+
+/// `POST /recall`: a call of the model's recall tool.
+#[derive(Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Recall {
+    /// The call's id, which tells which conversation made it.
+    pub tool_use_id: Option<String>,
+    /// The client's process, whose session changes with `/clear`.
+    pub pid: Option<u32>,
+    pub session: Option<String>,
+    pub lookup: Lookup,
+}
+
+/// A search if it has a `query`, or a read if it has an `id`.
+#[derive(Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Lookup {
+    pub query: Option<String>,
+    /// From 1.
+    pub page: Option<usize>,
+    pub id: Option<i64>,
+    /// In characters.
+    pub offset: Option<usize>,
+}
+
+/// `POST /forget`.
+#[derive(Debug, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Forget {
+    Session(String),
+    Everything,
+}

@@ -8,7 +8,26 @@ use wire::message::{Block, Role};
 
 use crate::carry::{Budget, Carried};
 use crate::view::RECALL;
-use crate::{History, phrases};
+use crate::{Digest, History, phrases};
+
+/// The history as the archive keeps it: a chain of keys, each with the messages that it adds. It
+/// ends with the turn whose reply is message `count`, or at the history's end.
+pub fn chain(history: &History, count: usize) -> Vec<(Digest, Range<usize>)> {
+    let mut chain = vec![(root(history), 0..0)];
+    let mut start = 0;
+    for turn in history.turns_before(count + 1) {
+        chain.push((turn.key, std::mem::replace(&mut start, turn.start)..turn.start));
+    }
+    if start < count {
+        chain.push((history.digest(count).then(Digest::of(&[b"end"])), start..count));
+    }
+    chain
+}
+
+/// The first key of every chain that has this first message.
+pub fn root(history: &History) -> Digest {
+    history.digest(history.message_count().min(1)).then(Digest::of(&[b"root"]))
+}
 
 /// All that a message says. Strings are decoded, so that they can be found as they were written.
 pub fn render(history: &History, index: usize) -> String {

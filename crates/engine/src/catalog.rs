@@ -41,7 +41,7 @@ pub enum State {
     /// Swapped in at the next request that matches.
     Active,
     /// Written while idle, for a user who returns after the cache has expired.
-    Held { warm_until: Timestamp },
+    Held,
     /// Passed over. Only a request that would not fit without it gets it.
     Declined,
 }

@@ -13,7 +13,8 @@ pub struct Lessons {
     text_missed_cache: Fading,
     window: Option<(u64, Fading)>,
     /// The credential that drew a 401.
-    stale_credential: Option<u64>,
+    stale_credential: Option<(u64, Fading)>,
+    throttled: Fading,
     /// How many of our own requests in a row were refused.
     refusals: u32,
     halted: Fading,
@@ -38,6 +39,8 @@ pub enum Lesson {
     Unauthorized {
         credential: u64,
     },
+    /// A 429 said how long to wait.
+    Throttled(Duration),
     /// One of our own requests was turned away for what it is, and not for load.
     Refused,
     /// One of our own requests was served, or the user wants another try.
@@ -58,7 +61,11 @@ impl Lessons {
                 known != Some(tokens)
             }
             Lesson::Unauthorized { credential } => {
-                self.stale_credential = Some(credential);
+                self.stale_credential = Some((credential, Fading(Some(now + MEMORY))));
+                false
+            }
+            Lesson::Throttled(wait) => {
+                self.throttled = Fading(Some(now + wait.min(MEMORY)));
                 false
             }
             Lesson::Refused => {
@@ -66,7 +73,7 @@ impl Lessons {
                 self.refusals >= MOST_REFUSALS && self.halted.renew(now)
             }
             Lesson::Served => {
-                (self.refusals, self.halted) = Default::default();
+                (self.refusals, self.halted, self.stale_credential) = Default::default();
                 false
             }
         }
@@ -96,7 +103,9 @@ impl Lessons {
     }
 
     pub fn may_send(&self, credential: u64, now: Timestamp) -> bool {
-        !self.halted(now) && self.stale_credential != Some(credential)
+        let stale =
+            self.stale_credential.is_some_and(|(it, memory)| it == credential && memory.holds(now));
+        !(stale || self.halted(now) || self.throttled.holds(now))
     }
 }
 

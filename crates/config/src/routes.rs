@@ -1,0 +1,36 @@
+//! Routes: the upstreams that sessions bring with them.
+//!
+//! A route's id stands in the base URL that the session is given. Routes are files, so that a
+//! session still finds its upstream after a restart, and when the database is damaged.
+
+use std::io;
+
+use crate::{Paths, Upstream, files};
+
+/// What a routed request's path starts with. The id follows.
+pub const PREFIX: &str = "/pauseless/route/";
+
+/// Stores a route, and returns its id. The same upstream always gets the same one.
+pub fn save(paths: &Paths, upstream: &Upstream) -> io::Result<String> {
+    let json = serde_json::to_vec(upstream)?;
+    let id = blake3::hash(&json).to_hex()[..ID_LENGTH].to_owned();
+    if load(paths, &id).is_none() {
+        files::write_private(&paths.routes().join(&id), &json)?;
+    }
+    Ok(id)
+}
+
+pub fn load(paths: &Paths, id: &str) -> Option<Upstream> {
+    if id.len() != ID_LENGTH || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return None;
+    }
+    serde_json::from_slice(&fs_err::read(paths.routes().join(id)).ok()?).ok()
+}
+
+/// Splits a routed path into the id and the rest.
+pub fn split(path: &str) -> Option<(&str, &str)> {
+    let routed = path.strip_prefix(PREFIX)?;
+    Some(routed.split_at(routed.find(['/', '?']).unwrap_or(routed.len())))
+}
+
+const ID_LENGTH: usize = 24;

@@ -1,0 +1,137 @@
+//! The one gateway of a home: claiming to be it, finding it, starting and stopping it.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, Read, Seek, Write};
+use std::net::SocketAddr;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use config::{Paths, files};
+use fs_err::os::unix::fs::OpenOptionsExt;
+
+use crate::{Answer, Client, Error, Health, VERSION};
+
+/// Held by the gateway for as long as it accepts connections. The system releases it on a crash.
+pub struct Claim(File);
+
+impl Claim {
+    /// `None` if another gateway has it.
+    pub fn take(paths: &Paths) -> io::Result<Option<Self>> {
+        files::create_private_dir(&paths.data)?;
+        let mut options = fs_err::OpenOptions::new();
+        let file = options.create(true).write(true).mode(0o600).open(paths.lock())?.into_file();
+        // Whoever only looks for the gateway holds the lock for an instant.
+        let taken = wait_for(Duration::from_millis(300), || file.try_lock().ok());
+        taken.map(|()| file.set_len(0).map(|()| Self(file))).transpose()
+    }
+
+    pub fn publish(&mut self, address: SocketAddr) -> io::Result<()> {
+        self.0.write_all(format!("{address}\n").as_bytes())
+    }
+}
+
+/// The control API's secret, made on first use.
+pub fn token(paths: &Paths) -> io::Result<String> {
+    if let Some(token) = files::read_text(&paths.token())?.filter(|token| token.trim().len() >= 32)
+    {
+        return Ok(token.trim().to_owned());
+    }
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).map_err(io::Error::other)?;
+    let token = blake3::Hash::from(secret).to_hex().to_string();
+    files::write_private(&paths.token(), token.as_bytes())?;
+    Ok(token)
+}
+
+/// Where the running gateway listens, which may not be where the settings now say.
+pub fn running_at(paths: &Paths) -> Option<SocketAddr> {
+    let file = File::open(paths.lock()).ok()?;
+    let held = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+    io::read_to_string(held.then_some(file)?).ok()?.strip_suffix('\n')?.parse().ok()
+}
+
+/// Blocks until no gateway is running.
+pub fn wait_until_gone(paths: &Paths) -> io::Result<()> {
+    fs_err::File::open(paths.lock())?.file().lock_shared()
+}
+
+/// Starts a gateway in the background, unless one of this version or a newer one is running.
+/// `listen` overrides the settings, for sessions that already have an address.
+pub fn ensure_running(paths: &Paths, mut listen: Option<SocketAddr>) -> Result<Client, Error> {
+    if let Some((client, health)) = greet(paths) {
+        let version = |text: &str| semver::Version::parse(text).ok();
+        if version(&health.version) >= version(VERSION) {
+            return Ok(client);
+        }
+        listen = Some(client.address);
+        stop(paths)?;
+    }
+    let mut complaints = tempfile::tempfile()?;
+    let mut child = spawn(listen, complaints.try_clone()?)?;
+    let mut exited = None;
+    let client = wait_for(START_TIME, || {
+        // One that lost a race to start has exited too, and the winner is about to answer.
+        if exited.is_none() && !matches!(child.try_wait(), Ok(None)) {
+            exited = Some(Instant::now());
+        }
+        let given_up = exited.is_some_and(|at| at.elapsed() > Duration::from_millis(500));
+        greet(paths).map(|(client, _)| Some(client)).or(given_up.then_some(None))
+    });
+    std::thread::spawn(move || child.wait());
+    client.flatten().ok_or_else(|| {
+        let mut text = String::new();
+        _ = complaints.rewind().and_then(|()| complaints.read_to_string(&mut text));
+        Error::DidNotStart(match text.trim().trim_start_matches("error: ") {
+            "" => format!("it gave no answer; see {}", paths.log().display()),
+            reason => reason.to_owned(),
+        })
+    })
+}
+
+/// Returns once the gateway has let go of its port. Replies under way are finished after that.
+pub fn stop(paths: &Paths) -> Result<(), Error> {
+    let client = Client::connect(paths)?.with_timeout(START_TIME);
+    let stopping: Health = client.get("/health")?;
+    client.post::<Answer>("/stop", &())?;
+    let replaced = || greet(paths).is_some_and(|(_, health)| health.pid != stopping.pid);
+    wait_for(START_TIME, || (running_at(paths).is_none() || replaced()).then_some(())).ok_or_else(
+        || Error::Refused(format!("the gateway, process {}, did not stop", stopping.pid)),
+    )
+}
+
+fn greet(paths: &Paths) -> Option<(Client, Health)> {
+    let health = Client::connect(paths).ok()?.with_timeout(Duration::from_secs(3)).get("/health");
+    Some((Client::connect(paths).ok()?, health.ok()?))
+}
+
+fn spawn(listen: Option<SocketAddr>, stderr: File) -> io::Result<Child> {
+    let mut command = Command::new(program()?);
+    command.args(["serve", "--background"]).args(listen.map(|it| format!("--listen={it}")));
+    if let Some(home) = std::env::var_os(config::env::HOME).filter(|home| !home.is_empty()) {
+        command.env(config::env::HOME, std::path::absolute(home)?);
+    }
+    // It serves every session, and must hold nothing of the one that happened to start it.
+    for name in config::env::CREDENTIALS {
+        command.env_remove(name);
+    }
+    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr).spawn()
+}
+
+/// This program's path, also after an upgrade has replaced the file.
+pub fn program() -> io::Result<std::path::PathBuf> {
+    let path = std::env::current_exe()?;
+    Ok(path.to_str().and_then(|it| it.strip_suffix(" (deleted)")).map_or(path.clone(), Into::into))
+}
+
+fn wait_for<T>(limit: Duration, mut check: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = Instant::now();
+    loop {
+        let found = check();
+        if found.is_some() || start.elapsed() > limit {
+            return found;
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+const START_TIME: Duration = Duration::from_secs(15);

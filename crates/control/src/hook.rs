@@ -1,0 +1,64 @@
+//! `POST /hook`: what a hook tells the gateway, and what it is to tell Claude Code.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::session::Order;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Call {
+    pub session: String,
+    pub moment: Moment,
+    pub client: ClientFacts,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(tag = "at", rename_all = "kebab-case")]
+pub enum Moment {
+    /// `source` is startup, resume, fork, clear or compact.
+    Start {
+        source: String,
+    },
+    Prompt,
+    /// The prompt is one of our slash commands, which never reaches the model.
+    Command {
+        order: Order,
+    },
+    ToolDone {
+        in_subagent: bool,
+    },
+    TurnOver,
+    End {
+        reason: String,
+    },
+}
+
+/// What only a process beside the client can know.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct ClientFacts {
+    pub pid: Option<u32>,
+    pub folder: PathBuf,
+    pub transcript: Option<PathBuf>,
+    /// A person sits at it: it is no one-shot headless run.
+    pub attended: bool,
+    /// The user has turned the client's own compaction off.
+    pub compaction_off: bool,
+    /// The user has turned the client's idle compaction off, and so ours too.
+    pub idle_compaction_off: bool,
+    /// The user's floor for idle compaction.
+    pub idle_floor: Option<u64>,
+    /// The window that the user has told the client to keep within.
+    pub window: Option<u64>,
+}
+
+#[derive(Debug, Default, Deserialize, Serialize)]
+pub struct Reply {
+    /// Lines for the user. The model never sees them.
+    pub notices: Vec<String>,
+    /// Text for the model.
+    pub context: Option<String>,
+    /// Show this in place of sending the prompt.
+    pub block: Option<String>,
+}

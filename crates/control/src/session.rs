@@ -1,0 +1,114 @@
+//! Sessions: what is known of them, and what the user can ask of one.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use config::compaction::Trigger;
+use config::units::Tokens;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// A session's main conversation or one of its subagents. `GET /sessions` lists all that are stored.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Conversation {
+    pub session: String,
+    pub agent: Option<String>,
+    pub folder: Option<PathBuf>,
+    /// The start of the first prompt.
+    pub title: Option<String>,
+    pub model: Option<String>,
+    /// Its client is known to be running.
+    pub open: bool,
+    pub last_used: Timestamp,
+    /// The context of the last request, as it went upstream.
+    pub sent_tokens: u64,
+    /// The context that the client holds, estimated.
+    pub held_tokens: u64,
+    pub threshold: Option<u64>,
+    /// The client's history would not fit without the gateway.
+    pub outgrown: bool,
+    pub summary: SummaryState,
+    /// Why the newest summary was made.
+    pub trigger: Option<Trigger>,
+    pub swaps: u32,
+    /// How often a request had to wait for a summary.
+    pub pauses: u32,
+}
+
+impl Conversation {
+    /// Enough of the id to name the session by.
+    pub fn short_id(&self) -> &str {
+        self.session.get(..8).unwrap_or(&self.session)
+    }
+
+    /// Such as `78k sent of 666k held · summary in force`.
+    pub fn brief(&self) -> String {
+        let sent = Tokens(self.sent_tokens);
+        match self.held_tokens > self.sent_tokens {
+            true => format!("{sent} sent of {} held · {}", Tokens(self.held_tokens), self.summary),
+            false => format!("{sent} sent · {}", self.summary),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SummaryState {
+    None,
+    Writing,
+    /// The next request carries it.
+    Ready,
+    /// Written while idle, and used only if the cache goes cold.
+    Held,
+    InForce,
+    Restored,
+    Off,
+}
+
+impl fmt::Display for SummaryState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::None => "no summary",
+            Self::Writing => "summarising",
+            Self::Ready => "summary ready",
+            Self::Held => "summary held",
+            Self::InForce => "summary in force",
+            Self::Restored => "history restored",
+            Self::Off => "compaction off",
+        })
+    }
+}
+
+/// `POST /command`.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Command {
+    pub session: String,
+    #[serde(flatten)]
+    pub order: Order,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(tag = "order", rename_all = "kebab-case")]
+pub enum Order {
+    Compact {
+        focus: Option<String>,
+    },
+    Restore,
+    /// Turn down the idle summary that is held or still to come.
+    Decline,
+    /// Read the summary in force, or else the one that waits.
+    Summary,
+    Off {
+        scope: Scope,
+    },
+    On {
+        scope: Scope,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    Session,
+    Repository,
+}
