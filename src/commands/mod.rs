@@ -1,11 +1,24 @@
 //! The subcommands, a file for each.
 
+mod config;
+mod demo;
 mod estimate;
+mod forget;
+mod hook;
+mod recall;
+mod release;
+mod run;
+mod serve;
+mod session;
 mod stats;
+mod status;
+mod statusline;
+mod stop;
 
 use std::process::ExitCode;
 
 use ::config::Paths;
+use control::session::Order;
 
 /// A local gateway that compacts long Claude Code sessions in the background.
 #[derive(clap::Parser)]
@@ -17,18 +30,82 @@ pub struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Run `claude` through the gateway; all arguments are passed on
+    #[command(disable_help_flag = true)]
+    Run(run::Args),
+    /// Watch it work against a simulated API, with no account and no network
+    Demo(demo::Args),
+    /// Run the gateway in the foreground
+    Serve(serve::Args),
+    /// Stop the gateway
+    Stop,
+    /// Show the gateway, its sessions, and anything that is wrong
+    Status(status::Args),
+    /// Read and change settings
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Summarise a session now, in the background
+    Compact {
+        #[command(flatten)]
+        target: session::Target,
+        /// What the summary should give most room to
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        focus: Option<String>,
+    },
+    /// Go back to a session's full history, or as far back as fits the window
+    Restore(session::Target),
+    /// Print a session's summary
+    Summary(session::Target),
+    /// Turn down the summary that is held for an idle session
+    Decline(session::Target),
+    /// Turn compaction off for a session or a repository
+    Off(session::Switch),
+    /// Turn it on again
+    On(session::Switch),
+    /// Search the messages that summaries have replaced
+    Recall(recall::Args),
+    /// Make a session that has outgrown the window resumable without the gateway
+    Release(session::Target),
+    /// Delete what is stored of a session, or of all
+    Forget(forget::Args),
     /// Show what pauseless saved
     Stats(stats::Args),
     /// Estimate what it would have saved on your past sessions
     Estimate(estimate::Args),
+    /// Print a status line for Claude Code, from the JSON on standard input
+    Statusline,
+    /// Called by Claude Code's hooks
+    #[command(hide = true)]
+    Hook,
+    /// Called by Claude Code as an MCP server
+    #[command(hide = true)]
+    Mcp,
 }
 
 impl Cli {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let paths = &Paths::discover()?;
         match self.command {
+            Command::Run(args) => return run::run(args, paths),
+            Command::Demo(args) => demo::run(args)?,
+            Command::Serve(args) => serve::run(args, paths)?,
+            Command::Stop => stop::run(paths)?,
+            Command::Status(args) => status::run(args, paths)?,
+            Command::Config(command) => config::run(command, paths)?,
+            Command::Compact { target, focus } => target.order(Order::Compact { focus }, paths)?,
+            Command::Restore(target) => target.order(Order::Restore, paths)?,
+            Command::Summary(target) => target.order(Order::Summary, paths)?,
+            Command::Decline(target) => target.order(Order::Decline, paths)?,
+            Command::Off(switch) => switch.set(true, paths)?,
+            Command::On(switch) => switch.set(false, paths)?,
+            Command::Recall(args) => recall::run(args, paths)?,
+            Command::Release(target) => release::run(target, paths)?,
+            Command::Forget(args) => forget::run(args, paths)?,
             Command::Stats(args) => stats::run(args, paths)?,
             Command::Estimate(args) => estimate::run(args, paths)?,
+            Command::Statusline => statusline::run(paths)?,
+            Command::Hook => hook::run(paths),
+            Command::Mcp => client::mcp::serve(paths.clone())?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -1,3 +1,10 @@
 //! Claude Code as a program: launch, settings, hooks, transcripts and the MCP server.
 
+pub mod additions;
+pub mod hook;
+pub mod launch;
+pub mod mcp;
+pub mod setup;
+pub mod slash;
+pub mod supervise;
 pub mod transcript;

@@ -1,12 +1,13 @@
 //! The `[compaction]` settings.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::units::{Period, Tokens, deserialize_from_text};
+use crate::{Error, Paths, Settings};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -21,6 +22,8 @@ pub struct Compaction {
     pub verbatim: Tokens,
     /// Show a line in Claude Code when a summary starts, is swapped in or fails.
     pub notices: bool,
+    /// Have `run` show our status line, where the user has none of their own.
+    pub status_line: bool,
     /// Folders, such as repositories, in which no summary is written.
     pub exclude: Vec<PathBuf>,
 }
@@ -34,9 +37,28 @@ impl Default for Compaction {
             form: Form::Auto,
             verbatim: Tokens(8_000),
             notices: true,
+            status_line: false,
             exclude: Vec::new(),
         }
     }
+}
+
+impl Compaction {
+    pub fn excludes(&self, folder: &Path) -> bool {
+        self.exclude.iter().any(|excluded| match (excluded.strip_prefix("~"), std::env::home_dir()) {
+            (Ok(rest), Some(home)) => folder.starts_with(home.join(rest)),
+            _ => folder.starts_with(excluded),
+        })
+    }
+}
+
+/// Adds a folder to the stored `compaction.exclude`, or takes it out.
+pub fn exclude(paths: &Paths, folder: &Path, excluded: bool) -> Result<(), Error> {
+    let mut folders = Settings::load(paths)?.compaction.exclude;
+    folders.retain(|it| it != folder);
+    folders.extend(excluded.then(|| folder.to_owned()));
+    let list: toml_edit::Array = folders.iter().map(|it| it.to_string_lossy().into_owned()).collect();
+    crate::set(paths, &[("compaction.exclude", &list.to_string())]).map(drop)
 }
 
 /// The size of context at which a summary starts.

@@ -19,3 +19,32 @@ pub const NO_PROXY: [&str; 2] = ["no_proxy", "NO_PROXY"];
 /// The client's ways to be given a key or a login.
 pub const CREDENTIALS: [&str; 3] =
     ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
+/// Each makes the client talk to a cloud provider, and ignore the base URL.
+pub const OTHER_PROVIDERS: [&str; 6] = [
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
+];
+/// Has the client say in headers what each request is for.
+pub const HINT_HEADERS: &str = "CLAUDE_CODE_GATEWAY_HINT_HEADERS";
+/// Some versions of the client turn tool search off under a base URL unless this is set.
+pub const TOOL_SEARCH: &str = "ENABLE_TOOL_SEARCH";
+/// Set by the client for hooks: its process id, its project folder, and whether a person is there.
+pub const CLIENT_PID: &str = "CLAUDE_PID";
+pub const PROJECT_DIR: &str = "CLAUDE_PROJECT_DIR";
+pub const ATTENDED: &str = "CLAUDE_CODE_SESSION_ATTENDED";
+/// Either turns the client's own compaction off.
+pub const NO_AUTO_COMPACT: [&str; 2] = ["DISABLE_AUTO_COMPACT", "DISABLE_COMPACT"];
+pub const IDLE_FLOOR: &str = "CLAUDE_CODE_IDLE_COMPACT_MIN_TOKENS";
+pub const AUTO_COMPACT_WINDOW: &str = "CLAUDE_CODE_AUTO_COMPACT_WINDOW";
+/// Tell our hooks that the user's own Claude Code settings turn these off.
+pub const USER_IDLE_COMPACTION_OFF: &str = "PAUSELESS_USER_IDLE_COMPACTION_OFF";
+pub const USER_AUTO_COMPACT_OFF: &str = "PAUSELESS_USER_AUTO_COMPACT_OFF";
+
+/// Whether Claude Code takes a variable with this value to be set.
+pub fn is_true(value: &str) -> bool {
+    matches!(&*value.trim().to_lowercase(), "1" | "true" | "yes" | "on")
+}

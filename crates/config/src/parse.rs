@@ -35,7 +35,7 @@ impl Settings {
         };
         loop {
             let error = match toml_edit::de::from_str::<Self>(&text) {
-                Ok(settings) if settings.listen.serves(&settings.upstream.url) => {
+                Ok(settings) if settings.upstream.is_at(settings.listen.address()) => {
                     let problem = "`upstream.url` is the gateway's own address: name the API there";
                     return Err(invalid(&text, text.find("url").unwrap_or(0), problem.into()));
                 }

@@ -1,7 +1,7 @@
 //! The settings as a whole, and the sections that belong to no one feature.
 
 use std::fmt;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -35,17 +35,6 @@ pub struct Listen(SocketAddr);
 impl Listen {
     pub fn address(self) -> SocketAddr {
         self.0
-    }
-
-    /// Whether a URL leads to the gateway itself.
-    pub fn serves(self, url: &Url) -> bool {
-        let local = match url.host() {
-            Some(url::Host::Domain(name)) => name.trim_end_matches('.') == "localhost",
-            Some(url::Host::Ipv4(ip)) => ip == self.0.ip() || ip.is_unspecified(),
-            Some(url::Host::Ipv6(ip)) => ip.to_canonical() == self.0.ip() || ip.is_unspecified(),
-            None => false,
-        };
-        local && url.port_or_known_default() == Some(self.0.port())
     }
 }
 
@@ -107,6 +96,30 @@ impl Upstream {
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .ok_or_else(|| format!("not an http or https URL: write one like \"{ANTHROPIC}\""))
+    }
+
+    /// The scheme, host and port, which unlike the whole URL hold no secret.
+    pub fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.ip().is_some_and(|ip| ip.is_loopback())
+    }
+
+    /// Whether it leads to the gateway that listens at `address`.
+    pub fn is_at(&self, address: SocketAddr) -> bool {
+        let named = self.url.domain().is_some() && self.is_loopback();
+        let same_host = named || self.ip().is_some_and(|ip| ip == address.ip() || ip.is_unspecified());
+        same_host && self.url.port_or_known_default() == Some(address.port())
+    }
+
+    fn ip(&self) -> Option<IpAddr> {
+        match self.url.host()? {
+            url::Host::Domain(name) => (name.trim_end_matches('.') == "localhost").then_some(Ipv4Addr::LOCALHOST.into()),
+            url::Host::Ipv4(ip) => Some(ip.into()),
+            url::Host::Ipv6(ip) => Some(ip.to_canonical()),
+        }
     }
 
     /// Fills what the settings leave open from the variables that Claude Code would have used.

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use config::{Paths, files};
+use config::{Paths, env, files};
 use fs_err::os::unix::fs::OpenOptionsExt;
 
 use crate::{Answer, Client, Error, Health, VERSION};
@@ -107,11 +107,12 @@ fn greet(paths: &Paths) -> Option<(Client, Health)> {
 fn spawn(listen: Option<SocketAddr>, stderr: File) -> io::Result<Child> {
     let mut command = Command::new(program()?);
     command.args(["serve", "--background"]).args(listen.map(|it| format!("--listen={it}")));
-    if let Some(home) = std::env::var_os(config::env::HOME).filter(|home| !home.is_empty()) {
-        command.env(config::env::HOME, std::path::absolute(home)?);
+    if let Some(home) = std::env::var_os(env::HOME).filter(|home| !home.is_empty()) {
+        command.env(env::HOME, std::path::absolute(home)?);
     }
     // It serves every session, and must hold nothing of the one that happened to start it.
-    for name in config::env::CREDENTIALS {
+    let network = [env::HTTPS_PROXY, env::HTTP_PROXY, env::NO_PROXY].concat();
+    for name in network.into_iter().chain(env::CREDENTIALS).chain([env::EXTRA_CA_CERTS]) {
         command.env_remove(name);
     }
     command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr).spawn()

@@ -76,7 +76,9 @@ impl Class {
             Some(hint) => hint == "auxiliary",
             None => !has_tools && history.turns().is_empty(),
         };
-        match side || aside || blocks.is_empty() {
+        // Auto mode has a tool call reviewed by a request that asks for no reply.
+        let review = request.field("max_tokens") == Some("0");
+        match side || aside || review || blocks.is_empty() {
             true => Self::Side,
             false => {
                 Self::Step { after_tool: blocks.iter().any(|block| block.kind == "tool_result") }

@@ -136,6 +136,12 @@ impl History {
         fields.into_iter().flatten().map(|field| field.len() as u64).sum()
     }
 
+    /// The size of these messages on the wire.
+    pub fn bytes(&self, messages: Range<usize>) -> u64 {
+        let span = |last| self.request.span(last).end - self.request.span(messages.start).start;
+        messages.clone().next_back().map_or(0, span) as u64
+    }
+
     pub fn media_count(&self, messages: Range<usize>) -> u32 {
         self.total(messages.end).media - self.total(messages.start).media
     }

@@ -80,7 +80,7 @@ pub fn lighten(splice: &mut Splice, longest: usize) {
     fn lighter(block: &Block, longest: usize, outermost: bool) -> String {
         let fields: Object = block.fields.clone();
         match block.text() {
-            _ if block.is_media() => text_block(&format!("({} left out)", block.kind)),
+            _ if block.is_media() => text_block(&format!("[{} left out]", block.kind)),
             Some(text) if text.len() > longest => text_block(&clip(&text, longest)),
             None if outermost && !block.results().is_empty() => {
                 let inner = block.results().into_iter().map(|it| lighter(&it, longest, false));

@@ -35,7 +35,10 @@ pub const COMMAND_ARGS: &str = "command-args";
 pub const SESSION_HOOK: &str = "SessionStart hook additional context";
 
 /// Open text in a user message that the user did not type.
-pub const NOT_TYPED: [&str; 10] = [
+pub const NOT_TYPED: [&str; 13] = [
+    "Another Claude session sent a message",
+    "[handback-",
+    "Skill /",
     "<local-command-",
     "<bash-stdout>",
     "<bash-stderr>",

@@ -29,9 +29,10 @@ pub struct Checkpoint {
     pub state: State,
     pub trigger: Trigger,
     pub created: Timestamp,
-    /// The context that it summarised, and its own size.
+    /// The context that it summarised.
     pub covered_tokens: u64,
-    pub summary_tokens: u64,
+    /// The summary and the carried state together.
+    pub lead_tokens: u64,
     pub dollars: Option<f64>,
 }
 

@@ -1,1 +1,142 @@
-//! The pauseless gateway: sockets, upstreams and timers.
+//! The pauseless gateway: sockets, upstreams and timers. It carries out the engine's decisions.
+//!
+//! - `net` takes connections and relays whatever is not a Messages request.
+//! - `messages` is the path of a Messages request, from its body to the end of its reply.
+//! - `work` is what the gateway does of its own accord: summaries, idle work, the archive.
+//! - `state` is what they share, and `api` lets commands and hooks at it.
+//!
+//! Locks are held only for moments, and a conversation's is taken before any other.
+
+mod api;
+pub mod log;
+mod messages;
+mod net;
+mod state;
+mod work;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use config::Paths;
+use jiff::Timestamp;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use api::recall::look_up;
+
+/// The wall clock. Tests and the demo bring their own.
+pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+
+pub struct Gateway {
+    paths: Paths,
+    address: SocketAddr,
+    clock: Clock,
+    started: Timestamp,
+    token: Option<blake3::Hash>,
+    settings: state::LiveSettings,
+    storage: parking_lot::RwLock<Arc<state::Storage>>,
+    ledger: Result<store::ledger::Ledger, store::Error>,
+    conversations: state::Conversations,
+    accounts: state::Accounts,
+    events: state::Events,
+    upstreams: net::Upstreams,
+    buffers: net::Buffers,
+    requests: AtomicU64,
+    unreadable: AtomicU64,
+    summary_slots: tokio::sync::Semaphore,
+    /// Summaries, keep-warm reads and archiving that are under way.
+    background: TaskTracker,
+    wake_upkeep: tokio::sync::Notify,
+    stopping: CancellationToken,
+}
+
+impl Gateway {
+    /// It starts whatever state its files are in: trouble with them only costs features.
+    pub fn new(paths: Paths, address: SocketAddr, clock: Clock) -> Arc<Self> {
+        let settings = state::LiveSettings::new(paths.clone());
+        let token = control::daemon::token(&paths)
+            .inspect_err(|error| tracing::warn!("commands and hooks will not work: {error}"));
+        Arc::new(Self {
+            address,
+            started: clock(),
+            clock,
+            token: token.ok().map(|token| blake3::hash(token.as_bytes())),
+            storage: Arc::new(state::Storage::open(&paths, settings.get().storage.enabled)).into(),
+            ledger: store::ledger::Ledger::open(&paths),
+            settings,
+            paths,
+            conversations: Default::default(),
+            accounts: Default::default(),
+            events: Default::default(),
+            upstreams: Default::default(),
+            buffers: Default::default(),
+            requests: AtomicU64::new(0),
+            unreadable: AtomicU64::new(0),
+            summary_slots: tokio::sync::Semaphore::new(SUMMARIES_AT_ONCE),
+            background: TaskTracker::new(),
+            wake_upkeep: Default::default(),
+            stopping: CancellationToken::new(),
+        })
+    }
+
+    /// Serves until [`stop`](Self::stop). Then it closes the listener, saves its state, calls
+    /// `released`, so that a successor can start, and finishes the replies that are under way.
+    pub async fn serve(self: Arc<Self>, listener: TcpListener, released: impl FnOnce()) {
+        tracing::info!("version {} listening on http://{}", control::VERSION, self.address);
+        let upkeep = tokio::spawn(work::upkeep::run(self.clone()));
+        let connections = net::accept(&self, listener).await;
+        upkeep.abort();
+        for conversation in self.conversations.all() {
+            conversation.lock().abort_summary();
+            self.save(&conversation).await;
+        }
+        released();
+        _ = tokio::time::timeout(DRAIN_TIME, connections.wait()).await;
+        if let Ok(ledger) = &self.ledger {
+            _ = ledger.flush();
+        }
+    }
+
+    pub fn stop(&self) {
+        self.stopping.cancel();
+    }
+
+    /// Does what has come due. The gateway calls it by itself; so does whoever moves its clock.
+    pub async fn tick(self: &Arc<Self>) {
+        work::upkeep::tick(self).await;
+    }
+
+    /// Waits until no summary or other work of the gateway's own is under way.
+    pub async fn settled(&self) {
+        self.background.close();
+        self.background.wait().await;
+    }
+
+    fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+
+    fn storage(&self) -> Arc<state::Storage> {
+        self.storage.read().clone()
+    }
+}
+
+/// Runs work that waits for the disk, or takes more than a moment, off the threads that relay.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(value) => value,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The runtime is shutting down, and is about to drop this task.
+        Err(_) => std::future::pending().await,
+    }
+}
+
+/// Zero if the wall clock has been set back.
+fn elapsed(from: Timestamp, to: Timestamp) -> std::time::Duration {
+    to.duration_since(from).try_into().unwrap_or_default()
+}
+
+const SUMMARIES_AT_ONCE: usize = 4;
+const DRAIN_TIME: std::time::Duration = std::time::Duration::from_secs(600);

@@ -2,5 +2,7 @@
 
 mod notify;
 pub mod process;
+mod repository;
 
 pub use notify::notify;
+pub use repository::repository;

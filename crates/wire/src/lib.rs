@@ -6,6 +6,7 @@
 pub mod encoding;
 pub mod error;
 pub mod json;
+pub mod limits;
 pub mod message;
 pub mod reply;
 mod request;

@@ -91,6 +91,10 @@ impl Tap {
 }
 
 impl Reply {
+    pub fn has_content(&self) -> bool {
+        !(self.text.is_empty() && self.tool_ids.is_empty())
+    }
+
     fn take_in(&mut self, data: &[u8]) -> Option<()> {
         let event = Object::parse(str::from_utf8(data).ok()?)?;
         match &*event.text("type")? {

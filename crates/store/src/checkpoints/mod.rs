@@ -72,19 +72,20 @@ impl Checkpoints {
         Ok(select.query_map([session], |row| row.get(0).map(Digest))?.collect::<Result<_, _>>()?)
     }
 
-    /// Stores a conversation's state, and that it uses these records.
-    pub fn save_conversation(
+    /// Stores a conversation's state, and that it uses certain records. `snapshot` gives both, or
+    /// nothing. It runs under the database's lock, so an older state never overwrites a newer one.
+    pub fn save_conversation<T: Serialize>(
         &self,
         id: &ConversationId,
-        state: &impl Serialize,
-        uses: &[Digest],
         now: Timestamp,
+        snapshot: impl FnOnce() -> Option<(T, Vec<Digest>)>,
     ) -> Result<(), Error> {
         let mut connection = self.0.lock();
+        let Some((state, uses)) = snapshot() else { return Ok(()) };
         let transaction = connection.transaction()?;
         transaction.execute(
             "REPLACE INTO conversations VALUES (?1, ?2, ?3, ?4)",
-            params![id.session, agent(id), now.as_second(), serde_json::to_string(state)?],
+            params![id.session, agent(id), now.as_second(), serde_json::to_string(&state)?],
         )?;
         for key in uses {
             transaction.execute(USE, params![id.session, key.0])?;

@@ -1,0 +1,50 @@
+//! What pauseless adds to Claude Code's setup: hooks, the recall tool and the status line.
+
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+
+/// The settings that we add, apart from the environment. `program` is our own binary.
+pub fn settings(program: &Path) -> anyhow::Result<Value> {
+    // Past the timeout the client goes on without the hook.
+    let hook = json!([{ "hooks": [{ "type": "command", "command": command(program, "hook")?, "timeout": 20 }] }]);
+    let hooks: Map<_, _> = HOOK_EVENTS.iter().map(|event| (event.to_string(), hook.clone())).collect();
+    Ok(json!({
+        "hooks": hooks,
+        "permissions": { "allow": [RECALL_TOOL] },
+        // Ours replaces it: it is announced, and can be declined and undone.
+        "idleCompaction": false,
+    }))
+}
+
+pub fn status_line(program: &Path) -> anyhow::Result<Value> {
+    Ok(json!({ "type": "command", "command": command(program, "statusline")? }))
+}
+
+pub fn mcp_servers(program: &Path) -> Value {
+    json!({ "mcpServers": { "pauseless": { "type": "stdio", "command": program, "args": ["mcp"] } } })
+}
+
+/// Adds `ours` to `theirs`: objects are merged, arrays are joined, and other values are replaced.
+pub fn merge(theirs: &mut Value, ours: Value) {
+    match (theirs, ours) {
+        (Value::Object(theirs), Value::Object(ours)) => {
+            for (name, value) in ours {
+                merge(theirs.entry(name).or_insert(Value::Null), value);
+            }
+        }
+        (Value::Array(theirs), Value::Array(mut ours)) => {
+            ours.retain(|value| !theirs.contains(value));
+            theirs.append(&mut ours);
+        }
+        (theirs, ours) => *theirs = ours,
+    }
+}
+
+fn command(program: &Path, subcommand: &str) -> anyhow::Result<String> {
+    Ok(shlex::try_join([&*program.to_string_lossy(), subcommand])?)
+}
+
+const HOOK_EVENTS: [&str; 6] =
+    ["SessionStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure", "Stop", "SessionEnd"];
+const RECALL_TOOL: &str = "mcp__pauseless__recall";

@@ -1,0 +1,62 @@
+//! Our slash commands. The prompt hook answers them, so they cost nothing and the model never sees
+//! them. Their files only make Claude Code offer them.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use config::{Paths, files};
+use control::session::{Order, Scope};
+
+/// The order in a prompt such as `/pauseless:compact the parser`.
+pub fn parse(prompt: &str) -> Option<Order> {
+    let command = prompt.trim().strip_prefix("/pauseless:")?;
+    let (name, rest) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
+    let rest = rest.trim();
+    let scope = if rest.to_lowercase().contains("repo") { Scope::Repository } else { Scope::Session };
+    Some(match name {
+        "compact" => Order::Compact { focus: Some(rest.to_owned()).filter(|it| !it.is_empty()) },
+        "restore" => Order::Restore,
+        "summary" => Order::Summary,
+        "decline" => Order::Decline,
+        "off" => Order::Off { scope },
+        "on" => Order::On { scope },
+        _ => return None,
+    })
+}
+
+/// The name and the text of each command's file.
+pub fn files() -> impl Iterator<Item = (String, String)> {
+    COMMANDS.iter().map(|(name, hint, description)| {
+        let text = format!(
+            "---\ndescription: {description}\nargument-hint: \"{hint}\"\ndisable-model-invocation: true\n---\n\
+             The hook that answers this command did not run. Do nothing but tell the user to run \
+             `pauseless {name}` in a terminal.\n"
+        );
+        (format!("{name}.md"), text)
+    })
+}
+
+/// A plugin that holds the commands, in our own folder.
+pub fn plugin(paths: &Paths) -> io::Result<PathBuf> {
+    let dir = paths.data.join("plugin");
+    let manifest = serde_json::json!({ "name": "pauseless", "version": control::VERSION });
+    write_if_changed(&dir.join(".claude-plugin/plugin.json"), &manifest.to_string())?;
+    files().try_for_each(|(name, text)| write_if_changed(&dir.join("commands").join(name), &text))?;
+    Ok(dir)
+}
+
+fn write_if_changed(path: &Path, text: &str) -> io::Result<()> {
+    match files::read_text(path)? {
+        Some(old) if old == text => Ok(()),
+        _ => files::write_private(path, text.as_bytes()),
+    }
+}
+
+const COMMANDS: [(&str, &str, &str); 6] = [
+    ("compact", "[what to focus on]", "Summarise now, in the background"),
+    ("restore", "", "Go back to the full history, or as far back as fits"),
+    ("summary", "", "Show the summary in force"),
+    ("decline", "", "Turn down the summary that is held for an idle session"),
+    ("off", "[repository]", "Turn compaction off for this session, or for the repository"),
+    ("on", "[repository]", "Turn compaction on again"),
+];

@@ -1,0 +1,62 @@
+//! Standing by while Claude Code runs: passing on signals, and keeping the gateway alive.
+
+use std::io;
+use std::net::SocketAddr;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use config::Paths;
+use control::daemon;
+use nix::sys::signal::{Signal, kill, raise};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithOrigin;
+
+/// Runs the client to its end, and returns its exit code, or 128 plus the signal that ended it.
+pub fn run(command: &mut Command) -> anyhow::Result<u8> {
+    let mut signals = SignalsInfo::<WithOrigin>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+    let child = command.spawn().map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => anyhow::anyhow!("`claude` is not on PATH: install Claude Code first"),
+        _ => anyhow::Error::new(error).context("cannot start `claude`"),
+    })?;
+    let pid = Pid::from_raw(child.id().cast_signed());
+    std::thread::spawn(move || {
+        for signal in &mut signals {
+            // What a key sends, the terminal has given to the client as well.
+            let typed = matches!(signal.signal, SIGINT | SIGQUIT) && signal.process.is_none_or(|it| it.pid == 0);
+            if !typed {
+                _ = Signal::try_from(signal.signal).and_then(|signal| kill(pid, signal));
+            }
+        }
+    });
+    loop {
+        match waitpid(pid, Some(WaitPidFlag::WUNTRACED)) {
+            Ok(WaitStatus::Exited(_, code)) => return Ok(code as u8),
+            Ok(WaitStatus::Signaled(_, signal, _)) => return Ok(128 + signal as u8),
+            // The shell takes the terminal back only when its own child has stopped.
+            Ok(WaitStatus::Stopped(..)) => {
+                _ = raise(Signal::SIGTSTP);
+                _ = kill(pid, Signal::SIGCONT);
+            }
+            Ok(_) | Err(nix::errno::Errno::EINTR) => {}
+            Err(error) => return Err(error).context("lost track of `claude`"),
+        }
+    }
+}
+
+/// Starts the gateway again whenever it goes, for as long as this process lives.
+pub fn keep_gateway_alive(paths: Paths, address: SocketAddr) {
+    std::thread::spawn(move || {
+        loop {
+            let since = Instant::now();
+            _ = daemon::wait_until_gone(&paths);
+            // An upgrade gets to start the successor, and a gateway that keeps dying gets a rest.
+            let steady = since.elapsed() > Duration::from_secs(1);
+            std::thread::sleep(Duration::from_millis(if steady { 100 } else { 1_000 }));
+            _ = daemon::ensure_running(&paths, Some(address));
+        }
+    });
+}

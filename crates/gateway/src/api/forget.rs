@@ -1,0 +1,57 @@
+//! Deleting what is stored of a session, or of all.
+
+use axum::Json;
+use axum::extract::State;
+use control::{Answer, Forget};
+use conversation::ConversationId;
+
+use super::{Refusal, Shared};
+use crate::blocking;
+
+pub async fn forget(State(gateway): Shared, Json(forget): Json<Forget>) -> Result<Json<Answer>, Refusal> {
+    let session = match forget {
+        Forget::Session(session) => Some(session),
+        Forget::Everything => None,
+    };
+    let is_meant = |id: &ConversationId| session.as_ref().is_none_or(|session| id.session == *session);
+    let mut names = Vec::new();
+    for conversation in gateway.conversations.all() {
+        if !is_meant(&conversation.id) {
+            // What a fork uses must be on record before anything is found unused.
+            gateway.save(&conversation).await;
+            continue;
+        }
+        gateway.conversations.remove(&conversation.id);
+        {
+            let mut state = conversation.lock();
+            state.forgotten = true;
+            state.abort_summary();
+        }
+        drop(conversation.archiving.lock().await);
+        names.push(conversation.id.to_string());
+    }
+    let storage = gateway.storage();
+    let stored = blocking(move || storage.checkpoints(|db| db.conversations::<serde::de::IgnoredAny>())).await?;
+    names.extend(stored.iter().map(|(id, _)| id).filter(|id| is_meant(id)).map(ToString::to_string));
+
+    let text = blocking(move || {
+        let storage = gateway.storage();
+        let kept = storage.write_archive(|archive| match &session {
+            None => archive.forget_all().map(|_| 0),
+            Some(_) => names.iter().map(|name| Ok(archive.forget(name)?.kept.messages)).sum(),
+        })?;
+        storage.forget_checkpoints(session.as_deref())?;
+        if let Ok(ledger) = &gateway.ledger {
+            ledger.forget(session.as_deref())?;
+        }
+        Ok::<_, Refusal>(match (session, kept) {
+            (None, _) => "Deleted every summary, archived message and cost record.".to_owned(),
+            (Some(session), 0) => format!("Deleted the summaries, archived messages and cost records of session {session:.8}."),
+            (Some(session), kept) => format!(
+                "Deleted what only session {session:.8} used. {kept} messages stay, because a fork of it shares them."
+            ),
+        })
+    })
+    .await?;
+    Ok(Json(Answer { text }))
+}

@@ -1,0 +1,88 @@
+//! What Claude Code's hooks tell us, and what they take back to it.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State as Extract;
+use config::units::Tokens;
+use control::hook::{Call, Moment, Reply};
+use conversation::ConversationId;
+use engine::policy::Verdict;
+
+use super::Shared;
+use crate::Gateway;
+use crate::state::{Conversation, State};
+
+pub async fn hook(Extract(gateway): Shared, Json(call): Json<Call>) -> Json<Reply> {
+    let conversation = gateway.conversation(&ConversationId::main(&call.session)).await;
+    let mut reply = gateway.take_hook(&conversation, &call);
+    if let Moment::Command { order } = call.moment {
+        let answer = gateway.obey(&conversation, order).await;
+        reply.block = Some(answer.unwrap_or_else(|refusal| refusal.0));
+    }
+    Json(reply)
+}
+
+impl Gateway {
+    fn take_hook(&self, conversation: &Arc<Conversation>, call: &Call) -> Reply {
+        let state = &mut *conversation.lock();
+        if state.record.client.as_ref() != Some(&call.client) {
+            state.record.repository = Some(host::repository(&call.client.folder));
+            (state.record.client, state.dirty) = (Some(call.client.clone()), true);
+        }
+        state.open = true;
+        let mut reply = Reply::default();
+        match &call.moment {
+            Moment::Start { source } if source == "compact" => {
+                (state.record.outgrown, state.dirty) = (false, true);
+                reply.context = state.words.take().filter(|words| !words.is_empty());
+            }
+            Moment::Start { .. } => {
+                state.notices.clear();
+                (state.record.last_used, state.dirty) = (self.now(), true);
+            }
+            Moment::Prompt => {
+                state.record.policy.handle_user_action(self.now());
+                reply.block = self.ask_about_held_summary(conversation, state);
+            }
+            Moment::Command { .. } => state.record.policy.handle_user_action(self.now()),
+            Moment::End { .. } => self.close(conversation, state),
+            Moment::ToolDone { .. } | Moment::TurnOver => {}
+        }
+        // The client shows nothing of these.
+        let unseen = matches!(call.moment, Moment::ToolDone { in_subagent: true } | Moment::End { .. } | Moment::Command { .. });
+        if !unseen && reply.block.is_none() {
+            reply.notices = state.notices.drain(..).collect();
+        }
+        reply
+    }
+
+    /// The session has ended, or its client is gone.
+    pub(crate) fn close(&self, conversation: &Conversation, state: &mut State) {
+        tracing::info!("{}: closed", conversation.id);
+        (state.open, state.dirty) = (false, true);
+        // A summary that is under way has its own copy, and serves a resume.
+        state.drop_requests();
+    }
+
+    /// In `ask` mode, holds the first prompt after the cache has expired. Sent again, it declines.
+    fn ask_about_held_summary(&self, conversation: &Conversation, state: &mut State) -> Option<String> {
+        let held = self.storage().catalog.lock().checkpoint(state.record.waiting?)?;
+        let attended = state.record.client.as_ref().is_some_and(|client| client.attended);
+        if !attended || state.record.policy.verdict(self.now(), &self.rules(conversation, state)) != Verdict::Ask {
+            return None;
+        }
+        if state.warned.asked.replace(held.key) == Some(held.key) {
+            state.record.policy.handle_decline();
+            state.record.waiting = None;
+            return None;
+        }
+        Some(format!(
+            "The cache of this session has expired, and a summary is ready: about {} in place of {}.\n\
+             To use it, type /pauseless:compact and then your prompt. To keep the full history, send \
+             your prompt again.",
+            Tokens(held.lead_tokens),
+            Tokens(held.covered_tokens)
+        ))
+    }
+}

@@ -1,0 +1,106 @@
+//! Describing the gateway and its conversations.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use axum::Json;
+use axum::extract::{Path, State};
+use control::Status;
+use control::session::{self, SummaryState};
+use conversation::ConversationId;
+use engine::catalog::State as Standing;
+
+use super::{Refusal, Shared};
+use crate::state::{Conversation, Record};
+use crate::{Gateway, blocking};
+
+pub async fn status(State(gateway): Shared) -> Json<Status> {
+    Json(Status {
+        version: control::VERSION.into(),
+        pid: std::process::id(),
+        listen: gateway.address.to_string(),
+        upstream: gateway.settings.get().upstream.origin(),
+        started: gateway.started,
+        requests: gateway.requests.load(Relaxed),
+        unreadable: gateway.unreadable.load(Relaxed),
+        problems: gateway.problems(),
+        conversations: gateway.described(gateway.conversations.all().iter().map(|it| &**it)),
+        events: gateway.events.recent(),
+    })
+}
+
+/// Those in memory, and those that are only stored.
+pub async fn sessions(State(gateway): Shared) -> Result<Json<Vec<session::Conversation>>, Refusal> {
+    let storage = gateway.storage();
+    let stored = blocking(move || storage.checkpoints(|db| db.conversations::<Record>())).await;
+    let live = gateway.conversations.all();
+    let stored = stored.unwrap_or_default().into_iter().filter(|(id, _)| live.iter().all(|it| it.id != *id));
+    let stored: Vec<_> = stored.map(|(id, record)| Conversation::new(id, None, record, gateway.now())).collect();
+    Ok(Json(gateway.described(live.iter().map(|it| &**it).chain(&stored))))
+}
+
+pub async fn session(State(gateway): Shared, Path(session): Path<String>) -> Json<session::Conversation> {
+    let conversation = gateway.conversation(&ConversationId::main(session)).await;
+    Json(gateway.describe(&conversation))
+}
+
+impl Gateway {
+    fn problems(&self) -> Vec<String> {
+        let listen = self.settings.get().listen.address();
+        let unreadable = self.unreadable.load(Relaxed);
+        let ledger = self.ledger.as_ref().map_or_else(|error| Some(error.to_string()), |it| it.trouble());
+        let problems = [
+            self.settings.trouble(),
+            self.storage().trouble(),
+            ledger.map(|trouble| format!("costs are not being recorded: {trouble}")),
+            self.accounts.any_halted(self.now()).then(|| crate::work::own_call::HALTED.to_owned()),
+            (listen != self.address).then(|| {
+                format!("`listen` is now {listen}; that takes effect after `pauseless stop`, with no session open")
+            }),
+            (unreadable > 0).then(|| {
+                format!("{unreadable} unreadable requests were relayed untouched, and so not compacted; the log says why")
+            }),
+        ];
+        problems.into_iter().flatten().collect()
+    }
+
+    fn described<'a>(&self, conversations: impl Iterator<Item = &'a Conversation>) -> Vec<session::Conversation> {
+        let described = conversations.map(|conversation| self.describe(conversation));
+        let mut described: Vec<_> = described.filter(|it| it.open || it.model.is_some()).collect();
+        described.sort_by_key(|it| std::cmp::Reverse(it.last_used));
+        described
+    }
+
+    pub(super) fn describe(&self, conversation: &Conversation) -> session::Conversation {
+        let state = conversation.lock();
+        let (record, rules) = (&state.record, self.rules(conversation, &state));
+        let waiting = record.waiting.and_then(|key| self.storage().catalog.lock().checkpoint(key));
+        let summary = match waiting.map(|checkpoint| checkpoint.state) {
+            _ if state.job.is_some() => SummaryState::Writing,
+            Some(Standing::Active) => SummaryState::Ready,
+            Some(Standing::Held) if record.policy.is_due() => SummaryState::Ready,
+            Some(Standing::Held) => SummaryState::Held,
+            _ if record.restore.is_some() || record.shown.restored => SummaryState::Restored,
+            _ if self.is_off(conversation, &state) => SummaryState::Off,
+            _ if record.shown.checkpoint.is_some() => SummaryState::InForce,
+            _ => SummaryState::None,
+        };
+        let (open, client) = conversation.session(&state, |main| (main.open, main.record.client.clone()));
+        session::Conversation {
+            session: conversation.id.session.clone(),
+            agent: conversation.id.agent.clone(),
+            folder: client.map(|client| client.folder),
+            title: record.title.clone(),
+            model: record.model.clone(),
+            open,
+            last_used: record.last_used,
+            sent_tokens: record.sent_tokens,
+            held_tokens: record.held_tokens,
+            threshold: record.policy.threshold(&rules).filter(|_| rules.summaries),
+            outgrown: record.outgrown,
+            summary,
+            trigger: record.trigger,
+            swaps: record.swaps,
+            pauses: record.pauses,
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! A request of the client's, and sending it or one made from it.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use bytes::Bytes;
+use config::models::Model;
+use conversation::own_request::COMPACTION_BETA;
+use conversation::{Class, History};
+use engine::cost::{Lifetime, Usage, client_limit};
+use http::header::CONTENT_ENCODING;
+use http::{HeaderMap, HeaderValue};
+use store::ledger::Entry;
+use wire::Pieces;
+use wire::encoding::Decoder;
+use wire::error::ApiError;
+
+use crate::Gateway;
+use crate::net::{self, Response, Route};
+use crate::state::{Account, Conversation, State};
+
+pub struct Call {
+    pub route: Arc<Route>,
+    /// With the query.
+    pub path: String,
+    /// They hold the credential, so a call is never stored or logged.
+    pub headers: HeaderMap,
+    /// The body as it came, perhaps compressed.
+    pub original: Bytes,
+    pub history: History,
+    pub class: Class,
+    pub account: Account,
+}
+
+/// An answer that is not a success, read whole, and ready to be passed on as it came.
+pub struct Rejection {
+    pub error: ApiError,
+    pub response: Response,
+}
+
+impl From<ApiError> for Box<Rejection> {
+    fn from(error: ApiError) -> Self {
+        Self::new(Rejection { response: net::refuse(&error), error })
+    }
+}
+
+impl Call {
+    /// The headers for a body that we wrote. `signed` adds the beta for on-demand compaction.
+    pub fn headers_for_rewrite(&self, signed: bool) -> HeaderMap {
+        let mut headers = self.headers.clone();
+        headers.remove(CONTENT_ENCODING);
+        let betas = self.headers.get_all(BETA).iter().filter_map(|betas| betas.to_str().ok());
+        let mut betas: Vec<&str> = betas.flat_map(|betas| betas.split(',')).map(str::trim).collect();
+        if signed && !betas.contains(&COMPACTION_BETA) {
+            betas.push(COMPACTION_BETA);
+            headers.extend(HeaderValue::try_from(betas.join(",")).map(|it| (BETA, it)));
+        }
+        headers
+    }
+
+    /// Sends a body on this call's route. Every Messages request leaves through here.
+    pub async fn send(&self, headers: HeaderMap, body: &Pieces) -> Result<Response, Box<Rejection>> {
+        let response = self.route.post(&self.path, headers, body).await?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let (parts, body) = response.into_parts();
+        let Ok(body) = axum::body::to_bytes(body, LONGEST_ERROR).await else {
+            return Err(ApiError::new(parts.status, "the upstream's error broke off").into());
+        };
+        let decoded = Decoder::new(&parts.headers, LONGEST_ERROR).and_then(|mut it| it.push(&body));
+        let error = ApiError::parse(parts.status, &decoded.unwrap_or_default());
+        Err(Box::new(Rejection { error, response: Response::from_parts(parts, Body::from(body)) }))
+    }
+
+    pub fn lifetime(&self) -> Option<Lifetime> {
+        let marked = self.history.marker().or(self.history.request().field("cache_control"));
+        marked.map(|_| match self.history.caches_for_an_hour() {
+            true => Lifetime::Hour,
+            false => Lifetime::FiveMinutes,
+        })
+    }
+
+    pub fn usage(&self, usage: wire::reply::Usage) -> Usage {
+        let by_marker = if self.history.caches_for_an_hour() { usage.cache_write } else { 0 };
+        let cache_write_1h = usage.cache_write_1h.unwrap_or(by_marker).min(usage.cache_write);
+        Usage {
+            input: usage.input,
+            output: usage.output,
+            cache_read: usage.cache_read,
+            cache_write_5m: usage.cache_write - cache_write_1h,
+            cache_write_1h,
+        }
+    }
+}
+
+impl Gateway {
+    /// The model's prices and window. What the upstream itself has said of the window comes first.
+    pub(crate) fn model(&self, call: &Call) -> Model {
+        let listed = self.settings.get().models.get(&call.history.request().model(), call.account.long_context);
+        let learnt = self.accounts.lessons(call.account).window(self.now());
+        Model { window: learnt.unwrap_or(listed.window), ..listed }
+    }
+
+    /// The context at which the client would compact by itself.
+    pub(crate) fn limit(&self, conversation: &Conversation, state: &State, call: &Call) -> u64 {
+        let own = conversation.session(state, |main| main.record.client.as_ref()?.window);
+        client_limit(self.model(call).window.min(own.unwrap_or(u64::MAX)))
+    }
+
+    /// Enters a request in the ledger. `entry` has what is particular to it.
+    pub(crate) fn account_for(&self, conversation: &Conversation, call: &Call, entry: Entry) {
+        let Ok(ledger) = &self.ledger else { return };
+        let repository = conversation.session(&conversation.lock(), |main| main.record.repository.clone());
+        ledger.record(Entry {
+            took: crate::elapsed(entry.started, self.now()),
+            session: conversation.id.session.clone(),
+            agent: conversation.id.agent.clone(),
+            repository: repository.map(|path| path.to_string_lossy().into_owned()),
+            model: call.history.request().model().into_owned(),
+            prices: self.model(call).prices,
+            ..entry
+        });
+    }
+}
+
+const BETA: http::HeaderName = http::HeaderName::from_static("anthropic-beta");
+const LONGEST_ERROR: usize = 4 << 20;

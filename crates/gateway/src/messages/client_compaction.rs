@@ -1,0 +1,110 @@
+//! Claude Code's own compaction: answering it at once, and asking for it when we must.
+
+use config::compaction::Trigger;
+use control::Happening;
+use conversation::carry::{Budget, Carried};
+use conversation::transcript::answer_compaction;
+use conversation::view::Summary;
+use conversation::{BYTES_PER_TOKEN, Class};
+use engine::catalog::Match;
+use http::StatusCode;
+use store::ledger::{Entry, Kind};
+use wire::error::{ApiError, Excess};
+use wire::{BODY_LIMIT, reply, sse};
+
+use super::flight::Flight;
+use crate::blocking;
+use crate::net::{self, Response};
+
+impl Flight {
+    /// The reply to a compaction request, if a summary and a short tail cover all of it.
+    pub(super) async fn answer_compaction(&mut self) -> Option<Response> {
+        let Class::Compaction { instructed } = self.call.class else { return None };
+        let off = self.gateway.is_off(&self.conversation, &self.conversation.lock());
+        if !off {
+            // The client is about to drop all of this.
+            self.gateway.archive(&self.conversation, &self.call, self.call.history.message_count());
+        }
+        let text = if instructed { None } else { self.ready_answer().await };
+        let (gateway, conversation, call) = (&self.gateway, &self.conversation, &self.call);
+        let words = match text {
+            None if !off => Some(self.words().await),
+            _ => None,
+        };
+        let mut state = conversation.lock();
+        (state.words, state.record.trigger) = (words, Some(Trigger::Client));
+        let compacted = Happening::ClientCompacted { trigger: Trigger::Client, instant: text.is_some() };
+        gateway.announce(conversation, &mut state, compacted);
+        drop(state);
+
+        let text = text?;
+        let (started, pause) = (self.started, self.pause.length());
+        let entry = Entry { started, pause, kind: Kind::Compaction, trigger: Some(Trigger::Client), ..Entry::default() };
+        gateway.account_for(conversation, call, entry);
+        let request = call.history.request();
+        let id = format!("msg_pauseless_{:?}", call.history.end());
+        let body = reply::text_reply(&id, &request.model(), &text, request.streams());
+        let content_type = if request.streams() { sse::CONTENT_TYPE } else { "application/json" };
+        Some(net::respond(StatusCode::OK, content_type, body))
+    }
+
+    async fn ready_answer(&mut self) -> Option<String> {
+        if self.covering().is_none() && self.join_summary().await {
+            self.end_pause(Trigger::Client);
+        }
+        let Match { checkpoint, cut } = self.covering()?;
+        let (storage, call, budget) = (self.gateway.storage(), self.call.clone(), self.gateway.budget(&self.call));
+        blocking(move || {
+            let summary: Summary = storage.checkpoints(|db| db.text(checkpoint.key)).ok()??;
+            Some(answer_compaction(&call.history, &summary.text, cut..call.history.message_count(), budget))
+        })
+        .await
+    }
+
+    /// The newest checkpoint, if what follows it is short, and all text.
+    fn covering(&self) -> Option<Match> {
+        let history = &self.call.history;
+        let newest = self.gateway.storage().catalog.lock().matches(history).next()?;
+        let tail = newest.cut..history.message_count();
+        let longest = LONGEST_TAIL.min(self.gateway.model(&self.call).window / 4) * BYTES_PER_TOKEN;
+        (history.weight(tail.clone()) <= longest && history.media_count(tail) == 0).then_some(newest)
+    }
+
+    /// The model's summary will not have the user's words verbatim, so the next hook brings them.
+    async fn words(&self) -> String {
+        let call = self.call.clone();
+        let budget = Budget::new(self.gateway.settings.get().compaction.verbatim.0.min(HOOK_TOKENS), u64::MAX);
+        let count = call.history.message_count();
+        blocking(move || Carried::gather(&call.history, count).words(count, budget)).await
+    }
+
+    /// The client never compacts while we report small contexts, so its copy grows without end.
+    /// Near our limit, this error makes it compact and try again.
+    pub(super) fn shrink_clients_copy(&self) -> Option<ApiError> {
+        let history = &self.call.history;
+        if !matches!(self.call.class, Class::Step { .. }) || history.turns().len() < 2 {
+            return None;
+        }
+        let mut state = self.conversation.lock();
+        let size = history.request().body().len();
+        let near = size > BODY_LIMIT / 4 * 3;
+        if std::mem::replace(&mut state.warned.body_limit, near) || !near {
+            return None;
+        }
+        let compacts = self.conversation.session(&state, |main| main.record.client.as_ref().is_some_and(|it| !it.compaction_off));
+        let text = format!(
+            "Claude Code's own copy of the history is {} MiB, and the gateway takes {}; {}",
+            size >> 20,
+            BODY_LIMIT >> 20,
+            if compacts { "it is compacted now" } else { "run /compact soon" }
+        );
+        self.gateway.announce(&self.conversation, &mut state, Happening::Note { text });
+        let window = self.gateway.model(&self.call).window;
+        compacts.then(|| ApiError::too_long(Excess { tokens: window + 1, window }))
+    }
+}
+
+/// In tokens.
+const LONGEST_TAIL: u64 = 30_000;
+/// The client takes about 10,000 characters from a hook.
+const HOOK_TOKENS: u64 = 2_000;

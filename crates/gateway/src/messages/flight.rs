@@ -1,0 +1,162 @@
+//! One request of the client's while it is under way, and what its reply tells us.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use axum::body::Body;
+use bytes::Bytes;
+use config::compaction::Trigger;
+use conversation::{Class, Digest, reply_print};
+use engine::cost::Shape;
+use engine::policy::Ending;
+use http_body::{Frame, SizeHint};
+use jiff::Timestamp;
+use store::ledger::{Entry, Kind};
+use tokio::sync::watch;
+use wire::limits::Allowance;
+use wire::reply::{Reply, Tap};
+
+use super::pause::Pause;
+use super::{Call, Rewrite};
+use crate::Gateway;
+use crate::net::Response;
+use crate::state::{Answered, Conversation};
+
+/// However a request ends, dropping this tells the policy and the ledger.
+pub(super) struct Flight {
+    pub gateway: Arc<Gateway>,
+    pub conversation: Arc<Conversation>,
+    pub call: Arc<Call>,
+    pub pause: Pause,
+    pub started: Timestamp,
+    number: u64,
+    rewrite: Rewrite,
+    tap: Option<Tap>,
+    /// Present once the reply has begun.
+    print: Option<watch::Sender<Option<Digest>>>,
+}
+
+impl Flight {
+    pub fn begin(gateway: Arc<Gateway>, conversation: Arc<Conversation>, call: Arc<Call>) -> Self {
+        let mut state = conversation.lock();
+        state.requests_begun += 1;
+        state.in_flight += 1;
+        if matches!(call.class, Class::Step { .. }) {
+            state.record.policy.handle_request();
+            state.latest = Some(call.clone());
+        }
+        let number = state.requests_begun;
+        drop(state);
+        let (pause, rewrite, started) = (Pause::default(), Rewrite::default(), gateway.now());
+        Self { gateway, conversation, call, pause, started, number, rewrite, tap: None, print: None }
+    }
+
+    /// The response, with its body passing through this flight on its way.
+    pub fn watch(mut self, rewrite: Rewrite, response: Response) -> Response {
+        if let Some(allowance) = Allowance::read(response.headers()) {
+            self.conversation.lock().allowance = allowance;
+        }
+        (self.rewrite, self.tap) = (rewrite, Some(Tap::new(response.headers())));
+        response.map(|body| Body::new(Watched { body, flight: Some(self) }))
+    }
+
+    /// Returns whether the reply is whole.
+    fn see(&mut self, chunk: &[u8]) -> bool {
+        let Some(tap) = &mut self.tap else { return false };
+        tap.push(chunk);
+        let (usage, complete) = (tap.reply().usage, tap.reply().complete);
+        self.reply_began(usage.map_or(0, |usage| usage.context));
+        complete
+    }
+
+    fn reply_began(&mut self, tokens: u64) {
+        if tokens == 0 || self.print.is_some() || !matches!(self.call.class, Class::Step { .. }) {
+            return;
+        }
+        let (sender, reply) = watch::channel(None);
+        self.print = Some(sender);
+        let (call, rewrite) = (self.call.clone(), self.rewrite.clone());
+        let answered = Answered { number: self.number, call, rewrite, tokens, reply };
+        self.gateway.follow(&self.conversation, answered, self.started + self.pause.length());
+    }
+
+    fn enter_in_ledger(&self, reply: &Reply) -> Option<()> {
+        let Self { gateway, conversation, call, rewrite, .. } = self;
+        let (history, count) = (&call.history, call.history.message_count());
+        let entry = Entry { started: self.started, usage: call.usage(reply.usage?), pause: self.pause.length(), ..Entry::default() };
+        let entry = match call.class {
+            Class::Side => Entry { kind: Kind::Auxiliary, ..entry },
+            Class::Compaction { .. } => {
+                let pause = crate::elapsed(self.started, gateway.now());
+                Entry { kind: Kind::Compaction, trigger: Some(Trigger::Client), pause, ..entry }
+            }
+            Class::Step { .. } => {
+                let shape = Shape {
+                    lifetime: call.lifetime(),
+                    client_limit: gateway.limit(conversation, &conversation.lock(), call),
+                    view: rewrite.placed.as_ref().map(|placed| placed.view.serial),
+                    head: xxhash_rust::xxh3::xxh3_64(history.request().model().as_bytes()),
+                    client_bytes: Rewrite::default().weight(history, count),
+                    sent_bytes: rewrite.weight(history, count),
+                };
+                Entry { kind: Kind::Turn, shape: Some(shape), ..entry }
+            }
+        };
+        gateway.account_for(conversation, call, entry);
+        Some(())
+    }
+}
+
+impl Drop for Flight {
+    fn drop(&mut self) {
+        let reply = self.tap.take().map(Tap::finish).unwrap_or_default();
+        // A reply that is not streamed begins and ends at once.
+        self.reply_began(reply.usage.map_or(0, |usage| usage.context));
+        if let Some(print) = self.print.as_ref().filter(|_| reply.complete) {
+            print.send_replace(Some(reply_print(reply.tool_ids.first().map(String::as_str), &reply.text)));
+        }
+        self.enter_in_ledger(&reply);
+        let mut state = self.conversation.lock();
+        state.in_flight -= 1;
+        state.seen = self.gateway.now();
+        if matches!(self.call.class, Class::Step { .. }) {
+            state.record.policy.handle_ending(match reply.tool_ids.is_empty() {
+                _ if !reply.complete => Ending::Failed,
+                true => Ending::TurnOver,
+                false => Ending::ToolCall,
+            });
+            state.tool_ids = reply.tool_ids;
+        }
+    }
+}
+
+/// Yields the upstream's frames as they come.
+struct Watched {
+    body: Body,
+    flight: Option<Flight>,
+}
+
+impl http_body::Body for Watched {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
+        let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
+        let whole = data.zip(self.flight.as_mut()).is_none_or(|(data, flight)| flight.see(data));
+        // Before the client has the last bytes, since its next request may follow at once.
+        if whole || self.body.is_end_stream() {
+            self.flight = None;
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

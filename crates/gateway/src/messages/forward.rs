@@ -1,0 +1,147 @@
+//! Sending a request until the upstream takes it, or says no for a reason that is not ours.
+
+use control::Happening;
+use conversation::Class;
+use engine::catalog::{Reason, State as Standing};
+use engine::ladder::{Choice, Step, step_down};
+use engine::lessons::Lesson;
+use engine::policy::Outcome;
+use wire::Pieces;
+use wire::error::{ApiError, Cause};
+
+use super::flight::Flight;
+use super::{Rejection, Rewrite};
+use crate::net::{self, Response};
+
+impl Flight {
+    pub(super) async fn forward(mut self) -> Response {
+        if let Some(error) = self.shrink_clients_copy() {
+            return net::refuse(&error);
+        }
+        if let Some(response) = self.answer_compaction().await {
+            return response;
+        }
+        let (in_force, chosen) = self.gateway.choose_view(&self.conversation, &self.call).await;
+        let mut attempt = Attempt { first: chosen.clone(), now: chosen, in_force, cause: None };
+        let mut tries = 0;
+        loop {
+            let rejection = match self.send(&attempt.now).await {
+                Ok(response) => {
+                    self.learn(&attempt).await;
+                    return self.watch(attempt.now, response);
+                }
+                Err(rejection) => rejection,
+            };
+            tries += 1;
+            let next = match tries < MOST_TRIES {
+                true => self.next_view(&mut attempt, &rejection.error).await,
+                false => Ok(None),
+            };
+            match next {
+                Ok(Some(next)) => attempt.now = next,
+                Ok(None) => return self.give_up(&attempt, rejection).await,
+                Err(own) => return self.give_up(&attempt, own).await,
+            }
+        }
+    }
+
+    async fn send(&mut self, rewrite: &Rewrite) -> Result<Response, Box<Rejection>> {
+        let call = &self.call;
+        let (mut headers, body) = match rewrite.placed {
+            None => (call.headers.clone(), Pieces::from(call.original.clone())),
+            Some(_) => {
+                let splice = rewrite.splice(&call.history, call.history.message_count());
+                (call.headers_for_rewrite(rewrite.script.signed), splice.finish())
+            }
+        };
+        if self.pause.has_begun() {
+            // The reply may have to follow our pings in a stream that is not compressed.
+            headers.insert(http::header::ACCEPT_ENCODING, http::HeaderValue::from_static("identity"));
+        }
+        call.send(headers, &body).await
+    }
+
+    /// `Ok(None)` if no other view can help.
+    async fn next_view(&mut self, attempt: &mut Attempt, error: &ApiError) -> Result<Option<Rewrite>, Box<Rejection>> {
+        let cause = error.cause();
+        if matches!(cause, Cause::TooLong(_) | Cause::TooLarge) {
+            let smaller = self.rescue(&attempt.now, cause).await?;
+            if let Some(smaller) = &smaller {
+                (attempt.first, attempt.cause) = (smaller.clone(), None);
+            }
+            return Ok(smaller);
+        }
+        let Some(sent) = &attempt.now.placed else { return Ok(None) };
+        let step = step_down(&self.call.history, sent, attempt.now.script.signed, cause);
+        if step != Step::PassOn {
+            tracing::info!("{}: a rewritten request drew a {}: {cause:?}", self.conversation.id, error.status.as_u16());
+            attempt.cause = Some((cause, error.status.is_server_error()));
+        }
+        let (gateway, conversation, call) = (&self.gateway, &self.conversation, &self.call);
+        Ok(match (step, &sent.base) {
+            (Step::Reform(choice), _) => gateway.adopt(conversation, call, choice).await,
+            // The view from before the swap is still cached, and its thinking is valid.
+            (Step::GoBack, Some(base)) if attempt.in_force.layout().cut < base.cut => {
+                if matches!(call.class, Class::Step { .. }) {
+                    gateway.put_view(conversation, call, &attempt.in_force).await;
+                }
+                Some(attempt.in_force.clone())
+            }
+            (Step::GoBack, Some(base)) => {
+                let window = gateway.model(call).window;
+                let earlier = gateway.earlier_views(&conversation.lock(), call, base).next();
+                match earlier.filter(|(_, tokens)| *tokens < window) {
+                    Some((base, _)) => gateway.adopt(conversation, call, Choice::text(base, Reason::StepBack)).await,
+                    None => None,
+                }
+            }
+            _ => None,
+        })
+    }
+
+    /// Nothing helped, so the fault was not in the view, and the one first chosen stays.
+    async fn give_up(&self, attempt: &Attempt, rejection: Box<Rejection>) -> Response {
+        if attempt.now.serial() != attempt.first.serial() && matches!(self.call.class, Class::Step { .. }) {
+            self.gateway.put_view(&self.conversation, &self.call, &attempt.first).await;
+        }
+        rejection.response
+    }
+
+    /// Remembers what a step down showed, and says so.
+    async fn learn(&self, attempt: &Attempt) {
+        let (Some((cause, passing)), Class::Step { .. }) = (attempt.cause, self.call.class) else { return };
+        let (gateway, conversation) = (&self.gateway, &self.conversation);
+        let Attempt { first, now, .. } = attempt;
+        if let Some(base) = first.base().filter(|base| now.layout().cut < base.cut) {
+            gateway.set_standing(base.checkpoint.key, Standing::Declined).await;
+            let mut state = conversation.lock();
+            state.record.waiting = None;
+            state.record.policy.handle_summary(gateway.now(), Outcome::Rejected);
+            let reason = "the upstream rejected it in every form".into();
+            let failed = Happening::Failed { trigger: base.checkpoint.trigger, reason };
+            return gateway.announce(conversation, &mut state, failed);
+        }
+        let fresh = first.layout().place == self.call.history.message_count();
+        let (lesson, text) = match (first.script.signed, now.script.signed) {
+            (true, false) => (Lesson::SignedRejected, "the upstream rejected the signed summary, so it goes as text"),
+            (true, true) if fresh => (Lesson::TailThinkingRejected, "the upstream rejected thinking from before the swap, so that is left out"),
+            _ => return tracing::info!("{}: left out earlier thinking after {cause:?}", conversation.id),
+        };
+        // A block that was accepted before says nothing of new ones: the account may have changed.
+        if passing || !fresh || gateway.accounts.lessons(self.call.account).learn(lesson, gateway.now()) {
+            gateway.note(conversation, text);
+        }
+    }
+}
+
+struct Attempt {
+    /// The view in force when the request came.
+    in_force: Rewrite,
+    /// The best view that was tried, and the latest.
+    first: Rewrite,
+    now: Rewrite,
+    /// Why the last step down was taken, and whether that was a passing fault of the service.
+    cause: Option<(Cause, bool)>,
+}
+
+const MOST_TRIES: usize = 8;

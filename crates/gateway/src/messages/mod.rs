@@ -1,0 +1,101 @@
+//! The path of a Messages request: read it, choose its view, send it, and watch the reply.
+//!
+//! Until a reply's headers have gone to the client, the request may be sent again in another form.
+//! After that, nothing is retried.
+
+mod call;
+mod client_compaction;
+mod flight;
+mod forward;
+mod pause;
+mod rescue;
+mod rewrite;
+mod views;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use axum::body::Body;
+use bytes::Bytes;
+use conversation::{Class, ConversationId, History};
+use http::{HeaderMap, Request, StatusCode};
+use wire::encoding::{self, Decoder};
+use wire::error::ApiError;
+
+pub use call::{Call, Rejection};
+pub use rewrite::Rewrite;
+
+use crate::net::{self, Response, Route};
+use crate::{Gateway, blocking};
+
+pub async fn handle(
+    gateway: Arc<Gateway>,
+    route: Arc<Route>,
+    path: String,
+    request: Request<Body>,
+) -> Result<Response, ApiError> {
+    gateway.requests.fetch_add(1, Relaxed);
+    gateway.settings.refresh();
+    let (parts, body) = request.into_parts();
+    let headers = net::end_to_end(parts.headers);
+    let original = gateway.buffers.read(body).await?;
+
+    let named = ConversationId::from_headers(&headers);
+    let earlier = gateway.earlier_request(named.as_ref());
+    let history = match read(&headers, original.clone(), earlier).await {
+        Ok(history) => history,
+        Err(Unread::Encoding(encoding::Error::TooLarge)) => return Err(net::too_large()),
+        Err(reason) => {
+            gateway.unreadable.fetch_add(1, Relaxed);
+            tracing::warn!("relaying a body of {} bytes untouched: {reason}", original.len());
+            return route.post(&path, headers, &original.into()).await;
+        }
+    };
+    if history.request().field_bytes("thread").is_some_and(|thread| thread != b"null") {
+        // A thread sends only its new messages. On this code the client sends all, from now on.
+        let error = ApiError::new(StatusCode::BAD_REQUEST, "pauseless needs the whole history");
+        return Err(ApiError { code: Some("thread_unsupported_request".into()), ..error });
+    }
+
+    let counts_only = path.contains("/count_tokens");
+    let class = if counts_only { Class::Side } else { Class::of(&headers, &history) };
+    let id = named.unwrap_or_else(|| ConversationId::from_body(&history));
+    let conversation = gateway.conversation(&id).await;
+    let account = gateway.accounts.identify(&route.upstream, &headers, history.request());
+    let call = Arc::new(Call { route, path, headers, original, history, class, account });
+    let flight = flight::Flight::begin(gateway, conversation, call);
+    Ok(pause::keeping_alive(flight).await)
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Unread {
+    #[error(transparent)]
+    Encoding(#[from] encoding::Error),
+    #[error(transparent)]
+    Json(#[from] wire::Unreadable),
+}
+
+async fn read(headers: &HeaderMap, body: Bytes, earlier: Option<Arc<Call>>) -> Result<History, Unread> {
+    let mut decoder = Decoder::new(headers, wire::BODY_LIMIT)?;
+    let known = earlier.as_ref().map_or(0, |call| call.original.len());
+    let quick = decoder.is_identity() && body.len().saturating_sub(known) < QUICK_TO_PARSE;
+    let read = move || {
+        let body = if decoder.is_identity() { body } else { decoder.push(&body)?.into_owned().into() };
+        Ok(History::read(body, earlier.as_ref().map(|call| &call.history))?)
+    };
+    if quick { read() } else { blocking(read).await }
+}
+
+impl Gateway {
+    /// The request that this one most likely extends. Without a session header, that is a guess.
+    fn earlier_request(&self, id: Option<&ConversationId>) -> Option<Arc<Call>> {
+        let conversation = match id {
+            Some(id) => self.conversations.get(id)?,
+            None => self.conversations.all().into_iter().max_by_key(|it| it.lock().seen)?,
+        };
+        conversation.lock().latest.clone()
+    }
+}
+
+/// More new bytes than this are parsed on another thread, so that no stream has to wait.
+const QUICK_TO_PARSE: usize = 128 << 10;

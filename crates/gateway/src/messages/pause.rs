@@ -1,0 +1,78 @@
+//! The rare request that has to wait for a summary: timing it, and keeping its stream alive.
+
+use std::time::Duration;
+
+use axum::body::Body;
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::StatusCode;
+use tokio_util::sync::CancellationToken;
+use wire::encoding::Decoder;
+use wire::error::ApiError;
+use wire::sse;
+
+use super::flight::Flight;
+use crate::net::{self, Response};
+
+#[derive(Default)]
+pub(super) struct Pause {
+    begun: CancellationToken,
+    length: Duration,
+}
+
+impl Pause {
+    pub fn begin(&self) {
+        self.begun.cancel();
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.begun.is_cancelled()
+    }
+
+    pub fn set_length(&mut self, length: Duration) {
+        self.length = length;
+    }
+
+    pub fn length(&self) -> Duration {
+        self.length
+    }
+}
+
+/// Forwards the request. If it waits for long, the stream is opened early and fed with pings,
+/// since the client gives up on a silent one.
+pub(super) async fn keeping_alive(flight: Flight) -> Response {
+    let (begun, streams) = (flight.pause.begun.clone(), flight.call.history.request().streams());
+    let mut forwarding = Box::pin(flight.forward());
+    let long_pause = async {
+        begun.cancelled().await;
+        tokio::time::sleep(PING_INTERVAL).await;
+    };
+    tokio::select! {
+        biased;
+        response = &mut forwarding => return response,
+        () = long_pause, if streams => {}
+    }
+    let ping = || Body::from(Bytes::from_static(sse::PING.as_bytes()));
+    let bodies = stream::unfold(Some(forwarding), move |forwarding| async move {
+        let mut forwarding = forwarding?;
+        Some(match tokio::time::timeout(PING_INTERVAL, &mut forwarding).await {
+            Ok(response) => (as_events(response).await, None),
+            Err(_) => (ping(), Some(forwarding)),
+        })
+    });
+    let chunks = stream::iter([ping()]).chain(bodies).flat_map(Body::into_data_stream);
+    net::respond(StatusCode::OK, sse::CONTENT_TYPE, Body::from_stream(chunks))
+}
+
+/// The status has been sent already, so an error has to become an event.
+async fn as_events(response: Response) -> Body {
+    let (parts, body) = response.into_parts();
+    if parts.status.is_success() {
+        return body;
+    }
+    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+    let body = Decoder::new(&parts.headers, wire::BODY_LIMIT).and_then(|mut it| it.push(&body));
+    sse::event(&ApiError::parse(parts.status, &body.unwrap_or_default()).envelope()).into()
+}
+
+const PING_INTERVAL: Duration = Duration::from_secs(5);

@@ -1,0 +1,56 @@
+//! Passing a request on as it is, upgrades included.
+
+use axum::body::Body;
+use http::header::{CONNECTION, UPGRADE};
+use http::{HeaderMap, HeaderValue, Request, StatusCode};
+use http_body::Body as _;
+use hyper_util::rt::TokioIo;
+use wire::error::ApiError;
+
+use super::{Response, Route};
+
+pub async fn relay(route: &Route, path: &str, mut request: Request<Body>) -> Result<Response, ApiError> {
+    let protocol = request.headers().get(UPGRADE).cloned();
+    let client_side = hyper::upgrade::on(&mut request);
+    let (parts, body) = request.into_parts();
+    let mut headers = end_to_end(parts.headers);
+    let body = (!body.is_end_stream()).then(|| reqwest::Body::wrap_stream(body.into_data_stream()));
+    let Some(protocol) = protocol else {
+        return route.send(parts.method, path, headers, body).await;
+    };
+    headers.extend([(CONNECTION, HeaderValue::from_static("upgrade")), (UPGRADE, protocol)]);
+    let mut response = route.send(parts.method, path, headers, body).await?;
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        let upstream_side = hyper::upgrade::on(&mut response);
+        tokio::spawn(async move {
+            if let Ok((client, upstream)) = tokio::try_join!(client_side, upstream_side) {
+                let (mut client, mut upstream) = (TokioIo::new(client), TokioIo::new(upstream));
+                _ = tokio::io::copy_bidirectional(&mut client, &mut upstream).await;
+            }
+        });
+    }
+    Ok(response)
+}
+
+/// Without the headers that concern one connection only.
+pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
+    let named: Vec<HeaderValue> = headers.get_all(CONNECTION).iter().cloned().collect();
+    let named = named.iter().flat_map(|names| names.to_str().unwrap_or_default().split(','));
+    for name in named.map(str::trim).chain(HOP_BY_HOP) {
+        headers.remove(name);
+    }
+    headers
+}
+
+const HOP_BY_HOP: [&str; 10] = [
+    "connection",
+    "expect",
+    "host",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];

@@ -1,0 +1,190 @@
+//! Reaching upstreams, and never waiting long on a connection that has died.
+//!
+//! A connection in use is probed, by TCP and by HTTP/2 pings, and fails within seconds if its peer
+//! is gone. Idle ones are dropped as soon as the machine has slept or changed its address.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use axum::body::Body;
+use config::{Paths, Upstream};
+use http::header::{CONTENT_LENGTH, UPGRADE};
+use http::{HeaderMap, Method, StatusCode};
+use parking_lot::Mutex;
+use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy};
+use wire::Pieces;
+use wire::error::ApiError;
+
+use super::{Response, end_to_end, pieces_body};
+
+#[derive(Default)]
+pub struct Upstreams {
+    stored: Mutex<HashMap<String, Arc<Upstream>>>,
+    routes: Mutex<HashMap<Arc<Upstream>, Arc<Route>>>,
+}
+
+impl Upstreams {
+    pub fn stored(&self, paths: &Paths, id: &str) -> Option<Arc<Upstream>> {
+        let mut stored = self.stored.lock();
+        if !stored.contains_key(id) {
+            stored.insert(id.to_owned(), Arc::new(config::routes::load(paths, id)?));
+        }
+        stored.get(id).cloned()
+    }
+
+    pub async fn route(&self, upstream: Arc<Upstream>) -> Result<Arc<Route>, ApiError> {
+        if let Some(route) = self.routes.lock().get(&upstream) {
+            return Ok(route.clone());
+        }
+        let route = Arc::new(Route { upstream: upstream.clone(), pool: Mutex::default() });
+        route.client().await?;
+        Ok(self.routes.lock().entry(upstream).or_insert(route).clone())
+    }
+}
+
+/// One upstream, and the connections to it.
+pub struct Route {
+    pub upstream: Arc<Upstream>,
+    pool: Mutex<Option<Pool>>,
+}
+
+struct Pool {
+    client: Client,
+    /// Both clocks at the last use. The monotonic one stands still while the machine sleeps.
+    used: (SystemTime, Instant),
+    /// The peer, and the address from which it was reached.
+    path: Option<(SocketAddr, Option<IpAddr>)>,
+}
+
+impl Route {
+    /// Posts a body. If the connection breaks before any answer, it tries once on a new one.
+    pub async fn post(&self, path: &str, mut headers: HeaderMap, body: &Pieces) -> Result<Response, ApiError> {
+        headers.insert(CONTENT_LENGTH, body.size().into());
+        let send = |headers| self.send(Method::POST, path, headers, Some(pieces_body(body)));
+        match send(headers.clone()).await {
+            Err(error) if error.code.as_deref() == Some(CONNECTION_LOST) => send(headers).await,
+            outcome => outcome,
+        }
+    }
+
+    pub async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        headers: HeaderMap,
+        body: Option<reqwest::Body>,
+    ) -> Result<Response, ApiError> {
+        let client = match headers.contains_key(UPGRADE) {
+            // An upgrade is HTTP/1.1's, and takes its connection with it.
+            true => self.build(ClientBuilder::http1_only).await?,
+            false => self.client().await?,
+        };
+        let mut url = self.upstream.url.clone();
+        let (path, query) = path.split_once('?').map_or((path, None), |(a, b)| (a, Some(b)));
+        url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
+        url.set_query(query.or(self.upstream.url.query()));
+        let mut request = client.request(method, url).headers(headers);
+        if let Some(body) = body {
+            request = request.body(body);
+        }
+        let response = request.send().await.map_err(|error| {
+            self.drop_connections();
+            let code = (!error.is_connect()).then(|| CONNECTION_LOST.to_owned());
+            ApiError { code, ..self.failure(&error.without_url()) }
+        })?;
+        if let Some(pool) = self.pool.lock().as_mut().filter(|pool| pool.path.is_none()) {
+            let peer = response.remote_addr().filter(|peer| !peer.ip().is_loopback());
+            pool.path = peer.map(|peer| (peer, source_address(peer)));
+        }
+        let mut response = http::Response::from(response).map(Body::new);
+        if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            *response.headers_mut() = end_to_end(std::mem::take(response.headers_mut()));
+        }
+        *response.version_mut() = http::Version::HTTP_11;
+        Ok(response)
+    }
+
+    /// Requests under way keep their connections. The next one opens its own.
+    pub fn drop_connections(&self) {
+        *self.pool.lock() = None;
+    }
+
+    async fn client(&self) -> Result<Client, ApiError> {
+        let now = (SystemTime::now(), Instant::now());
+        if let Some(pool) = self.pool.lock().as_mut() {
+            let (wall, awake) = std::mem::replace(&mut pool.used, now);
+            let asleep = now.0.duration_since(wall).unwrap_or_default().saturating_sub(now.1 - awake);
+            let moved = pool.path.is_some_and(|(peer, source)| source_address(peer) != source);
+            if asleep < SHORTEST_SLEEP && !moved {
+                return Ok(pool.client.clone());
+            }
+            tracing::info!("dropping connections after sleep or a change of network");
+        }
+        let client = self.build(|builder| builder).await?;
+        *self.pool.lock() = Some(Pool { client: client.clone(), used: now, path: None });
+        Ok(client)
+    }
+
+    async fn build(&self, adjust: fn(ClientBuilder) -> ClientBuilder) -> Result<Client, ApiError> {
+        let upstream = self.upstream.clone();
+        // Reading the system's certificates takes a while.
+        let built = crate::blocking(move || anyhow::Ok(adjust(builder(&upstream)?).build()?)).await;
+        built.map_err(|error| self.failure(&*error))
+    }
+
+    fn failure(&self, error: &(dyn Error + 'static)) -> ApiError {
+        let causes = std::iter::successors(Some(error), |error| (*error).source());
+        let causes = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        let text = format!("pauseless cannot reach {}: {causes}", self.upstream.origin());
+        tracing::warn!("{text}");
+        ApiError::new(StatusCode::BAD_GATEWAY, text)
+    }
+}
+
+fn builder(upstream: &Upstream) -> anyhow::Result<ClientBuilder> {
+    let mut builder = Client::builder()
+        // A redirect is the client's to follow, or not, with its credential.
+        .redirect(reqwest::redirect::Policy::none())
+        .no_proxy()
+        .connect_timeout(Duration::from_secs(10))
+        .pool_idle_timeout(Duration::from_secs(50))
+        .tcp_keepalive(Duration::from_secs(4))
+        .tcp_keepalive_interval(Duration::from_secs(2))
+        .tcp_keepalive_retries(4)
+        .http2_keep_alive_interval(Duration::from_secs(4))
+        .http2_keep_alive_timeout(Duration::from_secs(12));
+    #[cfg(target_os = "linux")]
+    {
+        builder = builder.tcp_user_timeout(Duration::from_secs(12));
+    }
+    let local = upstream.url.scheme() == "http" && upstream.is_loopback();
+    if local {
+        builder = builder.tls_certs_only([]);
+    }
+    if let Some(proxy) = upstream.proxy.as_ref().filter(|_| !local) {
+        // The parser's own error would quote the proxy's password.
+        let proxy = Proxy::all(proxy).map_err(|_| anyhow::anyhow!("the proxy's URL is not valid"))?;
+        builder = builder.proxy(proxy.no_proxy(upstream.no_proxy.as_deref().and_then(NoProxy::from_string)));
+    }
+    if let Some(path) = &upstream.extra_ca {
+        let read = || anyhow::Ok(Certificate::from_pem_bundle(config::files::read_text(path)?.unwrap_or_default().as_bytes())?);
+        // Claude Code goes on without a file that it cannot use, so a session must not fail here.
+        match read() {
+            Ok(extra) if !extra.is_empty() => builder = builder.tls_certs_merge(extra),
+            _ => tracing::warn!("{} holds no readable PEM certificate", path.display()),
+        }
+    }
+    Ok(builder)
+}
+
+/// The address that the routing table would now use for `peer`. No packet is sent.
+fn source_address(peer: SocketAddr) -> Option<IpAddr> {
+    let socket = UdpSocket::bind(if peer.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).ok()?;
+    socket.connect(peer).and_then(|()| socket.local_addr()).ok().map(|address| address.ip())
+}
+
+const CONNECTION_LOST: &str = "connection_lost";
+const SHORTEST_SLEEP: Duration = Duration::from_secs(2);

@@ -1,0 +1,49 @@
+//! What is known of each upstream, account and model. It lives in memory only.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+
+use config::Upstream;
+use engine::lessons::Lessons;
+use http::HeaderMap;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use wire::Request;
+use wire::json::Object;
+
+#[derive(Default)]
+pub struct Accounts {
+    /// Keyed anew in each process, so a hash says nothing of the credential.
+    hasher: RandomState,
+    lessons: Mutex<HashMap<u64, Lessons>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Account {
+    /// The upstream, the account and the model.
+    key: u64,
+    pub credential: u64,
+    /// The request carries the beta for a 1M window.
+    pub long_context: bool,
+}
+
+impl Accounts {
+    pub fn identify(&self, upstream: &Upstream, headers: &HeaderMap, request: &Request) -> Account {
+        let credential = self.hasher.hash_one((headers.get("authorization"), headers.get("x-api-key")));
+        // A login's token changes every few hours, and its account does not.
+        let user = request.object("metadata").and_then(|it| it.text("user_id")).unwrap_or_default();
+        let account = Object::parse(&user).and_then(|user| user.text("account_uuid"));
+        let account = account.filter(|account| !account.is_empty()).ok_or(credential);
+        let mut betas = headers.get_all("anthropic-beta").iter().filter_map(|it| it.to_str().ok());
+        let long_context = betas.any(|betas| betas.contains("context-1m"));
+        let key = self.hasher.hash_one((&upstream.url, account, request.model(), long_context));
+        Account { key, credential, long_context }
+    }
+
+    pub fn lessons(&self, account: Account) -> MappedMutexGuard<'_, Lessons> {
+        MutexGuard::map(self.lessons.lock(), |lessons| lessons.entry(account.key).or_default())
+    }
+
+    pub fn any_halted(&self, now: jiff::Timestamp) -> bool {
+        self.lessons.lock().values().any(|lessons| lessons.halted(now))
+    }
+}

@@ -1,0 +1,15 @@
+//! What the gateway knows, shared by requests, background work and the control API.
+
+mod accounts;
+mod conversation;
+mod conversations;
+mod events;
+mod settings;
+mod storage;
+
+pub use accounts::{Account, Accounts};
+pub use conversation::{Answered, Conversation, Job, Mark, Record, Shown, State};
+pub use conversations::Conversations;
+pub use events::Events;
+pub use settings::LiveSettings;
+pub use storage::Storage;

@@ -1,0 +1,118 @@
+//! The databases that hold conversation text, and the catalog that is loaded from them. Trouble
+//! with them stops new summaries, and never traffic.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use config::Paths;
+use engine::catalog::Catalog;
+use parking_lot::Mutex;
+use store::archive::Archive;
+use store::checkpoints::Checkpoints;
+
+pub struct Storage {
+    pub on_disk: bool,
+    pub catalog: Mutex<Catalog>,
+    checkpoints: Part<Checkpoints>,
+    archive: Part<Archive>,
+}
+
+/// One database, opened on demand until that succeeds.
+struct Part<T> {
+    path: PathBuf,
+    open: Mutex<Option<Arc<T>>>,
+    trouble: Mutex<Option<String>>,
+}
+
+impl Storage {
+    pub fn open(paths: &Paths, on_disk: bool) -> Self {
+        let storage = Self {
+            on_disk,
+            catalog: Mutex::default(),
+            checkpoints: Part::new(paths.database()),
+            archive: Part::new(paths.archive()),
+        };
+        storage.connect();
+        storage
+    }
+
+    /// Runs `work` on the checkpoints' database, and notes a failure. It blocks.
+    pub fn checkpoints<T>(&self, work: impl FnOnce(&Checkpoints) -> Result<T, store::Error>) -> Result<T, String> {
+        self.checkpoints.run(work)
+    }
+
+    pub fn write_archive<T>(
+        &self,
+        work: impl FnOnce(&Archive) -> Result<T, store::archive::Error>,
+    ) -> Result<T, String> {
+        self.archive.run(work)
+    }
+
+    /// For reading, where an error may be the query's fault.
+    pub fn archive(&self) -> Result<Arc<Archive>, String> {
+        self.archive.get()
+    }
+
+    /// Deletes a session's checkpoints and views, or everyone's. Returns how many went. It blocks.
+    pub fn forget_checkpoints(&self, session: Option<&str>) -> Result<usize, String> {
+        let gone = self.checkpoints(|db| db.forget(session))?;
+        let mut catalog = self.catalog.lock();
+        gone.iter().for_each(|key| catalog.remove(*key));
+        Ok(gone.len())
+    }
+
+    pub fn trouble(&self) -> Option<String> {
+        let trouble = self.checkpoints.trouble.lock().clone().or(self.archive.trouble.lock().clone());
+        trouble.map(|trouble| format!("no new summary is written, and traffic goes on: {trouble}"))
+    }
+
+    /// Finds out whether the trouble has passed. It blocks.
+    pub fn recover(&self) {
+        self.connect();
+        if self.checkpoints(Checkpoints::probe).is_ok() {
+            *self.checkpoints.trouble.lock() = None;
+            if self.archive.get().is_ok() {
+                *self.archive.trouble.lock() = None;
+            }
+        }
+    }
+
+    fn connect(&self) {
+        self.checkpoints.connect(self.on_disk, |path| {
+            let checkpoints = Checkpoints::open(path)?;
+            *self.catalog.lock() = checkpoints.catalog()?;
+            Ok::<_, store::Error>(checkpoints)
+        });
+        self.archive.connect(self.on_disk, Archive::open);
+    }
+}
+
+impl<T> Part<T> {
+    fn new(path: PathBuf) -> Self {
+        Self { path, open: Mutex::default(), trouble: Mutex::default() }
+    }
+
+    fn connect<E: ToString>(&self, on_disk: bool, open: impl FnOnce(Option<&std::path::Path>) -> Result<T, E>) {
+        if self.open.lock().is_none() {
+            let opened = open(on_disk.then_some(&self.path)).map_err(|error| self.note(error));
+            *self.open.lock() = opened.ok().map(Arc::new);
+        }
+    }
+
+    fn get(&self) -> Result<Arc<T>, String> {
+        let open = self.open.lock().clone();
+        open.ok_or_else(|| self.trouble.lock().clone().unwrap_or_default())
+    }
+
+    fn run<R, E: ToString>(&self, work: impl FnOnce(&T) -> Result<R, E>) -> Result<R, String> {
+        work(&*self.get()?).map_err(|error| self.note(error))
+    }
+
+    fn note(&self, error: impl ToString) -> String {
+        let text = format!("the database {}: {}", self.path.display(), error.to_string());
+        if self.trouble.lock().replace(text.clone()).as_ref() != Some(&text) {
+            tracing::warn!("{text}");
+        }
+        text
+    }
+}

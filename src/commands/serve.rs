@@ -1,0 +1,69 @@
+//! `pauseless serve`.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use config::{Listen, Paths, Settings};
+use control::daemon::{self, Claim};
+use gateway::Gateway;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Listen here, whatever the settings say
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<Listen>,
+    /// Leave the terminal, and log to the file only
+    #[arg(long, hide = true)]
+    background: bool,
+}
+
+pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
+    if args.background {
+        // So that closing the terminal that started it does not end it.
+        _ = nix::unistd::setsid();
+    }
+    let listen = match args.listen {
+        // Sessions that are open need their gateway back, whatever was typed into the file since.
+        Some(listen) => listen.address(),
+        None => Settings::load(paths)?.listen.address(),
+    };
+    let mut claim = match Claim::take(paths) {
+        Ok(None) => {
+            let place = daemon::running_at(paths).map(|it| format!(" at {it}")).unwrap_or_default();
+            bail!("a gateway is already running{place}: `pauseless stop` ends it");
+        }
+        Ok(claim) => claim,
+        Err(error) => {
+            eprintln!("warning: {error}; relaying traffic only");
+            None
+        }
+    };
+    gateway::log::start(paths, !args.background);
+    // One thread relays, which spares each request a wake-up. Slow work goes to other threads.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(async {
+        let listener = TcpListener::bind(listen).await.with_context(|| {
+            format!("cannot listen on {listen} (choose another port with `pauseless config set listen`)")
+        })?;
+        let gateway = Gateway::new(paths.clone(), listen, Arc::new(jiff::Timestamp::now));
+        for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+            let (gateway, mut signal) = (gateway.clone(), signal(kind)?);
+            tokio::spawn(async move {
+                signal.recv().await;
+                gateway.stop();
+                // A second one does not wait for the replies that are under way.
+                signal.recv().await;
+                std::process::exit(1);
+            });
+        }
+        if let Some(Err(error)) = claim.as_mut().map(|claim| claim.publish(listen)) {
+            eprintln!("warning: commands and hooks will not find this gateway: {error}");
+        }
+        gateway.serve(listener, || drop(claim)).await;
+        Ok(())
+    });
+    runtime.shutdown_timeout(std::time::Duration::from_secs(5));
+    served
+}
