@@ -96,7 +96,7 @@ pub fn headline(conversation: &Conversation) -> String {
     let state = match &conversation.agent {
         Some(_) => "subagent".to_owned(),
         None if conversation.open => "open".to_owned(),
-        None => conversation.last_used.to_zoned(jiff::tz::TimeZone::system()).strftime("%F %H:%M").to_string(),
+        None => jiff::tz::TimeZone::system().to_datetime(conversation.last_used).strftime("%F %H:%M").to_string(),
     };
     let folder = conversation.folder.as_ref().map(|folder| folder.display().to_string());
     let parts = [Some(conversation.short_id().to_owned()), Some(state), folder, conversation.title.clone()];

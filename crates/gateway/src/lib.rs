@@ -8,6 +8,7 @@
 //! Locks are held only for moments, and a conversation's is taken before any other.
 
 mod api;
+mod embedded;
 pub mod log;
 mod messages;
 mod net;
@@ -19,12 +20,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use config::Paths;
+use engine::policy::elapsed;
 use jiff::Timestamp;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use api::recall::look_up;
+pub use embedded::Embedded;
 
 /// The wall clock. Tests and the demo bring their own.
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
@@ -103,17 +106,6 @@ impl Gateway {
         self.stopping.cancel();
     }
 
-    /// Does what has come due. The gateway calls it by itself; so does whoever moves its clock.
-    pub async fn tick(self: &Arc<Self>) {
-        work::upkeep::tick(self).await;
-    }
-
-    /// Waits until no summary or other work of the gateway's own is under way.
-    pub async fn settled(&self) {
-        self.background.close();
-        self.background.wait().await;
-    }
-
     fn now(&self) -> Timestamp {
         (self.clock)()
     }
@@ -131,11 +123,6 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
         // The runtime is shutting down, and is about to drop this task.
         Err(_) => std::future::pending().await,
     }
-}
-
-/// Zero if the wall clock has been set back.
-fn elapsed(from: Timestamp, to: Timestamp) -> std::time::Duration {
-    to.duration_since(from).try_into().unwrap_or_default()
 }
 
 const SUMMARIES_AT_ONCE: usize = 4;

@@ -1,0 +1,177 @@
+//! The real Claude Code, with an empty environment and a made-up key.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::{Home, PATIENCE, Ran, eventually};
+
+const KEY: &str = "made-up-key";
+
+impl Home {
+    /// Puts the real client on this home's PATH, past its first-run questions.
+    pub fn install_claude(&self) {
+        let program = std::env::var_os("PAUSELESS_TEST_CLAUDE").expect("run this through scripts/e2e");
+        std::fs::create_dir_all(self.root.join("bin")).unwrap();
+        std::os::unix::fs::symlink(program, self.root.join("bin/claude")).unwrap();
+        let state = json!({
+            "hasCompletedOnboarding": true,
+            "theme": "dark",
+            "customApiKeyResponses": { "approved": [KEY], "rejected": [] },
+            "projects": { self.project.to_str().unwrap(): { "hasTrustDialogAccepted": true } },
+        });
+        self.write(".claude.json", state.to_string());
+    }
+
+    /// `pauseless run` with an API key, and with the tools that scripts use allowed.
+    pub fn claude(&self, args: &[&str]) -> Command {
+        self.as_client(self.command(&["run"]), args)
+    }
+
+    /// The same without pauseless.
+    pub fn plain_claude(&self, args: &[&str]) -> Command {
+        self.as_client(self.program(self.root.join("bin/claude")), args)
+    }
+
+    fn as_client(&self, mut command: Command, args: &[&str]) -> Command {
+        command.args(["--permission-mode=default", "--allowedTools=Bash,Read,Write,Edit,Skill,Agent"]).args(args);
+        command.env("ANTHROPIC_API_KEY", KEY).env("TMPDIR", &self.root);
+        command
+    }
+}
+
+/// A headless session.
+pub struct Claude {
+    child: Child,
+    lines: Receiver<Value>,
+    /// All that it has printed.
+    pub seen: Vec<Value>,
+}
+
+impl Claude {
+    /// Logs in as a subscriber, in place of the API key.
+    pub fn subscriber(command: &mut Command) -> &mut Command {
+        command.env_remove("ANTHROPIC_API_KEY").env("CLAUDE_CODE_OAUTH_TOKEN", "made-up-token");
+        command.env("CLAUDE_CODE_SUBSCRIPTION_TYPE", "max")
+    }
+
+    pub fn start(command: &mut Command) -> Self {
+        command.args(["-p", "--verbose", "--input-format=stream-json", "--output-format=stream-json"]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        let (sender, lines) = channel();
+        std::thread::spawn(move || {
+            let mut values = stdout.lines().map_while(Result::ok).flat_map(|it| serde_json::from_str(&it));
+            values.try_for_each(|value| sender.send(value))
+        });
+        Self { child, lines, seen: Vec::new() }
+    }
+
+    pub fn send(&mut self, prompt: &str) {
+        let message = json!({ "type": "user", "message": { "role": "user", "content": prompt } });
+        writeln!(self.child.stdin.as_mut().unwrap(), "{message}").unwrap();
+    }
+
+    /// Waits for the end of the turn, which must not be an error, and returns its text.
+    #[track_caller]
+    pub fn result(&mut self) -> String {
+        loop {
+            let line = self.lines.recv_timeout(PATIENCE).expect("the client went quiet");
+            self.seen.push(line.clone());
+            if line["type"] == "result" {
+                assert_eq!(line["is_error"], false, "{line}");
+                return line["result"].as_str().unwrap_or_default().to_owned();
+            }
+        }
+    }
+
+    #[track_caller]
+    pub fn ask(&mut self, prompt: &str) -> String {
+        self.send(prompt);
+        self.result()
+    }
+
+    pub fn session(&self) -> String {
+        self.seen.iter().rev().find_map(|line| line["session_id"].as_str()).unwrap().to_owned()
+    }
+
+    /// How many system lines of this subtype it has printed: `compact_boundary`, `api_retry`.
+    pub fn count(&self, subtype: &str) -> usize {
+        self.seen.iter().filter(|line| line["subtype"] == subtype).count()
+    }
+
+    /// The process that was started: `pauseless run`, or the client itself.
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+}
+
+impl Drop for Claude {
+    fn drop(&mut self) {
+        drop(self.child.stdin.take());
+        if std::thread::panicking() {
+            _ = Command::new("kill").arg(self.child.id().to_string()).status();
+        }
+        _ = self.child.wait();
+    }
+}
+
+/// An interactive session, in a tmux server of its own.
+pub struct Screen {
+    socket: PathBuf,
+}
+
+impl Screen {
+    pub fn start(home: &Home, command: &Command) -> Self {
+        let screen = Self { socket: home.root.join(format!("tmux-{}", fastrand::u32(..))) };
+        let variables = command.get_envs().filter_map(|(name, value)| Some(format!("{}={}", name.display(), value?.display())));
+        let program = [command.get_program()].into_iter().chain(command.get_args());
+        let words: Vec<_> = variables.chain(program.map(|word| word.display().to_string())).collect();
+        let words = shlex::try_join(words.iter().map(String::as_str)).unwrap();
+        let line = format!("env -i TERM=xterm-256color LANG=C.UTF-8 {words}; echo exited with $?; read _");
+        let folder = command.get_current_dir().unwrap().to_str().unwrap();
+        screen.tmux(&["-u", "new", "-d", "-x", "150", "-y", "60", "-c", folder, &line]);
+        screen.wait_for("for shortcuts");
+        screen
+    }
+
+    pub fn type_line(&self, text: &str) {
+        self.tmux(&["send-keys", "-l", text]);
+        // An Enter that comes at once is taken for part of a paste.
+        std::thread::sleep(Duration::from_millis(700));
+        self.press("Enter");
+    }
+
+    pub fn press(&self, key: &str) {
+        self.tmux(&["send-keys", key]);
+    }
+
+    /// The screen and its scrollback.
+    pub fn text(&self) -> String {
+        self.tmux(&["capture-pane", "-p", "-J", "-S", "-2000"])
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) -> String {
+        eventually(text, || self.text().contains(text));
+        self.text()
+    }
+
+    fn tmux(&self, args: &[&str]) -> String {
+        let mut tmux = Command::new("tmux");
+        Ran::of(tmux.args(["-f", "/dev/null", "-S"]).arg(&self.socket).args(args), "").stdout
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- the screen\n{}", self.text());
+        }
+        self.tmux(&["kill-server"]);
+    }
+}
