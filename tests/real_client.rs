@@ -25,7 +25,8 @@ impl Rig {
         }
         home.set(settings);
         home.write("project/CLAUDE.md", "House rule: tabs are forbidden.");
-        let skill = "---\nname: release\ndescription: Cut a release\n---\nAlways sign the tag twice.";
+        let skill =
+            "---\nname: release\ndescription: Cut a release\n---\nAlways sign the tag twice.";
         home.write("project/.claude/skills/release/SKILL.md", skill);
         Self { home, sim }
     }
@@ -50,11 +51,15 @@ impl Rig {
 }
 
 fn long_tool_loop(form: &str, subscriber: bool) {
-    let rig = Rig::new(Config { summary_latency: Duration::from_millis(300), ..Config::default() }, &[("compaction.form", form)]);
+    let rig = Rig::new(
+        Config { summary_latency: Duration::from_millis(300), ..Config::default() },
+        &[("compaction.form", form)],
+    );
     let script = Script::new().skill("release").tool_search("WebFetch").bash_loop(64, 26_000);
     rig.sim.on("build it", script.answer("built"));
     let mut command = rig.home.claude(&[]);
-    let mut claude = Claude::start(if subscriber { Claude::subscriber(&mut command) } else { &mut command });
+    let mut claude =
+        Claude::start(if subscriber { Claude::subscriber(&mut command) } else { &mut command });
     assert_eq!(claude.ask("build it, and never push"), "built");
 
     rig.assert_no_violation();
@@ -63,15 +68,24 @@ fn long_tool_loop(form: &str, subscriber: bool) {
     assert!(conversation.swaps >= 3 && conversation.held_tokens > 3 * WINDOW, "{conversation:?}");
     assert_eq!(conversation.pauses, 0);
     let last = rig.last();
-    assert_eq!((last.holds_signed_block, last.holds_text_summary), (form == "auto", form == "text"));
-    for text in ["tabs are forbidden", "Primary working directory", "sign the tag twice", "build it, and never push"] {
+    assert_eq!(
+        (last.holds_signed_block, last.holds_text_summary),
+        (form == "auto", form == "text")
+    );
+    for text in [
+        "tabs are forbidden",
+        "Primary working directory",
+        "sign the tag twice",
+        "build it, and never push",
+    ] {
         assert!(last.mentions(text), "lost: {text}");
     }
     assert!(last.loaded_tools.contains("WebFetch") && !last.mentions("pauseless: "));
     assert_eq!(last.effort, rig.sim.records_where(|it| it.kind == Kind::Ordinary)[0].effort);
 
     let steps = rig.sim.records_where(|it| it.kind == Kind::Ordinary);
-    let misses = steps.windows(2).filter(|pair| pair[1].usage.cache_read < pair[0].usage.prompt()).count();
+    let misses =
+        steps.windows(2).filter(|pair| pair[1].usage.cache_read < pair[0].usage.prompt()).count();
     assert_eq!(misses as u32, conversation.swaps, "only a swap may miss the cache");
     for summary in rig.sim.records_where(|it| it.kind.is_summary()) {
         assert!(summary.usage.cache_read > summary.usage.prompt() / 10 * 9, "{:?}", summary.usage);
@@ -131,7 +145,10 @@ fn a_session_goes_through_all_that_users_do_to_it() {
     assert_eq!(claude.count("compact_boundary"), 1);
     assert!(rig.sim.records_where(|it| it.kind == Kind::ClientCompaction)[0].holds_summary());
     claude.ask("after");
-    assert!(rig.last().mentions("<user-words>\nwork again"), "the hook brings the user's words back");
+    assert!(
+        rig.last().mentions("<user-words>\nwork again"),
+        "the hook brings the user's words back"
+    );
     claude.ask("/clear");
     claude.ask("fresh");
     assert!(!rig.last().holds_summary() && !rig.last().mentions("work again"));
@@ -145,9 +162,11 @@ fn notices_commands_and_the_status_line_show_on_the_screen() {
     let rig = Rig::new(Config::default(), &[("compaction.status_line", "true")]);
     rig.sim.on("work", Script::new().bash_loop(10, 26_000).answer("all worked"));
     let screen = Screen::start(&rig.home, &rig.home.claude(&[]));
+    screen.wait_for("requests of its own");
     screen.type_line("work");
     screen.wait_for("all worked");
-    for notice in ["pauseless: summarising", "pauseless: context down", "held · summary in force"] {
+    for notice in ["pauseless: summarising", "pauseless: context down", "held · summary in force"]
+    {
         screen.wait_for(notice);
     }
     let requests = rig.sim.records_where(|it| it.kind == Kind::Ordinary).len();
@@ -155,7 +174,9 @@ fn notices_commands_and_the_status_line_show_on_the_screen() {
     screen.wait_for("The summary in force");
     screen.type_line("/pauseless:compact the parser");
     screen.wait_for("in the background. The first request");
-    eventually("the summary", || rig.sim.records().iter().any(|it| it.kind.is_summary() && it.mentions("the parser")));
+    eventually("the summary", || {
+        rig.sim.records().iter().any(|it| it.kind.is_summary() && it.mentions("the parser"))
+    });
     assert_eq!(rig.sim.records_where(|it| it.kind == Kind::Ordinary).len(), requests);
     screen.type_line("hello");
     println!("{}", screen.wait_for("(manual)"));
@@ -170,7 +191,12 @@ fn recall_fetches_what_summaries_dropped_and_a_rule_outlives_ten() {
     let rig = Rig::new(Config::default(), &[("compaction.threshold", "35k")]);
     rig.home.write("project/fact.txt", "the vault code is quokka-7731");
     rig.sim.on("start", Script::new().bash("cat fact.txt").bash_loop(45, 26_000).answer("started"));
-    rig.sim.on("find", Script::new().call("mcp__pauseless__recall", json!({ "query": "vault code" })).answer("found"));
+    rig.sim.on(
+        "find",
+        Script::new()
+            .call("mcp__pauseless__recall", json!({ "query": "vault code" }))
+            .answer("found"),
+    );
     let mut claude = rig.start(&[]);
     claude.ask("start, but never push");
     assert!(rig.swaps() >= 10, "{}", rig.swaps());
@@ -190,7 +216,8 @@ fn recall_fetches_what_summaries_dropped_and_a_rule_outlives_ten() {
 #[ignore = "needs the real client"]
 fn restore_goes_back_and_compact_is_answered_at_once() {
     let rig = Rig::new(Config::default(), &[("compaction.threshold", "40k")]);
-    rig.sim.on("work", Script::new().bash("echo early-output").bash_loop(5, 26_000).answer("worked"));
+    rig.sim
+        .on("work", Script::new().bash("echo early-output").bash_loop(7, 26_000).answer("worked"));
     let mut claude = rig.start(&[]);
     claude.ask("work, and never push");
     assert!(rig.last().holds_summary());
@@ -234,10 +261,13 @@ fn an_outgrown_session_resumes_without_its_database_and_can_be_released() {
     assert_eq!(rig.home.status().conversations[0].pauses, 1);
     drop(claude);
 
-    let release = Ran::of(rig.home.command(&["release"]).env("ANTHROPIC_API_KEY", "made-up-key"), "");
+    let release =
+        Ran::of(rig.home.command(&["release"]).env("ANTHROPIC_API_KEY", "made-up-key"), "");
     assert!(release.ok().contains("Released"));
     rig.home.run(&["stop"]).ok();
-    let mut plain = Claude::start(rig.home.plain_claude(&["--resume", &session]).env("ANTHROPIC_BASE_URL", rig.sim.url()));
+    let mut plain = Claude::start(
+        rig.home.plain_claude(&["--resume", &session]).env("ANTHROPIC_BASE_URL", rig.sim.url()),
+    );
     plain.ask("hello without it");
     assert_eq!(plain.count("compact_boundary"), 0);
 }
@@ -248,7 +278,10 @@ fn threads_are_declined_and_the_users_own_base_url_is_the_upstream() {
     let rig = Rig::new(Config::default(), &[]);
     let own = Sim::start(Config::default()).unwrap();
     own.on("work", Script::new().bash_loop(12, 26_000).answer("worked"));
-    rig.home.write(".claude/settings.json", json!({ "env": { "ANTHROPIC_BASE_URL": own.url() } }).to_string());
+    rig.home.write(
+        ".claude/settings.json",
+        json!({ "env": { "ANTHROPIC_BASE_URL": own.url() } }).to_string(),
+    );
     let mut command = rig.home.claude(&[]);
     // Nothing listens there: the client must reach the gateway without it.
     command.env("HTTPS_PROXY", format!("http://{}", testkit::free_address()));

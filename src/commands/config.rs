@@ -32,7 +32,9 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<()> {
         Command::Unset { name } => config::unset(paths, &name)?,
         Command::Edit => edit(paths)?,
     };
-    if let Some(address) = control::daemon::running_at(paths).filter(|it| *it != settings.listen.address()) {
+    if let Some(address) =
+        control::daemon::running_at(paths).filter(|it| *it != settings.listen.address())
+    {
         eprintln!("The running gateway stays at {address} until `pauseless stop`.");
     }
     Ok(())

@@ -16,8 +16,12 @@ pub fn run(paths: &Paths) {
     // The user waits for the answer to a command, which must not go to the model instead.
     let is_command = matches!(call.moment, Moment::Command { .. });
     let timeout = if is_command { Duration::from_secs(10) } else { Duration::from_millis(500) };
-    let reply = Client::connect(paths).and_then(|client| client.with_timeout(timeout).post("/hook", &call));
-    let reply = reply.unwrap_or_else(|error| Reply { block: is_command.then(|| error.to_string()), ..Reply::default() });
+    let reply =
+        Client::connect(paths).and_then(|client| client.with_timeout(timeout).post("/hook", &call));
+    let reply = reply.unwrap_or_else(|error| Reply {
+        block: is_command.then(|| error.to_string()),
+        ..Reply::default()
+    });
     if let Some(output) = payload.output(reply) {
         _ = serde_json::to_writer(io::stdout(), &output);
     }

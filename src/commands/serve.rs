@@ -45,7 +45,9 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
         let listener = TcpListener::bind(listen).await.with_context(|| {
-            format!("cannot listen on {listen} (choose another port with `pauseless config set listen`)")
+            format!(
+                "cannot listen on {listen} (choose another port with `pauseless config set listen`)"
+            )
         })?;
         let gateway = Gateway::new(paths.clone(), listen, Arc::new(jiff::Timestamp::now));
         for kind in [SignalKind::terminate(), SignalKind::interrupt()] {

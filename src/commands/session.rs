@@ -26,11 +26,17 @@ impl Switch {
     pub fn set(self, off: bool, paths: &Paths) -> anyhow::Result<()> {
         if !self.repository {
             let scope = Scope::Session;
-            return self.target.order(if off { Order::Off { scope } } else { Order::On { scope } }, paths);
+            return self
+                .target
+                .order(if off { Order::Off { scope } } else { Order::On { scope } }, paths);
         }
         let repository = host::repository(&std::env::current_dir()?);
         config::compaction::exclude(paths, &repository, off)?;
-        Ok(say(format!("Compaction is {} for {}.", if off { "off" } else { "on" }, repository.display()))?)
+        Ok(say(format!(
+            "Compaction is {} for {}.",
+            if off { "off" } else { "on" },
+            repository.display()
+        ))?)
     }
 }
 
@@ -48,7 +54,10 @@ impl Target {
 }
 
 /// Runs `work` with the gateway, which is started for the purpose if need be.
-pub fn with_gateway<T>(paths: &Paths, work: impl FnOnce(&Client) -> anyhow::Result<T>) -> anyhow::Result<T> {
+pub fn with_gateway<T>(
+    paths: &Paths,
+    work: impl FnOnce(&Client) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
     let was_running = daemon::running_at(paths).is_some();
     let outcome = work(&daemon::ensure_running(paths, None)?);
     if !was_running {
@@ -67,10 +76,14 @@ pub fn find(client: &Client, name: Option<&str>) -> anyhow::Result<Conversation>
     let (folder, own) = (std::env::current_dir()?, std::env::var(env::SESSION_ID).ok());
     let repository = host::repository(&folder);
     let is_here = |it: &Conversation| it.folder.as_ref() == Some(&folder);
-    let is_near = |it: &Conversation| it.folder.as_ref().is_some_and(|it| folder.starts_with(it) && it.starts_with(&repository));
+    let is_near = |it: &Conversation| {
+        it.folder.as_ref().is_some_and(|it| folder.starts_with(it) && it.starts_with(&repository))
+    };
     let lower = name.map(str::to_lowercase).unwrap_or_default();
     let tests: &[&dyn Fn(&Conversation) -> bool] = match name {
-        Some(_) => &[&|it| it.session.to_lowercase() == lower, &|it| !lower.is_empty() && it.session.to_lowercase().starts_with(&lower)],
+        Some(_) => &[&|it| it.session.to_lowercase() == lower, &|it| {
+            !lower.is_empty() && it.session.to_lowercase().starts_with(&lower)
+        }],
         None => &[
             &|it| Some(&it.session) == own.as_ref(),
             &|it| it.open && is_here(it),
@@ -81,11 +94,16 @@ pub fn find(client: &Client, name: Option<&str>) -> anyhow::Result<Conversation>
             &|it| it.folder.is_none() && all.len() == 1,
         ],
     };
-    let found = tests.iter().map(|test| all.iter().filter(|it| test(it)).collect::<Vec<_>>()).find(|it| !it.is_empty());
+    let found = tests
+        .iter()
+        .map(|test| all.iter().filter(|it| test(it)).collect::<Vec<_>>())
+        .find(|it| !it.is_empty());
     let (problem, choices) = match (found, name) {
         (Some(found), _) if found.len() == 1 => return Ok(found[0].clone()),
         (Some(found), _) => ("several sessions match".to_owned(), found),
-        (None, Some(name)) => (format!("no session's id starts with `{name}`"), all.iter().collect()),
+        (None, Some(name)) => {
+            (format!("no session's id starts with `{name}`"), all.iter().collect())
+        }
         (None, None) => ("no session belongs to this folder".to_owned(), all.iter().collect()),
     };
     let lines: Vec<_> = choices.into_iter().take(MOST_CHOICES).map(headline).collect();
@@ -96,10 +114,14 @@ pub fn headline(conversation: &Conversation) -> String {
     let state = match &conversation.agent {
         Some(_) => "subagent".to_owned(),
         None if conversation.open => "open".to_owned(),
-        None => jiff::tz::TimeZone::system().to_datetime(conversation.last_used).strftime("%F %H:%M").to_string(),
+        None => jiff::tz::TimeZone::system()
+            .to_datetime(conversation.last_used)
+            .strftime("%F %H:%M")
+            .to_string(),
     };
     let folder = conversation.folder.as_ref().map(|folder| folder.display().to_string());
-    let parts = [Some(conversation.short_id().to_owned()), Some(state), folder, conversation.title.clone()];
+    let parts =
+        [Some(conversation.short_id().to_owned()), Some(state), folder, conversation.title.clone()];
     parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
 }
 

@@ -21,7 +21,9 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
             let listen = Settings::load(paths)?.listen;
             return Ok(match args.json {
                 true => say(format!("{:#}", json!({ "running": false, "listen": listen }))),
-                false => say(format!("The gateway is not running. `pauseless run` starts it, at {listen}.")),
+                false => say(format!(
+                    "The gateway is not running. `pauseless run` starts it, at {listen}."
+                )),
             }?);
         }
         client => client?.get("/status")?,
@@ -31,7 +33,10 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         client::additions::merge(&mut report, json!(status));
         return Ok(say(format!("{report:#}"))?);
     }
-    say(format!("Gateway   running at {}, version {}, process {}", status.listen, status.version, status.pid))?;
+    say(format!(
+        "Gateway   running at {}, version {}, process {}",
+        status.listen, status.version, status.pid
+    ))?;
     say(format!("Upstream  {}", status.upstream))?;
     say(format!("Requests  {}, of which {} unreadable", status.requests, status.unreadable))?;
     say(format!("Log       {}", paths.log().display()))?;

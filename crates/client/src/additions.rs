@@ -8,7 +8,8 @@ use serde_json::{Map, Value, json};
 pub fn settings(program: &Path) -> anyhow::Result<Value> {
     // Past the timeout the client goes on without the hook.
     let hook = json!([{ "hooks": [{ "type": "command", "command": command(program, "hook")?, "timeout": 20 }] }]);
-    let hooks: Map<_, _> = HOOK_EVENTS.iter().map(|event| (event.to_string(), hook.clone())).collect();
+    let hooks: Map<_, _> =
+        HOOK_EVENTS.iter().map(|event| (event.to_string(), hook.clone())).collect();
     Ok(json!({
         "hooks": hooks,
         "permissions": { "allow": [RECALL_TOOL] },

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use config::env;
 use control::hook::{Call, ClientFacts, Moment, Reply};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
 use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
 
 use crate::slash;
 
@@ -31,10 +31,17 @@ impl Payload {
         let moment = match self.hook_event_name.as_str() {
             "SessionStart" => Moment::Start { source: self.source.clone().unwrap_or_default() },
             "UserPromptSubmit" => {
-                let prompt = self.prompt.as_ref().and_then(|it| serde_json::from_str::<String>(it.get()).ok());
-                prompt.and_then(|it| slash::parse(&it)).map_or(Moment::Prompt, |order| Moment::Command { order })
+                let prompt = self
+                    .prompt
+                    .as_ref()
+                    .and_then(|it| serde_json::from_str::<String>(it.get()).ok());
+                prompt
+                    .and_then(|it| slash::parse(&it))
+                    .map_or(Moment::Prompt, |order| Moment::Command { order })
             }
-            "PostToolUse" | "PostToolUseFailure" => Moment::ToolDone { in_subagent: self.agent_id.is_some() },
+            "PostToolUse" | "PostToolUseFailure" => {
+                Moment::ToolDone { in_subagent: self.agent_id.is_some() }
+            }
             "Stop" => Moment::TurnOver,
             "SessionEnd" => Moment::End { reason: self.reason.clone().unwrap_or_default() },
             _ => return None,
@@ -47,7 +54,10 @@ impl Payload {
             folder: var(env::PROJECT_DIR).map_or_else(|| self.cwd.clone(), PathBuf::from),
             transcript: self.transcript_path.clone(),
             attended: is_set(env::ATTENDED),
-            compaction_off: env::NO_AUTO_COMPACT.into_iter().chain([env::USER_AUTO_COMPACT_OFF]).any(is_set),
+            compaction_off: env::NO_AUTO_COMPACT
+                .into_iter()
+                .chain([env::USER_AUTO_COMPACT_OFF])
+                .any(is_set),
             idle_compaction_off: is_set(env::USER_IDLE_COMPACTION_OFF),
             idle_floor: tokens(env::IDLE_FLOOR),
             window: tokens(env::AUTO_COMPACT_WINDOW).filter(|window| *window > 0),
@@ -56,18 +66,26 @@ impl Payload {
     }
 
     /// What to print. `None` if there is nothing to say.
-    pub fn output(&self, reply: Reply) -> Option<Value> {
+    pub fn output(&self, mut reply: Reply) -> Option<Value> {
+        if matches!(self.source.as_deref(), Some("startup" | "resume" | "fork")) {
+            reply.notices.extend(std::env::var(env::INTRODUCTION));
+        }
         let mut output = Map::new();
         if !reply.notices.is_empty() {
-            let lines: Vec<_> = reply.notices.iter().map(|notice| format!("pauseless: {notice}")).collect();
+            let lines: Vec<_> =
+                reply.notices.iter().map(|notice| format!("pauseless: {notice}")).collect();
             output.insert("systemMessage".into(), lines.join("\n").into());
         }
         if let Some(context) = reply.context {
-            let specific = json!({ "hookEventName": self.hook_event_name, "additionalContext": context });
+            let specific =
+                json!({ "hookEventName": self.hook_event_name, "additionalContext": context });
             output.insert("hookSpecificOutput".into(), specific);
         }
         if let Some(reason) = reply.block {
-            output.extend([("decision".into(), "block".into()), ("reason".into(), format!("pauseless: {reason}").into())]);
+            output.extend([
+                ("decision".into(), "block".into()),
+                ("reason".into(), format!("pauseless: {reason}").into()),
+            ]);
         }
         (!output.is_empty()).then_some(output.into())
     }

@@ -24,21 +24,34 @@ pub struct Launch {
 pub fn bypass(setup: &Setup) -> Option<String> {
     let is_set = |name: &&&str| setup.value(name).is_some_and(|value| env::is_true(&value));
     if let Some(name) = env::OTHER_PROVIDERS.iter().find(is_set) {
-        return Some(format!("{name} is set, so Claude Code bypasses the gateway and talks to that provider"));
+        return Some(format!(
+            "{name} is set, so Claude Code bypasses the gateway and talks to that provider"
+        ));
     }
     let from = |name| setup.variable(name).map(|(_, source)| source);
     if from(env::BASE_URL) == Some(Source::Managed) {
         return Some(format!("your organisation's settings fix {}", env::BASE_URL));
     }
     // Claude Code asks before it lets a folder say where the user's key goes. So must we.
-    let mut routing = [env::HTTPS_PROXY, env::HTTP_PROXY, [env::BASE_URL, env::EXTRA_CA_CERTS]].into_iter().flatten();
-    let name = routing.find(|name| from(name) == Some(Source::Project)).filter(|_| !setup.trusts_project())?;
-    Some(format!("this folder's settings set {name}, and you have not trusted it in Claude Code yet"))
+    let mut routing = [env::HTTPS_PROXY, env::HTTP_PROXY, [env::BASE_URL, env::EXTRA_CA_CERTS]]
+        .into_iter()
+        .flatten();
+    let name = routing
+        .find(|name| from(name) == Some(Source::Project))
+        .filter(|_| !setup.trusts_project())?;
+    Some(format!(
+        "this folder's settings set {name}, and you have not trusted it in Claude Code yet"
+    ))
 }
 
 impl Launch {
     /// `gateway` is where the running gateway listens.
-    pub fn new(paths: &Paths, settings: &Settings, setup: &Setup, gateway: SocketAddr) -> anyhow::Result<Self> {
+    pub fn new(
+        paths: &Paths,
+        settings: &Settings,
+        setup: &Setup,
+        gateway: SocketAddr,
+    ) -> anyhow::Result<Self> {
         let program = control::daemon::program()?;
         let variables = variables(paths, settings, setup, gateway)?;
         let mut merged = Value::Object(setup.given.clone());
@@ -63,7 +76,12 @@ impl Launch {
     }
 }
 
-fn variables(paths: &Paths, settings: &Settings, setup: &Setup, gateway: SocketAddr) -> anyhow::Result<Map<String, Value>> {
+fn variables(
+    paths: &Paths,
+    settings: &Settings,
+    setup: &Setup,
+    gateway: SocketAddr,
+) -> anyhow::Result<Map<String, Value>> {
     let mut variables = Map::new();
     let mut set = |name: &str, value: &str| variables.insert(name.to_owned(), value.into());
     set(env::BASE_URL, &base_url(paths, settings, setup, gateway)?);
@@ -77,10 +95,14 @@ fn variables(paths: &Paths, settings: &Settings, setup: &Setup, gateway: SocketA
     let network = Upstream::default().with_environment(|name| setup.value(name));
     if network.proxy.is_some() && network.no_proxy.as_deref() != Some("*") {
         // The user's proxy cannot reach this machine's loopback. The gateway uses it in their stead.
-        let direct: Vec<_> = network.no_proxy.into_iter().chain([gateway.ip().to_string()]).collect();
+        let direct: Vec<_> =
+            network.no_proxy.into_iter().chain([gateway.ip().to_string()]).collect();
         env::NO_PROXY.iter().for_each(|name| _ = set(name, &direct.join(",")));
     }
-    for (setting, name) in [("idleCompaction", env::USER_IDLE_COMPACTION_OFF), ("autoCompactEnabled", env::USER_AUTO_COMPACT_OFF)] {
+    for (setting, name) in [
+        ("idleCompaction", env::USER_IDLE_COMPACTION_OFF),
+        ("autoCompactEnabled", env::USER_AUTO_COMPACT_OFF),
+    ] {
         if setup.setting(setting) == Some(&Value::Bool(false)) && setup.value(name).is_none() {
             set(name, "1");
         }
@@ -89,12 +111,20 @@ fn variables(paths: &Paths, settings: &Settings, setup: &Setup, gateway: SocketA
 }
 
 /// The gateway's URL, with a route if this session reaches its upstream in a way of its own.
-fn base_url(paths: &Paths, settings: &Settings, setup: &Setup, gateway: SocketAddr) -> anyhow::Result<String> {
+fn base_url(
+    paths: &Paths,
+    settings: &Settings,
+    setup: &Setup,
+    gateway: SocketAddr,
+) -> anyhow::Result<String> {
     let mut upstream = settings.upstream.clone().with_environment(|name| setup.value(name));
     if let Some(own) = setup.value(env::BASE_URL) {
-        upstream.url = Upstream::parse_url(&own).map_err(|problem| anyhow!("{} is {problem}", env::BASE_URL))?;
+        upstream.url = Upstream::parse_url(&own)
+            .map_err(|problem| anyhow!("{} is {problem}", env::BASE_URL))?;
         // A session inside a session, or one that is enabled for good, keeps the route that it has.
-        if let Some((id, _)) = routes::split(upstream.url.path()).filter(|(id, _)| routes::load(paths, id).is_some()) {
+        if let Some((id, _)) =
+            routes::split(upstream.url.path()).filter(|(id, _)| routes::load(paths, id).is_some())
+        {
             return Ok(format!("http://{gateway}{}{id}", routes::PREFIX));
         }
         if upstream.is_at(gateway) && routes::split(upstream.url.path()).is_none() {

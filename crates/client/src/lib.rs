@@ -2,6 +2,7 @@
 
 pub mod additions;
 pub mod hook;
+pub mod introduction;
 pub mod launch;
 pub mod mcp;
 pub mod setup;

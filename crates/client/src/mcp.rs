@@ -59,7 +59,11 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let look_up = || {
             let recall = Recall {
-                tool_use_id: context.meta.get("claudecode/toolUseId").and_then(|id| id.as_str()).map(str::to_owned),
+                tool_use_id: context
+                    .meta
+                    .get("claudecode/toolUseId")
+                    .and_then(|id| id.as_str())
+                    .map(str::to_owned),
                 pid: Some(std::os::unix::process::parent_id()),
                 session: std::env::var(env::SESSION_ID).ok(),
                 lookup: serde_json::from_value(request.arguments.unwrap_or_default().into())?,

@@ -44,9 +44,12 @@ impl Setup {
         let (args, given) = take_option(args, "--settings");
         let given = given.map(|given| read_given(folder, &given)).transpose()?.unwrap_or_default();
         let sources = take_option(&args, "--setting-sources").1;
-        let reads = |name| sources.as_ref().is_none_or(|list| list.split(',').any(|it| it.trim() == name));
+        let reads =
+            |name| sources.as_ref().is_none_or(|list| list.split(',').any(|it| it.trim() == name));
         let user = config_dir().map(|dir| dir.join("settings.json"));
-        let project = |name| Some(folder.join(".claude").join(name)).filter(|path| Some(path) != user.as_ref());
+        let project = |name| {
+            Some(folder.join(".claude").join(name)).filter(|path| Some(path) != user.as_ref())
+        };
         let layers = vec![
             (Source::Managed, read_json(Some(MANAGED.into()))),
             (Source::CommandLine, Value::Object(given.clone())),
@@ -54,12 +57,17 @@ impl Setup {
             (Source::Project, read_json(project("settings.json").filter(|_| reads("project")))),
             (Source::User, read_json(user.clone().filter(|_| reads("user")))),
         ];
-        let state = read_json(custom_dir().or_else(std::env::home_dir).map(|dir| dir.join(".claude.json")));
+        let state =
+            read_json(custom_dir().or_else(std::env::home_dir).map(|dir| dir.join(".claude.json")));
         Ok(Self { args, given, layers, state, folder: folder.to_owned() })
     }
 
     pub fn setting(&self, name: &str) -> Option<&Value> {
-        self.layers.iter().map(|(_, layer)| layer).chain([&self.state]).find_map(|layer| layer.get(name))
+        self.layers
+            .iter()
+            .map(|(_, layer)| layer)
+            .chain([&self.state])
+            .find_map(|layer| layer.get(name))
     }
 
     /// A variable as the client will see it, and where it comes from. `None` if it is empty.
@@ -78,8 +86,11 @@ impl Setup {
 
     /// Whether the client will take the project's settings without asking first.
     pub fn trusts_project(&self) -> bool {
-        let accepted = |folder: &Path| self.state["projects"][&*folder.to_string_lossy()]["hasTrustDialogAccepted"] == true;
-        self.args.iter().any(|arg| arg == "-p" || arg == "--print") || self.folder.ancestors().any(accepted)
+        let accepted = |folder: &Path| {
+            self.state["projects"][&*folder.to_string_lossy()]["hasTrustDialogAccepted"] == true
+        };
+        self.args.iter().any(|arg| arg == "-p" || arg == "--print")
+            || self.folder.ancestors().any(accepted)
     }
 }
 
@@ -88,7 +99,9 @@ fn take_option(args: &[OsString], name: &str) -> (Vec<OsString>, Option<String>)
     let (mut rest, mut value, mut args) = (Vec::new(), None, args.iter());
     while let Some(arg) = args.next() {
         match arg.to_str().and_then(|arg| arg.strip_prefix(name)) {
-            Some("") if args.len() > 0 => value = args.next().map(|it| it.to_string_lossy().into_owned()),
+            Some("") if args.len() > 0 => {
+                value = args.next().map(|it| it.to_string_lossy().into_owned())
+            }
             Some(joined) if joined.starts_with('=') => value = Some(joined[1..].to_owned()),
             _ if arg == "--" => rest.extend([arg].into_iter().chain(&mut args).cloned()),
             _ => rest.push(arg.clone()),

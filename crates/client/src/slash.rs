@@ -12,7 +12,8 @@ pub fn parse(prompt: &str) -> Option<Order> {
     let command = prompt.trim().strip_prefix("/pauseless:")?;
     let (name, rest) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
     let rest = rest.trim();
-    let scope = if rest.to_lowercase().contains("repo") { Scope::Repository } else { Scope::Session };
+    let scope =
+        if rest.to_lowercase().contains("repo") { Scope::Repository } else { Scope::Session };
     Some(match name {
         "compact" => Order::Compact { focus: Some(rest.to_owned()).filter(|it| !it.is_empty()) },
         "restore" => Order::Restore,
@@ -41,7 +42,8 @@ pub fn plugin(paths: &Paths) -> io::Result<PathBuf> {
     let dir = paths.data.join("plugin");
     let manifest = serde_json::json!({ "name": "pauseless", "version": control::VERSION });
     write_if_changed(&dir.join(".claude-plugin/plugin.json"), &manifest.to_string())?;
-    files().try_for_each(|(name, text)| write_if_changed(&dir.join("commands").join(name), &text))?;
+    files()
+        .try_for_each(|(name, text)| write_if_changed(&dir.join("commands").join(name), &text))?;
     Ok(dir)
 }
 

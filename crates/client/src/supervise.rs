@@ -17,16 +17,20 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 
 /// Runs the client to its end, and returns its exit code, or 128 plus the signal that ended it.
 pub fn run(command: &mut Command) -> anyhow::Result<u8> {
-    let mut signals = SignalsInfo::<WithOrigin>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+    let mut signals =
+        SignalsInfo::<WithOrigin>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
     let child = command.spawn().map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => anyhow::anyhow!("`claude` is not on PATH: install Claude Code first"),
+        io::ErrorKind::NotFound => {
+            anyhow::anyhow!("`claude` is not on PATH: install Claude Code first")
+        }
         _ => anyhow::Error::new(error).context("cannot start `claude`"),
     })?;
     let pid = Pid::from_raw(child.id().cast_signed());
     std::thread::spawn(move || {
         for signal in &mut signals {
             // What a key sends, the terminal has given to the client as well.
-            let typed = matches!(signal.signal, SIGINT | SIGQUIT) && signal.process.is_none_or(|it| it.pid == 0);
+            let typed = matches!(signal.signal, SIGINT | SIGQUIT)
+                && signal.process.is_none_or(|it| it.pid == 0);
             if !typed {
                 _ = Signal::try_from(signal.signal).and_then(|signal| kill(pid, signal));
             }

@@ -45,9 +45,11 @@ impl Default for Compaction {
 
 impl Compaction {
     pub fn excludes(&self, folder: &Path) -> bool {
-        self.exclude.iter().any(|excluded| match (excluded.strip_prefix("~"), std::env::home_dir()) {
-            (Ok(rest), Some(home)) => folder.starts_with(home.join(rest)),
-            _ => folder.starts_with(excluded),
+        self.exclude.iter().any(|excluded| {
+            match (excluded.strip_prefix("~"), std::env::home_dir()) {
+                (Ok(rest), Some(home)) => folder.starts_with(home.join(rest)),
+                _ => folder.starts_with(excluded),
+            }
         })
     }
 }
@@ -57,7 +59,8 @@ pub fn exclude(paths: &Paths, folder: &Path, excluded: bool) -> Result<(), Error
     let mut folders = Settings::load(paths)?.compaction.exclude;
     folders.retain(|it| it != folder);
     folders.extend(excluded.then(|| folder.to_owned()));
-    let list: toml_edit::Array = folders.iter().map(|it| it.to_string_lossy().into_owned()).collect();
+    let list: toml_edit::Array =
+        folders.iter().map(|it| it.to_string_lossy().into_owned()).collect();
     crate::set(paths, &[("compaction.exclude", &list.to_string())]).map(drop)
 }
 

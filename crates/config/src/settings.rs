@@ -110,13 +110,16 @@ impl Upstream {
     /// Whether it leads to the gateway that listens at `address`.
     pub fn is_at(&self, address: SocketAddr) -> bool {
         let named = self.url.domain().is_some() && self.is_loopback();
-        let same_host = named || self.ip().is_some_and(|ip| ip == address.ip() || ip.is_unspecified());
+        let same_host =
+            named || self.ip().is_some_and(|ip| ip == address.ip() || ip.is_unspecified());
         same_host && self.url.port_or_known_default() == Some(address.port())
     }
 
     fn ip(&self) -> Option<IpAddr> {
         match self.url.host()? {
-            url::Host::Domain(name) => (name.trim_end_matches('.') == "localhost").then_some(Ipv4Addr::LOCALHOST.into()),
+            url::Host::Domain(name) => {
+                (name.trim_end_matches('.') == "localhost").then_some(Ipv4Addr::LOCALHOST.into())
+            }
             url::Host::Ipv4(ip) => Some(ip.into()),
             url::Host::Ipv6(ip) => Some(ip.to_canonical()),
         }

@@ -29,9 +29,9 @@ impl Embedded {
         claim.publish(gateway.address)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = {
- let _inside = runtime.enter();
- tokio::net::TcpListener::from_std(listener)?
-};
+            let _inside = runtime.enter();
+            tokio::net::TcpListener::from_std(listener)?
+        };
         runtime.spawn(gateway.clone().serve(listener, || drop(claim)));
         let (alive, dropped) = oneshot::channel();
         let handle = runtime.handle().clone();

@@ -15,7 +15,8 @@ const KEY: &str = "made-up-key";
 impl Home {
     /// Puts the real client on this home's PATH, past its first-run questions.
     pub fn install_claude(&self) {
-        let program = std::env::var_os("PAUSELESS_TEST_CLAUDE").expect("run this through scripts/e2e");
+        let program =
+            std::env::var_os("PAUSELESS_TEST_CLAUDE").expect("run this through scripts/e2e");
         std::fs::create_dir_all(self.root.join("bin")).unwrap();
         std::os::unix::fs::symlink(program, self.root.join("bin/claude")).unwrap();
         let state = json!({
@@ -38,7 +39,9 @@ impl Home {
     }
 
     fn as_client(&self, mut command: Command, args: &[&str]) -> Command {
-        command.args(["--permission-mode=default", "--allowedTools=Bash,Read,Write,Edit,Skill,Agent"]).args(args);
+        command
+            .args(["--permission-mode=default", "--allowedTools=Bash,Read,Write,Edit,Skill,Agent"])
+            .args(args);
         command.env("ANTHROPIC_API_KEY", KEY).env("TMPDIR", &self.root);
         command
     }
@@ -60,12 +63,18 @@ impl Claude {
     }
 
     pub fn start(command: &mut Command) -> Self {
-        command.args(["-p", "--verbose", "--input-format=stream-json", "--output-format=stream-json"]);
+        command.args([
+            "-p",
+            "--verbose",
+            "--input-format=stream-json",
+            "--output-format=stream-json",
+        ]);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let stdout = BufReader::new(child.stdout.take().unwrap());
         let (sender, lines) = channel();
         std::thread::spawn(move || {
-            let mut values = stdout.lines().map_while(Result::ok).flat_map(|it| serde_json::from_str(&it));
+            let mut values =
+                stdout.lines().map_while(Result::ok).flat_map(|it| serde_json::from_str(&it));
             values.try_for_each(|value| sender.send(value))
         });
         Self { child, lines, seen: Vec::new() }
@@ -128,14 +137,18 @@ pub struct Screen {
 impl Screen {
     pub fn start(home: &Home, command: &Command) -> Self {
         let screen = Self { socket: home.root.join(format!("tmux-{}", fastrand::u32(..))) };
-        let variables = command.get_envs().filter_map(|(name, value)| Some(format!("{}={}", name.display(), value?.display())));
+        let variables = command
+            .get_envs()
+            .filter_map(|(name, value)| Some(format!("{}={}", name.display(), value?.display())));
         let program = [command.get_program()].into_iter().chain(command.get_args());
-        let words: Vec<_> = variables.chain(program.map(|word| word.display().to_string())).collect();
+        let words: Vec<_> =
+            variables.chain(program.map(|word| word.display().to_string())).collect();
         let words = shlex::try_join(words.iter().map(String::as_str)).unwrap();
-        let line = format!("env -i TERM=xterm-256color LANG=C.UTF-8 {words}; echo exited with $?; read _");
+        let line =
+            format!("env -i TERM=xterm-256color LANG=C.UTF-8 {words}; echo exited with $?; read _");
         let folder = command.get_current_dir().unwrap().to_str().unwrap();
         screen.tmux(&["-u", "new", "-d", "-x", "150", "-y", "60", "-c", folder, &line]);
-        screen.wait_for("for shortcuts");
+        screen.wait_for(" mode on");
         screen
     }
 

@@ -38,7 +38,11 @@ impl Ran {
         _ = child.stdin.take().unwrap().write_all(input.as_bytes());
         let output = child.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Self { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Self {
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 
     /// What it printed. It must have succeeded.
@@ -59,7 +63,10 @@ impl Ran {
 /// A port that is free, from below the range that the system gives to outgoing connections.
 pub fn free_address() -> SocketAddr {
     let ports = std::iter::repeat_with(|| fastrand::u16(10_000..32_000));
-    ports.filter_map(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok()?.local_addr().ok()).next().unwrap()
+    ports
+        .filter_map(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok()?.local_addr().ok())
+        .next()
+        .unwrap()
 }
 
 impl Home {
@@ -124,11 +131,20 @@ impl Home {
         self.hook_with(event, session, extra, &[])
     }
 
-    pub fn hook_with(&self, event: &str, session: &str, extra: Value, env: &[(&str, &str)]) -> Value {
-        let mut payload = json!({ "hook_event_name": event, "session_id": session, "cwd": self.project });
+    pub fn hook_with(
+        &self,
+        event: &str,
+        session: &str,
+        extra: Value,
+        env: &[(&str, &str)],
+    ) -> Value {
+        let mut payload =
+            json!({ "hook_event_name": event, "session_id": session, "cwd": self.project });
         payload.as_object_mut().unwrap().extend(extra.as_object().cloned().unwrap_or_default());
         let mut command = self.command(&["hook"]);
-        command.env(config::env::CLIENT_PID, std::process::id().to_string()).env(config::env::ATTENDED, "1");
+        command
+            .env(config::env::CLIENT_PID, std::process::id().to_string())
+            .env(config::env::ATTENDED, "1");
         let output = Ran::of(command.envs(env.iter().copied()), &payload.to_string()).ok();
         serde_json::from_str(&output).unwrap_or_default()
     }
@@ -156,7 +172,8 @@ impl Home {
         if let Some(pid) = self.gateway_pid().filter(|pid| *pid != std::process::id()) {
             kill(Pid::from_raw(pid.cast_signed()), Signal::SIGKILL).unwrap();
             crate::eventually("the gateway's end", || {
-                daemon::running_at(&self.paths).is_none() || self.gateway_pid().is_some_and(|it| it != pid)
+                daemon::running_at(&self.paths).is_none()
+                    || self.gateway_pid().is_some_and(|it| it != pid)
             });
         }
     }
@@ -175,8 +192,13 @@ impl Home {
 
     /// The files of pauseless's own that hold `text`.
     pub fn files_holding(&self, text: &str) -> Vec<PathBuf> {
-        let files = walkdir::WalkDir::new(&self.paths.data).into_iter().flatten().map(|it| it.into_path());
-        files.filter(|path| fs::read(path).is_ok_and(|it| String::from_utf8_lossy(&it).contains(text))).collect()
+        let files =
+            walkdir::WalkDir::new(&self.paths.data).into_iter().flatten().map(|it| it.into_path());
+        files
+            .filter(|path| {
+                fs::read(path).is_ok_and(|it| String::from_utf8_lossy(&it).contains(text))
+            })
+            .collect()
     }
 }
 

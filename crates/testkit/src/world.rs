@@ -64,7 +64,9 @@ impl World {
         self.sim.clock().advance(Duration::from_secs(1));
         let step = tokio::time::timeout(PATIENCE, agent.step()).await.expect("the request hung");
         let answered = matches!(step.outcome, Outcome::CalledTools | Outcome::Answered(_));
-        if let Some(record) = step.request_id.as_ref().and_then(|id| self.sim.record(id)).filter(|_| answered) {
+        if let Some(record) =
+            step.request_id.as_ref().and_then(|id| self.sim.record(id)).filter(|_| answered)
+        {
             assert_eq!(record.chain, step.chain, "{} stands for another history", record.id);
             assert_eq!(record.unloaded_calls, [""; 0], "{} lost a tool", record.id);
         }

@@ -19,7 +19,8 @@ impl Allowance {
         let mut allowance: Option<Self> = None;
         for (name, value) in headers {
             let Some(name) = name.as_str().strip_prefix(UNIFIED) else { continue };
-            let (allowance, value) = (allowance.get_or_insert_default(), value.to_str().unwrap_or_default());
+            let (allowance, value) =
+                (allowance.get_or_insert_default(), value.to_str().unwrap_or_default());
             match name {
                 "overage-in-use" => allowance.in_overage |= value == "true",
                 "status" => allowance.in_overage |= value == "rejected",

@@ -20,13 +20,20 @@ use super::{Refusal, Shared};
 use crate::state::{Conversation, State};
 use crate::{Gateway, blocking};
 
-pub async fn command(Extract(gateway): Shared, Json(command): Json<Command>) -> Result<Json<Answer>, Refusal> {
+pub async fn command(
+    Extract(gateway): Shared,
+    Json(command): Json<Command>,
+) -> Result<Json<Answer>, Refusal> {
     let conversation = gateway.conversation(&ConversationId::main(command.session)).await;
     Ok(Json(Answer { text: gateway.obey(&conversation, command.order).await? }))
 }
 
 impl Gateway {
-    pub(super) async fn obey(self: &Arc<Self>, conversation: &Arc<Conversation>, order: Order) -> Result<String, Refusal> {
+    pub(super) async fn obey(
+        self: &Arc<Self>,
+        conversation: &Arc<Conversation>,
+        order: Order,
+    ) -> Result<String, Refusal> {
         let answer = match order {
             Order::Compact { focus } => self.compact(conversation, focus).await,
             Order::Restore => self.restore(conversation).await,
@@ -40,16 +47,24 @@ impl Gateway {
         answer
     }
 
-    async fn compact(self: &Arc<Self>, conversation: &Arc<Conversation>, focus: Option<String>) -> Result<String, Refusal> {
+    async fn compact(
+        self: &Arc<Self>,
+        conversation: &Arc<Conversation>,
+        focus: Option<String>,
+    ) -> Result<String, Refusal> {
         let focus = focus.filter(|focus| !focus.trim().is_empty());
         if focus.as_ref().is_some_and(|focus| focus.chars().count() > LONGEST_FOCUS) {
-            return Err(format!("the focus is too long: keep it to {LONGEST_FOCUS} characters").into());
+            return Err(
+                format!("the focus is too long: keep it to {LONGEST_FOCUS} characters").into()
+            );
         }
         if let Some(trouble) = self.storage().trouble() {
             return Err(trouble.into());
         }
         if conversation.lock().record.model.is_none() {
-            return Err("this session has sent nothing yet, so there is nothing to summarise".into());
+            return Err(
+                "this session has sent nothing yet, so there is nothing to summarise".into()
+            );
         }
         if focus.is_some() {
             self.discard_waiting(conversation).await;
@@ -76,8 +91,14 @@ impl Gateway {
         let discarded = self.discard_waiting(conversation).await;
         let state = &mut *conversation.lock();
         let text = match state.record.shown.checkpoint {
-            None if discarded => "The summary that was on its way is dropped, and the full history stays.".into(),
-            None => return Err("there is nothing to restore: this session's full history is being sent".into()),
+            None if discarded => {
+                "The summary that was on its way is dropped, and the full history stays.".into()
+            }
+            None => {
+                return Err(
+                    "there is nothing to restore: this session's full history is being sent".into(),
+                );
+            }
             Some(_) => self.cost_of_restoring(conversation, state)?,
         };
         state.record.restore = Some(self.storage().catalog.lock().next_serial());
@@ -85,20 +106,38 @@ impl Gateway {
         Ok(format!("{text} This holds until the window forces a summary, or you ask for one."))
     }
 
-    fn cost_of_restoring(&self, conversation: &Conversation, state: &State) -> Result<String, Refusal> {
+    fn cost_of_restoring(
+        &self,
+        conversation: &Conversation,
+        state: &State,
+    ) -> Result<String, Refusal> {
         let record = &state.record;
-        let last = state.answered.as_ref().and_then(|last| Some((&last.call, last.rewrite.base()?)));
+        let last =
+            state.answered.as_ref().and_then(|last| Some((&last.call, last.rewrite.base()?)));
         let (extent, tokens, prices, lifetime) = match last {
             Some((call, base)) => {
                 let (target, tokens) = self.restore_target(conversation, state, call, base).ok_or(
                     "no earlier view of this session leaves room in the window; `pauseless recall` finds what was summarised",
                 )?;
-                let extent = if target.is_none() { "the full history" } else { "the history as far back as fits the window" };
+                let extent = if target.is_none() {
+                    "the full history"
+                } else {
+                    "the history as far back as fits the window"
+                };
                 (extent, tokens, self.model(call).prices, call.lifetime())
             }
             None => {
-                let model = self.settings.get().models.get(record.model.as_deref().unwrap_or_default(), false);
-                ("as much of the history as fits the window", record.held_tokens.min(model.window), model.prices, None)
+                let model = self
+                    .settings
+                    .get()
+                    .models
+                    .get(record.model.as_deref().unwrap_or_default(), false);
+                (
+                    "as much of the history as fits the window",
+                    record.held_tokens.min(model.window),
+                    model.prices,
+                    None,
+                )
             }
         };
         let lifetime = lifetime.unwrap_or(Lifetime::FiveMinutes);
@@ -111,18 +150,25 @@ impl Gateway {
                 read(record.sent_tokens)
             )
         });
-        Ok(format!("The next request carries {extent}: about {} in place of {}. {cost}", Tokens(tokens), Tokens(record.sent_tokens)))
+        Ok(format!(
+            "The next request carries {extent}: about {} in place of {}. {cost}",
+            Tokens(tokens),
+            Tokens(record.sent_tokens)
+        ))
     }
 
     async fn decline(&self, conversation: &Arc<Conversation>) -> Result<String, Refusal> {
         let idle = {
             let mut state = conversation.lock();
             state.record.policy.handle_decline();
-            state.job.as_ref().map_or(state.record.trigger, |job| Some(job.trigger)) == Some(Trigger::Idle)
+            state.job.as_ref().map_or(state.record.trigger, |job| Some(job.trigger))
+                == Some(Trigger::Idle)
         };
         Ok(match idle && self.discard_waiting(conversation).await {
             true => "The held summary is declined, and the full history stays.".into(),
-            false => "No summary is held, and none will be before this session's next request.".into(),
+            false => {
+                "No summary is held, and none will be before this session's next request.".into()
+            }
         })
     }
 
@@ -152,10 +198,20 @@ impl Gateway {
         let head = storage.catalog.lock().checkpoint(key);
         let summary = blocking(move || storage.checkpoints(|db| db.text::<Summary>(key))).await?;
         let (head, summary) = head.zip(summary).ok_or("this session's summary has been deleted")?;
-        Ok(format!("The summary {role} ({}, of {}):\n\n{}", head.trigger, Tokens(head.covered_tokens), summary.text))
+        Ok(format!(
+            "The summary {role} ({}, of {}):\n\n{}",
+            head.trigger,
+            Tokens(head.covered_tokens),
+            summary.text
+        ))
     }
 
-    async fn switch(&self, conversation: &Conversation, scope: Scope, off: bool) -> Result<String, Refusal> {
+    async fn switch(
+        &self,
+        conversation: &Conversation,
+        scope: Scope,
+        off: bool,
+    ) -> Result<String, Refusal> {
         let place = match scope {
             Scope::Session => {
                 conversation.lock().record.off = off;
@@ -163,7 +219,8 @@ impl Gateway {
             }
             Scope::Repository => {
                 let repository = conversation.lock().record.repository.clone();
-                let repository = repository.ok_or("this session's folder is unknown: it was not started with hooks")?;
+                let repository = repository
+                    .ok_or("this session's folder is unknown: it was not started with hooks")?;
                 config::compaction::exclude(&self.paths, &repository, off)?;
                 self.settings.refresh();
                 repository.display().to_string()
@@ -171,10 +228,14 @@ impl Gateway {
         };
         if off {
             self.discard_waiting(conversation).await;
-            return Ok(format!("Compaction is off for {place}. A summary in force stays until you restore."));
+            return Ok(format!(
+                "Compaction is off for {place}. A summary in force stays until you restore."
+            ));
         }
         Ok(match self.is_off(conversation, &conversation.lock()) {
-            true => format!("Compaction is on for {place}, but still off for this session by another setting."),
+            true => format!(
+                "Compaction is on for {place}, but still off for this session by another setting."
+            ),
             false => format!("Compaction is on for {place}."),
         })
     }

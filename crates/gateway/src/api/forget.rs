@@ -8,12 +8,16 @@ use conversation::ConversationId;
 use super::{Refusal, Shared};
 use crate::blocking;
 
-pub async fn forget(State(gateway): Shared, Json(forget): Json<Forget>) -> Result<Json<Answer>, Refusal> {
+pub async fn forget(
+    State(gateway): Shared,
+    Json(forget): Json<Forget>,
+) -> Result<Json<Answer>, Refusal> {
     let session = match forget {
         Forget::Session(session) => Some(session),
         Forget::Everything => None,
     };
-    let is_meant = |id: &ConversationId| session.as_ref().is_none_or(|session| id.session == *session);
+    let is_meant =
+        |id: &ConversationId| session.as_ref().is_none_or(|session| id.session == *session);
     let mut names = Vec::new();
     for conversation in gateway.conversations.all() {
         if !is_meant(&conversation.id) {
@@ -31,8 +35,11 @@ pub async fn forget(State(gateway): Shared, Json(forget): Json<Forget>) -> Resul
         names.push(conversation.id.to_string());
     }
     let storage = gateway.storage();
-    let stored = blocking(move || storage.checkpoints(|db| db.conversations::<serde::de::IgnoredAny>())).await?;
-    names.extend(stored.iter().map(|(id, _)| id).filter(|id| is_meant(id)).map(ToString::to_string));
+    let stored =
+        blocking(move || storage.checkpoints(|db| db.conversations::<serde::de::IgnoredAny>()))
+            .await?;
+    names
+        .extend(stored.iter().map(|(id, _)| id).filter(|id| is_meant(id)).map(ToString::to_string));
 
     let text = blocking(move || {
         let storage = gateway.storage();

@@ -50,7 +50,10 @@ impl Gateway {
             Moment::ToolDone { .. } | Moment::TurnOver => {}
         }
         // The client shows nothing of these.
-        let unseen = matches!(call.moment, Moment::ToolDone { in_subagent: true } | Moment::End { .. } | Moment::Command { .. });
+        let unseen = matches!(
+            call.moment,
+            Moment::ToolDone { in_subagent: true } | Moment::End { .. } | Moment::Command { .. }
+        );
         if !unseen && reply.block.is_none() {
             reply.notices = state.notices.drain(..).collect();
         }
@@ -66,10 +69,17 @@ impl Gateway {
     }
 
     /// In `ask` mode, holds the first prompt after the cache has expired. Sent again, it declines.
-    fn ask_about_held_summary(&self, conversation: &Conversation, state: &mut State) -> Option<String> {
+    fn ask_about_held_summary(
+        &self,
+        conversation: &Conversation,
+        state: &mut State,
+    ) -> Option<String> {
         let held = self.storage().catalog.lock().checkpoint(state.record.waiting?)?;
         let attended = state.record.client.as_ref().is_some_and(|client| client.attended);
-        if !attended || state.record.policy.verdict(self.now(), &self.rules(conversation, state)) != Verdict::Ask {
+        if !attended
+            || state.record.policy.verdict(self.now(), &self.rules(conversation, state))
+                != Verdict::Ask
+        {
             return None;
         }
         if state.warned.asked.replace(held.key) == Some(held.key) {

@@ -33,12 +33,17 @@ pub async fn sessions(State(gateway): Shared) -> Result<Json<Vec<session::Conver
     let storage = gateway.storage();
     let stored = blocking(move || storage.checkpoints(|db| db.conversations::<Record>())).await;
     let live = gateway.conversations.all();
-    let stored = stored.unwrap_or_default().into_iter().filter(|(id, _)| live.iter().all(|it| it.id != *id));
-    let stored: Vec<_> = stored.map(|(id, record)| Conversation::new(id, None, record, gateway.now())).collect();
+    let stored =
+        stored.unwrap_or_default().into_iter().filter(|(id, _)| live.iter().all(|it| it.id != *id));
+    let stored: Vec<_> =
+        stored.map(|(id, record)| Conversation::new(id, None, record, gateway.now())).collect();
     Ok(Json(gateway.described(live.iter().map(|it| &**it).chain(&stored))))
 }
 
-pub async fn session(State(gateway): Shared, Path(session): Path<String>) -> Json<session::Conversation> {
+pub async fn session(
+    State(gateway): Shared,
+    Path(session): Path<String>,
+) -> Json<session::Conversation> {
     let conversation = gateway.conversation(&ConversationId::main(session)).await;
     Json(gateway.describe(&conversation))
 }
@@ -47,7 +52,8 @@ impl Gateway {
     fn problems(&self) -> Vec<String> {
         let listen = self.settings.get().listen.address();
         let unreadable = self.unreadable.load(Relaxed);
-        let ledger = self.ledger.as_ref().map_or_else(|error| Some(error.to_string()), |it| it.trouble());
+        let ledger =
+            self.ledger.as_ref().map_or_else(|error| Some(error.to_string()), |it| it.trouble());
         let problems = [
             self.settings.trouble(),
             self.storage().trouble(),
@@ -63,7 +69,10 @@ impl Gateway {
         problems.into_iter().flatten().collect()
     }
 
-    fn described<'a>(&self, conversations: impl Iterator<Item = &'a Conversation>) -> Vec<session::Conversation> {
+    fn described<'a>(
+        &self,
+        conversations: impl Iterator<Item = &'a Conversation>,
+    ) -> Vec<session::Conversation> {
         let described = conversations.map(|conversation| self.describe(conversation));
         let mut described: Vec<_> = described.filter(|it| it.open || it.model.is_some()).collect();
         described.sort_by_key(|it| std::cmp::Reverse(it.last_used));
@@ -84,7 +93,8 @@ impl Gateway {
             _ if record.shown.checkpoint.is_some() => SummaryState::InForce,
             _ => SummaryState::None,
         };
-        let (open, client) = conversation.session(&state, |main| (main.open, main.record.client.clone()));
+        let (open, client) =
+            conversation.session(&state, |main| (main.open, main.record.client.clone()));
         session::Conversation {
             session: conversation.id.session.clone(),
             agent: conversation.id.agent.clone(),

@@ -50,7 +50,8 @@ impl Call {
         let mut headers = self.headers.clone();
         headers.remove(CONTENT_ENCODING);
         let betas = self.headers.get_all(BETA).iter().filter_map(|betas| betas.to_str().ok());
-        let mut betas: Vec<&str> = betas.flat_map(|betas| betas.split(',')).map(str::trim).collect();
+        let mut betas: Vec<&str> =
+            betas.flat_map(|betas| betas.split(',')).map(str::trim).collect();
         if signed && !betas.contains(&COMPACTION_BETA) {
             betas.push(COMPACTION_BETA);
             headers.extend(HeaderValue::try_from(betas.join(",")).map(|it| (BETA, it)));
@@ -59,7 +60,11 @@ impl Call {
     }
 
     /// Sends a body on this call's route. Every Messages request leaves through here.
-    pub async fn send(&self, headers: HeaderMap, body: &Pieces) -> Result<Response, Box<Rejection>> {
+    pub async fn send(
+        &self,
+        headers: HeaderMap,
+        body: &Pieces,
+    ) -> Result<Response, Box<Rejection>> {
         let response = self.route.post(&self.path, headers, body).await?;
         if response.status().is_success() {
             return Ok(response);
@@ -97,7 +102,11 @@ impl Call {
 impl Gateway {
     /// The model's prices and window. What the upstream itself has said of the window comes first.
     pub(crate) fn model(&self, call: &Call) -> Model {
-        let listed = self.settings.get().models.get(&call.history.request().model(), call.account.long_context);
+        let listed = self
+            .settings
+            .get()
+            .models
+            .get(&call.history.request().model(), call.account.long_context);
         let learnt = self.accounts.lessons(call.account).window(self.now());
         Model { window: learnt.unwrap_or(listed.window), ..listed }
     }
@@ -111,7 +120,8 @@ impl Gateway {
     /// Enters a request in the ledger. `entry` has what is particular to it.
     pub(crate) fn account_for(&self, conversation: &Conversation, call: &Call, entry: Entry) {
         let Ok(ledger) = &self.ledger else { return };
-        let repository = conversation.session(&conversation.lock(), |main| main.record.repository.clone());
+        let repository =
+            conversation.session(&conversation.lock(), |main| main.record.repository.clone());
         ledger.record(Entry {
             took: crate::elapsed(entry.started, self.now()),
             session: conversation.id.session.clone(),

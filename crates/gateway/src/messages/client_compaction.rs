@@ -33,13 +33,20 @@ impl Flight {
         };
         let mut state = conversation.lock();
         (state.words, state.record.trigger) = (words, Some(Trigger::Client));
-        let compacted = Happening::ClientCompacted { trigger: Trigger::Client, instant: text.is_some() };
+        let compacted =
+            Happening::ClientCompacted { trigger: Trigger::Client, instant: text.is_some() };
         gateway.announce(conversation, &mut state, compacted);
         drop(state);
 
         let text = text?;
         let (started, pause) = (self.started, self.pause.length());
-        let entry = Entry { started, pause, kind: Kind::Compaction, trigger: Some(Trigger::Client), ..Entry::default() };
+        let entry = Entry {
+            started,
+            pause,
+            kind: Kind::Compaction,
+            trigger: Some(Trigger::Client),
+            ..Entry::default()
+        };
         gateway.account_for(conversation, call, entry);
         let request = call.history.request();
         let id = format!("msg_pauseless_{:?}", call.history.end());
@@ -53,10 +60,16 @@ impl Flight {
             self.end_pause(Trigger::Client);
         }
         let Match { checkpoint, cut } = self.covering()?;
-        let (storage, call, budget) = (self.gateway.storage(), self.call.clone(), self.gateway.budget(&self.call));
+        let (storage, call, budget) =
+            (self.gateway.storage(), self.call.clone(), self.gateway.budget(&self.call));
         blocking(move || {
             let summary: Summary = storage.checkpoints(|db| db.text(checkpoint.key)).ok()??;
-            Some(answer_compaction(&call.history, &summary.text, cut..call.history.message_count(), budget))
+            Some(answer_compaction(
+                &call.history,
+                &summary.text,
+                cut..call.history.message_count(),
+                budget,
+            ))
         })
         .await
     }
@@ -67,13 +80,17 @@ impl Flight {
         let newest = self.gateway.storage().catalog.lock().matches(history).next()?;
         let tail = newest.cut..history.message_count();
         let longest = LONGEST_TAIL.min(self.gateway.model(&self.call).window / 4) * BYTES_PER_TOKEN;
-        (history.weight(tail.clone()) <= longest && history.media_count(tail) == 0).then_some(newest)
+        (history.weight(tail.clone()) <= longest && history.media_count(tail) == 0)
+            .then_some(newest)
     }
 
     /// The model's summary will not have the user's words verbatim, so the next hook brings them.
     async fn words(&self) -> String {
         let call = self.call.clone();
-        let budget = Budget::new(self.gateway.settings.get().compaction.verbatim.0.min(HOOK_TOKENS), u64::MAX);
+        let budget = Budget::new(
+            self.gateway.settings.get().compaction.verbatim.0.min(HOOK_TOKENS),
+            u64::MAX,
+        );
         let count = call.history.message_count();
         blocking(move || Carried::gather(&call.history, count).words(count, budget)).await
     }
@@ -91,7 +108,9 @@ impl Flight {
         if std::mem::replace(&mut state.warned.body_limit, near) || !near {
             return None;
         }
-        let compacts = self.conversation.session(&state, |main| main.record.client.as_ref().is_some_and(|it| !it.compaction_off));
+        let compacts = self.conversation.session(&state, |main| {
+            main.record.client.as_ref().is_some_and(|it| !it.compaction_off)
+        });
         let text = format!(
             "Claude Code's own copy of the history is {} MiB, and the gateway takes {}; {}",
             size >> 20,

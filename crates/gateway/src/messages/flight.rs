@@ -49,7 +49,17 @@ impl Flight {
         let number = state.requests_begun;
         drop(state);
         let (pause, rewrite, started) = (Pause::default(), Rewrite::default(), gateway.now());
-        Self { gateway, conversation, call, pause, started, number, rewrite, tap: None, print: None }
+        Self {
+            gateway,
+            conversation,
+            call,
+            pause,
+            started,
+            number,
+            rewrite,
+            tap: None,
+            print: None,
+        }
     }
 
     /// The response, with its body passing through this flight on its way.
@@ -84,7 +94,12 @@ impl Flight {
     fn enter_in_ledger(&self, reply: &Reply) -> Option<()> {
         let Self { gateway, conversation, call, rewrite, .. } = self;
         let (history, count) = (&call.history, call.history.message_count());
-        let entry = Entry { started: self.started, usage: call.usage(reply.usage?), pause: self.pause.length(), ..Entry::default() };
+        let entry = Entry {
+            started: self.started,
+            usage: call.usage(reply.usage?),
+            pause: self.pause.length(),
+            ..Entry::default()
+        };
         let entry = match call.class {
             Class::Side => Entry { kind: Kind::Auxiliary, ..entry },
             Class::Compaction { .. } => {
@@ -114,7 +129,10 @@ impl Drop for Flight {
         // A reply that is not streamed begins and ends at once.
         self.reply_began(reply.usage.map_or(0, |usage| usage.context));
         if let Some(print) = self.print.as_ref().filter(|_| reply.complete) {
-            print.send_replace(Some(reply_print(reply.tool_ids.first().map(String::as_str), &reply.text)));
+            print.send_replace(Some(reply_print(
+                reply.tool_ids.first().map(String::as_str),
+                &reply.text,
+            )));
         }
         self.enter_in_ledger(&reply);
         let mut state = self.conversation.lock();
@@ -141,7 +159,10 @@ impl http_body::Body for Watched {
     type Data = Bytes;
     type Error = axum::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
         let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
         let whole = data.zip(self.flight.as_mut()).is_none_or(|(data, flight)| flight.see(data));

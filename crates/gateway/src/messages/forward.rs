@@ -56,13 +56,18 @@ impl Flight {
         };
         if self.pause.has_begun() {
             // The reply may have to follow our pings in a stream that is not compressed.
-            headers.insert(http::header::ACCEPT_ENCODING, http::HeaderValue::from_static("identity"));
+            headers
+                .insert(http::header::ACCEPT_ENCODING, http::HeaderValue::from_static("identity"));
         }
         call.send(headers, &body).await
     }
 
     /// `Ok(None)` if no other view can help.
-    async fn next_view(&mut self, attempt: &mut Attempt, error: &ApiError) -> Result<Option<Rewrite>, Box<Rejection>> {
+    async fn next_view(
+        &mut self,
+        attempt: &mut Attempt,
+        error: &ApiError,
+    ) -> Result<Option<Rewrite>, Box<Rejection>> {
         let cause = error.cause();
         if matches!(cause, Cause::TooLong(_) | Cause::TooLarge) {
             let smaller = self.rescue(&attempt.now, cause).await?;
@@ -74,7 +79,11 @@ impl Flight {
         let Some(sent) = &attempt.now.placed else { return Ok(None) };
         let step = step_down(&self.call.history, sent, attempt.now.script.signed, cause);
         if step != Step::PassOn {
-            tracing::info!("{}: a rewritten request drew a {}: {cause:?}", self.conversation.id, error.status.as_u16());
+            tracing::info!(
+                "{}: a rewritten request drew a {}: {cause:?}",
+                self.conversation.id,
+                error.status.as_u16()
+            );
             attempt.cause = Some((cause, error.status.is_server_error()));
         }
         let (gateway, conversation, call) = (&self.gateway, &self.conversation, &self.call);
@@ -91,7 +100,11 @@ impl Flight {
                 let window = gateway.model(call).window;
                 let earlier = gateway.earlier_views(&conversation.lock(), call, base).next();
                 match earlier.filter(|(_, tokens)| *tokens < window) {
-                    Some((base, _)) => gateway.adopt(conversation, call, Choice::text(base, Reason::StepBack)).await,
+                    Some((base, _)) => {
+                        gateway
+                            .adopt(conversation, call, Choice::text(base, Reason::StepBack))
+                            .await
+                    }
                     None => None,
                 }
             }
@@ -101,7 +114,9 @@ impl Flight {
 
     /// Nothing helped, so the fault was not in the view, and the one first chosen stays.
     async fn give_up(&self, attempt: &Attempt, rejection: Box<Rejection>) -> Response {
-        if attempt.now.serial() != attempt.first.serial() && matches!(self.call.class, Class::Step { .. }) {
+        if attempt.now.serial() != attempt.first.serial()
+            && matches!(self.call.class, Class::Step { .. })
+        {
             self.gateway.put_view(&self.conversation, &self.call, &attempt.first).await;
         }
         rejection.response
@@ -109,7 +124,9 @@ impl Flight {
 
     /// Remembers what a step down showed, and says so.
     async fn learn(&self, attempt: &Attempt) {
-        let (Some((cause, passing)), Class::Step { .. }) = (attempt.cause, self.call.class) else { return };
+        let (Some((cause, passing)), Class::Step { .. }) = (attempt.cause, self.call.class) else {
+            return;
+        };
         let (gateway, conversation) = (&self.gateway, &self.conversation);
         let Attempt { first, now, .. } = attempt;
         if let Some(base) = first.base().filter(|base| now.layout().cut < base.cut) {
@@ -123,12 +140,26 @@ impl Flight {
         }
         let fresh = first.layout().place == self.call.history.message_count();
         let (lesson, text) = match (first.script.signed, now.script.signed) {
-            (true, false) => (Lesson::SignedRejected, "the upstream rejected the signed summary, so it goes as text"),
-            (true, true) if fresh => (Lesson::TailThinkingRejected, "the upstream rejected thinking from before the swap, so that is left out"),
-            _ => return tracing::info!("{}: left out earlier thinking after {cause:?}", conversation.id),
+            (true, false) => (
+                Lesson::SignedRejected,
+                "the upstream rejected the signed summary, so it goes as text",
+            ),
+            (true, true) if fresh => (
+                Lesson::TailThinkingRejected,
+                "the upstream rejected thinking from before the swap, so that is left out",
+            ),
+            _ => {
+                return tracing::info!(
+                    "{}: left out earlier thinking after {cause:?}",
+                    conversation.id
+                );
+            }
         };
         // A block that was accepted before says nothing of new ones: the account may have changed.
-        if passing || !fresh || gateway.accounts.lessons(self.call.account).learn(lesson, gateway.now()) {
+        if passing
+            || !fresh
+            || gateway.accounts.lessons(self.call.account).learn(lesson, gateway.now())
+        {
             gateway.note(conversation, text);
         }
     }

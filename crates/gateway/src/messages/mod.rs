@@ -75,12 +75,17 @@ enum Unread {
     Json(#[from] wire::Unreadable),
 }
 
-async fn read(headers: &HeaderMap, body: Bytes, earlier: Option<Arc<Call>>) -> Result<History, Unread> {
+async fn read(
+    headers: &HeaderMap,
+    body: Bytes,
+    earlier: Option<Arc<Call>>,
+) -> Result<History, Unread> {
     let mut decoder = Decoder::new(headers, wire::BODY_LIMIT)?;
     let known = earlier.as_ref().map_or(0, |call| call.original.len());
     let quick = decoder.is_identity() && body.len().saturating_sub(known) < QUICK_TO_PARSE;
     let read = move || {
-        let body = if decoder.is_identity() { body } else { decoder.push(&body)?.into_owned().into() };
+        let body =
+            if decoder.is_identity() { body } else { decoder.push(&body)?.into_owned().into() };
         Ok(History::read(body, earlier.as_ref().map(|call| &call.history))?)
     };
     if quick { read() } else { blocking(read).await }

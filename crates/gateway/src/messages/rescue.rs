@@ -15,16 +15,28 @@ use crate::work::summary::{Cut, Failure, Order};
 impl Flight {
     /// Takes a summary that is ready, then one that is being written, and then writes as many as
     /// it takes, each of a piece that fits. `Ok(None)` leaves the problem to the client.
-    pub(super) async fn rescue(&mut self, rejected: &Rewrite, cause: Cause) -> Result<Option<Rewrite>, Box<Rejection>> {
-        let (gateway, conversation, call) = (self.gateway.clone(), self.conversation.clone(), self.call.clone());
+    pub(super) async fn rescue(
+        &mut self,
+        rejected: &Rewrite,
+        cause: Cause,
+    ) -> Result<Option<Rewrite>, Box<Rejection>> {
+        let (gateway, conversation, call) =
+            (self.gateway.clone(), self.conversation.clone(), self.call.clone());
         if let Cause::TooLong(Some(excess)) = cause {
-            gateway.accounts.lessons(call.account).learn(Lesson::Window(excess.window), gateway.now());
+            gateway
+                .accounts
+                .lessons(call.account)
+                .learn(Lesson::Window(excess.window), gateway.now());
         }
         let history = &call.history;
         let count = history.message_count();
         let gauge = Gauge::new(history, rejected, cause, gateway.model(&call).window);
         let last_turn = history.turns().last().map_or(0, |turn| turn.start);
-        if gauge.share(history.head_weight() + history.weight(last_turn..count), history.bytes(last_turn..count)) >= 1.0 {
+        if gauge.share(
+            history.head_weight() + history.weight(last_turn..count),
+            history.bytes(last_turn..count),
+        ) >= 1.0
+        {
             return Ok(None);
         }
 
@@ -32,9 +44,13 @@ impl Flight {
         let mut failures = 0;
         while gauge.fullness(&view, count) > ROOMY {
             let newest = gateway.storage().catalog.lock().newer(history, view.placed.as_ref());
-            let off = gateway.is_off(&conversation, &conversation.lock()) && rejected.base().is_none();
+            let off =
+                gateway.is_off(&conversation, &conversation.lock()) && rejected.base().is_none();
             if let Some((base, _)) = newest.into_iter().next().filter(|_| !off) {
-                view = gateway.draft(&call, Choice::text(Some(base), Reason::Swap)).await.unwrap_or(view);
+                view = gateway
+                    .draft(&call, Choice::text(Some(base), Reason::Swap))
+                    .await
+                    .unwrap_or(view);
                 continue;
             }
             // Any progress that fits is better than a wait.
@@ -46,32 +62,44 @@ impl Flight {
                 continue;
             }
             let allowed = gateway.rules(&conversation, &conversation.lock()).summaries;
-            let Some(order) = gauge.next_piece(&self.call, &view).filter(|_| allowed) else { break };
+            let Some(order) = gauge.next_piece(&self.call, &view).filter(|_| allowed) else {
+                break;
+            };
             self.pause.begin();
             match gateway.write_summary(&conversation, &order).await {
                 Ok(_) => {}
                 Err(Failure::Unusable(_)) if failures < 2 => failures += 1,
                 // The client retries these, and the pieces that are done are kept.
-                Err(Failure::Rejected(error)) if matches!(error.cause(), Cause::Service | Cause::Limit | Cause::Unauthorized) => {
+                Err(Failure::Rejected(error))
+                    if matches!(
+                        error.cause(),
+                        Cause::Service | Cause::Limit | Cause::Unauthorized
+                    ) =>
+                {
                     return Err(error.into());
                 }
                 Err(failure) => {
-                    let failed = Happening::Failed { trigger: Trigger::Size, reason: failure.to_string() };
+                    let failed =
+                        Happening::Failed { trigger: Trigger::Size, reason: failure.to_string() };
                     gateway.announce(&conversation, &mut conversation.lock(), failed);
                     break;
                 }
             }
         }
         self.end_pause(Trigger::Size);
-        let base: Option<Match> = view.base().filter(|base| base.cut > rejected.layout().cut).cloned();
+        let base: Option<Match> =
+            view.base().filter(|base| base.cut > rejected.layout().cut).cloned();
         let Some(base) = base else { return Ok(None) };
         let forms = gateway.accounts.lessons(call.account).forms(gateway.now());
-        Ok(gateway.adopt(&conversation, &call, Choice::swap(base, rejected.placed.as_ref(), forms)).await)
+        Ok(gateway
+            .adopt(&conversation, &call, Choice::swap(base, rejected.placed.as_ref(), forms))
+            .await)
     }
 
     /// Waits for the summary that is under way. Returns whether there was one.
     pub(super) async fn join_summary(&self) -> bool {
-        let Some(mut ended) = self.conversation.lock().job.as_ref().map(|job| job.ended.clone()) else {
+        let Some(mut ended) = self.conversation.lock().job.as_ref().map(|job| job.ended.clone())
+        else {
             return false;
         };
         self.pause.begin();
@@ -113,7 +141,12 @@ impl<'a> Gauge<'a> {
             Cause::TooLarge => rejected.bytes(history, count) as f64,
             _ => f64::INFINITY,
         };
-        Self { history, tokens_per_weight, most_weight: window as f64 / tokens_per_weight, most_bytes }
+        Self {
+            history,
+            tokens_per_weight,
+            most_weight: window as f64 / tokens_per_weight,
+            most_bytes,
+        }
     }
 
     fn share(&self, weight: u64, bytes: u64) -> f64 {

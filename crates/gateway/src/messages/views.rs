@@ -15,7 +15,11 @@ use crate::{Gateway, blocking};
 
 impl Gateway {
     /// The view in force for this history, and the one to send it in.
-    pub(super) async fn choose_view(&self, conversation: &Conversation, call: &Arc<Call>) -> (Rewrite, Rewrite) {
+    pub(super) async fn choose_view(
+        &self,
+        conversation: &Conversation,
+        call: &Arc<Call>,
+    ) -> (Rewrite, Rewrite) {
         let _one_at_a_time = conversation.choosing.lock().await;
         let in_force = self.view_in_force(conversation, call).await;
         let change = match call.class {
@@ -23,7 +27,10 @@ impl Gateway {
             _ => None,
         };
         let remade = in_force.placed.as_ref().filter(|_| !in_force.script.suits(&call.history));
-        let remade = remade.map(|it| Choice { signed: in_force.script.signed, ..Choice::text(it.base.clone(), it.view.reason) });
+        let remade = remade.map(|it| Choice {
+            signed: in_force.script.signed,
+            ..Choice::text(it.base.clone(), it.view.reason)
+        });
         let chosen = match change.or(remade) {
             Some(choice) => self.adopt(conversation, call, choice).await,
             None => None,
@@ -43,20 +50,28 @@ impl Gateway {
             }
             let (database, place) = (storage.clone(), placed.view.place);
             match blocking(move || database.checkpoints(|db| db.text::<Script>(place))).await {
-                Ok(Some(script)) => return Rewrite { placed: Some(placed), script: Arc::new(script) },
+                Ok(Some(script)) => {
+                    return Rewrite { placed: Some(placed), script: Arc::new(script) };
+                }
                 _ => storage.catalog.lock().remove(place),
             }
         }
     }
 
     /// A swap if a summary is ready, or the restore that the user asked for.
-    fn wanted_change(&self, conversation: &Conversation, call: &Call, in_force: &Rewrite) -> Option<Choice> {
+    fn wanted_change(
+        &self,
+        conversation: &Conversation,
+        call: &Call,
+        in_force: &Rewrite,
+    ) -> Option<Choice> {
         let state = conversation.lock();
         let restore = state.record.restore.unwrap_or(0);
         let newer = self.storage().catalog.lock().newer(&call.history, in_force.placed.as_ref());
         let ready = newer.into_iter().find(|(found, standing)| {
             let own = state.record.waiting == Some(found.checkpoint.key);
-            let policy = || state.record.policy.verdict(self.now(), &self.rules(conversation, &state));
+            let policy =
+                || state.record.policy.verdict(self.now(), &self.rules(conversation, &state));
             found.checkpoint.serial > restore
                 && match standing {
                     Standing::Active => own || !self.is_off(conversation, &state),
@@ -97,7 +112,8 @@ impl Gateway {
         let catalog = storage.catalog.lock();
         let earlier = catalog.matches(history).filter(|found| found.cut < from.cut);
         let sized = earlier.map(Some).chain([None]).map(|base| {
-            let (cut, lead) = base.as_ref().map_or((0, 0), |it| (it.cut, it.checkpoint.lead_tokens));
+            let (cut, lead) =
+                base.as_ref().map_or((0, 0), |it| (it.cut, it.checkpoint.lead_tokens));
             let weight = history.head_weight() + history.weight(cut..history.message_count());
             (base, lead + (weight as f64 * tokens_per_weight(state)) as u64)
         });
@@ -106,7 +122,12 @@ impl Gateway {
 
     /// Writes a view that begins with this request. For a step of the conversation it is stored
     /// before it is used; a request on the side leaves no trace. `None` if the summary is gone.
-    pub(super) async fn adopt(&self, conversation: &Conversation, call: &Arc<Call>, choice: Choice) -> Option<Rewrite> {
+    pub(super) async fn adopt(
+        &self,
+        conversation: &Conversation,
+        call: &Arc<Call>,
+        choice: Choice,
+    ) -> Option<Rewrite> {
         if !matches!(call.class, Class::Step { .. }) {
             // The signed form would put the carried state after the question.
             return self.draft(call, Choice::text(choice.base, choice.reason)).await;
@@ -125,7 +146,9 @@ impl Gateway {
             let script = match &base {
                 None => Script::default(),
                 Some(Match { checkpoint, cut }) => {
-                    let Ok(Some(summary)) = storage.checkpoints(|db| db.text::<Summary>(checkpoint.key)) else {
+                    let Ok(Some(summary)) =
+                        storage.checkpoints(|db| db.text::<Summary>(checkpoint.key))
+                    else {
                         storage.catalog.lock().remove(checkpoint.key);
                         return None;
                     };
@@ -137,7 +160,8 @@ impl Gateway {
             };
             let checkpoint = base.as_ref().map(|base| base.checkpoint.key);
             let serial = storage.catalog.lock().next_serial();
-            let view = Arc::new(View { place: history.end(), serial, checkpoint, drop_thinking, reason });
+            let view =
+                Arc::new(View { place: history.end(), serial, checkpoint, drop_thinking, reason });
             let cut = base.as_ref().map_or(0, |base| base.cut);
             let layout = Layout { cut, place: history.message_count(), drop_thinking };
             Some(Rewrite { placed: Some(Placed { view, base, layout }), script: Arc::new(script) })
@@ -146,9 +170,15 @@ impl Gateway {
     }
 
     /// Makes `rewrite` the view in force for this request, in place of any that was tried for it.
-    pub(super) async fn put_view(&self, conversation: &Conversation, call: &Call, rewrite: &Rewrite) {
+    pub(super) async fn put_view(
+        &self,
+        conversation: &Conversation,
+        call: &Call,
+        rewrite: &Rewrite,
+    ) {
         let (storage, place, script) = (self.storage(), call.history.end(), rewrite.script.clone());
-        let view = rewrite.placed.as_ref().map(|it| it.view.clone()).filter(|view| view.place == place);
+        let view =
+            rewrite.placed.as_ref().map(|it| it.view.clone()).filter(|view| view.place == place);
         let session = conversation.id.session.clone();
         blocking(move || {
             // If the disk fails, the request must still go. The view then lasts as long as we do.

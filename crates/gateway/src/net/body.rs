@@ -28,7 +28,12 @@ impl Buffers {
             let frame = match tokio::time::timeout(STALL_TIME, body.frame()).await {
                 Ok(None) => return Ok(Bytes::from_owner(buffer)),
                 Ok(Some(Ok(frame))) => frame,
-                _ => return Err(ApiError::new(StatusCode::BAD_REQUEST, "the request's body broke off")),
+                _ => {
+                    return Err(ApiError::new(
+                        StatusCode::BAD_REQUEST,
+                        "the request's body broke off",
+                    ));
+                }
             };
             let data = frame.into_data().unwrap_or_default();
             if buffer.bytes.len() + data.len() > BODY_LIMIT {
@@ -68,7 +73,9 @@ impl Drop for Borrowed {
         let mut spare = self.from.0.lock();
         self.bytes.clear();
         spare.push(std::mem::take(&mut self.bytes));
-        while spare.len() > MOST_SPARES || spare.iter().map(Vec::capacity).sum::<usize>() > SPARE_BYTES {
+        while spare.len() > MOST_SPARES
+            || spare.iter().map(Vec::capacity).sum::<usize>() > SPARE_BYTES
+        {
             spare.remove(0);
         }
     }

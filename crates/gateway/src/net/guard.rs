@@ -15,7 +15,8 @@ pub fn check(headers: &HeaderMap, own: SocketAddr) -> Result<(), ApiError> {
     if !host.parse().is_ok_and(|host| is_loopback(&host)) {
         return refuse(&format!("pauseless serves this machine only: use http://{own}"));
     }
-    let foreign_origin = text(ORIGIN.as_str()).is_some_and(|it| it.strip_prefix("http://") != Some(host));
+    let foreign_origin =
+        text(ORIGIN.as_str()).is_some_and(|it| it.strip_prefix("http://") != Some(host));
     let cross_site = text("sec-fetch-site").is_some_and(|it| !matches!(it, "same-origin" | "none"));
     if foreign_origin || cross_site {
         return refuse("pauseless does not serve requests from other web pages");

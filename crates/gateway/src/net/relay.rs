@@ -9,7 +9,11 @@ use wire::error::ApiError;
 
 use super::{Response, Route};
 
-pub async fn relay(route: &Route, path: &str, mut request: Request<Body>) -> Result<Response, ApiError> {
+pub async fn relay(
+    route: &Route,
+    path: &str,
+    mut request: Request<Body>,
+) -> Result<Response, ApiError> {
     let protocol = request.headers().get(UPGRADE).cloned();
     let client_side = hyper::upgrade::on(&mut request);
     let (parts, body) = request.into_parts();

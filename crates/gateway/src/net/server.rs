@@ -40,7 +40,11 @@ async fn serve(gateway: Arc<Gateway>, api: axum::Router, stream: TcpStream) {
     _ = stream.set_nodelay(true);
     let service = service_fn(|request| {
         let (gateway, api) = (gateway.clone(), api.clone());
-        async move { Ok::<_, Infallible>(handle(gateway, api, request).await.unwrap_or_else(|error| refuse(&error))) }
+        async move {
+            Ok::<_, Infallible>(
+                handle(gateway, api, request).await.unwrap_or_else(|error| refuse(&error)),
+            )
+        }
     });
     let mut options = http1::Builder::new();
     options.auto_date_header(false);

@@ -61,7 +61,12 @@ struct Pool {
 
 impl Route {
     /// Posts a body. If the connection breaks before any answer, it tries once on a new one.
-    pub async fn post(&self, path: &str, mut headers: HeaderMap, body: &Pieces) -> Result<Response, ApiError> {
+    pub async fn post(
+        &self,
+        path: &str,
+        mut headers: HeaderMap,
+        body: &Pieces,
+    ) -> Result<Response, ApiError> {
         headers.insert(CONTENT_LENGTH, body.size().into());
         let send = |headers| self.send(Method::POST, path, headers, Some(pieces_body(body)));
         match send(headers.clone()).await {
@@ -116,7 +121,8 @@ impl Route {
         let now = (SystemTime::now(), Instant::now());
         if let Some(pool) = self.pool.lock().as_mut() {
             let (wall, awake) = std::mem::replace(&mut pool.used, now);
-            let asleep = now.0.duration_since(wall).unwrap_or_default().saturating_sub(now.1 - awake);
+            let asleep =
+                now.0.duration_since(wall).unwrap_or_default().saturating_sub(now.1 - awake);
             let moved = pool.path.is_some_and(|(peer, source)| source_address(peer) != source);
             if asleep < SHORTEST_SLEEP && !moved {
                 return Ok(pool.client.clone());
@@ -166,11 +172,17 @@ fn builder(upstream: &Upstream) -> anyhow::Result<ClientBuilder> {
     }
     if let Some(proxy) = upstream.proxy.as_ref().filter(|_| !local) {
         // The parser's own error would quote the proxy's password.
-        let proxy = Proxy::all(proxy).map_err(|_| anyhow::anyhow!("the proxy's URL is not valid"))?;
-        builder = builder.proxy(proxy.no_proxy(upstream.no_proxy.as_deref().and_then(NoProxy::from_string)));
+        let proxy =
+            Proxy::all(proxy).map_err(|_| anyhow::anyhow!("the proxy's URL is not valid"))?;
+        builder = builder
+            .proxy(proxy.no_proxy(upstream.no_proxy.as_deref().and_then(NoProxy::from_string)));
     }
     if let Some(path) = &upstream.extra_ca {
-        let read = || anyhow::Ok(Certificate::from_pem_bundle(config::files::read_text(path)?.unwrap_or_default().as_bytes())?);
+        let read = || {
+            anyhow::Ok(Certificate::from_pem_bundle(
+                config::files::read_text(path)?.unwrap_or_default().as_bytes(),
+            )?)
+        };
         // Claude Code goes on without a file that it cannot use, so a session must not fail here.
         match read() {
             Ok(extra) if !extra.is_empty() => builder = builder.tls_certs_merge(extra),

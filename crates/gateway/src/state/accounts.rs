@@ -28,7 +28,8 @@ pub struct Account {
 
 impl Accounts {
     pub fn identify(&self, upstream: &Upstream, headers: &HeaderMap, request: &Request) -> Account {
-        let credential = self.hasher.hash_one((headers.get("authorization"), headers.get("x-api-key")));
+        let credential =
+            self.hasher.hash_one((headers.get("authorization"), headers.get("x-api-key")));
         // A login's token changes every few hours, and its account does not.
         let user = request.object("metadata").and_then(|it| it.text("user_id")).unwrap_or_default();
         let account = Object::parse(&user).and_then(|user| user.text("account_uuid"));

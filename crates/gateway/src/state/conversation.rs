@@ -29,7 +29,12 @@ pub struct Conversation {
 }
 
 impl Conversation {
-    pub fn new(id: ConversationId, parent: Option<Arc<Self>>, record: Record, now: Timestamp) -> Self {
+    pub fn new(
+        id: ConversationId,
+        parent: Option<Arc<Self>>,
+        record: Record,
+        now: Timestamp,
+    ) -> Self {
         let state = Mutex::new(State { record, seen: now, ..State::default() });
         Self { id, parent, choosing: Default::default(), archiving: Default::default(), state }
     }

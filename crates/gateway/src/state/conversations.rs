@@ -38,13 +38,18 @@ impl Gateway {
         }
     }
 
-    async fn load(&self, id: &ConversationId, parent: Option<Arc<Conversation>>) -> Arc<Conversation> {
+    async fn load(
+        &self,
+        id: &ConversationId,
+        parent: Option<Arc<Conversation>>,
+    ) -> Arc<Conversation> {
         if let Some(conversation) = self.conversations.get(id) {
             conversation.lock().seen = self.now();
             return conversation;
         }
         let (storage, wanted) = (self.storage(), id.clone());
-        let stored = blocking(move || storage.checkpoints(|db| db.conversation::<Record>(&wanted))).await;
+        let stored =
+            blocking(move || storage.checkpoints(|db| db.conversation::<Record>(&wanted))).await;
         let record = stored.ok().flatten().unwrap_or_default();
         let loaded = Arc::new(Conversation::new(id.clone(), parent, record, self.now()));
         self.wake_upkeep.notify_one();

@@ -21,7 +21,12 @@ impl Events {
 }
 
 impl Gateway {
-    pub(crate) fn announce(&self, conversation: &Conversation, state: &mut State, happening: Happening) {
+    pub(crate) fn announce(
+        &self,
+        conversation: &Conversation,
+        state: &mut State,
+        happening: Happening,
+    ) {
         let id = &conversation.id;
         tracing::info!("{id}: {happening}");
         let settings = self.settings.get();
@@ -29,7 +34,9 @@ impl Gateway {
             match &conversation.parent {
                 // A subagent's warning is of no use to the user.
                 Some(_) if matches!(happening, Happening::Approaching { .. }) => {}
-                Some(parent) => keep(&mut parent.lock().notices, format!("subagent: {happening}"), MOST_NOTICES),
+                Some(parent) => {
+                    keep(&mut parent.lock().notices, format!("subagent: {happening}"), MOST_NOTICES)
+                }
                 None => keep(&mut state.notices, happening.to_string(), MOST_NOTICES),
             }
         }
@@ -38,8 +45,14 @@ impl Gateway {
             tokio::task::spawn_blocking(move || host::notify("pauseless", &text));
         }
         let wanted = &settings.events.triggers;
-        let subscribed = happening.trigger().is_some_and(|it| wanted.is_empty() || wanted.contains(&it));
-        let event = Event { time: self.now(), session: id.session.clone(), agent: id.agent.clone(), happening };
+        let subscribed =
+            happening.trigger().is_some_and(|it| wanted.is_empty() || wanted.contains(&it));
+        let event = Event {
+            time: self.now(),
+            session: id.session.clone(),
+            agent: id.agent.clone(),
+            happening,
+        };
         if let Some(command) = settings.events.command.clone().filter(|_| subscribed) {
             self.background.spawn(tell(command, serde_json::json!(event).to_string()));
         }
@@ -47,7 +60,11 @@ impl Gateway {
     }
 
     pub(crate) fn note(&self, conversation: &Conversation, text: impl Into<String>) {
-        self.announce(conversation, &mut conversation.lock(), Happening::Note { text: text.into() });
+        self.announce(
+            conversation,
+            &mut conversation.lock(),
+            Happening::Note { text: text.into() },
+        );
     }
 }
 

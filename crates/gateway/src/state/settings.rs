@@ -62,7 +62,8 @@ impl LiveSettings {
             Ok(settings) => *loaded = Loaded::new(settings, stamp),
             Err(error) => {
                 tracing::warn!("the settings file has an error; `pauseless status` shows it");
-                loaded.trouble = Some(format!("{error} (until that is mended, the file is ignored)"));
+                loaded.trouble =
+                    Some(format!("{error} (until that is mended, the file is ignored)"));
             }
         }
     }
@@ -71,7 +72,12 @@ impl LiveSettings {
 impl Loaded {
     fn new(settings: Settings, stamp: Option<Stamp>) -> Self {
         let upstream = settings.upstream.clone().with_environment(|name| std::env::var(name).ok());
-        Self { settings: Arc::new(settings), upstream: Some(Arc::new(upstream)), stamp, trouble: None }
+        Self {
+            settings: Arc::new(settings),
+            upstream: Some(Arc::new(upstream)),
+            stamp,
+            trouble: None,
+        }
     }
 }
 

@@ -37,7 +37,10 @@ impl Storage {
     }
 
     /// Runs `work` on the checkpoints' database, and notes a failure. It blocks.
-    pub fn checkpoints<T>(&self, work: impl FnOnce(&Checkpoints) -> Result<T, store::Error>) -> Result<T, String> {
+    pub fn checkpoints<T>(
+        &self,
+        work: impl FnOnce(&Checkpoints) -> Result<T, store::Error>,
+    ) -> Result<T, String> {
         self.checkpoints.run(work)
     }
 
@@ -62,7 +65,8 @@ impl Storage {
     }
 
     pub fn trouble(&self) -> Option<String> {
-        let trouble = self.checkpoints.trouble.lock().clone().or(self.archive.trouble.lock().clone());
+        let trouble =
+            self.checkpoints.trouble.lock().clone().or(self.archive.trouble.lock().clone());
         trouble.map(|trouble| format!("no new summary is written, and traffic goes on: {trouble}"))
     }
 
@@ -92,7 +96,11 @@ impl<T> Part<T> {
         Self { path, open: Mutex::default(), trouble: Mutex::default() }
     }
 
-    fn connect<E: ToString>(&self, on_disk: bool, open: impl FnOnce(Option<&std::path::Path>) -> Result<T, E>) {
+    fn connect<E: ToString>(
+        &self,
+        on_disk: bool,
+        open: impl FnOnce(Option<&std::path::Path>) -> Result<T, E>,
+    ) {
         if self.open.lock().is_none() {
             let opened = open(on_disk.then_some(&self.path)).map_err(|error| self.note(error));
             *self.open.lock() = opened.ok().map(Arc::new);

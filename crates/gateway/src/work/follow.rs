@@ -18,7 +18,12 @@ use crate::state::{Answered, Conversation, Mark, State};
 
 impl Gateway {
     /// The reply to a step of the conversation has begun.
-    pub(crate) fn follow(self: &Arc<Self>, conversation: &Arc<Conversation>, answered: Answered, started: Timestamp) {
+    pub(crate) fn follow(
+        self: &Arc<Self>,
+        conversation: &Arc<Conversation>,
+        answered: Answered,
+        started: Timestamp,
+    ) {
         let state = &mut *conversation.lock();
         // A request that was overtaken says nothing of the present, least of all across a swap.
         if state.answered.as_ref().is_some_and(|newer| newer.number > answered.number) {
@@ -27,7 +32,9 @@ impl Gateway {
         let Answered { call, rewrite, tokens, .. } = &answered;
         let (history, count) = (&call.history, call.history.message_count());
         if *tokens > self.model(call).window {
-            self.accounts.lessons(call.account).learn(Lesson::Window(LONG_WINDOW.max(*tokens)), self.now());
+            self.accounts
+                .lessons(call.account)
+                .learn(Lesson::Window(LONG_WINDOW.max(*tokens)), self.now());
         }
         let compacted = self.follow_root(conversation, state, history);
         self.follow_view(conversation, state, &answered, started, compacted);
@@ -40,7 +47,8 @@ impl Gateway {
         let limit = self.limit(conversation, state, call);
         let record = &mut state.record;
         let raw = Rewrite::default().weight(history, count);
-        record.held_tokens = (*tokens as f64 * raw as f64 / rewrite.weight(history, count).max(1) as f64) as u64;
+        record.held_tokens =
+            (*tokens as f64 * raw as f64 / rewrite.weight(history, count).max(1) as f64) as u64;
         record.outgrown = rewrite.base().is_some() && record.held_tokens > limit;
         (record.sent_tokens, record.last_used) = (*tokens, started);
         record.model = Some(history.request().model().into_owned());
@@ -55,7 +63,8 @@ impl Gateway {
             after_prompt: call.class == Class::Step { after_tool: false },
             model: self.model(call),
             client_limit: Some(limit),
-            fill: (rewrite.bytes(history, count) as f64 / MOST_BYTES).max(f64::from(media) / MOST_MEDIA),
+            fill: (rewrite.bytes(history, count) as f64 / MOST_BYTES)
+                .max(f64::from(media) / MOST_MEDIA),
         });
         state.marks.push_back(Mark { place: history.end(), tokens: *tokens, started });
         if state.marks.len() > MOST_MARKS {
@@ -66,7 +75,11 @@ impl Gateway {
     }
 
     /// Asks the policy what is due, and does it.
-    pub(crate) fn consult_policy(self: &Arc<Self>, conversation: &Arc<Conversation>, state: &mut State) {
+    pub(crate) fn consult_policy(
+        self: &Arc<Self>,
+        conversation: &Arc<Conversation>,
+        state: &mut State,
+    ) {
         let rules = self.rules(conversation, state);
         match self.storage().trouble() {
             Some(text) if !std::mem::replace(&mut state.warned.storage, true) => {
@@ -75,7 +88,9 @@ impl Gateway {
             trouble => state.warned.storage = trouble.is_some(),
         }
         match state.record.policy.poll(self.now(), &rules) {
-            Some(Action::Summarise { trigger, .. }) => self.start_summary(conversation, state, trigger),
+            Some(Action::Summarise { trigger, .. }) => {
+                self.start_summary(conversation, state, trigger)
+            }
             Some(Action::Warn { context, threshold }) => {
                 self.announce(conversation, state, Happening::Approaching { context, threshold });
             }
@@ -84,7 +99,12 @@ impl Gateway {
     }
 
     /// Returns whether the client has replaced its history with a summary of its own.
-    fn follow_root(&self, conversation: &Conversation, state: &mut State, history: &History) -> bool {
+    fn follow_root(
+        &self,
+        conversation: &Conversation,
+        state: &mut State,
+        history: &History,
+    ) -> bool {
         let root = transcript::root(history);
         let changed = state.record.root.replace(root).is_some_and(|old| old != root);
         if changed && history.continues_a_summary() {
@@ -95,13 +115,21 @@ impl Gateway {
     }
 
     /// Tells the policy and the user if this request went in another view than the last.
-    fn follow_view(self: &Arc<Self>, conversation: &Conversation, state: &mut State, answered: &Answered, started: Timestamp, compacted: bool) {
+    fn follow_view(
+        self: &Arc<Self>,
+        conversation: &Conversation,
+        state: &mut State,
+        answered: &Answered,
+        started: Timestamp,
+        compacted: bool,
+    ) {
         let Answered { call, rewrite, tokens, .. } = answered;
         let history = &call.history;
         let (old, new) = (state.record.shown, rewrite.shown());
         let matches = |key| history.turns().iter().rev().any(|turn| turn.key == key);
         // The waiting summary may end with a reply that this request, sent earlier, cannot have.
-        let waiting = state.record.waiting.and_then(|key| self.storage().catalog.lock().checkpoint(key));
+        let waiting =
+            state.record.waiting.and_then(|key| self.storage().catalog.lock().checkpoint(key));
         let waiting_lost = waiting.is_some_and(|it| it.created < started && !matches(it.key));
         let view_lost = old != new && old.checkpoint.is_some_and(|key| !matches(key));
         if waiting_lost {
@@ -111,42 +139,67 @@ impl Gateway {
             }
         }
         if (waiting_lost || view_lost) && !compacted {
-            let message = state.answered.as_ref().map(|last| history.departure_from(&last.call.history));
+            let message =
+                state.answered.as_ref().map(|last| history.departure_from(&last.call.history));
             self.announce(conversation, state, Happening::NoLongerFits { message });
         }
         if old == new && !compacted {
             return;
         }
 
-        let was_warm = state.record.policy.warm_until(&self.rules(conversation, state)).is_some_and(|until| started < until);
+        let was_warm = state
+            .record
+            .policy
+            .warm_until(&self.rules(conversation, state))
+            .is_some_and(|until| started < until);
         state.abort_summary();
         state.marks.clear();
-        state.uses.extend(rewrite.placed.iter().map(|placed| placed.view.place).chain(new.checkpoint));
+        state
+            .uses
+            .extend(rewrite.placed.iter().map(|placed| placed.view.place).chain(new.checkpoint));
         (state.record.shown, state.record.waiting) = (new, None);
         let another_summary = new.checkpoint != old.checkpoint;
         match (rewrite.reason(), rewrite.base()) {
             (Some(Reason::Restore), _) => {
                 state.record.policy.handle_restore(started);
                 if another_summary {
-                    let restored = Happening::Restored { context: *tokens, in_full: new.checkpoint.is_none() };
+                    let restored =
+                        Happening::Restored { context: *tokens, in_full: new.checkpoint.is_none() };
                     self.announce(conversation, state, restored);
                 }
             }
-            (Some(Reason::Swap), Some(base)) if another_summary && new.serial > old.serial && rewrite.layout().place == history.message_count() => {
+            (Some(Reason::Swap), Some(base))
+                if another_summary
+                    && new.serial > old.serial
+                    && rewrite.layout().place == history.message_count() =>
+            {
                 let checkpoint = &base.checkpoint;
                 if checkpoint.state != Standing::Active {
                     let (gateway, key) = (self.clone(), checkpoint.key);
-                    self.background.spawn(async move { gateway.set_standing(key, Standing::Active).await });
+                    self.background
+                        .spawn(async move { gateway.set_standing(key, Standing::Active).await });
                 }
                 let record = &mut state.record;
                 record.policy.handle_swap(started);
                 (record.restore, record.trigger) = (None, Some(checkpoint.trigger));
                 record.swaps += 1;
                 let before = record.sent_tokens.max(checkpoint.covered_tokens);
-                let prices = self.model(call).prices.filter(|_| checkpoint.trigger == Trigger::Idle && !was_warm);
-                let not_written = Usage::cached(before.saturating_sub(*tokens), 0, call.lifetime().unwrap_or(Lifetime::FiveMinutes));
+                let prices = self
+                    .model(call)
+                    .prices
+                    .filter(|_| checkpoint.trigger == Trigger::Idle && !was_warm);
+                let not_written = Usage::cached(
+                    before.saturating_sub(*tokens),
+                    0,
+                    call.lifetime().unwrap_or(Lifetime::FiveMinutes),
+                );
                 let saved_dollars = prices.map(|prices| not_written.dollars(&prices));
-                let swapped = Happening::Swapped { trigger: checkpoint.trigger, before, after: *tokens, saved_dollars };
+                let swapped = Happening::Swapped {
+                    trigger: checkpoint.trigger,
+                    before,
+                    after: *tokens,
+                    saved_dollars,
+                };
                 self.announce(conversation, state, swapped);
             }
             _ => state.record.policy.handle_history_change(started),
@@ -165,7 +218,14 @@ fn title(history: &History) -> Option<String> {
     let mut user = (0..opening).filter(|index| history.role(*index) == wire::message::Role::User);
     let typed = user.find_map(|index| typed_text(&history.message(index)))?;
     let words = typed.split_whitespace().flat_map(|word| word.chars().chain([' ']));
-    Some(words.filter(|c| !c.is_control()).take(TITLE_LENGTH).collect::<String>().trim_end().to_owned())
+    Some(
+        words
+            .filter(|c| !c.is_control())
+            .take(TITLE_LENGTH)
+            .collect::<String>()
+            .trim_end()
+            .to_owned(),
+    )
 }
 
 /// The strictest limits among the providers of the API. A summary starts before either is reached.

@@ -12,7 +12,10 @@ use crate::state::{Answered, Conversation};
 
 impl Gateway {
     /// Starts the idle work that is due. Returns when to look again.
-    pub(super) fn tend_idle(self: &Arc<Self>, conversation: &Arc<Conversation>) -> Option<Timestamp> {
+    pub(super) fn tend_idle(
+        self: &Arc<Self>,
+        conversation: &Arc<Conversation>,
+    ) -> Option<Timestamp> {
         let state = &mut *conversation.lock();
         let last = state.answered.clone()?;
         let (now, rules) = (self.now(), self.rules(conversation, state));
@@ -28,7 +31,9 @@ impl Gateway {
             spent_today: self.ledger.as_ref().map_or(f64::INFINITY, |it| it.spent_today(now).idle),
         };
         match state.record.policy.poll_idle(now, &rules, &circumstances) {
-            Ok(Action::Summarise { trigger, .. }) => self.start_summary(conversation, state, trigger),
+            Ok(Action::Summarise { trigger, .. }) => {
+                self.start_summary(conversation, state, trigger)
+            }
             Ok(Action::KeepWarm) => {
                 let (gateway, conversation) = (self.clone(), conversation.clone());
                 self.background.spawn(async move {
@@ -53,7 +58,8 @@ impl Gateway {
         }
         let entry = Entry { kind: Kind::KeepWarm, ..Entry::default() };
         let (signed, body) = (last.rewrite.script.signed, splice.finish());
-        match self.send_own(conversation, &last.call, signed, &body, entry).await.map(|it| it.usage) {
+        match self.send_own(conversation, &last.call, signed, &body, entry).await.map(|it| it.usage)
+        {
             Ok(Some(usage)) if usage.cache_read >= usage.context / 10 * 9 => Warming::Read,
             Ok(Some(_)) => Warming::Wrote,
             _ => Warming::Failed,

@@ -16,7 +16,12 @@ use crate::{Gateway, blocking, elapsed};
 
 impl Gateway {
     /// Starts the summary that the policy has asked for.
-    pub(super) fn start_summary(self: &Arc<Self>, conversation: &Arc<Conversation>, state: &mut State, trigger: Trigger) {
+    pub(super) fn start_summary(
+        self: &Arc<Self>,
+        conversation: &Arc<Conversation>,
+        state: &mut State,
+        trigger: Trigger,
+    ) {
         let Some(order) = self.order(state, trigger) else {
             return state.record.policy.handle_summary(self.now(), Outcome::Dropped);
         };
@@ -31,7 +36,13 @@ impl Gateway {
             {
                 let state = &mut *conversation.lock();
                 if state.job.take_if(|job| job.ended.same_channel(&own)).is_some() {
-                    gateway.conclude(&conversation, state, &order, outcome, elapsed(started, gateway.now()));
+                    gateway.conclude(
+                        &conversation,
+                        state,
+                        &order,
+                        outcome,
+                        elapsed(started, gateway.now()),
+                    );
                 }
             }
             drop(running);
@@ -49,9 +60,15 @@ impl Gateway {
         let tail = LONGEST_TAIL.min(last.tokens / 10);
         // Only the newest entry is kept warm while idle, and the user's request is for all of it.
         let marks = state.marks.iter().filter(|_| trigger == Trigger::Size);
-        let mut marks = marks.filter(|mark| mark.tokens + tail >= last.tokens && cached(mark.started));
+        let mut marks =
+            marks.filter(|mark| mark.tokens + tail >= last.tokens && cached(mark.started));
         let earlier = marks.find_map(|mark| {
-            let turn = history.turns().iter().rev().take(state.marks.len()).find(|turn| turn.before == mark.place)?;
+            let turn = history
+                .turns()
+                .iter()
+                .rev()
+                .take(state.marks.len())
+                .find(|turn| turn.before == mark.place)?;
             let light = history.media_count(turn.start..history.message_count()) <= MOST_TAIL_MEDIA;
             light.then_some((turn.start, Cut::At(turn.key), mark.tokens))
         });
@@ -70,7 +87,14 @@ impl Gateway {
         })
     }
 
-    fn conclude(&self, conversation: &Conversation, state: &mut State, order: &Order, outcome: Result<Written, Failure>, took: Duration) {
+    fn conclude(
+        &self,
+        conversation: &Conversation,
+        state: &mut State,
+        order: &Order,
+        outcome: Result<Written, Failure>,
+        took: Duration,
+    ) {
         let trigger = order.trigger;
         let (outcome, happening) = match outcome {
             Ok(Written { checkpoint, read_cache }) => {
@@ -84,9 +108,15 @@ impl Gateway {
                 };
                 (Outcome::Written { read_cache }, happening)
             }
-            Err(Failure::ReplyBrokeOff) => (Outcome::Dropped, Happening::NoLongerFits { message: None }),
+            Err(Failure::ReplyBrokeOff) => {
+                (Outcome::Dropped, Happening::NoLongerFits { message: None })
+            }
             Err(failure) => {
-                let outcome = if matches!(failure, Failure::SavesLittle) { Outcome::SavedLittle } else { Outcome::Failed };
+                let outcome = if matches!(failure, Failure::SavesLittle) {
+                    Outcome::SavedLittle
+                } else {
+                    Outcome::Failed
+                };
                 (outcome, Happening::Failed { trigger, reason: failure.to_string() })
             }
         };

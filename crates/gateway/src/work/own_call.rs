@@ -53,16 +53,25 @@ impl Gateway {
         let headers = rejection.response.headers();
         let wait = wire::limits::retry_after(headers);
         let lesson = match (rejection.error.cause(), wait) {
-            (Cause::Unauthorized, _) => Lesson::Unauthorized { credential: call.account.credential },
+            (Cause::Unauthorized, _) => {
+                Lesson::Unauthorized { credential: call.account.credential }
+            }
             (Cause::Limit, Some(wait)) => Lesson::Throttled(wait),
             // A subscription answers programs that it does not know with a bare 429.
-            (Cause::Limit, None) if wire::limits::Allowance::read(headers).is_none() => Lesson::Refused,
+            (Cause::Limit, None) if wire::limits::Allowance::read(headers).is_none() => {
+                Lesson::Refused
+            }
             _ => return,
         };
         self.learn_of_refusal(conversation, call, lesson);
     }
 
-    pub(super) fn learn_of_refusal(&self, conversation: &Conversation, call: &Call, lesson: Lesson) {
+    pub(super) fn learn_of_refusal(
+        &self,
+        conversation: &Conversation,
+        call: &Call,
+        lesson: Lesson,
+    ) {
         if self.accounts.lessons(call.account).learn(lesson, self.now()) {
             self.note(conversation, HALTED);
         }

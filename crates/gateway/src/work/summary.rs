@@ -70,7 +70,11 @@ struct Asking {
 }
 
 impl Gateway {
-    pub(crate) async fn write_summary(&self, conversation: &Conversation, order: &Order) -> Result<Written, Failure> {
+    pub(crate) async fn write_summary(
+        &self,
+        conversation: &Conversation,
+        order: &Order,
+    ) -> Result<Written, Failure> {
         let asked = async {
             let _slot = self.summary_slots.acquire().await;
             self.ask(conversation, order).await
@@ -79,8 +83,11 @@ impl Gateway {
             match &order.cut {
                 Cut::At(key) => Ok(*key),
                 Cut::AtReply(reply) => {
-                    let print = reply.clone().wait_for(Option::is_some).await.ok().and_then(|it| *it);
-                    print.map(|print| order.call.history.end().then(print)).ok_or(Failure::ReplyBrokeOff)
+                    let print =
+                        reply.clone().wait_for(Option::is_some).await.ok().and_then(|it| *it);
+                    print
+                        .map(|print| order.call.history.end().then(print))
+                        .ok_or(Failure::ReplyBrokeOff)
                 }
             }
         };
@@ -89,13 +96,19 @@ impl Gateway {
         let unchanged = asking.view.serial() == order.view.serial() && asking.lightened.is_none();
         if order.warm && unchanged && !read_cache {
             let lesson = Lesson::MissedCache { signed: asking.signed };
-            if self.accounts.lessons(order.call.account).learn(lesson, self.now()) && asking.signed {
-                self.note(conversation, "the signed summary did not read the cache, so the next is asked for as text");
+            if self.accounts.lessons(order.call.account).learn(lesson, self.now()) && asking.signed
+            {
+                self.note(
+                    conversation,
+                    "the signed summary did not read the cache, so the next is asked for as text",
+                );
             }
         }
 
-        let (call, count, budget, text) = (order.call.clone(), order.count, self.budget(&order.call), summary.text.clone());
-        let lead = blocking(move || Script::text(&call.history, count, &text, budget).weight()).await;
+        let (call, count, budget, text) =
+            (order.call.clone(), order.count, self.budget(&order.call), summary.text.clone());
+        let lead =
+            blocking(move || Script::text(&call.history, count, &text, budget).weight()).await;
         if !order.forced && order.saves_little(lead) {
             return Err(Failure::SavesLittle);
         }
@@ -105,7 +118,8 @@ impl Gateway {
         let checkpoint = Arc::new(Checkpoint {
             key,
             serial: storage.catalog.lock().next_serial(),
-            made_under: (unchanged && order.view.layout().place <= count).then(|| order.view.serial()),
+            made_under: (unchanged && order.view.layout().place <= count)
+                .then(|| order.view.serial()),
             signed: summary.block.is_some(),
             media,
             state: if order.trigger == Trigger::Idle { Standing::Held } else { Standing::Active },
@@ -115,7 +129,8 @@ impl Gateway {
             lead_tokens: lead / BYTES_PER_TOKEN,
             dollars: self.model(&order.call).prices.map(|prices| usage.dollars(&prices)),
         });
-        let (database, session, head) = (storage.clone(), conversation.id.session.clone(), checkpoint.clone());
+        let (database, session, head) =
+            (storage.clone(), conversation.id.session.clone(), checkpoint.clone());
         let store = move || database.checkpoints(|db| db.add_checkpoint(&session, &head, &summary));
         blocking(store).await.map_err(Failure::Storage)?;
         storage.catalog.lock().add_checkpoint(checkpoint.clone());
@@ -124,7 +139,11 @@ impl Gateway {
     }
 
     /// Asks until there is a summary, or nothing plainer is left to try.
-    async fn ask(&self, conversation: &Conversation, order: &Order) -> Result<(Asking, Summary, Usage), Failure> {
+    async fn ask(
+        &self,
+        conversation: &Conversation,
+        order: &Order,
+    ) -> Result<(Asking, Summary, Usage), Failure> {
         let call = &order.call;
         let signed = self.settings.get().compaction.form == Form::Auto
             && !std::mem::take(&mut conversation.lock().try_text)
@@ -134,7 +153,12 @@ impl Gateway {
         loop {
             let error = match self.send_summary_request(conversation, order, &asking).await {
                 // An upstream that ignores the parameter just goes on with the conversation.
-                Ok(reply) if asking.signed && reply.compaction.is_none() && reply.stop_reason.as_deref() != Some("refusal") && reply.has_content() => {
+                Ok(reply)
+                    if asking.signed
+                        && reply.compaction.is_none()
+                        && reply.stop_reason.as_deref() != Some("refusal")
+                        && reply.has_content() =>
+                {
                     (asking.signed, signed_rejected) = (false, true);
                     continue;
                 }
@@ -142,8 +166,17 @@ impl Gateway {
                     let summary = own_request::read_summary(&reply, asking.signed);
                     conversation.lock().try_text = asking.signed && summary.is_err();
                     let summary = summary?;
-                    if signed_rejected && asking.lightened.is_none() && self.accounts.lessons(call.account).learn(Lesson::SignedRejected, self.now()) {
-                        self.note(conversation, "the upstream offers no signed summaries, so they are written as text");
+                    if signed_rejected
+                        && asking.lightened.is_none()
+                        && self
+                            .accounts
+                            .lessons(call.account)
+                            .learn(Lesson::SignedRejected, self.now())
+                    {
+                        self.note(
+                            conversation,
+                            "the upstream offers no signed summaries, so they are written as text",
+                        );
                     }
                     return Ok((asking, summary, call.usage(reply.usage.unwrap_or_default())));
                 }
@@ -163,9 +196,12 @@ impl Gateway {
                 Cause::Invalid | Cause::TooLarge if has_media && asking.lightened.is_none() => {
                     asking.lightened = Some(usize::MAX);
                 }
-                Cause::TooLong(_) | Cause::TooLarge if asking.lightened.is_none_or(|it| it > SHORTEST_CLIP) => {
+                Cause::TooLong(_) | Cause::TooLarge
+                    if asking.lightened.is_none_or(|it| it > SHORTEST_CLIP) =>
+                {
                     let window = self.model(call).window as usize;
-                    asking.lightened = Some(asking.lightened.map_or(window, |it| window.min(it / 8)));
+                    asking.lightened =
+                        Some(asking.lightened.map_or(window, |it| window.min(it / 8)));
                 }
                 _ => {
                     if cause == Cause::Invalid {
@@ -177,8 +213,14 @@ impl Gateway {
         }
     }
 
-    async fn send_summary_request(&self, conversation: &Conversation, order: &Order, asking: &Asking) -> Result<Reply, ApiError> {
-        let (call, view, count, focus) = (order.call.clone(), asking.view.clone(), order.count, order.focus.clone());
+    async fn send_summary_request(
+        &self,
+        conversation: &Conversation,
+        order: &Order,
+        asking: &Asking,
+    ) -> Result<Reply, ApiError> {
+        let (call, view, count, focus) =
+            (order.call.clone(), asking.view.clone(), order.count, order.focus.clone());
         let Asking { signed, lightened, .. } = *asking;
         let body = blocking(move || {
             let mut splice = view.splice(&call.history, count);
@@ -193,7 +235,8 @@ impl Gateway {
         })
         .await;
         let entry = Entry { kind: Kind::Summary, trigger: Some(order.trigger), ..Entry::default() };
-        self.send_own(conversation, &order.call, signed || asking.view.script.signed, &body, entry).await
+        self.send_own(conversation, &order.call, signed || asking.view.script.signed, &body, entry)
+            .await
     }
 }
 

@@ -23,7 +23,9 @@ pub async fn run(gateway: Arc<Gateway>) {
         let wait = match (gateway.conversations.all().is_empty(), expired) {
             (true, Some(_)) => HOUR,
             (true, None) => GRACE,
-            (false, _) => next.map_or(TICK, |next| elapsed(gateway.now(), next).clamp(TICK / 20, TICK)),
+            (false, _) => {
+                next.map_or(TICK, |next| elapsed(gateway.now(), next).clamp(TICK / 20, TICK))
+            }
         };
         _ = tokio::time::timeout(wait, gateway.wake_upkeep.notified()).await;
     }
@@ -89,7 +91,8 @@ impl Gateway {
     }
 
     async fn expire(self: Arc<Self>) {
-        let (storage, limits, now) = (self.storage(), self.settings.get().storage.clone(), self.now());
+        let (storage, limits, now) =
+            (self.storage(), self.settings.get().storage.clone(), self.now());
         let live: Vec<_> = self.conversations.all().iter().map(|it| it.id.clone()).collect();
         blocking(move || {
             let since = now.checked_sub(limits.keep.0).unwrap_or(Timestamp::MIN);
@@ -101,7 +104,8 @@ impl Gateway {
             let stored = storage.checkpoints(|db| db.conversations::<serde::de::IgnoredAny>());
             let Ok(stored) = stored else { return };
             let live: Vec<_> = live.iter().map(ToString::to_string).collect();
-            let recent: Vec<_> = stored.iter().map(|(id, _)| id.to_string()).chain(live.clone()).collect();
+            let recent: Vec<_> =
+                stored.iter().map(|(id, _)| id.to_string()).chain(live.clone()).collect();
             _ = storage.write_archive(|archive| {
                 archive.expire(now, limits.keep.0, u64::MAX, &recent)?;
                 archive.expire(now, FOR_EVER, limits.max_size.0, &live)

@@ -1,0 +1,26 @@
+//! What a new user is told: what the gateway does in their name, and how to turn that off.
+
+use config::{Paths, Settings, files};
+
+/// The notice, the first time that it is asked for.
+pub fn once(paths: &Paths, settings: &Settings) -> Option<String> {
+    let marker = paths.data.join("introduced");
+    if marker.exists() {
+        return None;
+    }
+    _ = files::write_private(&marker, b"");
+    Some(format!(
+        "before your first session, said once:\n\
+         It makes requests of its own on your login or key: summaries, and reads that keep an idle\n\
+         session's cache warm. Idle work stops at ${:.2} a day, at API prices.\n\
+         \x20 all of them off   pauseless config set compaction.enabled false\n\
+         \x20 idle work off     pauseless config set idle.mode off\n\
+         It stores conversation text on this machine, in {}\n\
+         \x20 off               pauseless config set storage.enabled false\n\
+         \x20 delete it         pauseless forget --all\n\
+         It can show the context in Claude Code's status line, if you have none of your own.\n\
+         \x20 on                pauseless config set compaction.status_line true",
+        settings.idle.daily_cap.0,
+        paths.data.display()
+    ))
+}

@@ -1,0 +1,158 @@
+//! The simulator on a clock of its own, with a gateway in front of it or none.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use config::Paths;
+use control::hook::{self, ClientFacts, Moment};
+use control::{Client, Event, Happening, Status};
+use engine::cost::{SUMMARY_TIME, SUMMARY_TOKENS};
+use gateway::Embedded;
+use jiff::Timestamp;
+use sim::{Agent, Kind, Sim};
+use tempfile::TempDir;
+
+use super::report;
+
+pub struct Stage {
+    front: Option<Front>,
+    pub sim: Sim,
+    began: SystemTime,
+    waited: Duration,
+}
+
+struct Front {
+    gateway: Embedded,
+    client: Client,
+    /// How many of its events have been shown.
+    shown: usize,
+    _home: TempDir,
+}
+
+pub struct Outcome {
+    /// The context of each step of the conversation.
+    pub contexts: Vec<u64>,
+    pub swaps: usize,
+    pub pauses: usize,
+    pub waited: Duration,
+    pub dollars: f64,
+}
+
+impl Stage {
+    pub fn direct() -> anyhow::Result<Self> {
+        let sim = Sim::start(sim::Config {
+            summary_latency: SUMMARY_TIME,
+            summary_tokens: SUMMARY_TOKENS,
+            keep_bodies: false,
+            ..sim::Config::default()
+        })?;
+        sim.clock().freeze();
+        Ok(Self { front: None, began: sim.clock().now(), sim, waited: Duration::ZERO })
+    }
+
+    /// The gateway has its default settings, and a home that is deleted afterwards.
+    pub fn through_gateway() -> anyhow::Result<Self> {
+        let stage = Self::direct()?;
+        let home = tempfile::tempdir()?;
+        let paths = Paths::under(home.path());
+        config::set(&paths, &[("upstream.url", &stage.sim.url())])?;
+        let clock = stage.sim.clock().clone();
+        let clock = Arc::new(move || Timestamp::try_from(clock.now()).unwrap_or_default());
+        let gateway = Embedded::start(&paths, (Ipv4Addr::LOCALHOST, 0).into(), clock)?;
+        let front = Front { gateway, client: Client::connect(&paths)?, shown: 0, _home: home };
+        Ok(Self { front: Some(front), ..stage })
+    }
+
+    pub fn url(&self) -> String {
+        self.front
+            .as_ref()
+            .map_or(self.sim.url(), |front| format!("http://{}", front.gateway.address()))
+    }
+
+    /// Calls the hook that Claude Code calls when a session starts.
+    pub fn open(&self, agent: &Agent) -> anyhow::Result<()> {
+        let Some(front) = &self.front else { return Ok(()) };
+        let call = hook::Call {
+            session: agent.session().to_owned(),
+            moment: Moment::Start { source: "startup".into() },
+            client: ClientFacts { pid: Some(std::process::id()), ..ClientFacts::default() },
+        };
+        front.client.post::<hook::Reply>("/hook", &call)?;
+        Ok(())
+    }
+
+    /// One request. If it has to wait for a summary, the clock moves on until that is written.
+    pub async fn step(&mut self, agent: &mut Agent) -> anyhow::Result<()> {
+        let first = self.sim.records().len();
+        let mut step = std::pin::pin!(agent.step());
+        let step = loop {
+            if let Ok(step) = tokio::time::timeout(POLL, &mut step).await {
+                break step;
+            }
+            let accepted = self.sim.records()[first..]
+                .iter()
+                .any(|it| it.kind == Kind::Ordinary && it.status == 200);
+            let stalled = self.sim.records().len() > first && !accepted;
+            if stalled && self.sim.summaries_under_way() > 0 {
+                self.sim.clock().advance(SUMMARY_TIME);
+                self.waited += SUMMARY_TIME;
+                while self.sim.summaries_under_way() > 0 {
+                    tokio::time::sleep(POLL).await;
+                }
+            }
+        };
+        match step.outcome {
+            sim::Outcome::Failed(error) => anyhow::bail!("the simulated session failed: {error:?}"),
+            _ => self.catch_up().await,
+        }
+    }
+
+    pub async fn pass(&mut self, mut time: Duration) -> anyhow::Result<()> {
+        while !time.is_zero() {
+            let stride = time.min(Duration::from_secs(30));
+            time -= stride;
+            self.sim.clock().advance(stride);
+            if let Some(front) = &self.front {
+                front.gateway.tick().await;
+            }
+            self.catch_up().await?;
+        }
+        Ok(())
+    }
+
+    /// Lets the gateway do all that it can before the clock moves again, and shows its notices.
+    async fn catch_up(&mut self) -> anyhow::Result<()> {
+        let Some(front) = &mut self.front else { return Ok(()) };
+        let now = self.sim.clock().now();
+        let is_being_written =
+            |it: &sim::Record| it.kind.is_summary() && now < it.at + SUMMARY_TIME;
+        while self.sim.records_where(is_being_written).is_empty()
+            && tokio::time::timeout(POLL, front.gateway.settled()).await.is_err()
+        {}
+        let events = front.client.get::<Status>("/status")?.events;
+        for Event { time, happening, .. } in &events[front.shown..] {
+            if !matches!(happening, Happening::Approaching { .. } | Happening::Ready { .. }) {
+                report::notice(SystemTime::from(*time).duration_since(self.began)?, happening)?;
+            }
+        }
+        front.shown = events.len();
+        Ok(())
+    }
+
+    pub fn finish(self, agent: &Agent) -> Outcome {
+        let steps = self.sim.records_where(|it| it.kind == Kind::Ordinary && it.status == 200);
+        let status = self.front.and_then(|front| front.client.get::<Status>("/status").ok());
+        let ours = status.iter().flat_map(|status| &status.conversations);
+        let (swaps, pauses) = ours.fold((0, 0), |sum, it| (sum.0 + it.swaps, sum.1 + it.pauses));
+        Outcome {
+            contexts: steps.iter().map(|step| step.usage.prompt()).collect(),
+            swaps: swaps as usize,
+            pauses: agent.pauses + pauses as usize,
+            waited: self.waited,
+            dollars: self.sim.dollars(),
+        }
+    }
+}
+
+const POLL: Duration = Duration::from_millis(2);
