@@ -8,6 +8,7 @@ use config::Paths;
 use control::hook::{self, ClientFacts, Moment};
 use control::{Client, Event, Happening, Status};
 use engine::cost::{SUMMARY_TIME, SUMMARY_TOKENS};
+use engine::policy::elapsed;
 use gateway::Embedded;
 use jiff::Timestamp;
 use sim::{Agent, Kind, Sim};
@@ -133,7 +134,7 @@ impl Stage {
         let events = front.client.get::<Status>("/status")?.events;
         for Event { time, happening, .. } in &events[front.shown..] {
             if !matches!(happening, Happening::Approaching { .. } | Happening::Ready { .. }) {
-                report::notice(SystemTime::from(*time).duration_since(self.began)?, happening)?;
+                report::notice(elapsed(self.began.try_into()?, *time), happening)?;
             }
         }
         front.shown = events.len();
