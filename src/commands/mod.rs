@@ -1,10 +1,15 @@
 //! The subcommands, a file for each.
 
 mod config;
+mod dashboard;
 mod demo;
 mod estimate;
 mod forget;
+mod handoff;
 mod hook;
+mod install;
+mod machine;
+mod overflow;
 mod recall;
 mod release;
 mod run;
@@ -72,6 +77,16 @@ enum Command {
     Stats(stats::Args),
     /// Estimate what it would have saved on your past sessions
     Estimate(estimate::Args),
+    #[command(flatten)]
+    Dashboard(dashboard::Command),
+    #[command(flatten)]
+    Handoff(handoff::Command),
+    #[command(flatten)]
+    Install(install::Command),
+    #[command(flatten)]
+    Machine(machine::Command),
+    #[command(flatten)]
+    Overflow(overflow::Command),
     /// Print a status line for Claude Code, from the JSON on standard input
     Statusline,
     /// Called by Claude Code's hooks
@@ -103,6 +118,11 @@ impl Cli {
             Command::Forget(args) => forget::run(args, paths)?,
             Command::Stats(args) => stats::run(args, paths)?,
             Command::Estimate(args) => estimate::run(args, paths)?,
+            Command::Dashboard(command) => return dashboard::run(command, paths),
+            Command::Handoff(command) => return handoff::run(command, paths),
+            Command::Install(command) => return install::run(command, paths),
+            Command::Machine(command) => return machine::run(command, paths),
+            Command::Overflow(command) => return overflow::run(command, paths),
             Command::Statusline => statusline::run(paths)?,
             Command::Hook => hook::run(paths),
             Command::Mcp => client::mcp::serve(paths.clone())?,

@@ -3,7 +3,7 @@
 use config::units::Tokens;
 use config::{Paths, Settings};
 use control::{Client, Error, Status};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::session;
 use crate::terminal::say;
@@ -15,39 +15,86 @@ pub struct Args {
     json: bool,
 }
 
+/// What one feature has to say. It is empty for a feature that is off.
+#[derive(Default)]
+pub struct Section {
+    /// A label and a text each.
+    pub lines: Vec<(&'static str, String)>,
+    /// Each with its remedy.
+    pub problems: Vec<String>,
+    pub json: Value,
+}
+
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
-    let status: Status = match Client::connect(paths) {
-        Err(Error::NotRunning) => {
-            let listen = Settings::load(paths)?.listen;
-            return Ok(match args.json {
-                true => say(format!("{:#}", json!({ "running": false, "listen": listen }))),
-                false => say(format!(
-                    "The gateway is not running. `pauseless run` starts it, at {listen}."
-                )),
-            }?);
-        }
-        client => client?.get("/status")?,
+    let status: Option<Status> = match Client::connect(paths) {
+        Err(Error::NotRunning) => None,
+        client => Some(client?.get("/status")?),
     };
+    let sections = sections(paths, status.as_ref())?;
+    let problems: Vec<_> = sections.iter().flat_map(|(_, section)| &section.problems).collect();
     if args.json {
-        let mut report = json!({ "running": true });
-        client::additions::merge(&mut report, json!(status));
+        let mut report = sections[0].1.json.clone();
+        for (name, section) in sections.iter().skip(1).filter(|(_, it)| !it.json.is_null()) {
+            report[name] = section.json.clone();
+        }
+        (report["running"], report["problems"]) = (json!(status.is_some()), json!(problems));
         return Ok(say(format!("{report:#}"))?);
     }
-    say(format!(
-        "Gateway   running at {}, version {}, process {}",
-        status.listen, status.version, status.pid
-    ))?;
-    say(format!("Upstream  {}", status.upstream))?;
-    say(format!("Requests  {}, of which {} unreadable", status.requests, status.unreadable))?;
-    say(format!("Log       {}", paths.log().display()))?;
-    for problem in &status.problems {
+    for (label, text) in sections.iter().flat_map(|(_, section)| &section.lines) {
+        say(format!("{label:<10}{text}"))?;
+    }
+    for problem in problems {
         say(format!("\nProblem: {problem}"))?;
     }
-    for conversation in &status.conversations {
+    for conversation in status.iter().flat_map(|status| &status.conversations) {
         say(format!("\n{}", session::headline(conversation)))?;
         let next = conversation.threshold.map(|it| format!(" · next summary at {}", Tokens(it)));
         let counts = format!("swaps {} · pauses {}", conversation.swaps, conversation.pauses);
         say(format!("  {}{} · {counts}", conversation.brief(), next.unwrap_or_default()))?;
     }
     Ok(())
+}
+
+/// The gateway's section, and then each feature's.
+pub fn sections(
+    paths: &Paths,
+    status: Option<&Status>,
+) -> anyhow::Result<[(&'static str, Section); 5]> {
+    let gateway = match status {
+        Some(status) => Section {
+            lines: vec![
+                (
+                    "Gateway",
+                    format!(
+                        "running at {}, version {}, process {}",
+                        status.listen, status.version, status.pid
+                    ),
+                ),
+                ("Upstream", status.upstream.clone()),
+                (
+                    "Requests",
+                    format!("{}, of which {} unreadable", status.requests, status.unreadable),
+                ),
+                ("Log", paths.log().display().to_string()),
+            ],
+            problems: status.problems.clone(),
+            json: json!(status),
+        },
+        None => {
+            let listen = Settings::load(paths)?.listen;
+            let line = format!("not running; `pauseless run` starts it, at {listen}");
+            Section {
+                lines: vec![("Gateway", line)],
+                problems: Vec::new(),
+                json: json!({ "listen": listen }),
+            }
+        }
+    };
+    Ok([
+        ("gateway", gateway),
+        ("install", super::install::status(paths)),
+        ("overflow", super::overflow::status(paths)),
+        ("handoff", super::handoff::status(paths)),
+        ("machine", super::machine::status(paths)),
+    ])
 }

@@ -3,7 +3,10 @@
 mod client;
 pub mod daemon;
 mod event;
+pub mod handoff;
 pub mod hook;
+pub mod machine;
+pub mod overflow;
 pub mod session;
 mod status;
 

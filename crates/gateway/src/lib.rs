@@ -8,10 +8,14 @@
 //! Locks are held only for moments, and a conversation's is taken before any other.
 
 mod api;
+mod dashboard;
 mod embedded;
+mod handoff;
 pub mod log;
+mod machine;
 mod messages;
 mod net;
+mod overflow;
 mod state;
 mod work;
 
@@ -44,6 +48,10 @@ pub struct Gateway {
     conversations: state::Conversations,
     accounts: state::Accounts,
     events: state::Events,
+    handoffs: handoff::Handoffs,
+    machine: machine::Machine,
+    #[allow(dead_code)]
+    overflow: overflow::Overflow,
     upstreams: net::Upstreams,
     buffers: net::Buffers,
     requests: AtomicU64,
@@ -52,6 +60,8 @@ pub struct Gateway {
     /// Summaries, keep-warm reads and archiving that are under way.
     background: TaskTracker,
     wake_upkeep: tokio::sync::Notify,
+    /// Signalled when the settings change, a session opens or closes, or a turn starts or ends.
+    changed: tokio::sync::watch::Sender<()>,
     stopping: CancellationToken,
 }
 
@@ -73,6 +83,9 @@ impl Gateway {
             conversations: Default::default(),
             accounts: Default::default(),
             events: Default::default(),
+            handoffs: Default::default(),
+            machine: Default::default(),
+            overflow: Default::default(),
             upstreams: Default::default(),
             buffers: Default::default(),
             requests: AtomicU64::new(0),
@@ -80,6 +93,7 @@ impl Gateway {
             summary_slots: tokio::sync::Semaphore::new(SUMMARIES_AT_ONCE),
             background: TaskTracker::new(),
             wake_upkeep: Default::default(),
+            changed: Default::default(),
             stopping: CancellationToken::new(),
         })
     }
@@ -89,8 +103,12 @@ impl Gateway {
     pub async fn serve(self: Arc<Self>, listener: TcpListener, released: impl FnOnce()) {
         tracing::info!("version {} listening on http://{}", control::VERSION, self.address);
         let upkeep = tokio::spawn(work::upkeep::run(self.clone()));
+        let handoffs = tokio::spawn(handoff::run(self.clone()));
+        let machine = tokio::spawn(machine::run(self.clone()));
         let connections = net::accept(&self, listener).await;
         upkeep.abort();
+        handoffs.abort();
+        _ = tokio::time::timeout(LETTING_GO_TIME, machine).await;
         for conversation in self.conversations.all() {
             conversation.lock().abort_summary();
             self.save(&conversation).await;
@@ -126,4 +144,5 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
 }
 
 const SUMMARIES_AT_ONCE: usize = 4;
+const LETTING_GO_TIME: std::time::Duration = std::time::Duration::from_secs(3);
 const DRAIN_TIME: std::time::Duration = std::time::Duration::from_secs(600);

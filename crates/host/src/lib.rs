@@ -3,6 +3,8 @@
 mod notify;
 pub mod process;
 mod repository;
+pub mod service;
+pub mod trust;
 
 pub use notify::notify;
 pub use repository::repository;

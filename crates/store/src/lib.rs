@@ -4,6 +4,9 @@
 pub mod archive;
 pub mod checkpoints;
 mod database;
+pub mod handoffs;
+pub mod journal;
 pub mod ledger;
+pub mod overflow;
 
 pub use database::Error;

@@ -3,6 +3,7 @@
 //! Requests are never parsed into a tree and written out again. That would be slow, would refuse
 //! the lone surrogates that JavaScript writes, and would change bytes that signatures cover.
 
+pub mod chat;
 pub mod encoding;
 pub mod error;
 pub mod json;
@@ -10,6 +11,7 @@ pub mod limits;
 pub mod message;
 pub mod reply;
 mod request;
+pub mod secondary;
 mod splice;
 pub mod sse;
 

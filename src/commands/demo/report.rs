@@ -30,7 +30,8 @@ pub fn comparison(with: &Outcome, without: &Outcome) -> io::Result<()> {
             format!("  {}  {}", chart_row(without, top, row), chart_row(with, top, row)).trim_end()
         )?;
     }
-    let rows: [(&str, &dyn Fn(&Outcome) -> String); 7] = [
+    type Figure<'a> = &'a dyn Fn(&Outcome) -> String;
+    let rows: [(&str, Figure); 7] = [
         ("Requests", &|it| it.contexts.len().to_string()),
         ("Largest context", &|it| Tokens(largest(it)).to_string()),
         ("Tokens sent", &|it| Tokens(it.contexts.iter().sum()).to_string()),

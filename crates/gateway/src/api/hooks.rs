@@ -15,7 +15,10 @@ use crate::state::{Conversation, State};
 
 pub async fn hook(Extract(gateway): Shared, Json(call): Json<Call>) -> Json<Reply> {
     let conversation = gateway.conversation(&ConversationId::main(&call.session)).await;
-    let mut reply = gateway.take_hook(&conversation, &call);
+    let mut reply = Reply::default();
+    crate::handoff::on_hook(&gateway, &conversation, &call, &mut reply).await;
+    gateway.take_hook(&conversation, &call, &mut reply);
+    gateway.changed.send_replace(());
     if let Moment::Command { order } = call.moment {
         let answer = gateway.obey(&conversation, order).await;
         reply.block = Some(answer.unwrap_or_else(|refusal| refusal.0));
@@ -24,18 +27,19 @@ pub async fn hook(Extract(gateway): Shared, Json(call): Json<Call>) -> Json<Repl
 }
 
 impl Gateway {
-    fn take_hook(&self, conversation: &Arc<Conversation>, call: &Call) -> Reply {
+    fn take_hook(&self, conversation: &Arc<Conversation>, call: &Call, reply: &mut Reply) {
         let state = &mut *conversation.lock();
         if state.record.client.as_ref() != Some(&call.client) {
             state.record.repository = Some(host::repository(&call.client.folder));
             (state.record.client, state.dirty) = (Some(call.client.clone()), true);
         }
         state.open = true;
-        let mut reply = Reply::default();
         match &call.moment {
             Moment::Start { source } if source == "compact" => {
                 (state.record.outgrown, state.dirty) = (false, true);
-                reply.context = state.words.take().filter(|words| !words.is_empty());
+                let parts = reply.context.take().into_iter().chain(state.words.take());
+                reply.context =
+                    Some(parts.collect::<Vec<_>>().join("\n")).filter(|it| !it.is_empty());
             }
             Moment::Start { .. } => {
                 state.notices.clear();
@@ -44,10 +48,12 @@ impl Gateway {
             Moment::Prompt => {
                 state.record.policy.handle_user_action(self.now());
                 reply.block = self.ask_about_held_summary(conversation, state);
+                state.working = reply.block.is_none();
             }
             Moment::Command { .. } => state.record.policy.handle_user_action(self.now()),
             Moment::End { .. } => self.close(conversation, state),
-            Moment::ToolDone { .. } | Moment::TurnOver => {}
+            Moment::TurnOver => state.working = false,
+            Moment::ToolDone { .. } => {}
         }
         // The client shows nothing of these.
         let unseen = matches!(
@@ -55,15 +61,16 @@ impl Gateway {
             Moment::ToolDone { in_subagent: true } | Moment::End { .. } | Moment::Command { .. }
         );
         if !unseen && reply.block.is_none() {
-            reply.notices = state.notices.drain(..).collect();
+            reply.notices.extend(state.notices.drain(..));
         }
-        reply
     }
 
     /// The session has ended, or its client is gone.
     pub(crate) fn close(&self, conversation: &Conversation, state: &mut State) {
         tracing::info!("{}: closed", conversation.id);
-        (state.open, state.dirty) = (false, true);
+        (state.open, state.working, state.dirty) = (false, false, true);
+        crate::handoff::on_close(self, conversation, state);
+        self.changed.send_replace(());
         // A summary that is under way has its own copy, and serves a resume.
         state.drop_requests();
     }

@@ -16,9 +16,9 @@ use axum::{Json, Router};
 use control::{Answer, Health};
 use http::StatusCode;
 
-use crate::Gateway;
+use crate::{Gateway, dashboard, handoff, machine, overflow};
 
-type Shared = State<Arc<Gateway>>;
+pub type Shared = State<Arc<Gateway>>;
 
 pub fn router(gateway: Arc<Gateway>) -> Router {
     let routes = Router::new()
@@ -31,8 +31,12 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .route("/command", post(commands::command))
         .route("/recall", post(recall::recall))
         .route("/forget", post(forget::forget))
+        .merge(dashboard::routes())
+        .merge(handoff::routes())
+        .merge(machine::routes())
+        .merge(overflow::routes())
         .layer(middleware::from_fn_with_state(gateway.clone(), admit));
-    Router::new().nest(control::API, routes).with_state(gateway)
+    Router::new().nest(control::API, routes).merge(dashboard::pages()).with_state(gateway)
 }
 
 /// Other users of the machine can reach loopback too, so every call needs the token.
@@ -40,7 +44,8 @@ async fn admit(State(gateway): Shared, request: Request, next: Next) -> Response
     let header = request.headers().get(http::header::AUTHORIZATION);
     let given = header.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
     // Hashes compare in constant time.
-    if given.is_none_or(|given| Some(blake3::hash(given)) != gateway.token) {
+    let has_token = given.is_some_and(|given| Some(blake3::hash(given)) == gateway.token);
+    if !has_token && !dashboard::admits(&gateway, request.headers()) {
         let text = format!("this call needs the token in {}", gateway.paths.token().display());
         return (StatusCode::UNAUTHORIZED, Json(Answer { text })).into_response();
     }
@@ -58,7 +63,7 @@ async fn stop(State(gateway): Shared) -> Json<Answer> {
 }
 
 /// What cannot be done, and why.
-pub struct Refusal(String);
+pub struct Refusal(pub String);
 
 impl<E: std::fmt::Display> From<E> for Refusal {
     fn from(error: E) -> Self {

@@ -49,7 +49,7 @@ pub async fn session(
 }
 
 impl Gateway {
-    fn problems(&self) -> Vec<String> {
+    pub(crate) fn problems(&self) -> Vec<String> {
         let listen = self.settings.get().listen.address();
         let unreadable = self.unreadable.load(Relaxed);
         let ledger =
@@ -79,7 +79,7 @@ impl Gateway {
         described
     }
 
-    pub(super) fn describe(&self, conversation: &Conversation) -> session::Conversation {
+    pub(crate) fn describe(&self, conversation: &Conversation) -> session::Conversation {
         let state = conversation.lock();
         let (record, rules) = (&state.record, self.rules(conversation, &state));
         let waiting = record.waiting.and_then(|key| self.storage().catalog.lock().checkpoint(key));

@@ -101,6 +101,9 @@ impl Flight {
             ..Entry::default()
         };
         let entry = match call.class {
+            _ if crate::handoff::is_writer(gateway, &conversation.id.session) => {
+                Entry { kind: Kind::Handoff, ..entry }
+            }
             Class::Side => Entry { kind: Kind::Auxiliary, ..entry },
             Class::Compaction { .. } => {
                 let pause = crate::elapsed(self.started, gateway.now());

@@ -63,7 +63,7 @@ async fn handle(
 ) -> Result<Response, ApiError> {
     guard::check(request.headers(), gateway.address)?;
     let target = request.uri().path_and_query().map_or("/", |target| target.as_str());
-    if target.starts_with(control::API) {
+    if target.starts_with(control::API) || crate::dashboard::claims(&request) {
         let Ok(response) = TowerToHyperService::new(api).call(request).await;
         return Ok(response);
     }

@@ -35,6 +35,11 @@ impl Upstreams {
         stored.get(id).cloned()
     }
 
+    /// Requests under way keep their connections. The next ones open their own.
+    pub fn drop_connections(&self) {
+        self.routes.lock().values().for_each(|route| route.drop_connections());
+    }
+
     pub async fn route(&self, upstream: Arc<Upstream>) -> Result<Arc<Route>, ApiError> {
         if let Some(route) = self.routes.lock().get(&upstream) {
             return Ok(route.clone());
@@ -112,8 +117,7 @@ impl Route {
         Ok(response)
     }
 
-    /// Requests under way keep their connections. The next one opens its own.
-    pub fn drop_connections(&self) {
+    fn drop_connections(&self) {
         *self.pool.lock() = None;
     }
 

@@ -66,6 +66,8 @@ pub struct State {
     pub seen: Timestamp,
     /// A hook has called, and the client's process is alive.
     pub open: bool,
+    /// Between a prompt and the end of its turn. No hook says when the user interrupts one.
+    pub working: bool,
     /// For the next hook to show.
     pub notices: VecDeque<String>,
     /// The user's words, for the hook that follows a compaction of the client's.

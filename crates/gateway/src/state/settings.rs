@@ -15,6 +15,7 @@ struct Loaded {
     settings: Arc<Settings>,
     upstream: Option<Arc<Upstream>>,
     stamp: Option<Stamp>,
+    fresh: bool,
     /// What is wrong with the file. The last good settings stay in force.
     trouble: Option<String>,
 }
@@ -47,6 +48,11 @@ impl LiveSettings {
         self.loaded.lock().upstream.clone()
     }
 
+    /// Whether the settings have changed since this was last asked.
+    pub fn take_change(&self) -> bool {
+        std::mem::take(&mut self.loaded.lock().fresh)
+    }
+
     pub fn trouble(&self) -> Option<String> {
         self.loaded.lock().trouble.clone()
     }
@@ -76,6 +82,7 @@ impl Loaded {
             settings: Arc::new(settings),
             upstream: Some(Arc::new(upstream)),
             stamp,
+            fresh: true,
             trouble: None,
         }
     }

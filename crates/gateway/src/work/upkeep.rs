@@ -74,6 +74,9 @@ impl Gateway {
     /// Takes up a changed settings file.
     pub(crate) async fn follow_settings(&self) {
         self.settings.refresh();
+        if self.settings.take_change() {
+            self.changed.send_replace(());
+        }
         let (paths, on_disk) = (self.paths.clone(), self.settings.get().storage.enabled);
         if on_disk != self.storage().on_disk {
             let storage = blocking(move || Storage::open(&paths, on_disk)).await;

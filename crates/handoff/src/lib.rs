@@ -1,0 +1,1 @@
+//! HANDOFF.md: brief, write, commit.

@@ -1,0 +1,1 @@
+//! Making plain claude use the gateway, and undoing that.
