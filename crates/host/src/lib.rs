@@ -3,6 +3,7 @@
 mod notify;
 pub mod process;
 mod repository;
+pub mod secrets;
 pub mod service;
 pub mod trust;
 

@@ -1,0 +1,118 @@
+//! Named secrets in the system's keychain: the login keychain on macOS, the Secret Service on Linux.
+//!
+//! Where there is none, as on a server, the user can make the [`folder`], and secrets are then
+//! files in it. Nothing falls back to files unasked. Every call blocks, and may be made from any
+//! thread.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::mpsc;
+use std::time::Duration;
+
+#[cfg(target_os = "macos")]
+use apple_native_keyring_store::keychain::Store;
+use config::Paths;
+use keyring_core::api::CredentialStoreApi;
+use keyring_core::{Entry, Error as Refusal};
+#[cfg(not(target_os = "macos"))]
+use zbus_secret_service_keyring_store::Store;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "cannot use the system's keychain: {cause}. Unlock it (on Linux, start a Secret Service \
+         such as GNOME Keyring), or create the folder {} to keep secrets there, in files that \
+         only you can read",
+        folder.display()
+    )]
+    Keychain { cause: String, folder: PathBuf },
+    #[error(transparent)]
+    File(#[from] io::Error),
+}
+
+/// While this folder exists, the keychain is not touched.
+pub fn folder(paths: &Paths) -> PathBuf {
+    paths.data.join("secrets")
+}
+
+pub fn get(paths: &Paths, name: &str) -> Result<Option<String>, Error> {
+    match file(paths, name) {
+        // An editor adds a line end.
+        Some(file) => {
+            Ok(config::files::read_text(&file)?.map(|text| text.trim_end_matches(['\r', '\n']).to_owned()))
+        }
+        None => in_keychain(paths, name, Entry::get_password),
+    }
+}
+
+pub fn set(paths: &Paths, name: &str, secret: &str) -> Result<(), Error> {
+    let secret = secret.to_owned();
+    match file(paths, name) {
+        Some(file) => Ok(config::files::write_private(&file, secret.as_bytes())?),
+        None => in_keychain(paths, name, move |entry| entry.set_password(&secret)).map(drop),
+    }
+}
+
+/// Returns whether there was such a secret.
+pub fn delete(paths: &Paths, name: &str) -> Result<bool, Error> {
+    match file(paths, name).map(fs_err::remove_file) {
+        Some(Ok(())) => Ok(true),
+        Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        Some(Err(error)) => Err(error.into()),
+        None => Ok(in_keychain(paths, name, Entry::delete_credential)?.is_some()),
+    }
+}
+
+fn file(paths: &Paths, name: &str) -> Option<PathBuf> {
+    let name: String = url::form_urlencoded::byte_serialize(name.as_bytes()).collect();
+    Some(folder(paths)).filter(|folder| folder.is_dir()).map(|folder| folder.join(name))
+}
+
+/// Each call connects anew, so a keychain that starts after the gateway is still found. It has a
+/// thread of its own, because a locked keychain waits for a person who may not be there.
+fn in_keychain<T: Send + 'static>(
+    paths: &Paths,
+    name: &str,
+    act: impl FnOnce(&Entry) -> Result<T, Refusal> + Send + 'static,
+) -> Result<Option<T>, Error> {
+    let (name, (done, outcome)) = (name.to_owned(), mpsc::channel());
+    std::thread::spawn(move || {
+        let entry = Store::new().and_then(|store| store.build(SERVICE, &name, None));
+        _ = done.send(entry.and_then(|entry| act(&entry)));
+    });
+    let cause = match outcome.recv_timeout(PATIENCE) {
+        Ok(Ok(value)) => return Ok(Some(value)),
+        Ok(Err(Refusal::NoEntry)) => return Ok(None),
+        Ok(Err(refusal)) => refusal.to_string(),
+        Err(_) => "it did not answer".to_owned(),
+    };
+    Err(Error::Keychain { cause, folder: folder(paths) })
+}
+
+const SERVICE: &str = "pauseless";
+/// Long enough to type the password that unlocks it.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn the_folder_holds_private_files_whatever_their_names() {
+        let home = tempfile::tempdir().unwrap();
+        let paths = Paths::under(home.path());
+        std::fs::create_dir(folder(&paths)).unwrap();
+        let name = "../https://a.test/v1";
+        set(&paths, name, " pass word ").unwrap();
+        let file = std::fs::read_dir(folder(&paths)).unwrap().next().unwrap().unwrap();
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(get(&paths, name).unwrap().as_deref(), Some(" pass word "));
+        std::fs::write(file.path(), "\u{feff}edited\r\n").unwrap();
+        assert_eq!(get(&paths, name).unwrap().as_deref(), Some("edited"));
+        assert!(delete(&paths, name).unwrap());
+        assert!(!delete(&paths, name).unwrap());
+        assert_eq!(get(&paths, name).unwrap(), None);
+    }
+}
