@@ -159,6 +159,8 @@ pub enum Restraint {
     ClientClosed,
     /// The timer was over a minute late, as after sleep.
     Late,
+    /// The last keep-warm request has still not ended.
+    ReadUnanswered,
     CacheCold,
     NearPlanLimit,
     Overage,

@@ -57,14 +57,16 @@ impl Policy {
         self.spell.over |= warming != Warming::Read;
     }
 
-    /// When to call `poll_idle`, by the wall clock.
+    /// When to call `poll_idle`, by the wall clock. While a read is under way, it is the deadline
+    /// that follows that read.
     pub fn idle_deadline(&self, rules: &Rules) -> Option<Timestamp> {
-        let busy = self.in_flight > 0 || self.writing.is_some() || self.spell.warming.is_some();
+        let busy = self.in_flight > 0 || self.writing.is_some();
         if busy || self.spell.over || rules.idle.mode == Mode::Off {
             return None;
         }
         let lifetime = self.lifetime(rules)?;
-        let due = || self.spell.touched.checked_add(lifetime - head_start(lifetime)).ok();
+        let touched = self.spell.warming.unwrap_or(self.spell.touched);
+        let due = || touched.checked_add(lifetime - head_start(lifetime)).ok();
         self.spell.postponed.or_else(due)
     }
 
@@ -111,6 +113,7 @@ impl Policy {
         let restraints = [
             (!circumstances.main, Restraint::Subagent),
             (!circumstances.client_open, Restraint::ClientClosed),
+            (self.spell.warming.is_some(), Restraint::ReadUnanswered),
             (!self.is_warm(now, rules), Restraint::CacheCold),
             (elapsed(due, now) > MINUTE, Restraint::Late),
             (circumstances.in_overage, Restraint::Overage),

@@ -137,6 +137,14 @@ fn a_read_that_wrote_or_failed_is_the_last() {
 }
 
 #[test]
+fn the_timer_stays_set_during_a_read_but_starts_no_second_one() {
+    let mut session = Session::left_alone(2);
+    assert_eq!(session.fire(), Ok(Action::KeepWarm));
+    assert_eq!(session.deadline(), Some(session.now + Duration::from_secs(54 * 60)));
+    assert_eq!(session.fire(), Err(Restraint::ReadUnanswered));
+}
+
+#[test]
 fn a_summary_waits_until_a_minute_after_the_users_last_action() {
     let mut session = Session::left_alone(0);
     let acted = session.wait(54 * 60 - 10).now;
