@@ -2,38 +2,27 @@
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
 
-use config::Paths;
 use config::models::Models;
 use engine::cost::Usage;
 use serde_json::{Value, json};
 use store::ledger::{Entry, Kind, Ledger};
+use testkit::Home;
 
-struct Home(tempfile::TempDir);
+struct User(Home);
 
-impl Home {
+impl User {
     fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        // These commands send no request.
+        Self(Home::new("http://upstream.invalid"))
     }
 
-    fn save(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
-        let path = self.0.path().join(name);
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(&path, contents).unwrap();
-        path
-    }
-
-    fn run(&self, args: &[&str]) -> Output {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_pauseless"));
-        command.env_clear().env("HOME", self.0.path()).env("PAUSELESS_HOME", self.0.path());
-        command.current_dir(self.0.path()).args(args).output().unwrap()
+    fn save(&self, name: &str, contents: impl AsRef<[u8]>) {
+        self.0.write(&format!("project/{name}"), contents);
     }
 
     fn text(&self, args: &[&str]) -> String {
-        let output = self.run(args);
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
+        self.0.run(args).ok()
     }
 
     fn json(&self, args: &[&str]) -> Value {
@@ -41,9 +30,7 @@ impl Home {
     }
 
     fn error(&self, args: &[&str]) -> String {
-        let output = self.run(args);
-        assert!(!output.status.success() && output.stdout.is_empty());
-        String::from_utf8(output.stderr).unwrap()
+        self.0.run(args).failed()
     }
 
     /// The bills of one file, with and without the gateway.
@@ -107,7 +94,7 @@ fn mills(dollars: &Value) -> i64 {
 #[test]
 fn a_short_session_costs_what_the_cost_model_says() {
     let rows = [(0, true, 20_000), (10, false, 100_000), (5_000, true, 110_000)];
-    let [with, without] = Home::new().bills("a.csv", trace(&rows), &[]);
+    let [with, without] = User::new().bills("a.csv", trace(&rows), &[]);
     // Writes at $8 and reads at $0.20 a million. Alone, the third request finds the cache cold.
     assert_eq!(mills(&without["dollars"]), 160 + (4 + 640) + 880);
     assert_eq!(mills(&with["dollars_if_closed"]), 160 + (4 + 640) + 20 + (20 + 80));
@@ -118,28 +105,28 @@ fn a_short_session_costs_what_the_cost_model_says() {
 
 #[test]
 fn a_long_session_costs_less_and_a_small_window_loses_its_pauses() {
-    let home = Home::new();
-    let [with, without] = home.bills("a.csv", trace(&long_session()), &[]);
+    let user = User::new();
+    let [with, without] = user.bills("a.csv", trace(&long_session()), &[]);
     assert!(mills(&with["dollars"]) < mills(&without["dollars"]) * 6 / 10);
     assert_eq!((&with["summaries"], &with["smallest_summary"]), (&json!(3), &json!(200_000)));
 
-    let [with, without] = home.bills("a.csv", trace(&long_session()), &["--window", "200k"]);
+    let [with, without] = user.bills("a.csv", trace(&long_session()), &["--window", "200k"]);
     assert_eq!((&with["pauses"], &without["pauses"]), (&json!(0), &json!(4)));
 }
 
 #[test]
 fn the_users_settings_are_what_is_replayed() {
-    let home = Home::new();
-    home.save("config.toml", "[compaction]\nthreshold = '500k'\n[idle]\nmode = 'off'");
-    let [with, _] = home.bills("a.csv", trace(&long_session()), &[]);
+    let user = User::new();
+    user.0.set(&[("compaction.threshold", "500k"), ("idle.mode", "off")]);
+    let [with, _] = user.bills("a.csv", trace(&long_session()), &[]);
     assert_eq!((&with["smallest_summary"], &with["keep_warm_reads"]), (&json!(500_000), &json!(0)));
 }
 
 #[test]
 fn a_session_gives_the_same_bills_however_it_is_saved() {
-    let home = Home::new();
+    let user = User::new();
     let (csv, lines) = (trace(&long_session()), transcript(&long_session()));
-    let expected = home.bills("a.csv", &csv, &[]);
+    let expected = user.bills("a.csv", &csv, &[]);
     let windows = |text: &str| format!("\u{feff}\r\n{}", text.replace('\n', "\r\n\r\n"));
     let utf16 = |text: &str| windows(text).encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (name, contents) in [
@@ -150,15 +137,15 @@ fn a_session_gives_the_same_bills_however_it_is_saved() {
         ("f.csv", csv.replace(',', "; ").into_bytes()),
         ("g.csv", utf16(&csv.replace(',', "\t"))),
     ] {
-        assert_eq!(home.bills(name, contents, &[]), expected, "{name}");
+        assert_eq!(user.bills(name, contents, &[]), expected, "{name}");
     }
 }
 
 #[test]
 fn damaged_and_foreign_lines_are_counted_and_change_nothing() {
-    let home = Home::new();
+    let user = User::new();
     let clean = transcript(&long_session());
-    let expected = home.bills("a.jsonl", &clean, &[]);
+    let expected = user.bills("a.jsonl", &clean, &[]);
     let (start, rest) = clean.split_at(clean.find('\n').unwrap() + 1);
     let noise: [&[u8]; _] = [
         start.as_bytes(),
@@ -172,16 +159,16 @@ fn damaged_and_foreign_lines_are_counted_and_change_nothing() {
         rest.as_bytes(),
         b"{\"type\":\"assistant\",\"mess",
     ];
-    assert_eq!(home.bills("b.jsonl", noise.concat(), &[]), expected);
+    assert_eq!(user.bills("b.jsonl", noise.concat(), &[]), expected);
     let skipped = json!({
         "repeated_lines": 300, "unbilled_replies": 0, "other_lines": 2, "unreadable_lines": 5,
     });
-    assert_eq!(home.json(&["estimate", "b.jsonl"])["skipped"], skipped);
+    assert_eq!(user.json(&["estimate", "b.jsonl"])["skipped"], skipped);
 }
 
 #[test]
 fn sidechains_within_a_transcript_are_conversations_of_their_own() {
-    let home = Home::new();
+    let user = User::new();
     let main = transcript(&long_session());
     let mut mixed = String::new();
     for (index, line) in main.lines().enumerate() {
@@ -194,17 +181,17 @@ fn sidechains_within_a_transcript_are_conversations_of_their_own() {
         side["message"]["id"] = format!("side_{index}").into();
         writeln!(mixed, "{side}").unwrap();
     }
-    assert_eq!(home.bills("b.jsonl", mixed, &[]), home.bills("a.jsonl", main, &[]));
-    let subagents = &home.json(&["estimate", "b.jsonl"])["subagents"];
+    assert_eq!(user.bills("b.jsonl", mixed, &[]), user.bills("a.jsonl", main, &[]));
+    let subagents = &user.json(&["estimate", "b.jsonl"])["subagents"];
     assert_eq!((&subagents["conversations"], &subagents["requests"]), (&json!(2), &json!(600)));
 }
 
 #[test]
 fn the_real_clients_transcripts_count_each_request_once() {
-    let home = Home::new();
-    std::fs::create_dir(home.0.path().join(".claude")).unwrap();
-    std::os::unix::fs::symlink(samples(), home.0.path().join(".claude/projects")).unwrap();
-    let report = home.json(&["estimate"]);
+    let user = User::new();
+    std::fs::create_dir(user.0.root.join(".claude")).unwrap();
+    std::os::unix::fs::symlink(samples(), user.0.root.join(".claude/projects")).unwrap();
+    let report = user.json(&["estimate"]);
     assert_eq!((&report["requests"], &report["copied_requests"]), (&json!(8), &json!(6)));
     // Which file is billed for a shared request depends on the order in which they were created.
     let sessions = report["sessions"].as_array().unwrap().iter();
@@ -215,33 +202,33 @@ fn the_real_clients_transcripts_count_each_request_once() {
     assert_eq!(report["skipped"]["unbilled_replies"], 2);
 
     // 22,003 tokens, then 2,000 more a request, but only the last reply's 50 across `/compact`.
-    let session = home.json(&["estimate", ".claude/projects/session.jsonl"]);
+    let session = user.json(&["estimate", "../.claude/projects/session.jsonl"]);
     let growth = [0, 2_000, 4_000, 6_000, 6_050, 8_050];
     assert_eq!(session["without"]["context_tokens"], 6 * 22_003 + growth.iter().sum::<u32>());
-    assert!(home.text(&["estimate"]).contains("requests copied by forks: 6"));
+    assert!(user.text(&["estimate"]).contains("requests copied by forks: 6"));
 }
 
 #[test]
 fn an_unknown_model_gets_no_dollars() {
-    let home = Home::new();
+    let user = User::new();
     let novel = trace(&long_session()).replace("claude-opus-5-5", "novel");
-    let [with, without] = home.bills("a.csv", &novel, &[]);
+    let [with, without] = user.bills("a.csv", &novel, &[]);
     assert!(with["dollars"].is_null() && without["dollars"].is_null());
     assert!(with["summaries"].as_u64() > Some(0));
-    let text = home.text(&["estimate", "a.csv"]);
+    let text = user.text(&["estimate", "a.csv"]);
     assert!(text.contains("\"novel\"") && !text.contains('$'), "{text}");
 
-    let as_opus = home.bills("a.csv", &novel, &["--model", "claude-opus-5-5"]);
-    assert_eq!(as_opus, home.bills("b.csv", trace(&long_session()), &[]));
+    let as_opus = user.bills("a.csv", &novel, &["--model", "claude-opus-5-5"]);
+    assert_eq!(as_opus, user.bills("b.csv", trace(&long_session()), &[]));
 }
 
 #[test]
 fn bad_input_names_its_cause() {
-    let home = Home::new();
-    assert!(home.error(&["estimate"]).contains(".claude/projects"));
-    assert!(home.error(&["estimate", "--window", "200", "."]).contains("not a window"));
-    home.save("notes.txt", "some words\n");
-    assert!(home.error(&["estimate", "notes.txt"]).contains("found no requests in notes.txt"));
+    let user = User::new();
+    assert!(user.error(&["estimate"]).contains(".claude/projects"));
+    assert!(user.error(&["estimate", "--window", "200", "."]).contains("not a window"));
+    user.save("notes.txt", "some words\n");
+    assert!(user.error(&["estimate", "notes.txt"]).contains("found no requests in notes.txt"));
 
     let good = trace(&long_session()[..2]);
     for (from, to, cause) in [
@@ -252,25 +239,25 @@ fn bad_input_names_its_cause() {
         ("3600", "60", "line 2: `ttl` is 60"),
         ("context", "size", "no `context` column"),
     ] {
-        home.save("traces/bad.csv", good.replace(from, to));
-        let error = home.error(&["estimate", "traces/bad.csv"]);
+        user.save("traces/bad.csv", good.replace(from, to));
+        let error = user.error(&["estimate", "traces/bad.csv"]);
         assert!(error.contains("bad.csv") && error.contains(cause), "{error}");
     }
     // Within a folder, one bad file does not stop the rest.
-    home.save("traces/good.csv", good);
-    let report = home.json(&["estimate", "traces", "traces/good.csv"]);
+    user.save("traces/good.csv", good);
+    let report = user.json(&["estimate", "traces", "traces/good.csv"]);
     assert_eq!((&report["requests"], report["unread"].as_array().unwrap().len()), (&json!(2), 1));
 }
 
 #[test]
 fn stats_shows_a_loss_as_a_loss_and_invents_no_dollars() {
-    let home = Home::new();
-    let paths = Paths::under(home.0.path());
-    assert!(home.text(&["stats"]).contains("No recorded request"));
-    assert_eq!(home.json(&["stats"])["by_day"], json!([]));
-    assert!(!Ledger::path(&paths).exists());
+    let user = User::new();
+    let paths = &user.0.paths;
+    assert!(user.text(&["stats"]).contains("No recorded request"));
+    assert_eq!(user.json(&["stats"])["by_day"], json!([]));
+    assert!(!Ledger::path(paths).exists());
 
-    let ledger = Ledger::open(&paths).unwrap();
+    let ledger = Ledger::open(paths).unwrap();
     for (session, model, kind, days_ago) in [
         ("one", "claude-opus-5-5", Kind::Turn, 3),
         ("one", "claude-opus-5-5", Kind::KeepWarm, 3),
@@ -288,16 +275,16 @@ fn stats_shows_a_loss_as_a_loss_and_invents_no_dollars() {
     }
     ledger.flush().unwrap();
 
-    let text = home.text(&["stats"]);
+    let text = user.text(&["stats"]);
     assert!(text.starts_with("pauseless lost $0.10 (100.0%)"), "{text}");
     assert!(text.contains("-$0.10") && text.contains("unknown") && !text.contains('\u{1b}'));
-    let report = home.json(&["stats", "--by", "model"]);
+    let report = user.json(&["stats", "--by", "model"]);
     assert_eq!(mills(&report["total"]["saved_dollars"]), -100);
     assert!(report["by_model"][1]["dollars"].is_null() && report["by_day"].is_null());
-    assert_eq!(home.json(&["stats", "--days", "2"])["total"]["requests"], 1);
-    assert_eq!(home.json(&["stats", "--session", "on"])["total"]["keep_warm_reads"], 1);
+    assert_eq!(user.json(&["stats", "--days", "2"])["total"]["requests"], 1);
+    assert_eq!(user.json(&["stats", "--session", "on"])["total"]["keep_warm_reads"], 1);
 
     drop(ledger);
-    home.save("ledger.db", [7; 4096]);
-    assert!(home.error(&["stats"]).contains("ledger.db"));
+    std::fs::write(Ledger::path(paths), [7; 4096]).unwrap();
+    assert!(user.error(&["stats"]).contains("ledger.db"));
 }

@@ -107,11 +107,12 @@ fn the_clients_misses_hit_the_twin_and_unexplained_ones_do_not() {
 #[test]
 fn the_twin_compacts_where_the_client_would() {
     let mut conversation = Conversation::swapped();
-    let full = conversation.send(510_000, 240_000, 50_000);
-    assert_eq!(full.compaction, Some(Usage::of_summary(510_000, 320_000)));
-    assert_eq!(full.usage, hourly(28_000, 20_000));
+    assert_eq!(conversation.send(499_000, 229_000, 50_000).compaction, None);
+    let full = conversation.send(510_000, 240_000, 229_000);
+    assert_eq!(full.compaction, Some(Usage::of_summary(499_000, 499_000)));
+    assert_eq!(full.usage, hourly(39_000, 20_000));
     let next = conversation.send(515_000, 245_000, 240_000);
-    assert_eq!((next.usage, next.compaction), (hourly(33_000, 28_000), None));
+    assert_eq!((next.usage, next.compaction), (hourly(44_000, 39_000), None));
 }
 
 #[test]

@@ -114,8 +114,10 @@ impl Twin {
         };
         let mut compaction = None;
         if !fits && self.context() > self.head + 2 * SUMMARY_TOKENS {
-            compaction = Some(Usage::of_summary(self.context(), read));
-            self.summarised = self.history;
+            // The client keeps its last reply, and what came after it, beside the summary.
+            let kept = if last.is_some() { self.context().saturating_sub(before) } else { 0 };
+            compaction = Some(Usage::of_summary(self.context() - kept, read));
+            self.summarised = self.history.saturating_sub(kept);
             read = read.min(self.head);
         }
         let usage = match now.shape.lifetime {
