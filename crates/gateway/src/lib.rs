@@ -62,6 +62,8 @@ pub struct Gateway {
     wake_upkeep: tokio::sync::Notify,
     /// Signalled when the settings change, a session opens or closes, or a turn starts or ends.
     changed: tokio::sync::watch::Sender<()>,
+    /// When old conversations are next deleted.
+    next_expiry: parking_lot::Mutex<Timestamp>,
     stopping: CancellationToken,
 }
 
@@ -74,6 +76,7 @@ impl Gateway {
         Arc::new(Self {
             address,
             started: clock(),
+            next_expiry: (clock() + work::upkeep::GRACE).into(),
             clock,
             token: token.ok().map(|token| blake3::hash(token.as_bytes())),
             storage: Arc::new(state::Storage::open(&paths, settings.get().storage.enabled)).into(),

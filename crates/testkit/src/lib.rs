@@ -7,6 +7,7 @@
 
 mod claude;
 mod home;
+pub mod net;
 mod world;
 
 use std::time::{Duration, Instant};

@@ -11,21 +11,11 @@ use crate::state::{Conversation, Storage};
 use crate::{Gateway, blocking, elapsed};
 
 pub async fn run(gateway: Arc<Gateway>) {
-    let mut expired: Option<Timestamp> = None;
     loop {
         let next = tick(&gateway).await;
-        // Not at once: after a restart, the sessions that are still open must first call in.
-        let due = expired.unwrap_or(gateway.started - (HOUR - GRACE));
-        if elapsed(due, gateway.now()) >= HOUR {
-            expired = Some(gateway.now());
-            gateway.background.spawn(gateway.clone().expire());
-        }
-        let wait = match (gateway.conversations.all().is_empty(), expired) {
-            (true, Some(_)) => HOUR,
-            (true, None) => GRACE,
-            (false, _) => {
-                next.map_or(TICK, |next| elapsed(gateway.now(), next).clamp(TICK / 20, TICK))
-            }
+        let wait = match gateway.conversations.all().is_empty() {
+            true => elapsed(gateway.now(), *gateway.next_expiry.lock()).clamp(TICK, HOUR),
+            false => next.map_or(TICK, |next| elapsed(gateway.now(), next).clamp(TICK / 20, TICK)),
         };
         _ = tokio::time::timeout(wait, gateway.wake_upkeep.notified()).await;
     }
@@ -66,6 +56,11 @@ pub async fn tick(gateway: &Arc<Gateway>) -> Option<Timestamp> {
     }
     if !busy {
         gateway.buffers.release();
+    }
+    let mut expiry = gateway.next_expiry.lock();
+    if *expiry <= gateway.now() {
+        *expiry = gateway.now() + HOUR;
+        gateway.background.spawn(gateway.clone().expire());
     }
     next
 }
@@ -119,7 +114,8 @@ impl Gateway {
 }
 
 const TICK: Duration = Duration::from_secs(1);
-const GRACE: Duration = Duration::from_secs(60);
+/// How long a restarted gateway waits for open sessions to call in, and keeps what is not in use.
+pub const GRACE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3_600);
 const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 86_400);
 const KEEP_SUBAGENT: Duration = Duration::from_secs(300);

@@ -1,0 +1,227 @@
+//! Idle sessions and the ledger, through the gateway on a virtual clock.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use sim::{Agent, AgentConfig, Config, Kind, Script, Sim};
+use testkit::World;
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+fn world(settings: &[(&str, &str)]) -> World {
+    let world = World::start(
+        Config::default(),
+        &[&[("idle.floor", "20k"), ("idle.keep_warm", "2")], settings].concat(),
+    );
+    world.sim.on("work", Script::new().bash_loop(6, 20_000).answer("done"));
+    world
+}
+
+/// A subscriber's open session of about 30k tokens. `env` is the client's environment.
+async fn session(world: &World, env: &[(&str, &str)]) -> Agent {
+    let mut agent = world.agent(AgentConfig::subscriber());
+    world.home.hook_with("SessionStart", agent.session(), json!({ "source": "startup" }), env);
+    world.run(&mut agent, "work").await;
+    agent
+}
+
+/// Keep-warm reads and summaries so far.
+fn work(world: &World) -> (usize, usize) {
+    (world.served(Kind::KeepWarm).len(), world.summaries().len())
+}
+
+fn prompt_hook(world: &World, agent: &Agent, prompt: &str) -> Value {
+    world.home.hook("UserPromptSubmit", agent.session(), json!({ "prompt": prompt }))
+}
+
+#[tokio::test]
+async fn two_reads_then_a_held_summary_that_a_late_return_gets() {
+    let mut world = world(&[]);
+    let mut agent = session(&world, &[]).await;
+    for (minutes, expected) in
+        [(53, (0, 0)), (2, (1, 0)), (54, (2, 0)), (54, (2, 1)), (300, (2, 1))]
+    {
+        world.wait(MINUTE * minutes).await;
+        assert_eq!(work(&world), expected, "after {minutes} more minutes");
+    }
+    assert!(
+        world
+            .served(Kind::KeepWarm)
+            .iter()
+            .chain(&world.summaries())
+            .all(|it| it.usage.cache_write() == 0)
+    );
+    let line = testkit::Ran::of(
+        &mut world.home.command(&["statusline"]),
+        &json!({ "session_id": agent.session() }).to_string(),
+    );
+    assert!(
+        line.ok().contains("summary held")
+            && world.home.run(&["status"]).ok().contains("summary held")
+    );
+
+    world.restart();
+    world.run(&mut agent, "back").await;
+    assert!(world.last().holds_summary() && world.sim.violations().is_empty());
+    assert!(
+        world.said("(idle); the cache had expired, so this saved about $")
+            && world.said("/pauseless:restore")
+    );
+    let status: Value = serde_json::from_str(&world.home.run(&["status", "--json"]).ok()).unwrap();
+    assert_eq!(status["conversations"][0]["trigger"], "idle");
+}
+
+#[tokio::test]
+async fn a_return_to_a_warm_cache_or_a_decline_keeps_the_full_history() {
+    for decline in [false, true] {
+        let world = world(&[]);
+        let mut agent = session(&world, &[]).await;
+        world.wait(MINUTE * 170).await;
+        assert_eq!(work(&world), (2, 1));
+        if decline {
+            assert!(world.home.run(&["decline"]).ok().contains("is declined"));
+            world.wait(MINUTE * 120).await;
+        }
+        let before = world.last().usage.prompt();
+        world.run(&mut agent, "back").await;
+        assert!(!world.last().holds_summary());
+        assert_eq!(world.last().usage.cache_read >= before, !decline);
+    }
+}
+
+#[tokio::test]
+async fn in_ask_mode_the_user_chooses_at_the_next_prompt() {
+    for accept in [true, false] {
+        let world = world(&[("idle.mode", "ask")]);
+        let mut agent = session(&world, &[]).await;
+        world.wait(MINUTE * 300).await;
+        assert!(
+            prompt_hook(&world, &agent, "back")["reason"]
+                .as_str()
+                .unwrap()
+                .contains("/pauseless:compact")
+        );
+        if accept {
+            prompt_hook(&world, &agent, "/pauseless:compact");
+        }
+        assert!(prompt_hook(&world, &agent, "back")["decision"].is_null());
+        world.run(&mut agent, "back").await;
+        assert_eq!((world.last().holds_summary(), work(&world).1), (accept, 1));
+    }
+}
+
+#[tokio::test]
+async fn settings_and_the_users_own_client_settings_limit_idle_work() {
+    type Pairs = &'static [(&'static str, &'static str)];
+    let cases: [(Pairs, Pairs, _); 7] = [
+        (&[("idle.mode", "off")], &[], (0, 0)),
+        (&[("idle.mode", "warm-only")], &[], (2, 0)),
+        (&[("compaction.enabled", "false")], &[], (0, 0)),
+        (&[("idle.daily_cap", "0.01")], &[], (1, 0)),
+        (&[], &[("PAUSELESS_USER_IDLE_COMPACTION_OFF", "1")], (2, 0)),
+        (&[], &[("CLAUDE_CODE_IDLE_COMPACT_MIN_TOKENS", "90000")], (2, 0)),
+        // A client that was killed: no process can have this id.
+        (&[], &[("CLAUDE_PID", "2000000000")], (0, 0)),
+    ];
+    for (settings, env, expected) in cases {
+        let world = world(settings);
+        session(&world, env).await;
+        world.wait(MINUTE * 200).await;
+        assert_eq!(work(&world), expected, "{settings:?} {env:?}");
+    }
+}
+
+#[tokio::test]
+async fn nothing_is_done_without_an_open_client_after_sleep_or_near_a_limit() {
+    for case in ["no hooks", "ended", "subagent", "slept", "near limit", "overage", "cache gone"] {
+        let world = world(&[]);
+        world.sim.configure(|config| match case {
+            "near limit" => config.limits.seven_day = 0.85,
+            "overage" => config.limits.in_overage = true,
+            "cache gone" => config.cache_lifetime = Some(MINUTE * 10),
+            _ => {}
+        });
+        let mut agent = world.agent(AgentConfig::subscriber());
+        if case != "no hooks" {
+            world.home.hook("SessionStart", agent.session(), json!({ "source": "startup" }));
+        }
+        if case == "subagent" {
+            agent = agent.subagent();
+        }
+        world.run(&mut agent, "work").await;
+        match case {
+            "ended" => {
+                _ = world.home.hook("SessionEnd", agent.session(), json!({ "reason": "other" }))
+            }
+            "slept" => world.sim.clock().advance(MINUTE * 56),
+            _ => {}
+        }
+        world.wait(MINUTE * 200).await;
+        assert_eq!(work(&world), (usize::from(case == "cache gone"), 0), "{case}");
+    }
+}
+
+#[tokio::test]
+async fn a_long_tool_call_keeps_the_five_minute_cache_warm() {
+    let world = world(&[]);
+    let mut agent = world.agent(AgentConfig::default());
+    world.home.hook("SessionStart", agent.session(), json!({ "source": "startup" }));
+    agent.prompt("work");
+    for _ in 0..6 {
+        world.step(&mut agent).await;
+    }
+    let before = world.last().usage.prompt();
+    world.wait(MINUTE * 11).await;
+    world.step(&mut agent).await;
+    assert!(work(&world) == (2, 0) && world.last().usage.cache_read >= before);
+}
+
+#[tokio::test]
+async fn the_ledgers_two_totals_are_what_the_api_bills_with_and_without_us() {
+    // On the smaller window, the session without us has to compact.
+    for window in [1_000_000, 150_000] {
+        let config = Config {
+            window: Some(window),
+            summary_tokens: 8_000,
+            keep_bodies: false,
+            ..Config::default()
+        };
+        let world =
+            World::start(config.clone(), &[("compaction.threshold", "70k"), ("idle.floor", "40k")]);
+        let direct = Sim::start(config).unwrap();
+        direct.clock().freeze();
+        let config = AgentConfig {
+            window: Some(window),
+            system_tokens: 10_000,
+            ..AgentConfig::subscriber()
+        };
+        let (mut ours, mut alone) = (world.agent(config.clone()), Agent::new(direct.url(), config));
+        world.home.hook("SessionStart", ours.session(), json!({ "source": "startup" }));
+        for (calls, gap) in [(12, 3), (10, 70), (14, 400), (6, 130), (12, 0)] {
+            for sim in [&world.sim, &direct] {
+                sim.on("task", Script::new().bash_loop(calls, 16_000).answer("done"));
+            }
+            world.run(&mut ours, "task").await;
+            alone.run("task").await;
+            world.wait(MINUTE * gap).await;
+            direct.clock().advance(MINUTE * gap);
+        }
+        assert!(
+            work(&world).0 > 0 && world.swaps() > 1 && (alone.pauses > 0) == (window < 200_000)
+        );
+        let stats =
+            || serde_json::from_str::<Value>(&world.home.run(&["stats", "--json"]).ok()).unwrap();
+        let total =
+            |name: &str| stats()["total"][name].as_f64().unwrap_or_else(|| panic!("{}", stats()));
+        testkit::eventually("the ledger", || {
+            (total("dollars") / world.sim.dollars() - 1.0).abs() < 0.001
+        });
+        let (without, billed) = (total("without_dollars"), direct.dollars());
+        println!(
+            "window {window}: with {:.4} of {:.4}, without {without:.4} of {billed:.4}",
+            total("dollars"),
+            world.sim.dollars()
+        );
+        assert!((without / billed - 1.0).abs() < 0.02, "{without} against {billed}");
+    }
+}
