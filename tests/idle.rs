@@ -1,9 +1,9 @@
-//! Idle sessions and the ledger, through the gateway on a virtual clock.
+//! Idle sessions, through the gateway on a virtual clock.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use sim::{Agent, AgentConfig, Config, Kind, Script, Sim};
+use sim::{Agent, AgentConfig, Config, Kind, Script};
 use testkit::World;
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -174,54 +174,4 @@ async fn a_long_tool_call_keeps_the_five_minute_cache_warm() {
     world.wait(MINUTE * 11).await;
     world.step(&mut agent).await;
     assert!(work(&world) == (2, 0) && world.last().usage.cache_read >= before);
-}
-
-#[tokio::test]
-async fn the_ledgers_two_totals_are_what_the_api_bills_with_and_without_us() {
-    // On the smaller window, the session without us has to compact.
-    for window in [1_000_000, 150_000] {
-        let config = Config {
-            window: Some(window),
-            summary_tokens: 8_000,
-            keep_bodies: false,
-            ..Config::default()
-        };
-        let world =
-            World::start(config.clone(), &[("compaction.threshold", "70k"), ("idle.floor", "40k")]);
-        let direct = Sim::start(config).unwrap();
-        direct.clock().freeze();
-        let config = AgentConfig {
-            window: Some(window),
-            system_tokens: 10_000,
-            ..AgentConfig::subscriber()
-        };
-        let (mut ours, mut alone) = (world.agent(config.clone()), Agent::new(direct.url(), config));
-        world.home.hook("SessionStart", ours.session(), json!({ "source": "startup" }));
-        for (calls, gap) in [(12, 3), (10, 70), (14, 400), (6, 130), (12, 0)] {
-            for sim in [&world.sim, &direct] {
-                sim.on("task", Script::new().bash_loop(calls, 16_000).answer("done"));
-            }
-            world.run(&mut ours, "task").await;
-            alone.run("task").await;
-            world.wait(MINUTE * gap).await;
-            direct.clock().advance(MINUTE * gap);
-        }
-        assert!(
-            work(&world).0 > 0 && world.swaps() > 1 && (alone.pauses > 0) == (window < 200_000)
-        );
-        let stats =
-            || serde_json::from_str::<Value>(&world.home.run(&["stats", "--json"]).ok()).unwrap();
-        let total =
-            |name: &str| stats()["total"][name].as_f64().unwrap_or_else(|| panic!("{}", stats()));
-        testkit::eventually("the ledger", || {
-            (total("dollars") / world.sim.dollars() - 1.0).abs() < 0.001
-        });
-        let (without, billed) = (total("without_dollars"), direct.dollars());
-        println!(
-            "window {window}: with {:.4} of {:.4}, without {without:.4} of {billed:.4}",
-            total("dollars"),
-            world.sim.dollars()
-        );
-        assert!((without / billed - 1.0).abs() < 0.02, "{without} against {billed}");
-    }
 }

@@ -1,6 +1,7 @@
 //! Claude Code as a program: launch, settings, hooks, transcripts and the MCP server.
 
 pub mod additions;
+pub mod environment;
 pub mod hook;
 pub mod introduction;
 pub mod launch;

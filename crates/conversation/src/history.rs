@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use wire::message::{Block, Message, Role};
 use wire::{Request, Unreadable, json};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::canonical::{Digest, Facts};
 use crate::phrases;
@@ -134,6 +135,14 @@ impl History {
     pub fn head_weight(&self) -> u64 {
         let fields = ["system", "tools"].map(|name| self.request.field_bytes(name));
         fields.into_iter().flatten().map(|field| field.len() as u64).sum()
+    }
+
+    /// Changes when the model or the system prompt does, and the cache is lost with them.
+    pub fn head_print(&self) -> u64 {
+        let system = self.request.field("system").and_then(Block::list).unwrap_or_default();
+        // The first block of several is a billing line, which may differ in every request.
+        let prompt = system.last().and_then(|block| block.fields.get("text")).unwrap_or_default();
+        xxh3_64(prompt.as_bytes()) ^ xxh3_64(self.request.model().as_bytes())
     }
 
     /// The size of these messages on the wire.

@@ -12,7 +12,7 @@ mod dashboard;
 mod embedded;
 mod handoff;
 pub mod log;
-mod machine;
+pub mod machine;
 mod messages;
 mod net;
 mod overflow;
@@ -48,6 +48,8 @@ pub struct Gateway {
     conversations: state::Conversations,
     accounts: state::Accounts,
     events: state::Events,
+    #[allow(dead_code)]
+    dashboard: dashboard::Dashboard,
     handoffs: handoff::Handoffs,
     machine: machine::Machine,
     #[allow(dead_code)]
@@ -86,6 +88,7 @@ impl Gateway {
             conversations: Default::default(),
             accounts: Default::default(),
             events: Default::default(),
+            dashboard: Default::default(),
             handoffs: Default::default(),
             machine: Default::default(),
             overflow: Default::default(),

@@ -78,6 +78,8 @@ impl Home {
         fs::create_dir(&project).unwrap();
         let home = Self { paths, root, project, address: free_address(), _dir: dir };
         home.set(&[("listen", &home.address.to_string()), ("upstream.url", upstream)]);
+        // While this folder exists, secrets go into it, and no real keychain is touched.
+        config::files::create_private_dir(&home.paths.data.join("secrets")).unwrap();
         home
     }
 
@@ -112,6 +114,10 @@ impl Home {
         let mut command = Command::new(program.as_ref());
         command.env_clear().current_dir(&self.project);
         command.env("HOME", &self.root).env(config::env::HOME, &self.paths.data);
+        // Without these, D-Bus clients fall back to this machine's buses.
+        for bus in ["DBUS_SYSTEM_BUS_ADDRESS", "DBUS_SESSION_BUS_ADDRESS"] {
+            command.env(bus, format!("unix:path={}/no-bus", self.root.display()));
+        }
         command.env("PATH", format!("{}/bin:/usr/bin:/bin", self.root.display()));
         command
     }

@@ -45,7 +45,7 @@ async fn admit(State(gateway): Shared, request: Request, next: Next) -> Response
     let given = header.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
     // Hashes compare in constant time.
     let has_token = given.is_some_and(|given| Some(blake3::hash(given)) == gateway.token);
-    if !has_token && !dashboard::admits(&gateway, request.headers()) {
+    if !has_token && !dashboard::admits(&gateway, &request) {
         let text = format!("this call needs the token in {}", gateway.paths.token().display());
         return (StatusCode::UNAUTHORIZED, Json(Answer { text })).into_response();
     }

@@ -2,6 +2,9 @@ use std::sync::Arc;
 
 use crate::Gateway;
 
+#[derive(Default)]
+pub struct Dashboard {}
+
 /// Whether the request is for the page itself, and so for [`pages`] and not for the upstream.
 pub fn claims<B>(_: &http::Request<B>) -> bool {
     false
@@ -13,7 +16,7 @@ pub(crate) fn pages() -> axum::Router<Arc<Gateway>> {
 }
 
 /// Whether a browser has signed in.
-pub fn admits(_: &Gateway, _: &http::HeaderMap) -> bool {
+pub fn admits(_: &Gateway, _: &axum::extract::Request) -> bool {
     false
 }
 

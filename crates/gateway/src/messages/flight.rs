@@ -114,7 +114,7 @@ impl Flight {
                     lifetime: call.lifetime(),
                     client_limit: gateway.limit(conversation, &conversation.lock(), call),
                     view: rewrite.placed.as_ref().map(|placed| placed.view.serial),
-                    head: xxhash_rust::xxh3::xxh3_64(history.request().model().as_bytes()),
+                    head: history.head_print(),
                     client_bytes: Rewrite::default().weight(history, count),
                     sent_bytes: rewrite.weight(history, count),
                 };

@@ -1,7 +1,7 @@
 //! Sending a request until the upstream takes it, or says no for a reason that is not ours.
 
 use control::Happening;
-use conversation::Class;
+use conversation::{BYTES_PER_TOKEN, Class};
 use engine::catalog::{Reason, State as Standing};
 use engine::ladder::{Choice, Step, step_down};
 use engine::lessons::Lesson;
@@ -76,7 +76,9 @@ impl Flight {
             }
             return Ok(smaller);
         }
-        let Some(sent) = &attempt.now.placed else { return Ok(None) };
+        let Some(sent) = &attempt.now.placed else {
+            return Ok(self.without_orphaned_thinking(cause).await);
+        };
         let step = step_down(&self.call.history, sent, attempt.now.script.signed, cause);
         if step != Step::PassOn {
             tracing::info!(
@@ -110,6 +112,25 @@ impl Flight {
             }
             _ => None,
         })
+    }
+
+    /// In a history that is long enough to have had a summary, thinking that does not belong was
+    /// made under a view that has since been deleted. In a short one it is the client's affair.
+    async fn without_orphaned_thinking(&self, cause: Cause) -> Option<Rewrite> {
+        let history = &self.call.history;
+        let tokens = history.weight(0..history.message_count()) / BYTES_PER_TOKEN;
+        if cause != Cause::Thinking
+            || tokens < LONG_HISTORY.min(self.gateway.model(&self.call).window / 2)
+        {
+            return None;
+        }
+        self.gateway.note(
+            &self.conversation,
+            "earlier thinking no longer fits the history, and is left out",
+        );
+        self.gateway
+            .adopt(&self.conversation, &self.call, Choice::text(None, Reason::StepBack))
+            .await
     }
 
     /// Nothing helped, so the fault was not in the view, and the one first chosen stays.
@@ -176,3 +197,4 @@ struct Attempt {
 }
 
 const MOST_TRIES: usize = 8;
+const LONG_HISTORY: u64 = 100_000;

@@ -18,7 +18,9 @@ pub fn check(headers: &HeaderMap, own: SocketAddr) -> Result<(), ApiError> {
     let foreign_origin =
         text(ORIGIN.as_str()).is_some_and(|it| it.strip_prefix("http://") != Some(host));
     let cross_site = text("sec-fetch-site").is_some_and(|it| !matches!(it, "same-origin" | "none"));
-    if foreign_origin || cross_site {
+    // A link may lead here: whatever a browser navigates to is the dashboard's page, never relayed.
+    let navigates = text("sec-fetch-dest") == Some("document");
+    if foreign_origin || (cross_site && !navigates) {
         return refuse("pauseless does not serve requests from other web pages");
     }
     Ok(())

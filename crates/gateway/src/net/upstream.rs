@@ -121,6 +121,13 @@ impl Route {
         *self.pool.lock() = None;
     }
 
+    /// Whether the host gives any answer. No credential is sent, and a failure is not logged.
+    #[allow(dead_code)]
+    pub async fn answers(&self) -> bool {
+        let Ok(client) = self.client().await else { return false };
+        client.head(self.upstream.origin()).send().await.is_ok()
+    }
+
     async fn client(&self) -> Result<Client, ApiError> {
         let now = (SystemTime::now(), Instant::now());
         if let Some(pool) = self.pool.lock().as_mut() {

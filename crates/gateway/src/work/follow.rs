@@ -117,7 +117,7 @@ impl Gateway {
     /// Tells the policy and the user if this request went in another view than the last.
     fn follow_view(
         self: &Arc<Self>,
-        conversation: &Conversation,
+        conversation: &Arc<Conversation>,
         state: &mut State,
         answered: &Answered,
         started: Timestamp,
@@ -158,6 +158,8 @@ impl Gateway {
             .uses
             .extend(rewrite.placed.iter().map(|placed| placed.view.place).chain(new.checkpoint));
         (state.record.shown, state.record.waiting) = (new, None);
+        let (gateway, changed) = (self.clone(), conversation.clone());
+        self.background.spawn(async move { gateway.save(&changed).await });
         let another_summary = new.checkpoint != old.checkpoint;
         match (rewrite.reason(), rewrite.base()) {
             (Some(Reason::Restore), _) => {
