@@ -62,7 +62,7 @@ impl Payload {
             idle_floor: tokens(env::IDLE_FLOOR),
             window: tokens(env::AUTO_COMPACT_WINDOW).filter(|window| *window > 0),
         };
-        Some(Call { session: self.session_id.clone(), moment, client })
+        Some(Call::new(self.session_id.clone(), moment, client))
     }
 
     /// What to print. `None` if there is nothing to say.

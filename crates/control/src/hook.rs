@@ -13,6 +13,12 @@ pub struct Call {
     pub client: ClientFacts,
 }
 
+impl Call {
+    pub fn new(session: String, moment: Moment, client: ClientFacts) -> Self {
+        Self { session, moment, client }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(tag = "at", rename_all = "kebab-case")]
 pub enum Moment {
