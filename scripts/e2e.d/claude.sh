@@ -4,7 +4,6 @@ claude_version=2.1.358
 claude_dir="${XDG_CACHE_HOME:-$HOME/.cache}/pauseless-e2e/claude-$claude_version"
 
 scripts/need npm=npm tmux=tmux git=git
-[ "$(uname)" != Linux ] || scripts/need ip=iproute2
 claude_programs="$claude_dir/node_modules/@anthropic-ai/claude-code-*/claude"
 if ! compgen -G "$claude_programs" >/dev/null; then
     npm install --prefix "$claude_dir" --ignore-scripts --no-audit --no-fund --loglevel=error \

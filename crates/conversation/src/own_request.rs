@@ -28,7 +28,7 @@ pub fn ask_text(splice: &mut Splice, focus: Option<&str>) {
     // Only a reply may follow a system message.
     if last.and_then(Message::parse).is_some_and(|last| last.role == Role::System) {
         splice
-            .push(message(Role::Assistant, [text_block("(The work pauses here for a summary.)")]));
+            .push(message(Role::Assistant, [text_block("[The work pauses here for a summary.]")]));
     }
     let text = format!(
         "<pauseless-summary-request>\n{}\n\nReply with the summary alone, between <summary> and \

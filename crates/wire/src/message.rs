@@ -49,7 +49,7 @@ impl<'a> Message<'a> {
         match kept.peek() {
             Some(_) => self.with_blocks(kept.map(|block| &block.fields)),
             // Dropping the message could leave a system message with no reply after it.
-            None => self.with_blocks([text_block("(no reply)")]),
+            None => self.with_blocks([text_block("[no reply]")]),
         }
     }
 

@@ -1,0 +1,106 @@
+//! Many sessions, long sessions, and none.
+
+use std::time::{Duration, Instant};
+
+use crate::conversation::Conversation;
+use crate::peers::Bench;
+use crate::probe::{Probe, percentile};
+use crate::requests::COUNTED;
+
+/// Twenty sessions that each send five requests a second, which is many times a real one's pace.
+pub fn busy() {
+    let bench = Bench::start(&[]);
+    let p99 = bench.targets().map(|(name, address)| {
+        let session = move |seed| {
+            let (mut conversation, mut probe) =
+                (Conversation::of_size(2_000_000), Probe::to(address));
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut times = Vec::new();
+            for round in 0..60 {
+                std::thread::sleep(Duration::from_millis(rng.u64(..400)));
+                conversation.extend(3);
+                // Each passes its threshold at another time.
+                let headers = if round > 2 * seed + 4 { COUNTED } else { "" };
+                times.push(probe.time(&conversation, headers, &conversation.body()));
+            }
+            times.split_off(3)
+        };
+        let threads: Vec<_> =
+            (0..20).map(|seed| std::thread::spawn(move || session(seed))).collect();
+        let times: Vec<_> = threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect();
+        println!(
+            "{name:<12}p50 {:.2} ms, p99 {:.2} ms",
+            percentile(&times, 50),
+            percentile(&times, 99)
+        );
+        percentile(&times, 99)
+    });
+    println!(
+        "p99 {:.2}× nginx's, with {} swaps; {:.0} MiB at the peak",
+        p99[2] / p99[1],
+        bench.swaps(),
+        bench.memory("VmHWM")
+    );
+}
+
+pub fn memory() {
+    let bench = Bench::start(&[]);
+    let wake_ups = || {
+        let tasks = std::fs::read_dir(format!("/proc/{}/task", bench.home.gateway_pid().unwrap()));
+        let statuses = tasks
+            .into_iter()
+            .flatten()
+            .flatten()
+            .flat_map(|it| std::fs::read_to_string(it.path().join("status")));
+        let counts = statuses.filter_map(|it| {
+            it.split_whitespace()
+                .skip_while(|word| *word != "voluntary_ctxt_switches:")
+                .nth(1)?
+                .parse::<i64>()
+                .ok()
+        });
+        counts.sum::<i64>()
+    };
+    let (before, start) = (wake_ups(), Instant::now());
+    std::thread::sleep(Duration::from_secs(10));
+    let woken = wake_ups() - before;
+    println!(
+        "at rest: {:.1} MiB, woken {woken} times in {:.0?}, our own question included",
+        bench.memory("VmRSS"),
+        start.elapsed()
+    );
+
+    let (mut conversation, mut probe) =
+        (Conversation::of_size(8_000_000), Probe::to(bench.home.address));
+    for (what, headers) in [("one 8 MB session", ""), ("and summarising and archiving it", COUNTED)]
+    {
+        for _ in 0..50 {
+            conversation.extend(3);
+            probe.time(&conversation, headers, &conversation.body());
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        println!(
+            "{what}: {:.1} MiB at the peak, with {} swaps",
+            bench.memory("VmHWM"),
+            bench.swaps()
+        );
+    }
+}
+
+pub fn long_loop() {
+    let bench = Bench::start(&[("compaction.threshold", "60k")]);
+    let (mut conversation, mut probe) = (Conversation::of_size(0), Probe::to(bench.home.address));
+    for request in 1..=5_000 {
+        conversation.extend(3);
+        let body = conversation.body();
+        probe.time(&conversation, COUNTED, &body);
+        if request % 1_000 == 0 {
+            let sent = bench.home.status().conversations[0].sent_tokens / 1_000;
+            let (held, memory) = (body.len() as f64 / f64::from(1 << 20), bench.memory("VmRSS"));
+            println!(
+                "request {request}: the client sends {held:.1} MiB, {sent}k tokens go on, {} swaps, {memory:.1} MiB",
+                bench.swaps()
+            );
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! One client at a time: the time that is added to a request, and to an event of its reply.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use crate::conversation::{Conversation, MODEL};
+use crate::peers::{Bench, Peer};
+use crate::probe::{Probe, percentile};
+use crate::upstream::EPOCH;
+
+/// Makes the upstream report true sizes, so that the gateway summarises.
+pub const COUNTED: &str = "x-bytes-a-token: 4\r\n";
+
+pub fn sizes() {
+    let bench = Bench::start(&[]);
+    let litellm = Peer::litellm(&bench.home, &format!("http://{}", bench.upstream));
+    for (size, rounds) in [(100_000, 400), (2_000_000, 200), (8_000_000, 100), (80_000_000, 15)] {
+        let mut conversation = Conversation::of_size(size);
+        // At 80 MB the gateway would summarise for the bytes alone.
+        bench.home.set(&[("compaction.enabled", if size < 15_000_000 { "true" } else { "false" })]);
+        compare(
+            &format!("{} MB", size as f64 / 1e6),
+            &bench.targets(),
+            &mut conversation,
+            rounds,
+            plain(""),
+        );
+        // By itself, since its work goes on after its reply and would slow the others.
+        if let Some(litellm) = litellm.as_ref().filter(|_| size <= 8_000_000) {
+            let targets = [
+                ("direct", bench.upstream),
+                ("LiteLLM", litellm.address),
+                ("pauseless", bench.home.address),
+            ];
+            compare("", &targets, &mut conversation, 20, plain(""));
+        }
+    }
+    assert_eq!(bench.swaps(), 0);
+}
+
+pub fn swap() {
+    for (size, rounds) in [(8_000_000, 100), (80_000_000, 15)] {
+        let bench = Bench::start(&[(&format!("models.{MODEL}.window"), "100M")]);
+        let mut conversation = Conversation::of_size(size);
+        let mut probe = Probe::to(bench.home.address);
+        while bench.swaps() == 0 {
+            conversation.extend(3);
+            probe.time(&conversation, COUNTED, &conversation.body());
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        // The archive is still being written, as it would be just after a swap.
+        compare(
+            &format!("{} MB", size / 1_000_000),
+            &bench.targets(),
+            &mut conversation,
+            rounds,
+            plain(COUNTED),
+        );
+    }
+}
+
+pub fn variants() {
+    for size in [2_000_000, 20_000_000] {
+        let bench = Bench::start(&[("compaction.enabled", "false")]);
+        let label = |what| format!("{what}, {} MB", size / 1_000_000);
+        let mut conversation = Conversation::of_size(size);
+        compare(&label("gzip"), &bench.targets(), &mut conversation, 15, |conversation| {
+            let mut encoder =
+                flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            encoder.write_all(&conversation.body()).unwrap();
+            ("content-encoding: gzip\r\n", encoder.finish().unwrap())
+        });
+
+        let first = (0..7).map(|_| {
+            bench.home.kill_gateway();
+            bench.home.serve();
+            Probe::to(bench.home.address).time(&conversation, "", &conversation.body())
+        });
+        println!(
+            "{:<24}{:.2} ms in all",
+            label("after a restart"),
+            percentile(&first.collect::<Vec<_>>(), 50)
+        );
+
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let reply = async |body: axum::body::Body| {
+            use http_body_util::BodyExt;
+            let mut body = body;
+            while body.frame().await.is_some() {}
+            let chunks = futures_util::stream::iter([Ok::<_, std::io::Error>(
+                wire::reply::text_reply("m", "m", "ok", true),
+            )]);
+            ([("content-type", "text/event-stream")], axum::body::Body::from_stream(chunks))
+        };
+        let router = axum::Router::new().fallback(reply);
+        let direct = runtime.block_on(testkit::net::serve(router.clone()));
+        let (address, ca) = runtime.block_on(testkit::net::serve_tls(router, "127.0.0.1"));
+        let (url, ca) = (format!("https://{address}"), bench.home.write("ca.pem", ca));
+        bench.home.set(&[("upstream.url", &url), ("upstream.extra_ca", ca.to_str().unwrap())]);
+        let nginx = Peer::nginx(&bench.home, &url);
+        let targets =
+            [("direct", direct), ("nginx", nginx.address), ("pauseless", bench.home.address)];
+        compare(&label("TLS upstream"), &targets, &mut conversation, 40, plain(""));
+    }
+}
+
+pub fn events() {
+    let bench = Bench::start(&[]);
+    let conversation = Conversation::of_size(100_000);
+    let mut delays = [(); 3].map(|()| Vec::new());
+    for _ in 0..4 {
+        for ((_, address), delays) in bench.targets().into_iter().zip(&mut delays) {
+            Probe::to(address).exchange(
+                &conversation,
+                "x-stamps: 1\r\n",
+                &conversation.body(),
+                |chunk| {
+                    let now = EPOCH.elapsed().as_nanos() as f64;
+                    let stamps = str::from_utf8(chunk).unwrap().split('@').skip(1).step_by(2);
+                    delays.extend(stamps.map(|stamp| (now - stamp.parse::<f64>().unwrap()) / 1e3));
+                },
+            );
+        }
+    }
+    for ((name, _), own) in bench.targets().into_iter().zip(&delays).skip(1) {
+        let added = |rank| percentile(own, rank) - percentile(&delays[0], rank);
+        println!(
+            "{name:<12}adds {:.0} µs to an event at p50, {:.0} µs at p99",
+            added(50),
+            added(99)
+        );
+    }
+}
+
+impl Bench {
+    pub fn targets(&self) -> [(&'static str, SocketAddr); 3] {
+        [("direct", self.upstream), ("nginx", self.nginx.address), ("pauseless", self.home.address)]
+    }
+}
+
+fn plain(headers: &'static str) -> impl Fn(&Conversation) -> (&'static str, Vec<u8>) {
+    move |conversation| (headers, conversation.body())
+}
+
+/// Each round sends the same new request to the direct path, the peer and the gateway, in a shuffled
+/// order. What one adds is its difference from the direct path in that round.
+fn compare(
+    label: &str,
+    targets: &[(&str, SocketAddr); 3],
+    conversation: &mut Conversation,
+    rounds: usize,
+    encode: impl Fn(&Conversation) -> (&'static str, Vec<u8>),
+) {
+    let mut probes = targets.map(|(_, address)| Probe::to(address));
+    let mut added = [Vec::new(), Vec::new()];
+    let (mut order, mut rng) = ([0, 1, 2], fastrand::Rng::with_seed(0));
+    for round in 0..WARM_UP + rounds {
+        conversation.extend(3);
+        let (headers, body) = encode(conversation);
+        let mut times = [0.0; 3];
+        rng.shuffle(&mut order);
+        for target in order {
+            std::thread::sleep(Duration::from_millis(5));
+            times[target] = probes[target].time(conversation, headers, &body);
+        }
+        if round >= WARM_UP {
+            added.iter_mut().zip(&times[1..]).for_each(|(added, time)| added.push(time - times[0]));
+        }
+    }
+    let [peer, ours] = added.map(|added| percentile(&added, 50));
+    println!(
+        "{label:<24}{} adds {peer:.2} ms, pauseless {ours:.2} ms: {:.3}×",
+        targets[1].0,
+        ours / peer
+    );
+}
+
+const WARM_UP: usize = 3;
