@@ -1,1 +1,4 @@
-//! Making plain claude use the gateway, and undoing that.
+//! Making plain `claude` use the gateway, and undoing that.
+
+pub mod json;
+pub mod undo;

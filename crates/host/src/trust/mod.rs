@@ -1,1 +1,11 @@
+//! Standing in for the API's host: a local certificate authority, the system's trust in it, and
+//! the hosts file.
 
+mod authority;
+pub mod hosts_file;
+pub mod store;
+
+pub use authority::{Authority, Leaf};
+
+/// The only host that is ever decrypted, and the only one that the authority can vouch for.
+pub const API_HOST: &str = "api.anthropic.com";

@@ -1,0 +1,110 @@
+//! The local certificate authority. Its key signs for the API's host and for nothing else.
+
+use std::io;
+use std::path::PathBuf;
+
+use config::{Paths, files};
+use jiff::{SignedDuration, Timestamp};
+use rcgen::{
+    BasicConstraints, CertificateParams, CidrSubnet, DnType, ExtendedKeyUsagePurpose,
+    GeneralSubtree, IsCa, Issuer, KeyPair, KeyUsagePurpose, NameConstraints, date_time_ymd,
+};
+
+use super::API_HOST;
+
+pub struct Authority {
+    key: KeyPair,
+    /// In PEM.
+    pub certificate: String,
+}
+
+/// A certificate for the API's host and its key, in DER.
+pub struct Leaf {
+    pub certificate: Vec<u8>,
+    pub key: Vec<u8>,
+}
+
+impl Authority {
+    /// Made once and never replaced, since a running client has read its trust at the start.
+    pub fn load_or_create(paths: &Paths) -> io::Result<Self> {
+        files::create_private_dir(&paths.data)?;
+        let lock = fs_err::File::create(paths.data.join("authority.lock"))?;
+        lock.file().lock()?;
+        if let Some(authority) = Self::load(paths)? {
+            return Ok(authority);
+        }
+        let key = KeyPair::generate().map_err(io::Error::other)?;
+        let authority = Self { certificate: self_signed(&key)?, key };
+        let pem = authority.key.serialize_pem() + &authority.certificate;
+        files::write_private(&Self::file(paths), pem.as_bytes())?;
+        Ok(authority)
+    }
+
+    pub fn load(paths: &Paths) -> io::Result<Option<Self>> {
+        let path = Self::file(paths);
+        let Some(pem) = files::read_text(&path)? else { return Ok(None) };
+        let parsed = pem.find("-----BEGIN CERTIFICATE").and_then(|at| {
+            let key = KeyPair::from_pem(&pem[..at]).ok()?;
+            Some(Self { key, certificate: pem[at..].to_owned() })
+        });
+        parsed.map(Some).ok_or_else(|| {
+            let remedy = "delete it, run `pauseless doctor --fix`, and restart open sessions";
+            io::Error::other(format!("{} is damaged: {remedy}", path.display()))
+        })
+    }
+
+    /// The key, and after it the certificate.
+    pub fn file(paths: &Paths) -> PathBuf {
+        paths.data.join("authority.key")
+    }
+
+    /// A certificate for the system to trust. It is signed anew, so that it has the constraints
+    /// whatever was done to the stored one.
+    pub fn fresh_certificate(&self) -> io::Result<String> {
+        self_signed(&self.key)
+    }
+
+    pub fn issue(&self, now: Timestamp) -> io::Result<Leaf> {
+        let day = |offset: i64| {
+            let time = now + SignedDuration::from_hours(24 * offset);
+            let date = time.to_zoned(jiff::tz::TimeZone::UTC).date();
+            date_time_ymd(date.year().into(), date.month() as u8, date.day() as u8)
+        };
+        let issue = || {
+            let mut params = CertificateParams::new([API_HOST.to_owned()])?;
+            params.distinguished_name.push(DnType::CommonName, API_HOST);
+            (params.not_before, params.not_after) = (day(-2), day(LEAF_DAYS));
+            params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+            params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+            params.use_authority_key_identifier_extension = true;
+            let key = KeyPair::generate()?;
+            let certificate = params.signed_by(&key, &Issuer::new(authority(), &self.key))?;
+            Ok(Leaf { certificate: certificate.der().to_vec(), key: key.serialize_der() })
+        };
+        issue().map_err(|error: rcgen::Error| io::Error::other(error))
+    }
+}
+
+fn self_signed(key: &KeyPair) -> io::Result<String> {
+    Ok(authority().self_signed(key).map_err(io::Error::other)?.pem())
+}
+
+fn authority() -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, NAME);
+    (params.not_before, params.not_after) = (date_time_ymd(2025, 1, 1), date_time_ymd(2049, 1, 1));
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    // A constraint on names leaves addresses free, unless those are excluded too.
+    let addresses = [CidrSubnet::V4([0; 4], [0; 4]), CidrSubnet::V6([0; 16], [0; 16])];
+    params.name_constraints = Some(NameConstraints {
+        permitted_subtrees: vec![GeneralSubtree::DnsName(API_HOST.into())],
+        excluded_subtrees: addresses.map(GeneralSubtree::IpAddress).into(),
+    });
+    params
+}
+
+pub(super) const NAME: &str = "pauseless local authority";
+/// Under the shortest limit that any platform sets.
+const LEAF_DAYS: i64 = 45;

@@ -1,0 +1,180 @@
+//! Adding to a JSON file of the user's and taking that out again, with its layout left alone.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use config::files;
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::{CstInputValue, CstNode, CstObjectProp, CstRootNode};
+use serde_json::{Map, Value, json};
+use store::journal::{Edit, Original, Patch};
+
+/// The file with its byte order mark, or `None` if there is none.
+pub fn read(path: &Path) -> anyhow::Result<Option<String>> {
+    match fs_err::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        bytes => String::from_utf8(bytes?).map(Some).with_context(|| {
+            format!("{} is not UTF-8, and is unchanged: save it as UTF-8", path.display())
+        }),
+    }
+}
+
+/// Replaces the file in one step. It keeps its mode, and a symlink to it stays one.
+pub fn write(path: &Path, text: &str) -> anyhow::Result<()> {
+    let Ok(real) = path.canonicalize() else {
+        return Ok(files::write_private(path, text.as_bytes())?);
+    };
+    let replace = || {
+        let mut file = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real))?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().set_permissions(real.metadata()?.permissions())?;
+        file.as_file().sync_all()?;
+        anyhow::Ok(file.persist(&real).map(drop)?)
+    };
+    replace().with_context(|| format!("cannot write {}", real.display()))
+}
+
+/// What to say of a file that [`parse`] refuses.
+pub fn advice(path: &Path) -> String {
+    format!("{} is unchanged, and must be mended first", path.display())
+}
+
+/// Strictly, as Claude Code reads it. A missing or blank file is an empty object.
+pub fn parse(text: Option<&str>) -> anyhow::Result<Value> {
+    let object: Map<String, Value> = serde_json::from_str(split(text).1)?;
+    Ok(object.into())
+}
+
+/// The text with `ours` merged into it, and how to undo that.
+pub fn apply(text: Option<&str>, ours: &Value) -> anyhow::Result<(String, Patch)> {
+    let edits = missing(&parse(text)?, ours)?;
+    let changed = change(text, |root| edits.iter().for_each(|edit| _ = make(root, edit)))?;
+    // Of two members with one name, the editor takes the first and the client the last.
+    ensure!(missing(&parse(Some(&changed))?, ours)?.is_empty(), "a name stands twice in an object");
+    let undone = unmake_all(Some(&changed), &edits)?;
+    let original = (Some(undone.as_str()) != text)
+        .then(|| Original { undone, text: text.map(str::to_owned) });
+    Ok((changed, Patch { edits, original }))
+}
+
+/// The text without the values of ours that are still in it. `None` stands for no file.
+pub fn undo(text: Option<&str>, patches: &[Patch]) -> anyhow::Result<Option<String>> {
+    let Some(mut text) = text.map(str::to_owned) else { return Ok(None) };
+    for patch in patches.iter().rev() {
+        text = unmake_all(Some(&text), &patch.edits)?;
+    }
+    let mut originals = patches.iter().filter_map(|patch| patch.original.as_ref());
+    Ok(originals.find(|it| it.undone == text).map_or(Some(text), |it| it.text.clone()))
+}
+
+/// The edits that would merge `ours` into `theirs`.
+pub fn missing(theirs: &Value, ours: &Value) -> anyhow::Result<Vec<Edit>> {
+    fn walk(
+        at: Vec<String>,
+        theirs: Option<&Value>,
+        ours: &Value,
+        edits: &mut Vec<Edit>,
+    ) -> anyhow::Result<()> {
+        let (empty, kind) = match ours {
+            Value::Object(_) => (json!({}), "an object"),
+            Value::Array(_) => (json!([]), "an array"),
+            _ if theirs == Some(ours) => return Ok(()),
+            _ => {
+                edits.push(Edit::Set { at, ours: ours.clone(), theirs: theirs.map(Value::to_string) });
+                return Ok(());
+            }
+        };
+        match theirs {
+            Some(theirs) => ensure!(
+                std::mem::discriminant(theirs) == std::mem::discriminant(ours),
+                "`{}` must be {kind}",
+                at.join(".")
+            ),
+            None => edits.push(Edit::Create { at: at.clone(), empty }),
+        }
+        for (name, ours) in ours.as_object().into_iter().flatten() {
+            let inner = at.iter().chain([name]).cloned().collect();
+            walk(inner, theirs.and_then(|it| it.get(name)), ours, edits)?;
+        }
+        let present = theirs.and_then(Value::as_array);
+        let items = ours.as_array().into_iter().flatten();
+        let absent = items.filter(|item| present.is_none_or(|it| !it.contains(item)));
+        edits.extend(absent.map(|item| Edit::Append { at: at.clone(), ours: item.clone() }));
+        Ok(())
+    }
+    let mut edits = Vec::new();
+    walk(Vec::new(), Some(theirs), ours, &mut edits)?;
+    Ok(edits)
+}
+
+fn make(root: &CstRootNode, edit: &Edit) -> Option<()> {
+    match edit {
+        Edit::Create { at, empty: ours } | Edit::Set { at, ours, .. } => match member(root, at) {
+            Some(member) => member.set_value(input(ours)),
+            None => {
+                let (name, above) = at.split_last()?;
+                let parent = member(root, above).map_or(root.value(), |it| it.value())?;
+                parent.as_object()?.append(name, input(ours));
+            }
+        },
+        Edit::Append { at, ours } => _ = member(root, at)?.value()?.as_array()?.append(input(ours)),
+    }
+    Some(())
+}
+
+fn unmake_all(text: Option<&str>, edits: &[Edit]) -> anyhow::Result<String> {
+    parse(text)?;
+    change(text, |root| edits.iter().rev().for_each(|edit| _ = unmake(root, edit)))
+}
+
+/// A value that is no longer the one that we wrote is the user's, and stays.
+fn unmake(root: &CstRootNode, edit: &Edit) -> Option<()> {
+    let (Edit::Create { at, empty: ours } | Edit::Set { at, ours, .. } | Edit::Append { at, ours }) =
+        edit;
+    let is_ours = |node: &CstNode| node.to_serde_value().as_ref() == Some(ours);
+    let member = member(root, at)?;
+    let value = member.value()?;
+    match edit {
+        Edit::Append { .. } => value.as_array()?.elements().into_iter().rfind(is_ours)?.remove(),
+        _ if !is_ours(&value) => {}
+        Edit::Set { theirs: Some(theirs), .. } => {
+            member.set_value(input(&serde_json::from_str(theirs).ok()?))
+        }
+        _ => member.remove(),
+    }
+    Some(())
+}
+
+fn change(text: Option<&str>, edit: impl FnOnce(&CstRootNode)) -> anyhow::Result<String> {
+    let (mark, body) = split(text);
+    let root = CstRootNode::parse(body, &ParseOptions::default())?;
+    edit(&root);
+    Ok(format!("{mark}{root}"))
+}
+
+/// The byte order mark, and the JSON.
+fn split(text: Option<&str>) -> (&str, &str) {
+    let text = text.unwrap_or_default();
+    let (mark, body) = text.split_at(text.len() - text.trim_start_matches('\u{feff}').len());
+    (mark, if body.trim().is_empty() { "{}\n" } else { body })
+}
+
+fn member(root: &CstRootNode, at: &[String]) -> Option<CstObjectProp> {
+    let (first, rest) = at.split_first()?;
+    let first = root.object_value()?.get(first)?;
+    rest.iter().try_fold(first, |member, name| member.object_value()?.get(name))
+}
+
+fn input(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(value) => CstInputValue::Bool(*value),
+        Value::Number(value) => CstInputValue::Number(value.to_string()),
+        Value::String(value) => CstInputValue::String(value.clone()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Object(members) => {
+            CstInputValue::Object(members.iter().map(|(name, it)| (name.clone(), input(it))).collect())
+        }
+    }
+}
