@@ -27,6 +27,7 @@ pub fn run(Args { args }: Args, paths: &Paths) -> anyhow::Result<ExitCode> {
         eprintln!("pauseless: {reason}. This session runs without pauseless.");
         return Ok(supervise::run(Command::new(launch::PROGRAM).args(args))?.into());
     }
+    install::revive(paths);
     let address = daemon::ensure_running(paths, None)?.address;
     let mut launch = Launch::new(paths, &settings, &setup, address)?;
     if let Some(text) = client::introduction::once(paths, &settings) {

@@ -1,5 +1,7 @@
 //! `pauseless serve`.
 
+use std::io;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
@@ -17,6 +19,9 @@ pub struct Args {
     /// Leave the terminal, and log to the file only
     #[arg(long, hide = true)]
     background: bool,
+    /// Take the listening socket from standard input, and log to the file only
+    #[arg(long, hide = true)]
+    kept: bool,
 }
 
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
@@ -40,11 +45,12 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
             None
         }
     };
-    gateway::log::start(paths, !args.background);
+    gateway::log::start(paths, !args.background && !args.kept);
     // One thread relays, which spares each request a wake-up. Slow work goes to other threads.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
-        let listener = TcpListener::bind(listen).await.with_context(|| {
+        let listener = if args.kept { inherit() } else { TcpListener::bind(listen).await };
+        let listener = listener.with_context(|| {
             format!(
                 "cannot listen on {listen} (choose another port with `pauseless config set listen`)"
             )
@@ -68,4 +74,12 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     });
     runtime.shutdown_timeout(std::time::Duration::from_secs(5));
     served
+}
+
+fn inherit() -> io::Result<TcpListener> {
+    let listener = std::net::TcpListener::from(io::stdin().as_fd().try_clone_to_owned()?);
+    // No program that the gateway starts may hold the port too.
+    nix::unistd::dup2_stdin(fs_err::File::open("/dev/null")?)?;
+    listener.set_nonblocking(true)?;
+    TcpListener::from_std(listener)
 }

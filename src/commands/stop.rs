@@ -12,6 +12,12 @@ pub fn run(paths: &Paths) -> anyhow::Result<()> {
         client => client?.get("/status")?,
     };
     daemon::stop(paths)?;
+    if install::Installation::load(paths).is_some() {
+        eprintln!(
+            "Stopped the gateway. Plain `claude` needs it, so it starts again until `pauseless disable`."
+        );
+        return Ok(());
+    }
     eprintln!("Stopped the gateway.");
     if status.conversations.iter().any(|conversation| conversation.open) {
         eprintln!("A session is still open, and will start it again.");

@@ -4,12 +4,16 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-/// The settings that we add, apart from the environment. `program` is our own binary.
-pub fn settings(program: &Path) -> anyhow::Result<Value> {
+/// The settings that we add, apart from the environment. `program` is our own binary, and
+/// `is_hooked` tells the events that have our hook already.
+pub fn settings(program: &Path, is_hooked: impl Fn(&str) -> bool) -> anyhow::Result<Value> {
     // Past the timeout the client goes on without the hook.
     let hook = json!([{ "hooks": [{ "type": "command", "command": command(program, "hook")?, "timeout": 20 }] }]);
-    let hooks: Map<_, _> =
-        HOOK_EVENTS.iter().map(|event| (event.to_string(), hook.clone())).collect();
+    let hooks: Map<_, _> = HOOK_EVENTS
+        .iter()
+        .filter(|event| !is_hooked(event))
+        .map(|event| (event.to_string(), hook.clone()))
+        .collect();
     Ok(json!({
         "hooks": hooks,
         "permissions": { "allow": [RECALL_TOOL] },

@@ -1,14 +1,15 @@
 //! The command that starts Claude Code through the gateway, changing none of the user's files.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::net::SocketAddr;
+use std::path::Path;
 use std::process::Command;
 
-use anyhow::anyhow;
-use config::{Paths, Settings, Upstream, env, routes};
-use serde_json::{Map, Value, json};
+use config::{Intercept, Paths, Settings, env, files};
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use crate::environment::Environment;
 use crate::setup::{Setup, Source};
 use crate::{additions, slash};
 
@@ -53,9 +54,25 @@ impl Launch {
         gateway: SocketAddr,
     ) -> anyhow::Result<Self> {
         let program = control::daemon::program()?;
-        let variables = variables(paths, settings, setup, gateway)?;
+        // One session needs no root: as its proxy, the gateway sees the same requests.
+        let mode = match settings.intercept {
+            Intercept::Hosts => Intercept::Proxy,
+            mode => mode,
+        };
+        let environment = Environment::new(paths, settings, setup, gateway, mode)?;
+        environment.prepare(paths)?;
+        let mut variables = environment.variables;
+        // Another mode's variables, from `enable` or from a session around this one, are overridden.
+        for name in setup.replaced() {
+            variables
+                .entry(name.to_owned())
+                .or_insert_with(|| setup.value(name).unwrap_or_default());
+        }
         let mut merged = Value::Object(setup.given.clone());
-        additions::merge(&mut merged, additions::settings(&program)?);
+        additions::merge(
+            &mut merged,
+            additions::settings(&program, |event| setup.has_our_hook(event))?,
+        );
         additions::merge(&mut merged, json!({ "env": variables }));
         if settings.compaction.status_line && setup.setting("statusLine").is_none() {
             merged["statusLine"] = additions::status_line(&program)?;
@@ -67,72 +84,19 @@ impl Launch {
         // Joined by `=`, since this option would take the user's prompt for a second value.
         command.arg(format!("--mcp-config={}", additions::mcp_servers(&program)));
         // On a full disk the session goes without slash commands.
-        if let Ok(plugin) = slash::plugin(paths) {
+        let plugin = (!setup.has_our_commands()).then(|| slash::plugin(paths));
+        if let Some(Ok(plugin)) = plugin {
             command.arg("--plugin-dir").arg(plugin);
         }
         command.arg("--settings").arg(file.path()).args(&setup.args);
-        command.envs(variables.iter().filter_map(|(name, value)| Some((name, value.as_str()?))));
+        command.envs(variables);
         Ok(Self { command, _settings: file })
     }
 }
 
-fn variables(
-    paths: &Paths,
-    settings: &Settings,
-    setup: &Setup,
-    gateway: SocketAddr,
-) -> anyhow::Result<Map<String, Value>> {
-    let mut variables = Map::new();
-    let mut set = |name: &str, value: &str| variables.insert(name.to_owned(), value.into());
-    set(env::BASE_URL, &base_url(paths, settings, setup, gateway)?);
-    set(env::HINT_HEADERS, "1");
-    if setup.value(env::TOOL_SEARCH).is_none() {
-        set(env::TOOL_SEARCH, "true");
+pub(crate) fn write_if_changed(path: &Path, text: &str) -> io::Result<()> {
+    match files::read_text(path)? {
+        Some(old) if old == text => Ok(()),
+        _ => files::write_private(path, text.as_bytes()),
     }
-    if std::env::var_os(env::HOME).is_some_and(|home| !home.is_empty()) {
-        set(env::HOME, &paths.data.to_string_lossy());
-    }
-    let network = Upstream::default().with_environment(|name| setup.value(name));
-    if network.proxy.is_some() && network.no_proxy.as_deref() != Some("*") {
-        // The user's proxy cannot reach this machine's loopback. The gateway uses it in their stead.
-        let direct: Vec<_> =
-            network.no_proxy.into_iter().chain([gateway.ip().to_string()]).collect();
-        env::NO_PROXY.iter().for_each(|name| _ = set(name, &direct.join(",")));
-    }
-    for (setting, name) in [
-        ("idleCompaction", env::USER_IDLE_COMPACTION_OFF),
-        ("autoCompactEnabled", env::USER_AUTO_COMPACT_OFF),
-    ] {
-        if setup.setting(setting) == Some(&Value::Bool(false)) && setup.value(name).is_none() {
-            set(name, "1");
-        }
-    }
-    Ok(variables)
-}
-
-/// The gateway's URL, with a route if this session reaches its upstream in a way of its own.
-fn base_url(
-    paths: &Paths,
-    settings: &Settings,
-    setup: &Setup,
-    gateway: SocketAddr,
-) -> anyhow::Result<String> {
-    let mut upstream = settings.upstream.clone().with_environment(|name| setup.value(name));
-    if let Some(own) = setup.value(env::BASE_URL) {
-        upstream.url = Upstream::parse_url(&own)
-            .map_err(|problem| anyhow!("{} is {problem}", env::BASE_URL))?;
-        // A session inside a session, or one that is enabled for good, keeps the route that it has.
-        if let Some((id, _)) =
-            routes::split(upstream.url.path()).filter(|(id, _)| routes::load(paths, id).is_some())
-        {
-            return Ok(format!("http://{gateway}{}{id}", routes::PREFIX));
-        }
-        if upstream.is_at(gateway) && routes::split(upstream.url.path()).is_none() {
-            upstream.url = settings.upstream.url.clone();
-        }
-    }
-    Ok(match upstream == settings.upstream {
-        true => format!("http://{gateway}"),
-        false => format!("http://{gateway}{}{}", routes::PREFIX, routes::save(paths, &upstream)?),
-    })
 }

@@ -4,8 +4,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use config::{Paths, files};
+use config::Paths;
 use control::session::{Order, Scope};
+
+use crate::launch::write_if_changed;
 
 /// The order in a prompt such as `/pauseless:compact the parser`.
 pub fn parse(prompt: &str) -> Option<Order> {
@@ -37,6 +39,11 @@ pub fn files() -> impl Iterator<Item = (String, String)> {
     })
 }
 
+/// Where `enable` puts the files, under the client's own folder. The last name is their prefix.
+pub fn folder(config_dir: &Path) -> PathBuf {
+    config_dir.join("commands/pauseless")
+}
+
 /// A plugin that holds the commands, in our own folder.
 pub fn plugin(paths: &Paths) -> io::Result<PathBuf> {
     let dir = paths.data.join("plugin");
@@ -45,13 +52,6 @@ pub fn plugin(paths: &Paths) -> io::Result<PathBuf> {
     files()
         .try_for_each(|(name, text)| write_if_changed(&dir.join("commands").join(name), &text))?;
     Ok(dir)
-}
-
-fn write_if_changed(path: &Path, text: &str) -> io::Result<()> {
-    match files::read_text(path)? {
-        Some(old) if old == text => Ok(()),
-        _ => files::write_private(path, text.as_bytes()),
-    }
 }
 
 const COMMANDS: [(&str, &str, &str); 6] = [

@@ -1,6 +1,6 @@
 //! Routes: the upstreams that sessions bring with them.
 //!
-//! A route's id stands in the base URL that the session is given. Routes are files, so that a
+//! A route's id stands in the base URL or the proxy's URL that the session is given. Routes are files, so that a
 //! session still finds its upstream after a restart, and when the database is damaged.
 
 use std::io;
@@ -10,10 +10,23 @@ use crate::{Paths, Upstream, files};
 /// What a routed request's path starts with. The id follows.
 pub const PREFIX: &str = "/pauseless/route/";
 
-/// Stores a route, and returns its id. The same upstream always gets the same one.
+/// The user name in the URL of the gateway as a proxy. The password is the id.
+pub const PROXY_USER: &str = "route";
+
+/// The same upstream always gets the same one.
+pub fn id(upstream: &Upstream) -> io::Result<String> {
+    Ok(name(&serde_json::to_vec(upstream)?))
+}
+
+/// A name for a file that belongs to a route, made from what tells it from others.
+pub fn name(contents: &[u8]) -> String {
+    blake3::hash(contents).to_hex()[..ID_LENGTH].to_owned()
+}
+
+/// Stores a route, and returns its id.
 pub fn save(paths: &Paths, upstream: &Upstream) -> io::Result<String> {
     let json = serde_json::to_vec(upstream)?;
-    let id = blake3::hash(&json).to_hex()[..ID_LENGTH].to_owned();
+    let id = name(&json);
     if load(paths, &id).is_none() {
         files::write_private(&paths.routes().join(&id), &json)?;
     }

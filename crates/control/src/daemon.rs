@@ -3,7 +3,8 @@
 use std::fs::{File, TryLockError};
 use std::io::{self, Read, Seek, Write};
 use std::net::SocketAddr;
-use std::process::{Child, Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use config::{Paths, env, files};
@@ -17,9 +18,18 @@ pub struct Claim(File);
 impl Claim {
     /// `None` if another gateway has it.
     pub fn take(paths: &Paths) -> io::Result<Option<Self>> {
+        Self::on(&paths.lock(), paths)
+    }
+
+    /// The same for the keeper, which holds the port of an enabled gateway and starts it.
+    pub fn take_as_keeper(paths: &Paths) -> io::Result<Option<Self>> {
+        Self::on(&keeper_lock(paths), paths)
+    }
+
+    fn on(lock: &Path, paths: &Paths) -> io::Result<Option<Self>> {
         files::create_private_dir(&paths.data)?;
         let mut options = fs_err::OpenOptions::new();
-        let file = options.create(true).write(true).mode(0o600).open(paths.lock())?.into_file();
+        let file = options.create(true).write(true).mode(0o600).open(lock)?.into_file();
         // Whoever only looks for the gateway holds the lock for an instant.
         let taken = wait_for(Duration::from_millis(300), || file.try_lock().ok());
         taken.map(|()| file.set_len(0).map(|()| Self(file))).transpose()
@@ -45,9 +55,21 @@ pub fn token(paths: &Paths) -> io::Result<String> {
 
 /// Where the running gateway listens, which may not be where the settings now say.
 pub fn running_at(paths: &Paths) -> Option<SocketAddr> {
-    let file = File::open(paths.lock()).ok()?;
-    let held = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-    io::read_to_string(held.then_some(file)?).ok()?.strip_suffix('\n')?.parse().ok()
+    io::read_to_string(held(&paths.lock())?).ok()?.strip_suffix('\n')?.parse().ok()
+}
+
+/// Whether a keeper runs, which starts the gateway whenever there is none.
+pub fn is_kept(paths: &Paths) -> bool {
+    held(&keeper_lock(paths)).is_some()
+}
+
+fn held(lock: &Path) -> Option<File> {
+    let file = File::open(lock).ok()?;
+    matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)).then_some(file)
+}
+
+fn keeper_lock(paths: &Paths) -> PathBuf {
+    paths.data.join("keeper.lock")
 }
 
 /// Blocks until no gateway is running.
@@ -66,8 +88,18 @@ pub fn ensure_running(paths: &Paths, mut listen: Option<SocketAddr>) -> Result<C
         listen = Some(client.address);
         stop(paths)?;
     }
+    let unanswered = || format!("it gave no answer; see {}", paths.log().display());
+    // A keeper may be on its way out, and then the gateway is ours to start.
+    wait_for(START_TIME, || (!is_kept(paths) || greet(paths).is_some()).then_some(()));
+    if is_kept(paths) {
+        return greet(paths)
+            .map(|(client, _)| client)
+            .ok_or_else(|| Error::DidNotStart(unanswered()));
+    }
     let mut complaints = tempfile::tempfile()?;
-    let mut child = spawn(listen, complaints.try_clone()?)?;
+    let mut command = detached(&program()?)?;
+    command.args(["serve", "--background"]).args(listen.map(|it| format!("--listen={it}")));
+    let mut child = command.stderr(complaints.try_clone()?).spawn()?;
     let mut exited = None;
     let client = wait_for(START_TIME, || {
         // One that lost a race to start has exited too, and the winner is about to answer.
@@ -82,7 +114,7 @@ pub fn ensure_running(paths: &Paths, mut listen: Option<SocketAddr>) -> Result<C
         let mut text = String::new();
         _ = complaints.rewind().and_then(|()| complaints.read_to_string(&mut text));
         Error::DidNotStart(match text.trim().trim_start_matches("error: ") {
-            "" => format!("it gave no answer; see {}", paths.log().display()),
+            "" => unanswered(),
             reason => reason.to_owned(),
         })
     })
@@ -99,14 +131,15 @@ pub fn stop(paths: &Paths) -> Result<(), Error> {
     )
 }
 
-fn greet(paths: &Paths) -> Option<(Client, Health)> {
+/// The gateway, if it answers.
+pub fn greet(paths: &Paths) -> Option<(Client, Health)> {
     let health = Client::connect(paths).ok()?.with_timeout(Duration::from_secs(3)).get("/health");
     Some((Client::connect(paths).ok()?, health.ok()?))
 }
 
-fn spawn(listen: Option<SocketAddr>, stderr: File) -> io::Result<Child> {
-    let mut command = Command::new(program()?);
-    command.args(["serve", "--background"]).args(listen.map(|it| format!("--listen={it}")));
+/// A command for a process of ours that outlives this one.
+pub fn detached(program: &Path) -> io::Result<Command> {
+    let mut command = Command::new(program);
     if let Some(home) = std::env::var_os(env::HOME).filter(|home| !home.is_empty()) {
         command.env(env::HOME, std::path::absolute(home)?);
     }
@@ -115,16 +148,18 @@ fn spawn(listen: Option<SocketAddr>, stderr: File) -> io::Result<Child> {
     for name in network.into_iter().chain(env::CREDENTIALS).chain([env::EXTRA_CA_CERTS]) {
         command.env_remove(name);
     }
-    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr).spawn()
+    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    Ok(command)
 }
 
 /// This program's path, also after an upgrade has replaced the file.
-pub fn program() -> io::Result<std::path::PathBuf> {
+pub fn program() -> io::Result<PathBuf> {
     let path = std::env::current_exe()?;
     Ok(path.to_str().and_then(|it| it.strip_suffix(" (deleted)")).map_or(path.clone(), Into::into))
 }
 
-fn wait_for<T>(limit: Duration, mut check: impl FnMut() -> Option<T>) -> Option<T> {
+/// Checks again and again, until something is found or the time is up.
+pub fn wait_for<T>(limit: Duration, mut check: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
     loop {
         let found = check();

@@ -53,8 +53,8 @@ pub fn apply(text: Option<&str>, ours: &Value) -> anyhow::Result<(String, Patch)
     // Of two members with one name, the editor takes the first and the client the last.
     ensure!(missing(&parse(Some(&changed))?, ours)?.is_empty(), "a name stands twice in an object");
     let undone = unmake_all(Some(&changed), &edits)?;
-    let original = (Some(undone.as_str()) != text)
-        .then(|| Original { undone, text: text.map(str::to_owned) });
+    let original =
+        (Some(undone.as_str()) != text).then(|| Original { undone, text: text.map(str::to_owned) });
     Ok((changed, Patch { edits, original }))
 }
 
@@ -81,7 +81,11 @@ pub fn missing(theirs: &Value, ours: &Value) -> anyhow::Result<Vec<Edit>> {
             Value::Array(_) => (json!([]), "an array"),
             _ if theirs == Some(ours) => return Ok(()),
             _ => {
-                edits.push(Edit::Set { at, ours: ours.clone(), theirs: theirs.map(Value::to_string) });
+                edits.push(Edit::Set {
+                    at,
+                    ours: ours.clone(),
+                    theirs: theirs.map(Value::to_string),
+                });
                 return Ok(());
             }
         };
@@ -173,8 +177,8 @@ fn input(value: &Value) -> CstInputValue {
         Value::Number(value) => CstInputValue::Number(value.to_string()),
         Value::String(value) => CstInputValue::String(value.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
-        Value::Object(members) => {
-            CstInputValue::Object(members.iter().map(|(name, it)| (name.clone(), input(it))).collect())
-        }
+        Value::Object(members) => CstInputValue::Object(
+            members.iter().map(|(name, it)| (name.clone(), input(it))).collect(),
+        ),
     }
 }

@@ -1,4 +1,50 @@
 //! Making plain `claude` use the gateway, and undoing that.
+//!
+//! - [`Plan`] is what `enable` would still have to do, which is also the drift.
+//! - [`undo`] replays the journal that the plan writes ahead of each change.
+//! - [`keeper`] holds the gateway's port and keeps it running, under a service manager or without.
+//! - [`hosts`] is the part that runs as root in that mode.
 
-pub mod json;
+pub mod hosts;
+mod installation;
+mod json;
+pub mod keeper;
+mod plan;
+pub mod sessions;
+mod step;
 pub mod undo;
+
+use client::setup::Originals;
+use config::{Intercept, Paths};
+use control::hook::Moment;
+
+pub use installation::Installation;
+pub use keeper::revive;
+pub use plan::Plan;
+pub use step::Step;
+
+/// What the journal calls the changes that `enable` makes.
+pub const FEATURE: &str = "enable";
+
+/// What a hook does before it calls the gateway. It fails silently, as hooks must.
+pub fn on_hook(paths: &Paths, moment: &Moment) {
+    if matches!(moment, Moment::Start { .. }) {
+        sessions::register(paths);
+        if let Some(originals) = Originals::inherited() {
+            _ = originals.restore_in_shell();
+            _ = client::environment::refresh_bundle(paths, &originals);
+        }
+    }
+    if !matches!(moment, Moment::End { .. }) {
+        revive(paths);
+    }
+}
+
+/// As the settings spell it.
+pub fn mode_name(mode: Intercept) -> &'static str {
+    match mode {
+        Intercept::BaseUrl => "base-url",
+        Intercept::Proxy => "proxy",
+        Intercept::Hosts => "hosts",
+    }
+}

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail};
+use config::Paths;
 use host::service::{Manager, system, user};
 use store::journal::{Entry, Journal, Undo};
 
@@ -25,7 +26,7 @@ pub fn replay(
         if stuck.contains(&&entry.feature) {
             continue;
         }
-        match undo(&entry.undo).and_then(|()| Ok(journal.strike(&entry.what)?)) {
+        match undo(&journal.paths, &entry.undo).and_then(|()| Ok(journal.strike(&entry.what)?)) {
             Ok(()) => done(entry),
             Err(error) => {
                 stuck.push(&entry.feature);
@@ -39,7 +40,7 @@ pub fn replay(
     Ok(())
 }
 
-fn undo(undo: &Undo) -> anyhow::Result<()> {
+fn undo(paths: &Paths, undo: &Undo) -> anyhow::Result<()> {
     match undo {
         Undo::Run { command } => {
             let (program, args) = command.split_first().context("the command is empty")?;
@@ -55,6 +56,7 @@ fn undo(undo: &Undo) -> anyhow::Result<()> {
                 None => remove(path)?,
             }
         }
+        Undo::Secret { name } => _ = host::secrets::delete(paths, name)?,
         Undo::UserService { name } => user::remove(Manager::NATIVE, name)?.run()?,
         Undo::SystemService { name, args } => {
             anyhow::ensure!(name.bytes().all(|it| it.is_ascii_lowercase()), "no such service");

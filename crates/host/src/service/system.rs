@@ -12,15 +12,23 @@ pub fn is_available() -> bool {
 
 /// Copies `service.program` to [`program`], and starts the service from there, or starts it anew.
 pub fn install(manager: Manager, service: &Service) -> Script {
-    let (name, label) = (&service.name, manager.label(&service.name));
-    let (copy, file) = (program(manager, name), file(manager, name));
-    let (source, target) = (service.program.to_string_lossy(), copy.to_string_lossy());
-    let draft = format!("{target}.new");
-    let script = Script::default()
+    copy(manager, service).then(load(manager, service))
+}
+
+/// The first half of [`install`].
+pub fn copy(manager: Manager, service: &Service) -> Script {
+    let target = program(manager, &service.name).to_string_lossy().into_owned();
+    let (source, draft) = (service.program.to_string_lossy(), format!("{target}.new"));
+    Script::default()
         .step(["mkdir", "-p", programs(manager)])
         .step(["install", "-o", "0", "-g", "0", "-m", "755", &source, &draft])
         .step(["mv", "-f", &draft, &target])
-        .write(&file, &definition(manager, service));
+}
+
+/// The second half of [`install`].
+pub fn load(manager: Manager, service: &Service) -> Script {
+    let (label, file) = (manager.label(&service.name), file(manager, &service.name));
+    let script = Script::default().write(&file, &definition(manager, service));
     match manager {
         Manager::Launchd => bootstrap(script, "system", &label, &file.to_string_lossy()),
         Manager::Systemd => script

@@ -28,15 +28,23 @@ pub fn file(manager: Manager, name: &str) -> io::Result<PathBuf> {
 }
 
 /// Starts a service whose definition is in its [`file`], now and at every login.
-pub fn load(manager: Manager, name: &str) -> io::Result<Script> {
+///
+/// One that `is_running` is not disturbed. launchd then reads the file at the next login.
+pub fn load(manager: Manager, name: &str, is_running: bool) -> io::Result<Script> {
     let (script, label) = (Script::default(), manager.label(name));
     Ok(match manager {
+        Manager::Launchd if is_running => script,
         Manager::Launchd => {
             bootstrap(script, &domain(getuid()), &label, &file(manager, name)?.to_string_lossy())
         }
-        Manager::Systemd => script
-            .step(["systemctl", "--user", "daemon-reload"])
-            .step(["systemctl", "--user", "--quiet", "enable", "--now", &label]),
+        Manager::Systemd => script.step(["systemctl", "--user", "daemon-reload"]).step([
+            "systemctl",
+            "--user",
+            "--quiet",
+            "enable",
+            "--now",
+            &label,
+        ]),
     })
 }
 

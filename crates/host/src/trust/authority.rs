@@ -67,7 +67,7 @@ impl Authority {
     pub fn issue(&self, now: Timestamp) -> io::Result<Leaf> {
         let day = |offset: i64| {
             let time = now + SignedDuration::from_hours(24 * offset);
-            let date = time.to_zoned(jiff::tz::TimeZone::UTC).date();
+            let date = jiff::tz::TimeZone::UTC.to_datetime(time).date();
             date_time_ymd(date.year().into(), date.month() as u8, date.day() as u8)
         };
         let issue = || {

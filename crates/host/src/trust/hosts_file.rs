@@ -62,9 +62,11 @@ fn is_ours(line: &[u8]) -> bool {
 
 fn flush_caches() -> Script {
     match cfg!(target_os = "macos") {
-        true => Script::default()
-            .attempt(["dscacheutil", "-flushcache"])
-            .attempt(["killall", "-HUP", "mDNSResponder"]),
+        true => Script::default().attempt(["dscacheutil", "-flushcache"]).attempt([
+            "killall",
+            "-HUP",
+            "mDNSResponder",
+        ]),
         false => Script::default().attempt(["nscd", "--invalidate", "hosts"]),
     }
 }
@@ -78,7 +80,9 @@ mod tests {
     #[test]
     fn our_lines_come_out_as_they_went_in() {
         let ours = ["127.0.0.1", "::1"].map(|address| format!("{address} {API_HOST} {MARK}"));
-        for text in [&b""[..], b"\n", b"::1 a", b"::1 a\n", b"::1 a\r\n\r\n", b"# caf\xe9\n::1 a\n\n"] {
+        for text in
+            [&b""[..], b"\n", b"::1 a", b"::1 a\n", b"::1 a\r\n\r\n", b"# caf\xe9\n::1 a\n\n"]
+        {
             let redirected = with_lines(text, &ours);
             assert_eq!(lines(&redirected).filter(|line| is_ours(line)).count(), 2);
             assert_eq!(with_lines(&redirected, &[]), text);

@@ -15,7 +15,7 @@ pub use patch::{Edit, Original, Patch};
 
 /// The journal, locked against other writers for as long as it is open.
 pub struct Journal {
-    path: PathBuf,
+    pub paths: Paths,
     entries: Vec<Entry>,
     _lock: File,
 }
@@ -39,6 +39,8 @@ pub enum Undo {
     Remove { path: PathBuf },
     /// Takes our values out of a JSON file. A second patch stands here while it replaces the first.
     Unpatch { path: PathBuf, patches: Vec<Patch> },
+    /// Deletes a secret from the keychain.
+    Secret { name: String },
     /// Removes a service of the user's.
     UserService { name: String },
     /// Removes a system service, whose root-owned copy is given `root-NAME undo ARGS…` on the way.
@@ -58,7 +60,7 @@ impl Journal {
         files::create_private_dir(&paths.data)?;
         let lock = fs_err::File::create(paths.data.join("undo.lock"))?.into_file();
         lock.lock()?;
-        Ok(Self { path: paths.data.join(FILE), entries: Self::read(paths)?, _lock: lock })
+        Ok(Self { paths: paths.clone(), entries: Self::read(paths)?, _lock: lock })
     }
 
     /// The entries, oldest first, with no lock taken and no file made.
@@ -102,7 +104,10 @@ impl Journal {
     }
 
     fn save(&self) -> io::Result<()> {
-        files::write_private(&self.path, &serde_json::to_vec_pretty(&self.entries)?)
+        files::write_private(
+            &self.paths.data.join(FILE),
+            &serde_json::to_vec_pretty(&self.entries)?,
+        )
     }
 }
 

@@ -15,10 +15,20 @@ pub struct Patch {
 #[serde(tag = "edit", rename_all = "kebab-case")]
 pub enum Edit {
     /// An empty object or array, which goes when it is empty again.
-    Create { at: Vec<String>, empty: Value },
+    Create {
+        at: Vec<String>,
+        empty: Value,
+    },
     /// `theirs` is the JSON of the value that ours replaced.
-    Set { at: Vec<String>, ours: Value, theirs: Option<String> },
-    Append { at: Vec<String>, ours: Value },
+    Set {
+        at: Vec<String>,
+        ours: Value,
+        theirs: Option<String>,
+    },
+    Append {
+        at: Vec<String>,
+        ours: Value,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

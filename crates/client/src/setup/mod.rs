@@ -1,11 +1,15 @@
 //! The user's own Claude Code setup, read as the client would read it. Nothing here writes.
 
+mod originals;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use config::{env, files};
 use serde_json::{Map, Value};
+
+pub use originals::{Originals, Replaced};
 
 pub struct Setup {
     /// The command line without `--settings`.
@@ -17,6 +21,10 @@ pub struct Setup {
     /// The client's own state file, with a few settings and the folders that are trusted.
     state: Value,
     folder: PathBuf,
+    /// What `enable` has replaced.
+    enabled: Originals,
+    /// What a session around this process has replaced.
+    inherited: Originals,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,6 +42,15 @@ pub fn config_dir() -> Option<PathBuf> {
     custom_dir().or_else(|| Some(std::env::home_dir()?.join(".claude")))
 }
 
+pub fn settings_file() -> Option<PathBuf> {
+    config_dir().map(|dir| dir.join("settings.json"))
+}
+
+/// The client's own state, which lists the user's MCP servers too.
+pub fn state_file() -> Option<PathBuf> {
+    custom_dir().or_else(std::env::home_dir).map(|dir| dir.join(".claude.json"))
+}
+
 fn custom_dir() -> Option<PathBuf> {
     std::env::var_os(env::CLAUDE_CONFIG_DIR).filter(|dir| !dir.is_empty()).map(PathBuf::from)
 }
@@ -46,7 +63,7 @@ impl Setup {
         let sources = take_option(&args, "--setting-sources").1;
         let reads =
             |name| sources.as_ref().is_none_or(|list| list.split(',').any(|it| it.trim() == name));
-        let user = config_dir().map(|dir| dir.join("settings.json"));
+        let user = settings_file();
         let project = |name| {
             Some(folder.join(".claude").join(name)).filter(|path| Some(path) != user.as_ref())
         };
@@ -57,9 +74,23 @@ impl Setup {
             (Source::Project, read_json(project("settings.json").filter(|_| reads("project")))),
             (Source::User, read_json(user.clone().filter(|_| reads("user")))),
         ];
-        let state =
-            read_json(custom_dir().or_else(std::env::home_dir).map(|dir| dir.join(".claude.json")));
-        Ok(Self { args, given, layers, state, folder: folder.to_owned() })
+        // Never a project's, which could name a file that says anything.
+        let enabled =
+            layers.iter().find(|(source, _)| *source == Source::User).and_then(|(_, user)| {
+                Originals::load(user["env"][Originals::VARIABLE].as_str()?.as_ref())
+            });
+        let (enabled, inherited) =
+            (enabled.unwrap_or_default(), Originals::inherited().unwrap_or_default());
+        let state = read_json(state_file());
+        Ok(Self { args, given, layers, state, folder: folder.to_owned(), enabled, inherited })
+    }
+
+    /// What holds in every folder, with `user` in the place of the user's settings file.
+    pub fn everywhere(user: Value) -> anyhow::Result<Self> {
+        let mut setup = Self::read(Path::new("/"), &[])?;
+        setup.layers.retain(|(source, _)| *source == Source::Managed);
+        setup.layers.push((Source::User, user));
+        Ok(setup)
     }
 
     pub fn setting(&self, name: &str) -> Option<&Value> {
@@ -70,14 +101,50 @@ impl Setup {
             .find_map(|layer| layer.get(name))
     }
 
-    /// A variable as the client will see it, and where it comes from. `None` if it is empty.
+    /// A variable as the client would see it without pauseless, and where it comes from. `None` if
+    /// it is empty.
     pub fn variable(&self, name: &str) -> Option<(String, Source)> {
+        let enabled = self.enabled.0.get(name);
         let in_settings = self.layers.iter().find_map(|(source, layer)| {
             let value = layer.get("env")?.get(name).filter(|value| !value.is_null())?;
-            Some((value.as_str().map_or_else(|| value.to_string(), str::to_owned), *source))
+            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            match enabled.filter(|it| *source == Source::User && it.ours == value) {
+                Some(replaced) => {
+                    Some((replaced.theirs.clone().filter(|_| replaced.in_settings)?, *source))
+                }
+                None => Some((value, *source)),
+            }
         });
-        let found = in_settings.or_else(|| Some((std::env::var(name).ok()?, Source::Environment)));
+        let in_shell = || {
+            let value = std::env::var(name).ok()?;
+            match self.inherited.0.get(name).filter(|it| it.ours == value) {
+                Some(replaced) => replaced.theirs.clone(),
+                None => Some(value),
+            }
+        };
+        // What the shell had at `enable` holds until a shell says otherwise.
+        let remembered = || enabled.filter(|it| !it.in_settings)?.theirs.clone();
+        let found =
+            in_settings.or_else(|| Some((in_shell().or_else(remembered)?, Source::Environment)));
         found.filter(|(value, _)| !value.trim().is_empty())
+    }
+
+    /// The variables in which the client would find values of ours.
+    pub fn replaced(&self) -> impl Iterator<Item = &str> {
+        self.enabled.0.keys().chain(self.inherited.0.keys()).map(String::as_str)
+    }
+
+    pub fn has_our_hook(&self, event: &str) -> bool {
+        let groups = self.layers.iter().filter_map(|(_, layer)| layer["hooks"][event].as_array());
+        let hooks = groups.flatten().filter_map(|group| group["hooks"].as_array()).flatten();
+        let mut commands = hooks.filter_map(|hook| shlex::split(hook["command"].as_str()?));
+        commands.any(|words| matches!(&words[..], [program, word] if program.ends_with("/pauseless") && word == "hook"))
+    }
+
+    pub fn has_our_commands(&self) -> bool {
+        let reads_user =
+            self.layers.iter().any(|(source, layer)| *source == Source::User && !layer.is_null());
+        reads_user && config_dir().is_some_and(|dir| crate::slash::folder(&dir).is_dir())
     }
 
     pub fn value(&self, name: &str) -> Option<String> {

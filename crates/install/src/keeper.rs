@@ -1,0 +1,240 @@
+//! The keeper: the process that a service manager or a hook starts, and that starts the gateway.
+//!
+//! It holds the port, so a request that comes between two gateways waits and is not refused. It
+//! starts the next gateway as soon as the last has let go, while that one finishes its replies.
+//! Neither launchd nor systemd would run the two side by side.
+
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpListener};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::Child;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use config::{Paths, env};
+use control::daemon::{self, Claim};
+use host::service::{Manager, Service, user};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use store::journal::{Journal, Undo};
+
+use crate::{FEATURE, Installation, sessions, undo};
+
+pub(crate) const SERVICE: &str = "gateway";
+
+pub(crate) fn service(paths: &Paths, program: &Path) -> Service {
+    // A service gets none of the shell's variables, and must find the same folders.
+    let folders = [env::HOME, "XDG_CONFIG_HOME", "XDG_DATA_HOME"].into_iter().filter_map(|name| {
+        let value = std::env::var(name).ok().filter(|value| !value.is_empty())?;
+        let value = if name == env::HOME { paths.data.to_string_lossy().into() } else { value };
+        Some((name.to_owned(), value))
+    });
+    Service {
+        name: SERVICE.into(),
+        description: "pauseless gateway for Claude Code".into(),
+        program: program.to_owned(),
+        args: vec!["keep".into()],
+        env: folders.collect(),
+        ..Service::default()
+    }
+}
+
+/// Starts an enabled gateway that is down, and waits a little for it.
+pub fn revive(paths: &Paths) {
+    if !daemon::is_kept(paths) && Installation::load(paths).is_some() && start(paths).is_ok() {
+        daemon::wait_for(Duration::from_secs(5), || daemon::greet(paths));
+    }
+}
+
+/// Through the service manager if that works, and else by itself.
+pub(crate) fn start(paths: &Paths) -> io::Result<()> {
+    let kept = |time| daemon::wait_for(time, || daemon::is_kept(paths).then_some(())).is_some();
+    let start = user::start(Manager::NATIVE, SERVICE, nix::unistd::getuid().as_raw());
+    let is_service = user::file(Manager::NATIVE, SERVICE).is_ok_and(|file| file.exists());
+    if is_service && start.run().is_ok() && kept(Duration::from_secs(3)) {
+        return Ok(());
+    }
+    let mut child = daemon::detached(&daemon::program()?)?.args(["keep", "--detach"]).spawn()?;
+    std::thread::spawn(move || child.wait());
+    kept(Duration::from_secs(3));
+    Ok(())
+}
+
+/// Runs until it is told to end, or until `disable` has been run and the last session has closed.
+pub fn run(paths: &Paths) -> anyhow::Result<()> {
+    let Some(installation) = Installation::load(paths) else { return Ok(()) };
+    let Some(_claim) = Claim::take_as_keeper(paths)? else { return Ok(()) };
+    let ending = Arc::new(AtomicBool::new(false));
+    for signal in [SIGHUP, SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, ending.clone())?;
+    }
+    let mut keeper = Keeper {
+        paths,
+        listener: bind(paths, installation.listen)
+            .inspect_err(|error| log(paths, format_args!("{error:#}")))?,
+        installation,
+        gateways: Vec::new(),
+        started_from: None,
+        answered: Instant::now(),
+        program_seen: Instant::now(),
+    };
+    let mut next_round = Instant::now();
+    while !ending.load(Relaxed) {
+        keeper.ensure_gateway();
+        if Instant::now() >= next_round {
+            if !keeper.make_round()? {
+                break;
+            }
+            next_round = Instant::now() + ROUND;
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    keeper.end();
+    Ok(())
+}
+
+struct Keeper<'a> {
+    paths: &'a Paths,
+    /// The last that was read, which outlasts `disable`.
+    installation: Installation,
+    listener: TcpListener,
+    /// The newest is the one that accepts. The others are finishing their replies.
+    gateways: Vec<Child>,
+    /// The state of the program's file when the newest was started.
+    started_from: Option<Stamp>,
+    answered: Instant,
+    program_seen: Instant,
+}
+
+impl Keeper<'_> {
+    fn ensure_gateway(&mut self) {
+        self.gateways.retain_mut(|gateway| matches!(gateway.try_wait(), Ok(None)));
+        if daemon::running_at(self.paths).is_some() {
+            return;
+        }
+        if let Err(error) = self.spawn() {
+            log(self.paths, format_args!("cannot start the gateway: {error}"));
+            std::thread::sleep(ROUND);
+        }
+    }
+
+    fn spawn(&mut self) -> io::Result<()> {
+        let Installation { program, search_path, .. } = &self.installation;
+        let mut command = daemon::detached(program)?;
+        command.args(["serve", "--kept", &format!("--listen={}", self.listener.local_addr()?)]);
+        command.envs(search_path.iter().map(|value| ("PATH", value)));
+        self.started_from = stamp(program);
+        let mut gateway = command.stdin(OwnedFd::from(self.listener.try_clone()?)).spawn()?;
+        let outcome = daemon::wait_for(PATIENCE, || match gateway.try_wait() {
+            Ok(None) => daemon::running_at(self.paths).map(|_| Ok(())),
+            _ => Some(Err(io::Error::other("it exited at once"))),
+        });
+        self.gateways.push(gateway);
+        self.answered = Instant::now();
+        outcome.unwrap_or(Ok(()))
+    }
+
+    /// Returns whether the gateway is still needed.
+    fn make_round(&mut self) -> anyhow::Result<bool> {
+        match Installation::load(self.paths) {
+            Some(installation) => self.installation = installation,
+            None if is_enabled(self.paths) || sessions::open(self.paths) > 0 => {}
+            None => return Ok(false),
+        }
+        if self.installation.listen != self.listener.local_addr()? {
+            self.listener = bind(self.paths, self.installation.listen)?;
+        }
+        if daemon::greet(self.paths).is_some() {
+            self.answered = Instant::now();
+        } else if self.answered.elapsed() > PATIENCE {
+            log(self.paths, format_args!("the gateway has stopped answering, and is replaced"));
+            _ = self.gateways.last_mut().map(Child::kill);
+        }
+        self.follow_program();
+        Ok(true)
+    }
+
+    fn follow_program(&mut self) {
+        let program = &self.installation.program;
+        let Some(now) = stamp(program) else {
+            if self.program_seen.elapsed() > PATIENCE && is_enabled(self.paths) {
+                self.step_aside();
+            }
+            return;
+        };
+        self.program_seen = Instant::now();
+        // One that is still being copied, or is broken, must not replace one that works.
+        let works = || daemon::detached(program)?.arg("--version").status();
+        if Some(now) != self.started_from && works().is_ok_and(|status| status.success()) {
+            log(self.paths, format_args!("the program has changed, so a new gateway takes over"));
+            self.started_from = Some(now);
+            self.gateways.last().into_iter().for_each(terminate);
+        }
+    }
+
+    /// The program was deleted with no `disable`. After the next login nothing would listen, so
+    /// the client's settings are restored while there is still someone to do it.
+    fn step_aside(&mut self) {
+        self.program_seen = Instant::now();
+        let undone = Journal::open(self.paths).map_err(Into::into).and_then(|mut journal| {
+            let is_ours = |entry: &store::journal::Entry| {
+                entry.feature == FEATURE && !matches!(entry.undo, Undo::SystemService { .. })
+            };
+            undo::replay(&mut journal, is_ours, |_| {})
+        });
+        match undone {
+            Ok(()) => log(self.paths, format_args!("the program is gone, so `enable` is undone")),
+            Err(error) => log(self.paths, format_args!("the program is gone, and {error:#}")),
+        }
+    }
+
+    fn end(mut self) {
+        // The others have had their signal, and a second would cut their replies off.
+        if daemon::running_at(self.paths).is_some() {
+            self.gateways.last().into_iter().for_each(terminate);
+        }
+        drop(self.listener);
+        self.gateways.iter_mut().for_each(|gateway| _ = gateway.wait());
+    }
+}
+
+/// Takes the port, from a gateway that was started without a keeper if need be.
+fn bind(paths: &Paths, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    _ = daemon::stop(paths);
+    let bound = daemon::wait_for(Duration::from_secs(2), || TcpListener::bind(address).ok());
+    bound
+        .map_or_else(|| TcpListener::bind(address), Ok)
+        .with_context(|| format!("cannot listen on {address}"))
+}
+
+/// Also while its file cannot be read.
+fn is_enabled(paths: &Paths) -> bool {
+    Installation::file(paths).exists()
+}
+
+fn terminate(gateway: &Child) {
+    _ = kill(Pid::from_raw(gateway.id().cast_signed()), Signal::SIGTERM);
+}
+
+/// A file's inode, size and time.
+type Stamp = (u64, u64, i64);
+
+fn stamp(path: &Path) -> Option<Stamp> {
+    path.metadata().ok().map(|it| (it.ino(), it.size(), it.mtime()))
+}
+
+/// The log is the gateway's, which makes it and rotates it.
+fn log(paths: &Paths, text: std::fmt::Arguments) {
+    let line = format!("{}  keeper: {text}\n", jiff::Timestamp::now());
+    let file = std::fs::OpenOptions::new().append(true).open(paths.log());
+    _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
+}
+
+const ROUND: Duration = Duration::from_secs(2);
+/// How long a gateway may be silent, or the program missing.
+const PATIENCE: Duration = Duration::from_secs(30);

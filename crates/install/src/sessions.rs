@@ -1,0 +1,45 @@
+//! The clients that still need the gateway. A gateway that has restarted knows only those that have
+//! called since, so each also leaves a file with its process id for a name.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use config::{Paths, env, files};
+use control::session::Conversation;
+use control::{Client, Status};
+
+/// For a hook: notes the client that has run it.
+pub(crate) fn register(paths: &Paths) {
+    let pid = std::env::var(env::CLIENT_PID).ok().and_then(|pid| pid.parse::<u32>().ok());
+    if let Some(pid) = pid.filter(|pid| !registered(paths).contains(pid)) {
+        _ = files::create_private_dir(&folder(paths))
+            .and_then(|()| fs_err::write(folder(paths).join(pid.to_string()), ""));
+    }
+}
+
+/// How many sessions are open, at the least.
+pub fn open(paths: &Paths) -> usize {
+    let status = Client::connect(paths)
+        .and_then(|client| client.with_timeout(Duration::from_secs(3)).get::<Status>("/status"));
+    // Of a client whose hooks are off, only its requests are known.
+    let is_open = |it: &&Conversation| {
+        let unused = jiff::Timestamp::now().duration_since(it.last_used);
+        it.agent.is_none() && (it.open || it.folder.is_none() && unused.as_hours() < 1)
+    };
+    let known = status.map_or(0, |status| status.conversations.iter().filter(is_open).count());
+    known.max(registered(paths).len())
+}
+
+/// Those that are still running. The files of the others go.
+fn registered(paths: &Paths) -> Vec<u32> {
+    let files = fs_err::read_dir(folder(paths)).into_iter().flatten().flatten();
+    let alive = files.filter_map(|file| {
+        let pid = file.file_name().to_str()?.parse().ok().filter(|it| host::process::is_alive(*it));
+        pid.or_else(|| fs_err::remove_file(file.path()).ok().and(None))
+    });
+    alive.collect()
+}
+
+fn folder(paths: &Paths) -> PathBuf {
+    paths.data.join("clients")
+}

@@ -1,0 +1,214 @@
+//! One change that `enable` makes: how it reads, how it is undone, and how it is made.
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use client::environment::Environment;
+use config::{Paths, files};
+use control::daemon;
+use host::service::{Manager, Service, system, user};
+use host::trust::{API_HOST, Authority, hosts_file};
+use serde_json::Value;
+use store::journal::{Entry, Journal, Patch, Undo};
+
+use crate::{FEATURE, Installation, hosts, json, keeper, undo};
+
+pub enum Step {
+    /// Take out the redirect of a mode that is no longer wanted.
+    LeaveHosts,
+    Record(Installation),
+    /// The route, the certificates and the user's earlier variables, all in our own folder.
+    Prepare(Box<Environment>),
+    Service {
+        file: PathBuf,
+        definition: String,
+    },
+    /// Nothing after this is done until the gateway has answered.
+    Start(SocketAddr),
+    Commands {
+        folder: PathBuf,
+        files: Vec<(String, String)>,
+    },
+    /// `names` are those of the entries that are not yet as they should be.
+    Json {
+        path: PathBuf,
+        ours: Value,
+        names: Vec<String>,
+    },
+    Hosts(Service),
+}
+
+impl Step {
+    /// As an order, such as "start the gateway".
+    pub fn summary(&self) -> String {
+        match self {
+            Self::LeaveHosts => format!("as root, stop redirecting {API_HOST}"),
+            Self::Record(it) => format!(
+                "use {} mode, with {} at {}",
+                crate::mode_name(it.mode),
+                it.program.display(),
+                it.listen
+            ),
+            Self::Prepare(_) => "save the way to your upstream".into(),
+            Self::Service { file, .. } => format!("install the service {}", file.display()),
+            Self::Start(address) => format!("start the gateway at {address}"),
+            Self::Commands { folder, .. } => {
+                format!("add the slash commands in {}", folder.display())
+            }
+            Self::Json { path, names, .. } => {
+                format!("set {} in {}", names.join(", "), path.display())
+            }
+            Self::Hosts(_) => {
+                format!("as root, send {API_HOST} to the gateway for this whole machine")
+            }
+        }
+    }
+
+    /// The change in full, where the summary does not say it all.
+    pub fn detail(&self, entries: &[Entry]) -> anyhow::Result<Option<String>> {
+        Ok(match self {
+            Self::Service { definition, .. } => Some(definition.clone()),
+            Self::Json { path, ours, .. } => {
+                let old = json::read(path)?;
+                let new = json::apply(
+                    json::undo(old.as_deref(), patches(entries, path))?.as_deref(),
+                    ours,
+                )?
+                .0;
+                // No context, since the lines around ours may hold secrets.
+                let diff = similar::TextDiff::from_lines(old.as_deref().unwrap_or_default(), &new);
+                Some(diff.unified_diff().context_radius(0).missing_newline_hint(false).to_string())
+            }
+            Self::Hosts(service) => Some(format!(
+                "copy this program to {}\n\
+                 trust a certificate authority that can vouch for {API_HOST} alone\n\
+                 install the service {}, which holds port 443\n\
+                 add {API_HOST} to {}, for as long as the gateway answers\n",
+                system::program(Manager::NATIVE, &service.name).display(),
+                system::file(Manager::NATIVE, &service.name).display(),
+                hosts_file::PATH,
+            )),
+            _ => None,
+        })
+    }
+
+    pub fn take(&self, paths: &Paths, journal: &mut Journal) -> anyhow::Result<()> {
+        match self {
+            Self::LeaveHosts => undo::replay(journal, is_redirect, |_| {})?,
+            Self::Record(installation) => {
+                let undo = Undo::Remove { path: Installation::file(paths) };
+                journal.record(Entry::new(FEATURE, "the gateway's standing start", undo))?;
+                installation.save(paths)?;
+            }
+            Self::Prepare(environment) => environment.prepare(paths)?,
+            Self::Service { file, definition } => {
+                record_folders(journal, file)?;
+                let undo = Undo::UserService { name: keeper::SERVICE.into() };
+                journal.record(Entry::new(
+                    FEATURE,
+                    format!("the service {}", file.display()),
+                    undo,
+                ))?;
+                files::write_private(file, definition.as_bytes())?;
+                fs_err::set_permissions(file, std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+                user::load(Manager::NATIVE, keeper::SERVICE, daemon::is_kept(paths))?.run()?;
+            }
+            Self::Start(address) => start(paths, *address)?,
+            Self::Commands { folder, files } => {
+                for (name, text) in files {
+                    let path = folder.join(name);
+                    record_folders(journal, &path)?;
+                    record_new(journal, &path)?;
+                    files::write_private(&path, text.as_bytes())?;
+                }
+            }
+            Self::Json { path, ours, .. } => patch(journal, path, ours)?,
+            Self::Hosts(service) => {
+                let script = hosts::script(service, &Authority::load_or_create(paths)?)?;
+                let undo = Undo::SystemService { name: service.name.clone(), args: Vec::new() };
+                journal.record(Entry::new(FEATURE, format!("the redirect of {API_HOST}"), undo))?;
+                script.run_as_root()?;
+                let is_in = || {
+                    std::thread::sleep(Duration::from_millis(100));
+                    hosts_file::is_redirected().then_some(())
+                };
+                daemon::wait_for(START_TIME, is_in).ok_or_else(|| {
+                    let why = hosts::works()
+                        .err()
+                        .unwrap_or(anyhow!("{} cannot be written", hosts_file::PATH));
+                    why.context("the redirect was not put in")
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn is_redirect(entry: &Entry) -> bool {
+    matches!(&entry.undo, Undo::SystemService { name, .. } if name == hosts::SERVICE)
+}
+
+/// What the journal knows to be ours in a file.
+pub(crate) fn patches<'a>(entries: &'a [Entry], file: &Path) -> &'a [Patch] {
+    let found = entries.iter().find_map(|entry| match &entry.undo {
+        Undo::Unpatch { path, patches } if path == file => Some(patches.as_slice()),
+        _ => None,
+    });
+    found.unwrap_or_default()
+}
+
+fn start(paths: &Paths, address: SocketAddr) -> anyhow::Result<()> {
+    if !daemon::is_kept(paths) {
+        keeper::start(paths)?;
+    }
+    let answers = || daemon::greet(paths).filter(|(client, _)| client.address == address);
+    daemon::wait_for(START_TIME, || answers().filter(|_| daemon::is_kept(paths)))
+        .map(drop)
+        .with_context(|| format!("it gave no answer; see {}", paths.log().display()))
+}
+
+/// Fails if another program has the port.
+pub(crate) fn check_port(paths: &Paths, address: SocketAddr) -> anyhow::Result<()> {
+    if daemon::running_at(paths) != Some(address) && !daemon::is_kept(paths) {
+        TcpListener::bind(address).with_context(|| {
+            format!("cannot listen on {address} (choose another port with `pauseless config set listen`)")
+        })?;
+    }
+    Ok(())
+}
+
+/// Replaces our earlier values with `ours`, in one write.
+fn patch(journal: &mut Journal, path: &Path, ours: &Value) -> anyhow::Result<()> {
+    record_folders(journal, path)?;
+    let entry = |patches| {
+        let undo = Undo::Unpatch { path: path.to_owned(), patches };
+        Entry::new(FEATURE, format!("our entries in {}", path.display()), undo)
+    };
+    let earlier = patches(journal.entries(), path).to_vec();
+    loop {
+        let old = json::read(path)?;
+        let (new, patch) = json::apply(json::undo(old.as_deref(), &earlier)?.as_deref(), ours)?;
+        // Until the write is known to be done, the file may hold either.
+        journal.replace(entry(earlier.iter().chain([&patch]).cloned().collect()))?;
+        // A running client may have saved the file in the meantime.
+        if json::read(path)? == old {
+            json::write(path, &new)?;
+            return Ok(journal.replace(entry(vec![patch]))?);
+        }
+    }
+}
+
+/// Records the folders above `file` that are about to be made, the outermost first.
+fn record_folders(journal: &mut Journal, file: &Path) -> anyhow::Result<()> {
+    let missing: Vec<_> = file.ancestors().skip(1).take_while(|it| !it.exists()).collect();
+    missing.into_iter().rev().try_for_each(|folder| record_new(journal, folder))
+}
+
+fn record_new(journal: &mut Journal, path: &Path) -> anyhow::Result<()> {
+    let undo = Undo::Remove { path: path.to_owned() };
+    Ok(journal.record(Entry::new(FEATURE, path.display().to_string(), undo))?)
+}
+
+const START_TIME: Duration = Duration::from_secs(30);
