@@ -130,7 +130,9 @@ pub fn parse_window(text: &str) -> Result<Tokens, String> {
     })
 }
 
-fn window<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Tokens>, D::Error> {
+pub(crate) fn window<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Tokens>, D::Error> {
     let Tokens(count) = Tokens::deserialize(deserializer)?;
     parse_window(&count.to_string()).map(Some).map_err(de::Error::custom)
 }
@@ -143,7 +145,7 @@ fn factor<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
 
 /// `us.anthropic.claude-opus-4-5-20251101-v1:0` and `anthropic/claude-opus-4.5` both become
 /// `claude-opus-4-5`.
-fn plain_name(id: &str) -> String {
+pub(crate) fn plain_name(id: &str) -> String {
     let Some(start) = id.rfind("claude-") else { return id.replace('.', "-") };
     let name = id[start..].split(['@', ':']).next().unwrap_or_default().replace('.', "-");
     let mut name = name.as_str();

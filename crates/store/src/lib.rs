@@ -7,6 +7,5 @@ mod database;
 pub mod handoffs;
 pub mod journal;
 pub mod ledger;
-pub mod overflow;
 
 pub use database::Error;

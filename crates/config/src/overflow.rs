@@ -1,5 +1,0 @@
-//! The `[overflow]` settings.
-
-#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize, serde::Serialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Overflow {}
