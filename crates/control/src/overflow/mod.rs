@@ -69,5 +69,5 @@ pub struct Check {
 
 /// A reset time as the user is shown it.
 pub fn local_time(time: Timestamp) -> String {
-    time.to_zoned(TimeZone::system()).strftime("%a %-d %b %H:%M %Z").to_string()
+    time.to_zoned_datetime(TimeZone::system()).strftime("%a %-d %b %H:%M %Z").to_string()
 }

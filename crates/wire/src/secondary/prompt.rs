@@ -1,0 +1,232 @@
+//! A request, reduced to what any model can take. Texts stay escaped as the client wrote them, so
+//! the bulk of a request is only ever copied.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+
+use super::Recipient;
+use super::tools::{Tool, Toolbox};
+use crate::json::{self, Object};
+use crate::message::{Block, Message, Role};
+use crate::{Request, Unreadable};
+
+pub struct Prompt<'a> {
+    pub request: &'a Request,
+    pub system: Vec<Part<'a>>,
+    /// The roles alternate, and a turn's results come first in it.
+    pub turns: Vec<Turn<'a>>,
+    pub tools: Vec<Tool<'a>>,
+    /// The newest that the client has set.
+    pub effort: Option<Cow<'a, str>>,
+    /// The JSON schema that the reply must follow.
+    pub schema: Option<&'a str>,
+    pub tokens: u64,
+}
+
+pub struct Turn<'a> {
+    pub by_model: bool,
+    pub parts: Vec<Part<'a>>,
+}
+
+pub enum Part<'a> {
+    /// The inside of a JSON string.
+    Text(Cow<'a, str>),
+    /// Each holds its `source`.
+    Image(Object<'a>),
+    Document(&'a str),
+    Call { id: &'a str, name: Cow<'a, str>, input: &'a str },
+    Result { id: &'a str, parts: Vec<Part<'a>>, failed: bool },
+}
+
+impl<'a> Prompt<'a> {
+    pub fn read(request: &'a Request, to: Recipient) -> Result<Self, Unreadable> {
+        let config = request.object("output_config").unwrap_or_default();
+        let schema = config.object("format").and_then(|format| format.get("schema"));
+        let mut effort = config.text("effort");
+        let mut reader = Reader { to, toolbox: Toolbox::of(request) };
+        let mut system = reader.parts(request.field("system").and_then(Block::list).unwrap_or_default());
+        // That line is for Anthropic, and may change with each request, which no cache survives.
+        system.retain(|part| !part.text().is_some_and(|text| text.starts_with(ATTRIBUTION)));
+        system.extend(schema.map(|schema| Part::saying(&format!("{SCHEMA_RULE}\n{schema}"))));
+
+        let mut turns: Vec<Turn> = Vec::new();
+        let mut add = |by_model, parts: Vec<Part<'a>>| match turns.last_mut() {
+            _ if parts.is_empty() => {}
+            Some(last) if last.by_model == by_model => last.parts.extend(parts),
+            _ => turns.push(Turn { by_model, parts }),
+        };
+        for index in 0..request.message_count() {
+            let message = request.message(index).and_then(Message::parse);
+            let Message { role, blocks, fields } = message.ok_or(Unreadable(request.span(index).start))?;
+            effort = fields.object("output_config").and_then(|it| it.text("effort")).or(effort);
+            let summaries = blocks.iter().filter(|block| block.kind == "compaction");
+            let summaries = summaries.filter_map(|block| inside(block.fields.get("content")?));
+            add(false, summaries.map(|text| Part::tagged("conversation-summary", text)).collect());
+            let mut parts = reader.parts(blocks);
+            if role == Role::System {
+                // Many chat templates take a system message only at the very start.
+                let texts = parts.iter().filter_map(Part::text);
+                parts = texts.map(|text| Part::tagged("system-reminder", text)).collect();
+            }
+            add(role == Role::Assistant, parts);
+        }
+        for turn in &mut turns {
+            turn.parts.sort_by_key(|part| !matches!(part, Part::Result { .. }));
+        }
+
+        let tools = reader.toolbox.offered();
+        let parts = system.iter().chain(turns.iter().flat_map(|turn| &turn.parts));
+        let weight: usize = parts.map(Part::weight).chain(tools.iter().map(Tool::weight)).sum();
+        Ok(Self { request, system, turns, tools, effort, schema, tokens: (weight / 4) as u64 })
+    }
+
+    /// Some servers refuse a request whose prompt and `max_tokens` together pass the window.
+    pub fn max_tokens(&self, to: Recipient) -> u64 {
+        let asked = self.request.field("max_tokens").and_then(|count| count.parse().ok());
+        let room = to.window.saturating_sub(self.tokens + self.tokens / 5).max(LEAST_ROOM);
+        asked.unwrap_or(u64::MAX).min(room).min(to.manners.most_output(to.is_claude())).max(1)
+    }
+
+    pub fn thinks(&self) -> bool {
+        let mode = self.request.object("thinking").and_then(|thinking| thinking.text("type"));
+        mode.is_some_and(|mode| mode != "disabled")
+    }
+
+    /// Only where there are tools to choose from.
+    pub fn tool_choice(&self) -> Option<Object<'a>> {
+        self.request.object("tool_choice").filter(|_| !self.tools.is_empty())
+    }
+}
+
+impl<'a> Part<'a> {
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    fn saying(plain: &str) -> Self {
+        Self::Text(inside(&json::quote(plain)).unwrap_or_default().to_owned().into())
+    }
+
+    fn tagged(tag: &str, escaped: &str) -> Self {
+        Self::Text(format!("<{tag}>\\n{escaped}\\n</{tag}>").into())
+    }
+
+    /// About how many bytes of text take as many tokens.
+    fn weight(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Image(_) | Self::Document(_) => MEDIA_WEIGHT,
+            Self::Call { name, input, .. } => name.len() + input.len(),
+            Self::Result { parts, .. } => parts.iter().map(Self::weight).sum(),
+        }
+    }
+}
+
+struct Reader<'a, 'r> {
+    to: Recipient<'r>,
+    toolbox: Toolbox<'a>,
+}
+
+impl<'a> Reader<'a, '_> {
+    fn parts(&mut self, blocks: Vec<Block<'a>>) -> Vec<Part<'a>> {
+        let part = |block: Block<'a>| match &*block.kind {
+            "tool_result" => Some(Part::Result {
+                id: call_id(block.fields.get("tool_use_id")?)?,
+                parts: block.results().iter().filter_map(|inner| self.part(inner)).collect(),
+                failed: block.fields.get("is_error") == Some("true"),
+            }),
+            _ => self.part(&block),
+        };
+        blocks.into_iter().filter_map(part).collect()
+    }
+
+    fn part(&mut self, Block { kind, fields }: &Block<'a>) -> Option<Part<'a>> {
+        match &**kind {
+            "text" => text(fields.get("text")?),
+            "tool_use" => {
+                let name = self.toolbox.load(fields.text("name")?);
+                let (id, input) = (call_id(fields.get("id")?)?, fields.get("input")?);
+                Some(Part::Call { id, name, input })
+            }
+            "image" if self.to.manners.takes_media() => fields.object("source").map(Part::Image),
+            "document" => {
+                let source = fields.object("source")?;
+                match &*source.text("type")? {
+                    "text" => text(source.get("data")?),
+                    "base64" if self.to.is_claude() && self.to.manners.takes_media() => {
+                        fields.get("source").map(Part::Document)
+                    }
+                    _ => Some(Part::saying("[A document was here, which this model cannot read.]")),
+                }
+            }
+            "image" => Some(Part::saying("[An image was here, which this model cannot see.]")),
+            "tool_reference" => {
+                let name = self.toolbox.load(fields.text("tool_name")?);
+                Some(Part::saying(&format!("[The tool {name} is loaded, and can be called now.]")))
+            }
+            "tool_addition" | "tool_removal" => {
+                self.toolbox.change(fields.object("tool")?, kind == "tool_addition");
+                None
+            }
+            "thinking" | "redacted_thinking" | "compaction" => None,
+            // The server's own tools, and whatever the API adds next.
+            _ => Some(Part::saying(&format!("[A {kind} block was here.]"))),
+        }
+    }
+}
+
+/// Whether the request is for something that only Anthropic's own servers do: a web search, or a
+/// safety check with no reply. Another provider's answer to it would be made up.
+pub fn needs_anthropic(request: &Request) -> bool {
+    let tools = request.field("tools").and_then(json::objects).unwrap_or_default();
+    let only_server_tools = tools.iter().all(|tool| tool.get("input_schema").is_none());
+    request.field("max_tokens") == Some("0") || (!tools.is_empty() && only_server_tools)
+}
+
+/// JavaScript writes half of a character where it has cut a text, and most parsers refuse that.
+pub(super) fn without_lone_surrogates(body: Bytes) -> Bytes {
+    let unit = |at: usize| {
+        let digits = body.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let (mut mended, mut pair_end) = (None, 0);
+    for at in memchr::memmem::find_iter(&body, b"\\u") {
+        let escaped = body[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+        match (unit(at).filter(|_| !escaped && at >= pair_end), unit(at + 6)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => pair_end = at + 12,
+            (Some(0xd800..0xe000), _) => {
+                mended.get_or_insert_with(|| body.to_vec())[at + 2..at + 6].copy_from_slice(b"fffd");
+            }
+            _ => {}
+        }
+    }
+    mended.map_or(body, Bytes::from)
+}
+
+/// A JSON string without its quotes.
+pub fn inside(json: &str) -> Option<&str> {
+    json.strip_prefix('"')?.strip_suffix('"')
+}
+
+/// `None` for a blank one, which Messages servers refuse.
+fn text(json: &str) -> Option<Part<'_>> {
+    let escaped = inside(json)?;
+    let may_be_blank = escaped.chars().all(|c| c.is_whitespace() || "\\nrt".contains(c));
+    let blank = may_be_blank && json::text(json)?.trim().is_empty();
+    (!blank).then_some(Part::Text(escaped.into()))
+}
+
+fn call_id(json: &str) -> Option<&str> {
+    inside(json).map(|id| if id.contains('\\') { id } else { id.get(..LONGEST_ID).unwrap_or(id) })
+}
+
+/// The strictest limit among Chat Completions servers.
+pub const LONGEST_ID: usize = 40;
+const ATTRIBUTION: &str = "x-anthropic-billing-header:";
+const SCHEMA_RULE: &str = "Reply with JSON alone, which follows this schema:";
+const MEDIA_WEIGHT: usize = 6_000;
+const LEAST_ROOM: u64 = 1_024;
