@@ -19,8 +19,11 @@ use crate::request::{Login, Memos, Seal, has_beta};
 use crate::rules::thinking::Bound;
 use crate::rules::tools::Loaded;
 use crate::rules::{self, beta, compaction};
+use crate::secondary::{self, chat};
 use crate::threads::{Sending, Threads};
-use crate::{ApiError, Clock, Config, Kind, Message, Part, Record, Request, Stop, Usage, reply};
+use crate::{
+    ApiError, Clock, Config, Kind, Message, Part, Profile, Record, Request, Stop, Usage, reply,
+};
 
 /// All the state of one simulator.
 #[derive(Default)]
@@ -78,6 +81,11 @@ impl Api {
         }
         let not_found = || ApiError::new(404, "Not found");
         let (_, endpoint) = path.rsplit_once("/v1/").ok_or_else(not_found)?;
+        let profile = exchange.config.profile;
+        if profile != Profile::Anthropic {
+            let served = (method, endpoint) == ("POST", profile.endpoint());
+            return if served { self.answer_as(profile, exchange, body) } else { Err(not_found()) };
+        }
         let login = rules::authenticate(&exchange.record.headers)?;
         match (method, endpoint) {
             ("POST", "messages") => {
@@ -102,6 +110,16 @@ impl Api {
 
     pub fn summary_arrived(&self, number: u64) {
         self.arrivals.lock().insert(number, self.requests.load(Ordering::Relaxed));
+    }
+
+    fn answer_as(&self, profile: Profile, exchange: &mut Exchange, body: &[u8]) -> Checked<Value> {
+        let login = secondary::authenticate(&exchange.record.headers)?;
+        let (model, body) = profile.admit(body)?;
+        let request = self.read(exchange, login, body.to_string().as_bytes(), None)?;
+        exchange.record.model.clone_from(&model);
+        let mut message = self.generate(exchange, &request)?;
+        secondary::spoil(&mut message, &model);
+        Ok(if profile == Profile::Chat { chat::completion(&message) } else { message })
     }
 
     fn read(

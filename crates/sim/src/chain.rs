@@ -14,7 +14,7 @@ use crate::{Block, Content, Message, Role};
 /// exactly when nothing was skipped, repeated, or taken from another conversation.
 ///
 /// It is blind to what clients and the gateway may add or drop: thinking, media, system messages,
-/// user text that starts with `<` or `[`, and calls whose id starts with `toolu_pauseless_`.
+/// text that starts with `[`, user text that starts with `<`, and calls whose id starts with `toolu_pauseless_`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Chain {
     /// How many prompts, replies, calls and results it covers.
@@ -67,7 +67,7 @@ impl fmt::Display for Chain {
 fn link(role: Role, block: &Block) -> Option<Digest> {
     let counts = match (&block.content, role) {
         (Content::Text(_), Role::User) => block.typed().is_some(),
-        (Content::Text(_), Role::Assistant) => true,
+        (Content::Text(text), Role::Assistant) => !text.starts_with('['),
         (Content::ToolUse { .. } | Content::ToolResult { .. }, _) => !block.is_synthetic(),
         _ => false,
     };

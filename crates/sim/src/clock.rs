@@ -31,6 +31,11 @@ impl Clock {
         });
     }
 
+    /// Sets the time, and freezes it there.
+    pub fn freeze_at(&self, time: SystemTime) {
+        self.0.send_replace(Setting { offset: Duration::ZERO, frozen_at: Some(time) });
+    }
+
     /// Ends when real time or a test has brought the clock to `deadline`.
     pub async fn sleep_until(&self, deadline: SystemTime) {
         let mut changes = self.0.subscribe();

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use crate::Limits;
+use crate::{Limits, Profile};
 
 #[derive(Clone, Debug)]
 pub struct Config {
+    pub profile: Profile,
     pub unknowns: Unknowns,
     /// The account was made after 2026-08-31, so every binding model refuses mismatched thinking.
     pub new_account: bool,
@@ -85,6 +86,7 @@ impl Default for Unknowns {
 impl Default for Config {
     fn default() -> Self {
         Self {
+            profile: Profile::default(),
             unknowns: Unknowns::default(),
             new_account: true,
             compaction: true,

@@ -24,6 +24,7 @@ mod reply;
 mod request;
 mod rules;
 mod seal;
+mod secondary;
 mod server;
 mod threads;
 
@@ -38,4 +39,5 @@ pub use model::Script;
 pub use record::{Kind, Record, Usage};
 pub use reply::{Part, Reply, Stop};
 pub use request::{Block, Content, Message, Request, Role};
+pub use secondary::Profile;
 pub use server::Sim;

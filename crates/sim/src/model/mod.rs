@@ -76,9 +76,7 @@ impl Model {
         let blocks =
             &request.last_exchange().0.or(request.messages.first().map(Arc::as_ref))?.blocks;
         blocks.iter().find_map(|block| match &block.content {
-            Content::ToolUse { id, .. } => {
-                Place::parse(id.strip_prefix("toolu_")?.split_once('_')?.0)
-            }
+            Content::ToolUse { id, .. } => id.split('_').find_map(Place::parse),
             Content::Text(text) | Content::Compaction(text) => {
                 Place::parse(text.split_once(PLACE_MARK)?.1.split_once(']')?.0)
             }

@@ -12,9 +12,10 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::events;
-use crate::Fault;
 use crate::api::{Api, Exchange};
 use crate::fault::overloaded;
+use crate::secondary::chat;
+use crate::{Fault, Profile};
 
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -115,14 +116,18 @@ impl Pipe {
         mut summary: Option<Summary>,
     ) -> io::Result<()> {
         let mut noise = config.noisy_streams.then(|| fastrand::Rng::with_seed(*number));
-        let events = events::of(message);
+        let events = match config.profile {
+            Profile::Chat => chat::chunks(message).into_iter().map(Value::String).collect(),
+            _ => events::of(message),
+        };
         for (sent, event) in events.iter().enumerate() {
             // However late a break was asked for, it comes before the stream is complete.
             let due = |after_events: usize| sent == after_events.min(events.len() - 1);
             match record.fault {
                 Some(Fault::Cut { after_events }) if due(after_events) => return self.cut().await,
                 Some(Fault::StreamError { after_events }) if due(after_events) => {
-                    return self.write(events::frame(&overloaded().envelope(&record.id))).await;
+                    let error = config.profile.envelope(&overloaded(), &record.id);
+                    return self.write(events::frame(&error)).await;
                 }
                 _ => {}
             }

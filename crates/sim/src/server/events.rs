@@ -54,7 +54,11 @@ pub(super) fn noisy_chunks(event: &Value, rng: &mut fastrand::Rng) -> Vec<Vec<u8
 }
 
 fn padded_frame(event: &Value, spaces: usize) -> Vec<u8> {
-    let (name, data) = (event["type"].as_str().unwrap_or_default(), event.to_string());
+    // Chat Completions has no names for its events, and comes here as text.
+    if let Some(data) = event.as_str() {
+        return format!("data: {data}{:spaces$}\n\n", "").into_bytes();
+    }
+    let (name, data) = (event["type"].as_str().unwrap_or("error"), event.to_string());
     format!("event: {name}\ndata: {}{:spaces$}}}\n\n", &data[..data.len() - 1], "").into_bytes()
 }
 

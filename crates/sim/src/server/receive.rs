@@ -28,7 +28,7 @@ pub(super) async fn handle(State(api): State<Arc<Api>>, request: Request) -> Res
             worker.answer(&mut exchange, head.method.as_str(), &body)
         });
         let answer = answer.unwrap_or_else(|error| {
-            let envelope = error.envelope(&exchange.record.id);
+            let envelope = exchange.config.profile.envelope(&error, &exchange.record.id);
             exchange.record.status = error.status;
             exchange.record.error = Some(error);
             envelope

@@ -44,7 +44,9 @@ impl Reader {
 
     fn take_delta(&mut self, delta: &Object, whole: bool, output: &mut Output) {
         let reasoning = |name| Some((name, string(delta, name)?));
-        if let Some((name, text)) = ["reasoning_content", "reasoning"].into_iter().find_map(reasoning) {
+        if let Some((name, text)) =
+            ["reasoning_content", "reasoning"].into_iter().find_map(reasoning)
+        {
             output.reasoning.get_or_insert((name, String::new())).1 += &text;
         }
         let parts = delta.get("content").filter(|it| it.starts_with('[')).and_then(json::objects);

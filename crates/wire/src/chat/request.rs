@@ -118,7 +118,8 @@ fn close_list(out: &mut String) {
 fn write_parameters(prompt: &Prompt, to: Recipient, out: &mut String) {
     let request = prompt.request;
     let function = |definition| format!(r#"{{"type":"function","function":{definition}}}"#);
-    let tools = json::array(prompt.tools.iter().map(|tool| function(tool.definition("parameters"))));
+    let tools =
+        json::array(prompt.tools.iter().map(|tool| function(tool.definition("parameters"))));
     let choice = prompt.tool_choice().unwrap_or_default();
     let chosen = choice.text("type").map(|kind| match (&*kind, choice.text("name")) {
         ("tool", Some(name)) => function(json!({ "name": short_name(name) }).to_string()),
@@ -133,7 +134,8 @@ fn write_parameters(prompt: &Prompt, to: Recipient, out: &mut String) {
         "low" | "medium" => json::quote(effort),
         _ => json::quote("high"),
     });
-    let limit_name = if to.manners.newer_limit_name { "max_completion_tokens" } else { "max_tokens" };
+    let limit_name =
+        if to.manners.newer_limit_name { "max_completion_tokens" } else { "max_tokens" };
     let limit = prompt.max_tokens(to).to_string();
     let members = [
         (limit_name, Some(&*limit)),

@@ -18,19 +18,30 @@ pub fn read_error(status: StatusCode, body: &[u8], expected: Excess) -> ApiError
     // message splits the total into prompt and output.
     let plain = lowered.replace(',', "");
     let numbers = plain.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse::<u64>);
-    let numbers: Vec<u64> = numbers.filter(|it| (2_000..100_000_000).contains(it)).take(2).collect();
+    let numbers: Vec<u64> =
+        numbers.filter(|it| (2_000..100_000_000).contains(it)).take(2).collect();
     let (tokens, window) = match numbers[..] {
         [a, b] if !plain.contains("max_new_tokens") => (a.max(b), a.min(b)),
         _ => (expected.tokens, expected.window.min(expected.tokens.max(4_000) / 10 * 9)),
     };
-    ApiError::too_long(Excess { tokens: tokens.max(window + 1), window: window.min(expected.window) })
+    ApiError::too_long(Excess {
+        tokens: tokens.max(window + 1),
+        window: window.min(expected.window),
+    })
 }
 
 /// The words in an error's body, on one short line.
 pub(crate) fn describe(body: &[u8]) -> String {
     let json: Value = serde_json::from_slice(body).unwrap_or_default();
     // A router wraps the error of the provider behind it.
-    let places = ["/error/metadata/raw", "/error/message", "/0/error/message", "/error", "/message", "/detail"];
+    let places = [
+        "/error/metadata/raw",
+        "/error/message",
+        "/0/error/message",
+        "/error",
+        "/message",
+        "/detail",
+    ];
     let text = match places.into_iter().find_map(|place| json.pointer(place)?.as_str()) {
         Some(text) if text.starts_with('{') => return describe(text.as_bytes()),
         Some(text) => text.into(),

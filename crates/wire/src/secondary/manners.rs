@@ -25,7 +25,8 @@ impl Manners {
             || matches!(error.status.as_u16(), 404 | 500);
         let message = error.message.to_lowercase();
         let says = |words: &[&str]| about_request && words.iter().any(|it| message.contains(it));
-        let has = |text: &str| memchr::memmem::find(sent, format!("\"{text}\"").as_bytes()).is_some();
+        let has =
+            |text: &str| memchr::memmem::find(sent, format!("\"{text}\"").as_bytes()).is_some();
         let named = |field: &&str| says(&[field]) && has(field) && self.takes(field);
         let refused = OPTIONAL.into_iter().find(named);
 
@@ -36,14 +37,19 @@ impl Manners {
         if says(&["signature", "`thinking` block"]) && reasoning.clear() {
             return true;
         }
-        if says(&["max_completion_tokens"]) && says(&["unsupported", "not supported"]) && !self.newer_limit_name {
+        if says(&["max_completion_tokens"])
+            && says(&["unsupported", "not supported"])
+            && !self.newer_limit_name
+        {
             self.newer_limit_name = true;
         } else if let Some(field) = refused {
             self.refused.push(field);
         } else if says(&["max_tokens", "max_completion_tokens", "max_new_tokens"]) {
             self.outputs_refused += 1;
             return self.outputs_refused < OUTPUT_LIMITS.len();
-        } else if says(&["image", "vision", "multimodal", "document"]) && (has("image_url") || has("source")) {
+        } else if says(&["image", "vision", "multimodal", "document"])
+            && (has("image_url") || has("source"))
+        {
             return !std::mem::replace(&mut self.refuses_media, true);
         } else {
             return false;

@@ -63,7 +63,14 @@ fn write_blocks(parts: &[Part], mark_last: bool, out: &mut String) {
             Part::Document(source) => out.extend([r#""document","source":"#, source]),
             Part::Call { id, name, input } => {
                 let name = json::quote(name);
-                out.extend([r#""tool_use","id":""#, id, r#"","name":"#, &name, r#","input":"#, input]);
+                out.extend([
+                    r#""tool_use","id":""#,
+                    id,
+                    r#"","name":"#,
+                    &name,
+                    r#","input":"#,
+                    input,
+                ]);
             }
             Part::Result { id, parts, failed } => {
                 out.extend([r#""tool_result","tool_use_id":""#, id, r#"","content":["#]);
@@ -118,7 +125,9 @@ impl Reader {
             "content_block_start" => self.open(index, &member("content_block"), output),
             "content_block_delta" => _ = self.extend(index, &member("delta"), output),
             "content_block_stop" => self.close(output),
-            "message_delta" => [&event, &member("delta")].into_iter().for_each(|it| take_facts(it, output)),
+            "message_delta" => {
+                [&event, &member("delta")].into_iter().for_each(|it| take_facts(it, output))
+            }
             "message_stop" => output.finish(),
             "message" => {
                 for block in event.get("content").and_then(json::objects).unwrap_or_default() {
@@ -174,7 +183,9 @@ impl Reader {
 }
 
 fn take_facts(message: &Object, output: &mut Output) {
-    if let Some(counts) = message.get("usage").and_then(|it| serde_json::from_str::<Counts>(it).ok()) {
+    if let Some(counts) =
+        message.get("usage").and_then(|it| serde_json::from_str::<Counts>(it).ok())
+    {
         let newest = |count: Option<u32>, old| count.filter(|it| *it > 0).map_or(old, u64::from);
         let old = output.usage;
         output.usage = Usage {

@@ -21,8 +21,8 @@ use bytes::Bytes;
 use crate::{Request, Unreadable, chat};
 pub use failure::read_error;
 pub use manners::Manners;
-pub use prompt::needs_anthropic;
 use prompt::Prompt;
+pub use prompt::needs_anthropic;
 pub use reasoning::{Reasoning, Thought};
 pub use reply::{Broken, Translator};
 

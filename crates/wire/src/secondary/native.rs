@@ -12,11 +12,14 @@ pub(super) struct Passage {
 
 impl Passage {
     pub fn take(&mut self, data: &str) -> Result<(), Broken> {
-        let kind = Object::parse(data).and_then(|event| event.text("type")).ok_or(Broken::Garbled)?;
+        let kind =
+            Object::parse(data).and_then(|event| event.text("type")).ok_or(Broken::Garbled)?;
         match &*kind {
             "error" => return Err(Broken::said(data)),
             "message" => self.ready += data,
-            _ => self.ready.extend(["event: ", &kind, "\ndata: ", &data.replace('\n', " "), "\n\n"]),
+            _ => {
+                self.ready.extend(["event: ", &kind, "\ndata: ", &data.replace('\n', " "), "\n\n"])
+            }
         }
         self.finished |= matches!(&*kind, "message" | "message_stop");
         Ok(())

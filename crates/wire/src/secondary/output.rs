@@ -88,7 +88,9 @@ impl Output {
     pub fn begin_call(&mut self, given: &str) -> &mut Call {
         let allowed = |c: &char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
         let plain: String = given.chars().filter(allowed).collect();
-        let genuine = plain == given && given.starts_with("toolu_") && (24..=LONGEST_ID).contains(&given.len());
+        let genuine = plain == given
+            && given.starts_with("toolu_")
+            && (24..=LONGEST_ID).contains(&given.len());
         let unique = self.nonce.wrapping_add(self.calls.len() as u64);
         let id = match genuine && self.calls.iter().all(|call| call.id != given) {
             true => plain,
@@ -137,8 +139,10 @@ impl Output {
         let sequence = sequence.filter(|_| reason == "stop_sequence");
 
         let thinking = Some(self.thinking_blocks.join(",")).filter(|blocks| !blocks.is_empty());
-        let field = self.reasoning.take().map(|(name, text)| format!("\"{name}\":{}", json::quote(&text)));
-        self.thought = thinking.or(field).map(|json| Thought::new(first_call.as_deref(), &said, json));
+        let field =
+            self.reasoning.take().map(|(name, text)| format!("\"{name}\":{}", json::quote(&text)));
+        self.thought =
+            thinking.or(field).map(|json| Thought::new(first_call.as_deref(), &said, json));
         if self.sent.streams {
             let delta = json!({ "stop_reason": reason, "stop_sequence": sequence });
             self.event("message_delta", &format!(r#","delta":{delta},"usage":{usage}"#));
@@ -147,14 +151,17 @@ impl Output {
         let mut message = self.message(usage);
         (message["stop_reason"], message["stop_sequence"]) = (reason.into(), sequence.into());
         let (message, content) = (message.to_string(), json::array(content));
-        self.ready = Object::parse(&message).unwrap_or_default().with("content", &content).to_string();
+        self.ready =
+            Object::parse(&message).unwrap_or_default().with("content", &content).to_string();
     }
 
     /// Opens the text block once there is more than white space, which Anthropic refuses, and more
     /// than reasoning in tags, which some servers leave in the text.
     fn open_text(&mut self, added: usize) -> bool {
         if self.passed == 0 && self.text.trim_start().starts_with(THINK_OPEN) {
-            let from = self.text.floor_char_boundary(self.text.len().saturating_sub(added + THINK_CLOSE.len()));
+            let from = self
+                .text
+                .floor_char_boundary(self.text.len().saturating_sub(added + THINK_CLOSE.len()));
             let Some(end) = self.text[from..].find(THINK_CLOSE) else { return false };
             self.passed = from + end + THINK_CLOSE.len();
         }
@@ -164,7 +171,10 @@ impl Output {
         }
         self.passed = self.text.len() - rest.len();
         self.block_start = Some(self.passed);
-        self.event("content_block_start", r#","index":0,"content_block":{"type":"text","text":""}"#);
+        self.event(
+            "content_block_start",
+            r#","index":0,"content_block":{"type":"text","text":""}"#,
+        );
         true
     }
 
@@ -172,9 +182,14 @@ impl Output {
     fn write_call(&mut self, call: &Call, input: &str, index: usize) -> String {
         let alias = self.sent.aliases.iter().find(|(short, _)| *short == call.name);
         let name = json::quote(alias.map_or(&call.name, |(_, real)| real));
-        let block = |input| format!(r#"{{"type":"tool_use","id":"{}","name":{name},"input":{input}}}"#, call.id);
+        let block = |input| {
+            format!(r#"{{"type":"tool_use","id":"{}","name":{name},"input":{input}}}"#, call.id)
+        };
         let delta = json!({ "type": "input_json_delta", "partial_json": input });
-        self.event("content_block_start", &format!(r#","index":{index},"content_block":{}"#, block("{}")));
+        self.event(
+            "content_block_start",
+            &format!(r#","index":{index},"content_block":{}"#, block("{}")),
+        );
         self.event("content_block_delta", &format!(r#","index":{index},"delta":{delta}"#));
         self.event("content_block_stop", &format!(r#","index":{index}"#));
         block(input)
@@ -206,7 +221,15 @@ impl Output {
     /// `members` is JSON, each member after a comma.
     fn event(&mut self, kind: &str, members: &str) {
         if self.sent.streams {
-            self.ready.extend(["event: ", kind, "\ndata: {\"type\":\"", kind, "\"", members, "}\n\n"]);
+            self.ready.extend([
+                "event: ",
+                kind,
+                "\ndata: {\"type\":\"",
+                kind,
+                "\"",
+                members,
+                "}\n\n",
+            ]);
         }
     }
 }
@@ -220,7 +243,9 @@ impl Call {
             arguments => arguments,
         };
         // Some models encode them twice.
-        let arguments = json::text(arguments).filter(|_| arguments.starts_with('"')).unwrap_or(arguments.into());
+        let arguments = json::text(arguments)
+            .filter(|_| arguments.starts_with('"'))
+            .unwrap_or(arguments.into());
         match Object::parse(&arguments) {
             _ if self.name.trim().is_empty() => None,
             Some(_) => Some(arguments.into_owned()),

@@ -35,8 +35,16 @@ pub enum Part<'a> {
     /// Each holds its `source`.
     Image(Object<'a>),
     Document(&'a str),
-    Call { id: &'a str, name: Cow<'a, str>, input: &'a str },
-    Result { id: &'a str, parts: Vec<Part<'a>>, failed: bool },
+    Call {
+        id: &'a str,
+        name: Cow<'a, str>,
+        input: &'a str,
+    },
+    Result {
+        id: &'a str,
+        parts: Vec<Part<'a>>,
+        failed: bool,
+    },
 }
 
 impl<'a> Prompt<'a> {
@@ -45,7 +53,8 @@ impl<'a> Prompt<'a> {
         let schema = config.object("format").and_then(|format| format.get("schema"));
         let mut effort = config.text("effort");
         let mut reader = Reader { to, toolbox: Toolbox::of(request) };
-        let mut system = reader.parts(request.field("system").and_then(Block::list).unwrap_or_default());
+        let mut system =
+            reader.parts(request.field("system").and_then(Block::list).unwrap_or_default());
         // That line is for Anthropic, and may change with each request, which no cache survives.
         system.retain(|part| !part.text().is_some_and(|text| text.starts_with(ATTRIBUTION)));
         system.extend(schema.map(|schema| Part::saying(&format!("{SCHEMA_RULE}\n{schema}"))));
@@ -58,7 +67,8 @@ impl<'a> Prompt<'a> {
         };
         for index in 0..request.message_count() {
             let message = request.message(index).and_then(Message::parse);
-            let Message { role, blocks, fields } = message.ok_or(Unreadable(request.span(index).start))?;
+            let Message { role, blocks, fields } =
+                message.ok_or(Unreadable(request.span(index).start))?;
             effort = fields.object("output_config").and_then(|it| it.text("effort")).or(effort);
             let summaries = blocks.iter().filter(|block| block.kind == "compaction");
             let summaries = summaries.filter_map(|block| inside(block.fields.get("content")?));
@@ -199,7 +209,8 @@ pub(super) fn without_lone_surrogates(body: Bytes) -> Bytes {
         match (unit(at).filter(|_| !escaped && at >= pair_end), unit(at + 6)) {
             (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => pair_end = at + 12,
             (Some(0xd800..0xe000), _) => {
-                mended.get_or_insert_with(|| body.to_vec())[at + 2..at + 6].copy_from_slice(b"fffd");
+                mended.get_or_insert_with(|| body.to_vec())[at + 2..at + 6]
+                    .copy_from_slice(b"fffd");
             }
             _ => {}
         }

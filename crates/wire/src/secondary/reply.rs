@@ -50,7 +50,9 @@ impl Translator {
         };
         let source = match sent {
             None => Source::Native(Passage::default()),
-            Some(sent) if sent.protocol == Protocol::Chat => Source::Chat(Default::default(), Output::new(sent)),
+            Some(sent) if sent.protocol == Protocol::Chat => {
+                Source::Chat(Default::default(), Output::new(sent))
+            }
             Some(sent) => Source::Messages(Default::default(), Output::new(sent)),
         };
         Self { framing, source, room: LONGEST_REPLY }
@@ -82,7 +84,9 @@ impl Translator {
         };
         match &mut self.source {
             // Not every server marks the end of the stream as well.
-            Source::Messages(_, output) | Source::Chat(_, output) if output.has_stopped() => output.finish(),
+            Source::Messages(_, output) | Source::Chat(_, output) if output.has_stopped() => {
+                output.finish()
+            }
             _ => {}
         }
         if self.is_finished() { Ok(()) } else { Err(unfinished) }

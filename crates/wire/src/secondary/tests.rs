@@ -26,12 +26,14 @@ impl Provider {
 
     /// The client's message for a provider's events, which must not depend on how they are cut.
     fn reply(&mut self, protocol: Protocol, events: &[Value]) -> Result<Value, Broken> {
-        let stream: String = events.iter().map(|it| format!(": hm\r\ndata: {it}\r\n\r\n")).collect();
+        let stream: String =
+            events.iter().map(|it| format!(": hm\r\ndata: {it}\r\n\r\n")).collect();
         let headers = HeaderMap::from_iter([(CONTENT_TYPE, sse::CONTENT_TYPE.parse().unwrap())]);
         let mut run = |streams: bool, size: usize| {
             let mut request = history();
             request["stream"] = streams.into();
-            let mut translator = Translator::new(Some(self.ask(protocol, "m", request).1), &headers);
+            let mut translator =
+                Translator::new(Some(self.ask(protocol, "m", request).1), &headers);
             stream.as_bytes().chunks(size).try_for_each(|chunk| translator.push(chunk))?;
             translator.end()?;
             translator.take_thought().into_iter().for_each(|it| self.reasoning.keep(it));
@@ -43,11 +45,15 @@ impl Provider {
         sse::Reader::default().push(&run(true, 1)?, |data| {
             let event: Value = serde_json::from_slice(data).unwrap();
             let piece = event["delta"]["text"].as_str().or(event["delta"]["partial_json"].as_str());
-            piece.into_iter().for_each(|it| streamed[event["index"].as_u64().unwrap() as usize] += it);
+            piece
+                .into_iter()
+                .for_each(|it| streamed[event["index"].as_u64().unwrap() as usize] += it);
         });
         for (block, streamed) in blocks.iter().zip(streamed) {
             match block.get("input") {
-                Some(input) => assert_eq!(*input, serde_json::from_str::<Value>(&streamed).unwrap()),
+                Some(input) => {
+                    assert_eq!(*input, serde_json::from_str::<Value>(&streamed).unwrap())
+                }
                 None => assert_eq!(block["text"], streamed),
             }
         }
@@ -97,7 +103,8 @@ fn delta(delta: Value) -> Value {
 }
 
 fn piece(index: Value, id: Value, name: Value, arguments: &str) -> Value {
-    let mut piece = json!({ "index": index, "id": id, "function": { "name": name, "arguments": arguments } });
+    let mut piece =
+        json!({ "index": index, "id": id, "function": { "name": name, "arguments": arguments } });
     piece.as_object_mut().unwrap().retain(|_, value| !value.is_null());
     delta(json!({ "tool_calls": [piece] }))
 }
@@ -110,7 +117,12 @@ fn finish(reason: &str) -> Value {
 fn a_history_becomes_a_chat_request() {
     let mut request = Provider::default().chat(history());
     let tools = request["tools"].take();
-    let names: Vec<_> = tools.as_array().unwrap().iter().map(|it| it["function"]["name"].as_str().unwrap()).collect();
+    let names: Vec<_> = tools
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it["function"]["name"].as_str().unwrap())
+        .collect();
     assert!(matches!(names[..], ["Read", "Fetch", short] if short.len() == 64), "{names:?}");
     let call = |id, arguments| json!({ "id": id, "type": "function", "function": { "name": "Read", "arguments": arguments } });
     let expected = json!({
@@ -144,7 +156,8 @@ fn only_claude_gets_markers_thinking_and_effort() {
 
 #[test]
 fn half_a_character_is_mended_and_all_else_is_kept() {
-    let request = r#"{"messages":[{"role":"user","content":"\ud83d \ud83d\ude00 \\ud83d \ude00\ud83d"}]}"#;
+    let request =
+        r#"{"messages":[{"role":"user","content":"\ud83d \ud83d\ude00 \\ud83d \ude00\ud83d"}]}"#;
     let sent = Provider::default().chat(request);
     assert_eq!(sent["messages"][0]["content"], "\u{fffd} 😀 \\ud83d \u{fffd}\u{fffd}");
 }
@@ -153,17 +166,25 @@ fn half_a_character_is_mended_and_all_else_is_kept() {
 fn parallel_calls_come_apart_however_a_server_numbers_them() {
     let null = Value::Null;
     let (read, a, b) = (json!("Read"), json!("functions.Read:0"), json!("functions.Read:1"));
-    let one = |index: Value, id: &Value, name: &Value, text| piece(index, id.clone(), name.clone(), text);
+    let one =
+        |index: Value, id: &Value, name: &Value, text| piece(index, id.clone(), name.clone(), text);
     let interleaved = [
-        one(json!(0), &a, &read, "{\"n\""), one(json!(1), &a, &read, "{\"n\""),
-        one(json!(0), &null, &null, ":1}"), one(json!(1), &null, &null, ":2}"),
+        one(json!(0), &a, &read, "{\"n\""),
+        one(json!(1), &a, &read, "{\"n\""),
+        one(json!(0), &null, &null, ":1}"),
+        one(json!(1), &null, &null, ":2}"),
     ];
-    let in_turn = |index: Value| [
-        one(index.clone(), &a, &read, "{\"n\""), one(index.clone(), &a, &read, ":1}"),
-        one(index.clone(), &b, &read, "{\"n\""), one(index, &null, &null, ":2}"),
-    ];
+    let in_turn = |index: Value| {
+        [
+            one(index.clone(), &a, &read, "{\"n\""),
+            one(index.clone(), &a, &read, ":1}"),
+            one(index.clone(), &b, &read, "{\"n\""),
+            one(index, &null, &null, ":2}"),
+        ]
+    };
     for pieces in [interleaved, in_turn(json!(0)), in_turn(null.clone())] {
-        let events = [&[delta(json!({ "content": "\n\n" }))], &pieces[..], &[finish("stop")]].concat();
+        let events =
+            [&[delta(json!({ "content": "\n\n" }))], &pieces[..], &[finish("stop")]].concat();
         let reply = Provider::default().reply(Protocol::Chat, &events).unwrap();
         let [first, second] = &reply["content"].as_array().unwrap()[..] else { panic!("{reply}") };
         assert_eq!((&first["input"]["n"], &second["input"]["n"]), (&json!(1), &json!(2)));
@@ -192,7 +213,9 @@ fn a_call_is_mended_marked_or_dropped() {
 
 #[test]
 fn reasoning_in_tags_stays_out_of_the_text() {
-    for (said, text) in [("<think>é</think>\n\nHi <think>", "Hi <think>"), ("<th", "<th"), ("<thing>", "<thing>")] {
+    for (said, text) in
+        [("<think>é</think>\n\nHi <think>", "Hi <think>"), ("<th", "<th"), ("<thing>", "<thing>")]
+    {
         let mut events: Vec<_> = said.chars().map(|c| delta(json!({ "content": c }))).collect();
         events.push(finish("stop"));
         let reply = Provider::default().reply(Protocol::Chat, &events).unwrap();
@@ -205,11 +228,17 @@ fn reasoning_goes_back_to_the_model_and_never_to_the_client() {
     let block = |index, block| json!({ "type": "content_block_start", "index": index, "content_block": block });
     let thinking = json!({ "type": "thinking", "thinking": "because", "signature": "forged" });
     let messages = vec![
-        block(0, thinking.clone()), json!({ "type": "content_block_stop", "index": 0 }),
+        block(0, thinking.clone()),
+        json!({ "type": "content_block_stop", "index": 0 }),
         block(1, json!({ "type": "server_tool_use", "id": "x" })),
-        block(2, json!({ "type": "text", "text": "Hi" })), json!({ "type": "message_stop" }),
+        block(2, json!({ "type": "text", "text": "Hi" })),
+        json!({ "type": "message_stop" }),
     ];
-    let chat = vec![delta(json!({ "reasoning_content": "because" })), delta(json!({ "content": "Hi" })), finish("stop")];
+    let chat = vec![
+        delta(json!({ "reasoning_content": "because" })),
+        delta(json!({ "content": "Hi" })),
+        finish("stop"),
+    ];
     for (protocol, events, place, expected) in [
         (Protocol::Messages, messages, "/messages/0/content/0", thinking),
         (Protocol::Chat, chat, "/messages/0/reasoning_content", json!("because")),
@@ -228,9 +257,13 @@ fn usage_is_split_by_cache_or_else_estimated() {
     let usage = json!({ "prompt_tokens": 90, "completion_tokens": 5, "prompt_tokens_details": { "cached_tokens": 70 } });
     let counts = |events: &[Value]| {
         let usage = Provider::default().reply(Protocol::Chat, events).unwrap()["usage"].take();
-        ["input_tokens", "cache_read_input_tokens", "output_tokens"].map(|it| usage[it].as_u64().unwrap())
+        ["input_tokens", "cache_read_input_tokens", "output_tokens"]
+            .map(|it| usage[it].as_u64().unwrap())
     };
-    assert_eq!(counts(&[&said[..], &[json!({ "choices": [], "usage": usage })]].concat()), [20, 70, 5]);
+    assert_eq!(
+        counts(&[&said[..], &[json!({ "choices": [], "usage": usage })]].concat()),
+        [20, 70, 5]
+    );
     assert!(matches!(counts(&said), [1_500..1_700, 0, 2]));
 }
 
@@ -250,10 +283,19 @@ fn a_reply_that_is_not_whole_never_looks_whole() {
 #[test]
 fn every_providers_too_long_is_put_in_anthropics_words() {
     let expected = Excess { tokens: 50_000, window: 200_000 };
-    let nested = json!({ "error": { "message": "maximum context length is 32,768 tokens, got 40,000" } });
+    let nested =
+        json!({ "error": { "message": "maximum context length is 32,768 tokens, got 40,000" } });
     for (body, tokens, window) in [
-        (json!({ "error": { "message": "Provider returned error", "metadata": { "raw": nested.to_string() } } }), 40_000, 32_768),
-        (json!({ "error": { "message": "request (9000 tokens) exceeds the available context size (8192 tokens)" } }), 9_000, 8_192),
+        (
+            json!({ "error": { "message": "Provider returned error", "metadata": { "raw": nested.to_string() } } }),
+            40_000,
+            32_768,
+        ),
+        (
+            json!({ "error": { "message": "request (9000 tokens) exceeds the available context size (8192 tokens)" } }),
+            9_000,
+            8_192,
+        ),
         (json!({ "message": "Input is too long for requested model." }), 50_000, 45_000),
     ] {
         let error = read_error(StatusCode::BAD_REQUEST, body.to_string().as_bytes(), expected);
@@ -280,6 +322,12 @@ fn a_request_gives_way_once_to_each_complaint() {
     assert!(complain(400, "'max_tokens' is not supported. Use 'max_completion_tokens' instead."));
     assert!(complain(400, "max_completion_tokens is too large"));
     let request = provider.chat(history());
-    assert_eq!((request.get("reasoning_effort"), &request["max_completion_tokens"]), (None, &json!(16_000)));
-    assert!(request["messages"][5]["content"].is_string() && request["messages"][2]["reasoning_content"].is_string());
+    assert_eq!(
+        (request.get("reasoning_effort"), &request["max_completion_tokens"]),
+        (None, &json!(16_000))
+    );
+    assert!(
+        request["messages"][5]["content"].is_string()
+            && request["messages"][2]["reasoning_content"].is_string()
+    );
 }

@@ -31,7 +31,8 @@ impl<'a> Tool<'a> {
 
     /// As JSON, with the schema under the name that the protocol has for it.
     pub fn definition(&self, schema_name: &str) -> String {
-        let (name, Self { description, schema, .. }) = (json::quote(&short_name(self.name.clone())), self);
+        let (name, Self { description, schema, .. }) =
+            (json::quote(&short_name(self.name.clone())), self);
         format!(r#"{{"name":{name},"description":{description},"{schema_name}":{schema}}}"#)
     }
 

@@ -1,0 +1,125 @@
+//! Other providers. They refuse whatever is Anthropic's alone, and answer with what Anthropic would
+//! refuse: made-up signatures, blank text, and call ids that are ill-formed and repeat.
+//!
+//! A request that passes becomes an ordinary one, so the same model, rules and faults apply.
+
+pub(crate) mod chat;
+
+use axum::http::HeaderMap;
+use serde_json::{Value, json};
+
+use crate::ApiError;
+use crate::digest::Digest;
+use crate::error::{Checked, require};
+use crate::request::{Login, header};
+
+/// Which provider the simulator is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Profile {
+    #[default]
+    Anthropic,
+    /// The core of Messages, for any model name.
+    Messages,
+    /// Chat Completions, for any model name.
+    Chat,
+}
+
+impl Profile {
+    pub(crate) fn endpoint(self) -> &'static str {
+        if self == Self::Chat { "chat/completions" } else { "messages" }
+    }
+
+    /// The model that was named, and the request as Anthropic would take it.
+    pub(crate) fn admit(self, body: &[u8]) -> Checked<(String, Value)> {
+        let body: Value = serde_json::from_slice(body)?;
+        let model =
+            body["model"].as_str().ok_or(ApiError::invalid("model is required"))?.to_owned();
+        let mut body = if self == Self::Chat { chat::as_messages(&body)? } else { plain(body)? };
+        require!(
+            body["max_tokens"].as_u64().is_some_and(|count| (1..=MOST_OUTPUT).contains(&count)),
+            "max_tokens must be from 1 to {MOST_OUTPUT}"
+        );
+        (body["model"], body["thinking"]) = ("claude-opus-5-6".into(), json!({"type": "adaptive"}));
+        Ok((model, body))
+    }
+
+    pub(crate) fn envelope(self, error: &ApiError, request_id: &str) -> Value {
+        if self == Self::Anthropic {
+            return error.envelope(request_id);
+        }
+        let counts = error
+            .message
+            .strip_prefix("prompt is too long: ")
+            .and_then(|rest| rest.strip_suffix(" maximum")?.split_once(" tokens > "));
+        let message = counts.map_or(error.message.clone(), |(size, window)| {
+            format!("This model's maximum context length is {window} tokens. However, your messages resulted in {size} tokens.")
+        });
+        json!({"error": {"message": message, "type": "provider_error", "code": error.status}})
+    }
+}
+
+pub(crate) fn authenticate(headers: &HeaderMap) -> Checked<Login> {
+    require!(!headers.contains_key("anthropic-beta"), "anthropic-beta: unknown header");
+    let token = header(headers, "authorization").and_then(|value| value.strip_prefix("Bearer "));
+    let key = token.or(header(headers, "x-api-key")).ok_or(ApiError::new(401, "No API key"))?;
+    Ok(Login { account: Digest::of(key), subscription: false })
+}
+
+/// Turns the reply of Anthropic's model into another provider's.
+pub(crate) fn spoil(message: &mut Value, model: &str) {
+    let Value::Array(mut content) = message["content"].take() else { return };
+    for (index, block) in content.iter_mut().enumerate() {
+        if let Some(id) = block["id"].as_str() {
+            // The label holds the model's place in its script.
+            block["id"] =
+                format!("call_{}_.:{index}", id.split('_').nth(1).unwrap_or_default()).into();
+        } else if block["type"] == "thinking" {
+            block["signature"] = SIGNATURE.into();
+        }
+    }
+    if let Some(first_call) = content.iter().position(|block| block["type"] == "tool_use") {
+        content.insert(first_call, json!({"type": "text", "text": "\n\n"}));
+    }
+    (message["content"], message["model"]) = (content.into(), model.into());
+}
+
+fn plain(mut body: Value) -> Checked<Value> {
+    let fields = "model messages system tools tool_choice max_tokens stream temperature top_p stop_sequences";
+    only(&body, fields)?;
+    list(&body["system"]).try_for_each(plain_block)?;
+    list(&body["tools"]).try_for_each(|tool| only(tool, "name description input_schema"))?;
+    for message in body["messages"].as_array_mut().into_iter().flatten() {
+        only(message, "role content")?;
+        require!(message["role"] != "system", "role: must be user or assistant");
+        if let Value::Array(blocks) = &mut message["content"] {
+            blocks.retain(|block| block["signature"] != SIGNATURE);
+            blocks.iter().try_for_each(plain_block)?;
+        }
+    }
+    Ok(body)
+}
+
+fn plain_block(block: &Value) -> Checked {
+    let fields = match block["type"].as_str().unwrap_or_default() {
+        "text" => "type text",
+        "image" => "type source",
+        "tool_use" => "type id name input",
+        "tool_result" => "type tool_use_id content is_error",
+        other => return Err(ApiError::invalid(format!("unsupported block type: {other}"))),
+    };
+    only(block, fields)?;
+    list(&block["content"]).try_for_each(plain_block)
+}
+
+fn only(object: &Value, fields: &str) -> Checked {
+    let mut given = object.as_object().into_iter().flat_map(|object| object.keys());
+    let unknown = given.find(|name| !fields.split(' ').any(|field| field == *name));
+    unknown.map_or(Ok(()), |name| Err(ApiError::extra_input(name)))
+}
+
+fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+const SIGNATURE: &str = "made-up-signature";
+const MOST_OUTPUT: u64 = 32_768;
