@@ -30,16 +30,19 @@ pub const REFUSED_CALL: &str = "The user doesn't want to proceed with this tool 
 pub const REFUSAL_REASON: &str = "the user said:";
 
 pub const SKILL: &str = "Base directory for this skill: ";
+pub const SKILL_LAUNCHED: &str = "Launching skill";
+/// Stands in place of a skill's text when it is called a second time.
+pub const SKILL_STUB: &str = "is already loaded above";
+pub const LOCAL_COMMAND: &str = "<local-command-";
+pub const LOCAL_COMMAND_CAVEAT: &str = "<local-command-caveat>";
 pub const COMMAND_NAME: &str = "command-name";
 pub const COMMAND_ARGS: &str = "command-args";
 pub const SESSION_HOOK: &str = "SessionStart hook additional context";
 
 /// Open text in a user message that the user did not type.
-pub const NOT_TYPED: [&str; 13] = [
+pub const NOT_TYPED: [&str; 10] = [
     "Another Claude session sent a message",
     "[handback-",
-    "Skill /",
-    "<local-command-",
     "<bash-stdout>",
     "<bash-stderr>",
     "<task-notification>",
@@ -47,7 +50,6 @@ pub const NOT_TYPED: [&str; 13] = [
     "[Request interrupted by user",
     "[Image: ",
     "Tool loaded.",
-    CONTINUED,
     COMPACTION,
 ];
 

@@ -1,6 +1,6 @@
 //! Finding the live state in a history.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use serde_json::Value;
 use wire::json::Object;
@@ -56,13 +56,6 @@ struct Reader<'a> {
     calls: HashMap<String, (String, &'a str)>,
 }
 
-/// What the next text block of a user message is.
-enum Expect {
-    Anything,
-    /// The text of the skill or slash command of this name.
-    BodyOf(String),
-}
-
 impl<'a> Reader<'a> {
     fn system(&mut self, message: &Message) {
         if let Some(config) = message.fields.get("output_config") {
@@ -89,41 +82,37 @@ impl<'a> Reader<'a> {
     }
 
     fn user(&mut self, message: &Message) {
-        let mut expect = Expect::Anything;
+        // The skills and slash commands whose text is still to come in this message.
+        let mut launched = VecDeque::new();
         let mut local_command = false;
         for block in &message.blocks {
             if block.kind == "tool_result" {
-                expect = self.result(block).map_or(expect, Expect::BodyOf);
+                launched.extend(self.result(block));
             }
             let Some(text) = block.text() else { continue };
-            if text.starts_with(phrases::CONTINUED) {
-                self.earlier_words(&text);
-                continue;
-            }
-            let only_reminders = split_reminders(&text).all(|(reminder, _)| reminder);
             let text = text.trim();
-            if only_reminders || text.starts_with(phrases::MID_TURN) {
+            let only_reminders = split_reminders(text).all(|(reminder, _)| reminder);
+            if text.starts_with(phrases::CONTINUED) {
+                self.earlier_words(text);
+            } else if only_reminders || text.starts_with(phrases::MID_TURN) {
                 split_reminders(text).for_each(|(_, part)| self.reminder(part, Origin::Typed));
+            } else if text.starts_with(phrases::LOCAL_COMMAND) {
+                local_command = text.starts_with(phrases::LOCAL_COMMAND_CAVEAT);
+                launched.clear();
+            } else if text.starts_with("Skill /") && text.contains(phrases::SKILL_STUB) {
+                launched.pop_front();
             } else if opens_with(text, &phrases::NOT_TYPED)
                 || opens_with(text, &phrases::MEDIA_PLACEHOLDERS)
             {
-                local_command = text.starts_with("<local-command-caveat>");
-                if text.starts_with("<local-command-") {
-                    expect = Expect::Anything;
-                }
             } else if text.starts_with("<command-") {
                 let part = |tag| tagged(text, tag).first().copied().unwrap_or_default();
                 let (name, args) = (part(phrases::COMMAND_NAME), part(phrases::COMMAND_ARGS));
-                if !local_command {
+                if !std::mem::take(&mut local_command) {
                     self.said(&format!("{name} {args}"), Origin::Typed);
-                    expect = Expect::BodyOf(name.trim_start_matches('/').to_owned());
+                    launched.push_back(name.trim_start_matches('/').to_owned());
                 }
-            } else if let Expect::BodyOf(name) = std::mem::replace(&mut expect, Expect::Anything) {
+            } else if let Some(name) = launched.pop_front().or_else(|| skill_folder(text)) {
                 self.found.skills.push(self.item(text, name));
-            } else if let Some(rest) = text.strip_prefix(phrases::SKILL) {
-                let folder = rest.lines().next().unwrap_or_default();
-                let name = folder.rsplit('/').next().unwrap_or_default();
-                self.found.skills.push(self.item(text, name.to_owned()));
             } else {
                 self.prompt(text);
             }
@@ -173,7 +162,7 @@ impl<'a> Reader<'a> {
         }
         let input = Object::parse(input)?;
         match tool.as_str() {
-            "Skill" if !output.contains("already loaded") => {
+            "Skill" if output.starts_with(phrases::SKILL_LAUNCHED) => {
                 return Some(input.text("skill")?.into());
             }
             "AskUserQuestion" => self.said(output, Origin::Typed),
@@ -260,6 +249,10 @@ impl<'a> Reader<'a> {
     fn item<T>(&self, text: &str, about: T) -> Item<T> {
         Item { index: self.index, text: text.to_owned(), about }
     }
+}
+
+fn skill_folder(text: &str) -> Option<String> {
+    Some(text.strip_prefix(phrases::SKILL)?.lines().next()?.rsplit('/').next()?.to_owned())
 }
 
 fn is_standing(text: &str) -> bool {

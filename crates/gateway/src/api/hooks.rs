@@ -46,6 +46,7 @@ impl Gateway {
                 (state.record.last_used, state.dirty) = (self.now(), true);
             }
             Moment::Prompt => {
+                state.prompted = Some(self.now());
                 state.record.policy.handle_user_action(self.now());
                 reply.block = self.ask_about_held_summary(conversation, state);
                 state.working = reply.block.is_none();

@@ -68,6 +68,8 @@ pub struct State {
     pub open: bool,
     /// Between a prompt and the end of its turn. No hook says when the user interrupts one.
     pub working: bool,
+    /// When the user last sent a prompt.
+    pub prompted: Option<Timestamp>,
     /// For the next hook to show.
     pub notices: VecDeque<String>,
     /// The user's words, for the hook that follows a compaction of the client's.
