@@ -74,11 +74,9 @@ impl Stage {
     /// Calls the hook that Claude Code calls when a session starts.
     pub fn open(&self, agent: &Agent) -> anyhow::Result<()> {
         let Some(front) = &self.front else { return Ok(()) };
-        let call = hook::Call {
-            session: agent.session().to_owned(),
-            moment: Moment::Start { source: "startup".into() },
-            client: ClientFacts { pid: Some(std::process::id()), ..ClientFacts::default() },
-        };
+        let client = ClientFacts { pid: Some(std::process::id()), ..ClientFacts::default() };
+        let moment = Moment::Start { source: "startup".into() };
+        let call = hook::Call::new(agent.session().to_owned(), moment, client);
         front.client.post::<hook::Reply>("/hook", &call)?;
         Ok(())
     }
