@@ -1,11 +1,16 @@
 //! The machine that pauseless runs on, macOS and Linux behind one interface.
 
+mod bus;
 mod notify;
+pub mod power;
 pub mod process;
+mod program;
 mod repository;
 pub mod secrets;
 pub mod service;
+pub mod stand_in;
 pub mod trust;
+pub mod wifi;
 
 pub use notify::notify;
 pub use repository::repository;

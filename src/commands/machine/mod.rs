@@ -1,11 +1,106 @@
-#[derive(clap::Subcommand)]
-pub enum Command {}
+//! Work with the lid closed: `pauseless awake` and `pauseless hotspot`.
 
-pub fn run(command: Command, _: &config::Paths) -> anyhow::Result<std::process::ExitCode> {
-    match command {}
+mod awake;
+mod hotspot;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use config::{Paths, Settings};
+use control::{Client, Error};
+use host::power::daemon;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::status::Section;
+use crate::terminal::say;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Keep working with the lid shut
+    #[command(subcommand)]
+    Awake(awake::Command),
+    /// Join your phone's hotspot when the machine is offline
+    #[command(subcommand)]
+    Hotspot(hotspot::Command),
+    /// Run by launchd as root, on macOS
+    #[command(subcommand, hide = true)]
+    RootLid(RootLid),
 }
 
-/// What `pauseless status` says of this feature.
-pub fn status(_: &config::Paths) -> super::status::Section {
-    Default::default()
+#[derive(clap::Subcommand)]
+pub enum RootLid {
+    /// Disable sleep whenever this user's gateway holds a lease
+    Serve { user: u32 },
+    /// Put back the earlier value
+    Undo,
+}
+
+pub fn run(command: Command, paths: &Paths) -> Result<ExitCode> {
+    block_on(async {
+        match command {
+            Command::Awake(command) => awake::run(command, paths).await,
+            Command::Hotspot(command) => hotspot::run(command, paths).await,
+            Command::RootLid(RootLid::Serve { user }) => daemon::serve(user).await,
+            Command::RootLid(RootLid::Undo) => daemon::undo().await,
+        }
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What `pauseless status` says of these features. It asks the machine nothing while they are off.
+pub fn status(paths: &Paths) -> Section {
+    let mut section = Section::default();
+    let Ok(settings) = Settings::load(paths) else { return section };
+    let filled = block_on(async {
+        if settings.awake.enabled || daemon::has_record() {
+            let status = awake::status(paths).await?;
+            section.json["awake"] = serde_json::json!(status);
+            section.lines.push(("Awake", status.state));
+            section.problems.extend(status.problems);
+        }
+        if let Some(name) = settings.hotspot.name {
+            let status = hotspot::status(paths).await?;
+            section.json["hotspot"] = serde_json::json!(status);
+            section.lines.push(("Hotspot", format!("{name}: {}", status.state)));
+            section.problems.extend(status.problems);
+        }
+        Ok(())
+    });
+    section.problems.extend(filled.err().map(|error| format!("{error:#}")));
+    section
+}
+
+#[derive(clap::Args, Default)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Format {
+    fn print(
+        self,
+        status: &impl Serialize,
+        lines: Vec<(&str, String)>,
+        problems: &[String],
+    ) -> Result<()> {
+        if self.json {
+            return Ok(say(serde_json::to_string_pretty(status)?)?);
+        }
+        lines.iter().try_for_each(|(label, text)| say(format!("{label:<10}{text}")))?;
+        Ok(problems.iter().try_for_each(|problem| say(format!("\nProblem: {problem}")))?)
+    }
+}
+
+/// `None` if no gateway is running. One that is takes up changed settings before it answers.
+fn ask_gateway<T: DeserializeOwned>(paths: &Paths, route: &str) -> Result<Option<T>> {
+    match Client::connect(paths) {
+        Err(Error::NotRunning) => Ok(None),
+        client => Ok(Some(client?.get(route)?)),
+    }
+}
+
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }

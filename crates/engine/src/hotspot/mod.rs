@@ -1,1 +1,94 @@
+//! When the machine leaves its network for the hotspot.
 
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::time::Duration;
+
+use config::hotspot::Hotspot;
+use jiff::Timestamp;
+
+use crate::policy::elapsed;
+
+/// What one check found. Each finding is looked for only if those above it do not apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finding {
+    NoSession,
+    LidOpen,
+    Online,
+    /// The upstream does not answer, but the rest of the internet does.
+    Outage,
+    /// Offline, but on the hotspot. A phone that loses its last client stops offering it.
+    Attached,
+    Offline,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Stay(Finding),
+    Join,
+    GaveUp,
+}
+
+/// Call [`decide`](Self::decide) after each check, and [`handle_join_end`](Self::handle_join_end)
+/// after each join, however it went: only the next check says whether it helped.
+#[derive(Debug, Default)]
+pub struct Watcher(Option<Spell>);
+
+/// An unbroken run of checks that found the machine offline.
+#[derive(Debug)]
+struct Spell {
+    misses: u8,
+    /// The end of the last check or join.
+    seen: Timestamp,
+    /// The start of the first join, and the end of the last.
+    joins: Option<(Timestamp, Timestamp)>,
+}
+
+impl Watcher {
+    pub fn decide(&mut self, now: Timestamp, settings: &Hotspot, finding: Finding) -> Verdict {
+        if finding != Finding::Offline {
+            self.0 = None;
+            return Verdict::Stay(finding);
+        }
+        // After sleep the usual network needs a moment to come back, and the place may be new.
+        let gap = settings.check_every.get() + SHORTEST_SLEEP;
+        self.0.take_if(|spell| now < spell.seen || elapsed(spell.seen, now) > gap);
+        let spell = self.0.get_or_insert(Spell { misses: 0, seen: now, joins: None });
+        (spell.misses, spell.seen) = (spell.misses.saturating_add(1), now);
+        match spell.joins {
+            None if spell.misses >= settings.misses.get() => {
+                spell.joins = Some((now, now));
+                Verdict::Join
+            }
+            Some((first, _)) if elapsed(first, now) >= settings.give_up_after.0 => Verdict::GaveUp,
+            Some((_, last)) if elapsed(last, now) >= settings.retry_after.0 => Verdict::Join,
+            _ => Verdict::Stay(finding),
+        }
+    }
+
+    pub fn handle_join_end(&mut self, now: Timestamp) {
+        if let Some(Spell { seen, joins: Some((_, last)), .. }) = &mut self.0 {
+            (*seen, *last) = (now, now);
+        }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Stay(Finding::NoSession) => "standing by until a session is open",
+            Self::Stay(Finding::LidOpen) => "standing by until the lid is shut",
+            Self::Stay(Finding::Online) => "online",
+            Self::Stay(Finding::Outage) => "the API does not answer, but the network works",
+            Self::Stay(Finding::Attached) => "on the hotspot, and waiting for the phone's signal",
+            Self::Stay(Finding::Offline) => "offline, and waiting to join",
+            Self::Join => "offline, and joining",
+            Self::GaveUp => "offline, and no longer trying to join",
+        })
+    }
+}
+
+/// Longer than a check can take.
+const SHORTEST_SLEEP: Duration = Duration::from_secs(30);

@@ -1,0 +1,67 @@
+//! What is set, beside what the machine does.
+
+use config::awake::Awake;
+use control::machine::{AwakeStatus, Machine};
+use engine::awake::Verdict;
+use host::power::{Holder, Power, app_nap, daemon};
+use host::stand_in::is_macos;
+
+use super::Hold;
+use crate::machine::NOT_RUNNING;
+
+pub async fn status_without_gateway(settings: Awake) -> AwakeStatus {
+    report(settings, None).await
+}
+
+pub(super) async fn report(settings: Awake, hold: Option<&Hold>) -> AwakeStatus {
+    let seen = async {
+        let power = Power::connect().await?;
+        anyhow::Ok((power.read(false).await?, power.holder().await?))
+    };
+    let (reading, holder, missing) = match seen.await {
+        Ok((reading, holder)) => (Some(reading), holder, None),
+        Err(error) => (None, Holder::Nobody, Some(format!("{error:#}"))),
+    };
+    let (verdict, trouble) = hold.map_or((None, None), |hold| (hold.verdict, hold.trouble.clone()));
+    let (wanted, holding) = (verdict == Some(Verdict::Hold), holder == Holder::Pauseless);
+
+    let mut problems = Vec::new();
+    if let Some(cause) =
+        trouble.or((settings.enabled && hold.is_none()).then(|| NOT_RUNNING.into()))
+    {
+        problems.push(format!("`awake` is on, but {cause}"));
+    } else if wanted && !holding {
+        problems
+            .push("the machine should be held awake, but is not: run `pauseless awake on`".into());
+    }
+    if holding && !wanted {
+        let remedy = "if that lasts, run `pauseless awake off`";
+        problems.push(format!("the machine should be free to sleep, but is held awake: {remedy}"));
+    }
+    if settings.enabled && is_macos() {
+        if holder == Holder::Another {
+            let remedy = "`sudo pmset -a disablesleep 0` allows it";
+            problems.push(format!("something else has disabled sleep altogether: {remedy}"));
+        }
+        // While it holds, each renewal has asked already.
+        if !wanted && let Err(error) = daemon::ask(None).await {
+            problems.push(format!("`awake` is on, but {error:#}"));
+        }
+        for terminal in app_nap::napping_terminals().await {
+            problems.push(format!("App Nap may stall {}: run `pauseless awake on`", terminal.id));
+        }
+    }
+
+    let state = match verdict {
+        _ if !settings.enabled => "off".to_owned(),
+        Some(verdict) if holding || !wanted => verdict.to_string(),
+        _ => "on, but not working".to_owned(),
+    };
+    let machine = reading.map(|it| Machine {
+        on_mains: it.on_mains,
+        battery: it.battery,
+        lid_shut: it.lid_shut,
+        hot: it.hot,
+    });
+    AwakeStatus { settings, state, holding, machine, missing, problems }
+}
