@@ -1,11 +1,12 @@
 //! The simulator, and a gateway on its clock.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use control::Happening;
 use gateway::Embedded;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use sim::{Agent, AgentConfig, Config, Kind, Outcome, Record, Sim, Step};
 
 use crate::{Home, PATIENCE};
@@ -15,6 +16,8 @@ pub struct World {
     gateway: Option<Embedded>,
     pub sim: Sim,
     pub home: Home,
+    /// Seconds by which the gateway's clock is ahead of the simulator's.
+    pub skew: Arc<AtomicI64>,
 }
 
 impl World {
@@ -28,7 +31,7 @@ impl World {
             home.set(&[("models.claude-opus-5-6.window", window)]);
         }
         home.set(settings);
-        let mut world = Self { gateway: None, sim, home };
+        let mut world = Self { gateway: None, sim, home, skew: Arc::default() };
         world.restart();
         world
     }
@@ -41,8 +44,11 @@ impl World {
     pub fn restart_after(&mut self, while_down: impl FnOnce(&Home)) {
         self.gateway = None;
         while_down(&self.home);
-        let clock = self.sim.clock().clone();
-        let clock: gateway::Clock = Arc::new(move || Timestamp::try_from(clock.now()).unwrap());
+        let (clock, skew) = (self.sim.clock().clone(), self.skew.clone());
+        let clock: gateway::Clock = Arc::new(move || {
+            Timestamp::try_from(clock.now()).unwrap()
+                + SignedDuration::from_secs(skew.load(Relaxed))
+        });
         // A process that another test has just forked holds our port for a moment.
         crate::eventually("the port", || {
             self.gateway = Embedded::start(&self.home.paths, self.home.address, clock.clone()).ok();

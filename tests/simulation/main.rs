@@ -1,0 +1,180 @@
+//! The whole system under random sessions and faults, with its promises checked on every request.
+//!
+//! `REQUESTS=1000000 cargo test --release --test simulation` runs longer, from `FIRST_SEED` on. The
+//! last seed that is printed is the one that failed.
+
+mod promises;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use control::Answer;
+use control::hook::{self, ClientFacts, Moment};
+use control::session::{Command, Order};
+use fastrand::Rng;
+use sim::{AgentConfig, Aim, Attribution, Config, Credential, Fault, Script, Stop, Unknowns};
+use testkit::World;
+
+use promises::{RULE, Session};
+
+const WINDOW: u64 = 60_000;
+const MODELS: [&str; 3] = ["claude-opus-5-6", "claude-sonnet-5-6", "claude-sonnet-4-6"];
+
+#[tokio::test]
+async fn the_promises_hold_on_every_request() {
+    let number = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
+    let (mut requests, mut swapped) = (0, 0);
+    for seed in number("FIRST_SEED", 0).. {
+        println!("seed {seed}, after {requests} requests");
+        let world = play(seed as u64).await;
+        let steps = world.served(sim::Kind::Ordinary);
+        requests += steps.len();
+        swapped += steps.iter().filter(|it| it.holds_summary()).count();
+        if requests >= number("REQUESTS", 1_000) {
+            break;
+        }
+    }
+    println!("{requests} requests, of which {swapped} carried a summary");
+    assert!(swapped > 0);
+}
+
+async fn play(seed: u64) -> World {
+    let rng = &mut Rng::with_seed(seed);
+    // With the likely answers, the gateway has no excuse for a request that the API rejects.
+    let strict = seed.is_multiple_of(2);
+    let mut world = start(rng, strict);
+    let mut sessions = vec![open(&world, rng)];
+    let mut held = false;
+    for _ in 0..200 {
+        let (index, room) = (rng.usize(..sessions.len()), sessions.len() < 4);
+        let session = &mut sessions[index];
+        let idle = !session.agent.is_busy();
+        match rng.u8(..100) {
+            0..3 => _ = session.disturb().rewind(),
+            3..5 if room => {
+                let other = match rng.u8(..3) {
+                    0 => Session::new(session.agent.fork()),
+                    1 => Session::new(session.agent.subagent()),
+                    _ => open(&world, rng),
+                };
+                sessions.push(other);
+            }
+            5..7 => world.restart(),
+            7..9 if idle => session.disturb().switch_model(rng.choice(MODELS).unwrap()),
+            9..13 => inject(&world, rng),
+            13..19 => held = !held,
+            19..22 => {
+                // To just after a keep-warm read is due, or far past it.
+                for _ in 0..rng.u8(1..4) {
+                    world
+                        .sim
+                        .clock()
+                        .advance(Duration::from_secs(rng.choice([245, 3_245, 9_000]).unwrap()));
+                    world.sim.release_summaries();
+                    world.gateway().tick().await;
+                    world.settle().await;
+                }
+            }
+            22 => _ = world.skew.fetch_add(rng.i64(-7_200..7_200), Relaxed),
+            23..26 => {
+                let order = rng
+                    .choice([Order::Restore, Order::Compact { focus: None }, Order::Decline])
+                    .unwrap();
+                let command = Command { session: session.agent.session().into(), order };
+                // A session with no summary refuses to restore.
+                _ = world.home.client().post::<Answer>("/command", &command);
+            }
+            26..28 => session.agent.add_context("Plan mode has changed."),
+            28..30 if idle && session.agent.history_tokens() > 0 => {
+                _ = session.agent.aside("why?").await;
+            }
+            _ => {
+                if idle {
+                    let first = session.agent.history_tokens() == 0;
+                    let prompt = format!(
+                        "{} {}",
+                        rng.choice(["loop", "fan", "hello"]).unwrap(),
+                        if first { RULE } else { "" }
+                    );
+                    session.agent.prompt_with_images(&prompt, usize::from(rng.u8(..6) == 0), 200);
+                }
+                // A request that does not fit would wait for a held summary for ever.
+                if held && session.agent.history_tokens() < WINDOW / 10 * 8 {
+                    world.sim.hold_summaries();
+                } else {
+                    world.sim.release_summaries();
+                    world.settle().await;
+                }
+                session.step(&world).await;
+            }
+        }
+    }
+    world.sim.release_summaries();
+    promises::check_at_end(&world, &sessions, strict).await;
+    world
+}
+
+fn start(rng: &mut Rng, strict: bool) -> World {
+    let unknowns =
+        if strict { Unknowns::default() } else { rng.choice(Unknowns::each_way()).unwrap() };
+    let config = Config {
+        unknowns,
+        window: Some(WINDOW),
+        summary_tokens: 200,
+        noisy_streams: rng.bool(),
+        ..Config::default()
+    };
+    let threshold = rng.u64(6_000..16_000).to_string();
+    let form = rng.choice(["auto", "auto", "text"]).unwrap();
+    let world = World::start(
+        config,
+        &[
+            ("compaction.threshold", &threshold),
+            ("compaction.form", form),
+            ("idle.floor", "5k"),
+            ("idle.keep_warm", "1"),
+        ],
+    );
+    world.sim.on("loop", Script::new().bash_loop(9, 4_000).answer("looped"));
+    let fan = Script::new().tool_search("WebFetch").parallel_loop(4, 3, 3_000).skill("release");
+    world.sim.on("fan", fan.answer("fanned"));
+    world
+}
+
+fn open(world: &World, rng: &mut Rng) -> Session {
+    let secret = format!("{}-{}", promises::SECRET, rng.u32(..));
+    let agent = world.agent(AgentConfig {
+        credential: if rng.bool() {
+            Credential::Subscription(secret)
+        } else {
+            Credential::ApiKey(secret)
+        },
+        hints: rng.bool(),
+        stream: rng.u8(..5) > 0,
+        attribution: rng.choice([Attribution::Steady, Attribution::Changing]).unwrap(),
+        auto_compact: false,
+        ..AgentConfig::default()
+    });
+    let client = ClientFacts { pid: Some(std::process::id()), ..ClientFacts::default() };
+    let call = hook::Call::new(agent.session().into(), Moment::Prompt, client);
+    world.home.client().post::<hook::Reply>("/hook", &call).unwrap();
+    Session::new(agent)
+}
+
+fn inject(world: &World, rng: &mut Rng) {
+    let resets_in = Duration::from_secs(rng.u64(..600));
+    let faults = [
+        (Aim::Summary, Fault::Overloaded),
+        (Aim::Summary, Fault::NoContent(rng.choice(Stop::WITHOUT_SUMMARY).unwrap())),
+        (Aim::Summary, Fault::Cut { after_events: 2 }),
+        (Aim::Summary, Fault::CompactionUnavailable),
+        (Aim::Ordinary, Fault::Overloaded),
+        (Aim::Ordinary, Fault::Cut { after_events: rng.usize(..5) }),
+        (Aim::Ordinary, Fault::StreamError { after_events: 2 }),
+        (Aim::Ordinary, Fault::Throttled { retry_after: Duration::from_secs(1) }),
+        (Aim::Ordinary, Fault::PlanLimit { claim: "five_hour", resets_in }),
+        (Aim::KeepWarm, Fault::Overloaded),
+    ];
+    let (aim, fault) = rng.choice(faults).unwrap();
+    world.sim.inject(aim, fault);
+}
