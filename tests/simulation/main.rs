@@ -96,7 +96,11 @@ async fn play(seed: u64) -> World {
                         rng.choice(["loop", "fan", "hello"]).unwrap(),
                         if first { RULE } else { "" }
                     );
-                    session.agent.prompt_with_images(&prompt, usize::from(rng.u8(..6) == 0), 200);
+                    match rng.u8(..6) {
+                        // The first image in a history makes the API drop its cached messages.
+                        0 => session.disturb().prompt_with_images(&prompt, 1, 200),
+                        _ => session.agent.prompt(&prompt),
+                    }
                 }
                 // A request that does not fit would wait for a held summary for ever.
                 if held && session.agent.history_tokens() < WINDOW / 10 * 8 {

@@ -19,15 +19,15 @@ pub struct Buffers(Arc<Mutex<Vec<Vec<u8>>>>);
 
 impl Buffers {
     pub async fn read(&self, mut body: Body) -> Result<Bytes, ApiError> {
-        let announced = body.size_hint().lower();
-        if announced > BODY_LIMIT as u64 {
-            return Err(discard(body));
+        let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        if announced > BODY_LIMIT {
+            return Err(discard(body, too_large()));
         }
-        let mut buffer = Borrowed { bytes: self.take(announced as usize), from: self.clone() };
+        let mut buffer = Borrowed { bytes: self.take(announced), from: self.clone() };
         loop {
-            let frame = match tokio::time::timeout(STALL_TIME, body.frame()).await {
+            let data = match tokio::time::timeout(STALL_TIME, body.frame()).await {
                 Ok(None) => return Ok(Bytes::from_owner(buffer)),
-                Ok(Some(Ok(frame))) => frame,
+                Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
                 _ => {
                     return Err(ApiError::new(
                         StatusCode::BAD_REQUEST,
@@ -35,11 +35,9 @@ impl Buffers {
                     ));
                 }
             };
-            let data = frame.into_data().unwrap_or_default();
-            if buffer.bytes.len() + data.len() > BODY_LIMIT {
-                return Err(discard(body));
+            if let Err(error) = buffer.append(&data, announced) {
+                return Err(discard(body, error));
             }
-            buffer.bytes.extend_from_slice(&data);
         }
     }
 
@@ -49,17 +47,36 @@ impl Buffers {
 
     fn take(&self, size: usize) -> Vec<u8> {
         let mut spare = self.0.lock();
-        match spare.iter().rposition(|it| (size..=size * 2).contains(&it.capacity())) {
-            Some(index) => spare.remove(index),
-            // With room for the conversation to grow. Pages that are never written cost nothing.
-            None => Vec::with_capacity(size + size / 4),
-        }
+        let fitting = spare.iter().rposition(|it| (size..=size * 2).contains(&it.capacity()));
+        fitting.map(|index| spare.remove(index)).unwrap_or_default()
     }
 }
 
 struct Borrowed {
     bytes: Vec<u8>,
     from: Buffers,
+}
+
+impl Borrowed {
+    fn append(&mut self, data: &[u8], announced: usize) -> Result<(), ApiError> {
+        let size = self.bytes.len() + data.len();
+        if size > BODY_LIMIT {
+            return Err(too_large());
+        }
+        if size > self.bytes.capacity() {
+            // Room for the conversation to grow, but never on the word of a client that sends nothing.
+            let wanted = if announced > 0 { announced + announced / 4 } else { size * 2 };
+            let capacity = wanted.min(size * 64).clamp(size, BODY_LIMIT);
+            self.bytes.try_reserve_exact(capacity - self.bytes.len()).map_err(|_| {
+                ApiError::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "pauseless has no memory for this request",
+                )
+            })?;
+        }
+        self.bytes.extend_from_slice(data);
+        Ok(())
+    }
 }
 
 impl AsRef<[u8]> for Borrowed {
@@ -82,10 +99,10 @@ impl Drop for Borrowed {
 }
 
 /// A client that is still sending would see a broken connection, and not our answer.
-fn discard(mut body: Body) -> ApiError {
+fn discard(mut body: Body, error: ApiError) -> ApiError {
     let drain = async move { while let Some(Ok(_)) = body.frame().await {} };
     tokio::spawn(tokio::time::timeout(STALL_TIME, drain));
-    too_large()
+    error
 }
 
 pub fn too_large() -> ApiError {
