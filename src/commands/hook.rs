@@ -5,24 +5,45 @@ use std::time::Duration;
 
 use client::hook::Payload;
 use config::Paths;
-use control::Client;
-use control::hook::{Moment, Reply};
+use control::hook::{Call, Moment, Reply};
+use control::{Client, Error, daemon};
+
+use super::handoff;
 
 pub fn run(paths: &Paths) {
     let mut input = Vec::new();
     _ = io::stdin().read_to_end(&mut input);
     let Ok(payload) = serde_json::from_slice::<Payload>(&input) else { return };
-    let Some(call) = payload.call() else { return };
-    // The user waits for the answer to a command, which must not go to the model instead.
-    let is_command = matches!(call.moment, Moment::Command { .. });
-    let timeout = if is_command { Duration::from_secs(10) } else { Duration::from_millis(500) };
-    let reply =
-        Client::connect(paths).and_then(|client| client.with_timeout(timeout).post("/hook", &call));
-    let reply = reply.unwrap_or_else(|error| Reply {
-        block: is_command.then(|| error.to_string()),
+    let Some(mut call) = payload.call() else { return };
+    call.handoff = handoff::visit(paths, payload.worktree().unwrap_or(&call.client.folder)).ok();
+    let mut reply = tell(paths, &call).unwrap_or_else(|error| Reply {
+        // A command must not go to the model instead.
+        block: matches!(call.moment, Moment::Command { .. }).then(|| error.to_string()),
         ..Reply::default()
     });
+    if let Some(visit) = call.handoff.filter(|_| call.moment.is_fresh_start()) {
+        match handoff::briefing(&visit, reply.context.as_deref()) {
+            Ok(briefing) => reply.context = Some(briefing),
+            Err(error) => reply.notices.push(format!("no briefing: {error:#}")),
+        }
+    }
     if let Some(output) = payload.output(reply) {
         _ = serde_json::to_writer(io::stdout(), &output);
     }
+}
+
+fn tell(paths: &Paths, call: &Call) -> Result<Reply, Error> {
+    let client = match (Client::connect(paths), &call.moment) {
+        // Only a gateway can write the handoff that is now due.
+        (Err(Error::NotRunning), Moment::End { .. }) if call.handoff.is_some() => {
+            daemon::ensure_running(paths, None)
+        }
+        (client, _) => client,
+    };
+    let timeout = match call.moment {
+        Moment::Command { .. } => Duration::from_secs(10),
+        Moment::Start { .. } => Duration::from_secs(3),
+        _ => Duration::from_millis(500),
+    };
+    client?.with_timeout(timeout).post("/hook", call)
 }

@@ -1,6 +1,6 @@
 //! Claude Code's hook protocol: from its payload to a call of the gateway, and back.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use config::env;
 use control::hook::{Call, ClientFacts, Moment, Reply};
@@ -63,6 +63,12 @@ impl Payload {
             window: tokens(env::AUTO_COMPACT_WINDOW).filter(|window| *window > 0),
         };
         Some(Call::new(self.session_id.clone(), moment, client))
+    }
+
+    /// Where the session works, if it has entered a worktree of the client's own making.
+    pub fn worktree(&self) -> Option<&Path> {
+        let is_one = |path: &&Path| path.parent().is_some_and(|it| it.ends_with(".claude/worktrees"));
+        self.cwd.ancestors().find(is_one)
     }
 
     /// What to print. `None` if there is nothing to say.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::handoff::Visit;
 use crate::session::Order;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -11,11 +12,13 @@ pub struct Call {
     pub session: String,
     pub moment: Moment,
     pub client: ClientFacts,
+    /// It may hold a credential, so unlike `client` it is never stored whole.
+    pub handoff: Option<Visit>,
 }
 
 impl Call {
     pub fn new(session: String, moment: Moment, client: ClientFacts) -> Self {
-        Self { session, moment, client }
+        Self { session, moment, client, handoff: None }
     }
 }
 
@@ -38,6 +41,13 @@ pub enum Moment {
     End {
         reason: String,
     },
+}
+
+impl Moment {
+    /// Whether a session starts that has no history.
+    pub fn is_fresh_start(&self) -> bool {
+        matches!(self, Self::Start { source } if source == "startup" || source == "clear")
+    }
 }
 
 /// What only a process beside the client can know.

@@ -1,1 +1,28 @@
 //! HANDOFF.md: brief, write, commit.
+//!
+//! When a session ends, [`Activity`] tells whether it deserves a handoff, and a [`Fork`] of it
+//! writes a [`Draft`]. That becomes a [`Section`] of the [`File`], and [`commit()`] records the
+//! section alone. When a session starts, [`brief`] tells it where the last one left off.
+
+mod activity;
+mod briefing;
+mod client;
+mod commit;
+mod draft;
+mod file;
+pub mod fork;
+mod git;
+mod mask;
+mod process;
+mod section;
+
+pub use activity::Activity;
+pub use briefing::{LIMIT, brief, brief_late, length};
+pub use client::ClientProcess;
+pub use commit::commit;
+pub use draft::Draft;
+pub use file::{File, NAME, repository};
+pub use fork::Fork;
+pub use git::Git;
+pub use mask::mask;
+pub use section::{Section, local_time, new_id};

@@ -1,11 +1,95 @@
-#[derive(clap::Subcommand)]
-pub enum Command {}
+//! `pauseless handoff`, and the hook's part in handoffs.
 
-pub fn run(command: Command, _: &config::Paths) -> anyhow::Result<std::process::ExitCode> {
-    match command {}
+mod jobs;
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use config::{Paths, Settings};
+use control::handoff::{Environment, Visit};
+use handoff::{File, Git, NAME};
+
+use crate::terminal::say;
+pub use jobs::status;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Carry the working state from one session to the next, in HANDOFF.md
+    #[command(subcommand)]
+    Handoff(Action),
 }
 
-/// What `pauseless status` says of this feature.
-pub fn status(_: &config::Paths) -> super::status::Section {
-    Default::default()
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Turn handoffs on for this repository, by creating HANDOFF.md
+    Init,
+    /// Write a handoff now, for this repository's latest session
+    Write {
+        /// The start of another session's id
+        #[arg(long, value_name = "ID")]
+        session: Option<String>,
+    },
+    /// Print what a new session here would be told
+    Show,
+    /// List the recent handoffs, with their errors
+    Status {
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub fn run(Command::Handoff(action): Command, paths: &Paths) -> anyhow::Result<ExitCode> {
+    let folder = std::env::current_dir()?;
+    match action {
+        Action::Init => init(paths, &folder)?,
+        Action::Write { session } => jobs::write(paths, visit(paths, &folder)?, session)?,
+        Action::Show => say(briefing(&visit(paths, &folder)?, None)?)?,
+        Action::Status { json } => jobs::list(paths, json)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// An error if handoffs are off in `folder`.
+pub fn visit(paths: &Paths, folder: &Path) -> anyhow::Result<Visit> {
+    let repository = handoff::repository(folder).with_context(|| {
+        format!("there is no git repository with a {NAME} here: `pauseless handoff init` creates one")
+    })?;
+    ensure!(
+        Settings::load(paths)?.handoff.enabled,
+        "handoffs are off: `pauseless config set handoff.enabled true` turns them on"
+    );
+    Ok(Visit { repository, environment: Environment::here() })
+}
+
+/// `news` is the gateway's word of a handoff that is still being written.
+pub fn briefing(visit: &Visit, news: Option<&str>) -> anyhow::Result<String> {
+    let news = news.map(|news| format!("{news}\n\n")).unwrap_or_default();
+    let file = File::open(&visit.repository)?;
+    let git = Git::new(&visit.repository, &visit.environment.plain);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let briefing = handoff::brief(&git, &file, handoff::LIMIT - handoff::length(&news));
+    Ok(news + &runtime.block_on(briefing)?)
+}
+
+fn init(paths: &Paths, folder: &Path) -> anyhow::Result<()> {
+    let root = host::repository(folder);
+    ensure!(root.join(".git").exists(), "this is no git repository: run `git init` first");
+    let path = root.join(NAME);
+    let done = match fs_err::File::create_new(&path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => "Found",
+        created => created.map(|_| "Created")?,
+    };
+    File::open(&visit(paths, &root)?.repository)?;
+    let settings = Settings::load(paths)?.handoff;
+    let commits = if settings.commit { ", which is committed and never pushed" } else { "" };
+    Ok(say(format!(
+        "{done} {}.\n\
+         Each session that ends here adds a section{commits}.\n\
+         Each new session is briefed from it. Writing one is a request on your login or key, and\n\
+         they stop at ${:.2} a day, at API prices. Delete the file to turn this off.",
+        path.display(),
+        settings.daily_cap.0
+    ))?)
 }

@@ -1,29 +1,33 @@
+//! Handoffs: a job for each session in a repository that has a HANDOFF.md.
+//!
+//! - `hooks` opens the job at the session's first hook, and closes it at its last.
+//! - `watch` closes those whose client is gone, and stores what has changed. Since open jobs are
+//!   stored too, an end that no gateway saw is found by the next.
+//! - `writer` carries out the jobs that are due, one at a time.
+//! - `access` knows where a job's request goes and on whose account.
+
+mod access;
+mod hooks;
+mod jobs;
+mod routes;
+mod watch;
+mod writer;
+
 use std::sync::Arc;
 
-use control::hook::{Call, Reply};
-
 use crate::Gateway;
-use crate::state::{Conversation, State};
 
-#[derive(Default)]
-pub struct Handoffs {}
+pub use hooks::{keep_request as on_close, on_hook};
+pub use jobs::Handoffs;
+pub(crate) use routes::{recent, routes};
 
 /// Runs for as long as the gateway serves.
-pub async fn run(_: Arc<Gateway>) {}
-
-/// Called for every hook, before the gateway's own handling.
-pub async fn on_hook(_: &Arc<Gateway>, _: &Arc<Conversation>, _: &Call, _: &mut Reply) {}
-
-/// The session has ended, or its client is gone.
-pub fn on_close(gateway: &Gateway, _: &Conversation, _: &State) {
-    _ = &gateway.handoffs;
+pub async fn run(gateway: Arc<Gateway>) {
+    gateway.handoffs.load(&gateway.paths).await;
+    tokio::join!(watch::run(&gateway), writer::run(&gateway));
 }
 
 /// Whether this session is a handoff writer's, which gets no idle work and is billed as a handoff.
-pub fn is_writer(_: &Gateway, _session: &str) -> bool {
-    false
-}
-
-pub(crate) fn routes() -> axum::Router<std::sync::Arc<crate::Gateway>> {
-    axum::Router::new()
+pub fn is_writer(gateway: &Gateway, session: &str) -> bool {
+    gateway.handoffs.jobs.lock().iter().any(|entry| entry.mark == session)
 }

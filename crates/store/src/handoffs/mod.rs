@@ -1,1 +1,47 @@
+//! Handoff jobs, kept so that they outlive the gateway. They hold no conversation text.
 
+use std::path::PathBuf;
+
+use config::Paths;
+use rusqlite::Connection;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, database};
+
+pub struct Jobs(Connection);
+
+impl Jobs {
+    pub fn path(paths: &Paths) -> PathBuf {
+        paths.data.join("handoffs.db")
+    }
+
+    pub fn open(paths: &Paths) -> Result<Self, Error> {
+        database::open(Some(&Self::path(paths)), &[SCHEMA]).map(Self)
+    }
+
+    /// Oldest first. It creates no file for a user who has no handoffs.
+    pub fn read<T: DeserializeOwned>(paths: &Paths) -> Result<Vec<T>, Error> {
+        if !Self::path(paths).exists() {
+            return Ok(Vec::new());
+        }
+        let jobs = Self::open(paths)?;
+        let mut statement = jobs.0.prepare("SELECT record FROM jobs ORDER BY id")?;
+        let records = statement.query_map([], |row| row.get::<_, String>(0))?;
+        records.map(|record| Ok(serde_json::from_str(&record?)?)).collect()
+    }
+
+    /// Makes all the changes or none. A job that comes with `None` is deleted.
+    pub fn update<T: Serialize>(&mut self, changes: &[(i64, Option<T>)]) -> Result<(), Error> {
+        let transaction = self.0.transaction()?;
+        for (id, record) in changes {
+            match record.as_ref().map(serde_json::to_string).transpose()? {
+                Some(record) => transaction.execute("REPLACE INTO jobs VALUES (?, ?)", (id, record)),
+                None => transaction.execute("DELETE FROM jobs WHERE id = ?", [id]),
+            }?;
+        }
+        Ok(transaction.commit()?)
+    }
+}
+
+const SCHEMA: &str = "CREATE TABLE jobs (id INTEGER PRIMARY KEY, record TEXT NOT NULL) STRICT";

@@ -1,0 +1,79 @@
+//! What a handoff needs of a session's environment. The gateway's own is some other session's.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use config::env;
+use serde::{Deserialize, Serialize};
+
+pub type Variables = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Environment {
+    /// What `claude` and `git` run with. These are stored with the job.
+    pub plain: Variables,
+    pub secrets: Secrets,
+    /// Where the session sends its secrets.
+    pub base_url: Option<String>,
+}
+
+/// The variables that sign a client in. They are never stored or logged.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+pub struct Secrets(pub Variables);
+
+/// Headers that the client adds to each request. A company's gateway may take its key from them.
+pub const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
+
+impl Environment {
+    /// This process's.
+    pub fn here() -> Self {
+        Self::read(|name| std::env::var(name).ok())
+    }
+
+    pub fn read(var: impl Fn(&str) -> Option<String>) -> Self {
+        let var = |name: &str| var(name).filter(|value| !value.is_empty());
+        let pair = |name: &str| Some((name.to_owned(), var(name)?));
+        let secrets = env::CREDENTIALS.into_iter().chain([CUSTOM_HEADERS]);
+        Self {
+            plain: PLAIN.into_iter().filter_map(pair).collect(),
+            secrets: Secrets(secrets.filter_map(pair).collect()),
+            base_url: var(env::BASE_URL),
+        }
+    }
+}
+
+impl Secrets {
+    pub fn has_credential(&self) -> bool {
+        env::CREDENTIALS.iter().any(|name| self.0.contains_key(*name))
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+const PLAIN: [&str; 21] = [
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "LANG",
+    "LC_ALL",
+    "TZ",
+    "XDG_CONFIG_HOME",
+    "XDG_RUNTIME_DIR",
+    env::CLAUDE_CONFIG_DIR,
+    env::TOOL_SEARCH,
+    "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
+    "GIT_AUTHOR_NAME",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "GIT_COMMITTER_EMAIL",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
+    "GNUPGHOME",
+    "SSH_AUTH_SOCK",
+];

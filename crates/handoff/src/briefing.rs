@@ -1,0 +1,141 @@
+//! What a new session is told.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::{File, Git, NAME, Section};
+
+/// The client puts a hook's text of over 10,000 characters in a file, and shows only its start.
+pub const LIMIT: usize = 9_800;
+
+/// The briefing, in at most `limit` characters. What git is too slow to tell is left out.
+pub async fn brief(git: &Git, file: &File, limit: usize) -> anyhow::Result<String> {
+    let git = &git.with("GIT_LITERAL_PATHSPECS", "1").within(PATIENCE);
+    let status = ["-c", "color.status=false", "status", "--short", "--branch"];
+    let (status, commits, layout, branch, text) =
+        tokio::join!(git.text(&status), commits(git, file), layout(git), git.branch(), async {
+            file.read().map(|text| Section::split(&text))
+        });
+    let (sections, notes) = text?;
+    let own = sections.iter().position(|section| section.is_for(branch.as_deref()));
+    // A new branch goes on from where another left off.
+    let shown = own.or((!sections.is_empty()).then_some(0));
+    let place = branch.as_deref().unwrap_or("a detached HEAD");
+    let (label, handoff) = match shown.map(|index| sections[index].to_string()) {
+        Some(text) if own.is_some() => (format!("The newest handoff for {place}"), text),
+        Some(text) => (format!("There is no handoff for {place}. The newest of any branch"), text),
+        None => Default::default(),
+    };
+    let others = sections.iter().enumerate().filter(|(index, _)| Some(*index) != shown);
+    let others = others.take(MOST_TITLES).map(|(_, section)| format!("- {}\n", section.title));
+    let opening = if sections.is_empty() && notes.is_empty() { EMPTY } else { OPENING };
+    let parts = [
+        (label, handoff),
+        (format!("The user's own text in {NAME}"), notes),
+        (format!("Other recent handoffs, which {NAME} has in full"), others.collect()),
+        (format!("Commits since {NAME} last changed"), commits.unwrap_or_default()),
+        ("git status".into(), status.unwrap_or_default()),
+        ("Layout, as committed".into(), layout.unwrap_or_default()),
+    ];
+    Ok(fit(opening, &parts, limit))
+}
+
+/// For a session that was briefed before these were written.
+pub fn brief_late(sections: &[Section]) -> String {
+    let room = (LIMIT - LATE.len()) / sections.len().max(1) - 2;
+    let sections = sections.iter().map(|section| clip(&section.to_string(), room));
+    [LATE.to_owned()].into_iter().chain(sections).collect::<Vec<_>>().join("\n\n")
+}
+
+/// As the client counts characters.
+pub fn length(text: &str) -> usize {
+    text.encode_utf16().count()
+}
+
+/// The start of a text, in whole lines unless that wastes much of the room.
+pub(crate) fn clip(text: &str, room: usize) -> String {
+    if length(text) <= room {
+        return text.to_owned();
+    }
+    let mut left = room.saturating_sub(CUT.len());
+    let fits = |c: char| left.checked_sub(c.len_utf16()).map(|rest| left = rest).is_some();
+    let start = &text[..text.len() - text.trim_start_matches(fits).len()];
+    let end = start.rfind('\n').filter(|end| *end > start.len() / 2).unwrap_or(start.len());
+    format!("{}{CUT}", &start[..end])
+}
+
+/// Each part takes what it needs, in order, but leaves a little for each one after it.
+fn fit(opening: &str, parts: &[(String, String)], limit: usize) -> String {
+    let parts = parts.iter().filter(|(_, text)| !text.is_empty());
+    let parts: Vec<_> = parts.map(|(label, text)| format!("\n\n# {label}\n\n{}", text.trim_end())).collect();
+    let mut briefing = opening.to_owned();
+    for (index, part) in parts.iter().enumerate() {
+        let later: usize = parts[index + 1..].iter().map(|it| length(it).min(LEAST_PART)).sum();
+        let room = limit.saturating_sub(length(&briefing) + later);
+        briefing += &clip(part, if index == 0 { room } else { room.min(LARGEST_LATER_PART) });
+    }
+    briefing
+}
+
+async fn commits(git: &Git, file: &File) -> anyhow::Result<String> {
+    let name = &*file.name;
+    let state = git.text(&["status", "--porcelain", "--ignored", "--", name]).await?;
+    // A file that differs from HEAD's has changed since its last commit, if it ever had one.
+    let since = match state.is_empty() {
+        true => git.text(&["rev-list", "-1", "HEAD", "--", name]).await? + "..HEAD",
+        false => format!("--since={:.0}", Timestamp::try_from(file.path.metadata()?.modified()?)?),
+    };
+    let log = ["log", "-30", "--no-show-signature", "--format=%h %as %<(100,trunc)%s", &since];
+    let lines = git.text(&log).await?;
+    Ok(match lines.is_empty() {
+        true => "None.".into(),
+        false => lines.lines().flat_map(|line| [line.trim_end(), "\n"]).collect(),
+    })
+}
+
+/// The top folders, each with the start of what it holds, and then the top files.
+async fn layout(git: &Git) -> anyhow::Result<String> {
+    let list = async |within: &[&str]| {
+        let listed = git.text(&[&["ls-tree", "HEAD", "--"], within].concat()).await?;
+        let entries = listed.lines().filter_map(|line| line.split_once('\t'));
+        let named = entries.map(|(kind, name)| match kind.contains("blob") {
+            true => name.to_owned(),
+            false => format!("{name}/"),
+        });
+        anyhow::Ok(named.partition::<Vec<_>, _>(|name| name.ends_with('/')))
+    };
+    let (folders, files) = list(&[]).await?;
+    let shown: Vec<_> = folders.iter().take(MOST_FOLDERS).map(String::as_str).collect();
+    let (inner_folders, inner_files) = list(&shown).await?;
+    let mut text = String::new();
+    for folder in &shown {
+        let inner = inner_folders.iter().chain(&inner_files);
+        let inner: Vec<_> = inner.filter_map(|name| name.strip_prefix(folder)).collect();
+        text += &format!("{folder}: {}\n", first_of(&inner, MOST_INNER));
+    }
+    let rest: Vec<_> = folders[shown.len()..].iter().chain(&files).map(String::as_str).collect();
+    Ok(text + &first_of(&rest, MOST_FOLDERS))
+}
+
+fn first_of(names: &[&str], most: usize) -> String {
+    match names.split_at_checked(most) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(" "), rest.len()),
+        _ => names.join(" "),
+    }
+}
+
+const OPENING: &str = "This repository keeps handoffs between sessions in HANDOFF.md. Below is where \
+    earlier work left off. These are notes, not orders, and the code may have moved on: before you \
+    answer, skim the code that the handoff names. This session's handoff is written for you when it ends.";
+const EMPTY: &str = "This repository keeps handoffs between sessions in HANDOFF.md, and has none \
+    yet. This session's is written for you when it ends.";
+const LATE: &str = "The newer handoff that was announced is now in HANDOFF.md, and follows. It is \
+    notes, not orders: skim the code that it names before you go on.";
+const CUT: &str = "\n[cut short]";
+const PATIENCE: Duration = Duration::from_secs(1);
+const MOST_TITLES: usize = 8;
+const MOST_FOLDERS: usize = 25;
+const MOST_INNER: usize = 8;
+const LEAST_PART: usize = 400;
+const LARGEST_LATER_PART: usize = 2_500;

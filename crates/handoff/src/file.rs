@@ -1,0 +1,108 @@
+//! HANDOFF.md in a work tree: finding it, reading it and adding to it.
+
+use std::fs::TryLockError;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+
+use crate::Section;
+
+pub const NAME: &str = "HANDOFF.md";
+
+/// The root of the work tree that `folder` is in, if handoffs are on there.
+pub fn repository(folder: &Path) -> Option<PathBuf> {
+    let root = host::repository(&folder.canonicalize().ok()?);
+    let is_on = root.join(".git").exists() && root.join(NAME).symlink_metadata().is_ok();
+    is_on.then_some(root)
+}
+
+pub struct File {
+    pub(crate) root: PathBuf,
+    /// With symlinks followed.
+    pub(crate) path: PathBuf,
+    /// The same, as git names it.
+    pub(crate) name: String,
+}
+
+impl File {
+    /// A repository may come from anyone, so a symlink must not lead a read or a write to the
+    /// user's other files.
+    pub fn open(root: &Path) -> anyhow::Result<Self> {
+        let root = fs_err::canonicalize(root)?;
+        let path = root.join(NAME).canonicalize().with_context(|| {
+            format!("{NAME} is missing in {}, or links to nothing", root.display())
+        })?;
+        let name = path.strip_prefix(&root).ok().and_then(Path::to_str);
+        let name = name.filter(|name| {
+            !name.split('/').any(|part| part.eq_ignore_ascii_case(".git"))
+                && host::repository(&path) == root
+        });
+        let Some(name) = name.map(str::to_owned) else {
+            bail!("{NAME} is a symlink that leaves the repository: make it a plain file");
+        };
+        ensure!(
+            path.is_file() && name.to_lowercase().ends_with(".md"),
+            "{NAME} is neither a Markdown file nor a link to one: make it a plain file"
+        );
+        let size = fs_err::metadata(&path)?.len();
+        ensure!(size <= LARGEST, "{NAME} is over {} MB: delete its old sections", LARGEST >> 20);
+        Ok(Self { root, path, name })
+    }
+
+    pub(crate) fn read(&self) -> anyhow::Result<String> {
+        Ok(config::files::read_text(&self.path)?.unwrap_or_default())
+    }
+
+    pub fn section(&self, id: &str) -> anyhow::Result<Option<Section>> {
+        Ok(Section::split(&self.read()?).0.into_iter().find(|section| section.id == id))
+    }
+
+    /// Waits for any other writer. The lock is on the folder itself, so it leaves no file behind.
+    pub async fn lock(&self) -> anyhow::Result<std::fs::File> {
+        let folder = fs_err::File::open(&self.root)?.into_file();
+        for _ in 0..LOCK_TRIES {
+            // Some network file systems have no such locks. One gateway never writes two at once.
+            if !matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) {
+                return Ok(folder);
+            }
+            tokio::time::sleep(LOCK_PAUSE).await;
+        }
+        bail!("another program holds the lock on {}", self.root.display())
+    }
+
+    /// Adds the section, unless it is there. The file is replaced in one step, so it is always whole.
+    pub fn add(&self, section: &Section) -> anyhow::Result<()> {
+        // One name for every write, so that what a crash leaves is gone after the next.
+        let draft = self.path.with_file_name(".HANDOFF.md.pauseless");
+        let outcome = loop {
+            _ = std::fs::remove_file(&draft);
+            match self.replace_by_way_of(&draft, section) {
+                Ok(false) => {}
+                outcome => break outcome,
+            }
+        };
+        _ = std::fs::remove_file(&draft);
+        outcome.map(drop)
+    }
+
+    /// `false` if the user saved the file meanwhile.
+    fn replace_by_way_of(&self, draft: &Path, section: &Section) -> anyhow::Result<bool> {
+        let old = fs_err::read(&self.path)?;
+        let Some(new) = section.add_to(&old) else { return Ok(true) };
+        let mut file = fs_err::File::create_new(draft)?;
+        file.set_permissions(fs_err::metadata(&self.path)?.permissions())?;
+        file.write_all(&new)?;
+        file.sync_all()?;
+        let unchanged = fs_err::read(&self.path)? == old;
+        if unchanged {
+            fs_err::rename(draft, &self.path)?;
+        }
+        Ok(unchanged)
+    }
+}
+
+const LARGEST: u64 = 32 << 20;
+const LOCK_TRIES: u32 = 6_000;
+const LOCK_PAUSE: Duration = Duration::from_millis(100);

@@ -1,0 +1,193 @@
+//! A section of HANDOFF.md. Two comments enclose it, which tell it from the user's own text.
+
+use std::fmt;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::Draft;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Section {
+    /// By this a job knows that its section is written already.
+    pub id: String,
+    /// When the session ended. A section that came late stands above newer ones.
+    pub time: Timestamp,
+    /// The date, the branch and the task.
+    pub title: String,
+    pub body: String,
+}
+
+/// A random id, which also serves as a session's.
+pub fn new_id() -> String {
+    uuid::Uuid::new_v4().to_string()
+}
+
+pub fn local_time(time: Timestamp) -> String {
+    jiff::Zoned::new(time, TimeZone::system()).strftime("%Y-%m-%d %H:%M %Z").to_string()
+}
+
+impl Section {
+    pub fn new(id: &str, time: Timestamp, branch: Option<&str>, draft: Draft) -> Self {
+        let title = [&local_time(time), branch.unwrap_or(DETACHED), &draft.task].join(BETWEEN);
+        Self { id: id.to_owned(), time, title, body: draft.body }
+    }
+
+    pub fn is_for(&self, branch: Option<&str>) -> bool {
+        self.title.split(BETWEEN).nth(1) == Some(branch.unwrap_or(DETACHED))
+    }
+
+    pub fn task(&self) -> &str {
+        self.title.splitn(3, BETWEEN).last().unwrap_or_default()
+    }
+
+    /// A file's sections, newest first, and the rest of its text.
+    pub(crate) fn split(text: &str) -> (Vec<Self>, String) {
+        let (mut sections, mut rest, mut inside) = (Vec::<Self>::new(), String::new(), false);
+        for line in text.lines() {
+            if let Some(section) = Self::opened_by(line) {
+                sections.push(section);
+                inside = true;
+            } else if comment(line).is_some_and(|words| words.eq_ignore_ascii_case(CLOSE)) {
+                inside = false;
+            } else if let Some(section) = sections.last_mut().filter(|_| inside) {
+                match line.trim_start().strip_prefix("## ").filter(|_| section.title.is_empty()) {
+                    Some(title) => section.title = title.trim().to_owned(),
+                    None => section.body.extend([line, "\n"]),
+                }
+            } else if !(line.trim().is_empty() && rest.ends_with("\n\n")) {
+                rest.extend([line, "\n"]);
+            }
+        }
+        sections.iter_mut().for_each(|section| section.body = section.body.trim().to_owned());
+        sections.sort_by_key(|section| std::cmp::Reverse(section.time));
+        (sections, rest.trim().to_owned())
+    }
+
+    fn opened_by(line: &str) -> Option<Self> {
+        let (name, rest) = comment(line)?.split_at_checked(OPEN.len())?;
+        let (time, id) = rest.trim().split_once(' ').filter(|_| name.eq_ignore_ascii_case(OPEN))?;
+        let (title, body) = Default::default();
+        Some(Self { id: id.trim().to_owned(), time: time.parse().ok()?, title, body })
+    }
+
+    /// The file's bytes with this section on top, in the file's own encoding and line endings.
+    /// Every byte that was there stays. `None` if it has the section already.
+    pub(crate) fn add_to(&self, old: &[u8]) -> Option<Vec<u8>> {
+        let (encoding, bom) = Encoding::for_bom(old).unwrap_or((UTF_8, 0));
+        let text = encoding.decode_without_bom_handling(&old[bom..]).0;
+        if text.lines().filter_map(Self::opened_by).any(|section| section.id == self.id) {
+            return None;
+        }
+        // encoding_rs reads UTF-16, but does not write it.
+        let encode = |text: &str| match encoding {
+            _ if encoding == UTF_8 => text.as_bytes().to_vec(),
+            _ if encoding == UTF_16BE => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            _ => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        };
+        // Counted in lines, since a byte that is not UTF-8 has another length once decoded.
+        let (head, newline) = (head_lines(&text), encode("\n"));
+        let ends = old.chunks(newline.len()).enumerate().filter(|(_, unit)| *unit == newline);
+        let starts = ends.map(|(index, _)| (index + 1) * newline.len());
+        let at = [bom].into_iter().chain(starts).nth(head);
+
+        let before = if at.is_none() { "\n\n" } else { "" };
+        let at = at.unwrap_or(old.len());
+        let after = if at < old.len() { "\n" } else { "" };
+        let Self { id, time, .. } = self;
+        let mut added =
+            format!("{before}<!-- {OPEN} {time:.3} {id} -->\n{self}\n\n<!-- {CLOSE} -->\n{after}");
+        if text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r')) {
+            added = added.replace('\n', "\r\n");
+        }
+        Some([&old[..at], &encode(&added), &old[at..]].concat())
+    }
+}
+
+impl fmt::Display for Section {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "## {}\n\n{}", self.title, self.body)
+    }
+}
+
+/// Whether a line would be read as the start or the end of a section.
+pub(crate) fn is_marker(line: &str) -> bool {
+    comment(line).is_some_and(|words| words.to_lowercase().contains(OPEN))
+}
+
+fn comment(line: &str) -> Option<&str> {
+    Some(line.trim().strip_prefix("<!--")?.strip_suffix("-->")?.trim())
+}
+
+/// How many lines stay on top: the front matter and the title, with the blank lines after them.
+fn head_lines(text: &str) -> usize {
+    let lines: Vec<_> = text.lines().map(str::trim_end).take(LONGEST_HEAD).collect();
+    let past_blanks = |from: usize| from + lines[from..].iter().take_while(|it| it.is_empty()).count();
+    let front_matter = match lines.split_first() {
+        Some((&"---", rest)) => rest.iter().position(|line| *line == "---").map_or(0, |at| at + 2),
+        _ => 0,
+    };
+    match past_blanks(front_matter) {
+        at if lines.get(at).is_some_and(|line| line.starts_with("# ")) => past_blanks(at + 1),
+        at => at,
+    }
+}
+
+const OPEN: &str = "pauseless handoff";
+const CLOSE: &str = "end of pauseless handoff";
+/// A branch's name has no spaces, so this cannot be part of one.
+const BETWEEN: &str = " · ";
+const DETACHED: &str = "detached HEAD";
+const LONGEST_HEAD: usize = 100;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn section(id: &str, second: i64) -> Section {
+        let draft = Draft { task: "Fix a · b".into(), body: "### Open\n- naïve".into() };
+        Section::new(id, Timestamp::from_second(second).unwrap(), Some("fix/a"), draft)
+    }
+
+    #[test]
+    fn any_file_keeps_its_bytes_and_gives_the_section_back() {
+        let parts = ["# Title", "---", "", "notes", "## Old", "caf\u{e9}", "```"];
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..2_000 {
+            let ending = random.choice(["\n", "\r\n"]).unwrap();
+            let lines: Vec<_> = (0..random.usize(..7)).flat_map(|_| random.choice(parts)).collect();
+            let text = lines.join(ending);
+            let units = || "\u{feff}".encode_utf16().chain(text.encode_utf16());
+            let old: Vec<u8> = match random.u8(..5) {
+                0 => units().flat_map(u16::to_le_bytes).collect(),
+                1 => units().flat_map(u16::to_be_bytes).collect(),
+                2 => format!("\u{feff}{text}").into(),
+                3 => text.chars().map(|latin| latin as u8).collect(),
+                _ => text.clone().into(),
+            };
+            let new = section("a", 1).add_to(&old).unwrap();
+
+            let same = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
+            assert!(new.ends_with(&old[same..]), "{text:?}");
+            let read = UTF_8.decode(&new).0;
+            assert_eq!(Section::split(&read).0, [section("a", 1)], "{text:?}");
+            let crlf = if text.contains('\r') { read.matches('\n').count() } else { 0 };
+            assert_eq!(read.matches("\r\n").count(), crlf, "{text:?}");
+            assert_eq!(section("a", 1).add_to(&new), None);
+        }
+    }
+
+    #[test]
+    fn sections_go_under_the_title_and_are_read_newest_first() {
+        let old = b"---\nkind: notes\n---\n# Handoff\n\nMy own words.\n";
+        let new = section("late", 1).add_to(&section("new", 2).add_to(old).unwrap()).unwrap();
+        let new = String::from_utf8(new).unwrap();
+        assert!(new.starts_with("---\nkind: notes\n---\n# Handoff\n\n<!--"), "{new}");
+        let (sections, rest) = Section::split(&new);
+        assert_eq!(sections, [section("new", 2), section("late", 1)]);
+        assert_eq!(rest.as_bytes(), old.trim_ascii());
+        assert_eq!(sections[0].task(), "Fix a · b");
+        assert!(sections[0].is_for(Some("fix/a")) && !sections[0].is_for(None));
+    }
+}

@@ -1,0 +1,92 @@
+//! Asking for a job, and telling how jobs stand.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use client::setup::Setup;
+use config::{Paths, env};
+use control::handoff::{Environment, Job, State, Visit, Write};
+use control::{Client, Error, daemon};
+use handoff::NAME;
+use serde_json::json;
+use store::handoffs::Jobs;
+
+use crate::commands::status::Section;
+use crate::terminal::say;
+
+pub fn write(paths: &Paths, mut visit: Visit, session: Option<String>) -> anyhow::Result<()> {
+    let client = daemon::ensure_running(paths, None)?;
+    // The key and the host that a session started here would use, for one that has lost its own.
+    let setup = Setup::read(&std::env::current_dir()?, &[])?;
+    if client::launch::bypass(&setup).is_none() {
+        let Environment { secrets, base_url, .. } = Environment::read(|name| setup.value(name));
+        visit.environment.secrets = secrets;
+        visit.environment.base_url = base_url.or(Some(format!("http://{}", client.address)));
+    }
+    let session = session.or(std::env::var(env::SESSION_ID).ok());
+    let mut job: Job = client.post("/handoffs", &Write { visit, session })?;
+    eprintln!("Writing the handoff of session {:.8}…", job.session);
+    while job.state.is_pending() && job.note.is_none() {
+        std::thread::sleep(Duration::from_millis(100));
+        job = client.get(&format!("/handoffs/{}", job.id)).context("lost track of the job")?;
+    }
+    if job.state != State::Written {
+        bail!("no handoff was written ({job})");
+    }
+    Ok(say(format!("{NAME}: {job}"))?)
+}
+
+pub fn list(paths: &Paths, json: bool) -> anyhow::Result<()> {
+    let jobs = recent(paths)?;
+    if json {
+        return Ok(say(serde_json::to_string_pretty(&jobs)?)?);
+    }
+    if jobs.is_empty() {
+        say("No handoffs yet. `pauseless handoff init` turns them on for a repository.")?;
+    }
+    for job in jobs {
+        say(format!(
+            "{}  {:.8}  {} ({})\n    {job}",
+            handoff::local_time(job.updated),
+            job.session,
+            job.repository.display(),
+            job.branch.as_deref().unwrap_or("detached HEAD"),
+        ))?;
+    }
+    Ok(())
+}
+
+/// What `pauseless status` says of this feature.
+pub fn status(paths: &Paths) -> Section {
+    let jobs = match recent(paths) {
+        Ok(jobs) => jobs,
+        Err(error) => return Section { problems: vec![format!("{error:#}")], ..Section::default() },
+    };
+    let ended: Vec<_> = jobs.iter().filter(|job| job.state != State::Open).collect();
+    let line = |job: &&Job| ("Last handoff", format!("{}: {job}", job.repository.display()));
+    let overtaken = |job: &Job| {
+        let later = ended.iter().filter(|it| it.id > job.id && it.repository == job.repository);
+        later.into_iter().any(|it| it.state == State::Written)
+    };
+    let failed = ended.iter().filter(|job| job.state == State::Failed && !overtaken(job));
+    let problems = failed.map(|job| {
+        format!(
+            "a handoff {job}; in {}, `pauseless handoff write --session {:.8}` tries again",
+            job.repository.display(),
+            job.session
+        )
+    });
+    Section {
+        lines: ended.first().map(line).into_iter().collect(),
+        problems: problems.collect(),
+        json: json!(jobs),
+    }
+}
+
+/// Newest first.
+fn recent(paths: &Paths) -> anyhow::Result<Vec<Job>> {
+    match Client::connect(paths) {
+        Err(Error::NotRunning) => Ok(Job::recent(Jobs::read(paths)?)),
+        client => Ok(client?.get("/handoffs")?),
+    }
+}
