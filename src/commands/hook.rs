@@ -15,6 +15,7 @@ pub fn run(paths: &Paths) {
     _ = io::stdin().read_to_end(&mut input);
     let Ok(payload) = serde_json::from_slice::<Payload>(&input) else { return };
     let Some(mut call) = payload.call() else { return };
+    install::on_hook(paths, &call.moment);
     call.handoff = handoff::visit(paths, payload.worktree().unwrap_or(&call.client.folder)).ok();
     let mut reply = tell(paths, &call).unwrap_or_else(|error| Reply {
         // A command must not go to the model instead.

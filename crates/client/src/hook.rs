@@ -67,7 +67,8 @@ impl Payload {
 
     /// Where the session works, if it has entered a worktree of the client's own making.
     pub fn worktree(&self) -> Option<&Path> {
-        let is_one = |path: &&Path| path.parent().is_some_and(|it| it.ends_with(".claude/worktrees"));
+        let is_one =
+            |path: &&Path| path.parent().is_some_and(|it| it.ends_with(".claude/worktrees"));
         self.cwd.ancestors().find(is_one)
     }
 

@@ -68,7 +68,8 @@ pub(crate) fn clip(text: &str, room: usize) -> String {
 /// Each part takes what it needs, in order, but leaves a little for each one after it.
 fn fit(opening: &str, parts: &[(String, String)], limit: usize) -> String {
     let parts = parts.iter().filter(|(_, text)| !text.is_empty());
-    let parts: Vec<_> = parts.map(|(label, text)| format!("\n\n# {label}\n\n{}", text.trim_end())).collect();
+    let parts: Vec<_> =
+        parts.map(|(label, text)| format!("\n\n# {label}\n\n{}", text.trim_end())).collect();
     let mut briefing = opening.to_owned();
     for (index, part) in parts.iter().enumerate() {
         let later: usize = parts[index + 1..].iter().map(|it| length(it).min(LEAST_PART)).sum();

@@ -70,7 +70,9 @@ impl Committer<'_> {
         let committed = self.entry(&own).await?;
         let Some(entry) = self.with_section(committed.as_ref()).await? else {
             // An attempt that was cut short got this far, or the user was quicker.
-            return git.text(&["log", "-1", "--format=%H", "-S", &self.section.id, "--", name]).await;
+            return git
+                .text(&["log", "-1", "--format=%H", "-S", &self.section.id, "--", name])
+                .await;
         };
         self.check_wanted(committed.is_some()).await?;
         self.stage(&own, Some(&entry)).await?;
@@ -142,7 +144,9 @@ impl Committer<'_> {
             // As it would be checked out, for the sake of line endings and of filters that encrypt.
             content = git.bytes(&["cat-file", "--filters", &path, blob], b"").await?;
             // Git leaves alone a file that was committed with CRLF, but `hash-object` would not.
-            if content.contains(&b'\r') && content == git.bytes(&["cat-file", "blob", blob], b"").await? {
+            if content.contains(&b'\r')
+                && content == git.bytes(&["cat-file", "blob", blob], b"").await?
+            {
                 conversion = "--no-filters";
             }
         }
@@ -178,13 +182,20 @@ impl Committer<'_> {
                 // As git does, a shell takes a script that names no interpreter.
                 let mut command = Command::new("/bin/sh");
                 command.args(["-c", r#""$0" "$@""#]).arg(hook).args(args);
-                git.run(&mut command, b"").await.with_context(|| format!("the {name} hook failed"))?;
+                git.run(&mut command, b"")
+                    .await
+                    .with_context(|| format!("the {name} hook failed"))?;
             }
         }
         Ok(fs_err::read(message)?)
     }
 
-    async fn create(&self, tree: &str, parent: Option<&str>, message: &[u8]) -> anyhow::Result<String> {
+    async fn create(
+        &self,
+        tree: &str,
+        parent: Option<&str>,
+        message: &[u8],
+    ) -> anyhow::Result<String> {
         let mut args = vec!["commit-tree", tree];
         args.extend(parent.into_iter().flat_map(|parent| ["-p", parent]));
         let signs = self.git.text(&["config", "--type=bool", "commit.gpgSign"]).await;

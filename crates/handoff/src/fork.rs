@@ -88,7 +88,11 @@ impl Fork<'_> {
         // Taking the tools away would miss the cache. `dontAsk` alone would let reads through.
         let deny = json!({ "type": "command", "command": DENY });
         let settings = json!({ "hooks": { "PreToolUse": [{ "hooks": [deny] }] } });
-        command.arg("--resume").arg(self.transcript).args(["--fork-session", "--session-id", self.id]);
+        command.arg("--resume").arg(self.transcript).args([
+            "--fork-session",
+            "--session-id",
+            self.id,
+        ]);
         command.arg(format!("--model={}", self.model.unwrap_or(&self.manner.model)));
         command.arg(format!("--settings={settings}")).args(OPTIONS);
         command
@@ -101,7 +105,10 @@ impl Fork<'_> {
         };
         let mut lines = output.stdout.rsplit(|byte| *byte == b'\n');
         let Some(end) = lines.find_map(|line| serde_json::from_slice::<Ending>(line).ok()) else {
-            return Err(Failure::Other(format!("`claude` failed: {}", hide(&process::complaint(output)))));
+            return Err(Failure::Other(format!(
+                "`claude` failed: {}",
+                hide(&process::complaint(output))
+            )));
         };
         let text = hide(&end.result.unwrap_or_else(|| end.errors.join("; ")));
         match end.stop_reason.as_deref() {

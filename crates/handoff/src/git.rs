@@ -63,9 +63,9 @@ impl Git {
     /// Runs any program where git would, and returns what it printed.
     pub(crate) async fn run(&self, command: &mut Command, input: &[u8]) -> anyhow::Result<Vec<u8>> {
         command.current_dir(&self.root).env_clear().envs(&self.variables);
-        let output = process::run(command, input, self.limit).await.with_context(|| {
-            format!("cannot run {}", command.as_std().get_program().display())
-        })?;
+        let output = process::run(command, input, self.limit)
+            .await
+            .with_context(|| format!("cannot run {}", command.as_std().get_program().display()))?;
         ensure!(output.status.success(), "{}", process::complaint(&output));
         Ok(output.stdout)
     }

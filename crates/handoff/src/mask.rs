@@ -98,7 +98,11 @@ mod tests {
             ("the password is `", ["hunter", "2"], "`"),
             ("**Token:** ", ["0123abcd", "4567ef89"], ""),
             ("then ", ["wJalrXUtnFEMI/K7MDEnG", "/bPxRfiCYzK3q9LmT0x"], " worked"),
-            ("a\n", ["-----BEGIN RSA PRIVATE", " KEY-----\nabc\n-----END RSA PRIVATE KEY-----"], "\nb"),
+            (
+                "a\n",
+                ["-----BEGIN RSA PRIVATE", " KEY-----\nabc\n-----END RSA PRIVATE KEY-----"],
+                "\nb",
+            ),
         ] {
             let text = [before, &secret.concat(), after].concat();
             assert_eq!(mask(&text), [before, MASKED, after].concat());

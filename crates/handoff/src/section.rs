@@ -25,7 +25,7 @@ pub fn new_id() -> String {
 }
 
 pub fn local_time(time: Timestamp) -> String {
-    jiff::Zoned::new(time, TimeZone::system()).strftime("%Y-%m-%d %H:%M %Z").to_string()
+    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M %Z").to_string()
 }
 
 impl Section {
@@ -123,7 +123,8 @@ fn comment(line: &str) -> Option<&str> {
 /// How many lines stay on top: the front matter and the title, with the blank lines after them.
 fn head_lines(text: &str) -> usize {
     let lines: Vec<_> = text.lines().map(str::trim_end).take(LONGEST_HEAD).collect();
-    let past_blanks = |from: usize| from + lines[from..].iter().take_while(|it| it.is_empty()).count();
+    let past_blanks =
+        |from: usize| from + lines[from..].iter().take_while(|it| it.is_empty()).count();
     let front_matter = match lines.split_first() {
         Some((&"---", rest)) => rest.iter().position(|line| *line == "---").map_or(0, |at| at + 2),
         _ => 0,

@@ -38,9 +38,8 @@ pub fn folder(paths: &Paths) -> PathBuf {
 pub fn get(paths: &Paths, name: &str) -> Result<Option<String>, Error> {
     match file(paths, name) {
         // An editor adds a line end.
-        Some(file) => {
-            Ok(config::files::read_text(&file)?.map(|text| text.trim_end_matches(['\r', '\n']).to_owned()))
-        }
+        Some(file) => Ok(config::files::read_text(&file)?
+            .map(|text| text.trim_end_matches(['\r', '\n']).to_owned())),
         None => in_keychain(paths, name, Entry::get_password),
     }
 }

@@ -60,7 +60,9 @@ pub fn list(paths: &Paths, json: bool) -> anyhow::Result<()> {
 pub fn status(paths: &Paths) -> Section {
     let jobs = match recent(paths) {
         Ok(jobs) => jobs,
-        Err(error) => return Section { problems: vec![format!("{error:#}")], ..Section::default() },
+        Err(error) => {
+            return Section { problems: vec![format!("{error:#}")], ..Section::default() };
+        }
     };
     let ended: Vec<_> = jobs.iter().filter(|job| job.state != State::Open).collect();
     let line = |job: &&Job| ("Last handoff", format!("{}: {job}", job.repository.display()));

@@ -54,7 +54,9 @@ pub fn run(Command::Handoff(action): Command, paths: &Paths) -> anyhow::Result<E
 /// An error if handoffs are off in `folder`.
 pub fn visit(paths: &Paths, folder: &Path) -> anyhow::Result<Visit> {
     let repository = handoff::repository(folder).with_context(|| {
-        format!("there is no git repository with a {NAME} here: `pauseless handoff init` creates one")
+        format!(
+            "there is no git repository with a {NAME} here: `pauseless handoff init` creates one"
+        )
     })?;
     ensure!(
         Settings::load(paths)?.handoff.enabled,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use config::{Upstream, env, routes};
 use control::handoff::{CUSTOM_HEADERS, Environment, Secrets, Variables, Visit};
+use conversation::Digest;
 use handoff::fork::{CACHED_FIELDS, Manner};
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -24,7 +25,8 @@ pub struct LastRequest {
     /// It was made on a subscription, and not with a key.
     pub login: bool,
     pub manner: Manner,
-    pub messages: usize,
+    /// Identifies its history.
+    pub end: Digest,
 }
 
 impl Entry {
@@ -42,7 +44,7 @@ impl Entry {
             betas: betas.to_owned(),
             fields: CACHED_FIELDS.into_iter().filter_map(field).collect(),
         };
-        self.request = Some(LastRequest { route, login, manner, messages: request.message_count() });
+        self.request = Some(LastRequest { route, login, manner, end: call.history.end() });
 
         let token = header("authorization").and_then(|value| value.strip_prefix("Bearer "));
         let values = [header("x-api-key"), token.filter(|_| !login), token.filter(|_| login)];
@@ -105,7 +107,10 @@ pub fn lend(gateway: &Gateway, jobs: &mut [Entry], visit: &Visit, own: Option<&E
         let same_host = entry.upstream(gateway).is_some_and(|it| Some(&it.url) == url.as_ref());
         // A key that lies about in the environment is not to pay for a subscriber's session.
         let login = entry.request.as_ref().is_some_and(|request| request.login);
-        let alike = secrets.0.iter().filter(|(name, _)| *name == CUSTOM_HEADERS || (*name == LOGIN) == login);
+        let alike = secrets
+            .0
+            .iter()
+            .filter(|(name, _)| *name == CUSTOM_HEADERS || (*name == LOGIN) == login);
         let secrets = Secrets(alike.map(|(name, value)| (name.clone(), value.clone())).collect());
         if same_host && secrets.has_credential() {
             entry.live.secrets = secrets;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use control::handoff::{Job, State as Stage, Visit};
+use control::handoff::{State as Stage, Visit};
 use control::hook::{Call, ClientFacts, Moment, Reply};
 use handoff::{ClientProcess, File, Git};
 
@@ -82,13 +82,7 @@ pub(super) async fn observe(
     let latest = conversation.lock().latest.clone();
 
     let mut jobs = gateway.handoffs.jobs.lock();
-    let entry = match jobs.iter().position(|entry| entry.is_open_for(session)) {
-        Some(index) => &mut jobs[index],
-        None => {
-            let job = Job { session: session.clone(), ..Job::default() };
-            jobs::add(&mut jobs, Entry { job, ..Entry::default() })
-        }
-    };
+    let entry = jobs::open(&mut jobs, session);
     ((entry.job.repository, entry.job.branch), entry.job.updated) = (place, gateway.now());
     (entry.transcript, entry.attended) = (facts.transcript.clone(), facts.attended);
     (entry.client, entry.variables) = (client, visit.environment.plain.clone());
@@ -103,7 +97,9 @@ pub(super) async fn observe(
 async fn announce(gateway: &Gateway, own: &Entry, reply: &mut Reply) {
     watch::sweep(gateway).await;
     let coming = gateway.handoffs.select(|Entry { job, .. }| {
-        job.state.is_pending() && job.repository == own.job.repository && job.branch == own.job.branch
+        job.state.is_pending()
+            && job.repository == own.job.repository
+            && job.branch == own.job.branch
     });
     if coming.is_empty() {
         return;
@@ -116,7 +112,9 @@ async fn announce(gateway: &Gateway, own: &Entry, reply: &mut Reply) {
     let awaits = coming.iter().map(|entry| entry.job.id).collect();
     gateway.handoffs.change(own.job.id, |entry| entry.awaits = awaits);
     reply.context = Some(COMING.into());
-    reply.notices.push("the last session's handoff is still to come; Claude gets it when it lands".into());
+    reply
+        .notices
+        .push("the last session's handoff is still to come; Claude gets it when it lands".into());
 }
 
 /// Hands over those that have landed. It does not wait for their commits.
@@ -155,4 +153,5 @@ async fn deliver(gateway: &Gateway, own: &Entry, reply: &mut Reply) {
 
 const COMING: &str = "A newer handoff for this branch is being written, by a session that has ended, \
     so what follows may be out of date. Do not wait for it: you get it with a later prompt or tool result.";
-const NOT_COMING: &str = "The newer handoff that was announced could not be written. Go by the code.";
+const NOT_COMING: &str =
+    "The newer handoff that was announced could not be written. Go by the code.";

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use config::Paths;
 use control::handoff::{Job, Secrets, State, Variables};
+use conversation::Digest;
 use handoff::ClientProcess;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -48,8 +49,8 @@ pub struct Entry {
     /// Since the client was last started.
     pub prompts: u32,
     pub request: Option<LastRequest>,
-    /// The length of the history when the user last asked for a handoff.
-    pub covered: Option<usize>,
+    /// The history that an earlier job of the same session stands for.
+    pub covered: Option<Digest>,
     pub ended: Timestamp,
     /// The session is known to deserve a handoff.
     pub judged: bool,
@@ -87,7 +88,7 @@ impl Entry {
     }
 
     pub fn has_news(&self) -> bool {
-        self.request.as_ref().is_some_and(|request| Some(request.messages) != self.covered)
+        self.request.as_ref().is_some_and(|request| Some(request.end) != self.covered)
     }
 
     fn for_storing(&self) -> Self {
@@ -96,11 +97,17 @@ impl Entry {
     }
 }
 
-/// Adds a job, with ids of its own.
-pub fn add(jobs: &mut Vec<Entry>, mut entry: Entry) -> &mut Entry {
-    entry.job.id = jobs.last().map_or(1, |last| last.job.id + 1);
-    entry.mark = handoff::new_id();
-    jobs.push_mut(entry)
+/// The session's open job, which is added if it has none.
+pub fn open<'a>(jobs: &'a mut Vec<Entry>, session: &str) -> &'a mut Entry {
+    if let Some(index) = jobs.iter().position(|entry| entry.is_open_for(session)) {
+        return &mut jobs[index];
+    }
+    // So a hook that comes after the end, or an exit after `handoff write`, writes no second one.
+    let earlier = jobs.iter().rfind(|entry| entry.job.session == session && entry.has_news());
+    let covered = earlier.and_then(|entry| Some(entry.request.as_ref()?.end));
+    let id = jobs.last().map_or(1, |last| last.job.id + 1);
+    let job = Job { id, session: session.to_owned(), ..Job::default() };
+    jobs.push_mut(Entry { job, covered, mark: handoff::new_id(), ..Entry::default() })
 }
 
 impl Handoffs {
@@ -110,7 +117,8 @@ impl Handoffs {
             let paths = paths.clone();
             let read = blocking(move || Jobs::read::<Entry>(&paths)).await;
             let Some(mut jobs) = self.heed(read) else { return false };
-            self.stored.lock().await.entries = jobs.iter().map(|it| (it.job.id, it.clone())).collect();
+            self.stored.lock().await.entries =
+                jobs.iter().map(|it| (it.job.id, it.clone())).collect();
             for entry in jobs.iter_mut().filter(|entry| entry.job.state == State::Writing) {
                 entry.job.state = State::Waiting;
             }

@@ -7,7 +7,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use control::handoff::{Job, State, Write};
 
-use super::jobs::{self, Entry};
+use super::jobs::Entry;
 use super::{access, hooks, watch};
 use crate::Gateway;
 use crate::api::{Refusal, Shared};
@@ -48,28 +48,22 @@ async fn write(Extract(gateway): Shared, Json(write): Json<Write>) -> Result<Jso
         _ => (entry.ended, entry.job.id),
     };
     let Some(entry) = meant.filter(|it| it.has_news()).max_by_key(|it| last_used(it)) else {
-        return Err("no such session has run here through pauseless since handoffs were turned on".into());
+        return Err(
+            "no such session has run here through pauseless since handoffs were turned on".into()
+        );
     };
-    let mut sequel = None;
     match entry.job.state {
         State::Written => {
             let (session, job) = (&entry.job.session, &entry.job);
             return Err(format!("the handoff of session {session:.8} is up to date: {job}").into());
         }
         State::Writing => return Ok(Json(entry.job.clone())),
-        State::Open => {
-            let covered = entry.request.as_ref().map(|request| request.messages);
-            sequel = Some(Entry { covered, ..entry.clone() });
-            entry.close(now);
-        }
+        State::Open => entry.close(now),
         State::Waiting | State::Skipped | State::Failed => entry.set(State::Waiting, None, now),
     }
     (entry.judged, entry.forced, entry.job.attempts) = (true, true, 0);
     (entry.live.not_before, entry.live.stored_login_refused) = (None, false);
     let job = entry.job.clone();
-    if let Some(sequel) = sequel {
-        jobs::add(&mut jobs, sequel);
-    }
     access::lend(&gateway, &mut jobs, &write.visit, None);
     handoffs.wake_watch.notify_one();
     Ok(Json(job))
@@ -84,7 +78,8 @@ async fn adopt_open_sessions(gateway: &Gateway, Write { visit, .. }: &Write) {
             hooks::keep_request(gateway, conversation, &state);
             state.record.client.clone().filter(|_| state.open)
         };
-        let has_job = !gateway.handoffs.select(|it| it.is_open_for(&conversation.id.session)).is_empty();
+        let has_job =
+            !gateway.handoffs.select(|it| it.is_open_for(&conversation.id.session)).is_empty();
         let is_here = |folder| handoff::repository(folder).as_ref() == Some(&visit.repository);
         if let Some(facts) = facts.as_ref().filter(|facts| !has_job && is_here(&facts.folder)) {
             // The command's own headers may be meant for another upstream than the session's.

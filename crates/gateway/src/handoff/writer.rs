@@ -44,7 +44,8 @@ fn begin(gateway: &Gateway, id: i64) -> Option<Entry> {
         } else if !entry.can_sign_in(gateway) {
             entry.job.note = Some(NO_SIGN_IN.into());
         } else if spent >= cap && !entry.forced {
-            entry.job.note = Some(format!("today's handoffs have reached handoff.daily_cap, ${cap:.2}"));
+            entry.job.note =
+                Some(format!("today's handoffs have reached handoff.daily_cap, ${cap:.2}"));
         } else {
             entry.job.attempts += 1;
             entry.set(State::Writing, None, now);
@@ -81,14 +82,18 @@ async fn carry_out(gateway: &Arc<Gateway>, entry: Entry) {
     tracing::info!("{:.8}: handoff {:?}", job.session, job.state);
     let is_news = matches!(job.state, State::Written | State::Failed) || job.attempts == 1;
     if is_news && gateway.settings.get().handoff.notify {
-        let title = format!("Handoff in {}", job.repository.file_name().unwrap_or_default().display());
+        let title =
+            format!("Handoff in {}", job.repository.file_name().unwrap_or_default().display());
         let text = format!("{}: {job}", job.task.as_deref().unwrap_or(NAME));
         tokio::task::spawn_blocking(move || host::notify(&title, &text));
     }
 }
 
 /// Returns the section, and its commit or why there is none.
-async fn write(gateway: &Gateway, entry: &Entry) -> anyhow::Result<(Section, anyhow::Result<String>)> {
+async fn write(
+    gateway: &Gateway,
+    entry: &Entry,
+) -> anyhow::Result<(Section, anyhow::Result<String>)> {
     let (root, mark) = (entry.job.repository.clone(), entry.mark.clone());
     let (file, written) = blocking(move || {
         let file = File::open(&root)?;
@@ -146,8 +151,13 @@ async fn ask(gateway: &Gateway, entry: &Entry) -> anyhow::Result<handoff::Draft>
 
 fn fail(gateway: &Gateway, entry: &mut Entry, error: &anyhow::Error) {
     let (now, failure) = (gateway.now(), error.downcast_ref::<Failure>());
-    let is_final = matches!(failure, Some(Failure::Unusable(_))) || entry.job.attempts >= MOST_ATTEMPTS;
-    entry.set(if is_final { State::Failed } else { State::Waiting }, Some(format!("{error:#}")), now);
+    let is_final =
+        matches!(failure, Some(Failure::Unusable(_))) || entry.job.attempts >= MOST_ATTEMPTS;
+    entry.set(
+        if is_final { State::Failed } else { State::Waiting },
+        Some(format!("{error:#}")),
+        now,
+    );
     if let Some(Failure::SignIn(_)) = failure {
         let had_own = entry.live.secrets.has_credential();
         entry.live.stored_login_refused |= !had_own;

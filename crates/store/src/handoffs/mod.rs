@@ -36,7 +36,9 @@ impl Jobs {
         let transaction = self.0.transaction()?;
         for (id, record) in changes {
             match record.as_ref().map(serde_json::to_string).transpose()? {
-                Some(record) => transaction.execute("REPLACE INTO jobs VALUES (?, ?)", (id, record)),
+                Some(record) => {
+                    transaction.execute("REPLACE INTO jobs VALUES (?, ?)", (id, record))
+                }
                 None => transaction.execute("DELETE FROM jobs WHERE id = ?", [id]),
             }?;
         }
