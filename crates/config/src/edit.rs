@@ -60,7 +60,7 @@ pub fn unset(paths: &Paths, name: &str) -> Result<Settings, Error> {
     })
 }
 
-fn rewrite(
+pub(crate) fn rewrite(
     paths: &Paths,
     change: impl FnOnce(&mut DocumentMut) -> Result<(), Error>,
 ) -> Result<Settings, Error> {
@@ -85,7 +85,7 @@ fn rewrite(
 }
 
 /// The table that holds `name`, created if need be, and the name's last part.
-fn parent<'a>(
+pub(crate) fn parent<'a>(
     document: &'a mut DocumentMut,
     name: &str,
 ) -> Result<(&'a mut dyn TableLike, String), Error> {

@@ -52,7 +52,6 @@ pub struct Gateway {
     dashboard: dashboard::Dashboard,
     handoffs: handoff::Handoffs,
     machine: machine::Machine,
-    #[allow(dead_code)]
     overflow: overflow::Overflow,
     upstreams: net::Upstreams,
     buffers: net::Buffers,

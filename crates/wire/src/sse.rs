@@ -38,4 +38,5 @@ pub fn event(data: &Value) -> Bytes {
 }
 
 pub const PING: &str = "event: ping\ndata: {\"type\":\"ping\"}\n\n";
+pub const PING_INTERVAL: std::time::Duration = std::time::Duration::from_secs(5);
 pub const CONTENT_TYPE: &str = "text/event-stream";

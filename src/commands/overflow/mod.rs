@@ -1,11 +1,76 @@
+//! `pauseless overflow`.
+
+mod report;
+mod setup;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use config::overflow::{Mode, NOT_SET_UP};
+use config::{Paths, Settings};
+use control::overflow::Check;
+
+use crate::terminal::say;
+pub use report::status;
+
 #[derive(clap::Subcommand)]
-pub enum Command {}
-
-pub fn run(command: Command, _: &config::Paths) -> anyhow::Result<std::process::ExitCode> {
-    match command {}
+pub enum Command {
+    /// Keep working on a second provider when the plan's limit is reached
+    #[command(subcommand)]
+    Overflow(Action),
 }
 
-/// What `pauseless status` says of this feature.
-pub fn status(_: &config::Paths) -> super::status::Section {
-    Default::default()
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Choose the provider, its key and a daily spending cap
+    Setup(Box<setup::Args>),
+    /// Try a streamed tool call on the provider, step by step
+    Test,
+    /// Show the plan's limits, where requests go, and what was spent
+    Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Send every request to the provider, limit or not
+    On,
+    /// Never overflow
+    Off,
+    /// Overflow while a limit is reached (the default)
+    Auto,
+    /// Delete the provider's settings and its stored key
+    Remove,
 }
+
+pub fn run(Command::Overflow(action): Command, paths: &Paths) -> anyhow::Result<ExitCode> {
+    match action {
+        Action::Setup(args) => setup::run(*args, paths)?,
+        Action::Test => return test(paths),
+        Action::Status { json } => report::print(json, paths)?,
+        Action::On => force(Mode::On, paths)?,
+        Action::Off => force(Mode::Off, paths)?,
+        Action::Auto => force(Mode::Auto, paths)?,
+        Action::Remove => setup::remove(paths)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn force(mode: Mode, paths: &Paths) -> anyhow::Result<()> {
+    let settings = config::overflow::set_mode(paths, mode)?;
+    Ok(say(format!("Overflow: {}", report::headline(&settings.overflow)))?)
+}
+
+fn test(paths: &Paths) -> anyhow::Result<ExitCode> {
+    let secondary = Settings::load(paths)?.overflow.secondary();
+    let secondary = secondary.ok_or(anyhow::anyhow!(NOT_SET_UP))?;
+    say(format!("Testing {} with two small requests.", secondary.name))?;
+    let gateway = control::daemon::ensure_running(paths, None)?.with_timeout(TEST_TIME);
+    let checks: Vec<Check> = gateway.post("/overflow/test", &())?;
+    for Check { name, passed, detail } in &checks {
+        let detail = detail.trim_start_matches("pauseless overflow: ").trim_end();
+        say(format!("{:<8}{name:<13}{detail}", if *passed { "ok" } else { "FAILED" }))?;
+    }
+    Ok(if checks.iter().all(|check| check.passed) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+const TEST_TIME: Duration = Duration::from_secs(10 * 60);

@@ -11,7 +11,7 @@ use url::Url;
 
 use crate::models::Dollars;
 use crate::units::Tokens;
-use crate::{Upstream, env};
+use crate::{Error, Paths, Settings, Upstream, edit, env};
 pub use provider::{Provider, Secondary, Target};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -86,6 +86,41 @@ impl Overflow {
     }
 }
 
+pub fn set_mode(paths: &Paths, mode: Mode) -> Result<Settings, Error> {
+    if mode == Mode::On && Settings::load(paths)?.overflow.secondary().is_none() {
+        return Err(Error::Refused(NOT_SET_UP.into()));
+    }
+    crate::set(paths, &[("overflow.mode", &serde_json::json!(mode).to_string())])
+}
+
+/// Replaces the secondary's settings with `choices` in one step, so that no request goes to one
+/// provider with another's key or model. `keep_map` spares `[overflow.models]`.
+pub fn choose(
+    paths: &Paths,
+    choices: &[(String, &str)],
+    keep_map: bool,
+) -> Result<Settings, Error> {
+    edit::rewrite(paths, |document| {
+        let of_secondary =
+            ["mode", "provider", "url", "api", "region", "model", "window", "key_env"];
+        let (section, _) = edit::parent(document, "overflow.mode")?;
+        for name in of_secondary.into_iter().chain((!keep_map).then_some("models")) {
+            section.remove(name);
+        }
+        for (name, text) in choices {
+            let number =
+                text.parse::<toml_edit::Value>().ok().filter(|it| it.is_integer() || it.is_float());
+            let number = number.filter(|_| name != "overflow.model");
+            let (table, key) = edit::parent(document, name)?;
+            table.insert(&key, toml_edit::value(number.unwrap_or_else(|| (*text).into())));
+        }
+        Ok(())
+    })
+}
+
+pub const NOT_SET_UP: &str = "no secondary is set up: `pauseless overflow setup` chooses one";
+/// Stands for the client's model where there is no request to go by.
+pub const USUAL_MODEL: &str = "claude-opus-5-6";
 /// Keeps the folder that holds it, and all below, off the secondary.
 pub const FORBIDDING_FILE: &str = ".pauseless-no-overflow";
 

@@ -1,6 +1,7 @@
 //! A request of the client's, and sending it or one made from it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::Body;
 use bytes::Bytes;
@@ -17,6 +18,7 @@ use wire::error::ApiError;
 
 use crate::Gateway;
 use crate::net::{self, Response, Route};
+use crate::overflow::{Detour, Link};
 use crate::state::{Account, Conversation, State};
 
 pub struct Call {
@@ -30,6 +32,8 @@ pub struct Call {
     pub history: History,
     pub class: Class,
     pub account: Account,
+    /// Present if overflow has made this call, in place of the client's own.
+    pub detour: Option<Detour>,
 }
 
 /// An answer that is not a success, read whole, and ready to be passed on as it came.
@@ -59,8 +63,22 @@ impl Call {
         headers
     }
 
-    /// Sends a body on this call's route. Every Messages request leaves through here.
-    pub async fn send(
+    /// The secondary that it goes to.
+    pub fn link(&self) -> Option<&Arc<Link>> {
+        self.detour.as_ref()?.link.as_ref()
+    }
+
+    /// Whether it goes to a provider that has none of Anthropic's own features.
+    pub fn is_translated(&self) -> bool {
+        self.link().is_some_and(|link| link.translates())
+    }
+
+    pub fn counts_tokens(&self) -> bool {
+        self.path.contains(COUNT_TOKENS)
+    }
+
+    /// Posts a body to the session's own upstream.
+    pub async fn post(
         &self,
         headers: HeaderMap,
         body: &Pieces,
@@ -78,9 +96,10 @@ impl Call {
         Err(Box::new(Rejection { error, response: Response::from_parts(parts, Body::from(body)) }))
     }
 
+    /// A secondary has none that counts: idle work there would be paid for, and soon be useless.
     pub fn lifetime(&self) -> Option<Lifetime> {
         let marked = self.history.marker().or(self.history.request().field("cache_control"));
-        marked.map(|_| match self.history.caches_for_an_hour() {
+        marked.filter(|_| self.link().is_none()).map(|_| match self.history.caches_for_an_hour() {
             true => Lifetime::Hour,
             false => Lifetime::FiveMinutes,
         })
@@ -89,8 +108,9 @@ impl Call {
     pub fn usage(&self, usage: wire::reply::Usage) -> Usage {
         let by_marker = if self.history.caches_for_an_hour() { usage.cache_write } else { 0 };
         let cache_write_1h = usage.cache_write_1h.unwrap_or(by_marker).min(usage.cache_write);
+        let unreported = self.link().filter(|_| usage.context == 0);
         Usage {
-            input: usage.input,
+            input: unreported.map_or(usage.input, |link| link.last_tokens.load(Relaxed)),
             output: usage.output,
             cache_read: usage.cache_read,
             cache_write_5m: usage.cache_write - cache_write_1h,
@@ -102,11 +122,14 @@ impl Call {
 impl Gateway {
     /// The model's prices and window. What the upstream itself has said of the window comes first.
     pub(crate) fn model(&self, call: &Call) -> Model {
-        let listed = self
-            .settings
-            .get()
-            .models
-            .get(&call.history.request().model(), call.account.long_context);
+        let listed = match call.link() {
+            Some(link) => link.target.model,
+            None => self
+                .settings
+                .get()
+                .models
+                .get(&call.history.request().model(), call.account.long_context),
+        };
         let learnt = self.accounts.lessons(call.account).window(self.now());
         Model { window: learnt.unwrap_or(listed.window), ..listed }
     }
@@ -129,10 +152,12 @@ impl Gateway {
             repository: repository.map(|path| path.to_string_lossy().into_owned()),
             model: call.history.request().model().into_owned(),
             prices: self.model(call).prices,
+            provider: call.link().map(|link| link.secondary.name.clone()),
             ..entry
         });
     }
 }
 
+pub(super) const COUNT_TOKENS: &str = "/count_tokens";
 const BETA: http::HeaderName = http::HeaderName::from_static("anthropic-beta");
 const LONGEST_ERROR: usize = 4 << 20;

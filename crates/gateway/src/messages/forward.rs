@@ -1,5 +1,7 @@
 //! Sending a request until the upstream takes it, or says no for a reason that is not ours.
 
+use std::sync::Arc;
+
 use control::Happening;
 use conversation::{BYTES_PER_TOKEN, Class};
 use engine::catalog::{Reason, State as Standing};
@@ -10,17 +12,62 @@ use wire::Pieces;
 use wire::error::{ApiError, Cause};
 
 use super::flight::Flight;
-use super::{Rejection, Rewrite};
+use super::{Call, Rejection, Rewrite};
 use crate::net::{self, Response};
 
 impl Flight {
+    /// Tries each way that overflow offers, which is mostly just the one that the client meant.
     pub(super) async fn forward(mut self) -> Response {
+        let (asked, mut passed_over, mut tried) = (self.call.clone(), Vec::new(), Vec::new());
+        let call = self.gateway.route(&self.conversation, &asked, &passed_over).await;
+        self.take(call);
         if let Some(error) = self.shrink_clients_copy() {
             return net::refuse(&error);
         }
         if let Some(response) = self.answer_compaction().await {
             return response;
         }
+        loop {
+            let rejection = match self.try_views().await {
+                Ok((rewrite, response)) => {
+                    self.gateway.tell_of_way(&self.conversation, &asked, &self.call);
+                    return self.watch(rewrite, response);
+                }
+                Err(rejection) => rejection,
+            };
+            let cause = rejection.error.cause();
+            if self.call.link().is_some() {
+                self.gateway.tell_of_misfit(&self.conversation, &self.call, cause);
+                return rejection.response;
+            }
+            if rejection.error.status.is_client_error() && cause != Cause::Limit {
+                passed_over.push(self.call.history.request().model().into_owned());
+            }
+            tried.push(self.call.account);
+            let call = self.gateway.route(&self.conversation, &asked, &passed_over).await;
+            if tried.contains(&call.account) {
+                return rejection.response;
+            }
+            self.take(call);
+        }
+    }
+
+    /// Goes on with `call` in place of the present one.
+    fn take(&mut self, call: Arc<Call>) {
+        if Arc::ptr_eq(&call, &self.call) {
+            return;
+        }
+        if call.link().is_some() {
+            self.pause.expect_silence();
+        }
+        let mut state = self.conversation.lock();
+        if let Some(latest) = state.latest.as_mut().filter(|it| Arc::ptr_eq(it, &self.call)) {
+            *latest = call.clone();
+        }
+        self.call = call;
+    }
+
+    async fn try_views(&mut self) -> Result<(Rewrite, Response), Box<Rejection>> {
         let (in_force, chosen) = self.gateway.choose_view(&self.conversation, &self.call).await;
         let mut attempt = Attempt { first: chosen.clone(), now: chosen, in_force, cause: None };
         let mut tries = 0;
@@ -28,7 +75,7 @@ impl Flight {
             let rejection = match self.send(&attempt.now).await {
                 Ok(response) => {
                     self.learn(&attempt).await;
-                    return self.watch(attempt.now, response);
+                    return Ok((attempt.now, response));
                 }
                 Err(rejection) => rejection,
             };
@@ -39,8 +86,8 @@ impl Flight {
             };
             match next {
                 Ok(Some(next)) => attempt.now = next,
-                Ok(None) => return self.give_up(&attempt, rejection).await,
-                Err(own) => return self.give_up(&attempt, own).await,
+                Ok(None) => return Err(self.give_up(&attempt, rejection).await),
+                Err(own) => return Err(self.give_up(&attempt, own).await),
             }
         }
     }
@@ -54,12 +101,12 @@ impl Flight {
                 (call.headers_for_rewrite(rewrite.script.signed), splice.finish())
             }
         };
-        if self.pause.has_begun() {
+        if self.pause.may_ping() {
             // The reply may have to follow our pings in a stream that is not compressed.
             headers
                 .insert(http::header::ACCEPT_ENCODING, http::HeaderValue::from_static("identity"));
         }
-        call.send(headers, &body).await
+        self.gateway.send(call, headers, &body).await
     }
 
     /// `Ok(None)` if no other view can help.
@@ -75,6 +122,9 @@ impl Flight {
                 (attempt.first, attempt.cause) = (smaller.clone(), None);
             }
             return Ok(smaller);
+        }
+        if self.call.is_translated() {
+            return Ok(None);
         }
         let Some(sent) = &attempt.now.placed else {
             return Ok(self.without_orphaned_thinking(cause).await);
@@ -134,13 +184,13 @@ impl Flight {
     }
 
     /// Nothing helped, so the fault was not in the view, and the one first chosen stays.
-    async fn give_up(&self, attempt: &Attempt, rejection: Box<Rejection>) -> Response {
+    async fn give_up(&self, attempt: &Attempt, rejection: Box<Rejection>) -> Box<Rejection> {
         if attempt.now.serial() != attempt.first.serial()
             && matches!(self.call.class, Class::Step { .. })
         {
             self.gateway.put_view(&self.conversation, &self.call, &attempt.first).await;
         }
-        rejection.response
+        rejection
     }
 
     /// Remembers what a step down showed, and says so.

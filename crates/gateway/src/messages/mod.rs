@@ -57,12 +57,13 @@ pub async fn handle(
         return Err(ApiError { code: Some("thread_unsupported_request".into()), ..error });
     }
 
-    let counts_only = path.contains("/count_tokens");
-    let class = if counts_only { Class::Side } else { Class::of(&headers, &history) };
+    let class =
+        if path.contains(call::COUNT_TOKENS) { Class::Side } else { Class::of(&headers, &history) };
     let id = named.unwrap_or_else(|| ConversationId::from_body(&history));
     let conversation = gateway.conversation(&id).await;
     let account = gateway.accounts.identify(&route.upstream, &headers, history.request());
-    let call = Arc::new(Call { route, path, headers, original, history, class, account });
+    let call =
+        Arc::new(Call { route, path, headers, original, history, class, account, detour: None });
     let flight = flight::Flight::begin(gateway, conversation, call);
     Ok(pause::keeping_alive(flight).await)
 }

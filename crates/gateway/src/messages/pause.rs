@@ -1,4 +1,5 @@
-//! The rare request that has to wait for a summary: timing it, and keeping its stream alive.
+//! The rare request that has to wait, for a summary or a slow secondary: timing it, and keeping its
+//! stream alive.
 
 use std::time::Duration;
 
@@ -9,24 +10,35 @@ use http::StatusCode;
 use tokio_util::sync::CancellationToken;
 use wire::encoding::Decoder;
 use wire::error::ApiError;
-use wire::sse;
+use wire::sse::{self, PING_INTERVAL};
 
 use super::flight::Flight;
 use crate::net::{self, Response};
 
 #[derive(Default)]
 pub(super) struct Pause {
-    begun: CancellationToken,
+    begun: bool,
+    silence: CancellationToken,
     length: Duration,
 }
 
 impl Pause {
-    pub fn begin(&self) {
-        self.begun.cancel();
+    pub fn begin(&mut self) {
+        self.begun = true;
+        self.expect_silence();
     }
 
     pub fn has_begun(&self) -> bool {
-        self.begun.is_cancelled()
+        self.begun
+    }
+
+    /// The reply's headers may be long in coming.
+    pub fn expect_silence(&self) {
+        self.silence.cancel();
+    }
+
+    pub fn may_ping(&self) -> bool {
+        self.silence.is_cancelled()
     }
 
     pub fn set_length(&mut self, length: Duration) {
@@ -41,10 +53,11 @@ impl Pause {
 /// Forwards the request. If it waits for long, the stream is opened early and fed with pings,
 /// since the client gives up on a silent one.
 pub(super) async fn keeping_alive(flight: Flight) -> Response {
-    let (begun, streams) = (flight.pause.begun.clone(), flight.call.history.request().streams());
+    let (silence, streams) =
+        (flight.pause.silence.clone(), flight.call.history.request().streams());
     let mut forwarding = Box::pin(flight.forward());
     let long_pause = async {
-        begun.cancelled().await;
+        silence.cancelled().await;
         tokio::time::sleep(PING_INTERVAL).await;
     };
     tokio::select! {
@@ -74,5 +87,3 @@ async fn as_events(response: Response) -> Body {
     let body = Decoder::new(&parts.headers, wire::BODY_LIMIT).and_then(|mut it| it.push(&body));
     sse::event(&ApiError::parse(parts.status, &body.unwrap_or_default()).envelope()).into()
 }
-
-const PING_INTERVAL: Duration = Duration::from_secs(5);

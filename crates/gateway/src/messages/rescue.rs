@@ -97,7 +97,7 @@ impl Flight {
     }
 
     /// Waits for the summary that is under way. Returns whether there was one.
-    pub(super) async fn join_summary(&self) -> bool {
+    pub(super) async fn join_summary(&mut self) -> bool {
         let Some(mut ended) = self.conversation.lock().job.as_ref().map(|job| job.ended.clone())
         else {
             return false;

@@ -1,7 +1,7 @@
 //! What is known of each upstream, account and model. It lives in memory only.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hash, RandomState};
 
 use config::Upstream;
 use engine::lessons::Lessons;
@@ -31,13 +31,16 @@ impl Accounts {
         let credential =
             self.hasher.hash_one((headers.get("authorization"), headers.get("x-api-key")));
         // A login's token changes every few hours, and its account does not.
-        let user = request.object("metadata").and_then(|it| it.text("user_id")).unwrap_or_default();
-        let account = Object::parse(&user).and_then(|user| user.text("account_uuid"));
-        let account = account.filter(|account| !account.is_empty()).ok_or(credential);
+        let account = account_id(request).ok_or(credential);
         let mut betas = headers.get_all("anthropic-beta").iter().filter_map(|it| it.to_str().ok());
         let long_context = betas.any(|betas| betas.contains("context-1m"));
         let key = self.hasher.hash_one((&upstream.url, account, request.model(), long_context));
         Account { key, credential, long_context }
+    }
+
+    /// The account as it is known at another provider, whose lessons are its own.
+    pub fn elsewhere(&self, account: Account, provider: impl Hash) -> Account {
+        Account { key: self.hasher.hash_one((account.key, provider)), ..account }
     }
 
     pub fn lessons(&self, account: Account) -> MappedMutexGuard<'_, Lessons> {
@@ -47,4 +50,10 @@ impl Accounts {
     pub fn any_halted(&self, now: jiff::Timestamp) -> bool {
         self.lessons.lock().values().any(|lessons| lessons.halted(now))
     }
+}
+
+/// The account that the client says it is logged in to.
+pub fn account_id(request: &Request) -> Option<String> {
+    let user = request.object("metadata")?.text("user_id")?;
+    Some(Object::parse(&user)?.text("account_uuid")?.into_owned()).filter(|id| !id.is_empty())
 }

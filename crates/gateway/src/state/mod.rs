@@ -7,7 +7,7 @@ mod events;
 mod settings;
 mod storage;
 
-pub use accounts::{Account, Accounts};
+pub use accounts::{Account, Accounts, account_id};
 pub use conversation::{Answered, Conversation, Job, Mark, Record, Shown, State};
 pub use conversations::Conversations;
 pub use events::Events;

@@ -31,7 +31,7 @@ impl Gateway {
         }
         let Answered { call, rewrite, tokens, .. } = &answered;
         let (history, count) = (&call.history, call.history.message_count());
-        if *tokens > self.model(call).window {
+        if *tokens > self.model(call).window && call.link().is_none() {
             self.accounts
                 .lessons(call.account)
                 .learn(Lesson::Window(LONG_WINDOW.max(*tokens)), self.now());
@@ -49,7 +49,10 @@ impl Gateway {
         let raw = Rewrite::default().weight(history, count);
         record.held_tokens =
             (*tokens as f64 * raw as f64 / rewrite.weight(history, count).max(1) as f64) as u64;
-        record.outgrown = rewrite.base().is_some() && record.held_tokens > limit;
+        // Without the gateway, a session would have the plan's window and not the secondary's.
+        if call.link().is_none() {
+            record.outgrown = rewrite.base().is_some() && record.held_tokens > limit;
+        }
         (record.sent_tokens, record.last_used) = (*tokens, started);
         record.model = Some(history.request().model().into_owned());
         if record.title.is_none() && state.answered.is_none() {
@@ -80,6 +83,9 @@ impl Gateway {
         conversation: &Arc<Conversation>,
         state: &mut State,
     ) {
+        if crate::handoff::is_writer(self, &conversation.id.session) {
+            return;
+        }
         let rules = self.rules(conversation, state);
         match self.storage().trouble() {
             Some(text) if !std::mem::replace(&mut state.warned.storage, true) => {

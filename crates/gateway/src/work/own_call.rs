@@ -31,7 +31,7 @@ impl Gateway {
         let mut bill = Bill { gateway: self, conversation, call, entry, tap: None };
         bill.entry.started = self.now();
         let exchange = async {
-            let response = call.send(headers, body).await.map_err(|rejection| {
+            let response = self.send(call, headers, body).await.map_err(|rejection| {
                 self.heed(conversation, call, &rejection);
                 rejection.error
             })?;

@@ -146,6 +146,7 @@ impl Gateway {
     ) -> Result<(Asking, Summary, Usage), Failure> {
         let call = &order.call;
         let signed = self.settings.get().compaction.form == Form::Auto
+            && !call.is_translated()
             && !std::mem::take(&mut conversation.lock().try_text)
             && self.accounts.lessons(call.account).asks_signed(self.now());
         let mut asking = Asking { view: order.view.clone(), signed, lightened: None };

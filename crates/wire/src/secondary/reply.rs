@@ -92,6 +92,10 @@ impl Translator {
         if self.is_finished() { Ok(()) } else { Err(unfinished) }
     }
 
+    pub fn reads_events(&self) -> bool {
+        matches!(self.framing, Framing::Events(_))
+    }
+
     pub fn is_finished(&self) -> bool {
         self.source.is_finished()
     }

@@ -1,0 +1,107 @@
+//! Bringing the secondary's reply to the client.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use bytes::Bytes;
+use http::StatusCode;
+use http_body_util::BodyExt;
+use parking_lot::Mutex;
+use tokio::time::timeout;
+use wire::secondary::{Broken, Sent, Translator};
+use wire::sse;
+
+use super::Link;
+use super::failure::Failure;
+use super::key::Key;
+use crate::net::{self, Response};
+
+pub struct Relay {
+    link: Arc<Link>,
+    body: Body,
+    translator: Translator,
+    key: Key,
+}
+
+impl Relay {
+    /// Only the content type of the reply's headers goes on, since the client would take the
+    /// secondary's limits for the plan's.
+    pub(super) async fn answer(
+        link: Arc<Link>,
+        sent: Option<Sent>,
+        response: Response,
+        key: Key,
+        outlook: String,
+        trouble: Arc<Mutex<Option<String>>>,
+    ) -> Result<Response, Failure> {
+        let streams = sent.as_ref().map(|sent| sent.streams);
+        let translator = Translator::new(sent, response.headers());
+        let streamed = translator.reads_events();
+        let streams = streams.unwrap_or(streamed);
+        let mut relay = Self { link, body: response.into_body(), translator, key };
+        let content_type = if streams { sse::CONTENT_TYPE } else { "application/json" };
+        if !(streams && streamed) {
+            while !relay.translator.is_finished() {
+                let read = timeout(LONGEST_SILENCE, relay.read()).await;
+                read.unwrap_or(Err(Broken::CutOff)).map_err(|broken| relay.failure(&broken))?;
+            }
+            return Ok(net::respond(StatusCode::OK, content_type, relay.translator.take()));
+        }
+        let start = (Some((relay, Duration::ZERO)), outlook, trouble);
+        let events = futures_util::stream::unfold(start, |(state, outlook, trouble)| async move {
+            let (mut relay, mut silence) = state?;
+            let (events, state) = match relay.next_events(&mut silence).await {
+                Ok(events) => {
+                    (events, Some((relay, silence)).filter(|it| !it.0.translator.is_finished()))
+                }
+                Err(broken) => {
+                    let failure = relay.failure(&broken);
+                    *trouble.lock() = Some(failure.error.message.clone());
+                    (sse::event(&failure.explain(&outlook).error.envelope()), None)
+                }
+            };
+            Some((Ok::<_, Infallible>(events), (state, outlook, trouble)))
+        });
+        Ok(net::respond(StatusCode::OK, content_type, Body::from_stream(events)))
+    }
+
+    /// A ping, if the provider is silent or sends only what is held back.
+    async fn next_events(&mut self, silence: &mut Duration) -> Result<Bytes, Broken> {
+        let events = timeout(sse::PING_INTERVAL, async {
+            loop {
+                let ready = self.translator.take();
+                if !ready.is_empty() {
+                    return Ok(ready);
+                }
+                self.read().await?;
+                *silence = Duration::ZERO;
+            }
+        });
+        events.await.unwrap_or_else(|_| {
+            *silence += sse::PING_INTERVAL;
+            let ping = Bytes::from_static(sse::PING.as_bytes());
+            if *silence < LONGEST_SILENCE { Ok(ping) } else { Err(Broken::CutOff) }
+        })
+    }
+
+    async fn read(&mut self) -> Result<(), Broken> {
+        match self.body.frame().await {
+            Some(Ok(frame)) => self.translator.push(&frame.into_data().unwrap_or_default())?,
+            Some(Err(_)) | None => self.translator.end()?,
+        }
+        if let Some(thought) = self.translator.take_thought() {
+            self.link.reasoning.lock().keep(thought);
+        }
+        Ok(())
+    }
+
+    fn failure(&self, broken: &Broken) -> Failure {
+        let message = self.key.hidden_in(&format!("{} {broken}", self.link.secondary.name));
+        Failure { lasting: *broken == Broken::Garbled, ..Failure::passing(message) }
+    }
+}
+
+/// A local model can take minutes over a long prompt.
+pub const LONGEST_SILENCE: Duration = Duration::from_secs(15 * 60);

@@ -1,0 +1,103 @@
+//! `pauseless overflow …`, through the real binary.
+
+use serde_json::{Value, json};
+use sim::{Aim, Config, Fault, Profile, Script, Sim};
+use testkit::{Home, Ran};
+
+use crate::{KEY, Rig};
+
+fn setup(home: &Home, flags: &str, input: &str) -> Ran {
+    Ran::of(home.command(&["overflow", "setup"]).args(flags.split_whitespace()), input)
+}
+
+#[test]
+fn setup_test_and_remove() {
+    let secondary = Sim::start(Config { profile: Profile::Chat, ..Config::default() }).unwrap();
+    let home = Home::new("http://127.0.0.1:1");
+    assert!(home.run(&["overflow", "on"]).failed().contains("overflow setup"));
+    assert!(home.run(&["overflow", "test"]).failed().contains("overflow setup"));
+    assert!(home.run(&["overflow", "status"]).ok().contains("not set up"));
+
+    let flags = format!(
+        "--url {}/v1 --model a/B --window 64k --prices 1 2 --daily-cap 3 --key-stdin",
+        secondary.url()
+    );
+    assert!(setup(&home, &flags, &format!("\u{feff}{KEY}\r\n")).ok().contains("a/B (64k window)"));
+    let no_call = home.run(&["overflow", "test"]);
+    assert!(no_call.code == Some(1) && no_call.stdout.contains("FAILED  Tool call"), "{no_call:?}");
+    secondary.inject(Aim::Any, Fault::Unauthorized);
+    assert!(home.run(&["overflow", "test"]).stdout.contains("refuses the key in the keychain"));
+    secondary.on("weather", Script::new().call("get_weather", json!({ "city": "Paris" })));
+    assert_eq!(home.run(&["overflow", "test"]).ok().matches("\nok ").count(), 5);
+    assert_eq!(secondary.records()[0].header("authorization"), Some(&*format!("Bearer {KEY}")));
+
+    let status: Value = serde_json::from_str(&home.run(&["status", "--json"]).ok()).unwrap();
+    assert!(
+        status["overflow"]["spent_today"].as_f64().unwrap() > 0.0
+            && status["overflow"]["daily_cap"] == 3.0
+    );
+    assert_eq!(home.files_holding(KEY).len(), 1);
+    assert!(home.run(&["overflow", "remove"]).ok().contains("key is deleted"));
+    assert!(home.files_holding(KEY).is_empty() && !home.run(&["status"]).ok().contains("Overflow"));
+}
+
+#[test]
+fn the_key_may_be_in_the_gateways_environment() {
+    let secondary = Sim::start(Config { profile: Profile::Messages, ..Config::default() }).unwrap();
+    let home = Home::new("http://127.0.0.1:1");
+    setup(&home, &format!("--url {}/v1/messages --key-env MY_KEY", secondary.url()), "").ok();
+    assert!(home.run(&["overflow", "test"]).stdout.contains("has no variable MY_KEY"));
+    home.run(&["stop"]).ok();
+    Ran::of(home.command(&["overflow", "test"]).env("MY_KEY", KEY), "");
+    assert_eq!(secondary.records()[0].header("x-api-key"), Some(KEY));
+    assert!(home.files_holding(KEY).is_empty());
+}
+
+#[test]
+fn a_bad_setup_changes_nothing_and_a_new_one_leaves_nothing_of_the_old() {
+    let home = Home::new("http://127.0.0.1:1");
+    setup(&home, "--provider Together --model old --key-env OLD_KEY --daily-cap 7", "").ok();
+    home.set(&[("overflow.models.haiku", "old-small")]);
+    let settings = || std::fs::read_to_string(&home.paths.settings).unwrap();
+    let before = settings();
+    for (flags, input, words) in [
+        ("", "", "--provider"),
+        ("--provider nope", "", "not one of: anthropic"),
+        ("--provider bedrock --daily-cap lots --key-stdin", KEY, "dollars"),
+        ("--provider bedrock --window 128", "", "not a window"),
+        ("--provider bedrock --key-stdin", "\n", "no key"),
+        ("--provider bedrock --key-stdin", "export KEY=planted", "one word"),
+        ("--provider bedrock --key-env sk-planted", "", "never the key itself"),
+    ] {
+        let complaint = setup(&home, flags, input).failed();
+        assert!(complaint.contains(words) && !complaint.contains("planted"), "{complaint}");
+        assert!(settings() == before && home.files_holding("planted").is_empty());
+    }
+    assert!(
+        setup(&home, "--provider bedrock --region eu-west-1", "")
+            .ok()
+            .contains("bedrock-runtime.eu-west-1.")
+    );
+    assert!(
+        !settings().to_lowercase().contains("old") && settings().contains("daily_cap = 7"),
+        "{}",
+        settings()
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_can_be_forced_on_and_off() {
+    let rig = Rig::new(Profile::Chat, &[]);
+    let (home, mut agent) = (&rig.world.home, rig.subscriber());
+    home.run(&["overflow", "on"]).ok();
+    assert!(rig.prompt_overflows(&mut agent).await);
+    home.client().post::<Value>("/overflow/mode", &json!({ "mode": "auto" })).unwrap();
+    assert!(!rig.prompt_overflows(&mut agent).await);
+    let resets = rig.reach_limit();
+    assert!(rig.prompt_overflows(&mut agent).await);
+    let mut status = home.command(&["overflow", "status"]);
+    let status = Ran::of(status.envs(std::env::var_os("TZ").map(|zone| ("TZ", zone))), "").ok();
+    assert!(status.contains(&format!("5-hour limit, for all models, resets {resets}")), "{status}");
+    home.run(&["overflow", "off"]).ok();
+    assert_eq!(rig.refusal(&mut agent).await.0, 429);
+}
