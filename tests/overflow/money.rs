@@ -57,12 +57,8 @@ async fn only_a_credential_that_the_plan_knows_spends_the_key() {
 async fn the_daily_cap_holds_across_a_restart_and_ends_with_the_day() {
     let prices = [("models.'other/model'.input", "100"), ("models.'other/model'.output", "200")];
     let mut rig = Rig::new(Profile::Chat, &[&prices[..], &[("overflow.daily_cap", "1")]].concat());
-    // Whatever the time of the run, midnight stays far off.
-    let noon = jiff::civil::date(2027, 6, 1).at(12, 0, 0, 0);
-    rig.world
-        .sim
-        .clock()
-        .freeze_at(jiff::tz::TimeZone::system().to_timestamp(noon).unwrap().into());
+    // Seven minutes past an hour, which is midnight nowhere.
+    rig.world.sim.clock().freeze_at(std::time::UNIX_EPOCH + Duration::from_secs(1_800_000_420));
     rig.on("work", Script::new().bash_loop(30, 2_000));
     rig.reach_limit();
     let mut agent = rig.subscriber();

@@ -89,7 +89,8 @@ impl Relay {
     async fn read(&mut self) -> Result<(), Broken> {
         match self.body.frame().await {
             Some(Ok(frame)) => self.translator.push(&frame.into_data().unwrap_or_default())?,
-            Some(Err(_)) | None => self.translator.end()?,
+            Some(Err(_)) => self.translator.end().map_err(|_| Broken::CutOff)?,
+            None => self.translator.end()?,
         }
         if let Some(thought) = self.translator.take_thought() {
             self.link.reasoning.lock().keep(thought);

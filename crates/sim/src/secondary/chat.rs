@@ -67,7 +67,8 @@ fn user_blocks(message: &Value) -> Checked<Vec<Value>> {
 fn text_blocks(text: &str) -> Vec<Value> {
     let (mut texts, mut depth, mut closed) = (Vec::<String>::new(), 0, false);
     for paragraph in text.split("\n\n") {
-        let openings = ["<system-reminder>", "<pauseless-summary-request>", CLIENT_INSTRUCTION];
+        let openings =
+            ["<system-reminder>", "<pauseless-summary-request>", "[", CLIENT_INSTRUCTION];
         let begins = depth <= 0 && (closed || openings.iter().any(|it| paragraph.starts_with(it)));
         match texts.last_mut().filter(|_| !begins) {
             Some(last) => last.extend(["\n\n", paragraph]),
