@@ -1,0 +1,39 @@
+//! A request, a NUL, and a secondary's reply. Whatever is made of either must be JSON.
+
+#![no_main]
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue};
+use serde::de::IgnoredAny;
+use wire::secondary::{Protocol, Recipient, Translator, translate};
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let mut parts = data.splitn(2, |byte| *byte == 0);
+    let (request, reply) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    for (protocol, model) in
+        [(Protocol::Chat, "m"), (Protocol::Messages, "m"), (Protocol::Messages, "claude")]
+    {
+        let (manners, reasoning) = &Default::default();
+        let to = Recipient { protocol, model, window: 100_000, manners, reasoning };
+        let Ok(translated) = translate(Bytes::copy_from_slice(request), to) else { return };
+        serde_json::from_slice::<IgnoredAny>(&translated.body).unwrap();
+
+        let kind = if reply.starts_with(b"{") { "application/json" } else { "text/event-stream" };
+        let streams = translated.sent.streams;
+        let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(kind))]);
+        let mut translator = Translator::new(Some(translated.sent), &headers);
+        if reply
+            .chunks(50)
+            .try_for_each(|chunk| translator.push(chunk))
+            .and_then(|()| translator.end())
+            .is_ok()
+        {
+            let is_json = |json: &[u8]| _ = serde_json::from_slice::<IgnoredAny>(json).unwrap();
+            match streams {
+                true => wire::sse::Reader::default().push(&translator.take(), is_json),
+                false => is_json(&translator.take()),
+            }
+        }
+    }
+});
