@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use anyhow::Context;
 use config::Paths;
 use config::units::Tokens;
-use jiff::tz::TimeZone;
-use jiff::{Span, Timestamp};
-use serde_json::{Value, json};
+use jiff::Timestamp;
+use serde_json::json;
 use store::ledger::{Filter, Group, Ledger, Report, Totals};
 
 #[derive(clap::Args)]
@@ -39,10 +38,8 @@ enum Table {
 }
 
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
-    let today = TimeZone::system().to_datetime(Timestamp::now()).date();
-    let first_day = |days| today.saturating_sub(Span::new().days(days - 1));
     let filter = Filter {
-        since: args.days.map(first_day),
+        since: args.days.map(|days| Filter::first_day(Timestamp::now(), days)),
         session: args.session,
         repository: (args.repository)
             .map(|path| path.canonicalize().unwrap_or(path).to_string_lossy().into_owned()),
@@ -65,10 +62,9 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
 
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
-        let mut all = json!({ "total": with_saving(json!(totals), &totals) });
+        let mut all = json!({ "total": totals.to_json() });
         for (_, name, groups) in tables {
-            let rows = groups.iter().map(|group| with_saving(json!(group), &group.totals));
-            all[format!("by_{name}")] = rows.collect();
+            all[format!("by_{name}")] = groups.iter().map(Group::to_json).collect();
         }
         writeln!(out, "{all:#}")?;
     } else if totals == Totals::default() {
@@ -98,17 +94,6 @@ pub fn saving(with: f64, without: f64) -> String {
     }
 }
 
-fn with_saving(mut row: Value, totals: &Totals) -> Value {
-    row["saved_dollars"] = totals.saved_dollars().into();
-    if !totals.is_priced() {
-        let fields = row.as_object_mut().into_iter().flatten();
-        fields
-            .filter(|(name, _)| name.ends_with("dollars"))
-            .for_each(|field| *field.1 = Value::Null);
-    }
-    row
-}
-
 fn write_overview(out: &mut impl Write, totals: &Totals) -> io::Result<()> {
     let tokens = |count: i64| Tokens(count.unsigned_abs());
     if totals.is_priced() {
@@ -125,7 +110,7 @@ fn write_overview(out: &mut impl Write, totals: &Totals) -> io::Result<()> {
             ("Extra cache writes".into(), totals.extra_write_dollars),
             ("Handoffs".into(), totals.handoff_dollars),
         ];
-        let gross = totals.saved_dollars() + costs.iter().map(|(_, cost)| cost).sum::<f64>();
+        let gross = totals.gross_dollars();
         writeln!(out, "  {:<36}{:>10}", "Context not resent or rewritten", money(gross))?;
         for (name, cost) in costs.iter().filter(|(_, cost)| *cost > 0.0) {
             writeln!(out, "  {name:<36}{:>10}", money(-cost))?;

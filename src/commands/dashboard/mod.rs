@@ -1,6 +1,48 @@
-#[derive(clap::Subcommand)]
-pub enum Command {}
+//! `pauseless dashboard`.
 
-pub fn run(command: Command, _: &config::Paths) -> anyhow::Result<std::process::ExitCode> {
-    match command {}
+use std::process::ExitCode;
+
+use config::{Paths, files};
+use control::{Answer, Client, daemon};
+
+use crate::terminal::say;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Open the dashboard in your browser, signed in
+    Dashboard(Opening),
+}
+
+#[derive(clap::Args)]
+pub struct Opening {
+    /// Print the dashboard's link, and open no browser
+    #[arg(long)]
+    no_open: bool,
+}
+
+pub fn run(Command::Dashboard(opening): Command, paths: &Paths) -> anyhow::Result<ExitCode> {
+    opening.show(&daemon::ensure_running(paths, None)?, paths)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Opening {
+    pub fn show(&self, gateway: &Client, paths: &Paths) -> anyhow::Result<()> {
+        let link = || gateway.post::<Answer>("/sign-in-link", &()).map(|answer| answer.text);
+        if !self.no_open {
+            // Every user can read a browser's arguments, so the link goes through a private file.
+            let file = paths.data.join("dashboard.html");
+            let page = format!(
+                "<!doctype html><title>pauseless</title>\
+                 <meta http-equiv=\"refresh\" content=\"0; url={}\">",
+                link()?
+            );
+            files::write_private(&file, page.as_bytes())?;
+            match open::that_detached(&file) {
+                Ok(()) => eprintln!("Opening the dashboard in your browser."),
+                Err(error) => eprintln!("No browser could be started ({error})."),
+            }
+        }
+        eprintln!("This link signs one browser in, within five minutes:");
+        Ok(say(link()?)?)
+    }
 }

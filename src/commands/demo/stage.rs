@@ -26,9 +26,9 @@ pub struct Stage {
 struct Front {
     gateway: Embedded,
     client: Client,
-    /// How many of its events have been shown.
-    shown: usize,
-    _home: TempDir,
+    /// How many of its events have been shown. `None` if they are not to be.
+    shown: Option<usize>,
+    home: TempDir,
 }
 
 pub struct Outcome {
@@ -41,28 +41,34 @@ pub struct Outcome {
 }
 
 impl Stage {
-    pub fn direct() -> anyhow::Result<Self> {
+    pub fn direct(began: SystemTime) -> anyhow::Result<Self> {
         let sim = Sim::start(sim::Config {
             summary_latency: SUMMARY_TIME,
             summary_tokens: SUMMARY_TOKENS,
             keep_bodies: false,
             ..sim::Config::default()
         })?;
-        sim.clock().freeze();
-        Ok(Self { front: None, began: sim.clock().now(), sim, waited: Duration::ZERO })
+        sim.clock().freeze_at(began);
+        Ok(Self { front: None, began, sim, waited: Duration::ZERO })
     }
 
     /// The gateway has its default settings, and a home that is deleted afterwards.
-    pub fn through_gateway() -> anyhow::Result<Self> {
-        let stage = Self::direct()?;
+    pub fn through_gateway(began: SystemTime, narrated: bool) -> anyhow::Result<Self> {
+        let stage = Self::direct(began)?;
         let home = tempfile::tempdir()?;
         let paths = Paths::under(home.path());
         config::set(&paths, &[("upstream.url", &stage.sim.url())])?;
         let clock = stage.sim.clock().clone();
         let clock = Arc::new(move || Timestamp::try_from(clock.now()).unwrap_or_default());
         let gateway = Embedded::start(&paths, (Ipv4Addr::LOCALHOST, 0).into(), clock)?;
-        let front = Front { gateway, client: Client::connect(&paths)?, shown: 0, _home: home };
+        let front =
+            Front { gateway, client: Client::connect(&paths)?, shown: narrated.then_some(0), home };
         Ok(Self { front: Some(front), ..stage })
+    }
+
+    /// The gateway, if there is one, and its files.
+    pub fn gateway(&self) -> Option<(&Client, Paths)> {
+        self.front.as_ref().map(|front| (&front.client, Paths::under(front.home.path())))
     }
 
     pub fn url(&self) -> String {
@@ -71,18 +77,33 @@ impl Stage {
             .map_or(self.sim.url(), |front| format!("http://{}", front.gateway.address()))
     }
 
-    /// Calls the hook that Claude Code calls when a session starts.
-    pub fn open(&self, agent: &Agent) -> anyhow::Result<()> {
+    /// Calls the hook that Claude Code calls at this moment of a session.
+    pub fn hook(&self, agent: &Agent, folder: &str, moment: Moment) -> anyhow::Result<()> {
         let Some(front) = &self.front else { return Ok(()) };
-        let client = ClientFacts { pid: Some(std::process::id()), ..ClientFacts::default() };
-        let moment = Moment::Start { source: "startup".into() };
+        let client = ClientFacts {
+            pid: Some(std::process::id()),
+            folder: folder.into(),
+            ..ClientFacts::default()
+        };
         let call = hook::Call::new(agent.session().to_owned(), moment, client);
         front.client.post::<hook::Reply>("/hook", &call)?;
         Ok(())
     }
 
+    /// Sends requests, a step's time apart, until the turn is over or `most` have been sent.
+    pub async fn work(&mut self, agent: &mut Agent, most: usize) -> anyhow::Result<()> {
+        for _ in 0..most {
+            if !agent.is_busy() {
+                break;
+            }
+            self.step(agent).await?;
+            self.pass(STEP_TIME).await?;
+        }
+        Ok(())
+    }
+
     /// One request. If it has to wait for a summary, the clock moves on until that is written.
-    pub async fn step(&mut self, agent: &mut Agent) -> anyhow::Result<()> {
+    async fn step(&mut self, agent: &mut Agent) -> anyhow::Result<()> {
         let first = self.sim.records().len();
         let mut step = std::pin::pin!(agent.step());
         let step = loop {
@@ -129,13 +150,14 @@ impl Stage {
         while self.sim.records_where(is_being_written).is_empty()
             && tokio::time::timeout(POLL, front.gateway.settled()).await.is_err()
         {}
+        let Some(shown) = &mut front.shown else { return Ok(()) };
         let events = front.client.get::<Status>("/status")?.events;
-        for Event { time, happening, .. } in &events[front.shown..] {
+        for Event { time, happening, .. } in &events[*shown..] {
             if !matches!(happening, Happening::Approaching { .. } | Happening::Ready { .. }) {
                 report::notice(elapsed(self.began.try_into()?, *time), happening)?;
             }
         }
-        front.shown = events.len();
+        *shown = events.len();
         Ok(())
     }
 
@@ -154,4 +176,5 @@ impl Stage {
     }
 }
 
+const STEP_TIME: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(2);

@@ -1,25 +1,58 @@
+//! The dashboard: its page, signing a browser in, and the routes that give it its data.
+//!
+//! One thread relays all traffic, so whatever reads a database or a history here runs off it.
+
+mod archive;
+mod context;
+mod overview;
+mod page;
+mod sessions;
+mod settings;
+mod sign_in;
+
 use std::sync::Arc;
 
-use crate::Gateway;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde::Serialize;
+use store::ledger::Ledger;
 
-#[derive(Default)]
-pub struct Dashboard {}
+use crate::api::Refusal;
+use crate::{Gateway, blocking};
 
-/// Whether the request is for the page itself, and so for [`pages`] and not for the upstream.
-pub fn claims<B>(_: &http::Request<B>) -> bool {
-    false
+pub use page::{claims, pages};
+pub use sign_in::{Dashboard, admits};
+
+pub(crate) fn routes() -> Router<Arc<Gateway>> {
+    Router::new()
+        .route("/sign-in-link", post(sign_in::link))
+        .route("/sign-out", post(sign_in::sign_out))
+        .route("/about", get(overview::about))
+        .route("/overview", get(overview::overview))
+        .route("/estimate", post(overview::estimate))
+        .route("/history", get(sessions::list))
+        .route("/history/{session}", get(sessions::detail))
+        .route("/history/{session}/summaries/{serial}", get(sessions::summary))
+        .route("/history/{session}/context", get(context::context))
+        .route("/archive", get(archive::search))
+        .route("/archive/{id}", get(archive::read))
+        .route("/settings", get(settings::read).post(settings::change))
 }
 
-/// Routes at the root, which need no token.
-pub(crate) fn pages() -> axum::Router<Arc<Gateway>> {
-    axum::Router::new()
+/// Makes an answer, and its JSON, on another thread.
+async fn answer<T: Serialize>(
+    gateway: Arc<Gateway>,
+    work: impl FnOnce(&Gateway) -> Result<T, Refusal> + Send + 'static,
+) -> Response {
+    blocking(move || work(&gateway).map(Json).into_response()).await
 }
 
-/// Whether a browser has signed in.
-pub fn admits(_: &Gateway, _: &axum::extract::Request) -> bool {
-    false
+fn ledger(gateway: &Gateway) -> Result<&Ledger, Refusal> {
+    Ok(gateway.ledger.as_ref()?)
 }
 
-pub(crate) fn routes() -> axum::Router<std::sync::Arc<crate::Gateway>> {
-    axum::Router::new()
+/// `pauseless demo` leaves this mark in its throwaway home.
+fn is_demo(gateway: &Gateway) -> bool {
+    gateway.paths.data.join("demo").exists()
 }

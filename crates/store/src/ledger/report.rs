@@ -6,11 +6,13 @@ use std::ops::AddAssign;
 
 use config::compaction::Trigger;
 use engine::cost::Miss;
-use jiff::Timestamp;
 use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
 use rusqlite::{Connection, Row, ToSql};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{Kind, Spending};
 use crate::Error;
@@ -60,6 +62,7 @@ totals! {
     twin_pauses: i64,
     context_tokens: i64,
     twin_context_tokens: i64,
+    cache_read_tokens: i64,
     output_tokens: i64,
     pause_seconds: f64,
     twin_pause_seconds: f64,
@@ -80,6 +83,29 @@ impl Totals {
         self.twin_dollars - self.dollars
     }
 
+    /// The saving before our own costs are taken off it.
+    pub fn gross_dollars(&self) -> f64 {
+        let own = self.summary_dollars + self.keep_warm_dollars + self.handoff_dollars;
+        self.saved_dollars() + own + self.extra_write_dollars
+    }
+
+    /// The sums and the savings, with `null` for dollars that are not known.
+    pub fn to_json(&self) -> Value {
+        self.complete(json!(self))
+    }
+
+    fn complete(&self, mut row: Value) -> Value {
+        row["saved_dollars"] = self.saved_dollars().into();
+        row["gross_dollars"] = self.gross_dollars().into();
+        if !self.is_priced() {
+            let fields = row.as_object_mut().into_iter().flatten();
+            fields
+                .filter(|(name, _)| name.ends_with("dollars"))
+                .for_each(|field| *field.1 = Value::Null);
+        }
+        row
+    }
+
     /// Whether the dollar figures stand for any request at all.
     pub fn is_priced(&self) -> bool {
         self.unpriced_requests == 0 || self.dollars > 0.0 || self.twin_dollars > 0.0
@@ -95,6 +121,14 @@ pub struct Filter {
     /// A session's id, or the start of one.
     pub session: Option<String>,
     pub repository: Option<String>,
+}
+
+impl Filter {
+    /// Where a period of so many days begins, if it ends with today.
+    pub fn first_day(now: Timestamp, days: u16) -> Date {
+        let today = TimeZone::system().to_datetime(now).date();
+        today.saturating_sub(Span::new().days(days.saturating_sub(1)))
+    }
 }
 
 /// Days and sessions come newest first, repositories and models dearest first.
@@ -117,6 +151,12 @@ pub struct Group {
     pub last: Timestamp,
     #[serde(flatten)]
     pub totals: Totals,
+}
+
+impl Group {
+    pub fn to_json(&self) -> Value {
+        self.totals.complete(json!(self))
+    }
 }
 
 /// One request of a session.

@@ -39,6 +39,7 @@ CREATE TABLE totals (
     twin_pauses INTEGER NOT NULL,
     context_tokens INTEGER NOT NULL,
     twin_context_tokens INTEGER NOT NULL,
+    cache_read_tokens INTEGER NOT NULL,
     output_tokens INTEGER NOT NULL,
     pause_seconds REAL NOT NULL,
     twin_pause_seconds REAL NOT NULL,

@@ -136,6 +136,7 @@ fn figures(entry: &Entry, twin: &Counterpart) -> Totals {
         context_tokens: stored(entry.usage.context()),
         twin_context_tokens: stored(twin.usage.context())
             + stored(twin.compaction.map_or(0, |usage| usage.context())),
+        cache_read_tokens: stored(entry.usage.cache_read),
         output_tokens: stored(entry.usage.output),
         pause_seconds: entry.pause.as_secs_f64(),
         twin_pause_seconds: twin_pause.as_secs_f64(),

@@ -1,0 +1,70 @@
+// Calls to the gateway. The key is in this origin's storage, which no other port can read.
+
+const KEY = "pauseless-key";
+
+/** The gateway's own words, or ours when it gave none. */
+export class Failure extends Error {
+  /** @param {string} message @param {number} status 0 if the gateway did not answer. */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** Trades the code in the link, if it has one, for a key. */
+export async function signIn() {
+  const code = location.hash.match(/^#code=(\w+)$/)?.[1];
+  if (!code) return;
+  history.replaceState(null, "", "/");
+  localStorage.setItem(KEY, JSON.parse(await send("/pauseless/sign-in", { code })).key);
+}
+
+export async function signOut() {
+  await post("/sign-out");
+  localStorage.removeItem(KEY);
+  location.reload();
+}
+
+export const hasKey = () => localStorage.getItem(KEY) !== null;
+
+/** The answer's JSON, unparsed. @param {string} path */
+export const getText = (path) => send(`/pauseless/api${path}`);
+
+/** @param {string} path @returns {Promise<any>} */
+export const get = async (path) => JSON.parse(await getText(path));
+
+/** Everything on the page is read again afterwards. @param {string} path @returns {Promise<any>} */
+export async function post(path, body = {}) {
+  const answer = JSON.parse(await send(`/pauseless/api${path}`, body));
+  dispatchEvent(new Event("changed"));
+  return answer;
+}
+
+/** @param {Record<string, string | number | null>} values Those that are `null` are left out. */
+export function query(values) {
+  const given = Object.entries(values).filter(([, value]) => value !== null);
+  return `?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}`;
+}
+
+/** @param {string} url @param {object} [body] */
+async function send(url, body) {
+  const response = await fetch(url, {
+    method: body ? "POST" : "GET",
+    headers: {
+      authorization: `Bearer ${localStorage.getItem(KEY)}`,
+      "content-type": "application/json",
+    },
+    body: JSON.stringify(body),
+    cache: "no-store",
+    credentials: "omit",
+  }).catch(() => {
+    throw new Failure("the gateway does not answer", 0);
+  });
+  const text = await response.text();
+  if (response.ok) return text;
+  const isJson = response.headers.get("content-type") === "application/json";
+  throw new Failure(
+    (isJson && JSON.parse(text).text) || text || response.statusText,
+    response.status,
+  );
+}

@@ -1,0 +1,235 @@
+// The answers of the JSON API, as far as the page reads them. Times are RFC 3339.
+
+declare global {
+  const uPlot: typeof import("uplot");
+}
+
+export interface Answer {
+  text: string;
+}
+
+export interface About {
+  version: string;
+  demo: boolean;
+  now: string;
+  problems: string[];
+}
+
+/** `null` where no price is known. */
+type Dollars = number | null;
+
+export interface Totals {
+  requests: number;
+  unpriced_requests: number;
+  summaries: number;
+  keep_warm_reads: number;
+  cache_misses: number;
+  pauses: number;
+  twin_pauses: number;
+  context_tokens: number;
+  twin_context_tokens: number;
+  cache_read_tokens: number;
+  pause_seconds: number;
+  twin_pause_seconds: number;
+  dollars: Dollars;
+  twin_dollars: Dollars;
+  saved_dollars: Dollars;
+  gross_dollars: Dollars;
+  summary_dollars: Dollars;
+  keep_warm_dollars: Dollars;
+  handoff_dollars: Dollars;
+  extra_write_dollars: Dollars;
+  secondary_dollars: Dollars;
+}
+
+export interface Group extends Totals {
+  key: string;
+}
+
+export interface Overview {
+  since: string | null;
+  today: string;
+  unused: boolean;
+  sessions: number;
+  assumed_pause_seconds: number;
+  total: Totals;
+  by_day: Group[];
+  by_repository: Group[];
+  by_model: Group[];
+  events: { time: string; session: string; event: string; text: string }[];
+}
+
+interface Bill {
+  dollars: Dollars;
+  pauses: number;
+  context_tokens: number;
+}
+
+export interface Comparison {
+  with: Bill;
+  without: Bill;
+  conversations: number;
+  requests: number;
+}
+
+export interface Estimate extends Comparison {
+  subagents: Comparison;
+}
+
+export type Trigger = "size" | "idle" | "manual" | "client";
+
+export interface Conversation {
+  agent: string | null;
+  title: string | null;
+  model: string | null;
+  open: boolean;
+  sent_tokens: number;
+  held_tokens: number;
+  threshold: number | null;
+  outgrown: boolean;
+  summary: "none" | "writing" | "ready" | "held" | "in-force" | "restored" | "off";
+  swaps: number;
+}
+
+export interface Session {
+  session: string;
+  repository: string | null;
+  last_used: string;
+  main: Conversation | null;
+  subagents: Conversation[];
+  totals: Totals;
+}
+
+export interface Sessions {
+  count: number;
+  sessions: Session[];
+}
+
+export interface Request {
+  started: string;
+  agent: string | null;
+  kind: "turn" | "auxiliary" | "compaction" | "summary" | "keep-warm" | "handoff";
+  provider: string | null;
+  context: number;
+  twin_context: number;
+  cache_read: number;
+  dollars: Dollars;
+  pause_seconds: number;
+  twin_pause_seconds: number;
+  miss: "first" | "expired" | "swap" | "head-changed" | "history-changed" | "unexplained" | null;
+}
+
+export interface Summary {
+  serial: number;
+  state: "in-force" | "held" | "ready" | "declined" | "unused" | "earlier";
+  trigger: Trigger;
+  created: string;
+  covered_tokens: number;
+  lead_tokens: number;
+  dollars: Dollars;
+}
+
+export interface SessionDetail extends Session {
+  summaries: Summary[];
+  requests: Request[];
+}
+
+export type Part = "system" | "tools" | "summary" | "carried" | "prompts" | "replies" | "results";
+
+export interface Context extends Record<Part, number> {
+  tokens: number;
+  largest_results: { tool: string; subject: string; tokens: number }[];
+}
+
+interface Archived {
+  id: number;
+  role: string;
+  chars: number;
+}
+
+export interface Hits {
+  hits: { message: Archived; snippet: string; offset: number }[];
+  more: boolean;
+}
+
+export interface ArchivePage {
+  message: Archived;
+  text: string;
+  next_offset: number | null;
+  before: number | null;
+  after: number | null;
+}
+
+export type Value = string | number | boolean | string[] | null;
+
+export interface Settings {
+  file: string;
+  values: Record<string, Value>;
+  defaults: Record<string, Value>;
+}
+
+export interface Field {
+  name: string;
+  label: string;
+  help: string;
+  /** Values with their labels, for a setting that has only these. */
+  choices?: Record<string, string>;
+  /** How a number is shown. */
+  unit?: "tokens" | "bytes";
+}
+
+export interface Overflow {
+  mode: "auto" | "on" | "off";
+  secondary: string | null;
+  spent_today: number;
+  daily_cap: number;
+  problem: string | null;
+  accounts: {
+    label: string;
+    seen: string;
+    allowances: { name: string; used: number; resets: string | null }[];
+    reached: { limit: string; models: string; resets: string | null }[];
+  }[];
+}
+
+export interface Handoff {
+  id: number;
+  repository: string;
+  branch: string | null;
+  state: "open" | "waiting" | "writing" | "written" | "skipped" | "failed";
+  updated: string;
+  task: string | null;
+  commit: string | null;
+  note: string | null;
+}
+
+export interface Feature {
+  state: string;
+  missing: string | null;
+  problems: string[];
+}
+
+export interface Awake extends Feature {
+  settings: { enabled: boolean; mode: "ac" | "always" };
+}
+
+export interface AwakeOutcome extends Answer {
+  outcome: "done" | "confirm" | "needs-root";
+  command?: string;
+}
+
+export interface Step {
+  name: string;
+  ok: boolean;
+  detail: string;
+}
+
+export interface Join {
+  time: string;
+  steps: Step[];
+}
+
+export interface Hotspot extends Feature {
+  settings: { name: string | null };
+  last_join: Join | null;
+}

@@ -1,0 +1,74 @@
+// Whatever is wrong, with its fix.
+
+import { plural } from "../lib/format.js";
+import { useLive } from "../lib/hooks.js";
+import { tags } from "../lib/html.js";
+import { prose } from "../parts/basics.js";
+import { reset } from "./limits.js";
+
+/** @import { Feature, Handoff, Overflow } from "../lib/types.js" */
+
+const { a, h2, li, section, ul } = tags;
+
+/** @param {{ problems: string[], overflow?: Overflow, unpriced: number }} props */
+export function Attention({ problems, overflow, unpriced }) {
+  /** @type {{ data?: Handoff[] }} */
+  const { data: handoffs } = useLive("/handoffs", 10_000);
+  /** @type {{ data?: Feature }} */
+  const { data: awake } = useLive("/machine/awake", 60_000);
+  /** @type {{ data?: Feature }} */
+  const { data: hotspot } = useLive("/machine/hotspot", 60_000);
+
+  const latest = handoffs?.find(({ state }) => state === "written" || state === "failed");
+  const items = [
+    ...problems.map((text) => li(prose(text))),
+    ...inSettings("overflow", overflowProblems(overflow)),
+    ...inSettings(
+      "handoffs",
+      latest?.state === "failed" ? [`a handoff failed: ${latest.note}`] : [],
+    ),
+    ...inSettings("lid", awake?.problems),
+    ...inSettings("hotspot", hotspot?.problems),
+  ];
+  if (unpriced > 0) {
+    const remedy = 'set the prices under `[models."ID"]` with `pauseless config edit`';
+    items.push(
+      li(
+        prose(`the dollars leave out ${plural(unpriced, "request")} to unknown models: ${remedy}`),
+      ),
+    );
+  }
+  return (
+    items.length > 0 &&
+    section(
+      { class: "notice warn", "aria-label": "Needs attention" },
+      h2("Needs attention"),
+      ul({ class: "bullets" }, items),
+    )
+  );
+}
+
+/** @param {string} section @param {string[]} texts */
+const inSettings = (section, texts = []) =>
+  texts.map((text) =>
+    li(prose(text), ". ", a({ href: `#/settings/${section}` }, "Open its settings")),
+  );
+
+/** @param {Overflow | undefined} overflow */
+function overflowProblems(overflow) {
+  if (!overflow) return [];
+  const { accounts, secondary, mode, problem } = overflow;
+  const remedy =
+    secondary && mode !== "off"
+      ? `go to ${secondary}`
+      : "must wait, unless overflow is set up and on";
+  const reached = accounts
+    .flatMap((account) => account.reached)
+    .map(({ limit, models, resets }) => {
+      const until = resets ? ` (${reset(resets)})` : "";
+      return `the ${limit} is reached${until}, so requests to ${models} ${remedy}`;
+    });
+  const forced =
+    mode === "on" ? [`overflow is forced on, so every request goes to ${secondary}`] : [];
+  return [...reached, ...forced, ...(problem ? [problem] : [])];
+}

@@ -1,0 +1,125 @@
+// The overview: what was saved, and what needs attention.
+
+import { query } from "../lib/api.js";
+import { ago, count, duration, folderName, money, percent, plural, tokens } from "../lib/format.js";
+import { useLive } from "../lib/hooks.js";
+import { tags } from "../lib/html.js";
+import { card, figure, grid, Heading, pending, prose, quiet, tabs } from "../parts/basics.js";
+import { sessionLink } from "../sessions/labels.js";
+import { h } from "../vendor/preact.js";
+import { Attention } from "./attention.js";
+import { Days } from "./days.js";
+import { limits } from "./limits.js";
+import { saving } from "./saving.js";
+import { Welcome } from "./welcome.js";
+
+/** @import { Group, Overflow, Overview, Totals } from "../lib/types.js" */
+
+const { a, div, li, span, ul } = tags;
+
+const PERIODS = { 7: "7 days", 30: "30 days", 90: "90 days", all: "All" };
+
+/** @param {{ period?: string, problems: string[] }} props */
+export function OverviewView({ period = "7", problems }) {
+  /** @type {{ data?: Overview, failure?: Error }} */
+  const { data, failure } = useLive(
+    `/overview${query({ days: period === "all" ? null : period })}`,
+  );
+  /** @type {{ data?: Overflow }} */
+  const { data: overflow } = useLive("/overflow", 3000);
+  const periods = tabs(
+    "Period",
+    Object.entries(PERIODS).map(([key, label]) => [`#/overview/${key}`, label, key === period]),
+  );
+  const used = data && !data.unused;
+  const lead =
+    used && `${plural(data.sessions, "session")}, ${plural(data.total.requests, "request")}`;
+  return [
+    h(Heading, { title: "Overview", lead, aside: used && periods }),
+    h(Attention, { problems, overflow, unpriced: data?.total.unpriced_requests ?? 0 }),
+    (failure || !data) && pending(failure),
+    data?.unused && h(Welcome, {}),
+    used && [
+      figures(data.total),
+      div({ class: "split" }, h(Days, { overview: data }), saving(data)),
+      div({ class: "split" }, activity(data.events), limits(overflow)),
+      div(
+        { class: "halves" },
+        groups("Repository", data.by_repository, folderName),
+        groups("Model", data.by_model, (model) => model),
+      ),
+    ],
+  ];
+}
+
+/** @param {Totals} total */
+function figures(total) {
+  const [saved, avoided] = [total.saved_dollars, total.twin_pauses - total.pauses];
+  const share = percent(saved === null ? null : Math.abs(saved), total.twin_dollars, 1);
+  const waited = Math.max(0, total.twin_pause_seconds - total.pause_seconds);
+  return div(
+    { class: "figures lead" },
+    figure(
+      "Net saving",
+      money(saved),
+      `${share} ${(saved ?? 0) < 0 ? "more" : "less"} than an estimated ${money(total.twin_dollars)}`,
+    ),
+    figure(
+      "Pauses avoided",
+      count(Math.max(0, avoided)),
+      `${avoided > 0 ? `About ${duration(waited)}; ` : ""}${count(total.pauses)} taken`,
+    ),
+    figure(
+      "Tokens sent",
+      tokens(total.context_tokens),
+      `${tokens(total.twin_context_tokens)} without pauseless`,
+    ),
+    figure(
+      "Cache hit rate",
+      percent(total.cache_read_tokens, total.context_tokens, 1),
+      `Of tokens sent; ${plural(total.cache_misses, "miss", "misses")}`,
+    ),
+  );
+}
+
+/** @param {Overview["events"]} events */
+function activity(events) {
+  const shown = events.filter(({ event }) => !["approaching", "ready"].includes(event)).slice(0, 6);
+  const lines = shown.map(({ time, session, event, text }) =>
+    li(
+      span({ class: `dot ${{ swapped: "good", failed: "bad", paused: "bad" }[event] ?? ""}` }),
+      a({ href: sessionLink(session) }, prose(text)),
+      span({ class: "muted when" }, ago(time)),
+    ),
+  );
+  return card(
+    "Recent activity",
+    null,
+    lines.length ? ul({ class: "lines" }, lines) : quiet("No summary since the gateway started."),
+  );
+}
+
+/** @param {string} kind @param {Group[]} all @param {(key: string) => string} name */
+function groups(kind, all, name) {
+  const title = `By ${kind.toLowerCase()}`;
+  const rows = all.map((it) => [
+    span({ title: it.key }, name(it.key)),
+    count(it.requests),
+    money(it.dollars),
+    money(it.saved_dollars),
+  ]);
+  return card(
+    title,
+    null,
+    grid(
+      title,
+      [
+        [kind, "name"],
+        ["Requests", "number"],
+        ["Cost", "number"],
+        ["Saved", "number"],
+      ],
+      rows,
+    ),
+  );
+}

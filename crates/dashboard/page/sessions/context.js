@@ -1,0 +1,67 @@
+// What fills the context now.
+
+import { query } from "../lib/api.js";
+import { tokens } from "../lib/format.js";
+import { useLive } from "../lib/hooks.js";
+import { tags } from "../lib/html.js";
+import { card, grid, pending, quiet } from "../parts/basics.js";
+
+/** @import { Context, Part } from "../lib/types.js" */
+
+const { code, dd, div, dl, dt, span } = tags;
+
+/** @type {[Part, string][]} */
+const PARTS = [
+  ["system", "System prompt"],
+  ["tools", "Tool definitions"],
+  ["summary", "Summary"],
+  ["carried", "Carried text"],
+  ["prompts", "Prompts, reminders"],
+  ["replies", "Replies, tool calls"],
+  ["results", "Tool results"],
+];
+
+/** @param {{ path: string, agent: string | null }} props */
+export function ContextParts({ path, agent }) {
+  /** @type {{ data?: Context | null, failure?: Error }} */
+  const { data, failure } = useLive(`${path}/context${query({ agent })}`, 2000);
+  const title = "What fills the context";
+  if (data === undefined) return card(title, null, pending(failure));
+  if (data === null) {
+    return card(
+      title,
+      null,
+      quiet(
+        "This is read from the last request, which is kept only in memory, while a conversation is in use.",
+      ),
+    );
+  }
+  const parts = PARTS.filter(([part]) => data[part] > 0);
+  const largest = data.largest_results.map((result) => [
+    [`${result.tool} `, code({ title: result.subject }, result.subject)],
+    tokens(result.tokens),
+  ]);
+  return card(
+    title,
+    span({ class: "muted" }, `${tokens(data.tokens)} tokens; parts are estimated`),
+    div(
+      { class: "stack" },
+      parts.map(([part]) => span({ class: `key ${part}`, style: { flexGrow: data[part] } })),
+    ),
+    dl(
+      { class: "pairs columns" },
+      parts.map(([part, label]) =>
+        div(dt(span({ class: `key ${part}` }), label), dd(tokens(data[part]))),
+      ),
+    ),
+    largest.length > 0 &&
+      grid(
+        "Largest tool results",
+        [
+          ["Largest tool results", "name"],
+          ["Tokens", "number"],
+        ],
+        largest,
+      ),
+  );
+}

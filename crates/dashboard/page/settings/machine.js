@@ -1,0 +1,111 @@
+// Lid mode and the hotspot. Reading their state asks the system, so it is done seldom.
+
+import { post } from "../lib/api.js";
+import { ago } from "../lib/format.js";
+import { useAction, useLive } from "../lib/hooks.js";
+import { tags } from "../lib/html.js";
+import { action, command, notice, pending, prose, said } from "../parts/basics.js";
+import { ask } from "../parts/dialog.js";
+import { options, row } from "./field.js";
+import { steps } from "./steps.js";
+
+/** @import { Action } from "../lib/hooks.js" */
+/** @import { Awake, AwakeOutcome, Feature, Hotspot, Join } from "../lib/types.js" */
+
+const { button, div, form, input, label, p, select } = tags;
+
+const SELDOM = 15_000;
+const MODES = { off: "Off", ac: "While plugged in", always: "On battery too" };
+
+export function LidPanel() {
+  /** @type {{ data?: Awake, failure?: Error }} */
+  const { data, failure } = useLive("/machine/awake", SELDOM);
+  /** @type {Action<AwakeOutcome | undefined>} */
+  const switching = useAction();
+  if (!data) return pending(failure);
+  /** @param {string} mode */
+  async function turn(mode) {
+    if (mode === "off") return post("/machine/awake/off");
+    const answer = await post("/machine/awake/on", { mode });
+    if (answer.outcome !== "confirm") return answer;
+    const agreed = await ask("Stay awake on battery?", answer.text, "Stay awake");
+    return agreed ? post("/machine/awake/on", { mode, confirmed: true }) : undefined;
+  }
+  const field = {
+    name: "awake-mode",
+    label: "Stay awake",
+    help: "A closed laptop in a bag runs hot.",
+  };
+  const mode = select(
+    {
+      id: field.name,
+      value: data.settings.enabled ? data.settings.mode : "off",
+      onChange: ({ currentTarget: { value } }) => switching.run(() => turn(value)),
+    },
+    options(MODES),
+  );
+  const root = switching.result?.command;
+  return [state(data), row(field, mode), said(switching), root && command(root)];
+}
+
+export function HotspotPanel() {
+  /** @type {{ data?: Hotspot, failure?: Error }} */
+  const { data, failure } = useLive("/machine/hotspot", SELDOM);
+  const setting = useAction();
+  /** @type {Action<Join>} */
+  const test = useAction();
+  if (!data) return pending(failure);
+  /** @param {Event & { currentTarget: HTMLFormElement }} event */
+  function onSubmit(event) {
+    event.preventDefault();
+    const typed = event.currentTarget;
+    const { name, password } = Object.fromEntries(new FormData(typed));
+    setting.run(async () => {
+      const answer = await post("/machine/hotspot/set", { name, password: password || null });
+      for (const secret of typed.querySelectorAll("input"))
+        if (secret.type === "password") secret.value = "";
+      return answer;
+    });
+  }
+  async function runTest() {
+    const text = "This moves the machine to the hotspot, and can take two minutes.";
+    if (await ask("Join the hotspot now?", text, "Join"))
+      test.run(() => post("/machine/hotspot/test"));
+  }
+  const join = test.result ?? data.last_join;
+  return [
+    state(data),
+    form(
+      { class: "row network", onSubmit },
+      label(
+        "Network",
+        input({ name: "name", required: true, defaultValue: data.settings.name ?? "" }),
+      ),
+      label(
+        "Password",
+        input({
+          name: "password",
+          type: "password",
+          autocomplete: "off",
+          placeholder: "Goes to the keychain",
+        }),
+      ),
+      button({ class: "primary" }, "Save"),
+    ),
+    data.settings.name !== null &&
+      div(
+        { class: "row" },
+        action(test.busy ? "Joining…" : "Test the join", runTest, { disabled: test.busy }),
+        action("Turn off", () => setting.run(() => post("/machine/hotspot/off"))),
+      ),
+    said(setting),
+    said({ error: test.error }),
+    join && [p({ class: "muted" }, `The last join, ${ago(join.time)}:`), steps(join.steps)],
+  ];
+}
+
+/** @param {Feature} feature */
+const state = ({ state, missing, problems }) => [
+  notice("plain", prose(state)),
+  [missing, ...problems].map((text) => text && notice("warn", prose(text))),
+];

@@ -1,0 +1,118 @@
+// The settings, a section at a time.
+
+import { useLive } from "../lib/hooks.js";
+import { tags } from "../lib/html.js";
+import { card, Heading, pending, tabs } from "../parts/basics.js";
+import { h } from "../vendor/preact.js";
+import { Setting } from "./field.js";
+import * as fields from "./fields.js";
+import { Jobs } from "./handoffs.js";
+import { HotspotPanel, LidPanel } from "./machine.js";
+import { OverflowPanel } from "./overflow.js";
+
+/** @import { FunctionComponent } from "preact" */
+/** @import { Field, Settings } from "../lib/types.js" */
+
+const { code, div, fieldset, p } = tags;
+
+/**
+ * @typedef {object} Section
+ * @property {string} title
+ * @property {string} about
+ * @property {Field[]} fields
+ * @property {FunctionComponent} [Above] Rows that are more than a setting.
+ * @property {FunctionComponent} [Below] A card of its own.
+ */
+
+/** @type {Record<string, Section>} */
+const SECTIONS = {
+  compaction: {
+    title: "Compaction",
+    about:
+      "A summary is written while the session goes on, and then sent in place of the messages that it covers.",
+    fields: fields.COMPACTION,
+  },
+  idle: {
+    title: "Idle",
+    about:
+      "Reading a cache costs a fraction of writing it again, so a session that you leave is first kept warm.",
+    fields: fields.IDLE,
+  },
+  handoffs: {
+    title: "Handoffs",
+    about:
+      "When a session ends, its state goes into HANDOFF.md, and the next session starts from there.",
+    fields: fields.HANDOFFS,
+    Below: Jobs,
+  },
+  overflow: {
+    title: "Overflow",
+    about:
+      "When your plan's limit is reached, work goes on with a second provider until the limit resets.",
+    fields: fields.OVERFLOW,
+    Above: OverflowPanel,
+  },
+  lid: {
+    title: "Lid mode",
+    about: "Keeps a laptop awake with its lid closed, so that a long job goes on.",
+    fields: fields.LID,
+    Above: LidPanel,
+  },
+  hotspot: {
+    title: "Hotspot",
+    about: "Joins your phone's hotspot when the machine goes offline.",
+    fields: fields.HOTSPOT,
+    Above: HotspotPanel,
+  },
+  storage: {
+    title: "Storage",
+    about: "What is kept of your conversations on this machine.",
+    fields: fields.STORAGE,
+  },
+};
+
+/** @param {{ section?: string, demo: boolean }} props */
+export function SettingsView({ section: name = "compaction", demo }) {
+  /** @type {{ data?: Settings, failure?: Error }} */
+  const { data: settings, failure } = useLive("/settings", 2000);
+  const section = SECTIONS[name];
+  const locked = demo && (name === "lid" || name === "hotspot");
+  return [
+    h(Heading, { title: "Settings", lead: "Changes take effect at once, with no restart." }),
+    tabs(
+      "Section",
+      Object.entries(SECTIONS).map(([key, { title }]) => [
+        `#/settings/${key}`,
+        title,
+        key === name,
+      ]),
+    ),
+    (failure || !settings) && pending(failure),
+    settings &&
+      section &&
+      div(
+        { class: "settings", key: name },
+        card(
+          section.title,
+          null,
+          p({ class: "muted" }, section.about),
+          locked &&
+            p(
+              { class: "muted" },
+              "The demo leaves your machine alone, so this cannot be turned on here.",
+            ),
+          section.Above && fieldset({ disabled: locked }, h(section.Above, {})),
+          section.fields.map((field) => h(Setting, { field, settings })),
+        ),
+        section.Below && h(section.Below, {}),
+        p(
+          { class: "muted small" },
+          "Stored in ",
+          code(settings.file),
+          ". ",
+          code("pauseless config"),
+          " has the rest.",
+        ),
+      ),
+  ];
+}

@@ -1,0 +1,121 @@
+//! What fills a conversation's context. The API counts only the whole, so each part gets the share
+//! of that count which it has of the text.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use axum::extract::{Path, Query, State};
+use axum::response::Response;
+use conversation::ConversationId;
+use conversation::view::Summary;
+use serde::{Deserialize, Serialize};
+use wire::message::{Block, Role};
+
+use super::answer;
+use crate::api::Shared;
+use crate::state::Answered;
+
+#[derive(Deserialize)]
+pub struct Which {
+    agent: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+struct Context {
+    tokens: u64,
+    system: u64,
+    tools: u64,
+    summary: u64,
+    carried: u64,
+    prompts: u64,
+    replies: u64,
+    results: u64,
+    largest_results: Vec<ToolResult>,
+}
+
+#[derive(Clone, Default, Serialize)]
+struct ToolResult {
+    tool: String,
+    /// The file, command or query that it was called with.
+    subject: String,
+    tokens: u64,
+}
+
+/// `null` once the gateway has let go of the conversation's last request.
+pub async fn context(
+    State(gateway): Shared,
+    Path(session): Path<String>,
+    Query(Which { agent }): Query<Which>,
+) -> Response {
+    answer(gateway, move |gateway| {
+        let conversation = gateway.conversations.get(&ConversationId { session, agent });
+        let Some(answered) = conversation.and_then(|it| it.lock().answered.clone()) else {
+            return Ok(None);
+        };
+        let summary = match answered.rewrite.base() {
+            Some(base) => gateway.storage().checkpoints(|db| db.text(base.checkpoint.key))?,
+            None => None,
+        };
+        Ok(Some(weigh(&answered, summary)))
+    })
+    .await
+}
+
+fn weigh(Answered { call, rewrite, tokens, .. }: &Answered, summary: Option<Summary>) -> Context {
+    let (history, count) = (&call.history, call.history.message_count());
+    let whole = rewrite.weight(history, count);
+    let system = history.request().field_bytes("system").map_or(0, |it| it.len() as u64);
+    let summary = summary
+        .map_or(0, |it| it.block.filter(|_| rewrite.script.signed).unwrap_or(it.text).len() as u64);
+    let share = |weight: u64| weight * tokens / whole.max(1);
+    let mut context = Context {
+        tokens: *tokens,
+        system: share(system),
+        tools: share(history.head_weight().saturating_sub(system)),
+        summary: share(summary),
+        carried: share(rewrite.script.weight().saturating_sub(summary)),
+        ..Context::default()
+    };
+    let mut calls = HashMap::new();
+    for index in rewrite.layout().cut..count {
+        let message = history.message(index);
+        let all_blocks: u64 = message.blocks.iter().map(size).sum();
+        for block in &message.blocks {
+            let tokens = share(history.weight(index..index + 1) * size(block) / all_blocks.max(1));
+            *match (message.role, &*block.kind) {
+                (_, "tool_result") => {
+                    let call = calls.remove(&block.fields.text("tool_use_id")).unwrap_or_default();
+                    context.largest_results.push(ToolResult { tokens, ..call });
+                    &mut context.results
+                }
+                (_, "tool_use") => {
+                    calls.insert(block.fields.text("id"), describe_call(block));
+                    &mut context.replies
+                }
+                (Role::Assistant, _) => &mut context.replies,
+                (Role::User | Role::System, _) => &mut context.prompts,
+            } += tokens;
+        }
+    }
+    context.largest_results.sort_by_key(|result| Reverse(result.tokens));
+    context.largest_results.truncate(LARGEST);
+    context
+}
+
+fn size(block: &Block) -> u64 {
+    block.fields.members().map(|(_, json)| json.len() as u64).sum()
+}
+
+fn describe_call(call: &Block) -> ToolResult {
+    let input = call.fields.object("input").unwrap_or_default();
+    let subject = SUBJECTS.iter().find_map(|name| input.text(name)).unwrap_or_default();
+    ToolResult {
+        tool: call.fields.text("name").unwrap_or_default().into_owned(),
+        subject: subject.chars().take(LONGEST_SUBJECT).collect(),
+        tokens: 0,
+    }
+}
+
+const LARGEST: usize = 6;
+const SUBJECTS: [&str; 6] = ["file_path", "command", "pattern", "url", "query", "description"];
+const LONGEST_SUBJECT: usize = 200;

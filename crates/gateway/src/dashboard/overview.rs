@@ -1,0 +1,71 @@
+//! What the gateway has saved, and what it has been doing.
+
+use std::num::NonZeroU16;
+use std::process::Stdio;
+
+use axum::Json;
+use axum::extract::{Query, State};
+use axum::response::Response;
+use engine::cost::SUMMARY_TIME;
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use store::ledger::{Filter, Group};
+
+use super::{answer, is_demo, ledger};
+use crate::api::{Refusal, Shared};
+use crate::net;
+
+pub async fn about(State(gateway): Shared) -> Json<Value> {
+    Json(json!({
+        "version": control::VERSION,
+        "demo": is_demo(&gateway),
+        "now": gateway.now(),
+        "problems": gateway.problems(),
+    }))
+}
+
+#[derive(Deserialize)]
+pub struct Period {
+    days: Option<NonZeroU16>,
+}
+
+pub async fn overview(State(gateway): Shared, Query(Period { days }): Query<Period>) -> Response {
+    answer(gateway, move |gateway| {
+        let since = days.map(|days| Filter::first_day(gateway.now(), days.get()));
+        let ledger = ledger(gateway)?;
+        let report = ledger.report(&Filter { since, ..Filter::default() })?;
+        let rows = |groups: &[Group]| Value::from_iter(groups.iter().map(Group::to_json));
+        let events = gateway.events.recent().into_iter().rev().map(|event| {
+            let mut described = json!(event);
+            described["text"] = event.happening.to_string().into();
+            described
+        });
+        Ok(json!({
+            "since": since,
+            "today": Filter::first_day(gateway.now(), 1),
+            "unused": report.by_day.is_empty() && ledger.report(&Filter::default())?.by_day.is_empty(),
+            "sessions": report.by_session.len(),
+            "assumed_pause_seconds": SUMMARY_TIME.as_secs(),
+            "total": report.total.to_json(),
+            "by_day": rows(&report.by_day),
+            "by_repository": rows(&report.by_repository),
+            "by_model": rows(&report.by_model),
+            "events": Value::from_iter(events),
+        }))
+    })
+    .await
+}
+
+/// A process of its own reads the transcripts, so the gateway's memory does not grow with them.
+pub async fn estimate() -> Result<Response, Refusal> {
+    let mut command = tokio::process::Command::new(control::daemon::program()?);
+    command.args(["estimate", "--json"]).stdin(Stdio::null()).kill_on_drop(true);
+    let output = command.output().await?;
+    match output.status.success() {
+        true => Ok(net::respond(StatusCode::OK, "application/json", output.stdout)),
+        false => {
+            Err(String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("error: ").into())
+        }
+    }
+}

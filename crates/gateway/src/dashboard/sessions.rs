@@ -1,0 +1,185 @@
+//! Sessions, with what the ledger knows of them. The ledger remembers a session for longer than
+//! its text is kept.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::extract::{Path, Query, State};
+use axum::response::Response;
+use control::session;
+use conversation::view::Summary;
+use engine::catalog::{Checkpoint, State as Standing};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use store::ledger::{Filter, Point, Totals};
+
+use super::{answer, ledger};
+use crate::Gateway;
+use crate::api::{Refusal, Shared};
+use crate::state::{Conversation, Record};
+
+#[derive(Default, Serialize)]
+struct Session {
+    session: String,
+    repository: Option<String>,
+    last_used: Timestamp,
+    main: Option<session::Conversation>,
+    subagents: Vec<session::Conversation>,
+    #[serde(serialize_with = "as_in_stats")]
+    totals: Totals,
+}
+
+#[derive(Deserialize)]
+pub struct Listing {
+    #[serde(default)]
+    query: String,
+    limit: Option<usize>,
+}
+
+pub async fn list(State(gateway): Shared, Query(listing): Query<Listing>) -> Response {
+    answer(gateway, move |gateway| {
+        let mut sessions = join(gateway, conversations(gateway, None)?, None)?;
+        for word in listing.query.to_lowercase().split_whitespace() {
+            sessions.retain(|session| session.mentions(word));
+        }
+        sessions
+            .sort_by_key(|it| Reverse((it.main.as_ref().is_some_and(|it| it.open), it.last_used)));
+        let count = sessions.len();
+        sessions.truncate(listing.limit.unwrap_or(LISTED));
+        Ok(json!({ "count": count, "sessions": sessions }))
+    })
+    .await
+}
+
+#[derive(Serialize)]
+struct Detail {
+    #[serde(flatten)]
+    session: Session,
+    summaries: Vec<Value>,
+    requests: Vec<Point>,
+}
+
+pub async fn detail(State(gateway): Shared, Path(id): Path<String>) -> Response {
+    answer(gateway, move |gateway| {
+        let conversations = conversations(gateway, Some(&id))?;
+        let keys = |conversation: &Arc<Conversation>| {
+            let record = &conversation.lock().record;
+            (record.shown.checkpoint, record.waiting)
+        };
+        let (in_force, waiting): (Vec<_>, Vec<_>) = conversations.iter().map(keys).unzip();
+        let describe = |head: &Arc<Checkpoint>| {
+            let state = match head.state {
+                _ if in_force.contains(&Some(head.key)) => "in-force",
+                Standing::Held if waiting.contains(&Some(head.key)) => "held",
+                _ if waiting.contains(&Some(head.key)) => "ready",
+                Standing::Declined => "declined",
+                Standing::Held => "unused",
+                Standing::Active => "earlier",
+            };
+            json!({
+                "serial": head.serial,
+                "state": state,
+                "trigger": head.trigger,
+                "created": head.created,
+                "signed": head.signed,
+                "covered_tokens": head.covered_tokens,
+                "lead_tokens": head.lead_tokens,
+                "dollars": head.dollars,
+            })
+        };
+        let summaries = checkpoints(gateway, &id)?.iter().map(describe).collect();
+        let session =
+            join(gateway, conversations, Some(&id))?.into_iter().find(|it| it.session == id);
+        Ok(Detail {
+            session: session.ok_or("nothing is stored of this session")?,
+            summaries,
+            requests: ledger(gateway)?.series(&id, CHARTED)?,
+        })
+    })
+    .await
+}
+
+pub async fn summary(State(gateway): Shared, Path((id, serial)): Path<(String, u64)>) -> Response {
+    answer(gateway, move |gateway| {
+        let gone = "this summary has been deleted";
+        let head =
+            checkpoints(gateway, &id)?.into_iter().find(|it| it.serial == serial).ok_or(gone)?;
+        let summary = gateway.storage().checkpoints(|db| db.text::<Summary>(head.key))?;
+        Ok(control::Answer { text: summary.ok_or(gone)?.text })
+    })
+    .await
+}
+
+/// Those in memory and those that are only stored, of one session or of all.
+fn conversations(gateway: &Gateway, only: Option<&str>) -> Result<Vec<Arc<Conversation>>, Refusal> {
+    let wanted = |session: &str| only.is_none_or(|only| only == session);
+    let live = gateway.conversations.all().into_iter().filter(|it| wanted(&it.id.session));
+    let mut found: HashMap<_, _> = live.map(|it| (it.id.clone(), it)).collect();
+    // Records are parsed after the database's lock is let go, since a request may be waiting for it.
+    let stored = gateway.storage().checkpoints(|db| db.conversations::<Box<RawValue>>());
+    for (id, record) in stored.unwrap_or_default() {
+        if wanted(&id.session) && !found.contains_key(&id) {
+            let record: Record = serde_json::from_str(record.get())?;
+            found.insert(id.clone(), Arc::new(Conversation::new(id, None, record, gateway.now())));
+        }
+    }
+    Ok(found.into_values().collect())
+}
+
+fn join(
+    gateway: &Gateway,
+    conversations: Vec<Arc<Conversation>>,
+    only: Option<&str>,
+) -> Result<Vec<Session>, Refusal> {
+    let filter = Filter { session: only.map(str::to_owned), ..Filter::default() };
+    let mut sessions = HashMap::new();
+    for group in ledger(gateway)?.report(&filter)?.by_session {
+        let (repository, last_used, totals) = (group.repository, group.last, group.totals);
+        sessions.insert(group.key, Session { repository, last_used, totals, ..Session::default() });
+    }
+    for conversation in conversations {
+        let described = gateway.describe(&conversation);
+        if !described.open && described.model.is_none() {
+            continue;
+        }
+        let session = sessions.entry(described.session.clone()).or_default();
+        session.last_used = session.last_used.max(described.last_used);
+        if described.agent.is_some() {
+            session.subagents.push(described);
+            session.subagents.sort_by_key(|it| it.last_used);
+        } else {
+            let folder = described.folder.as_ref().map(|it| it.to_string_lossy().into_owned());
+            session.repository = session.repository.take().or(folder);
+            session.main = Some(described);
+        }
+    }
+    Ok(sessions.into_iter().map(|(session, it)| Session { session, ..it }).collect())
+}
+
+/// The summaries that a session has made or used, newest first.
+fn checkpoints(gateway: &Gateway, session: &str) -> Result<Vec<Arc<Checkpoint>>, Refusal> {
+    let storage = gateway.storage();
+    let keys = storage.checkpoints(|db| db.used_by(session))?;
+    let mut heads: Vec<_> =
+        keys.into_iter().filter_map(|key| storage.catalog.lock().checkpoint(key)).collect();
+    heads.sort_by_key(|head| Reverse(head.serial));
+    Ok(heads)
+}
+
+impl Session {
+    fn mentions(&self, lowercase_word: &str) -> bool {
+        let title = self.main.as_ref().and_then(|main| main.title.as_ref());
+        let texts = [Some(&self.session), self.repository.as_ref(), title];
+        texts.into_iter().flatten().any(|text| text.to_lowercase().contains(lowercase_word))
+    }
+}
+
+fn as_in_stats<S: Serializer>(totals: &Totals, serializer: S) -> Result<S::Ok, S::Error> {
+    totals.to_json().serialize(serializer)
+}
+
+const LISTED: usize = 50;
+const CHARTED: u32 = 3_000;

@@ -1,0 +1,97 @@
+//! Signing a browser in. The control API's token buys a link, and the link, once, a key.
+//!
+//! The key is no cookie, which every port of this host and the upstream would be sent. It lives in
+//! memory only, so it is worthless to whoever takes the port after this gateway has gone.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Request, State};
+use blake3::Hash;
+use control::Answer;
+use http::{HeaderMap, Method};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::Gateway;
+use crate::api::{Refusal, Shared};
+
+/// Secrets are kept as their hashes, so that looking one up gives nothing away by its timing.
+#[derive(Default)]
+pub struct Dashboard {
+    /// With the time at which each expires.
+    codes: Mutex<HashMap<Hash, Timestamp>>,
+    keys: Mutex<HashSet<Hash>>,
+}
+
+/// Whether the request is from a browser that has signed in, and asks only what the page does.
+pub fn admits(gateway: &Gateway, request: &Request) -> bool {
+    let signed_in =
+        key(request.headers()).is_some_and(|key| gateway.dashboard.keys.lock().contains(&key));
+    let path = request.uri().path().trim_start_matches(control::API);
+    signed_in
+        && (request.method() == Method::GET
+            || ACTIONS.contains(&path)
+            || (OUTWARD_ACTIONS.contains(&path) && !super::is_demo(gateway)))
+}
+
+pub async fn link(State(gateway): Shared) -> Result<Json<Answer>, Refusal> {
+    let (code, now) = (secret()?, gateway.now());
+    let mut codes = gateway.dashboard.codes.lock();
+    codes.retain(|_, expires| *expires > now);
+    codes.insert(blake3::hash(code.as_bytes()), now + LINK_TIME);
+    // A fragment is never sent to a server, and so is in no log.
+    Ok(Json(Answer { text: format!("http://{}/#code={code}", gateway.address) }))
+}
+
+#[derive(Deserialize)]
+pub struct Code {
+    code: String,
+}
+
+pub async fn sign_in(
+    State(gateway): Shared,
+    Json(Code { code }): Json<Code>,
+) -> Result<Json<Value>, Refusal> {
+    let expires = gateway.dashboard.codes.lock().remove(&blake3::hash(code.as_bytes()));
+    if expires.is_none_or(|expires| expires <= gateway.now()) {
+        return Err("this link has been used or has expired".into());
+    }
+    let key = secret()?;
+    gateway.dashboard.keys.lock().insert(blake3::hash(key.as_bytes()));
+    Ok(Json(json!({ "key": key })))
+}
+
+pub async fn sign_out(State(gateway): Shared, headers: HeaderMap) -> Json<Answer> {
+    if let Some(key) = key(&headers) {
+        gateway.dashboard.keys.lock().remove(&key);
+    }
+    Json(Answer { text: "Signed out.".into() })
+}
+
+fn key(headers: &HeaderMap) -> Option<Hash> {
+    let bearer = headers.get(http::header::AUTHORIZATION)?.as_bytes().strip_prefix(b"Bearer ")?;
+    Some(blake3::hash(bearer))
+}
+
+fn secret() -> Result<String, getrandom::Error> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret)?;
+    Ok(Hash::from(secret).to_string())
+}
+
+const LINK_TIME: Duration = Duration::from_secs(300);
+const ACTIONS: &[&str] =
+    &["/command", "/forget", "/settings", "/sign-out", "/overflow/mode", "/overflow/test"];
+/// These reach beyond the gateway's own home, which a demo must not.
+const OUTWARD_ACTIONS: &[&str] = &[
+    "/estimate",
+    "/machine/awake/on",
+    "/machine/awake/off",
+    "/machine/hotspot/set",
+    "/machine/hotspot/off",
+    "/machine/hotspot/test",
+];

@@ -1,0 +1,129 @@
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use sim::{AgentConfig, Config, Script};
+use testkit::{World, eventually};
+
+use crate::Browser;
+
+/// For each section, its fields: the label, what is typed, the setting, and what it then holds.
+type Field = (&'static str, &'static str, &'static str, &'static str);
+const SECTIONS: [(&str, &[Field]); 7] = [
+    (
+        "Compaction",
+        &[
+            ("Compact in the background", "false", "compaction.enabled", "false"),
+            ("Threshold", "300K", "compaction.threshold", "300000"),
+            ("Least time between summaries", " 30m ", "compaction.min_interval", "30m"),
+            ("Your words kept verbatim", "4k", "compaction.verbatim", "4000"),
+            ("Form of a summary", "text", "compaction.form", "text"),
+            ("Notices in Claude Code", "false", "compaction.notices", "false"),
+            ("Status line", "true", "compaction.status_line", "true"),
+            ("Excluded folders", "/a b\n\n/\"c\"\n", "compaction.exclude", r#"["/a b","/\"c\""]"#),
+        ],
+    ),
+    (
+        "Idle",
+        &[
+            ("When a session is idle", "warm-only", "idle.mode", "warm-only"),
+            ("Keep-warm reads", "3", "idle.keep_warm", "3"),
+            ("Smallest context to summarise", "100k", "idle.floor", "100000"),
+            ("Daily cap for idle work", "2.5", "idle.daily_cap", "2.5"),
+            ("Desktop notification", "true", "idle.notify", "true"),
+        ],
+    ),
+    (
+        "Handoffs",
+        &[
+            ("Write handoffs", "false", "handoff.enabled", "false"),
+            ("Commit the file", "false", "handoff.commit", "false"),
+            ("Fewest prompts", "5", "handoff.min_prompts", "5"),
+            ("Fewest changed files", "7", "handoff.min_files", "7"),
+            ("Model", "claude-haiku-5-5", "handoff.model", "claude-haiku-5-5"),
+            ("Daily cap for handoffs", "1.5", "handoff.daily_cap", "1.5"),
+            ("Desktop notification", "false", "handoff.notify", "false"),
+        ],
+    ),
+    (
+        "Overflow",
+        &[
+            ("Daily cap for the secondary", "7.5", "overflow.daily_cap", "7.5"),
+            ("Models to try first", "claude-sonnet-5", "overflow.chain", r#"["claude-sonnet-5"]"#),
+            ("On a spend cap too", "true", "overflow.on_spend_cap", "true"),
+            ("Excluded folders", "/secret", "overflow.exclude", r#"["/secret"]"#),
+        ],
+    ),
+    (
+        "Lid mode",
+        &[
+            ("Only while", "working", "awake.while", "working"),
+            ("Time limit", "8h", "awake.limit", "8h"),
+            ("Battery floor", "30%", "awake.battery_floor", "30"),
+        ],
+    ),
+    (
+        "Hotspot",
+        &[
+            ("Only with the lid shut", "false", "hotspot.needs_lid_shut", "false"),
+            ("Only with a session open", "false", "hotspot.needs_session", "false"),
+            ("Check every", "10s", "hotspot.check_every", "10s"),
+            ("Failed checks before a join", "4", "hotspot.misses", "4"),
+            ("Retry after", "2m", "hotspot.retry_after", "2m"),
+            ("Give up after", "1h", "hotspot.give_up_after", "1h"),
+        ],
+    ),
+    (
+        "Storage",
+        &[
+            ("Keep a conversation for", "12h", "storage.keep", "12h"),
+            ("Largest archive", "500MB", "storage.max_size", "500000000"),
+            ("Keep text on disk", "false", "storage.enabled", "false"),
+        ],
+    ),
+];
+
+#[test]
+#[ignore = "needs Chromium"]
+fn every_field_changes_its_setting() {
+    let world = World::start(Config::default(), &[]);
+    let mut browser = Browser::signed_in(&world.home);
+    browser.follow("Settings");
+    for (section, fields) in SECTIONS {
+        browser.follow(section);
+        for (label, typed, name, stored) in fields {
+            browser.step(json!(["seesIn", "region", section, label]));
+            browser.set(label, typed);
+            browser.step(json!(["seesIn", "group", format!("{label} setting"), "Saved"]));
+            assert_eq!(world.home.run(&["config", "get", name]).ok().trim(), *stored);
+        }
+        browser.is_sound();
+    }
+    let offered: Value = world.home.client().get("/settings").unwrap();
+    let offered = offered["values"].as_object().unwrap().keys().map(String::as_str);
+    let tried = SECTIONS.iter().flat_map(|(_, fields)| *fields).map(|field| field.2);
+    assert_eq!(BTreeSet::from_iter(offered), BTreeSet::from_iter(tried));
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_bad_value_is_refused_beside_its_field_and_a_good_one_needs_no_restart() {
+    let world = World::start(Config::default(), &[]);
+    let mut browser = Browser::signed_in(&world.home);
+    browser.follow("Settings");
+    browser.set("Threshold", "lots");
+    browser.step(json!(["seesIn", "group", "Threshold setting", "is not a threshold"]));
+    assert_eq!(browser.step(json!(["count", "[aria-invalid=true]"])), 1);
+    assert_eq!(world.home.run(&["config", "get", "compaction.threshold"]).ok(), "auto\n");
+    browser.is_sound_in_every_look();
+
+    browser.set("Threshold", "20k");
+    browser.step(json!(["seesIn", "group", "Threshold setting", "Saved"]));
+    world.sim.on("build", Script::new().bash_loop(14, 10_000).answer("Built."));
+    world.run(&mut world.agent(AgentConfig::default()), "build it").await;
+    assert_eq!(world.swaps(), 1);
+
+    browser.press("Reset Threshold");
+    eventually("the default", || {
+        world.home.run(&["config", "get", "compaction.threshold"]).ok() == "auto\n"
+    });
+}
