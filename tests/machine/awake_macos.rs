@@ -115,6 +115,21 @@ fn it_can_follow_the_sessions() {
 }
 
 #[test]
+fn an_idle_session_still_counts_after_a_restart() {
+    let (mac, _daemon) = held(&[]);
+    let client = Running::start(mac.program("sleep").arg("600"));
+    let pid = client.0.id().to_string();
+    let start = json!({ "source": "startup" });
+    mac.hook_with("SessionStart", "idle", start, &[(config::env::CLIENT_PID, &pid)]);
+    mac.set(&[("awake.while", "open"), ("awake.linger", "0s")]);
+    mac.run(&["stop"]).ok();
+    mac.serve();
+    assert_eq!(mac.status("awake")["state"], "keeping the machine awake");
+    drop(client);
+    assert_eq!(mac.status("awake")["holding"], false);
+}
+
+#[test]
 fn a_dead_gateway_lets_the_mac_sleep() {
     let (mac, _daemon) = held(&[]);
     mac.set(&[("awake.check_every", "1s")]);

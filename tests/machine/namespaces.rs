@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::process::Command;
 use std::time::Instant;
 
-use sim::{Config, Script, Sim};
+use sim::{Config, Record, Script, Sim};
 use testkit::{Claude, Home, Ran, eventually};
 
 use crate::rig::{Linux, Mac, PASSWORD, Running};
@@ -88,7 +88,10 @@ fn a_tool_loop_outlives_the_network_that_it_began_on() {
     let joined = dropped.elapsed();
     assert_eq!(claude.result(), "built");
     println!("joined after {joined:.0?}, and the loop ended after {:.0?}", dropped.elapsed());
-    assert!(linux.is_held() && joins() == 1 && sim.violations().is_empty());
+    assert!(linux.is_held() && joins() == 1);
+    let refused = sim.violations();
+    let is_probe = |it: &Record| it.path == "/" && !it.headers.contains_key("x-api-key");
+    assert!(!refused.is_empty() && refused.iter().all(|it| is_probe(it)));
 }
 
 /// The real paths and the real root script, under a root folder of the test's own.

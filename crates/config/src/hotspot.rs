@@ -1,7 +1,6 @@
 //! The `[hotspot]` settings.
 
 use std::fmt;
-use std::num::NonZeroU8;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -9,7 +8,7 @@ use url::Url;
 
 use crate::Upstream;
 use crate::awake::Interval;
-use crate::units::Period;
+use crate::units::{Period, deserialize_from_text};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -20,7 +19,7 @@ pub struct Hotspot {
     pub needs_session: bool,
     pub check_every: Interval,
     /// How many checks in a row must fail before the first join.
-    pub misses: NonZeroU8,
+    pub misses: Misses,
     /// How long a join may take, and then again how long until the internet must answer.
     pub join_time: Interval,
     pub retry_after: Period,
@@ -37,7 +36,7 @@ impl Default for Hotspot {
             needs_lid_shut: true,
             needs_session: true,
             check_every: Interval::seconds(5),
-            misses: NonZeroU8::new(2).expect("not zero"),
+            misses: Misses(2),
             join_time: Interval::seconds(30),
             retry_after: Period::seconds(60),
             give_up_after: Period::seconds(30 * 60),
@@ -45,6 +44,20 @@ impl Default for Hotspot {
         }
     }
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Misses(pub u8);
+
+impl FromStr for Misses {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        (text.parse().ok().filter(|misses| *misses > 0).map(Self))
+            .ok_or_else(|| format!("`{text}` is not a number of checks from 1 to {}", u8::MAX))
+    }
+}
+
+deserialize_from_text!(Misses);
 
 /// A Wi-Fi network's name, exactly as it was written: its spaces and letter case count.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

@@ -1,4 +1,4 @@
-//! Running macOS's own programs. No shell is involved, so arguments stay text.
+//! Running the system's own programs. No shell is involved, so arguments stay text.
 
 use std::process::Stdio;
 use std::time::Duration;

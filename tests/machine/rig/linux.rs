@@ -25,7 +25,7 @@ impl Linux {
         );
         linux.put("bus.conf", &config);
         let config = format!("--config-file={}", linux.file("bus.conf").display());
-        linux.start(&["dbus-daemon", "--nofork", &config]);
+        linux.start(&["dbus-daemon", "--nofork", "--nosyslog", &config]);
         eventually("the bus", || linux.answers("org.freedesktop.DBus"));
         linux
     }

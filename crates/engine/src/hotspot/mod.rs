@@ -58,7 +58,7 @@ impl Watcher {
         let spell = self.0.get_or_insert(Spell { misses: 0, seen: now, joins: None });
         (spell.misses, spell.seen) = (spell.misses.saturating_add(1), now);
         match spell.joins {
-            None if spell.misses >= settings.misses.get() => {
+            None if spell.misses >= settings.misses.0 => {
                 spell.joins = Some((now, now));
                 Verdict::Join
             }

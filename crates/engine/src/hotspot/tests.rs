@@ -1,3 +1,4 @@
+use config::hotspot::Misses;
 use config::units::Period;
 
 use super::*;
@@ -31,7 +32,7 @@ fn whatever_happens_it_joins_when_it_is_due_and_at_no_other_time() {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (misses, retry, patience) = (rng.u8(1..5), rng.i64(0..90), rng.i64(0..400));
         let settings = Hotspot {
-            misses: misses.try_into().unwrap(),
+            misses: Misses(misses),
             retry_after: Period::seconds(retry as u64),
             give_up_after: Period::seconds(patience as u64),
             ..Hotspot::default()

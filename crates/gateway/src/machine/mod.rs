@@ -5,23 +5,23 @@
 
 pub mod awake;
 pub mod hotspot;
+mod sessions;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::{Json, Router};
 use config::{Paths, Settings};
-use engine::awake::Sessions;
 use serde_json::Value;
 use store::journal::{Entry, Journal};
 
 use crate::api::Refusal;
-use crate::{Gateway, blocking, elapsed};
+use crate::{Gateway, blocking};
 
 #[derive(Default)]
 pub(crate) struct Machine {
     awake: tokio::sync::Mutex<awake::Hold>,
     hotspot: hotspot::Watch,
+    survivors: sessions::Survivors,
 }
 
 /// Runs for as long as the gateway serves, and lets go when it stops.
@@ -70,23 +70,4 @@ async fn undo(
     with_journal(paths, |journal| install::undo::replay(journal, chosen, |_| {})).await
 }
 
-fn sessions(gateway: &Gateway) -> Sessions {
-    let mut sessions = Sessions::default();
-    for conversation in gateway.conversations.all() {
-        let state = conversation.lock();
-        let quiet = elapsed(state.seen, gateway.now());
-        // Without our hooks, or after a restart in mid-turn, only the requests are seen.
-        let unhooked = state.prompted.is_none() && state.latest.is_some();
-        let recent = unhooked && conversation.parent.is_none() && quiet < UNHOOKED_QUIET;
-        let working = state.in_flight > 0 || recent || (state.working && quiet < LONGEST_TOOL);
-        sessions.working |= working;
-        sessions.open |= working || state.open;
-        sessions.prompted = sessions.prompted.max(state.prompted);
-    }
-    sessions
-}
-
-const UNHOOKED_QUIET: Duration = Duration::from_secs(10 * 60);
-/// No hook tells of an interrupted turn, so one that has been silent for this long is over.
-const LONGEST_TOOL: Duration = Duration::from_secs(30 * 60);
 const NOT_RUNNING: &str = "the gateway is not running: `pauseless run` starts it";

@@ -51,8 +51,9 @@ impl Power {
         // By default the lid ignores a lock on sleep, and some desktops ignore one on the lid.
         let lock = ("handle-lid-switch:sleep", WHO, "Claude Code works with the lid shut", "block");
         let taken = self.bus.call::<zvariant::OwnedFd>(LOGIND, "Inhibit", &lock).await;
-        let taken =
-            taken.context("the gateway must be started from a local login, not over SSH")?;
+        let taken = taken.context(
+            "it got no inhibitor, which needs a gateway started locally and not over SSH",
+        )?;
         // The copy is closed on exec, so no child process keeps the lock alive.
         self.inhibitor = Some(taken.as_fd().try_clone_to_owned()?);
         Ok(())

@@ -17,6 +17,7 @@ pub use status::status_without_gateway;
 pub use switch::{daemon_script, install_daemon, remove_daemon, turn_off, turn_on};
 use tokio::time::{Instant, sleep_until};
 
+use super::sessions::sessions;
 use crate::Gateway;
 use crate::api::{Refusal, Shared};
 
@@ -63,8 +64,12 @@ impl Hold {
             return;
         }
         let look = look || self.verdict.is_none();
-        let read = if look { self.read(&settings).await } else { Ok(()) };
-        let sessions = super::sessions(gateway);
+        let mut read = Ok(());
+        if look {
+            let reading = self.read(&settings).await;
+            (self.reading, read) = (reading.as_ref().ok().copied(), reading.map(drop));
+        }
+        let sessions = sessions(gateway).await;
         let verdict = self.keeper.decide(gateway.now(), &settings, self.reading.as_ref(), sessions);
         let changed = self.verdict.replace(verdict) != Some(verdict);
         if changed {
@@ -87,14 +92,12 @@ impl Hold {
         }
     }
 
-    async fn read(&mut self, settings: &Awake) -> anyhow::Result<()> {
-        self.reading = None;
+    async fn read(&mut self, settings: &Awake) -> anyhow::Result<Reading> {
         let power = match &self.power {
             Some(power) => power,
             None => self.power.insert(Power::connect().await?),
         };
-        self.reading = Some(power.read(settings.limit.0.is_some()).await?);
-        Ok(())
+        power.read(settings.limit.0.is_some()).await
     }
 
     async fn act(&mut self, verdict: Verdict, settings: &Awake) -> anyhow::Result<()> {
@@ -102,9 +105,8 @@ impl Hold {
         let Some(power) = &mut self.power else { return Ok(()) };
         if verdict != Verdict::Hold {
             self.dark = false;
-            // A predecessor's lease is left to run while its sessions may yet call in.
-            let inherited = daemon::has_record()
-                && !matches!(verdict, Verdict::NoneOpen | Verdict::NoneWorking);
+            // A predecessor's lease is left to run while a turn that it saw may yet show itself.
+            let inherited = daemon::has_record() && verdict != Verdict::NoneWorking;
             return if held || inherited { power.let_go().await } else { Ok(()) };
         }
         let length = (settings.check_every.get() * 2).max(HANDOVER_TIME);

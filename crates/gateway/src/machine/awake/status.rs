@@ -52,6 +52,8 @@ pub(super) async fn report(settings: Awake, hold: Option<&Hold>) -> AwakeStatus 
         }
     }
 
+    problems.dedup();
+
     let state = match verdict {
         _ if !settings.enabled => "off".to_owned(),
         Some(verdict) if holding || !wanted => verdict.to_string(),

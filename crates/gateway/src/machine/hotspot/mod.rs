@@ -21,7 +21,8 @@ use parking_lot::Mutex;
 pub use switch::{check_machine, choose, turn_off};
 use tokio::time::Instant;
 
-use super::{NOT_RUNNING, answer, sessions};
+use super::sessions::sessions;
+use super::{NOT_RUNNING, answer};
 use crate::Gateway;
 use crate::api::{Refusal, Shared};
 
@@ -54,10 +55,12 @@ pub(super) async fn run(gateway: &Arc<Gateway>) {
 async fn watch(gateway: &Gateway, all: &Arc<Settings>, name: &Name) {
     let (state, settings) = (&gateway.machine.hotspot, &all.hotspot);
     let (mut watcher, mut lid) = (Watcher::default(), Lid::default());
-    while Arc::ptr_eq(&gateway.settings.get(), all) {
+    let unchanged = || Arc::ptr_eq(&gateway.settings.get(), all);
+    while unchanged() {
         let finding = check(gateway, settings, name, &mut lid).await;
+        // A check takes a while, and no join may follow `hotspot off`.
         gateway.follow_settings().await;
-        if !Arc::ptr_eq(&gateway.settings.get(), all) {
+        if !unchanged() {
             return;
         }
         let verdict = watcher.decide(gateway.now(), settings, finding);
@@ -73,7 +76,7 @@ async fn watch(gateway: &Gateway, all: &Arc<Settings>, name: &Name) {
 }
 
 async fn check(gateway: &Gateway, settings: &Hotspot, name: &Name, lid: &mut Lid) -> Finding {
-    if settings.needs_session && !sessions(gateway).open {
+    if settings.needs_session && !sessions(gateway).await.open {
         return Finding::NoSession;
     }
     let lid_open = async |lid: &mut Lid, age| settings.needs_lid_shut && !lid.is_shut(age).await;

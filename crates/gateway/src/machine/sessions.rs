@@ -1,0 +1,58 @@
+//! Whether any session is open, or working.
+
+use std::time::Duration;
+
+use engine::awake::Sessions;
+use host::process::{age, is_alive};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use crate::state::Record;
+use crate::{Gateway, blocking, elapsed};
+
+/// The clients that were running before this gateway. An idle one does not call in.
+pub type Survivors = OnceCell<Mutex<Vec<u32>>>;
+
+pub async fn sessions(gateway: &Gateway) -> Sessions {
+    let mut survivors = gateway.machine.survivors.get_or_init(|| survivors(gateway)).await.lock();
+    survivors.retain(|pid| is_alive(*pid));
+    let mut sessions = Sessions::default();
+    for conversation in gateway.conversations.all() {
+        let state = conversation.lock();
+        // From here on the gateway knows better.
+        let pid = state.record.client.as_ref().and_then(|client| client.pid);
+        survivors.retain(|it| !state.open || Some(*it) != pid);
+
+        let quiet = elapsed(state.seen, gateway.now());
+        // Without our hooks, or after a restart in mid-turn, only the requests are seen.
+        let unhooked = state.prompted.is_none() && state.latest.is_some();
+        let recent = unhooked && conversation.parent.is_none() && quiet < UNHOOKED_QUIET;
+        let working = state.in_flight > 0 || recent || (state.working && quiet < LONGEST_TOOL);
+        sessions.working |= working;
+        sessions.open |= working || state.open;
+        sessions.prompted = sessions.prompted.max(state.prompted);
+    }
+    sessions.open |= !survivors.is_empty();
+    sessions
+}
+
+async fn survivors(gateway: &Gateway) -> Mutex<Vec<u32>> {
+    let (storage, now) = (gateway.storage(), gateway.now());
+    let stored = blocking(move || storage.checkpoints(|db| db.conversations::<Record>())).await;
+    let mut survivors = Vec::new();
+    for (_, record) in stored.unwrap_or_default() {
+        let Some(pid) = record.client.and_then(|it| it.pid).filter(|it| is_alive(*it)) else {
+            continue;
+        };
+        // A process that is younger than the session's last use has only inherited its id.
+        if age(pid).await.is_some_and(|age| age + SLACK >= elapsed(record.last_used, now)) {
+            survivors.push(pid);
+        }
+    }
+    survivors.into()
+}
+
+const UNHOOKED_QUIET: Duration = Duration::from_secs(10 * 60);
+/// No hook tells of an interrupted turn, so one that has been silent for this long is over.
+const LONGEST_TOOL: Duration = Duration::from_secs(30 * 60);
+const SLACK: Duration = Duration::from_secs(2);
