@@ -6,7 +6,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
 use host::service::{Manager, Script, Service, system, user};
 use host::trust::{self, API_HOST, Authority, hosts_file};
 use tokio::net::{TcpListener, TcpStream};
@@ -137,10 +137,10 @@ fn prober() -> reqwest::Result<reqwest::Client> {
 
 async fn probe(client: &reqwest::Client) -> anyhow::Result<()> {
     let response = client.get(format!("https://{API_HOST}{PROBE_PATH}")).send().await?;
-    ensure!(
-        response.status().is_success(),
-        "the gateway has no way to the real {API_HOST}; its log says why"
-    );
+    if !response.status().is_success() {
+        let error: serde_json::Value = response.json().await?;
+        bail!("{}", error["error"]["message"]);
+    }
     Ok(())
 }
 

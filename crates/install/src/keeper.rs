@@ -68,7 +68,7 @@ pub(crate) fn start(paths: &Paths) -> io::Result<()> {
 /// Runs until it is told to end, or until `disable` has been run and the last session has closed.
 pub fn run(paths: &Paths) -> anyhow::Result<()> {
     let Some(installation) = Installation::load(paths) else { return Ok(()) };
-    let Some(_claim) = Claim::take_as_keeper(paths)? else { return Ok(()) };
+    let Some(claim) = Claim::take_as_keeper(paths)? else { return Ok(()) };
     let ending = Arc::new(AtomicBool::new(false));
     for signal in [SIGHUP, SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, ending.clone())?;
@@ -83,10 +83,11 @@ pub fn run(paths: &Paths) -> anyhow::Result<()> {
         answered: Instant::now(),
         program_seen: Instant::now(),
     };
-    let mut next_round = Instant::now();
+    let (mut next_round, mut enabled) = (Instant::now(), true);
     while !ending.load(Relaxed) {
         keeper.ensure_gateway();
-        if Instant::now() >= next_round {
+        let was_enabled = std::mem::replace(&mut enabled, is_enabled(paths));
+        if Instant::now() >= next_round || enabled != was_enabled {
             if !keeper.make_round()? {
                 break;
             }
@@ -94,7 +95,7 @@ pub fn run(paths: &Paths) -> anyhow::Result<()> {
         }
         std::thread::sleep(Duration::from_millis(100));
     }
-    keeper.end();
+    keeper.end(claim);
     Ok(())
 }
 
@@ -193,12 +194,13 @@ impl Keeper<'_> {
         }
     }
 
-    fn end(mut self) {
+    fn end(mut self, claim: Claim) {
         // The others have had their signal, and a second would cut their replies off.
         if daemon::running_at(self.paths).is_some() {
             self.gateways.last().into_iter().for_each(terminate);
         }
-        drop(self.listener);
+        daemon::wait_for(PATIENCE, || daemon::running_at(self.paths).is_none().then_some(()));
+        drop((self.listener, claim));
         self.gateways.iter_mut().for_each(|gateway| _ = gateway.wait());
     }
 }

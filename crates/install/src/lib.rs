@@ -21,7 +21,7 @@ use control::hook::Moment;
 pub use installation::Installation;
 pub use keeper::revive;
 pub use plan::Plan;
-pub use step::Step;
+pub use step::{Step, check_port};
 
 /// What the journal calls the changes that `enable` makes.
 pub const FEATURE: &str = "enable";

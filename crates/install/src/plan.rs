@@ -64,7 +64,7 @@ impl Plan {
             (earlier.as_ref() != Some(&installation)).then(|| Step::Record(installation.clone())),
         );
         let redirect = match mode {
-            Intercept::Hosts => redirect(&setup, &installation, redirected)?,
+            Intercept::Hosts => redirect(&environment, &installation, redirected)?,
             _ => None,
         };
         if !environment.is_prepared(paths)? {
@@ -80,7 +80,7 @@ impl Plan {
         }
         let answers =
             running == Some(listen) && daemon::is_kept(paths) && daemon::greet(paths).is_some();
-        steps.extend((!answers).then_some(Step::Start(listen)));
+        steps.extend((!answers || earlier.is_none()).then_some(Step::Start(listen)));
         steps.extend(commands(&setup::config_dir().context(homeless)?));
         steps.extend(state.step(additions::mcp_servers(&installation.program))?);
         steps.extend(user_settings.step(ours)?);
@@ -145,7 +145,7 @@ fn commands(config_dir: &Path) -> Option<Step> {
 }
 
 fn redirect(
-    setup: &Setup,
+    environment: &Environment,
     installation: &Installation,
     recorded: bool,
 ) -> anyhow::Result<Option<Step>> {
@@ -155,13 +155,10 @@ fn redirect(
         "hosts mode needs systemd or launchd, without which a restart would leave the redirect in \
          and nothing behind it: {instead}"
     );
-    if let Some(name) = [env::HTTPS_PROXY, env::HTTP_PROXY]
-        .concat()
-        .into_iter()
-        .find(|it| setup.value(it).is_some())
-    {
-        bail!("{name} is set, and a client with a proxy never reads the hosts file: {instead}");
-    }
+    ensure!(
+        environment.upstream.proxy.is_none(),
+        "you use a proxy, which would bypass the hosts file or be sent in a circle by it: {instead}"
+    );
     if let Some(line) = hosts_file::rival() {
         bail!(
             "{} already names {API_HOST}: remove the line `{line}`, or {instead}",

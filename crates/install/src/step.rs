@@ -160,17 +160,21 @@ pub(crate) fn patches<'a>(entries: &'a [Entry], file: &Path) -> &'a [Patch] {
 }
 
 fn start(paths: &Paths, address: SocketAddr) -> anyhow::Result<()> {
-    if !daemon::is_kept(paths) {
-        keeper::start(paths)?;
-    }
-    let answers = || daemon::greet(paths).filter(|(client, _)| client.address == address);
-    daemon::wait_for(START_TIME, || answers().filter(|_| daemon::is_kept(paths)))
-        .map(drop)
-        .with_context(|| format!("it gave no answer; see {}", paths.log().display()))
+    // A keeper that was just retiring may have to be followed by another.
+    let mut starts = 0..2;
+    daemon::wait_for(START_TIME, || {
+        if !daemon::is_kept(paths) && starts.next().is_some() {
+            _ = keeper::start(paths);
+        }
+        daemon::greet(paths)
+            .filter(|(client, _)| client.address == address && daemon::is_kept(paths))
+    })
+    .map(drop)
+    .with_context(|| format!("it gave no answer; see {}", paths.log().display()))
 }
 
 /// Fails if another program has the port.
-pub(crate) fn check_port(paths: &Paths, address: SocketAddr) -> anyhow::Result<()> {
+pub fn check_port(paths: &Paths, address: SocketAddr) -> anyhow::Result<()> {
     if daemon::running_at(paths) != Some(address) && !daemon::is_kept(paths) {
         TcpListener::bind(address).with_context(|| {
             format!("cannot listen on {address} (choose another port with `pauseless config set listen`)")

@@ -4,12 +4,13 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use config::Paths;
-use host::service::{Manager, system, user};
+use host::service::{Manager, Script, Service, system, user};
+use host::trust::hosts_file;
 use store::journal::{Entry, Journal, Undo};
 
-use crate::json;
+use crate::{hosts, json};
 
 /// Undoes the chosen entries, the newest first, and tells `done` of each.
 ///
@@ -58,12 +59,26 @@ fn undo(paths: &Paths, undo: &Undo) -> anyhow::Result<()> {
         }
         Undo::Secret { name } => _ = host::secrets::delete(paths, name)?,
         Undo::UserService { name } => user::remove(Manager::NATIVE, name)?.run()?,
-        Undo::SystemService { name, args } => {
-            anyhow::ensure!(name.bytes().all(|it| it.is_ascii_lowercase()), "no such service");
-            system::remove(Manager::NATIVE, name, args).run_as_root()?
-        }
+        Undo::SystemService { name, args } => remove_system_service(name, args)?,
     }
     Ok(())
+}
+
+fn remove_system_service(name: &str, args: &[String]) -> anyhow::Result<()> {
+    ensure!(name.bytes().all(|it| it.is_ascii_lowercase()), "there is no such service");
+    let manager = Manager::NATIVE;
+    let mut script = Script::default();
+    if !system::program(manager, name).exists() {
+        // The copy is made first, so a root step that was refused has left nothing to ask root for.
+        let is_redirected = name == hosts::SERVICE && hosts_file::is_redirected();
+        if !system::file(manager, name).exists() && !is_redirected {
+            return Ok(());
+        }
+        let program = control::daemon::program()?;
+        script =
+            system::copy(manager, &Service { name: name.into(), program, ..Service::default() });
+    }
+    Ok(script.then(system::remove(manager, name, args)).run_as_root()?)
 }
 
 fn remove(path: &Path) -> io::Result<()> {

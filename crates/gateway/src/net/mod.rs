@@ -3,7 +3,10 @@
 mod body;
 mod guard;
 mod relay;
+mod resolve;
 mod server;
+mod tls;
+mod tunnel;
 mod upstream;
 
 use axum::body::Body;

@@ -5,6 +5,7 @@ use http::header::{CONNECTION, UPGRADE};
 use http::{HeaderMap, HeaderValue, Request, StatusCode};
 use http_body::Body as _;
 use hyper_util::rt::TokioIo;
+use tokio_util::task::TaskTracker;
 use wire::error::ApiError;
 
 use super::{Response, Route};
@@ -13,6 +14,7 @@ pub async fn relay(
     route: &Route,
     path: &str,
     mut request: Request<Body>,
+    connections: &TaskTracker,
 ) -> Result<Response, ApiError> {
     let protocol = request.headers().get(UPGRADE).cloned();
     let client_side = hyper::upgrade::on(&mut request);
@@ -26,7 +28,7 @@ pub async fn relay(
     let mut response = route.send(parts.method, path, headers, body).await?;
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         let upstream_side = hyper::upgrade::on(&mut response);
-        tokio::spawn(async move {
+        connections.spawn(async move {
             if let Ok((client, upstream)) = tokio::try_join!(client_side, upstream_side) {
                 let (mut client, mut upstream) = (TokioIo::new(client), TokioIo::new(upstream));
                 _ = tokio::io::copy_bidirectional(&mut client, &mut upstream).await;

@@ -18,10 +18,12 @@ use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy};
 use wire::Pieces;
 use wire::error::ApiError;
 
+use super::resolve::Resolver;
 use super::{Response, end_to_end, pieces_body};
 
 #[derive(Default)]
 pub struct Upstreams {
+    pub(super) resolver: Resolver,
     stored: Mutex<HashMap<String, Arc<Upstream>>>,
     routes: Mutex<HashMap<Arc<Upstream>, Arc<Route>>>,
 }
@@ -44,7 +46,11 @@ impl Upstreams {
         if let Some(route) = self.routes.lock().get(&upstream) {
             return Ok(route.clone());
         }
-        let route = Arc::new(Route { upstream: upstream.clone(), pool: Mutex::default() });
+        let route = Arc::new(Route {
+            upstream: upstream.clone(),
+            resolver: self.resolver.clone(),
+            pool: Mutex::default(),
+        });
         route.client().await?;
         Ok(self.routes.lock().entry(upstream).or_insert(route).clone())
     }
@@ -53,6 +59,7 @@ impl Upstreams {
 /// One upstream, and the connections to it.
 pub struct Route {
     pub upstream: Arc<Upstream>,
+    resolver: Resolver,
     pool: Mutex<Option<Pool>>,
 }
 
@@ -146,9 +153,12 @@ impl Route {
     }
 
     async fn build(&self, adjust: fn(ClientBuilder) -> ClientBuilder) -> Result<Client, ApiError> {
-        let upstream = self.upstream.clone();
+        let (upstream, resolver) = (self.upstream.clone(), self.resolver.clone());
         // Reading the system's certificates takes a while.
-        let built = crate::blocking(move || anyhow::Ok(adjust(builder(&upstream)?).build()?)).await;
+        let built = crate::blocking(move || {
+            anyhow::Ok(adjust(builder(&upstream)?).dns_resolver(resolver).build()?)
+        })
+        .await;
         built.map_err(|error| self.failure(&*error))
     }
 

@@ -1,0 +1,165 @@
+//! Finding the API's real host while the hosts file sends its name to this machine.
+//!
+//! The machine's own name servers are asked directly, and no others. An address that leads back
+//! here is never returned, so the gateway cannot call itself.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use config::{Paths, files};
+use futures_util::future::{join_all, select_ok};
+use host::trust::{API_HOST, hosts_file};
+use parking_lot::Mutex;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use simple_dns::rdata::RData;
+use simple_dns::{CLASS, Packet, PacketFlag, Question, TYPE};
+use tokio::net::{TcpStream, UdpSocket, lookup_host};
+use tokio::time::timeout;
+
+#[derive(Clone, Default)]
+pub struct Resolver(Arc<Mutex<Known>>);
+
+/// The last good answer.
+#[derive(Clone, Default)]
+struct Known {
+    addresses: Vec<IpAddr>,
+    checked: Option<Instant>,
+}
+
+impl Resolve for Resolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        let resolver = self.clone();
+        Box::pin(async move {
+            let addresses = match name.as_str().trim_end_matches('.') {
+                API_HOST => resolver.api_host().await?,
+                other => system(other).await?,
+            };
+            Ok(Box::new(addresses.into_iter().map(|ip| SocketAddr::new(ip, 0))) as Addrs)
+        })
+    }
+}
+
+impl Resolver {
+    /// Takes up the answer that an earlier gateway has saved.
+    pub fn recall(&self, paths: &Paths) {
+        self.0.lock().addresses = saved(paths);
+    }
+
+    /// Finds the host, and saves the answer for a time when only the hosts file gives one.
+    pub async fn check(&self, paths: &Paths) -> io::Result<()> {
+        let (mut addresses, paths) = (self.api_host().await?, paths.clone());
+        addresses.sort();
+        if addresses != saved(&paths) {
+            let json = serde_json::to_vec(&addresses)?;
+            _ = crate::blocking(move || files::write_private(&file(&paths), &json)).await;
+        }
+        Ok(())
+    }
+
+    async fn api_host(&self) -> io::Result<Vec<IpAddr>> {
+        let known = self.0.lock().clone();
+        let mut found = Vec::new();
+        if !hosts_file::is_redirected() {
+            found = elsewhere(system(API_HOST).await?);
+        }
+        if found.is_empty() {
+            if known.checked.is_some_and(|at| at.elapsed() < LIFETIME) {
+                return Ok(known.addresses);
+            }
+            found = ask_name_servers().await;
+        }
+        // A name server on this machine may well answer from the hosts file.
+        if found.is_empty() && is_worth_trying(&known.addresses).await {
+            found = known.addresses;
+        }
+        if found.is_empty() {
+            return Err(io::Error::other(format!(
+                "{API_HOST} leads to this machine, and no name server gives its real address"
+            )));
+        }
+        *self.0.lock() = Known { addresses: found.clone(), checked: Some(Instant::now()) };
+        Ok(found)
+    }
+}
+
+async fn system(name: &str) -> io::Result<Vec<IpAddr>> {
+    Ok(lookup_host((name, 0)).await?.map(|address| address.ip()).collect())
+}
+
+fn elsewhere(mut addresses: Vec<IpAddr>) -> Vec<IpAddr> {
+    addresses.retain(|ip| !ip.to_canonical().is_loopback() && !ip.to_canonical().is_unspecified());
+    addresses
+}
+
+/// Whether one of them answers, or the machine is offline and no other would either.
+async fn is_worth_trying(addresses: &[IpAddr]) -> bool {
+    let tries = addresses.iter().map(|ip| timeout(ANSWER_TIME, TcpStream::connect((*ip, 443))));
+    let outcomes = join_all(tries).await;
+    let is_offline = |outcome: &Result<io::Result<_>, _>| matches!(outcome, Ok(Err(error)) if error.kind() == ErrorKind::NetworkUnreachable);
+    outcomes.iter().any(|outcome| matches!(outcome, Ok(Ok(_))))
+        || !outcomes.is_empty() && outcomes.iter().all(is_offline)
+}
+
+/// The first useful answer of any of them.
+async fn ask_name_servers() -> Vec<IpAddr> {
+    let texts = SERVER_LISTS.iter().filter_map(|path| std::fs::read(path).ok());
+    let configs = texts.map(|text| resolv_conf::Config::parse_with_errors(&text).0);
+    let servers = configs.flat_map(|config| config.nameservers).map(IpAddr::from);
+    let questions: Vec<_> = servers
+        .map(|server| {
+            Box::pin(async move {
+                let answers =
+                    [TYPE::A, TYPE::AAAA].map(|kind| timeout(ANSWER_TIME, ask(server, kind)));
+                let answers = join_all(answers).await.into_iter().flatten().flatten().flatten();
+                Some(elsewhere(answers.collect())).filter(|found| !found.is_empty()).ok_or(())
+            })
+        })
+        .collect();
+    if questions.is_empty() {
+        return Vec::new();
+    }
+    select_ok(questions).await.map(|(found, _)| found).unwrap_or_default()
+}
+
+/// Asks again and again, since a datagram may be lost. TLS catches an answer that lies.
+async fn ask(server: IpAddr, kind: TYPE) -> anyhow::Result<Vec<IpAddr>> {
+    let mut query = Packet::new_query(getrandom::u32().map_err(io::Error::other)? as u16);
+    query.set_flags(PacketFlag::RECURSION_DESIRED);
+    query.questions.push(Question::new(API_HOST.try_into()?, kind.into(), CLASS::IN.into(), false));
+    let socket = UdpSocket::bind(if server.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).await?;
+    socket.connect((server, 53)).await?;
+    let mut buffer = [0; 1500];
+    loop {
+        socket.send(&query.build_bytes_vec()?).await?;
+        let Ok(length) = timeout(ANSWER_TIME / 3, socket.recv(&mut buffer)).await else { continue };
+        let reply = Packet::parse(&buffer[..length?])?;
+        anyhow::ensure!(reply.id() == query.id(), "an answer to another question");
+        let addresses = reply.answers.iter().filter_map(|answer| match &answer.rdata {
+            RData::A(it) => Some(IpAddr::V4(it.address.into())),
+            RData::AAAA(it) => Some(IpAddr::V6(it.address.into())),
+            _ => None,
+        });
+        return Ok(addresses.collect());
+    }
+}
+
+fn saved(paths: &Paths) -> Vec<IpAddr> {
+    let json = std::fs::read(file(paths)).unwrap_or_default();
+    elsewhere(serde_json::from_slice(&json).unwrap_or_default())
+}
+
+fn file(paths: &Paths) -> PathBuf {
+    paths.data.join("api-addresses.json")
+}
+
+/// The first may name only a local stub. The others then name the servers behind it.
+const SERVER_LISTS: [&str; 3] = [
+    "/etc/resolv.conf",
+    "/run/systemd/resolve/resolv.conf",
+    "/run/NetworkManager/no-stub-resolv.conf",
+];
+const ANSWER_TIME: Duration = Duration::from_secs(2);
+const LIFETIME: Duration = Duration::from_secs(30);

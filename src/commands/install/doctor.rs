@@ -1,0 +1,187 @@
+//! `pauseless doctor`.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use client::environment::Environment;
+use client::launch;
+use client::setup::{Setup, Source};
+use config::{Intercept, Paths, Settings, env};
+use control::{Status, daemon};
+use host::trust::{API_HOST, Authority, hosts_file};
+use install::Installation;
+use serde_json::Value;
+
+use crate::commands::status;
+use crate::terminal::say;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Repair what can be repaired
+    #[arg(long)]
+    fix: bool,
+    /// Try a summary, a swap and a keep-warm read on your own account, for a few cents
+    #[arg(long, conflicts_with = "fix")]
+    live: bool,
+    /// The model for --live
+    #[arg(long, default_value = "sonnet", requires = "live")]
+    model: String,
+    /// Do not ask before spending, or before a step that needs root
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub fn run(args: Args, paths: &Paths) -> anyhow::Result<ExitCode> {
+    if args.live {
+        return super::live::run(paths, &args.model, args.yes);
+    }
+    let mut report = Report::default();
+    match Settings::load(paths) {
+        Ok(settings) => {
+            if args.fix {
+                fix(paths, &settings, args.yes).unwrap_or_else(|it| eprintln!("error: {it:#}"));
+            }
+            examine(paths, &settings, &mut report)?;
+        }
+        Err(error) => report.add(Err(error.into()))?,
+    }
+    say(match report.problems {
+        0 => "\nNo problems found.".into(),
+        1 => "\n1 problem.".into(),
+        count => format!("\n{count} problems."),
+    })?;
+    Ok(if report.problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub problems: usize,
+}
+
+impl Report {
+    /// Prints what was found.
+    pub fn add(&mut self, finding: anyhow::Result<String>) -> std::io::Result<()> {
+        self.problems += usize::from(finding.is_err());
+        say(finding
+            .map_or_else(|error| format!("PROBLEM  {error:#}"), |it| format!("ok       {it}")))
+    }
+}
+
+fn fix(paths: &Paths, settings: &Settings, yes: bool) -> anyhow::Result<()> {
+    for (path, mode) in exposed(paths) {
+        eprintln!("- close {} to other users", path.display());
+        fs_err::set_permissions(path, PermissionsExt::from_mode(mode & 0o700))?;
+    }
+    if Installation::load(paths).is_some() {
+        super::enable::carry_out(paths, settings, yes)?;
+    }
+    Ok(())
+}
+
+fn examine(paths: &Paths, settings: &Settings, report: &mut Report) -> anyhow::Result<()> {
+    let installation = Installation::load(paths);
+    let setup = Setup::read(&std::env::current_dir()?, &[])?;
+    report.add(Ok(format!("the settings in {} are valid", paths.settings.display())))?;
+    report.add(client_version())?;
+    report.add(this_folder(&setup, installation.as_ref()))?;
+    for (path, _) in exposed(paths) {
+        let fix = "`pauseless doctor --fix` closes it";
+        report.add(Err(anyhow::anyhow!("other users can read {}: {fix}", path.display())))?;
+    }
+    if hosts_file::is_redirected() && installation.is_none_or(|it| it.mode != Intercept::Hosts) {
+        report.add(Err(anyhow::anyhow!(
+            "{} sends {API_HOST} to another install of pauseless: run `pauseless disable` as its user",
+            hosts_file::PATH
+        )))?;
+    }
+    let gateway = daemon::greet(paths).map(|(client, _)| client);
+    let status: Option<Status> = gateway.as_ref().map(|it| it.get("/status")).transpose()?;
+    report.add(match &gateway {
+        Some(gateway) => upstream(paths, settings, &setup, gateway.address),
+        None => no_gateway(paths, settings),
+    })?;
+    for (_, section) in status::sections(paths, status.as_ref())? {
+        for (label, text) in section.lines.iter().filter(|_| section.problems.is_empty()) {
+            report.add(Ok(format!("{}: {text}", label.to_lowercase())))?;
+        }
+        for problem in section.problems {
+            report.add(Err(anyhow::Error::msg(problem)))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn client_version() -> anyhow::Result<String> {
+    let output = Command::new(launch::PROGRAM).arg("--version").output();
+    let output = output.ok().context("`claude` is not on PATH: install Claude Code")?;
+    ensure!(output.status.success(), "`claude --version` fails: install Claude Code again");
+    Ok(format!("claude is {}", String::from_utf8_lossy(&output.stdout).trim()))
+}
+
+fn this_folder(setup: &Setup, installation: Option<&Installation>) -> anyhow::Result<String> {
+    if let Some(reason) = launch::bypass(setup) {
+        bail!("{reason}; sessions here run without pauseless until that changes");
+    }
+    for name in ["disableAllHooks", "allowManagedHooksOnly"] {
+        ensure!(
+            setup.setting(name) != Some(&Value::Bool(true)),
+            "Claude Code's `{name}` turns our hooks off, and with them notices, commands and idle \
+             work: remove that setting"
+        );
+    }
+    let routing = env::HTTPS_PROXY.into_iter().chain([env::BASE_URL, env::EXTRA_CA_CERTS]);
+    let mut overriding =
+        routing.filter(|name| setup.variable(name).is_some_and(|it| it.1 == Source::Project));
+    if let Some(name) = overriding.next().filter(|_| installation.is_some()) {
+        bail!("this folder's settings set {name}, which wins over ours: use `pauseless run` here");
+    }
+    Ok("nothing keeps sessions in this folder from the gateway".into())
+}
+
+fn no_gateway(paths: &Paths, settings: &Settings) -> anyhow::Result<String> {
+    if let Some(address) = daemon::running_at(paths) {
+        bail!("the gateway at {address} does not answer: see {}", paths.log().display());
+    }
+    install::check_port(paths, settings.listen.address())?;
+    Ok(format!("{} is free for the gateway", settings.listen))
+}
+
+/// Has the gateway pass on a request that carries no credential, as a session here would.
+fn upstream(
+    paths: &Paths,
+    settings: &Settings,
+    setup: &Setup,
+    gateway: std::net::SocketAddr,
+) -> anyhow::Result<String> {
+    if launch::bypass(setup).is_some() {
+        return Ok("the upstream was not tried from this folder".into());
+    }
+    let environment = Environment::new(paths, settings, setup, gateway, Intercept::BaseUrl)?;
+    environment.prepare(paths)?;
+    let url = format!("{}/api/hello", environment.variables[env::BASE_URL]);
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+    let client = client
+        .redirect(reqwest::redirect::Policy::none())
+        .timeout(Duration::from_secs(20))
+        .build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let remedy = "check the network, and the `upstream` settings";
+    let body =
+        runtime.block_on(async { client.get(url).send().await?.bytes().await }).context(remedy)?;
+    let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
+    match answer["error"]["message"].as_str().filter(|it| it.starts_with("pauseless")) {
+        Some(complaint) => bail!("{complaint}; {remedy}"),
+        None => Ok(format!("{} answers", environment.upstream.origin())),
+    }
+}
+
+/// Secrets that other users could read, with their modes.
+fn exposed(paths: &Paths) -> impl Iterator<Item = (PathBuf, u32)> {
+    [paths.token(), Authority::file(paths), paths.routes()].into_iter().filter_map(|path| {
+        let mode = path.metadata().ok()?.permissions().mode();
+        (mode & 0o077 != 0).then_some((path, mode))
+    })
+}

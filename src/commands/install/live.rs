@@ -1,0 +1,280 @@
+//! `pauseless doctor --live`: what only a real account can settle.
+//!
+//! The real client does a small task through a gateway of its own, in a throwaway home. So the
+//! credential stays between those two, and the outcome is read from that gateway's records.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitCode, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use client::launch;
+use client::setup::Setup;
+use config::{Intercept, Paths, Settings, env, files};
+use control::session::{self, Order};
+use control::{Answer, Client, Happening, Status, daemon};
+use conversation::view::Script;
+use serde_json::{Value, json};
+use store::checkpoints::Checkpoints;
+use store::ledger::{Kind, Ledger, Point};
+use tempfile::TempDir;
+
+use super::doctor::{Report, client_version};
+use crate::terminal::say;
+
+pub fn run(paths: &Paths, model: &str, yes: bool) -> anyhow::Result<ExitCode> {
+    let (settings, version) = (Settings::load(paths)?, client_version()?);
+    if let Some(reason) = launch::bypass(&Setup::read("/".as_ref(), &[])?) {
+        bail!("{reason}, so there is nothing to try");
+    }
+    eprintln!(
+        "This has Claude Code do a small task on your own login or key, with one summary and one\n\
+         keep-warm read: about 20 cents at Sonnet's API prices, and up to a few minutes."
+    );
+    super::confirm("Spend that?", yes)?;
+    let trial = Trial::new(settings)?;
+    let (os, arch) = (std::env::consts::OS, std::env::consts::ARCH);
+    let mode = install::mode_name(trial.settings.intercept);
+    say(format!("pauseless {} on {os} {arch}, {mode} mode; {version}", control::VERSION))?;
+    let mut report = Report::default();
+    match trial.session(model) {
+        Ok(session) => trial.judge(&session, &mut report)?,
+        Err(error) => report.add(Err(error.context("the task did not finish")))?,
+    }
+    for event in trial.status().map(|status| status.events).unwrap_or_default() {
+        say(format!("event    {}", event.happening))?;
+    }
+    say(format!(
+        "\nRemote Control, as `claude doctor` sees it in proxy mode:\n{}",
+        trial.remote_control()?
+    ))?;
+    Ok(if report.problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+struct Trial {
+    paths: Paths,
+    settings: Settings,
+    /// Where the client works.
+    folder: PathBuf,
+    _dir: TempDir,
+}
+
+impl Trial {
+    /// Of the user's settings it takes only the way to the upstream.
+    fn new(settings: Settings) -> anyhow::Result<Self> {
+        let dir = tempfile::Builder::new().prefix("pauseless-").tempdir()?;
+        let (paths, folder) = (Paths::under(&dir.path().join("home")), dir.path().join("task"));
+        files::write_private(&folder.join("step.sh"), include_bytes!("live_step.sh"))?;
+        let listen = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.to_string();
+        let mut values = config::get(&settings, "upstream")?;
+        values.extend(config::get(&settings, "intercept")?);
+        let values =
+            values.iter().filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)));
+        let own = [("listen", &*listen), ("idle.mode", "off"), ("idle.keep_warm", "1")];
+        let settings = config::set(&paths, &values.chain(own).collect::<Vec<_>>())?;
+        Ok(Self { paths, settings, folder, _dir: dir })
+    }
+
+    /// Returns the session's id.
+    fn session(&self, model: &str) -> anyhow::Result<String> {
+        let mut client = Session::start(self.client()?.arg(format!("--model={model}")))?;
+        let waiting = self.folder.join("waiting");
+        client.wait_until("the fifth step", || waiting.exists())?;
+        ensure!(
+            client.result.is_none(),
+            "the model ended the task early: try another with --model"
+        );
+        let session = client.id.clone().context("the client named no session")?;
+        let order =
+            session::Command { session: session.clone(), order: Order::Compact { focus: None } };
+        Client::connect(&self.paths)?.post::<Answer>("/command", &order)?;
+        let is_over =
+            |it: &Happening| matches!(it, Happening::Ready { .. } | Happening::Failed { .. });
+        let written =
+            || self.status().is_ok_and(|it| it.events.iter().any(|it| is_over(&it.happening)));
+        client.wait_until("the summary", written)?;
+        // Idle work falls due seconds after the last reply, and not minutes.
+        config::set(&self.paths, &[("idle.mode", "warm-only"), ("idle.cache_lifetime", "10s")])?;
+        fs_err::remove_file(waiting)?;
+        client.wait_until("the end of the task", || false)?;
+        daemon::wait_for(Duration::from_secs(40), || {
+            std::thread::sleep(LOOK_AGAIN);
+            self.requests(&session).ok()?.iter().any(|it| it.kind == Kind::KeepWarm).then_some(())
+        });
+        Ok(session)
+    }
+
+    fn judge(&self, session: &str, report: &mut Report) -> anyhow::Result<()> {
+        let requests = self.requests(session)?;
+        let last = |kind| requests.iter().rev().find(|it| it.kind == kind);
+        let stored = Checkpoints::open(Some(&self.paths.database()))?;
+        let (keys, catalog) = (stored.used_by(session)?, stored.catalog()?);
+        let checkpoint = keys.iter().find_map(|key| catalog.checkpoint(*key));
+        let views = keys.iter().filter(|key| catalog.checkpoint(**key).is_none());
+        let sent_signed =
+            views.filter_map(|key| stored.text::<Script>(*key).ok()?).any(|it| it.signed);
+        report.add(match checkpoint.map(|it| it.signed) {
+            Some(true) => Ok("signed summary: the API wrote one".into()),
+            Some(false) => {
+                Ok("signed summary: not to be had here, so a text summary was written".into())
+            }
+            None => Err(anyhow::anyhow!("no summary was written")),
+        })?;
+        report.add(read_cache("the summary", last(Kind::Summary)))?;
+        let swap = self.status()?.events.into_iter().find_map(|event| match event.happening {
+            Happening::Swapped { before, after, .. } => Some((before, after)),
+            _ => None,
+        });
+        let form = if sent_signed { "signed" } else { "text" };
+        report.add(swap.context("mid-loop swap: none was made").map(|(before, after)| {
+            format!("mid-loop swap: accepted in {form} form, {before} to {after} tokens")
+        }))?;
+        report.add(read_cache("the request after the swap's first", last(Kind::Turn)))?;
+        report.add(read_cache("the keep-warm read", last(Kind::KeepWarm)))?;
+        let dollars: Option<f64> = requests.iter().map(|it| it.dollars).sum();
+        let cost = dollars.map(|it| format!(", about ${it:.2} at API prices")).unwrap_or_default();
+        let model = last(Kind::Turn).map_or("no model", |it| &it.model);
+        Ok(say(format!("spent    {} requests to {model}{cost}", requests.len()))?)
+    }
+
+    /// The client's own verdict. Asking for it starts no remote session.
+    fn remote_control(&self) -> anyhow::Result<String> {
+        config::set(&self.paths, &[("intercept", install::mode_name(Intercept::Proxy))])?;
+        let output = self.launcher()?.arg("doctor").stdin(Stdio::null()).output()?;
+        let text = String::from_utf8_lossy(&output.stdout);
+        let part = text.lines().skip_while(|line| line.trim() != "Remote Control").skip(1);
+        let part: Vec<_> =
+            part.take_while(|line| !line.trim().is_empty()).map(without_identifiers).collect();
+        Ok(match part.is_empty() {
+            true => "  It says nothing of it. Try /remote-control in a session.".into(),
+            false => format!("  {}", part.join("\n  ")),
+        })
+    }
+
+    fn launcher(&self) -> anyhow::Result<Command> {
+        let mut command = Command::new(daemon::program()?);
+        command
+            .arg("run")
+            .env(env::HOME, &self.paths.data)
+            .current_dir(&self.folder)
+            .stderr(Stdio::null());
+        Ok(command)
+    }
+
+    fn client(&self) -> anyhow::Result<Command> {
+        let mut command = self.launcher()?;
+        command.args([
+            "-p",
+            "--verbose",
+            "--input-format=stream-json",
+            "--output-format=stream-json",
+        ]);
+        command.args([
+            "--no-session-persistence",
+            "--strict-mcp-config",
+            "--permission-mode=default",
+        ]);
+        command.args(["--tools=Bash", "--allowedTools=Bash(sh step.sh)", "--max-turns=10"]);
+        // The fifth step lasts as long as the summary takes.
+        command.env("BASH_DEFAULT_TIMEOUT_MS", PATIENCE.as_millis().to_string());
+        Ok(command)
+    }
+
+    fn status(&self) -> Result<Status, control::Error> {
+        Client::connect(&self.paths)?.get("/status")
+    }
+
+    fn requests(&self, session: &str) -> anyhow::Result<Vec<Point>> {
+        Ok(Ledger::open(&self.paths)?.series(session, 100)?)
+    }
+}
+
+impl Drop for Trial {
+    fn drop(&mut self) {
+        _ = daemon::stop(&self.paths);
+    }
+}
+
+/// The client, at work on the task.
+struct Session {
+    child: Child,
+    lines: Receiver<Value>,
+    id: Option<String>,
+    result: Option<Value>,
+}
+
+impl Session {
+    fn start(command: &mut Command) -> anyhow::Result<Self> {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let stdout = BufReader::new(child.stdout.take().context("no output")?);
+        let (sender, lines) = channel();
+        std::thread::spawn(move || {
+            let mut values =
+                stdout.lines().map_while(Result::ok).flat_map(|it| serde_json::from_str(&it));
+            values.try_for_each(|value| sender.send(value))
+        });
+        let message = json!({ "type": "user", "message": { "role": "user", "content": TASK } });
+        writeln!(child.stdin.as_ref().context("no input")?, "{message}")?;
+        Ok(Self { child, lines, id: None, result: None })
+    }
+
+    /// Or until the task is over.
+    fn wait_until(&mut self, what: &str, mut has_come: impl FnMut() -> bool) -> anyhow::Result<()> {
+        daemon::wait_for(PATIENCE, || {
+            std::thread::sleep(LOOK_AGAIN);
+            let has_exited = !matches!(self.child.try_wait(), Ok(None));
+            for line in self.lines.try_iter() {
+                self.id = line["session_id"].as_str().map(str::to_owned).or(self.id.take());
+                self.result = Some(line).filter(|it| it["type"] == "result").or(self.result.take());
+            }
+            match &self.result {
+                Some(result) if result["is_error"] == true => {
+                    let text = result["result"].as_str().or(result["subtype"].as_str());
+                    Some(Err(anyhow::Error::msg(without_identifiers(text.unwrap_or_default()))))
+                }
+                None if has_exited => {
+                    Some(Err(anyhow::anyhow!("`pauseless run` exited: try it by hand")))
+                }
+                result => (result.is_some() || has_come()).then_some(Ok(())),
+            }
+        })
+        .with_context(|| format!("gave up waiting for {what}"))?
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if matches!(self.child.try_wait(), Ok(None)) {
+            let pid = nix::unistd::Pid::from_raw(self.child.id().cast_signed());
+            _ = nix::sys::signal::kill(pid, nix::sys::signal::Signal::SIGTERM);
+        }
+        _ = self.child.wait();
+    }
+}
+
+fn read_cache(what: &str, request: Option<&Point>) -> anyhow::Result<String> {
+    let request = request.with_context(|| format!("cache: {what} was never made"))?;
+    let text =
+        format!("cache: {what} read {} of {} tokens from it", request.cache_read, request.context);
+    ensure!(request.cache_read * 2 > request.context, text);
+    Ok(text)
+}
+
+/// The client's words, without those that could be an address, an id or a key.
+fn without_identifiers(text: &str) -> String {
+    let is_safe = |word: &&str| {
+        let is_coded = word.len() > 15 && word.contains(|it: char| it.is_ascii_digit());
+        !word.contains('@') && !word.contains("://") && !is_coded
+    };
+    let words: Vec<_> =
+        text.split(' ').map(|word| Some(word).filter(is_safe).unwrap_or("…")).collect();
+    words.join(" ")
+}
+
+const TASK: &str = "This is a test of a local gateway. Run exactly `sh step.sh` with the Bash tool, one \
+    call at a time and in the foreground, until it says that the last step is done. Then answer: done";
+const PATIENCE: Duration = Duration::from_secs(300);
+const LOOK_AGAIN: Duration = Duration::from_millis(200);
