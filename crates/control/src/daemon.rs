@@ -35,8 +35,9 @@ impl Claim {
         taken.map(|()| file.set_len(0).map(|()| Self(file))).transpose()
     }
 
-    pub fn publish(&mut self, address: SocketAddr) -> io::Result<()> {
-        self.0.write_all(format!("{address}\n").as_bytes())
+    /// The gateway's address, or the keeper's process id.
+    pub fn publish(&mut self, whereabouts: impl std::fmt::Display) -> io::Result<()> {
+        self.0.write_all(format!("{whereabouts}\n").as_bytes())
     }
 }
 
@@ -61,6 +62,10 @@ pub fn running_at(paths: &Paths) -> Option<SocketAddr> {
 /// Whether a keeper runs, which starts the gateway whenever there is none.
 pub fn is_kept(paths: &Paths) -> bool {
     held(&keeper_lock(paths)).is_some()
+}
+
+pub fn keeper_pid(paths: &Paths) -> Option<u32> {
+    io::read_to_string(held(&keeper_lock(paths))?).ok()?.trim().parse().ok()
 }
 
 fn held(lock: &Path) -> Option<File> {

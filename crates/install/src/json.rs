@@ -1,39 +1,12 @@
 //! Adding to a JSON file of the user's and taking that out again, with its layout left alone.
 
-use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::{Context, ensure};
-use config::files;
+use anyhow::ensure;
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObjectProp, CstRootNode};
 use serde_json::{Map, Value, json};
 use store::journal::{Edit, Original, Patch};
-
-/// The file with its byte order mark, or `None` if there is none.
-pub fn read(path: &Path) -> anyhow::Result<Option<String>> {
-    match fs_err::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        bytes => String::from_utf8(bytes?).map(Some).with_context(|| {
-            format!("{} is not UTF-8, and is unchanged: save it as UTF-8", path.display())
-        }),
-    }
-}
-
-/// Replaces the file in one step. It keeps its mode, and a symlink to it stays one.
-pub fn write(path: &Path, text: &str) -> anyhow::Result<()> {
-    let Ok(real) = path.canonicalize() else {
-        return Ok(files::write_private(path, text.as_bytes())?);
-    };
-    let replace = || {
-        let mut file = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real))?;
-        file.write_all(text.as_bytes())?;
-        file.as_file().set_permissions(real.metadata()?.permissions())?;
-        file.as_file().sync_all()?;
-        anyhow::Ok(file.persist(&real).map(drop)?)
-    };
-    replace().with_context(|| format!("cannot write {}", real.display()))
-}
 
 /// What to say of a file that [`parse`] refuses.
 pub fn advice(path: &Path) -> String {

@@ -68,7 +68,8 @@ pub(crate) fn start(paths: &Paths) -> io::Result<()> {
 /// Runs until it is told to end, or until `disable` has been run and the last session has closed.
 pub fn run(paths: &Paths) -> anyhow::Result<()> {
     let Some(installation) = Installation::load(paths) else { return Ok(()) };
-    let Some(claim) = Claim::take_as_keeper(paths)? else { return Ok(()) };
+    let Some(mut claim) = Claim::take_as_keeper(paths)? else { return Ok(()) };
+    _ = claim.publish(std::process::id());
     let ending = Arc::new(AtomicBool::new(false));
     for signal in [SIGHUP, SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, ending.clone())?;
@@ -83,9 +84,8 @@ pub fn run(paths: &Paths) -> anyhow::Result<()> {
         answered: Instant::now(),
         program_seen: Instant::now(),
     };
-    let (mut next_round, mut enabled) = (Instant::now(), true);
+    let (mut next_round, mut enabled) = (Instant::now() + ROUND, true);
     while !ending.load(Relaxed) {
-        keeper.ensure_gateway();
         let was_enabled = std::mem::replace(&mut enabled, is_enabled(paths));
         if Instant::now() >= next_round || enabled != was_enabled {
             if !keeper.make_round()? {
@@ -93,6 +93,7 @@ pub fn run(paths: &Paths) -> anyhow::Result<()> {
             }
             next_round = Instant::now() + ROUND;
         }
+        keeper.ensure_gateway();
         std::thread::sleep(Duration::from_millis(100));
     }
     keeper.end(claim);

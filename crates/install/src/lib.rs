@@ -5,6 +5,7 @@
 //! - [`keeper`] holds the gateway's port and keeps it running, under a service manager or without.
 //! - [`hosts`] is the part that runs as root in that mode.
 
+mod file;
 pub mod hosts;
 mod installation;
 mod json;

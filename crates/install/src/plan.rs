@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use store::journal::{Edit, Entry};
 
 use crate::step::{self, Step};
-use crate::{Installation, hosts, json, keeper, sessions};
+use crate::{Installation, file, hosts, json, keeper, sessions};
 
 /// Making it changes nothing, and refuses all that can be known to fail.
 pub struct Plan {
@@ -100,7 +100,7 @@ struct Target<'a> {
 
 impl<'a> Target<'a> {
     fn read(path: PathBuf, entries: &'a [Entry]) -> anyhow::Result<Self> {
-        let (text, patches) = (json::read(&path)?, step::patches(entries, &path));
+        let (text, patches) = (file::read(&path)?, step::patches(entries, &path));
         let now = json::parse(text.as_deref()).with_context(|| json::advice(&path))?;
         let theirs = json::parse(json::undo(text.as_deref(), patches)?.as_deref())?;
         Ok(Self { path, now, theirs, recorded: patches.iter().flat_map(|it| &it.edits).collect() })

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use client::environment::Environment;
-use config::{Paths, files};
+use config::Paths;
 use control::daemon;
-use host::service::{Manager, Service, system, user};
+use host::service::{Manager, Script, Service, system, user};
 use host::trust::{API_HOST, Authority, hosts_file};
 use serde_json::Value;
 use store::journal::{Entry, Journal, Patch, Undo};
 
-use crate::{FEATURE, Installation, hosts, json, keeper, undo};
+use crate::{FEATURE, Installation, file, hosts, json, keeper, undo};
 
 pub enum Step {
     /// Take out the redirect of a mode that is no longer wanted.
@@ -71,7 +71,7 @@ impl Step {
         Ok(match self {
             Self::Service { definition, .. } => Some(definition.clone()),
             Self::Json { path, ours, .. } => {
-                let old = json::read(path)?;
+                let old = file::read(path)?;
                 let new = json::apply(
                     json::undo(old.as_deref(), patches(entries, path))?.as_deref(),
                     ours,
@@ -111,9 +111,8 @@ impl Step {
                     format!("the service {}", file.display()),
                     undo,
                 ))?;
-                files::write_private(file, definition.as_bytes())?;
-                fs_err::set_permissions(file, std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
-                user::load(Manager::NATIVE, keeper::SERVICE, daemon::is_kept(paths))?.run()?;
+                let load = user::load(Manager::NATIVE, keeper::SERVICE, daemon::is_kept(paths))?;
+                Script::default().write(file, definition).then(load).run()?;
             }
             Self::Start(address) => start(paths, *address)?,
             Self::Commands { folder, files } => {
@@ -121,7 +120,7 @@ impl Step {
                     let path = folder.join(name);
                     record_folders(journal, &path)?;
                     record_new(journal, &path)?;
-                    files::write_private(&path, text.as_bytes())?;
+                    file::write(&path, text)?;
                 }
             }
             Self::Json { path, ours, .. } => patch(journal, path, ours)?,
@@ -192,13 +191,13 @@ fn patch(journal: &mut Journal, path: &Path, ours: &Value) -> anyhow::Result<()>
     };
     let earlier = patches(journal.entries(), path).to_vec();
     loop {
-        let old = json::read(path)?;
+        let old = file::read(path)?;
         let (new, patch) = json::apply(json::undo(old.as_deref(), &earlier)?.as_deref(), ours)?;
         // Until the write is known to be done, the file may hold either.
         journal.replace(entry(earlier.iter().chain([&patch]).cloned().collect()))?;
         // A running client may have saved the file in the meantime.
-        if json::read(path)? == old {
-            json::write(path, &new)?;
+        if file::read(path)? == old {
+            file::write(path, &new)?;
             return Ok(journal.replace(entry(vec![patch]))?);
         }
     }

@@ -1,7 +1,5 @@
 //! Replaying the undo journal.
 
-use std::io::{self, ErrorKind};
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail, ensure};
@@ -10,7 +8,7 @@ use host::service::{Manager, Script, Service, system, user};
 use host::trust::hosts_file;
 use store::journal::{Entry, Journal, Undo};
 
-use crate::{hosts, json};
+use crate::{file, hosts, json};
 
 /// Undoes the chosen entries, the newest first, and tells `done` of each.
 ///
@@ -48,13 +46,14 @@ fn undo(paths: &Paths, undo: &Undo) -> anyhow::Result<()> {
             let output = Command::new(program).args(args).stdin(Stdio::null()).output();
             output.with_context(|| format!("cannot run {program}"))?;
         }
-        Undo::Remove { path } => remove(path)?,
+        Undo::Remove { path } => file::remove(path)?,
         Undo::Unpatch { path, patches } => {
-            let now = json::read(path)?;
+            file::discard_draft(path)?;
+            let now = file::read(path)?;
             match json::undo(now.as_deref(), patches).with_context(|| json::advice(path))? {
                 before if before == now => {}
-                Some(before) => json::write(path, &before)?,
-                None => remove(path)?,
+                Some(before) => file::write(path, &before)?,
+                None => file::remove(path)?,
             }
         }
         Undo::Secret { name } => _ = host::secrets::delete(paths, name)?,
@@ -79,12 +78,4 @@ fn remove_system_service(name: &str, args: &[String]) -> anyhow::Result<()> {
             system::copy(manager, &Service { name: name.into(), program, ..Service::default() });
     }
     Ok(script.then(system::remove(manager, name, args)).run_as_root()?)
-}
-
-fn remove(path: &Path) -> io::Result<()> {
-    let removed = if path.is_dir() { fs_err::remove_dir(path) } else { fs_err::remove_file(path) };
-    removed.or_else(|error| match error.kind() {
-        ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty => Ok(()),
-        _ => Err(error),
-    })
 }

@@ -93,7 +93,7 @@ pub fn status(paths: &Paths) -> Section {
         }
         Err(error) => (format!("{mode} mode"), vec![format!("{error:#}")]),
     };
-    let json = json!({ "mode": mode, "in_order": problems.is_empty() });
+    let json = json!({ "mode": mode, "in_order": problems.is_empty(), "keeper_pid": control::daemon::keeper_pid(paths) });
     Section { lines: vec![("Enabled", line)], problems, json }
 }
 

@@ -1,0 +1,120 @@
+//! An enabled gateway is there when a session needs it.
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use control::daemon;
+use serde_json::json;
+use sim::{Agent, AgentConfig};
+use testkit::net::{http, serve};
+use testkit::{Home, Ran, eventually};
+
+use crate::support::{Machine, NOWHERE, SETTINGS, api, fetch, make_window_small, simulator};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_request_is_refused_while_gateways_come_and_go() {
+    let theirs = serve(api("theirs")).await;
+    let machine = Machine::new(NOWHERE);
+    machine.write(
+        SETTINGS,
+        json!({ "env": { "ANTHROPIC_BASE_URL": format!("http://{theirs}") } }).to_string(),
+    );
+    // One that `run` has started gives way.
+    machine.serve();
+    machine.run(&["enable"]).ok();
+    let url = machine.variable("ANTHROPIC_BASE_URL") + "/who";
+    assert!(url.starts_with(&machine.url()));
+    for _ in 0..3 {
+        machine.kill_gateway();
+        assert_eq!(fetch(&http(), &url).await.unwrap(), "theirs");
+        machine.run(&["stop"]).ok();
+        assert_eq!(fetch(&http(), &url).await.unwrap(), "theirs");
+    }
+}
+
+#[test]
+fn after_a_restart_of_the_machine_a_hook_starts_it() {
+    let machine = Machine::new(NOWHERE);
+    machine.run(&["enable"]).ok();
+    machine.kill_all();
+    assert!(machine.problems().to_string().contains("start the gateway"));
+    machine.hook("SessionStart", "one", json!({ "source": "startup" }));
+    eventually("the gateway", || machine.gateway_pid().is_some());
+    assert_eq!(machine.problems(), json!([]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_open_session_outlives_uninstall() {
+    let machine = Machine::new(&format!("http://{}", serve(api("upstream")).await));
+    machine.run(&["enable"]).ok();
+    let mut client = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+    let pid = client.id().to_string();
+    machine.hook_with("SessionStart", "one", json!({}), &[("CLAUDE_PID", &pid)]);
+    assert!(machine.run(&["uninstall", "--purge"]).failed().contains("close them first"));
+    // The next gateway has never heard of the session.
+    machine.kill_gateway();
+    assert!(machine.run(&["uninstall"]).ok().contains("keeps serving"));
+    machine.kill_gateway();
+    assert_eq!(fetch(&http(), &(machine.url() + "/who")).await.unwrap(), "upstream");
+
+    client.wait().unwrap();
+    eventually("the end", || !daemon::is_kept(&machine.paths) && machine.gateway_pid().is_none());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn uninstall_first_warns_of_an_outgrown_session() {
+    let sim = simulator();
+    let machine = Machine::new(&sim.url());
+    let config = AgentConfig { window: Some(120_000), ..AgentConfig::default() };
+    make_window_small(&machine);
+    machine.run(&["enable"]).ok();
+    Agent::new(machine.url(), config).run("build it").await;
+    let name = machine.status().conversations[0].short_id().to_owned();
+    let complaint = machine.run(&["uninstall"]).failed();
+    assert!(complaint.contains(&format!("pauseless release {name}")), "{complaint}");
+    assert!(machine.root.join(SETTINGS).exists());
+    machine.run(&["uninstall", "--yes"]).ok();
+    assert!(!machine.root.join(SETTINGS).exists());
+}
+
+/// Enabled from a program of its own, which the test may replace.
+fn with_own_program(upstream: &str) -> (Machine, std::path::PathBuf) {
+    let machine = Machine::new(upstream);
+    let program = machine.root.join("bin/pauseless");
+    copy_program(&program);
+    Ran::of(machine.program(&program).arg("enable"), "").ok();
+    (machine, program)
+}
+
+/// By another process, since a file that this one has had open for writing may not run yet.
+pub fn copy_program(to: &std::path::Path) {
+    Ran::of(Command::new("cp").arg(Home::binary()).arg(to), "").ok();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_upgrade_takes_over_while_the_old_gateway_finishes_its_stream() {
+    let (machine, program) = with_own_program(&format!("http://{}", serve(api("upstream")).await));
+    let old = machine.gateway_pid().unwrap();
+    let mut events = http().get(machine.url() + "/events").send().await.unwrap();
+    copy_program(&program.with_extension("new"));
+    fs::rename(program.with_extension("new"), program).unwrap();
+    eventually("the new gateway", || machine.gateway_pid().is_some_and(|pid| pid != old));
+    for _ in 0..20 {
+        events.chunk().await.unwrap().expect("the stream ended");
+    }
+    assert!(host::process::is_alive(old));
+    drop(events);
+    eventually("the old one's end", || !host::process::is_alive(old));
+}
+
+#[test]
+#[ignore = "waits for half a minute"]
+fn a_hung_gateway_is_replaced_and_a_deleted_program_restores_the_settings() {
+    let ((hung, _), (orphaned, program)) = (with_own_program(NOWHERE), with_own_program(NOWHERE));
+    let old = hung.gateway_pid().unwrap();
+    crate::support::signal(old, nix::sys::signal::Signal::SIGSTOP);
+    fs::remove_file(program).unwrap();
+    eventually("a new gateway", || daemon::greet(&hung.paths).is_some_and(|it| it.1.pid != old));
+    eventually("the settings", || !orphaned.root.join(".claude").exists());
+    eventually("the keeper's end", || !daemon::is_kept(&orphaned.paths));
+}

@@ -1,0 +1,13 @@
+//! `enable`, its three modes, `doctor`, and undoing it all. `scripts/e2e` runs those that need more
+//! than Rust.
+
+mod doctor;
+#[cfg(target_os = "linux")]
+mod hosts;
+mod keeper;
+mod packaging;
+mod proxy;
+mod real_client;
+mod services;
+mod settings;
+mod support;

@@ -1,0 +1,101 @@
+//! The real Claude Code in the modes that need no root, and `doctor --live`.
+
+use serde_json::json;
+use sim::{Config, Script, Sim};
+use testkit::Ran;
+
+use crate::support::{Machine, SETTINGS, assert_compacts, make_window_small, simulator};
+
+fn machine(sim: &Sim) -> Machine {
+    let machine = Machine::new(&sim.url());
+    machine.install_claude();
+    make_window_small(&machine);
+    machine
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn plain_claude_compacts_through_a_base_url_and_starts_the_gateway() {
+    let sim = simulator();
+    let machine = machine(&sim);
+    machine.run(&["enable"]).ok();
+    machine.kill_all();
+    assert_compacts(&machine, &sim, &mut machine.plain_claude(&[]));
+    // The client has rewritten its state file, and that is no drift.
+    assert_eq!(machine.problems(), json!([]));
+    machine.run(&["disable"]).ok();
+    assert!(
+        !machine.read(".claude.json").contains("\"mcp\"") && !machine.root.join(SETTINGS).exists()
+    );
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn plain_claude_compacts_through_the_proxy_on_its_route() {
+    let sim = simulator();
+    let machine = machine(&sim);
+    machine.write(SETTINGS, json!({ "env": { "NO_PROXY": ".anthropic.com" } }).to_string());
+    machine.run(&["enable", "--mode=proxy"]).ok();
+    // Only a client that names its route still reaches the simulator.
+    machine.set(&[("upstream.url", crate::support::NOWHERE)]);
+    assert_compacts(&machine, &sim, &mut machine.plain_claude(&[]));
+    let shell = machine.read("shell-env");
+    assert!(shell.contains("NO_PROXY=.anthropic.com\n"), "{shell}");
+    assert!(
+        !shell.to_lowercase().contains("https_proxy") && !shell.contains("NODE_EXTRA"),
+        "{shell}"
+    );
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn run_in_proxy_mode_compacts_on_top_of_another_mode() {
+    let sim = simulator();
+    let machine = machine(&sim);
+    machine.run(&["enable"]).ok();
+    machine.set(&[("intercept", "proxy")]);
+    assert_compacts(&machine, &sim, &mut machine.claude(&[]));
+    // The client sends this only to the API's own host.
+    assert!(sim.records().iter().any(|it| it.headers.contains_key("x-client-request-id")));
+}
+
+fn live(config: Config) -> Ran {
+    let sim = Sim::start(config).unwrap();
+    sim.on("sh step.sh", (0..6).fold(Script::new(), |it, _| it.bash("sh step.sh")).answer("done"));
+    let machine = machine(&sim);
+    machine.run(&["enable"]).ok();
+    assert!(machine.run(&["doctor", "--live"]).failed().contains("--yes"));
+    assert!(sim.records().is_empty());
+    let mut doctor = machine.command(&["doctor", "--live", "--yes"]);
+    let ran = Ran::of(doctor.env("ANTHROPIC_API_KEY", "made-up-key"), "");
+    assert!(!ran.stdout.contains("made-up-key") && sim.dollars() < 0.3, "{}", sim.dollars());
+    println!("{}", ran.stdout);
+    ran
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn the_live_trial_reports_what_the_api_does() {
+    let report = live(Config::default()).ok();
+    for finding in
+        ["the API wrote one", "accepted in signed form", "ok       cache: the keep-warm read"]
+    {
+        assert!(report.contains(finding), "{finding}");
+    }
+    assert!(report.contains("  Remote Control "));
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn the_live_trial_reports_an_api_without_signed_summaries_or_a_cache() {
+    let cache_lifetime = Some(std::time::Duration::ZERO);
+    let ran = live(Config { compaction: false, cache_lifetime, ..Config::default() });
+    assert_eq!(ran.code, Some(1));
+    for finding in [
+        "a text summary was written",
+        "accepted in text form",
+        "PROBLEM  cache: the summary read 0",
+    ] {
+        assert!(ran.stdout.contains(finding), "{finding}");
+    }
+}
