@@ -17,7 +17,7 @@ pub fn install_user_manager(machine: &Machine) {
 case "$*" in *--now* | *start*)
     words=$(sed -n 's/^Environment=//p' "$HOME/.config/systemd/user/pauseless-gateway.service" | tr '\n' ' ')
     start=$(sed -n 's/^ExecStart=//p' "$HOME/.config/systemd/user/pauseless-gateway.service")
-    eval "setsid env -i HOME=$HOME $words $start" </dev/null >/dev/null 2>&1 &
+    eval "setsid env -i HOME=$HOME $words $start </dev/null >/dev/null 2>&1 &"
 esac"#,
     );
 }

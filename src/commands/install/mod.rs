@@ -102,7 +102,7 @@ fn starter(plan: &Plan) -> String {
 }
 
 /// Fails unless the user agrees, or has done so with `--yes`.
-fn confirm(question: &str, yes: bool) -> anyhow::Result<()> {
+pub(super) fn confirm(question: &str, yes: bool) -> anyhow::Result<()> {
     if !yes {
         anyhow::ensure!(
             std::io::stdin().is_terminal(),
