@@ -78,7 +78,11 @@ impl World {
             ca
         });
         fs::write("/etc/hosts", HOSTS).unwrap();
-        fs::write("/usr/local/share/ca-certificates/upstream.crt", ca).unwrap();
+        // With only one, the bundle itself would be taken for a certificate, and be given a link.
+        let other = runtime.block_on(serve_tls(api("other"), "other.test")).1;
+        for (name, ca) in [("upstream", ca), ("other", other)] {
+            fs::write(format!("/usr/local/share/ca-certificates/{name}.crt"), ca).unwrap();
+        }
         Ran::of(Command::new("/usr/sbin/update-ca-certificates").arg("--fresh"), "").ok();
         fs::write("/usr/sbin/systemctl", include_str!("hosts_systemctl.sh")).unwrap();
         fs::set_permissions("/usr/sbin/systemctl", PermissionsExt::from_mode(0o755)).unwrap();
@@ -92,6 +96,7 @@ impl World {
         fs::remove_file(&client).and_then(|()| fs::write(&client, "")).unwrap();
         let user =
             if std::os::unix::fs::chown(&client, Some(65534), None).is_ok() { 65534 } else { 0 };
+        fs::create_dir_all(format!("/run/user/{user}")).unwrap();
         let world = Self { machine, sim, runtime, answer, user };
         world.hand_over();
         Ran::of(Command::new("mount").args(["--bind", "-o", "ro"]).arg(real).arg(client), "").ok();

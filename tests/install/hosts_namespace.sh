@@ -17,5 +17,6 @@ echo "hosts: files dns" >/etc/nsswitch.conf
 : >/etc/ca-certificates.conf
 rm -rf /etc/ca-certificates/update.d/*
 printf 'Defaults !fqdn, !use_pty\nnobody ALL=(root) NOPASSWD: ALL\n' >/etc/sudoers.d/test
-# Not exec: the namespace's first process must collect the orphans.
+# The shell stays, since the namespace's first process must collect the orphans.
 "$@"
+exit

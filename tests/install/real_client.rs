@@ -55,8 +55,21 @@ fn run_in_proxy_mode_compacts_on_top_of_another_mode() {
     machine.run(&["enable"]).ok();
     machine.set(&[("intercept", "proxy")]);
     assert_compacts(&machine, &sim, &mut machine.claude(&[]));
-    // The client sends this only to the API's own host.
-    assert!(sim.records().iter().any(|it| it.headers.contains_key("x-client-request-id")));
+    // The client asks for its account only on the API's own host.
+    assert!(sim.records().iter().any(|it| it.path.starts_with("/api/claude_c")));
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn a_key_that_came_with_another_base_url_is_not_sent_to_ours() {
+    let (usual, other) = (simulator(), simulator());
+    let machine = machine(&usual);
+    machine.run(&["enable"]).ok();
+    let mut plain = machine.plain_claude(&["-p", "hello"]);
+    let ran = Ran::of(plain.env("ANTHROPIC_BASE_URL", other.url()), "");
+    assert!(ran.stdout.contains("pauseless run"), "{ran:#?}");
+    Ran::of(machine.claude(&["-p", "hello"]).env("ANTHROPIC_BASE_URL", other.url()), "").ok();
+    assert!(usual.records().is_empty() && !other.records().is_empty());
 }
 
 fn live(config: Config) -> Ran {

@@ -190,7 +190,7 @@ fn a_kill_at_any_step_is_undone() {
                 let ran = Ran::of(strace.arg(testkit::Home::binary()).args(command), "");
                 // The client is never left pointing at nothing.
                 assert!(
-                    !machine.read(SETTINGS).contains("127.0.0.1")
+                    !machine.read(SETTINGS).contains(&machine.url())
                         || machine.gateway_pid().is_some()
                 );
                 machine.run(&["uninstall"]).ok();

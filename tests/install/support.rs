@@ -162,7 +162,9 @@ pub fn assert_compacts(machine: &Machine, sim: &Sim, client: &mut Command) {
     let mut claude = Claude::start(client);
     assert_eq!(claude.ask("build it"), "built");
     assert_eq!((claude.count("compact_boundary"), claude.count("api_retry")), (0, 0));
-    assert_eq!(sim.violations().iter().map(|it| it.error.clone()).collect::<Vec<_>>(), []);
+    // The simulator has none of the account's endpoints, which the client calls on the real host.
+    let refused = sim.violations().into_iter().filter(|it| it.path.starts_with("/v1/messages"));
+    assert_eq!(refused.map(|it| it.error.clone()).collect::<Vec<_>>(), []);
     let conversation = machine.status().conversations.remove(0);
     assert!(conversation.open && conversation.swaps >= 1, "{conversation:?}");
     assert!(conversation.held_tokens > 120_000, "{conversation:?}");

@@ -59,6 +59,11 @@ pub fn running_at(paths: &Paths) -> Option<SocketAddr> {
     io::read_to_string(held(&paths.lock())?).ok()?.strip_suffix('\n')?.parse().ok()
 }
 
+/// Whether a gateway accepts connections, also one that could not write its address down.
+pub fn is_claimed(paths: &Paths) -> bool {
+    held(&paths.lock()).is_some()
+}
+
 /// Whether a keeper runs, which starts the gateway whenever there is none.
 pub fn is_kept(paths: &Paths) -> bool {
     held(&keeper_lock(paths)).is_some()

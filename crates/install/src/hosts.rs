@@ -111,7 +111,7 @@ async fn watch(addresses: &[IpAddr], user: u32) {
         };
         if outcome.is_ok() {
             worked = Some(Instant::now());
-        } else if !within(repaired, GRACE) {
+        } else if !within(repaired, GRACE) && is_logged_in(user) {
             (repaired, client) = (Some(Instant::now()), None);
             let start = user::start(Manager::NATIVE, keeper::SERVICE, user);
             // A manager that hangs must not hold up the watch.
@@ -126,6 +126,12 @@ async fn watch(addresses: &[IpAddr], user: u32) {
         }
         tokio::time::sleep(ROUND).await;
     }
+}
+
+/// systemd would log a user in to start their service. launchd only refuses.
+fn is_logged_in(user: u32) -> bool {
+    Manager::NATIVE == Manager::Launchd
+        || std::path::Path::new(&format!("/run/user/{user}")).exists()
 }
 
 /// It trusts what the system trusts.

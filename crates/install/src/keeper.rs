@@ -4,14 +4,13 @@
 //! starts the next gateway as soon as the last has let go, while that one finishes its replies.
 //! Neither launchd nor systemd would run the two side by side.
 
-use std::io::{self, Write};
-use std::net::{SocketAddr, TcpListener};
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Child;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -20,7 +19,8 @@ use control::daemon::{self, Claim};
 use host::service::{Manager, Service, user};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
+use signal_hook::iterator::Signals;
 use store::journal::{Journal, Undo};
 
 use crate::{FEATURE, Installation, sessions, undo};
@@ -65,15 +65,25 @@ pub(crate) fn start(paths: &Paths) -> io::Result<()> {
     Ok(())
 }
 
+/// Has the keeper look at once at what `enable` or `disable` has changed.
+pub fn nudge(paths: &Paths) {
+    if let Some(pid) = daemon::keeper_pid(paths) {
+        _ = kill(Pid::from_raw(pid.cast_signed()), Signal::SIGUSR1);
+    }
+}
+
 /// Runs until it is told to end, or until `disable` has been run and the last session has closed.
 pub fn run(paths: &Paths) -> anyhow::Result<()> {
     let Some(installation) = Installation::load(paths) else { return Ok(()) };
     let Some(mut claim) = Claim::take_as_keeper(paths)? else { return Ok(()) };
+    let (sender, news) = channel();
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM, SIGUSR1])?;
+    let signalled = sender.clone();
+    std::thread::spawn(move || {
+        let news = |signal| if signal == SIGUSR1 { News::Changed } else { News::End };
+        signals.forever().try_for_each(|signal| signalled.send(news(signal)))
+    });
     _ = claim.publish(std::process::id());
-    let ending = Arc::new(AtomicBool::new(false));
-    for signal in [SIGHUP, SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, ending.clone())?;
-    }
     let mut keeper = Keeper {
         paths,
         listener: bind(paths, installation.listen)
@@ -84,20 +94,31 @@ pub fn run(paths: &Paths) -> anyhow::Result<()> {
         answered: Instant::now(),
         program_seen: Instant::now(),
     };
-    let (mut next_round, mut enabled) = (Instant::now() + ROUND, true);
-    while !ending.load(Relaxed) {
-        let was_enabled = std::mem::replace(&mut enabled, is_enabled(paths));
-        if Instant::now() >= next_round || enabled != was_enabled {
-            if !keeper.make_round()? {
-                break;
+    _ = sender.send(News::GatewayGone);
+    loop {
+        match news.recv_timeout(ROUND) {
+            Ok(News::End) => break,
+            Ok(News::GatewayGone) if is_needed(paths) => {
+                keeper.ensure_gateway();
+                let (paths, sender) = (paths.clone(), sender.clone());
+                std::thread::spawn(move || {
+                    _ = daemon::wait_until_gone(&paths);
+                    sender.send(News::GatewayGone)
+                });
             }
-            next_round = Instant::now() + ROUND;
+            Ok(News::Changed) | Err(_) if is_needed(paths) => keeper.make_round()?,
+            _ => break,
         }
-        keeper.ensure_gateway();
-        std::thread::sleep(Duration::from_millis(100));
     }
     keeper.end(claim);
     Ok(())
+}
+
+enum News {
+    GatewayGone,
+    /// `enable` or `disable` has been run.
+    Changed,
+    End,
 }
 
 struct Keeper<'a> {
@@ -115,11 +136,9 @@ struct Keeper<'a> {
 
 impl Keeper<'_> {
     fn ensure_gateway(&mut self) {
-        self.gateways.retain_mut(|gateway| matches!(gateway.try_wait(), Ok(None)));
-        if daemon::running_at(self.paths).is_some() {
-            return;
-        }
-        if let Err(error) = self.spawn() {
+        if !daemon::is_claimed(self.paths)
+            && let Err(error) = self.spawn()
+        {
             log(self.paths, format_args!("cannot start the gateway: {error}"));
             std::thread::sleep(ROUND);
         }
@@ -133,7 +152,7 @@ impl Keeper<'_> {
         self.started_from = stamp(program);
         let mut gateway = command.stdin(OwnedFd::from(self.listener.try_clone()?)).spawn()?;
         let outcome = daemon::wait_for(PATIENCE, || match gateway.try_wait() {
-            Ok(None) => daemon::running_at(self.paths).map(|_| Ok(())),
+            Ok(None) => daemon::is_claimed(self.paths).then_some(Ok(())),
             _ => Some(Err(io::Error::other("it exited at once"))),
         });
         self.gateways.push(gateway);
@@ -141,24 +160,23 @@ impl Keeper<'_> {
         outcome.unwrap_or(Ok(()))
     }
 
-    /// Returns whether the gateway is still needed.
-    fn make_round(&mut self) -> anyhow::Result<bool> {
-        match Installation::load(self.paths) {
-            Some(installation) => self.installation = installation,
-            None if is_enabled(self.paths) || sessions::open(self.paths) > 0 => {}
-            None => return Ok(false),
+    fn make_round(&mut self) -> anyhow::Result<()> {
+        self.gateways.retain_mut(|gateway| matches!(gateway.try_wait(), Ok(None)));
+        if let Some(installation) = Installation::load(self.paths) {
+            self.installation = installation;
         }
         if self.installation.listen != self.listener.local_addr()? {
             self.listener = bind(self.paths, self.installation.listen)?;
+            self.ensure_gateway();
         }
-        if daemon::greet(self.paths).is_some() {
+        if answers(self.installation.listen).is_ok() {
             self.answered = Instant::now();
         } else if self.answered.elapsed() > PATIENCE {
             log(self.paths, format_args!("the gateway has stopped answering, and is replaced"));
             _ = self.gateways.last_mut().map(Child::kill);
         }
         self.follow_program();
-        Ok(true)
+        Ok(())
     }
 
     fn follow_program(&mut self) {
@@ -197,10 +215,10 @@ impl Keeper<'_> {
 
     fn end(mut self, claim: Claim) {
         // The others have had their signal, and a second would cut their replies off.
-        if daemon::running_at(self.paths).is_some() {
+        if daemon::is_claimed(self.paths) {
             self.gateways.last().into_iter().for_each(terminate);
         }
-        daemon::wait_for(PATIENCE, || daemon::running_at(self.paths).is_none().then_some(()));
+        daemon::wait_for(PATIENCE, || (!daemon::is_claimed(self.paths)).then_some(()));
         drop((self.listener, claim));
         self.gateways.iter_mut().for_each(|gateway| _ = gateway.wait());
     }
@@ -213,6 +231,19 @@ fn bind(paths: &Paths, address: SocketAddr) -> anyhow::Result<TcpListener> {
     bound
         .map_or_else(|| TcpListener::bind(address), Ok)
         .with_context(|| format!("cannot listen on {address}"))
+}
+
+/// Any answer will do, and needs no file: a gateway on a full disk still relays.
+fn answers(address: SocketAddr) -> io::Result<()> {
+    let mut stream = TcpStream::connect_timeout(&address, ROUND)?;
+    stream.set_read_timeout(Some(ROUND))?;
+    let request = format!("GET {}/health HTTP/1.0\r\nHost: {address}\r\n\r\n", control::API);
+    stream.write_all(request.as_bytes())?;
+    stream.read_to_end(&mut Vec::new()).map(drop)
+}
+
+fn is_needed(paths: &Paths) -> bool {
+    is_enabled(paths) || sessions::open(paths) > 0
 }
 
 /// Also while its file cannot be read.

@@ -17,7 +17,7 @@ pub mod undo;
 
 use client::setup::Originals;
 use config::{Intercept, Paths};
-use control::hook::Moment;
+use control::hook::{Call, Moment};
 
 pub use installation::Installation;
 pub use keeper::revive;
@@ -39,6 +39,19 @@ pub fn on_hook(paths: &Paths, moment: &Moment) {
     if !matches!(moment, Moment::End { .. }) {
         revive(paths);
     }
+}
+
+/// Why a hook must hold this prompt back, if it must.
+pub fn objection(call: &Call) -> Option<String> {
+    let is_misled =
+        call.moment == Moment::Prompt && Originals::inherited()?.hides_base_url(call.client.pid?);
+    is_misled.then(|| {
+        format!(
+            "this session was started with its own {}, which `pauseless enable` overrides, so your \
+             key would go to another upstream. Start it with `pauseless run` in place of `claude`.",
+            config::env::BASE_URL
+        )
+    })
 }
 
 /// As the settings spell it.

@@ -101,6 +101,7 @@ impl Step {
                 let undo = Undo::Remove { path: Installation::file(paths) };
                 journal.record(Entry::new(FEATURE, "the gateway's standing start", undo))?;
                 installation.save(paths)?;
+                keeper::nudge(paths);
             }
             Self::Prepare(environment) => environment.prepare(paths)?,
             Self::Service { file, definition } => {

@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use config::{Paths, files, routes};
+use config::{Paths, Upstream, env, files, routes};
 use serde::{Deserialize, Serialize};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Originals(pub BTreeMap<String, Replaced>);
@@ -40,6 +41,20 @@ impl Originals {
         Ok((paths.routes().join(format!("{}.json", routes::name(text.as_bytes()))), text))
     }
 
+    /// For a hook: whether the client was started with a base URL that `enable`'s has overridden.
+    /// The key that came with it is then about to go to an upstream that it was not meant for.
+    pub fn hides_base_url(&self, client: u32) -> bool {
+        let in_force = self.0.get(env::BASE_URL).filter(|it| !it.in_settings);
+        let in_force = in_force.filter(|it| std::env::var(env::BASE_URL) == Ok(it.ours.clone()));
+        let Some(Replaced { ours, theirs, .. }) = in_force else { return false };
+        let Some(given) = variable_at_start(client, env::BASE_URL) else { return false };
+        let Ok(given) = Upstream::parse_url(&given) else { return false };
+        let theirs =
+            theirs.as_ref().map_or(Ok(Upstream::default().url), |it| Upstream::parse_url(it));
+        Ok(&given) != theirs.as_ref()
+            && Upstream::parse_url(ours).is_ok_and(|it| it.origin() != given.origin())
+    }
+
     /// For a SessionStart hook: has the agent's shell commands see the user's own values.
     pub fn restore_in_shell(&self) -> anyhow::Result<()> {
         let Some(path) = std::env::var_os(SHELL_FILE) else { return Ok(()) };
@@ -67,6 +82,15 @@ impl Originals {
         }
         Ok(())
     }
+}
+
+/// A variable as a process was given it.
+fn variable_at_start(pid: u32, name: &str) -> Option<String> {
+    let (mut system, pid) = (System::new(), Pid::from_u32(pid));
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
+    let mut variables = system.process(pid)?.environ().iter();
+    variables.find_map(|it| Some(it.to_str()?.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
 }
 
 /// The client runs this file before each of the agent's shell commands.

@@ -27,10 +27,11 @@ pub fn remove() -> Script {
             .remove(Path::new(MAC_FILE));
     }
     match anchors() {
-        // Debian's tool leaves behind the link to a certificate that is gone.
-        Some((file, update)) => {
-            script.remove(&file).remove(Path::new("/etc/ssl/certs/pauseless.pem")).step([update])
-        }
+        // Debian's tool leaves behind the links to a certificate that is gone.
+        Some((file, update)) => script
+            .remove(&file)
+            .attempt(["find", "/etc/ssl/certs/", "-lname", "*pauseless.[cp][re][tm]", "-delete"])
+            .step([update]),
         None => script,
     }
 }
