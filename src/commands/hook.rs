@@ -22,6 +22,7 @@ pub fn run(paths: &Paths) {
         block: matches!(call.moment, Moment::Command { .. }).then(|| error.to_string()),
         ..Reply::default()
     });
+    reply.block = install::objection(&call).or(reply.block);
     if let Some(visit) = call.handoff.filter(|_| call.moment.is_fresh_start()) {
         match handoff::briefing(&visit, reply.context.as_deref()) {
             Ok(briefing) => reply.context = Some(briefing),
