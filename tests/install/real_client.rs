@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use sim::{Config, Script, Sim};
-use testkit::Ran;
+use testkit::{Ran, Screen};
 
 use crate::support::{Machine, SETTINGS, assert_compacts, make_window_small, simulator};
 
@@ -68,8 +68,14 @@ fn a_key_that_came_with_another_base_url_is_not_sent_to_ours() {
     let mut plain = machine.plain_claude(&["-p", "hello"]);
     let ran = Ran::of(plain.env("ANTHROPIC_BASE_URL", other.url()), "");
     assert!(ran.stdout.contains("pauseless run"), "{ran:#?}");
+    let screen =
+        Screen::start(&machine, machine.plain_claude(&[]).env("ANTHROPIC_BASE_URL", other.url()));
+    screen.type_line("hello there, how are you today");
+    println!("{}", screen.wait_for("pauseless run"));
     Ran::of(machine.claude(&["-p", "hello"]).env("ANTHROPIC_BASE_URL", other.url()), "").ok();
-    assert!(usual.records().is_empty() && !other.records().is_empty());
+    let keyed = |sim: &Sim| sim.records_where(|it| it.headers.contains_key("x-api-key")).len();
+    assert!(keyed(&other) > 0);
+    assert_eq!(keyed(&usual), 0, "{:?}", usual.records());
 }
 
 fn live(config: Config) -> Ran {
@@ -91,7 +97,7 @@ fn live(config: Config) -> Ran {
 fn the_live_trial_reports_what_the_api_does() {
     let report = live(Config::default()).ok();
     for finding in
-        ["the API wrote one", "accepted in signed form", "ok       cache: the keep-warm read"]
+        ["the API wrote one", "accepted in signed form", "ok       cache: keep-warm read"]
     {
         assert!(report.contains(finding), "{finding}");
     }

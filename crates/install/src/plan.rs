@@ -21,6 +21,8 @@ use crate::{Installation, file, hosts, json, keeper, sessions};
 /// Making it changes nothing, and refuses all that can be known to fail.
 pub struct Plan {
     pub mode: Intercept,
+    /// Its origin.
+    pub upstream: String,
     /// `None` where hooks must start the gateway.
     pub manager: Option<Manager>,
     /// In order. There are none if all is as it should be.
@@ -58,7 +60,7 @@ impl Plan {
         );
         step::check_port(paths, listen)?;
 
-        let mut steps = Vec::new();
+        let (upstream, mut steps) = (environment.upstream.origin(), Vec::new());
         steps.extend((redirected && mode != Intercept::Hosts).then_some(Step::LeaveHosts));
         steps.extend(
             (earlier.as_ref() != Some(&installation)).then(|| Step::Record(installation.clone())),
@@ -85,7 +87,7 @@ impl Plan {
         steps.extend(state.step(additions::mcp_servers(&installation.program))?);
         steps.extend(user_settings.step(ours)?);
         steps.extend(redirect);
-        Ok(Self { mode, manager, steps })
+        Ok(Self { mode, upstream, manager, steps })
     }
 }
 

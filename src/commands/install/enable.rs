@@ -47,6 +47,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
          `pauseless disable` undoes this.",
         super::starter(&plan)
     ))?;
+    say(format!("Requests go on to {}.", plan.upstream))?;
     if plan.mode != settings.intercept {
         say("Your own base URL, or your organisation's proxy, rules out the other modes.")?;
     } else if plan.mode == Intercept::BaseUrl {

@@ -32,7 +32,7 @@ pub fn run(paths: &Paths, model: &str, yes: bool) -> anyhow::Result<ExitCode> {
     }
     eprintln!(
         "This has Claude Code do a small task on your own login or key, with one summary and one\n\
-         keep-warm read: about 20 cents at Sonnet's API prices, and up to a few minutes."
+         keep-warm read: about 10 cents at Sonnet's API prices, and up to a few minutes."
     );
     super::confirm("Spend that?", yes)?;
     let trial = Trial::new(settings)?;
@@ -132,8 +132,8 @@ impl Trial {
         report.add(swap.context("mid-loop swap: none was made").map(|(before, after)| {
             format!("mid-loop swap: accepted in {form} form, {before} to {after} tokens")
         }))?;
-        report.add(read_cache("the request after the swap's first", last(Kind::Turn)))?;
-        report.add(read_cache("the keep-warm read", last(Kind::KeepWarm)))?;
+        report.add(read_cache("the second request after the swap", last(Kind::Turn)))?;
+        report.add(read_cache("keep-warm", last(Kind::KeepWarm)))?;
         let dollars: Option<f64> = requests.iter().map(|it| it.dollars).sum();
         let cost = dollars.map(|it| format!(", about ${it:.2} at API prices")).unwrap_or_default();
         let model = last(Kind::Turn).map_or("no model", |it| &it.model);

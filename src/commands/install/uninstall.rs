@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use config::Paths;
+use config::{Paths, Settings};
 use control::daemon;
 use control::session::Conversation;
 use install::{FEATURE, sessions, undo};
@@ -41,6 +41,11 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     }
     if !Journal::read(paths)?.is_empty() {
         replay(paths, |_| true)?;
+    }
+    // A gateway that stays for open sessions must not go on holding the machine.
+    if Settings::load(paths).is_ok_and(|it| it.awake.enabled || it.hotspot.name.is_some()) {
+        config::unset(paths, "awake.enabled")?;
+        config::unset(paths, "hotspot.name")?;
     }
     let_go(paths)?;
     say("No change of pauseless's is left on this machine.")?;

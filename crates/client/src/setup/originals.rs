@@ -86,7 +86,7 @@ impl Originals {
 
 /// A variable as a process was given it.
 fn variable_at_start(pid: u32, name: &str) -> Option<String> {
-    let (mut system, pid) = (System::new(), Pid::from_u32(pid));
+    let (mut system, pid) = (System::new().ok()?, Pid::from_u32(pid));
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
     let mut variables = system.process(pid)?.environ().iter();
