@@ -39,6 +39,6 @@ fn is_ours(name: &str) -> bool {
 }
 
 /// Databases and the log have companions, which start with their names.
-const NAMES: &str = "api-addresses.json archive.db* authority.key authority.lock clients config.lock \
-    enabled.json gateway.lock gateway.log* handoffs.db* introduced keeper.lock ledger.db* overflow.json \
+const NAMES: &str = "api-addresses.json archive.db* authority.key authority.lock clients config.lock dashboard.html demo \
+    enabled.json gateway.lock gateway.log* handoffs.db* introduced keeper.lock ledger.db* limits.json \
     pauseless.db* plugin routes secrets token undo.json undo.lock";
