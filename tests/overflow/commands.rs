@@ -87,10 +87,11 @@ fn a_bad_setup_changes_nothing_and_a_new_one_leaves_nothing_of_the_old() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_can_be_forced_on_and_off() {
-    let rig = Rig::new(Profile::Chat, &[]);
+    let rig = Rig::new(Profile::Chat, &[("compaction.notices", "false")]);
     let (home, mut agent) = (&rig.world.home, rig.subscriber());
     home.run(&["overflow", "on"]).ok();
     assert!(rig.prompt_overflows(&mut agent).await);
+    assert!(home.hook("Stop", agent.session(), json!({})).to_string().contains("forced on"));
     home.client().post::<Value>("/overflow/mode", &json!({ "mode": "auto" })).unwrap();
     assert!(!rig.prompt_overflows(&mut agent).await);
     let resets = rig.reach_limit();

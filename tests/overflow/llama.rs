@@ -4,7 +4,7 @@
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
-use sim::{Config, Profile, Script};
+use sim::{Config, Script};
 use testkit::{Ran, World, eventually, free_address};
 
 use crate::{FOREIGN, Rig};
@@ -122,7 +122,7 @@ fn llama_cpp_serves_a_tool_call_in_both_protocols() {
 #[test]
 #[ignore = "needs Anthropic's SDK"]
 fn the_sdk_reads_parallel_calls_and_a_broken_stream() {
-    for profile in FOREIGN.into_iter().chain([Profile::Anthropic]) {
+    for profile in FOREIGN {
         let rig = Rig::new(profile, &[("overflow.mode", "on")]);
         let inputs = [json!({ "path": "é\n\"" }), json!({})];
         rig.on("work", Script::new().parallel(inputs.clone().map(|input| ("Read", input))));

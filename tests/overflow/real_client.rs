@@ -79,16 +79,16 @@ fn in_auto_mode(rig: &Rig) -> Screen {
 #[test]
 #[ignore = "needs the real client"]
 fn auto_mode_goes_on_with_the_secondarys_verdicts_and_the_user_is_told() {
-    for (grade, runs) in [("<severity>0</severity>", true), ("I would rather not say.", false)] {
+    for (grade, runs) in [("<block>no", true), ("<block>yes</block>", false), ("No idea.", false)] {
         let rig = Rig::new(Profile::Chat, &[]);
         let grading = |request: &sim::Request| {
-            request.blocks().filter_map(|it| it.text()).any(|it| it.contains("<severity>N"))
+            request.blocks().filter_map(|it| it.text()).any(|it| it.contains("<block>"))
         };
         rig.secondary.set_model(move |request| grading(request).then(|| sim::Reply::text(grade)));
         let screen = in_auto_mode(&rig);
         screen.wait_for("now goes to other/model");
-        println!("{}", screen.wait_for("auto mode: Anthropic's safety check does not run"));
-        assert!(rig.secondary.records().iter().any(|it| it.mentions("<severity>N")));
+        screen.wait_for("auto mode: Anthropic's safety check does not run");
+        assert!(rig.secondary.records().iter().any(|it| it.mentions("<block>")));
         assert_eq!(rig.world.home.root.join("outside").exists(), runs);
     }
 }
@@ -113,5 +113,5 @@ fn a_refused_key_is_shown_at_once_with_the_reset_time() {
         Screen::start(&rig.world.home, Claude::subscriber(&mut rig.world.home.claude(&[])));
     screen.type_line("hello");
     screen.wait_for("refuses the key");
-    println!("{}", screen.wait_for("resets"));
+    screen.wait_for("resets");
 }

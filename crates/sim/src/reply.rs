@@ -137,7 +137,8 @@ pub(crate) fn message(
     transformations: Vec<Value>,
 ) -> Value {
     let mut message = json!({
-        "id": format!("msg_sim_{:06}", request.number),
+        // Claude Code merges replies that share an id, so two simulators must not repeat one.
+    "id": format!("msg_sim_{:06}_{:x}", request.number, request.login.account.0),
         "type": "message",
         "role": "assistant",
         "model": request.model,

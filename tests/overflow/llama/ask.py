@@ -7,7 +7,7 @@ import anthropic
 
 client = anthropic.Anthropic(
     base_url=sys.argv[1],
-    api_key="made-up-key",
+    api_key="sk-ant-api-made-up",
     max_retries=0,
     # Each event must then match the SDK's own types.
     _strict_response_validation=True,

@@ -46,7 +46,7 @@ impl Gateway {
         pages.retain(|page| labels.insert(page.label.clone()));
         let in_use = secondary.as_ref().filter(|_| overflow.mode != Mode::Off);
         let problem =
-            |secondary| self.objection_to(secondary).or(self.overflow.trouble.lock().clone());
+            |secondary| self.objection_to(secondary).or(self.overflow.trouble.with(secondary));
         Overflow {
             mode: overflow.mode,
             chain: overflow.chain.clone(),

@@ -125,7 +125,8 @@ fn credential(call: &Call) -> String {
 fn label(call: &Call, credential: &str) -> String {
     let account = account_id(call.history.request());
     let digest = blake3::hash(account.as_deref().unwrap_or(credential).as_bytes()).to_hex();
-    let kind = if call.headers.contains_key("x-api-key") { "API key" } else { "subscription" };
+    let mut betas = call.headers.get_all("anthropic-beta").iter().filter_map(|it| it.to_str().ok());
+    let kind = if betas.any(|it| it.contains("oauth-")) { "subscription" } else { "API key" };
     format!("{kind} {}", &digest[..4])
 }
 

@@ -1,15 +1,40 @@
 //! The secondary's failures, in Anthropic's form and in words that the user can act on.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use config::overflow::Secondary;
 use http::header::RETRY_AFTER;
 use http::{HeaderValue, StatusCode};
+use parking_lot::Mutex;
 use wire::error::{ApiError, Cause};
 
 use super::Link;
 use super::key::Key;
 use crate::Gateway;
 use crate::messages::Rejection;
+
+/// Why a secondary's last request failed, for `status` to show.
+#[derive(Clone, Default)]
+pub(super) struct Trouble(Arc<Mutex<Option<(Secondary, String)>>>);
+
+impl Trouble {
+    pub fn note(&self, secondary: &Secondary, failure: &Failure) {
+        // Such an error says nothing of the provider's health, and may quote the conversation.
+        let status = failure.error.status;
+        if !status.is_client_error() || status == StatusCode::TOO_MANY_REQUESTS {
+            *self.0.lock() = Some((secondary.clone(), failure.error.message.clone()));
+        }
+    }
+
+    pub fn clear(&self) {
+        *self.0.lock() = None;
+    }
+
+    pub fn with(&self, secondary: &Secondary) -> Option<String> {
+        self.0.lock().clone().filter(|(it, _)| it == secondary).map(|(_, text)| text)
+    }
+}
 
 /// A request that the secondary has not served.
 pub(super) struct Failure {
@@ -80,11 +105,6 @@ impl Failure {
 
     pub fn lasting(message: String) -> Self {
         Self { lasting: true, ..Self::passing(message) }
-    }
-
-    /// Then it says nothing of the secondary's health, and its words may quote the conversation.
-    pub fn is_about_request(&self) -> bool {
-        self.error.status.is_client_error() && self.error.status != StatusCode::TOO_MANY_REQUESTS
     }
 
     /// As the client is to get it.

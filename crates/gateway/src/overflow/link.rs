@@ -59,13 +59,11 @@ impl Link {
                 tokio::time::timeout(LONGEST_SILENCE, self.ask(gateway, clients, body, &key));
             let silent = || Failure::passing(format!("{} does not answer", self.secondary.name));
             let (sent, response) = asking.await.map_err(|_| silent())??;
-            *trouble.lock() = None;
+            trouble.clear();
             Relay::answer(self.clone(), sent, response, key, outlook.clone(), trouble.clone()).await
         };
         exchange.await.map_err(|failure| {
-            if !failure.is_about_request() {
-                *trouble.lock() = Some(failure.error.message.clone());
-            }
+            trouble.note(&self.secondary, &failure);
             failure.explain(&outlook)
         })
     }

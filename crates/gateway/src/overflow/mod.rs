@@ -40,8 +40,7 @@ pub struct Overflow {
     told: notices::Told,
     /// By the secondary's model.
     manners: Mutex<HashMap<(Secondary, String), Manners>>,
-    /// Why the secondary's last request failed.
-    trouble: Arc<Mutex<Option<String>>>,
+    trouble: failure::Trouble,
 }
 
 /// Why a call is not the one that the client made, and where it goes.

@@ -45,7 +45,7 @@ impl Gateway {
                 .remove(&(conversation.id.session.clone(), subject))
                 .is_some()
             {
-                self.note(conversation, format!("overflow has ended: back on {model}"));
+                self.tell(conversation, format!("overflow has ended: back on {model}"));
             }
             return;
         };
@@ -111,8 +111,22 @@ impl Gateway {
         let last = told.insert((conversation.id.session.clone(), subject), text.clone());
         drop(told);
         if last.as_ref() != Some(&text) {
-            self.note(conversation, text);
+            self.tell(conversation, text);
         }
+    }
+
+    /// Who has turned off the notices of summaries must still learn where their work goes.
+    fn tell(&self, conversation: &Conversation, text: String) {
+        if !self.settings.get().compaction.notices {
+            conversation
+                .parent
+                .as_deref()
+                .unwrap_or(conversation)
+                .lock()
+                .notices
+                .push_back(text.clone());
+        }
+        self.note(conversation, text);
     }
 }
 

@@ -8,13 +8,12 @@ use axum::body::Body;
 use bytes::Bytes;
 use http::StatusCode;
 use http_body_util::BodyExt;
-use parking_lot::Mutex;
 use tokio::time::timeout;
 use wire::secondary::{Broken, Sent, Translator};
 use wire::sse;
 
 use super::Link;
-use super::failure::Failure;
+use super::failure::{Failure, Trouble};
 use super::key::Key;
 use crate::net::{self, Response};
 
@@ -34,7 +33,7 @@ impl Relay {
         response: Response,
         key: Key,
         outlook: String,
-        trouble: Arc<Mutex<Option<String>>>,
+        trouble: Trouble,
     ) -> Result<Response, Failure> {
         let streams = sent.as_ref().map(|sent| sent.streams);
         let translator = Translator::new(sent, response.headers());
@@ -58,7 +57,7 @@ impl Relay {
                 }
                 Err(broken) => {
                     let failure = relay.failure(&broken);
-                    *trouble.lock() = Some(failure.error.message.clone());
+                    trouble.note(&relay.link.secondary, &failure);
                     (sse::event(&failure.explain(&outlook).error.envelope()), None)
                 }
             };

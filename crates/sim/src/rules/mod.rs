@@ -19,6 +19,8 @@ use crate::{ApiError, Config, Request};
 pub(crate) fn authenticate(headers: &HeaderMap) -> Checked<Login> {
     let key = header(headers, "x-api-key").filter(|key| !key.is_empty());
     let token = header(headers, "authorization").and_then(|value| value.strip_prefix("Bearer "));
+    // The SDKs send an API key as a bearer too.
+    let key = key.or(token.filter(|token| token.starts_with("sk-ant-api")));
     let credential = key.or(token).ok_or(ApiError::new(401, "x-api-key header is required"))?;
     if key.is_none() && !has_beta(headers, beta::OAUTH) {
         return Err(ApiError::new(401, "OAuth authentication is currently not supported."));

@@ -94,6 +94,10 @@ impl<'a> Prompt<'a> {
     /// Some servers refuse a request whose prompt and `max_tokens` together pass the window.
     pub fn max_tokens(&self, to: Recipient) -> u64 {
         let asked = self.request.field("max_tokens").and_then(|count| count.parse().ok());
+        // Some models reason unasked, and would use up a short reply such as auto mode's verdict.
+        let unasked = !(self.thinks() || to.is_claude() || to.reasoning.is_empty());
+        let asked =
+            asked.map(|asked: u64| asked.saturating_add(if unasked { REASONING_ROOM } else { 0 }));
         let room = to.window.saturating_sub(self.tokens + self.tokens / 5).max(LEAST_ROOM);
         asked.unwrap_or(u64::MAX).min(room).min(to.manners.most_output(to.is_claude())).max(1)
     }
@@ -240,4 +244,5 @@ pub const LONGEST_ID: usize = 40;
 const ATTRIBUTION: &str = "x-anthropic-billing-header:";
 const SCHEMA_RULE: &str = "Reply with JSON alone, which follows this schema:";
 const MEDIA_WEIGHT: usize = 6_000;
+const REASONING_ROOM: u64 = 4_096;
 const LEAST_ROOM: u64 = 1_024;

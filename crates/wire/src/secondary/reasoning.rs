@@ -41,11 +41,15 @@ impl Reasoning {
 
     /// Returns whether there was any.
     pub fn clear(&mut self) -> bool {
-        !std::mem::take(self).thoughts.is_empty()
+        !std::mem::take(self).is_empty()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.thoughts.is_empty()
     }
 
     pub(crate) fn of(&self, turn: &Turn) -> Option<&str> {
-        if self.thoughts.is_empty() || !turn.by_model {
+        if self.is_empty() || !turn.by_model {
             return None;
         }
         let first_call = turn.parts.iter().find_map(|part| match part {

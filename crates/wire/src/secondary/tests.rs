@@ -248,6 +248,11 @@ fn reasoning_goes_back_to_the_model_and_never_to_the_client() {
         assert_eq!(reply["content"], json!([{ "type": "text", "text": "Hi" }]));
         let next = json!({ "messages": [{ "role": "assistant", "content": reply["content"] }] });
         assert_eq!(provider.ask(protocol, "m", next).0.pointer(place), Some(&expected));
+        let verdict = json!({ "max_tokens": 64, "messages": [] });
+        assert_eq!(
+            [&provider, &Provider::default()].map(|it| it.chat(&verdict)["max_tokens"].take()),
+            [4_160, 64]
+        );
     }
 }
 
