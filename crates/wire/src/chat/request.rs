@@ -116,7 +116,7 @@ fn close_list(out: &mut String) {
 }
 
 fn write_parameters(prompt: &Prompt, to: Recipient, out: &mut String) {
-    let request = prompt.request;
+    let request = &prompt.request;
     let function = |definition| format!(r#"{{"type":"function","function":{definition}}}"#);
     let tools =
         json::array(prompt.tools.iter().map(|tool| function(tool.definition("parameters"))));
@@ -144,11 +144,11 @@ fn write_parameters(prompt: &Prompt, to: Recipient, out: &mut String) {
         ("parallel_tool_calls", one_at_a_time.then_some("false")),
         ("response_format", format.as_deref()),
         ("reasoning_effort", effort.as_deref()),
-        ("temperature", request.field("temperature")),
-        ("top_p", request.field("top_p")),
-        ("stop", request.field("stop_sequences")),
-        ("stream", request.field("stream")),
-        ("stream_options", request.streams().then_some(r#"{"include_usage":true}"#)),
+        ("temperature", request.get("temperature")),
+        ("top_p", request.get("top_p")),
+        ("stop", request.get("stop_sequences")),
+        ("stream", request.get("stream")),
+        ("stream_options", prompt.streams().then_some(r#"{"include_usage":true}"#)),
     ];
     to.manners.write_optional(&members, out);
 }

@@ -10,7 +10,7 @@ use super::{Broken, Recipient};
 use crate::json::{self, Object};
 
 pub(super) fn write_request(prompt: &Prompt, to: Recipient, out: &mut String) {
-    let (request, max_tokens) = (prompt.request, prompt.max_tokens(to));
+    let (request, max_tokens) = (&prompt.request, prompt.max_tokens(to));
     let caches = to.is_claude() && to.manners.takes("cache_control");
     *out += &format!(r#"{{"model":{},"max_tokens":{max_tokens}"#, json::quote(to.model));
     if !prompt.system.is_empty() {
@@ -45,10 +45,10 @@ pub(super) fn write_request(prompt: &Prompt, to: Recipient, out: &mut String) {
         ("tool_choice", choice.as_deref()),
         ("thinking", thinking.as_deref()),
         ("output_config", config.as_deref()),
-        ("temperature", request.field("temperature")),
-        ("top_p", request.field("top_p")),
-        ("stop_sequences", request.field("stop_sequences")),
-        ("stream", request.field("stream")),
+        ("temperature", request.get("temperature")),
+        ("top_p", request.get("top_p")),
+        ("stop_sequences", request.get("stop_sequences")),
+        ("stream", request.get("stream")),
     ];
     to.manners.write_optional(&members, out);
     *out += "}";

@@ -4,6 +4,7 @@
 //! out as Messages or as Chat Completions. A reply of either kind is rebuilt by a [`Translator`],
 //! so nothing enters the client's history that Anthropic would later refuse.
 
+mod body;
 mod failure;
 mod manners;
 mod messages;
@@ -18,7 +19,7 @@ pub(crate) mod tools;
 
 use bytes::Bytes;
 
-use crate::{Request, Unreadable, chat};
+use crate::{Unreadable, chat};
 pub use failure::read_error;
 pub use manners::Manners;
 use prompt::Prompt;
@@ -67,16 +68,16 @@ pub struct Sent {
 }
 
 pub fn translate(body: Bytes, to: Recipient) -> Result<Translated, Unreadable> {
-    let request = Request::split(prompt::without_lone_surrogates(body), None)?;
-    let prompt = Prompt::read(&request, to)?;
-    let mut out = String::with_capacity(request.body().len() + request.body().len() / 8);
+    let body = body::without_lone_surrogates(body);
+    let prompt = Prompt::read(body::Body::read(&body)?, to);
+    let mut out = String::with_capacity(body.len() + body.len() / 8);
     match to.protocol {
         Protocol::Messages => messages::write_request(&prompt, to, &mut out),
         Protocol::Chat => chat::write_request(&prompt, to, &mut out),
     }
     let sent = Sent {
         tokens: prompt.tokens,
-        streams: request.streams(),
+        streams: prompt.streams(),
         protocol: to.protocol,
         model: to.model.into(),
         aliases: prompt.tools.iter().filter_map(tools::Tool::alias).collect(),

@@ -3,16 +3,16 @@
 
 use std::borrow::Cow;
 
-use bytes::Bytes;
-
 use super::Recipient;
+use super::body::{Body, Content, Entry};
 use super::tools::{Tool, Toolbox};
+use crate::Request;
 use crate::json::{self, Object};
-use crate::message::{Block, Message, Role};
-use crate::{Request, Unreadable};
+use crate::message::Block;
 
 pub struct Prompt<'a> {
-    pub request: &'a Request,
+    /// Its fields, without the messages.
+    pub request: Object<'a>,
     pub system: Vec<Part<'a>>,
     /// The roles alternate, and a turn's results come first in it.
     pub turns: Vec<Turn<'a>>,
@@ -48,13 +48,13 @@ pub enum Part<'a> {
 }
 
 impl<'a> Prompt<'a> {
-    pub fn read(request: &'a Request, to: Recipient) -> Result<Self, Unreadable> {
+    pub(super) fn read(Body { fields: request, messages }: Body<'a>, to: Recipient) -> Self {
         let config = request.object("output_config").unwrap_or_default();
         let schema = config.object("format").and_then(|format| format.get("schema"));
         let mut effort = config.text("effort");
-        let mut reader = Reader { to, toolbox: Toolbox::of(request) };
+        let mut reader = Reader { to, toolbox: Toolbox::of(&request) };
         let mut system =
-            reader.parts(request.field("system").and_then(Block::list).unwrap_or_default());
+            reader.parts(request.get("system").and_then(Block::list).unwrap_or_default());
         // That line is for Anthropic, and may change with each request, which no cache survives.
         system.retain(|part| !part.text().is_some_and(|text| text.starts_with(ATTRIBUTION)));
         system.extend(schema.map(|schema| Part::saying(&format!("{SCHEMA_RULE}\n{schema}"))));
@@ -65,21 +65,26 @@ impl<'a> Prompt<'a> {
             Some(last) if last.by_model == by_model => last.parts.extend(parts),
             _ => turns.push(Turn { by_model, parts }),
         };
-        for index in 0..request.message_count() {
-            let message = request.message(index).and_then(Message::parse);
-            let Message { role, blocks, fields } =
-                message.ok_or(Unreadable(request.span(index).start))?;
-            effort = fields.object("output_config").and_then(|it| it.text("effort")).or(effort);
+        for Entry { role, content, output_config } in messages {
+            let config = output_config.and_then(|config| Object::parse(config.get()));
+            effort = config.and_then(|config| config.text("effort")).or(effort);
+            let (blocks, plain) = match content {
+                Content::Blocks(blocks) => (blocks, None),
+                Content::Plain(text) => (Vec::new(), Some(text).filter(|it| !it.trim().is_empty())),
+            };
+            let block = |fields: Object<'a>| Some(Block { kind: fields.text("type")?, fields });
+            let blocks: Vec<_> = blocks.into_iter().filter_map(block).collect();
             let summaries = blocks.iter().filter(|block| block.kind == "compaction");
             let summaries = summaries.filter_map(|block| inside(block.fields.get("content")?));
             add(false, summaries.map(|text| Part::tagged("conversation-summary", text)).collect());
             let mut parts = reader.parts(blocks);
-            if role == Role::System {
+            parts.extend(plain.as_deref().map(Part::saying));
+            if role == "system" {
                 // Many chat templates take a system message only at the very start.
                 let texts = parts.iter().filter_map(Part::text);
                 parts = texts.map(|text| Part::tagged("system-reminder", text)).collect();
             }
-            add(role == Role::Assistant, parts);
+            add(role == "assistant", parts);
         }
         for turn in &mut turns {
             turn.parts.sort_by_key(|part| !matches!(part, Part::Result { .. }));
@@ -88,18 +93,22 @@ impl<'a> Prompt<'a> {
         let tools = reader.toolbox.offered();
         let parts = system.iter().chain(turns.iter().flat_map(|turn| &turn.parts));
         let weight: usize = parts.map(Part::weight).chain(tools.iter().map(Tool::weight)).sum();
-        Ok(Self { request, system, turns, tools, effort, schema, tokens: (weight / 4) as u64 })
+        Self { request, system, turns, tools, effort, schema, tokens: (weight / 4) as u64 }
     }
 
     /// Some servers refuse a request whose prompt and `max_tokens` together pass the window.
     pub fn max_tokens(&self, to: Recipient) -> u64 {
-        let asked = self.request.field("max_tokens").and_then(|count| count.parse().ok());
+        let asked = self.request.get("max_tokens").and_then(|count| count.parse().ok());
         // Some models reason unasked, and would use up a short reply such as auto mode's verdict.
         let unasked = !(self.thinks() || to.is_claude() || to.reasoning.is_empty());
         let asked =
             asked.map(|asked: u64| asked.saturating_add(if unasked { REASONING_ROOM } else { 0 }));
         let room = to.window.saturating_sub(self.tokens + self.tokens / 5).max(LEAST_ROOM);
         asked.unwrap_or(u64::MAX).min(room).min(to.manners.most_output(to.is_claude())).max(1)
+    }
+
+    pub fn streams(&self) -> bool {
+        self.request.get("stream") == Some("true")
     }
 
     pub fn thinks(&self) -> bool {
@@ -199,27 +208,6 @@ pub fn needs_anthropic(request: &Request) -> bool {
     let tools = request.field("tools").and_then(json::objects).unwrap_or_default();
     let only_server_tools = tools.iter().all(|tool| tool.get("input_schema").is_none());
     request.field("max_tokens") == Some("0") || (!tools.is_empty() && only_server_tools)
-}
-
-/// JavaScript writes half of a character where it has cut a text, and most parsers refuse that.
-pub(super) fn without_lone_surrogates(body: Bytes) -> Bytes {
-    let unit = |at: usize| {
-        let digits = body.get(at..at + 6)?.strip_prefix(b"\\u")?;
-        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
-    };
-    let (mut mended, mut pair_end) = (None, 0);
-    for at in memchr::memmem::find_iter(&body, b"\\u") {
-        let escaped = body[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
-        match (unit(at).filter(|_| !escaped && at >= pair_end), unit(at + 6)) {
-            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => pair_end = at + 12,
-            (Some(0xd800..0xe000), _) => {
-                mended.get_or_insert_with(|| body.to_vec())[at + 2..at + 6]
-                    .copy_from_slice(b"fffd");
-            }
-            _ => {}
-        }
-    }
-    mended.map_or(body, Bytes::from)
 }
 
 /// A JSON string without its quotes.

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::Request;
 use crate::json::{self, Object};
 
 pub struct Tool<'a> {
@@ -54,9 +53,9 @@ pub(super) struct Toolbox<'a> {
 }
 
 impl<'a> Toolbox<'a> {
-    pub fn of(request: &'a Request) -> Self {
+    pub fn of(request: &Object<'a>) -> Self {
         let mut toolbox = Self::default();
-        let listed = request.field("tools").and_then(json::objects).unwrap_or_default();
+        let listed = request.get("tools").and_then(json::objects).unwrap_or_default();
         listed.iter().filter_map(Tool::read).for_each(|tool| toolbox.define(tool));
         toolbox
     }
