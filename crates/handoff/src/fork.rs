@@ -49,9 +49,9 @@ pub const CACHED_FIELDS: [&str; 3] = ["thinking", "output_config", "speed"];
 pub enum Failure {
     #[error("the sign-in was refused: {0}")]
     SignIn(String),
-    /// The model has answered, and asking again would only cost again.
+    /// Trying again would change nothing, and might cost again.
     #[error("{0}")]
-    Unusable(&'static str),
+    Final(String),
     #[error("{0}")]
     Other(String),
 }
@@ -112,9 +112,9 @@ impl Fork<'_> {
         };
         let text = hide(&end.result.unwrap_or_else(|| end.errors.join("; ")));
         match end.stop_reason.as_deref() {
-            Some("refusal") => Err(Failure::Unusable("the model refused")),
-            Some("tool_use") => Err(Failure::Unusable("the model kept calling tools")),
-            Some("max_tokens") => Err(Failure::Unusable("the reply was cut off")),
+            Some("refusal") => Err(Failure::Final("the model refused".into())),
+            Some("tool_use") => Err(Failure::Final("the model kept calling tools".into())),
+            Some("max_tokens") => Err(Failure::Final("the reply was cut off".into())),
             _ if end.is_error => {
                 let reason = mask(&text).lines().next().unwrap_or("`claude` failed").to_owned();
                 match end.api_error_status == Some(401) || reason.contains("/login") {
@@ -122,7 +122,7 @@ impl Fork<'_> {
                     false => Err(Failure::Other(reason)),
                 }
             }
-            _ => Draft::read(&text).ok_or(Failure::Unusable("the reply held no handoff")),
+            _ => Draft::read(&text).ok_or(Failure::Final("the reply held no handoff".into())),
         }
     }
 }

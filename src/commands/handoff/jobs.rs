@@ -64,11 +64,11 @@ pub fn status(paths: &Paths) -> Section {
             return Section { problems: vec![format!("{error:#}")], ..Section::default() };
         }
     };
-    let ended: Vec<_> = jobs.iter().filter(|job| job.state != State::Open).collect();
-    let line = |job: &&Job| ("Last handoff", format!("{}: {job}", job.repository.display()));
+    let ended: Vec<_> = jobs.iter().filter(|job| !matches!(job.state, State::Open | State::Skipped)).collect();
+    let line = |job: &&Job| ("Handoff", format!("{}: {job}", job.repository.display()));
     let overtaken = |job: &Job| {
-        let later = ended.iter().filter(|it| it.id > job.id && it.repository == job.repository);
-        later.into_iter().any(|it| it.state == State::Written)
+        let mut later = ended.iter().filter(|it| it.id > job.id && it.repository == job.repository);
+        later.any(|it| it.state == State::Written)
     };
     let failed = ended.iter().filter(|job| job.state == State::Failed && !overtaken(job));
     let problems = failed.map(|job| {

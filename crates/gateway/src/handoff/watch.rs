@@ -34,6 +34,8 @@ pub async fn sweep(gateway: &Gateway) {
         });
     }
     let mut jobs = handoffs.jobs.lock();
+    // A session in which nothing was typed or sent is not worth a line in the list.
+    jobs.retain(|it| it.job.state != State::Skipped || it.prompts > 0 || it.request.is_some());
     let mut surplus = jobs.len().saturating_sub(MOST_KEPT);
     jobs.retain(|entry| {
         let goes = surplus > 0 && entry.job.state.is_final();

@@ -96,7 +96,7 @@ async fn write(
 ) -> anyhow::Result<(Section, anyhow::Result<String>)> {
     let (root, mark) = (entry.job.repository.clone(), entry.mark.clone());
     let (file, written) = blocking(move || {
-        let file = File::open(&root)?;
+        let file = File::open(&root).map_err(|error| Failure::Final(format!("{error:#}")))?;
         file.section(&mark).map(|section| (file, section))
     })
     .await?;
@@ -135,7 +135,7 @@ async fn ask(gateway: &Gateway, entry: &Entry) -> anyhow::Result<handoff::Draft>
     let settings = gateway.settings.get();
     let fork = Fork {
         id: &entry.mark,
-        transcript: transcript.ok_or(Failure::Unusable("the session's transcript is gone"))?,
+        transcript: transcript.ok_or(Failure::Final("the session's transcript is gone".into()))?,
         folder: &entry.job.repository,
         client: entry.client.as_ref(),
         variables: entry.writer_variables(gateway),
@@ -152,7 +152,7 @@ async fn ask(gateway: &Gateway, entry: &Entry) -> anyhow::Result<handoff::Draft>
 fn fail(gateway: &Gateway, entry: &mut Entry, error: &anyhow::Error) {
     let (now, failure) = (gateway.now(), error.downcast_ref::<Failure>());
     let is_final =
-        matches!(failure, Some(Failure::Unusable(_))) || entry.job.attempts >= MOST_ATTEMPTS;
+        matches!(failure, Some(Failure::Final(_))) || entry.job.attempts >= MOST_ATTEMPTS;
     entry.set(
         if is_final { State::Failed } else { State::Waiting },
         Some(format!("{error:#}")),

@@ -1,0 +1,7 @@
+//! Handoffs through the real binary, in real repositories.
+
+mod briefing;
+mod git;
+mod jobs;
+mod real_client;
+mod rig;
