@@ -191,7 +191,9 @@ fn a_stored_login_writes_at_once_and_after_a_reboot() {
 #[ignore = "needs the real client"]
 fn a_refusal_writes_nothing_and_another_model_can_be_chosen() {
     let (sim, home) = start(&[]);
-    let is_writer = Aim::when(|request| request.blocks().any(|it| it.text().is_some_and(|it| it.contains(ASKED))));
+    let is_writer = Aim::when(|request| {
+        request.blocks().any(|it| it.text().is_some_and(|it| it.contains(ASKED)))
+    });
     sim.inject_times(is_writer, Fault::Refusal, 10);
     let session = work_headless(&mut home.claude(&[])).session();
     assert_eq!(home.outcome(&session).to_string(), "failed: the model refused");

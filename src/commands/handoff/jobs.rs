@@ -64,7 +64,8 @@ pub fn status(paths: &Paths) -> Section {
             return Section { problems: vec![format!("{error:#}")], ..Section::default() };
         }
     };
-    let ended: Vec<_> = jobs.iter().filter(|job| !matches!(job.state, State::Open | State::Skipped)).collect();
+    let ended: Vec<_> =
+        jobs.iter().filter(|job| !matches!(job.state, State::Open | State::Skipped)).collect();
     let line = |job: &&Job| ("Handoff", format!("{}: {job}", job.repository.display()));
     let overtaken = |job: &Job| {
         let mut later = ended.iter().filter(|it| it.id > job.id && it.repository == job.repository);

@@ -19,7 +19,7 @@ use crate::Gateway;
 
 pub use hooks::{keep_request as on_close, on_hook};
 pub use jobs::Handoffs;
-pub(crate) use routes::{recent, routes};
+pub(crate) use routes::routes;
 
 /// Runs for as long as the gateway serves.
 pub async fn run(gateway: Arc<Gateway>) {

@@ -16,15 +16,13 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
     Router::new().route("/handoffs", get(list).post(write)).route("/handoffs/{id}", get(one))
 }
 
-/// Newest first.
-pub(crate) async fn recent(gateway: &Gateway) -> Result<Vec<Job>, String> {
-    gateway.handoffs.load(&gateway.paths).await;
-    let jobs = gateway.handoffs.jobs.lock().iter().map(|entry| entry.job.clone()).collect();
-    gateway.handoffs.trouble.lock().clone().map_or(Ok(Job::recent(jobs)), Err)
-}
-
 async fn list(Extract(gateway): Shared) -> Result<Json<Vec<Job>>, Refusal> {
-    Ok(Json(recent(&gateway).await?))
+    gateway.handoffs.load(&gateway.paths).await;
+    if let Some(trouble) = gateway.handoffs.trouble.lock().clone() {
+        return Err(Refusal(trouble));
+    }
+    let jobs = gateway.handoffs.jobs.lock().iter().map(|entry| entry.job.clone()).collect();
+    Ok(Json(Job::recent(jobs)))
 }
 
 async fn one(Extract(gateway): Shared, Path(id): Path<i64>) -> Result<Json<Job>, Refusal> {
