@@ -37,7 +37,8 @@ fn setup_test_and_remove() {
             && status["overflow"]["daily_cap"] == 3.0
     );
     assert_eq!(home.files_holding(KEY).len(), 1);
-    assert!(home.run(&["overflow", "remove"]).ok().contains("key is deleted"));
+    setup(&home, "--provider openrouter --key-stdin", KEY).ok();
+    assert_eq!(home.run(&["overflow", "remove"]).ok().matches("Deleted the key").count(), 2);
     assert!(home.files_holding(KEY).is_empty() && !home.run(&["status"]).ok().contains("Overflow"));
 }
 

@@ -38,7 +38,7 @@ pub enum Action {
     Off,
     /// Overflow while a limit is reached (the default)
     Auto,
-    /// Delete the provider's settings and its stored key
+    /// Delete the provider's settings, and the stored keys
     Remove,
 }
 

@@ -8,6 +8,7 @@ use config::overflow::{Api, Provider, Secondary, USUAL_MODEL};
 use config::{Paths, Settings};
 use dialoguer::{Input, Password, Select};
 use serde_json::json;
+use store::journal::{Entry, Journal, Undo};
 
 use crate::terminal::say;
 
@@ -69,7 +70,7 @@ pub fn run(mut args: Args, paths: &Paths) -> anyhow::Result<()> {
         Some(key) if !key.bytes().all(|byte| byte.is_ascii_graphic()) => {
             bail!("a key is one word of plain characters; nothing was changed")
         }
-        Some(key) => host::secrets::set(paths, &secondary.keychain_name(), key)
+        Some(key) => store_key(paths, &secondary, key)
             .context("nothing was changed (--key-env takes the key from a variable instead)")?,
         None if args.key_stdin => bail!("standard input held no key; nothing was changed"),
         None => {}
@@ -85,16 +86,38 @@ pub fn run(mut args: Args, paths: &Paths) -> anyhow::Result<()> {
     ))?)
 }
 
+/// The keys of earlier providers go too.
 pub fn remove(paths: &Paths) -> anyhow::Result<()> {
-    let Some(secondary) = Settings::load(paths)?.overflow.secondary() else {
-        return Ok(say("No secondary is set up.")?);
-    };
-    config::overflow::choose(paths, &[], false)?;
-    say(format!("Requests no longer go to {}.", secondary.name))?;
-    if secondary.key_env.is_none() && host::secrets::delete(paths, &secondary.keychain_name())? {
-        say("Its key is deleted.")?;
+    match Settings::load(paths)?.overflow.secondary() {
+        Some(secondary) => {
+            config::overflow::choose(paths, &[], false)?;
+            say(format!("Requests no longer go to {}.", secondary.name))?;
+        }
+        None => say("No secondary is set up.")?,
+    }
+    let mut journal = Journal::open(paths)?;
+    for Entry { feature, what, undo } in journal.entries().to_vec() {
+        if let (FEATURE, Undo::Secret { name }) = (&*feature, undo) {
+            host::secrets::delete(paths, &name)?;
+            journal.strike(&what)?;
+            say(format!("Deleted {what}."))?;
+        }
     }
     Ok(())
+}
+
+fn store_key(paths: &Paths, secondary: &Secondary, key: &str) -> anyhow::Result<()> {
+    let name = secondary.keychain_name();
+    let what = format!("the key for {}", secondary.url.origin().ascii_serialization());
+    let mut journal = Journal::open(paths)?;
+    let first = journal.entries().iter().all(|entry| entry.what != what);
+    journal.record(Entry::new(FEATURE, &what, Undo::Secret { name: name.clone() }))?;
+    let stored = host::secrets::set(paths, &name, key);
+    // Where there is no keychain, the undo would fail too.
+    if stored.is_err() && first {
+        journal.strike(&what)?;
+    }
+    Ok(stored?)
 }
 
 impl Args {
@@ -229,3 +252,5 @@ impl Args {
         Ok(String::new())
     }
 }
+
+const FEATURE: &str = "overflow";
