@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 use testkit::eventually;
 
-use crate::rig::{Mac, Running};
+use crate::rig::{Mac, PASSWORD, Running};
 
 fn held(options: &[&str]) -> (Mac, Running) {
     let mac = Mac::new();
@@ -127,6 +127,20 @@ fn an_idle_session_still_counts_after_a_restart() {
     assert_eq!(mac.status("awake")["state"], "keeping the machine awake");
     drop(client);
     assert_eq!(mac.status("awake")["holding"], false);
+}
+
+#[test]
+fn uninstall_restores_app_nap_and_deletes_the_password() {
+    let (mac, _daemon) = held(&[]);
+    let key = "defaults/org.alacritty/NSAppSleepDisabled";
+    mac.put(key, "0");
+    mac.run(&["awake", "on"]).ok();
+    mac.set_hotspot("Phone", PASSWORD).ok();
+    // An open session keeps the gateway running.
+    mac.tell("SessionStart");
+    mac.run(&["uninstall", "--yes"]).ok();
+    assert_eq!((&*mac.get(key), mac.files_holding(PASSWORD).len()), ("0", 0));
+    wait_for_setting(&mac, "0");
 }
 
 #[test]

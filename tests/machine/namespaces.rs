@@ -136,7 +136,7 @@ exec /usr/sbin/chroot . sh -exc "$1""#;
 
 const INSTALL_STORY: &str = r#"copy=/Library/PrivilegedHelperTools/pauseless-lid
 plist=/Library/LaunchDaemons/local.pauseless.lid.plist
-"$PAUSELESS" awake on 2>&1 | grep 'needs confirming'
+"$PAUSELESS" awake on 2>&1 | grep 'add --yes'
 [ ! -e /Library ]
 "$PAUSELESS" awake on --yes | grep 'keeping the machine awake'
 [ "$(stat -c '%u %a' $copy $plist | xargs)" = '0 755 0 644' ]

@@ -1,7 +1,5 @@
 //! `pauseless awake`.
 
-use std::io::{IsTerminal, stdin};
-
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use config::awake::{Awake, During, Floor, Limit, Mode};
@@ -11,6 +9,7 @@ use gateway::machine::awake;
 use serde::de::DeserializeOwned;
 
 use super::{Format, ask_gateway};
+use crate::commands::install::confirm;
 use crate::terminal::say;
 
 #[derive(clap::Subcommand)]
@@ -68,11 +67,13 @@ async fn turn_on(mut wish: AwakeOn, yes: bool, paths: &Paths) -> Result<()> {
         match awake::turn_on(paths, wish).await? {
             Outcome::Done { text } => break text,
             Outcome::Confirm { text } => {
-                confirm(&text, yes)?;
+                eprintln!("{text}");
+                confirm("Go on?", yes)?;
                 wish.confirmed = true;
             }
             Outcome::NeedsRoot { text, .. } => {
-                confirm(&format!("{text} As root:\n\n{}\n", awake::daemon_script()?), yes)?;
+                eprintln!("{text} As root:\n\n{}\n", awake::daemon_script()?);
+                confirm("Install it?", yes)?;
                 awake::install_daemon(paths).await?;
             }
         }
@@ -99,17 +100,6 @@ async fn turn_off(paths: &Paths) -> Result<()> {
             }
         }
     }
-}
-
-fn confirm(text: &str, yes: bool) -> Result<()> {
-    eprintln!("{text}");
-    ensure!(
-        yes || stdin().is_terminal(),
-        "this needs confirming: run it in a terminal, or add --yes"
-    );
-    let question = dialoguer::Confirm::new().with_prompt("Go on?").default(false);
-    ensure!(yes || question.interact()?, "it was not turned on");
-    Ok(())
 }
 
 fn print(status: &AwakeStatus, format: Format) -> Result<()> {
