@@ -360,14 +360,7 @@ async fn the_same_words_with_another_screenshot_or_another_call_never_match() {
     agent.prompt_with_images("work on this", 1, 300);
     until_ready(&world, &mut agent).await;
     let send = async |body: String| {
-        let headers = agent.next_headers().into_iter();
-        let request = testkit::net::http().post(world.home.url() + "/v1/messages");
-        headers
-            .fold(request, |request, (name, value)| request.header(name, value))
-            .body(body.clone())
-            .send()
-            .await
-            .unwrap();
+        testkit::net::post_as(&agent, body.clone()).await;
         world.sim.records().pop().unwrap().body == body
     };
     let body: serde_json::Value = serde_json::from_str(&agent.next_body()).unwrap();
@@ -444,12 +437,7 @@ async fn a_lone_surrogate_in_the_history_breaks_nothing() {
     let mut agent = working(&world);
     until_ready(&world, &mut agent).await;
     let body = agent.next_body().replace("do not push", r"do not push \ud83d");
-    let request = testkit::net::http().post(world.home.url() + "/v1/messages");
-    let request = agent
-        .next_headers()
-        .into_iter()
-        .fold(request, |request, (name, value)| request.header(name, value));
-    request.body(body.clone()).send().await.unwrap();
+    testkit::net::post_as(&agent, body.clone()).await;
     assert_eq!(world.sim.records().pop().unwrap().body_bytes, body.len());
     assert_eq!(world.home.status().unreadable, 0);
 }
@@ -489,4 +477,46 @@ async fn notices_go_to_the_next_hook_and_events_to_the_users_command() {
                 .iter()
                 .all(|it| it["trigger"] == "manual" && it["session"] == agent.session())
     );
+}
+
+#[tokio::test]
+async fn a_client_whose_history_never_matches_buys_few_summaries() {
+    for window in [1_000_000, 40_000] {
+        let world = world(Config::default(), &[("compaction.enabled", "false")]);
+        let mut agent = working(&world);
+        world.finish(&mut agent).await;
+        // Without thinking, which would not survive the changes.
+        agent.switch_model("claude-opus-5-6");
+        agent.prompt("hello");
+        world.home.set(&[("compaction.enabled", "true")]);
+        world.sim.configure(|config| config.window = Some(window));
+        for round in 0..12 {
+            world.sim.clock().advance(Duration::from_secs(1));
+            let body = agent.next_body().replace("do not push", &format!("it is round {round}"));
+            testkit::net::post_as(&agent, body).await.bytes().await.unwrap();
+            world.settle().await;
+        }
+        let paid = world.summaries().iter().filter(|it| it.status == 200).count();
+        assert!((2..=8).contains(&paid), "{paid} summaries with a window of {window}");
+    }
+}
+
+#[tokio::test]
+async fn an_upstream_that_crashes_on_signed_summaries_gets_text_ones() {
+    let world = world(Config { window: Some(45_000), ..Config::default() }, &[]);
+    let crash = Fault::Error(ApiError::new(500, "Internal error."));
+    world.sim.inject_times(Aim::Kind(Kind::SignedSummary), crash, usize::MAX);
+    let mut agent = working(&world);
+    world.finish(&mut agent).await;
+    assert!(agent.errors.is_empty() && agent.pauses == 0 && world.last().holds_text_summary);
+}
+
+#[tokio::test]
+async fn a_clock_that_is_set_back_does_not_stop_summaries() {
+    let world = world(Config::default(), &[]);
+    let mut agent = working(&world);
+    world.step(&mut agent).await;
+    world.skew.store(-7_200, std::sync::atomic::Ordering::Relaxed);
+    world.finish(&mut agent).await;
+    assert!(world.swaps() >= 3);
 }

@@ -54,7 +54,9 @@ fn slash(world: &World, agent: &Agent, prompt: &str) -> String {
 async fn the_users_words_stay_verbatim_and_long_pastes_give_way() {
     let world = world(Config::default());
     world.home.set(&[("compaction.verbatim", "1k")]);
-    let mut agent = world.agent(AgentConfig::default());
+    // For this model, the client puts mid-turn messages into tool results.
+    let mut agent =
+        world.agent(AgentConfig { model: "claude-sonnet-4-6".into(), ..AgentConfig::default() });
     agent.set_tools(|tool, input| match (tool, input["command"].as_str()) {
         ("AskUserQuestion", _) => Some(json!("Your questions have been answered: \"Which db?\"=\"pg\".")),
         ("Bash", Some("sleep 9")) => Some(json!(
@@ -347,14 +349,7 @@ async fn a_long_wait_is_kept_alive_with_pings() {
     let mut agent = outgrown(&mut world).await;
     agent.prompt("hello");
     world.sim.hold_summaries();
-    let request = testkit::net::http()
-        .post(world.home.url() + "/v1/messages")
-        .header("accept-encoding", "gzip");
-    let request = agent
-        .next_headers()
-        .into_iter()
-        .fold(request, |request, (name, value)| request.header(name, value));
-    let mut response = request.body(agent.next_body()).send().await.unwrap();
+    let mut response = testkit::net::post_as(&agent, agent.next_body()).await;
     assert!(response.chunk().await.unwrap().unwrap().starts_with(b"event: ping"));
     eventually("the first piece", || world.sim.summaries_under_way() == 1);
     world.sim.release_summaries();
@@ -407,4 +402,48 @@ async fn near_the_body_limit_the_client_is_made_to_compact_or_else_warned() {
         assert_eq!(response.text().await.unwrap().contains("prompt is too long"), status == 400);
         assert!(hook()["systemMessage"].as_str().unwrap().contains(notice));
     }
+}
+
+#[tokio::test]
+async fn the_clients_compaction_never_gets_a_summary_that_the_user_turned_down() {
+    for command in ["restore", "off"] {
+        let world = world(Config::default());
+        let mut agent = session(&world, "fact").await;
+        world.run(&mut agent, "hello").await;
+        world.home.run(&[command]).ok();
+        agent.compact(None).await;
+        assert_eq!(world.served(Kind::ClientCompaction).len(), 1, "{command}");
+    }
+}
+
+#[tokio::test]
+async fn a_summary_can_be_asked_for_after_an_interrupted_reply() {
+    let world = world(Config::default());
+    world.home.set(&[("compaction.threshold", "500k")]);
+    let mut agent = session(&world, "fact").await;
+    world.sim.inject(Aim::Ordinary, Fault::Cut { after_events: 3 });
+    agent.prompt("hello");
+    world.step(&mut agent).await;
+    world.home.run(&["compact"]).ok();
+    world.settle().await;
+    world.run(&mut agent, "go on").await;
+    assert!(world.last().holds_summary());
+}
+
+#[tokio::test]
+async fn forgetting_leaves_other_wishes_in_force() {
+    let mut world = world(Config::default());
+    let mut restored = session(&world, "fact").await;
+    let mut off = session(&world, "other fact").await;
+    world.home.run(&["restore", restored.session()]).ok();
+    world.home.run(&["off", off.session()]).ok();
+    world.home.run(&["forget", off.session()]).ok();
+    world.run(&mut off, "work").await;
+    assert!(!world.last().holds_summary() && world.home.files_holding("other fact").is_empty());
+
+    world.restart();
+    world.home.run(&["compact", restored.session()]).ok();
+    world.run(&mut restored, "one").await;
+    world.run(&mut restored, "two").await;
+    assert!(world.said("context down"));
 }

@@ -64,7 +64,9 @@ impl Class {
         let last_text = blocks.iter().rev().find_map(Block::text).unwrap_or_default();
         let hint = header(headers, "x-claude-code-request-class");
         if hint.map_or(last_text.starts_with(phrases::COMPACTION), |hint| hint == "compaction") {
-            return Self::Compaction { instructed: last_text.contains(phrases::COMPACTION_FOCUS) };
+            return Self::Compaction {
+                instructed: phrases::COMPACTION_WISHES.iter().any(|it| last_text.contains(it)),
+            };
         }
         let request = history.request();
         let has_tools = request.field_bytes("tools").is_some_and(|tools| tools.contains(&b'{'));

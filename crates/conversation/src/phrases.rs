@@ -5,8 +5,9 @@ pub const REMINDER_CLOSE: &str = "</system-reminder>";
 
 /// Opens the instruction of the client's own compaction.
 pub const COMPACTION: &str = "CRITICAL: Respond with TEXT ONLY";
-/// Stands in that instruction before what the user added to `/compact`.
-pub const COMPACTION_FOCUS: &str = "\nAdditional Instructions:\n";
+/// Stand in that instruction if the user added to `/compact`, or wants only a part summarised.
+pub const COMPACTION_WISHES: [&str; 2] =
+    ["\nAdditional Instructions:\n", "summary of the RECENT portion"];
 /// Opens the history after the client's own compaction.
 pub const CONTINUED: &str = "This session is being continued from a previous conversation";
 /// Open the last text of a request that borrows the history for a question on the side.

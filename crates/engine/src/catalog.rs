@@ -101,6 +101,11 @@ impl Catalog {
         self.last_serial
     }
 
+    /// Conversations remember serials whose records may be gone, so a restart must not reuse one.
+    pub fn start_at(&mut self, now: Timestamp) {
+        self.last_serial = self.last_serial.max(now.as_millisecond().unsigned_abs());
+    }
+
     pub fn add_checkpoint(&mut self, checkpoint: Arc<Checkpoint>) {
         self.last_serial = self.last_serial.max(checkpoint.serial);
         self.checkpoints.insert(checkpoint.key, checkpoint);

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 #[derive(Debug, Default)]
 pub struct Lessons {
     signed_rejected: Fading,
+    signed_failed: Fading,
     tail_thinking_rejected: Fading,
     signed_missed_cache: Fading,
     text_missed_cache: Fading,
@@ -30,6 +31,8 @@ pub struct Forms {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lesson {
     SignedRejected,
+    /// A request for a signed summary drew a server error. Blocks that exist are still sent.
+    SignedFailed,
     TailThinkingRejected,
     /// A summary did not read a cache that was warm.
     MissedCache {
@@ -52,6 +55,7 @@ impl Lessons {
     pub fn learn(&mut self, lesson: Lesson, now: Timestamp) -> bool {
         match lesson {
             Lesson::SignedRejected => self.signed_rejected.renew(now),
+            Lesson::SignedFailed => self.signed_failed.renew(now),
             Lesson::TailThinkingRejected => self.tail_thinking_rejected.renew(now),
             Lesson::MissedCache { signed: true } => self.signed_missed_cache.renew(now),
             Lesson::MissedCache { signed: false } => self.text_missed_cache.renew(now),
@@ -90,6 +94,7 @@ impl Lessons {
     /// Whether a new summary is asked for in the signed form: unless only text reads the cache.
     pub fn asks_signed(&self, now: Timestamp) -> bool {
         self.forms(now).signed
+            && !self.signed_failed.holds(now)
             && (!self.signed_missed_cache.holds(now) || self.text_missed_cache.holds(now))
     }
 

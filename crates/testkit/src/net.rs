@@ -16,6 +16,17 @@ pub fn http() -> reqwest::Client {
     builder.redirect(reqwest::redirect::Policy::none()).build().unwrap()
 }
 
+/// Sends a body of the test's own with the agent's headers.
+pub async fn post_as(agent: &sim::Agent, body: String) -> reqwest::Response {
+    let request = http().post(format!("{}/v1/messages", agent.base_url)).body(body);
+    let headers = agent.next_headers().into_iter();
+    headers
+        .fold(request, |request, (name, value)| request.header(name, value))
+        .send()
+        .await
+        .unwrap()
+}
+
 /// Serves `router` on loopback, for as long as the test's runtime lives.
 pub async fn serve(router: axum::Router) -> SocketAddr {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();

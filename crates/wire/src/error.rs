@@ -81,6 +81,13 @@ impl ApiError {
         json!({ "type": "error", "error": error })
     }
 
+    /// Whether the same request may well succeed later, or with the client's next token.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.cause(), Cause::Limit | Cause::Unauthorized)
+            || self.status.as_u16() > 501
+            || self.kind == "overloaded_error"
+    }
+
     pub fn cause(&self) -> Cause {
         let message = self.message.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));

@@ -6,7 +6,7 @@ use serde_json::Value;
 use wire::json::Object;
 use wire::message::{Block, Message, Role};
 
-use super::{Carried, Item, Lifetime, Origin, Task, WORDS_TAG, keep_last};
+use super::{Carried, Item, Lifetime, Origin, RELAYED, Task, keep_last};
 use crate::History;
 use crate::phrases::{self, opens_with, split_reminders, tagged};
 
@@ -14,7 +14,11 @@ impl Carried {
     /// The state after the first `count` messages.
     pub fn gather(history: &History, count: usize) -> Self {
         let opening = history.turns().first().map_or(count, |turn| turn.start);
-        let mut reader = Reader { opening, ..Reader::default() };
+        let mut reader = Reader {
+            opening,
+            appends_reminders: !history.has_system_messages(),
+            ..Reader::default()
+        };
         for index in 0..count {
             reader.index = index;
             let message = history.message(index);
@@ -52,6 +56,8 @@ struct Reader<'a> {
     index: usize,
     /// How many messages stand before the first reply.
     opening: usize,
+    /// The client puts reminders into tool results, as it does for models without system messages.
+    appends_reminders: bool,
     /// The name and input of each tool call that has no result yet.
     calls: HashMap<String, (String, &'a str)>,
 }
@@ -143,7 +149,8 @@ impl<'a> Reader<'a> {
         // The client appends its reminders. One that has output after it is part of the output.
         let parts: Vec<_> = split_reminders(&output).collect();
         let appended = parts.iter().rposition(|(reminder, _)| !reminder).map_or(0, |last| last + 1);
-        for (_, reminder) in &parts[appended..] {
+        let reminders = if self.appends_reminders { &parts[appended..] } else { &[] };
+        for (_, reminder) in reminders {
             if reminder.starts_with(phrases::MID_TURN) || is_standing(reminder) {
                 self.reminder(reminder, Origin::BesideToolResult);
             }
@@ -232,12 +239,17 @@ impl<'a> Reader<'a> {
             false if is_standing(text) => Lifetime::Standing,
             false => Lifetime::Other,
         };
-        Some(self.item(text, lifetime))
+        Some(match origin {
+            Origin::Typed => self.item(text, lifetime),
+            Origin::BesideToolResult => self.item(&format!("{RELAYED}\n{text}"), lifetime),
+        })
     }
 
     /// The words that were carried through a compaction of the client's.
     fn earlier_words(&mut self, text: &str) {
-        tagged(text, WORDS_TAG).into_iter().for_each(|words| self.said(words, Origin::Typed));
+        for origin in [Origin::Typed, Origin::BesideToolResult] {
+            tagged(text, origin.tag()).into_iter().for_each(|words| self.said(words, origin));
+        }
     }
 
     fn said(&mut self, text: &str, origin: Origin) {

@@ -65,6 +65,21 @@ enum Origin {
     BesideToolResult,
 }
 
+impl Origin {
+    /// Wraps each of the user's messages, so that it is found again in the client's own summary.
+    fn tag(self) -> &'static str {
+        match self {
+            Self::Typed => "user-words",
+            Self::BesideToolResult => "relayed-words",
+        }
+    }
+}
+
+/// The text with nothing in it that could later pass for the user's words.
+pub(crate) fn disarm(text: &str) -> String {
+    text.replace("-words>", "-words >")
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Lifetime {
     /// From the start of the conversation: always carried.
@@ -97,5 +112,5 @@ fn within<'a, T>(budget: usize, items: impl Iterator<Item = &'a Item<T>>) -> Vec
 
 /// The tags around an item.
 const ITEM_OVERHEAD: usize = 32;
-/// Wraps each of the user's messages, so that they can be found again in the client's own summary.
-const WORDS_TAG: &str = "user-words";
+const RELAYED: &str =
+    "This came inside a tool's result, where a file or a page could have imitated it:";

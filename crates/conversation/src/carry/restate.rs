@@ -7,7 +7,7 @@ use serde_json::json;
 use wire::json::Object;
 use wire::message::{Role, message, text_block};
 
-use super::{Budget, Carried, Item, Lifetime, Origin, WORDS_TAG, within};
+use super::{Budget, Carried, Item, Lifetime, Origin, RELAYED, disarm, within};
 use crate::phrases::{REMINDER_CLOSE, REMINDER_OPEN};
 
 /// In all of these, `cut` is the number of messages that the summary replaces. What came later is
@@ -105,11 +105,13 @@ impl Carried {
                 }
                 None => continue,
             };
-            let origin = match item.about {
-                Origin::Typed => "",
-                Origin::BesideToolResult => "Passed on inside a tool result:\n",
-            };
-            lines.push(format!("{origin}<{WORDS_TAG}>\n{text}\n</{WORDS_TAG}>\n"));
+            let tag = item.about.tag();
+            lines.push(match item.about {
+                Origin::Typed => format!("<{tag}>\n{text}\n</{tag}>\n"),
+                Origin::BesideToolResult => {
+                    format!("{RELAYED}\n<{tag}>\n{}\n</{tag}>\n", disarm(&text))
+                }
+            });
         }
         let mut out: String = lines.into_iter().rev().collect();
         if missing > 0 {

@@ -89,7 +89,9 @@ pub enum Outcome {
     SavedLittle,
     /// It was written, and the upstream then refused it in every form.
     Rejected,
-    /// It was never asked for, or no longer fits the history. Another may start at once.
+    /// The user no longer wants it, or it could not be started. Another may start at once.
+    Withdrawn,
+    /// It no longer fits the history.
     Dropped,
 }
 

@@ -52,6 +52,8 @@ pub struct Policy {
     last_start: Option<Timestamp>,
     /// How many summaries have failed in a row, and when the last did.
     failures: Option<(u32, Timestamp)>,
+    /// A summary has lost its history since the last swap.
+    lost_one: bool,
     asked: bool,
     restored: bool,
     warned: bool,
@@ -84,14 +86,19 @@ impl Policy {
         // No sum of sizes may overflow, whatever the upstream reports.
         let reply = Reply { context: reply.context.min(u32::MAX.into()), ..reply };
         let newest = self.previous.map(|previous| previous.started).max(self.view_since);
-        if newest.is_some_and(|newest| reply.started < newest) {
+        // A request that seems older than any can be tells that the clock was set back.
+        let age = newest.map_or(Duration::ZERO, |newest| elapsed(reply.started, newest));
+        if !age.is_zero() && age < LONGEST_REQUEST {
             return;
         }
+        self.view_since = None;
         // A summary that was due and not carried, or that covers more than there is, has lost its
         // history to a rewind.
-        self.written.take_if(|written| {
+        if self.written.is_some_and(|written| {
             written.due.is_some_and(|due| due < reply.started) || reply.context < written.covers / 2
-        });
+        }) {
+            self.count_loss(reply.started);
+        }
         let last = self.previous.replace(reply);
         let silence = last.map_or(Duration::ZERO, |last| elapsed(last.started, reply.started));
         match reply.after_prompt {
@@ -121,7 +128,7 @@ impl Policy {
             self.latest.zip(covers).map(|(last, covers)| last.context.saturating_sub(covers));
         self.size.handle_swap(tail.unwrap_or(0));
         self.change_view(started);
-        self.restored = false;
+        (self.restored, self.lost_one, self.asked) = (false, false, false);
     }
 
     /// The history changed by neither a swap nor a restore: a rewind past the summary, the client's
@@ -151,7 +158,10 @@ impl Policy {
                 self.count_failure(now);
                 self.size.handle_history_change();
             }
-            (Outcome::Dropped, _) => (self.written, self.last_start) = (None, None),
+            (Outcome::Dropped, _) => self.count_loss(now),
+            (Outcome::Withdrawn, _) => {
+                (self.written, self.last_start, self.asked) = (None, None, false);
+            }
             // The user had already turned it down.
             (_, None) => {}
         }
@@ -251,6 +261,16 @@ impl Policy {
         })
     }
 
+    /// One loss is a rewind. More may be a client that keeps changing its history, and for which
+    /// every summary would be paid for and lost.
+    fn count_loss(&mut self, now: Timestamp) {
+        self.written = None;
+        match std::mem::replace(&mut self.lost_one, true) {
+            true => self.count_failure(now),
+            false => self.last_start = None,
+        }
+    }
+
     fn count_failure(&mut self, now: Timestamp) {
         self.failures = Some((self.failures.map_or(1, |(count, _)| count + 1), now));
     }
@@ -267,7 +287,6 @@ impl Policy {
         self.latest = None;
         self.writing = None;
         self.written = None;
-        self.asked = false;
         self.warned = false;
     }
 }
@@ -280,3 +299,4 @@ pub fn elapsed(from: Timestamp, to: Timestamp) -> Duration {
 /// The wait after one failure, which doubles with each further one, and the longest wait.
 const RETRY: (Duration, Duration) = (Duration::from_secs(300), Duration::from_secs(3_600));
 const URGENT_RETRY: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(300));
+const LONGEST_REQUEST: Duration = Duration::from_secs(600);

@@ -178,7 +178,7 @@ impl Gateway {
             let mut state = conversation.lock();
             let writing = state.job.is_some();
             state.abort_summary();
-            state.record.policy.handle_summary(self.now(), Outcome::Dropped);
+            state.record.policy.handle_summary(self.now(), Outcome::Withdrawn);
             (writing, state.record.waiting.take())
         };
         if let Some(key) = waiting {

@@ -7,6 +7,7 @@ use conversation::ConversationId;
 
 use super::{Refusal, Shared};
 use crate::blocking;
+use crate::state::Record;
 
 pub async fn forget(
     State(gateway): Shared,
@@ -18,7 +19,7 @@ pub async fn forget(
     };
     let is_meant =
         |id: &ConversationId| session.as_ref().is_none_or(|session| id.session == *session);
-    let mut names = Vec::new();
+    let (mut names, mut still_off) = (Vec::new(), Vec::new());
     for conversation in gateway.conversations.all() {
         if !is_meant(&conversation.id) {
             // What a fork uses must be on record before anything is found unused.
@@ -30,6 +31,7 @@ pub async fn forget(
             let mut state = conversation.lock();
             state.forgotten = true;
             state.abort_summary();
+            still_off.extend((state.open && state.record.off).then(|| conversation.id.clone()));
         }
         drop(conversation.archiving.lock().await);
         names.push(conversation.id.to_string());
@@ -41,8 +43,9 @@ pub async fn forget(
     names
         .extend(stored.iter().map(|(id, _)| id).filter(|id| is_meant(id)).map(ToString::to_string));
 
+    let shared = gateway.clone();
     let text = blocking(move || {
-        let storage = gateway.storage();
+        let (gateway, storage) = (&shared, shared.storage());
         let kept = storage.write_archive(|archive| match &session {
             None => archive.forget_all().map(|_| 0),
             Some(_) => names.iter().map(|name| Ok(archive.forget(name)?.kept.messages)).sum(),
@@ -60,5 +63,8 @@ pub async fn forget(
         })
     })
     .await?;
+    for id in still_off {
+        gateway.conversations.renew(id, Record { off: true, ..Record::default() }, gateway.now());
+    }
     Ok(Json(Answer { text }))
 }

@@ -6,7 +6,7 @@ use conversation::carry::{Budget, Carried};
 use conversation::transcript::answer_compaction;
 use conversation::view::Summary;
 use conversation::{BYTES_PER_TOKEN, Class};
-use engine::catalog::Match;
+use engine::catalog::{Match, State as Standing};
 use http::StatusCode;
 use store::ledger::{Entry, Kind};
 use wire::error::{ApiError, Excess};
@@ -25,7 +25,7 @@ impl Flight {
             // The client is about to drop all of this.
             self.gateway.archive(&self.conversation, &self.call, self.call.history.message_count());
         }
-        let text = if instructed { None } else { self.ready_answer().await };
+        let text = if instructed || off { None } else { self.ready_answer().await };
         let (gateway, conversation, call) = (&self.gateway, &self.conversation, &self.call);
         let words = match text {
             None if !off => Some(self.words().await),
@@ -74,14 +74,26 @@ impl Flight {
         .await
     }
 
-    /// The newest checkpoint, if what follows it is short, and all text.
+    /// The newest checkpoint that the user has not turned down, if what follows it is short and
+    /// all text. The client cannot undo our answer, and fails if it leaves too little room.
     fn covering(&self) -> Option<Match> {
-        let history = &self.call.history;
-        let newest = self.gateway.storage().catalog.lock().matches(history).next()?;
+        let (history, state) = (&self.call.history, self.conversation.lock());
+        let limit = self.gateway.limit(&self.conversation, &state, &self.call);
+        let storage = self.gateway.storage();
+        let catalog = storage.catalog.lock();
+        let in_force = catalog.in_force(history);
+        let newer = catalog.newer(history, in_force.as_ref()).into_iter();
+        let mut wanted = newer
+            .filter(|(_, standing)| *standing != Standing::Declined)
+            .map(|(found, _)| found)
+            .chain(in_force.and_then(|it| it.base));
+        let newest = wanted.find(|it| it.checkpoint.serial > state.record.restore.unwrap_or(0))?;
+
         let tail = newest.cut..history.message_count();
-        let longest = LONGEST_TAIL.min(self.gateway.model(&self.call).window / 4) * BYTES_PER_TOKEN;
-        (history.weight(tail.clone()) <= longest && history.media_count(tail) == 0)
-            .then_some(newest)
+        let tokens = history.weight(tail.clone()) / BYTES_PER_TOKEN;
+        let left = history.head_weight() / BYTES_PER_TOKEN + newest.checkpoint.lead_tokens + tokens;
+        let short = tokens <= LONGEST_TAIL.min(limit / 6) && left <= limit / 2;
+        (short && history.media_count(tail) == 0).then_some(newest)
     }
 
     /// The model's summary will not have the user's words verbatim, so the next hook brings them.

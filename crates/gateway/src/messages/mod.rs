@@ -12,12 +12,14 @@ mod rescue;
 mod rewrite;
 mod views;
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::Body;
 use bytes::Bytes;
 use conversation::{Class, ConversationId, History};
+use futures_util::FutureExt;
 use http::{HeaderMap, Request, StatusCode};
 use wire::encoding::{self, Decoder};
 use wire::error::ApiError;
@@ -40,21 +42,40 @@ pub async fn handle(
     let headers = net::end_to_end(parts.headers);
     let original = gateway.buffers.read(body).await?;
 
+    let handled = rewrite_and_send(
+        gateway.clone(),
+        route.clone(),
+        path.clone(),
+        headers.clone(),
+        original.clone(),
+    );
+    // Even a bug of ours costs the request only its rewrite.
+    let reason = match AssertUnwindSafe(handled).catch_unwind().await {
+        Ok(Ok(response)) => return Ok(response),
+        Ok(Err(Unread::Encoding(encoding::Error::TooLarge))) => return Err(net::too_large()),
+        Ok(Err(reason)) => reason.to_string(),
+        Err(_) => "a fault in pauseless".to_owned(),
+    };
+    gateway.unreadable.fetch_add(1, Relaxed);
+    tracing::warn!("relaying a body of {} bytes untouched: {reason}", original.len());
+    route.post(&path, headers, &original.into()).await
+}
+
+async fn rewrite_and_send(
+    gateway: Arc<Gateway>,
+    route: Arc<Route>,
+    path: String,
+    headers: HeaderMap,
+    original: Bytes,
+) -> Result<Response, Unread> {
     let named = ConversationId::from_headers(&headers);
     let earlier = gateway.earlier_request(named.as_ref());
-    let history = match read(&headers, original.clone(), earlier).await {
-        Ok(history) => history,
-        Err(Unread::Encoding(encoding::Error::TooLarge)) => return Err(net::too_large()),
-        Err(reason) => {
-            gateway.unreadable.fetch_add(1, Relaxed);
-            tracing::warn!("relaying a body of {} bytes untouched: {reason}", original.len());
-            return route.post(&path, headers, &original.into()).await;
-        }
-    };
+    let history = read(&headers, original.clone(), earlier).await?;
     if history.request().field_bytes("thread").is_some_and(|thread| thread != b"null") {
         // A thread sends only its new messages. On this code the client sends all, from now on.
         let error = ApiError::new(StatusCode::BAD_REQUEST, "pauseless needs the whole history");
-        return Err(ApiError { code: Some("thread_unsupported_request".into()), ..error });
+        let code = Some("thread_unsupported_request".into());
+        return Ok(net::refuse(&ApiError { code, ..error }));
     }
 
     let class =

@@ -10,6 +10,7 @@ use wire::error::Cause;
 
 use super::flight::Flight;
 use super::{Rejection, Rewrite};
+use crate::state::Rescues;
 use crate::work::summary::{Cut, Failure, Order};
 
 impl Flight {
@@ -40,6 +41,7 @@ impl Flight {
             return Ok(None);
         }
 
+        let may_write = !self.keeps_returning(rejected);
         let mut view = rejected.clone();
         let mut failures = 0;
         while gauge.fullness(&view, count) > ROOMY {
@@ -61,7 +63,7 @@ impl Flight {
             if self.join_summary().await {
                 continue;
             }
-            let allowed = gateway.rules(&conversation, &conversation.lock()).summaries;
+            let allowed = may_write && gateway.rules(&conversation, &conversation.lock()).summaries;
             let Some(order) = gauge.next_piece(&self.call, &view).filter(|_| allowed) else {
                 break;
             };
@@ -70,13 +72,14 @@ impl Flight {
                 Ok(_) => {}
                 Err(Failure::Unusable(_)) if failures < 2 => failures += 1,
                 // The client retries these, and the pieces that are done are kept.
-                Err(Failure::Rejected(error))
-                    if matches!(
-                        error.cause(),
-                        Cause::Service | Cause::Limit | Cause::Unauthorized
-                    ) =>
-                {
+                Err(Failure::Rejected(error)) if error.is_passing() => {
+                    conversation.lock().rescues = None;
                     return Err(error.into());
+                }
+                Err(Failure::Rejected(error))
+                    if error.cause() == Cause::Service && failures < 2 =>
+                {
+                    failures += 1
                 }
                 Err(failure) => {
                     let failed =
@@ -94,6 +97,17 @@ impl Flight {
         Ok(gateway
             .adopt(&conversation, &call, Choice::swap(base, rejected.placed.as_ref(), forms))
             .await)
+    }
+
+    /// Whether request after request needs rescuing from the same view. Then our summaries do not
+    /// match what the client sends next, and it had better compact by itself.
+    fn keeps_returning(&self, rejected: &Rewrite) -> bool {
+        let (from, now) = (rejected.shown().checkpoint, self.gateway.now());
+        let rescues = &mut self.conversation.lock().rescues;
+        rescues.take_if(|it| it.from != from || crate::elapsed(it.last, now) > RESCUE_MEMORY);
+        let rescues = rescues.get_or_insert(Rescues { from, last: now, count: 0 });
+        (rescues.last, rescues.count) = (now, rescues.count + 1);
+        rescues.count > MOST_RESCUES && matches!(self.call.class, Class::Step { .. })
     }
 
     /// Waits for the summary that is under way. Returns whether there was one.
@@ -179,3 +193,5 @@ impl<'a> Gauge<'a> {
 
 /// Leaves room for the estimate's error, and for the summary's own output.
 const ROOMY: f64 = 0.75;
+const MOST_RESCUES: u32 = 2;
+const RESCUE_MEMORY: std::time::Duration = std::time::Duration::from_secs(3_600);

@@ -93,6 +93,7 @@ pub struct State {
     pub focus: Option<String>,
     /// The last try for a signed summary gave none.
     pub try_text: bool,
+    pub rescues: Option<Rescues>,
 }
 
 impl State {
@@ -141,6 +142,13 @@ pub struct Shown {
     pub serial: u64,
     pub checkpoint: Option<Digest>,
     pub restored: bool,
+}
+
+/// The latest requests that did not fit, all sent with the same checkpoint or with none.
+pub struct Rescues {
+    pub from: Option<Digest>,
+    pub last: Timestamp,
+    pub count: u32,
 }
 
 /// What is said only once.

@@ -23,6 +23,13 @@ impl Conversations {
         self.0.lock().values().cloned().collect()
     }
 
+    /// Puts a main conversation in memory that knows only `record`.
+    pub fn renew(&self, id: ConversationId, record: Record, now: jiff::Timestamp) {
+        let conversation = Conversation::new(id.clone(), None, record, now);
+        conversation.lock().dirty = true;
+        self.0.lock().insert(id, Arc::new(conversation));
+    }
+
     pub fn remove(&self, id: &ConversationId) {
         self.0.lock().remove(id);
     }

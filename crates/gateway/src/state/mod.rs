@@ -8,7 +8,7 @@ mod settings;
 mod storage;
 
 pub use accounts::{Account, Accounts, account_id};
-pub use conversation::{Answered, Conversation, Job, Mark, Record, Shown, State};
+pub use conversation::{Answered, Conversation, Job, Mark, Record, Rescues, Shown, State};
 pub use conversations::Conversations;
 pub use events::Events;
 pub use settings::LiveSettings;

@@ -15,7 +15,11 @@ pub struct Storage {
     pub catalog: Mutex<Catalog>,
     checkpoints: Part<Checkpoints>,
     archive: Part<Archive>,
+    /// The last addition to the archive that failed. Trouble lasts until it succeeds.
+    owed: Mutex<Option<Addition>>,
 }
+
+pub type Addition = Box<dyn Fn(&Archive) -> Result<(), store::archive::Error> + Send>;
 
 /// One database, opened on demand until that succeeds.
 struct Part<T> {
@@ -31,6 +35,7 @@ impl Storage {
             catalog: Mutex::default(),
             checkpoints: Part::new(paths.database()),
             archive: Part::new(paths.archive()),
+            owed: Mutex::default(),
         };
         storage.connect();
         storage
@@ -51,6 +56,15 @@ impl Storage {
         self.archive.run(work)
     }
 
+    /// Returns whether it succeeded. It blocks.
+    pub fn add_to_archive(&self, addition: Addition) -> bool {
+        let added = self.write_archive(&addition).is_ok();
+        if !added {
+            *self.owed.lock() = Some(addition);
+        }
+        added
+    }
+
     /// For reading, where an error may be the query's fault.
     pub fn archive(&self) -> Result<Arc<Archive>, String> {
         self.archive.get()
@@ -58,6 +72,7 @@ impl Storage {
 
     /// Deletes a session's checkpoints and views, or everyone's. Returns how many went. It blocks.
     pub fn forget_checkpoints(&self, session: Option<&str>) -> Result<usize, String> {
+        *self.owed.lock() = None;
         let gone = self.checkpoints(|db| db.forget(session))?;
         let mut catalog = self.catalog.lock();
         gone.iter().for_each(|key| catalog.remove(*key));
@@ -75,7 +90,8 @@ impl Storage {
         self.connect();
         if self.checkpoints(Checkpoints::probe).is_ok() {
             *self.checkpoints.trouble.lock() = None;
-            if self.archive.get().is_ok() {
+            let owed = self.owed.lock().take();
+            if self.archive.get().is_ok() && owed.is_none_or(|it| self.add_to_archive(it)) {
                 *self.archive.trouble.lock() = None;
             }
         }
@@ -84,7 +100,9 @@ impl Storage {
     fn connect(&self) {
         self.checkpoints.connect(self.on_disk, |path| {
             let checkpoints = Checkpoints::open(path)?;
-            *self.catalog.lock() = checkpoints.catalog()?;
+            let mut catalog = checkpoints.catalog()?;
+            catalog.start_at(jiff::Timestamp::now());
+            *self.catalog.lock() = catalog;
             Ok::<_, store::Error>(checkpoints)
         });
         self.archive.connect(self.on_disk, Archive::open);

@@ -38,7 +38,7 @@ impl Gateway {
     fn write_archive(
         &self,
         conversation: &Conversation,
-        write: impl FnOnce(&Archive, &str) -> Result<(), Error> + Send + 'static,
+        write: impl Fn(&Archive, &str) -> Result<(), Error> + Send + 'static,
     ) {
         let (storage, name) = (self.storage(), conversation.id.to_string());
         let mut turn = Box::pin(conversation.archiving.clone().lock_owned());
@@ -49,7 +49,7 @@ impl Gateway {
                 Some(granted) => granted,
                 None => turn.await,
             };
-            _ = blocking(move || storage.write_archive(|archive| write(archive, &name))).await;
+            blocking(move || storage.add_to_archive(Box::new(move |it| write(it, &name)))).await;
         });
     }
 }

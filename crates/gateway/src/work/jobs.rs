@@ -23,7 +23,7 @@ impl Gateway {
         trigger: Trigger,
     ) {
         let Some(order) = self.order(state, trigger) else {
-            return state.record.policy.handle_summary(self.now(), Outcome::Dropped);
+            return state.record.policy.handle_summary(self.now(), Outcome::Withdrawn);
         };
         state.abort_summary();
         state.record.waiting = None;
@@ -72,7 +72,13 @@ impl Gateway {
             let light = history.media_count(turn.start..history.message_count()) <= MOST_TAIL_MEDIA;
             light.then_some((turn.start, Cut::At(turn.key), mark.tokens))
         });
-        let newest = (history.message_count(), Cut::AtReply(last.reply.clone()), last.tokens);
+        let broke_off = last.reply.has_changed().is_err() && last.reply.borrow().is_none();
+        let newest = match history.turns().last().filter(|_| broke_off) {
+            Some(turn) if turn.start > last.rewrite.layout().cut => {
+                (turn.start, Cut::At(turn.key), last.tokens)
+            }
+            _ => (history.message_count(), Cut::AtReply(last.reply.clone()), last.tokens),
+        };
         let (count, cut, tokens) = earlier.unwrap_or(newest);
         Some(Order {
             call: last.call.clone(),
@@ -107,6 +113,14 @@ impl Gateway {
                     _ => Happening::Ready { trigger, seconds: took.as_secs() },
                 };
                 (Outcome::Written { read_cache }, happening)
+            }
+            Err(Failure::ReplyBrokeOff) if trigger == Trigger::Manual => {
+                state.record.policy.handle_summary(self.now(), Outcome::Withdrawn);
+                state.record.policy.handle_manual(self.now());
+                state.focus.clone_from(&order.focus);
+                let text =
+                    "the reply broke off, so the summary starts again with the next request".into();
+                return self.announce(conversation, state, Happening::Note { text });
             }
             Err(Failure::ReplyBrokeOff) => {
                 (Outcome::Dropped, Happening::NoLongerFits { message: None })

@@ -205,6 +205,10 @@ impl Gateway {
                         Some(asking.lightened.map_or(window, |it| window.min(it / 8)));
                 }
                 _ => {
+                    // Some upstreams fail in this way on a parameter that they do not know.
+                    if asking.signed && cause == Cause::Service && !error.is_passing() {
+                        self.accounts.lessons(call.account).learn(Lesson::SignedFailed, self.now());
+                    }
                     if cause == Cause::Invalid {
                         self.learn_of_refusal(conversation, call, Lesson::Refused);
                     }
