@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use sim::{Config, Script, Sim};
-use testkit::{Ran, Screen};
+use testkit::{Claude, Ran, Screen, eventually};
 
 use crate::support::{Machine, SETTINGS, assert_compacts, make_window_small, simulator};
 
@@ -13,6 +13,15 @@ fn machine(sim: &Sim) -> Machine {
     machine
 }
 
+fn assert_outlives_disable(machine: &Machine, sim: &Sim, mut claude: Claude) {
+    assert!(machine.run(&["disable"]).ok().contains("keeps serving"));
+    // Time for the client to read its settings again.
+    sim.on("go on", Script::new().bash("sleep 4").answer("went on"));
+    assert_eq!(claude.ask("go on"), "went on");
+    drop(claude);
+    eventually("the gateway's end", || machine.gateway_pid().is_none());
+}
+
 #[test]
 #[ignore = "needs the real client"]
 fn plain_claude_compacts_through_a_base_url_and_starts_the_gateway() {
@@ -20,10 +29,10 @@ fn plain_claude_compacts_through_a_base_url_and_starts_the_gateway() {
     let machine = machine(&sim);
     machine.run(&["enable"]).ok();
     machine.kill_all();
-    assert_compacts(&machine, &sim, &mut machine.plain_claude(&[]));
+    let claude = assert_compacts(&machine, &sim, &mut machine.plain_claude(&[]));
     // The client has rewritten its state file, and that is no drift.
     assert_eq!(machine.problems(), json!([]));
-    machine.run(&["disable"]).ok();
+    assert_outlives_disable(&machine, &sim, claude);
     assert!(
         !machine.read(".claude.json").contains("\"mcp\"") && !machine.root.join(SETTINGS).exists()
     );
@@ -38,7 +47,8 @@ fn plain_claude_compacts_through_the_proxy_on_its_route() {
     machine.run(&["enable", "--mode=proxy"]).ok();
     // Only a client that names its route still reaches the simulator.
     machine.set(&[("upstream.url", crate::support::NOWHERE)]);
-    assert_compacts(&machine, &sim, &mut machine.plain_claude(&[]));
+    let claude = assert_compacts(&machine, &sim, &mut machine.plain_claude(&[]));
+    assert_outlives_disable(&machine, &sim, claude);
     let shell = machine.read("shell-env");
     assert!(shell.contains("NO_PROXY=.anthropic.com\n"), "{shell}");
     assert!(
@@ -71,7 +81,7 @@ fn a_key_that_came_with_another_base_url_is_not_sent_to_ours() {
     let screen =
         Screen::start(&machine, machine.plain_claude(&[]).env("ANTHROPIC_BASE_URL", other.url()));
     screen.type_line("hello there, how are you today");
-    println!("{}", screen.wait_for("pauseless run"));
+    screen.wait_for("pauseless run");
     Ran::of(machine.claude(&["-p", "hello"]).env("ANTHROPIC_BASE_URL", other.url()), "").ok();
     let keyed = |sim: &Sim| sim.records_where(|it| it.headers.contains_key("x-api-key")).len();
     assert!(keyed(&other) > 0);

@@ -158,7 +158,7 @@ pub fn make_window_small(machine: &Machine) {
 }
 
 /// The real client works through more than a window, and never compacts by itself.
-pub fn assert_compacts(machine: &Machine, sim: &Sim, client: &mut Command) {
+pub fn assert_compacts(machine: &Machine, sim: &Sim, client: &mut Command) -> Claude {
     let mut claude = Claude::start(client);
     assert_eq!(claude.ask("build it"), "built");
     assert_eq!((claude.count("compact_boundary"), claude.count("api_retry")), (0, 0));
@@ -182,4 +182,5 @@ pub fn assert_compacts(machine: &Machine, sim: &Sim, client: &mut Command) {
         .iter()
         .filter(|it| it["subtype"] == "hook_started" && it["hook_event"] == "SessionStart");
     assert_eq!(hooks.count(), 1);
+    claude
 }

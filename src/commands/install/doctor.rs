@@ -104,8 +104,8 @@ fn examine(paths: &Paths, settings: &Settings, report: &mut Report) -> anyhow::R
         None => no_gateway(paths, settings),
     })?;
     for (_, section) in status::sections(paths, status.as_ref())? {
-        for (label, text) in section.lines.iter().filter(|_| section.problems.is_empty()) {
-            report.add(Ok(format!("{}: {text}", label.to_lowercase())))?;
+        for (label, text) in &section.lines {
+            say(format!("         {}: {text}", label.to_lowercase()))?;
         }
         for problem in section.problems {
             report.add(Err(anyhow::Error::msg(problem)))?;

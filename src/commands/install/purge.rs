@@ -1,7 +1,5 @@
 //! Deleting all of pauseless's own files.
 
-use std::path::Path;
-
 use config::Paths;
 
 use crate::terminal::say;
@@ -22,7 +20,7 @@ pub fn run(paths: &Paths) -> anyhow::Result<()> {
     if paths.settings.symlink_metadata().is_ok() {
         fs_err::remove_file(&paths.settings)?;
     }
-    for folder in [paths.settings.parent(), Some(Path::new(&paths.data))].into_iter().flatten() {
+    for folder in [paths.settings.parent(), Some(&*paths.data)].into_iter().flatten() {
         _ = fs_err::remove_dir(folder);
     }
     Ok(say(match paths.data.exists() {
@@ -39,6 +37,6 @@ fn is_ours(name: &str) -> bool {
 }
 
 /// Databases and the log have companions, which start with their names.
-const NAMES: &str = "api-addresses.json archive.db* authority.key authority.lock clients config.lock dashboard.html demo \
-    enabled.json gateway.lock gateway.log* handoffs.db* introduced keeper.lock ledger.db* limits.json \
-    pauseless.db* plugin routes secrets token undo.json undo.lock";
+const NAMES: &str = "api-addresses.json archive.db* authority.key authority.lock clients \
+    config.lock dashboard.html enabled.json gateway.lock gateway.log* handoffs.db* introduced \
+    keeper.lock ledger.db* limits.json pauseless.db* plugin routes secrets token undo.json undo.lock";
