@@ -161,6 +161,7 @@ fn uninstall_keeps_the_data_and_purge_deletes_only_that() {
     machine.write("pauseless/notes.txt", "mine");
     assert!(machine.run(&["uninstall"]).ok().contains("--purge"));
     assert!(machine.paths.database().exists() && machine.snapshot() == before);
+    machine.run(&["enable"]).ok();
     machine.run(&["uninstall", "--purge"]).ok();
     let left = fs::read_dir(&machine.paths.data).unwrap().map(|it| it.unwrap().file_name());
     assert_eq!(left.collect::<Vec<_>>(), ["notes.txt"]);

@@ -39,6 +39,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     if warn_of_outgrown(paths) {
         super::confirm("Uninstall all the same?", args.yes)?;
     }
+    let gateway = daemon::greet(paths).map(|(_, health)| health.pid);
     if !Journal::read(paths)?.is_empty() {
         replay(paths, |_| true)?;
     }
@@ -50,6 +51,9 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     let_go(paths)?;
     say("No change of pauseless's is left on this machine.")?;
     if args.purge {
+        // It writes its files for a moment after it has let go of the port.
+        let has_ended = || (!gateway.is_some_and(host::process::is_alive)).then_some(());
+        daemon::wait_for(Duration::from_secs(10), has_ended);
         super::purge::run(paths)?;
     } else if paths.data.exists() {
         say(format!("Your data stays in {}; --purge deletes it.", paths.data.display()))?;
