@@ -255,7 +255,7 @@ async fn a_corporate_proxy_and_ca_are_used_for_http2_and_for_upgrades() {
             .all(|head| head.starts_with("CONNECT api.test:443")
                 && head.contains("dXNlcjpodW50ZXIy"))
     );
-    assert_eq!(home.files_holding("hunter2"), [std::path::PathBuf::new(); 0]);
+    assert_eq!(home.files_holding("hunter2"), Vec::<std::path::PathBuf>::new());
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use client::launch::{self, Launch};
 use client::setup::Setup;
@@ -23,9 +23,14 @@ pub fn run(Args { args }: Args, paths: &Paths) -> anyhow::Result<ExitCode> {
     let settings = Settings::load(paths)?;
     let folder = std::env::current_dir()?;
     let setup = Setup::read(&folder, &args)?;
-    if let Some(reason) = launch::bypass(&setup) {
+    // Only a hook tells the gateway which folder a session is in.
+    let unseen = setup.hooks_stopper().filter(|_| settings.compaction.excludes(&folder));
+    let unseen = unseen.map(|it| {
+        format!("compaction is off in this folder, and with {it} the gateway cannot tell")
+    });
+    if let Some(reason) = launch::bypass(&setup).or(unseen) {
         eprintln!("pauseless: {reason}. This session runs without pauseless.");
-        return Ok(supervise::run(Command::new(launch::PROGRAM).args(args))?.into());
+        return Ok(supervise::run(&mut Launch::bypassing(paths, &setup, &args)?.command)?.into());
     }
     install::revive(paths);
     let address = daemon::ensure_running(paths, None)?.address;

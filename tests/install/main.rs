@@ -5,6 +5,7 @@ mod doctor;
 #[cfg(target_os = "linux")]
 mod hosts;
 mod keeper;
+mod launch;
 mod packaging;
 mod proxy;
 mod real_client;

@@ -13,6 +13,11 @@ use serde_json::Value;
 use crate::launch::write_if_changed;
 use crate::setup::{Originals, Replaced, Setup, Source};
 
+/// Tells our hooks the window that the user has given the client by an option or a setting.
+pub const USER_WINDOW: &str = "PAUSELESS_USER_WINDOW";
+/// Tells the hooks of a session from `run` where its gateway belongs.
+pub const GATEWAY: &str = "PAUSELESS_GATEWAY";
+
 /// Working it out writes nothing. [`prepare`](Self::prepare) makes the files that it names.
 pub struct Environment {
     /// The mode that was asked for, unless the user's setup rules it out.
@@ -178,6 +183,10 @@ fn switches(paths: &Paths, setup: &Setup, mode: Intercept) -> Vec<(String, Strin
         if setup.setting(setting) == Some(&Value::Bool(false)) && setup.value(name).is_none() {
             set(name, "1");
         }
+    }
+    // Zero is no window, and overrides one that `enable` has noted.
+    if let Some(window) = setup.window().or(setup.variable(USER_WINDOW).map(|_| 0)) {
+        set(USER_WINDOW, &window.to_string());
     }
     switches
 }

@@ -60,7 +60,9 @@ impl Payload {
                 .any(is_set),
             idle_compaction_off: is_set(env::USER_IDLE_COMPACTION_OFF),
             idle_floor: tokens(env::IDLE_FLOOR),
-            window: tokens(env::AUTO_COMPACT_WINDOW).filter(|window| *window > 0),
+            window: tokens(env::AUTO_COMPACT_WINDOW)
+                .or_else(|| tokens(crate::environment::USER_WINDOW))
+                .filter(|window| *window > 0),
         };
         Some(Call::new(self.session_id.clone(), moment, client))
     }

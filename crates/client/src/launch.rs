@@ -1,15 +1,18 @@
 //! The command that starts Claude Code through the gateway, changing none of the user's files.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, SystemTime};
 
-use config::{Intercept, Paths, Settings, env, files};
+use config::{Intercept, Paths, Settings, env, files, routes};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::environment::Environment;
+use crate::environment::{self, Environment};
 use crate::setup::{Setup, Source};
 use crate::{additions, slash};
 
@@ -17,8 +20,8 @@ pub const PROGRAM: &str = "claude";
 
 pub struct Launch {
     pub command: Command,
-    /// The merged settings, which may hold the user's secrets, and so are no argument.
-    _settings: NamedTempFile,
+    /// The merged settings, where our own folder could not take them.
+    _settings: Option<NamedTempFile>,
 }
 
 /// Why this client's requests would not, or must not, come to the gateway.
@@ -27,6 +30,11 @@ pub fn bypass(setup: &Setup) -> Option<String> {
     if let Some(name) = env::OTHER_PROVIDERS.iter().find(is_set) {
         return Some(format!(
             "{name} is set, so Claude Code bypasses the gateway and talks to that provider"
+        ));
+    }
+    if setup.value(CLIENT_CERTIFICATE).is_some() {
+        return Some(format!(
+            "{CLIENT_CERTIFICATE} is set, and the gateway cannot present a client certificate"
         ));
     }
     let from = |name| setup.variable(name).map(|(_, source)| source);
@@ -62,11 +70,10 @@ impl Launch {
         let environment = Environment::new(paths, settings, setup, gateway, mode)?;
         environment.prepare(paths)?;
         let mut variables = environment.variables;
+        variables.insert(environment::GATEWAY.into(), gateway.to_string());
         // Another mode's variables, from `enable` or from a session around this one, are overridden.
-        for name in setup.replaced() {
-            variables
-                .entry(name.to_owned())
-                .or_insert_with(|| setup.value(name).unwrap_or_default());
+        for (name, value) in own_variables(setup) {
+            variables.entry(name).or_insert(value);
         }
         let mut merged = Value::Object(setup.given.clone());
         additions::merge(
@@ -77,9 +84,6 @@ impl Launch {
         if settings.compaction.status_line && setup.setting("statusLine").is_none() {
             merged["statusLine"] = additions::status_line(&program)?;
         }
-        let mut file = tempfile::Builder::new().prefix("pauseless-").suffix(".json").tempfile()?;
-        file.write_all(merged.to_string().as_bytes())?;
-
         let mut command = Command::new(PROGRAM);
         // Joined by `=`, since this option would take the user's prompt for a second value.
         command.arg(format!("--mcp-config={}", additions::mcp_servers(&program)));
@@ -88,10 +92,70 @@ impl Launch {
         if let Some(Ok(plugin)) = plugin {
             command.arg("--plugin-dir").arg(plugin);
         }
-        command.arg("--settings").arg(file.path()).args(&setup.args);
         command.envs(variables);
-        Ok(Self { command, _settings: file })
+        Self::with_settings(command, paths, setup, &merged)
     }
+
+    /// Past the gateway, also where `enable` has been run. `args` are the user's, as typed.
+    pub fn bypassing(paths: &Paths, setup: &Setup, args: &[OsString]) -> anyhow::Result<Self> {
+        let (mut command, variables) = (Command::new(PROGRAM), own_variables(setup));
+        if variables.is_empty() {
+            command.args(args);
+            return Ok(Self { command, _settings: None });
+        }
+        let mut merged = Value::Object(setup.given.clone());
+        additions::merge(&mut merged, json!({ "env": variables }));
+        Self::with_settings(command, paths, setup, &merged)
+    }
+
+    /// The settings may hold the user's secrets, and so are no argument.
+    fn with_settings(
+        mut command: Command,
+        paths: &Paths,
+        setup: &Setup,
+        settings: &Value,
+    ) -> anyhow::Result<Self> {
+        let (text, mut temporary) = (settings.to_string(), None);
+        let path = match store(paths, &text) {
+            Ok(path) => path,
+            Err(_) => {
+                let file = temporary.insert(
+                    tempfile::Builder::new().prefix("pauseless-").suffix(".json").tempfile()?,
+                );
+                file.write_all(text.as_bytes())?;
+                file.path().to_owned()
+            }
+        };
+        command.arg("--settings").arg(path).args(&setup.args);
+        Ok(Self { command, _settings: temporary })
+    }
+}
+
+/// The user's own values for the variables that hold ours. A project's win without our help, once
+/// the client trusts it.
+fn own_variables(setup: &Setup) -> BTreeMap<String, String> {
+    let own = setup.replaced().filter_map(|name| match setup.variable(name) {
+        Some((_, Source::Project)) => None,
+        found => Some((name.to_owned(), found.unzip().0.unwrap_or_default())),
+    });
+    own.collect()
+}
+
+/// A session in the background reads the file again whenever it is respawned, long after we have
+/// exited. So it stays, until it has not been given to a session for a month.
+fn store(paths: &Paths, text: &str) -> io::Result<PathBuf> {
+    let folder = paths.routes().join("settings");
+    let path = folder.join(format!("{}.json", routes::name(text.as_bytes())));
+    write_if_changed(&path, text)?;
+    fs_err::File::open(&path)?.file().set_modified(SystemTime::now())?;
+    for file in fs_err::read_dir(folder)?.flatten() {
+        let age =
+            file.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
+        if age.is_some_and(|age| age > SETTINGS_KEPT) {
+            _ = fs_err::remove_file(file.path());
+        }
+    }
+    Ok(path)
 }
 
 pub(crate) fn write_if_changed(path: &Path, text: &str) -> io::Result<()> {
@@ -100,3 +164,6 @@ pub(crate) fn write_if_changed(path: &Path, text: &str) -> io::Result<()> {
         _ => files::write_private(path, text.as_bytes()),
     }
 }
+
+const CLIENT_CERTIFICATE: &str = "CLAUDE_CODE_CLIENT_CERT";
+const SETTINGS_KEPT: Duration = Duration::from_secs(30 * 86_400);

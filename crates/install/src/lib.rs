@@ -38,6 +38,12 @@ pub fn on_hook(paths: &Paths, moment: &Moment) {
     }
     if !matches!(moment, Moment::End { .. }) {
         revive(paths);
+        // A session in the background has outlived the `run` that kept its gateway alive.
+        let address =
+            std::env::var(client::environment::GATEWAY).ok().and_then(|it| it.parse().ok());
+        if address.is_some() && !control::daemon::is_claimed(paths) {
+            _ = control::daemon::ensure_running(paths, address);
+        }
     }
 }
 

@@ -125,9 +125,8 @@ fn this_folder(setup: &Setup, installation: Option<&Installation>) -> anyhow::Re
     if let Some(reason) = launch::bypass(setup) {
         bail!("{reason}; sessions here run without pauseless until that changes");
     }
-    for name in ["disableAllHooks", "allowManagedHooksOnly"] {
-        ensure!(
-            setup.setting(name) != Some(&Value::Bool(true)),
+    if let Some(name) = setup.hooks_stopper() {
+        bail!(
             "Claude Code's `{name}` turns our hooks off, and with them notices, commands and idle \
              work: remove that setting"
         );

@@ -5,6 +5,11 @@ use config::Paths;
 use crate::terminal::say;
 
 pub fn run(paths: &Paths) -> anyhow::Result<()> {
+    let settings = config::Settings::load(paths).unwrap_or_default();
+    if let Some(secondary) = settings.overflow.secondary().filter(|it| it.key_env.is_none()) {
+        // There may be no keychain at all.
+        _ = host::secrets::delete(paths, &secondary.keychain_name());
+    }
     // PAUSELESS_HOME may name any folder, with other files in it. The platform's is ours alone.
     let is_shared = std::env::var_os(config::env::HOME).is_some_and(|home| !home.is_empty());
     for entry in fs_err::read_dir(&paths.data).into_iter().flatten() {

@@ -34,6 +34,8 @@ pub enum Source {
     CommandLine,
     Project,
     User,
+    /// The client's state file.
+    State,
     Environment,
 }
 
@@ -64,15 +66,20 @@ impl Setup {
         let reads =
             |name| sources.as_ref().is_none_or(|list| list.split(',').any(|it| it.trim() == name));
         let user = settings_file();
-        let project = |name| {
-            Some(folder.join(".claude").join(name)).filter(|path| Some(path) != user.as_ref())
+        let project = |folder: &Path, name, source| {
+            let path = folder.join(".claude").join(name);
+            let is_read = reads(source) && Some(&path) != user.as_ref();
+            (Source::Project, read_json(is_read.then_some(path)))
         };
+        let state = read_json(state_file());
         let layers = vec![
             (Source::Managed, read_json(Some(MANAGED.into()))),
             (Source::CommandLine, Value::Object(given.clone())),
-            (Source::Project, read_json(project("settings.local.json").filter(|_| reads("local")))),
-            (Source::Project, read_json(project("settings.json").filter(|_| reads("project")))),
+            project(&main_checkout(folder), "settings.local.json", "local"),
+            project(folder, "settings.local.json", "local"),
+            project(folder, "settings.json", "project"),
             (Source::User, read_json(user.clone().filter(|_| reads("user")))),
+            (Source::State, serde_json::json!({ "env": state["env"] })),
         ];
         // Never a project's, which could name a file that says anything.
         let enabled =
@@ -81,15 +88,14 @@ impl Setup {
             });
         let (enabled, inherited) =
             (enabled.unwrap_or_default(), Originals::inherited().unwrap_or_default());
-        let state = read_json(state_file());
         Ok(Self { args, given, layers, state, folder: folder.to_owned(), enabled, inherited })
     }
 
     /// What holds in every folder, with `user` in the place of the user's settings file.
     pub fn everywhere(user: Value) -> anyhow::Result<Self> {
         let mut setup = Self::read(Path::new("/"), &[])?;
-        setup.layers.retain(|(source, _)| *source == Source::Managed);
-        setup.layers.push((Source::User, user));
+        setup.layers.retain(|(source, _)| matches!(source, Source::Managed | Source::State));
+        setup.layers.insert(1, (Source::User, user));
         Ok(setup)
     }
 
@@ -141,6 +147,23 @@ impl Setup {
         commands.any(|words| matches!(&words[..], [program, word] if program.ends_with("/pauseless") && word == "hook"))
     }
 
+    /// What keeps the client from running our hooks, if anything does.
+    pub fn hooks_stopper(&self) -> Option<&'static str> {
+        let options = || self.args.iter().take_while(|arg| *arg != "--");
+        let option =
+            ["--safe-mode", "--bare"].into_iter().find(|it| options().any(|arg| arg == it));
+        let mut settings = ["disableAllHooks", "allowManagedHooksOnly"].into_iter();
+        option.or_else(|| settings.find(|name| self.setting(name) == Some(&Value::Bool(true))))
+    }
+
+    /// The window that an option or a setting tells the client to keep within.
+    pub fn window(&self) -> Option<u64> {
+        match take_option(&self.args, "--autocompact").1 {
+            Some(given) => given.parse::<config::units::Tokens>().ok().map(|tokens| tokens.0),
+            None => self.setting("autoCompactWindow")?.as_u64(),
+        }
+    }
+
     pub fn has_our_commands(&self) -> bool {
         let reads_user =
             self.layers.iter().any(|(source, layer)| *source == Source::User && !layer.is_null());
@@ -158,7 +181,21 @@ impl Setup {
         };
         self.args.iter().any(|arg| arg == "-p" || arg == "--print")
             || self.folder.ancestors().any(accepted)
+            || accepted(&main_checkout(&self.folder))
     }
+}
+
+/// The repository's root, and for a linked work tree that of the checkout it was made from.
+fn main_checkout(folder: &Path) -> PathBuf {
+    let root = host::repository(folder);
+    let linked = || {
+        let link = fs_err::read_to_string(root.join(".git")).ok()?;
+        let own = root.join(link.strip_prefix("gitdir:")?.trim());
+        let common = own.join(fs_err::read_to_string(own.join("commondir")).ok()?.trim());
+        let common = common.canonicalize().ok().filter(|it| it.ends_with(".git"))?;
+        Some(common.parent()?.to_owned())
+    };
+    linked().unwrap_or(root)
 }
 
 /// The arguments without an option, and its last value.
