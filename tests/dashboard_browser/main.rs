@@ -1,9 +1,9 @@
 //! The dashboard in real Chromium. `scripts/e2e --test dashboard_browser` runs these.
+#![cfg(target_os = "linux")]
 
 mod browser;
-#[cfg(target_os = "linux")]
+mod demo;
 mod machine;
-#[cfg(target_os = "linux")]
 #[path = "../machine/rig/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the machine's own tests use the rest")]
 mod rig;

@@ -40,7 +40,7 @@ async fn a_swap_appears_with_no_reload_and_the_figures_are_those_of_stats() {
     browser.sees("Summary in force");
     browser.sees_in("Context of each request", "Swap");
     browser.sees_in("What fills the context", "Carried text");
-    browser.sees_in("Cache misses", "pauseless swapped a summary in");
+    browser.sees_in("Cache misses", "A swap or a restore");
     browser.step(json!(["clickText", "Reached the threshold"]));
     browser.sees_in("Summaries", "Simulated summary");
     browser.set("Search the archive", "NEEDLE");

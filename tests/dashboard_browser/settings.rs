@@ -1,10 +1,12 @@
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::{Value, json};
-use sim::{AgentConfig, Config, Script};
+use sim::{AgentConfig, Aim, Config, Fault, Script, Sim};
 use testkit::{World, eventually};
 
 use crate::Browser;
+use crate::rig::Mac;
 
 /// For each section, its fields: the label, what is typed, the setting, and what it then holds.
 type Field = (&'static str, &'static str, &'static str, &'static str);
@@ -85,8 +87,9 @@ const SECTIONS: [(&str, &[Field]); 7] = [
 #[test]
 #[ignore = "needs Chromium"]
 fn every_field_changes_its_setting() {
-    let world = World::start(Config::default(), &[]);
-    let mut browser = Browser::signed_in(&world.home);
+    let mac = Mac::new();
+    mac.serve();
+    let mut browser = Browser::signed_in(&mac);
     browser.follow("Settings");
     for (section, fields) in SECTIONS {
         browser.follow(section);
@@ -94,11 +97,11 @@ fn every_field_changes_its_setting() {
             browser.step(json!(["seesIn", "region", section, label]));
             browser.set(label, typed);
             browser.step(json!(["seesIn", "group", format!("{label} setting"), "Saved"]));
-            assert_eq!(world.home.run(&["config", "get", name]).ok().trim(), *stored);
+            assert_eq!(mac.run(&["config", "get", name]).ok().trim(), *stored);
         }
         browser.is_sound();
     }
-    let offered: Value = world.home.client().get("/settings").unwrap();
+    let offered: Value = mac.client().get("/settings").unwrap();
     let offered = offered["values"].as_object().unwrap().keys().map(String::as_str);
     let tried = SECTIONS.iter().flat_map(|(_, fields)| *fields).map(|field| field.2);
     assert_eq!(BTreeSet::from_iter(offered), BTreeSet::from_iter(tried));
@@ -126,4 +129,62 @@ async fn a_bad_value_is_refused_beside_its_field_and_a_good_one_needs_no_restart
     eventually("the default", || {
         world.home.run(&["config", "get", "compaction.threshold"]).ok() == "auto\n"
     });
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn overflow_is_tested_switched_and_reported_and_its_key_stays_away() {
+    const KEY: &str = "planted-secondary-key";
+    let world = World::start(Config::default(), &[]);
+    let mut browser = Browser::signed_in(&world.home);
+    browser.follow("Settings");
+    browser.follow("Overflow");
+    browser.sees("pauseless overflow setup");
+    browser.set("Use the secondary", "on");
+    browser.step(json!(["seesIn", "group", "Use the secondary setting", "overflow setup"]));
+
+    let secondary = Sim::start(Config::default()).unwrap();
+    host::secrets::set(&world.home.paths, &format!("overflow {}", secondary.url()), KEY).unwrap();
+    let url = format!("{}/v1", secondary.url());
+    world.home.set(&[("overflow.provider", "anthropic"), ("overflow.url", &url)]);
+    browser.press("Test the secondary");
+    browser.sees("Passed");
+    assert!(!secondary.records().is_empty());
+    assert!(
+        !browser.step(json!(["evaluate", "document.body.innerHTML"])).to_string().contains(KEY)
+    );
+    browser.is_sound_in_every_look();
+
+    let mut agent = world.agent(AgentConfig::subscriber());
+    world.run(&mut agent, "Before the limit").await;
+    let limit = Fault::PlanLimit { claim: "five_hour", resets_in: Duration::from_mins(30) };
+    world.sim.inject(Aim::Any, limit);
+    world.run(&mut agent, "After it").await;
+    browser.follow("Sessions");
+    browser.follow("Before the limit");
+    browser.sees_in("Context of each request", "Overflow");
+    browser.follow("Overview");
+    browser.sees_in("Needs attention", "is reached");
+    browser.is_sound();
+    browser.follow("Open its settings");
+    browser.set("Use the secondary", "off");
+    eventually("the mode", || world.home.run(&["config", "get", "overflow.mode"]).ok() == "off\n");
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_handoffs_job_is_listed() {
+    let world = World::start(Config::default(), &[]);
+    testkit::Ran::of(world.home.program("git").args(["init", "-b", "trunk"]), "").ok();
+    world.home.run(&["handoff", "init"]).ok();
+    let mut agent = world.agent(AgentConfig::default());
+    world.home.hook("SessionStart", agent.session(), json!({ "source": "startup" }));
+    world.home.hook("UserPromptSubmit", agent.session(), json!({ "prompt": "hello" }));
+    world.run(&mut agent, "hello").await;
+
+    let mut browser = Browser::signed_in(&world.home);
+    browser.follow("Settings");
+    browser.follow("Handoffs");
+    browser.sees_in("Recent jobs", "trunk");
+    browser.is_sound_in_every_look();
 }

@@ -65,8 +65,7 @@ function App({ route, reason }) {
 /** @param {string} name @param {string[]} route @param {About | undefined} about */
 function view(name, [first, second], about) {
   if (name === "settings") return h(SettingsView, { section: first, demo: about?.demo ?? false });
-  if (name === "overview")
-    return h(OverviewView, { period: first, problems: about?.problems ?? [] });
+  if (name === "overview") return h(OverviewView, { period: first, about });
   return first
     ? h(SessionView, { key: first, id: first, agent: second ?? null })
     : h(SessionsView, {});

@@ -2,9 +2,10 @@
 
 use std::fmt::Write;
 
+use conversation::BYTES_PER_TOKEN;
 use engine::cost::SUMMARY_TOKENS;
 use serde_json::{Value, json};
-use sim::{Part, Reply, Request, Script};
+use sim::{Reply, Request, Script};
 
 use super::scenes::{LIVE, Repository, Scene, Task, WEEK};
 
@@ -53,18 +54,22 @@ pub fn summary(request: &Request) -> Option<Reply> {
     let asked: String = asked.map(|task| format!("- {}\n", task.prompt)).collect();
     let Repository { files: [first, second, third, fourth, fifth], test, error, decision, .. } =
         repository;
-    let text = format!(
+    let mut text = format!(
         "## What the user asked\n{asked}\n\
          ## Done so far\n- Reworked {first} and {second}.\n- {third} follows the new shape.\n\n\
          ## Decisions\n- {decision}\n\n\
          ## Errors met\n- `{test}` failed with: {error}. The cause was in {fourth}, and is fixed.\n\n\
          ## Next\n- Update {fifth}, then run `{test}` once more.\n\n\
-         (A scripted summary. A real one is about {SUMMARY_TOKENS} tokens, and this one is billed as such.)"
+         (This summary is scripted. What follows gives it the length of a real one.)\n"
     );
-    let billed = Part::Thinking("word".repeat(SUMMARY_TOKENS as usize - text.len() / 4));
-    let text = match request.kind {
+    for (step, file) in repository.files.iter().cycle().enumerate() {
+        if text.len() as u64 >= SUMMARY_TOKENS * BYTES_PER_TOKEN {
+            break;
+        }
+        _ = writeln!(text, "- Note {}, on a change to {file}.", step + 1);
+    }
+    Some(Reply::text(match request.kind {
         sim::Kind::TextSummary => format!("<summary>\n{text}\n</summary>"),
         _ => text,
-    };
-    Some(Reply::new(vec![billed, Part::Text(text)]))
+    }))
 }

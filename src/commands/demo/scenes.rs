@@ -7,6 +7,8 @@ pub struct Scene {
     /// A subagent's task, which comes after the first prompt's.
     pub subagent: Option<&'static str>,
     pub tasks: &'static [Task],
+    /// The plan's limit is reached a few requests into the first task.
+    pub overflows: bool,
 }
 
 pub struct Task {
@@ -42,6 +44,7 @@ pub static WEEK: [Scene; 9] = [
         repository: &BILLING,
         model: OPUS,
         subagent: Some("Find every query that reads the old invoice table"),
+        overflows: false,
         tasks: &[
             task("Move invoices to the new ledger schema, one table at a time", 90, 80),
             task("Now backfill the old rows, in batches", 60, 0),
@@ -52,6 +55,7 @@ pub static WEEK: [Scene; 9] = [
         repository: &STOREFRONT,
         model: OLDER_OPUS,
         subagent: None,
+        overflows: false,
         tasks: &[task("Replace the checkout's form library and keep its tests green", 105, 0)],
     },
     Scene {
@@ -59,9 +63,10 @@ pub static WEEK: [Scene; 9] = [
         repository: &PLATFORM,
         model: SONNET,
         subagent: None,
+        overflows: true,
         tasks: &[
-            task("Why did last night's deploy roll back?", 24, 95),
-            task("Fix the health check, and add an alert for it", 30, 0),
+            task("Why did last night's deploy roll back?", 36, 95),
+            task("Fix the health check, and add an alert for it", 18, 0),
         ],
     },
     Scene {
@@ -69,6 +74,7 @@ pub static WEEK: [Scene; 9] = [
         repository: &BILLING,
         model: OPUS,
         subagent: None,
+        overflows: false,
         tasks: &[
             task("Add proration for plan changes in mid-cycle", 85, 70),
             task("Cover refunds and credit notes as well", 95, 0),
@@ -79,6 +85,7 @@ pub static WEEK: [Scene; 9] = [
         repository: &STOREFRONT,
         model: SONNET,
         subagent: None,
+        overflows: false,
         tasks: &[task("Fix the flaky cart total test", 14, 0)],
     },
     Scene {
@@ -86,6 +93,7 @@ pub static WEEK: [Scene; 9] = [
         repository: &PLATFORM,
         model: OLDER_OPUS,
         subagent: Some("List the modules that pin the old provider"),
+        overflows: false,
         tasks: &[task("Upgrade every Terraform module to the new AWS provider", 100, 0)],
     },
     Scene {
@@ -93,6 +101,7 @@ pub static WEEK: [Scene; 9] = [
         repository: &STOREFRONT,
         model: OPUS,
         subagent: Some("Audit the product page for accessibility"),
+        overflows: false,
         tasks: &[
             task("Move the product pages to server rendering", 130, 85),
             task("Do the same for search and the category pages", 130, 25),
@@ -104,13 +113,15 @@ pub static WEEK: [Scene; 9] = [
         repository: &PLATFORM,
         model: OPUS,
         subagent: None,
-        tasks: &[task("Split the staging cluster into one namespace for each team", 66, 0)],
+        overflows: false,
+        tasks: &[task("Split the staging cluster into one namespace for each team", 56, 0)],
     },
     Scene {
         start: Start::MinutesAgo(115),
         repository: &BILLING,
         model: OPUS,
         subagent: Some("Read the payment provider's retry rules"),
+        overflows: false,
         tasks: &[
             task("Make webhook delivery idempotent, and retry with backoff", 70, 65),
             task("Add a dead-letter queue, with a command to replay it", 55, 0),

@@ -61,14 +61,15 @@ impl Stage {
         let clock = stage.sim.clock().clone();
         let clock = Arc::new(move || Timestamp::try_from(clock.now()).unwrap_or_default());
         let gateway = Embedded::start(&paths, (Ipv4Addr::LOCALHOST, 0).into(), clock)?;
+        config::set(&paths, &[("listen", &gateway.address().to_string())])?;
         let front =
             Front { gateway, client: Client::connect(&paths)?, shown: narrated.then_some(0), home };
         Ok(Self { front: Some(front), ..stage })
     }
 
-    /// The gateway, if there is one, and its files.
-    pub fn gateway(&self) -> Option<(&Client, Paths)> {
-        self.front.as_ref().map(|front| (&front.client, Paths::under(front.home.path())))
+    /// The gateway's files, if there is one.
+    pub fn paths(&self) -> Option<Paths> {
+        self.front.as_ref().map(|front| Paths::under(front.home.path()))
     }
 
     pub fn url(&self) -> String {

@@ -3,10 +3,12 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
+use config::Paths;
+use control::Client;
 use control::hook::Moment;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::{ToSpan, ZonedDateTime};
-use sim::{Agent, AgentConfig, Limits};
+use sim::{Agent, AgentConfig, Aim, Fault, Limits, Sim};
 
 use super::model;
 use super::scenes::{LIVE, Repository, Scene, Start, Task, WEEK};
@@ -17,100 +19,132 @@ use crate::commands::dashboard::Opening;
 pub async fn serve(opening: &Opening) -> anyhow::Result<()> {
     eprintln!("\nPlaying a scripted week through the gateway, for the dashboard.");
     let now = ZonedDateTime::now();
-    let mut stage = Stage::through_gateway(WEEK[0].start.time(&now)?, false)?;
-    stage.sim.set_model(model::summary);
-    let limits = Limits { five_hour: 0.34, seven_day: 0.61, in_overage: false };
-    stage.sim.configure(|config| config.limits = limits);
-
+    let mut week = Week::new(WEEK[0].start.time(&now)?)?;
     let progress = ProgressBar::new(WEEK.len() as u64)
         .with_style(ProgressStyle::with_template("{wide_bar} {pos} of {len} sessions")?);
-    let mut open = None;
     for scene in &WEEK {
-        let wait = scene.start.time(&now)?.duration_since(stage.sim.clock().now());
-        match open {
-            Some(_) => stage.pass(wait.unwrap_or_default()).await?,
-            None => stage.sim.clock().advance(wait.unwrap_or_default()),
-        }
-        open = play(&mut stage, scene).await?.map(|agent| (agent, scene));
+        week.wait_until(scene.start.time(&now)?).await?;
+        week.play(scene).await?;
         progress.inc(1);
     }
-    stage
-        .pass(SystemTime::now().duration_since(stage.sim.clock().now()).unwrap_or_default())
-        .await?;
+    week.wait_until(SystemTime::now()).await?;
     progress.finish_and_clear();
 
-    let (gateway, paths) = stage.gateway().context("the demo has no gateway")?;
-    fs_err::write(paths.data.join("demo"), "")?;
-    opening.show(gateway, &paths)?;
+    opening.show(&Client::connect(&week.paths)?, &week.paths)?;
     eprintln!("One session is still at work. Ctrl-C ends the demo, and deletes its files.");
-    let (agent, scene) = open.context("the week ends with no open session")?;
+    let (agent, scene) = week.left_open.take().context("the week ends with no open session")?;
     tokio::select! {
-        failed = keep_working(&stage, agent, scene) => failed,
-        () = keep_time(&stage) => Ok(()),
+        failed = week.keep_working(agent, scene) => failed,
+        () = week.keep_time() => Ok(()),
     }
 }
 
-/// Returns the session if it is left open.
-async fn play(stage: &mut Stage, scene: &Scene) -> anyhow::Result<Option<Agent>> {
-    let Scene { repository, start, mut subagent, .. } = *scene;
-    let mut agent = open(stage, scene)?;
-    for task in scene.tasks {
-        assign(stage, &mut agent, repository, task);
-        if let Some(prompt) = subagent.take() {
-            stage.work(&mut agent, 5).await?;
-            let mut subagent = agent.subagent();
-            assign(stage, &mut subagent, repository, &Task { prompt, calls: 12, then_away: 0 });
-            stage.work(&mut subagent, usize::MAX).await?;
+struct Week {
+    stage: Stage,
+    paths: Paths,
+    secondary: Sim,
+    /// The latest session that was not closed.
+    left_open: Option<(Agent, &'static Scene)>,
+}
+
+impl Week {
+    fn new(start: SystemTime) -> anyhow::Result<Self> {
+        let stage = Stage::through_gateway(start, false)?;
+        let paths = stage.paths().context("the demo has no gateway")?;
+        let secondary = Sim::start(sim::Config { keep_bodies: false, ..sim::Config::default() })?;
+        let limits = Limits { five_hour: 0.34, seven_day: 0.61, in_overage: false };
+        stage.sim.configure(|config| config.limits = limits);
+        stage.sim.set_model(model::summary);
+
+        fs_err::write(paths.data.join("demo"), "")?;
+        // With this folder there, the user's keychain is left alone.
+        config::files::create_private_dir(&host::secrets::folder(&paths))?;
+        let url = format!("{}/v1", secondary.url());
+        let changes =
+            [("overflow.provider", "anthropic"), ("overflow.url", &url), ("idle.floor", "150k")];
+        let provider =
+            config::set(&paths, &changes)?.overflow.secondary().context("no secondary")?;
+        host::secrets::set(&paths, &provider.keychain_name(), "made-up-key")?;
+        Ok(Self { stage, paths, secondary, left_open: None })
+    }
+
+    async fn wait_until(&mut self, time: SystemTime) -> anyhow::Result<()> {
+        let wait = time.duration_since(self.stage.sim.clock().now()).unwrap_or_default();
+        match self.left_open {
+            Some(_) => self.stage.pass(wait).await?,
+            None => self.stage.sim.clock().advance(wait),
         }
-        stage.work(&mut agent, usize::MAX).await?;
-        stage.pass(Duration::from_mins(task.then_away)).await?;
+        Ok(())
     }
-    if let Start::MinutesAgo(_) = start {
-        return Ok(Some(agent));
-    }
-    close(stage, &agent, scene)?;
-    Ok(None)
-}
 
-async fn keep_working(stage: &Stage, mut agent: Agent, scene: &Scene) -> anyhow::Result<()> {
-    stage.sim.configure(|config| config.summary_latency = 3 * LIVE_STEP);
-    loop {
-        assign(stage, &mut agent, scene.repository, &LIVE);
-        while agent.is_busy() {
-            agent.step().await;
-            tokio::time::sleep(LIVE_STEP).await;
+    async fn play(&mut self, scene: &'static Scene) -> anyhow::Result<()> {
+        let Scene { repository, mut subagent, mut overflows, .. } = *scene;
+        let mut agent = self.open(scene)?;
+        for task in scene.tasks {
+            self.assign(&mut agent, repository, task);
+            self.stage.work(&mut agent, 10).await?;
+            if let Some(prompt) = subagent.take() {
+                let mut subagent = agent.subagent();
+                self.assign(&mut subagent, repository, &Task { prompt, calls: 12, then_away: 0 });
+                self.stage.work(&mut subagent, usize::MAX).await?;
+            }
+            if std::mem::take(&mut overflows) {
+                let limit =
+                    Fault::PlanLimit { claim: "five_hour", resets_in: Duration::from_mins(4) };
+                self.stage.sim.inject(Aim::Any, limit);
+            }
+            self.stage.work(&mut agent, usize::MAX).await?;
+            self.stage.pass(Duration::from_mins(task.then_away)).await?;
         }
-        close(stage, &agent, scene)?;
-        agent = open(stage, scene)?;
+        match scene.start {
+            Start::MinutesAgo(_) => self.left_open = Some((agent, scene)),
+            Start::Day { .. } => self.close(&agent, scene)?,
+        }
+        Ok(())
     }
-}
 
-/// From here on, the clock runs at its true speed.
-async fn keep_time(stage: &Stage) {
-    let mut seconds = tokio::time::interval(Duration::from_secs(1));
-    loop {
-        seconds.tick().await;
-        stage.sim.clock().advance(seconds.period());
+    async fn keep_working(&self, mut agent: Agent, scene: &Scene) -> anyhow::Result<()> {
+        self.stage.sim.configure(|config| config.summary_latency = 3 * LIVE_STEP);
+        loop {
+            self.assign(&mut agent, scene.repository, &LIVE);
+            while agent.is_busy() {
+                agent.step().await;
+                tokio::time::sleep(LIVE_STEP).await;
+            }
+            self.close(&agent, scene)?;
+            agent = self.open(scene)?;
+        }
     }
-}
 
-fn open(stage: &Stage, scene: &Scene) -> anyhow::Result<Agent> {
-    let Scene { repository, model, .. } = *scene;
-    let config =
-        AgentConfig { model: model.into(), system_tokens: 18_000, ..AgentConfig::subscriber() };
-    let mut agent = Agent::new(stage.url(), config);
-    agent.set_tools(move |_, input| model::tool_result(repository, input));
-    stage.hook(&agent, repository.folder, Moment::Start { source: "startup".into() })?;
-    Ok(agent)
-}
+    /// From here on, the clock runs at its true speed.
+    async fn keep_time(&self) {
+        let mut seconds = tokio::time::interval(Duration::from_secs(1));
+        loop {
+            seconds.tick().await;
+            self.stage.sim.clock().advance(seconds.period());
+        }
+    }
 
-fn close(stage: &Stage, agent: &Agent, scene: &Scene) -> anyhow::Result<()> {
-    stage.hook(agent, scene.repository.folder, Moment::End { reason: "other".into() })
-}
+    fn open(&self, scene: &Scene) -> anyhow::Result<Agent> {
+        let Scene { repository, model, .. } = *scene;
+        let config =
+            AgentConfig { model: model.into(), system_tokens: 18_000, ..AgentConfig::subscriber() };
+        let mut agent = Agent::new(self.stage.url(), config);
+        agent.set_tools(move |_, input| model::tool_result(repository, input));
+        self.stage.hook(&agent, repository.folder, Moment::Start { source: "startup".into() })?;
+        Ok(agent)
+    }
 
-fn assign(stage: &Stage, agent: &mut Agent, repository: &Repository, task: &Task) {
-    stage.sim.on(task.prompt, model::script(repository, task));
-    agent.prompt(task.prompt);
+    fn close(&self, agent: &Agent, scene: &Scene) -> anyhow::Result<()> {
+        self.stage.hook(agent, scene.repository.folder, Moment::End { reason: "other".into() })
+    }
+
+    fn assign(&self, agent: &mut Agent, repository: &Repository, task: &Task) {
+        for sim in [&self.stage.sim, &self.secondary] {
+            sim.on(task.prompt, model::script(repository, task));
+        }
+        agent.prompt(task.prompt);
+    }
 }
 
 impl Start {

@@ -12,18 +12,20 @@ const LONGEST_WAIT = 15_000;
 /**
  * Reads a route again and again while the page is visible, and at once after any action. When the
  * path changes, the old data stays until the new has come.
- * @param {string} path
+ * @param {string | null} path `null` reads nothing.
  * @returns {{ data?: any, failure?: Failure }}
  */
 export function useLive(path, every = 1000) {
   const [state, setState] = useState({});
   useLayoutEffect(() => {
+    if (path === null) return setState({});
+    const route = path;
     const ended = new AbortController();
     let [timer, latest, known] = [0, 0, ""];
     async function read() {
       clearTimeout(timer);
       const [number, began] = [++latest, performance.now()];
-      const answer = await getText(path).catch((/** @type {Failure} */ failure) => failure);
+      const answer = await getText(route).catch((/** @type {Failure} */ failure) => failure);
       if (number !== latest || ended.signal.aborted) return;
       if (typeof answer !== "string") setState((old) => ({ ...old, failure: answer }));
       else if (answer !== known) setState({ data: JSON.parse(answer) });

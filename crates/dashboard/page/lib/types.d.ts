@@ -12,6 +12,8 @@ export interface About {
   version: string;
   demo: boolean;
   now: string;
+  awake: boolean;
+  hotspot: boolean;
   problems: string[];
 }
 
@@ -56,7 +58,13 @@ export interface Overview {
   by_day: Group[];
   by_repository: Group[];
   by_model: Group[];
-  events: { time: string; session: string; event: string; text: string }[];
+  events: {
+    time: string;
+    session: string;
+    repository: string | null;
+    event: string;
+    text: string;
+  }[];
 }
 
 interface Bill {

@@ -6,22 +6,22 @@ import { tags } from "../lib/html.js";
 import { prose } from "../parts/basics.js";
 import { reset } from "./limits.js";
 
-/** @import { Feature, Handoff, Overflow } from "../lib/types.js" */
+/** @import { About, Feature, Handoff, Overflow } from "../lib/types.js" */
 
 const { a, h2, li, section, ul } = tags;
 
-/** @param {{ problems: string[], overflow?: Overflow, unpriced: number }} props */
-export function Attention({ problems, overflow, unpriced }) {
+/** @param {{ about?: About, overflow?: Overflow, unpriced: number }} props */
+export function Attention({ about, overflow, unpriced }) {
   /** @type {{ data?: Handoff[] }} */
   const { data: handoffs } = useLive("/handoffs", 10_000);
   /** @type {{ data?: Feature }} */
-  const { data: awake } = useLive("/machine/awake", 60_000);
+  const { data: awake } = useLive(about?.awake ? "/machine/awake" : null, 60_000);
   /** @type {{ data?: Feature }} */
-  const { data: hotspot } = useLive("/machine/hotspot", 60_000);
+  const { data: hotspot } = useLive(about?.hotspot ? "/machine/hotspot" : null, 60_000);
 
   const latest = handoffs?.find(({ state }) => state === "written" || state === "failed");
   const items = [
-    ...problems.map((text) => li(prose(text))),
+    ...(about?.problems ?? []).map((text) => li(prose(text))),
     ...inSettings("overflow", overflowProblems(overflow)),
     ...inSettings(
       "handoffs",
@@ -51,7 +51,11 @@ export function Attention({ problems, overflow, unpriced }) {
 /** @param {string} section @param {string[]} texts */
 const inSettings = (section, texts = []) =>
   texts.map((text) =>
-    li(prose(text), ". ", a({ href: `#/settings/${section}` }, "Open its settings")),
+    li(
+      prose(text.replace(/\.$/, "")),
+      ". ",
+      a({ href: `#/settings/${section}` }, "Open its settings"),
+    ),
   );
 
 /** @param {Overflow | undefined} overflow */

@@ -13,14 +13,14 @@ import { limits } from "./limits.js";
 import { saving } from "./saving.js";
 import { Welcome } from "./welcome.js";
 
-/** @import { Group, Overflow, Overview, Totals } from "../lib/types.js" */
+/** @import { About, Group, Overflow, Overview, Totals } from "../lib/types.js" */
 
 const { a, div, li, span, ul } = tags;
 
 const PERIODS = { 7: "7 days", 30: "30 days", 90: "90 days", all: "All" };
 
-/** @param {{ period?: string, problems: string[] }} props */
-export function OverviewView({ period = "7", problems }) {
+/** @param {{ period?: string, about?: About }} props */
+export function OverviewView({ period = "7", about }) {
   /** @type {{ data?: Overview, failure?: Error }} */
   const { data, failure } = useLive(
     `/overview${query({ days: period === "all" ? null : period })}`,
@@ -36,7 +36,7 @@ export function OverviewView({ period = "7", problems }) {
     used && `${plural(data.sessions, "session")}, ${plural(data.total.requests, "request")}`;
   return [
     h(Heading, { title: "Overview", lead, aside: used && periods }),
-    h(Attention, { problems, overflow, unpriced: data?.total.unpriced_requests ?? 0 }),
+    h(Attention, { about, overflow, unpriced: data?.total.unpriced_requests ?? 0 }),
     (failure || !data) && pending(failure),
     data?.unused && h(Welcome, {}),
     used && [
@@ -62,12 +62,12 @@ function figures(total) {
     figure(
       "Net saving",
       money(saved),
-      `${share} ${(saved ?? 0) < 0 ? "more" : "less"} than an estimated ${money(total.twin_dollars)}`,
+      `${share} ${(saved ?? 0) < 0 ? "over" : "of"} an estimated ${money(total.twin_dollars)}`,
     ),
     figure(
       "Pauses avoided",
       count(Math.max(0, avoided)),
-      `${avoided > 0 ? `About ${duration(waited)}; ` : ""}${count(total.pauses)} taken`,
+      `${avoided > 0 ? `About ${duration(waited)} saved; ` : ""}${count(total.pauses)} taken`,
     ),
     figure(
       "Tokens sent",
@@ -85,11 +85,12 @@ function figures(total) {
 /** @param {Overview["events"]} events */
 function activity(events) {
   const shown = events.filter(({ event }) => !["approaching", "ready"].includes(event)).slice(0, 6);
-  const lines = shown.map(({ time, session, event, text }) =>
+  const lines = shown.map(({ time, session, repository, event, text }) =>
     li(
       span({ class: `dot ${{ swapped: "good", failed: "bad", paused: "bad" }[event] ?? ""}` }),
       a({ href: sessionLink(session) }, prose(text)),
-      span({ class: "muted when" }, ago(time)),
+      span({ class: "muted when wide" }, repository && folderName(repository)),
+      span({ class: "muted when since" }, ago(time)),
     ),
   );
   return card(

@@ -103,7 +103,7 @@ function options(drawing, onPoint) {
   };
   return {
     legend: { show: false },
-    padding: [20, 8, 0, 0],
+    padding: [20, 24, 0, 0],
     cursor: { y: false, drag: { x: false, y: false }, points: { show: false } },
     scales: {
       x: { time: false, range: span },
@@ -120,7 +120,7 @@ function options(drawing, onPoint) {
       },
       {
         ...axis,
-        size: 54,
+        size: 50,
         space: 44,
         grid: { stroke: colour("line"), width: 1 },
         values: (_, ys) => ys.map(drawing.current.yLabel),

@@ -38,7 +38,7 @@ export function SessionView({ id, agent }) {
 
   const shown = agent ? data.subagents.find((it) => it.agent === agent) : data.main;
   const lead = [
-    shown && [stateBadge(shown.summary), " "],
+    shown && stateBadge(shown.summary),
     span({ title: data.repository ?? undefined }, folderName(data.repository)),
     ["", shown?.model, data.main?.open ? "open" : "closed", ago(data.last_used), id.slice(0, 8)]
       .filter((it) => typeof it === "string")
@@ -119,7 +119,7 @@ function figures({ totals }, shown) {
 
 const REASONS = {
   expired: "The cache had expired while the session was idle",
-  swap: "pauseless swapped a summary in, or restored the history",
+  swap: "A swap or a restore changed the history",
   "head-changed": "The model, the system prompt or the tools changed",
   "history-changed": "Claude Code rewound or compacted its history",
   unexplained: "Nothing in the request explains it",

@@ -76,7 +76,7 @@ function name(session) {
     a({ class: "title", href: sessionLink(session.session) }, sessionTitle(session)),
     p(
       { class: "muted" },
-      main?.open && [badge("good", "Open"), " "],
+      main?.open && badge("good", "Open"),
       span({ title: repository ?? undefined }, folderName(repository)),
       ` · ${ago(session.last_used)}`,
     ),
@@ -95,6 +95,6 @@ function context({ sent_tokens, held_tokens }) {
   return div(
     { class: "context" },
     p(tokens(sent_tokens), held > sent_tokens && span({ class: "muted" }, ` of ${tokens(held)}`)),
-    meter(sent_tokens / held),
+    meter(sent_tokens / held, held > sent_tokens ? "good" : "plain"),
   );
 }

@@ -36,7 +36,7 @@ export function Timeline({ requests, agent }) {
     title,
     legend(keys.filter(([, , present]) => present).map(([style, label]) => [style, label])),
     h(Chart, {
-      label: `${plural(steps.length, "request")}, ${plural(swaps, "swap")}, ${plural(idles, "idle period")}. Arrow keys move through them.`,
+      label: `${plural(steps.length - idles, "request")}, ${plural(swaps, "swap")}, ${plural(idles, "idle period")}. Arrow keys move through them.`,
       height: 280,
       data,
       series: [
@@ -71,7 +71,17 @@ function lay(requests, agent) {
       request.miss === "swap" ||
       (request.miss === "expired" && request.twin_context >= last.twin_context);
     const swapped = ours && request.context < last.context;
-    steps.push({ ...request, x: last.x + (idle ? idleWidth : 1), idle, swapped, paused });
+    // Through an idle period, the context stays as it was.
+    if (idle)
+      steps.push({
+        ...last,
+        x: last.x + idleWidth,
+        idle,
+        swapped: false,
+        paused: false,
+        twin_pause_seconds: 0,
+      });
+    steps.push({ ...request, x: (steps.at(-1)?.x ?? -1) + 1, idle: 0, swapped, paused });
     paused = false;
   }
   const data = [
@@ -90,7 +100,7 @@ function describe(step) {
     ["Without pauseless", tokens(step.twin_context)],
     ["From the cache", tokens(step.cache_read)],
     ["Cost", money(step.dollars)],
-    ["Idle before", step.idle && duration(step.idle)],
+    ["Then idle for", step.idle && duration(step.idle)],
     ["Summary", step.swapped && "swapped in"],
     ["Served by", step.provider],
   ];

@@ -17,11 +17,14 @@ use crate::api::{Refusal, Shared};
 use crate::net;
 
 pub async fn about(State(gateway): Shared) -> Json<Value> {
+    let settings = gateway.settings.get();
     Json(json!({
         "version": control::VERSION,
         "demo": is_demo(&gateway),
         "now": gateway.now(),
         "problems": gateway.problems(),
+        "awake": settings.awake.enabled,
+        "hotspot": settings.hotspot.name.is_some(),
     }))
 }
 
@@ -38,7 +41,9 @@ pub async fn overview(State(gateway): Shared, Query(Period { days }): Query<Peri
         let rows = |groups: &[Group]| Value::from_iter(groups.iter().map(Group::to_json));
         let events = gateway.events.recent().into_iter().rev().map(|event| {
             let mut described = json!(event);
-            described["text"] = event.happening.to_string().into();
+            let session = report.by_session.iter().find(|it| it.key == event.session);
+ described["repository"] = json!(session.map(|it| &it.repository));
+ described["text"] = event.happening.to_string().into();
             described
         });
         Ok(json!({

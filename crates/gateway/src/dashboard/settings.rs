@@ -86,6 +86,8 @@ const OFFERED: &[&str] = &[
     "handoff.notify",
     "overflow.daily_cap",
     "overflow.chain",
+    "overflow.on_spend_cap",
+    "overflow.exclude",
     "awake.while",
     "awake.limit",
     "awake.battery_floor",

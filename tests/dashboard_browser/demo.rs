@@ -1,0 +1,41 @@
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::json;
+
+use crate::Browser;
+use crate::rig::{Mac, Running};
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_demo_serves_a_week_that_is_marked_leaves_the_machine_alone_and_cleans_up() {
+    let mac = Mac::new();
+    let scratch = mac.root.join("tmp");
+    std::fs::create_dir(&scratch).unwrap();
+    let mut command = mac.command(&["demo", "--dashboard", "--no-open"]);
+    let mut demo = Running(command.env("TMPDIR", &scratch).stdout(Stdio::piped()).spawn().unwrap());
+    let link = BufReader::new(demo.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let mut browser = Browser::start();
+    browser.step(json!(["open", link]));
+    browser.sees("This is a demo");
+    browser.sees_in("Plan limits", "34% used");
+    assert_eq!(browser.step(json!(["count", "[aria-label='Needs attention']"])), 0);
+    browser.is_sound();
+
+    browser.follow("Sessions");
+    browser.sees("9 sessions, 2 open");
+    browser.follow("Why did last night's deploy roll back?");
+    browser.sees_in("Context of each request", "Overflow");
+
+    let turn_on = "fetch('/pauseless/api/machine/awake/on', { method: 'POST', headers: \
+        { authorization: 'Bearer ' + localStorage['pauseless-key'] } }).then(it => it.status)";
+    assert_eq!(browser.step(json!(["evaluate", turn_on])), 401);
+    assert_eq!(mac.get("calls"), "");
+
+    kill(Pid::from_raw(demo.0.id().cast_signed()), Signal::SIGINT).unwrap();
+    assert!(demo.0.wait().unwrap().success());
+    assert_eq!(std::fs::read_dir(scratch).unwrap().count(), 0);
+    browser.sees("The gateway does not answer");
+}
