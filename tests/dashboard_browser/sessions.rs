@@ -85,7 +85,7 @@ async fn each_button_of_a_session_has_its_effect() {
     world.wait(Duration::from_mins(59)).await;
     browser.press("Decline summary");
     browser.sees_in("Summaries", "Declined");
-    world.wait(Duration::from_mins(10)).await;
+    world.wait(Duration::from_mins(70)).await;
     world.run(&mut agent, "Go on").await;
     assert!(!world.last().holds_signed_block);
     browser.sees_in("Context of each request", "Idle");
@@ -117,7 +117,9 @@ async fn each_button_of_a_session_has_its_effect() {
 async fn markup_stays_text() {
     const MARKUP: &str = "x <img src=x class=planted onerror=alert(1)>";
     let world = World::start(Config::default(), &[("compaction.threshold", "30k")]);
-    world.sim.set_model(|request| request.kind.is_summary().then(|| Reply::text(MARKUP)));
+    world.sim.set_model(|request| {
+        request.kind.is_summary().then(|| Reply::text(format!("{MARKUP} {}", request.chain())))
+    });
     let mut agent = session(&world, &format!("/code/{MARKUP}"), MARKUP).await;
     let mut browser = open(&world, MARKUP);
     world.run(&mut agent, "Go on").await;

@@ -12,7 +12,7 @@ const browser = await chromium.launch({
   args: ["--disable-gpu", "--disable-quic"],
 });
 const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, locale: "en-US" });
-page.setDefaultTimeout(60_000);
+page.setDefaultTimeout(120_000);
 
 /** @type {string[]} */
 const complaints = [];

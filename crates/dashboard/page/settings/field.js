@@ -4,7 +4,7 @@ import { post } from "../lib/api.js";
 import { useAction } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
 import { prose } from "../parts/basics.js";
-import { useState } from "../vendor/hooks.js";
+import { useLayoutEffect, useState } from "../vendor/hooks.js";
 
 /** @import { ComponentChildren } from "preact" */
 /** @import { Field, Settings, Value } from "../lib/types.js" */
@@ -14,16 +14,16 @@ const { button, div, input, label, option, p, select, textarea } = tags;
 /** @param {{ field: Field, settings: Settings }} props */
 export function Setting({ field, settings }) {
   const { name } = field;
-  const [value = null, standard = null] = [settings.values[name], settings.defaults[name]];
+
   const [draft, setDraft] = useState(/** @type {string | null} */ (null));
-  /** @type {import("../lib/hooks.js").Action<Settings>} */
+  /** @type {import("../lib/hooks.js").Action<{ before: Settings, after: Settings }>} */
   const saving = useAction();
+  // The answer to a change stands in until the settings have been read again.
+  const { values, defaults } = saving.result?.before === settings ? saving.result.after : settings;
+  const [value = null, standard = null] = [values[name], defaults[name]];
   const save = (/** @type {string | null} */ value) =>
-    saving.run(async () => {
-      const stored = await post("/settings", { name, value });
-      setDraft(null);
-      return stored;
-    });
+    saving.run(async () => ({ before: settings, after: await post("/settings", { name, value }) }));
+  useLayoutEffect(() => saving.result && setDraft(null), [saving.result]);
 
   const shared = { id: name, "aria-describedby": `${name}-about`, "aria-invalid": !!saving.error };
   /** @typedef {{ currentTarget: { value: string } }} Typing */
