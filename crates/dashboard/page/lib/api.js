@@ -20,7 +20,8 @@ export async function signIn() {
 }
 
 export async function signOut() {
-  await post("/sign-out");
+  // A gateway that has stopped has forgotten the key already.
+  await send("/pauseless/api/sign-out", {}).catch(() => {});
   localStorage.removeItem(KEY);
   location.reload();
 }

@@ -2,7 +2,7 @@
 
 import { sentence } from "../lib/format.js";
 import { tags } from "../lib/html.js";
-import { useLayoutEffect } from "../vendor/hooks.js";
+import { useLayoutEffect, useState } from "../vendor/hooks.js";
 import { h } from "../vendor/preact.js";
 
 /** @import { ComponentChildren as Children } from "preact" */
@@ -52,12 +52,14 @@ export const action = (label, onClick, { kind = "", disabled = false } = {}) =>
   button({ type: "button", class: kind, disabled, onClick }, label);
 
 /** A command to run in a terminal. @param {string} text */
-export const command = (text) =>
-  div(
-    { class: "command" },
-    code(text),
-    action("Copy", () => navigator.clipboard.writeText(text)),
-  );
+export const command = (text) => h(Command, { text });
+
+/** @param {{ text: string }} props */
+function Command({ text }) {
+  const [label, setLabel] = useState("Copy");
+  const copy = () => navigator.clipboard.writeText(text).then(() => setLabel("Copied"));
+  return div({ class: "command" }, code(text), action(label, copy));
+}
 
 /** What an action had to say. @param {{ result?: { text?: string }, error?: string }} outcome */
 export const said = ({ result, error }) =>
@@ -94,8 +96,7 @@ export const tabs = (label, links) =>
  * @param {Children[][]} rows
  */
 export const grid = (label, columns, rows) =>
-  h(
-    "div",
+  div(
     { class: "scroller", tabIndex: 0, role: "group", "aria-label": label },
     table(
       thead(tr(columns.map(([heading, style]) => th({ class: style, scope: "col" }, heading)))),

@@ -76,7 +76,7 @@ export function Setting({ field, settings }) {
 }
 
 /** @param {Field} field @param {ComponentChildren} control @param {ComponentChildren} [outcome] */
-export const row = (field, control, outcome) =>
+const row = (field, control, outcome) =>
   div(
     { class: "field", role: "group", "aria-label": `${field.label} setting` },
     label({ for: field.name }, field.label),
@@ -88,8 +88,23 @@ export const row = (field, control, outcome) =>
     ),
   );
 
+/**
+ * A choice that is an action of its own, and not a plain setting.
+ * @param {Field} field @param {string} value @param {(value: string) => void} choose
+ * @param {ComponentChildren} [outcome]
+ */
+export const choice = (field, value, choose, outcome) =>
+  row(
+    field,
+    select(
+      { id: field.name, value, onChange: (event) => choose(event.currentTarget.value) },
+      options(field.choices ?? {}),
+    ),
+    outcome,
+  );
+
 /** @param {Record<string, string>} choices */
-export const options = (choices) =>
+const options = (choices) =>
   Object.entries(choices).map(([value, text]) => option({ value }, text));
 
 /** As the user would type it. @param {Value} value @param {Field} field */

@@ -6,16 +6,21 @@ import { useAction, useLive } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
 import { action, command, notice, pending, prose, said } from "../parts/basics.js";
 import { ask } from "../parts/dialog.js";
-import { options, row } from "./field.js";
+import { choice } from "./field.js";
 import { steps } from "./steps.js";
 
 /** @import { Action } from "../lib/hooks.js" */
 /** @import { Awake, AwakeOutcome, Feature, Hotspot, Join } from "../lib/types.js" */
 
-const { button, div, form, input, label, p, select } = tags;
+const { button, div, form, input, label, p, strong } = tags;
 
 const SELDOM = 15_000;
-const MODES = { off: "Off", ac: "While plugged in", always: "On battery too" };
+const MODE = {
+  name: "awake-mode",
+  label: "Stay awake",
+  help: "A closed laptop in a bag runs hot.",
+  choices: { off: "Off", ac: "While plugged in", always: "On battery too" },
+};
 
 export function LidPanel() {
   /** @type {{ data?: Awake, failure?: Error }} */
@@ -31,21 +36,14 @@ export function LidPanel() {
     const agreed = await ask("Stay awake on battery?", answer.text, "Stay awake");
     return agreed ? post("/machine/awake/on", { mode, confirmed: true }) : undefined;
   }
-  const field = {
-    name: "awake-mode",
-    label: "Stay awake",
-    help: "A closed laptop in a bag runs hot.",
-  };
-  const mode = select(
-    {
-      id: field.name,
-      value: data.settings.enabled ? data.settings.mode : "off",
-      onChange: ({ currentTarget: { value } }) => switching.run(() => turn(value)),
-    },
-    options(MODES),
-  );
+  const mode = data.settings.enabled ? data.settings.mode : "off";
   const root = switching.result?.command;
-  return [state(data), row(field, mode), said(switching), root && command(root)];
+  return [
+    state(data),
+    choice(MODE, mode, (chosen) => switching.run(() => turn(chosen))),
+    said(switching),
+    root && command(root),
+  ];
 }
 
 export function HotspotPanel() {
@@ -106,6 +104,6 @@ export function HotspotPanel() {
 
 /** @param {Feature} feature */
 const state = ({ state, missing, problems }) => [
-  notice("plain", prose(state)),
+  p(strong("Now: "), prose(state)),
   [missing, ...problems].map((text) => text && notice("warn", prose(text))),
 ];

@@ -5,12 +5,17 @@ import { money } from "../lib/format.js";
 import { useAction, useLive } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
 import { action, command, notice, pending, prose, said } from "../parts/basics.js";
-import { options, row } from "./field.js";
+import { choice } from "./field.js";
 import { steps } from "./steps.js";
 
-const { div, p, select, strong } = tags;
+const { div, p, strong } = tags;
 
-const MODES = { auto: "When a limit is reached", on: "Always", off: "Never" };
+const MODE = {
+  name: "overflow-mode",
+  label: "Use the secondary",
+  help: "Your conversation goes to that provider, at its prices.",
+  choices: { auto: "When a limit is reached", on: "Always", off: "Never" },
+};
 
 export function OverflowPanel() {
   /** @type {{ data?: import("../lib/types.js").Overflow, failure?: Error }} */
@@ -19,20 +24,7 @@ export function OverflowPanel() {
   /** @type {import("../lib/hooks.js").Action<{ name: string, passed: boolean, detail: string }[]>} */
   const test = useAction();
   if (!data) return pending(failure);
-  const field = {
-    name: "overflow-mode",
-    label: "Use the secondary",
-    help: "Your conversation goes to that provider, at its prices.",
-  };
-  const mode = select(
-    {
-      id: field.name,
-      value: data.mode,
-      onChange: ({ currentTarget: { value } }) =>
-        forcing.run(() => post("/overflow/mode", { mode: value })),
-    },
-    options(MODES),
-  );
+  const force = (/** @type {string} */ mode) => forcing.run(() => post("/overflow/mode", { mode }));
   const runTest = () => test.run(() => post("/overflow/test"));
   return [
     data.secondary
@@ -51,6 +43,6 @@ export function OverflowPanel() {
     data.problem && notice("warn", prose(data.problem)),
     said({ error: test.error }),
     test.result && steps(test.result.map((check) => ({ ...check, ok: check.passed }))),
-    row(field, mode, said({ error: forcing.error })),
+    choice(MODE, data.mode, force, said({ error: forcing.error })),
   ];
 }
