@@ -39,6 +39,9 @@ pub struct Manner {
     /// As `--model` takes it.
     pub model: String,
     pub betas: String,
+    /// The client took the gateway for Anthropic itself, and so laid out its system prompt for a
+    /// cache that all users share.
+    pub intercepted: bool,
     /// Those of [`CACHED_FIELDS`] that it had.
     pub fields: Map<String, Value>,
 }
@@ -77,6 +80,9 @@ impl Fork<'_> {
         command.env(env::BASE_URL, &self.base_url).envs(QUIET);
         if !self.variables.contains_key(env::TOOL_SEARCH) {
             command.env(env::TOOL_SEARCH, "true");
+        }
+        if self.manner.intercepted {
+            command.env("_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL", "1");
         }
         if self.model.is_none() {
             command.env("ANTHROPIC_BETAS", &self.manner.betas);

@@ -39,7 +39,10 @@ impl Entry {
         let login = betas.contains("oauth-");
         let field = |name: &str| Some((name.into(), request.field(name)?.parse().ok()?));
         let window = if call.account.long_context { "[1m]" } else { "" };
+        let system = request.field("system").and_then(wire::json::objects).unwrap_or_default();
+        let mut markers = system.iter().filter_map(|block| block.object("cache_control"));
         let manner = Manner {
+            intercepted: markers.any(|marker| marker.get("scope").is_some()),
             model: format!("{}{window}", request.model()),
             betas: betas.to_owned(),
             fields: CACHED_FIELDS.into_iter().filter_map(field).collect(),
