@@ -113,7 +113,7 @@ function options(drawing, onPoint) {
       {
         ...axis,
         size: 30,
-        space: 84,
+        space: 70,
         incrs: [1, 2, 5, 7, 14, 30, 60, 100, 200, 500, 1000, 2000, 5000],
         grid: { show: false },
         values: (_, xs) => xs.map(drawing.current.xLabel),

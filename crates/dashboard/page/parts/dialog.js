@@ -21,6 +21,9 @@ export function ask(title, text, yes) {
       button({ value: "yes", class: "danger" }, yes),
     );
     render(dialog({ "aria-label": title, onClose }, h2(title), p(prose(text)), answers), holder);
-    holder.querySelector("dialog")?.showModal();
+    const shown = holder.querySelector("dialog");
+    shown?.showModal();
+    // Over another view, the question would seem to be about that.
+    addEventListener("hashchange", () => shown?.close(), { once: true });
   });
 }
