@@ -21,7 +21,7 @@ export function OverflowPanel() {
   /** @type {{ data?: import("../lib/types.js").Overflow, failure?: Error }} */
   const { data, failure } = useLive("/overflow", 2000);
   const forcing = useAction();
-  /** @type {import("../lib/hooks.js").Action<{ name: string, passed: boolean, detail: string }[]>} */
+  /** @type {import("../lib/hooks.js").Action<import("../lib/types.js").Step[]>} */
   const test = useAction();
   if (!data) return pending(failure);
   const force = (/** @type {string} */ mode) => forcing.run(() => post("/overflow/mode", { mode }));
@@ -42,7 +42,7 @@ export function OverflowPanel() {
         ],
     data.problem && notice("warn", prose(data.problem)),
     said({ error: test.error }),
-    test.result && steps(test.result.map((check) => ({ ...check, ok: check.passed }))),
+    test.result && steps(test.result),
     choice(MODE, data.mode, force, said({ error: forcing.error })),
   ];
 }
