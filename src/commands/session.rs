@@ -114,10 +114,7 @@ pub fn headline(conversation: &Conversation) -> String {
     let state = match &conversation.agent {
         Some(_) => "subagent".to_owned(),
         None if conversation.open => "open".to_owned(),
-        None => jiff::tz::TimeZone::system()
-            .to_datetime(conversation.last_used)
-            .strftime("%F %H:%M")
-            .to_string(),
+        None => control::local_time(conversation.last_used),
     };
     let folder = conversation.folder.as_ref().map(|folder| folder.display().to_string());
     let parts =

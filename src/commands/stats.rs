@@ -10,6 +10,8 @@ use jiff::Timestamp;
 use serde_json::json;
 use store::ledger::{Filter, Group, Ledger, Report, Totals};
 
+use crate::terminal::{money, saving};
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Show every row of one table [default: the first rows of each]
@@ -77,21 +79,6 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         }
     }
     Ok(out.flush()?)
-}
-
-/// `$1.50` or `-$0.25`.
-pub fn money(dollars: f64) -> String {
-    format!("{}${:.2}", if dollars <= -0.005 { "-" } else { "" }, dollars.abs())
-}
-
-/// `saved $1.50 (15.0%)` or `lost $0.25 (2.5%)`.
-pub fn saving(with: f64, without: f64) -> String {
-    let verb = if with > without + 1e-9 { "lost" } else { "saved" };
-    let difference = (without - with).abs();
-    match without > 0.0 {
-        true => format!("{verb} {} ({:.1}%)", money(difference), 100.0 * difference / without),
-        false => format!("{verb} {}", money(difference)),
-    }
 }
 
 fn write_overview(out: &mut impl Write, totals: &Totals) -> io::Result<()> {

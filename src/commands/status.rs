@@ -2,7 +2,7 @@
 
 use config::units::Tokens;
 use config::{Paths, Settings};
-use control::{Client, Error, Status};
+use control::{Client, Status};
 use serde_json::{Value, json};
 
 use super::session;
@@ -25,28 +25,31 @@ pub struct Section {
     pub json: Value,
 }
 
-pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
-    let status: Option<Status> = match Client::connect(paths) {
-        Err(Error::NotRunning) => None,
-        client => Some(client?.get("/status")?),
-    };
-    let sections = sections(paths, status.as_ref())?;
-    let problems: Vec<_> = sections.iter().flat_map(|(_, section)| &section.problems).collect();
-    if args.json {
-        let mut report = sections[0].1.json.clone();
-        for (name, section) in sections.iter().skip(1).filter(|(_, it)| !it.json.is_null()) {
-            report[name] = section.json.clone();
+impl Section {
+    pub fn print(&self, as_json: bool) -> std::io::Result<()> {
+        if as_json {
+            return say(format!("{:#}", self.json));
         }
-        (report["running"], report["problems"]) = (json!(status.is_some()), json!(problems));
-        return Ok(say(format!("{report:#}"))?);
+        self.lines.iter().try_for_each(|(label, text)| say(format!("{label:<10}{text}")))?;
+        self.problems.iter().try_for_each(|problem| say(format!("\nProblem: {problem}")))
     }
-    for (label, text) in sections.iter().flat_map(|(_, section)| &section.lines) {
-        say(format!("{label:<10}{text}"))?;
+}
+
+pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
+    let status: Option<Status> = Client::ask(paths, "/status")?;
+    let [(_, mut all), features @ ..] = sections(paths, status.as_ref())?;
+    for (name, section) in features {
+        all.lines.extend(section.lines);
+        all.problems.extend(section.problems);
+        if !section.json.is_null() {
+            all.json[name] = section.json;
+        }
     }
-    for problem in problems {
-        say(format!("\nProblem: {problem}"))?;
-    }
-    for conversation in status.iter().flat_map(|status| &status.conversations) {
+    (all.json["running"], all.json["problems"]) = (json!(status.is_some()), json!(all.problems));
+    all.print(args.json)?;
+    for conversation in
+        status.iter().filter(|_| !args.json).flat_map(|status| &status.conversations)
+    {
         say(format!("\n{}", session::headline(conversation)))?;
         let next = conversation.threshold.map(|it| format!(" · next summary at {}", Tokens(it)));
         let counts = format!("swaps {} · pauses {}", conversation.swaps, conversation.pauses);

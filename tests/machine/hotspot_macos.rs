@@ -23,7 +23,7 @@ fn names_and_passwords_stay_text() {
         mac.put("address", "192.168.1.20");
         mac.set_hotspot(name, &saved.replace("{}", PASSWORD)).ok();
         let steps = mac.run(&["hotspot", "test"]).ok();
-        assert!(steps.contains(&format!("ok      Join      joined `{name}`")), "{steps}");
+        assert!(steps.contains(&format!("ok      Join         joined `{name}`")), "{steps}");
         assert_eq!(mac.status("hotspot")["settings"]["name"], *name);
     }
     let holders = mac.files_holding(PASSWORD);
@@ -52,18 +52,18 @@ fn test_sees_through_false_successes_and_false_failures() {
     let mac = with_phone();
     let last_step = || mac.run(&["hotspot", "test"]).stdout.lines().last().unwrap().to_owned();
     mac.put("wifi", "Off");
-    assert!(last_step().starts_with("FAILED  Wi-Fi     Wi-Fi is turned off"));
+    assert!(last_step().starts_with("FAILED  Wi-Fi        Wi-Fi is turned off"));
     mac.put("wifi", "On");
     mac.put("phone", "Another");
-    assert!(last_step().starts_with("FAILED  Join      `Phone` is not in range"));
+    assert!(last_step().starts_with("FAILED  Join         `Phone` is not in range"));
     mac.put("phone", "Phone");
     mac.put("phone-password", "changed since");
-    assert!(last_step().starts_with("FAILED  Network   online, but not seen"));
+    assert!(last_step().starts_with("FAILED  Network      online, but not seen"));
 
     mac.put("grumbles", "");
     let set = json!({ "name": "Phone", "password": "changed since" });
     mac.client().post::<Value>("/machine/hotspot/set", &set).unwrap();
-    assert_eq!(last_step(), "ok      Network   on `Phone`");
+    assert_eq!(last_step(), "ok      Network      on `Phone`");
     assert!(mac.run(&["hotspot", "test"]).ok().contains("already on"));
 }
 

@@ -11,7 +11,8 @@ mod switch;
 use std::sync::Arc;
 use std::time::Duration;
 
-use control::overflow::{Overflow, local_time};
+use control::local_time;
+use control::overflow::Overflow;
 use sim::{Agent, AgentConfig, Aim, Config, Fault, Kind, Outcome, Profile, Record, Sim, Step};
 use testkit::World;
 

@@ -40,6 +40,14 @@ impl Client {
         Ok(Self { address, token, timeout: Duration::from_secs(120) })
     }
 
+    /// `None` if no gateway is running. One that is takes up changed settings before it answers.
+    pub fn ask<T: DeserializeOwned>(paths: &Paths, path: &str) -> Result<Option<T>, Error> {
+        match Self::connect(paths) {
+            Err(Error::NotRunning) => Ok(None),
+            client => client?.get(path).map(Some),
+        }
+    }
+
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }

@@ -26,6 +26,26 @@ pub struct Answer {
     pub text: String,
 }
 
+/// One step of a test of the secondary or the hotspot. A test ends at the first that fails.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Check {
+    pub name: String,
+    pub ok: bool,
+    pub detail: String,
+}
+
+impl std::fmt::Display for Check {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let detail = self.detail.trim_start_matches("pauseless overflow: ").trim_end();
+        write!(f, "{:<8}{:<13}{detail}", if self.ok { "ok" } else { "FAILED" }, self.name)
+    }
+}
+
+/// A time as the user is shown it.
+pub fn local_time(time: jiff::Timestamp) -> String {
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R %Z").to_string()
+}
+
 /// `POST /recall`: a call of the model's recall tool.
 #[derive(Debug, Default, Deserialize, Serialize)]
 #[serde(default)]

@@ -48,7 +48,6 @@ pub struct Gateway {
     conversations: state::Conversations,
     accounts: state::Accounts,
     events: state::Events,
-    #[allow(dead_code)]
     dashboard: dashboard::Dashboard,
     handoffs: handoff::Handoffs,
     machine: machine::Machine,

@@ -11,7 +11,7 @@ use engine::cost::SUMMARY_TIME;
 use engine::cost::replay::Bill;
 use serde::{Serialize, Serializer};
 
-use crate::commands::stats::{money, saving};
+use crate::terminal::{money, saving};
 
 #[derive(Default, Serialize)]
 pub struct Report {

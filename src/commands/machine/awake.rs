@@ -8,7 +8,7 @@ use control::machine::{AwakeOn, AwakeStatus, Machine, Outcome};
 use gateway::machine::awake;
 use serde::de::DeserializeOwned;
 
-use super::{Format, ask_gateway};
+use super::Format;
 use crate::commands::install::confirm;
 use crate::terminal::say;
 
@@ -51,7 +51,7 @@ pub async fn run(command: Command, paths: &Paths) -> Result<()> {
 }
 
 pub async fn status(paths: &Paths) -> Result<AwakeStatus> {
-    Ok(match ask_gateway(paths, "/machine/awake")? {
+    Ok(match control::Client::ask(paths, "/machine/awake")? {
         Some(status) => status,
         None => awake::status_without_gateway(Settings::load(paths)?.awake).await,
     })
@@ -95,7 +95,7 @@ async fn turn_off(paths: &Paths) -> Result<()> {
             }
             Outcome::Done { text } | Outcome::Confirm { text } => {
                 // The gateway lets go before it answers.
-                ask_gateway::<AwakeStatus>(paths, "/machine/awake")?;
+                control::Client::ask::<AwakeStatus>(paths, "/machine/awake")?;
                 return Ok(say(text)?);
             }
         }

@@ -10,7 +10,7 @@ use control::daemon::ensure_running;
 use control::machine::{HotspotSet, HotspotStatus, Join};
 use gateway::machine::hotspot;
 
-use super::{Format, ask_gateway};
+use super::Format;
 use crate::terminal::say;
 
 #[derive(clap::Subcommand)]
@@ -40,11 +40,11 @@ pub async fn run(command: Command, paths: &Paths) -> Result<()> {
         Command::Test => return test(paths),
         Command::Status(format) => return print(&status(paths).await?, format),
     }
-    ask_gateway::<control::Health>(paths, "/health").map(drop)
+    Ok(control::Client::ask::<control::Health>(paths, "/health").map(drop)?)
 }
 
 pub async fn status(paths: &Paths) -> Result<HotspotStatus> {
-    Ok(match ask_gateway(paths, "/machine/hotspot")? {
+    Ok(match control::Client::ask(paths, "/machine/hotspot")? {
         Some(status) => status,
         None => hotspot::status_without_gateway(Settings::load(paths)?.hotspot).await,
     })
@@ -73,14 +73,7 @@ fn test(paths: &Paths) -> Result<()> {
     let patience = settings.join_time.get() * 6 + Duration::from_secs(120);
     let client = ensure_running(paths, None)?.with_timeout(patience);
     let join: Join = client.post("/machine/hotspot/test", &())?;
-    for step in &join.steps {
-        say(format!(
-            "{:<8}{:<10}{}",
-            if step.ok { "ok" } else { "FAILED" },
-            step.name,
-            step.detail
-        ))?;
-    }
+    join.steps.iter().try_for_each(say)?;
     ensure!(join.ok, "the join failed");
     Ok(())
 }
@@ -93,7 +86,7 @@ fn print(status: &HotspotStatus, format: Format) -> Result<()> {
     if let Some((join, step)) =
         status.last_join.as_ref().and_then(|it| Some((it, it.steps.last()?)))
     {
-        let time = jiff::tz::TimeZone::system().to_datetime(join.time).strftime("%F %R");
+        let time = control::local_time(join.time);
         let outcome = if join.ok { "worked".into() } else { format!("failed: {}", step.detail) };
         lines.push(("Last join", format!("{time}, {outcome}")));
     }

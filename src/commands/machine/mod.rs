@@ -7,13 +7,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use config::{Paths, Settings};
-use control::{Client, Error};
 use host::power::daemon;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::status::Section;
-use crate::terminal::say;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -82,22 +79,11 @@ impl Format {
     fn print(
         self,
         status: &impl Serialize,
-        lines: Vec<(&str, String)>,
+        lines: Vec<(&'static str, String)>,
         problems: &[String],
     ) -> Result<()> {
-        if self.json {
-            return Ok(say(serde_json::to_string_pretty(status)?)?);
-        }
-        lines.iter().try_for_each(|(label, text)| say(format!("{label:<10}{text}")))?;
-        Ok(problems.iter().try_for_each(|problem| say(format!("\nProblem: {problem}")))?)
-    }
-}
-
-/// `None` if no gateway is running. One that is takes up changed settings before it answers.
-fn ask_gateway<T: DeserializeOwned>(paths: &Paths, route: &str) -> Result<Option<T>> {
-    match Client::connect(paths) {
-        Err(Error::NotRunning) => Ok(None),
-        client => Ok(Some(client?.get(route)?)),
+        let (problems, json) = (problems.to_vec(), serde_json::json!(status));
+        Ok(Section { lines, problems, json }.print(self.json)?)
     }
 }
 

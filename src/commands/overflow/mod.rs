@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use config::overflow::{Mode, NOT_SET_UP};
 use config::{Paths, Settings};
-use control::overflow::Check;
+use control::Check;
 
 use crate::terminal::say;
 pub use report::status;
@@ -66,11 +66,8 @@ fn test(paths: &Paths) -> anyhow::Result<ExitCode> {
     say(format!("Testing {} with two small requests.", secondary.name))?;
     let gateway = control::daemon::ensure_running(paths, None)?.with_timeout(TEST_TIME);
     let checks: Vec<Check> = gateway.post("/overflow/test", &())?;
-    for Check { name, passed, detail } in &checks {
-        let detail = detail.trim_start_matches("pauseless overflow: ").trim_end();
-        say(format!("{:<8}{name:<13}{detail}", if *passed { "ok" } else { "FAILED" }))?;
-    }
-    Ok(if checks.iter().all(|check| check.passed) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    checks.iter().try_for_each(say)?;
+    Ok(if checks.iter().all(|check| check.ok) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 const TEST_TIME: Duration = Duration::from_secs(10 * 60);

@@ -3,12 +3,11 @@
 use config::overflow::{Mode, Overflow as Choices, USUAL_MODEL};
 use config::units::Tokens;
 use config::{Paths, Settings};
-use control::Client;
-use control::overflow::{Account, Overflow, local_time};
+use control::overflow::{Account, Overflow};
+use control::{Client, local_time};
 use serde_json::json;
 
 use crate::commands::status::Section;
-use crate::terminal::say;
 
 /// What `pauseless status` says of this feature.
 pub fn status(paths: &Paths) -> Section {
@@ -17,12 +16,7 @@ pub fn status(paths: &Paths) -> Section {
 }
 
 pub fn print(json: bool, paths: &Paths) -> anyhow::Result<()> {
-    let section = section(&Settings::load(paths)?, paths);
-    if json {
-        return Ok(say(format!("{:#}", section.json))?);
-    }
-    section.lines.iter().try_for_each(|(label, text)| say(format!("{label:<10}{text}")))?;
-    Ok(section.problems.iter().try_for_each(|problem| say(format!("\nProblem: {problem}")))?)
+    Ok(section(&Settings::load(paths)?, paths).print(json)?)
 }
 
 pub fn headline(choices: &Choices) -> String {

@@ -82,12 +82,5 @@ pub struct HotspotSet {
 pub struct Join {
     pub time: Timestamp,
     pub ok: bool,
-    pub steps: Vec<JoinStep>,
-}
-
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct JoinStep {
-    pub name: String,
-    pub ok: bool,
-    pub detail: String,
+    pub steps: Vec<crate::Check>,
 }

@@ -2,7 +2,6 @@
 
 use config::overflow::Mode;
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 /// `GET /overflow`, and the answer to `POST /overflow/mode`.
@@ -57,17 +56,4 @@ pub struct Reached {
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Force {
     pub mode: Mode,
-}
-
-/// `POST /overflow/test` answers with a list of these, which ends at the first that fails.
-#[derive(Debug, Deserialize, Serialize)]
-pub struct Check {
-    pub name: String,
-    pub passed: bool,
-    pub detail: String,
-}
-
-/// A reset time as the user is shown it.
-pub fn local_time(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%a %-d %b %H:%M %Z").to_string()
 }

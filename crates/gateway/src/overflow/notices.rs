@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use config::units::Tokens;
-use control::overflow::local_time;
+use control::local_time;
 use conversation::Class;
 use engine::overflow::{Limit, Scope};
 use parking_lot::Mutex;

@@ -8,7 +8,7 @@ use axum::Json;
 use axum::extract::State;
 use bytes::Bytes;
 use config::units::Tokens;
-use control::overflow::Check;
+use control::Check;
 use engine::cost::Usage;
 use http::HeaderMap;
 use serde_json::{Value, json};
@@ -67,7 +67,7 @@ impl Trial<'_> {
     fn check<T>(&mut self, name: &str, outcome: Result<(T, String), String>) -> Option<T> {
         let (value, detail) =
             outcome.map_or_else(|why| (None, why), |(it, detail)| (Some(it), detail));
-        self.checks.push(Check { name: name.into(), passed: value.is_some(), detail });
+        self.checks.push(Check { name: name.into(), ok: value.is_some(), detail });
         value
     }
 

@@ -52,11 +52,6 @@ impl Archive {
             claim(db, session, Some(id), now)
         })
     }
-
-    /// Records that the session uses this chain now, as far as it is archived.
-    pub fn touch(&self, session: &str, keys: &[Key], now: Timestamp) -> Result<()> {
-        self.writing(|db| claim(db, session, scope::tip(db, keys)?, now))
-    }
 }
 
 /// A message with the index's terms for each of its parts.

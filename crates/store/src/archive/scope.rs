@@ -27,7 +27,7 @@ impl Archive {
         self.reading(|db| ancestry(db, tip(db, keys)?))
     }
 
-    /// The scope of the chain that the session last added, linked or touched.
+    /// The scope of the chain that the session last added or linked.
     pub fn scope_of_session(&self, session: &str) -> Result<Scope> {
         self.reading(|db| ancestry(db, newest(db, session)?))
     }

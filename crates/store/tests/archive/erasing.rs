@@ -60,7 +60,9 @@ fn the_cap_drops_the_least_recently_used_but_nothing_live() {
     for (seed, (session, used)) in (0..).zip([("new", 4), ("live", 1), ("old", 2), ("middle", 3)]) {
         let texts = [format!("marker! {}", noise(seed, 20_000))];
         add(&archive, session, &texts);
-        archive.touch(session, &keys(&texts), Timestamp::from_second(used).unwrap()).unwrap();
+        archive
+            .add(session, &keys(&texts), |_| unreachable!(), Timestamp::from_second(used).unwrap())
+            .unwrap();
     }
     let left_under = |cap| {
         archive.expire(NOW, Duration::MAX, cap, &["live"]).unwrap();

@@ -69,7 +69,7 @@ impl World {
             9..14 => {
                 let source = &self.clients[self.rng.usize(..4)];
                 self.clients[session] = source[..self.rng.usize(..=source.len())].to_vec();
-                self.archive.touch(&name, &chain_keys(&self.clients[session]), now).unwrap();
+                self.add(session, now);
             }
             14..17 => {
                 self.turns_made += 1;

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use config::Settings;
 use config::hotspot::Name;
-use control::machine::{Join, JoinStep};
+use control::Check;
+use control::machine::Join;
 use engine::hotspot::Finding;
 use host::wifi::{self, Joined};
 use tokio::sync::Mutex;
@@ -80,7 +81,7 @@ async fn take_steps(
     steps.take("Network", attached.await, |()| format!("on {name}"))
 }
 
-struct Steps(Vec<JoinStep>);
+struct Steps(Vec<Check>);
 
 impl Steps {
     fn take<T>(
@@ -90,7 +91,7 @@ impl Steps {
         tell: impl Fn(&T) -> String,
     ) -> Option<T> {
         let detail = outcome.as_ref().map_or_else(|error| format!("{error:#}"), tell);
-        self.0.push(JoinStep { name: name.into(), ok: outcome.is_ok(), detail });
+        self.0.push(Check { name: name.into(), ok: outcome.is_ok(), detail });
         outcome.ok()
     }
 }
