@@ -165,7 +165,15 @@ fn hooks_may_refuse_the_commit_but_not_add_to_it_or_push_it() {
     hook(&home, "pre-commit", "#!/bin/sh\necho lint is unhappy; exit 1");
     let why = "the pre-commit hook failed: lint is unhappy";
     assert_not_committed(&home, Session::new(&home).work(), why);
-    testkit::eventually("the notification", || home.read("notifications").contains(why));
+    testkit::eventually("the notification", || home.read("notifications").contains("hook failed"));
+    assert!(
+        !home.read("notifications").contains("unhappy")
+            && !home.read("notifications").contains("Mend")
+    );
+
+    assert!(home.run(&["handoff", "status"]).ok().contains("unhappy"));
+    home.run(&["forget", "--all"]).ok();
+    assert!(!home.run(&["handoff", "status"]).ok().contains("unhappy"));
 }
 
 #[test]

@@ -25,4 +25,4 @@ pub use file::{File, NAME, repository};
 pub use fork::Fork;
 pub use git::Git;
 pub use mask::mask;
-pub use section::{Section, local_time, new_id};
+pub use section::{Section, new_id};

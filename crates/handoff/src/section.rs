@@ -2,9 +2,9 @@
 
 use std::fmt;
 
+use control::local_time;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 use crate::Draft;
 
@@ -22,10 +22,6 @@ pub struct Section {
 /// A random id, which also serves as a session's.
 pub fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()
-}
-
-pub fn local_time(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M %Z").to_string()
 }
 
 impl Section {

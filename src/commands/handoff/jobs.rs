@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use client::setup::Setup;
 use config::{Paths, env};
 use control::handoff::{Environment, Job, State, Visit, Write};
-use control::{Client, Error, daemon};
+use control::{Client, daemon};
 use handoff::NAME;
 use serde_json::json;
 use store::handoffs::Jobs;
@@ -47,7 +47,7 @@ pub fn list(paths: &Paths, json: bool) -> anyhow::Result<()> {
     for job in jobs {
         say(format!(
             "{}  {:.8}  {} ({})\n    {job}",
-            handoff::local_time(job.updated),
+            control::local_time(job.updated),
             job.session,
             job.repository.display(),
             job.branch.as_deref().unwrap_or("detached HEAD"),
@@ -88,8 +88,8 @@ pub fn status(paths: &Paths) -> Section {
 
 /// Newest first.
 fn recent(paths: &Paths) -> anyhow::Result<Vec<Job>> {
-    match Client::connect(paths) {
-        Err(Error::NotRunning) => Ok(Job::recent(Jobs::read(paths)?)),
-        client => Ok(client?.get("/handoffs")?),
+    match Client::ask(paths, "/handoffs")? {
+        Some(jobs) => Ok(jobs),
+        None => Ok(Job::recent(Jobs::read(paths)?)),
     }
 }

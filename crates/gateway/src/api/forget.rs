@@ -43,6 +43,7 @@ pub async fn forget(
     names
         .extend(stored.iter().map(|(id, _)| id).filter(|id| is_meant(id)).map(ToString::to_string));
 
+    crate::handoff::forget(&gateway, session.as_deref()).await;
     let shared = gateway.clone();
     let text = blocking(move || {
         let (gateway, storage) = (&shared, shared.storage());

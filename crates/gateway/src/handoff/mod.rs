@@ -15,6 +15,8 @@ mod writer;
 
 use std::sync::Arc;
 
+use control::handoff::State;
+
 use crate::Gateway;
 
 pub use hooks::{keep_request as on_close, on_hook};
@@ -25,6 +27,16 @@ pub(crate) use routes::routes;
 pub async fn run(gateway: Arc<Gateway>) {
     gateway.handoffs.load(&gateway.paths).await;
     tokio::join!(watch::run(&gateway), writer::run(&gateway));
+}
+
+/// Drops the jobs of a session, or of all. One that is being written is finished.
+pub async fn forget(gateway: &Gateway, session: Option<&str>) {
+    let handoffs = &gateway.handoffs;
+    handoffs.load(&gateway.paths).await;
+    handoffs.jobs.lock().retain(|entry| {
+        entry.job.state == State::Writing || session.is_some_and(|it| entry.job.session != it)
+    });
+    handoffs.save(&gateway.paths).await;
 }
 
 /// Whether this session is a handoff writer's, which gets no idle work and is billed as a handoff.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use config::routes;
-use control::handoff::{Secrets, State};
+use control::handoff::{Job, Secrets, State};
 use conversation::ConversationId;
 use handoff::fork::Failure;
 use handoff::{File, Fork, Git, NAME, Section};
@@ -84,7 +84,9 @@ async fn carry_out(gateway: &Arc<Gateway>, entry: Entry) {
     if is_news && gateway.settings.get().handoff.notify {
         let title =
             format!("Handoff in {}", job.repository.file_name().unwrap_or_default().display());
-        let text = format!("{}: {job}", job.task.as_deref().unwrap_or(NAME));
+        // Other users can read a program's arguments. After its colon, a note quotes other programs.
+        let note = job.note.as_ref().and_then(|note| note.split(':').next()).map(str::to_owned);
+        let text = format!("{NAME}: {}", Job { note, ..job });
         tokio::task::spawn_blocking(move || host::notify(&title, &text));
     }
 }
