@@ -48,6 +48,19 @@ async fn each_drift_is_reported_and_repaired() {
 }
 
 #[test]
+fn seen_from_inside_a_session_nothing_has_drifted() {
+    let machine = machine(NOWHERE);
+    machine.write(SETTINGS, r#"{"autoCompactEnabled": false}"#);
+    for mode in ["base-url", "proxy"] {
+        machine.run(&["enable", "--mode", mode]).ok();
+        let (settings, mut enable) = (machine.settings(), machine.command(&["enable"]));
+        let variables = settings["env"].as_object().unwrap().iter();
+        enable.envs(variables.map(|(name, value)| (name, value.as_str().unwrap())));
+        assert!(testkit::Ran::of(&mut enable, "").ok().contains("Nothing was changed"));
+    }
+}
+
+#[test]
 fn what_cannot_be_repaired_is_named_with_its_remedy() {
     let machine = machine(NOWHERE);
     machine.run(&["enable"]).ok();

@@ -169,7 +169,11 @@ fn switches(paths: &Paths, setup: &Setup, mode: Intercept) -> Vec<(String, Strin
     let mut set = |name: &str, value: &str| switches.push((name.to_owned(), value.to_owned()));
     if mode == Intercept::BaseUrl {
         set(env::HINT_HEADERS, "1");
-        if setup.value(env::TOOL_SEARCH).is_none() {
+        // What is inherited may be our own, from a session around this process.
+        if setup
+            .variable(env::TOOL_SEARCH)
+            .is_none_or(|it| it == ("true".into(), Source::Environment))
+        {
             set(env::TOOL_SEARCH, "true");
         }
     }
@@ -180,7 +184,9 @@ fn switches(paths: &Paths, setup: &Setup, mode: Intercept) -> Vec<(String, Strin
         ("idleCompaction", env::USER_IDLE_COMPACTION_OFF),
         ("autoCompactEnabled", env::USER_AUTO_COMPACT_OFF),
     ] {
-        if setup.setting(setting) == Some(&Value::Bool(false)) && setup.value(name).is_none() {
+        if setup.setting(setting) == Some(&Value::Bool(false))
+            && setup.value(name).is_none_or(|it| it != "0")
+        {
             set(name, "1");
         }
     }
