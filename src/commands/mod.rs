@@ -20,6 +20,7 @@ mod status;
 mod statusline;
 mod stop;
 
+use std::os::unix::fs::MetadataExt;
 use std::process::ExitCode;
 
 use ::config::Paths;
@@ -100,6 +101,15 @@ enum Command {
 impl Cli {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let paths = &Paths::discover()?;
+        let is_for_root = matches!(
+            self.command,
+            Command::Install(install::Command::RootHosts(_))
+                | Command::Machine(machine::Command::RootLid(_))
+        );
+        anyhow::ensure!(
+            is_for_root || !is_misusing_sudo(paths),
+            "run this without sudo: pauseless asks by itself when a step needs root"
+        );
         match self.command {
             Command::Run(args) => return run::run(args, paths),
             Command::Demo(args) => demo::run(args)?,
@@ -129,4 +139,14 @@ impl Cli {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Under `sudo`, root would act on a user's journal, or serve itself and not the user. Someone who
+/// works in a root shell, with root's own home, is left alone.
+fn is_misusing_sudo(paths: &Paths) -> bool {
+    let Ok(command) = std::env::var("SUDO_COMMAND") else { return false };
+    let is_direct =
+        command.split(' ').next().is_some_and(|program| program.ends_with("/pauseless"));
+    let home = paths.data.ancestors().find_map(|folder| folder.metadata().ok());
+    nix::unistd::geteuid().is_root() && (is_direct || home.is_some_and(|it| it.uid() != 0))
 }

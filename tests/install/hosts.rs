@@ -245,6 +245,12 @@ fn an_install_that_is_refused_or_killed_leaves_nothing() {
     let world = World::new();
     let before = (system_state(), world.machine.snapshot());
     let enable = || world.run(&["enable", "--mode=hosts", "--yes"]);
+    let mut sudo = world.machine.program("sudo");
+    let ran = Ran::of(
+        sudo.arg(world.machine.root.join("bin/pauseless")).arg("uninstall").uid(world.user),
+        "",
+    );
+    assert!(ran.failed().contains("without sudo"));
     let squatter = std::net::TcpListener::bind("127.0.0.1:443").unwrap();
     assert!(enable().failed().contains("another program listens"));
     drop(squatter);

@@ -123,7 +123,7 @@ fn a_dry_run_and_a_taken_port_change_nothing() {
     let before = (machine.snapshot(), everything());
     let shown = machine.run(&["enable", "--dry-run"]).ok();
     assert!(
-        shown.contains(&format!("\"ANTHROPIC_BASE_URL\": \"{}/pauseless/route/", machine.url())),
+        shown.contains(&format!("env.ANTHROPIC_BASE_URL = \"{}/pauseless/route/", machine.url())),
         "{shown}"
     );
     assert_eq!((machine.snapshot(), everything()), before);
@@ -131,6 +131,21 @@ fn a_dry_run_and_a_taken_port_change_nothing() {
     let _squatter = std::net::TcpListener::bind(machine.address).unwrap();
     assert!(machine.run(&["enable"]).failed().contains("config set listen"));
     assert_eq!(machine.snapshot(), before.0);
+}
+
+#[test]
+fn the_users_keys_are_neither_shown_nor_copied() {
+    let machine = Machine::new(NOWHERE);
+    machine.write(SETTINGS, r#"{"env":{"ANTHROPIC_API_KEY":"planted key"}}"#);
+    machine.write(".claude.json", r#"{ "primaryApiKey": "planted key" }"#);
+    let before = machine.snapshot();
+    assert!(!machine.run(&["enable", "--dry-run"]).ok().contains("planted"));
+    machine.run(&["enable"]).ok();
+    assert!(machine.files_holding("planted").is_empty());
+    // After a reboot, another process has the id of a client that was open.
+    machine.write(&format!("pauseless/clients/{}", std::process::id()), "1");
+    assert!(!machine.run(&["disable"]).ok().contains("keeps serving"));
+    assert_eq!(machine.snapshot(), before);
 }
 
 #[test]

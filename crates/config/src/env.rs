@@ -19,6 +19,8 @@ pub const NO_PROXY: [&str; 2] = ["no_proxy", "NO_PROXY"];
 /// The client's ways to be given a key or a login.
 pub const CREDENTIALS: [&str; 3] =
     ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
+/// Headers that the client adds to each request, which often hold a key.
+pub const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
 /// Each makes the client talk to a cloud provider, and ignore the base URL.
 pub const OTHER_PROVIDERS: [&str; 6] = [
     "CLAUDE_CODE_USE_BEDROCK",

@@ -155,7 +155,11 @@ pub fn detached(program: &Path) -> io::Result<Command> {
     }
     // It serves every session, and must hold nothing of the one that happened to start it.
     let network = [env::HTTPS_PROXY, env::HTTP_PROXY, env::NO_PROXY].concat();
-    for name in network.into_iter().chain(env::CREDENTIALS).chain([env::EXTRA_CA_CERTS]) {
+    for name in network
+        .into_iter()
+        .chain(env::CREDENTIALS)
+        .chain([env::CUSTOM_HEADERS, env::EXTRA_CA_CERTS])
+    {
         command.env_remove(name);
     }
     command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct ClientProcess {
@@ -17,22 +16,16 @@ pub struct ClientProcess {
 impl ClientProcess {
     /// `None` if it has ended.
     pub fn find(pid: u32) -> Option<Self> {
-        let (mut system, id) = (System::new().ok()?, Pid::from_u32(pid));
-        let wanted = ProcessRefreshKind::nothing().without_tasks().with_exe(UpdateKind::Always);
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), true, wanted);
-        let process = system.process(id).filter(|it| it.status() != ProcessStatus::Zombie)?;
+        let process = host::process::find(pid)?;
         // The client's own installer keeps it as claude/versions/NUMBER.
-        let program = process.exe().filter(|path| {
+        let program = process.program.filter(|path| {
             path.file_stem().is_some_and(|name| name == "claude")
                 || path.parent().is_some_and(|folder| folder.ends_with("claude/versions"))
         });
-        Some(Self { pid, started: process.start_time(), program: program.map(Into::into) })
+        Some(Self { pid, started: process.started, program })
     }
 
     pub fn is_running(&self) -> bool {
-        Self::find(self.pid).is_some_and(|now| now.started.abs_diff(self.started) <= CLOCK_DRIFT)
+        host::process::is_same(self.pid, self.started)
     }
 }
-
-/// Seconds. Linux counts the start from the time of boot, which moves when the clock is set.
-const CLOCK_DRIFT: u64 = 30;

@@ -1,9 +1,36 @@
 //! Other processes.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
+use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+
+pub struct Process {
+    /// In seconds. It tells the process from one that has its id after a reboot.
+    pub started: u64,
+    pub program: Option<PathBuf>,
+    /// `NAME=value`, as it was given them at its start.
+    pub variables: Vec<std::ffi::OsString>,
+}
+
+/// `None` if it has ended.
+pub fn find(pid: u32) -> Option<Process> {
+    let (mut system, id) = (System::new().ok()?, sysinfo::Pid::from_u32(pid));
+    let wanted = ProcessRefreshKind::nothing().without_tasks();
+    let wanted = wanted.with_exe(UpdateKind::Always).with_environ(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), true, wanted);
+    let process = system.process(id).filter(|it| it.status() != ProcessStatus::Zombie)?;
+    let (program, variables) = (process.exe().map(Into::into), process.environ().to_vec());
+    Some(Process { started: process.start_time(), program, variables })
+}
+
+/// Whether the process that started at that time still has this id.
+pub fn is_same(pid: u32, started: u64) -> bool {
+    // Linux counts the start from the time of boot, which moves when the clock is set.
+    find(pid).is_some_and(|now| now.started.abs_diff(started) <= 30)
+}
 
 /// Whether a process of this user's has this id.
 pub fn is_alive(pid: u32) -> bool {

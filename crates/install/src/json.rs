@@ -6,7 +6,7 @@ use anyhow::ensure;
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObjectProp, CstRootNode};
 use serde_json::{Map, Value, json};
-use store::journal::{Edit, Original, Patch};
+use store::journal::{Edit, Layout, Original, Patch};
 
 /// What to say of a file that [`parse`] refuses.
 pub fn advice(path: &Path) -> String {
@@ -21,13 +21,13 @@ pub fn parse(text: Option<&str>) -> anyhow::Result<Value> {
 
 /// The text with `ours` merged into it, and how to undo that.
 pub fn apply(text: Option<&str>, ours: &Value) -> anyhow::Result<(String, Patch)> {
-    let edits = missing(&parse(text)?, ours)?;
-    let changed = change(text, |root| edits.iter().for_each(|edit| _ = make(root, edit)))?;
+    let mut edits = missing(&parse(text)?, ours)?;
+    let changed = change(text, |root| edits.iter_mut().for_each(|edit| _ = make(root, edit)))?;
     // Of two members with one name, the editor takes the first and the client the last.
     ensure!(missing(&parse(Some(&changed))?, ours)?.is_empty(), "a name stands twice in an object");
     let undone = unmake_all(Some(&changed), &edits)?;
-    let original =
-        (Some(undone.as_str()) != text).then(|| Original { undone, text: text.map(str::to_owned) });
+    let original = (Some(undone.as_str()) != text)
+        .then(|| Original { undone: digest(&undone), layout: layout(text) });
     Ok((changed, Patch { edits, original }))
 }
 
@@ -38,7 +38,39 @@ pub fn undo(text: Option<&str>, patches: &[Patch]) -> anyhow::Result<Option<Stri
         text = unmake_all(Some(&text), &patch.edits)?;
     }
     let mut originals = patches.iter().filter_map(|patch| patch.original.as_ref());
-    Ok(originals.find(|it| it.undone == text).map_or(Some(text), |it| it.text.clone()))
+    let undone = digest(&text);
+    Ok(match originals.find(|it| it.undone == undone).map(|it| &it.layout) {
+        None => Some(text),
+        Some(Layout::NoFile) => None,
+        Some(Layout::Blank(blank)) => Some(blank.clone()),
+        Some(Layout::Spaced(spaces)) => Some(respace(&text, spaces)),
+    })
+}
+
+fn digest(text: &str) -> String {
+    config::routes::name(text.as_bytes())
+}
+
+fn layout(text: Option<&str>) -> Layout {
+    match text {
+        None => Layout::NoFile,
+        Some(text) if !text.contains('{') => Layout::Blank(text.to_owned()),
+        Some(text) => {
+            let spaces = text.chars().enumerate().filter(|(_, it)| it.is_ascii_whitespace());
+            Layout::Spaced(spaces.enumerate().map(|(nth, (at, space))| (at - nth, space)).collect())
+        }
+    }
+}
+
+fn respace(text: &str, spaces: &[(usize, char)]) -> String {
+    let mut others = text.chars().filter(|it| !it.is_ascii_whitespace());
+    let (mut spaced, mut taken) = (String::new(), 0);
+    for &(before, space) in spaces {
+        spaced.extend(others.by_ref().take(before.saturating_sub(taken)).chain([space]));
+        taken = before;
+    }
+    spaced.extend(others);
+    spaced
 }
 
 /// The edits that would merge `ours` into `theirs`.
@@ -85,8 +117,11 @@ pub fn missing(theirs: &Value, ours: &Value) -> anyhow::Result<Vec<Edit>> {
     Ok(edits)
 }
 
-fn make(root: &CstRootNode, edit: &Edit) -> Option<()> {
-    match edit {
+fn make(root: &CstRootNode, edit: &mut Edit) -> Option<()> {
+    if let Edit::Set { at, theirs: Some(theirs), .. } = edit {
+        *theirs = member(root, at)?.value()?.to_string();
+    }
+    match &*edit {
         Edit::Create { at, empty: ours } | Edit::Set { at, ours, .. } => match member(root, at) {
             Some(member) => member.set_value(input(ours)),
             None => {
@@ -107,8 +142,7 @@ fn unmake_all(text: Option<&str>, edits: &[Edit]) -> anyhow::Result<String> {
 
 /// A value that is no longer the one that we wrote is the user's, and stays.
 fn unmake(root: &CstRootNode, edit: &Edit) -> Option<()> {
-    let (Edit::Create { at, empty: ours } | Edit::Set { at, ours, .. } | Edit::Append { at, ours }) =
-        edit;
+    let (at, ours) = edit.ours();
     let is_ours = |node: &CstNode| node.to_serde_value().as_ref() == Some(ours);
     let member = member(root, at)?;
     let value = member.value()?;
@@ -116,7 +150,8 @@ fn unmake(root: &CstRootNode, edit: &Edit) -> Option<()> {
         Edit::Append { .. } => value.as_array()?.elements().into_iter().rfind(is_ours)?.remove(),
         _ if !is_ours(&value) => {}
         Edit::Set { theirs: Some(theirs), .. } => {
-            member.set_value(input(&serde_json::from_str(theirs).ok()?))
+            member.set_value(input(&serde_json::from_str(theirs).ok()?));
+            member.value()?.as_string_lit()?.set_raw_value(theirs.clone());
         }
         _ => member.remove(),
     }

@@ -112,7 +112,10 @@ impl<'a> Target<'a> {
         let advice = || json::advice(&self.path);
         let wanted = json::missing(&self.theirs, &ours).with_context(advice)?;
         let absent = json::missing(&self.now, &ours).with_context(advice)?;
-        let obsolete = self.recorded.into_iter().filter(|edit| !wanted.contains(edit));
+        let obsolete = self
+            .recorded
+            .into_iter()
+            .filter(|edit| wanted.iter().all(|it| it.ours() != edit.ours()));
         let mut names = Vec::new();
         for edit in absent.iter().chain(obsolete) {
             let (Edit::Set { at, .. } | Edit::Append { at, .. }) = edit else { continue };

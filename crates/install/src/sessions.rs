@@ -1,5 +1,5 @@
 //! The clients that still need the gateway. A gateway that has restarted knows only those that have
-//! called since, so each also leaves a file with its process id for a name.
+//! called since, so each also leaves a file with its process id for a name, and its start in it.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,9 +11,12 @@ use control::{Client, Status};
 /// For a hook: notes the client that has run it.
 pub(crate) fn register(paths: &Paths) {
     let pid = std::env::var(env::CLIENT_PID).ok().and_then(|pid| pid.parse::<u32>().ok());
-    if let Some(pid) = pid.filter(|pid| !registered(paths).contains(pid)) {
-        _ = files::create_private_dir(&folder(paths))
-            .and_then(|()| fs_err::write(folder(paths).join(pid.to_string()), ""));
+    let pid = pid.filter(|pid| !registered(paths).contains(pid));
+    if let Some((pid, process)) = pid.zip(pid.and_then(host::process::find)) {
+        _ = files::write_private(
+            &folder(paths).join(pid.to_string()),
+            process.started.to_string().as_bytes(),
+        );
     }
 }
 
@@ -34,7 +37,9 @@ pub fn open(paths: &Paths) -> usize {
 fn registered(paths: &Paths) -> Vec<u32> {
     let files = fs_err::read_dir(folder(paths)).into_iter().flatten().flatten();
     let alive = files.filter_map(|file| {
-        let pid = file.file_name().to_str()?.parse().ok().filter(|it| host::process::is_alive(*it));
+        let pid = file.file_name().to_str()?.parse().ok()?;
+        let started = fs_err::read_to_string(file.path()).ok().and_then(|it| it.parse().ok());
+        let pid = started.is_some_and(|it| host::process::is_same(pid, it)).then_some(pid);
         pid.or_else(|| fs_err::remove_file(file.path()).ok().and(None))
     });
     alive.collect()

@@ -11,7 +11,7 @@ use control::daemon;
 use host::service::{Manager, Script, Service, system, user};
 use host::trust::{API_HOST, Authority, hosts_file};
 use serde_json::Value;
-use store::journal::{Entry, Journal, Patch, Undo};
+use store::journal::{Edit, Entry, Journal, Patch, Undo};
 
 use crate::{FEATURE, Installation, file, hosts, json, keeper, undo};
 
@@ -71,15 +71,15 @@ impl Step {
         Ok(match self {
             Self::Service { definition, .. } => Some(definition.clone()),
             Self::Json { path, ours, .. } => {
-                let old = file::read(path)?;
-                let new = json::apply(
-                    json::undo(old.as_deref(), patches(entries, path))?.as_deref(),
-                    ours,
-                )?
-                .0;
-                // No context, since the lines around ours may hold secrets.
-                let diff = similar::TextDiff::from_lines(old.as_deref().unwrap_or_default(), &new);
-                Some(diff.unified_diff().context_radius(0).missing_newline_hint(false).to_string())
+                // Only our own values, since the user's beside them may be secrets.
+                let theirs = json::undo(file::read(path)?.as_deref(), patches(entries, path))?;
+                let edits = json::missing(&json::parse(theirs.as_deref())?, ours)?;
+                let lines = edits.iter().filter_map(|edit| match edit {
+                    Edit::Create { .. } => None,
+                    Edit::Set { at, ours, .. } => Some(format!("{} = {ours}\n", at.join("."))),
+                    Edit::Append { at, ours } => Some(format!("{} += {ours}\n", at.join("."))),
+                });
+                Some(lines.collect())
             }
             Self::Hosts(service) => Some(format!(
                 "copy this program to {}\n\
@@ -127,7 +127,7 @@ impl Step {
             Self::Json { path, ours, .. } => patch(journal, path, ours)?,
             Self::Hosts(service) => {
                 let script = hosts::script(service, &Authority::load_or_create(paths)?)?;
-                let undo = Undo::SystemService { name: service.name.clone(), args: Vec::new() };
+                let undo = Undo::SystemService { name: service.name.clone() };
                 journal.record(Entry::new(FEATURE, format!("the redirect of {API_HOST}"), undo))?;
                 script.run_as_root()?;
                 let is_in = || {
@@ -147,7 +147,7 @@ impl Step {
 }
 
 pub(crate) fn is_redirect(entry: &Entry) -> bool {
-    matches!(&entry.undo, Undo::SystemService { name, .. } if name == hosts::SERVICE)
+    matches!(&entry.undo, Undo::SystemService { name } if name == hosts::SERVICE)
 }
 
 /// What the journal knows to be ours in a file.

@@ -58,12 +58,12 @@ fn undo(paths: &Paths, undo: &Undo) -> anyhow::Result<()> {
         }
         Undo::Secret { name } => _ = host::secrets::delete(paths, name)?,
         Undo::UserService { name } => user::remove(Manager::NATIVE, name)?.run()?,
-        Undo::SystemService { name, args } => remove_system_service(name, args)?,
+        Undo::SystemService { name } => remove_system_service(name)?,
     }
     Ok(())
 }
 
-fn remove_system_service(name: &str, args: &[String]) -> anyhow::Result<()> {
+fn remove_system_service(name: &str) -> anyhow::Result<()> {
     ensure!(name.bytes().all(|it| it.is_ascii_lowercase()), "there is no such service");
     let manager = Manager::NATIVE;
     let mut script = Script::default();
@@ -77,5 +77,5 @@ fn remove_system_service(name: &str, args: &[String]) -> anyhow::Result<()> {
         script =
             system::copy(manager, &Service { name: name.into(), program, ..Service::default() });
     }
-    Ok(script.then(system::remove(manager, name, args)).run_as_root()?)
+    Ok(script.then(system::remove(manager, name)).run_as_root()?)
 }

@@ -23,11 +23,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
-    anyhow::ensure!(
-        std::env::var_os("SUDO_UID").is_none_or(|uid| uid == "0")
-            || !nix::unistd::geteuid().is_root(),
-        "run this without sudo: the gateway must not run as root, and hosts mode asks for it by itself"
-    );
     let mut settings = Settings::load(paths)?;
     let new_mode = args.mode.filter(|mode| *mode != settings.intercept);
     settings.intercept = new_mode.unwrap_or(settings.intercept);

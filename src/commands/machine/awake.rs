@@ -58,11 +58,6 @@ pub async fn status(paths: &Paths) -> Result<AwakeStatus> {
 }
 
 async fn turn_on(mut wish: AwakeOn, yes: bool, paths: &Paths) -> Result<()> {
-    // The daemon and the gateway would serve root, and not the user.
-    ensure!(
-        std::env::var_os("SUDO_UID").is_none(),
-        "run it without sudo: it asks if it needs root"
-    );
     let text = loop {
         match awake::turn_on(paths, wish).await? {
             Outcome::Done { text } => break text,

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 
 use config::{Paths, Upstream, env, files, routes};
 use serde::{Deserialize, Serialize};
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Originals(pub BTreeMap<String, Replaced>);
@@ -86,10 +85,7 @@ impl Originals {
 
 /// A variable as a process was given it.
 fn variable_at_start(pid: u32, name: &str) -> Option<String> {
-    let (mut system, pid) = (System::new().ok()?, Pid::from_u32(pid));
-    let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
-    let mut variables = system.process(pid)?.environ().iter();
+    let mut variables = host::process::find(pid)?.variables.into_iter();
     variables.find_map(|it| Some(it.to_str()?.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
 }
 

@@ -21,9 +21,6 @@ pub struct Environment {
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 pub struct Secrets(pub Variables);
 
-/// Headers that the client adds to each request. A company's gateway may take its key from them.
-pub const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
-
 impl Environment {
     /// This process's.
     pub fn here() -> Self {
@@ -33,7 +30,7 @@ impl Environment {
     pub fn read(var: impl Fn(&str) -> Option<String>) -> Self {
         let var = |name: &str| var(name).filter(|value| !value.is_empty());
         let pair = |name: &str| Some((name.to_owned(), var(name)?));
-        let secrets = env::CREDENTIALS.into_iter().chain([CUSTOM_HEADERS]);
+        let secrets = env::CREDENTIALS.into_iter().chain([env::CUSTOM_HEADERS]);
         Self {
             plain: PLAIN.into_iter().filter_map(pair).collect(),
             secrets: Secrets(secrets.filter_map(pair).collect()),

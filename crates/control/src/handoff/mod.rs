@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use environment::{CUSTOM_HEADERS, Environment, Secrets, Variables};
+pub use environment::{Environment, Secrets, Variables};
 
 /// One session's handoff, from the session's first hook on.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

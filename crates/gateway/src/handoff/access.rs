@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use config::{Upstream, env, routes};
-use control::handoff::{CUSTOM_HEADERS, Environment, Secrets, Variables, Visit};
+use control::handoff::{Environment, Secrets, Variables, Visit};
 use conversation::Digest;
 use handoff::fork::{CACHED_FIELDS, Manner};
 use serde::{Deserialize, Serialize};
@@ -59,7 +59,7 @@ impl Entry {
 
     /// No request tells which of its headers the user has added.
     pub fn take_headers(&mut self, environment: &Environment) {
-        let headers = environment.secrets.0.get_key_value(CUSTOM_HEADERS);
+        let headers = environment.secrets.0.get_key_value(env::CUSTOM_HEADERS);
         self.live.secrets.0.extend(headers.map(|(name, value)| (name.clone(), value.clone())));
     }
 
@@ -113,7 +113,7 @@ pub fn lend(gateway: &Gateway, jobs: &mut [Entry], visit: &Visit, own: Option<&E
         let alike = secrets
             .0
             .iter()
-            .filter(|(name, _)| *name == CUSTOM_HEADERS || (*name == LOGIN) == login);
+            .filter(|(name, _)| *name == env::CUSTOM_HEADERS || (*name == LOGIN) == login);
         let secrets = Secrets(alike.map(|(name, value)| (name.clone(), value.clone())).collect());
         if same_host && secrets.has_credential() {
             entry.live.secrets = secrets;

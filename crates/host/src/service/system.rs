@@ -38,8 +38,8 @@ pub fn load(manager: Manager, service: &Service) -> Script {
     }
 }
 
-/// Stops the service, has its copy run `root-NAME undo ARGS…`, and removes both.
-pub fn remove(manager: Manager, name: &str, args: &[String]) -> Script {
+/// Stops the service, has its copy run `root-NAME undo`, and removes both.
+pub fn remove(manager: Manager, name: &str) -> Script {
     let (label, copy) = (manager.label(name), program(manager, name));
     let script = match manager {
         Manager::Launchd => {
@@ -50,7 +50,7 @@ pub fn remove(manager: Manager, name: &str, args: &[String]) -> Script {
         Manager::Systemd => Script::default().attempt(["systemctl", "disable", "--now", &label]),
     };
     let undo = [copy.to_string_lossy().into_owned(), format!("root-{name}"), "undo".into()];
-    let (exists, undo) = (joined(&undo[..1]), joined(undo.iter().chain(args)));
+    let (exists, undo) = (joined(&undo[..1]), joined(&undo));
     let script = script
         .line(format!("if [ -x {exists} ]; then {undo}; fi"))
         .remove(&file(manager, name))

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use config::{Paths, files};
 use serde::{Deserialize, Serialize};
 
-pub use patch::{Edit, Original, Patch};
+pub use patch::{Edit, Layout, Original, Patch};
 
 /// The journal, locked against other writers for as long as it is open.
 pub struct Journal {
@@ -43,9 +43,9 @@ pub enum Undo {
     Secret { name: String },
     /// Removes a service of the user's.
     UserService { name: String },
-    /// Removes a system service, whose root-owned copy is given `root-NAME undo ARGS…` on the way.
+    /// Removes a system service, whose root-owned copy is given `root-NAME undo` on the way.
     /// The user can write this journal, so it never names a program for root to run.
-    SystemService { name: String, args: Vec<String> },
+    SystemService { name: String },
 }
 
 impl Entry {

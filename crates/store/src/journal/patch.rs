@@ -19,7 +19,7 @@ pub enum Edit {
         at: Vec<String>,
         empty: Value,
     },
-    /// `theirs` is the JSON of the value that ours replaced.
+    /// `theirs` is the value that ours replaced, as it was spelt.
     Set {
         at: Vec<String>,
         ours: Value,
@@ -33,8 +33,27 @@ pub enum Edit {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Original {
-    /// What undoing the edits leaves, if the user has changed nothing since.
+    /// A digest of what undoing the edits leaves, if the user has changed nothing since.
     pub undone: String,
-    /// `None` if there was no file.
-    pub text: Option<String>,
+    pub layout: Layout,
+}
+
+/// How a file was laid out. Its text is never kept, since that may hold keys.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Layout {
+    NoFile,
+    Blank(String),
+    /// Each character of white space, with the count of other characters before it.
+    Spaced(Vec<(usize, char)>),
+}
+
+impl Edit {
+    /// The place, and what we put there.
+    pub fn ours(&self) -> (&[String], &Value) {
+        let (Self::Create { at, empty: ours }
+        | Self::Set { at, ours, .. }
+        | Self::Append { at, ours }) = self;
+        (at, ours)
+    }
 }

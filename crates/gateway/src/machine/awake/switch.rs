@@ -94,7 +94,7 @@ pub fn daemon_script() -> Result<Script> {
 
 /// Asks for a password in the terminal, and returns once the daemon answers.
 pub async fn install_daemon(paths: &Paths) -> Result<()> {
-    let undo = Undo::SystemService { name: DAEMON.into(), args: Vec::new() };
+    let undo = Undo::SystemService { name: DAEMON.into() };
     record(paths, Entry::new(DAEMON, DAEMON_ENTRY, undo)).await?;
     daemon_script()?.run_as_root()?;
     for _ in 0..300 {
@@ -108,7 +108,7 @@ pub async fn install_daemon(paths: &Paths) -> Result<()> {
 
 /// Its root-owned copy restores the setting on the way.
 pub fn remove_daemon(paths: &Paths) -> Result<()> {
-    system::remove(Manager::Launchd, DAEMON, &[]).run_as_root()?;
+    system::remove(Manager::Launchd, DAEMON).run_as_root()?;
     ensure!(!daemon::has_record(), "its copy is gone: run `sudo pauseless root-lid undo`");
     Ok(store::journal::Journal::open(paths)?.strike(DAEMON_ENTRY)?)
 }
