@@ -117,7 +117,12 @@ pub fn ensure_running(paths: &Paths, mut listen: Option<SocketAddr>) -> Result<C
             exited = Some(Instant::now());
         }
         let given_up = exited.is_some_and(|at| at.elapsed() > Duration::from_millis(500));
-        greet(paths).map(|(client, _)| Some(client)).or(given_up.then_some(None))
+        let Some((client, health)) = greet(paths) else { return given_up.then_some(None) };
+        // Ours would go on waiting for the claim, and take it if the winner were stopped soon.
+        if health.pid != child.id() {
+            _ = child.kill();
+        }
+        Some(Some(client))
     });
     std::thread::spawn(move || child.wait());
     client.flatten().ok_or_else(|| {
