@@ -29,12 +29,16 @@ fn with_key<'a>(home: &'a Home, base_url: String, key: &str) -> Session<'a> {
 
 /// The machine goes down under an open session.
 fn cut_power(home: &Home, session: &mut Session) {
+    crash_gateway(home, session);
+    session.crash();
+}
+
+fn crash_gateway(home: &Home, session: &Session) {
     eventually("the stored job", || {
         let stored = Jobs::read::<serde_json::Value>(&home.paths).unwrap();
         stored.iter().any(|job| job["session"] == *session.id && job["prompts"] == 3)
     });
     home.kill_gateway();
-    session.crash();
 }
 
 #[test]
@@ -209,6 +213,16 @@ fn a_session_that_ends_while_the_gateway_is_down_gets_its_handoff() {
     session.end();
     home.job_where(&session.id, |_| commits(&home) == 1);
     assert!(home.read("writer-env").contains("ANTHROPIC_API_KEY=made-up-key"));
+}
+
+#[test]
+fn the_end_hook_brings_the_key_to_a_gateway_that_has_restarted_under_the_session() {
+    let (_sim, home) = start();
+    let session = with_key(&home, home.url(), "made-up-key").work();
+    crash_gateway(&home, &session);
+    home.serve();
+    session.end();
+    home.job_where(&session.id, |_| commits(&home) == 1);
 }
 
 #[test]

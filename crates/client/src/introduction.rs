@@ -13,8 +13,10 @@ pub fn once(paths: &Paths, settings: &Settings) -> Option<String> {
         "before your first session, said once:\n\
          It makes requests of its own on your login or key: summaries, and reads that keep an idle\n\
          session's cache warm. Idle work stops at ${:.2} a day, at API prices.\n\
-         \x20 all of them off   pauseless config set compaction.enabled false\n\
+         \x20 both off          pauseless config set compaction.enabled false\n\
          \x20 idle work off     pauseless config set idle.mode off\n\
+         In a repository with a HANDOFF.md, it also writes a handoff when a session ends.\n\
+         \x20 off               pauseless config set handoff.enabled false\n\
          It stores conversation text on this machine, in {}\n\
          \x20 off               pauseless config set storage.enabled false\n\
          \x20 delete it         pauseless forget --all\n\

@@ -38,6 +38,10 @@ pub async fn on_hook(
         }
         handoffs.wake_watch.notify_one();
     }
+    // A gateway that has just started has seen no request, and so no credential, of this session.
+    if let Some(visit) = call.handoff.as_ref().filter(|_| is_end && own.is_some()) {
+        access::lend(gateway, &mut handoffs.jobs.lock(), visit, own.as_ref());
+    }
     match (&call.moment, own) {
         (moment, Some(own)) if moment.is_fresh_start() => announce(gateway, &own, reply).await,
         (Moment::Prompt | Moment::ToolDone { in_subagent: false }, Some(own)) => {
