@@ -1,6 +1,6 @@
 //! Many sessions, long sessions, and none.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::conversation::Conversation;
 use crate::peers::Bench;
@@ -45,30 +45,13 @@ pub fn busy() {
 
 pub fn memory() {
     let bench = Bench::start(&[]);
-    let wake_ups = || {
-        let tasks = std::fs::read_dir(format!("/proc/{}/task", bench.home.gateway_pid().unwrap()));
-        let statuses = tasks
-            .into_iter()
-            .flatten()
-            .flatten()
-            .flat_map(|it| std::fs::read_to_string(it.path().join("status")));
-        let counts = statuses.filter_map(|it| {
-            it.split_whitespace()
-                .skip_while(|word| *word != "voluntary_ctxt_switches:")
-                .nth(1)?
-                .parse::<i64>()
-                .ok()
-        });
-        counts.sum::<i64>()
-    };
-    let (before, start) = (wake_ups(), Instant::now());
-    std::thread::sleep(Duration::from_secs(10));
+    let status = format!("/proc/{}/status", bench.home.gateway_pid().unwrap());
+    let wake_ups = || crate::peers::field(&status, "voluntary_ctxt_switches");
+    std::thread::sleep(Duration::from_secs(1));
+    let before = wake_ups();
+    std::thread::sleep(Duration::from_secs(20));
     let woken = wake_ups() - before;
-    println!(
-        "at rest: {:.1} MiB, woken {woken} times in {:.0?}, our own question included",
-        bench.memory("VmRSS"),
-        start.elapsed()
-    );
+    println!("at rest: {:.1} MiB, and woken {woken} times in 20 s", bench.memory("VmRSS"));
 
     let (mut conversation, mut probe) =
         (Conversation::of_size(8_000_000), Probe::to(bench.home.address));

@@ -85,16 +85,18 @@ impl Bench {
     }
 
     /// The gateway's memory in MiB, by a field of Linux's: `VmRSS` now, or `VmHWM` at its peak.
-    pub fn memory(&self, field: &str) -> f64 {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.home.gateway_pid().unwrap()));
-        let status = status.unwrap_or_default();
-        let kilobytes =
-            status.split_whitespace().skip_while(|word| !word.starts_with(field)).nth(1);
-        kilobytes.map_or(f64::NAN, |it| it.parse::<f64>().unwrap() / 1024.0)
+    pub fn memory(&self, name: &str) -> f64 {
+        field(&format!("/proc/{}/status", self.home.gateway_pid().unwrap()), name) / 1024.0
     }
 
     pub fn swaps(&self) -> u32 {
         self.home.status().conversations.iter().map(|it| it.swaps).sum()
     }
+}
+
+/// A number from a status file of Linux's. Elsewhere it is not a number.
+pub fn field(path: &str, name: &str) -> f64 {
+    let status = std::fs::read_to_string(path).unwrap_or_default();
+    let value = status.split_whitespace().skip_while(|word| !word.starts_with(name)).nth(1);
+    value.map_or(f64::NAN, |it| it.parse().unwrap())
 }

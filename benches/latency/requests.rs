@@ -155,7 +155,13 @@ fn compare(
     let mut probes = targets.map(|(_, address)| Probe::to(address));
     let mut added = [Vec::new(), Vec::new()];
     let (mut order, mut rng) = ([0, 1, 2], fastrand::Rng::with_seed(0));
-    for round in 0..WARM_UP + rounds {
+    let (size, mut age) = (conversation.body().len(), 0);
+    while added[0].len() < rounds {
+        // A small conversation would soon be of another size.
+        if conversation.body().len() > size + size / 4 {
+            (*conversation, age) = (Conversation::of_size(size - size / 8), 0);
+        }
+        age += 1;
         conversation.extend(3);
         let (headers, body) = encode(conversation);
         let mut times = [0.0; 3];
@@ -164,7 +170,7 @@ fn compare(
             std::thread::sleep(Duration::from_millis(5));
             times[target] = probes[target].time(conversation, headers, &body);
         }
-        if round >= WARM_UP {
+        if age > WARM_UP {
             added.iter_mut().zip(&times[1..]).for_each(|(added, time)| added.push(time - times[0]));
         }
     }

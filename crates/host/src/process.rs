@@ -44,3 +44,16 @@ pub async fn age(pid: u32) -> Option<Duration> {
     let parts = text.trim().rsplit([':', '-']).zip([1, 60, 3_600, 86_400]);
     parts.map(|(part, unit)| Some(Duration::from_secs(part.parse::<u64>().ok()? * unit))).sum()
 }
+
+/// Runs `work` on a thread that gives way to others, and waits for it.
+pub fn at_low_priority<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let lowered = || {
+        // Only on Linux does a thread have a priority of its own.
+        if cfg!(target_os = "linux") {
+            _ = rustix::process::nice(10);
+        }
+        work()
+    };
+    let outcome = std::thread::scope(|scope| scope.spawn(lowered).join());
+    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

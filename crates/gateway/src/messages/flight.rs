@@ -68,7 +68,9 @@ impl Flight {
             self.conversation.lock().allowance = allowance;
         }
         (self.rewrite, self.tap) = (rewrite, Some(Tap::new(response.headers())));
-        response.map(|body| Body::new(Watched { body, flight: Some(self) }))
+        response.map(|body| {
+            Body::new(Watched { body, flight: Some(self), unseen: None, flushed: false })
+        })
     }
 
     /// Returns whether the reply is whole.
@@ -152,10 +154,27 @@ impl Drop for Flight {
     }
 }
 
-/// Yields the upstream's frames as they come.
+/// Yields the upstream's frames as they come, and reads each only after it has left.
 struct Watched {
     body: Body,
     flight: Option<Flight>,
+    unseen: Option<Bytes>,
+    /// The connection has had its chance to send `unseen`.
+    flushed: bool,
+}
+
+impl Watched {
+    fn catch_up(&mut self) {
+        if let Some(chunk) = self.unseen.take() {
+            self.flight.take_if(|flight| flight.see(&chunk));
+        }
+    }
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        self.catch_up();
+    }
 }
 
 impl http_body::Body for Watched {
@@ -166,12 +185,16 @@ impl http_body::Body for Watched {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        // A connection writes what it has gathered only when its body has nothing more.
+        if self.unseen.is_some() && !std::mem::replace(&mut self.flushed, true) {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        self.catch_up();
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
-        let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
-        let whole = data.zip(self.flight.as_mut()).is_none_or(|(data, flight)| flight.see(data));
-        // Before the client has the last bytes, since its next request may follow at once.
-        if whole || self.body.is_end_stream() {
-            self.flight = None;
+        match &frame {
+            Some(Ok(frame)) => (self.unseen, self.flushed) = (frame.data_ref().cloned(), false),
+            _ => self.flight = None,
         }
         Poll::Ready(frame)
     }

@@ -37,7 +37,6 @@ pub async fn handle(
     request: Request<Body>,
 ) -> Result<Response, ApiError> {
     gateway.requests.fetch_add(1, Relaxed);
-    gateway.settings.refresh();
     let (parts, body) = request.into_parts();
     let headers = net::end_to_end(parts.headers);
     let original = gateway.buffers.read(body).await?;

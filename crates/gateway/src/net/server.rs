@@ -136,6 +136,7 @@ impl Server {
         door: Door,
         request: Request<Incoming>,
     ) -> Result<Response, ApiError> {
+        self.gateway.settings.refresh();
         let target = request.uri().path_and_query().map_or("/", |it| it.as_str()).to_owned();
         let upstream = match door {
             Door::Plain if request.uri().authority().is_some() => {

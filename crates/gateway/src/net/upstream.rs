@@ -129,7 +129,6 @@ impl Route {
     }
 
     /// Whether the host gives any answer. No credential is sent, and a failure is not logged.
-    #[allow(dead_code)]
     pub async fn answers(&self) -> bool {
         let Ok(client) = self.client().await else { return false };
         client.head(self.upstream.origin()).send().await.is_ok()

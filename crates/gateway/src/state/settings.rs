@@ -44,7 +44,6 @@ impl LiveSettings {
 
     /// The upstream of requests that name no route.
     pub fn default_upstream(&self) -> Option<Arc<Upstream>> {
-        self.refresh();
         self.loaded.lock().upstream.clone()
     }
 

@@ -13,6 +13,8 @@ use store::checkpoints::Checkpoints;
 pub struct Storage {
     pub on_disk: bool,
     pub catalog: Mutex<Catalog>,
+    /// Held while messages are indexed, which takes a core and some memory, so one goes at a time.
+    pub indexing: Arc<tokio::sync::Mutex<()>>,
     checkpoints: Part<Checkpoints>,
     archive: Part<Archive>,
     /// The last addition to the archive that failed. Trouble lasts until it succeeds.
@@ -36,6 +38,7 @@ impl Storage {
             checkpoints: Part::new(paths.database()),
             archive: Part::new(paths.archive()),
             owed: Mutex::default(),
+            indexing: Arc::default(),
         };
         storage.connect();
         storage

@@ -41,6 +41,7 @@ impl Gateway {
         write: impl Fn(&Archive, &str) -> Result<(), Error> + Send + 'static,
     ) {
         let (storage, name) = (self.storage(), conversation.id.to_string());
+        let indexing = storage.indexing.clone();
         let mut turn = Box::pin(conversation.archiving.clone().lock_owned());
         // Polling it now takes its place in the queue.
         let granted = futures_util::FutureExt::now_or_never(tokio::task::unconstrained(&mut turn));
@@ -49,7 +50,9 @@ impl Gateway {
                 Some(granted) => granted,
                 None => turn.await,
             };
-            blocking(move || storage.add_to_archive(Box::new(move |it| write(it, &name)))).await;
+            let _alone = indexing.lock().await;
+            let add = move || storage.add_to_archive(Box::new(move |it| write(it, &name)));
+            blocking(|| host::process::at_low_priority(add)).await;
         });
     }
 }

@@ -154,7 +154,7 @@ impl Archive {
 }
 
 /// The text that a transaction adds or deletes, give or take one turn, which is never split.
-const TRANSACTION_BYTES: u64 = 1 << 20;
+const TRANSACTION_BYTES: u64 = 256 << 10;
 
 /// Long enough for another process to finish a `forget`.
 const OTHER_PROCESS_WAIT: Duration = Duration::from_secs(30);
