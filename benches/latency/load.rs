@@ -77,6 +77,8 @@ pub fn long_loop() {
         conversation.extend(3);
         let body = conversation.body();
         probe.time(&conversation, COUNTED, &body);
+        // Still a thousand times a real session's pace, but one that summaries can keep up with.
+        std::thread::sleep(Duration::from_millis(5));
         if request % 1_000 == 0 {
             let sent = bench.home.status().conversations[0].sent_tokens / 1_000;
             let (held, memory) = (body.len() as f64 / f64::from(1 << 20), bench.memory("VmRSS"));

@@ -139,10 +139,10 @@ impl History {
 
     /// Changes when the model or the system prompt does, and the cache is lost with them.
     pub fn head_print(&self) -> u64 {
-        let system = self.request.field("system").and_then(Block::list).unwrap_or_default();
-        // The first block of several is a billing line, which may differ in every request.
-        let prompt = system.last().and_then(|block| block.fields.get("text")).unwrap_or_default();
-        xxh3_64(prompt.as_bytes()) ^ xxh3_64(self.request.model().as_bytes())
+        let system = self.request.field_bytes("system").unwrap_or_default();
+        // It opens with a billing line, which may differ in every request.
+        let prompt = memchr::memmem::find(system, b"},").map_or(system, |end| &system[end..]);
+        xxh3_64(prompt) ^ xxh3_64(self.request.model().as_bytes())
     }
 
     /// The size of these messages on the wire.

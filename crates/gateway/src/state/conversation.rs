@@ -94,6 +94,8 @@ pub struct State {
     /// The last try for a signed summary gave none.
     pub try_text: bool,
     pub rescues: Option<Rescues>,
+    /// The newest checkpoint that this process wrote for it, and so has archived.
+    pub archived: Option<Digest>,
 }
 
 impl State {

@@ -36,11 +36,13 @@ impl Gateway {
                 .lessons(call.account)
                 .learn(Lesson::Window(LONG_WINDOW.max(*tokens)), self.now());
         }
+        let written_here = state.archived;
         let compacted = self.follow_root(conversation, state, history);
         self.follow_view(conversation, state, &answered, started, compacted);
-        // After a restart too, in case the archive was cut short by it.
+        // A fork comes to share the archive here, and a restart makes up for what it cut short.
         let last_base = state.answered.as_ref().and_then(|last| last.rewrite.shown().checkpoint);
-        if let Some(base) = rewrite.base().filter(|base| Some(base.checkpoint.key) != last_base) {
+        let is_new = |key| ![last_base, written_here].contains(&Some(key));
+        if let Some(base) = rewrite.base().filter(|base| is_new(base.checkpoint.key)) {
             self.archive(conversation, call, base.cut);
         }
 
