@@ -51,7 +51,11 @@ pub fn memory() {
     let before = wake_ups();
     std::thread::sleep(Duration::from_secs(20));
     let woken = wake_ups() - before;
-    println!("at rest: {:.1} MiB, and woken {woken} times in 20 s", bench.memory("VmRSS"));
+    println!(
+        "at rest: {:.1} MiB, of which {:.1} its own and the rest pages of the program; woken {woken} times in 20 s",
+        bench.memory("VmRSS"),
+        bench.memory("RssAnon")
+    );
 
     let (mut conversation, mut probe) =
         (Conversation::of_size(8_000_000), Probe::to(bench.home.address));
@@ -81,9 +85,9 @@ pub fn long_loop() {
         std::thread::sleep(Duration::from_millis(5));
         if request % 1_000 == 0 {
             let sent = bench.home.status().conversations[0].sent_tokens / 1_000;
-            let (held, memory) = (body.len() as f64 / f64::from(1 << 20), bench.memory("VmRSS"));
+            let (held, memory) = (body.len() as f64 / f64::from(1 << 20), bench.memory("RssAnon"));
             println!(
-                "request {request}: the client sends {held:.1} MiB, {sent}k tokens go on, {} swaps, {memory:.1} MiB",
+                "request {request}: the client sends {held:.1} MiB, {sent}k tokens go on, {} swaps, {memory:.1} MiB of its own",
                 bench.swaps()
             );
         }

@@ -48,7 +48,11 @@ impl Buffers {
     fn take(&self, size: usize) -> Vec<u8> {
         let mut spare = self.0.lock();
         let fitting = spare.iter().rposition(|it| (size..=size * 2).contains(&it.capacity()));
-        fitting.map(|index| spare.remove(index)).unwrap_or_default()
+        fitting.map(|index| spare.remove(index)).unwrap_or_else(|| {
+            // Those that this conversation has outgrown would only pile up.
+            spare.retain(|it| !(size / 2..size).contains(&it.capacity()));
+            Vec::new()
+        })
     }
 }
 
