@@ -126,10 +126,18 @@ impl Catalog {
         self.views.remove(&key);
     }
 
-    /// The view that the history's latest request was sent under.
-    pub fn in_force(&self, history: &History) -> Option<Placed> {
+    /// The view that the history's latest request was sent under. `last` is the conversation's last
+    /// request that was answered, if that is known, and the serial of the view that it went in.
+    pub fn in_force(&self, history: &History, last: Option<(&History, u64)>) -> Option<Placed> {
         history.places().find_map(|(place, count)| {
             let view = self.views.get(&place)?.clone();
+            // A fork may repeat a request, and make a view where this branch went on without one.
+            let passed = |(last, serial): (&History, u64)| {
+                view.serial > serial && last.places().any(|(it, _)| it == place)
+            };
+            if count < history.message_count() && last.is_some_and(passed) {
+                return None;
+            }
             let base = match view.checkpoint {
                 Some(key) => Some(self.matches(history).find(|found| found.checkpoint.key == key)?),
                 None => None,

@@ -81,7 +81,7 @@ impl Flight {
         let limit = self.gateway.limit(&self.conversation, &state, &self.call);
         let storage = self.gateway.storage();
         let catalog = storage.catalog.lock();
-        let in_force = catalog.in_force(history);
+        let in_force = catalog.in_force(history, None);
         let newer = catalog.newer(history, in_force.as_ref()).into_iter();
         let mut wanted = newer
             .filter(|(_, standing)| *standing != Standing::Declined)

@@ -40,13 +40,15 @@ impl Gateway {
 
     async fn view_in_force(&self, conversation: &Conversation, call: &Call) -> Rewrite {
         let storage = self.storage();
+        let last = conversation.lock().answered.clone();
+        let sent = last.as_ref().map(|last| (&last.call.history, last.rewrite.serial()));
         loop {
-            let Some(placed) = storage.catalog.lock().in_force(&call.history) else {
+            let Some(placed) = storage.catalog.lock().in_force(&call.history, sent) else {
                 return Rewrite::default();
             };
-            let last = conversation.lock().answered.as_ref().map(|it| it.rewrite.clone());
-            if let Some(last) = last.filter(|last| last.serial() == placed.view.serial) {
-                return Rewrite { placed: Some(placed), script: last.script };
+            if let Some(last) = last.as_ref().filter(|it| it.rewrite.serial() == placed.view.serial)
+            {
+                return Rewrite { placed: Some(placed), script: last.rewrite.script.clone() };
             }
             let (database, place) = (storage.clone(), placed.view.place);
             match blocking(move || database.checkpoints(|db| db.text::<Script>(place))).await {
