@@ -13,10 +13,12 @@ mod upstream;
 fn main() {
     let chosen: Vec<String> =
         std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let scenarios: [(&str, fn()); 8] = [
+    let scenarios: [(&str, fn()); 10] = [
         ("sizes", requests::sizes),
+        ("unread", requests::unread),
         ("swap", requests::swap),
         ("variants", requests::variants),
+        ("modes", requests::modes),
         ("events", requests::events),
         ("busy", load::busy),
         ("memory", load::memory),

@@ -3,6 +3,8 @@
 use std::net::{SocketAddr, TcpStream};
 use std::process::{Child, Command, Stdio};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use host::trust::Leaf;
 use testkit::{Home, eventually, free_address};
 
 use crate::conversation::MODEL;
@@ -15,6 +17,27 @@ pub struct Peer {
 impl Peer {
     /// One process that holds each body in memory before it sends it on, as the gateway must.
     pub fn nginx(home: &Home, upstream: &str) -> Self {
+        Self::nginx_with(home, upstream, "")
+    }
+
+    /// The same, answering as the API's host.
+    pub fn nginx_with_tls(home: &Home, upstream: &str, leaf: &Leaf) -> Self {
+        let pem = |label, der| {
+            format!(
+                "-----BEGIN {label}-----\n{}\n-----END {label}-----\n",
+                BASE64_STANDARD.encode(der)
+            )
+        };
+        home.write(
+            "leaf.pem",
+            pem("CERTIFICATE", &leaf.certificate) + &pem("PRIVATE KEY", &leaf.key),
+        );
+        let tls =
+            "ssl; ssl_protocols TLSv1.3; ssl_certificate leaf.pem; ssl_certificate_key leaf.pem";
+        Self::nginx_with(home, upstream, tls)
+    }
+
+    fn nginx_with(home: &Home, upstream: &str, listening: &str) -> Self {
         let address = free_address();
         let (scheme, upstream) = upstream.split_once("://").unwrap();
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
@@ -23,7 +46,7 @@ impl Peer {
             "daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
              http {{ access_log off; {} client_max_body_size 0; client_body_buffer_size 128m;
                keepalive_requests 1000000; upstream api {{ server {upstream}; keepalive 32; }}
-               server {{ listen {address}; location / {{ proxy_pass {scheme}://api;
+               server {{ listen {address} {listening}; location / {{ proxy_pass {scheme}://api;
                  proxy_http_version 1.1; proxy_set_header Connection ''; proxy_buffering off; }} }} }}",
             temporary.concat()
         );

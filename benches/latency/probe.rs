@@ -2,18 +2,55 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
 use std::time::Instant;
+
+use host::trust::API_HOST;
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use crate::conversation::Conversation;
 
 /// One kept connection.
-pub struct Probe(BufReader<TcpStream>);
+pub struct Probe {
+    stream: BufReader<Box<dyn Stream>>,
+    host: &'static str,
+    pub path: &'static str,
+}
+
+trait Stream: Read + Write {}
+
+impl<T: Read + Write> Stream for T {}
 
 impl Probe {
     pub fn to(address: SocketAddr) -> Self {
-        let stream = TcpStream::connect(address).unwrap();
-        stream.set_nodelay(true).unwrap();
-        Self(BufReader::new(stream))
+        Self {
+            stream: BufReader::new(Box::new(connect(address))),
+            host: "localhost",
+            path: MESSAGES,
+        }
+    }
+
+    /// To the API's host, which `authority` vouches for, in a tunnel if `address` is a proxy.
+    pub fn encrypted(address: SocketAddr, authority: &str, is_proxy: bool) -> Self {
+        let mut stream = connect(address);
+        if is_proxy {
+            write!(stream, "CONNECT {API_HOST}:443 HTTP/1.1\r\n\r\n").unwrap();
+            assert!(testkit::net::read_head(&stream).contains(" 200"));
+        }
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(authority.as_bytes()).unwrap()).unwrap();
+        let config = ClientConfig::builder_with_provider(default_provider().into());
+        let config = config.with_safe_default_protocol_versions().unwrap();
+        let config = config.with_root_certificates(roots).with_no_client_auth();
+        let tls = ClientConnection::new(Arc::new(config), API_HOST.try_into().unwrap()).unwrap();
+        Self {
+            stream: BufReader::new(Box::new(StreamOwned::new(tls, stream))),
+            host: API_HOST,
+            path: MESSAGES,
+        }
     }
 
     /// Milliseconds from the first byte written to the first byte of the reply's body.
@@ -33,19 +70,19 @@ impl Probe {
         mut on_chunk: impl FnMut(&[u8]),
     ) -> Instant {
         let head = format!(
-            "POST /v1/messages?beta=true HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n\
+            "POST {} HTTP/1.1\r\nhost: {}\r\ncontent-type: application/json\r\n\
              anthropic-version: 2023-06-01\r\nx-api-key: sk-made-up\r\nx-claude-code-session-id: {}\r\n\
              x-claude-code-request-class: main\r\nx-call: {}\r\n{headers}content-length: {}\r\n\r\n",
+            self.path,
+            self.host,
             conversation.session,
             conversation.next_call(),
             body.len()
         );
         let start = Instant::now();
-        self.0
-            .get_mut()
-            .write_all(head.as_bytes())
-            .and_then(|()| self.0.get_mut().write_all(body))
-            .unwrap();
+        for part in [head.as_bytes(), body] {
+            self.stream.get_mut().write_all(part).unwrap();
+        }
         let status = self.line();
         assert!(status.contains(" 200"), "{status}");
         while !self.line().is_empty() {}
@@ -53,7 +90,7 @@ impl Probe {
         loop {
             let size = usize::from_str_radix(&self.line(), 16).unwrap();
             let mut chunk = vec![0; size + 2];
-            self.0.read_exact(&mut chunk).unwrap();
+            self.stream.read_exact(&mut chunk).unwrap();
             if size == 0 {
                 assert!(String::from_utf8_lossy(&reply).contains("message_stop"));
                 return start;
@@ -65,9 +102,15 @@ impl Probe {
 
     fn line(&mut self) -> String {
         let mut line = String::new();
-        assert!(self.0.read_line(&mut line).unwrap() > 0, "the connection closed");
+        assert!(self.stream.read_line(&mut line).unwrap() > 0, "the connection closed");
         line.trim_end().to_owned()
     }
+}
+
+fn connect(address: SocketAddr) -> TcpStream {
+    let stream = TcpStream::connect(address).unwrap();
+    stream.set_nodelay(true).unwrap();
+    stream
 }
 
 /// By the nearest rank.
@@ -76,3 +119,5 @@ pub fn percentile(samples: &[f64], rank: usize) -> f64 {
     sorted.sort_by(f64::total_cmp);
     sorted[(sorted.len() * rank).div_ceil(100) - 1]
 }
+
+const MESSAGES: &str = "/v1/messages?beta=true";

@@ -4,6 +4,8 @@ use std::io::Write;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use host::trust::Authority;
+
 use crate::conversation::{Conversation, MODEL};
 use crate::peers::{Bench, Peer};
 use crate::probe::{Probe, percentile};
@@ -37,6 +39,14 @@ pub fn sizes() {
         }
     }
     assert_eq!(bench.swaps(), 0);
+}
+
+/// The same body to an endpoint that the gateway does not read: what its HTTP libraries cost.
+pub fn unread() {
+    let bench = Bench::start(&[]);
+    let mut probes = bench.targets().map(|(_, address)| Probe::to(address));
+    probes.iter_mut().for_each(|probe| probe.path = "/v1/files?beta=true");
+    compare_probes("0.1 MB", "nginx", probes, &mut Conversation::of_size(100_000), 400, plain(""));
 }
 
 pub fn swap() {
@@ -105,6 +115,32 @@ pub fn variants() {
     }
 }
 
+/// The modes in which the client speaks TLS to the gateway. nginx gets TLS too, with no tunnel.
+pub fn modes() {
+    let bench = Bench::start(&[("compaction.enabled", "false")]);
+    let authority = Authority::load_or_create(&bench.home.paths).unwrap();
+    let leaf = authority.issue(jiff::Timestamp::now()).unwrap();
+    let nginx = Peer::nginx_with_tls(&bench.home, &format!("http://{}", bench.upstream), &leaf);
+    for (size, rounds) in [(100_000, 400), (2_000_000, 100), (20_000_000, 30)] {
+        for mode in ["proxy", "hosts"] {
+            let probes = [
+                Probe::to(bench.upstream),
+                Probe::encrypted(nginx.address, &authority.certificate, false),
+                Probe::encrypted(bench.home.address, &authority.certificate, mode == "proxy"),
+            ];
+            let label = format!("{mode}, {} MB", size as f64 / 1e6);
+            compare_probes(
+                &label,
+                "nginx",
+                probes,
+                &mut Conversation::of_size(size),
+                rounds,
+                plain(""),
+            );
+        }
+    }
+}
+
 pub fn events() {
     let bench = Bench::start(&[]);
     let conversation = Conversation::of_size(100_000);
@@ -143,8 +179,6 @@ fn plain(headers: &'static str) -> impl Fn(&Conversation) -> (&'static str, Vec<
     move |conversation| (headers, conversation.body())
 }
 
-/// Each round sends the same new request to the direct path, the peer and the gateway, in a shuffled
-/// order. What one adds is its difference from the direct path in that round.
 fn compare(
     label: &str,
     targets: &[(&str, SocketAddr); 3],
@@ -152,7 +186,20 @@ fn compare(
     rounds: usize,
     encode: impl Fn(&Conversation) -> (&'static str, Vec<u8>),
 ) {
-    let mut probes = targets.map(|(_, address)| Probe::to(address));
+    let probes = targets.map(|(_, address)| Probe::to(address));
+    compare_probes(label, targets[1].0, probes, conversation, rounds, encode);
+}
+
+/// Each round sends the same new request to the direct path, the peer and the gateway, in a shuffled
+/// order. What one adds is its difference from the direct path in that round.
+fn compare_probes(
+    label: &str,
+    peer_name: &str,
+    mut probes: [Probe; 3],
+    conversation: &mut Conversation,
+    rounds: usize,
+    encode: impl Fn(&Conversation) -> (&'static str, Vec<u8>),
+) {
     let mut added = [Vec::new(), Vec::new()];
     let (mut order, mut rng) = ([0, 1, 2], fastrand::Rng::with_seed(0));
     let (size, mut age) = (conversation.body().len(), 0);
@@ -176,8 +223,7 @@ fn compare(
     }
     let [peer, ours] = added.map(|added| percentile(&added, 50));
     println!(
-        "{label:<24}{} adds {peer:.2} ms, pauseless {ours:.2} ms: {:.3}×",
-        targets[1].0,
+        "{label:<24}{peer_name} adds {peer:.3} ms, pauseless {ours:.3} ms: {:.3}×",
         ours / peer
     );
 }

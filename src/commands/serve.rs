@@ -46,7 +46,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         }
     };
     gateway::log::start(paths, !args.background && !args.kept);
-    host::process::return_freed_memory();
+    host::resources::keep_little_memory();
     // One thread relays, which spares each request a wake-up. Slow work goes to other threads.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {

@@ -4,9 +4,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use bytes::Bytes;
 use wire::message::{Block, Message, Role};
-use wire::{Request, Unreadable, json};
+use wire::{Body, Request, Unreadable, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::canonical::{Digest, Facts};
@@ -45,7 +44,7 @@ struct Totals {
 
 impl History {
     /// Reads only what differs from `earlier`, best the conversation's last request.
-    pub fn read(body: Bytes, earlier: Option<&Self>) -> Result<Self, Unreadable> {
+    pub fn read(body: impl Into<Body>, earlier: Option<&Self>) -> Result<Self, Unreadable> {
         let request = Request::split(body, earlier.map(|earlier| &earlier.request))?;
         let count = request.message_count();
         let facts = (0..count)

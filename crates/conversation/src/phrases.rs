@@ -1,5 +1,9 @@
 //! The wording by which Claude Code's own text is told from the user's, as of version 2.1.358.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
 pub const REMINDER_OPEN: &str = "<system-reminder>";
 pub const REMINDER_CLOSE: &str = "</system-reminder>";
 
@@ -78,10 +82,12 @@ pub const PASSING: [&str; 3] = [
 
 /// The parts of a text: `(is a reminder, text)`, trimmed, without tags and without empty parts.
 pub fn split_reminders(text: &str) -> impl Iterator<Item = (bool, &str)> {
+    static OPENS: LazyLock<Finder> = LazyLock::new(|| Finder::new(REMINDER_OPEN));
     let mut rest = text;
     let pairs = std::iter::from_fn(move || {
         let whole = std::mem::take(&mut rest);
-        let tagged = whole.split_once(REMINDER_OPEN).and_then(|(before, after)| {
+        let tagged = OPENS.find(whole.as_bytes()).and_then(|at| {
+            let (before, after) = (&whole[..at], &whole[at + REMINDER_OPEN.len()..]);
             let (reminder, after) = after.split_once(REMINDER_CLOSE)?;
             rest = after;
             Some([(false, before), (true, reminder)])

@@ -26,7 +26,7 @@ fn calls(calls: &[(&str, Value, &str)], texts: &[&str]) -> [Value; 2] {
 }
 
 fn read(messages: &[Value]) -> History {
-    History::read(json!({ "messages": messages }).to_string().into(), None).unwrap()
+    History::read(bytes::Bytes::from(json!({ "messages": messages }).to_string()), None).unwrap()
 }
 
 /// The text that stands in place of all these messages.

@@ -3,7 +3,7 @@
 //! Both are keyed by the dialogue and not by the session. So they follow a resume or a fork, a
 //! rewind falls back to the ones before it, and a subagent never meets its parent's.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use config::compaction::Trigger;
@@ -88,6 +88,23 @@ pub struct Placed {
     pub layout: Layout,
 }
 
+/// Where a conversation's latest requests ended, each with the serial of the view that it went in.
+/// A fork may repeat one of them, and make a view where this branch has gone on without it.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Trail(VecDeque<(Digest, u64)>);
+
+impl Trail {
+    pub fn add(&mut self, place: Digest, serial: u64) {
+        self.0.push_front((place, serial));
+        self.0.truncate(LONGEST_TRAIL);
+    }
+
+    pub fn went_without(&self, view: &View) -> bool {
+        let sent = self.0.iter().find(|(place, _)| *place == view.place);
+        sent.is_some_and(|(_, serial)| *serial < view.serial)
+    }
+}
+
 #[derive(Default)]
 pub struct Catalog {
     checkpoints: HashMap<Digest, Arc<Checkpoint>>,
@@ -126,16 +143,11 @@ impl Catalog {
         self.views.remove(&key);
     }
 
-    /// The view that the history's latest request was sent under. `last` is the conversation's last
-    /// request that was answered, if that is known, and the serial of the view that it went in.
-    pub fn in_force(&self, history: &History, last: Option<(&History, u64)>) -> Option<Placed> {
+    /// The view that the history's latest request was sent under.
+    pub fn in_force(&self, history: &History, trail: &Trail) -> Option<Placed> {
         history.places().find_map(|(place, count)| {
             let view = self.views.get(&place)?.clone();
-            // A fork may repeat a request, and make a view where this branch went on without one.
-            let passed = |(last, serial): (&History, u64)| {
-                view.serial > serial && last.places().any(|(it, _)| it == place)
-            };
-            if count < history.message_count() && last.is_some_and(passed) {
+            if count < history.message_count() && trail.went_without(&view) {
                 return None;
             }
             let base = match view.checkpoint {
@@ -171,3 +183,5 @@ impl Catalog {
         deeper.map(|found| (found.clone(), state(&found))).collect()
     }
 }
+
+const LONGEST_TRAIL: usize = 32;

@@ -6,6 +6,7 @@ pub mod power;
 pub mod process;
 mod program;
 mod repository;
+pub mod resources;
 pub mod secrets;
 pub mod service;
 pub mod stand_in;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use encoding_rs::UTF_8;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -117,11 +118,11 @@ impl<'de> Deserialize<'de> for Lossy<'de> {
             }
 
             fn visit_borrowed_bytes<E: de::Error>(self, bytes: &'de [u8]) -> Result<Lossy<'de>, E> {
-                Ok(Lossy(String::from_utf8_lossy(bytes)))
+                Ok(Lossy(UTF_8.decode_without_bom_handling(bytes).0))
             }
 
             fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Lossy<'de>, E> {
-                Ok(Lossy(String::from_utf8_lossy(bytes).into_owned().into()))
+                Ok(Lossy(UTF_8.decode_without_bom_handling(bytes).0.into_owned().into()))
             }
         }
         deserializer.deserialize_bytes(Text)

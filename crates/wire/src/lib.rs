@@ -3,6 +3,7 @@
 //! Requests are never parsed into a tree and written out again. That would be slow, would refuse
 //! the lone surrogates that JavaScript writes, and would change bytes that signatures cover.
 
+mod body;
 pub mod chat;
 pub mod encoding;
 pub mod error;
@@ -15,6 +16,7 @@ pub mod secondary;
 mod splice;
 pub mod sse;
 
+pub use body::{Body, Intake, NoRoom};
 pub use request::{Request, Unreadable};
 pub use splice::{Pieces, Splice};
 

@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use bytes::Bytes;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::json;
+use crate::{Body, json};
 
 /// A request's body, with the place of each top-level field and of each message.
 #[derive(Clone, Debug)]
 pub struct Request {
-    pub(crate) body: Bytes,
+    pub(crate) body: Body,
+    /// That of `messages` is empty.
     pub(crate) fields: Vec<(String, Range<usize>)>,
     pub(crate) messages: Vec<Range<usize>>,
     /// For each message, whether the earlier request had the same bytes at the same index.
@@ -25,9 +25,10 @@ pub struct Unreadable(pub usize);
 
 impl Request {
     /// Whatever `earlier` holds byte for byte is compared and not parsed. Any request will do as
-    /// `earlier`; the conversation's last one makes this as fast as a memory comparison.
-    pub fn split(body: Bytes, earlier: Option<&Self>) -> Result<Self, Unreadable> {
-        let mut cursor = Cursor { bytes: &body, at: 0 };
+    /// `earlier`; what the body shares with it is not even compared.
+    pub fn split(body: impl Into<Body>, earlier: Option<&Self>) -> Result<Self, Unreadable> {
+        let body = body.into();
+        let mut cursor = Cursor { body: &body, at: 0 };
         let (mut fields, mut messages, mut repeated) = (Vec::new(), Vec::new(), Vec::new());
         let mut has_messages = false;
         cursor.sequence(b'{', b'}', |cursor| {
@@ -37,32 +38,45 @@ impl Request {
             let start = cursor.at;
             if name != "messages" {
                 cursor.skip_value(earlier.and_then(|earlier| earlier.field_bytes(&name)))?;
+                fields.push((name, start..cursor.at));
             } else if std::mem::replace(&mut has_messages, true) {
                 return Err(Unreadable(start));
             } else {
+                fields.push((name, start..start));
                 cursor.sequence(b'[', b']', |cursor| {
+                    if let Some(earlier) = earlier.filter(|_| messages.is_empty()) {
+                        let shared = body.shared_with(&earlier.body);
+                        let count = earlier.messages.partition_point(|span| span.start < shared);
+                        if let Some(next) =
+                            earlier.messages.get(count).filter(|it| it.start == shared)
+                        {
+                            messages.extend_from_slice(&earlier.messages[..count]);
+                            repeated.resize(count, true);
+                            cursor.at = next.start;
+                            cursor.skip_space();
+                        }
+                    }
                     let start = cursor.at;
                     let known = earlier
-                        .and_then(|it| Some(&it.body[it.messages.get(messages.len())?.clone()]));
+                        .and_then(|it| Some(it.body.value(it.messages.get(messages.len())?)));
                     repeated.push(cursor.skip_value(known)?);
                     messages.push(start..cursor.at);
                     Ok(())
                 })?;
             }
-            fields.push((name, start..cursor.at));
             match fields.len() > MOST_FIELDS || messages.len() > MOST_MESSAGES {
                 true => Err(Unreadable(start)),
                 false => Ok(()),
             }
         })?;
         cursor.skip_space();
-        if !has_messages || cursor.at < body.len() {
+        if !has_messages || cursor.at < body.size() {
             return Err(Unreadable(cursor.at));
         }
         Ok(Self { body, fields, messages, repeated })
     }
 
-    pub fn body(&self) -> &Bytes {
+    pub fn body(&self) -> &Body {
         &self.body
     }
 
@@ -72,7 +86,7 @@ impl Request {
 
     /// A message's JSON. `None` if it is not UTF-8.
     pub fn message(&self, index: usize) -> Option<&str> {
-        str::from_utf8(&self.body[self.messages[index].clone()]).ok()
+        str::from_utf8(self.body.value(&self.messages[index])).ok()
     }
 
     /// Where a message lies in the body.
@@ -92,7 +106,7 @@ impl Request {
 
     pub fn field_bytes(&self, name: &str) -> Option<&[u8]> {
         let (_, span) = self.fields.iter().rev().find(|(key, _)| key == name)?;
-        Some(&self.body[span.clone()])
+        Some(self.body.value(span))
     }
 
     pub fn object(&self, name: &str) -> Option<json::Object<'_>> {
@@ -109,11 +123,11 @@ impl Request {
 }
 
 struct Cursor<'a> {
-    bytes: &'a [u8],
+    body: &'a Body,
     at: usize,
 }
 
-impl Cursor<'_> {
+impl<'a> Cursor<'a> {
     fn sequence(
         &mut self,
         open: u8,
@@ -138,7 +152,7 @@ impl Cursor<'_> {
     fn skip_value(&mut self, known: Option<&[u8]>) -> Result<bool, Unreadable> {
         // Only a value that closes itself cannot be the start of a longer one.
         let closed = known.filter(|known| matches!(known.last(), Some(b'}' | b']' | b'"')));
-        if let Some(known) = closed.filter(|known| self.bytes[self.at..].starts_with(known)) {
+        if let Some(known) = closed.filter(|known| self.rest().starts_with(known)) {
             self.at += known.len();
             return Ok(true);
         }
@@ -146,7 +160,7 @@ impl Cursor<'_> {
     }
 
     fn parse<T: DeserializeOwned>(&mut self) -> Result<T, Unreadable> {
-        let mut values = serde_json::Deserializer::from_slice(&self.bytes[self.at..]).into_iter();
+        let mut values = serde_json::Deserializer::from_slice(self.rest()).into_iter();
         let value = values.next().and_then(Result::ok).ok_or(Unreadable(self.at))?;
         self.at += values.byte_offset();
         Ok(value)
@@ -154,15 +168,19 @@ impl Cursor<'_> {
 
     fn expect(&mut self, byte: u8) -> Result<(), Unreadable> {
         self.skip_space();
-        if self.bytes.get(self.at) != Some(&byte) {
+        if self.rest().first() != Some(&byte) {
             return Err(Unreadable(self.at));
         }
         self.at += 1;
         Ok(())
     }
 
+    fn rest(&self) -> &'a [u8] {
+        self.body.rest_of_piece(self.at)
+    }
+
     fn skip_space(&mut self) {
-        while matches!(self.bytes.get(self.at), Some(b' ' | b'\t' | b'\n' | b'\r')) {
+        while matches!(self.rest().first(), Some(b' ' | b'\t' | b'\n' | b'\r')) {
             self.at += 1;
         }
     }
@@ -174,6 +192,7 @@ const MOST_FIELDS: usize = 256;
 
 #[cfg(test)]
 mod tests {
+    use bytes::Bytes;
     use serde_json::Value;
 
     use super::*;

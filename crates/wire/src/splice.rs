@@ -96,7 +96,7 @@ impl<'a> Splice<'a> {
                 self.write_messages(&mut out);
             } else if self.changes.iter().all(|(key, _)| key != name) {
                 open(&mut out, name);
-                out.share(body.slice(span.clone()));
+                body.slices(span.clone()).for_each(|piece| out.share(piece));
             }
         }
         for (name, value) in &self.changes {
@@ -117,12 +117,13 @@ impl<'a> Splice<'a> {
         out.copy("[");
         for (position, run) in self.messages.chunk_by(adjacent).enumerate() {
             out.copy(if position == 0 { "" } else { "," });
-            out.share(match &run[0] {
+            match &run[0] {
                 Part::Kept(first) => {
-                    body.slice(spans[*first].start..spans[first + run.len() - 1].end)
+                    let span = spans[*first].start..spans[first + run.len() - 1].end;
+                    body.slices(span).for_each(|piece| out.share(piece));
                 }
-                Part::New(message) => message.clone(),
-            });
+                Part::New(message) => out.share(message.clone()),
+            }
         }
         out.copy("]");
     }
@@ -144,7 +145,8 @@ impl Writer {
         if piece.len() < WORTH_SHARING {
             return self.copy(piece);
         }
-        self.pieces.extend([self.small.split().freeze(), piece]);
+        self.pieces.extend((!self.small.is_empty()).then(|| self.small.split().freeze()));
+        self.pieces.push(piece);
     }
 }
 

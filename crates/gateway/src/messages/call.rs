@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::Body;
-use bytes::Bytes;
 use config::models::Model;
 use conversation::own_request::COMPACTION_BETA;
 use conversation::{Class, History};
-use engine::cost::{Lifetime, Usage, client_limit};
+use engine::cost::{Lifetime, Usage};
 use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, HeaderValue};
 use store::ledger::Entry;
@@ -28,7 +27,7 @@ pub struct Call {
     /// They hold the credential, so a call is never stored or logged.
     pub headers: HeaderMap,
     /// The body as it came, perhaps compressed.
-    pub original: Bytes,
+    pub original: Pieces,
     pub history: History,
     pub class: Class,
     pub account: Account,
@@ -136,8 +135,7 @@ impl Gateway {
 
     /// The context at which the client would compact by itself.
     pub(crate) fn limit(&self, conversation: &Conversation, state: &State, call: &Call) -> u64 {
-        let own = conversation.session(state, |main| main.record.client.as_ref()?.window);
-        client_limit(self.model(call).window.min(own.unwrap_or(u64::MAX)))
+        conversation.limit(state, self.model(call).window)
     }
 
     /// Enters a request in the ledger. `entry` has what is particular to it.

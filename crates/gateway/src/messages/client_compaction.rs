@@ -81,7 +81,7 @@ impl Flight {
         let limit = self.gateway.limit(&self.conversation, &state, &self.call);
         let storage = self.gateway.storage();
         let catalog = storage.catalog.lock();
-        let in_force = catalog.in_force(history, None);
+        let in_force = catalog.in_force(history, &state.record.trail);
         let newer = catalog.newer(history, in_force.as_ref()).into_iter();
         let mut wanted = newer
             .filter(|(_, standing)| *standing != Standing::Declined)
@@ -115,7 +115,7 @@ impl Flight {
             return None;
         }
         let mut state = self.conversation.lock();
-        let size = history.request().body().len();
+        let size = history.request().body().size();
         let near = size > BODY_LIMIT / 4 * 3;
         if std::mem::replace(&mut state.warned.body_limit, near) || !near {
             return None;

@@ -8,7 +8,6 @@ use engine::catalog::{Reason, State as Standing};
 use engine::ladder::{Choice, Step, step_down};
 use engine::lessons::Lesson;
 use engine::policy::Outcome;
-use wire::Pieces;
 use wire::error::{ApiError, Cause};
 
 use super::flight::Flight;
@@ -95,7 +94,7 @@ impl Flight {
     async fn send(&mut self, rewrite: &Rewrite) -> Result<Response, Box<Rejection>> {
         let call = &self.call;
         let (mut headers, body) = match rewrite.placed {
-            None => (call.headers.clone(), Pieces::from(call.original.clone())),
+            None => (call.headers.clone(), call.original.clone()),
             Some(_) => {
                 let splice = rewrite.splice(&call.history, call.history.message_count());
                 (call.headers_for_rewrite(rewrite.script.signed), splice.finish())

@@ -17,12 +17,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::Body;
-use bytes::Bytes;
 use conversation::{Class, ConversationId, History};
 use futures_util::FutureExt;
 use http::{HeaderMap, Request, StatusCode};
 use wire::encoding::{self, Decoder};
 use wire::error::ApiError;
+use wire::{Intake, NoRoom};
 
 pub use call::{Call, Rejection};
 pub use rewrite::Rewrite;
@@ -39,53 +39,53 @@ pub async fn handle(
     gateway.requests.fetch_add(1, Relaxed);
     let (parts, body) = request.into_parts();
     let headers = net::end_to_end(parts.headers);
-    let original = gateway.buffers.read(body).await?;
+    let named = ConversationId::from_headers(&headers);
+    let earlier = gateway.earlier_request(named.as_ref());
+    let original = net::read_body(body, earlier.as_ref().map(|it| it.history.request())).await?;
 
-    let handled = rewrite_and_send(
-        gateway.clone(),
-        route.clone(),
-        path.clone(),
-        headers.clone(),
-        original.clone(),
-    );
+    let handled = async {
+        let history = read(&headers, original.clone(), earlier).await?;
+        if history.request().field_bytes("thread").is_some_and(|thread| thread != b"null") {
+            return Ok(decline_thread());
+        }
+        let class = match path.contains(call::COUNT_TOKENS) {
+            true => Class::Side,
+            false => Class::of(&headers, &history),
+        };
+        let id = named.unwrap_or_else(|| ConversationId::from_body(&history));
+        let conversation = gateway.conversation(&id).await;
+        let call = Call {
+            account: gateway.accounts.identify(&route.upstream, &headers, history.request()),
+            route: route.clone(),
+            path: path.clone(),
+            headers: headers.clone(),
+            original: (&original).into(),
+            history,
+            class,
+            detour: None,
+        };
+        let flight = flight::Flight::begin(gateway.clone(), conversation, Arc::new(call));
+        Ok(pause::keeping_alive(flight).await)
+    };
     // Even a bug of ours costs the request only its rewrite.
     let reason = match AssertUnwindSafe(handled).catch_unwind().await {
         Ok(Ok(response)) => return Ok(response),
-        Ok(Err(Unread::Encoding(encoding::Error::TooLarge))) => return Err(net::too_large()),
+        Ok(Err(Unread::Encoding(encoding::Error::TooLarge))) => {
+            return Err(net::no_room(NoRoom::Limit));
+        }
+        Ok(Err(Unread::Room(reason))) => return Err(net::no_room(reason)),
         Ok(Err(reason)) => reason.to_string(),
         Err(_) => "a fault in pauseless".to_owned(),
     };
     gateway.unreadable.fetch_add(1, Relaxed);
-    tracing::warn!("relaying a body of {} bytes untouched: {reason}", original.len());
-    route.post(&path, headers, &original.into()).await
+    tracing::warn!("relaying a body of {} bytes untouched: {reason}", original.size());
+    route.post(&path, headers, &(&original).into()).await
 }
 
-async fn rewrite_and_send(
-    gateway: Arc<Gateway>,
-    route: Arc<Route>,
-    path: String,
-    headers: HeaderMap,
-    original: Bytes,
-) -> Result<Response, Unread> {
-    let named = ConversationId::from_headers(&headers);
-    let earlier = gateway.earlier_request(named.as_ref());
-    let history = read(&headers, original.clone(), earlier).await?;
-    if history.request().field_bytes("thread").is_some_and(|thread| thread != b"null") {
-        // A thread sends only its new messages. On this code the client sends all, from now on.
-        let error = ApiError::new(StatusCode::BAD_REQUEST, "pauseless needs the whole history");
-        let code = Some("thread_unsupported_request".into());
-        return Ok(net::refuse(&ApiError { code, ..error }));
-    }
-
-    let class =
-        if path.contains(call::COUNT_TOKENS) { Class::Side } else { Class::of(&headers, &history) };
-    let id = named.unwrap_or_else(|| ConversationId::from_body(&history));
-    let conversation = gateway.conversation(&id).await;
-    let account = gateway.accounts.identify(&route.upstream, &headers, history.request());
-    let call =
-        Arc::new(Call { route, path, headers, original, history, class, account, detour: None });
-    let flight = flight::Flight::begin(gateway, conversation, call);
-    Ok(pause::keeping_alive(flight).await)
+/// A thread sends only its new messages. On this code the client sends all, from now on.
+fn decline_thread() -> Response {
+    let error = ApiError::new(StatusCode::BAD_REQUEST, "pauseless needs the whole history");
+    net::refuse(&ApiError { code: Some("thread_unsupported_request".into()), ..error })
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -94,20 +94,27 @@ enum Unread {
     Encoding(#[from] encoding::Error),
     #[error(transparent)]
     Json(#[from] wire::Unreadable),
+    #[error(transparent)]
+    Room(#[from] NoRoom),
 }
 
 async fn read(
     headers: &HeaderMap,
-    body: Bytes,
+    mut body: wire::Body,
     earlier: Option<Arc<Call>>,
 ) -> Result<History, Unread> {
     let mut decoder = Decoder::new(headers, wire::BODY_LIMIT)?;
-    let known = earlier.as_ref().map_or(0, |call| call.original.len());
-    let quick = decoder.is_identity() && body.len().saturating_sub(known) < QUICK_TO_PARSE;
+    let quick = decoder.is_identity() && body.news() < QUICK_TO_PARSE;
     let read = move || {
-        let body =
-            if decoder.is_identity() { body } else { decoder.push(&body)?.into_owned().into() };
-        Ok(History::read(body, earlier.as_ref().map(|call| &call.history))?)
+        let earlier = earlier.as_ref().map(|call| &call.history);
+        if !decoder.is_identity() {
+            let mut intake = Intake::new(earlier.map(History::request), 0);
+            for chunk in body.pieces().iter().flat_map(|piece| piece.chunks(UNPACKED_AT_ONCE)) {
+                intake.push(&decoder.push(chunk)?)?;
+            }
+            body = intake.finish()?;
+        }
+        Ok(History::read(body, earlier)?)
     };
     if quick { read() } else { blocking(read).await }
 }
@@ -125,3 +132,5 @@ impl Gateway {
 
 /// More new bytes than this are parsed on another thread, so that no stream has to wait.
 const QUICK_TO_PARSE: usize = 128 << 10;
+/// What this much unpacks to is still in the processor's cache when it is compared.
+const UNPACKED_AT_ONCE: usize = 16 << 10;

@@ -40,16 +40,17 @@ impl Gateway {
 
     async fn view_in_force(&self, conversation: &Conversation, call: &Call) -> Rewrite {
         let storage = self.storage();
-        let last = conversation.lock().answered.clone();
-        let sent = last.as_ref().map(|last| (&last.call.history, last.rewrite.serial()));
         loop {
-            let Some(placed) = storage.catalog.lock().in_force(&call.history, sent) else {
-                return Rewrite::default();
+            let placed = {
+                let state = conversation.lock();
+                let placed = storage.catalog.lock().in_force(&call.history, &state.record.trail);
+                let Some(placed) = placed else { return Rewrite::default() };
+                let last = state.answered.as_ref().map(|last| &last.rewrite);
+                if let Some(last) = last.filter(|last| last.serial() == placed.view.serial) {
+                    return Rewrite { placed: Some(placed), script: last.script.clone() };
+                }
+                placed
             };
-            if let Some(last) = last.as_ref().filter(|it| it.rewrite.serial() == placed.view.serial)
-            {
-                return Rewrite { placed: Some(placed), script: last.rewrite.script.clone() };
-            }
             let (database, place) = (storage.clone(), placed.view.place);
             match blocking(move || database.checkpoints(|db| db.text::<Script>(place))).await {
                 Ok(Some(script)) => {
@@ -181,6 +182,12 @@ impl Gateway {
         let (storage, place, script) = (self.storage(), call.history.end(), rewrite.script.clone());
         let view =
             rewrite.placed.as_ref().map(|it| it.view.clone()).filter(|view| view.place == place);
+        // A branch that has gone on without this view must still know that after a crash.
+        for other in self.conversations.all() {
+            if view.as_ref().is_some_and(|view| other.lock().record.trail.went_without(view)) {
+                self.save(&other).await;
+            }
+        }
         let session = conversation.id.session.clone();
         blocking(move || {
             // If the disk fails, the request must still go. The view then lasts as long as we do.

@@ -14,7 +14,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
 use wire::error::ApiError;
 
-pub use body::{Buffers, pieces_body, too_large};
+pub use body::{no_room, pieces_body, read_body};
 pub use relay::end_to_end;
 pub use server::accept;
 pub use upstream::{Route, Upstreams};

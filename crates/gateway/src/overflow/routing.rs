@@ -67,8 +67,8 @@ impl Gateway {
         let mut splice = Splice::new(asked.history.request());
         splice.keep(0..asked.history.message_count());
         splice.set("model", Some(json::quote(model)));
-        let original = splice.finish().joined();
-        let history = History::read(original.clone(), Some(&asked.history)).ok()?;
+        let history = History::read(splice.finish().joined(), Some(&asked.history)).ok()?;
+        let original = history.request().body().into();
         let mut headers = asked.headers.clone();
         headers.remove(CONTENT_ENCODING);
         let mut account =
@@ -141,8 +141,11 @@ fn folders(conversation: &Conversation, call: &Call) -> Vec<PathBuf> {
     let last_step = state.latest.clone().filter(|_| call.class == Class::Side);
     drop(state);
     let calls = [call].into_iter().chain(last_step.as_deref());
-    let bodies = calls.filter_map(|call| str::from_utf8(call.history.request().body()).ok());
-    let named = bodies.flat_map(|body| body.split(FOLDER_LABEL).skip(1).take(MOST_FOLDERS));
+    let bodies = calls.map(|call| call.history.request().body().pieces());
+    let named = bodies.flat_map(|pieces| {
+        let texts = pieces.iter().filter_map(|piece| str::from_utf8(piece).ok());
+        texts.flat_map(|text| text.split(FOLDER_LABEL).skip(1)).take(MOST_FOLDERS)
+    });
     let named = named.filter_map(|rest| {
         let line = rest[..rest.floor_char_boundary(LONGEST_PATH)].split("\\n").next()?;
         // The text ends with its line, or with its string.

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use config::compaction::Trigger;
 use control::hook::ClientFacts;
 use conversation::{ConversationId, Digest};
+use engine::catalog::Trail;
+use engine::cost::client_limit;
 use engine::policy::Policy;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
@@ -51,6 +53,12 @@ impl Conversation {
             None => read(own),
         }
     }
+
+    /// The context at which the client would compact by itself, with a model of this window.
+    pub fn limit(&self, own: &State, window: u64) -> u64 {
+        let clients = self.session(own, |main| main.record.client.as_ref()?.window);
+        client_limit(window.min(clients.unwrap_or(u64::MAX)))
+    }
 }
 
 #[derive(Default)]
@@ -94,8 +102,6 @@ pub struct State {
     /// The last try for a signed summary gave none.
     pub try_text: bool,
     pub rescues: Option<Rescues>,
-    /// The newest checkpoint that this process wrote for it, and so has archived.
-    pub archived: Option<Digest>,
 }
 
 impl State {
@@ -128,6 +134,7 @@ pub struct Record {
     /// The checkpoint that was written for it and is not swapped in yet.
     pub waiting: Option<Digest>,
     pub shown: Shown,
+    pub trail: Trail,
     /// The first key of its history, which changes when the client compacts.
     pub root: Option<Digest>,
     pub sent_tokens: u64,

@@ -12,4 +12,4 @@ pub use conversation::{Answered, Conversation, Job, Mark, Record, Rescues, Shown
 pub use conversations::Conversations;
 pub use events::Events;
 pub use settings::LiveSettings;
-pub use storage::Storage;
+pub use storage::{Addition, Storage};

@@ -17,11 +17,16 @@ pub struct Storage {
     pub indexing: Arc<tokio::sync::Mutex<()>>,
     checkpoints: Part<Checkpoints>,
     archive: Part<Archive>,
-    /// The last addition to the archive that failed. Trouble lasts until it succeeds.
-    owed: Mutex<Option<Addition>>,
+    /// Additions to the archive that failed, oldest first. Trouble lasts until they succeed.
+    owed: Mutex<Vec<Addition>>,
 }
 
-pub type Addition = Box<dyn Fn(&Archive) -> Result<(), store::archive::Error> + Send>;
+pub struct Addition {
+    pub session: String,
+    pub write: Box<Write>,
+}
+
+type Write = dyn Fn(&Archive) -> Result<(), store::archive::Error> + Send;
 
 /// One database, opened on demand until that succeeds.
 struct Part<T> {
@@ -59,13 +64,17 @@ impl Storage {
         self.archive.run(work)
     }
 
-    /// Returns whether it succeeded. It blocks.
-    pub fn add_to_archive(&self, addition: Addition) -> bool {
-        let added = self.write_archive(&addition).is_ok();
-        if !added {
-            *self.owed.lock() = Some(addition);
+    /// What fails is tried again later, in its order. It blocks.
+    pub fn add_to_archive(&self, addition: Addition) {
+        let behind = !self.owed.lock().is_empty();
+        if behind || self.write_archive(&addition.write).is_err() {
+            let mut owed = self.owed.lock();
+            // Each holds a request in memory, and a session's next addition makes up for its last.
+            if owed.len() == MOST_OWED {
+                owed.remove(0);
+            }
+            owed.push(addition);
         }
-        added
     }
 
     /// For reading, where an error may be the query's fault.
@@ -73,13 +82,13 @@ impl Storage {
         self.archive.get()
     }
 
-    /// Deletes a session's checkpoints and views, or everyone's. Returns how many went. It blocks.
-    pub fn forget_checkpoints(&self, session: Option<&str>) -> Result<usize, String> {
-        *self.owed.lock() = None;
+    /// Deletes a session's checkpoints and views, or everyone's. It blocks.
+    pub fn forget_checkpoints(&self, session: Option<&str>) -> Result<(), String> {
+        self.owed.lock().retain(|owed| session.is_some_and(|session| session != owed.session));
         let gone = self.checkpoints(|db| db.forget(session))?;
         let mut catalog = self.catalog.lock();
         gone.iter().for_each(|key| catalog.remove(*key));
-        Ok(gone.len())
+        Ok(())
     }
 
     pub fn trouble(&self) -> Option<String> {
@@ -88,13 +97,19 @@ impl Storage {
         trouble.map(|trouble| format!("no new summary is written, and traffic goes on: {trouble}"))
     }
 
+    pub fn needs_recovery(&self) -> bool {
+        self.trouble().is_some() || !self.owed.lock().is_empty()
+    }
+
     /// Finds out whether the trouble has passed. It blocks.
     pub fn recover(&self) {
         self.connect();
         if self.checkpoints(Checkpoints::probe).is_ok() {
             *self.checkpoints.trouble.lock() = None;
-            let owed = self.owed.lock().take();
-            if self.archive.get().is_ok() && owed.is_none_or(|it| self.add_to_archive(it)) {
+            let mut owed = self.owed.lock();
+            let paid = owed.iter().take_while(|it| self.write_archive(&it.write).is_ok()).count();
+            owed.drain(..paid);
+            if self.archive.get().is_ok() && owed.is_empty() {
                 *self.archive.trouble.lock() = None;
             }
         }
@@ -145,3 +160,5 @@ impl<T> Part<T> {
         text
     }
 }
+
+const MOST_OWED: usize = 32;

@@ -6,7 +6,7 @@ use conversation::{Digest, transcript};
 use store::archive::{Archive, Error, Message};
 
 use crate::messages::Call;
-use crate::state::Conversation;
+use crate::state::{Addition, Conversation};
 use crate::{Gateway, blocking};
 
 impl Gateway {
@@ -41,6 +41,8 @@ impl Gateway {
         write: impl Fn(&Archive, &str) -> Result<(), Error> + Send + 'static,
     ) {
         let (storage, name) = (self.storage(), conversation.id.to_string());
+        let write = Box::new(move |archive: &Archive| write(archive, &name));
+        let addition = Addition { session: conversation.id.session.clone(), write };
         let indexing = storage.indexing.clone();
         let mut turn = Box::pin(conversation.archiving.clone().lock_owned());
         // Polling it now takes its place in the queue.
@@ -51,8 +53,8 @@ impl Gateway {
                 None => turn.await,
             };
             let _alone = indexing.lock().await;
-            let add = move || storage.add_to_archive(Box::new(move |it| write(it, &name)));
-            blocking(|| host::process::at_low_priority(add)).await;
+            let add = move || storage.add_to_archive(addition);
+            blocking(|| host::resources::at_low_priority(add)).await;
         });
     }
 }

@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use config::compaction::Trigger;
 use control::Happening;
 use conversation::carry::typed_text;
 use conversation::{Class, History, transcript};
-use engine::catalog::{Reason, State as Standing};
-use engine::cost::{Lifetime, Usage};
 use engine::lessons::Lesson;
 use engine::policy::{Action, Reply};
 use jiff::Timestamp;
 
+use super::changes::Change;
 use crate::Gateway;
 use crate::messages::Rewrite;
 use crate::state::{Answered, Conversation, Mark, State};
@@ -31,22 +29,22 @@ impl Gateway {
         }
         let Answered { call, rewrite, tokens, .. } = &answered;
         let (history, count) = (&call.history, call.history.message_count());
-        if *tokens > self.model(call).window && call.link().is_none() {
-            self.accounts
-                .lessons(call.account)
-                .learn(Lesson::Window(LONG_WINDOW.max(*tokens)), self.now());
+        let mut model = self.model(call);
+        if *tokens > model.window && call.link().is_none() {
+            model.window = LONG_WINDOW.max(*tokens);
+            self.accounts.lessons(call.account).learn(Lesson::Window(model.window), self.now());
         }
-        let written_here = state.archived;
         let compacted = self.follow_root(conversation, state, history);
-        self.follow_view(conversation, state, &answered, started, compacted);
+        let change = Change { answered: &answered, started, compacted };
+        self.follow_losses(conversation, state, change);
+        self.follow_view(conversation, state, change);
         // A fork comes to share the archive here, and a restart makes up for what it cut short.
         let last_base = state.answered.as_ref().and_then(|last| last.rewrite.shown().checkpoint);
-        let is_new = |key| ![last_base, written_here].contains(&Some(key));
-        if let Some(base) = rewrite.base().filter(|base| is_new(base.checkpoint.key)) {
+        if let Some(base) = rewrite.base().filter(|base| Some(base.checkpoint.key) != last_base) {
             self.archive(conversation, call, base.cut);
         }
 
-        let limit = self.limit(conversation, state, call);
+        let limit = conversation.limit(state, model.window);
         let record = &mut state.record;
         let raw = Rewrite::default().weight(history, count);
         record.held_tokens =
@@ -56,6 +54,7 @@ impl Gateway {
             record.outgrown = rewrite.base().is_some() && record.held_tokens > limit;
         }
         (record.sent_tokens, record.last_used) = (*tokens, started);
+        record.trail.add(history.end(), rewrite.serial());
         record.model = Some(history.request().model().into_owned());
         if record.title.is_none() && state.answered.is_none() {
             record.title = title(history);
@@ -66,7 +65,7 @@ impl Gateway {
             context: *tokens,
             lifetime: call.lifetime(),
             after_prompt: call.class == Class::Step { after_tool: false },
-            model: self.model(call),
+            model,
             client_limit: Some(limit),
             fill: (rewrite.bytes(history, count) as f64 / MOST_BYTES)
                 .max(f64::from(media) / MOST_MEDIA),
@@ -120,106 +119,6 @@ impl Gateway {
             return true;
         }
         false
-    }
-
-    /// Tells the policy and the user if this request went in another view than the last.
-    fn follow_view(
-        self: &Arc<Self>,
-        conversation: &Arc<Conversation>,
-        state: &mut State,
-        answered: &Answered,
-        started: Timestamp,
-        compacted: bool,
-    ) {
-        let Answered { call, rewrite, tokens, .. } = answered;
-        let history = &call.history;
-        let (old, new) = (state.record.shown, rewrite.shown());
-        let matches = |key| history.turns().iter().rev().any(|turn| turn.key == key);
-        // The waiting summary may end with a reply that this request, sent earlier, cannot have.
-        let waiting =
-            state.record.waiting.and_then(|key| self.storage().catalog.lock().checkpoint(key));
-        let waiting_lost = waiting.is_some_and(|it| it.created < started && !matches(it.key));
-        let view_lost = old != new && old.checkpoint.is_some_and(|key| !matches(key));
-        if waiting_lost {
-            state.record.waiting = None;
-            if state.job.is_none() {
-                state.record.policy.handle_summary(started, engine::policy::Outcome::Dropped);
-            }
-        }
-        if (waiting_lost || view_lost) && !compacted {
-            let message =
-                state.answered.as_ref().map(|last| history.departure_from(&last.call.history));
-            self.announce(conversation, state, Happening::NoLongerFits { message });
-        }
-        if old == new && !compacted {
-            return;
-        }
-
-        let was_warm = state
-            .record
-            .policy
-            .warm_until(&self.rules(conversation, state))
-            .is_some_and(|until| started < until);
-        state.abort_summary();
-        state.marks.clear();
-        state
-            .uses
-            .extend(rewrite.placed.iter().map(|placed| placed.view.place).chain(new.checkpoint));
-        (state.record.shown, state.record.waiting) = (new, None);
-        let (gateway, changed) = (self.clone(), conversation.clone());
-        self.background.spawn(async move { gateway.save(&changed).await });
-        let another_summary = new.checkpoint != old.checkpoint;
-        match (rewrite.reason(), rewrite.base()) {
-            (Some(Reason::Restore), _) => {
-                state.record.policy.handle_restore(started);
-                if another_summary {
-                    let restored =
-                        Happening::Restored { context: *tokens, in_full: new.checkpoint.is_none() };
-                    self.announce(conversation, state, restored);
-                }
-            }
-            (Some(Reason::Swap), Some(base))
-                if another_summary
-                    && new.serial > old.serial
-                    && rewrite.layout().place == history.message_count() =>
-            {
-                let checkpoint = &base.checkpoint;
-                if checkpoint.state != Standing::Active {
-                    let (gateway, key) = (self.clone(), checkpoint.key);
-                    self.background
-                        .spawn(async move { gateway.set_standing(key, Standing::Active).await });
-                }
-                let record = &mut state.record;
-                record.policy.handle_swap(started);
-                (record.restore, record.trigger) = (None, Some(checkpoint.trigger));
-                record.swaps += 1;
-                let before = record.sent_tokens.max(checkpoint.covered_tokens);
-                let prices = self
-                    .model(call)
-                    .prices
-                    .filter(|_| checkpoint.trigger == Trigger::Idle && !was_warm);
-                let not_written = Usage::cached(
-                    before.saturating_sub(*tokens),
-                    0,
-                    call.lifetime().unwrap_or(Lifetime::FiveMinutes),
-                );
-                let saved_dollars = prices.map(|prices| not_written.dollars(&prices));
-                let swapped = Happening::Swapped {
-                    trigger: checkpoint.trigger,
-                    before,
-                    after: *tokens,
-                    saved_dollars,
-                };
-                self.announce(conversation, state, swapped);
-            }
-            _ => state.record.policy.handle_history_change(started),
-        }
-        // A restore holds for the session, also where a rewind takes its view away.
-        if state.record.restore.is_some() && new.checkpoint.is_none() && !compacted {
-            state.record.policy.handle_restore(started);
-        } else if compacted {
-            state.record.restore = None;
-        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the gateway does of its own accord.
 
 mod archiving;
+mod changes;
 mod follow;
 mod idle;
 mod jobs;

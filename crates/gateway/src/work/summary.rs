@@ -135,7 +135,6 @@ impl Gateway {
         blocking(store).await.map_err(Failure::Storage)?;
         storage.catalog.lock().add_checkpoint(checkpoint.clone());
         self.archive(conversation, &order.call, count);
-        conversation.lock().archived = Some(key);
         Ok(Written { checkpoint, read_cache })
     }
 

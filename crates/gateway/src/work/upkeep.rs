@@ -25,12 +25,12 @@ pub async fn run(gateway: Arc<Gateway>) {
 pub async fn tick(gateway: &Arc<Gateway>) -> Option<Timestamp> {
     gateway.follow_settings().await;
     let storage = gateway.storage();
-    if storage.trouble().is_some() {
+    if storage.needs_recovery() {
         blocking(move || storage.recover()).await;
     }
     let mut conversations = gateway.conversations.all();
     conversations.sort_by_cached_key(|it| std::cmp::Reverse(it.lock().seen));
-    let (mut next, mut room, mut busy) = (None, MEMORY_FOR_BODIES, false);
+    let (mut next, mut room, mut freed) = (None, MEMORY_FOR_BODIES, false);
     for conversation in &conversations {
         gateway.check_client(conversation);
         let deadline = gateway.tend_idle(conversation);
@@ -41,21 +41,21 @@ pub async fn tick(gateway: &Arc<Gateway>) -> Option<Timestamp> {
         let unused = elapsed(state.seen, gateway.now());
         let working = state.in_flight > 0 || state.job.is_some();
         let kept_for = if conversation.parent.is_some() { KEEP_SUBAGENT } else { HOUR };
-        let size = state.latest.as_ref().map_or(0, |call| call.history.request().body().len());
+        let size = state.latest.as_ref().map_or(0, |call| call.history.request().body().size());
         let stale = unused > kept_for && !(state.open && deadline.is_some());
         if !working && (stale || size > room) {
+            freed |= size > 0;
             state.drop_requests();
         }
         room = room.saturating_sub(size);
-        busy |= unused < GRACE;
         // The map and this list hold it, and no request or subagent does.
         let unheld = Arc::strong_count(conversation) == 2;
         if unheld && !working && !state.open && state.latest.is_none() && unused > GRACE {
             gateway.conversations.remove(&conversation.id);
         }
     }
-    if !busy {
-        gateway.buffers.release();
+    if freed {
+        host::resources::return_freed_memory();
     }
     let mut expiry = gateway.next_expiry.lock();
     if *expiry <= gateway.now() {
