@@ -151,8 +151,7 @@ impl<'a> Session<'a> {
     pub fn prompt(&mut self) -> String {
         let told = self.hook("UserPromptSubmit", json!({ "prompt": "go on" }));
         self.agent.prompt("go on");
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        runtime.block_on(self.agent.step());
+        host::runtime().unwrap().block_on(self.agent.step());
         assert!(self.agent.errors.is_empty(), "{:?}", self.agent.errors);
         self.hook("Stop", json!({}));
         told

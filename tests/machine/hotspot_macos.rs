@@ -26,6 +26,7 @@ fn names_and_passwords_stay_text() {
         assert!(steps.contains(&format!("ok      Join         joined `{name}`")), "{steps}");
         assert_eq!(mac.status("hotspot")["settings"]["name"], *name);
     }
+    assert_eq!((mac.calls(JOIN), mac.get("calls").contains(PASSWORD)), (NAMES.len(), false));
     let holders = mac.files_holding(PASSWORD);
     assert!(holders.len() == 1 && holders[0].starts_with(host::secrets::folder(&mac.paths)));
     mac.run(&["hotspot", "off"]).ok();

@@ -12,7 +12,7 @@ use serde_json::json;
 
 /// Serves on standard input and output until the client closes them.
 pub fn serve(paths: Paths) -> anyhow::Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+    host::runtime()?.block_on(async {
         Server { paths }.serve(rmcp::transport::stdio()).await?.waiting().await?;
         Ok(())
     })

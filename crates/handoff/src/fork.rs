@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio::process::Command;
 
-use crate::{ClientProcess, Draft, mask, process};
+use crate::{ClientProcess, Draft, mask};
 
 pub struct Fork<'a> {
     /// The fork's own session id.
@@ -63,7 +63,7 @@ impl Fork<'_> {
     pub async fn write(&self) -> Result<Draft, Failure> {
         let mut command = self.command();
         let prompt = include_str!("instructions.md");
-        let output = process::run(&mut command, prompt.as_bytes(), LIMIT).await;
+        let output = host::program::output(&mut command, prompt.as_bytes(), LIMIT).await;
         self.read(&output.map_err(|error| {
             Failure::Other(match error.kind() {
                 io::ErrorKind::NotFound => "`claude` is not on the session's PATH".into(),
@@ -113,7 +113,7 @@ impl Fork<'_> {
         let Some(end) = lines.find_map(|line| serde_json::from_slice::<Ending>(line).ok()) else {
             return Err(Failure::Other(format!(
                 "`claude` failed: {}",
-                hide(&process::complaint(output))
+                hide(&mask::complaint(output))
             )));
         };
         let text = hide(&end.result.unwrap_or_else(|| end.errors.join("; ")));

@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use control::handoff::Variables;
 use tokio::process::Command;
 
-use crate::process;
+use crate::mask::complaint;
 
 #[derive(Clone)]
 pub struct Git {
@@ -63,10 +63,10 @@ impl Git {
     /// Runs any program where git would, and returns what it printed.
     pub(crate) async fn run(&self, command: &mut Command, input: &[u8]) -> anyhow::Result<Vec<u8>> {
         command.current_dir(&self.root).env_clear().envs(&self.variables);
-        let output = process::run(command, input, self.limit)
+        let output = host::program::output(command, input, self.limit)
             .await
             .with_context(|| format!("cannot run {}", command.as_std().get_program().display()))?;
-        ensure!(output.status.success(), "{}", process::complaint(&output));
+        ensure!(output.status.success(), "{}", complaint(&output));
         Ok(output.stdout)
     }
 }

@@ -13,7 +13,6 @@ mod file;
 pub mod fork;
 mod git;
 mod mask;
-mod process;
 mod section;
 
 pub use activity::Activity;

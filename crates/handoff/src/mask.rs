@@ -1,5 +1,6 @@
 //! Hiding whatever is shaped like a credential.
 
+use std::process::Output;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
@@ -19,6 +20,16 @@ pub fn mask(text: &str) -> String {
         false => found[0].to_owned(),
     });
     opaque.into_owned()
+}
+
+/// The end of what a program that failed has said, as one masked line.
+pub fn complaint(output: &Output) -> String {
+    let said = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    let line = mask(&said.join(" ")).split_whitespace().collect::<Vec<_>>().join(" ");
+    match &line[line.ceil_char_boundary(line.len().saturating_sub(LONGEST_COMPLAINT))..] {
+        "" => output.status.to_string(),
+        end => end.to_owned(),
+    }
 }
 
 /// Whether what follows a name like `password` is one, and not prose, code or a placeholder.
@@ -44,6 +55,8 @@ fn looks_random(word: &str) -> bool {
     let capitals = letters.iter().filter(|kind| **kind == 1).count();
     letters.contains(&0) && capitals * 4 > letters.len() && changes * 100 > letters.len() * 42
 }
+
+const LONGEST_COMPLAINT: usize = 300;
 
 static SHAPES: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     [

@@ -4,7 +4,7 @@ mod bus;
 mod notify;
 pub mod power;
 pub mod process;
-mod program;
+pub mod program;
 mod repository;
 pub mod resources;
 pub mod secrets;
@@ -15,3 +15,8 @@ pub mod wifi;
 
 pub use notify::notify;
 pub use repository::repository;
+
+/// An async runtime that works on the thread that drives it.
+pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}

@@ -43,7 +43,7 @@ pub(crate) fn script(service: &Service, authority: &Authority) -> anyhow::Result
 
 /// Whether a request to the API's host through our port is trusted and answered.
 pub(crate) fn works() -> anyhow::Result<()> {
-    runtime()?.block_on(async { probe(&prober()?).await })
+    host::runtime()?.block_on(async { probe(&prober()?).await })
 }
 
 /// Takes the redirect out.
@@ -58,7 +58,7 @@ pub fn undo() -> anyhow::Result<()> {
 
 /// Serves until it is told to end. However it returns, the redirect is out.
 pub fn serve(gateway: SocketAddr, user: u32) -> anyhow::Result<()> {
-    let served = runtime()?.block_on(async {
+    let served = host::runtime()?.block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let listener =
@@ -148,10 +148,6 @@ async fn probe(client: &reqwest::Client) -> anyhow::Result<()> {
         bail!("{}", error["error"]["message"]);
     }
     Ok(())
-}
-
-fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
 const ROUND: Duration = Duration::from_secs(2);

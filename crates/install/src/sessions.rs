@@ -34,7 +34,7 @@ pub fn open(paths: &Paths) -> usize {
 }
 
 /// Those that are still running. The files of the others go.
-fn registered(paths: &Paths) -> Vec<u32> {
+pub fn registered(paths: &Paths) -> Vec<u32> {
     let files = fs_err::read_dir(folder(paths)).into_iter().flatten().flatten();
     let alive = files.filter_map(|file| {
         let pid = file.file_name().to_str()?.parse().ok()?;

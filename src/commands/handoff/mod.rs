@@ -70,9 +70,8 @@ pub fn briefing(visit: &Visit, news: Option<&str>) -> anyhow::Result<String> {
     let news = news.map(|news| format!("{news}\n\n")).unwrap_or_default();
     let file = File::open(&visit.repository)?;
     let git = Git::new(&visit.repository, &visit.environment.plain);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let briefing = handoff::brief(&git, &file, handoff::LIMIT - handoff::length(&news));
-    Ok(news + &runtime.block_on(briefing)?)
+    Ok(news + &host::runtime()?.block_on(briefing)?)
 }
 
 fn init(paths: &Paths, folder: &Path) -> anyhow::Result<()> {

@@ -166,10 +166,9 @@ fn upstream(
         .redirect(reqwest::redirect::Policy::none())
         .timeout(Duration::from_secs(20))
         .build()?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let remedy = "check the network, and the `upstream` settings";
-    let body =
-        runtime.block_on(async { client.get(url).send().await?.bytes().await }).context(remedy)?;
+    let body = async { client.get(url).send().await?.bytes().await };
+    let body = host::runtime()?.block_on(body).context(remedy)?;
     let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
     match answer["error"]["message"].as_str().filter(|it| it.starts_with("pauseless")) {
         Some(complaint) => bail!("{complaint}; {remedy}"),

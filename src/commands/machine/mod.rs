@@ -34,7 +34,7 @@ pub enum RootLid {
 }
 
 pub fn run(command: Command, paths: &Paths) -> Result<ExitCode> {
-    block_on(async {
+    host::runtime()?.block_on(async {
         match command {
             Command::Awake(command) => awake::run(command, paths).await,
             Command::Hotspot(command) => hotspot::run(command, paths).await,
@@ -49,7 +49,7 @@ pub fn run(command: Command, paths: &Paths) -> Result<ExitCode> {
 pub fn status(paths: &Paths) -> Section {
     let mut section = Section::default();
     let Ok(settings) = Settings::load(paths) else { return section };
-    let filled = block_on(async {
+    let fill = async {
         if settings.awake.enabled || daemon::has_record() {
             let status = awake::status(paths).await?;
             section.json["awake"] = serde_json::json!(status);
@@ -62,8 +62,9 @@ pub fn status(paths: &Paths) -> Section {
             section.lines.push(("Hotspot", format!("{name}: {}", status.state)));
             section.problems.extend(status.problems);
         }
-        Ok(())
-    });
+        anyhow::Ok(())
+    };
+    let filled = host::runtime().map_err(Into::into).and_then(|runtime| runtime.block_on(fill));
     section.problems.extend(filled.err().map(|error| format!("{error:#}")));
     section
 }
@@ -85,8 +86,4 @@ impl Format {
         let (problems, json) = (problems.to_vec(), serde_json::json!(status));
         Ok(Section { lines, problems, json }.print(self.json)?)
     }
-}
-
-fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }

@@ -122,7 +122,9 @@ const NETWORKSETUP: &str = r#"case "$1" in
 -setairportnetwork)
     [ "$2" = en1 ] || exit 10
     [ "$3" = "$(cat phone 2>/dev/null)" ] || { echo "Could not find network $3."; exit 0; }
-    if [ "$4" = "$(cat phone-password)" ]; then
+    password=$4
+    [ "$4" != - ] || IFS= read -r password
+    if [ "$password" = "$(cat phone-password)" ]; then
         cp phone-address address
         touch online
         [ -e grumbles ] || exit 0

@@ -1,7 +1,7 @@
 //! What the gateway has saved, and what it has been doing.
 
 use std::num::NonZeroU16;
-use std::process::Stdio;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Query, State};
@@ -42,14 +42,16 @@ pub async fn overview(State(gateway): Shared, Query(Period { days }): Query<Peri
         let events = gateway.events.recent().into_iter().rev().map(|event| {
             let mut described = json!(event);
             let session = report.by_session.iter().find(|it| it.key == event.session);
- described["repository"] = json!(session.map(|it| &it.repository));
- described["text"] = event.happening.to_string().into();
+            described["repository"] = json!(session.map(|it| &it.repository));
+            described["text"] = event.happening.to_string().into();
             described
         });
+        let unused =
+            report.by_day.is_empty() && ledger.report(&Filter::default())?.by_day.is_empty();
         Ok(json!({
             "since": since,
             "today": Filter::first_day(gateway.now(), 1),
-            "unused": report.by_day.is_empty() && ledger.report(&Filter::default())?.by_day.is_empty(),
+            "unused": unused,
             "sessions": report.by_session.len(),
             "assumed_pause_seconds": SUMMARY_TIME.as_secs(),
             "total": report.total.to_json(),
@@ -65,8 +67,8 @@ pub async fn overview(State(gateway): Shared, Query(Period { days }): Query<Peri
 /// A process of its own reads the transcripts, so the gateway's memory does not grow with them.
 pub async fn estimate() -> Result<Response, Refusal> {
     let mut command = tokio::process::Command::new(control::daemon::program()?);
-    command.args(["estimate", "--json"]).stdin(Stdio::null()).kill_on_drop(true);
-    let output = command.output().await?;
+    command.args(["estimate", "--json"]);
+    let output = host::program::output(&mut command, b"", ESTIMATE_TIME).await?;
     match output.status.success() {
         true => Ok(net::respond(StatusCode::OK, "application/json", output.stdout)),
         false => {
@@ -74,3 +76,5 @@ pub async fn estimate() -> Result<Response, Refusal> {
         }
     }
 }
+
+const ESTIMATE_TIME: Duration = Duration::from_secs(10 * 60);

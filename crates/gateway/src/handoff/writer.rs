@@ -87,7 +87,7 @@ async fn carry_out(gateway: &Arc<Gateway>, entry: Entry) {
         // Other users can read a program's arguments. After its colon, a note quotes other programs.
         let note = job.note.as_ref().and_then(|note| note.split(':').next()).map(str::to_owned);
         let text = format!("{NAME}: {}", Job { note, ..job });
-        tokio::task::spawn_blocking(move || host::notify(&title, &text));
+        tokio::spawn(host::notify(title, text));
     }
 }
 

@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use engine::awake::Sessions;
-use host::process::{age, is_alive};
+use host::process::is_alive;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use crate::state::Record;
 use crate::{Gateway, blocking, elapsed};
 
 /// The clients that were running before this gateway. An idle one does not call in.
 pub type Survivors = OnceCell<Mutex<Vec<u32>>>;
 
 pub async fn sessions(gateway: &Gateway) -> Sessions {
-    let mut survivors = gateway.machine.survivors.get_or_init(|| survivors(gateway)).await.lock();
+    let paths = gateway.paths.clone();
+    let find = || blocking(move || install::sessions::registered(&paths).into());
+    let mut survivors = gateway.machine.survivors.get_or_init(find).await.lock();
     survivors.retain(|pid| is_alive(*pid));
     let mut sessions = Sessions::default();
     for conversation in gateway.conversations.all() {
@@ -36,23 +37,6 @@ pub async fn sessions(gateway: &Gateway) -> Sessions {
     sessions
 }
 
-async fn survivors(gateway: &Gateway) -> Mutex<Vec<u32>> {
-    let (storage, now) = (gateway.storage(), gateway.now());
-    let stored = blocking(move || storage.checkpoints(|db| db.conversations::<Record>())).await;
-    let mut survivors = Vec::new();
-    for (_, record) in stored.unwrap_or_default() {
-        let Some(pid) = record.client.and_then(|it| it.pid).filter(|it| is_alive(*it)) else {
-            continue;
-        };
-        // A process that is younger than the session's last use has only inherited its id.
-        if age(pid).await.is_some_and(|age| age + SLACK >= elapsed(record.last_used, now)) {
-            survivors.push(pid);
-        }
-    }
-    survivors.into()
-}
-
 const UNHOOKED_QUIET: Duration = Duration::from_secs(10 * 60);
 /// No hook tells of an interrupted turn, so one that has been silent for this long is over.
 const LONGEST_TOOL: Duration = Duration::from_secs(30 * 60);
-const SLACK: Duration = Duration::from_secs(2);

@@ -1,12 +1,11 @@
 //! Telling the user what happens: in Claude Code, in the log, and through their own command.
 
 use std::collections::VecDeque;
-use std::process::Stdio;
 use std::time::Duration;
 
 use control::{Event, Happening};
 use parking_lot::Mutex;
-use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
 
 use super::{Conversation, State};
 use crate::Gateway;
@@ -41,8 +40,7 @@ impl Gateway {
             }
         }
         if settings.idle.notify && matches!(happening, Happening::Held { .. }) {
-            let text = happening.to_string();
-            tokio::task::spawn_blocking(move || host::notify("pauseless", &text));
+            tokio::spawn(host::notify("pauseless".into(), happening.to_string()));
         }
         let wanted = &settings.events.triggers;
         let subscribed =
@@ -54,7 +52,7 @@ impl Gateway {
             happening,
         };
         if let Some(command) = settings.events.command.clone().filter(|_| subscribed) {
-            self.background.spawn(tell(command, serde_json::json!(event).to_string()));
+            self.background.spawn(tell(command, format!("{}\n", serde_json::json!(event))));
         }
         keep(&mut self.events.0.lock(), event, MOST_EVENTS);
     }
@@ -69,25 +67,12 @@ impl Gateway {
 }
 
 async fn tell(command: String, event: String) {
-    let run = async {
-        let mut child = tokio::process::Command::new("sh")
-            .args(["-c", &command])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .kill_on_drop(true)
-            .spawn()?;
-        if let Some(mut stdin) = child.stdin.take() {
-            // The command need not read it.
-            _ = stdin.write_all((event + "\n").as_bytes()).await;
-        }
-        child.wait().await
-    };
-    match tokio::time::timeout(COMMAND_TIME, run).await {
-        Ok(Ok(status)) if status.success() => {}
-        Ok(Ok(status)) => tracing::warn!("events.command failed: {status}"),
-        Ok(Err(error)) => tracing::warn!("events.command did not start: {error}"),
-        Err(_) => tracing::warn!("events.command was ended after {COMMAND_TIME:?}"),
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &command]).kill_on_drop(true);
+    match host::program::status(&mut shell, event.as_bytes(), COMMAND_TIME).await {
+        Ok(status) if status.success() => {}
+        Ok(status) => tracing::warn!("events.command failed: {status}"),
+        Err(error) => tracing::warn!("events.command failed: {error}"),
     }
 }
 

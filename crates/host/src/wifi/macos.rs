@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use config::hotspot::Name;
 
 use super::{Joined, NO_WIFI, TURNED_OFF, not_in_range};
-use crate::program::{after, ask, run};
+use crate::program::{after, ask, ask_with};
 
 pub async fn device() -> Result<String> {
     let ports = ask("networksetup", &["-listallhardwareports"]).await?;
@@ -21,9 +21,11 @@ pub async fn device() -> Result<String> {
 /// `networksetup` exits with 0 however it went, and is silent only on success.
 pub async fn join(name: &Name, password: Option<&str>, limit: Duration) -> Result<Joined> {
     let device = device().await?;
-    let args: Vec<_> =
-        ["-setairportnetwork", &device, name.as_str()].into_iter().chain(password).collect();
-    match run("networksetup", &args, limit).await?.trim() {
+    // Every user can read a program's arguments. A dash has it read the password from its input.
+    let mut args = vec!["-setairportnetwork", &device, name.as_str()];
+    args.extend(password.map(|_| "-"));
+    let input = password.map(|password| format!("{password}\n")).unwrap_or_default();
+    match ask_with("networksetup", &args, &input, limit).await?.trim() {
         "" => Ok(Joined::Surely),
         said if said.starts_with("Could not find network") => Err(not_in_range(name)),
         said => Ok(Joined::Perhaps(said.replace('\n', " "))),
