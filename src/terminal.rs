@@ -1,7 +1,10 @@
-//! Writing to the terminal.
+//! Writing to the terminal, and asking there.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::ensure;
+use config::units::Dollars;
 
 /// Prints a line of data. Control characters are replaced, since conversations hold any bytes and
 /// a terminal would obey them.
@@ -11,9 +14,14 @@ pub fn say(text: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{text}")
 }
 
-/// `$1.50` or `-$0.25`.
-pub fn money(dollars: f64) -> String {
-    format!("{}${:.2}", if dollars <= -0.005 { "-" } else { "" }, dollars.abs())
+/// Fails unless the user agrees, or has done so with `--yes`.
+pub fn confirm(question: &str, yes: bool) -> anyhow::Result<()> {
+    if !yes {
+        ensure!(io::stdin().is_terminal(), "there is no terminal to ask on: add --yes to go on");
+        let agreed = dialoguer::Confirm::new().with_prompt(question).default(false).interact()?;
+        ensure!(agreed, "stopped, and nothing was changed");
+    }
+    Ok(())
 }
 
 /// `saved $1.50 (15.0%)` or `lost $0.25 (2.5%)`.
@@ -21,7 +29,7 @@ pub fn saving(with: f64, without: f64) -> String {
     let verb = if with > without + 1e-9 { "lost" } else { "saved" };
     let difference = (without - with).abs();
     match without > 0.0 {
-        true => format!("{verb} {} ({:.1}%)", money(difference), 100.0 * difference / without),
-        false => format!("{verb} {}", money(difference)),
+        true => format!("{verb} {} ({:.1}%)", Dollars(difference), 100.0 * difference / without),
+        false => format!("{verb} {}", Dollars(difference)),
     }
 }

@@ -66,7 +66,7 @@ fn the_command_starts_the_gateway_and_keeps_the_link_out_of_the_browsers_argumen
     let home = Home::new("http://127.0.0.1:9");
     home.install("xdg-open", "echo \"$@\" >\"$HOME/arguments\"");
     assert!(home.run(&["dashboard"]).ok().starts_with(&format!("{}/#code=", home.url())));
-    let file = home.paths.data.join("dashboard.html");
+    let file = home.paths.sign_in_page();
     eventually("the browser", || {
         let arguments = std::fs::read_to_string(home.root.join("arguments")).unwrap_or_default();
         arguments.trim() == file.to_str().unwrap()

@@ -255,7 +255,7 @@ fn stats_shows_a_loss_as_a_loss_and_invents_no_dollars() {
     let paths = &user.0.paths;
     assert!(user.text(&["stats"]).contains("No recorded request"));
     assert_eq!(user.json(&["stats"])["by_day"], json!([]));
-    assert!(!Ledger::path(paths).exists());
+    assert!(!paths.ledger().exists());
 
     let ledger = Ledger::open(paths).unwrap();
     for (session, model, kind, days_ago) in [
@@ -285,6 +285,6 @@ fn stats_shows_a_loss_as_a_loss_and_invents_no_dollars() {
     assert_eq!(user.json(&["stats", "--session", "on"])["total"]["keep_warm_reads"], 1);
 
     drop(ledger);
-    std::fs::write(Ledger::path(paths), [7; 4096]).unwrap();
+    std::fs::write(paths.ledger(), [7; 4096]).unwrap();
     assert!(user.error(&["stats"]).contains("ledger.db"));
 }

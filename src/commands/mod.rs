@@ -24,7 +24,9 @@ use std::os::unix::fs::MetadataExt;
 use std::process::ExitCode;
 
 use ::config::Paths;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use control::session::Order;
+use serde::de::DeserializeOwned;
 
 /// A local gateway that compacts long Claude Code sessions in the background.
 #[derive(clap::Parser)]
@@ -78,15 +80,17 @@ enum Command {
     Stats(stats::Args),
     /// Estimate what it would have saved on your past sessions
     Estimate(estimate::Args),
-    #[command(flatten)]
-    Dashboard(dashboard::Command),
-    #[command(flatten)]
+    /// Open the dashboard in your browser, signed in
+    Dashboard(dashboard::Opening),
+    /// Carry the working state from one session to the next, in HANDOFF.md
+    #[command(subcommand)]
     Handoff(handoff::Command),
     #[command(flatten)]
     Install(install::Command),
     #[command(flatten)]
     Machine(machine::Command),
-    #[command(flatten)]
+    /// Keep working on a second provider when the plan's limit is reached
+    #[command(subcommand)]
     Overflow(overflow::Command),
     /// Print a status line for Claude Code, from the JSON on standard input
     Statusline,
@@ -128,10 +132,10 @@ impl Cli {
             Command::Forget(args) => forget::run(args, paths)?,
             Command::Stats(args) => stats::run(args, paths)?,
             Command::Estimate(args) => estimate::run(args, paths)?,
-            Command::Dashboard(command) => return dashboard::run(command, paths),
-            Command::Handoff(command) => return handoff::run(command, paths),
+            Command::Dashboard(opening) => dashboard::run(opening, paths)?,
+            Command::Handoff(command) => handoff::run(command, paths)?,
             Command::Install(command) => return install::run(command, paths),
-            Command::Machine(command) => return machine::run(command, paths),
+            Command::Machine(command) => machine::run(command, paths)?,
             Command::Overflow(command) => return overflow::run(command, paths),
             Command::Statusline => statusline::run(paths)?,
             Command::Hook => hook::run(paths),
@@ -139,6 +143,14 @@ impl Cli {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Parses an option that takes one of the words of a setting.
+fn keyword<T: DeserializeOwned + Clone + Send + Sync + 'static>(
+    words: &'static [&'static str],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(words)
+        .try_map(|word| serde_json::from_value(word.to_lowercase().into()))
 }
 
 /// Under `sudo`, root would act on a user's journal, or serve itself and not the user. Someone who

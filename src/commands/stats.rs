@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use config::Paths;
-use config::units::Tokens;
+use config::units::{Dollars, Tokens};
 use jiff::Timestamp;
 use serde_json::json;
 use store::ledger::{Filter, Group, Ledger, Report, Totals};
 
-use crate::terminal::{money, saving};
+use crate::terminal::saving;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,10 +44,10 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         since: args.days.map(|days| Filter::first_day(Timestamp::now(), days)),
         session: args.session,
         repository: (args.repository)
-            .map(|path| path.canonicalize().unwrap_or(path).to_string_lossy().into_owned()),
+            .map(|path| config::files::real(&path).to_string_lossy().into_owned()),
     };
     // Looking must not create the file.
-    let path = Ledger::path(paths);
+    let path = paths.ledger();
     let report = match path.exists() {
         true => Ledger::open(paths).and_then(|ledger| ledger.report(&filter)),
         false => Ok(Report::default()),
@@ -85,7 +85,7 @@ fn write_overview(out: &mut impl Write, totals: &Totals) -> io::Result<()> {
     let tokens = |count: i64| Tokens(count.unsigned_abs());
     if totals.is_priced() {
         let (with, without) = (totals.dollars, totals.twin_dollars);
-        let (spent, alone) = (money(with), money(without));
+        let (spent, alone) = (Dollars(with), Dollars(without));
         writeln!(
             out,
             "pauseless {}: {spent} with it, an estimated {alone} without.",
@@ -98,14 +98,14 @@ fn write_overview(out: &mut impl Write, totals: &Totals) -> io::Result<()> {
             ("Handoffs".into(), totals.handoff_dollars),
         ];
         let gross = totals.gross_dollars();
-        writeln!(out, "  {:<36}{:>10}", "Context not resent or rewritten", money(gross))?;
+        writeln!(out, "  {:<36}{:>10}", "Context not resent or rewritten", Dollars(gross))?;
         for (name, cost) in costs.iter().filter(|(_, cost)| *cost > 0.0) {
-            writeln!(out, "  {name:<36}{:>10}", money(-cost))?;
+            writeln!(out, "  {name:<36}{:>10}", Dollars(-cost))?;
         }
         writeln!(out, "Dollars are at API prices, whatever your plan.")?;
     }
     if totals.secondary_dollars > 0.0 {
-        writeln!(out, "Spent with a secondary provider: {}.", money(totals.secondary_dollars))?;
+        writeln!(out, "Spent with a secondary provider: {}.", Dollars(totals.secondary_dollars))?;
     }
     if totals.unpriced_requests > 0 {
         let remedy = "set their models' prices under [models.\"ID\"]";
@@ -137,8 +137,10 @@ fn write_table(out: &mut impl Write, name: &str, groups: &[Group], most: usize) 
     };
     row(name, ["requests", "summaries", "with", "without", "saved"])?;
     for group @ Group { totals, .. } in shown {
-        let [with, without, saved] = [totals.dollars, totals.twin_dollars, totals.saved_dollars()]
-            .map(|dollars| if totals.is_priced() { money(dollars) } else { "unknown".into() });
+        let [with, without, saved] =
+            [totals.dollars, totals.twin_dollars, totals.saved_dollars()].map(|dollars| {
+                if totals.is_priced() { Dollars(dollars).to_string() } else { "unknown".into() }
+            });
         let [requests, summaries] = [totals.requests, totals.summaries].map(|it| it.to_string());
         row(&label(group), [&requests, &summaries, &with, &without, &saved])?;
     }

@@ -1,15 +1,12 @@
 //! `pauseless stop`.
 
 use config::Paths;
-use control::{Client, Error, Status, daemon};
+use control::{Client, Status, daemon};
 
 pub fn run(paths: &Paths) -> anyhow::Result<()> {
-    let status: Status = match Client::connect(paths) {
-        Err(Error::NotRunning) => {
-            eprintln!("The gateway is not running.");
-            return Ok(());
-        }
-        client => client?.get("/status")?,
+    let Some(status) = Client::ask::<Status>(paths, "/status")? else {
+        eprintln!("The gateway is not running.");
+        return Ok(());
     };
     daemon::stop(paths)?;
     if install::Installation::load(paths).is_some() {

@@ -118,7 +118,7 @@ fn without_the_file_or_when_turned_off_nothing_happens() {
     fs::remove_file(home.project.join("HANDOFF.md")).unwrap();
     assert_eq!(Session::new(&home).work().end().begin("clear"), "");
     assert!(home.run(&["handoff", "write"]).failed().contains("pauseless handoff init"));
-    assert!(home.jobs().is_empty() && !Jobs::path(&home.paths).exists());
+    assert!(home.jobs().is_empty() && !home.paths.handoffs().exists());
 }
 
 #[test]
@@ -273,7 +273,7 @@ fn an_expired_token_gives_way_to_the_stored_login_and_then_to_the_next_session()
 fn a_damaged_database_is_reported_and_stops_no_handoff() {
     let (_sim, home) = start();
     home.kill_gateway();
-    fs::write(Jobs::path(&home.paths), "no database".repeat(100)).unwrap();
+    fs::write(home.paths.handoffs(), "no database".repeat(100)).unwrap();
     home.serve();
     Session::new(&home).work().end();
     eventually("the commit", || commits(&home) == 1);

@@ -62,11 +62,14 @@ fn a_session_that_the_gateway_would_fail_goes_past_it_also_when_enabled() {
     let base_url =
         |args: &[&str]| variables(&mut machine.command(args))["ANTHROPIC_BASE_URL"].take();
     assert_eq!(base_url(&["run", "--safe-mode"]), machine.url());
-    machine.set(&[("compaction.exclude", &json!([machine.project]).to_string())]);
-    assert_eq!(
-        (base_url(&["run"]), base_url(&["run", "--safe-mode"])),
-        (json!(machine.url()), json!(""))
-    );
+    std::os::unix::fs::symlink(&machine.project, machine.root.join("link")).unwrap();
+    for spelling in [machine.project.to_str().unwrap(), "~/project", "~/link"] {
+        machine.set(&[("compaction.exclude", &json!([spelling]).to_string())]);
+        assert_eq!(
+            (base_url(&["run"]), base_url(&["run", "--safe-mode"])),
+            (json!(machine.url()), json!(""))
+        );
+    }
 }
 
 #[test]

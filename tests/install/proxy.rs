@@ -29,7 +29,7 @@ async fn only_the_apis_host_is_decrypted_and_its_streams_survive() {
     let theirs = machine.write("theirs.pem", upstream_ca + &other_ca);
     machine.write(SETTINGS, json!({ "env": { "NODE_EXTRA_CA_CERTS": theirs } }).to_string());
     machine.run(&["enable", "--mode=proxy"]).ok();
-    let key = machine.paths.data.join("authority.key").metadata().unwrap();
+    let key = machine.paths.authority().metadata().unwrap();
     assert_eq!(key.permissions().mode() & 0o777, 0o600);
 
     let client = client(&machine);

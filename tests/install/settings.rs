@@ -173,13 +173,13 @@ fn uninstall_keeps_the_data_and_purge_deletes_only_that() {
     let machine = Machine::new(NOWHERE);
     let before = machine.snapshot();
     machine.run(&["enable", "--mode=proxy"]).ok();
-    machine.write("pauseless/notes.txt", "mine");
+    machine.write("pauseless/archive.db.mine", "mine");
     assert!(machine.run(&["uninstall"]).ok().contains("--purge"));
     assert!(machine.paths.database().exists() && machine.snapshot() == before);
     machine.run(&["enable"]).ok();
     machine.run(&["uninstall", "--purge"]).ok();
     let left = fs::read_dir(&machine.paths.data).unwrap().map(|it| it.unwrap().file_name());
-    assert_eq!(left.collect::<Vec<_>>(), ["notes.txt"]);
+    assert_eq!(left.collect::<Vec<_>>(), ["archive.db.mine"]);
 }
 
 /// Each file is replaced by a rename, so a kill before each of those reaches every state there is.

@@ -49,7 +49,7 @@ fn test_names_the_step_that_fails_and_uses_a_saved_profile() {
 fn it_joins_with_a_password_from_the_keychain_and_stays() {
     let mut linux = with_wifi();
     linux.add_access_point("phone", "Phone");
-    std::fs::remove_dir(host::secrets::folder(&linux.paths)).unwrap();
+    std::fs::remove_dir(linux.paths.secrets()).unwrap();
     let refusal = linux.set_hotspot("Phone", PASSWORD).failed();
     assert!(refusal.contains("keychain") && refusal.contains("create the folder"), "{refusal}");
     linux.run(&["hotspot", "off"]).ok();

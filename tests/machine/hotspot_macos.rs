@@ -28,7 +28,7 @@ fn names_and_passwords_stay_text() {
     }
     assert_eq!((mac.calls(JOIN), mac.get("calls").contains(PASSWORD)), (NAMES.len(), false));
     let holders = mac.files_holding(PASSWORD);
-    assert!(holders.len() == 1 && holders[0].starts_with(host::secrets::folder(&mac.paths)));
+    assert!(holders.len() == 1 && holders[0].starts_with(mac.paths.secrets()));
     mac.run(&["hotspot", "off"]).ok();
     assert!(mac.files_holding(PASSWORD).is_empty());
     assert!(mac.run(&["hotspot", "test"]).failed().contains("no hotspot is set"));

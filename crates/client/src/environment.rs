@@ -177,7 +177,7 @@ fn switches(paths: &Paths, setup: &Setup, mode: Intercept) -> Vec<(String, Strin
             set(env::TOOL_SEARCH, "true");
         }
     }
-    if std::env::var_os(env::HOME).is_some_and(|home| !home.is_empty()) {
+    if env::folder(env::HOME).is_some() {
         set(env::HOME, &paths.data.to_string_lossy());
     }
     for (setting, name) in [

@@ -4,7 +4,7 @@ use config::{Paths, Settings, files};
 
 /// The notice, the first time that it is asked for.
 pub fn once(paths: &Paths, settings: &Settings) -> Option<String> {
-    let marker = paths.data.join("introduced");
+    let marker = paths.introduced();
     if marker.exists() {
         return None;
     }
@@ -12,7 +12,7 @@ pub fn once(paths: &Paths, settings: &Settings) -> Option<String> {
     Some(format!(
         "before your first session, said once:\n\
          It makes requests of its own on your login or key: summaries, and reads that keep an idle\n\
-         session's cache warm. Idle work stops at ${:.2} a day, at API prices.\n\
+         session's cache warm. Idle work stops at {} a day, at API prices.\n\
          \x20 both off          pauseless config set compaction.enabled false\n\
          \x20 idle work off     pauseless config set idle.mode off\n\
          In a repository with a HANDOFF.md, it also writes a handoff when a session ends.\n\
@@ -22,7 +22,7 @@ pub fn once(paths: &Paths, settings: &Settings) -> Option<String> {
          \x20 delete it         pauseless forget --all\n\
          It can show the context in Claude Code's status line, if you have none of your own.\n\
          \x20 on                pauseless config set compaction.status_line true",
-        settings.idle.daily_cap.0,
+        settings.idle.daily_cap,
         paths.data.display()
     ))
 }

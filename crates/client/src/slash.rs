@@ -46,7 +46,7 @@ pub fn folder(config_dir: &Path) -> PathBuf {
 
 /// A plugin that holds the commands, in our own folder.
 pub fn plugin(paths: &Paths) -> io::Result<PathBuf> {
-    let dir = paths.data.join("plugin");
+    let dir = paths.plugin();
     let manifest = serde_json::json!({ "name": "pauseless", "version": control::VERSION });
     write_if_changed(&dir.join(".claude-plugin/plugin.json"), &manifest.to_string())?;
     files()

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::units::{Period, Tokens, deserialize_from_text};
-use crate::{Error, Paths, Settings};
+use crate::{Error, Paths, Settings, files};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -45,12 +45,7 @@ impl Default for Compaction {
 
 impl Compaction {
     pub fn excludes(&self, folder: &Path) -> bool {
-        self.exclude.iter().any(|excluded| {
-            match (excluded.strip_prefix("~"), std::env::home_dir()) {
-                (Ok(rest), Some(home)) => folder.starts_with(home.join(rest)),
-                _ => folder.starts_with(excluded),
-            }
-        })
+        files::is_within(folder, &self.exclude)
     }
 }
 

@@ -65,9 +65,7 @@ pub(crate) fn rewrite(
     change: impl FnOnce(&mut DocumentMut) -> Result<(), Error>,
 ) -> Result<Settings, Error> {
     // Two commands at once must not lose each other's change.
-    files::create_private_dir(&paths.data)?;
-    let lock = fs_err::File::create(paths.data.join("config.lock"))?;
-    lock.file().lock()?;
+    let _lock = files::lock(&paths.settings_lock())?;
 
     let text = files::read_text(&paths.settings)?.unwrap_or_default();
     let mut document = match with_lowercase_names(&text).parse::<DocumentMut>() {

@@ -1,5 +1,7 @@
 //! The names of the environment variables that pauseless reads or sets.
 
+use std::path::PathBuf;
+
 /// Puts all of pauseless's files under one folder.
 pub const HOME: &str = "PAUSELESS_HOME";
 /// Where Claude Code sends its requests.
@@ -47,6 +49,11 @@ pub const INTRODUCTION: &str = "PAUSELESS_INTRODUCTION";
 /// Tell our hooks that the user's own Claude Code settings turn these off.
 pub const USER_IDLE_COMPACTION_OFF: &str = "PAUSELESS_USER_IDLE_COMPACTION_OFF";
 pub const USER_AUTO_COMPACT_OFF: &str = "PAUSELESS_USER_AUTO_COMPACT_OFF";
+
+/// The folder that a variable names, unless it is empty.
+pub fn folder(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
 
 /// Whether Claude Code takes a variable with this value to be set.
 pub fn is_true(value: &str) -> bool {

@@ -1,8 +1,11 @@
 //! Reading the files that users save, and writing the ones that only they may read.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use fs_err::os::unix::fs::OpenOptionsExt;
 
 /// The text of a file, whatever byte order mark it has. `None` if there is no such file.
 pub fn read_text(path: &Path) -> io::Result<Option<String>> {
@@ -21,7 +24,7 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 
 /// Replaces a file in one step, with mode 0600. A symlink is followed, so dotfile managers keep theirs.
 pub fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let path = real(path);
     let dir = path.parent().unwrap_or(Path::new("."));
     create_private_dir(dir)?;
     let write = || {
@@ -32,6 +35,34 @@ pub fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {
         Ok(())
     };
     write().map_err(|error| naming(&path, error))
+}
+
+/// Opens a lock file, and makes it if need be.
+pub fn open_lock(path: &Path) -> io::Result<File> {
+    path.parent().map(create_private_dir).transpose()?;
+    Ok(fs_err::OpenOptions::new().create(true).write(true).mode(0o600).open(path)?.into_file())
+}
+
+/// Waits for a lock, which is held until the file is dropped.
+pub fn lock(path: &Path) -> io::Result<File> {
+    let file = open_lock(path)?;
+    file.lock().map(|()| file)
+}
+
+/// Whether `folder` is in one of those that a setting lists, however either is spelt.
+pub(crate) fn is_within(folder: &Path, listed: &[PathBuf]) -> bool {
+    listed.iter().any(|listed| {
+        let listed = match (listed.strip_prefix("~"), std::env::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => listed.clone(),
+        };
+        folder.starts_with(&listed) || real(folder).starts_with(real(&listed))
+    })
+}
+
+/// With symlinks followed, if it exists.
+pub fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
 fn naming(path: &Path, error: io::Error) -> io::Error {

@@ -4,8 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::models::Dollars;
-use crate::units::{Period, Tokens, deserialize_from_text};
+use crate::units::{Dollars, Period, Tokens, deserialize_from_text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::units::{Tokens, deserialize_from_text};
+use crate::units::{Dollars, Tokens};
 
 /// The user's entries, by model id.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -89,23 +89,6 @@ pub struct Surcharge {
     #[serde(deserialize_with = "factor")]
     pub factor: f64,
 }
-
-/// An amount of money: `5`, `0.2` or `"$5"`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Dollars(pub f64);
-
-impl std::str::FromStr for Dollars {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        (text.trim_start_matches('$').parse().ok())
-            .filter(|amount| (0.0..1e9).contains(amount))
-            .map(Self)
-            .ok_or_else(|| format!("`{text}` is not an amount of dollars: write 5 or 0.25"))
-    }
-}
-
-deserialize_from_text!(Dollars);
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]

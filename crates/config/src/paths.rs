@@ -17,7 +17,7 @@ pub struct Paths {
 impl Paths {
     /// `PAUSELESS_HOME` if it is set, or else the platform's folders.
     pub fn discover() -> io::Result<Self> {
-        if let Some(home) = std::env::var_os(env::HOME).filter(|home| !home.is_empty()) {
+        if let Some(home) = env::folder(env::HOME) {
             return Ok(Self::under(&std::path::absolute(home)?));
         }
         let platform = etcetera::base_strategy::choose_native_strategy().map_err(|_| {
@@ -36,29 +36,68 @@ impl Paths {
         Self { settings: home.join("config.toml"), data: home.to_owned() }
     }
 
-    pub fn database(&self) -> PathBuf {
-        self.data.join("pauseless.db")
+    /// Whether pauseless makes a file of this name in the data folder.
+    pub fn owns(name: &str) -> bool {
+        NAMES.iter().any(|ours| match name.strip_prefix(ours) {
+            Some("") => true,
+            Some("-wal" | "-shm" | "-journal") => ours.ends_with(".db"),
+            Some(rest) if ours.ends_with(".log") => {
+                rest.strip_prefix('.').is_some_and(|number| number.parse::<u32>().is_ok())
+            }
+            _ => false,
+        })
     }
+}
 
-    pub fn log(&self) -> PathBuf {
-        self.data.join("gateway.log")
-    }
+/// Names each file once, for its method and for [`Paths::owns`].
+macro_rules! data_files {
+    ($($(#[$doc:meta])* $method:ident: $name:literal,)+) => {
+        impl Paths {
+            $($(#[$doc])* pub fn $method(&self) -> PathBuf {
+                self.data.join($name)
+            })+
+        }
 
-    pub fn archive(&self) -> PathBuf {
-        self.data.join("archive.db")
-    }
+        const NAMES: &[&str] = &[$($name),+];
+    };
+}
 
+data_files! {
+    /// The checkpoints, and what is known of each conversation.
+    database: "pauseless.db",
+    archive: "archive.db",
+    ledger: "ledger.db",
+    handoffs: "handoffs.db",
+    log: "gateway.log",
     /// Locked by the running gateway, and holds its address.
-    pub fn lock(&self) -> PathBuf {
-        self.data.join("gateway.lock")
-    }
-
+    lock: "gateway.lock",
+    /// Locked by the running keeper, and holds its process id.
+    keeper_lock: "keeper.lock",
+    settings_lock: "config.lock",
     /// The secret that the control API asks for.
-    pub fn token(&self) -> PathBuf {
-        self.data.join("token")
-    }
-
-    pub fn routes(&self) -> PathBuf {
-        self.data.join("routes")
-    }
+    token: "token",
+    routes: "routes",
+    /// While this folder exists, secrets are files in it, and the keychain is not touched.
+    secrets: "secrets",
+    /// The local authority's key, and after it the certificate.
+    authority: "authority.key",
+    authority_lock: "authority.lock",
+    journal: "undo.json",
+    journal_lock: "undo.lock",
+    /// Exists from the first step of `enable` to the last of `disable`.
+    installation: "enabled.json",
+    /// A file for each client that is running.
+    clients: "clients",
+    /// The slash commands, for a session from `run`.
+    plugin: "plugin",
+    /// The plans' limits, as last reported.
+    limits: "limits.json",
+    /// Where the API's real host was last found.
+    api_addresses: "api-addresses.json",
+    /// Leads a browser to the dashboard.
+    sign_in_page: "dashboard.html",
+    /// Exists once the first-use notice has been shown.
+    introduced: "introduced",
+    /// Exists in the throwaway home of `pauseless demo`.
+    demo_mark: "demo.mark",
 }

@@ -1,4 +1,4 @@
-//! Quantities as people write them: `400k`, `30m`, `2GB`.
+//! Quantities as people write them: `400k`, `30m`, `2GB`, `$5`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -41,6 +41,27 @@ impl FromStr for Size {
         scaled(text, &[("kb", 1e3), ("mb", 1e6), ("gb", 1e9), ("", 1.0)])
             .map(Self)
             .ok_or_else(|| format!("`{text}` is not a size: write \"500MB\" or \"2GB\""))
+    }
+}
+
+/// An amount of money: `5`, `0.2` or `"$5"`. It displays as `$1.50` or `-$0.25`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Dollars(pub f64);
+
+impl FromStr for Dollars {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        (text.trim_start_matches('$').parse().ok())
+            .filter(|amount| (0.0..1e9).contains(amount))
+            .map(Self)
+            .ok_or_else(|| format!("`{text}` is not an amount of dollars: write 5 or 0.25"))
+    }
+}
+
+impl fmt::Display for Dollars {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}${:.2}", if self.0 <= -0.005 { "-" } else { "" }, self.0.abs()))
     }
 }
 
@@ -107,7 +128,7 @@ macro_rules! deserialize_from_text {
 }
 pub(crate) use deserialize_from_text;
 
-deserialize_from_text!(Tokens, Size, Period);
+deserialize_from_text!(Tokens, Size, Dollars, Period);
 
 fn scaled(text: &str, units: &[(&str, f64)]) -> Option<u64> {
     let text = text.to_lowercase().replace('_', "");

@@ -8,7 +8,6 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use config::{Paths, env, files};
-use fs_err::os::unix::fs::OpenOptionsExt;
 
 use crate::{Answer, Client, Error, Health, VERSION};
 
@@ -18,18 +17,16 @@ pub struct Claim(File);
 impl Claim {
     /// `None` if another gateway has it.
     pub fn take(paths: &Paths) -> io::Result<Option<Self>> {
-        Self::on(&paths.lock(), paths)
+        Self::on(&paths.lock())
     }
 
     /// The same for the keeper, which holds the port of an enabled gateway and starts it.
     pub fn take_as_keeper(paths: &Paths) -> io::Result<Option<Self>> {
-        Self::on(&keeper_lock(paths), paths)
+        Self::on(&paths.keeper_lock())
     }
 
-    fn on(lock: &Path, paths: &Paths) -> io::Result<Option<Self>> {
-        files::create_private_dir(&paths.data)?;
-        let mut options = fs_err::OpenOptions::new();
-        let file = options.create(true).write(true).mode(0o600).open(lock)?.into_file();
+    fn on(lock: &Path) -> io::Result<Option<Self>> {
+        let file = files::open_lock(lock)?;
         // Whoever only looks for the gateway holds the lock for an instant.
         let taken = wait_for(Duration::from_millis(300), || file.try_lock().ok());
         taken.map(|()| file.set_len(0).map(|()| Self(file))).transpose()
@@ -47,11 +44,16 @@ pub fn token(paths: &Paths) -> io::Result<String> {
     {
         return Ok(token.trim().to_owned());
     }
-    let mut secret = [0; 32];
-    getrandom::fill(&mut secret).map_err(io::Error::other)?;
-    let token = blake3::Hash::from(secret).to_hex().to_string();
+    let token = new_secret()?;
     files::write_private(&paths.token(), token.as_bytes())?;
     Ok(token)
+}
+
+/// 256 random bits, as text.
+pub fn new_secret() -> io::Result<String> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).map_err(io::Error::other)?;
+    Ok(blake3::Hash::from(secret).to_string())
 }
 
 /// Where the running gateway listens, which may not be where the settings now say.
@@ -66,20 +68,16 @@ pub fn is_claimed(paths: &Paths) -> bool {
 
 /// Whether a keeper runs, which starts the gateway whenever there is none.
 pub fn is_kept(paths: &Paths) -> bool {
-    held(&keeper_lock(paths)).is_some()
+    held(&paths.keeper_lock()).is_some()
 }
 
 pub fn keeper_pid(paths: &Paths) -> Option<u32> {
-    io::read_to_string(held(&keeper_lock(paths))?).ok()?.trim().parse().ok()
+    io::read_to_string(held(&paths.keeper_lock())?).ok()?.trim().parse().ok()
 }
 
 fn held(lock: &Path) -> Option<File> {
     let file = File::open(lock).ok()?;
     matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)).then_some(file)
-}
-
-fn keeper_lock(paths: &Paths) -> PathBuf {
-    paths.data.join("keeper.lock")
 }
 
 /// Blocks until no gateway is running.
@@ -155,7 +153,7 @@ pub fn greet(paths: &Paths) -> Option<(Client, Health)> {
 /// A command for a process of ours that outlives this one.
 pub fn detached(program: &Path) -> io::Result<Command> {
     let mut command = Command::new(program);
-    if let Some(home) = std::env::var_os(env::HOME).filter(|home| !home.is_empty()) {
+    if let Some(home) = env::folder(env::HOME) {
         command.env(env::HOME, std::path::absolute(home)?);
     }
     // It serves every session, and must hold nothing of the one that happened to start it.

@@ -4,7 +4,7 @@
 use std::fmt;
 
 use config::compaction::Trigger;
-use config::units::Tokens;
+use config::units::{Dollars, Tokens};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -118,8 +118,8 @@ impl fmt::Display for Happening {
                     None => write!(f, "summary swapped in, {sizes}")?,
                 }
                 write!(f, " ({trigger})")?;
-                if let Some(dollars) = saved_dollars {
-                    write!(f, "; the cache had expired, so this saved about ${dollars:.2}")?;
+                if let Some(dollars) = saved_dollars.map(Dollars) {
+                    write!(f, "; the cache had expired, so this saved about {dollars}")?;
                 }
                 match trigger {
                     Trigger::Idle => write!(f, "; /pauseless:restore brings back the full history"),

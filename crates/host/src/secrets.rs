@@ -1,8 +1,8 @@
 //! Named secrets in the system's keychain: the login keychain on macOS, the Secret Service on Linux.
 //!
-//! Where there is none, as on a server, the user can make the [`folder`], and secrets are then
-//! files in it. Nothing falls back to files unasked. Every call blocks, and may be made from any
-//! thread.
+//! Where there is none, as on a server, the user can make the folder [`Paths::secrets`], and
+//! secrets are then files in it. Nothing falls back to files unasked. Every call blocks, and may be
+//! made from any thread.
 
 use std::io;
 use std::path::PathBuf;
@@ -28,11 +28,6 @@ pub enum Error {
     Keychain { cause: String, folder: PathBuf },
     #[error(transparent)]
     File(#[from] io::Error),
-}
-
-/// While this folder exists, the keychain is not touched.
-pub fn folder(paths: &Paths) -> PathBuf {
-    paths.data.join("secrets")
 }
 
 pub fn get(paths: &Paths, name: &str) -> Result<Option<String>, Error> {
@@ -64,7 +59,7 @@ pub fn delete(paths: &Paths, name: &str) -> Result<bool, Error> {
 
 fn file(paths: &Paths, name: &str) -> Option<PathBuf> {
     let name: String = url::form_urlencoded::byte_serialize(name.as_bytes()).collect();
-    Some(folder(paths)).filter(|folder| folder.is_dir()).map(|folder| folder.join(name))
+    Some(paths.secrets()).filter(|folder| folder.is_dir()).map(|folder| folder.join(name))
 }
 
 /// Each call connects anew, so a keychain that starts after the gateway is still found. It has a
@@ -85,7 +80,7 @@ fn in_keychain<T: Send + 'static>(
         Ok(Err(refusal)) => refusal.to_string(),
         Err(_) => "it did not answer".to_owned(),
     };
-    Err(Error::Keychain { cause, folder: folder(paths) })
+    Err(Error::Keychain { cause, folder: paths.secrets() })
 }
 
 const SERVICE: &str = "pauseless";
@@ -102,10 +97,10 @@ mod tests {
     fn the_folder_holds_private_files_whatever_their_names() {
         let home = tempfile::tempdir().unwrap();
         let paths = Paths::under(home.path());
-        std::fs::create_dir(folder(&paths)).unwrap();
+        std::fs::create_dir(paths.secrets()).unwrap();
         let name = "../https://a.test/v1";
         set(&paths, name, " pass word ").unwrap();
-        let file = std::fs::read_dir(folder(&paths)).unwrap().next().unwrap().unwrap();
+        let file = std::fs::read_dir(paths.secrets()).unwrap().next().unwrap().unwrap();
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
         assert_eq!(get(&paths, name).unwrap().as_deref(), Some(" pass word "));
         std::fs::write(file.path(), "\u{feff}edited\r\n").unwrap();

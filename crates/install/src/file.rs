@@ -53,7 +53,7 @@ pub fn remove(path: &Path) -> io::Result<()> {
 }
 
 fn with_draft(path: &Path) -> (PathBuf, PathBuf) {
-    let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let real = config::files::real(path);
     let draft = real.with_added_extension("pauseless-new");
     (real, draft)
 }

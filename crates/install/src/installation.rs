@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use config::{Intercept, Paths, files};
 use serde::{Deserialize, Serialize};
 
-/// Its file exists from the first step of `enable` to the last of `disable`.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Installation {
     pub mode: Intercept,
@@ -21,14 +20,10 @@ pub struct Installation {
 
 impl Installation {
     pub fn load(paths: &Paths) -> Option<Self> {
-        serde_json::from_slice(&fs_err::read(Self::file(paths)).ok()?).ok()
+        serde_json::from_slice(&fs_err::read(paths.installation()).ok()?).ok()
     }
 
     pub(crate) fn save(&self, paths: &Paths) -> io::Result<()> {
-        files::write_private(&Self::file(paths), &serde_json::to_vec_pretty(self)?)
-    }
-
-    pub(crate) fn file(paths: &Paths) -> PathBuf {
-        paths.data.join("enabled.json")
+        files::write_private(&paths.installation(), &serde_json::to_vec_pretty(self)?)
     }
 }

@@ -248,7 +248,7 @@ fn is_needed(paths: &Paths) -> bool {
 
 /// Also while its file cannot be read.
 fn is_enabled(paths: &Paths) -> bool {
-    Installation::file(paths).exists()
+    paths.installation().exists()
 }
 
 fn terminate(gateway: &Child) {

@@ -11,17 +11,19 @@ mod installation;
 mod json;
 pub mod keeper;
 mod plan;
+mod secret;
 pub mod sessions;
 mod step;
 pub mod undo;
 
 use client::setup::Originals;
-use config::{Intercept, Paths};
+use config::Paths;
 use control::hook::{Call, Moment};
 
 pub use installation::Installation;
 pub use keeper::revive;
 pub use plan::Plan;
+pub use secret::Secret;
 pub use step::{Step, check_port};
 
 /// What the journal calls the changes that `enable` makes.
@@ -58,13 +60,4 @@ pub fn objection(call: &Call) -> Option<String> {
             config::env::BASE_URL
         )
     })
-}
-
-/// As the settings spell it.
-pub fn mode_name(mode: Intercept) -> &'static str {
-    match mode {
-        Intercept::BaseUrl => "base-url",
-        Intercept::Proxy => "proxy",
-        Intercept::Hosts => "hosts",
-    }
 }

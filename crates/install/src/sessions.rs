@@ -1,7 +1,6 @@
 //! The clients that still need the gateway. A gateway that has restarted knows only those that have
 //! called since, so each also leaves a file with its process id for a name, and its start in it.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use config::{Paths, env, files};
@@ -14,7 +13,7 @@ pub(crate) fn register(paths: &Paths) {
     let pid = pid.filter(|pid| !registered(paths).contains(pid));
     if let Some((pid, process)) = pid.zip(pid.and_then(host::process::find)) {
         _ = files::write_private(
-            &folder(paths).join(pid.to_string()),
+            &paths.clients().join(pid.to_string()),
             process.started.to_string().as_bytes(),
         );
     }
@@ -35,7 +34,7 @@ pub fn open(paths: &Paths) -> usize {
 
 /// Those that are still running. The files of the others go.
 pub fn registered(paths: &Paths) -> Vec<u32> {
-    let files = fs_err::read_dir(folder(paths)).into_iter().flatten().flatten();
+    let files = fs_err::read_dir(paths.clients()).into_iter().flatten().flatten();
     let alive = files.filter_map(|file| {
         let pid = file.file_name().to_str()?.parse().ok()?;
         let started = fs_err::read_to_string(file.path()).ok().and_then(|it| it.parse().ok());
@@ -43,8 +42,4 @@ pub fn registered(paths: &Paths) -> Vec<u32> {
         pid.or_else(|| fs_err::remove_file(file.path()).ok().and(None))
     });
     alive.collect()
-}
-
-fn folder(paths: &Paths) -> PathBuf {
-    paths.data.join("clients")
 }

@@ -45,12 +45,9 @@ impl Step {
     pub fn summary(&self) -> String {
         match self {
             Self::LeaveHosts => format!("as root, stop redirecting {API_HOST}"),
-            Self::Record(it) => format!(
-                "use {} mode, with {} at {}",
-                crate::mode_name(it.mode),
-                it.program.display(),
-                it.listen
-            ),
+            Self::Record(it) => {
+                format!("use {} mode, with {} at {}", it.mode, it.program.display(), it.listen)
+            }
             Self::Prepare(_) => "save the way to your upstream".into(),
             Self::Service { file, .. } => format!("install the service {}", file.display()),
             Self::Start(address) => format!("start the gateway at {address}"),
@@ -98,7 +95,7 @@ impl Step {
         match self {
             Self::LeaveHosts => undo::replay(journal, is_redirect, |_| {})?,
             Self::Record(installation) => {
-                let undo = Undo::Remove { path: Installation::file(paths) };
+                let undo = Undo::Remove { path: paths.installation() };
                 journal.record(Entry::new(FEATURE, "the gateway's standing start", undo))?;
                 installation.save(paths)?;
                 keeper::nudge(paths);

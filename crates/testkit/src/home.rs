@@ -79,7 +79,7 @@ impl Home {
         let home = Self { paths, root, project, address: free_address(), _dir: dir };
         home.set(&[("listen", &home.address.to_string()), ("upstream.url", upstream)]);
         // While this folder exists, secrets go into it, and no real keychain is touched.
-        config::files::create_private_dir(&home.paths.data.join("secrets")).unwrap();
+        config::files::create_private_dir(&home.paths.secrets()).unwrap();
         home
     }
 

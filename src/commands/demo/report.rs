@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use config::units::Tokens;
+use config::units::{Dollars, Tokens};
 use control::Happening;
 
 use super::stage::Outcome;
@@ -38,7 +38,7 @@ pub fn comparison(with: &Outcome, without: &Outcome) -> io::Result<()> {
         ("Summaries swapped in", &|it| it.swaps.to_string()),
         ("Pauses to compact", &|it| it.pauses.to_string()),
         ("Time spent waiting", &|it| format!("{} s", it.waited.as_secs())),
-        ("Cost at API prices", &|it| format!("${:.2}", it.dollars)),
+        ("Cost at API prices", &|it| Dollars(it.dollars).to_string()),
     ];
     say(format!("\n  {:<22}{:>10}{:>10}", "", "without", "with"))?;
     for (name, figure) in rows {

@@ -56,9 +56,9 @@ impl Week {
         stage.sim.configure(|config| config.limits = limits);
         stage.sim.set_model(model::summary);
 
-        fs_err::write(paths.data.join("demo"), "")?;
+        fs_err::write(paths.demo_mark(), "")?;
         // With this folder there, the user's keychain is left alone.
-        config::files::create_private_dir(&host::secrets::folder(&paths))?;
+        config::files::create_private_dir(&paths.secrets())?;
         let url = format!("{}/v1", secondary.url());
         let changes =
             [("overflow.provider", "anthropic"), ("overflow.url", &url), ("idle.floor", "150k")];

@@ -6,12 +6,12 @@ use std::ops::AddAssign;
 use std::path::{Path, PathBuf};
 
 use client::transcript::Skipped;
-use config::units::Tokens;
+use config::units::{Dollars, Tokens};
 use engine::cost::SUMMARY_TIME;
 use engine::cost::replay::Bill;
 use serde::{Serialize, Serializer};
 
-use crate::terminal::{money, saving};
+use crate::terminal::saving;
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -159,7 +159,9 @@ impl Comparison {
         let mut row = |name: &str, cell: fn(&Side) -> String| {
             writeln!(out, "  {name:<18}{:>12}{:>12}", cell(&self.without), cell(&self.with))
         };
-        row("Cost of context", |side| side.dollars.map_or("unknown".into(), money))?;
+        row("Cost of context", |side| {
+            side.dollars.map_or("unknown".into(), |it| Dollars(it).to_string())
+        })?;
         row("Tokens sent", |side| Tokens(side.bill.context_tokens).to_string())?;
         row("Summaries", |side| side.bill.summaries.to_string())?;
         row("Keep-warm reads", |side| side.bill.keep_warm_reads.to_string())?;

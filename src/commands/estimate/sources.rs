@@ -33,8 +33,7 @@ pub fn find(roots: &[PathBuf], unread: &mut Vec<String>) -> anyhow::Result<Vec<S
             let named = entry.depth() == 0 && !metadata.is_dir();
             let path = entry.into_path();
             let likely = ["jsonl", "csv"].iter().any(|extension| has_extension(&path, extension));
-            if (named || (likely && metadata.is_file()))
-                && known.insert(path.canonicalize().unwrap_or_else(|_| path.clone()))
+            if (named || (likely && metadata.is_file())) && known.insert(config::files::real(&path))
             {
                 let born = metadata.created().or(metadata.modified()).ok();
                 found.push((born, Source { path, bytes: metadata.len(), named }));

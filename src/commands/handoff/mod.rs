@@ -4,7 +4,6 @@ mod jobs;
 
 use std::io::ErrorKind;
 use std::path::Path;
-use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use config::{Paths, Settings};
@@ -16,13 +15,6 @@ pub use jobs::status;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Carry the working state from one session to the next, in HANDOFF.md
-    #[command(subcommand)]
-    Handoff(Action),
-}
-
-#[derive(clap::Subcommand)]
-pub enum Action {
     /// Turn handoffs on for this repository, by creating HANDOFF.md
     Init,
     /// Write a handoff now, for this repository's latest session
@@ -40,15 +32,15 @@ pub enum Action {
     },
 }
 
-pub fn run(Command::Handoff(action): Command, paths: &Paths) -> anyhow::Result<ExitCode> {
+pub fn run(command: Command, paths: &Paths) -> anyhow::Result<()> {
     let folder = std::env::current_dir()?;
-    match action {
-        Action::Init => init(paths, &folder)?,
-        Action::Write { session } => jobs::write(paths, visit(paths, &folder)?, session)?,
-        Action::Show => say(briefing(&visit(paths, &folder)?, None)?)?,
-        Action::Status { json } => jobs::list(paths, json)?,
+    match command {
+        Command::Init => init(paths, &folder)?,
+        Command::Write { session } => jobs::write(paths, visit(paths, &folder)?, session)?,
+        Command::Show => say(briefing(&visit(paths, &folder)?, None)?)?,
+        Command::Status { json } => jobs::list(paths, json)?,
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// An error if handoffs are off in `folder`.
@@ -89,8 +81,8 @@ fn init(paths: &Paths, folder: &Path) -> anyhow::Result<()> {
         "{done} {}.\n\
          Each session that ends here adds a section{commits}.\n\
          Each new session is briefed from it. Writing one is a request on your login or key, and\n\
-         they stop at ${:.2} a day, at API prices. Delete the file to turn this off.",
+         they stop at {} a day, at API prices. Delete the file to turn this off.",
         path.display(),
-        settings.daily_cap.0
+        settings.daily_cap
     ))?)
 }

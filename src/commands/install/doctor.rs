@@ -11,7 +11,7 @@ use client::launch;
 use client::setup::{Setup, Source};
 use config::{Intercept, Paths, Settings, env};
 use control::{Status, daemon};
-use host::trust::{API_HOST, Authority, hosts_file};
+use host::trust::{API_HOST, hosts_file};
 use install::Installation;
 use serde_json::Value;
 
@@ -178,7 +178,7 @@ fn upstream(
 
 /// Secrets that other users could read, with their modes.
 fn exposed(paths: &Paths) -> impl Iterator<Item = (PathBuf, u32)> {
-    [paths.token(), Authority::file(paths), paths.routes()].into_iter().filter_map(|path| {
+    [paths.token(), paths.authority(), paths.routes()].into_iter().filter_map(|path| {
         let mode = path.metadata().ok()?.permissions().mode();
         (mode & 0o077 != 0).then_some((path, mode))
     })

@@ -1,18 +1,18 @@
 //! `pauseless enable`.
 
 use anyhow::Context;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use config::{Intercept, Paths, Settings};
-use install::{FEATURE, Installation, Plan, Step, mode_name, undo};
+use install::{FEATURE, Installation, Plan, Step, undo};
 use store::journal::{Entry, Journal};
 
-use crate::terminal::say;
+use crate::commands::keyword;
+use crate::terminal::{confirm, say};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// How requests reach the gateway; it becomes the `intercept` setting. Remote Control needs
     /// proxy or hosts, and hosts needs root
-    #[arg(long, ignore_case = true, value_parser = modes())]
+    #[arg(long, ignore_case = true, value_parser = keyword::<Intercept>(MODES))]
     mode: Option<Intercept>,
     /// Show the changes, and make none
     #[arg(long)]
@@ -31,9 +31,9 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         false => carry_out(paths, &settings, args.yes)?,
     };
     if let Some(mode) = new_mode {
-        config::set(paths, &[("intercept", mode_name(mode))])?;
+        config::set(paths, &[("intercept", &mode.to_string())])?;
     }
-    let mode = mode_name(plan.mode);
+    let mode = plan.mode;
     if plan.steps.is_empty() {
         return Ok(say(format!("Already enabled, in {mode} mode. Nothing was changed."))?);
     }
@@ -67,7 +67,7 @@ pub fn carry_out(paths: &Paths, settings: &Settings, yes: bool) -> anyhow::Resul
             "Every user's requests to that host then pass through your gateway. Sessions that are \
              open\nnow do not trust it yet, and must be restarted.",
         )?;
-        super::confirm("Go on?", yes)?;
+        confirm("Go on?", yes)?;
     }
     for step in &plan.steps {
         eprintln!("- {}", step.summary());
@@ -101,8 +101,4 @@ fn describe(step: &Step, entries: &[Entry]) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn modes() -> impl TypedValueParser<Value = Intercept> {
-    let names = [Intercept::BaseUrl, Intercept::Proxy, Intercept::Hosts].map(mode_name);
-    PossibleValuesParser::new(names)
-        .try_map(|name| serde_json::from_value(name.to_lowercase().into()))
-}
+const MODES: &[&str] = &["base-url", "proxy", "hosts"];

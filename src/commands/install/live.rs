@@ -13,6 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use client::launch;
 use client::setup::Setup;
+use config::units::Dollars;
 use config::{Intercept, Paths, Settings, env, files};
 use control::session::{self, Order};
 use control::{Answer, Client, Happening, Status, daemon};
@@ -23,7 +24,7 @@ use store::ledger::{Kind, Ledger, Point};
 use tempfile::TempDir;
 
 use super::doctor::{Report, client_version};
-use crate::terminal::say;
+use crate::terminal::{confirm, say};
 
 pub fn run(paths: &Paths, model: &str, yes: bool) -> anyhow::Result<ExitCode> {
     let (settings, version) = (Settings::load(paths)?, client_version()?);
@@ -34,10 +35,10 @@ pub fn run(paths: &Paths, model: &str, yes: bool) -> anyhow::Result<ExitCode> {
         "This has Claude Code do a small task on your own login or key, with one summary and one\n\
          keep-warm read: about 10 cents at Sonnet's API prices, and up to a few minutes."
     );
-    super::confirm("Spend that?", yes)?;
+    confirm("Spend that?", yes)?;
     let trial = Trial::new(settings)?;
     let (os, arch) = (std::env::consts::OS, std::env::consts::ARCH);
-    let mode = install::mode_name(trial.settings.intercept);
+    let mode = trial.settings.intercept;
     say(format!("pauseless {} on {os} {arch}, {mode} mode; {version}", control::VERSION))?;
     let mut report = Report::default();
     match trial.session(model) {
@@ -135,14 +136,15 @@ impl Trial {
         report.add(read_cache("the second request after the swap", last(Kind::Turn)))?;
         report.add(read_cache("keep-warm", last(Kind::KeepWarm)))?;
         let dollars: Option<f64> = requests.iter().map(|it| it.dollars).sum();
-        let cost = dollars.map(|it| format!(", about ${it:.2} at API prices")).unwrap_or_default();
+        let cost =
+            dollars.map(|it| format!(", about {} at API prices", Dollars(it))).unwrap_or_default();
         let model = last(Kind::Turn).map_or("no model", |it| &it.model);
         Ok(say(format!("spent    {} requests to {model}{cost}", requests.len()))?)
     }
 
     /// The client's own verdict. Asking for it starts no remote session.
     fn remote_control(&self) -> anyhow::Result<String> {
-        config::set(&self.paths, &[("intercept", install::mode_name(Intercept::Proxy))])?;
+        config::set(&self.paths, &[("intercept", &Intercept::Proxy.to_string())])?;
         let output = self.launcher()?.arg("doctor").stdin(Stdio::null()).output()?;
         let text = String::from_utf8_lossy(&output.stdout);
         let part = text.lines().skip_while(|line| line.trim() != "Remote Control").skip(1);

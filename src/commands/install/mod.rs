@@ -7,7 +7,6 @@ mod manual;
 mod purge;
 mod uninstall;
 
-use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::process::ExitCode;
 
@@ -83,7 +82,7 @@ pub fn status(paths: &Paths) -> Section {
         return Section { problems, ..Section::default() };
     };
     let plan = || Plan::new(paths, &Settings::load(paths)?, &Journal::read(paths)?);
-    let mode = install::mode_name(installation.mode);
+    let mode = installation.mode;
     let (line, problems) = match plan() {
         Ok(plan) => {
             let drift = plan.steps.iter().map(|step| {
@@ -99,17 +98,4 @@ pub fn status(paths: &Paths) -> Section {
 
 fn starter(plan: &Plan) -> String {
     plan.manager.map_or("Claude Code's hooks".into(), |manager| manager.to_string())
-}
-
-/// Fails unless the user agrees, or has done so with `--yes`.
-pub(super) fn confirm(question: &str, yes: bool) -> anyhow::Result<()> {
-    if !yes {
-        anyhow::ensure!(
-            std::io::stdin().is_terminal(),
-            "there is no terminal to ask on: add --yes to go on"
-        );
-        let agreed = dialoguer::Confirm::new().with_prompt(question).default(false).interact()?;
-        anyhow::ensure!(agreed, "stopped, and nothing was changed");
-    }
-    Ok(())
 }

@@ -8,7 +8,7 @@ use control::session::Conversation;
 use install::{FEATURE, sessions, undo};
 use store::journal::{Entry, Journal, Undo};
 
-use crate::terminal::say;
+use crate::terminal::{confirm, say};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,7 +37,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         "sessions are open and need what --purge would delete: close them first, or leave it out"
     );
     if warn_of_outgrown(paths) {
-        super::confirm("Uninstall all the same?", args.yes)?;
+        confirm("Uninstall all the same?", args.yes)?;
     }
     let gateway = daemon::greet(paths).map(|(_, health)| health.pid);
     if !Journal::read(paths)?.is_empty() {

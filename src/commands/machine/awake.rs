@@ -1,16 +1,14 @@
 //! `pauseless awake`.
 
 use anyhow::{Result, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use config::awake::{Awake, During, Floor, Limit, Mode};
 use config::{Paths, Settings};
 use control::machine::{AwakeOn, AwakeStatus, Machine, Outcome};
 use gateway::machine::awake;
-use serde::de::DeserializeOwned;
 
 use super::Format;
-use crate::commands::install::confirm;
-use crate::terminal::say;
+use crate::commands::keyword;
+use crate::terminal::{confirm, say};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -127,12 +125,4 @@ fn describe(machine: Machine) -> String {
         if machine.lid_shut { "shut" } else { "open" },
         if machine.hot { ", too hot" } else { "" },
     )
-}
-
-/// One of the words that a setting takes.
-fn keyword<T: DeserializeOwned + Clone + Send + Sync + 'static>(
-    words: &'static [&'static str],
-) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(words)
-        .try_map(|word| serde_json::from_value(word.to_lowercase().into()))
 }

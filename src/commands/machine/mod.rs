@@ -3,8 +3,6 @@
 mod awake;
 mod hotspot;
 
-use std::process::ExitCode;
-
 use anyhow::Result;
 use config::{Paths, Settings};
 use host::power::daemon;
@@ -33,7 +31,7 @@ pub enum RootLid {
     Undo,
 }
 
-pub fn run(command: Command, paths: &Paths) -> Result<ExitCode> {
+pub fn run(command: Command, paths: &Paths) -> Result<()> {
     host::runtime()?.block_on(async {
         match command {
             Command::Awake(command) => awake::run(command, paths).await,
@@ -41,8 +39,7 @@ pub fn run(command: Command, paths: &Paths) -> Result<ExitCode> {
             Command::RootLid(RootLid::Serve { user }) => daemon::serve(user).await,
             Command::RootLid(RootLid::Undo) => daemon::undo().await,
         }
-    })?;
-    Ok(ExitCode::SUCCESS)
+    })
 }
 
 /// What `pauseless status` says of these features. It asks the machine nothing while they are off.

@@ -15,13 +15,6 @@ pub use report::status;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Keep working on a second provider when the plan's limit is reached
-    #[command(subcommand)]
-    Overflow(Action),
-}
-
-#[derive(clap::Subcommand)]
-pub enum Action {
     /// Choose the provider, its key and a daily spending cap
     Setup(Box<setup::Args>),
     /// Try a streamed tool call on the provider, step by step
@@ -42,15 +35,15 @@ pub enum Action {
     Remove,
 }
 
-pub fn run(Command::Overflow(action): Command, paths: &Paths) -> anyhow::Result<ExitCode> {
-    match action {
-        Action::Setup(args) => setup::run(*args, paths)?,
-        Action::Test => return test(paths),
-        Action::Status { json } => report::print(json, paths)?,
-        Action::On => force(Mode::On, paths)?,
-        Action::Off => force(Mode::Off, paths)?,
-        Action::Auto => force(Mode::Auto, paths)?,
-        Action::Remove => setup::remove(paths)?,
+pub fn run(command: Command, paths: &Paths) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Setup(args) => setup::run(*args, paths)?,
+        Command::Test => return test(paths),
+        Command::Status { json } => report::print(json, paths)?,
+        Command::On => force(Mode::On, paths)?,
+        Command::Off => force(Mode::Off, paths)?,
+        Command::Auto => force(Mode::Auto, paths)?,
+        Command::Remove => setup::remove(paths)?,
     }
     Ok(ExitCode::SUCCESS)
 }

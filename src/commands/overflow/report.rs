@@ -1,7 +1,7 @@
 //! What `status` and `overflow status` say of overflow.
 
 use config::overflow::{Mode, Overflow as Choices, USUAL_MODEL};
-use config::units::Tokens;
+use config::units::{Dollars, Tokens};
 use config::{Paths, Settings};
 use control::overflow::{Account, Overflow};
 use control::{Client, local_time};
@@ -41,7 +41,7 @@ fn section(settings: &Settings, paths: &Paths) -> Section {
         let target = settings.overflow_target(secondary, USUAL_MODEL, false);
         let window = Tokens(target.model.window);
         lines.push(("Secondary", format!("{} ({window} window) at {}", target.id, secondary.url)));
-        let cap = format!("${:.2} a day", choices.daily_cap.0);
+        let cap = format!("{} a day", choices.daily_cap);
         let basis = if target.model.prices.is_some() {
             "estimated"
         } else {
@@ -49,9 +49,8 @@ fn section(settings: &Settings, paths: &Paths) -> Section {
         };
         match &live {
             _ if secondary.is_free() => {}
-            Some(live) => {
-                lines.push(("Spent", format!("${:.2} today of {cap} ({basis})", live.spent_today)))
-            }
+            Some(live) => lines
+                .push(("Spent", format!("{} today of {cap} ({basis})", Dollars(live.spent_today)))),
             None => lines.push(("Cap", cap)),
         }
     }

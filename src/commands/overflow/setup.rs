@@ -7,8 +7,9 @@ use anyhow::{Context, bail};
 use config::overflow::{Api, Provider, Secondary, USUAL_MODEL};
 use config::{Paths, Settings};
 use dialoguer::{Input, Password, Select};
+use install::Secret;
 use serde_json::json;
-use store::journal::{Entry, Journal, Undo};
+use store::journal::{Entry, Journal};
 
 use crate::terminal::say;
 
@@ -70,7 +71,8 @@ pub fn run(mut args: Args, paths: &Paths) -> anyhow::Result<()> {
         Some(key) if !key.bytes().all(|byte| byte.is_ascii_graphic()) => {
             bail!("a key is one word of plain characters; nothing was changed")
         }
-        Some(key) => store_key(paths, &secondary, key)
+        Some(key) => secret(&secondary)
+            .store(paths, key)
             .context("nothing was changed (--key-env takes the key from a variable instead)")?,
         None if args.key_stdin => bail!("standard input held no key; nothing was changed"),
         None => {}
@@ -95,29 +97,13 @@ pub fn remove(paths: &Paths) -> anyhow::Result<()> {
         }
         None => say("No secondary is set up.")?,
     }
-    let mut journal = Journal::open(paths)?;
-    for Entry { feature, what, undo } in journal.entries().to_vec() {
-        if let (FEATURE, Undo::Secret { name }) = (&*feature, undo) {
-            host::secrets::delete(paths, &name)?;
-            journal.strike(&what)?;
-            say(format!("Deleted {what}."))?;
-        }
-    }
-    Ok(())
+    let tell = |entry: &Entry| _ = say(format!("Deleted {}.", entry.what));
+    install::undo::replay(&mut Journal::open(paths)?, |entry| entry.feature == FEATURE, tell)
 }
 
-fn store_key(paths: &Paths, secondary: &Secondary, key: &str) -> anyhow::Result<()> {
-    let name = secondary.keychain_name();
+fn secret(secondary: &Secondary) -> Secret {
     let what = format!("the key for {}", secondary.url.origin().ascii_serialization());
-    let mut journal = Journal::open(paths)?;
-    let first = journal.entries().iter().all(|entry| entry.what != what);
-    journal.record(Entry::new(FEATURE, &what, Undo::Secret { name: name.clone() }))?;
-    let stored = host::secrets::set(paths, &name, key);
-    // Where there is no keychain, the undo would fail too.
-    if stored.is_err() && first {
-        journal.strike(&what)?;
-    }
-    Ok(stored?)
+    Secret { feature: FEATURE, what, name: secondary.keychain_name() }
 }
 
 impl Args {

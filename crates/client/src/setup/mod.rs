@@ -41,7 +41,7 @@ pub enum Source {
 
 /// Claude Code's folder of settings and transcripts.
 pub fn config_dir() -> Option<PathBuf> {
-    custom_dir().or_else(|| Some(std::env::home_dir()?.join(".claude")))
+    env::folder(env::CLAUDE_CONFIG_DIR).or_else(|| Some(std::env::home_dir()?.join(".claude")))
 }
 
 pub fn settings_file() -> Option<PathBuf> {
@@ -50,11 +50,9 @@ pub fn settings_file() -> Option<PathBuf> {
 
 /// The client's own state, which lists the user's MCP servers too.
 pub fn state_file() -> Option<PathBuf> {
-    custom_dir().or_else(std::env::home_dir).map(|dir| dir.join(".claude.json"))
-}
-
-fn custom_dir() -> Option<PathBuf> {
-    std::env::var_os(env::CLAUDE_CONFIG_DIR).filter(|dir| !dir.is_empty()).map(PathBuf::from)
+    env::folder(env::CLAUDE_CONFIG_DIR)
+        .or_else(std::env::home_dir)
+        .map(|dir| dir.join(".claude.json"))
 }
 
 impl Setup {

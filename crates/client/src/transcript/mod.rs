@@ -70,9 +70,7 @@ impl Transcript {
 
 /// Where Claude Code keeps its transcripts.
 pub fn folder() -> Option<PathBuf> {
-    let chosen = std::env::var_os(config::env::CLAUDE_CONFIG_DIR).filter(|dir| !dir.is_empty());
-    let home = chosen.map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".claude")))?;
-    Some(home.join("projects"))
+    Some(crate::setup::config_dir()?.join("projects"))
 }
 
 /// A file's text as UTF-8, whatever byte order mark it has.

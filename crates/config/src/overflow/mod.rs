@@ -9,9 +9,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use url::Url;
 
-use crate::models::Dollars;
-use crate::units::Tokens;
-use crate::{Error, Paths, Settings, Upstream, edit, env};
+use crate::units::{Dollars, Tokens};
+use crate::{Error, Paths, Settings, Upstream, edit, env, files};
 pub use provider::{Provider, Secondary, Target};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -74,15 +73,8 @@ impl Overflow {
     /// Whether the user's settings or the repository itself keep this folder off the secondary.
     /// The repository's file is never read, so saying no is all that it can do.
     pub fn forbids(&self, folder: &Path) -> bool {
-        let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
-        let excluded = self.exclude.iter().any(|excluded| {
-            let excluded = match (excluded.strip_prefix("~"), std::env::home_dir()) {
-                (Ok(rest), Some(home)) => home.join(rest),
-                _ => excluded.clone(),
-            };
-            real.starts_with(excluded.canonicalize().unwrap_or(excluded))
-        });
-        excluded || real.ancestors().any(|it| it.join(FORBIDDING_FILE).symlink_metadata().is_ok())
+        let forbids = |folder: &Path| folder.join(FORBIDDING_FILE).symlink_metadata().is_ok();
+        files::is_within(folder, &self.exclude) || files::real(folder).ancestors().any(forbids)
     }
 }
 

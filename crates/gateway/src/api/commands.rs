@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State as Extract;
 use config::compaction::Trigger;
-use config::units::Tokens;
+use config::units::{Dollars, Tokens};
 use control::Answer;
 use control::session::{Command, Order, Scope};
 use conversation::ConversationId;
@@ -141,15 +141,20 @@ impl Gateway {
             }
         };
         let lifetime = lifetime.unwrap_or(Lifetime::FiveMinutes);
-        let cost = prices.map_or("That writes the cache anew, and makes each later request larger.".into(), |prices| {
-            let read = |tokens| Usage::cached(tokens, tokens, lifetime).dollars(&prices);
-            format!(
-                "At API prices that costs about ${:.2} once, to write the cache, and then ${:.2} a request in place of ${:.2}.",
-                Usage::cached(tokens, 0, lifetime).dollars(&prices),
-                read(tokens),
-                read(record.sent_tokens)
-            )
-        });
+        let cost = match prices {
+            Some(prices) => {
+                let price =
+                    |tokens, read| Dollars(Usage::cached(tokens, read, lifetime).dollars(&prices));
+                format!(
+                    "At API prices that costs about {} once, to write the cache, and then {} a \
+                     request in place of {}.",
+                    price(tokens, 0),
+                    price(tokens, tokens),
+                    price(record.sent_tokens, record.sent_tokens)
+                )
+            }
+            None => "That writes the cache anew, and makes each later request larger.".into(),
+        };
         Ok(format!(
             "The next request carries {extent}: about {} in place of {}. {cost}",
             Tokens(tokens),

@@ -14,7 +14,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use control::{Answer, Health};
-use http::StatusCode;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, StatusCode};
 
 use crate::{Gateway, dashboard, handoff, machine, overflow};
 
@@ -41,16 +42,18 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
 
 /// Other users of the machine can reach loopback too, so every call needs the token.
 async fn admit(State(gateway): Shared, request: Request, next: Next) -> Response {
-    let header = request.headers().get(http::header::AUTHORIZATION);
-    let given = header.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    // Hashes compare in constant time.
-    let has_token = given.is_some_and(|given| Some(blake3::hash(given)) == gateway.token);
+    let has_token = bearer(request.headers()).is_some_and(|given| Some(given) == gateway.token);
     if !has_token && !dashboard::admits(&gateway, &request) {
         let text = format!("this call needs the token in {}", gateway.paths.token().display());
         return (StatusCode::UNAUTHORIZED, Json(Answer { text })).into_response();
     }
     gateway.follow_settings().await;
     next.run(request).await
+}
+
+/// The secret that a call brings, as a hash, since those compare in constant time.
+pub fn bearer(headers: &HeaderMap) -> Option<blake3::Hash> {
+    Some(blake3::hash(headers.get(AUTHORIZATION)?.as_bytes().strip_prefix(b"Bearer ")?))
 }
 
 async fn health() -> Json<Health> {
@@ -67,7 +70,7 @@ pub struct Refusal(pub String);
 
 impl<E: std::fmt::Display> From<E> for Refusal {
     fn from(error: E) -> Self {
-        Self(error.to_string())
+        Self(format!("{error:#}"))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Describing the gateway and its conversations.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::Json;
@@ -8,9 +10,10 @@ use control::Status;
 use control::session::{self, SummaryState};
 use conversation::ConversationId;
 use engine::catalog::State as Standing;
+use serde_json::value::RawValue;
 
-use super::{Refusal, Shared};
-use crate::state::{Conversation, Record};
+use super::Shared;
+use crate::state::Conversation;
 use crate::{Gateway, blocking};
 
 pub async fn status(State(gateway): Shared) -> Json<Status> {
@@ -23,21 +26,13 @@ pub async fn status(State(gateway): Shared) -> Json<Status> {
         requests: gateway.requests.load(Relaxed),
         unreadable: gateway.unreadable.load(Relaxed),
         problems: gateway.problems(),
-        conversations: gateway.described(gateway.conversations.all().iter().map(|it| &**it)),
+        conversations: gateway.described(&gateway.conversations.all()),
         events: gateway.events.recent(),
     })
 }
 
-/// Those in memory, and those that are only stored.
-pub async fn sessions(State(gateway): Shared) -> Result<Json<Vec<session::Conversation>>, Refusal> {
-    let storage = gateway.storage();
-    let stored = blocking(move || storage.checkpoints(|db| db.conversations::<Record>())).await;
-    let live = gateway.conversations.all();
-    let stored =
-        stored.unwrap_or_default().into_iter().filter(|(id, _)| live.iter().all(|it| it.id != *id));
-    let stored: Vec<_> =
-        stored.map(|(id, record)| Conversation::new(id, None, record, gateway.now())).collect();
-    Ok(Json(gateway.described(live.iter().map(|it| &**it).chain(&stored))))
+pub async fn sessions(State(gateway): Shared) -> Json<Vec<session::Conversation>> {
+    Json(blocking(move || gateway.described(&gateway.known_conversations(None))).await)
 }
 
 pub async fn session(
@@ -69,11 +64,26 @@ impl Gateway {
         problems.into_iter().flatten().collect()
     }
 
-    fn described<'a>(
-        &self,
-        conversations: impl Iterator<Item = &'a Conversation>,
-    ) -> Vec<session::Conversation> {
-        let described = conversations.map(|conversation| self.describe(conversation));
+    /// Those in memory and those that are only stored, of one session or of all. It reads the disk.
+    pub(crate) fn known_conversations(&self, only: Option<&str>) -> Vec<Arc<Conversation>> {
+        let wanted = |id: &ConversationId| only.is_none_or(|only| only == id.session);
+        let live = self.conversations.all().into_iter().filter(|it| wanted(&it.id));
+        let mut found: HashMap<_, _> = live.map(|it| (it.id.clone(), it)).collect();
+        // Records are parsed after the database's lock is let go, since a request may wait for it.
+        let stored = self.storage().checkpoints(|db| db.conversations::<Box<RawValue>>());
+        for (id, record) in stored.unwrap_or_default() {
+            if wanted(&id)
+                && !found.contains_key(&id)
+                && let Ok(record) = serde_json::from_str(record.get())
+            {
+                found.insert(id.clone(), Arc::new(Conversation::new(id, None, record, self.now())));
+            }
+        }
+        found.into_values().collect()
+    }
+
+    fn described(&self, conversations: &[Arc<Conversation>]) -> Vec<session::Conversation> {
+        let described = conversations.iter().map(|conversation| self.describe(conversation));
         let mut described: Vec<_> = described.filter(|it| it.open || it.model.is_some()).collect();
         described.sort_by_key(|it| std::cmp::Reverse(it.last_used));
         described

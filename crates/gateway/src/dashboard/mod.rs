@@ -51,8 +51,3 @@ async fn answer<T: Serialize>(
 fn ledger(gateway: &Gateway) -> Result<&Ledger, Refusal> {
     Ok(gateway.ledger.as_ref()?)
 }
-
-/// `pauseless demo` leaves this mark in its throwaway home.
-fn is_demo(gateway: &Gateway) -> bool {
-    gateway.paths.data.join("demo").exists()
-}

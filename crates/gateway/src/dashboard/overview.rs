@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use store::ledger::{Filter, Group};
 
-use super::{answer, is_demo, ledger};
+use super::{answer, ledger};
 use crate::api::{Refusal, Shared};
 use crate::net;
 
@@ -20,7 +20,7 @@ pub async fn about(State(gateway): Shared) -> Json<Value> {
     let settings = gateway.settings.get();
     Json(json!({
         "version": control::VERSION,
-        "demo": is_demo(&gateway),
+        "demo": gateway.paths.demo_mark().exists(),
         "now": gateway.now(),
         "problems": gateway.problems(),
         "awake": settings.awake.enabled,

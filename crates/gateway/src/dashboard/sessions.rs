@@ -12,14 +12,13 @@ use conversation::view::Summary;
 use engine::catalog::{Checkpoint, State as Standing};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use store::ledger::{Filter, Point, Totals};
 
 use super::{answer, ledger};
 use crate::Gateway;
 use crate::api::{Refusal, Shared};
-use crate::state::{Conversation, Record};
+use crate::state::Conversation;
 
 #[derive(Default, Serialize)]
 struct Session {
@@ -41,7 +40,7 @@ pub struct Listing {
 
 pub async fn list(State(gateway): Shared, Query(listing): Query<Listing>) -> Response {
     answer(gateway, move |gateway| {
-        let mut sessions = join(gateway, conversations(gateway, None)?, None)?;
+        let mut sessions = join(gateway, gateway.known_conversations(None), None)?;
         for word in listing.query.to_lowercase().split_whitespace() {
             sessions.retain(|session| session.mentions(word));
         }
@@ -64,7 +63,7 @@ struct Detail {
 
 pub async fn detail(State(gateway): Shared, Path(id): Path<String>) -> Response {
     answer(gateway, move |gateway| {
-        let conversations = conversations(gateway, Some(&id))?;
+        let conversations = gateway.known_conversations(Some(&id));
         let keys = |conversation: &Arc<Conversation>| {
             let record = &conversation.lock().record;
             (record.shown.checkpoint, record.waiting)
@@ -111,22 +110,6 @@ pub async fn summary(State(gateway): Shared, Path((id, serial)): Path<(String, u
         Ok(control::Answer { text: summary.ok_or(gone)?.text })
     })
     .await
-}
-
-/// Those in memory and those that are only stored, of one session or of all.
-fn conversations(gateway: &Gateway, only: Option<&str>) -> Result<Vec<Arc<Conversation>>, Refusal> {
-    let wanted = |session: &str| only.is_none_or(|only| only == session);
-    let live = gateway.conversations.all().into_iter().filter(|it| wanted(&it.id.session));
-    let mut found: HashMap<_, _> = live.map(|it| (it.id.clone(), it)).collect();
-    // Records are parsed after the database's lock is let go, since a request may be waiting for it.
-    let stored = gateway.storage().checkpoints(|db| db.conversations::<Box<RawValue>>());
-    for (id, record) in stored.unwrap_or_default() {
-        if wanted(&id.session) && !found.contains_key(&id) {
-            let record: Record = serde_json::from_str(record.get())?;
-            found.insert(id.clone(), Arc::new(Conversation::new(id, None, record, gateway.now())));
-        }
-    }
-    Ok(found.into_values().collect())
 }
 
 fn join(

@@ -10,6 +10,7 @@ use axum::Json;
 use axum::extract::{Request, State};
 use blake3::Hash;
 use control::Answer;
+use control::daemon::new_secret;
 use http::{HeaderMap, Method};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -17,7 +18,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::Gateway;
-use crate::api::{Refusal, Shared};
+use crate::api::{Refusal, Shared, bearer};
 
 /// Secrets are kept as their hashes, so that looking one up gives nothing away by its timing.
 #[derive(Default)]
@@ -30,16 +31,16 @@ pub struct Dashboard {
 /// Whether the request is from a browser that has signed in, and asks only what the page does.
 pub fn admits(gateway: &Gateway, request: &Request) -> bool {
     let signed_in =
-        key(request.headers()).is_some_and(|key| gateway.dashboard.keys.lock().contains(&key));
+        bearer(request.headers()).is_some_and(|key| gateway.dashboard.keys.lock().contains(&key));
     let path = request.uri().path().trim_start_matches(control::API);
     signed_in
         && (request.method() == Method::GET
             || ACTIONS.contains(&path)
-            || (OUTWARD_ACTIONS.contains(&path) && !super::is_demo(gateway)))
+            || (OUTWARD_ACTIONS.contains(&path) && !gateway.paths.demo_mark().exists()))
 }
 
 pub async fn link(State(gateway): Shared) -> Result<Json<Answer>, Refusal> {
-    let (code, now) = (secret()?, gateway.now());
+    let (code, now) = (new_secret()?, gateway.now());
     let mut codes = gateway.dashboard.codes.lock();
     codes.retain(|_, expires| *expires > now);
     codes.insert(blake3::hash(code.as_bytes()), now + LINK_TIME);
@@ -60,27 +61,16 @@ pub async fn sign_in(
     if expires.is_none_or(|expires| expires <= gateway.now()) {
         return Err("this link has been used or has expired".into());
     }
-    let key = secret()?;
+    let key = new_secret()?;
     gateway.dashboard.keys.lock().insert(blake3::hash(key.as_bytes()));
     Ok(Json(json!({ "key": key })))
 }
 
 pub async fn sign_out(State(gateway): Shared, headers: HeaderMap) -> Json<Answer> {
-    if let Some(key) = key(&headers) {
+    if let Some(key) = bearer(&headers) {
         gateway.dashboard.keys.lock().remove(&key);
     }
     Json(Answer { text: "Signed out.".into() })
-}
-
-fn key(headers: &HeaderMap) -> Option<Hash> {
-    let bearer = headers.get(http::header::AUTHORIZATION)?.as_bytes().strip_prefix(b"Bearer ")?;
-    Some(blake3::hash(bearer))
-}
-
-fn secret() -> Result<String, getrandom::Error> {
-    let mut secret = [0; 32];
-    getrandom::fill(&mut secret)?;
-    Ok(Hash::from(secret).to_string())
 }
 
 const LINK_TIME: Duration = Duration::from_secs(300);

@@ -36,7 +36,7 @@ impl Entry {
         let request = call.history.request();
         let header = |name| call.headers.get(name).and_then(|value| value.to_str().ok());
         let betas = header("anthropic-beta").unwrap_or_default();
-        let login = betas.contains("oauth-");
+        let login = call.is_login();
         let field = |name: &str| Some((name.into(), request.field(name)?.parse().ok()?));
         let window = if call.account.long_context { "[1m]" } else { "" };
         let system = request.field("system").and_then(wire::json::objects).unwrap_or_default();

@@ -30,7 +30,7 @@ pub async fn run(gateway: &Arc<Gateway>) {
 fn begin(gateway: &Gateway, id: i64) -> Option<Entry> {
     let (now, settings) = (gateway.now(), gateway.settings.get());
     let spent = gateway.ledger.as_ref().map_or(0.0, |ledger| ledger.spent_today(now).handoff);
-    let cap = settings.handoff.daily_cap.0;
+    let cap = settings.handoff.daily_cap;
     let begun = gateway.handoffs.change(id, |entry| {
         if !settings.handoff.enabled {
             entry.set(State::Skipped, Some("handoffs are off".into()), now);
@@ -43,9 +43,9 @@ fn begin(gateway: &Gateway, id: i64) -> Option<Entry> {
             // Its note has the last error.
         } else if !entry.can_sign_in(gateway) {
             entry.job.note = Some(NO_SIGN_IN.into());
-        } else if spent >= cap && !entry.forced {
+        } else if spent >= cap.0 && !entry.forced {
             entry.job.note =
-                Some(format!("today's handoffs have reached handoff.daily_cap, ${cap:.2}"));
+                Some(format!("today's handoffs have reached handoff.daily_cap, {cap}"));
         } else {
             entry.job.attempts += 1;
             entry.set(State::Writing, None, now);

@@ -38,7 +38,7 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
 /// A route's answer, once the gateway has taken up the settings that the route has changed.
 async fn answer<T>(gateway: &Gateway, outcome: anyhow::Result<T>) -> Result<Json<T>, Refusal> {
     gateway.follow_settings().await;
-    outcome.map(Json).map_err(|error| Refusal(format!("{error:#}")))
+    Ok(Json(outcome?))
 }
 
 /// Stores changes to one section of the settings. A null leaves its setting alone.

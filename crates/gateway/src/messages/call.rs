@@ -72,6 +72,11 @@ impl Call {
         self.link().is_some_and(|link| link.translates())
     }
 
+    /// Whether it is made on a subscription, and not with a key.
+    pub fn is_login(&self) -> bool {
+        self.headers.get_all(BETA).iter().flat_map(|it| it.to_str()).any(|it| it.contains("oauth-"))
+    }
+
     pub fn counts_tokens(&self) -> bool {
         self.path.contains(COUNT_TOKENS)
     }

@@ -4,7 +4,6 @@
 //! the machine can spend the secondary's key, and a renewed login meets the limit once more.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,7 +38,7 @@ pub struct Page {
 impl Book {
     pub fn pages(&self, paths: &Paths) -> MappedMutexGuard<'_, HashMap<String, Page>> {
         // Without the file, each limit is only met once more.
-        let load = || serde_json::from_slice(&std::fs::read(file(paths)).ok()?).ok();
+        let load = || serde_json::from_slice(&std::fs::read(paths.limits()).ok()?).ok();
         MutexGuard::map(self.pages.lock(), |it| {
             it.get_or_insert_with(|| load().unwrap_or_default())
         })
@@ -48,7 +47,7 @@ impl Book {
     fn save(&self, paths: &Paths) {
         let _in_order = self.saving.lock();
         let json = serde_json::json!(*self.pages(paths)).to_string();
-        if let Err(error) = config::files::write_private(&file(paths), json.as_bytes()) {
+        if let Err(error) = config::files::write_private(&paths.limits(), json.as_bytes()) {
             tracing::warn!("the plan's limits will not outlast a restart: {error}");
         }
     }
@@ -125,8 +124,7 @@ fn credential(call: &Call) -> String {
 fn label(call: &Call, credential: &str) -> String {
     let account = account_id(call.history.request());
     let digest = blake3::hash(account.as_deref().unwrap_or(credential).as_bytes()).to_hex();
-    let mut betas = call.headers.get_all("anthropic-beta").iter().filter_map(|it| it.to_str().ok());
-    let kind = if betas.any(|it| it.contains("oauth-")) { "subscription" } else { "API key" };
+    let kind = if call.is_login() { "subscription" } else { "API key" };
     format!("{kind} {}", &digest[..4])
 }
 
@@ -136,10 +134,6 @@ fn make_room(pages: &mut HashMap<String, Page>, now: Timestamp) {
     if let Some(oldest) = oldest.filter(|_| pages.len() >= MOST_PAGES) {
         pages.remove(&oldest);
     }
-}
-
-fn file(paths: &Paths) -> PathBuf {
-    paths.data.join("limits.json")
 }
 
 /// Longer than a weekly limit lasts.

@@ -1,7 +1,6 @@
 //! The local certificate authority. Its key signs for the API's host and for nothing else.
 
 use std::io;
-use std::path::PathBuf;
 
 use config::{Paths, files};
 use jiff::{SignedDuration, Timestamp};
@@ -27,21 +26,19 @@ pub struct Leaf {
 impl Authority {
     /// Made once and never replaced, since a running client has read its trust at the start.
     pub fn load_or_create(paths: &Paths) -> io::Result<Self> {
-        files::create_private_dir(&paths.data)?;
-        let lock = fs_err::File::create(paths.data.join("authority.lock"))?;
-        lock.file().lock()?;
+        let _lock = files::lock(&paths.authority_lock())?;
         if let Some(authority) = Self::load(paths)? {
             return Ok(authority);
         }
         let key = KeyPair::generate().map_err(io::Error::other)?;
         let authority = Self { certificate: self_signed(&key)?, key };
         let pem = authority.key.serialize_pem() + &authority.certificate;
-        files::write_private(&Self::file(paths), pem.as_bytes())?;
+        files::write_private(&paths.authority(), pem.as_bytes())?;
         Ok(authority)
     }
 
     pub fn load(paths: &Paths) -> io::Result<Option<Self>> {
-        let path = Self::file(paths);
+        let path = paths.authority();
         let Some(pem) = files::read_text(&path)? else { return Ok(None) };
         let parsed = pem.find("-----BEGIN CERTIFICATE").and_then(|at| {
             let key = KeyPair::from_pem(&pem[..at]).ok()?;
@@ -51,11 +48,6 @@ impl Authority {
             let remedy = "delete it, run `pauseless doctor --fix`, and restart open sessions";
             io::Error::other(format!("{} is damaged: {remedy}", path.display()))
         })
-    }
-
-    /// The key, and after it the certificate.
-    pub fn file(paths: &Paths) -> PathBuf {
-        paths.data.join("authority.key")
     }
 
     /// A certificate for the system to trust. It is signed anew, so that it has the constraints

@@ -1,7 +1,5 @@
 //! Handoff jobs, kept so that they outlive the gateway. They hold no conversation text.
 
-use std::path::PathBuf;
-
 use config::Paths;
 use rusqlite::Connection;
 use serde::Serialize;
@@ -12,17 +10,13 @@ use crate::{Error, database};
 pub struct Jobs(Connection);
 
 impl Jobs {
-    pub fn path(paths: &Paths) -> PathBuf {
-        paths.data.join("handoffs.db")
-    }
-
     pub fn open(paths: &Paths) -> Result<Self, Error> {
-        database::open(Some(&Self::path(paths)), &[SCHEMA]).map(Self)
+        database::open(Some(&paths.handoffs()), &[SCHEMA]).map(Self)
     }
 
     /// Oldest first. It creates no file for a user who has no handoffs.
     pub fn read<T: DeserializeOwned>(paths: &Paths) -> Result<Vec<T>, Error> {
-        if !Self::path(paths).exists() {
+        if !paths.handoffs().exists() {
             return Ok(Vec::new());
         }
         let jobs = Self::open(paths)?;

@@ -57,15 +57,13 @@ impl Entry {
 impl Journal {
     /// Waits for any other process that has it open.
     pub fn open(paths: &Paths) -> io::Result<Self> {
-        files::create_private_dir(&paths.data)?;
-        let lock = fs_err::File::create(paths.data.join("undo.lock"))?.into_file();
-        lock.lock()?;
+        let lock = files::lock(&paths.journal_lock())?;
         Ok(Self { paths: paths.clone(), entries: Self::read(paths)?, _lock: lock })
     }
 
     /// The entries, oldest first, with no lock taken and no file made.
     pub fn read(paths: &Paths) -> io::Result<Vec<Entry>> {
-        let path = paths.data.join(FILE);
+        let path = paths.journal();
         let Some(text) = files::read_text(&path)? else { return Ok(Vec::new()) };
         serde_json::from_str(&text).map_err(|error| {
             io::Error::other(format!(
@@ -104,11 +102,6 @@ impl Journal {
     }
 
     fn save(&self) -> io::Result<()> {
-        files::write_private(
-            &self.paths.data.join(FILE),
-            &serde_json::to_vec_pretty(&self.entries)?,
-        )
+        files::write_private(&self.paths.journal(), &serde_json::to_vec_pretty(&self.entries)?)
     }
 }
-
-const FILE: &str = "undo.json";

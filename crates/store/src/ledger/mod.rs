@@ -40,12 +40,12 @@ struct Shared {
 
 impl Ledger {
     pub fn path(paths: &Paths) -> PathBuf {
-        paths.data.join("ledger.db")
+        paths.ledger()
     }
 
     /// Days are those of the machine's time zone.
     pub fn open(paths: &Paths) -> Result<Self, Error> {
-        let connection = database::open(Some(&Self::path(paths)), &[include_str!("schema.sql")])?;
+        let connection = database::open(Some(&paths.ledger()), &[include_str!("schema.sql")])?;
         // A power cut may lose the last few rows, which is not worth a sync for each batch.
         connection.pragma_update(None, "synchronous", "NORMAL")?;
         let shared = Arc::new(Shared {

@@ -6,10 +6,12 @@ use config::{Paths, Settings};
 use control::Answer;
 use control::machine::HotspotSet;
 use host::secrets;
+use install::Secret;
 use serde_json::json;
-use store::journal::{Entry, Journal, Undo};
+use store::journal::Journal;
 
-use crate::machine::{set, undo, with_journal};
+use crate::blocking;
+use crate::machine::{set, undo};
 
 /// Fails with what this machine lacks.
 pub async fn check_machine(paths: &Paths) -> Result<()> {
@@ -19,26 +21,16 @@ pub async fn check_machine(paths: &Paths) -> Result<()> {
 pub async fn choose(paths: &Paths, HotspotSet { name, password }: HotspotSet) -> Result<Answer> {
     let name: Name = name.parse().map_err(anyhow::Error::msg)?;
     check_machine(paths).await?;
-    let (entry, secret) = (entry(&name), secret(&name));
     if let Some(password) = password.filter(|it| !it.is_empty()) {
         let raw_key = password.len() == 64 && password.bytes().all(|it| it.is_ascii_hexdigit());
         let phrase = (8..=63).contains(&password.len()) && !password.contains(char::is_control);
         ensure!(phrase || raw_key, "a Wi-Fi password has 8 to 63 characters");
-        let (home, entry) = (paths.clone(), entry.clone());
-        with_journal(paths, move |journal| {
-            let replaces = journal.entries().contains(&entry);
-            journal.record(entry.clone())?;
-            let stored = secrets::set(&home, &secret, &password);
-            if stored.is_err() && !replaces {
-                // Or `off` and `uninstall` would need the keychain that is not there.
-                journal.strike(&entry.what)?;
-            }
-            Ok(stored?)
-        })
-        .await?;
+        let (paths, secret) = (paths.clone(), secret(&name));
+        blocking(move || secret.store(&paths, &password)).await?;
     }
     set(paths, FEATURE, json!({ "name": name }))?;
-    undo(paths, move |it| it.feature == FEATURE && *it != entry).await?;
+    let kept = secret(&name).entry();
+    undo(paths, move |it| it.feature == FEATURE && *it != kept).await?;
     Ok(Answer { text: format!("The hotspot is {name}. `pauseless hotspot test` tries a join.") })
 }
 
@@ -50,20 +42,18 @@ pub async fn turn_off(paths: &Paths) -> Result<Answer> {
 
 /// The journal knows whether there is one, so a machine without a keychain is never asked.
 pub(super) fn stored(paths: &Paths, name: &Name) -> Result<Option<String>> {
-    if !Journal::read(paths)?.contains(&entry(name)) {
+    let secret = secret(name);
+    if !Journal::read(paths)?.contains(&secret.entry()) {
         return Ok(None);
     }
     let gone = "its password is gone from the keychain: run `pauseless hotspot set` again";
-    secrets::get(paths, &secret(name))?.context(gone).map(Some)
+    secrets::get(paths, &secret.name)?.context(gone).map(Some)
 }
 
 /// It has the network in its name, so a password is never offered to another network.
-fn secret(name: &Name) -> String {
-    format!("hotspot {}", name.as_str())
-}
-
-fn entry(name: &Name) -> Entry {
-    Entry::new(FEATURE, format!("the password of {name}"), Undo::Secret { name: secret(name) })
+fn secret(name: &Name) -> Secret {
+    let what = format!("the password of {name}");
+    Secret { feature: FEATURE, what, name: format!("hotspot {}", name.as_str()) }
 }
 
 const FEATURE: &str = "hotspot";

@@ -1,17 +1,9 @@
 //! `pauseless dashboard`.
 
-use std::process::ExitCode;
-
 use config::{Paths, files};
 use control::{Answer, Client, daemon};
 
 use crate::terminal::say;
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Open the dashboard in your browser, signed in
-    Dashboard(Opening),
-}
 
 #[derive(clap::Args)]
 pub struct Opening {
@@ -20,9 +12,8 @@ pub struct Opening {
     no_open: bool,
 }
 
-pub fn run(Command::Dashboard(opening): Command, paths: &Paths) -> anyhow::Result<ExitCode> {
-    opening.show(&daemon::ensure_running(paths, None)?, paths)?;
-    Ok(ExitCode::SUCCESS)
+pub fn run(opening: Opening, paths: &Paths) -> anyhow::Result<()> {
+    opening.show(&daemon::ensure_running(paths, None)?, paths)
 }
 
 impl Opening {
@@ -30,7 +21,7 @@ impl Opening {
         let link = || gateway.post::<Answer>("/sign-in-link", &()).map(|answer| answer.text);
         if !self.no_open {
             // Every user can read a browser's arguments, so the link goes through a private file.
-            let file = paths.data.join("dashboard.html");
+            let file = paths.sign_in_page();
             let page = format!(
                 "<!doctype html><title>pauseless</title>\
                  <meta http-equiv=\"refresh\" content=\"0; url={}\">",
