@@ -53,8 +53,7 @@ impl Environment {
         };
         match mode {
             Intercept::BaseUrl => {
-                let path = route.as_ref().map(|id| format!("{}{id}", routes::PREFIX));
-                set(&[env::BASE_URL], format!("http://{gateway}{}", path.unwrap_or_default()));
+                set(&[env::BASE_URL], routes::base_url(gateway, route.as_deref()));
                 if network.proxy.is_some() && network.no_proxy.as_deref() != Some("*") {
                     // The user's proxy cannot reach this machine's loopback. The gateway uses it
                     // in their stead.
@@ -63,8 +62,7 @@ impl Environment {
                 }
             }
             Intercept::Proxy => {
-                let login = route.as_ref().map(|id| format!("{}:{id}@", routes::PROXY_USER));
-                set(&env::HTTPS_PROXY, format!("http://{}{gateway}", login.unwrap_or_default()));
+                set(&env::HTTPS_PROXY, routes::proxy_url(gateway, route.as_deref()));
                 // The gateway keeps to the user's whole list when it passes a connection on.
                 let theirs = network.no_proxy.unwrap_or_default();
                 let direct = theirs.split([',', ' ']).filter(|entry| !covers_api_host(entry));
@@ -122,18 +120,27 @@ pub fn refresh_bundle(paths: &Paths, originals: &Originals) -> io::Result<()> {
     bundle(paths, originals)?.map_or(Ok(()), |(path, text)| write_if_changed(&path, &text))
 }
 
-/// The client takes one file of certificates, so ours holds the user's too.
+/// Writes a file of certificates that has the local authority's and those of `theirs`.
+pub fn trust_authority(paths: &Paths, theirs: Option<&str>) -> io::Result<PathBuf> {
+    let path = bundle_file(paths, theirs);
+    write_if_changed(&path, &bundle_text(Authority::load_or_create(paths)?, theirs))?;
+    Ok(path)
+}
+
 fn bundle(paths: &Paths, originals: &Originals) -> io::Result<Option<(PathBuf, String)>> {
     let Some(Replaced { ours, theirs, .. }) = originals.0.get(env::EXTRA_CA_CERTS) else {
         return Ok(None);
     };
     let path = bundle_file(paths, theirs.as_deref());
-    let Some(authority) = Authority::load(paths)?.filter(|_| path == Path::new(ours)) else {
-        return Ok(None);
-    };
+    let authority = Authority::load(paths)?.filter(|_| path == Path::new(ours));
+    Ok(authority.map(|authority| (path, bundle_text(authority, theirs.as_deref()))))
+}
+
+/// The client takes one file of certificates, so ours holds the user's too.
+fn bundle_text(authority: Authority, theirs: Option<&str>) -> String {
     // The client goes on without a file that it cannot read.
-    let theirs = theirs.as_ref().and_then(|path| files::read_text(path.as_ref()).ok()?);
-    Ok(Some((path, authority.certificate + &theirs.unwrap_or_default())))
+    let theirs = theirs.and_then(|path| files::read_text(path.as_ref()).ok()?);
+    authority.certificate + &theirs.unwrap_or_default()
 }
 
 fn bundle_file(paths: &Paths, theirs: Option<&str>) -> PathBuf {

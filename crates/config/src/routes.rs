@@ -1,9 +1,11 @@
 //! Routes: the upstreams that sessions bring with them.
 //!
-//! A route's id stands in the base URL or the proxy's URL that the session is given. Routes are files, so that a
-//! session still finds its upstream after a restart, and when the database is damaged.
+//! A route's id stands in the base URL or the proxy's URL that the session is given. Routes are
+//! files, so that a session still finds its upstream after a restart, and when the database is
+//! damaged.
 
 use std::io;
+use std::net::SocketAddr;
 
 use crate::{Paths, Upstream, files};
 
@@ -12,6 +14,16 @@ pub const PREFIX: &str = "/pauseless/route/";
 
 /// The user name in the URL of the gateway as a proxy. The password is the id.
 pub const PROXY_USER: &str = "route";
+
+/// The gateway as a client's base URL, on a route or on the default one.
+pub fn base_url(gateway: SocketAddr, id: Option<&str>) -> String {
+    format!("http://{gateway}{}", id.map(|id| format!("{PREFIX}{id}")).unwrap_or_default())
+}
+
+/// The same as a client's proxy.
+pub fn proxy_url(gateway: SocketAddr, id: Option<&str>) -> String {
+    format!("http://{}{gateway}", id.map(|id| format!("{PROXY_USER}:{id}@")).unwrap_or_default())
+}
 
 /// The same upstream always gets the same one.
 pub fn id(upstream: &Upstream) -> io::Result<String> {

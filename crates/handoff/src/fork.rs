@@ -23,11 +23,10 @@ pub struct Fork<'a> {
     pub transcript: &'a Path,
     pub folder: &'a Path,
     pub client: Option<&'a ClientProcess>,
+    /// They lead it to the gateway, on the session's route.
     pub variables: Variables,
     /// Without a credential here, the client uses the login that it has stored.
     pub secrets: &'a Secrets,
-    /// The gateway, on the session's route.
-    pub base_url: String,
     pub manner: &'a Manner,
     /// In place of the session's own.
     pub model: Option<&'a str>,
@@ -77,12 +76,9 @@ impl Fork<'_> {
         let own = self.client.and_then(|client| client.program.clone()).filter(|it| it.exists());
         let mut command = Command::new(own.unwrap_or(PathBuf::from("claude")));
         command.current_dir(self.folder).env_clear().envs(&self.variables).envs(&self.secrets.0);
-        command.env(env::BASE_URL, &self.base_url).envs(QUIET);
+        command.envs(QUIET);
         if !self.variables.contains_key(env::TOOL_SEARCH) {
             command.env(env::TOOL_SEARCH, "true");
-        }
-        if self.manner.intercepted {
-            command.env("_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL", "1");
         }
         if self.model.is_none() {
             command.env("ANTHROPIC_BETAS", &self.manner.betas);

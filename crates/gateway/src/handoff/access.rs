@@ -4,6 +4,8 @@
 //! it, the job takes that of a later session in the same repository, and only one that was meant
 //! for the same upstream.
 
+use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use config::{Upstream, env, routes};
@@ -77,18 +79,32 @@ impl Entry {
                 && self.upstream(gateway).is_some_and(is_plain))
     }
 
-    /// The session's variables, and its way to the network, by which the client renews a login.
-    pub fn writer_variables(&self, gateway: &Gateway) -> Variables {
-        let mut variables = self.variables.clone();
-        if let Some(Upstream { proxy, extra_ca, .. }) = self.upstream(gateway).as_deref() {
-            let network = [
+    /// The session's variables, and a way to the gateway of the kind that the session had: a client
+    /// lays its requests out by where it takes them to be going.
+    pub fn writer_variables(
+        &self,
+        gateway: &Gateway,
+        request: &LastRequest,
+    ) -> io::Result<Variables> {
+        let Upstream { proxy, extra_ca, .. } = &*self.upstream(gateway).unwrap_or_default();
+        let (route, extra_ca) = (Some(&*request.route), extra_ca.as_deref().and_then(Path::to_str));
+        let way = if request.manner.intercepted {
+            let bundle = client::environment::trust_authority(&gateway.paths, extra_ca)?;
+            vec![
+                (env::HTTPS_PROXY[0], Some(routes::proxy_url(gateway.address, route))),
+                (env::EXTRA_CA_CERTS, Some(bundle.display().to_string())),
+            ]
+        } else {
+            vec![
+                (env::BASE_URL, Some(routes::base_url(gateway.address, route))),
+                // By these the client renews a login.
                 (env::HTTPS_PROXY[0], proxy.clone()),
                 (env::NO_PROXY[0], Some(gateway.address.ip().to_string())),
-                (env::EXTRA_CA_CERTS, extra_ca.as_ref().map(|path| path.display().to_string())),
-            ];
-            variables.extend(network.into_iter().filter_map(|(name, it)| Some((name.into(), it?))));
-        }
-        variables
+                (env::EXTRA_CA_CERTS, extra_ca.map(str::to_owned)),
+            ]
+        };
+        let way = way.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        Ok(self.variables.clone().into_iter().chain(way).collect())
     }
 }
 

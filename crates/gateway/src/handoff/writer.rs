@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use config::routes;
 use control::handoff::{Job, Secrets, State};
 use conversation::ConversationId;
 use handoff::fork::Failure;
@@ -140,9 +139,8 @@ async fn ask(gateway: &Gateway, entry: &Entry) -> anyhow::Result<handoff::Draft>
         transcript: transcript.ok_or(Failure::Final("the session's transcript is gone".into()))?,
         folder: &entry.job.repository,
         client: entry.client.as_ref(),
-        variables: entry.writer_variables(gateway),
+        variables: entry.writer_variables(gateway, request)?,
         secrets: &entry.live.secrets,
-        base_url: format!("http://{}{}{}", gateway.address, routes::PREFIX, request.route),
         manner: &request.manner,
         model: settings.handoff.model.as_deref().filter(|model| !model.trim().is_empty()),
     };
