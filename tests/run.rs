@@ -234,3 +234,16 @@ fn a_hook_succeeds_in_silence_whatever_is_wrong() {
     silent(stop);
     std::fs::remove_file(home.paths.lock()).unwrap();
 }
+
+#[test]
+fn a_test_leaves_no_process_behind() {
+    let home = Home::new("http://127.0.0.1:1");
+    home.install("claude", "touch ../started; sleep 600");
+    let mut run = home.command(&["run"]).stderr(Stdio::null()).spawn().unwrap();
+    eventually("the client", || home.root.join("started").exists());
+    let gateway = home.gateway_pid().unwrap();
+    drop(home);
+    // Left alone, `run` would start the gateway again.
+    eventually("the end of `run`", || run.try_wait().unwrap().is_some());
+    eventually("the gateway's end", || host::process::find(gateway).is_none());
+}

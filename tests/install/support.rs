@@ -80,12 +80,6 @@ impl Deref for Machine {
     }
 }
 
-impl Drop for Machine {
-    fn drop(&mut self) {
-        self.kill_all();
-    }
-}
-
 pub fn signal(pid: u32, signal: Signal) {
     _ = kill(Pid::from_raw(pid.cast_signed()), signal);
 }

@@ -6,12 +6,14 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use config::Paths;
 use control::{Client, Health, Status, daemon};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use tempfile::TempDir;
 
 pub struct Home {
@@ -206,6 +208,18 @@ impl Home {
             })
             .collect()
     }
+
+    /// Ends each process that was given a path in this home, and says whether there was one.
+    fn kill_stragglers(&self) -> bool {
+        let (mut system, root) = (System::new().unwrap(), self.root.to_string_lossy());
+        let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+        let ours = system.processes().values().filter(|process| {
+            process.environ().iter().any(|variable| variable.to_string_lossy().contains(&*root))
+        });
+        let pids = ours.map(|process| Pid::from_raw(process.pid().as_u32().cast_signed()));
+        pids.filter(|pid| kill(*pid, Signal::SIGKILL).is_ok()).count() > 0
+    }
 }
 
 impl Drop for Home {
@@ -213,6 +227,9 @@ impl Drop for Home {
         if std::thread::panicking() {
             eprintln!("--- the gateway's log\n{}", self.log());
         }
-        self.kill_gateway();
+        // `run`, a hook or a keeper may be starting the next gateway at this very moment.
+        while self.kill_stragglers() {
+            std::thread::sleep(Duration::from_millis(20));
+        }
     }
 }
