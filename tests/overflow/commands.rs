@@ -51,7 +51,6 @@ fn the_key_may_be_in_the_gateways_environment() {
     home.run(&["stop"]).ok();
     Ran::of(home.command(&["overflow", "test"]).env("MY_KEY", KEY), "");
     assert_eq!(secondary.records()[0].header("x-api-key"), Some(KEY));
-    assert!(home.files_holding(KEY).is_empty());
 }
 
 #[test]

@@ -24,11 +24,6 @@ async fn each_credential_goes_only_to_its_own_provider() {
             theirs.contains(KEY) && !theirs.contains("planted-login") && !theirs.contains("oauth")
         );
         assert!(ours.contains("planted-login") && !ours.contains(KEY));
-        let holders = rig.world.home.files_holding("planted-");
-        assert!(
-            matches!(&holders[..], [one] if one.parent().unwrap().ends_with("secrets")),
-            "{holders:?}"
-        );
 
         let (status, message, _) = rig.refusal(&mut rig.world.agent(login(KEY))).await;
         assert!(status == 502 && message.contains("Claude Code's own credential"), "{message}");

@@ -200,8 +200,15 @@ impl Home {
 
     /// The files of pauseless's own that hold `text`.
     pub fn files_holding(&self, text: &str) -> Vec<PathBuf> {
-        let files =
-            walkdir::WalkDir::new(&self.paths.data).into_iter().flatten().map(|it| it.into_path());
+        let mut files = self.all_files_holding(text);
+        files.retain(|path| path.starts_with(&self.paths.data));
+        files
+    }
+
+    /// The same of all files under `HOME`.
+    pub fn all_files_holding(&self, text: &str) -> Vec<PathBuf> {
+        let entries = walkdir::WalkDir::new(&self.root).into_iter().flatten();
+        let files = entries.filter(|it| it.file_type().is_file()).map(|it| it.into_path());
         files
             .filter(|path| {
                 fs::read(path).is_ok_and(|it| String::from_utf8_lossy(&it).contains(text))
