@@ -9,8 +9,7 @@ use sim::{AgentConfig, Config, Script};
 use testkit::{Home, World, eventually};
 
 fn request(home: &Home, method: Method, path: &str) -> RequestBuilder {
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-    client.request(method, home.url() + path)
+    testkit::net::http().request(method, home.url() + path)
 }
 
 async fn status(request: RequestBuilder) -> u16 {

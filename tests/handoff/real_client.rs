@@ -162,9 +162,16 @@ fn the_writer_uses_the_checkpoint_and_the_sessions_route_and_no_tool_or_hook() {
 #[test]
 #[ignore = "needs the real client"]
 fn the_writer_reads_the_cache_of_a_session_that_came_through_the_proxy() {
-    let (sim, home) = start(&[("intercept", "proxy")]);
-    drop(work_headless(Claude::subscriber(&mut home.claude(&[]))));
-    assert_handed_off(&sim, &home);
+    for subscriber in [true, false] {
+        let (sim, home) = start(&[("intercept", "proxy")]);
+        let mut command = home.claude(&[]);
+        drop(work_headless(if subscriber {
+            Claude::subscriber(&mut command)
+        } else {
+            &mut command
+        }));
+        assert_handed_off(&sim, &home);
+    }
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! A repository with handoffs, and sessions in it whose writer is a shell script.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 
@@ -20,7 +19,6 @@ pub trait Repository {
     fn init(&self);
     /// Has the writer print this, whenever no file named `hold` is in the home.
     fn stand_in(&self, ending: Value);
-    fn read(&self, path: &str) -> String;
     fn handoff(&self) -> String;
     fn jobs(&self) -> Vec<Job>;
     fn job_where(&self, session: &str, wanted: impl Fn(&Job) -> bool) -> Job;
@@ -57,10 +55,6 @@ impl Repository for Home {
         if !self.root.join("bin/claude").exists() {
             self.install("claude", script);
         }
-    }
-
-    fn read(&self, path: &str) -> String {
-        fs::read_to_string(self.root.join(path)).unwrap_or_default()
     }
 
     fn handoff(&self) -> String {

@@ -35,10 +35,6 @@ impl Machine {
         Self(home)
     }
 
-    pub fn read(&self, path: &str) -> String {
-        fs::read_to_string(self.root.join(path)).unwrap_or_default()
-    }
-
     pub fn settings(&self) -> Value {
         serde_json::from_str(self.read(SETTINGS).trim_start_matches('\u{feff}')).unwrap()
     }

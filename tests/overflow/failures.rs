@@ -80,12 +80,7 @@ async fn the_client_gets_pings_while_the_provider_is_silent() {
         });
         let mut agent = rig.subscriber();
         agent.prompt("CRITICAL: Respond with TEXT ONLY");
-        let request = testkit::net::http().post(format!("{}/v1/messages", rig.world.home.url()));
-        let request = agent
-            .next_headers()
-            .into_iter()
-            .fold(request, |it, (name, value)| it.header(name, value));
-        let mut response = request.body(agent.next_body()).send().await.unwrap();
+        let mut response = testkit::net::post_as(&agent, agent.next_body()).await;
         let mut seen = String::new();
         while let Some(chunk) = response.chunk().await.unwrap() {
             seen += str::from_utf8(&chunk).unwrap();

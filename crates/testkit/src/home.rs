@@ -101,6 +101,11 @@ impl Home {
         path
     }
 
+    /// The text of a file under `HOME`, which is empty if there is none.
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.root.join(path)).unwrap_or_default()
+    }
+
     /// Puts a shell script of this name on the PATH.
     pub fn install(&self, name: &str, script: &str) {
         let path = self.write(&format!("bin/{name}"), format!("#!/bin/sh\n{script}\n"));

@@ -3,11 +3,11 @@
 //! The real client does a small task through a gateway of its own, in a throwaway home. So the
 //! credential stays between those two, and the outcome is read from that gateway's records.
 
-use std::io::{BufRead, BufReader, Write};
+mod headless;
+
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitCode, Stdio};
-use std::sync::mpsc::{Receiver, channel};
+use std::process::{Command, ExitCode, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -18,13 +18,13 @@ use config::{Intercept, Paths, Settings, env, files};
 use control::session::{self, Order};
 use control::{Answer, Client, Happening, Status, daemon};
 use conversation::view::Script;
-use serde_json::{Value, json};
 use store::checkpoints::Checkpoints;
 use store::ledger::{Kind, Ledger, Point};
 use tempfile::TempDir;
 
 use super::doctor::{Report, client_version};
 use crate::terminal::{confirm, say};
+use headless::{LOOK_AGAIN, PATIENCE, Session, without_identifiers};
 
 pub fn run(paths: &Paths, model: &str, yes: bool) -> anyhow::Result<ExitCode> {
     let (settings, version) = (Settings::load(paths)?, client_version()?);
@@ -68,7 +68,7 @@ impl Trial {
     fn new(settings: Settings) -> anyhow::Result<Self> {
         let dir = tempfile::Builder::new().prefix("pauseless-").tempdir()?;
         let (paths, folder) = (Paths::under(&dir.path().join("home")), dir.path().join("task"));
-        files::write_private(&folder.join("step.sh"), include_bytes!("live_step.sh"))?;
+        files::write_private(&folder.join("step.sh"), include_bytes!("step.sh"))?;
         let listen = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.to_string();
         let mut values = config::get(&settings, "upstream")?;
         values.extend(config::get(&settings, "intercept")?);
@@ -81,7 +81,7 @@ impl Trial {
 
     /// Returns the session's id.
     fn session(&self, model: &str) -> anyhow::Result<String> {
-        let mut client = Session::start(self.client()?.arg(format!("--model={model}")))?;
+        let mut client = Session::start(self.client()?.arg(format!("--model={model}")), TASK)?;
         let waiting = self.folder.join("waiting");
         client.wait_until("the fifth step", || waiting.exists())?;
         ensure!(
@@ -200,63 +200,6 @@ impl Drop for Trial {
     }
 }
 
-/// The client, at work on the task.
-struct Session {
-    child: Child,
-    lines: Receiver<Value>,
-    id: Option<String>,
-    result: Option<Value>,
-}
-
-impl Session {
-    fn start(command: &mut Command) -> anyhow::Result<Self> {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let stdout = BufReader::new(child.stdout.take().context("no output")?);
-        let (sender, lines) = channel();
-        std::thread::spawn(move || {
-            let mut values =
-                stdout.lines().map_while(Result::ok).flat_map(|it| serde_json::from_str(&it));
-            values.try_for_each(|value| sender.send(value))
-        });
-        let message = json!({ "type": "user", "message": { "role": "user", "content": TASK } });
-        writeln!(child.stdin.as_ref().context("no input")?, "{message}")?;
-        Ok(Self { child, lines, id: None, result: None })
-    }
-
-    /// Or until the task is over.
-    fn wait_until(&mut self, what: &str, mut has_come: impl FnMut() -> bool) -> anyhow::Result<()> {
-        daemon::wait_for(PATIENCE, || {
-            std::thread::sleep(LOOK_AGAIN);
-            let has_exited = !matches!(self.child.try_wait(), Ok(None));
-            for line in self.lines.try_iter() {
-                self.id = line["session_id"].as_str().map(str::to_owned).or(self.id.take());
-                self.result = Some(line).filter(|it| it["type"] == "result").or(self.result.take());
-            }
-            match &self.result {
-                Some(result) if result["is_error"] == true => {
-                    let text = result["result"].as_str().or(result["subtype"].as_str());
-                    Some(Err(anyhow::Error::msg(without_identifiers(text.unwrap_or_default()))))
-                }
-                None if has_exited => {
-                    Some(Err(anyhow::anyhow!("`pauseless run` exited: try it by hand")))
-                }
-                result => (result.is_some() || has_come()).then_some(Ok(())),
-            }
-        })
-        .with_context(|| format!("gave up waiting for {what}"))?
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        if matches!(self.child.try_wait(), Ok(None)) {
-            let pid = nix::unistd::Pid::from_raw(self.child.id().cast_signed());
-            _ = nix::sys::signal::kill(pid, nix::sys::signal::Signal::SIGTERM);
-        }
-        _ = self.child.wait();
-    }
-}
-
 fn read_cache(what: &str, request: Option<&Point>) -> anyhow::Result<String> {
     let request = request.with_context(|| format!("cache: {what} was never made"))?;
     let text =
@@ -265,18 +208,5 @@ fn read_cache(what: &str, request: Option<&Point>) -> anyhow::Result<String> {
     Ok(text)
 }
 
-/// The client's words, without those that could be an address, an id or a key.
-fn without_identifiers(text: &str) -> String {
-    let is_safe = |word: &&str| {
-        let is_coded = word.len() > 15 && word.contains(|it: char| it.is_ascii_digit());
-        !word.contains('@') && !word.contains("://") && !is_coded
-    };
-    let words: Vec<_> =
-        text.split(' ').map(|word| Some(word).filter(is_safe).unwrap_or("…")).collect();
-    words.join(" ")
-}
-
 const TASK: &str = "This is a test of a local gateway. Run exactly `sh step.sh` with the Bash tool, one \
     call at a time and in the foreground, until it says that the last step is done. Then answer: done";
-const PATIENCE: Duration = Duration::from_secs(300);
-const LOOK_AGAIN: Duration = Duration::from_millis(200);
