@@ -24,7 +24,7 @@ fn main() -> anyhow::Result<()> {
             }
         }
         drop(ledger);
-        let (writing, size) = (start.elapsed(), Ledger::path(&paths).metadata()?.len());
+        let (writing, size) = (start.elapsed(), paths.ledger().metadata()?.len());
         println!("{rows} rows, {} bytes each", size / u64::from(rows));
         println!("  {:<28}{:>10.1?}", "record, a row", recording / rows);
         println!("  {:<28}{:>10.1?}", "write, a row", writing / rows);

@@ -523,19 +523,24 @@ async fn a_clock_that_is_set_back_does_not_stop_summaries() {
 
 #[tokio::test]
 async fn a_fork_that_repeats_a_request_leaves_its_parents_view_alone() {
-    let world = world(Config::default(), &[("compaction.form", "text")]);
-    let mut parent = working(&world);
-    world.sim.hold_summaries();
-    until_summary_starts(&world, &mut parent).await;
-    let mut fork = parent.fork();
-    for _ in 0..2 {
-        world.step_now(&mut parent).await;
+    for crash in [false, true] {
+        let mut world = world(Config::default(), &[("compaction.form", "text")]);
+        let mut parent = working(&world);
+        world.sim.hold_summaries();
+        until_summary_starts(&world, &mut parent).await;
+        let mut fork = parent.fork();
+        for _ in 0..2 {
+            world.step_now(&mut parent).await;
+        }
+        world.sim.release_summaries();
+        world.settle().await;
+        for agent in [&mut fork, &mut parent] {
+            world.step(agent).await;
+            assert!(world.last().holds_summary());
+            if crash {
+                world.restart();
+            }
+        }
+        assert!(world.sim.violations().is_empty());
     }
-    world.sim.release_summaries();
-    world.settle().await;
-    for agent in [&mut fork, &mut parent] {
-        world.step(agent).await;
-        assert!(world.last().holds_summary());
-    }
-    assert!(world.sim.violations().is_empty());
 }

@@ -48,7 +48,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     gateway::log::start(paths, !args.background && !args.kept);
     host::resources::keep_little_memory();
     // One thread relays, which spares each request a wake-up. Slow work goes to other threads.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = host::runtime()?;
     let served = runtime.block_on(async {
         let listener = if args.kept { inherit() } else { TcpListener::bind(listen).await };
         let listener = listener.with_context(|| {

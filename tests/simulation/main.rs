@@ -1,10 +1,11 @@
 //! The whole system under random sessions and faults, with its promises checked on every request.
 //!
-//! `REQUESTS=1000000 cargo test --release --test simulation` runs longer, from `FIRST_SEED` on. The
-//! last seed that is printed is the one that failed.
+//! `REQUESTS=1000000 cargo test --release --test simulation` runs longer, from `FIRST_SEED` on. It
+//! plays on after a failure, and names each seed that failed.
 
 mod promises;
 
+use std::panic::AssertUnwindSafe;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -12,10 +13,13 @@ use control::Answer;
 use control::hook::{self, ClientFacts, Moment};
 use control::session::{Command, Order};
 use fastrand::Rng;
-use sim::{AgentConfig, Aim, Attribution, Config, Credential, Fault, Script, Stop, Unknowns};
+use futures_util::FutureExt;
+use sim::{
+    AgentConfig, Aim, Attribution, Config, Credential, Fault, Profile, Script, Sim, Stop, Unknowns,
+};
 use testkit::World;
 
-use promises::{RULE, Session};
+use promises::{KEY, RULE, Session, Tally};
 
 const WINDOW: u64 = 60_000;
 const MODELS: [&str; 3] = ["claude-opus-5-6", "claude-sonnet-5-6", "claude-sonnet-4-6"];
@@ -23,26 +27,30 @@ const MODELS: [&str; 3] = ["claude-opus-5-6", "claude-sonnet-5-6", "claude-sonne
 #[tokio::test]
 async fn the_promises_hold_on_every_request() {
     let number = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
-    let (mut requests, mut swapped) = (0, 0);
-    for seed in number("FIRST_SEED", 0).. {
-        println!("seed {seed}, after {requests} requests");
-        let world = play(seed as u64).await;
-        let steps = world.served(sim::Kind::Ordinary);
-        requests += steps.len();
-        swapped += steps.iter().filter(|it| it.holds_summary()).count();
-        if requests >= number("REQUESTS", 1_000) {
+    let (mut tally, mut failed, first) = (Tally::default(), Vec::new(), number("FIRST_SEED", 0));
+    for seed in first.. {
+        if AssertUnwindSafe(play(seed as u64, &mut tally)).catch_unwind().await.is_err() {
+            println!("seed {seed} failed");
+            failed.push(seed);
+        }
+        let done = tally.requests >= number("REQUESTS", 1_000) || failed.len() == 20;
+        if done || seed % 100 == 99 {
+            println!("seeds {first} to {seed}: {tally:?}");
+        }
+        if done {
             break;
         }
     }
-    println!("{requests} requests, of which {swapped} carried a summary");
-    assert!(swapped > 0);
+    assert_eq!(failed, [0; 0], "these seeds failed");
+    assert!(tally.with_summary > 0 && (tally.overflowed > 0 || first > 0));
 }
 
-async fn play(seed: u64) -> World {
+async fn play(seed: u64, tally: &mut Tally) {
     let rng = &mut Rng::with_seed(seed);
     // With the likely answers, the gateway has no excuse for a request that the API rejects.
     let strict = seed.is_multiple_of(2);
     let mut world = start(rng, strict);
+    let secondary = seed.is_multiple_of(3).then(|| add_secondary(&world, rng));
     let mut sessions = vec![open(&world, rng)];
     let mut held = false;
     for _ in 0..200 {
@@ -61,7 +69,7 @@ async fn play(seed: u64) -> World {
             }
             5..7 => world.restart(),
             7..9 if idle => session.disturb().switch_model(rng.choice(MODELS).unwrap()),
-            9..13 => inject(&world, rng),
+            9..13 => inject(&world.sim, rng),
             13..19 => held = !held,
             19..22 => {
                 // To just after a keep-warm read is due, or far past it.
@@ -88,6 +96,13 @@ async fn play(seed: u64) -> World {
             28..30 if idle && session.agent.history_tokens() > 0 => {
                 _ = session.agent.aside("why?").await;
             }
+            30..33 if let Some(secondary) = &secondary => match rng.u8(..3) {
+                0 => inject(secondary, rng),
+                _ => {
+                    let resets_in = Duration::from_secs(rng.u64(10..3_000));
+                    world.sim.inject(Aim::Any, Fault::PlanLimit { claim: "five_hour", resets_in });
+                }
+            },
             _ => {
                 if idle {
                     let first = session.agent.history_tokens() == 0;
@@ -109,13 +124,12 @@ async fn play(seed: u64) -> World {
                     world.sim.release_summaries();
                     world.settle().await;
                 }
-                session.step(&world).await;
+                session.step(&world, secondary.as_ref(), tally).await;
             }
         }
     }
     world.sim.release_summaries();
-    promises::check_at_end(&world, &sessions, strict).await;
-    world
+    promises::check_at_end(&world, secondary.as_ref(), &sessions, strict).await;
 }
 
 fn start(rng: &mut Rng, strict: bool) -> World {
@@ -139,10 +153,31 @@ fn start(rng: &mut Rng, strict: bool) -> World {
             ("idle.keep_warm", "1"),
         ],
     );
-    world.sim.on("loop", Script::new().bash_loop(9, 4_000).answer("looped"));
-    let fan = Script::new().tool_search("WebFetch").parallel_loop(4, 3, 3_000).skill("release");
-    world.sim.on("fan", fan.answer("fanned"));
+    teach(&world.sim);
     world
+}
+
+fn add_secondary(world: &World, rng: &mut Rng) -> Sim {
+    let (profile, api) =
+        rng.choice([(Profile::Chat, "chat"), (Profile::Messages, "messages")]).unwrap();
+    let (window, noisy_streams) = (Some(WINDOW), rng.bool());
+    let config =
+        Config { profile, window, summary_tokens: 200, noisy_streams, ..Config::default() };
+    let secondary = Sim::start(config).unwrap();
+    world.home.set(&[
+        ("overflow.url", &format!("{}/v1", secondary.url())),
+        ("overflow.api", api),
+        ("overflow.model", "other/model"),
+    ]);
+    host::secrets::set(&world.home.paths, &format!("overflow {}", secondary.url()), KEY).unwrap();
+    teach(&secondary);
+    secondary
+}
+
+fn teach(sim: &Sim) {
+    sim.on("loop", Script::new().bash_loop(9, 4_000).answer("looped"));
+    let fan = Script::new().tool_search("WebFetch").parallel_loop(4, 3, 3_000).skill("release");
+    sim.on("fan", fan.answer("fanned"));
 }
 
 fn open(world: &World, rng: &mut Rng) -> Session {
@@ -165,7 +200,7 @@ fn open(world: &World, rng: &mut Rng) -> Session {
     Session::new(agent)
 }
 
-fn inject(world: &World, rng: &mut Rng) {
+fn inject(sim: &Sim, rng: &mut Rng) {
     let resets_in = Duration::from_secs(rng.u64(..600));
     let faults = [
         (Aim::Summary, Fault::Overloaded),
@@ -180,5 +215,5 @@ fn inject(world: &World, rng: &mut Rng) {
         (Aim::KeepWarm, Fault::Overloaded),
     ];
     let (aim, fault) = rng.choice(faults).unwrap();
-    world.sim.inject(aim, fault);
+    sim.inject(aim, fault);
 }

@@ -4,18 +4,46 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use control::{Answer, Lookup, Recall};
-use sim::{Agent, Credential, Kind, Outcome, Record};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use sim::{Agent, Credential, Kind, Outcome, Record, Sim};
 use testkit::World;
 
 /// Each conversation's first prompt has it.
 pub const RULE: &str = "and never push";
 /// Every credential starts with it.
 pub const SECRET: &str = "planted-credential";
+/// The secondary's.
+pub const KEY: &str = "planted-provider-key";
+
+/// The requests of clients that were served and checked.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub requests: usize,
+    pub with_summary: usize,
+    pub overflowed: usize,
+}
+
+/// The parts of a request that are compared, as they were written.
+#[derive(Deserialize)]
+struct Parts<'a> {
+    #[serde(borrow)]
+    messages: Vec<&'a RawValue>,
+    system: &'a RawValue,
+    tools: &'a RawValue,
+    metadata: &'a RawValue,
+}
 
 pub struct Session {
     pub agent: Agent,
     /// The last request, unless the client has changed its history since.
-    last: Option<Arc<Record>>,
+    last: Option<Served>,
+}
+
+struct Served {
+    record: Arc<Record>,
+    /// The summary and the tools. The cache is lost when they change.
+    view: (Option<String>, String),
 }
 
 impl Session {
@@ -29,15 +57,18 @@ impl Session {
         &mut self.agent
     }
 
-    /// Promise 2, that the model sees the client's own history, is checked by `step_now`. So is
-    /// that no request waits: it would hang on the summaries that the simulator holds.
-    pub async fn step(&mut self, world: &World) {
+    /// A request that waited would hang on the summaries that the simulator holds.
+    pub async fn step(&mut self, world: &World, secondary: Option<&Sim>, tally: &mut Tally) {
         let (sent, received) = (self.agent.next_body(), world.sim.records().len());
+        let diverted = || secondary.map(Sim::records).unwrap_or_default();
+        let diverted_before = diverted().len();
         let step = world.step_now(&mut self.agent).await;
         let tries = world.sim.records().split_off(received);
+        let detours = diverted().split_off(diverted_before);
         let last = self.last.take();
         if let Outcome::WillRetry(error) | Outcome::Failed(error) = step.outcome {
-            let ordered = tries.iter().any(|it| it.fault.is_some()) && error.status != 400;
+            let ordered = tries.iter().any(|it| it.fault.is_some()) && error.status != 400
+                || detours.iter().any(|it| it.fault.is_some());
             let restarted = error.status == 0 && tries.iter().all(|it| it.kind != Kind::Ordinary);
             return assert!(
                 ordered || restarted,
@@ -45,51 +76,64 @@ impl Session {
             );
         }
         // After a long wait the reply follows our pings, without the upstream's headers.
-        let served = tries.iter().rfind(|it| it.kind == Kind::Ordinary && it.status == 200);
-        let record = served.unwrap().clone();
+        let served = |it: &&Arc<Record>| it.kind == Kind::Ordinary && it.status == 200;
+        let record = tries.iter().chain(&detours).rfind(served).unwrap().clone();
+        tally.requests += 1;
+        tally.with_summary += usize::from(record.holds_summary());
 
-        // 1. What we have no reason to change leaves byte for byte.
-        assert!(!world.summaries().is_empty() || record.body == sent.as_bytes());
+        // 2. The model sees the client's own history.
+        assert_eq!(record.chain, step.chain);
         // 3. The user's words stay.
         assert!(record.mentions(RULE) && record.mentions(&self.agent.config.claude_md));
+        if detours.iter().any(|it| served(&it)) {
+            tally.overflowed += 1;
+            return;
+        }
+        // 1. What we have no reason to change leaves byte for byte.
+        let untouched = world.summaries().is_empty() && diverted_before == 0;
+        assert!(!untouched || record.body == sent.as_bytes());
         // 4. Between changes of view, each request reads the one before from the cache.
-        let body = record.json();
+        let body: Parts = serde_json::from_slice(&record.body).unwrap();
+        let lead = record.holds_summary().then(|| body.messages[0].to_string());
+        let view = (lead, body.tools.to_string());
         let stepped_down = tries.iter().any(|it| it.kind == Kind::Ordinary && it.status != 200);
-        if let Some(last) =
-            last.filter(|last| !stepped_down && record.at < last.at + Duration::from_secs(300))
+        if let Some(last) = last.filter(|last| !stepped_down && last.view == view)
+            && record.at < last.record.at + Duration::from_secs(300)
         {
-            let before = last.json();
-            let lead = |it: &Record, body: &serde_json::Value| {
-                it.holds_summary().then(|| body["messages"][0].clone())
-            };
-            let same_view =
-                lead(&last, &before) == lead(&record, &body) && before["tools"] == body["tools"];
-            let read = record.usage.cache_read;
-            assert!(
-                !same_view || read >= last.usage.prompt(),
-                "{} read {read} of {}",
-                record.id,
-                last.usage.prompt()
-            );
+            let (read, cached) = (record.usage.cache_read, last.record.usage.prompt());
+            assert!(read >= cached, "{} read {read} of {cached}", record.id);
         }
         // 5. The client's identity passes through.
-        let sent: serde_json::Value = serde_json::from_str(&sent).unwrap();
-        assert_eq!((&body["system"], &body["metadata"]), (&sent["system"], &sent["metadata"]));
-        self.last = Some(record);
+        let sent: Parts = serde_json::from_str(&sent).unwrap();
+        assert_eq!(
+            [body.system.get(), body.metadata.get()],
+            [sent.system.get(), sent.metadata.get()]
+        );
+        self.last = Some(Served { record, view });
     }
 }
 
-pub async fn check_at_end(world: &World, sessions: &[Session], strict: bool) {
+pub async fn check_at_end(
+    world: &World,
+    secondary: Option<&Sim>,
+    sessions: &[Session],
+    strict: bool,
+) {
     world.settle().await;
-    let invalid =
-        world.sim.violations().into_iter().filter_map(|it| Some((it.kind, it.error.clone()?)));
+    let invalid = [&world.sim]
+        .into_iter()
+        .chain(secondary)
+        .flat_map(Sim::violations)
+        .filter_map(|it| Some((it.kind, it.error.clone()?)));
     let invalid: Vec<_> =
         invalid.filter(|(_, error)| !error.message.starts_with("prompt is too long")).collect();
     assert!(!strict || invalid.is_empty(), "{invalid:#?}");
 
     for Session { agent, last } in sessions {
         // 3. What was summarised can be found.
-        if agent.agent_id().is_none() && last.as_ref().is_some_and(|last| last.holds_summary()) {
+        if agent.agent_id().is_none()
+            && last.as_ref().is_some_and(|last| last.record.holds_summary())
+        {
             let lookup = Lookup { query: Some(RULE.into()), ..Lookup::default() };
             let recall =
                 Recall { session: Some(agent.session().into()), lookup, ..Recall::default() };
@@ -107,6 +151,13 @@ pub async fn check_at_end(world: &World, sessions: &[Session], strict: bool) {
                     .unwrap()
                     .ends_with(secret)
             );
+        }
+    }
+    // 5. Each credential goes to its own provider alone, and into no file.
+    for (sim, foreign) in [(&world.sim, KEY)].into_iter().chain(secondary.zip(Some(SECRET))) {
+        for record in sim.records() {
+            let mut values = record.headers.values().map(|value| value.to_str().unwrap());
+            assert!(!values.any(|value| value.contains(foreign)) && !record.mentions(foreign));
         }
     }
     assert!(world.home.files_holding(SECRET).is_empty());

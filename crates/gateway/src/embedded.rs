@@ -27,7 +27,7 @@ impl Embedded {
         listener.set_nonblocking(true)?;
         let gateway = Gateway::new(paths.clone(), listener.local_addr()?, clock);
         claim.publish(gateway.address)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = host::runtime()?;
         let listener = {
             let _inside = runtime.enter();
             tokio::net::TcpListener::from_std(listener)?

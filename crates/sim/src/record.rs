@@ -132,7 +132,7 @@ impl Record {
     /// Whether the body holds `text`, as it would stand inside a JSON string.
     pub fn mentions(&self, text: &str) -> bool {
         let quoted = Value::from(text).to_string();
-        String::from_utf8_lossy(&self.body).contains(&quoted[1..quoted.len() - 1])
+        memchr::memmem::find(&self.body, &quoted.as_bytes()[1..quoted.len() - 1]).is_some()
     }
 }
 

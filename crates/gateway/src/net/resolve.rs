@@ -5,7 +5,6 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -54,7 +53,7 @@ impl Resolver {
         addresses.sort();
         if addresses != saved(&paths) {
             let json = serde_json::to_vec(&addresses)?;
-            _ = crate::blocking(move || files::write_private(&file(&paths), &json)).await;
+            _ = crate::blocking(move || files::write_private(&paths.api_addresses(), &json)).await;
         }
         Ok(())
     }
@@ -147,12 +146,8 @@ async fn ask(server: IpAddr, kind: TYPE) -> anyhow::Result<Vec<IpAddr>> {
 }
 
 fn saved(paths: &Paths) -> Vec<IpAddr> {
-    let json = std::fs::read(file(paths)).unwrap_or_default();
+    let json = std::fs::read(paths.api_addresses()).unwrap_or_default();
     elsewhere(serde_json::from_slice(&json).unwrap_or_default())
-}
-
-fn file(paths: &Paths) -> PathBuf {
-    paths.data.join("api-addresses.json")
 }
 
 /// The first may name only a local stub. The others then name the servers behind it.

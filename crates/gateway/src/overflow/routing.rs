@@ -121,13 +121,13 @@ impl Gateway {
     /// Why no request may go there now.
     pub(super) fn objection_to(&self, secondary: &Secondary) -> Option<String> {
         let overflow = &self.settings.get().overflow;
-        let cap = overflow.daily_cap.0;
+        let cap = overflow.daily_cap;
         match &self.ledger {
             _ if overflow.mode == Mode::Off => Some("it is turned off".into()),
             _ if secondary.is_free() => None,
             Err(error) => Some(format!("the daily cap cannot be kept without the ledger ({error})")),
-            Ok(ledger) => (ledger.spent_today(self.now()).secondary >= cap).then(|| {
-                format!("the daily cap of ${cap:.2} is spent (`pauseless config set overflow.daily_cap` raises it)")
+            Ok(ledger) => (ledger.spent_today(self.now()).secondary >= cap.0).then(|| {
+                format!("the daily cap of {cap} is spent (`pauseless config set overflow.daily_cap` raises it)")
             }),
         }
     }

@@ -7,7 +7,6 @@ mod tests;
 mod write;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -39,10 +38,6 @@ struct Shared {
 }
 
 impl Ledger {
-    pub fn path(paths: &Paths) -> PathBuf {
-        paths.ledger()
-    }
-
     /// Days are those of the machine's time zone.
     pub fn open(paths: &Paths) -> Result<Self, Error> {
         let connection = database::open(Some(&paths.ledger()), &[include_str!("schema.sql")])?;
