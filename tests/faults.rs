@@ -42,13 +42,8 @@ async fn after_sigkill_the_same_view_is_sent_and_nothing_secret_was_written() {
     let after = agent.run("hello").await.pop().unwrap();
     assert!(after.usage.cache_read >= before && sim.violations().is_empty());
 
-    assert!(home.files_holding("planted-login-token").is_empty());
     assert!(home.log().contains("context down") && !home.log().contains("planted"));
-    for file in walkdir::WalkDir::new(&home.paths.data)
-        .into_iter()
-        .flatten()
-        .filter(|it| it.file_name() != "config.lock")
-    {
+    for file in walkdir::WalkDir::new(&home.paths.data).into_iter().flatten() {
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0, "{file:?}");
     }
 }

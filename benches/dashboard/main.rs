@@ -7,6 +7,7 @@ mod browser;
 #[allow(dead_code, reason = "the latency benchmark uses the rest")]
 mod conversation;
 #[path = "../latency/probe.rs"]
+#[allow(dead_code, reason = "the latency benchmark uses the rest")]
 mod probe;
 #[path = "../latency/upstream.rs"]
 mod upstream;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use wire::message::{Block, Message, Role};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::carry::Outline;
 use crate::{BYTES_PER_TOKEN, phrases};
 
 /// The first half of a BLAKE3 hash: tool output is not trusted, so collisions must be hard to make.
@@ -58,6 +59,7 @@ pub(crate) struct Facts {
     /// About how many bytes of text take as many tokens as the message.
     pub weight: u64,
     pub has_thinking: bool,
+    pub outline: Outline,
     pub without_thinking: OnceLock<Bytes>,
 }
 
@@ -72,16 +74,16 @@ impl Facts {
             markers: message.blocks.iter().filter_map(Block::marker).map(str::to_owned).collect(),
             weight: json.len() as u64,
             has_thinking: message.blocks.iter().any(Block::is_thinking),
+            outline: Outline::of(json, &message),
             without_thinking: OnceLock::new(),
         };
         if message.role != Role::System {
             message.blocks.iter().for_each(|block| facts.add(block, true));
         }
-        if message.role == Role::Assistant {
-            let call = message.blocks.iter().find(|block| block.kind == "tool_use");
-            let id = call.and_then(|call| call.fields.text("id"));
-            let text: String = message.blocks.iter().filter_map(Block::text).collect();
-            facts.print = Some(reply_print(id.as_deref(), &text));
+        if let Outline::Calls(calls) = &facts.outline {
+            let texts = message.blocks.iter().filter(|_| calls.is_empty()).filter_map(Block::text);
+            let id = calls.first().map(|call| &*call.id);
+            facts.print = Some(reply_print(id, &texts.collect::<String>()));
         }
         Some(facts)
     }

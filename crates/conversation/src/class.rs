@@ -60,7 +60,9 @@ pub enum Class {
 impl Class {
     /// Goes by the client's hint header, and by the body where there is none.
     pub fn of(headers: &HeaderMap, history: &History) -> Self {
-        let blocks = history.last_user_message().map(|message| message.blocks).unwrap_or_default();
+        let plain = history.ends_with_plain_results();
+        let last = (!plain).then(|| history.last_user_message()).flatten();
+        let blocks = last.map(|message| message.blocks).unwrap_or_default();
         let last_text = blocks.iter().rev().find_map(Block::text).unwrap_or_default();
         let hint = header(headers, "x-claude-code-request-class");
         if hint.map_or(last_text.starts_with(phrases::COMPACTION), |hint| hint == "compaction") {
@@ -80,11 +82,10 @@ impl Class {
         };
         // Auto mode has a tool call reviewed by a request that asks for no reply.
         let review = request.field("max_tokens") == Some("0");
-        match side || aside || review || blocks.is_empty() {
+        let after_tool = plain || blocks.iter().any(|block| block.kind == "tool_result");
+        match side || aside || review || (blocks.is_empty() && !plain) {
             true => Self::Side,
-            false => {
-                Self::Step { after_tool: blocks.iter().any(|block| block.kind == "tool_result") }
-            }
+            false => Self::Step { after_tool },
         }
     }
 }

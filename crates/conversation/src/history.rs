@@ -9,6 +9,7 @@ use wire::{Body, Request, Unreadable, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::canonical::{Digest, Facts};
+use crate::carry::Outline;
 use crate::phrases;
 
 /// One request of the client's, read.
@@ -194,6 +195,12 @@ impl History {
     pub fn last_user_message(&self) -> Option<Message<'_>> {
         let index = self.facts.iter().rposition(|facts| facts.role == Role::User)?;
         Some(self.message(index))
+    }
+
+    /// Whether the last user message is known, without parsing it, to be tool results alone.
+    pub(crate) fn ends_with_plain_results(&self) -> bool {
+        let last = self.facts.iter().rfind(|facts| facts.role == Role::User);
+        last.is_some_and(|it| matches!(&it.outline, Outline::PlainResults(ids) if !ids.is_empty()))
     }
 
     /// Whether the client has replaced what came before with a summary of its own.

@@ -29,7 +29,9 @@ impl Request {
     pub fn split(body: impl Into<Body>, earlier: Option<&Self>) -> Result<Self, Unreadable> {
         let body = body.into();
         let mut cursor = Cursor { body: &body, at: 0 };
-        let (mut fields, mut messages, mut repeated) = (Vec::new(), Vec::new(), Vec::new());
+        let likely = earlier.map_or(0, Self::message_count) + 8;
+        let (mut messages, mut repeated) = (Vec::with_capacity(likely), Vec::with_capacity(likely));
+        let mut fields = Vec::with_capacity(16);
         let mut has_messages = false;
         cursor.sequence(b'{', b'}', |cursor| {
             let name: String = cursor.parse()?;
@@ -86,7 +88,11 @@ impl Request {
 
     /// A message's JSON. `None` if it is not UTF-8.
     pub fn message(&self, index: usize) -> Option<&str> {
-        str::from_utf8(self.body.value(&self.messages[index])).ok()
+        str::from_utf8(self.message_bytes(index)).ok()
+    }
+
+    pub fn message_bytes(&self, index: usize) -> &[u8] {
+        self.body.value(&self.messages[index])
     }
 
     /// Where a message lies in the body.

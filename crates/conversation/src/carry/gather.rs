@@ -6,7 +6,7 @@ use serde_json::Value;
 use wire::json::Object;
 use wire::message::{Block, Message, Role};
 
-use super::{Carried, Item, Lifetime, Origin, RELAYED, Task, keep_last};
+use super::{Carried, Item, Lifetime, Origin, Outline, RELAYED, Task, keep_last};
 use crate::History;
 use crate::phrases::{self, opens_with, split_reminders, tagged};
 
@@ -21,11 +21,20 @@ impl Carried {
         };
         for index in 0..count {
             reader.index = index;
-            let message = history.message(index);
-            match message.role {
-                Role::System => reader.system(&message),
-                Role::Assistant => reader.assistant(&message),
-                Role::User => reader.user(&message),
+            match (&history.facts[index].outline, history.role(index)) {
+                (Outline::Calls(calls), _) => {
+                    let json = history.request().message_bytes(index);
+                    let calls =
+                        calls.iter().map(|it| (&*it.id, (&*it.tool, &json[it.input.clone()])));
+                    reader.calls.extend(calls);
+                }
+                (Outline::PlainResults(ids), _)
+                    if !ids.iter().any(|id| reader.needs_output(id)) =>
+                {
+                    ids.iter().for_each(|id| _ = reader.succeeded(id, ""));
+                }
+                (_, Role::System) => reader.system(&history.message(index)),
+                _ => reader.user(&history.message(index)),
             }
         }
         let mut found = reader.found;
@@ -59,10 +68,10 @@ struct Reader<'a> {
     /// The client puts reminders into tool results, as it does for models without system messages.
     appends_reminders: bool,
     /// The name and input of each tool call that has no result yet.
-    calls: HashMap<String, (String, &'a str)>,
+    calls: HashMap<&'a str, (&'a str, &'a [u8])>,
 }
 
-impl<'a> Reader<'a> {
+impl Reader<'_> {
     fn system(&mut self, message: &Message) {
         if let Some(config) = message.fields.get("output_config") {
             self.found.output_config = Some(config.to_owned());
@@ -77,13 +86,6 @@ impl<'a> Reader<'a> {
                 let name = tool_name(&block.fields).unwrap_or_else(|| json.clone());
                 self.found.tool_changes.push(self.item(&json, name));
             }
-        }
-    }
-
-    fn assistant(&mut self, message: &Message<'a>) {
-        for call in message.blocks.iter().filter(|block| block.kind == "tool_use") {
-            let text = |name| call.fields.text(name).unwrap_or_default().into_owned();
-            self.calls.insert(text("id"), (text("name"), call.fields.get("input").unwrap_or("{}")));
         }
     }
 
@@ -157,8 +159,9 @@ impl<'a> Reader<'a> {
         }
         let output = parts[..appended].first().map_or("", |(_, text)| text);
 
-        let (tool, input) = self.calls.remove(&*block.fields.text("tool_use_id")?)?;
+        let id = block.fields.text("tool_use_id")?;
         if block.fields.get("is_error") == Some("true") {
+            let (tool, _) = self.calls.remove(&*id)?;
             let refusal = output.strip_prefix(phrases::REFUSED_CALL)?;
             let (_, reason) = refusal.split_once(phrases::REFUSAL_REASON)?;
             self.said(
@@ -167,17 +170,31 @@ impl<'a> Reader<'a> {
             );
             return None;
         }
-        let input = Object::parse(input)?;
-        match tool.as_str() {
+        self.succeeded(&id, output)
+    }
+
+    fn needs_output(&self, id: &str) -> bool {
+        let tool = self.calls.get(id).map(|(tool, _)| *tool);
+        matches!(tool, Some("Skill" | "AskUserQuestion" | "TaskCreate"))
+    }
+
+    /// `output` is given only where it is [needed](Self::needs_output). Returns the name of the
+    /// skill that the call launched.
+    fn succeeded(&mut self, id: &str, output: &str) -> Option<String> {
+        let (tool, input) = self.calls.remove(id)?;
+        let input = || Object::parse(str::from_utf8(input).ok()?);
+        match tool {
             "Skill" if output.starts_with(phrases::SKILL_LAUNCHED) => {
-                return Some(input.text("skill")?.into());
+                return Some(input()?.text("skill")?.into());
             }
             "AskUserQuestion" => self.said(output, Origin::Typed),
             "Read" | "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => {
+                let input = input()?;
                 let path = input.text("file_path").or_else(|| input.text("notebook_path"))?;
                 self.found.files.push(self.item(&path, tool != "Read"));
             }
-            _ => self.task_call(&tool, &input, output)?,
+            "TodoWrite" | "TaskCreate" | "TaskUpdate" => self.task_call(tool, &input()?, output)?,
+            _ => {}
         }
         None
     }

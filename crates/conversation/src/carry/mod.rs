@@ -5,6 +5,7 @@
 //! way: only what came as a system message is restated as one.
 
 mod gather;
+mod outline;
 mod restate;
 
 use std::collections::HashSet;
@@ -12,6 +13,7 @@ use std::collections::HashSet;
 use crate::BYTES_PER_TOKEN;
 
 pub use gather::typed_text;
+pub(crate) use outline::Outline;
 pub(crate) use restate::clip;
 
 /// What was in force at some point of a history.

@@ -2,7 +2,7 @@
 
 use axum::body::Body;
 use http::header::{CONNECTION, UPGRADE};
-use http::{HeaderMap, HeaderValue, Request, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use http_body::Body as _;
 use hyper_util::rt::TokioIo;
 use tokio_util::task::TaskTracker;
@@ -40,9 +40,14 @@ pub async fn relay(
 
 /// Without the headers that concern one connection only.
 pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
-    let named: Vec<HeaderValue> = headers.get_all(CONNECTION).iter().cloned().collect();
-    let named = named.iter().flat_map(|names| names.to_str().unwrap_or_default().split(','));
-    for name in named.map(str::trim).chain(HOP_BY_HOP) {
+    let is_named = |name: &HeaderName| {
+        let lists = headers.get_all(CONNECTION).iter();
+        lists
+            .flat_map(|list| list.as_bytes().split(|byte| *byte == b','))
+            .any(|it| it.trim_ascii().eq_ignore_ascii_case(name.as_ref()))
+    };
+    let own = headers.keys().filter(|name| HOP_BY_HOP.contains(&name.as_str()) || is_named(name));
+    for name in own.cloned().collect::<Vec<_>>() {
         headers.remove(name);
     }
     headers

@@ -55,11 +55,12 @@ impl Link {
     /// On a 401 Claude Code would doubt its own login, and on a 404 it would try older models, so
     /// neither is passed on as such.
     pub(super) fn judge(&self, gateway: &Gateway, mut failure: Failure, key: &Key) -> Failure {
+        failure.error.message = key.hidden_in(&failure.error.message);
         let (error, name) = (&failure.error, &self.secondary.name);
         if matches!(error.cause(), Cause::TooLong(_)) || error.code.as_deref() == Some(UNREACHED) {
             return failure;
         }
-        let said = format!("{}: {}", error.status.as_u16(), key.hidden_in(&error.message));
+        let said = format!("{}: {}", error.status.as_u16(), error.message);
         let message = match (error.status.as_u16(), error.cause()) {
             (401 | 403, _) => {
                 gateway.overflow.key.clear();

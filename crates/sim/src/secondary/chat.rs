@@ -67,8 +67,13 @@ fn user_blocks(message: &Value) -> Checked<Vec<Value>> {
 fn text_blocks(text: &str) -> Vec<Value> {
     let (mut texts, mut depth, mut closed) = (Vec::<String>::new(), 0, false);
     for paragraph in text.split("\n\n") {
-        let openings =
-            ["<system-reminder>", "<pauseless-summary-request>", "[", CLIENT_INSTRUCTION];
+        let openings = [
+            "<system-reminder>",
+            "<local-command-",
+            "<pauseless-summary-request>",
+            "[",
+            CLIENT_INSTRUCTION,
+        ];
         let begins = depth <= 0 && (closed || openings.iter().any(|it| paragraph.starts_with(it)));
         match texts.last_mut().filter(|_| !begins) {
             Some(last) => last.extend(["\n\n", paragraph]),
@@ -76,7 +81,11 @@ fn text_blocks(text: &str) -> Vec<Value> {
         }
         let count = |tag| paragraph.matches(tag).count() as isize;
         depth += count("<system-reminder>") - count("</system-reminder>");
-        closed = paragraph.ends_with("</system-reminder>");
+        // A line that stands alone is taken for a whole prompt.
+        let alone =
+            texts.last().is_some_and(|last| last.len() < 80 && !last.starts_with(['<', '[']));
+        let closings = ["</system-reminder>", "</local-command-stdout>"];
+        closed = alone || closings.iter().any(|it| paragraph.trim_end().ends_with(it));
     }
     texts.retain(|text| !text.trim().is_empty());
     texts.into_iter().map(|text| json!({"type": "text", "text": text})).collect()
