@@ -94,6 +94,14 @@ fn the_users_own_settings_are_merged_and_left_as_they_are() {
         );
     }
     assert_eq!(std::fs::read_to_string(file).unwrap(), text);
+
+    home.run(&["run", "-p", "hi", r#"--settings={"env":{"SECRET":"passing-secret"}}"#]).ok();
+    assert_eq!(settings(&home)["env"]["SECRET"], "passing-secret");
+    let args = read(&home, "args");
+    let copy = args.lines().skip_while(|arg| *arg != "--settings").nth(1).unwrap();
+    assert!(
+        !std::path::Path::new(copy).exists() && home.files_holding("passing-secret").is_empty()
+    );
     assert!(home.run(&["run", "--settings", "missing.json"]).failed().contains("missing.json"));
     assert!(home.run(&["run", "--settings", "{\"a\":1,}"]).failed().contains("not a JSON object"));
 }

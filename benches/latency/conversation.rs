@@ -31,11 +31,15 @@ impl Conversation {
             json!({ "role": "user", "content": [{ "type": "text", "text": prose(&mut rng, 40) }] });
         let session = format!("bench-{}", fastrand::u64(..));
         let mut conversation = Self { session, rng, settled: String::new(), last, turns: 0, rest };
-        while conversation.settled.len() + conversation.rest.len() < size {
-            let lines = conversation.rng.usize(5..120);
-            conversation.extend(lines);
-        }
+        conversation.grow_to(size);
         conversation
+    }
+
+    pub fn grow_to(&mut self, size: usize) {
+        while self.settled.len() + self.rest.len() < size {
+            let lines = self.rng.usize(5..120);
+            self.extend(lines);
+        }
     }
 
     /// The id of the tool call that the next reply makes.

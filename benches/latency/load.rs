@@ -57,8 +57,7 @@ pub fn memory() {
         bench.memory("RssAnon")
     );
 
-    let (mut conversation, mut probe) =
-        (Conversation::of_size(8_000_000), Probe::to(bench.home.address));
+    let (mut conversation, mut probe) = (bench.grow(8_000_000), Probe::to(bench.home.address));
     for (what, headers) in [("one 8 MB session", ""), ("and summarising and archiving it", COUNTED)]
     {
         for _ in 0..50 {

@@ -18,9 +18,9 @@ pub fn sizes() {
     let bench = Bench::start(&[]);
     let litellm = Peer::litellm(&bench.home, &format!("http://{}", bench.upstream));
     for (size, rounds) in [(100_000, 400), (2_000_000, 200), (8_000_000, 100), (80_000_000, 15)] {
-        let mut conversation = Conversation::of_size(size);
         // At 80 MB the gateway would summarise for the bytes alone.
         bench.home.set(&[("compaction.enabled", if size < 15_000_000 { "true" } else { "false" })]);
+        let mut conversation = bench.grow(size);
         compare(
             &format!("{} MB", size as f64 / 1e6),
             &bench.targets(),
@@ -170,6 +170,17 @@ pub fn events() {
 }
 
 impl Bench {
+    /// A conversation that the gateway has seen grow, and so holds in many pieces.
+    pub fn grow(&self, size: usize) -> Conversation {
+        let (mut conversation, mut probe) =
+            (Conversation::of_size(0), Probe::to(self.home.address));
+        for step in 1..=100 {
+            conversation.grow_to(size / 100 * step);
+            probe.time(&conversation, "", &conversation.body());
+        }
+        conversation
+    }
+
     pub fn targets(&self) -> [(&'static str, SocketAddr); 3] {
         [("direct", self.upstream), ("nginx", self.nginx.address), ("pauseless", self.home.address)]
     }

@@ -95,3 +95,13 @@ async fn the_client_gets_pings_while_the_provider_is_silent() {
     };
     tokio::join!(silent(true), silent(false));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_key_is_hidden_also_in_an_error_that_keeps_its_words() {
+    let rig = Rig::new(Profile::Anthropic, &[]);
+    rig.reach_limit();
+    let error = ApiError::new(400, format!("prompt is too long for the key {KEY}"));
+    rig.secondary.inject_times(Aim::Any, Fault::Error(error), usize::MAX);
+    let (_, message, _) = rig.refusal(&mut rig.subscriber()).await;
+    assert!(message.starts_with("prompt is too long") && !message.contains(KEY), "{message}");
+}

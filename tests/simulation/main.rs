@@ -107,7 +107,7 @@ async fn play(seed: u64, tally: &mut Tally) {
                 if idle {
                     let first = session.agent.history_tokens() == 0;
                     let prompt = format!(
-                        "{} {}",
+                        "Now, {} {}",
                         rng.choice(["loop", "fan", "hello"]).unwrap(),
                         if first { RULE } else { "" }
                     );

@@ -20,7 +20,7 @@ pub const PROGRAM: &str = "claude";
 
 pub struct Launch {
     pub command: Command,
-    /// The merged settings, where our own folder could not take them.
+    /// The merged settings, where they are not kept in our own folder.
     _settings: Option<NamedTempFile>,
 }
 
@@ -116,9 +116,11 @@ impl Launch {
         settings: &Value,
     ) -> anyhow::Result<Self> {
         let (text, mut temporary) = (settings.to_string(), None);
-        let path = match store(paths, &text) {
-            Ok(path) => path,
-            Err(_) => {
+        // A run that prints and exits is never respawned, so the user's secrets need not outlast it.
+        let passing = !setup.given.is_empty() && setup.prints();
+        let path = match (!passing).then(|| store(paths, &text)) {
+            Some(Ok(path)) => path,
+            _ => {
                 let file = temporary.insert(
                     tempfile::Builder::new().prefix("pauseless-").suffix(".json").tempfile()?,
                 );

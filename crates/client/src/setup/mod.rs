@@ -147,11 +147,18 @@ impl Setup {
 
     /// What keeps the client from running our hooks, if anything does.
     pub fn hooks_stopper(&self) -> Option<&'static str> {
-        let options = || self.args.iter().take_while(|arg| *arg != "--");
-        let option =
-            ["--safe-mode", "--bare"].into_iter().find(|it| options().any(|arg| arg == it));
+        let option = ["--safe-mode", "--bare"].into_iter().find(|it| self.has_option(it));
         let mut settings = ["disableAllHooks", "allowManagedHooksOnly"].into_iter();
         option.or_else(|| settings.find(|name| self.setting(name) == Some(&Value::Bool(true))))
+    }
+
+    /// Whether the client answers and exits.
+    pub fn prints(&self) -> bool {
+        self.has_option("-p") || self.has_option("--print")
+    }
+
+    fn has_option(&self, name: &str) -> bool {
+        self.args.iter().take_while(|arg| *arg != "--").any(|arg| arg == name)
     }
 
     /// The window that an option or a setting tells the client to keep within.

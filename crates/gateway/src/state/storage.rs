@@ -162,3 +162,33 @@ impl<T> Part<T> {
 }
 
 const MOST_OWED: usize = 32;
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+    use super::*;
+
+    #[test]
+    fn failed_additions_are_made_in_order_unless_their_own_session_is_forgotten() {
+        let storage = Storage::open(&Paths::under("unused".as_ref()), false);
+        let (full, made) = (Arc::new(AtomicBool::new(true)), Arc::new(Mutex::new(Vec::new())));
+        for session in ["first", "forgotten", "last"] {
+            let (full, made) = (full.clone(), made.clone());
+            let write = Box::new(move |_: &Archive| {
+                if full.load(SeqCst) {
+                    return Err(store::Error::Io(std::io::ErrorKind::StorageFull.into()).into());
+                }
+                made.lock().push(session);
+                Ok(())
+            });
+            storage.add_to_archive(Addition { session: session.into(), write });
+        }
+        storage.forget_checkpoints(Some("forgotten")).unwrap();
+        storage.recover();
+        assert!(storage.trouble().is_some());
+        full.store(false, SeqCst);
+        storage.recover();
+        assert_eq!((storage.needs_recovery(), made.lock().clone()), (false, vec!["first", "last"]));
+    }
+}

@@ -64,6 +64,7 @@ fn user_blocks(message: &Value) -> Checked<Vec<Value>> {
 }
 
 /// Finds the texts that were joined into one, so that a prompt is told from what programs added.
+/// A prompt that may follow another text is found only if it starts with "Now, ".
 fn text_blocks(text: &str) -> Vec<Value> {
     let (mut texts, mut depth, mut closed) = (Vec::<String>::new(), 0, false);
     for paragraph in text.split("\n\n") {
@@ -72,6 +73,7 @@ fn text_blocks(text: &str) -> Vec<Value> {
             "<local-command-",
             "<pauseless-summary-request>",
             "[",
+            "Now, ",
             CLIENT_INSTRUCTION,
         ];
         let begins = depth <= 0 && (closed || openings.iter().any(|it| paragraph.starts_with(it)));
@@ -81,11 +83,7 @@ fn text_blocks(text: &str) -> Vec<Value> {
         }
         let count = |tag| paragraph.matches(tag).count() as isize;
         depth += count("<system-reminder>") - count("</system-reminder>");
-        // A line that stands alone is taken for a whole prompt.
-        let alone =
-            texts.last().is_some_and(|last| last.len() < 80 && !last.starts_with(['<', '[']));
-        let closings = ["</system-reminder>", "</local-command-stdout>"];
-        closed = alone || closings.iter().any(|it| paragraph.trim_end().ends_with(it));
+        closed = paragraph.ends_with("</system-reminder>");
     }
     texts.retain(|text| !text.trim().is_empty());
     texts.into_iter().map(|text| json!({"type": "text", "text": text})).collect()
