@@ -544,3 +544,25 @@ async fn a_fork_that_repeats_a_request_leaves_its_parents_view_alone() {
         assert!(world.sim.violations().is_empty());
     }
 }
+
+#[tokio::test]
+async fn a_forks_view_stays_from_a_parent_that_makes_none_of_its_own() {
+    let world = world(Config::default(), &[("compaction.form", "text")]);
+    world.sim.on("plod", Script::new().bash_loop(40, 10).answer("done"));
+    let mut parent = working(&world);
+    world.sim.hold_summaries();
+    until_summary_starts(&world, &mut parent).await;
+    let mut fork = parent.fork();
+    world.step_now(&mut parent).await;
+    world.sim.release_summaries();
+    world.settle().await;
+    world.step(&mut fork).await;
+    assert!(world.last().holds_summary());
+    world.home.run(&["off", parent.session()]).ok();
+    parent.prompt("plod");
+    while parent.is_busy() {
+        world.step(&mut parent).await;
+        assert!(!world.last().holds_summary());
+    }
+    assert!(world.sim.violations().is_empty());
+}

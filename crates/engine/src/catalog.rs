@@ -99,9 +99,16 @@ impl Trail {
         self.0.truncate(LONGEST_TRAIL);
     }
 
-    pub fn went_without(&self, view: &View) -> bool {
-        let sent = self.0.iter().find(|(place, _)| *place == view.place);
-        sent.is_some_and(|(_, serial)| *serial < view.serial)
+    pub fn has(&self, place: Digest) -> bool {
+        self.0.iter().any(|(sent, _)| *sent == place)
+    }
+
+    /// Whether this branch was last sent in an older view than one that begins after `count` of
+    /// its messages, in a request that ended there or later.
+    fn went_without(&self, view: &View, history: &History, count: usize) -> bool {
+        let since = || history.places().take_while(|(_, end)| *end >= count);
+        let last = self.0.iter().find(|(sent, _)| since().any(|(place, _)| place == *sent));
+        last.is_some_and(|(_, serial)| *serial < view.serial)
     }
 }
 
@@ -133,6 +140,17 @@ impl Catalog {
         self.views.insert(view.place, view);
     }
 
+    /// Takes in what `stored` has and this lacks.
+    pub fn restore_from(&mut self, stored: Self) {
+        self.last_serial = self.last_serial.max(stored.last_serial);
+        for (key, checkpoint) in stored.checkpoints {
+            self.checkpoints.entry(key).or_insert(checkpoint);
+        }
+        for (place, view) in stored.views {
+            self.views.entry(place).or_insert(view);
+        }
+    }
+
     pub fn checkpoint(&self, key: Digest) -> Option<Arc<Checkpoint>> {
         self.checkpoints.get(&key).cloned()
     }
@@ -147,7 +165,7 @@ impl Catalog {
     pub fn in_force(&self, history: &History, trail: &Trail) -> Option<Placed> {
         history.places().find_map(|(place, count)| {
             let view = self.views.get(&place)?.clone();
-            if count < history.message_count() && trail.went_without(&view) {
+            if count < history.message_count() && trail.went_without(&view, history, count) {
                 return None;
             }
             let base = match view.checkpoint {

@@ -37,6 +37,10 @@ pub async fn forget(
         names.push(conversation.id.to_string());
     }
     let storage = gateway.storage();
+    // A write that is tried again must not bring back what is deleted.
+    storage.forget_owed(session.as_deref());
+    let recovery = storage.recovery.clone();
+    let _no_recovery = recovery.lock().await;
     let stored =
         blocking(move || storage.checkpoints(|db| db.conversations::<serde::de::IgnoredAny>()))
             .await?;

@@ -70,10 +70,9 @@ pub async fn handle(
     // Even a bug of ours costs the request only its rewrite.
     let reason = match AssertUnwindSafe(handled).catch_unwind().await {
         Ok(Ok(response)) => return Ok(response),
-        Ok(Err(Unread::Encoding(encoding::Error::TooLarge))) => {
+        Ok(Err(Unread::Encoding(encoding::Error::TooLarge) | Unread::Room(NoRoom::Limit))) => {
             return Err(net::no_room(NoRoom::Limit));
         }
-        Ok(Err(Unread::Room(reason))) => return Err(net::no_room(reason)),
         Ok(Err(reason)) => reason.to_string(),
         Err(_) => "a fault in pauseless".to_owned(),
     };

@@ -184,7 +184,7 @@ impl Gateway {
             rewrite.placed.as_ref().map(|it| it.view.clone()).filter(|view| view.place == place);
         // A branch that has gone on without this view must still know that after a crash.
         for other in self.conversations.all() {
-            if view.as_ref().is_some_and(|view| other.lock().record.trail.went_without(view)) {
+            if other.lock().record.trail.has(place) {
                 self.save(&other).await;
             }
         }

@@ -55,12 +55,17 @@ impl Link {
     /// On a 401 Claude Code would doubt its own login, and on a 404 it would try older models, so
     /// neither is passed on as such.
     pub(super) fn judge(&self, gateway: &Gateway, mut failure: Failure, key: &Key) -> Failure {
-        failure.error.message = key.hidden_in(&failure.error.message);
         let (error, name) = (&failure.error, &self.secondary.name);
-        if matches!(error.cause(), Cause::TooLong(_)) || error.code.as_deref() == Some(UNREACHED) {
-            return failure;
+        match error.cause() {
+            // Claude Code goes by these words. The provider's others might quote the key.
+            Cause::TooLong(Some(excess)) => return ApiError::too_long(excess).into(),
+            Cause::TooLong(None) => {
+                return ApiError::new(error.status, "prompt is too long").into();
+            }
+            _ if error.code.as_deref() == Some(UNREACHED) => return failure,
+            _ => {}
         }
-        let said = format!("{}: {}", error.status.as_u16(), error.message);
+        let said = format!("{}: {}", error.status.as_u16(), key.hidden_in(&error.message));
         let message = match (error.status.as_u16(), error.cause()) {
             (401 | 403, _) => {
                 gateway.overflow.key.clear();

@@ -11,9 +11,9 @@ use http::header::{CONTENT_ENCODING, USER_AGENT};
 use wire::{Splice, json};
 
 use super::{Detour, Link};
-use crate::Gateway;
 use crate::messages::Call;
 use crate::state::Conversation;
+use crate::{Gateway, blocking};
 
 impl Gateway {
     /// The call to send for the one that the client has made: mostly that very one.
@@ -40,7 +40,7 @@ impl Gateway {
                 self.divert(asked, &model, Detour { limit: Some(limit), link: None })
             }
             (Way::Secondary(limit), Some(secondary)) => {
-                if let Some(objection) = self.objection(conversation, asked, &secondary) {
+                if let Some(objection) = self.objection(conversation, asked, &secondary).await {
                     self.tell_of_objection(conversation, asked, &objection, limit.as_ref());
                     return asked.clone();
                 }
@@ -94,14 +94,15 @@ impl Gateway {
     }
 
     /// Why this request may not go to the secondary.
-    fn objection(
+    async fn objection(
         &self,
         conversation: &Conversation,
         call: &Call,
         secondary: &Secondary,
     ) -> Option<String> {
         let (settings, folders) = (self.settings.get(), folders(conversation, call));
-        if folders.iter().any(|folder| settings.overflow.forbids(folder)) {
+        let is_unknown = folders.is_empty();
+        if blocking(move || folders.iter().any(|folder| settings.overflow.forbids(folder))).await {
             return Some(format!(
                 "this folder forbids it (`overflow.exclude`, or a file {FORBIDDING_FILE})"
             ));
@@ -109,7 +110,7 @@ impl Gateway {
         // Without hooks, Claude Code's request for a title comes before any that names the folder.
         let client =
             call.headers.get(USER_AGENT).is_some_and(|it| it.as_bytes().starts_with(b"claude-cli"));
-        if folders.is_empty() && call.class == Class::Side && client {
+        if is_unknown && call.class == Class::Side && client {
             return Some("the session's folder is not known yet".into());
         }
         if !secondary.is_native() && wire::secondary::needs_anthropic(call.history.request()) {

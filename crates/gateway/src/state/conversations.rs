@@ -83,11 +83,10 @@ impl Gateway {
 
     /// Whether the user has turned compaction off, everywhere or here.
     pub(crate) fn is_off(&self, conversation: &Conversation, state: &State) -> bool {
-        let settings = self.settings.get();
-        !settings.compaction.enabled
+        !self.settings.get().compaction.enabled
             || conversation.session(state, |main| {
                 let folder = main.record.client.as_ref().map(|client| &client.folder);
-                main.record.off || folder.is_some_and(|folder| settings.compaction.excludes(folder))
+                main.record.off || folder.is_some_and(|folder| self.settings.excludes(folder))
             })
     }
 

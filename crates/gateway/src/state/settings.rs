@@ -1,6 +1,7 @@
 //! The settings, kept in step with their file.
 
 use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use config::{Paths, Settings, Upstream};
@@ -14,6 +15,8 @@ pub struct LiveSettings {
 struct Loaded {
     settings: Arc<Settings>,
     upstream: Option<Arc<Upstream>>,
+    /// Looked up once, since a request must not wait for a mount that has stalled.
+    excluded: Vec<PathBuf>,
     stamp: Option<Stamp>,
     fresh: bool,
     /// What is wrong with the file. The last good settings stay in force.
@@ -40,6 +43,11 @@ impl LiveSettings {
 
     pub fn get(&self) -> Arc<Settings> {
         self.loaded.lock().settings.clone()
+    }
+
+    /// Whether `compaction.exclude` covers this folder.
+    pub fn excludes(&self, folder: &Path) -> bool {
+        self.loaded.lock().excluded.iter().any(|listed| folder.starts_with(listed))
     }
 
     /// The upstream of requests that name no route.
@@ -78,6 +86,7 @@ impl Loaded {
     fn new(settings: Settings, stamp: Option<Stamp>) -> Self {
         let upstream = settings.upstream.clone().with_environment(|name| std::env::var(name).ok());
         Self {
+            excluded: config::files::spellings(&settings.compaction.exclude),
             settings: Arc::new(settings),
             upstream: Some(Arc::new(upstream)),
             stamp,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use config::Paths;
 use engine::catalog::Catalog;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use store::archive::Archive;
 use store::checkpoints::Checkpoints;
@@ -18,7 +19,9 @@ pub struct Storage {
     checkpoints: Part<Checkpoints>,
     archive: Part<Archive>,
     /// Additions to the archive that failed, oldest first. Trouble lasts until they succeed.
-    owed: Mutex<Vec<Addition>>,
+    owed: Mutex<Vec<Arc<Addition>>>,
+    /// Held during a recovery. It has the time of the last.
+    pub recovery: Arc<tokio::sync::Mutex<Option<Timestamp>>>,
 }
 
 pub struct Addition {
@@ -26,7 +29,7 @@ pub struct Addition {
     pub write: Box<Write>,
 }
 
-type Write = dyn Fn(&Archive) -> Result<(), store::archive::Error> + Send;
+type Write = dyn Fn(&Archive) -> Result<(), store::archive::Error> + Send + Sync;
 
 /// One database, opened on demand until that succeeds.
 struct Part<T> {
@@ -44,6 +47,7 @@ impl Storage {
             archive: Part::new(paths.archive()),
             owed: Mutex::default(),
             indexing: Arc::default(),
+            recovery: Arc::default(),
         };
         storage.connect();
         storage
@@ -73,7 +77,7 @@ impl Storage {
             if owed.len() == MOST_OWED {
                 owed.remove(0);
             }
-            owed.push(addition);
+            owed.push(addition.into());
         }
     }
 
@@ -82,9 +86,14 @@ impl Storage {
         self.archive.get()
     }
 
+    /// Gives up a session's failed additions, or everyone's.
+    pub fn forget_owed(&self, session: Option<&str>) {
+        self.owed.lock().retain(|owed| session.is_some_and(|session| session != owed.session));
+    }
+
     /// Deletes a session's checkpoints and views, or everyone's. It blocks.
     pub fn forget_checkpoints(&self, session: Option<&str>) -> Result<(), String> {
-        self.owed.lock().retain(|owed| session.is_some_and(|session| session != owed.session));
+        self.forget_owed(session);
         let gone = self.checkpoints(|db| db.forget(session))?;
         let mut catalog = self.catalog.lock();
         gone.iter().for_each(|key| catalog.remove(*key));
@@ -104,14 +113,23 @@ impl Storage {
     /// Finds out whether the trouble has passed. It blocks.
     pub fn recover(&self) {
         self.connect();
-        if self.checkpoints(Checkpoints::probe).is_ok() {
+        if self.checkpoints.trouble.lock().is_some() {
+            // A record that could not be read meanwhile has left the catalog.
+            let Ok(stored) = self.checkpoints(|db| db.probe().and_then(|()| db.catalog())) else {
+                return;
+            };
+            self.catalog.lock().restore_from(stored);
             *self.checkpoints.trouble.lock() = None;
-            let mut owed = self.owed.lock();
-            let paid = owed.iter().take_while(|it| self.write_archive(&it.write).is_ok()).count();
-            owed.drain(..paid);
-            if self.archive.get().is_ok() && owed.is_empty() {
-                *self.archive.trouble.lock() = None;
+        }
+        let oldest = || self.owed.lock().first().cloned();
+        while let Some(addition) = oldest() {
+            if self.write_archive(&addition.write).is_err() {
+                return;
             }
+            self.owed.lock().retain(|owed| !Arc::ptr_eq(owed, &addition));
+        }
+        if self.archive.get().is_ok() {
+            *self.archive.trouble.lock() = None;
         }
     }
 
@@ -119,7 +137,7 @@ impl Storage {
         self.checkpoints.connect(self.on_disk, |path| {
             let checkpoints = Checkpoints::open(path)?;
             let mut catalog = checkpoints.catalog()?;
-            catalog.start_at(jiff::Timestamp::now());
+            catalog.start_at(Timestamp::now());
             *self.catalog.lock() = catalog;
             Ok::<_, store::Error>(checkpoints)
         });
@@ -168,6 +186,20 @@ mod tests {
     use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
     use super::*;
+
+    #[test]
+    fn a_view_that_could_not_be_read_is_back_once_the_trouble_has_passed() {
+        let storage = Storage::open(&Paths::under("unused".as_ref()), false);
+        let place = conversation::Digest::of(&[b"place"]);
+        let reason = engine::catalog::Reason::Restore;
+        let serial = u64::MAX / 2;
+        let view =
+            engine::catalog::View { place, serial, checkpoint: None, drop_thinking: true, reason };
+        storage.checkpoints(|db| db.add_view("session", &view, &Default::default())).unwrap();
+        storage.checkpoints.note("a passing fault");
+        storage.recover();
+        assert_eq!((storage.trouble(), storage.catalog.lock().next_serial()), (None, serial + 1));
+    }
 
     #[test]
     fn failed_additions_are_made_in_order_unless_their_own_session_is_forgotten() {

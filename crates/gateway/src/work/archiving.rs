@@ -38,7 +38,7 @@ impl Gateway {
     fn write_archive(
         &self,
         conversation: &Conversation,
-        write: impl Fn(&Archive, &str) -> Result<(), Error> + Send + 'static,
+        write: impl Fn(&Archive, &str) -> Result<(), Error> + Send + Sync + 'static,
     ) {
         let (storage, name) = (self.storage(), conversation.id.to_string());
         let write = Box::new(move |archive: &Archive| write(archive, &name));

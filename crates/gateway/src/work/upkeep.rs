@@ -24,10 +24,7 @@ pub async fn run(gateway: Arc<Gateway>) {
 /// Returns the next idle deadline.
 pub async fn tick(gateway: &Arc<Gateway>) -> Option<Timestamp> {
     gateway.follow_settings().await;
-    let storage = gateway.storage();
-    if storage.needs_recovery() {
-        blocking(move || storage.recover()).await;
-    }
+    gateway.recover_storage();
     let mut conversations = gateway.conversations.all();
     conversations.sort_by_cached_key(|it| std::cmp::Reverse(it.lock().seen));
     let (mut next, mut room, mut freed) = (None, MEMORY_FOR_BODIES, false);
@@ -79,6 +76,20 @@ impl Gateway {
         }
     }
 
+    fn recover_storage(&self) {
+        let (storage, now) = (self.storage(), self.now());
+        let Ok(mut last) = storage.recovery.clone().try_lock_owned() else { return };
+        let rested =
+            last.is_none_or(|last| now.duration_since(last).unsigned_abs() >= RECOVERY_REST);
+        if storage.needs_recovery() && rested {
+            *last = Some(now);
+            self.background.spawn(async move {
+                let _alone = (last, storage.indexing.clone().lock_owned().await);
+                blocking(move || host::resources::at_low_priority(|| storage.recover())).await;
+            });
+        }
+    }
+
     /// Notices a client that has gone without a word.
     fn check_client(&self, conversation: &Conversation) {
         let mut state = conversation.lock();
@@ -114,6 +125,7 @@ impl Gateway {
 }
 
 const TICK: Duration = Duration::from_secs(1);
+const RECOVERY_REST: Duration = Duration::from_secs(10);
 /// How long a restarted gateway waits for open sessions to call in, and keeps what is not in use.
 pub const GRACE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3_600);

@@ -76,10 +76,11 @@ fn text_blocks(text: &str) -> Vec<Value> {
             "Now, ",
             CLIENT_INSTRUCTION,
         ];
-        let begins = depth <= 0 && (closed || openings.iter().any(|it| paragraph.starts_with(it)));
+        let start = paragraph.trim_start_matches('\n');
+        let begins = depth <= 0 && (closed || openings.iter().any(|it| start.starts_with(it)));
         match texts.last_mut().filter(|_| !begins) {
             Some(last) => last.extend(["\n\n", paragraph]),
-            None => texts.push(paragraph.into()),
+            None => texts.push(start.into()),
         }
         let count = |tag| paragraph.matches(tag).count() as isize;
         depth += count("<system-reminder>") - count("</system-reminder>");
