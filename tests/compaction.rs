@@ -38,6 +38,14 @@ async fn until_summary_starts(world: &World, agent: &mut Agent) {
     }
 }
 
+/// After a restart, the client's first try may meet its old connection.
+async fn served_step(world: &World, agent: &mut Agent) -> sim::Step {
+    match world.step(agent).await {
+        sim::Step { request_id: None, .. } => world.step(agent).await,
+        step => step,
+    }
+}
+
 /// Up to just before the first request that would carry a summary.
 async fn until_ready(world: &World, agent: &mut Agent) {
     until_summary_starts(world, agent).await;
@@ -535,7 +543,7 @@ async fn a_fork_that_repeats_a_request_leaves_its_parents_view_alone() {
         world.sim.release_summaries();
         world.settle().await;
         for agent in [&mut fork, &mut parent] {
-            world.step(agent).await;
+            assert_eq!(served_step(&world, agent).await.outcome, Outcome::CalledTools);
             assert!(world.last().holds_summary());
             if crash {
                 world.restart();
@@ -563,6 +571,30 @@ async fn a_forks_view_stays_from_a_parent_that_makes_none_of_its_own() {
     while parent.is_busy() {
         world.step(&mut parent).await;
         assert!(!world.last().holds_summary());
+    }
+    assert!(world.sim.violations().is_empty());
+}
+
+#[tokio::test]
+async fn branches_that_repeat_a_request_each_keep_their_own_view_of_it() {
+    let mut world = world(Config::default(), &[]);
+    let mut parent = working(&world);
+    until_ready(&world, &mut parent).await;
+    let mut fork = parent.fork();
+    world.step(&mut parent).await;
+    assert!(world.last().holds_signed_block);
+    let mut cached = world.last().usage.prompt();
+    let rejection = ApiError::new(400, "Invalid `signature` in `thinking` block");
+    world.sim.inject(Aim::Ordinary, Fault::Error(rejection));
+    world.step(&mut fork).await;
+    assert_eq!(world.last().thinking_kept, 0);
+    world.restart();
+    for _ in 0..2 {
+        let usage = served_step(&world, &mut parent).await.usage;
+        assert!(usage.cache_read >= cached, "{usage:?} after {cached}");
+        assert!(world.last().thinking_kept > 0);
+        cached = usage.prompt();
+        world.step(&mut fork).await;
     }
     assert!(world.sim.violations().is_empty());
 }

@@ -67,7 +67,10 @@ impl Session {
         let detours = diverted().split_off(diverted_before);
         let last = self.last.take();
         if let Outcome::WillRetry(error) | Outcome::Failed(error) = step.outcome {
+            // After three failed summaries in a row, what does not fit is left to the client.
+            let failed = tries.iter().filter(|it| it.kind.is_summary() && it.fault.is_some());
             let ordered = tries.iter().any(|it| it.fault.is_some()) && error.status != 400
+                || failed.count() >= 3
                 || detours.iter().any(|it| it.fault.is_some());
             let restarted = error.status == 0 && tries.iter().all(|it| it.kind != Kind::Ordinary);
             return assert!(

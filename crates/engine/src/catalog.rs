@@ -3,6 +3,7 @@
 //! Both are keyed by the dialogue and not by the session. So they follow a resume or a fork, a
 //! rewind falls back to the ones before it, and a subagent never meets its parent's.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
@@ -47,15 +48,24 @@ pub enum State {
     Declined,
 }
 
-/// "From the request that ended here on, the history is sent like this."
+/// "From the request that ended here on, the history is sent like this." Branches that repeat a
+/// request may each have their own at one place.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct View {
     pub place: Digest,
+    /// What it is stored under, if that is not its place.
+    pub key: Option<Digest>,
     pub serial: u64,
     /// `None` for the full history.
     pub checkpoint: Option<Digest>,
     pub drop_thinking: bool,
     pub reason: Reason,
+}
+
+impl View {
+    pub fn key(&self) -> Digest {
+        self.key.unwrap_or(self.place)
+    }
 }
 
 /// Why a view was made.
@@ -89,7 +99,7 @@ pub struct Placed {
 }
 
 /// Where a conversation's latest requests ended, each with the serial of the view that it went in.
-/// A fork may repeat one of them, and make a view where this branch has gone on without it.
+/// A fork may repeat one of them, and make a view there that this branch has never had.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Trail(VecDeque<(Digest, u64)>);
 
@@ -103,19 +113,21 @@ impl Trail {
         self.0.iter().any(|(sent, _)| *sent == place)
     }
 
-    /// Whether this branch was last sent in an older view than one that begins after `count` of
-    /// its messages, in a request that ended there or later.
-    fn went_without(&self, view: &View, history: &History, count: usize) -> bool {
+    /// The serial of the view that this history last went in, with `count` messages or more.
+    fn last_since(&self, history: &History, count: usize) -> Option<u64> {
         let since = || history.places().take_while(|(_, end)| *end >= count);
         let last = self.0.iter().find(|(sent, _)| since().any(|(place, _)| place == *sent));
-        last.is_some_and(|(_, serial)| *serial < view.serial)
+        last.map(|(_, serial)| *serial)
     }
 }
 
 #[derive(Default)]
 pub struct Catalog {
     checkpoints: HashMap<Digest, Arc<Checkpoint>>,
-    views: HashMap<Digest, Arc<View>>,
+    /// By place, the oldest first.
+    views: HashMap<Digest, Vec<Arc<View>>>,
+    /// The place of each view, by its key.
+    places: HashMap<Digest, Digest>,
     last_serial: u64,
 }
 
@@ -137,7 +149,14 @@ impl Catalog {
 
     pub fn add_view(&mut self, view: Arc<View>) {
         self.last_serial = self.last_serial.max(view.serial);
-        self.views.insert(view.place, view);
+        if self.places.insert(view.key(), view.place).is_none() {
+            let views = self.views.entry(view.place).or_default();
+            views.insert(views.partition_point(|it| it.serial < view.serial), view);
+        }
+    }
+
+    pub fn has_view(&self, view: &View) -> bool {
+        self.places.contains_key(&view.key())
     }
 
     /// Takes in what `stored` has and this lacks.
@@ -146,9 +165,7 @@ impl Catalog {
         for (key, checkpoint) in stored.checkpoints {
             self.checkpoints.entry(key).or_insert(checkpoint);
         }
-        for (place, view) in stored.views {
-            self.views.entry(place).or_insert(view);
-        }
+        stored.views.into_values().flatten().for_each(|view| self.add_view(view));
     }
 
     pub fn checkpoint(&self, key: Digest) -> Option<Arc<Checkpoint>> {
@@ -158,16 +175,23 @@ impl Catalog {
     /// Takes out the checkpoint or the view with this key.
     pub fn remove(&mut self, key: Digest) {
         self.checkpoints.remove(&key);
-        self.views.remove(&key);
+        if let Some(place) = self.places.remove(&key)
+            && let Entry::Occupied(mut views) = self.views.entry(place)
+        {
+            views.get_mut().retain(|view| view.key() != key);
+            if views.get().is_empty() {
+                views.remove();
+            }
+        }
     }
 
     /// The view that the history's latest request was sent under.
     pub fn in_force(&self, history: &History, trail: &Trail) -> Option<Placed> {
         history.places().find_map(|(place, count)| {
-            let view = self.views.get(&place)?.clone();
-            if count < history.message_count() && trail.went_without(&view, history, count) {
-                return None;
-            }
+            let views = self.views.get(&place)?;
+            let went_on = count < history.message_count();
+            let newest = went_on.then(|| trail.last_since(history, count)).flatten();
+            let view = views.iter().rfind(|it| it.serial <= newest.unwrap_or(u64::MAX))?.clone();
             let base = match view.checkpoint {
                 Some(key) => Some(self.matches(history).find(|found| found.checkpoint.key == key)?),
                 None => None,

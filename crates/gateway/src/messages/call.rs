@@ -6,10 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use axum::body::Body;
 use config::models::Model;
 use conversation::own_request::COMPACTION_BETA;
-use conversation::{Class, History};
+use conversation::{Class, Digest, History};
 use engine::cost::{Lifetime, Usage};
 use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, HeaderValue};
+use parking_lot::Mutex;
 use store::ledger::Entry;
 use wire::Pieces;
 use wire::encoding::Decoder;
@@ -33,6 +34,8 @@ pub struct Call {
     pub account: Account,
     /// Present if overflow has made this call, in place of the client's own.
     pub detour: Option<Detour>,
+    /// The key of the view that was made for it and stored.
+    pub stored_view: Mutex<Option<Digest>>,
 }
 
 /// An answer that is not a success, read whole, and ready to be passed on as it came.

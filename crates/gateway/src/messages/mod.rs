@@ -63,6 +63,7 @@ pub async fn handle(
             history,
             class,
             detour: None,
+            stored_view: Default::default(),
         };
         let flight = flight::Flight::begin(gateway.clone(), conversation, Arc::new(call));
         Ok(pause::keeping_alive(flight).await)

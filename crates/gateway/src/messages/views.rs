@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use conversation::carry::Budget;
 use conversation::view::{Layout, Script, Summary};
-use conversation::{BYTES_PER_TOKEN, Class};
+use conversation::{BYTES_PER_TOKEN, Class, Digest};
 use engine::catalog::{Match, Placed, Reason, State as Standing, View};
 use engine::ladder::Choice;
 use engine::policy::{Verdict, calm_limit};
@@ -51,12 +51,12 @@ impl Gateway {
                 }
                 placed
             };
-            let (database, place) = (storage.clone(), placed.view.place);
-            match blocking(move || database.checkpoints(|db| db.text::<Script>(place))).await {
+            let (database, key) = (storage.clone(), placed.view.key());
+            match blocking(move || database.checkpoints(|db| db.text::<Script>(key))).await {
                 Ok(Some(script)) => {
                     return Rewrite { placed: Some(placed), script: Arc::new(script) };
                 }
-                _ => storage.catalog.lock().remove(place),
+                _ => storage.catalog.lock().remove(key),
             }
         }
     }
@@ -163,8 +163,9 @@ impl Gateway {
             };
             let checkpoint = base.as_ref().map(|base| base.checkpoint.key);
             let serial = storage.catalog.lock().next_serial();
-            let view =
-                Arc::new(View { place: history.end(), serial, checkpoint, drop_thinking, reason });
+            let place = history.end();
+            let key = Some(place.then(Digest::of(&[b"view", &serial.to_le_bytes()])));
+            let view = Arc::new(View { place, key, serial, checkpoint, drop_thinking, reason });
             let cut = base.as_ref().map_or(0, |base| base.cut);
             let layout = Layout { cut, place: history.message_count(), drop_thinking };
             Some(Rewrite { placed: Some(Placed { view, base, layout }), script: Arc::new(script) })
@@ -180,8 +181,13 @@ impl Gateway {
         rewrite: &Rewrite,
     ) {
         let (storage, place, script) = (self.storage(), call.history.end(), rewrite.script.clone());
-        let view =
-            rewrite.placed.as_ref().map(|it| it.view.clone()).filter(|view| view.place == place);
+        let view = rewrite.placed.as_ref().map(|placed| placed.view.clone());
+        let key = view.as_ref().map(|view| view.key());
+        let new = view.filter(|it| it.place == place && !storage.catalog.lock().has_view(it));
+        let tried = call.stored_view.lock().take_if(|tried| Some(*tried) != key);
+        if new.is_some() {
+            *call.stored_view.lock() = key;
+        }
         // A branch that has gone on without this view must still know that after a crash.
         for other in self.conversations.all() {
             if other.lock().record.trail.has(place) {
@@ -191,13 +197,13 @@ impl Gateway {
         let session = conversation.id.session.clone();
         blocking(move || {
             // If the disk fails, the request must still go. The view then lasts as long as we do.
-            _ = storage.checkpoints(|db| match &view {
-                Some(view) => db.add_view(&session, view, &script),
-                None => db.remove(place),
-            });
-            match view {
-                Some(view) => storage.catalog.lock().add_view(view),
-                None => storage.catalog.lock().remove(place),
+            if let Some(view) = new {
+                _ = storage.checkpoints(|db| db.add_view(&session, &view, &script));
+                storage.catalog.lock().add_view(view);
+            }
+            if let Some(tried) = tried {
+                _ = storage.checkpoints(|db| db.remove(tried));
+                storage.catalog.lock().remove(tried);
             }
         })
         .await;

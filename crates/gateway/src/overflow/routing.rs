@@ -77,7 +77,17 @@ impl Gateway {
             account = self.accounts.elsewhere(account, (&link.secondary, link.target.model.window));
         }
         let (route, path, class) = (asked.route.clone(), asked.path.clone(), asked.class);
-        Some(Call { route, path, headers, original, history, class, account, detour: Some(detour) })
+        Some(Call {
+            route,
+            path,
+            headers,
+            original,
+            history,
+            class,
+            account,
+            detour: Some(detour),
+            stored_view: Default::default(),
+        })
     }
 
     /// With overflow forced, no limit shows that a credential is good. Counting a token does.

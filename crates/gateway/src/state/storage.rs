@@ -193,8 +193,14 @@ mod tests {
         let place = conversation::Digest::of(&[b"place"]);
         let reason = engine::catalog::Reason::Restore;
         let serial = u64::MAX / 2;
-        let view =
-            engine::catalog::View { place, serial, checkpoint: None, drop_thinking: true, reason };
+        let view = engine::catalog::View {
+            place,
+            key: None,
+            serial,
+            checkpoint: None,
+            drop_thinking: true,
+            reason,
+        };
         storage.checkpoints(|db| db.add_view("session", &view, &Default::default())).unwrap();
         storage.checkpoints.note("a passing fault");
         storage.recover();

@@ -64,7 +64,7 @@ impl Gateway {
         }
         state.abort_summary();
         state.marks.clear();
-        let used = rewrite.placed.iter().map(|placed| placed.view.place).chain(new.checkpoint);
+        let used = rewrite.placed.iter().map(|placed| placed.view.key()).chain(new.checkpoint);
         state.uses.extend(used);
         (state.record.shown, state.record.waiting) = (new, None);
         state.record.restore.take_if(|_| compacted);

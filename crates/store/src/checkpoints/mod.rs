@@ -44,9 +44,8 @@ impl Checkpoints {
         self.add(session, head.key, "checkpoint", head, text)
     }
 
-    /// Replaces the view at the same place.
     pub fn add_view(&self, session: &str, head: &View, text: &Script) -> Result<(), Error> {
-        self.add(session, head.place, "view", head, text)
+        self.add(session, head.key(), "view", head, text)
     }
 
     pub fn update_checkpoint(&self, head: &Checkpoint) -> Result<(), Error> {
