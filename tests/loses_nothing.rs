@@ -215,6 +215,24 @@ async fn with_storage_off_no_text_reaches_the_disk() {
 }
 
 #[tokio::test]
+async fn turning_storage_off_or_on_keeps_the_view_and_forgetting_still_reaches_the_disk() {
+    let world = world(Config::default());
+    let mut agent = session(&world, "a-secret").await;
+    for enabled in ["false", "true", "false"] {
+        let cached = world.last().usage.prompt();
+        world.home.set(&[("storage.enabled", enabled)]);
+        world.gateway().tick().await;
+        world.run(&mut agent, "hello").await;
+        assert!(world.last().holds_summary() && world.last().usage.cache_read >= cached);
+        assert!(finds(&world, &agent, "a-secret"));
+    }
+    assert!(!world.home.files_holding("a-secret").is_empty());
+    world.home.run(&["forget", "--all"]).ok();
+    assert!(world.home.files_holding("a-secret").is_empty());
+    assert!(world.home.files_holding("never push").is_empty());
+}
+
+#[tokio::test]
 async fn a_restore_holds_through_restarts_and_rewinds_until_the_user_asks() {
     let mut world = world(Config::default());
     let mut agent = session(&world, "early fact").await;

@@ -189,6 +189,7 @@ fn open(world: &World, rng: &mut Rng) -> Session {
             Credential::ApiKey(secret)
         },
         hints: rng.bool(),
+        gzip: rng.u8(..10) == 0,
         stream: rng.u8(..5) > 0,
         attribution: rng.choice([Attribution::Steady, Attribution::Changing]).unwrap(),
         auto_compact: false,

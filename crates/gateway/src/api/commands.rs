@@ -226,7 +226,8 @@ impl Gateway {
                 let repository = conversation.lock().record.repository.clone();
                 let repository = repository
                     .ok_or("this session's folder is unknown: it was not started with hooks")?;
-                config::compaction::exclude(&self.paths, &repository, off)?;
+                let (paths, folder) = (self.paths.clone(), repository.clone());
+                blocking(move || config::compaction::exclude(&paths, &folder, off)).await?;
                 self.settings.refresh();
                 repository.display().to_string()
             }

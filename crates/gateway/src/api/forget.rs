@@ -19,7 +19,7 @@ pub async fn forget(
     };
     let is_meant =
         |id: &ConversationId| session.as_ref().is_none_or(|session| id.session == *session);
-    let (mut names, mut still_off) = (Vec::new(), Vec::new());
+    let (mut live, mut still_off) = (Vec::new(), Vec::new());
     for conversation in gateway.conversations.all() {
         if !is_meant(&conversation.id) {
             // What a fork uses must be on record before anything is found unused.
@@ -34,28 +34,20 @@ pub async fn forget(
             still_off.extend((state.open && state.record.off).then(|| conversation.id.clone()));
         }
         drop(conversation.archiving.lock().await);
-        names.push(conversation.id.to_string());
+        live.push(conversation.id.clone());
     }
     let storage = gateway.storage();
     // A write that is tried again must not bring back what is deleted.
-    storage.forget_owed(session.as_deref());
+    storage.forget_unwritten(session.as_deref());
     let recovery = storage.recovery.clone();
     let _no_recovery = recovery.lock().await;
-    let stored =
-        blocking(move || storage.checkpoints(|db| db.conversations::<serde::de::IgnoredAny>()))
-            .await?;
-    names
-        .extend(stored.iter().map(|(id, _)| id).filter(|id| is_meant(id)).map(ToString::to_string));
-
     crate::handoff::forget(&gateway, session.as_deref()).await;
     let shared = gateway.clone();
     let text = blocking(move || {
-        let (gateway, storage) = (&shared, shared.storage());
-        let kept = storage.write_archive(|archive| match &session {
-            None => archive.forget_all().map(|_| 0),
-            Some(_) => names.iter().map(|name| Ok(archive.forget(name)?.kept.messages)).sum(),
-        })?;
-        storage.forget_checkpoints(session.as_deref())?;
+        let (gateway, mut kept) = (&shared, 0);
+        for storage in storage.left_on_disk(&gateway.paths).iter().chain([&*storage]) {
+            kept = storage.forget(session.as_deref(), &live)?.max(kept);
+        }
         if let Ok(ledger) = &gateway.ledger {
             ledger.forget(session.as_deref())?;
         }

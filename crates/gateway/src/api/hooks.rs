@@ -10,13 +10,21 @@ use conversation::ConversationId;
 use engine::policy::Verdict;
 
 use super::Shared;
-use crate::Gateway;
 use crate::state::{Conversation, State};
+use crate::{Gateway, blocking};
 
 pub async fn hook(Extract(gateway): Shared, Json(call): Json<Call>) -> Json<Reply> {
     let conversation = gateway.conversation(&ConversationId::main(&call.session)).await;
     let mut reply = Reply::default();
     crate::handoff::on_hook(&gateway, &conversation, &call, &mut reply).await;
+    if conversation.lock().record.client.as_ref() != Some(&call.client) {
+        let folder = call.client.folder.clone();
+        let repository = blocking(move || host::repository(&folder)).await;
+        let state = &mut *conversation.lock();
+        (state.record.client, state.record.repository) =
+            (Some(call.client.clone()), Some(repository));
+        state.dirty = true;
+    }
     gateway.take_hook(&conversation, &call, &mut reply);
     gateway.changed.send_replace(());
     if let Moment::Command { order } = call.moment {
@@ -29,10 +37,6 @@ pub async fn hook(Extract(gateway): Shared, Json(call): Json<Call>) -> Json<Repl
 impl Gateway {
     fn take_hook(&self, conversation: &Arc<Conversation>, call: &Call, reply: &mut Reply) {
         let state = &mut *conversation.lock();
-        if state.record.client.as_ref() != Some(&call.client) {
-            state.record.repository = Some(host::repository(&call.client.folder));
-            (state.record.client, state.dirty) = (Some(call.client.clone()), true);
-        }
         state.open = true;
         match &call.moment {
             Moment::Start { source } if source == "compact" => {

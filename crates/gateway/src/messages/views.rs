@@ -52,11 +52,9 @@ impl Gateway {
                 placed
             };
             let (database, key) = (storage.clone(), placed.view.key());
-            match blocking(move || database.checkpoints(|db| db.text::<Script>(key))).await {
-                Ok(Some(script)) => {
-                    return Rewrite { placed: Some(placed), script: Arc::new(script) };
-                }
-                _ => storage.catalog.lock().remove(key),
+            match blocking(move || database.script(key)).await {
+                Some(script) => return Rewrite { placed: Some(placed), script },
+                None => storage.catalog.lock().remove(key),
             }
         }
     }
@@ -196,14 +194,11 @@ impl Gateway {
         }
         let session = conversation.id.session.clone();
         blocking(move || {
-            // If the disk fails, the request must still go. The view then lasts as long as we do.
             if let Some(view) = new {
-                _ = storage.checkpoints(|db| db.add_view(&session, &view, &script));
-                storage.catalog.lock().add_view(view);
+                storage.add_view(session, view, script);
             }
             if let Some(tried) = tried {
-                _ = storage.checkpoints(|db| db.remove(tried));
-                storage.catalog.lock().remove(tried);
+                storage.remove_view(tried);
             }
         })
         .await;

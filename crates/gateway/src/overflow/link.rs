@@ -95,7 +95,7 @@ impl Link {
             match self.post(&route, &headers, &body.clone().into(), sent.tokens).await {
                 Ok(response) => {
                     self.last_tokens.store(sent.tokens, Relaxed);
-                    gateway.overflow.manners.lock().insert(model, manners);
+                    gateway.overflow.manners.lock().insert(model, manners.lasting());
                     return Ok((Some(sent), response));
                 }
                 Err(refusal)

@@ -69,10 +69,39 @@ impl Gateway {
         if self.settings.take_change() {
             self.changed.send_replace(());
         }
-        let (paths, on_disk) = (self.paths.clone(), self.settings.get().storage.enabled);
-        if on_disk != self.storage().on_disk {
-            let storage = blocking(move || Storage::open(&paths, on_disk)).await;
-            *self.storage.write() = Arc::new(storage);
+        if self.settings.get().storage.enabled != self.storage().on_disk {
+            self.move_storage().await;
+        }
+    }
+
+    /// Moves to the disk or off it. The sessions under way keep their summaries and views.
+    async fn move_storage(&self) {
+        let (old, paths) = (self.storage(), self.paths.clone());
+        let turn = old.recovery.clone();
+        let _one_at_a_time = turn.lock().await;
+        if !Arc::ptr_eq(&old, &self.storage()) {
+            return;
+        }
+        let live = self.conversations.all();
+        for conversation in &live {
+            self.save(conversation).await;
+        }
+        let sessions: Vec<_> = live.iter().map(|it| it.id.session.clone()).collect();
+        let new = blocking(move || {
+            let new = Storage::open(&paths, !old.on_disk);
+            _ = new.take_over(&old, &sessions);
+            new
+        });
+        let new = Arc::new(new.await);
+        *self.storage.write() = new;
+        for conversation in &live {
+            let mut state = conversation.lock();
+            state.dirty = true;
+            if let Some(last) = &state.answered
+                && let Some(base) = last.rewrite.base()
+            {
+                self.archive(conversation, &last.call, base.cut);
+            }
         }
     }
 
@@ -104,21 +133,9 @@ impl Gateway {
             (self.storage(), self.settings.get().storage.clone(), self.now());
         let live: Vec<_> = self.conversations.all().iter().map(|it| it.id.clone()).collect();
         blocking(move || {
-            let since = now.checked_sub(limits.keep.0).unwrap_or(Timestamp::MIN);
-            let unused = storage.checkpoints(|db| db.unused_since(since)).unwrap_or_default();
-            for session in unused.iter().filter(|it| live.iter().all(|id| id.session != **it)) {
-                _ = storage.forget_checkpoints(Some(session));
+            for storage in storage.left_on_disk(&self.paths).iter().chain([&*storage]) {
+                _ = storage.expire(now, limits.keep.0, limits.max_size.0, &live);
             }
-            // The archive counts a use only when it is written to, so the records say what is kept.
-            let stored = storage.checkpoints(|db| db.conversations::<serde::de::IgnoredAny>());
-            let Ok(stored) = stored else { return };
-            let live: Vec<_> = live.iter().map(ToString::to_string).collect();
-            let recent: Vec<_> =
-                stored.iter().map(|(id, _)| id.to_string()).chain(live.clone()).collect();
-            _ = storage.write_archive(|archive| {
-                archive.expire(now, limits.keep.0, u64::MAX, &recent)?;
-                archive.expire(now, FOR_EVER, limits.max_size.0, &live)
-            });
         })
         .await;
     }
@@ -129,7 +146,6 @@ const RECOVERY_REST: Duration = Duration::from_secs(10);
 /// How long a restarted gateway waits for open sessions to call in, and keeps what is not in use.
 pub const GRACE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3_600);
-const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 86_400);
 const KEEP_SUBAGENT: Duration = Duration::from_secs(300);
 /// Past this, the least recently used conversations are parsed in full at their next request.
 const MEMORY_FOR_BODIES: usize = 512 << 20;

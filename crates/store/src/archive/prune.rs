@@ -1,6 +1,5 @@
 //! Expiring and forgetting: dropping claims, then the turns that no claim holds.
 
-use std::collections::BTreeSet;
 use std::ops::AddAssign;
 use std::time::Duration;
 
@@ -23,8 +22,6 @@ pub struct Forgotten {
     pub deleted: Amount,
     /// What stays, because other sessions use it.
     pub kept: Amount,
-    /// Those sessions, sorted.
-    pub kept_for: Vec<String>,
 }
 
 impl Archive {
@@ -69,10 +66,10 @@ impl Archive {
 
     /// Deletes what no other session uses, and leaves no trace of it in the files.
     pub fn forget(&self, session: &str) -> Result<Forgotten> {
-        let (kept, kept_for) = self.writing(|db| disown(db, session))?;
+        let kept = self.writing(|db| disown(db, session))?;
         let deleted = self.prune_all()?;
         self.scrub()?;
-        Ok(Forgotten { deleted, kept, kept_for })
+        Ok(Forgotten { deleted, kept })
     }
 
     /// Deletes everything, and leaves no trace of it in the files.
@@ -170,7 +167,7 @@ fn drop_oldest_claim(db: &Connection, live: &str) -> Result<Option<i64>> {
 }
 
 /// Drops the session's claims, and hands the turns that it shares to the others that use them.
-fn disown(db: &Connection, session: &str) -> Result<(Amount, Vec<String>)> {
+fn disown(db: &Connection, session: &str) -> Result<Amount> {
     // `heir` pairs each of the session's turns with each other session that has a claim below it.
     let shared = rows(
         db,
@@ -194,8 +191,7 @@ fn disown(db: &Connection, session: &str) -> Result<(Amount, Vec<String>)> {
             .execute((heir, turn, session))?;
     }
     db.execute("DELETE FROM claim WHERE session = ?", [session])?;
-    let heirs = shared.into_iter().filter(|(.., amount)| amount.messages > 0);
-    Ok((kept, Vec::from_iter(heirs.map(|(_, heir, _)| heir).collect::<BTreeSet<_>>())))
+    Ok(kept)
 }
 
 /// Returns the deleted turn's parent and size.

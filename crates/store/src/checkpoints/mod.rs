@@ -71,6 +71,25 @@ impl Checkpoints {
         Ok(select.query_map([session], |row| row.get(0).map(Digest))?.collect::<Result<_, _>>()?)
     }
 
+    /// Takes the records that a session uses in `other`, and its use of them.
+    pub fn copy_from(&self, other: &Self, session: &str) -> Result<(), Error> {
+        let select =
+            "SELECT key, kind, head, text FROM records JOIN uses USING (key) WHERE session = ?1";
+        let rows: Vec<([u8; 16], String, String, String)> = other
+            .0
+            .lock()
+            .prepare(select)?
+            .query_map([session], |row| row.try_into())?
+            .collect::<Result<_, _>>()?;
+        let mut connection = self.0.lock();
+        let transaction = connection.transaction()?;
+        for (key, kind, head, text) in rows {
+            transaction.execute(ADD, (key, kind, head, text))?;
+            transaction.execute(USE, (session, key))?;
+        }
+        Ok(transaction.commit()?)
+    }
+
     /// Stores a conversation's state, and that it uses certain records. `snapshot` gives both, or
     /// nothing. It runs under the database's lock, so an older state never overwrites a newer one.
     pub fn save_conversation<T: Serialize>(
@@ -162,7 +181,7 @@ impl Checkpoints {
             params![key.0, kind, serde_json::to_string(head)?, serde_json::to_string(text)?];
         let mut connection = self.0.lock();
         let transaction = connection.transaction()?;
-        transaction.execute("REPLACE INTO records VALUES (?1, ?2, ?3, ?4)", values)?;
+        transaction.execute(ADD, values)?;
         transaction.execute(USE, params![session, key.0])?;
         Ok(transaction.commit()?)
     }
@@ -182,4 +201,5 @@ fn agent(id: &ConversationId) -> &str {
     id.agent.as_deref().unwrap_or_default()
 }
 
+const ADD: &str = "REPLACE INTO records VALUES (?1, ?2, ?3, ?4)";
 const USE: &str = "INSERT OR IGNORE INTO uses VALUES (?1, ?2)";

@@ -116,10 +116,7 @@ impl World {
         own.extend(archived.flat_map(|(turn, _)| &self.lineages[turn]));
         self.uses.retain(|&(user, _), _| user != session);
         let deleted = self.collect_garbage();
-        let shared = |other| &(&self.used_by(other) & &own) & &self.stored;
-        let kept_for = (0..4).filter(|&other| amount(&shared(other)).messages > 0);
-        let kept_for = kept_for.map(|other| other.to_string()).collect();
-        let expected = Forgotten { deleted, kept: amount(&(&own & &self.stored)), kept_for };
+        let expected = Forgotten { deleted, kept: amount(&(&own & &self.stored)) };
         assert_eq!(self.archive.forget(&session.to_string()).unwrap(), expected);
         for turn in own.into_iter().filter(|turn| self.lineages.contains_key(turn)) {
             if self.owners[&turn] == session {

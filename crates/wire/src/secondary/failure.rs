@@ -14,14 +14,17 @@ pub fn read_error(status: StatusCode, body: &[u8], expected: Excess) -> ApiError
     if limited || !TOO_LONG.iter().any(|phrase| lowered.contains(phrase)) {
         return ApiError::new(status, message);
     }
-    // Whichever comes first, the window is the smaller of the first two large numbers, unless the
-    // message splits the total into prompt and output.
     let plain = lowered.replace(',', "");
-    let numbers = plain.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse::<u64>);
-    let numbers: Vec<u64> =
-        numbers.filter(|it| (2_000..100_000_000).contains(it)).take(2).collect();
-    let (tokens, window) = match numbers[..] {
-        [a, b] if !plain.contains("max_new_tokens") => (a.max(b), a.min(b)),
+    let numbers = |text: &str| -> Vec<u64> {
+        let numbers = text.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse);
+        numbers.filter(|it| (2_000..100_000_000).contains(it)).collect()
+    };
+    let named =
+        plain.split_once("context length is").and_then(|(_, rest)| numbers(rest).first().copied());
+    let (tokens, window) = match (named, &numbers(&plain)[..]) {
+        (Some(window), all) => (all.iter().copied().fold(window, u64::max), window),
+        // The window is the smaller of the first two, unless they are the prompt and the output.
+        (None, &[a, b, ..]) if !plain.contains("max_new_tokens") => (a.max(b), a.min(b)),
         _ => (expected.tokens, expected.window.min(expected.tokens.max(4_000) / 10 * 9)),
     };
     ApiError::too_long(Excess {

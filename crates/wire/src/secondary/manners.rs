@@ -9,6 +9,8 @@ pub struct Manners {
     /// Optional fields that it has refused.
     refused: Vec<&'static str>,
     refuses_media: bool,
+    /// The refusal was of this request's images, and says nothing of others.
+    media_at_fault: bool,
     /// How many of [`OUTPUT_LIMITS`] were too high.
     outputs_refused: usize,
     /// It wants `max_completion_tokens` in place of `max_tokens`.
@@ -50,11 +52,21 @@ impl Manners {
         } else if says(&["image", "vision", "multimodal", "document"])
             && (has("image_url") || has("source"))
         {
+            self.media_at_fault = !says(&["support", "vision", "multimodal"]) || says(&["format"]);
             return !std::mem::replace(&mut self.refuses_media, true);
         } else {
             return false;
         }
         true
+    }
+
+    /// What holds for other requests too.
+    pub fn lasting(self) -> Self {
+        Self {
+            refuses_media: self.refuses_media && !self.media_at_fault,
+            media_at_fault: false,
+            ..self
+        }
     }
 
     pub(crate) fn takes(&self, field: &str) -> bool {

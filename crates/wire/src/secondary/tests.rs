@@ -336,3 +336,23 @@ fn a_request_gives_way_once_to_each_complaint() {
             && request["messages"][2]["reasoning_content"].is_string()
     );
 }
+
+#[test]
+fn the_output_limit_in_an_error_is_not_taken_for_the_window() {
+    let message = "'max_tokens' is too large: 32000. This model's maximum context length is 131072 \
+        tokens and your request has 100500 input tokens";
+    let expected = Excess { tokens: 100_000, window: 200_000 };
+    let error = read_error(StatusCode::BAD_REQUEST, message.as_bytes(), expected);
+    assert_eq!(error.message, "prompt is too long: 131073 tokens > 131072 maximum");
+}
+
+#[test]
+fn one_bad_image_is_not_held_against_the_next() {
+    for (message, lasts) in [("image exceeds 5 MB", false), ("image input is not supported", true)]
+    {
+        let (mut manners, error) =
+            (Manners::default(), ApiError::new(StatusCode::BAD_REQUEST, message));
+        assert!(manners.give_way(&error, br#""image_url""#, &mut Reasoning::default()));
+        assert_eq!((manners.takes_media(), manners.lasting().takes_media()), (false, !lasts));
+    }
+}
