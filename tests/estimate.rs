@@ -189,6 +189,7 @@ fn sidechains_within_a_transcript_are_conversations_of_their_own() {
 #[test]
 fn the_real_clients_transcripts_count_each_request_once() {
     let user = User::new();
+    assert!(user.0.run(&["estimate"]).failed().contains("Claude Code has no past sessions in"));
     std::fs::create_dir(user.0.root.join(".claude")).unwrap();
     std::os::unix::fs::symlink(samples(), user.0.root.join(".claude/projects")).unwrap();
     let report = user.json(&["estimate"]);

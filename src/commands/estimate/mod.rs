@@ -44,7 +44,15 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
 
     let mut report = Report::default();
     let roots = match args.paths.is_empty() {
-        true => vec![client::transcript::folder().context("no home folder: name a PATH")?],
+        true => {
+            let folder = client::transcript::folder().context("no home folder: name a PATH")?;
+            anyhow::ensure!(
+                folder.exists(),
+                "Claude Code has no past sessions in {}: come back after some, or name a folder of transcripts",
+                folder.display()
+            );
+            vec![folder]
+        }
         false => args.paths.clone(),
     };
     let sources = sources::find(&roots, &mut report.unread)?;
