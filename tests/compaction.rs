@@ -598,3 +598,29 @@ async fn branches_that_repeat_a_request_each_keep_their_own_view_of_it() {
     }
     assert!(world.sim.violations().is_empty());
 }
+
+#[tokio::test]
+async fn a_change_of_model_during_a_summary_draws_no_rejection() {
+    let world = world(Config::default(), &[]);
+    let mut agent = working(&world);
+    world.sim.hold_summaries();
+    until_summary_starts(&world, &mut agent).await;
+    agent.switch_model("claude-sonnet-5-6");
+    for _ in 0..2 {
+        world.step_now(&mut agent).await;
+    }
+    world.sim.release_summaries();
+    world.settle().await;
+    world.step(&mut agent).await;
+    assert!(world.last().holds_signed_block && world.sim.violations().is_empty());
+}
+
+#[tokio::test]
+async fn a_summary_request_that_is_shortened_leaves_its_thinking_out() {
+    let world = world(Config::default(), &[("compaction.form", "text")]);
+    let too_long = ApiError::new(400, "prompt is too long");
+    world.sim.inject_times(Aim::Summary, Fault::Error(too_long), 4);
+    until_ready(&world, &mut working(&world)).await;
+    let served = world.served(Kind::TextSummary).pop().unwrap();
+    assert!(served.mentions("bytes left out") && world.sim.violations().is_empty());
+}

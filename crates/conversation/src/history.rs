@@ -166,6 +166,13 @@ impl History {
         self.facts[messages].iter().any(|facts| facts.has_thinking)
     }
 
+    /// What later thinking is bound to, and the digest of the first `count` messages is blind to:
+    /// the model, and their own thinking, which the client drops when the model is changed.
+    pub fn binding(&self, count: usize) -> u64 {
+        let thinking = self.facts[..count].iter().filter(|facts| facts.has_thinking).count();
+        xxh3_64(self.request.model().as_bytes()) ^ thinking as u64
+    }
+
     /// Whether the model takes system messages, going by the client's own use of them.
     pub fn has_system_messages(&self) -> bool {
         self.total(self.message_count()).system_messages

@@ -90,12 +90,16 @@ pub fn lighten(splice: &mut Splice, longest: usize) {
         }
     }
     for position in 0..splice.message_count() {
-        let message = splice.message(position).and_then(Message::parse);
-        if let Some(message) = message.filter(|message| message.role == Role::User) {
-            let json =
-                message.with_blocks(message.blocks.iter().map(|it| lighter(it, longest, true)));
-            splice.replace(position, json);
-        }
+        let Some(message) = splice.message(position).and_then(Message::parse) else { continue };
+        let json = match message.role {
+            Role::User => {
+                message.with_blocks(message.blocks.iter().map(|it| lighter(it, longest, true)))
+            }
+            // It is bound to the text that is now changed.
+            _ if message.blocks.iter().any(Block::is_thinking) => message.without_thinking(),
+            _ => continue,
+        };
+        splice.replace(position, json);
     }
 }
 

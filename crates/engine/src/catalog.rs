@@ -23,6 +23,8 @@ pub struct Checkpoint {
     /// The view whose very bytes were summarised: [`RAW`] for none, and `None` for a request that
     /// had to be changed. Only on that view is the thinking in the tail still valid.
     pub made_under: Option<u64>,
+    /// The summarised request's [`History::binding`].
+    pub binding: Option<u64>,
     /// Whether it has a signed block.
     pub signed: bool,
     /// The images and documents that the summarised history had, sorted.

@@ -20,10 +20,11 @@ pub struct Choice {
 
 impl Choice {
     /// The best way to swap a checkpoint in.
-    pub fn swap(base: Match, in_force: Option<&Placed>, forms: Forms) -> Self {
+    pub fn swap(history: &History, base: Match, in_force: Option<&Placed>, forms: Forms) -> Self {
         let signed = base.checkpoint.signed && forms.signed;
         let follows = base.checkpoint.made_under == Some(in_force.map_or(RAW, |it| it.view.serial));
-        let drop_thinking = !(signed && follows && forms.tail_thinking);
+        let bound = base.checkpoint.binding.is_none_or(|it| it == history.binding(base.cut));
+        let drop_thinking = !(signed && follows && bound && forms.tail_thinking);
         Self { base: Some(base), signed, drop_thinking, reason: Reason::Swap }
     }
 

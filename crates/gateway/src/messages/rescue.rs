@@ -95,7 +95,11 @@ impl Flight {
         let Some(base) = base else { return Ok(None) };
         let forms = gateway.accounts.lessons(call.account).forms(gateway.now());
         Ok(gateway
-            .adopt(&conversation, &call, Choice::swap(base, rejected.placed.as_ref(), forms))
+            .adopt(
+                &conversation,
+                &call,
+                Choice::swap(history, base, rejected.placed.as_ref(), forms),
+            )
             .await)
     }
 

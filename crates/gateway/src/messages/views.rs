@@ -82,7 +82,7 @@ impl Gateway {
         });
         if let Some((base, _)) = ready {
             let forms = self.accounts.lessons(call.account).forms(self.now());
-            return Some(Choice::swap(base, in_force.placed.as_ref(), forms));
+            return Some(Choice::swap(&call.history, base, in_force.placed.as_ref(), forms));
         }
         let base = in_force.base().filter(|_| in_force.serial() < restore)?;
         let (target, _) = self.restore_target(conversation, &state, call, base)?;

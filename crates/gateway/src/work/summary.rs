@@ -120,6 +120,7 @@ impl Gateway {
             serial: storage.catalog.lock().next_serial(),
             made_under: (unchanged && order.view.layout().place <= count)
                 .then(|| order.view.serial()),
+            binding: Some(order.call.history.binding(count)),
             signed: summary.block.is_some(),
             media,
             state: if order.trigger == Trigger::Idle { Standing::Held } else { Standing::Active },
