@@ -61,7 +61,7 @@ async fn play(seed: u64, tally: &mut Tally) {
             0..3 => _ = session.disturb().rewind(),
             3..5 if room => {
                 let other = match rng.u8(..3) {
-                    0 => Session::new(session.agent.fork()),
+                    0 => session.fork(),
                     1 => Session::new(session.agent.subagent()),
                     _ => open(&world, rng),
                 };

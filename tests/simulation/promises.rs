@@ -22,6 +22,8 @@ pub struct Tally {
     pub requests: usize,
     pub with_summary: usize,
     pub overflowed: usize,
+    /// New forks whose first request was rejected for its thinking, and went again without.
+    pub forks_stepped_down: usize,
 }
 
 /// The parts of a request that are compared, as they were written.
@@ -38,6 +40,10 @@ pub struct Session {
     pub agent: Agent,
     /// The last request, unless the client has changed its history since.
     last: Option<Served>,
+    /// It has not been served yet, so the gateway cannot know which views its history went in.
+    is_new_fork: bool,
+    /// The requests that were rejected for that reason.
+    excused: Vec<String>,
 }
 
 struct Served {
@@ -48,7 +54,11 @@ struct Served {
 
 impl Session {
     pub fn new(agent: Agent) -> Self {
-        Self { agent, last: None }
+        Self { agent, last: None, is_new_fork: false, excused: Vec::new() }
+    }
+
+    pub fn fork(&self) -> Self {
+        Self { is_new_fork: true, ..Self::new(self.agent.fork()) }
     }
 
     /// The agent, for a change that costs it the cache with or without us.
@@ -66,6 +76,12 @@ impl Session {
         let tries = world.sim.records().split_off(received);
         let detours = diverted().split_off(diverted_before);
         let last = self.last.take();
+        for record in tries.iter().filter(|it| self.is_new_fork && it.kind == Kind::Ordinary) {
+            if record.error.as_ref().is_some_and(|it| it.message.contains("`thinking` block")) {
+                self.excused.push(record.id.clone());
+                tally.forks_stepped_down += 1;
+            }
+        }
         if let Outcome::WillRetry(error) | Outcome::Failed(error) = step.outcome {
             // After three failed summaries in a row, what does not fit is left to the client.
             let failed = tries.iter().filter(|it| it.kind.is_summary() && it.fault.is_some());
@@ -81,6 +97,7 @@ impl Session {
         // After a long wait the reply follows our pings, without the upstream's headers.
         let served = |it: &&Arc<Record>| it.kind == Kind::Ordinary && it.status == 200;
         let record = tries.iter().chain(&detours).rfind(served).unwrap().clone();
+        self.is_new_fork = false;
         tally.requests += 1;
         tally.with_summary += usize::from(record.holds_summary());
 
@@ -127,12 +144,13 @@ pub async fn check_at_end(
         .into_iter()
         .chain(secondary)
         .flat_map(Sim::violations)
+        .filter(|it| sessions.iter().all(|session| !session.excused.contains(&it.id)))
         .filter_map(|it| Some((it.kind, it.error.clone()?)));
     let invalid: Vec<_> =
         invalid.filter(|(_, error)| !error.message.starts_with("prompt is too long")).collect();
     assert!(!strict || invalid.is_empty(), "{invalid:#?}");
 
-    for Session { agent, last } in sessions {
+    for Session { agent, last, .. } in sessions {
         // 3. What was summarised can be found.
         if agent.agent_id().is_none()
             && last.as_ref().is_some_and(|last| last.record.holds_summary())
