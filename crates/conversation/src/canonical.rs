@@ -73,7 +73,7 @@ impl Facts {
             media: Vec::new(),
             markers: message.blocks.iter().filter_map(Block::marker).map(str::to_owned).collect(),
             weight: json.len() as u64,
-            has_thinking: message.blocks.iter().any(Block::is_thinking),
+            has_thinking: message.has_thinking(),
             outline: Outline::of(json, &message),
             without_thinking: OnceLock::new(),
         };
@@ -122,7 +122,7 @@ impl Facts {
                 ]);
             }
             "tool_result" if outermost => {
-                let failed = block.fields.get("is_error") == Some("true");
+                let failed = block.is_error();
                 self.push(&[b"result", field("tool_use_id").as_bytes(), &[failed.into()]]);
                 block.results().iter().for_each(|inner| self.add(inner, false));
             }

@@ -96,7 +96,7 @@ pub fn lighten(splice: &mut Splice, longest: usize) {
                 message.with_blocks(message.blocks.iter().map(|it| lighter(it, longest, true)))
             }
             // It is bound to the text that is now changed.
-            _ if message.blocks.iter().any(Block::is_thinking) => message.without_thinking(),
+            _ if message.has_thinking() => message.without_thinking(),
             _ => continue,
         };
         splice.replace(position, json);

@@ -51,7 +51,7 @@ fn write_block(out: &mut String, block: &Block, outermost: bool) {
             write_members(out, &block.fields.object("input").unwrap_or_default())
         }
         "tool_result" if outermost => {
-            let failed = if block.fields.get("is_error") == Some("true") { ", failed" } else { "" };
+            let failed = if block.is_error() { ", failed" } else { "" };
             _ = writeln!(out, "[result of {}{failed}]", field("tool_use_id"));
             block.results().iter().for_each(|inner| write_block(out, inner, false));
             Ok(())

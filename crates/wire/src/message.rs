@@ -44,6 +44,10 @@ impl<'a> Message<'a> {
         self.fields.clone().with("content", &json::array(blocks)).to_string()
     }
 
+    pub fn has_thinking(&self) -> bool {
+        self.blocks.iter().any(Block::is_thinking)
+    }
+
     pub fn without_thinking(&self) -> String {
         let mut kept = self.blocks.iter().filter(|block| !block.is_thinking()).peekable();
         match kept.peek() {
@@ -97,6 +101,11 @@ impl<'a> Block<'a> {
 
     pub fn is_thinking(&self) -> bool {
         matches!(&*self.kind, "thinking" | "redacted_thinking")
+    }
+
+    /// Whether a tool's result is an error.
+    pub fn is_error(&self) -> bool {
+        self.fields.get("is_error") == Some("true")
     }
 
     pub fn is_media(&self) -> bool {

@@ -46,17 +46,12 @@ impl Request {
             } else {
                 fields.push((name, start..start));
                 cursor.sequence(b'[', b']', |cursor| {
-                    if let Some(earlier) = earlier.filter(|_| messages.is_empty()) {
-                        let shared = body.shared_with(&earlier.body);
-                        let count = earlier.messages.partition_point(|span| span.start < shared);
-                        if let Some(next) =
-                            earlier.messages.get(count).filter(|it| it.start == shared)
-                        {
-                            messages.extend_from_slice(&earlier.messages[..count]);
-                            repeated.resize(count, true);
-                            cursor.at = next.start;
-                            cursor.skip_space();
-                        }
+                    let first = earlier.filter(|_| messages.is_empty());
+                    if let Some((shared, next)) = first.and_then(|it| it.messages_in(&body)) {
+                        messages.extend_from_slice(shared);
+                        repeated.resize(shared.len(), true);
+                        cursor.at = next;
+                        cursor.skip_space();
                     }
                     let start = cursor.at;
                     let known = earlier
@@ -76,6 +71,13 @@ impl Request {
             return Err(Unreadable(cursor.at));
         }
         Ok(Self { body, fields, messages, repeated })
+    }
+
+    /// The messages whose very memory `body` starts with, and where the next one starts.
+    fn messages_in(&self, body: &Body) -> Option<(&[Range<usize>], usize)> {
+        let shared = body.shared_with(&self.body);
+        let count = self.messages.binary_search_by_key(&shared, |span| span.start).ok()?;
+        Some((&self.messages[..count], shared))
     }
 
     pub fn body(&self) -> &Body {

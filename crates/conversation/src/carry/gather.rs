@@ -160,7 +160,7 @@ impl Reader<'_> {
         let output = parts[..appended].first().map_or("", |(_, text)| text);
 
         let id = block.fields.text("tool_use_id")?;
-        if block.fields.get("is_error") == Some("true") {
+        if block.is_error() {
             let (tool, _) = self.calls.remove(&*id)?;
             let refusal = output.strip_prefix(phrases::REFUSED_CALL)?;
             let (_, reason) = refusal.split_once(phrases::REFUSAL_REASON)?;

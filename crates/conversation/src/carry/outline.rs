@@ -39,9 +39,7 @@ impl Outline {
             });
             return Self::Calls(calls.collect());
         }
-        let succeeded = |block: &Block| {
-            block.kind == "tool_result" && block.fields.get("is_error") != Some("true")
-        };
+        let succeeded = |block: &Block| block.kind == "tool_result" && !block.is_error();
         let mentions = |word: &str| memmem::find(json.as_bytes(), word.as_bytes()).is_some();
         let plain = message.role == Role::User
             && blocks.clone().all(succeeded)

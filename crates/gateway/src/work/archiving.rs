@@ -5,9 +5,9 @@ use std::sync::Arc;
 use conversation::{Digest, transcript};
 use store::archive::{Archive, Error, Message};
 
+use crate::Gateway;
 use crate::messages::Call;
 use crate::state::{Addition, Conversation};
-use crate::{Gateway, blocking};
 
 impl Gateway {
     /// Archives the first `count` messages. Those that are stored already cost a lookup.
@@ -43,7 +43,6 @@ impl Gateway {
         let (storage, name) = (self.storage(), conversation.id.to_string());
         let write = Box::new(move |archive: &Archive| write(archive, &name));
         let addition = Addition { session: conversation.id.session.clone(), write };
-        let indexing = storage.indexing.clone();
         let mut turn = Box::pin(conversation.archiving.clone().lock_owned());
         // Polling it now takes its place in the queue.
         let granted = futures_util::FutureExt::now_or_never(tokio::task::unconstrained(&mut turn));
@@ -52,9 +51,7 @@ impl Gateway {
                 Some(granted) => granted,
                 None => turn.await,
             };
-            let _alone = indexing.lock().await;
-            let add = move || storage.add_to_archive(addition);
-            blocking(|| host::resources::at_low_priority(add)).await;
+            storage.gently(|storage| storage.add_to_archive(addition)).await;
         });
     }
 }

@@ -3,6 +3,7 @@
 mod archiving;
 mod changes;
 mod follow;
+mod housekeeping;
 mod idle;
 mod jobs;
 pub mod own_call;

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::state::{Conversation, Storage};
-use crate::{Gateway, blocking, elapsed};
+use crate::state::Conversation;
+use crate::{Gateway, elapsed};
 
 pub async fn run(gateway: Arc<Gateway>) {
     loop {
@@ -74,51 +74,6 @@ impl Gateway {
         }
     }
 
-    /// Moves to the disk or off it. The sessions under way keep their summaries and views.
-    async fn move_storage(&self) {
-        let (old, paths) = (self.storage(), self.paths.clone());
-        let turn = old.recovery.clone();
-        let _one_at_a_time = turn.lock().await;
-        if !Arc::ptr_eq(&old, &self.storage()) {
-            return;
-        }
-        let live = self.conversations.all();
-        for conversation in &live {
-            self.save(conversation).await;
-        }
-        let sessions: Vec<_> = live.iter().map(|it| it.id.session.clone()).collect();
-        let new = blocking(move || {
-            let new = Storage::open(&paths, !old.on_disk);
-            _ = new.take_over(&old, &sessions);
-            new
-        });
-        let new = Arc::new(new.await);
-        *self.storage.write() = new;
-        for conversation in &live {
-            let mut state = conversation.lock();
-            state.dirty = true;
-            if let Some(last) = &state.answered
-                && let Some(base) = last.rewrite.base()
-            {
-                self.archive(conversation, &last.call, base.cut);
-            }
-        }
-    }
-
-    fn recover_storage(&self) {
-        let (storage, now) = (self.storage(), self.now());
-        let Ok(mut last) = storage.recovery.clone().try_lock_owned() else { return };
-        let rested =
-            last.is_none_or(|last| now.duration_since(last).unsigned_abs() >= RECOVERY_REST);
-        if storage.needs_recovery() && rested {
-            *last = Some(now);
-            self.background.spawn(async move {
-                let _alone = (last, storage.indexing.clone().lock_owned().await);
-                blocking(move || host::resources::at_low_priority(|| storage.recover())).await;
-            });
-        }
-    }
-
     /// Notices a client that has gone without a word.
     fn check_client(&self, conversation: &Conversation) {
         let mut state = conversation.lock();
@@ -127,22 +82,9 @@ impl Gateway {
             self.close(conversation, &mut state);
         }
     }
-
-    async fn expire(self: Arc<Self>) {
-        let (storage, limits, now) =
-            (self.storage(), self.settings.get().storage.clone(), self.now());
-        let live: Vec<_> = self.conversations.all().iter().map(|it| it.id.clone()).collect();
-        blocking(move || {
-            for storage in storage.left_on_disk(&self.paths).iter().chain([&*storage]) {
-                _ = storage.expire(now, limits.keep.0, limits.max_size.0, &live);
-            }
-        })
-        .await;
-    }
 }
 
 const TICK: Duration = Duration::from_secs(1);
-const RECOVERY_REST: Duration = Duration::from_secs(10);
 /// How long a restarted gateway waits for open sessions to call in, and keeps what is not in use.
 pub const GRACE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3_600);

@@ -160,7 +160,7 @@ impl<'a> Reader<'a, '_> {
             "tool_result" => Some(Part::Result {
                 id: call_id(block.fields.get("tool_use_id")?)?,
                 parts: block.results().iter().filter_map(|inner| self.part(inner)).collect(),
-                failed: block.fields.get("is_error") == Some("true"),
+                failed: block.is_error(),
             }),
             _ => self.part(&block),
         };

@@ -21,7 +21,7 @@ pub struct Storage {
     pub on_disk: bool,
     pub catalog: Mutex<Catalog>,
     /// Held while messages are indexed, which takes a core and some memory, so one goes at a time.
-    pub indexing: Arc<tokio::sync::Mutex<()>>,
+    indexing: tokio::sync::Mutex<()>,
     checkpoints: Part<Checkpoints>,
     archive: Part<Archive>,
     /// Additions to the archive that failed, oldest first. Trouble lasts until they succeed.
@@ -48,7 +48,7 @@ impl Storage {
             archive: Part::new(paths.archive()),
             owed: Mutex::default(),
             unwritten: Mutex::default(),
-            indexing: Arc::default(),
+            indexing: Default::default(),
             recovery: Arc::default(),
         };
         storage.connect();
@@ -68,6 +68,13 @@ impl Storage {
         work: impl FnOnce(&Archive) -> Result<T, store::archive::Error>,
     ) -> Result<T, String> {
         self.archive.run(work)
+    }
+
+    /// Runs work that may index messages: off the relay, alone, and giving way to other threads.
+    pub async fn gently(self: Arc<Self>, work: impl FnOnce(&Self) + Send + 'static) {
+        let _alone = self.indexing.lock().await;
+        let storage = self.clone();
+        crate::blocking(move || host::resources::at_low_priority(|| work(&storage))).await;
     }
 
     /// For reading, where an error may be the query's fault.
