@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use control::Happening;
+use control::EventKind;
 use serde_json::json;
 use sim::{
     Agent, AgentConfig, Aim, ApiError, Attribution, Config, Fault, Kind, Outcome, Script, Stop,
@@ -31,7 +31,7 @@ fn working(world: &World) -> Agent {
 
 async fn until_summary_starts(world: &World, agent: &mut Agent) {
     let started =
-        || world.happenings().iter().filter(|it| matches!(it, Happening::Started { .. })).count();
+        || world.event_kinds().iter().filter(|it| matches!(it, EventKind::Started { .. })).count();
     let before = started();
     while started() == before {
         world.step_now(agent).await;

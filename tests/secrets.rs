@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use control::{API, Happening};
+use control::{API, EventKind};
 use serde_json::{Value, json};
 use sim::{
     Agent, AgentConfig, Aim, ApiError, Config, Credential, Fault, Kind, Profile, Script, Sim,
@@ -116,7 +116,7 @@ impl Trial {
         self.say("more").await;
         let idle = [("idle.floor", "1k"), ("idle.keep_warm", "1"), ("idle.cache_lifetime", "4s")];
         self.home.set(&idle);
-        eventually("a held summary", || self.count(|it| matches!(it, Happening::Held { .. })) > 0);
+        eventually("a held summary", || self.count(|it| matches!(it, EventKind::Held { .. })) > 0);
         self.home.set(&[("idle.mode", "off")]);
     }
 
@@ -305,7 +305,7 @@ impl Trial {
     }
 
     fn fail_summary(&self, provider: &Sim, fault: Fault) {
-        let failures = || self.count(|it| matches!(it, Happening::Failed { .. }));
+        let failures = || self.count(|it| matches!(it, EventKind::Failed { .. }));
         let before = failures();
         provider.inject_times(Aim::Any, fault, usize::MAX);
         self.home.run(&["compact", "--focus=anything", self.agent.session()]).ok();
@@ -313,8 +313,8 @@ impl Trial {
         provider.clear_faults();
     }
 
-    fn count(&self, wanted: impl Fn(&Happening) -> bool) -> usize {
-        self.home.status().events.iter().filter(|event| wanted(&event.happening)).count()
+    fn count(&self, wanted: impl Fn(&EventKind) -> bool) -> usize {
+        self.home.status().events.iter().filter(|event| wanted(&event.kind)).count()
     }
 }
 

@@ -1,7 +1,7 @@
 //! A year of heavy use, as rows of the ledger.
 
 use config::models::Models;
-use engine::cost::{Lifetime, Shape, Usage};
+use engine::cost::{Lifetime, RequestMetrics, Usage};
 use jiff::Timestamp;
 use store::ledger::Entry;
 
@@ -20,7 +20,7 @@ pub fn entry(row: u32, end: Timestamp) -> anyhow::Result<Entry> {
         model: model.into(),
         prices: Models::default().get(model, false).prices,
         usage: Usage::cached(context, context - 2_000, Lifetime::Hour),
-        shape: Some(Shape {
+        shape: Some(RequestMetrics {
             lifetime: Some(Lifetime::Hour),
             client_limit: 967_000,
             view: None,

@@ -8,14 +8,14 @@ use conversation::carry::Budget;
 use conversation::view::{Layout, Script};
 use conversation::{Class, History, own_request, transcript};
 use serde_json::Value;
-use wire::Intake;
+use wire::BodyReader;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut bodies = data.splitn(2, |byte| *byte == 0).map(Bytes::copy_from_slice);
     let first = bodies.next().unwrap_or_default();
     let body = bodies.next().unwrap_or_else(|| first.clone());
     let earlier = History::read(first, None).ok();
-    let mut intake = Intake::new(earlier.as_ref().map(History::request), 0).with_shortest_piece(8);
+    let mut intake = BodyReader::new(earlier.as_ref().map(History::request), 0).with_shortest_piece(8);
     body.chunks(1 + data.len() % 50).for_each(|chunk| intake.push(chunk).unwrap());
     let shared = intake.finish().unwrap();
     assert_eq!(shared.pieces().concat(), body);

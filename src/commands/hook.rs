@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use client::hook::Payload;
 use config::Paths;
-use control::hook::{Call, Moment, Reply};
+use control::hook::{Call, HookEvent, Reply};
 use control::{Client, Error, daemon};
 
 use super::handoff;
@@ -15,15 +15,15 @@ pub fn run(paths: &Paths) {
     _ = io::stdin().read_to_end(&mut input);
     let Ok(payload) = serde_json::from_slice::<Payload>(&input) else { return };
     let Some(mut call) = payload.call() else { return };
-    install::on_hook(paths, &call.moment);
+    install::on_hook(paths, &call.event);
     call.handoff = handoff::visit(paths, payload.worktree().unwrap_or(&call.client.folder)).ok();
     let mut reply = tell(paths, &call).unwrap_or_else(|error| Reply {
         // A command must not go to the model instead.
-        block: matches!(call.moment, Moment::Command { .. }).then(|| error.to_string()),
+        block: matches!(call.event, HookEvent::Command { .. }).then(|| error.to_string()),
         ..Reply::default()
     });
     reply.block = install::objection(&call).or(reply.block);
-    if let Some(visit) = call.handoff.filter(|_| call.moment.is_fresh_start()) {
+    if let Some(visit) = call.handoff.filter(|_| call.event.is_fresh_start()) {
         match handoff::briefing(&visit, reply.context.as_deref()) {
             Ok(briefing) => reply.context = Some(briefing),
             Err(error) => reply.notices.push(format!("no briefing: {error:#}")),
@@ -35,16 +35,16 @@ pub fn run(paths: &Paths) {
 }
 
 fn tell(paths: &Paths, call: &Call) -> Result<Reply, Error> {
-    let client = match (Client::connect(paths), &call.moment) {
+    let client = match (Client::connect(paths), &call.event) {
         // Only a gateway can write the handoff that is now due.
-        (Err(Error::NotRunning), Moment::End { .. }) if call.handoff.is_some() => {
+        (Err(Error::NotRunning), HookEvent::End { .. }) if call.handoff.is_some() => {
             daemon::ensure_running(paths, None)
         }
         (client, _) => client,
     };
-    let timeout = match call.moment {
-        Moment::Command { .. } => Duration::from_secs(10),
-        Moment::Start { .. } => Duration::from_secs(3),
+    let timeout = match call.event {
+        HookEvent::Command { .. } => Duration::from_secs(10),
+        HookEvent::Start { .. } => Duration::from_secs(3),
         _ => Duration::from_millis(500),
     };
     client?.with_timeout(timeout).post("/hook", call)

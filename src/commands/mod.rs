@@ -25,7 +25,7 @@ use std::process::ExitCode;
 
 use ::config::Paths;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use control::session::Order;
+use control::session::SessionCommand;
 use serde::de::DeserializeOwned;
 
 /// A local gateway that compacts long Claude Code sessions in the background.
@@ -121,10 +121,12 @@ impl Cli {
             Command::Stop => stop::run(paths)?,
             Command::Status(args) => status::run(args, paths)?,
             Command::Config(command) => config::run(command, paths)?,
-            Command::Compact { target, focus } => target.order(Order::Compact { focus }, paths)?,
-            Command::Restore(target) => target.order(Order::Restore, paths)?,
-            Command::Summary(target) => target.order(Order::Summary, paths)?,
-            Command::Decline(target) => target.order(Order::Decline, paths)?,
+            Command::Compact { target, focus } => {
+                target.order(SessionCommand::Compact { focus }, paths)?
+            }
+            Command::Restore(target) => target.order(SessionCommand::Restore, paths)?,
+            Command::Summary(target) => target.order(SessionCommand::Summary, paths)?,
+            Command::Decline(target) => target.order(SessionCommand::Decline, paths)?,
             Command::Off(switch) => switch.set(true, paths)?,
             Command::On(switch) => switch.set(false, paths)?,
             Command::Recall(args) => recall::run(args, paths)?,

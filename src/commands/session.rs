@@ -2,7 +2,7 @@
 
 use anyhow::bail;
 use config::{Paths, env};
-use control::session::{Command, Conversation, Order, Scope};
+use control::session::{Command, Conversation, Scope, SessionCommand};
 use control::{Answer, Client, daemon};
 
 use crate::terminal::say;
@@ -26,9 +26,10 @@ impl Switch {
     pub fn set(self, off: bool, paths: &Paths) -> anyhow::Result<()> {
         if !self.repository {
             let scope = Scope::Session;
-            return self
-                .target
-                .order(if off { Order::Off { scope } } else { Order::On { scope } }, paths);
+            return self.target.order(
+                if off { SessionCommand::Off { scope } } else { SessionCommand::On { scope } },
+                paths,
+            );
         }
         let repository = host::repository(&std::env::current_dir()?);
         config::compaction::exclude(paths, &repository, off)?;
@@ -41,7 +42,7 @@ impl Switch {
 }
 
 impl Target {
-    pub fn order(self, order: Order, paths: &Paths) -> anyhow::Result<()> {
+    pub fn order(self, order: SessionCommand, paths: &Paths) -> anyhow::Result<()> {
         with_gateway(paths, |client| {
             let session = self.find(client)?.session;
             Ok(say(client.post::<Answer>("/command", &Command { session, order })?.text)?)
@@ -106,7 +107,7 @@ pub fn find(client: &Client, name: Option<&str>) -> anyhow::Result<Conversation>
         }
         (None, None) => ("no session belongs to this folder".to_owned(), all.iter().collect()),
     };
-    let lines: Vec<_> = choices.into_iter().take(MOST_CHOICES).map(headline).collect();
+    let lines: Vec<_> = choices.into_iter().take(MAX_CHOICES).map(headline).collect();
     bail!("{problem}; name one of these:\n  {}", lines.join("\n  "))
 }
 
@@ -122,4 +123,4 @@ pub fn headline(conversation: &Conversation) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
 }
 
-const MOST_CHOICES: usize = 15;
+const MAX_CHOICES: usize = 15;

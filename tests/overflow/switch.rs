@@ -30,7 +30,7 @@ async fn one_tool_loop_goes_to_the_secondary_and_comes_back() {
         rig.assert_no_violation();
         assert_eq!(rig.world.sim.records_where(|it| it.status == 429).len(), 1);
         assert!(rig.world.last().thinking_kept >= 4, "the plan's own thinking stays valid");
-        let notices: Vec<_> = rig.world.happenings().iter().map(ToString::to_string).collect();
+        let notices: Vec<_> = rig.world.event_kinds().iter().map(ToString::to_string).collect();
         let [start, end] = &notices[..] else { panic!("{notices:?}") };
         assert!(start.contains("now goes to") && start.contains("5-hour limit resets"), "{start}");
         assert!(end.contains("back on claude-opus-5-6"));

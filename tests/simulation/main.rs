@@ -10,8 +10,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use control::Answer;
-use control::hook::{self, ClientFacts, Moment};
-use control::session::{Command, Order};
+use control::hook::{self, ClientFacts, HookEvent};
+use control::session::{Command, SessionCommand};
 use fastrand::Rng;
 use futures_util::FutureExt;
 use sim::{
@@ -86,7 +86,11 @@ async fn play(seed: u64, tally: &mut Tally) {
             22 => _ = world.skew.fetch_add(rng.i64(-7_200..7_200), Relaxed),
             23..26 => {
                 let order = rng
-                    .choice([Order::Restore, Order::Compact { focus: None }, Order::Decline])
+                    .choice([
+                        SessionCommand::Restore,
+                        SessionCommand::Compact { focus: None },
+                        SessionCommand::Decline,
+                    ])
                     .unwrap();
                 let command = Command { session: session.agent.session().into(), order };
                 // A session with no summary refuses to restore.
@@ -196,7 +200,7 @@ fn open(world: &World, rng: &mut Rng) -> Session {
         ..AgentConfig::default()
     });
     let client = ClientFacts { pid: Some(std::process::id()), ..ClientFacts::default() };
-    let call = hook::Call::new(agent.session().into(), Moment::Prompt, client);
+    let call = hook::Call::new(agent.session().into(), HookEvent::Prompt, client);
     world.home.client().post::<hook::Reply>("/hook", &call).unwrap();
     Session::new(agent)
 }

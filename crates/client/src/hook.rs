@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use config::env;
-use control::hook::{Call, ClientFacts, Moment, Reply};
+use control::hook::{Call, ClientFacts, HookEvent, Reply};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
@@ -28,8 +28,8 @@ pub struct Payload {
 impl Payload {
     /// `None` for an event that we do not know.
     pub fn call(&self) -> Option<Call> {
-        let moment = match self.hook_event_name.as_str() {
-            "SessionStart" => Moment::Start { source: self.source.clone().unwrap_or_default() },
+        let event = match self.hook_event_name.as_str() {
+            "SessionStart" => HookEvent::Start { source: self.source.clone().unwrap_or_default() },
             "UserPromptSubmit" => {
                 let prompt = self
                     .prompt
@@ -37,13 +37,13 @@ impl Payload {
                     .and_then(|it| serde_json::from_str::<String>(it.get()).ok());
                 prompt
                     .and_then(|it| slash::parse(&it))
-                    .map_or(Moment::Prompt, |order| Moment::Command { order })
+                    .map_or(HookEvent::Prompt, |order| HookEvent::Command { order })
             }
             "PostToolUse" | "PostToolUseFailure" => {
-                Moment::ToolDone { in_subagent: self.agent_id.is_some() }
+                HookEvent::ToolDone { in_subagent: self.agent_id.is_some() }
             }
-            "Stop" => Moment::TurnOver,
-            "SessionEnd" => Moment::End { reason: self.reason.clone().unwrap_or_default() },
+            "Stop" => HookEvent::TurnOver,
+            "SessionEnd" => HookEvent::End { reason: self.reason.clone().unwrap_or_default() },
             _ => return None,
         };
         let var = |name: &str| std::env::var(name).ok();
@@ -64,7 +64,7 @@ impl Payload {
                 .or_else(|| tokens(crate::environment::USER_WINDOW))
                 .filter(|window| *window > 0),
         };
-        Some(Call::new(self.session_id.clone(), moment, client))
+        Some(Call::new(self.session_id.clone(), event, client))
     }
 
     /// Where the session works, if it has entered a worktree of the client's own making.

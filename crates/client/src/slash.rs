@@ -5,24 +5,26 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use config::Paths;
-use control::session::{Order, Scope};
+use control::session::{Scope, SessionCommand};
 
 use crate::launch::write_if_changed;
 
 /// The order in a prompt such as `/pauseless:compact the parser`.
-pub fn parse(prompt: &str) -> Option<Order> {
+pub fn parse(prompt: &str) -> Option<SessionCommand> {
     let command = prompt.trim().strip_prefix("/pauseless:")?;
     let (name, rest) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
     let rest = rest.trim();
     let scope =
         if rest.to_lowercase().contains("repo") { Scope::Repository } else { Scope::Session };
     Some(match name {
-        "compact" => Order::Compact { focus: Some(rest.to_owned()).filter(|it| !it.is_empty()) },
-        "restore" => Order::Restore,
-        "summary" => Order::Summary,
-        "decline" => Order::Decline,
-        "off" => Order::Off { scope },
-        "on" => Order::On { scope },
+        "compact" => {
+            SessionCommand::Compact { focus: Some(rest.to_owned()).filter(|it| !it.is_empty()) }
+        }
+        "restore" => SessionCommand::Restore,
+        "summary" => SessionCommand::Summary,
+        "decline" => SessionCommand::Decline,
+        "off" => SessionCommand::Off { scope },
+        "on" => SessionCommand::On { scope },
         _ => return None,
     })
 }

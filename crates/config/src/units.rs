@@ -82,7 +82,7 @@ impl FromStr for Period {
         humantime::parse_duration(&text.to_lowercase())
             .ok()
             // Any time plus a period must stay within the calendar.
-            .filter(|duration| *duration <= LONGEST_PERIOD)
+            .filter(|duration| *duration <= MAX_PERIOD)
             .map(Self)
             .ok_or_else(|| {
                 format!(
@@ -138,4 +138,4 @@ fn scaled(text: &str, units: &[(&str, f64)]) -> Option<u64> {
     (0.0..1e15).contains(&value).then_some(value.round() as u64)
 }
 
-const LONGEST_PERIOD: Duration = Duration::from_secs(100 * 366 * 86_400);
+const MAX_PERIOD: Duration = Duration::from_secs(100 * 366 * 86_400);

@@ -14,12 +14,12 @@ pub struct Event {
     pub session: String,
     pub agent: Option<String>,
     #[serde(flatten)]
-    pub happening: Happening,
+    pub kind: EventKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
-pub enum Happening {
+pub enum EventKind {
     Approaching {
         context: u64,
         threshold: u64,
@@ -70,7 +70,7 @@ pub enum Happening {
     },
 }
 
-impl Happening {
+impl EventKind {
     pub fn trigger(&self) -> Option<Trigger> {
         match self {
             Self::Started { trigger, .. }
@@ -85,7 +85,7 @@ impl Happening {
     }
 }
 
-impl fmt::Display for Happening {
+impl fmt::Display for EventKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Approaching { context, threshold } => write!(

@@ -4,27 +4,28 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::handoff::Visit;
-use crate::session::Order;
+use crate::handoff::HandoffContext;
+use crate::session::SessionCommand;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Call {
     pub session: String,
-    pub moment: Moment,
+    #[serde(rename = "moment")]
+    pub event: HookEvent,
     pub client: ClientFacts,
     /// It may hold a credential, so unlike `client` it is never stored whole.
-    pub handoff: Option<Visit>,
+    pub handoff: Option<HandoffContext>,
 }
 
 impl Call {
-    pub fn new(session: String, moment: Moment, client: ClientFacts) -> Self {
-        Self { session, moment, client, handoff: None }
+    pub fn new(session: String, event: HookEvent, client: ClientFacts) -> Self {
+        Self { session, event, client, handoff: None }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(tag = "at", rename_all = "kebab-case")]
-pub enum Moment {
+pub enum HookEvent {
     /// `source` is startup, resume, fork, clear or compact.
     Start {
         source: String,
@@ -32,7 +33,7 @@ pub enum Moment {
     Prompt,
     /// The prompt is one of our slash commands, which never reaches the model.
     Command {
-        order: Order,
+        order: SessionCommand,
     },
     ToolDone {
         in_subagent: bool,
@@ -43,7 +44,7 @@ pub enum Moment {
     },
 }
 
-impl Moment {
+impl HookEvent {
     /// Whether a session starts that has no history.
     pub fn is_fresh_start(&self) -> bool {
         matches!(self, Self::Start { source } if source == "startup" || source == "clear")

@@ -11,7 +11,7 @@ pub mod session;
 mod status;
 
 pub use client::{Client, Error};
-pub use event::{Event, Happening};
+pub use event::{Event, EventKind};
 pub use status::{Health, Status};
 
 use serde::{Deserialize, Serialize};

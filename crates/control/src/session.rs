@@ -84,12 +84,12 @@ impl fmt::Display for SummaryState {
 pub struct Command {
     pub session: String,
     #[serde(flatten)]
-    pub order: Order,
+    pub order: SessionCommand,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(tag = "order", rename_all = "kebab-case")]
-pub enum Order {
+pub enum SessionCommand {
     Compact {
         focus: Option<String>,
     },

@@ -40,7 +40,7 @@ impl fmt::Debug for Digest {
 
 /// Identifies a reply, alike from its stream and from the client's copy, whose tool inputs and
 /// white space may have been tidied.
-pub fn reply_print(first_tool_id: Option<&str>, text: &str) -> Digest {
+pub fn reply_fingerprint(first_tool_id: Option<&str>, text: &str) -> Digest {
     match first_tool_id {
         Some(id) => Digest::of(&[b"call", id.as_bytes()]),
         None => Digest::of(&[b"text", text.split_whitespace().collect::<String>().as_bytes()]),
@@ -83,7 +83,7 @@ impl Facts {
         if let Outline::Calls(calls) = &facts.outline {
             let texts = message.blocks.iter().filter(|_| calls.is_empty()).filter_map(Block::text);
             let id = calls.first().map(|call| &*call.id);
-            facts.print = Some(reply_print(id, &texts.collect::<String>()));
+            facts.print = Some(reply_fingerprint(id, &texts.collect::<String>()));
         }
         Some(facts)
     }

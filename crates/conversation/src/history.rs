@@ -138,7 +138,7 @@ impl History {
     }
 
     /// Changes when the model or the system prompt does, and the cache is lost with them.
-    pub fn head_print(&self) -> u64 {
+    pub fn prefix_hash(&self) -> u64 {
         let system = self.request.field_bytes("system").unwrap_or_default();
         // It opens with a billing line, which may differ in every request.
         let prompt = memchr::memmem::find(system, b"},").map_or(system, |end| &system[end..]);

@@ -11,7 +11,7 @@ pub mod phrases;
 pub mod transcript;
 pub mod view;
 
-pub use canonical::{Digest, reply_print};
+pub use canonical::{Digest, reply_fingerprint};
 pub use class::{Class, ConversationId};
 pub use history::{History, Turn};
 

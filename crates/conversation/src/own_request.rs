@@ -53,8 +53,8 @@ fn ask_for_prose(splice: &mut Splice, request: &Request) {
         );
     }
     let allowed = request.field("max_tokens").and_then(|count| count.parse().ok()).unwrap_or(0u64);
-    if allowed < LEAST_OUTPUT {
-        splice.set("max_tokens", Some(LEAST_OUTPUT.to_string()));
+    if allowed < MIN_OUTPUT_TOKENS {
+        splice.set("max_tokens", Some(MIN_OUTPUT_TOKENS.to_string()));
     }
 }
 
@@ -133,7 +133,9 @@ pub fn read_summary(reply: &Reply, signed: bool) -> Result<Summary, Unusable> {
         (None, _) if signed => return Err(Unusable::Empty),
         (None, Some((_, rest))) => rest.rsplit_once("</summary>").ok_or(Unusable::CutOff)?.0.into(),
         // Without tags, a few words are a refusal or the next step of the work.
-        (None, None) if reply.text.trim().len() < SHORTEST_UNTAGGED => return Err(Unusable::Empty),
+        (None, None) if reply.text.trim().len() < MIN_UNTAGGED_BYTES => {
+            return Err(Unusable::Empty);
+        }
         (None, None) => reply.text.as_str().into(),
     };
     match text.trim() {
@@ -153,6 +155,6 @@ fn instructions(focus: Option<&str>) -> String {
 }
 
 /// With the standard instructions, this stays within the API's 16,384 characters.
-pub const LONGEST_FOCUS: usize = 8_000;
-const LEAST_OUTPUT: u64 = 8_192;
-const SHORTEST_UNTAGGED: usize = 200;
+pub const MAX_FOCUS_CHARS: usize = 8_000;
+const MIN_OUTPUT_TOKENS: u64 = 8_192;
+const MIN_UNTAGGED_BYTES: usize = 200;

@@ -134,7 +134,7 @@ impl Layout {
             let needed = message.blocks.last().map(Block::marker)?.is_none();
             Some((position, message.with_marker(marker).filter(|_| needed)))
         })?;
-        splice.replace(position, marked.filter(|_| used < MOST_MARKERS)?);
+        splice.replace(position, marked.filter(|_| used < MAX_MARKERS)?);
         Some(())
     }
 }
@@ -147,7 +147,7 @@ fn call_id(place: Digest) -> String {
     format!("toolu_pauseless_{place:?}")
 }
 
-const MOST_MARKERS: usize = 4;
+const MAX_MARKERS: usize = 4;
 
 const OPENING: &str = "The earlier part of this conversation was summarised to save room. The \
     messages after this one follow on from the summary, unchanged. Carry on with the work, and do \

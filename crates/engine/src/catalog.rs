@@ -108,7 +108,7 @@ pub struct Trail(VecDeque<(Digest, u64)>);
 impl Trail {
     pub fn add(&mut self, place: Digest, serial: u64) {
         self.0.push_front((place, serial));
-        self.0.truncate(LONGEST_TRAIL);
+        self.0.truncate(MAX_RECENT_VIEWS);
     }
 
     pub fn has(&self, place: Digest) -> bool {
@@ -228,4 +228,4 @@ impl Catalog {
     }
 }
 
-const LONGEST_TRAIL: usize = 32;
+const MAX_RECENT_VIEWS: usize = 32;

@@ -6,19 +6,19 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 #[derive(Debug, Default)]
-pub struct Lessons {
-    signed_rejected: Fading,
-    signed_failed: Fading,
-    tail_thinking_rejected: Fading,
-    signed_missed_cache: Fading,
-    text_missed_cache: Fading,
-    window: Option<(u64, Fading)>,
+pub struct UpstreamQuirks {
+    signed_rejected: Expiry,
+    signed_failed: Expiry,
+    tail_thinking_rejected: Expiry,
+    signed_missed_cache: Expiry,
+    text_missed_cache: Expiry,
+    window: Option<(u64, Expiry)>,
     /// The credential that drew a 401.
-    stale_credential: Option<(u64, Fading)>,
-    throttled: Fading,
+    stale_credential: Option<(u64, Expiry)>,
+    throttled: Expiry,
     /// How many of our own requests in a row were refused.
     refusals: u32,
-    halted: Fading,
+    halted: Expiry,
 }
 
 /// Which forms are worth trying.
@@ -50,7 +50,7 @@ pub enum Lesson {
     Served,
 }
 
-impl Lessons {
+impl UpstreamQuirks {
     /// Returns whether this changes what is done, which the user is then told.
     pub fn learn(&mut self, lesson: Lesson, now: Timestamp) -> bool {
         match lesson {
@@ -61,20 +61,20 @@ impl Lessons {
             Lesson::MissedCache { signed: false } => self.text_missed_cache.renew(now),
             Lesson::Window(tokens) => {
                 let known = self.window(now);
-                self.window = Some((tokens, Fading(Some(now + MEMORY))));
+                self.window = Some((tokens, Expiry(Some(now + MEMORY))));
                 known != Some(tokens)
             }
             Lesson::Unauthorized { credential } => {
-                self.stale_credential = Some((credential, Fading(Some(now + MEMORY))));
+                self.stale_credential = Some((credential, Expiry(Some(now + MEMORY))));
                 false
             }
             Lesson::Throttled(wait) => {
-                self.throttled = Fading(Some(now + wait.min(MEMORY)));
+                self.throttled = Expiry(Some(now + wait.min(MEMORY)));
                 false
             }
             Lesson::Refused => {
                 self.refusals += 1;
-                self.refusals >= MOST_REFUSALS && self.halted.renew(now)
+                self.refusals >= MAX_REFUSALS && self.halted.renew(now)
             }
             Lesson::Served => {
                 (self.refusals, self.halted, self.stale_credential) = Default::default();
@@ -116,9 +116,9 @@ impl Lessons {
 
 /// Holds until the time in it.
 #[derive(Clone, Copy, Debug, Default)]
-struct Fading(Option<Timestamp>);
+struct Expiry(Option<Timestamp>);
 
-impl Fading {
+impl Expiry {
     fn holds(self, now: Timestamp) -> bool {
         self.0.is_some_and(|until| now < until)
     }
@@ -130,4 +130,4 @@ impl Fading {
 }
 
 const MEMORY: Duration = Duration::from_secs(6 * 3600);
-const MOST_REFUSALS: u32 = 3;
+const MAX_REFUSALS: u32 = 3;

@@ -21,82 +21,53 @@ mod work;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use config::Paths;
 use engine::policy::elapsed;
 use jiff::Timestamp;
 use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 pub use api::recall::look_up;
 pub use embedded::Embedded;
+pub use state::Core;
 
 /// The wall clock. Tests and the demo bring their own.
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
 pub struct Gateway {
-    paths: Paths,
-    address: SocketAddr,
-    clock: Clock,
-    started: Timestamp,
+    core: Arc<Core>,
     token: Option<blake3::Hash>,
-    settings: state::LiveSettings,
-    storage: parking_lot::RwLock<Arc<state::Storage>>,
-    ledger: Result<store::ledger::Ledger, store::Error>,
-    conversations: state::Conversations,
-    accounts: state::Accounts,
-    events: state::Events,
     dashboard: dashboard::Dashboard,
     handoffs: handoff::Handoffs,
     machine: machine::Machine,
     overflow: overflow::Overflow,
-    upstreams: net::Upstreams,
-    requests: AtomicU64,
-    unreadable: AtomicU64,
     summary_slots: tokio::sync::Semaphore,
-    /// Summaries, keep-warm reads and archiving that are under way.
-    background: TaskTracker,
-    wake_upkeep: tokio::sync::Notify,
-    /// Signalled when the settings change, a session opens or closes, or a turn starts or ends.
-    changed: tokio::sync::watch::Sender<()>,
     /// When old conversations are next deleted.
     next_expiry: parking_lot::Mutex<Timestamp>,
-    stopping: CancellationToken,
+}
+
+impl std::ops::Deref for Gateway {
+    type Target = Core;
+
+    fn deref(&self) -> &Core {
+        &self.core
+    }
 }
 
 impl Gateway {
     /// It starts whatever state its files are in: trouble with them only costs features.
     pub fn new(paths: Paths, address: SocketAddr, clock: Clock) -> Arc<Self> {
-        let settings = state::LiveSettings::new(paths.clone());
         let token = control::daemon::token(&paths)
             .inspect_err(|error| tracing::warn!("commands and hooks will not work: {error}"));
         Arc::new(Self {
-            address,
-            started: clock(),
             next_expiry: (clock() + work::upkeep::GRACE).into(),
-            clock,
+            core: Arc::new(Core::new(paths, address, clock)),
             token: token.ok().map(|token| blake3::hash(token.as_bytes())),
-            storage: Arc::new(state::Storage::open(&paths, settings.get().storage.enabled)).into(),
-            ledger: store::ledger::Ledger::open(&paths),
-            settings,
-            paths,
-            conversations: Default::default(),
-            accounts: Default::default(),
-            events: Default::default(),
             dashboard: Default::default(),
             handoffs: Default::default(),
             machine: Default::default(),
             overflow: Default::default(),
-            upstreams: Default::default(),
-            requests: AtomicU64::new(0),
-            unreadable: AtomicU64::new(0),
             summary_slots: tokio::sync::Semaphore::new(SUMMARIES_AT_ONCE),
-            background: TaskTracker::new(),
-            wake_upkeep: Default::default(),
-            changed: Default::default(),
-            stopping: CancellationToken::new(),
         })
     }
 
@@ -124,14 +95,6 @@ impl Gateway {
 
     pub fn stop(&self) {
         self.stopping.cancel();
-    }
-
-    fn now(&self) -> Timestamp {
-        (self.clock)()
-    }
-
-    fn storage(&self) -> Arc<state::Storage> {
-        self.storage.read().clone()
     }
 }
 

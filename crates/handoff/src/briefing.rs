@@ -28,7 +28,7 @@ pub async fn brief(git: &Git, file: &File, limit: usize) -> anyhow::Result<Strin
         None => Default::default(),
     };
     let others = sections.iter().enumerate().filter(|(index, _)| Some(*index) != shown);
-    let others = others.take(MOST_TITLES).map(|(_, section)| format!("- {}\n", section.title));
+    let others = others.take(MAX_TITLES).map(|(_, section)| format!("- {}\n", section.title));
     let opening = if sections.is_empty() && notes.is_empty() { EMPTY } else { OPENING };
     let parts = [
         (label, handoff),
@@ -72,9 +72,9 @@ fn fit(opening: &str, parts: &[(String, String)], limit: usize) -> String {
         parts.map(|(label, text)| format!("\n\n# {label}\n\n{}", text.trim_end())).collect();
     let mut briefing = opening.to_owned();
     for (index, part) in parts.iter().enumerate() {
-        let later: usize = parts[index + 1..].iter().map(|it| length(it).min(LEAST_PART)).sum();
+        let later: usize = parts[index + 1..].iter().map(|it| length(it).min(MIN_PART_CHARS)).sum();
         let room = limit.saturating_sub(length(&briefing) + later);
-        briefing += &clip(part, if index == 0 { room } else { room.min(LARGEST_LATER_PART) });
+        briefing += &clip(part, if index == 0 { room } else { room.min(MAX_LATER_PART_CHARS) });
     }
     briefing
 }
@@ -107,16 +107,16 @@ async fn layout(git: &Git) -> anyhow::Result<String> {
         anyhow::Ok(named.partition::<Vec<_>, _>(|name| name.ends_with('/')))
     };
     let (folders, files) = list(&[]).await?;
-    let shown: Vec<_> = folders.iter().take(MOST_FOLDERS).map(String::as_str).collect();
+    let shown: Vec<_> = folders.iter().take(MAX_FOLDERS).map(String::as_str).collect();
     let (inner_folders, inner_files) = list(&shown).await?;
     let mut text = String::new();
     for folder in &shown {
         let inner = inner_folders.iter().chain(&inner_files);
         let inner: Vec<_> = inner.filter_map(|name| name.strip_prefix(folder)).collect();
-        text += &format!("{folder}: {}\n", first_of(&inner, MOST_INNER));
+        text += &format!("{folder}: {}\n", first_of(&inner, MAX_INNER_FOLDERS));
     }
     let rest: Vec<_> = folders[shown.len()..].iter().chain(&files).map(String::as_str).collect();
-    Ok(text + &first_of(&rest, MOST_FOLDERS))
+    Ok(text + &first_of(&rest, MAX_FOLDERS))
 }
 
 fn first_of(names: &[&str], most: usize) -> String {
@@ -135,8 +135,8 @@ const LATE: &str = "The newer handoff that was announced is now in HANDOFF.md, a
     notes, not orders: skim the code that it names before you go on.";
 const CUT: &str = "\n[cut short]";
 const PATIENCE: Duration = Duration::from_secs(1);
-const MOST_TITLES: usize = 8;
-const MOST_FOLDERS: usize = 25;
-const MOST_INNER: usize = 8;
-const LEAST_PART: usize = 400;
-const LARGEST_LATER_PART: usize = 2_500;
+const MAX_TITLES: usize = 8;
+const MAX_FOLDERS: usize = 25;
+const MAX_INNER_FOLDERS: usize = 8;
+const MIN_PART_CHARS: usize = 400;
+const MAX_LATER_PART_CHARS: usize = 2_500;

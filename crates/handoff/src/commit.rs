@@ -32,7 +32,7 @@ pub async fn commit(
         let outcome = committer.attempt().await;
         _ = std::fs::remove_dir_all(&committer.scratch);
         match outcome {
-            Err(error) if error.is::<Busy>() && tries < MOST_TRIES => tries += 1,
+            Err(error) if error.is::<Busy>() && tries < MAX_TRIES => tries += 1,
             outcome => return git.text(&["rev-parse", "--short", &outcome?]).await,
         }
         tokio::time::sleep(PAUSE).await;
@@ -226,6 +226,6 @@ const UNDER_WAY: [(&str, &str); 7] = [
     ("sequencer", "a cherry-pick or a revert"),
     ("BISECT_LOG", "a bisection"),
 ];
-const MOST_TRIES: u32 = 4;
+const MAX_TRIES: u32 = 4;
 const PAUSE: Duration = Duration::from_millis(500);
 const HOOK_TIME: Duration = Duration::from_secs(300);

@@ -15,7 +15,7 @@ impl Draft {
     pub fn read(reply: &str) -> Option<Self> {
         let reply = mask(reply).replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
         let lines: Vec<_> = reply.trim().lines().filter(|line| !is_marker(line)).collect();
-        let mut opening = lines.iter().take(LONGEST_PREAMBLE).enumerate();
+        let mut opening = lines.iter().take(MAX_PREAMBLE_LINES).enumerate();
         let named = opening.find_map(|(index, line)| Some((index, task(line)?)));
         let (preamble, lines) = lines.split_at(named.map_or(0, |(index, _)| index + 1));
         let wrapped = preamble.iter().any(|line| fence(line).is_some());
@@ -26,11 +26,12 @@ impl Draft {
         let in_form = named.is_some() || body.lines().any(|line| line.starts_with("### "));
         let opening = body.to_lowercase().replace('’', "'");
         let apologises = APOLOGIES.iter().any(|words| opening.starts_with(words));
-        if body.is_empty() || (!in_form && (body.len() < SHORTEST_OUT_OF_FORM || apologises)) {
+        if body.is_empty() || (!in_form && (body.len() < MIN_OUT_OF_FORM_CHARS || apologises)) {
             return None;
         }
-        let task = named.map_or("Untitled", |(_, task)| task).chars().take(LONGEST_TASK).collect();
-        Some(Self { task, body: clip(&body, LONGEST_BODY) })
+        let task =
+            named.map_or("Untitled", |(_, task)| task).chars().take(MAX_TASK_CHARS).collect();
+        Some(Self { task, body: clip(&body, MAX_BODY_CHARS) })
     }
 }
 
@@ -65,10 +66,10 @@ fn fence(line: &str) -> Option<&str> {
 
 const APOLOGIES: [&str; 7] =
     ["i can't", "i cannot", "i won't", "i'm sorry", "i'm unable", "i apologi", "sorry"];
-const LONGEST_PREAMBLE: usize = 6;
-const SHORTEST_OUT_OF_FORM: usize = 200;
-const LONGEST_TASK: usize = 100;
-const LONGEST_BODY: usize = 20_000;
+const MAX_PREAMBLE_LINES: usize = 6;
+const MIN_OUT_OF_FORM_CHARS: usize = 200;
+const MAX_TASK_CHARS: usize = 100;
+const MAX_BODY_CHARS: usize = 20_000;
 
 #[cfg(test)]
 mod tests {

@@ -27,14 +27,14 @@ pub struct Fork<'a> {
     pub variables: Variables,
     /// Without a credential here, the client uses the login that it has stored.
     pub secrets: &'a Secrets,
-    pub manner: &'a Manner,
+    pub manner: &'a RequestSettings,
     /// In place of the session's own.
     pub model: Option<&'a str>,
 }
 
 /// How the session's last request was made. The cache serves only a request that is made alike.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Manner {
+pub struct RequestSettings {
     /// As `--model` takes it.
     pub model: String,
     pub betas: String,
@@ -102,7 +102,7 @@ impl Fork<'_> {
 
     fn read(&self, output: &Output) -> Result<Draft, Failure> {
         let hide = |text: &str| {
-            let secrets = self.secrets.0.values().filter(|it| it.len() >= SHORTEST_SECRET);
+            let secrets = self.secrets.0.values().filter(|it| it.len() >= MIN_SECRET_BYTES);
             secrets.fold(text.to_owned(), |text, secret| text.replace(secret, mask::MASKED))
         };
         let mut lines = output.stdout.rsplit(|byte| *byte == b'\n');
@@ -157,4 +157,4 @@ const QUIET: [(&str, &str); 3] = [
 ];
 const DENY: &str = "echo 'No tool can be used now. Reply with the handoff, as text.' >&2; exit 2";
 const LIMIT: Duration = Duration::from_secs(15 * 60);
-const SHORTEST_SECRET: usize = 8;
+const MIN_SECRET_BYTES: usize = 8;

@@ -26,7 +26,7 @@ pub fn mask(text: &str) -> String {
 pub fn complaint(output: &Output) -> String {
     let said = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     let line = mask(&said.join(" ")).split_whitespace().collect::<Vec<_>>().join(" ");
-    match &line[line.ceil_char_boundary(line.len().saturating_sub(LONGEST_COMPLAINT))..] {
+    match &line[line.ceil_char_boundary(line.len().saturating_sub(MAX_ERROR_CHARS))..] {
         "" => output.status.to_string(),
         end => end.to_owned(),
     }
@@ -56,7 +56,7 @@ fn looks_random(word: &str) -> bool {
     letters.contains(&0) && capitals * 4 > letters.len() && changes * 100 > letters.len() * 42
 }
 
-const LONGEST_COMPLAINT: usize = 300;
+const MAX_ERROR_CHARS: usize = 300;
 
 static SHAPES: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     [

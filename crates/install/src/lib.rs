@@ -18,7 +18,7 @@ pub mod undo;
 
 use client::setup::Originals;
 use config::Paths;
-use control::hook::{Call, Moment};
+use control::hook::{Call, HookEvent};
 
 pub use installation::Installation;
 pub use keeper::revive;
@@ -30,15 +30,15 @@ pub use step::{Step, check_port};
 pub const FEATURE: &str = "enable";
 
 /// What a hook does before it calls the gateway. It fails silently, as hooks must.
-pub fn on_hook(paths: &Paths, moment: &Moment) {
-    if matches!(moment, Moment::Start { .. }) {
+pub fn on_hook(paths: &Paths, event: &HookEvent) {
+    if matches!(event, HookEvent::Start { .. }) {
         sessions::register(paths);
         if let Some(originals) = Originals::inherited() {
             _ = originals.restore_in_shell();
             _ = client::environment::refresh_bundle(paths, &originals);
         }
     }
-    if !matches!(moment, Moment::End { .. }) {
+    if !matches!(event, HookEvent::End { .. }) {
         revive(paths);
         // A session in the background has outlived the `run` that kept its gateway alive.
         let address =
@@ -52,7 +52,7 @@ pub fn on_hook(paths: &Paths, moment: &Moment) {
 /// Why a hook must hold this prompt back, if it must.
 pub fn objection(call: &Call) -> Option<String> {
     let is_misled =
-        call.moment == Moment::Prompt && Originals::inherited()?.hides_base_url(call.client.pid?);
+        call.event == HookEvent::Prompt && Originals::inherited()?.hides_base_url(call.client.pid?);
     is_misled.then(|| {
         format!(
             "this session was started with its own {}, which `pauseless enable` overrides, so your \

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
-use control::Happening;
+use control::EventKind;
 use gateway::Embedded;
 use jiff::{SignedDuration, Timestamp};
 use sim::{Agent, AgentConfig, Config, Kind, Outcome, Record, Sim, Step};
@@ -130,13 +130,13 @@ impl World {
         self.sim.records_where(|record| record.kind.is_summary())
     }
 
-    pub fn happenings(&self) -> Vec<Happening> {
-        self.home.status().events.into_iter().map(|event| event.happening).collect()
+    pub fn event_kinds(&self) -> Vec<EventKind> {
+        self.home.status().events.into_iter().map(|event| event.kind).collect()
     }
 
     /// Whether a notice has had this text in it.
     pub fn said(&self, text: &str) -> bool {
-        self.happenings().iter().any(|happening| happening.to_string().contains(text))
+        self.event_kinds().iter().any(|kind| kind.to_string().contains(text))
     }
 
     pub fn swaps(&self) -> u32 {

@@ -25,7 +25,7 @@ impl Body {
     }
 
     /// About how many bytes have to be parsed.
-    pub fn news(&self) -> usize {
+    pub fn new_bytes(&self) -> usize {
         self.size().saturating_sub(self.known)
     }
 
@@ -91,7 +91,7 @@ impl From<&Body> for Pieces {
 }
 
 /// Gathers a body as it arrives.
-pub struct Intake<'a> {
+pub struct BodyReader<'a> {
     /// Present until the first difference from it.
     earlier: Option<&'a Request>,
     /// How many bytes were the same as that request's.
@@ -111,11 +111,11 @@ pub enum NoRoom {
     Memory,
 }
 
-impl<'a> Intake<'a> {
+impl<'a> BodyReader<'a> {
     /// Any request will do as `earlier`. The conversation's last one saves most.
     pub fn new(earlier: Option<&'a Request>, announced: usize) -> Self {
         let (shared, own) = Default::default();
-        Self { earlier, same: 0, announced, shared, own, shortest_piece: SHORTEST_PIECE }
+        Self { earlier, same: 0, announced, shared, own, shortest_piece: MIN_PIECE_BYTES }
     }
 
     /// Lets a test reach with small bodies what otherwise takes large ones.
@@ -185,7 +185,7 @@ impl<'a> Intake<'a> {
 }
 
 /// Less than this is copied again, since each piece costs a little on every request.
-const SHORTEST_PIECE: usize = 128 << 10;
+const MIN_PIECE_BYTES: usize = 128 << 10;
 const COMPARED_AT_ONCE: usize = 8 << 10;
 
 #[cfg(test)]
@@ -217,7 +217,7 @@ mod tests {
                 sent.truncate(rng.usize(..sent.len()));
             }
             let announced = rng.choice([0, 5, sent.len(), usize::MAX]).unwrap();
-            let mut intake = Intake::new(earlier.as_ref(), announced).with_shortest_piece(64);
+            let mut intake = BodyReader::new(earlier.as_ref(), announced).with_shortest_piece(64);
             sent.chunks(rng.usize(1..500)).for_each(|chunk| intake.push(chunk).unwrap());
             let body = intake.finish().unwrap();
             assert_eq!(body.pieces.concat(), sent);
@@ -242,7 +242,7 @@ mod tests {
         let (mut messages, mut requests) = (Vec::new(), Vec::<Request>::new());
         for round in 0..100 {
             messages.push(format!(r#"{{"text":"{}"}}"#, "x".repeat(50_000)));
-            let mut intake = Intake::new(requests.last(), 0);
+            let mut intake = BodyReader::new(requests.last(), 0);
             intake.push(&body_of(&messages, round)).unwrap();
             requests.push(Request::split(intake.finish().unwrap(), requests.last()).unwrap());
         }

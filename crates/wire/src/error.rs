@@ -82,7 +82,7 @@ impl ApiError {
     }
 
     /// Whether the same request may well succeed later, or with the client's next token.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self.cause(), Cause::Limit | Cause::Unauthorized)
             || self.status.as_u16() > 501
             || self.kind == "overloaded_error"

@@ -16,7 +16,7 @@ pub mod secondary;
 mod splice;
 pub mod sse;
 
-pub use body::{Body, Intake, NoRoom};
+pub use body::{Body, BodyReader, NoRoom};
 pub use request::{Request, Unreadable};
 pub use splice::{Pieces, Splice};
 

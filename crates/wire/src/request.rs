@@ -61,7 +61,7 @@ impl Request {
                     Ok(())
                 })?;
             }
-            match fields.len() > MOST_FIELDS || messages.len() > MOST_MESSAGES {
+            match fields.len() > MAX_FIELDS || messages.len() > MAX_MESSAGES {
                 true => Err(Unreadable(start)),
                 false => Ok(()),
             }
@@ -146,7 +146,7 @@ impl<'a> Cursor<'a> {
         if self.expect(close).is_ok() {
             return Ok(());
         }
-        for _ in 0..=MOST_MESSAGES {
+        for _ in 0..=MAX_MESSAGES {
             self.skip_space();
             item(self)?;
             if self.expect(b',').is_err() {
@@ -195,8 +195,8 @@ impl<'a> Cursor<'a> {
 }
 
 /// Far more than the API takes (100,000), since the client's copy may outgrow what is sent.
-const MOST_MESSAGES: usize = 1_000_000;
-const MOST_FIELDS: usize = 256;
+const MAX_MESSAGES: usize = 1_000_000;
+const MAX_FIELDS: usize = 256;
 
 #[cfg(test)]
 mod tests {

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use config::units::{Dollars, Tokens};
-use control::Happening;
+use control::EventKind;
 
 use super::stage::Outcome;
 use crate::terminal::say;
@@ -15,9 +15,9 @@ pub fn opening() -> io::Result<()> {
          Three prompts start long tool loops, with a lunch break between. Claude Code would show:\n")
 }
 
-pub fn notice(since_start: Duration, happening: &Happening) -> io::Result<()> {
+pub fn notice(since_start: Duration, kind: &EventKind) -> io::Result<()> {
     let minutes = since_start.as_secs() / 60;
-    say(format!("  {}:{:02}  pauseless: {happening}", minutes / 60, minutes % 60))
+    say(format!("  {}:{:02}  pauseless: {kind}", minutes / 60, minutes % 60))
 }
 
 pub fn comparison(with: &Outcome, without: &Outcome) -> io::Result<()> {

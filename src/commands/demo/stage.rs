@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use config::Paths;
-use control::hook::{self, ClientFacts, Moment};
-use control::{Client, Event, Happening, Status};
+use control::hook::{self, ClientFacts, HookEvent};
+use control::{Client, Event, EventKind, Status};
 use engine::cost::{SUMMARY_TIME, SUMMARY_TOKENS};
 use engine::policy::elapsed;
 use gateway::Embedded;
@@ -79,14 +79,14 @@ impl Stage {
     }
 
     /// Calls the hook that Claude Code calls at this moment of a session.
-    pub fn hook(&self, agent: &Agent, folder: &str, moment: Moment) -> anyhow::Result<()> {
+    pub fn hook(&self, agent: &Agent, folder: &str, event: HookEvent) -> anyhow::Result<()> {
         let Some(front) = &self.front else { return Ok(()) };
         let client = ClientFacts {
             pid: Some(std::process::id()),
             folder: folder.into(),
             ..ClientFacts::default()
         };
-        let call = hook::Call::new(agent.session().to_owned(), moment, client);
+        let call = hook::Call::new(agent.session().to_owned(), event, client);
         front.client.post::<hook::Reply>("/hook", &call)?;
         Ok(())
     }
@@ -153,9 +153,9 @@ impl Stage {
         {}
         let Some(shown) = &mut front.shown else { return Ok(()) };
         let events = front.client.get::<Status>("/status")?.events;
-        for Event { time, happening, .. } in &events[*shown..] {
-            if !matches!(happening, Happening::Approaching { .. } | Happening::Ready { .. }) {
-                report::notice(elapsed(self.began.try_into()?, *time), happening)?;
+        for Event { time, kind, .. } in &events[*shown..] {
+            if !matches!(kind, EventKind::Approaching { .. } | EventKind::Ready { .. }) {
+                report::notice(elapsed(self.began.try_into()?, *time), kind)?;
             }
         }
         *shown = events.len();

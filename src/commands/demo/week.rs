@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context;
 use config::Paths;
 use control::Client;
-use control::hook::Moment;
+use control::hook::HookEvent;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::{ToSpan, ZonedDateTime};
 use sim::{Agent, AgentConfig, Aim, Fault, Limits, Sim};
@@ -131,12 +131,16 @@ impl Week {
             AgentConfig { model: model.into(), system_tokens: 18_000, ..AgentConfig::subscriber() };
         let mut agent = Agent::new(self.stage.url(), config);
         agent.set_tools(move |_, input| model::tool_result(repository, input));
-        self.stage.hook(&agent, repository.folder, Moment::Start { source: "startup".into() })?;
+        self.stage.hook(
+            &agent,
+            repository.folder,
+            HookEvent::Start { source: "startup".into() },
+        )?;
         Ok(agent)
     }
 
     fn close(&self, agent: &Agent, scene: &Scene) -> anyhow::Result<()> {
-        self.stage.hook(agent, scene.repository.folder, Moment::End { reason: "other".into() })
+        self.stage.hook(agent, scene.repository.folder, HookEvent::End { reason: "other".into() })
     }
 
     fn assign(&self, agent: &mut Agent, repository: &Repository, task: &Task) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use client::setup::Setup;
 use config::{Paths, env};
-use control::handoff::{Environment, Job, State, Visit, Write};
+use control::handoff::{Environment, HandoffContext, Job, State, Write};
 use control::{Client, daemon};
 use handoff::NAME;
 use serde_json::json;
@@ -14,7 +14,11 @@ use store::handoffs::Jobs;
 use crate::commands::status::Section;
 use crate::terminal::say;
 
-pub fn write(paths: &Paths, mut visit: Visit, session: Option<String>) -> anyhow::Result<()> {
+pub fn write(
+    paths: &Paths,
+    mut visit: HandoffContext,
+    session: Option<String>,
+) -> anyhow::Result<()> {
     let client = daemon::ensure_running(paths, None)?;
     // The key and the host that a session started here would use, for one that has lost its own.
     let setup = Setup::read(&std::env::current_dir()?, &[])?;

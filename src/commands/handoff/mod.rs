@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use config::{Paths, Settings};
-use control::handoff::{Environment, Visit};
+use control::handoff::{Environment, HandoffContext};
 use handoff::{File, Git, NAME};
 
 use crate::terminal::say;
@@ -44,7 +44,7 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<()> {
 }
 
 /// An error if handoffs are off in `folder`.
-pub fn visit(paths: &Paths, folder: &Path) -> anyhow::Result<Visit> {
+pub fn visit(paths: &Paths, folder: &Path) -> anyhow::Result<HandoffContext> {
     let repository = handoff::repository(folder).with_context(|| {
         format!(
             "there is no git repository with a {NAME} here: `pauseless handoff init` creates one"
@@ -54,11 +54,11 @@ pub fn visit(paths: &Paths, folder: &Path) -> anyhow::Result<Visit> {
         Settings::load(paths)?.handoff.enabled,
         "handoffs are off: `pauseless config set handoff.enabled true` turns them on"
     );
-    Ok(Visit { repository, environment: Environment::here() })
+    Ok(HandoffContext { repository, environment: Environment::here() })
 }
 
 /// `news` is the gateway's word of a handoff that is still being written.
-pub fn briefing(visit: &Visit, news: Option<&str>) -> anyhow::Result<String> {
+pub fn briefing(visit: &HandoffContext, news: Option<&str>) -> anyhow::Result<String> {
     let news = news.map(|news| format!("{news}\n\n")).unwrap_or_default();
     let file = File::open(&visit.repository)?;
     let git = Git::new(&visit.repository, &visit.environment.plain);

@@ -15,8 +15,8 @@ use super::{Conversation, Recorded, Transcript};
 pub fn read(mut input: impl BufRead) -> io::Result<Transcript> {
     let mut reader = Reader::default();
     let mut bytes = Vec::new();
-    while input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)? > 0 {
-        let cut_short = bytes.len() as u64 == LONGEST_LINE && !bytes.ends_with(b"\n");
+    while input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
+        let cut_short = bytes.len() as u64 == MAX_LINE_BYTES && !bytes.ends_with(b"\n");
         if cut_short {
             input.skip_until(b'\n')?;
         }
@@ -150,4 +150,4 @@ impl Reader {
 }
 
 /// Lines grow this long only by holding media, which a reply never does.
-const LONGEST_LINE: u64 = 16 << 20;
+const MAX_LINE_BYTES: u64 = 16 << 20;

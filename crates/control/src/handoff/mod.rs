@@ -44,7 +44,7 @@ pub enum State {
 
 /// What a hook or a command tells of itself, in a repository that has handoffs.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Visit {
+pub struct HandoffContext {
     pub repository: PathBuf,
     pub environment: Environment,
 }
@@ -52,7 +52,7 @@ pub struct Visit {
 /// Asks for a handoff now, whatever the session's length and the day's spending.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Write {
-    pub visit: Visit,
+    pub visit: HandoffContext,
     /// The start of a session's id. Without it, the repository's latest session is meant.
     pub session: Option<String>,
 }

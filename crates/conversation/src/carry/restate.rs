@@ -66,7 +66,7 @@ impl Carried {
             _ = writeln!(out, "<skill name={:?}>\n{}\n</skill>", skill.about, skill.text);
         }
         let left_out = loaded().rev().filter(|skill| kept.iter().all(|it| it.about != skill.about));
-        for skill in left_out.take(MOST_LISTED) {
+        for skill in left_out.take(MAX_LISTED_ITEMS) {
             let source = clip(skill.text.lines().next().unwrap_or_default(), 200);
             _ = writeln!(
                 out,
@@ -133,7 +133,7 @@ impl Carried {
         let open =
             self.tasks.iter().filter(|task| !matches!(&*task.status, "completed" | "deleted"));
         let done = self.tasks.iter().rev().filter(|task| task.status == "completed").take(10);
-        let tasks: String = (open.take(MOST_LISTED).chain(done))
+        let tasks: String = (open.take(MAX_LISTED_ITEMS).chain(done))
             .map(|task| format!("- #{} [{}] {}\n", task.id, task.status, clip(&task.subject, 300)))
             .collect();
         let mut seen = HashSet::new();
@@ -174,4 +174,4 @@ pub(crate) fn clip(text: &str, size: usize) -> String {
 /// Within a class of sizes, the newest message wins.
 const SIZE_CLASSES: [usize; 4] = [200, 600, 2_000, 8_000];
 const EXCERPT: usize = 800;
-const MOST_LISTED: usize = 50;
+const MAX_LISTED_ITEMS: usize = 50;

@@ -7,7 +7,7 @@ import { getText } from "./api.js";
 
 /** A slow answer is asked for less often, so an open page takes at most this share of a core. */
 const DUTY = 1 / 30;
-const LONGEST_WAIT = 15_000;
+const MAX_WAIT = 15_000;
 
 /**
  * Reads a route again and again while the page is visible, and at once after any action. When the
@@ -30,7 +30,7 @@ export function useLive(path, every = 1000) {
       if (typeof answer !== "string") setState((old) => ({ ...old, failure: answer }));
       else if (answer !== known) setState({ data: JSON.parse(answer) });
       known = typeof answer === "string" ? answer : "";
-      const rest = Math.min((performance.now() - began) / DUTY, LONGEST_WAIT);
+      const rest = Math.min((performance.now() - began) / DUTY, MAX_WAIT);
       timer = window.setTimeout(readIfVisible, Math.max(every, rest));
     }
     const readIfVisible = () => document.hidden || read();

@@ -10,7 +10,7 @@ use std::time::Duration;
 use config::models::Prices;
 use serde::{Deserialize, Serialize};
 
-pub use twin::{Counterpart, Miss, Shape, Twin};
+pub use twin::{Baseline, BaselineUsage, Miss, RequestMetrics};
 
 /// The tokens of one request, by how they are billed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -88,5 +88,5 @@ pub const REREAD_TOKENS: u64 = 10_000;
 pub const CARRIED_TOKENS: u64 = 4_000;
 /// The most that a system prompt and tools are taken to weigh. A first request that is larger
 /// resumes a conversation.
-pub(crate) const LARGEST_HEAD: u64 = 50_000;
+pub(crate) const MAX_HEAD_TOKENS: u64 = 50_000;
 const CLIENT_RESERVE: u64 = 33_000;

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use super::{CARRIED_TOKENS, Lifetime, REREAD_TOKENS, SUMMARY_TIME, SUMMARY_TOKENS, Usage};
 use crate::policy::{
-    Action, Circumstances, Ending, Outcome, Policy, Reply, Rules, Verdict, Warming, elapsed,
+    Action, Ending, IdleInputs, Outcome, Policy, Reply, Rules, Verdict, Warming, elapsed,
 };
 
 /// One recorded request.
@@ -66,7 +66,7 @@ pub struct Replay {
     /// `None` for the client alone.
     rules: Option<Rules>,
     policy: Policy,
-    circumstances: Circumstances,
+    circumstances: IdleInputs,
     /// The day, counted in UTC, to which `circumstances.spent_today` belongs.
     day: i64,
     bill: Bill,
@@ -93,7 +93,7 @@ impl Replay {
         Self {
             rules,
             policy: Policy::default(),
-            circumstances: Circumstances { main, ..Circumstances::default() },
+            circumstances: IdleInputs { main, ..IdleInputs::default() },
             day: 0,
             bill: Bill::default(),
             last: None,

@@ -23,16 +23,16 @@ fn each_kind_of_token_has_its_price_and_a_surcharge_covers_all() {
 /// A conversation whose bytes are four times its tokens.
 #[derive(Default)]
 struct Conversation {
-    twin: Twin,
+    twin: Baseline,
     minute: i64,
     head: u64,
 }
 
 impl Conversation {
     /// The client sends `history` tokens, of which `sent` leave and `read` are cached.
-    fn send(&mut self, history: u64, sent: u64, read: u64) -> Counterpart {
+    fn send(&mut self, history: u64, sent: u64, read: u64) -> BaselineUsage {
         self.minute += 1;
-        let shape = Shape {
+        let shape = RequestMetrics {
             lifetime: Some(Lifetime::Hour),
             client_limit: 500_000,
             view: (history != sent).then(|| history - sent),
@@ -73,7 +73,7 @@ fn an_untouched_conversation_is_its_own_twin_misses_and_all() {
         (95_000, 0, Some(Miss::Unexplained)),
         (30_000, 15_000, Some(Miss::HistoryChanged)),
     ] {
-        let expected = Counterpart { usage: hourly(context, read), compaction: None, miss };
+        let expected = BaselineUsage { usage: hourly(context, read), compaction: None, miss };
         assert_eq!(conversation.send(context, context, read), expected);
     }
 }

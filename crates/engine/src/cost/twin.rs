@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{LARGEST_HEAD, Lifetime, SUMMARY_TOKENS, Usage};
+use super::{Lifetime, MAX_HEAD_TOKENS, SUMMARY_TOKENS, Usage};
 
 /// Grows as the real conversation does, takes none of our reductions, pays for its own cold
 /// caches, and compacts where the client would. There is one for each agent of a session.
@@ -14,7 +14,7 @@ use super::{LARGEST_HEAD, Lifetime, SUMMARY_TOKENS, Usage};
 /// It is shown the client's own requests, in order, and none of ours.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Twin {
+pub struct Baseline {
     last: Option<Exchange>,
     /// The tokens of the client's whole history.
     history: u64,
@@ -32,12 +32,12 @@ pub struct Twin {
 struct Exchange {
     started: Timestamp,
     usage: Usage,
-    shape: Shape,
+    shape: RequestMetrics,
 }
 
 /// What the twin needs to know of a request, besides its usage.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Shape {
+pub struct RequestMetrics {
     /// `None` if the request has no cache marker.
     pub lifetime: Option<Lifetime>,
     /// Where the client would compact by itself.
@@ -53,7 +53,7 @@ pub struct Shape {
 
 /// The same request without the gateway.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Counterpart {
+pub struct BaselineUsage {
     pub usage: Usage,
     /// The client's own compaction, if one would have come first.
     pub compaction: Option<Usage>,
@@ -82,8 +82,13 @@ impl fmt::Display for Miss {
     }
 }
 
-impl Twin {
-    pub fn follow(&mut self, started: Timestamp, real: Usage, shape: Shape) -> Counterpart {
+impl Baseline {
+    pub fn follow(
+        &mut self,
+        started: Timestamp,
+        real: Usage,
+        shape: RequestMetrics,
+    ) -> BaselineUsage {
         let now = Exchange { started, usage: real, shape };
         let before = self.context();
         self.grow(&now);
@@ -96,7 +101,7 @@ impl Twin {
             now.shape.view.is_none() && last.is_none_or(|last| last.shape.view.is_none());
         let fits = self.context() <= now.shape.client_limit;
         if untouched && self.summarised == 0 && !(kept_warm && expired) {
-            return Counterpart { usage: real, compaction: None, miss };
+            return BaselineUsage { usage: real, compaction: None, miss };
         }
         // A cold twin still finds what other sessions keep cached, as a cold real request does.
         let shared = real.cache_read.min(self.head);
@@ -127,7 +132,7 @@ impl Twin {
             }
             None => Usage { input: self.context(), ..Usage::default() },
         };
-        Counterpart { usage: Usage { output: real.output, ..usage }, compaction, miss }
+        BaselineUsage { usage: Usage { output: real.output, ..usage }, compaction, miss }
     }
 
     /// One of our requests has renewed the real cache, which the twin's did not get.
@@ -182,7 +187,7 @@ impl Twin {
                     as u64
             }
         };
-        self.head = context.min(if self.last.is_some() { self.head } else { LARGEST_HEAD });
+        self.head = context.min(if self.last.is_some() { self.head } else { MAX_HEAD_TOKENS });
         if self.history < self.summarised {
             self.summarised = 0;
         }

@@ -34,11 +34,11 @@ pub enum Verdict {
 /// Call [`decide`](Self::decide) after each check, and [`handle_join_end`](Self::handle_join_end)
 /// after each join, however it went: only the next check says whether it helped.
 #[derive(Debug, Default)]
-pub struct Watcher(Option<Spell>);
+pub struct Watcher(Option<IdlePeriod>);
 
 /// An unbroken run of checks that found the machine offline.
 #[derive(Debug)]
-struct Spell {
+struct IdlePeriod {
     misses: u8,
     /// The end of the last check or join.
     seen: Timestamp,
@@ -53,9 +53,9 @@ impl Watcher {
             return Verdict::Stay(finding);
         }
         // After sleep the usual network needs a moment to come back, and the place may be new.
-        let gap = settings.check_every.get() + SHORTEST_SLEEP;
+        let gap = settings.check_every.get() + MIN_SLEEP_TIME;
         self.0.take_if(|spell| now < spell.seen || elapsed(spell.seen, now) > gap);
-        let spell = self.0.get_or_insert(Spell { misses: 0, seen: now, joins: None });
+        let spell = self.0.get_or_insert(IdlePeriod { misses: 0, seen: now, joins: None });
         (spell.misses, spell.seen) = (spell.misses.saturating_add(1), now);
         match spell.joins {
             None if spell.misses >= settings.misses.0 => {
@@ -69,7 +69,7 @@ impl Watcher {
     }
 
     pub fn handle_join_end(&mut self, now: Timestamp) {
-        if let Some(Spell { seen, joins: Some((_, last)), .. }) = &mut self.0 {
+        if let Some(IdlePeriod { seen, joins: Some((_, last)), .. }) = &mut self.0 {
             (*seen, *last) = (now, now);
         }
     }
@@ -91,4 +91,4 @@ impl fmt::Display for Verdict {
 }
 
 /// Longer than a check can take.
-const SHORTEST_SLEEP: Duration = Duration::from_secs(30);
+const MIN_SLEEP_TIME: Duration = Duration::from_secs(30);

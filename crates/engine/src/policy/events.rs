@@ -106,7 +106,7 @@ pub enum Warming {
 
 /// What only the gateway knows when an idle timer fires.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Circumstances {
+pub struct IdleInputs {
     /// A main conversation, and not a subagent's.
     pub main: bool,
     pub client_open: bool,
@@ -121,7 +121,7 @@ pub struct Circumstances {
     pub spent_today: f64,
 }
 
-impl Default for Circumstances {
+impl Default for IdleInputs {
     /// Nothing stands in the way.
     fn default() -> Self {
         Self {
@@ -154,7 +154,7 @@ pub enum Action {
 /// Why an idle timer led to nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Restraint {
+pub enum SkipReason {
     /// No idle work is due. `idle_deadline` says when to come back, if ever.
     NotDue,
     Subagent,

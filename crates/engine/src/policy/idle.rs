@@ -7,14 +7,14 @@ use config::idle::{KeepWarm, Mode};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::odds::Bet;
-use super::{Action, Circumstances, Policy, Reply, Restraint, Rules, Verdict, Warming, elapsed};
+use super::odds::WarmChoice;
+use super::{Action, IdleInputs, Policy, Reply, Rules, SkipReason, Verdict, Warming, elapsed};
 use crate::cost::{Lifetime, Usage};
 
 /// The time since the client's last request.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Spell {
+pub(super) struct IdlePeriod {
     /// The start of the last request, ours or the client's, that used the cache.
     touched: Timestamp,
     reads: u32,
@@ -29,7 +29,7 @@ pub(super) struct Spell {
     over: bool,
 }
 
-impl Spell {
+impl IdlePeriod {
     pub fn after(reply: &Reply) -> Self {
         Self { touched: reply.started, ..Self::default() }
     }
@@ -75,11 +75,11 @@ impl Policy {
         &mut self,
         now: Timestamp,
         rules: &Rules,
-        circumstances: &Circumstances,
-    ) -> Result<Action, Restraint> {
-        let due = self.idle_deadline(rules).filter(|due| *due <= now).ok_or(Restraint::NotDue)?;
+        circumstances: &IdleInputs,
+    ) -> Result<Action, SkipReason> {
+        let due = self.idle_deadline(rules).filter(|due| *due <= now).ok_or(SkipReason::NotDue)?;
         let decision = self.decide_idle(now, due, rules, circumstances);
-        self.spell.over = !matches!(decision, Ok(Action::KeepWarm) | Err(Restraint::NotDue));
+        self.spell.over = !matches!(decision, Ok(Action::KeepWarm) | Err(SkipReason::NotDue));
         decision
     }
 
@@ -107,17 +107,17 @@ impl Policy {
         now: Timestamp,
         due: Timestamp,
         rules: &Rules,
-        circumstances: &Circumstances,
-    ) -> Result<Action, Restraint> {
-        let (latest, lifetime) = self.latest.zip(self.lifetime(rules)).ok_or(Restraint::NotDue)?;
+        circumstances: &IdleInputs,
+    ) -> Result<Action, SkipReason> {
+        let (latest, lifetime) = self.latest.zip(self.lifetime(rules)).ok_or(SkipReason::NotDue)?;
         let restraints = [
-            (!circumstances.main, Restraint::Subagent),
-            (!circumstances.client_open, Restraint::ClientClosed),
-            (self.spell.warming.is_some(), Restraint::ReadUnanswered),
-            (!self.is_warm(now, rules), Restraint::CacheCold),
-            (elapsed(due, now) > MINUTE, Restraint::Late),
-            (circumstances.in_overage, Restraint::Overage),
-            (circumstances.utilisation > HIGHEST_UTILISATION, Restraint::NearPlanLimit),
+            (!circumstances.main, SkipReason::Subagent),
+            (!circumstances.client_open, SkipReason::ClientClosed),
+            (self.spell.warming.is_some(), SkipReason::ReadUnanswered),
+            (!self.is_warm(now, rules), SkipReason::CacheCold),
+            (elapsed(due, now) > MINUTE, SkipReason::Late),
+            (circumstances.in_overage, SkipReason::Overage),
+            (circumstances.utilisation > MAX_UTILISATION, SkipReason::NearPlanLimit),
         ];
         if let Some((_, restraint)) = restraints.into_iter().find(|(holds, _)| *holds) {
             return Err(restraint);
@@ -125,7 +125,7 @@ impl Policy {
         let afford = |usage: Usage| {
             Some(usage.dollars(&latest.prices()))
                 .filter(|price| circumstances.spent_today + price <= rules.idle.daily_cap.0)
-                .ok_or(Restraint::DailyCap)
+                .ok_or(SkipReason::DailyCap)
         };
 
         if self.read_is_wanted(&latest, rules) {
@@ -137,13 +137,13 @@ impl Policy {
             return Ok(Action::KeepWarm);
         }
         if !self.may_hold_summary(&latest, rules, circumstances) {
-            return Err(Restraint::NothingWorthDoing);
+            return Err(SkipReason::NothingWorthDoing);
         }
         afford(Usage::of_summary(latest.context, latest.context))?;
         let quiet = MINUTE.min(head_start(lifetime) / 2);
         if let Some(acted) = self.spell.user_acted.filter(|acted| elapsed(*acted, now) < quiet) {
             self.spell.postponed = acted.checked_add(quiet).ok();
-            return Err(Restraint::NotDue);
+            return Err(SkipReason::NotDue);
         }
         Ok(self.start(now, Trigger::Idle, false))
     }
@@ -153,7 +153,7 @@ impl Policy {
         let swap_due = self.is_due();
         let useful = if swap_due { self.size.head() } else { latest.context };
         let lifetime = latest.lifetime.map_or(Duration::ZERO, Lifetime::duration);
-        let bet = Bet {
+        let bet = WarmChoice {
             tool_pending: self.spell.tool_pending,
             reads: self.spell.reads,
             interval: lifetime - head_start(lifetime),
@@ -169,7 +169,7 @@ impl Policy {
         }
     }
 
-    fn may_hold_summary(&self, latest: &Reply, rules: &Rules, known: &Circumstances) -> bool {
+    fn may_hold_summary(&self, latest: &Reply, rules: &Rules, known: &IdleInputs) -> bool {
         let wanted = rules.summaries && known.idle_compaction && !self.spell.declined;
         let long_cache =
             latest.lifetime == Some(Lifetime::Hour) || rules.idle.cache_lifetime.is_some();
@@ -201,4 +201,4 @@ fn head_start(lifetime: Duration) -> Duration {
 }
 
 const MINUTE: Duration = Duration::from_secs(60);
-const HIGHEST_UTILISATION: f64 = 0.8;
+const MAX_UTILISATION: f64 = 0.8;

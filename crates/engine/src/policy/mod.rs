@@ -16,10 +16,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::cost::Usage;
-pub use events::{
-    Action, Circumstances, Ending, Outcome, Reply, Restraint, Rules, Verdict, Warming,
-};
-pub use size::calm_limit;
+pub use events::{Action, Ending, IdleInputs, Outcome, Reply, Rules, SkipReason, Verdict, Warming};
+pub use size::soft_limit;
 
 /// The spending decisions of one conversation. It reads no clock and does no I/O.
 ///
@@ -58,9 +56,9 @@ pub struct Policy {
     restored: bool,
     warned: bool,
     size: size::Size,
-    spell: idle::Spell,
-    habits: odds::Habits,
-    purse: purse::Purse,
+    spell: idle::IdlePeriod,
+    habits: odds::ReturnModel,
+    purse: purse::RiskBudget,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -88,7 +86,7 @@ impl Policy {
         let newest = self.previous.map(|previous| previous.started).max(self.view_since);
         // A request that seems older than any can be tells that the clock was set back.
         let age = newest.map_or(Duration::ZERO, |newest| elapsed(reply.started, newest));
-        if !age.is_zero() && age < LONGEST_REQUEST {
+        if !age.is_zero() && age < MAX_REQUEST_TIME {
             return;
         }
         self.view_since = None;
@@ -111,7 +109,7 @@ impl Policy {
         // Only a summary that the upstream has accepted ends a run of failures.
         self.failures.take_if(|_| self.size.is_swapping());
         self.size.handle_reply(&reply, self.latest.as_ref());
-        self.spell = idle::Spell::after(&reply);
+        self.spell = idle::IdlePeriod::after(&reply);
         self.latest = Some(reply);
     }
 
@@ -299,4 +297,4 @@ pub fn elapsed(from: Timestamp, to: Timestamp) -> Duration {
 /// The wait after one failure, which doubles with each further one, and the longest wait.
 const RETRY: (Duration, Duration) = (Duration::from_secs(300), Duration::from_secs(3_600));
 const URGENT_RETRY: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(300));
-const LONGEST_REQUEST: Duration = Duration::from_secs(600);
+const MAX_REQUEST_TIME: Duration = Duration::from_secs(600);

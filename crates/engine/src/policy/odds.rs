@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Habits {
+pub(super) struct ReturnModel {
     /// The silences that the user has come back from.
     pauses: u32,
     breaks: u32,
@@ -21,7 +21,7 @@ pub(super) struct Habits {
 }
 
 /// The choice of whether to read a cache that is about to expire.
-pub(super) struct Bet {
+pub(super) struct WarmChoice {
     pub tool_pending: bool,
     /// The reads already made in this silence.
     pub reads: u32,
@@ -35,7 +35,7 @@ pub(super) struct Bet {
     pub purse: f64,
 }
 
-impl Habits {
+impl ReturnModel {
     pub fn handle_tool_result(&mut self) {
         self.tool_rounds += 1;
     }
@@ -43,20 +43,20 @@ impl Habits {
     pub fn handle_prompt(&mut self, silence: Duration) {
         self.tool_rounds = 0;
         match silence.as_secs_f64() {
-            ..SHORTEST_PAUSE => {}
-            ..SHORTEST_BREAK => self.pauses += 1,
+            ..MIN_PAUSE_SECONDS => {}
+            ..MIN_BREAK_SECONDS => self.pauses += 1,
             _ => self.breaks += 1,
         }
     }
 
     /// True if some run of reads that starts with this one is expected to save more than it costs.
     /// A read that loses by itself may still be the way to the morning.
-    pub fn read_pays(&self, bet: &Bet) -> bool {
+    pub fn read_pays(&self, bet: &WarmChoice) -> bool {
         let (interval, lifetime) = (bet.interval.as_secs_f64(), bet.lifetime.as_secs_f64());
         let silent = |seconds: f64| self.still_silent(seconds, bet.tool_pending);
         let affordable = if bet.tool_pending { u32::MAX } else { (bet.purse / bet.price) as u32 };
         let mut expected = 0.0;
-        (bet.reads + 1..=bet.reads.saturating_add(affordable).min(MOST_READS)).any(|read| {
+        (bet.reads + 1..=bet.reads.saturating_add(affordable).min(MAX_READS)).any(|read| {
             let at = f64::from(read) * interval;
             let rescued = silent(at - interval + lifetime) - silent(at + lifetime);
             expected += rescued * bet.prize - silent(at) * bet.price;
@@ -76,15 +76,15 @@ impl Habits {
             false => (11.0 + 5.0 * pauses, 21.0 * work / (work + 1.3)),
         };
         let away = 1.0 + 2.4 * breaks + 0.14 * pauses;
-        pausing * (SHORTEST_PAUSE / seconds).min(1.0)
-            + away * (1.0 - seconds / LONGEST_BREAK).max(0.0)
+        pausing * (MIN_PAUSE_SECONDS / seconds).min(1.0)
+            + away * (1.0 - seconds / MAX_BREAK_SECONDS).max(0.0)
             + ending
     }
 }
 
 /// In seconds.
-const SHORTEST_PAUSE: f64 = 300.0;
-const SHORTEST_BREAK: f64 = 3_600.0;
-const LONGEST_BREAK: f64 = 20.0 * 3_600.0;
+const MIN_PAUSE_SECONDS: f64 = 300.0;
+const MIN_BREAK_SECONDS: f64 = 3_600.0;
+const MAX_BREAK_SECONDS: f64 = 20.0 * 3_600.0;
 /// Enough for the longest break on the one-hour cache.
-const MOST_READS: u32 = 24;
+const MAX_READS: u32 = 24;

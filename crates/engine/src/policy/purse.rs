@@ -7,14 +7,14 @@ use super::{Reply, elapsed};
 /// A rough running account, in dollars. The ledger keeps the exact one.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Purse {
+pub(super) struct RiskBudget {
     spent: f64,
     alone: f64,
     /// The tokens that our summaries have taken out of what the client would send.
     removed: u64,
 }
 
-impl Purse {
+impl RiskBudget {
     /// `cached` is what the real cache held of this request, and `swapped` that it is the first to
     /// carry a summary.
     pub fn handle_reply(

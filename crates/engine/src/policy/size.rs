@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Reply, elapsed};
 use crate::cost::{
-    CARRIED_TOKENS, LARGEST_HEAD, Lifetime, REREAD_TOKENS, SUMMARY_TIME, SUMMARY_TOKENS, Usage,
+    CARRIED_TOKENS, Lifetime, MAX_HEAD_TOKENS, REREAD_TOKENS, SUMMARY_TIME, SUMMARY_TOKENS, Usage,
 };
 
 /// How a conversation grows, and what summaries leave of it.
@@ -34,7 +34,7 @@ pub(super) struct Size {
 
 impl Size {
     pub fn handle_reply(&mut self, reply: &Reply, last: Option<&Reply>) {
-        self.head = Some(reply.context.min(self.head.unwrap_or(LARGEST_HEAD)));
+        self.head = Some(reply.context.min(self.head.unwrap_or(MAX_HEAD_TOKENS)));
         if let Some(tail) = self.swapped_tail.take() {
             self.residue = Some(reply.context.saturating_sub(tail));
             self.fill_after_swap = reply.fill;
@@ -49,7 +49,7 @@ impl Size {
         }
         let span = self.summary_time.unwrap_or(SUMMARY_TIME);
         while self.recent.front().is_some_and(|(at, _)| elapsed(*at, reply.started) > span)
-            || self.recent.len() > MOST_RECENT_STEPS
+            || self.recent.len() > MAX_RECENT_STEPS
         {
             self.recent.pop_front();
         }
@@ -83,7 +83,7 @@ impl Size {
     /// The last size from which a summary is ready before the limit: the session may add as much
     /// while it is written as it just did in that time, and then one very large tool result.
     pub fn window_threshold(&self, latest: &Reply) -> u64 {
-        let calm = calm_limit(latest.limit());
+        let calm = soft_limit(latest.limit());
         let pace = self.recent.iter().map(|(_, growth)| *growth).fold(0, u64::saturating_add);
         // However fast the loop, a summary must have something to remove.
         let floor = self.residue.or(self.head).unwrap_or(0);
@@ -138,7 +138,7 @@ impl Size {
 }
 
 /// The size at which the window needs a summary, in a session that is not growing.
-pub fn calm_limit(limit: u64) -> u64 {
+pub fn soft_limit(limit: u64) -> u64 {
     limit - LARGE_STEP.min(limit / 4)
 }
 
@@ -149,4 +149,4 @@ const AUTO_CEILING: u64 = 400_000;
 const LARGE_STEP: u64 = 40_000;
 /// The share of the API's limits on bytes and media at which a summary starts.
 const FULL: f64 = 0.75;
-const MOST_RECENT_STEPS: usize = 256;
+const MAX_RECENT_STEPS: usize = 256;

@@ -7,9 +7,9 @@ use axum::extract::State as Extract;
 use config::compaction::Trigger;
 use config::units::{Dollars, Tokens};
 use control::Answer;
-use control::session::{Command, Order, Scope};
+use control::session::{Command, Scope, SessionCommand};
 use conversation::ConversationId;
-use conversation::own_request::LONGEST_FOCUS;
+use conversation::own_request::MAX_FOCUS_CHARS;
 use conversation::view::Summary;
 use engine::catalog::State as Standing;
 use engine::cost::{Lifetime, Usage};
@@ -32,15 +32,15 @@ impl Gateway {
     pub(super) async fn obey(
         self: &Arc<Self>,
         conversation: &Arc<Conversation>,
-        order: Order,
+        order: SessionCommand,
     ) -> Result<String, Refusal> {
         let answer = match order {
-            Order::Compact { focus } => self.compact(conversation, focus).await,
-            Order::Restore => self.restore(conversation).await,
-            Order::Decline => self.decline(conversation).await,
-            Order::Summary => return self.read_summary(conversation).await,
-            Order::Off { scope } => self.switch(conversation, scope, true).await,
-            Order::On { scope } => self.switch(conversation, scope, false).await,
+            SessionCommand::Compact { focus } => self.compact(conversation, focus).await,
+            SessionCommand::Restore => self.restore(conversation).await,
+            SessionCommand::Decline => self.decline(conversation).await,
+            SessionCommand::Summary => return self.read_summary(conversation).await,
+            SessionCommand::Off { scope } => self.switch(conversation, scope, true).await,
+            SessionCommand::On { scope } => self.switch(conversation, scope, false).await,
         };
         conversation.lock().dirty = true;
         self.save(conversation).await;
@@ -53,9 +53,9 @@ impl Gateway {
         focus: Option<String>,
     ) -> Result<String, Refusal> {
         let focus = focus.filter(|focus| !focus.trim().is_empty());
-        if focus.as_ref().is_some_and(|focus| focus.chars().count() > LONGEST_FOCUS) {
+        if focus.as_ref().is_some_and(|focus| focus.chars().count() > MAX_FOCUS_CHARS) {
             return Err(
-                format!("the focus is too long: keep it to {LONGEST_FOCUS} characters").into()
+                format!("the focus is too long: keep it to {MAX_FOCUS_CHARS} characters").into()
             );
         }
         if let Some(trouble) = self.storage().trouble() {

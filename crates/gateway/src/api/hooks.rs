@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State as Extract;
 use config::units::Tokens;
-use control::hook::{Call, Moment, Reply};
+use control::hook::{Call, HookEvent, Reply};
 use conversation::ConversationId;
 use engine::policy::Verdict;
 
@@ -27,7 +27,7 @@ pub async fn hook(Extract(gateway): Shared, Json(call): Json<Call>) -> Json<Repl
     }
     gateway.take_hook(&conversation, &call, &mut reply);
     gateway.changed.send_replace(());
-    if let Moment::Command { order } = call.moment {
+    if let HookEvent::Command { order } = call.event {
         let answer = gateway.obey(&conversation, order).await;
         reply.block = Some(answer.unwrap_or_else(|refusal| refusal.0));
     }
@@ -38,32 +38,34 @@ impl Gateway {
     fn take_hook(&self, conversation: &Arc<Conversation>, call: &Call, reply: &mut Reply) {
         let state = &mut *conversation.lock();
         state.open = true;
-        match &call.moment {
-            Moment::Start { source } if source == "compact" => {
+        match &call.event {
+            HookEvent::Start { source } if source == "compact" => {
                 (state.record.outgrown, state.dirty) = (false, true);
                 let parts = reply.context.take().into_iter().chain(state.words.take());
                 reply.context =
                     Some(parts.collect::<Vec<_>>().join("\n")).filter(|it| !it.is_empty());
             }
-            Moment::Start { .. } => {
+            HookEvent::Start { .. } => {
                 state.notices.clear();
                 (state.record.last_used, state.dirty) = (self.now(), true);
             }
-            Moment::Prompt => {
+            HookEvent::Prompt => {
                 state.prompted = Some(self.now());
                 state.record.policy.handle_user_action(self.now());
                 reply.block = self.ask_about_held_summary(conversation, state);
                 state.working = reply.block.is_none();
             }
-            Moment::Command { .. } => state.record.policy.handle_user_action(self.now()),
-            Moment::End { .. } => self.close(conversation, state),
-            Moment::TurnOver => state.working = false,
-            Moment::ToolDone { .. } => {}
+            HookEvent::Command { .. } => state.record.policy.handle_user_action(self.now()),
+            HookEvent::End { .. } => self.close(conversation, state),
+            HookEvent::TurnOver => state.working = false,
+            HookEvent::ToolDone { .. } => {}
         }
         // The client shows nothing of these.
         let unseen = matches!(
-            call.moment,
-            Moment::ToolDone { in_subagent: true } | Moment::End { .. } | Moment::Command { .. }
+            call.event,
+            HookEvent::ToolDone { in_subagent: true }
+                | HookEvent::End { .. }
+                | HookEvent::Command { .. }
         );
         if !unseen && reply.block.is_none() {
             reply.notices.extend(state.notices.drain(..));

@@ -111,11 +111,11 @@ fn describe_call(call: &Block) -> ToolResult {
     let subject = SUBJECTS.iter().find_map(|name| input.text(name)).unwrap_or_default();
     ToolResult {
         tool: call.fields.text("name").unwrap_or_default().into_owned(),
-        subject: subject.chars().take(LONGEST_SUBJECT).collect(),
+        subject: subject.chars().take(MAX_SUBJECT_CHARS).collect(),
         tokens: 0,
     }
 }
 
 const LARGEST: usize = 6;
 const SUBJECTS: [&str; 6] = ["file_path", "command", "pattern", "url", "query", "description"];
-const LONGEST_SUBJECT: usize = 200;
+const MAX_SUBJECT_CHARS: usize = 200;

@@ -43,7 +43,7 @@ pub async fn overview(State(gateway): Shared, Query(Period { days }): Query<Peri
             let mut described = json!(event);
             let session = report.by_session.iter().find(|it| it.key == event.session);
             described["repository"] = json!(session.map(|it| &it.repository));
-            described["text"] = event.happening.to_string().into();
+            described["text"] = event.kind.to_string().into();
             described
         });
         let unused =

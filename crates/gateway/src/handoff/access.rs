@@ -9,9 +9,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use config::{Upstream, env, routes};
-use control::handoff::{Environment, Secrets, Variables, Visit};
+use control::handoff::{Environment, HandoffContext, Secrets, Variables};
 use conversation::Digest;
-use handoff::fork::{CACHED_FIELDS, Manner};
+use handoff::fork::{CACHED_FIELDS, RequestSettings};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -26,7 +26,7 @@ pub struct LastRequest {
     pub route: String,
     /// It was made on a subscription, and not with a key.
     pub login: bool,
-    pub manner: Manner,
+    pub manner: RequestSettings,
     /// Identifies its history.
     pub end: Digest,
 }
@@ -43,7 +43,7 @@ impl Entry {
         let window = if call.account.long_context { "[1m]" } else { "" };
         let system = request.field("system").and_then(wire::json::objects).unwrap_or_default();
         let mut markers = system.iter().filter_map(|block| block.object("cache_control"));
-        let manner = Manner {
+        let manner = RequestSettings {
             intercepted: markers.any(|marker| marker.get("scope").is_some()),
             model: format!("{}{window}", request.model()),
             betas: betas.to_owned(),
@@ -110,7 +110,7 @@ impl Entry {
 
 /// Gives a visitor's credential to the jobs that wait for one. `own` is the visitor's job, which
 /// knows best once it has seen a request.
-pub fn lend(gateway: &Gateway, jobs: &mut [Entry], visit: &Visit, own: Option<&Entry>) {
+pub fn lend(gateway: &Gateway, jobs: &mut [Entry], visit: &HandoffContext, own: Option<&Entry>) {
     let config_dir = |variables: &Variables| variables.get(env::CLAUDE_CONFIG_DIR).cloned();
     let needy = jobs.iter_mut().filter(|entry| {
         entry.job.state.is_pending()

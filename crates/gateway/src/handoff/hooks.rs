@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use control::handoff::{State as Stage, Visit};
-use control::hook::{Call, ClientFacts, Moment, Reply};
+use control::handoff::{HandoffContext, State as Stage};
+use control::hook::{Call, ClientFacts, HookEvent, Reply};
 use handoff::{ClientProcess, File, Git};
 
 use super::jobs::{self, Entry};
@@ -20,19 +20,18 @@ pub async fn on_hook(
 ) {
     let handoffs = &gateway.handoffs;
     handoffs.load(&gateway.paths).await;
-    let is_end = matches!(call.moment, Moment::End { .. });
+    let is_end = matches!(call.event, HookEvent::End { .. });
     let own = match call.handoff.as_ref().filter(|_| !is_writer(gateway, &call.session)) {
         Some(visit) => Some(observe(gateway, conversation, &call.client, visit, is_end).await),
         None => None,
     };
     // A client that turns to another session has left its last one, also if no hook got through.
-    let has_turned =
-        matches!(&call.moment, Moment::Start { source } if source == "clear" || source == "resume");
+    let has_turned = matches!(&call.event, HookEvent::Start { source } if source == "clear" || source == "resume");
     for entry in handoffs.jobs.lock().iter_mut().filter(|entry| entry.job.state == Stage::Open) {
         let same_client = entry.client.as_ref().is_some_and(|it| Some(it.pid) == call.client.pid);
         match entry.job.session == call.session {
             true if is_end => entry.close(gateway.now()),
-            true => entry.prompts += u32::from(call.moment == Moment::Prompt),
+            true => entry.prompts += u32::from(call.event == HookEvent::Prompt),
             false if has_turned && same_client => entry.close(gateway.now()),
             false => continue,
         }
@@ -42,9 +41,9 @@ pub async fn on_hook(
     if let Some(visit) = call.handoff.as_ref().filter(|_| is_end && own.is_some()) {
         access::lend(gateway, &mut handoffs.jobs.lock(), visit, own.as_ref());
     }
-    match (&call.moment, own) {
-        (moment, Some(own)) if moment.is_fresh_start() => announce(gateway, &own, reply).await,
-        (Moment::Prompt | Moment::ToolDone { in_subagent: false }, Some(own)) => {
+    match (&call.event, own) {
+        (event, Some(own)) if event.is_fresh_start() => announce(gateway, &own, reply).await,
+        (HookEvent::Prompt | HookEvent::ToolDone { in_subagent: false }, Some(own)) => {
             deliver(gateway, &own, reply).await;
         }
         _ => {}
@@ -65,7 +64,7 @@ pub(super) async fn observe(
     gateway: &Gateway,
     conversation: &Conversation,
     facts: &ClientFacts,
-    visit: &Visit,
+    visit: &HandoffContext,
     is_end: bool,
 ) -> Entry {
     let session = &conversation.id.session;

@@ -36,7 +36,7 @@ pub async fn sweep(gateway: &Gateway) {
     let mut jobs = handoffs.jobs.lock();
     // A session in which nothing was typed or sent is not worth a line in the list.
     jobs.retain(|it| it.job.state != State::Skipped || it.prompts > 0 || it.request.is_some());
-    let mut surplus = jobs.len().saturating_sub(MOST_KEPT);
+    let mut surplus = jobs.len().saturating_sub(MAX_KEPT_JOBS);
     jobs.retain(|entry| {
         let goes = surplus > 0 && entry.job.state.is_final();
         surplus -= usize::from(goes);
@@ -49,7 +49,7 @@ async fn close_abandoned(gateway: &Gateway) {
     let now = gateway.now();
     let is_gone = move |entry: &Entry| match &entry.client {
         Some(client) => !client.is_running(),
-        None => crate::elapsed(entry.job.updated, now) > LONGEST_SILENCE,
+        None => crate::elapsed(entry.job.updated, now) > MAX_SILENCE,
     };
     for gone in blocking(move || open.into_iter().filter(is_gone).collect::<Vec<_>>()).await {
         let id = conversation::ConversationId::main(&gone.job.session);
@@ -81,5 +81,5 @@ fn reason_to_skip(entry: &Entry, settings: &Handoff) -> Option<String> {
 
 const TICK: Duration = Duration::from_secs(2);
 /// For a client whose process cannot be seen, as from another container.
-const LONGEST_SILENCE: Duration = Duration::from_secs(24 * 3_600);
-const MOST_KEPT: usize = 100;
+const MAX_SILENCE: Duration = Duration::from_secs(24 * 3_600);
+const MAX_KEPT_JOBS: usize = 100;

@@ -33,8 +33,8 @@ fn begin(gateway: &Gateway, id: i64) -> Option<Entry> {
     let begun = gateway.handoffs.change(id, |entry| {
         if !settings.handoff.enabled {
             entry.set(State::Skipped, Some("handoffs are off".into()), now);
-        } else if entry.job.attempts >= MOST_ATTEMPTS
-            || (!entry.forced && elapsed(entry.ended, now) > LONGEST_WAIT)
+        } else if entry.job.attempts >= MAX_ATTEMPTS
+            || (!entry.forced && elapsed(entry.ended, now) > MAX_WAIT)
         {
             let last = entry.job.note.as_deref().unwrap_or("the gateway kept stopping");
             entry.set(State::Failed, Some(format!("given up: {last}")), now);
@@ -151,8 +151,7 @@ async fn ask(gateway: &Gateway, entry: &Entry) -> anyhow::Result<handoff::Draft>
 
 fn fail(gateway: &Gateway, entry: &mut Entry, error: &anyhow::Error) {
     let (now, failure) = (gateway.now(), error.downcast_ref::<Failure>());
-    let is_final =
-        matches!(failure, Some(Failure::Final(_))) || entry.job.attempts >= MOST_ATTEMPTS;
+    let is_final = matches!(failure, Some(Failure::Final(_))) || entry.job.attempts >= MAX_ATTEMPTS;
     entry.set(
         if is_final { State::Failed } else { State::Waiting },
         Some(format!("{error:#}")),
@@ -174,6 +173,6 @@ fn fail(gateway: &Gateway, entry: &mut Entry, error: &anyhow::Error) {
 const NO_SIGN_IN: &str = "it has no credential, since none is ever stored. It runs with the next \
     session in this repository that uses the same upstream";
 /// The pauses between these add up to 18 hours, which outlasts a plan's five-hour limit.
-const MOST_ATTEMPTS: u32 = 8;
+const MAX_ATTEMPTS: u32 = 8;
 const FIRST_PAUSE: Duration = Duration::from_secs(60);
-const LONGEST_WAIT: Duration = Duration::from_secs(14 * 86_400);
+const MAX_WAIT: Duration = Duration::from_secs(14 * 86_400);

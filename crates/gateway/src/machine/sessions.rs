@@ -28,7 +28,7 @@ pub async fn sessions(gateway: &Gateway) -> Sessions {
         // Without our hooks, or after a restart in mid-turn, only the requests are seen.
         let unhooked = state.prompted.is_none() && state.latest.is_some();
         let recent = unhooked && conversation.parent.is_none() && quiet < UNHOOKED_QUIET;
-        let working = state.in_flight > 0 || recent || (state.working && quiet < LONGEST_TOOL);
+        let working = state.in_flight > 0 || recent || (state.working && quiet < MAX_TOOL_TIME);
         sessions.working |= working;
         sessions.open |= working || state.open;
         sessions.prompted = sessions.prompted.max(state.prompted);
@@ -39,4 +39,4 @@ pub async fn sessions(gateway: &Gateway) -> Sessions {
 
 const UNHOOKED_QUIET: Duration = Duration::from_secs(10 * 60);
 /// No hook tells of an interrupted turn, so one that has been silent for this long is over.
-const LONGEST_TOOL: Duration = Duration::from_secs(30 * 60);
+const MAX_TOOL_TIME: Duration = Duration::from_secs(30 * 60);

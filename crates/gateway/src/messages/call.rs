@@ -16,7 +16,7 @@ use wire::Pieces;
 use wire::encoding::Decoder;
 use wire::error::ApiError;
 
-use crate::Gateway;
+use crate::Core;
 use crate::net::{self, Response, Route};
 use crate::overflow::{Detour, Link};
 use crate::state::{Account, Conversation, State};
@@ -95,10 +95,11 @@ impl Call {
             return Ok(response);
         }
         let (parts, body) = response.into_parts();
-        let Ok(body) = axum::body::to_bytes(body, LONGEST_ERROR).await else {
+        let Ok(body) = axum::body::to_bytes(body, MAX_ERROR_BYTES).await else {
             return Err(ApiError::new(parts.status, "the upstream's error broke off").into());
         };
-        let decoded = Decoder::new(&parts.headers, LONGEST_ERROR).and_then(|mut it| it.push(&body));
+        let decoded =
+            Decoder::new(&parts.headers, MAX_ERROR_BYTES).and_then(|mut it| it.push(&body));
         let error = ApiError::parse(parts.status, &decoded.unwrap_or_default());
         Err(Box::new(Rejection { error, response: Response::from_parts(parts, Body::from(body)) }))
     }
@@ -126,7 +127,7 @@ impl Call {
     }
 }
 
-impl Gateway {
+impl Core {
     /// The model's prices and window. What the upstream itself has said of the window comes first.
     pub(crate) fn model(&self, call: &Call) -> Model {
         let listed = match call.link() {
@@ -166,4 +167,4 @@ impl Gateway {
 
 pub(super) const COUNT_TOKENS: &str = "/count_tokens";
 const BETA: http::HeaderName = http::HeaderName::from_static("anthropic-beta");
-const LONGEST_ERROR: usize = 4 << 20;
+const MAX_ERROR_BYTES: usize = 4 << 20;

@@ -1,7 +1,7 @@
 //! Claude Code's own compaction: answering it at once, and asking for it when we must.
 
 use config::compaction::Trigger;
-use control::Happening;
+use control::EventKind;
 use conversation::carry::{Budget, Carried};
 use conversation::transcript::answer_compaction;
 use conversation::view::Summary;
@@ -34,7 +34,7 @@ impl Flight {
         let mut state = conversation.lock();
         (state.words, state.record.trigger) = (words, Some(Trigger::Client));
         let compacted =
-            Happening::ClientCompacted { trigger: Trigger::Client, instant: text.is_some() };
+            EventKind::ClientCompacted { trigger: Trigger::Client, instant: text.is_some() };
         gateway.announce(conversation, &mut state, compacted);
         drop(state);
 
@@ -92,7 +92,7 @@ impl Flight {
         let tail = newest.cut..history.message_count();
         let tokens = history.weight(tail.clone()) / BYTES_PER_TOKEN;
         let left = history.head_weight() / BYTES_PER_TOKEN + newest.checkpoint.lead_tokens + tokens;
-        let short = tokens <= LONGEST_TAIL.min(limit / 6) && left <= limit / 2;
+        let short = tokens <= MAX_TAIL_TOKENS.min(limit / 6) && left <= limit / 2;
         (short && history.media_count(tail) == 0).then_some(newest)
     }
 
@@ -129,13 +129,13 @@ impl Flight {
             BODY_LIMIT >> 20,
             if compacts { "it is compacted now" } else { "run /compact soon" }
         );
-        self.gateway.announce(&self.conversation, &mut state, Happening::Note { text });
+        self.gateway.announce(&self.conversation, &mut state, EventKind::Note { text });
         let window = self.gateway.model(&self.call).window;
         compacts.then(|| ApiError::too_long(Excess { tokens: window + 1, window }))
     }
 }
 
 /// In tokens.
-const LONGEST_TAIL: u64 = 30_000;
+const MAX_TAIL_TOKENS: u64 = 30_000;
 /// The client takes about 10,000 characters from a hook.
 const HOOK_TOKENS: u64 = 2_000;

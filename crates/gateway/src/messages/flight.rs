@@ -7,8 +7,8 @@ use std::task::{Context, Poll, ready};
 use axum::body::Body;
 use bytes::Bytes;
 use config::compaction::Trigger;
-use conversation::{Class, Digest, reply_print};
-use engine::cost::Shape;
+use conversation::{Class, Digest, reply_fingerprint};
+use engine::cost::RequestMetrics;
 use engine::policy::Ending;
 use http_body::{Frame, SizeHint};
 use jiff::Timestamp;
@@ -112,11 +112,11 @@ impl Flight {
                 Entry { kind: Kind::Compaction, trigger: Some(Trigger::Client), pause, ..entry }
             }
             Class::Step { .. } => {
-                let shape = Shape {
+                let shape = RequestMetrics {
                     lifetime: call.lifetime(),
                     client_limit: gateway.limit(conversation, &conversation.lock(), call),
                     view: rewrite.placed.as_ref().map(|placed| placed.view.serial),
-                    head: history.head_print(),
+                    head: history.prefix_hash(),
                     client_bytes: Rewrite::default().weight(history, count),
                     sent_bytes: rewrite.weight(history, count),
                 };
@@ -134,7 +134,7 @@ impl Drop for Flight {
         // A reply that is not streamed begins and ends at once.
         self.reply_began(reply.usage.map_or(0, |usage| usage.context));
         if let Some(print) = self.print.as_ref().filter(|_| reply.complete) {
-            print.send_replace(Some(reply_print(
+            print.send_replace(Some(reply_fingerprint(
                 reply.tool_ids.first().map(String::as_str),
                 &reply.text,
             )));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use control::Happening;
+use control::EventKind;
 use conversation::{BYTES_PER_TOKEN, Class};
 use engine::catalog::{Reason, State as Standing};
 use engine::ladder::{Choice, Step, step_down};
@@ -79,7 +79,7 @@ impl Flight {
                 Err(rejection) => rejection,
             };
             tries += 1;
-            let next = match tries < MOST_TRIES {
+            let next = match tries < MAX_TRIES {
                 true => self.next_view(&mut attempt, &rejection.error).await,
                 false => Ok(None),
             };
@@ -205,7 +205,7 @@ impl Flight {
             state.record.waiting = None;
             state.record.policy.handle_summary(gateway.now(), Outcome::Rejected);
             let reason = "the upstream rejected it in every form".into();
-            let failed = Happening::Failed { trigger: base.checkpoint.trigger, reason };
+            let failed = EventKind::Failed { trigger: base.checkpoint.trigger, reason };
             return gateway.announce(conversation, &mut state, failed);
         }
         let fresh = first.layout().place == self.call.history.message_count();
@@ -245,5 +245,5 @@ struct Attempt {
     cause: Option<(Cause, bool)>,
 }
 
-const MOST_TRIES: usize = 8;
+const MAX_TRIES: usize = 8;
 const LONG_HISTORY: u64 = 100_000;

@@ -22,7 +22,7 @@ use futures_util::FutureExt;
 use http::{HeaderMap, Request, StatusCode};
 use wire::encoding::{self, Decoder};
 use wire::error::ApiError;
-use wire::{Intake, NoRoom};
+use wire::{BodyReader, NoRoom};
 
 pub use call::{Call, Rejection};
 pub use rewrite::Rewrite;
@@ -104,11 +104,11 @@ async fn read(
     earlier: Option<Arc<Call>>,
 ) -> Result<History, Unread> {
     let mut decoder = Decoder::new(headers, wire::BODY_LIMIT)?;
-    let quick = decoder.is_identity() && body.news() < QUICK_TO_PARSE;
+    let quick = decoder.is_identity() && body.new_bytes() < QUICK_TO_PARSE;
     let read = move || {
         let earlier = earlier.as_ref().map(|call| &call.history);
         if !decoder.is_identity() {
-            let mut intake = Intake::new(earlier.map(History::request), 0);
+            let mut intake = BodyReader::new(earlier.map(History::request), 0);
             for chunk in body.pieces().iter().flat_map(|piece| piece.chunks(UNPACKED_AT_ONCE)) {
                 intake.push(&decoder.push(chunk)?)?;
             }

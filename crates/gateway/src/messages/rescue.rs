@@ -1,7 +1,7 @@
 //! No dead ends: making a request fit after the upstream has found it too long.
 
 use config::compaction::Trigger;
-use control::Happening;
+use control::EventKind;
 use conversation::{BYTES_PER_TOKEN, Class, History};
 use engine::catalog::{Match, Reason};
 use engine::ladder::Choice;
@@ -72,7 +72,7 @@ impl Flight {
                 Ok(_) => {}
                 Err(Failure::Unusable(_)) if failures < 2 => failures += 1,
                 // The client retries these, and the pieces that are done are kept.
-                Err(Failure::Rejected(error)) if error.is_passing() => {
+                Err(Failure::Rejected(error)) if error.is_transient() => {
                     conversation.lock().rescues = None;
                     return Err(error.into());
                 }
@@ -83,7 +83,7 @@ impl Flight {
                 }
                 Err(failure) => {
                     let failed =
-                        Happening::Failed { trigger: Trigger::Size, reason: failure.to_string() };
+                        EventKind::Failed { trigger: Trigger::Size, reason: failure.to_string() };
                     gateway.announce(&conversation, &mut conversation.lock(), failed);
                     break;
                 }
@@ -111,7 +111,7 @@ impl Flight {
         rescues.take_if(|it| it.from != from || crate::elapsed(it.last, now) > RESCUE_MEMORY);
         let rescues = rescues.get_or_insert(Rescues { from, last: now, count: 0 });
         (rescues.last, rescues.count) = (now, rescues.count + 1);
-        rescues.count > MOST_RESCUES && matches!(self.call.class, Class::Step { .. })
+        rescues.count > MAX_RESCUES && matches!(self.call.class, Class::Step { .. })
     }
 
     /// Waits for the summary that is under way. Returns whether there was one.
@@ -132,7 +132,7 @@ impl Flight {
             state.record.pauses += u32::from(self.pause.length().is_zero());
             let length = crate::elapsed(self.started, self.gateway.now());
             self.pause.set_length(length.max(std::time::Duration::from_millis(1)));
-            let paused = Happening::Paused { trigger, seconds: length.as_secs() };
+            let paused = EventKind::Paused { trigger, seconds: length.as_secs() };
             self.gateway.announce(&self.conversation, &mut state, paused);
         }
     }
@@ -197,5 +197,5 @@ impl<'a> Gauge<'a> {
 
 /// Leaves room for the estimate's error, and for the summary's own output.
 const ROOMY: f64 = 0.75;
-const MOST_RESCUES: u32 = 2;
+const MAX_RESCUES: u32 = 2;
 const RESCUE_MEMORY: std::time::Duration = std::time::Duration::from_secs(3_600);

@@ -7,7 +7,7 @@ use conversation::view::{Layout, Script, Summary};
 use conversation::{BYTES_PER_TOKEN, Class, Digest};
 use engine::catalog::{Match, Placed, Reason, State as Standing, View};
 use engine::ladder::Choice;
-use engine::policy::{Verdict, calm_limit};
+use engine::policy::{Verdict, soft_limit};
 
 use super::{Call, Rewrite};
 use crate::state::{Conversation, State};
@@ -97,7 +97,7 @@ impl Gateway {
         call: &Call,
         from: &Match,
     ) -> Option<(Option<Match>, u64)> {
-        let room = calm_limit(self.limit(conversation, state, call));
+        let room = soft_limit(self.limit(conversation, state, call));
         self.earlier_views(state, call, from).take_while(|(_, tokens)| *tokens < room).last()
     }
 

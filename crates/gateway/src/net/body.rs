@@ -7,7 +7,7 @@ use http::StatusCode;
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use wire::error::ApiError;
-use wire::{BODY_LIMIT, Intake, NoRoom, Pieces, Request};
+use wire::{BODY_LIMIT, BodyReader, NoRoom, Pieces, Request};
 
 /// Reads a whole body. What `earlier` has of it is not kept twice.
 pub async fn read_body(mut body: Body, earlier: Option<&Request>) -> Result<wire::Body, ApiError> {
@@ -15,7 +15,7 @@ pub async fn read_body(mut body: Body, earlier: Option<&Request>) -> Result<wire
     if announced > BODY_LIMIT {
         return Err(discard(body, NoRoom::Limit));
     }
-    let mut intake = Intake::new(earlier, announced);
+    let mut intake = BodyReader::new(earlier, announced);
     while !body.is_end_stream() {
         let data = match tokio::time::timeout(STALL_TIME, body.frame()).await {
             Ok(None) => break,

@@ -63,7 +63,7 @@ struct Server {
 
 /// How a connection came to us.
 #[derive(Clone)]
-enum Door {
+enum Ingress {
     /// In the clear, to our own address.
     Plain,
     /// Through our proxy to the API's host, with the id of a route or without.
@@ -81,8 +81,8 @@ impl Server {
             () = self.closing_time(&used) => return,
         }
         match first {
-            [TLS_HANDSHAKE] => self.decrypt(stream, Door::Redirected).await,
-            _ => self.serve(stream, Door::Plain).await,
+            [TLS_HANDSHAKE] => self.decrypt(stream, Ingress::Redirected).await,
+            _ => self.serve(stream, Ingress::Plain).await,
         }
     }
 
@@ -90,7 +90,7 @@ impl Server {
     fn decrypt(
         self: Arc<Self>,
         stream: impl Stream + 'static,
-        door: Door,
+        door: Ingress,
     ) -> BoxFuture<'static, ()> {
         Box::pin(async move {
             let handshake =
@@ -103,7 +103,7 @@ impl Server {
         })
     }
 
-    async fn serve(self: Arc<Self>, stream: impl Stream + 'static, door: Door) {
+    async fn serve(self: Arc<Self>, stream: impl Stream + 'static, door: Ingress) {
         let used = AtomicBool::new(false);
         let service = service_fn(|request| {
             used.store(true, Relaxed);
@@ -133,18 +133,18 @@ impl Server {
 
     async fn handle(
         self: Arc<Self>,
-        door: Door,
+        door: Ingress,
         request: Request<Incoming>,
     ) -> Result<Response, ApiError> {
         self.gateway.settings.refresh();
         let target = request.uri().path_and_query().map_or("/", |it| it.as_str()).to_owned();
         let upstream = match door {
-            Door::Plain if request.uri().authority().is_some() => {
+            Ingress::Plain if request.uri().authority().is_some() => {
                 return self.proxy(request, target).await;
             }
-            Door::Plain => return self.local(request, target).await,
-            Door::Proxied(route) => self.upstream(route.as_deref())?,
-            Door::Redirected => self.upstream_of_redirect()?,
+            Ingress::Plain => return self.local(request, target).await,
+            Ingress::Proxied(route) => self.upstream(route.as_deref())?,
+            Ingress::Redirected => self.upstream_of_redirect()?,
         };
         let host =
             request.headers().get(HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok());
@@ -221,7 +221,7 @@ impl Server {
                 Some(mut onward) => {
                     _ = tokio::io::copy_bidirectional(&mut client, &mut onward).await
                 }
-                None => self.decrypt(client, Door::Proxied(route)).await,
+                None => self.decrypt(client, Ingress::Proxied(route)).await,
             }
         });
         Ok(Response::default())

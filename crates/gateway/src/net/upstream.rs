@@ -141,7 +141,7 @@ impl Route {
             let asleep =
                 now.0.duration_since(wall).unwrap_or_default().saturating_sub(now.1 - awake);
             let moved = pool.path.is_some_and(|(peer, source)| source_address(peer) != source);
-            if asleep < SHORTEST_SLEEP && !moved {
+            if asleep < MIN_SLEEP_TIME && !moved {
                 return Ok(pool.client.clone());
             }
             tracing::info!("dropping connections after sleep or a change of network");
@@ -219,4 +219,4 @@ fn source_address(peer: SocketAddr) -> Option<IpAddr> {
 }
 
 const CONNECTION_LOST: &str = "connection_lost";
-const SHORTEST_SLEEP: Duration = Duration::from_secs(2);
+const MIN_SLEEP_TIME: Duration = Duration::from_secs(2);

@@ -131,11 +131,11 @@ fn label(call: &Call, credential: &str) -> String {
 fn make_room(pages: &mut HashMap<String, Page>, now: Timestamp) {
     pages.retain(|_, page| elapsed(page.seen, now) < MEMORY);
     let oldest = pages.iter().min_by_key(|(_, page)| page.seen).map(|(key, _)| key.clone());
-    if let Some(oldest) = oldest.filter(|_| pages.len() >= MOST_PAGES) {
+    if let Some(oldest) = oldest.filter(|_| pages.len() >= MAX_PAGES) {
         pages.remove(&oldest);
     }
 }
 
 /// Longer than a weekly limit lasts.
 const MEMORY: Duration = Duration::from_secs(8 * 86_400);
-const MOST_PAGES: usize = 64;
+const MAX_PAGES: usize = 64;

@@ -12,11 +12,11 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use wire::Pieces;
 use wire::error::{ApiError, Excess};
-use wire::secondary::{self, Manners, Protocol, Reasoning, Recipient, Sent, Translated};
+use wire::secondary::{self, Protocol, ProviderQuirks, Reasoning, Recipient, Sent, Translated};
 
 use super::failure::Failure;
 use super::key::Key;
-use super::relay::{LONGEST_SILENCE, Relay};
+use super::relay::{MAX_SILENCE, Relay};
 use crate::messages::Rejection;
 use crate::net::{Response, Route};
 use crate::{Gateway, blocking};
@@ -55,8 +55,7 @@ impl Link {
         let trouble = gateway.overflow.trouble.clone();
         let exchange = async {
             let key = gateway.key(&self.secondary).await.map_err(Failure::lasting)?;
-            let asking =
-                tokio::time::timeout(LONGEST_SILENCE, self.ask(gateway, clients, body, &key));
+            let asking = tokio::time::timeout(MAX_SILENCE, self.ask(gateway, clients, body, &key));
             let silent = || Failure::passing(format!("{} does not answer", self.secondary.name));
             let (sent, response) = asking.await.map_err(|_| silent())??;
             trouble.clear();
@@ -114,7 +113,7 @@ impl Link {
     async fn translate(
         self: &Arc<Self>,
         body: &Pieces,
-        manners: &Manners,
+        manners: &ProviderQuirks,
     ) -> Result<Translated, Failure> {
         let (link, body, manners) = (self.clone(), body.clone(), manners.clone());
         let window = self.target.model.window;
@@ -191,7 +190,7 @@ impl Link {
             return Ok(response);
         }
         let (parts, body) = response.into_parts();
-        let body: Bytes = axum::body::to_bytes(body, LONGEST_ERROR).await.unwrap_or_default();
+        let body: Bytes = axum::body::to_bytes(body, MAX_ERROR_BYTES).await.unwrap_or_default();
         let expected = Excess { tokens, window: self.target.model.window };
         let error = match self.translates() {
             true => secondary::read_error(parts.status, &body, expected),
@@ -204,4 +203,4 @@ impl Link {
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 const BETA: HeaderName = HeaderName::from_static("anthropic-beta");
 const VERSION: HeaderName = HeaderName::from_static("anthropic-version");
-const LONGEST_ERROR: usize = 1 << 20;
+const MAX_ERROR_BYTES: usize = 1 << 20;

@@ -24,7 +24,7 @@ use engine::overflow::Limit;
 use http::HeaderMap;
 use parking_lot::Mutex;
 use wire::Pieces;
-use wire::secondary::Manners;
+use wire::secondary::ProviderQuirks;
 
 pub(crate) use api::routes;
 pub use link::Link;
@@ -39,7 +39,7 @@ pub struct Overflow {
     key: key::Cache,
     told: notices::Told,
     /// By the secondary's model.
-    manners: Mutex<HashMap<(Secondary, String), Manners>>,
+    manners: Mutex<HashMap<(Secondary, String), ProviderQuirks>>,
     trouble: failure::Trouble,
 }
 

@@ -105,7 +105,7 @@ impl Gateway {
 
     fn tell_once(&self, conversation: &Conversation, subject: Subject, text: String) {
         let mut told = self.overflow.told.0.lock();
-        if told.len() > MOST_TOLD {
+        if told.len() > MAX_SENT_NOTICES {
             told.clear();
         }
         let last = told.insert((conversation.id.session.clone(), subject), text.clone());
@@ -143,4 +143,4 @@ pub fn outlook(limit: Option<&Limit>) -> String {
 
 /// The model that Claude Code asks whether an action is safe.
 const CLASSIFIER: &str = "claude-sonnet-5";
-const MOST_TOLD: usize = 4_096;
+const MAX_SENT_NOTICES: usize = 4_096;

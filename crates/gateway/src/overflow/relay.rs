@@ -43,7 +43,7 @@ impl Relay {
         let content_type = if streams { sse::CONTENT_TYPE } else { "application/json" };
         if !(streams && streamed) {
             while !relay.translator.is_finished() {
-                let read = timeout(LONGEST_SILENCE, relay.read()).await;
+                let read = timeout(MAX_SILENCE, relay.read()).await;
                 read.unwrap_or(Err(Broken::CutOff)).map_err(|broken| relay.failure(&broken))?;
             }
             return Ok(net::respond(StatusCode::OK, content_type, relay.translator.take()));
@@ -81,7 +81,7 @@ impl Relay {
         events.await.unwrap_or_else(|_| {
             *silence += sse::PING_INTERVAL;
             let ping = Bytes::from_static(sse::PING.as_bytes());
-            if *silence < LONGEST_SILENCE { Ok(ping) } else { Err(Broken::CutOff) }
+            if *silence < MAX_SILENCE { Ok(ping) } else { Err(Broken::CutOff) }
         })
     }
 
@@ -104,4 +104,4 @@ impl Relay {
 }
 
 /// A local model can take minutes over a long prompt.
-pub const LONGEST_SILENCE: Duration = Duration::from_secs(15 * 60);
+pub const MAX_SILENCE: Duration = Duration::from_secs(15 * 60);

@@ -155,10 +155,10 @@ fn folders(conversation: &Conversation, call: &Call) -> Vec<PathBuf> {
     let bodies = calls.map(|call| call.history.request().body().pieces());
     let named = bodies.flat_map(|pieces| {
         let texts = pieces.iter().filter_map(|piece| str::from_utf8(piece).ok());
-        texts.flat_map(|text| text.split(FOLDER_LABEL).skip(1)).take(MOST_FOLDERS)
+        texts.flat_map(|text| text.split(FOLDER_LABEL).skip(1)).take(MAX_FOLDERS)
     });
     let named = named.filter_map(|rest| {
-        let line = rest[..rest.floor_char_boundary(LONGEST_PATH)].split("\\n").next()?;
+        let line = rest[..rest.floor_char_boundary(MAX_PATH_BYTES)].split("\\n").next()?;
         // The text ends with its line, or with its string.
         let quoted = format!("\"{line}\"");
         let folder: String =
@@ -169,5 +169,5 @@ fn folders(conversation: &Conversation, call: &Call) -> Vec<PathBuf> {
 }
 
 const FOLDER_LABEL: &str = "Primary working directory: ";
-const MOST_FOLDERS: usize = 16;
-const LONGEST_PATH: usize = 4_096;
+const MAX_FOLDERS: usize = 16;
+const MAX_PATH_BYTES: usize = 4_096;

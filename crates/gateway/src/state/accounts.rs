@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
 
 use config::Upstream;
-use engine::lessons::Lessons;
+use engine::lessons::UpstreamQuirks;
 use http::HeaderMap;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use wire::Request;
@@ -14,7 +14,7 @@ use wire::json::Object;
 pub struct Accounts {
     /// Keyed anew in each process, so a hash says nothing of the credential.
     hasher: RandomState,
-    lessons: Mutex<HashMap<u64, Lessons>>,
+    lessons: Mutex<HashMap<u64, UpstreamQuirks>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,7 +43,7 @@ impl Accounts {
         Account { key: self.hasher.hash_one((account.key, provider)), ..account }
     }
 
-    pub fn lessons(&self, account: Account) -> MappedMutexGuard<'_, Lessons> {
+    pub fn lessons(&self, account: Account) -> MappedMutexGuard<'_, UpstreamQuirks> {
         MutexGuard::map(self.lessons.lock(), |lessons| lessons.entry(account.key).or_default())
     }
 

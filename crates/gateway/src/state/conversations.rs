@@ -9,7 +9,7 @@ use engine::policy::Rules;
 use parking_lot::Mutex;
 
 use super::{Conversation, Record, State};
-use crate::{Gateway, blocking};
+use crate::{Core, blocking};
 
 #[derive(Default)]
 pub struct Conversations(Mutex<HashMap<ConversationId, Arc<Conversation>>>);
@@ -35,7 +35,7 @@ impl Conversations {
     }
 }
 
-impl Gateway {
+impl Core {
     /// The conversation from memory, or from the database, or a new one.
     pub(crate) async fn conversation(&self, id: &ConversationId) -> Arc<Conversation> {
         let main = self.load(&ConversationId::main(&id.session), None).await;

@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use control::{Event, Happening};
+use control::{Event, EventKind};
 use parking_lot::Mutex;
 use tokio::process::Command;
 
 use super::{Conversation, State};
-use crate::Gateway;
+use crate::Core;
 
 #[derive(Default)]
 pub struct Events(Mutex<VecDeque<Event>>);
@@ -19,49 +19,39 @@ impl Events {
     }
 }
 
-impl Gateway {
-    pub(crate) fn announce(
-        &self,
-        conversation: &Conversation,
-        state: &mut State,
-        happening: Happening,
-    ) {
+impl Core {
+    pub(crate) fn announce(&self, conversation: &Conversation, state: &mut State, kind: EventKind) {
         let id = &conversation.id;
-        tracing::info!("{id}: {happening}");
+        tracing::info!("{id}: {kind}");
         let settings = self.settings.get();
         if settings.compaction.notices {
             match &conversation.parent {
                 // A subagent's warning is of no use to the user.
-                Some(_) if matches!(happening, Happening::Approaching { .. }) => {}
+                Some(_) if matches!(kind, EventKind::Approaching { .. }) => {}
                 Some(parent) => {
-                    keep(&mut parent.lock().notices, format!("subagent: {happening}"), MOST_NOTICES)
+                    keep(&mut parent.lock().notices, format!("subagent: {kind}"), MAX_NOTICES)
                 }
-                None => keep(&mut state.notices, happening.to_string(), MOST_NOTICES),
+                None => keep(&mut state.notices, kind.to_string(), MAX_NOTICES),
             }
         }
-        if settings.idle.notify && matches!(happening, Happening::Held { .. }) {
-            tokio::spawn(host::notify("pauseless".into(), happening.to_string()));
+        if settings.idle.notify && matches!(kind, EventKind::Held { .. }) {
+            tokio::spawn(host::notify("pauseless".into(), kind.to_string()));
         }
         let wanted = &settings.events.triggers;
-        let subscribed =
-            happening.trigger().is_some_and(|it| wanted.is_empty() || wanted.contains(&it));
-        let event = Event {
-            time: self.now(),
-            session: id.session.clone(),
-            agent: id.agent.clone(),
-            happening,
-        };
+        let subscribed = kind.trigger().is_some_and(|it| wanted.is_empty() || wanted.contains(&it));
+        let event =
+            Event { time: self.now(), session: id.session.clone(), agent: id.agent.clone(), kind };
         if let Some(command) = settings.events.command.clone().filter(|_| subscribed) {
             self.background.spawn(tell(command, format!("{}\n", serde_json::json!(event))));
         }
-        keep(&mut self.events.0.lock(), event, MOST_EVENTS);
+        keep(&mut self.events.0.lock(), event, MAX_EVENTS);
     }
 
     pub(crate) fn note(&self, conversation: &Conversation, text: impl Into<String>) {
         self.announce(
             conversation,
             &mut conversation.lock(),
-            Happening::Note { text: text.into() },
+            EventKind::Note { text: text.into() },
         );
     }
 }
@@ -83,6 +73,6 @@ fn keep<T>(newest: &mut VecDeque<T>, item: T, most: usize) {
     newest.push_back(item);
 }
 
-const MOST_NOTICES: usize = 8;
-const MOST_EVENTS: usize = 100;
+const MAX_NOTICES: usize = 8;
+const MAX_EVENTS: usize = 100;
 const COMMAND_TIME: Duration = Duration::from_secs(30);

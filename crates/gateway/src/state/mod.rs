@@ -3,6 +3,7 @@
 mod accounts;
 mod conversation;
 mod conversations;
+mod core;
 mod events;
 mod settings;
 mod storage;
@@ -10,6 +11,7 @@ mod storage;
 pub use accounts::{Account, Accounts, account_id};
 pub use conversation::{Answered, Conversation, Job, Mark, Record, Rescues, Shown, State};
 pub use conversations::Conversations;
+pub use core::Core;
 pub use events::Events;
 pub use settings::LiveSettings;
 pub use storage::{Addition, Storage};

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use conversation::{Digest, transcript};
 use store::archive::{Archive, Error, Message};
 
-use crate::Gateway;
+use crate::Core;
 use crate::messages::Call;
 use crate::state::{Addition, Conversation};
 
-impl Gateway {
+impl Core {
     /// Archives the first `count` messages. Those that are stored already cost a lookup.
     pub(crate) fn archive(&self, conversation: &Conversation, call: &Arc<Call>, count: usize) {
         let (call, now) = (call.clone(), self.now());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use config::compaction::Trigger;
-use control::Happening;
+use control::EventKind;
 use engine::catalog::{Checkpoint, Reason, State as Standing};
 use engine::cost::{Lifetime, Usage};
 use engine::policy::Outcome;
@@ -46,7 +46,7 @@ impl Gateway {
         if (waiting_lost || view_lost) && !compacted {
             let message =
                 state.answered.as_ref().map(|last| history.departure_from(&last.call.history));
-            self.announce(conversation, state, Happening::NoLongerFits { message });
+            self.announce(conversation, state, EventKind::NoLongerFits { message });
         }
     }
 
@@ -88,7 +88,7 @@ impl Gateway {
         }
         if new.restored && another_summary {
             let in_full = new.checkpoint.is_none();
-            self.announce(conversation, state, Happening::Restored { context: *tokens, in_full });
+            self.announce(conversation, state, EventKind::Restored { context: *tokens, in_full });
         }
     }
 
@@ -119,7 +119,7 @@ impl Gateway {
         self.announce(
             conversation,
             state,
-            Happening::Swapped { trigger, before, after, saved_dollars },
+            EventKind::Swapped { trigger, before, after, saved_dollars },
         );
     }
 }

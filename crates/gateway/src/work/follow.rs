@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use control::Happening;
+use control::EventKind;
 use conversation::carry::typed_text;
 use conversation::{Class, History, transcript};
 use engine::lessons::Lesson;
@@ -67,11 +67,11 @@ impl Gateway {
             after_prompt: call.class == Class::Step { after_tool: false },
             model,
             client_limit: Some(limit),
-            fill: (rewrite.bytes(history, count) as f64 / MOST_BYTES)
-                .max(f64::from(media) / MOST_MEDIA),
+            fill: (rewrite.bytes(history, count) as f64 / MAX_BYTES)
+                .max(f64::from(media) / MAX_MEDIA),
         });
         state.marks.push_back(Mark { place: history.end(), tokens: *tokens, started });
-        if state.marks.len() > MOST_MARKS {
+        if state.marks.len() > MAX_MARKS {
             state.marks.pop_front();
         }
         (state.answered, state.dirty) = (Some(answered), true);
@@ -90,7 +90,7 @@ impl Gateway {
         let rules = self.rules(conversation, state);
         match self.storage().trouble() {
             Some(text) if !std::mem::replace(&mut state.warned.storage, true) => {
-                self.announce(conversation, state, Happening::Note { text });
+                self.announce(conversation, state, EventKind::Note { text });
             }
             trouble => state.warned.storage = trouble.is_some(),
         }
@@ -99,7 +99,7 @@ impl Gateway {
                 self.start_summary(conversation, state, trigger)
             }
             Some(Action::Warn { context, threshold }) => {
-                self.announce(conversation, state, Happening::Approaching { context, threshold });
+                self.announce(conversation, state, EventKind::Approaching { context, threshold });
             }
             Some(Action::KeepWarm) | None => {}
         }
@@ -138,9 +138,9 @@ fn title(history: &History) -> Option<String> {
 }
 
 /// The strictest limits among the providers of the API. A summary starts before either is reached.
-const MOST_BYTES: f64 = 20e6;
-const MOST_MEDIA: f64 = 100.0;
+const MAX_BYTES: f64 = 20e6;
+const MAX_MEDIA: f64 = 100.0;
 /// What a model is taken to have once it has served more than its listed window.
 const LONG_WINDOW: u64 = 1_000_000;
-const MOST_MARKS: usize = 64;
+const MAX_MARKS: usize = 64;
 const TITLE_LENGTH: usize = 80;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use conversation::own_request;
-use engine::policy::{Action, Circumstances, Restraint, Warming};
+use engine::policy::{Action, IdleInputs, SkipReason, Warming};
 use jiff::Timestamp;
 use store::ledger::{Entry, Kind};
 
@@ -20,7 +20,7 @@ impl Gateway {
         let last = state.answered.clone()?;
         let (now, rules) = (self.now(), self.rules(conversation, state));
         let client = state.record.client.clone().unwrap_or_default();
-        let circumstances = Circumstances {
+        let circumstances = IdleInputs {
             main: conversation.parent.is_none(),
             client_open: state.open && !crate::handoff::is_writer(self, &conversation.id.session),
             utilisation: state.allowance.utilisation,
@@ -44,7 +44,7 @@ impl Gateway {
                     state.dirty = true;
                 });
             }
-            Ok(Action::Warn { .. }) | Err(Restraint::NotDue | Restraint::Subagent) => {}
+            Ok(Action::Warn { .. }) | Err(SkipReason::NotDue | SkipReason::Subagent) => {}
             Err(restraint) => tracing::info!("{}: no idle work: {restraint:?}", conversation.id),
         }
         state.record.policy.idle_deadline(&rules)

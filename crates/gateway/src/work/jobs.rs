@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use config::compaction::Trigger;
-use control::Happening;
+use control::EventKind;
 use conversation::Digest;
 use engine::catalog::{Checkpoint, State as Standing};
 use engine::policy::Outcome;
@@ -27,7 +27,7 @@ impl Gateway {
         };
         state.abort_summary();
         state.record.waiting = None;
-        self.announce(conversation, state, Happening::Started { trigger, context: order.tokens });
+        self.announce(conversation, state, EventKind::Started { trigger, context: order.tokens });
         let (running, ended) = watch::channel(());
         let (gateway, conversation, own) = (self.clone(), conversation.clone(), ended.clone());
         let task = self.background.spawn(async move {
@@ -57,7 +57,7 @@ impl Gateway {
         let history = &last.call.history;
         let lifetime = last.call.lifetime().map_or(Duration::ZERO, |it| it.duration());
         let cached = |since| elapsed(since, self.now()) + CACHE_MARGIN < lifetime;
-        let tail = LONGEST_TAIL.min(last.tokens / 10);
+        let tail = MAX_TAIL_TOKENS.min(last.tokens / 10);
         // Only the newest entry is kept warm while idle, and the user's request is for all of it.
         let marks = state.marks.iter().filter(|_| trigger == Trigger::Size);
         let mut marks =
@@ -69,7 +69,7 @@ impl Gateway {
                 .rev()
                 .take(state.marks.len())
                 .find(|turn| turn.before == mark.place)?;
-            let light = history.media_count(turn.start..history.message_count()) <= MOST_TAIL_MEDIA;
+            let light = history.media_count(turn.start..history.message_count()) <= MAX_TAIL_MEDIA;
             light.then_some((turn.start, Cut::At(turn.key), mark.tokens))
         });
         let broke_off = last.reply.has_changed().is_err() && last.reply.borrow().is_none();
@@ -102,17 +102,17 @@ impl Gateway {
         took: Duration,
     ) {
         let trigger = order.trigger;
-        let (outcome, happening) = match outcome {
+        let (outcome, kind) = match outcome {
             Ok(Written { checkpoint, read_cache }) => {
                 // A request may have carried it already.
                 let swapped = state.record.shown.checkpoint == Some(checkpoint.key);
                 state.record.waiting = Some(checkpoint.key).filter(|_| !swapped);
                 state.record.trigger = Some(trigger);
-                let happening = match trigger {
-                    Trigger::Idle => Happening::Held { trigger, context: order.tokens },
-                    _ => Happening::Ready { trigger, seconds: took.as_secs() },
+                let kind = match trigger {
+                    Trigger::Idle => EventKind::Held { trigger, context: order.tokens },
+                    _ => EventKind::Ready { trigger, seconds: took.as_secs() },
                 };
-                (Outcome::Written { read_cache }, happening)
+                (Outcome::Written { read_cache }, kind)
             }
             Err(Failure::ReplyBrokeOff) if trigger == Trigger::Manual => {
                 state.record.policy.handle_summary(self.now(), Outcome::Withdrawn);
@@ -120,10 +120,10 @@ impl Gateway {
                 state.focus.clone_from(&order.focus);
                 let text =
                     "the reply broke off, so the summary starts again with the next request".into();
-                return self.announce(conversation, state, Happening::Note { text });
+                return self.announce(conversation, state, EventKind::Note { text });
             }
             Err(Failure::ReplyBrokeOff) => {
-                (Outcome::Dropped, Happening::NoLongerFits { message: None })
+                (Outcome::Dropped, EventKind::NoLongerFits { message: None })
             }
             Err(failure) => {
                 let outcome = if matches!(failure, Failure::SavesLittle) {
@@ -131,12 +131,12 @@ impl Gateway {
                 } else {
                     Outcome::Failed
                 };
-                (outcome, Happening::Failed { trigger, reason: failure.to_string() })
+                (outcome, EventKind::Failed { trigger, reason: failure.to_string() })
             }
         };
         state.record.policy.handle_summary(self.now(), outcome);
         state.dirty = true;
-        self.announce(conversation, state, happening);
+        self.announce(conversation, state, kind);
     }
 
     pub(crate) async fn set_standing(&self, key: Digest, standing: Standing) {
@@ -149,6 +149,6 @@ impl Gateway {
 }
 
 /// How many tokens of the newest work stay verbatim.
-const LONGEST_TAIL: u64 = 10_000;
-const MOST_TAIL_MEDIA: u32 = 5;
+const MAX_TAIL_TOKENS: u64 = 10_000;
+const MAX_TAIL_MEDIA: u32 = 5;
 const CACHE_MARGIN: Duration = Duration::from_secs(20);

@@ -43,7 +43,7 @@ impl Gateway {
             Ok(())
         };
         let timed_out = ApiError::new(StatusCode::GATEWAY_TIMEOUT, "no reply in time");
-        tokio::time::timeout(LONGEST_WAIT, exchange).await.unwrap_or(Err(timed_out))?;
+        tokio::time::timeout(MAX_WAIT, exchange).await.unwrap_or(Err(timed_out))?;
         self.accounts.lessons(call.account).learn(Lesson::Served, self.now());
         let reply = bill.settle();
         reply.error.clone().map_or(Ok(reply), Err)
@@ -106,4 +106,4 @@ impl Drop for Bill<'_> {
 
 pub const HALTED: &str = "the provider keeps refusing the gateway's own requests, so they stop for \
     six hours and Claude Code compacts by itself; `pauseless compact` tries again";
-const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
+const MAX_WAIT: Duration = Duration::from_secs(15 * 60);

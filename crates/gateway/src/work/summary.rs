@@ -199,7 +199,7 @@ impl Gateway {
                     asking.lightened = Some(usize::MAX);
                 }
                 Cause::TooLong(_) | Cause::TooLarge
-                    if asking.lightened.is_none_or(|it| it > SHORTEST_CLIP) =>
+                    if asking.lightened.is_none_or(|it| it > MIN_CLIP_BYTES) =>
                 {
                     let window = self.model(call).window as usize;
                     asking.lightened =
@@ -207,7 +207,7 @@ impl Gateway {
                 }
                 _ => {
                     // Some upstreams fail in this way on a parameter that they do not know.
-                    if asking.signed && cause == Cause::Service && !error.is_passing() {
+                    if asking.signed && cause == Cause::Service && !error.is_transient() {
                         self.accounts.lessons(call.account).learn(Lesson::SignedFailed, self.now());
                     }
                     if cause == Cause::Invalid {
@@ -265,4 +265,4 @@ fn advice(error: &ApiError) -> &'static str {
     }
 }
 
-const SHORTEST_CLIP: usize = 4_000;
+const MIN_CLIP_BYTES: usize = 4_000;

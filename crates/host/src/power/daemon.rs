@@ -146,7 +146,7 @@ async fn send(stream: &mut UnixStream, message: &impl Serialize) -> Result<()> {
 
 async fn receive<T: DeserializeOwned>(stream: &mut UnixStream) -> Result<T> {
     let mut message = Vec::new();
-    stream.take(LONGEST_MESSAGE).read_to_end(&mut message).await?;
+    stream.take(MAX_MESSAGE_BYTES).read_to_end(&mut message).await?;
     Ok(serde_json::from_slice(&message)?)
 }
 
@@ -159,7 +159,7 @@ fn record() -> PathBuf {
     under_root("var/db/pauseless-lid.json")
 }
 
-const LONGEST_MESSAGE: u64 = 4_096;
+const MAX_MESSAGE_BYTES: u64 = 4_096;
 const REQUEST_TIME: Duration = Duration::from_secs(5);
 const ANSWER_TIME: Duration = Duration::from_secs(30);
 const RETRY_TIME: Duration = Duration::from_secs(5);

@@ -36,8 +36,10 @@ impl Profile {
             body["model"].as_str().ok_or(ApiError::invalid("model is required"))?.to_owned();
         let mut body = if self == Self::Chat { chat::as_messages(&body)? } else { plain(body)? };
         require!(
-            body["max_tokens"].as_u64().is_some_and(|count| (1..=MOST_OUTPUT).contains(&count)),
-            "max_tokens must be from 1 to {MOST_OUTPUT}"
+            body["max_tokens"]
+                .as_u64()
+                .is_some_and(|count| (1..=MAX_OUTPUT_TOKENS).contains(&count)),
+            "max_tokens must be from 1 to {MAX_OUTPUT_TOKENS}"
         );
         (body["model"], body["thinking"]) = ("claude-opus-5-6".into(), json!({"type": "adaptive"}));
         Ok((model, body))
@@ -122,4 +124,4 @@ fn list(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 const SIGNATURE: &str = "made-up-signature";
-const MOST_OUTPUT: u64 = 32_768;
+const MAX_OUTPUT_TOKENS: u64 = 32_768;

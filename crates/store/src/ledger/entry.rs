@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use config::compaction::Trigger;
 use config::models::Prices;
-use engine::cost::{Shape, Usage};
+use engine::cost::{RequestMetrics, Usage};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +31,7 @@ pub struct Entry {
     /// How long the session stood still for a summary or a compaction in this request.
     pub pause: Duration,
     /// Given for a [`Kind::Turn`], whose twin then follows it.
-    pub shape: Option<Shape>,
+    pub shape: Option<RequestMetrics>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]

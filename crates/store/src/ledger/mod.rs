@@ -68,7 +68,7 @@ impl Ledger {
         *self.shared.spending.lock().entry(day).or_default() += entry.spending();
 
         let mut queue = self.shared.queue.lock();
-        if queue.len() < LONGEST_QUEUE {
+        if queue.len() < MAX_QUEUED_ENTRIES {
             queue.push(entry);
         }
         // A full channel means that the writer is already due to run.
@@ -144,4 +144,4 @@ impl Shared {
 
 const BATCH_TIME: Duration = Duration::from_millis(200);
 /// While the disk is full, rows past this many are lost, and traffic goes on.
-const LONGEST_QUEUE: usize = 20_000;
+const MAX_QUEUED_ENTRIES: usize = 20_000;

@@ -1,6 +1,6 @@
 use config::compaction::Trigger;
 use config::models::Models;
-use engine::cost::{Lifetime, Miss, Shape, Usage};
+use engine::cost::{Lifetime, Miss, RequestMetrics, Usage};
 
 use super::*;
 
@@ -36,7 +36,7 @@ fn entry(minute: i64, kind: Kind, usage: Usage) -> Entry {
 }
 
 fn turn(minute: i64, history: u64, sent: u64, read: u64) -> Entry {
-    let shape = Shape {
+    let shape = RequestMetrics {
         lifetime: Some(Lifetime::Hour),
         client_limit: 967_000,
         view: (history != sent).then_some(1),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::time::Duration;
 
-use engine::cost::{Counterpart, Miss, SUMMARY_TIME, Twin, Usage};
+use engine::cost::{Baseline, BaselineUsage, Miss, SUMMARY_TIME, Usage};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use rusqlite::{Connection, OptionalExtension, ToSql, TransactionBehavior, params};
@@ -42,7 +42,7 @@ pub fn batch(
         *spending.entry(day).or_default() += entry.spending();
     }
 
-    for ((session, agent), twin) in twins.iter().filter(|(_, twin)| **twin != Twin::default()) {
+    for ((session, agent), twin) in twins.iter().filter(|(_, twin)| **twin != Baseline::default()) {
         transaction.prepare_cached("INSERT OR REPLACE INTO twins VALUES (?, ?, ?)")?.execute((
             session,
             agent,
@@ -86,7 +86,7 @@ pub fn forget(connection: &mut Connection, session: Option<&str>) -> Result<(), 
     Ok(connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
 }
 
-fn load_twin(connection: &Connection, key: (&str, &str)) -> Result<Twin, Error> {
+fn load_twin(connection: &Connection, key: (&str, &str)) -> Result<Baseline, Error> {
     let state: Option<String> = connection
         .prepare_cached("SELECT state FROM twins WHERE session = ? AND agent = ?")?
         .query_row(key, |row| row.get(0))
@@ -95,8 +95,8 @@ fn load_twin(connection: &Connection, key: (&str, &str)) -> Result<Twin, Error> 
     Ok(state.and_then(|state| serde_json::from_str(&state).ok()).unwrap_or_default())
 }
 
-fn counterpart(entry: &Entry, twin: &mut Twin) -> Counterpart {
-    let plain = |usage| Counterpart { usage, compaction: None, miss: None };
+fn counterpart(entry: &Entry, twin: &mut Baseline) -> BaselineUsage {
+    let plain = |usage| BaselineUsage { usage, compaction: None, miss: None };
     match (entry.kind, entry.shape) {
         // A secondary has its own tokenizer and cache, so no saving is claimed there.
         _ if entry.provider.is_some() && !entry.kind.is_ours() => plain(entry.usage),
@@ -113,7 +113,7 @@ fn counterpart(entry: &Entry, twin: &mut Twin) -> Counterpart {
 }
 
 /// What one request adds to the totals.
-fn figures(entry: &Entry, twin: &Counterpart) -> Totals {
+fn figures(entry: &Entry, twin: &BaselineUsage) -> Totals {
     let price = |usage: Usage| entry.prices.map_or(0.0, |prices| usage.dollars(&prices));
     let writes = |usage: Usage| price(Usage { input: 0, output: 0, cache_read: 0, ..usage });
     let dollars = price(entry.usage);
@@ -156,7 +156,7 @@ fn figures(entry: &Entry, twin: &Counterpart) -> Totals {
 fn insert_request(
     connection: &Connection,
     entry: &Entry,
-    twin: &Counterpart,
+    twin: &BaselineUsage,
     figures: &Totals,
 ) -> Result<(), Error> {
     let sql = "INSERT INTO requests VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)";

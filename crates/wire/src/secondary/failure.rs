@@ -51,7 +51,7 @@ pub(crate) fn describe(body: &[u8]) -> String {
         None => String::from_utf8_lossy(body),
     };
     let words = text.split_whitespace().flat_map(|word| word.chars().chain([' ']));
-    words.take(LONGEST_MESSAGE).collect::<String>().trim_end().to_owned()
+    words.take(MAX_MESSAGE_CHARS).collect::<String>().trim_end().to_owned()
 }
 
 const TOO_LONG: [&str; 10] = [
@@ -66,4 +66,4 @@ const TOO_LONG: [&str; 10] = [
     "input token count",
     "`inputs` tokens",
 ];
-const LONGEST_MESSAGE: usize = 500;
+const MAX_MESSAGE_CHARS: usize = 500;

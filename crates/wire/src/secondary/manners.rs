@@ -5,7 +5,7 @@ use super::Reasoning;
 use crate::error::{ApiError, Cause};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Manners {
+pub struct ProviderQuirks {
     /// Optional fields that it has refused.
     refused: Vec<&'static str>,
     refuses_media: bool,
@@ -19,7 +19,7 @@ pub struct Manners {
     pub(crate) demands_reasoning: bool,
 }
 
-impl Manners {
+impl ProviderQuirks {
     /// Returns whether the request `sent` is worth another try, in the form that it now takes.
     pub fn give_way(&mut self, error: &ApiError, sent: &[u8], reasoning: &mut Reasoning) -> bool {
         // llama.cpp reports a request that it cannot take as a 500.

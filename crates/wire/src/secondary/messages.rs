@@ -87,7 +87,7 @@ fn write_blocks(parts: &[Part], mark_last: bool, out: &mut String) {
 fn thinking(prompt: &Prompt, max_tokens: u64) -> Option<String> {
     let asked = prompt.request.object("thinking")?;
     let thinking = match asked.get("budget_tokens").and_then(|it| it.parse::<u64>().ok()) {
-        Some(_) if max_tokens < 2 * LEAST_BUDGET => return None,
+        Some(_) if max_tokens < 2 * MIN_BUDGET_TOKENS => return None,
         Some(budget) => json!({ "type": "enabled", "budget_tokens": budget.min(max_tokens / 2) }),
         None => json!({ "type": asked.text("type")? }),
     };
@@ -200,4 +200,4 @@ fn take_facts(message: &Object, output: &mut Output) {
     }
 }
 
-const LEAST_BUDGET: u64 = 1_024;
+const MIN_BUDGET_TOKENS: u64 = 1_024;

@@ -21,7 +21,7 @@ use bytes::Bytes;
 
 use crate::{Unreadable, chat};
 pub use failure::read_error;
-pub use manners::Manners;
+pub use manners::ProviderQuirks;
 use prompt::Prompt;
 pub use prompt::needs_anthropic;
 pub use reasoning::{Reasoning, Thought};
@@ -39,7 +39,7 @@ pub struct Recipient<'a> {
     pub protocol: Protocol,
     pub model: &'a str,
     pub window: u64,
-    pub manners: &'a Manners,
+    pub manners: &'a ProviderQuirks,
     pub reasoning: &'a Reasoning,
 }
 

@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use serde_json::{Value, json};
 
-use super::prompt::LONGEST_ID;
+use super::prompt::MAX_ID_BYTES;
 use super::{Sent, Thought};
 use crate::json::{self, Object};
 use crate::message::text_block;
@@ -90,7 +90,7 @@ impl Output {
         let plain: String = given.chars().filter(allowed).collect();
         let genuine = plain == given
             && given.starts_with("toolu_")
-            && (24..=LONGEST_ID).contains(&given.len());
+            && (24..=MAX_ID_BYTES).contains(&given.len());
         let unique = self.nonce.wrapping_add(self.calls.len() as u64);
         let id = match genuine && self.calls.iter().all(|call| call.id != given) {
             true => plain,

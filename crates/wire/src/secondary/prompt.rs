@@ -103,7 +103,7 @@ impl<'a> Prompt<'a> {
         let unasked = !(self.thinks() || to.is_claude() || to.reasoning.is_empty());
         let asked =
             asked.map(|asked: u64| asked.saturating_add(if unasked { REASONING_ROOM } else { 0 }));
-        let room = to.window.saturating_sub(self.tokens + self.tokens / 5).max(LEAST_ROOM);
+        let room = to.window.saturating_sub(self.tokens + self.tokens / 5).max(MIN_ROOM_TOKENS);
         asked.unwrap_or(u64::MAX).min(room).min(to.manners.most_output(to.is_claude())).max(1)
     }
 
@@ -224,13 +224,13 @@ fn text(json: &str) -> Option<Part<'_>> {
 }
 
 fn call_id(json: &str) -> Option<&str> {
-    inside(json).map(|id| if id.contains('\\') { id } else { id.get(..LONGEST_ID).unwrap_or(id) })
+    inside(json).map(|id| if id.contains('\\') { id } else { id.get(..MAX_ID_BYTES).unwrap_or(id) })
 }
 
 /// The strictest limit among Chat Completions servers.
-pub const LONGEST_ID: usize = 40;
+pub const MAX_ID_BYTES: usize = 40;
 const ATTRIBUTION: &str = "x-anthropic-billing-header:";
 const SCHEMA_RULE: &str = "Reply with JSON alone, which follows this schema:";
 const MEDIA_WEIGHT: usize = 6_000;
 const REASONING_ROOM: u64 = 4_096;
-const LEAST_ROOM: u64 = 1_024;
+const MIN_ROOM_TOKENS: u64 = 1_024;

@@ -32,7 +32,7 @@ impl Thought {
 
 impl Reasoning {
     pub fn keep(&mut self, Thought { key, json }: Thought) {
-        if self.bytes > MOST_BYTES {
+        if self.bytes > MAX_BYTES {
             self.clear();
         }
         self.bytes += json.len();
@@ -71,4 +71,4 @@ fn key(text: &str) -> u64 {
 }
 
 /// More than any window holds.
-const MOST_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 8 << 20;

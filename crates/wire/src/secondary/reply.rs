@@ -55,7 +55,7 @@ impl Translator {
             }
             Some(sent) => Source::Messages(Default::default(), Output::new(sent)),
         };
-        Self { framing, source, room: LONGEST_REPLY }
+        Self { framing, source, room: MAX_REPLY_BYTES }
     }
 
     pub fn push(&mut self, chunk: &[u8]) -> Result<(), Broken> {
@@ -143,4 +143,4 @@ impl Broken {
 }
 
 /// Above what 128k tokens take, at a chunk each.
-const LONGEST_REPLY: usize = 128 << 20;
+const MAX_REPLY_BYTES: usize = 128 << 20;

@@ -8,7 +8,7 @@ use crate::sse;
 
 #[derive(Default)]
 struct Provider {
-    manners: Manners,
+    manners: ProviderQuirks,
     reasoning: Reasoning,
 }
 
@@ -351,7 +351,7 @@ fn one_bad_image_is_not_held_against_the_next() {
     for (message, lasts) in [("image exceeds 5 MB", false), ("image input is not supported", true)]
     {
         let (mut manners, error) =
-            (Manners::default(), ApiError::new(StatusCode::BAD_REQUEST, message));
+            (ProviderQuirks::default(), ApiError::new(StatusCode::BAD_REQUEST, message));
         assert!(manners.give_way(&error, br#""image_url""#, &mut Reasoning::default()));
         assert_eq!((manners.takes_media(), manners.lasting().takes_media()), (false, !lasts));
     }

@@ -93,14 +93,14 @@ impl<'a> Toolbox<'a> {
 
 /// MCP tools can have longer names than other providers take.
 pub fn short_name(name: Cow<'_, str>) -> Cow<'_, str> {
-    if name.len() <= LONGEST_NAME {
+    if name.len() <= MAX_NAME_BYTES {
         return name;
     }
     let mut hasher = DefaultHasher::new();
     name.hash(&mut hasher);
     // The end says what the tool does.
-    let end = &name[name.ceil_char_boundary(name.len() - (LONGEST_NAME - 10))..];
+    let end = &name[name.ceil_char_boundary(name.len() - (MAX_NAME_BYTES - 10))..];
     format!("t{:08x}_{end}", hasher.finish() as u32).into()
 }
 
-const LONGEST_NAME: usize = 64;
+const MAX_NAME_BYTES: usize = 64;

@@ -15,8 +15,8 @@ use client::launch;
 use client::setup::Setup;
 use config::units::Dollars;
 use config::{Intercept, Paths, Settings, env, files};
-use control::session::{self, Order};
-use control::{Answer, Client, Happening, Status, daemon};
+use control::session::{self, SessionCommand};
+use control::{Answer, Client, EventKind, Status, daemon};
 use conversation::view::Script;
 use store::checkpoints::Checkpoints;
 use store::ledger::{Kind, Ledger, Point};
@@ -46,7 +46,7 @@ pub fn run(paths: &Paths, model: &str, yes: bool) -> anyhow::Result<ExitCode> {
         Err(error) => report.add(Err(error.context("the task did not finish")))?,
     }
     for event in trial.status().map(|status| status.events).unwrap_or_default() {
-        say(format!("event    {}", event.happening))?;
+        say(format!("event    {}", event.kind))?;
     }
     say(format!(
         "\nRemote Control, as `claude doctor` sees it in proxy mode:\n{}",
@@ -89,13 +89,14 @@ impl Trial {
             "the model ended the task early: try another with --model"
         );
         let session = client.id.clone().context("the client named no session")?;
-        let order =
-            session::Command { session: session.clone(), order: Order::Compact { focus: None } };
+        let order = session::Command {
+            session: session.clone(),
+            order: SessionCommand::Compact { focus: None },
+        };
         Client::connect(&self.paths)?.post::<Answer>("/command", &order)?;
         let is_over =
-            |it: &Happening| matches!(it, Happening::Ready { .. } | Happening::Failed { .. });
-        let written =
-            || self.status().is_ok_and(|it| it.events.iter().any(|it| is_over(&it.happening)));
+            |it: &EventKind| matches!(it, EventKind::Ready { .. } | EventKind::Failed { .. });
+        let written = || self.status().is_ok_and(|it| it.events.iter().any(|it| is_over(&it.kind)));
         client.wait_until("the summary", written)?;
         // Idle work falls due seconds after the last reply, and not minutes.
         config::set(&self.paths, &[("idle.mode", "warm-only"), ("idle.cache_lifetime", "10s")])?;
@@ -125,8 +126,8 @@ impl Trial {
             None => Err(anyhow::anyhow!("no summary was written")),
         })?;
         report.add(read_cache("the summary", last(Kind::Summary)))?;
-        let swap = self.status()?.events.into_iter().find_map(|event| match event.happening {
-            Happening::Swapped { before, after, .. } => Some((before, after)),
+        let swap = self.status()?.events.into_iter().find_map(|event| match event.kind {
+            EventKind::Swapped { before, after, .. } => Some((before, after)),
             _ => None,
         });
         let form = if sent_signed { "signed" } else { "text" };

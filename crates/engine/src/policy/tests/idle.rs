@@ -23,17 +23,17 @@ impl Session {
         self.policy.idle_deadline(&self.rules)
     }
 
-    fn poll_idle(&mut self) -> Result<Action, Restraint> {
+    fn poll_idle(&mut self) -> Result<Action, SkipReason> {
         self.policy.poll_idle(self.now, &self.rules, &self.circumstances)
     }
 
-    fn fire(&mut self) -> Result<Action, Restraint> {
+    fn fire(&mut self) -> Result<Action, SkipReason> {
         self.now = self.deadline().expect("a timer is set");
         self.poll_idle()
     }
 
     /// Lets every read succeed. Gives their number, and what came after them.
-    fn idle_out(&mut self) -> (u32, Result<Action, Restraint>) {
+    fn idle_out(&mut self) -> (u32, Result<Action, SkipReason>) {
         for reads in 0.. {
             match self.fire() {
                 Ok(Action::KeepWarm) => self.policy.handle_warming(Warming::Read),
@@ -44,13 +44,13 @@ impl Session {
     }
 }
 
-const NOTHING: Result<Action, Restraint> = Err(Restraint::NothingWorthDoing);
+const NOTHING: Result<Action, SkipReason> = Err(SkipReason::NothingWorthDoing);
 
 #[test]
 fn reads_come_every_54_minutes_and_then_a_summary() {
     let mut session = Session::left_alone(2);
     let start = session.now;
-    assert_eq!(session.wait(54 * 60 - 1).poll_idle(), Err(Restraint::NotDue));
+    assert_eq!(session.wait(54 * 60 - 1).poll_idle(), Err(SkipReason::NotDue));
     assert_eq!(session.idle_out(), (2, Ok(IDLE)));
     assert_eq!(elapsed(start, session.now), Duration::from_secs(3 * 54 * 60));
     session.finish(WRITTEN);
@@ -82,20 +82,20 @@ fn a_short_lifetime_setting_runs_the_whole_cycle_in_seconds() {
 
 #[test]
 fn each_circumstance_stops_idle_work_until_the_next_request() {
-    let fine = Circumstances::default();
+    let fine = IdleInputs::default();
     for (circumstances, restraint) in [
-        (Circumstances { main: false, ..fine }, Restraint::Subagent),
-        (Circumstances { client_open: false, ..fine }, Restraint::ClientClosed),
-        (Circumstances { utilisation: 0.81, ..fine }, Restraint::NearPlanLimit),
-        (Circumstances { in_overage: true, ..fine }, Restraint::Overage),
-        (Circumstances { spent_today: 4.95, ..fine }, Restraint::DailyCap),
+        (IdleInputs { main: false, ..fine }, SkipReason::Subagent),
+        (IdleInputs { client_open: false, ..fine }, SkipReason::ClientClosed),
+        (IdleInputs { utilisation: 0.81, ..fine }, SkipReason::NearPlanLimit),
+        (IdleInputs { in_overage: true, ..fine }, SkipReason::Overage),
+        (IdleInputs { spent_today: 4.95, ..fine }, SkipReason::DailyCap),
     ] {
         for reads in [0, 1] {
             let mut session = Session::left_alone(reads);
             session.circumstances = circumstances;
             assert_eq!(session.fire(), Err(restraint));
             assert_eq!(session.deadline(), None);
-            session.circumstances = Circumstances { utilisation: 0.8, spent_today: 4.0, ..fine };
+            session.circumstances = IdleInputs { utilisation: 0.8, spent_today: 4.0, ..fine };
             session.turn(300_000);
             assert!(session.fire().is_ok());
         }
@@ -106,15 +106,15 @@ fn each_circumstance_stops_idle_work_until_the_next_request() {
 fn a_timer_that_sleep_made_late_does_nothing() {
     let late_by = |seconds: u64| Session::left_alone(1).wait(54 * 60 + seconds).poll_idle();
     assert_eq!(late_by(60), Ok(Action::KeepWarm));
-    assert_eq!(late_by(61), Err(Restraint::Late));
-    assert_eq!(late_by(6 * 60), Err(Restraint::CacheCold));
+    assert_eq!(late_by(61), Err(SkipReason::Late));
+    assert_eq!(late_by(6 * 60), Err(SkipReason::CacheCold));
 }
 
 #[test]
 fn no_timer_runs_in_flight_when_off_or_without_a_cache() {
     let mut session = Session::left_alone(1);
     session.policy.handle_request();
-    assert_eq!(session.wait(54 * 60).poll_idle(), Err(Restraint::NotDue));
+    assert_eq!(session.wait(54 * 60).poll_idle(), Err(SkipReason::NotDue));
     session.policy.handle_ending(Ending::Failed);
     assert_eq!(session.deadline(), Some(session.now));
 
@@ -141,7 +141,7 @@ fn the_timer_stays_set_during_a_read_but_starts_no_second_one() {
     let mut session = Session::left_alone(2);
     assert_eq!(session.fire(), Ok(Action::KeepWarm));
     assert_eq!(session.deadline(), Some(session.now + Duration::from_secs(54 * 60)));
-    assert_eq!(session.fire(), Err(Restraint::ReadUnanswered));
+    assert_eq!(session.fire(), Err(SkipReason::ReadUnanswered));
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn a_summary_waits_until_a_minute_after_the_users_last_action() {
     let mut session = Session::left_alone(0);
     let acted = session.wait(54 * 60 - 10).now;
     session.policy.handle_user_action(acted);
-    assert_eq!(session.fire(), Err(Restraint::NotDue));
+    assert_eq!(session.fire(), Err(SkipReason::NotDue));
     assert_eq!(session.fire(), Ok(IDLE));
     assert_eq!(elapsed(acted, session.now), Duration::from_secs(60));
 }

@@ -15,7 +15,7 @@ use crate::cost::Lifetime;
 struct Session {
     policy: Policy,
     rules: Rules,
-    circumstances: Circumstances,
+    circumstances: IdleInputs,
     now: Timestamp,
     /// What the next reply says, but for its time and size.
     reply: Reply,

@@ -50,7 +50,7 @@ impl Storage {
         if behind || self.write_archive(&addition.write).is_err() {
             let mut owed = self.owed.lock();
             // Each holds a request in memory, and a session's next addition makes up for its last.
-            if owed.len() == MOST_OWED {
+            if owed.len() == MAX_PENDING_WRITES {
                 owed.remove(0);
             }
             owed.push(addition.into());
@@ -92,7 +92,7 @@ impl Storage {
     }
 }
 
-const MOST_OWED: usize = 32;
+const MAX_PENDING_WRITES: usize = 32;
 
 #[cfg(test)]
 mod tests {

@@ -1,0 +1,69 @@
+//! What requests, background work and every optional part share.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use config::Paths;
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::{Accounts, Conversations, Events, LiveSettings, Storage};
+use crate::Clock;
+use crate::net::Upstreams;
+
+pub struct Core {
+    pub(crate) paths: Paths,
+    pub(crate) address: SocketAddr,
+    clock: Clock,
+    pub(crate) started: Timestamp,
+    pub(crate) settings: LiveSettings,
+    pub(crate) storage: parking_lot::RwLock<Arc<Storage>>,
+    pub(crate) ledger: Result<store::ledger::Ledger, store::Error>,
+    pub(crate) conversations: Conversations,
+    pub(crate) accounts: Accounts,
+    pub(crate) events: Events,
+    pub(crate) upstreams: Upstreams,
+    pub(crate) requests: AtomicU64,
+    pub(crate) unreadable: AtomicU64,
+    /// Summaries, keep-warm reads and archiving that are under way.
+    pub(crate) background: TaskTracker,
+    pub(crate) wake_upkeep: tokio::sync::Notify,
+    /// Signalled when the settings change, a session opens or closes, or a turn starts or ends.
+    pub(crate) changed: tokio::sync::watch::Sender<()>,
+    pub(crate) stopping: CancellationToken,
+}
+
+impl Core {
+    pub(crate) fn new(paths: Paths, address: SocketAddr, clock: Clock) -> Self {
+        let settings = LiveSettings::new(paths.clone());
+        Self {
+            address,
+            started: clock(),
+            clock,
+            storage: Arc::new(Storage::open(&paths, settings.get().storage.enabled)).into(),
+            ledger: store::ledger::Ledger::open(&paths),
+            settings,
+            paths,
+            conversations: Default::default(),
+            accounts: Default::default(),
+            events: Default::default(),
+            upstreams: Default::default(),
+            requests: AtomicU64::new(0),
+            unreadable: AtomicU64::new(0),
+            background: TaskTracker::new(),
+            wake_upkeep: Default::default(),
+            changed: Default::default(),
+            stopping: CancellationToken::new(),
+        }
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+
+    pub(crate) fn storage(&self) -> Arc<Storage> {
+        self.storage.read().clone()
+    }
+}
