@@ -1,0 +1,1 @@
+//! No wrong result, leak or loss under default settings.
