@@ -88,7 +88,7 @@ impl World {
         fs::set_permissions("/usr/sbin/systemctl", PermissionsExt::from_mode(0o755)).unwrap();
 
         let machine = Machine::new(API);
-        crate::keeper::copy_program(&machine.root.join("bin/pauseless"));
+        crate::supervisor::copy_program(&machine.root.join("bin/pauseless"));
         machine.install_claude();
         // The user cannot reach the client where it is installed.
         let client = machine.root.join("bin/claude");

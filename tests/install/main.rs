@@ -4,11 +4,11 @@
 mod doctor;
 #[cfg(target_os = "linux")]
 mod hosts;
-mod keeper;
 mod launch;
 mod packaging;
 mod proxy;
 mod real_client;
 mod services;
 mod settings;
+mod supervisor;
 mod support;

@@ -29,13 +29,13 @@ fn the_gateway_is_a_user_service_until_disable() {
     install_user_manager(&machine);
     let before = machine.snapshot();
     assert!(machine.run(&["enable"]).ok().contains("systemd"));
-    let keeper = control::daemon::keeper_pid(&machine.paths).unwrap();
-    assert!(!machine.read(&format!("/proc/{keeper}/cmdline")).contains("--detach"));
+    let supervisor = control::daemon::supervisor_pid(&machine.paths).unwrap();
+    assert!(!machine.read(&format!("/proc/{supervisor}/cmdline")).contains("--detach"));
     std::fs::remove_file(machine.root.join(".config/systemd/user/pauseless-gateway.service"))
         .unwrap();
     assert!(machine.problems().to_string().contains("install the service"));
     machine.run(&["enable"]).ok();
-    assert_eq!(control::daemon::keeper_pid(&machine.paths), Some(keeper));
+    assert_eq!(control::daemon::supervisor_pid(&machine.paths), Some(supervisor));
     machine.run(&["disable"]).ok();
     assert!(machine.read("bin/calls").contains("--user disable pauseless-gateway.service"));
     assert_eq!(machine.snapshot(), before);

@@ -58,11 +58,13 @@ impl Machine {
             .take()
     }
 
-    /// SIGKILL for the keeper, and then for the gateway.
+    /// SIGKILL for the supervisor, and then for the gateway.
     pub fn kill_all(&self) {
-        if let Some(keeper) = daemon::keeper_pid(&self.paths) {
-            signal(keeper, Signal::SIGKILL);
-            eventually("the keeper's end", || daemon::keeper_pid(&self.paths) != Some(keeper));
+        if let Some(supervisor) = daemon::supervisor_pid(&self.paths) {
+            signal(supervisor, Signal::SIGKILL);
+            eventually("the supervisor's end", || {
+                daemon::supervisor_pid(&self.paths) != Some(supervisor)
+            });
         }
         self.kill_gateway();
     }

@@ -71,8 +71,8 @@ data_files! {
     log: "gateway.log",
     /// Locked by the running gateway, and holds its address.
     lock: "gateway.lock",
-    /// Locked by the running keeper, and holds its process id.
-    keeper_lock: "keeper.lock",
+    /// Locked by the running supervisor, and holds its process id.
+    supervisor_lock: "keeper.lock",
     settings_lock: "config.lock",
     /// The secret that the control API asks for.
     token: "token",

@@ -20,9 +20,9 @@ impl Claim {
         Self::on(&paths.lock())
     }
 
-    /// The same for the keeper, which holds the port of an enabled gateway and starts it.
-    pub fn take_as_keeper(paths: &Paths) -> io::Result<Option<Self>> {
-        Self::on(&paths.keeper_lock())
+    /// The same for the supervisor, which holds the port of an enabled gateway and starts it.
+    pub fn take_as_supervisor(paths: &Paths) -> io::Result<Option<Self>> {
+        Self::on(&paths.supervisor_lock())
     }
 
     fn on(lock: &Path) -> io::Result<Option<Self>> {
@@ -32,7 +32,7 @@ impl Claim {
         taken.map(|()| file.set_len(0).map(|()| Self(file))).transpose()
     }
 
-    /// The gateway's address, or the keeper's process id.
+    /// The gateway's address, or the supervisor's process id.
     pub fn publish(&mut self, whereabouts: impl std::fmt::Display) -> io::Result<()> {
         self.0.write_all(format!("{whereabouts}\n").as_bytes())
     }
@@ -66,13 +66,13 @@ pub fn is_claimed(paths: &Paths) -> bool {
     held(&paths.lock()).is_some()
 }
 
-/// Whether a keeper runs, which starts the gateway whenever there is none.
-pub fn is_kept(paths: &Paths) -> bool {
-    held(&paths.keeper_lock()).is_some()
+/// Whether a supervisor runs, which starts the gateway whenever there is none.
+pub fn is_supervised(paths: &Paths) -> bool {
+    held(&paths.supervisor_lock()).is_some()
 }
 
-pub fn keeper_pid(paths: &Paths) -> Option<u32> {
-    io::read_to_string(held(&paths.keeper_lock())?).ok()?.trim().parse().ok()
+pub fn supervisor_pid(paths: &Paths) -> Option<u32> {
+    io::read_to_string(held(&paths.supervisor_lock())?).ok()?.trim().parse().ok()
 }
 
 fn held(lock: &Path) -> Option<File> {
@@ -97,9 +97,9 @@ pub fn ensure_running(paths: &Paths, mut listen: Option<SocketAddr>) -> Result<C
         stop(paths)?;
     }
     let unanswered = || format!("it gave no answer; see {}", paths.log().display());
-    // A keeper may be on its way out, and then the gateway is ours to start.
-    wait_for(START_TIME, || (!is_kept(paths) || greet(paths).is_some()).then_some(()));
-    if is_kept(paths) {
+    // A supervisor may be on its way out, and then the gateway is ours to start.
+    wait_for(START_TIME, || (!is_supervised(paths) || greet(paths).is_some()).then_some(()));
+    if is_supervised(paths) {
         return greet(paths)
             .map(|(client, _)| client)
             .ok_or_else(|| Error::DidNotStart(unanswered()));

@@ -1,6 +1,6 @@
 //! The pauseless gateway: sockets, upstreams and timers. It carries out the engine's decisions.
 //!
-//! - `net` takes connections and relays whatever is not a Messages request.
+//! - `net` has the sockets and upstream pools, and `server` dispatches each request.
 //! - `messages` is the path of a Messages request, from its body to the end of its reply.
 //! - `work` is what the gateway does of its own accord: summaries, idle work, the archive.
 //! - `state` is what they share, and `api` lets commands and hooks at it.
@@ -16,6 +16,7 @@ pub mod machine;
 mod messages;
 mod net;
 mod overflow;
+mod server;
 mod state;
 mod work;
 
@@ -24,6 +25,7 @@ use std::sync::Arc;
 
 use config::Paths;
 use engine::policy::elapsed;
+use host::blocking;
 use jiff::Timestamp;
 use tokio::net::TcpListener;
 
@@ -40,7 +42,7 @@ pub struct Gateway {
     dashboard: dashboard::Dashboard,
     handoffs: handoff::Handoffs,
     machine: machine::Machine,
-    overflow: overflow::Overflow,
+    overflow: Arc<overflow::Overflow>,
     summary_slots: tokio::sync::Semaphore,
     /// When old conversations are next deleted.
     next_expiry: parking_lot::Mutex<Timestamp>,
@@ -59,15 +61,16 @@ impl Gateway {
     pub fn new(paths: Paths, address: SocketAddr, clock: Clock) -> Arc<Self> {
         let token = control::daemon::token(&paths)
             .inspect_err(|error| tracing::warn!("commands and hooks will not work: {error}"));
+        let core = Arc::new(Core::new(paths, address, clock));
         Arc::new(Self {
-            next_expiry: (clock() + work::upkeep::GRACE).into(),
-            core: Arc::new(Core::new(paths, address, clock)),
+            next_expiry: (core.now() + work::upkeep::GRACE).into(),
             token: token.ok().map(|token| blake3::hash(token.as_bytes())),
             dashboard: Default::default(),
             handoffs: Default::default(),
             machine: Default::default(),
-            overflow: Default::default(),
+            overflow: overflow::Overflow::new(core.clone()),
             summary_slots: tokio::sync::Semaphore::new(SUMMARIES_AT_ONCE),
+            core,
         })
     }
 
@@ -78,7 +81,7 @@ impl Gateway {
         let upkeep = tokio::spawn(work::upkeep::run(self.clone()));
         let handoffs = tokio::spawn(handoff::run(self.clone()));
         let machine = tokio::spawn(machine::run(self.clone()));
-        let connections = net::accept(&self, listener).await;
+        let connections = server::serve(&self, listener).await;
         upkeep.abort();
         handoffs.abort();
         _ = tokio::time::timeout(LETTING_GO_TIME, machine).await;
@@ -95,16 +98,6 @@ impl Gateway {
 
     pub fn stop(&self) {
         self.stopping.cancel();
-    }
-}
-
-/// Runs work that waits for the disk, or takes more than a moment, off the threads that relay.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(value) => value,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The runtime is shutting down, and is about to drop this task.
-        Err(_) => std::future::pending().await,
     }
 }
 

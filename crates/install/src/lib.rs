@@ -2,18 +2,18 @@
 //!
 //! - [`Plan`] is what `enable` would still have to do, which is also the drift.
 //! - [`undo`] replays the journal that the plan writes ahead of each change.
-//! - [`keeper`] holds the gateway's port and keeps it running, under a service manager or without.
+//! - [`supervisor`] holds the gateway's port and keeps it running, under a service manager or without.
 //! - [`hosts`] is the part that runs as root in that mode.
 
 mod file;
 pub mod hosts;
 mod installation;
 mod json;
-pub mod keeper;
 mod plan;
 mod secret;
 pub mod sessions;
 mod step;
+pub mod supervisor;
 pub mod undo;
 
 use client::setup::Originals;
@@ -21,10 +21,10 @@ use config::Paths;
 use control::hook::{Call, HookEvent};
 
 pub use installation::Installation;
-pub use keeper::revive;
 pub use plan::Plan;
 pub use secret::Secret;
 pub use step::{Step, check_port};
+pub use supervisor::revive;
 
 /// What the journal calls the changes that `enable` makes.
 pub const FEATURE: &str = "enable";

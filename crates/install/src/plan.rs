@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use store::journal::{Edit, Entry};
 
 use crate::step::{self, Step};
-use crate::{Installation, file, hosts, json, keeper, sessions};
+use crate::{Installation, file, hosts, json, sessions, supervisor};
 
 /// Making it changes nothing, and refuses all that can be known to fail.
 pub struct Plan {
@@ -73,15 +73,16 @@ impl Plan {
             steps.push(Step::Prepare(environment.into()));
         }
         if let Some(manager) = manager {
-            let file = user::file(manager, keeper::SERVICE)?;
+            let file = user::file(manager, supervisor::SERVICE)?;
             let definition =
-                keeper::service(paths, &installation.program).definition(manager, false);
+                supervisor::service(paths, &installation.program).definition(manager, false);
             if files::read_text(&file)?.as_ref() != Some(&definition) {
                 steps.push(Step::Service { file, definition });
             }
         }
-        let answers =
-            running == Some(listen) && daemon::is_kept(paths) && daemon::greet(paths).is_some();
+        let answers = running == Some(listen)
+            && daemon::is_supervised(paths)
+            && daemon::greet(paths).is_some();
         steps.extend((!answers || earlier.is_none()).then_some(Step::Start(listen)));
         steps.extend(commands(&setup::config_dir().context(homeless)?));
         steps.extend(state.step(additions::mcp_servers(&installation.program))?);

@@ -13,7 +13,7 @@ use host::trust::{API_HOST, Authority, hosts_file};
 use serde_json::Value;
 use store::journal::{Edit, Entry, Journal, Patch, Undo};
 
-use crate::{FEATURE, Installation, file, hosts, json, keeper, undo};
+use crate::{FEATURE, Installation, file, hosts, json, supervisor, undo};
 
 pub enum Step {
     /// Take out the redirect of a mode that is no longer wanted.
@@ -98,18 +98,19 @@ impl Step {
                 let undo = Undo::Remove { path: paths.installation() };
                 journal.record(Entry::new(FEATURE, "the gateway's standing start", undo))?;
                 installation.save(paths)?;
-                keeper::nudge(paths);
+                supervisor::nudge(paths);
             }
             Self::Prepare(environment) => environment.prepare(paths)?,
             Self::Service { file, definition } => {
                 record_folders(journal, file)?;
-                let undo = Undo::UserService { name: keeper::SERVICE.into() };
+                let undo = Undo::UserService { name: supervisor::SERVICE.into() };
                 journal.record(Entry::new(
                     FEATURE,
                     format!("the service {}", file.display()),
                     undo,
                 ))?;
-                let load = user::load(Manager::NATIVE, keeper::SERVICE, daemon::is_kept(paths))?;
+                let load =
+                    user::load(Manager::NATIVE, supervisor::SERVICE, daemon::is_supervised(paths))?;
                 Script::default().write(file, definition).then(load).run()?;
             }
             Self::Start(address) => start(paths, *address)?,
@@ -157,14 +158,14 @@ pub(crate) fn patches<'a>(entries: &'a [Entry], file: &Path) -> &'a [Patch] {
 }
 
 fn start(paths: &Paths, address: SocketAddr) -> anyhow::Result<()> {
-    // A keeper that was just retiring may have to be followed by another.
+    // A supervisor that was just retiring may have to be followed by another.
     let mut starts = 0..2;
     daemon::wait_for(START_TIME, || {
-        if !daemon::is_kept(paths) && starts.next().is_some() {
-            _ = keeper::start(paths);
+        if !daemon::is_supervised(paths) && starts.next().is_some() {
+            _ = supervisor::start(paths);
         }
         daemon::greet(paths)
-            .filter(|(client, _)| client.address == address && daemon::is_kept(paths))
+            .filter(|(client, _)| client.address == address && daemon::is_supervised(paths))
     })
     .map(drop)
     .with_context(|| format!("it gave no answer; see {}", paths.log().display()))
@@ -172,7 +173,7 @@ fn start(paths: &Paths, address: SocketAddr) -> anyhow::Result<()> {
 
 /// Fails if another program has the port.
 pub fn check_port(paths: &Paths, address: SocketAddr) -> anyhow::Result<()> {
-    if daemon::running_at(paths) != Some(address) && !daemon::is_kept(paths) {
+    if daemon::running_at(paths) != Some(address) && !daemon::is_supervised(paths) {
         TcpListener::bind(address).with_context(|| {
             format!("cannot listen on {address} (choose another port with `pauseless config set listen`)")
         })?;

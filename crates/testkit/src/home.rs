@@ -239,7 +239,7 @@ impl Drop for Home {
         if std::thread::panicking() {
             eprintln!("--- the gateway's log\n{}", self.log());
         }
-        // `run`, a hook or a keeper may be starting the next gateway at this very moment.
+        // `run`, a hook or a supervisor may be starting the next gateway at this very moment.
         while self.kill_stragglers() {
             std::thread::sleep(Duration::from_millis(20));
         }

@@ -62,7 +62,7 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<ExitCode> {
                 // So that it outlives the hook and the terminal that started it.
                 _ = nix::unistd::setsid();
             }
-            install::keeper::run(paths)?
+            install::supervisor::run(paths)?
         }
         Command::RootHosts(RootHosts::Serve { gateway, user }) => hosts::serve(gateway, user)?,
         Command::RootHosts(RootHosts::Release) => hosts::release()?,
@@ -92,7 +92,7 @@ pub fn status(paths: &Paths) -> Section {
         }
         Err(error) => (format!("{mode} mode"), vec![format!("{error:#}")]),
     };
-    let json = json!({ "mode": mode, "in_order": problems.is_empty(), "keeper_pid": control::daemon::keeper_pid(paths) });
+    let json = json!({ "mode": mode, "in_order": problems.is_empty(), "keeper_pid": control::daemon::supervisor_pid(paths) });
     Section { lines: vec![("Enabled", line)], problems, json }
 }
 

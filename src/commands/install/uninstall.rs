@@ -73,8 +73,10 @@ fn replay(paths: &Paths, chosen: impl Fn(&Entry) -> bool) -> anyhow::Result<()> 
 fn let_go(paths: &Paths) -> anyhow::Result<()> {
     match sessions::open(paths) {
         0 => {
-            install::keeper::nudge(paths);
-            daemon::wait_for(Duration::from_secs(30), || (!daemon::is_kept(paths)).then_some(()));
+            install::supervisor::nudge(paths);
+            daemon::wait_for(Duration::from_secs(30), || {
+                (!daemon::is_supervised(paths)).then_some(())
+            });
             match daemon::stop(paths) {
                 Ok(()) | Err(control::Error::NotRunning) => Ok(()),
                 Err(error) => Err(error.into()),

@@ -70,6 +70,11 @@ impl Overflow {
         self.provider.is_some() || self.url.is_some() || !self.chain.is_empty()
     }
 
+    /// Whether any request can be diverted.
+    pub fn is_on(&self) -> bool {
+        self.is_set_up() && self.mode != Mode::Off
+    }
+
     /// Whether the user's settings or the repository itself keep this folder off the secondary.
     /// The repository's file is never read, so saying no is all that it can do.
     pub fn forbids(&self, folder: &Path) -> bool {

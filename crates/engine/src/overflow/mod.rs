@@ -43,7 +43,7 @@ pub enum Scope {
 
 /// Where a request goes, and the limit that sends it there.
 #[derive(Debug, PartialEq)]
-pub enum Way {
+pub enum Destination {
     Plan,
     Chain(String, Limit),
     /// With no limit if the user has forced it.
@@ -85,7 +85,7 @@ impl Limits {
         self.0.iter().filter(move |limit| limit.holds(now))
     }
 
-    /// Decides for one request. `passed_over` names the models of the chain that cannot take it.
+    /// Decides for one request. `skipped` names the models of the chain that cannot take it.
     ///
     /// A limit can lift early, as when the user buys more. So now and then a request tries the plan
     /// first, which costs nothing if it is refused.
@@ -93,29 +93,29 @@ impl Limits {
         &mut self,
         settings: &Overflow,
         model: &str,
-        passed_over: &[String],
+        skipped: &[String],
         now: Timestamp,
-    ) -> Way {
+    ) -> Destination {
         match settings.mode {
-            Mode::Off => return Way::Plan,
-            Mode::On => return Way::Secondary(None),
+            Mode::Off => return Destination::Plan,
+            Mode::On => return Destination::Secondary(None),
             Mode::Auto => {}
         }
         let mut limit_on = |model: &str| {
             let limit = self.0.iter_mut().rfind(|it| it.holds(now) && it.scope.covers(model))?;
-            let patience = if limit.resets.is_some() { RECHECK } else { RECHECK_UNDATED };
-            if elapsed(limit.tried, now) >= patience {
+            let interval = if limit.resets.is_some() { RECHECK } else { RECHECK_UNDATED };
+            if elapsed(limit.tried, now) >= interval {
                 limit.tried = now;
                 return None;
             }
             Some(limit.clone())
         };
         let limit = limit_on(model).filter(|it| it.kind != Kind::SpendCap || settings.on_spend_cap);
-        let Some(limit) = limit else { return Way::Plan };
-        let mut chain = settings.chain.iter().filter(|other| !passed_over.contains(other));
+        let Some(limit) = limit else { return Destination::Plan };
+        let mut chain = settings.chain.iter().filter(|other| !skipped.contains(other));
         match chain.find(|other| limit_on(other).is_none()) {
-            Some(other) => Way::Chain(other.clone(), limit),
-            None => Way::Secondary(Some(limit)),
+            Some(other) => Destination::Chain(other.clone(), limit),
+            None => Destination::Secondary(Some(limit)),
         }
     }
 }
@@ -201,7 +201,7 @@ mod tests {
     }
 
     fn overflows(limits: &mut Limits, model: &str, second: i64) -> bool {
-        limits.route(&Overflow::default(), model, &[], at(second)) != Way::Plan
+        limits.route(&Overflow::default(), model, &[], at(second)) != Destination::Plan
     }
 
     #[test]

@@ -35,7 +35,7 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .merge(dashboard::routes())
         .merge(handoff::routes())
         .merge(machine::routes())
-        .merge(overflow::routes())
+        .merge(overflow::routes(gateway.overflow.clone()))
         .layer(middleware::from_fn_with_state(gateway.clone(), admit));
     Router::new().nest(control::API, routes).merge(dashboard::pages()).with_state(gateway)
 }

@@ -50,7 +50,7 @@ impl Gateway {
         let ledger =
             self.ledger.as_ref().map_or_else(|error| Some(error.to_string()), |it| it.trouble());
         let problems = [
-            self.settings.trouble(),
+            self.settings.error(),
             self.storage().trouble(),
             ledger.map(|trouble| format!("costs are not being recorded: {trouble}")),
             self.accounts.any_halted(self.now()).then(|| crate::work::own_call::HALTED.to_owned()),

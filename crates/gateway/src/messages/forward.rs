@@ -13,13 +13,17 @@ use wire::error::{ApiError, Cause};
 use super::flight::Flight;
 use super::{Call, Rejection, Rewrite};
 use crate::net::{self, Response};
+use crate::state::Destinations;
 
 impl Flight {
-    /// Tries each way that overflow offers, which is mostly just the one that the client meant.
+    /// Sends to the primary upstream; on a quota error, tries the overflow destinations.
     pub(super) async fn forward(mut self) -> Response {
-        let (asked, mut passed_over, mut tried) = (self.call.clone(), Vec::new(), Vec::new());
-        let call = self.gateway.route(&self.conversation, &asked, &passed_over).await;
-        self.take(call);
+        let diverter = self.gateway.overflow.clone();
+        let mut destinations =
+            Destinations::new(&self.gateway, diverter, &self.conversation, &self.call);
+        if let Some(destinations) = &mut destinations {
+            self.take(destinations.first().await);
+        }
         if let Some(error) = self.shrink_clients_copy() {
             return net::refuse(&error);
         }
@@ -29,24 +33,15 @@ impl Flight {
         loop {
             let rejection = match self.try_views().await {
                 Ok((rewrite, response)) => {
-                    self.gateway.tell_of_way(&self.conversation, &asked, &self.call);
+                    destinations.inspect(Destinations::served);
                     return self.watch(rewrite, response);
                 }
                 Err(rejection) => rejection,
             };
-            let cause = rejection.error.cause();
-            if self.call.link().is_some() {
-                self.gateway.tell_of_misfit(&self.conversation, &self.call, cause);
+            let Some(destinations) = &mut destinations else { return rejection.response };
+            let Some(call) = destinations.after_rejection(&rejection.error).await else {
                 return rejection.response;
-            }
-            if rejection.error.status.is_client_error() && cause != Cause::Limit {
-                passed_over.push(self.call.history.request().model().into_owned());
-            }
-            tried.push(self.call.account);
-            let call = self.gateway.route(&self.conversation, &asked, &passed_over).await;
-            if tried.contains(&call.account) {
-                return rejection.response;
-            }
+            };
             self.take(call);
         }
     }
@@ -56,7 +51,7 @@ impl Flight {
         if Arc::ptr_eq(&call, &self.call) {
             return;
         }
-        if call.link().is_some() {
+        if call.diversion.is_some() {
             self.pause.expect_silence();
         }
         let mut state = self.conversation.lock();

@@ -3,7 +3,6 @@
 //! Until a reply's headers have gone to the client, the request may be sent again in another form.
 //! After that, nothing is retried.
 
-mod call;
 mod client_compaction;
 mod flight;
 mod forward;
@@ -24,10 +23,11 @@ use wire::encoding::{self, Decoder};
 use wire::error::ApiError;
 use wire::{BodyReader, NoRoom};
 
-pub use call::{Call, Rejection};
 pub use rewrite::Rewrite;
 
 use crate::net::{self, Response, Route};
+use crate::state::COUNT_TOKENS;
+pub use crate::state::{Call, Rejection};
 use crate::{Gateway, blocking};
 
 pub async fn handle(
@@ -48,7 +48,7 @@ pub async fn handle(
         if history.request().field_bytes("thread").is_some_and(|thread| thread != b"null") {
             return Ok(decline_thread());
         }
-        let class = match path.contains(call::COUNT_TOKENS) {
+        let class = match path.contains(COUNT_TOKENS) {
             true => Class::Side,
             false => Class::of(&headers, &history),
         };
@@ -62,7 +62,8 @@ pub async fn handle(
             original: (&original).into(),
             history,
             class,
-            detour: None,
+            diverted: false,
+            diversion: None,
             stored_view: Default::default(),
         };
         let flight = flight::Flight::begin(gateway.clone(), conversation, Arc::new(call));

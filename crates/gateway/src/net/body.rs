@@ -15,7 +15,7 @@ pub async fn read_body(mut body: Body, earlier: Option<&Request>) -> Result<wire
     if announced > BODY_LIMIT {
         return Err(discard(body, NoRoom::Limit));
     }
-    let mut intake = BodyReader::new(earlier, announced);
+    let mut reader = BodyReader::new(earlier, announced);
     while !body.is_end_stream() {
         let data = match tokio::time::timeout(STALL_TIME, body.frame()).await {
             Ok(None) => break,
@@ -24,11 +24,11 @@ pub async fn read_body(mut body: Body, earlier: Option<&Request>) -> Result<wire
                 return Err(ApiError::new(StatusCode::BAD_REQUEST, "the request's body broke off"));
             }
         };
-        if let Err(reason) = intake.push(&data) {
+        if let Err(reason) = reader.push(&data) {
             return Err(discard(body, reason));
         }
     }
-    intake.finish().map_err(no_room)
+    reader.finish().map_err(no_room)
 }
 
 /// A client that is still sending would see a broken connection, and not our answer.

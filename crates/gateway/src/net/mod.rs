@@ -1,12 +1,13 @@
-//! Connections: taking them, telling what a request is for, and relaying it.
+//! Transport: the listener, TLS, tunnels, name resolution and the upstream pools. It uses no other
+//! module of the gateway: requests are passed to a [`Handler`].
 
 mod body;
-mod guard;
+pub mod guard;
+mod listener;
 mod relay;
 mod resolve;
-mod server;
 mod tls;
-mod tunnel;
+pub mod tunnel;
 mod upstream;
 
 use axum::body::Body;
@@ -15,8 +16,8 @@ use http::{HeaderValue, StatusCode};
 use wire::error::ApiError;
 
 pub use body::{no_room, pieces_body, read_body};
-pub use relay::end_to_end;
-pub use server::accept;
+pub use listener::{Handler, Ingress, Listener};
+pub use relay::{end_to_end, relay};
 pub use upstream::{Route, Upstreams};
 
 pub type Response = http::Response<Body>;

@@ -42,8 +42,8 @@ impl Resolve for Resolver {
 }
 
 impl Resolver {
-    /// Takes up the answer that an earlier gateway has saved.
-    pub fn recall(&self, paths: &Paths) {
+    /// Loads the addresses that an earlier gateway saved.
+    pub fn load_saved(&self, paths: &Paths) {
         self.0.lock().addresses = saved(paths);
     }
 
@@ -51,17 +51,20 @@ impl Resolver {
     pub async fn check(&self, paths: &Paths) -> io::Result<()> {
         let (mut addresses, paths) = (self.api_host().await?, paths.clone());
         addresses.sort();
-        if addresses != saved(&paths) {
-            let json = serde_json::to_vec(&addresses)?;
-            _ = crate::blocking(move || files::write_private(&paths.api_addresses(), &json)).await;
-        }
+        let json = serde_json::to_vec(&addresses)?;
+        host::blocking(move || {
+            if addresses != saved(&paths) {
+                _ = files::write_private(&paths.api_addresses(), &json);
+            }
+        })
+        .await;
         Ok(())
     }
 
     async fn api_host(&self) -> io::Result<Vec<IpAddr>> {
         let known = self.0.lock().clone();
         let mut found = Vec::new();
-        if !hosts_file::is_redirected() {
+        if !host::blocking(hosts_file::is_redirected).await {
             found = elsewhere(system(API_HOST).await?);
         }
         if found.is_empty() {
@@ -104,7 +107,7 @@ async fn is_worth_trying(addresses: &[IpAddr]) -> bool {
 
 /// The first useful answer of any of them.
 async fn ask_name_servers() -> Vec<IpAddr> {
-    let texts = SERVER_LISTS.iter().filter_map(|path| std::fs::read(path).ok());
+    let texts = host::blocking(|| SERVER_LISTS.map(std::fs::read)).await.into_iter().flatten();
     let configs = texts.map(|text| resolv_conf::Config::parse_with_errors(&text).0);
     let servers = configs.flat_map(|config| config.nameservers).map(IpAddr::from);
     let questions: Vec<_> = servers

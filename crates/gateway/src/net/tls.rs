@@ -23,6 +23,7 @@ struct Issued {
 }
 
 impl Identity {
+    /// Reads the authority's file, so it must not run on the relay thread.
     pub fn acceptor(&self, paths: &Paths) -> io::Result<TlsAcceptor> {
         let (mut issued, now) = (self.0.lock(), Timestamp::now());
         let authority = Authority::load(paths)?;

@@ -69,7 +69,7 @@ pub async fn open(upstream: Arc<Upstream>, target: &Authority) -> anyhow::Result
             connect(TowerToHyperService::new(tunnel), destination).await
         }
         "https" => {
-            let tls = HttpsConnector::from((tcp, crate::blocking(move || trust(&upstream)).await?));
+            let tls = HttpsConnector::from((tcp, host::blocking(move || trust(&upstream)).await?));
             let tunnel = Tunnel::new(address, tls).with_headers(login);
             connect(TowerToHyperService::new(tunnel), destination).await
         }

@@ -23,18 +23,24 @@ use super::{Response, end_to_end, pieces_body};
 
 #[derive(Default)]
 pub struct Upstreams {
-    pub(super) resolver: Resolver,
+    pub resolver: Resolver,
     stored: Mutex<HashMap<String, Arc<Upstream>>>,
     routes: Mutex<HashMap<Arc<Upstream>, Arc<Route>>>,
 }
 
 impl Upstreams {
+    /// The upstream of a route, if its file has been read already.
+    pub fn cached(&self, id: &str) -> Option<Arc<Upstream>> {
+        self.stored.lock().get(id).cloned()
+    }
+
+    /// The upstream of a route. The first call for each id reads its file.
     pub fn stored(&self, paths: &Paths, id: &str) -> Option<Arc<Upstream>> {
-        let mut stored = self.stored.lock();
-        if !stored.contains_key(id) {
-            stored.insert(id.to_owned(), Arc::new(config::routes::load(paths, id)?));
-        }
-        stored.get(id).cloned()
+        self.cached(id).or_else(|| {
+            let upstream = Arc::new(config::routes::load(paths, id)?);
+            self.stored.lock().insert(id.to_owned(), upstream.clone());
+            Some(upstream)
+        })
     }
 
     /// Requests under way keep their connections. The next ones open their own.
@@ -154,7 +160,7 @@ impl Route {
     async fn build(&self, adjust: fn(ClientBuilder) -> ClientBuilder) -> Result<Client, ApiError> {
         let (upstream, resolver) = (self.upstream.clone(), self.resolver.clone());
         // Reading the system's certificates takes a while.
-        let built = crate::blocking(move || {
+        let built = host::blocking(move || {
             anyhow::Ok(adjust(builder(&upstream)?).dns_resolver(resolver).build()?)
         })
         .await;

@@ -5,68 +5,77 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use axum::extract::State;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use config::overflow::Mode;
-use control::overflow::{Account, Allowance, Force, Overflow, Reached};
+use control::Answer;
+use control::overflow::{Account, Allowance, Force, Overflow as Status, Reached};
 use engine::overflow::period_name;
+use host::blocking;
+use http::StatusCode;
 use jiff::Timestamp;
 
-use super::book::Page;
-use crate::api::{Refusal, Shared};
-use crate::{Gateway, blocking};
+use super::Overflow;
+use crate::state::CredentialQuota;
 
-pub(crate) fn routes() -> Router<Arc<Gateway>> {
+pub(super) type Shared = State<Arc<Overflow>>;
+
+pub fn routes<S>(overflow: Arc<Overflow>) -> Router<S> {
     Router::new()
-        .route("/overflow", get(async |State(gateway): Shared| Json(gateway.overflow_state())))
+        .route("/overflow", get(async |State(overflow): Shared| Json(overflow.status())))
         .route("/overflow/mode", post(force))
         .route("/overflow/test", post(super::trial::run))
+        .with_state(overflow)
 }
 
-async fn force(
-    State(gateway): Shared,
-    Json(force): Json<Force>,
-) -> Result<Json<Overflow>, Refusal> {
-    let paths = gateway.paths.clone();
-    blocking(move || config::overflow::set_mode(&paths, force.mode)).await?;
-    gateway.settings.refresh();
-    Ok(Json(gateway.overflow_state()))
+async fn force(State(overflow): Shared, Json(force): Json<Force>) -> Response {
+    let paths = overflow.core.paths.clone();
+    if let Err(error) = blocking(move || config::overflow::set_mode(&paths, force.mode)).await {
+        return (StatusCode::CONFLICT, Json(Answer { text: error.to_string() })).into_response();
+    }
+    overflow.core.settings.refresh();
+    Json(overflow.status()).into_response()
 }
 
-impl Gateway {
-    pub(crate) fn overflow_state(&self) -> Overflow {
-        let (settings, now) = (self.settings.get(), self.now());
+impl Overflow {
+    fn status(&self) -> Status {
+        let (settings, now) = (self.core.settings.get(), self.core.now());
         let overflow = &settings.overflow;
         let secondary = overflow.secondary();
-        let mut pages: Vec<Page> =
-            self.overflow.book.pages(&self.paths).values().cloned().collect();
-        pages.sort_by_key(|page| Reverse(page.seen));
-        // A login's token is renewed every few hours, and the newest speaks for the account.
+        let mut quotas = self.core.quotas.all();
+        quotas.sort_by_key(|quota| Reverse(quota.seen));
+        // A login's token is renewed every few hours. The newest stands for the account.
         let mut labels = HashSet::new();
-        pages.retain(|page| labels.insert(page.label.clone()));
-        let in_use = secondary.as_ref().filter(|_| overflow.mode != Mode::Off);
-        let problem =
-            |secondary| self.objection_to(secondary).or(self.overflow.trouble.with(secondary));
-        Overflow {
+        quotas.retain(|quota| labels.insert(quota.label.clone()));
+        let problem = match &secondary {
+            Some(secondary) if overflow.mode != Mode::Off => {
+                let blocked = self.check_available(secondary).err();
+                blocked.map(|reason| reason.to_string()).or(self.last_error.of(secondary))
+            }
+            _ => None,
+        };
+        Status {
             mode: overflow.mode,
             chain: overflow.chain.clone(),
-            spent_today: self.ledger.as_ref().map_or(0.0, |it| it.spent_today(now).secondary),
+            spent_today: self.spent_today().unwrap_or_default(),
             daily_cap: overflow.daily_cap.0,
-            problem: in_use.and_then(problem),
+            problem,
             secondary: secondary.map(|secondary| secondary.name),
-            accounts: pages.into_iter().map(|page| account(page, now)).collect(),
+            accounts: quotas.into_iter().map(|quota| account(quota, now)).collect(),
         }
     }
 }
 
-fn account(Page { label, seen, gauges, limits }: Page, now: Timestamp) -> Account {
+fn account(quota: CredentialQuota, now: Timestamp) -> Account {
+    let CredentialQuota { label, seen, gauges, limits } = quota;
     let allowances = gauges.into_iter().map(|gauge| {
         let resets = gauge.resets.and_then(|second| Timestamp::from_second(second).ok());
         let name = period_name(&gauge.name);
-        match resets.is_some_and(|resets| resets <= now) {
-            true => Allowance { name, used: 0.0, resets: None },
-            false => Allowance { name, used: gauge.used, resets },
+        if resets.is_some_and(|resets| resets <= now) {
+            return Allowance { name, used: 0.0, resets: None };
         }
+        Allowance { name, used: gauge.used, resets }
     });
     let reached = limits.reached(now).map(|limit| Reached {
         limit: limit.kind.to_string(),

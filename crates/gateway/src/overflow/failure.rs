@@ -9,17 +9,16 @@ use http::{HeaderValue, StatusCode};
 use parking_lot::Mutex;
 use wire::error::{ApiError, Cause};
 
-use super::Link;
 use super::key::Key;
-use crate::Gateway;
-use crate::messages::Rejection;
+use super::{Overflow, SecondaryClient};
+use crate::state::Rejection;
 
 /// Why a secondary's last request failed, for `status` to show.
 #[derive(Clone, Default)]
-pub(super) struct Trouble(Arc<Mutex<Option<(Secondary, String)>>>);
+pub(super) struct LastError(Arc<Mutex<Option<(Secondary, String)>>>);
 
-impl Trouble {
-    pub fn note(&self, secondary: &Secondary, failure: &Failure) {
+impl LastError {
+    pub fn record(&self, secondary: &Secondary, failure: &Failure) {
         // Such an error says nothing of the provider's health, and may quote the conversation.
         let status = failure.error.status;
         if !status.is_client_error() || status == StatusCode::TOO_MANY_REQUESTS {
@@ -31,8 +30,8 @@ impl Trouble {
         *self.0.lock() = None;
     }
 
-    pub fn with(&self, secondary: &Secondary) -> Option<String> {
-        self.0.lock().clone().filter(|(it, _)| it == secondary).map(|(_, text)| text)
+    pub fn of(&self, secondary: &Secondary) -> Option<String> {
+        self.0.lock().clone().filter(|(failed, _)| failed == secondary).map(|(_, text)| text)
     }
 }
 
@@ -40,24 +39,24 @@ impl Trouble {
 pub(super) struct Failure {
     pub error: ApiError,
     /// Another try would end the same way.
-    pub lasting: bool,
+    pub permanent: bool,
     pub retry_after: Option<Duration>,
 }
 
-impl Link {
-    pub(super) fn down(&self, error: ApiError) -> Failure {
+impl SecondaryClient {
+    pub(super) fn unreachable(&self, error: ApiError) -> Failure {
         let reason = error.message.trim_start_matches("pauseless ");
-        let mut failure = Failure::passing(format!("{} is down ({reason})", self.secondary.name));
+        let mut failure = Failure::transient(format!("{} is down ({reason})", self.secondary.name));
         failure.error.code = Some(UNREACHED.into());
         failure
     }
 
     /// On a 401 Claude Code would doubt its own login, and on a 404 it would try older models, so
     /// neither is passed on as such.
-    pub(super) fn judge(&self, gateway: &Gateway, mut failure: Failure, key: &Key) -> Failure {
+    pub(super) fn classify(&self, overflow: &Overflow, mut failure: Failure, key: &Key) -> Failure {
         let (error, name) = (&failure.error, &self.secondary.name);
         match error.cause() {
-            // Claude Code goes by these words. The provider's others might quote the key.
+            // Claude Code compacts on these exact words. The provider's own might quote the key.
             Cause::TooLong(Some(excess)) => return ApiError::too_long(excess).into(),
             Cause::TooLong(None) => {
                 return ApiError::new(error.status, "prompt is too long").into();
@@ -68,8 +67,8 @@ impl Link {
         let said = format!("{}: {}", error.status.as_u16(), key.hidden_in(&error.message));
         let message = match (error.status.as_u16(), error.cause()) {
             (401 | 403, _) => {
-                gateway.overflow.key.clear();
-                return Failure::lasting(match key.secret {
+                overflow.key.clear();
+                return Failure::permanent(match key.secret {
                     Some(_) => format!(
                         "{name} refuses the key in {} ({said}); `pauseless overflow setup` sets another",
                         key.source
@@ -78,7 +77,7 @@ impl Link {
                 });
             }
             (300..400 | 404 | 405, _) => {
-                return Failure::lasting(format!(
+                return Failure::permanent(format!(
                     "{name} has no model {} at {} ({said}); check `overflow.model`, `overflow.url` and `overflow.api`",
                     self.target.id, self.secondary.url
                 ));
@@ -88,7 +87,7 @@ impl Link {
                 format!("{name} is limiting requests ({said})")
             }
             (_, Cause::Limit) => {
-                return Failure::lasting(format!("{name} wants more credit ({said})"));
+                return Failure::permanent(format!("{name} wants more credit ({said})"));
             }
             (400..500, _) => format!("{name} refuses the request ({said})"),
             // For a 529, Claude Code would show words of its own, about Anthropic.
@@ -105,17 +104,17 @@ impl Link {
 }
 
 impl Failure {
-    pub fn passing(message: String) -> Self {
+    pub fn transient(message: String) -> Self {
         ApiError::new(StatusCode::BAD_GATEWAY, message).into()
     }
 
-    pub fn lasting(message: String) -> Self {
-        Self { lasting: true, ..Self::passing(message) }
+    pub fn permanent(message: String) -> Self {
+        Self { permanent: true, ..Self::transient(message) }
     }
 
-    /// As the client is to get it.
-    pub fn explain(self, outlook: &str) -> Box<Rejection> {
-        let Self { mut error, lasting, retry_after } = self;
+    /// The error as the client gets it. `outlook` says when the plan is back.
+    pub fn into_rejection(self, outlook: &str) -> Box<Rejection> {
+        let Self { mut error, permanent, retry_after } = self;
         // Claude Code knows that error by its words.
         if !matches!(error.cause(), Cause::TooLong(_)) {
             error.message = format!("pauseless overflow: {}. {outlook}", error.message);
@@ -123,10 +122,10 @@ impl Failure {
         let mut rejection = Box::<Rejection>::from(error);
         let headers = rejection.response.headers_mut();
         headers.extend(retry_after.map(|wait| (RETRY_AFTER, wait.as_secs().into())));
-        if lasting || retry_after.is_some() {
+        if permanent || retry_after.is_some() {
             headers.insert(
                 "x-should-retry",
-                HeaderValue::from_static(if lasting { "false" } else { "true" }),
+                HeaderValue::from_static(if permanent { "false" } else { "true" }),
             );
         }
         rejection
@@ -135,7 +134,7 @@ impl Failure {
 
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
-        Self { error, lasting: false, retry_after: None }
+        Self { error, permanent: false, retry_after: None }
     }
 }
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use config::overflow::Secondary;
 use config::{Paths, Settings};
+use host::blocking;
 use parking_lot::Mutex;
 
-use crate::{Gateway, blocking};
+use super::Overflow;
 
 /// Has no `Debug`, so that it cannot reach a log.
 #[derive(Clone)]
@@ -34,20 +35,20 @@ impl Cache {
     }
 }
 
-impl Gateway {
+impl Overflow {
     pub(super) async fn key(&self, secondary: &Secondary) -> Result<Key, String> {
-        let settings = self.settings.get();
+        let settings = self.core.settings.get();
         // One provider's key must never go to the one that was set up before it.
         if settings.overflow.secondary().as_ref() != Some(secondary) {
             return Err("the secondary has changed".into());
         }
-        let known = self.overflow.key.0.lock().clone();
+        let known = self.key.0.lock().clone();
         if let Some((_, key)) = known.filter(|(read_for, _)| Arc::ptr_eq(read_for, &settings)) {
             return Ok(key);
         }
-        let (paths, wanted) = (self.paths.clone(), secondary.clone());
+        let (paths, wanted) = (self.core.paths.clone(), secondary.clone());
         let key = blocking(move || find(&paths, &wanted)).await?;
-        *self.overflow.key.0.lock() = Some((settings, key.clone()));
+        *self.key.0.lock() = Some((settings, key.clone()));
         Ok(key)
     }
 }

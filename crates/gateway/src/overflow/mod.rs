@@ -1,75 +1,77 @@
 //! Overflow: while a limit of the plan is reached, its requests go to another model or provider.
 //!
-//! - `book` notes what the upstream says of each credential's limits.
-//! - `routing` picks a request's way, and makes a [`Call`] for it. The rest of the gateway treats
-//!   that like any other, so views, summaries and the ledger work there unchanged.
-//! - `link` sends to the secondary with its `key`, and `relay` brings back the reply, or a `failure`.
+//! - `routing` reads the core's quotas, picks a request's destination, and makes a call for it. The
+//!   gateway treats that like any other, so views, summaries and the ledger work there unchanged.
+//! - `client` sends to the secondary with its `key`, and `relay` returns the reply or a `failure`.
 //! - `notices` tells the user, and `api` and `trial` serve the commands.
 
 mod api;
-mod book;
+mod client;
 mod failure;
 mod key;
-mod link;
 mod notices;
 mod relay;
 mod routing;
 mod trial;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use config::overflow::Secondary;
-use engine::overflow::Limit;
-use http::HeaderMap;
+use conversation::ConversationId;
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use wire::Pieces;
+use wire::error::Cause;
 use wire::secondary::ProviderQuirks;
 
-pub(crate) use api::routes;
-pub use link::Link;
+pub use api::routes;
+use client::SecondaryClient;
 
-use crate::Gateway;
-use crate::messages::{Call, Rejection};
-use crate::net::Response;
+use crate::state::{Core, Diverted, Diverter, Origin};
 
-#[derive(Default)]
 pub struct Overflow {
-    book: Arc<book::Book>,
+    core: Arc<Core>,
+    /// For diverted calls, which the core holds. A strong reference there would be a cycle.
+    this: Weak<Self>,
     key: key::Cache,
-    told: notices::Told,
+    notices: notices::Sent,
     /// By the secondary's model.
-    manners: Mutex<HashMap<(Secondary, String), ProviderQuirks>>,
-    trouble: failure::Trouble,
+    quirks: Mutex<HashMap<(Secondary, String), ProviderQuirks>>,
+    /// By conversation and the secondary's model. Each lives as long as a call that uses it.
+    clients: Mutex<HashMap<(ConversationId, String), Weak<SecondaryClient>>>,
+    last_error: failure::LastError,
 }
 
-/// Why a call is not the one that the client made, and where it goes.
-pub struct Detour {
-    /// `None` if the user has forced it.
-    limit: Option<Limit>,
-    /// `None` for another model of the plan.
-    pub link: Option<Arc<Link>>,
+impl Overflow {
+    pub fn new(core: Arc<Core>) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self {
+            core,
+            this: this.clone(),
+            key: Default::default(),
+            notices: Default::default(),
+            quirks: Default::default(),
+            clients: Default::default(),
+            last_error: Default::default(),
+        })
+    }
 }
 
-impl Gateway {
-    /// Sends a body on the call's way. Every Messages request leaves through here.
-    pub(crate) async fn send(
-        &self,
-        call: &Call,
-        headers: HeaderMap,
-        body: &Pieces,
-    ) -> Result<Response, Box<Rejection>> {
-        let Some(Detour { limit, link: Some(link) }) = &call.detour else {
-            let sent = self.now();
-            let outcome = call.post(headers, body).await;
-            self.enter_in_book(call, sent, &outcome);
-            return outcome;
-        };
-        let outlook = notices::outlook(limit.as_ref());
-        // A summary may be asked for long after its call was routed.
-        match self.objection_to(&link.secondary) {
-            Some(objection) => Err(failure::Failure::lasting(objection).explain(&outlook)),
-            None => link.exchange(self, &headers, body, outlook).await,
+impl Diverter for Overflow {
+    fn pick<'a>(
+        &'a self,
+        origin: &'a Origin,
+        skipped: &'a [String],
+    ) -> BoxFuture<'a, Option<Diverted>> {
+        Box::pin(self.route(origin, skipped))
+    }
+
+    fn served(&self, origin: &Origin, diverted: Option<&Diverted>) {
+        self.notify_destination(origin, diverted);
+    }
+
+    fn failed(&self, origin: &Origin, diverted: &Diverted, cause: Cause) {
+        if let Cause::TooLong(Some(excess)) = cause {
+            self.notify_too_long(origin, &diverted.call, excess.window);
         }
     }
 }

@@ -7,126 +7,109 @@ use control::local_time;
 use conversation::Class;
 use engine::overflow::{Limit, Scope};
 use parking_lot::Mutex;
-use wire::error::Cause;
 
-use super::{Detour, Link};
-use crate::Gateway;
-use crate::messages::Call;
-use crate::state::Conversation;
+use super::Overflow;
+use super::routing::Blocked;
+use crate::state::{Call, Diversion, Diverted, Origin};
 
-/// What each session was last told of each subject. Its subagents share it.
+/// The last notice on each subject, by session. A session's subagents share it.
 #[derive(Default)]
-pub struct Told(Mutex<HashMap<(String, Subject), String>>);
+pub struct Sent(Mutex<HashMap<(String, Subject), String>>);
 
 #[derive(PartialEq, Eq, Hash)]
 enum Subject {
-    /// The requests for this model.
-    Detour(String),
-    Objection,
+    /// Where the requests for this model go.
+    Destination(String),
+    Blocked,
     AutoMode,
     Window,
 }
 
-impl Gateway {
-    /// `served` has been answered in place of `asked`.
-    pub(crate) fn tell_of_way(&self, conversation: &Conversation, asked: &Call, served: &Call) {
-        let untouched = served.detour.is_none() && self.overflow.told.0.lock().is_empty();
-        if untouched || !matches!(asked.class, Class::Step { .. }) {
+impl Overflow {
+    pub(super) fn notify_destination(&self, origin: &Origin, diverted: Option<&Diverted>) {
+        if !matches!(origin.call.class, Class::Step { .. }) {
             return;
         }
-        let (model, stand_in) = (asked.history.request().model(), served.history.request().model());
-        let subject = Subject::Detour(model.to_string());
-        let Some(Detour { limit, link }) = &served.detour else {
-            if self
-                .overflow
-                .told
-                .0
-                .lock()
-                .remove(&(conversation.id.session.clone(), subject))
-                .is_some()
-            {
-                self.tell(conversation, format!("overflow has ended: back on {model}"));
+        let request = origin.call.history.request();
+        let subject = Subject::Destination(request.model().into_owned());
+        let Some(Diverted { call, limit }) = diverted else {
+            let session = origin.conversation.id.session.clone();
+            let was_diverted = self.notices.0.lock().remove(&(session, subject)).is_some();
+            if was_diverted {
+                self.notify(origin, format!("overflow has ended: back on {}", request.model()));
             }
             return;
         };
-        let place = link
-            .as_ref()
-            .map_or("on the same plan".into(), |it| format!("at {}", it.secondary.name));
+        let place = match &call.diversion {
+            Some(diversion) => format!("at {}", diversion.provider()),
+            None => "on the same plan".into(),
+        };
         let text = format!(
-            "overflow: this conversation now goes to {stand_in} {place}. {}",
+            "overflow: this conversation now goes to {} {place}. {}",
+            call.history.request().model(),
             outlook(limit.as_ref())
         );
-        self.tell_once(conversation, subject, text);
-        let in_auto_mode = asked.history.request().field("safeguards").is_some();
-        if let Some(link) = link.as_ref().filter(|link| in_auto_mode && link.translates()) {
-            self.tell_once(conversation, Subject::AutoMode, self.auto_mode(link, limit.as_ref()));
+        self.notify_once(origin, subject, text);
+        if let Some(diversion) = &call.diversion
+            && diversion.is_translated()
+            && request.field("safeguards").is_some()
+            && let Some(text) = self.auto_mode(&**diversion, limit.as_ref())
+        {
+            self.notify_once(origin, Subject::AutoMode, text);
         }
     }
 
-    pub(super) fn tell_of_objection(
-        &self,
-        conversation: &Conversation,
-        call: &Call,
-        objection: &str,
-        limit: Option<&Limit>,
-    ) {
-        if matches!(call.class, Class::Step { .. }) {
-            let text = format!("no overflow: {objection}. {}", outlook(limit));
-            self.tell_once(conversation, Subject::Objection, text);
+    pub(super) fn notify_blocked(&self, origin: &Origin, reason: &Blocked, limit: Option<&Limit>) {
+        if matches!(origin.call.class, Class::Step { .. }) {
+            let text = format!("no overflow: {reason}. {}", outlook(limit));
+            self.notify_once(origin, Subject::Blocked, text);
         }
     }
 
     /// The client's own message for a prompt that is too long does not say whose window it is.
-    pub(crate) fn tell_of_misfit(&self, conversation: &Conversation, call: &Call, cause: Cause) {
-        if let (Some(link), Cause::TooLong(Some(excess))) = (call.link(), cause) {
-            let text = format!(
-                "overflow: the request cannot be made to fit the {} window of {} at {}; if that takes more, set `overflow.window`",
-                Tokens(excess.window),
-                link.target.id,
-                link.secondary.name
-            );
-            self.tell_once(conversation, Subject::Window, text);
-        }
+    pub(super) fn notify_too_long(&self, origin: &Origin, call: &Call, window: u64) {
+        let Some(diversion) = &call.diversion else { return };
+        let text = format!(
+            "overflow: the request cannot be made to fit the {} window of {} at {}; if that takes more, set `overflow.window`",
+            Tokens(window),
+            call.history.request().model(),
+            diversion.provider()
+        );
+        self.notify_once(origin, Subject::Window, text);
     }
 
     /// The gateway gives no verdict itself, so Claude Code falls back on its own classifier.
-    fn auto_mode(&self, link: &Link, limit: Option<&Limit>) -> String {
-        let stand_in = self.settings.get().overflow_target(&link.secondary, CLASSIFIER, false).id;
-        let judge = match limit.is_none_or(|limit| limit.scope == Scope::All) {
-            true => format!("{stand_in} answers them while overflow lasts"),
-            false => "they stay on the plan while it takes them".into(),
+    fn auto_mode(&self, diversion: &dyn Diversion, limit: Option<&Limit>) -> Option<String> {
+        let judge = if limit.is_none_or(|limit| limit.scope == Scope::All) {
+            let settings = self.core.settings.get();
+            let target =
+                settings.overflow_target(&settings.overflow.secondary()?, CLASSIFIER, false);
+            format!("{} answers them while overflow lasts", target.id)
+        } else {
+            "they stay on the plan while it takes them".into()
         };
-        format!(
+        Some(format!(
             "auto mode: Anthropic's safety check does not run at {}. Claude Code now checks \
              actions with requests of its own, and {judge}. Shift+Tab picks another mode",
-            link.secondary.name
-        )
+            diversion.provider()
+        ))
     }
 
-    fn tell_once(&self, conversation: &Conversation, subject: Subject, text: String) {
-        let mut told = self.overflow.told.0.lock();
-        if told.len() > MAX_SENT_NOTICES {
-            told.clear();
+    fn notify_once(&self, origin: &Origin, subject: Subject, text: String) {
+        let mut sent = self.notices.0.lock();
+        if sent.len() > MAX_SENT_NOTICES {
+            sent.clear();
         }
-        let last = told.insert((conversation.id.session.clone(), subject), text.clone());
-        drop(told);
+        let last = sent.insert((origin.conversation.id.session.clone(), subject), text.clone());
+        drop(sent);
         if last.as_ref() != Some(&text) {
-            self.tell(conversation, text);
+            self.notify(origin, text);
         }
     }
 
-    /// Who has turned off the notices of summaries must still learn where their work goes.
-    fn tell(&self, conversation: &Conversation, text: String) {
-        if !self.settings.get().compaction.notices {
-            conversation
-                .parent
-                .as_deref()
-                .unwrap_or(conversation)
-                .lock()
-                .notices
-                .push_back(text.clone());
-        }
-        self.note(conversation, text);
+    /// These are shown even with `compaction.notices` off: the user must know where their work goes.
+    fn notify(&self, origin: &Origin, text: String) {
+        self.core.note_always(&origin.conversation, text);
     }
 }
 

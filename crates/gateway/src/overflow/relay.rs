@@ -12,13 +12,13 @@ use tokio::time::timeout;
 use wire::secondary::{Broken, Sent, Translator};
 use wire::sse;
 
-use super::Link;
-use super::failure::{Failure, Trouble};
+use super::SecondaryClient;
+use super::failure::{Failure, LastError};
 use super::key::Key;
 use crate::net::{self, Response};
 
 pub struct Relay {
-    link: Arc<Link>,
+    client: Arc<SecondaryClient>,
     body: Body,
     translator: Translator,
     key: Key,
@@ -28,41 +28,42 @@ impl Relay {
     /// Only the content type of the reply's headers goes on, since the client would take the
     /// secondary's limits for the plan's.
     pub(super) async fn answer(
-        link: Arc<Link>,
+        client: Arc<SecondaryClient>,
         sent: Option<Sent>,
         response: Response,
         key: Key,
         outlook: String,
-        trouble: Trouble,
+        last_error: LastError,
     ) -> Result<Response, Failure> {
         let streams = sent.as_ref().map(|sent| sent.streams);
         let translator = Translator::new(sent, response.headers());
         let streamed = translator.reads_events();
         let streams = streams.unwrap_or(streamed);
-        let mut relay = Self { link, body: response.into_body(), translator, key };
+        let mut relay = Self { client, body: response.into_body(), translator, key };
         let content_type = if streams { sse::CONTENT_TYPE } else { "application/json" };
         if !(streams && streamed) {
             while !relay.translator.is_finished() {
-                let read = timeout(MAX_SILENCE, relay.read()).await;
+                let read = timeout(MAX_SILENT_TIME, relay.read()).await;
                 read.unwrap_or(Err(Broken::CutOff)).map_err(|broken| relay.failure(&broken))?;
             }
             return Ok(net::respond(StatusCode::OK, content_type, relay.translator.take()));
         }
-        let start = (Some((relay, Duration::ZERO)), outlook, trouble);
-        let events = futures_util::stream::unfold(start, |(state, outlook, trouble)| async move {
-            let (mut relay, mut silence) = state?;
-            let (events, state) = match relay.next_events(&mut silence).await {
-                Ok(events) => {
-                    (events, Some((relay, silence)).filter(|it| !it.0.translator.is_finished()))
-                }
-                Err(broken) => {
-                    let failure = relay.failure(&broken);
-                    trouble.note(&relay.link.secondary, &failure);
-                    (sse::event(&failure.explain(&outlook).error.envelope()), None)
-                }
-            };
-            Some((Ok::<_, Infallible>(events), (state, outlook, trouble)))
-        });
+        let start = (Some((relay, Duration::ZERO)), outlook, last_error);
+        let events =
+            futures_util::stream::unfold(start, |(state, outlook, last_error)| async move {
+                let (mut relay, mut silence) = state?;
+                let (events, state) = match relay.next_events(&mut silence).await {
+                    Ok(events) => {
+                        (events, (!relay.translator.is_finished()).then_some((relay, silence)))
+                    }
+                    Err(broken) => {
+                        let failure = relay.failure(&broken);
+                        last_error.record(&relay.client.secondary, &failure);
+                        (sse::event(&failure.into_rejection(&outlook).error.envelope()), None)
+                    }
+                };
+                Some((Ok::<_, Infallible>(events), (state, outlook, last_error)))
+            });
         Ok(net::respond(StatusCode::OK, content_type, Body::from_stream(events)))
     }
 
@@ -81,7 +82,7 @@ impl Relay {
         events.await.unwrap_or_else(|_| {
             *silence += sse::PING_INTERVAL;
             let ping = Bytes::from_static(sse::PING.as_bytes());
-            if *silence < MAX_SILENCE { Ok(ping) } else { Err(Broken::CutOff) }
+            if *silence < MAX_SILENT_TIME { Ok(ping) } else { Err(Broken::CutOff) }
         })
     }
 
@@ -92,16 +93,16 @@ impl Relay {
             None => self.translator.end()?,
         }
         if let Some(thought) = self.translator.take_thought() {
-            self.link.reasoning.lock().keep(thought);
+            self.client.reasoning.lock().keep(thought);
         }
         Ok(())
     }
 
     fn failure(&self, broken: &Broken) -> Failure {
-        let message = self.key.hidden_in(&format!("{} {broken}", self.link.secondary.name));
-        Failure { lasting: *broken == Broken::Garbled, ..Failure::passing(message) }
+        let message = self.key.hidden_in(&format!("{} {broken}", self.client.secondary.name));
+        Failure { permanent: *broken == Broken::Garbled, ..Failure::transient(message) }
     }
 }
 
 /// A local model can take minutes over a long prompt.
-pub const MAX_SILENCE: Duration = Duration::from_secs(15 * 60);
+pub const MAX_SILENT_TIME: Duration = Duration::from_secs(15 * 60);

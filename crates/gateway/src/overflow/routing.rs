@@ -1,162 +1,213 @@
-//! Which way a request takes.
+//! Choosing a request's destination.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use config::overflow::{FORBIDDING_FILE, Mode, Secondary};
+use config::Settings;
+use config::overflow::{FORBIDDING_FILE, Mode, Secondary, Target};
+use config::units::Dollars;
 use conversation::{Class, History};
-use engine::overflow::Way;
+use engine::overflow::Destination;
+use host::blocking;
 use http::header::{CONTENT_ENCODING, USER_AGENT};
 use wire::{Splice, json};
 
-use super::{Detour, Link};
-use crate::messages::Call;
-use crate::state::Conversation;
-use crate::{Gateway, blocking};
+use super::client::ToSecondary;
+use super::{Overflow, SecondaryClient, notices};
+use crate::state::{Call, Diversion, Diverted, Origin};
 
-impl Gateway {
-    /// The call to send for the one that the client has made: mostly that very one.
-    /// `passed_over` names the models of the chain that cannot take it.
-    pub(crate) async fn route(
-        &self,
-        conversation: &Conversation,
-        asked: &Arc<Call>,
-        passed_over: &[String],
-    ) -> Arc<Call> {
-        let settings = self.settings.get();
-        if !settings.overflow.is_set_up() || asked.counts_tokens() {
-            return asked.clone();
+/// Why a request may not go to the secondary.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Blocked {
+    #[error("it is turned off")]
+    Off,
+    #[error("this folder forbids it (`overflow.exclude`, or a file {FORBIDDING_FILE})")]
+    Excluded,
+    #[error("the session's folder is not known yet")]
+    UnknownFolder,
+    #[error("only Anthropic can answer this request")]
+    NeedsAnthropic,
+    #[error(
+        "the daily cap cannot be kept while the ledger cannot be read (`pauseless status` says why)"
+    )]
+    UnknownSpending,
+    #[error("the daily cap of {0} is spent (`pauseless config set overflow.daily_cap` raises it)")]
+    CapSpent(Dollars),
+}
+
+impl Overflow {
+    pub(super) async fn route(&self, origin: &Origin, skipped: &[String]) -> Option<Diverted> {
+        let (settings, asked) = (self.core.settings.get(), &origin.call);
+        let (id, model) = (&origin.conversation.id, asked.history.request().model());
+        let quota = || self.core.quotas.get(asked.account.credential);
+        if settings.overflow.mode == Mode::On && quota().is_none() {
+            self.verify_credential(asked).await;
         }
-        if settings.overflow.mode == Mode::On && self.page(asked).is_none() {
-            self.vouch_for(asked).await;
-        }
-        let (request, now) = (asked.history.request(), self.now());
-        let way = self.page(asked).map_or(Way::Plan, |mut page| {
-            page.limits.route(&settings.overflow, &request.model(), passed_over, now)
-        });
-        let diverted = match (way, settings.overflow.secondary()) {
-            (Way::Chain(model, limit), _) => {
-                self.divert(asked, &model, Detour { limit: Some(limit), link: None })
+        let destination =
+            quota()?.limits.route(&settings.overflow, &model, skipped, self.core.now());
+        tracing::debug!(conversation = %id, %model, ?skipped, ?destination, "overflow");
+        let (call, limit) = match destination {
+            Destination::Plan => return None,
+            Destination::Chain(other, limit) => {
+                (self.divert(asked, other, None).await?, Some(limit))
             }
-            (Way::Secondary(limit), Some(secondary)) => {
-                if let Some(objection) = self.objection(conversation, asked, &secondary).await {
-                    self.tell_of_objection(conversation, asked, &objection, limit.as_ref());
-                    return asked.clone();
+            Destination::Secondary(limit) => {
+                let secondary = settings.overflow.secondary()?;
+                if let Err(reason) = self.check_request(origin, &settings, &secondary).await {
+                    tracing::debug!(conversation = %id, ?reason, "overflow is blocked");
+                    self.notify_blocked(origin, &reason, limit.as_ref());
+                    return None;
                 }
-                let target = settings.overflow_target(
-                    &secondary,
-                    &request.model(),
-                    asked.account.long_context,
-                );
-                // The conversation's link holds what the model has reasoned so far.
-                let last =
-                    conversation.lock().answered.as_ref().and_then(|it| it.call.link().cloned());
-                let last = last.filter(|link| link.secondary == secondary && link.target == target);
-                let link =
-                    last.unwrap_or_else(|| Link::new(secondary, target, &asked.route.upstream));
-                self.divert(asked, &link.target.id, Detour { limit, link: Some(link.clone()) })
+                let target =
+                    settings.overflow_target(&secondary, &model, asked.account.long_context);
+                let other = target.id.clone();
+                let handle = ToSecondary {
+                    overflow: self.this.clone(),
+                    client: self.client(origin, secondary, target),
+                    outlook: notices::outlook(limit.as_ref()),
+                };
+                (self.divert(asked, other, Some(handle)).await?, limit)
             }
-            _ => None,
         };
-        diverted.map_or_else(|| asked.clone(), Arc::new)
+        Some(Diverted { call: Arc::new(call), limit })
+    }
+
+    /// The conversation's client for this model: the one in use, if there is one.
+    fn client(
+        &self,
+        origin: &Origin,
+        secondary: Secondary,
+        target: Target,
+    ) -> Arc<SecondaryClient> {
+        let key = (origin.conversation.id.clone(), target.id.clone());
+        let mut clients = self.clients.lock();
+        if let Some(client) = clients.get(&key).and_then(Weak::upgrade)
+            && client.secondary == secondary
+            && client.target == target
+        {
+            return client;
+        }
+        let client = SecondaryClient::new(secondary, target, &origin.call.route.upstream);
+        clients.retain(|_, client| client.strong_count() > 0);
+        clients.insert(key, Arc::downgrade(&client));
+        client
     }
 
     /// The same request, for another model.
-    fn divert(&self, asked: &Call, model: &str, detour: Detour) -> Option<Call> {
-        let mut splice = Splice::new(asked.history.request());
-        splice.keep(0..asked.history.message_count());
-        splice.set("model", Some(json::quote(model)));
-        let history = History::read(splice.finish().joined(), Some(&asked.history)).ok()?;
-        let original = history.request().body().into();
+    async fn divert(
+        &self,
+        asked: &Arc<Call>,
+        model: String,
+        handle: Option<ToSecondary>,
+    ) -> Option<Call> {
+        let source = asked.clone();
+        // This copies the whole body.
+        let history = blocking(move || {
+            let mut splice = Splice::new(source.history.request());
+            splice.keep(0..source.history.message_count());
+            splice.set("model", Some(json::quote(&model)));
+            History::read(splice.finish().joined(), Some(&source.history)).ok()
+        });
+        let history = history.await?;
         let mut headers = asked.headers.clone();
         headers.remove(CONTENT_ENCODING);
-        let mut account =
-            self.accounts.identify(&asked.route.upstream, &headers, history.request());
-        if let Some(link) = &detour.link {
-            account = self.accounts.elsewhere(account, (&link.secondary, link.target.model.window));
+        let accounts = &self.core.accounts;
+        let mut account = accounts.identify(&asked.route.upstream, &headers, history.request());
+        if let Some(ToSecondary { client, .. }) = &handle {
+            account = accounts.elsewhere(account, (&client.secondary, client.target.model.window));
         }
-        let (route, path, class) = (asked.route.clone(), asked.path.clone(), asked.class);
         Some(Call {
-            route,
-            path,
+            route: asked.route.clone(),
+            path: asked.path.clone(),
             headers,
-            original,
+            original: history.request().body().into(),
             history,
-            class,
+            class: asked.class,
             account,
-            detour: Some(detour),
+            diverted: true,
+            diversion: handle.map(|handle| Arc::new(handle) as Arc<dyn Diversion>),
             stored_view: Default::default(),
         })
     }
 
-    /// With overflow forced, no limit shows that a credential is good. Counting a token does.
-    async fn vouch_for(&self, call: &Call) {
+    /// Forced overflow never reaches the upstream, so a free token count checks the credential.
+    async fn verify_credential(&self, call: &Call) {
         let model = call.history.request().model();
         let body =
             serde_json::json!({ "model": model, "messages": [{ "role": "user", "content": "." }] });
         let path = call.path.replacen("/v1/messages", "/v1/messages/count_tokens", 1);
         let body = Bytes::from(body.to_string()).into();
-        let answer = call.route.post(&path, call.headers_for_rewrite(false), &body).await;
-        if let Some(response) = answer.ok().filter(|response| response.status().is_success()) {
-            self.enter_in_book(call, self.now(), &Ok(response));
+        if let Ok(response) = call.route.post(&path, call.headers_for_rewrite(false), &body).await
+            && response.status().is_success()
+        {
+            self.core.track_quota(call, self.core.now(), &Ok(response));
         }
     }
 
-    /// Why this request may not go to the secondary.
-    async fn objection(
+    /// Whether this request may go to the secondary.
+    async fn check_request(
         &self,
-        conversation: &Conversation,
-        call: &Call,
+        origin: &Origin,
+        settings: &Arc<Settings>,
         secondary: &Secondary,
-    ) -> Option<String> {
-        let (settings, folders) = (self.settings.get(), folders(conversation, call));
-        let is_unknown = folders.is_empty();
-        if blocking(move || folders.iter().any(|folder| settings.overflow.forbids(folder))).await {
-            return Some(format!(
-                "this folder forbids it (`overflow.exclude`, or a file {FORBIDDING_FILE})"
-            ));
-        }
-        // Without hooks, Claude Code's request for a title comes before any that names the folder.
-        let client =
-            call.headers.get(USER_AGENT).is_some_and(|it| it.as_bytes().starts_with(b"claude-cli"));
-        if is_unknown && call.class == Class::Side && client {
-            return Some("the session's folder is not known yet".into());
-        }
-        if !secondary.is_native() && wire::secondary::needs_anthropic(call.history.request()) {
-            return Some("only Anthropic can answer this request".into());
-        }
-        self.objection_to(secondary)
+    ) -> Result<(), Blocked> {
+        let (settings, call) = (settings.clone(), origin.call.clone());
+        let (by_hook, latest_step) = (origin.folder.clone(), origin.latest_step.clone());
+        let is_native = secondary.is_native();
+        // This scans the whole body, and looks at the disk.
+        let checked = blocking(move || {
+            let mut folders = named_folders(&call);
+            folders.extend(by_hook);
+            if call.class == Class::Side {
+                folders.extend(latest_step.iter().flat_map(|step| named_folders(step)));
+            }
+            if folders.iter().any(|folder| settings.overflow.forbids(folder)) {
+                return Err(Blocked::Excluded);
+            }
+            // Without hooks, Claude Code asks for a title before any request names the folder.
+            let agent = call.headers.get(USER_AGENT);
+            let is_claude = agent.is_some_and(|agent| agent.as_bytes().starts_with(b"claude-cli"));
+            if folders.is_empty() && call.class == Class::Side && is_claude {
+                return Err(Blocked::UnknownFolder);
+            }
+            if !is_native && wire::secondary::needs_anthropic(call.history.request()) {
+                return Err(Blocked::NeedsAnthropic);
+            }
+            Ok(())
+        });
+        checked.await?;
+        self.check_available(secondary)
     }
 
-    /// Why no request may go there now.
-    pub(super) fn objection_to(&self, secondary: &Secondary) -> Option<String> {
-        let overflow = &self.settings.get().overflow;
-        let cap = overflow.daily_cap;
-        match &self.ledger {
-            _ if overflow.mode == Mode::Off => Some("it is turned off".into()),
-            _ if secondary.is_free() => None,
-            Err(error) => Some(format!("the daily cap cannot be kept without the ledger ({error})")),
-            Ok(ledger) => (ledger.spent_today(self.now()).secondary >= cap.0).then(|| {
-                format!("the daily cap of {cap} is spent (`pauseless config set overflow.daily_cap` raises it)")
-            }),
+    /// Whether any request may go to the secondary now.
+    pub(super) fn check_available(&self, secondary: &Secondary) -> Result<(), Blocked> {
+        if self.core.settings.get().overflow.mode == Mode::Off {
+            return Err(Blocked::Off);
         }
+        self.check_cap(secondary)
+    }
+
+    /// The cap fails closed: spending that is not known counts as too much.
+    pub(super) fn check_cap(&self, secondary: &Secondary) -> Result<(), Blocked> {
+        let cap = self.core.settings.get().overflow.daily_cap;
+        if !secondary.is_free() && self.spent_today().ok_or(Blocked::UnknownSpending)? >= cap.0 {
+            return Err(Blocked::CapSpent(cap));
+        }
+        Ok(())
+    }
+
+    /// Dollars spent on the secondary today. `None` while the ledger cannot say.
+    pub(super) fn spent_today(&self) -> Option<f64> {
+        Some(self.core.ledger.as_ref().ok()?.spent_today(self.core.now()).secondary)
     }
 }
 
-/// Where the session works, by its hooks and by what Claude Code tells the model.
-fn folders(conversation: &Conversation, call: &Call) -> Vec<PathBuf> {
-    let state = conversation.lock();
-    let by_hook =
-        conversation.session(&state, |main| Some(main.record.client.as_ref()?.folder.clone()));
-    let last_step = state.latest.clone().filter(|_| call.class == Class::Side);
-    drop(state);
-    let calls = [call].into_iter().chain(last_step.as_deref());
-    let bodies = calls.map(|call| call.history.request().body().pieces());
-    let named = bodies.flat_map(|pieces| {
-        let texts = pieces.iter().filter_map(|piece| str::from_utf8(piece).ok());
-        texts.flat_map(|text| text.split(FOLDER_LABEL).skip(1)).take(MAX_FOLDERS)
-    });
+/// The working folders that Claude Code names to the model in this request.
+fn named_folders(call: &Call) -> Vec<PathBuf> {
+    let pieces = call.history.request().body().pieces();
+    let texts = pieces.iter().filter_map(|piece| str::from_utf8(piece).ok());
+    let named = texts.flat_map(|text| text.split(FOLDER_LABEL).skip(1)).take(MAX_FOLDERS);
     let named = named.filter_map(|rest| {
         let line = rest[..rest.floor_char_boundary(MAX_PATH_BYTES)].split("\\n").next()?;
         // The text ends with its line, or with its string.
@@ -165,7 +216,7 @@ fn folders(conversation: &Conversation, call: &Call) -> Vec<PathBuf> {
             serde_json::Deserializer::from_str(&quoted).into_iter().next()?.ok()?;
         Some(PathBuf::from(folder.trim())).filter(|folder| folder.is_absolute())
     });
-    by_hook.into_iter().chain(named).collect()
+    named.collect()
 }
 
 const FOLDER_LABEL: &str = "Primary working directory: ";

@@ -1,4 +1,4 @@
-//! `pauseless overflow test`: a streamed tool call and its result, by the way that real ones take.
+//! `pauseless overflow test`: a streamed tool call and its result, sent as real ones are.
 //! It runs in the gateway, whose environment is the one that must have the key.
 
 use std::sync::Arc;
@@ -10,39 +10,39 @@ use bytes::Bytes;
 use config::units::Tokens;
 use control::Check;
 use engine::cost::Usage;
+use engine::policy::elapsed;
 use http::HeaderMap;
 use serde_json::{Value, json};
 use store::ledger::{Entry, Kind};
 use wire::reply::{Reply, Tap};
 
-use super::Link;
-use crate::api::Shared;
-use crate::{Gateway, elapsed};
+use super::api::Shared;
+use super::{Overflow, SecondaryClient};
 
-pub async fn run(State(gateway): Shared) -> Json<Vec<Check>> {
-    let mut trial = Trial { gateway: &gateway, checks: Vec::new() };
+pub async fn run(State(overflow): Shared) -> Json<Vec<Check>> {
+    let mut trial = Trial { overflow: &overflow, checks: Vec::new() };
     trial.run().await;
     Json(trial.checks)
 }
 
 struct Trial<'a> {
-    gateway: &'a Gateway,
+    overflow: &'a Overflow,
     checks: Vec<Check>,
 }
 
 impl Trial<'_> {
     async fn run(&mut self) -> Option<()> {
-        let gateway = self.gateway;
-        let link = self.check("Settings", self.link())?;
-        gateway.overflow.key.clear();
-        let key = gateway.key(&link.secondary).await.map(|key| match key.secret {
+        let overflow = self.overflow;
+        let client = self.check("Settings", self.client())?;
+        overflow.key.clear();
+        let key = overflow.key(&client.secondary).await.map(|key| match key.secret {
             Some(_) => ((), format!("from {}", key.source)),
             None => ((), "none is stored, so none is sent".into()),
         });
         self.check("Key", key)?;
 
         let mut messages = vec![json!({ "role": "user", "content": PROMPT })];
-        let reply = self.ask(&link, &messages).await;
+        let reply = self.ask(&client, &messages).await;
         let reply = self.check("Stream", reply)?;
         let call = reply.tool_ids.first().map(|id| (id, "the model called the tool".into()));
         let no_call =
@@ -55,7 +55,7 @@ impl Trial<'_> {
             json!({ "type": "tool_result", "tool_use_id": id, "content": "21 degrees, sunny" });
         messages.push(json!({ "role": "assistant", "content": [call] }));
         messages.push(json!({ "role": "user", "content": [result] }));
-        let answer = self.ask(&link, &messages).await.and_then(|(reply, detail)| {
+        let answer = self.ask(&client, &messages).await.and_then(|(reply, detail)| {
             reply
                 .has_content()
                 .then_some(((), detail))
@@ -66,48 +66,53 @@ impl Trial<'_> {
 
     fn check<T>(&mut self, name: &str, outcome: Result<(T, String), String>) -> Option<T> {
         let (value, detail) =
-            outcome.map_or_else(|why| (None, why), |(it, detail)| (Some(it), detail));
+            outcome.map_or_else(|why| (None, why), |(value, detail)| (Some(value), detail));
         self.checks.push(Check { name: name.into(), ok: value.is_some(), detail });
         value
     }
 
-    fn link(&self) -> Result<(Arc<Link>, String), String> {
-        let live = &self.gateway.settings;
-        let (None, Some(primary)) = (live.trouble(), live.default_upstream()) else {
-            return Err(live.trouble().unwrap_or_default());
+    fn client(&self) -> Result<(Arc<SecondaryClient>, String), String> {
+        let live = &self.overflow.core.settings;
+        let (None, Some(primary)) = (live.error(), live.default_upstream()) else {
+            return Err(live.error().unwrap_or_default());
         };
         let settings = live.get();
         let secondary = settings.overflow.secondary().ok_or(config::overflow::NOT_SET_UP)?;
+        self.overflow.check_cap(&secondary).map_err(|reason| reason.to_string())?;
         let target = settings.overflow_target(&secondary, config::overflow::USUAL_MODEL, false);
         let window = Tokens(target.model.window);
         let detail =
             format!("{} ({window} window) at {}, as {}", target.id, secondary.url, secondary.api);
-        Ok((Link::new(secondary, target, &primary), detail))
+        Ok((SecondaryClient::new(secondary, target, &primary), detail))
     }
 
-    async fn ask(&self, link: &Arc<Link>, messages: &[Value]) -> Result<(Reply, String), String> {
+    async fn ask(
+        &self,
+        client: &Arc<SecondaryClient>,
+        messages: &[Value],
+    ) -> Result<(Reply, String), String> {
         let schema = json!({ "type": "object", "properties": { "city": { "type": "string" } }, "required": ["city"] });
         let tool = json!({ "name": TOOL, "description": "Gives the weather in a city", "input_schema": schema });
         let body = json!({
-            "model": link.target.id, "max_tokens": 2_048, "stream": true, "tools": [tool], "messages": messages,
+            "model": client.target.id, "max_tokens": 2_048, "stream": true, "tools": [tool], "messages": messages,
         });
-        let (gateway, body) = (self.gateway, Bytes::from(body.to_string()).into());
-        let (started, began) = (gateway.now(), Instant::now());
-        let response = link.exchange(gateway, &HeaderMap::new(), &body, String::new()).await;
+        let (overflow, body) = (self.overflow, Bytes::from(body.to_string()).into());
+        let (started, began) = (overflow.core.now(), Instant::now());
+        let response = client.exchange(overflow, &HeaderMap::new(), &body, String::new()).await;
         let response = response.map_err(|rejection| rejection.error.message)?;
         let mut tap = Tap::new(response.headers());
         tap.push(&axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default());
         let reply = tap.finish();
         let counts = reply.usage.unwrap_or_default();
-        if let Ok(ledger) = &gateway.ledger {
+        if let Ok(ledger) = &overflow.core.ledger {
             ledger.record(Entry {
                 started,
-                took: elapsed(started, gateway.now()),
+                took: elapsed(started, overflow.core.now()),
                 session: "overflow-test".into(),
-                model: link.target.id.clone(),
-                prices: link.target.model.prices,
+                model: client.target.id.clone(),
+                prices: client.target.model.prices,
                 kind: Kind::Auxiliary,
-                provider: Some(link.secondary.name.clone()),
+                provider: Some(client.secondary.name.clone()),
                 usage: Usage { input: counts.context, output: counts.output, ..Usage::default() },
                 ..Entry::default()
             });

@@ -12,7 +12,6 @@ use wire::json::Object;
 
 #[derive(Default)]
 pub struct Accounts {
-    /// Keyed anew in each process, so a hash says nothing of the credential.
     hasher: RandomState,
     lessons: Mutex<HashMap<u64, UpstreamQuirks>>,
 }
@@ -21,15 +20,39 @@ pub struct Accounts {
 pub struct Account {
     /// The upstream, the account and the model.
     key: u64,
-    pub credential: u64,
+    pub credential: Credential,
     /// The request carries the beta for a 1M window.
     pub long_context: bool,
 }
 
+/// A digest of an upstream and of the key or token that a request brings for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Credential(blake3::Hash);
+
+impl Credential {
+    fn of(upstream: &Upstream, headers: &HeaderMap) -> Self {
+        let mut digest = blake3::Hasher::new();
+        digest.update(upstream.url.as_str().as_bytes());
+        for name in ["authorization", "x-api-key"] {
+            digest.update(b"\n").update(headers.get(name).map_or(&[], |value| value.as_bytes()));
+        }
+        Self(digest.finalize())
+    }
+
+    /// The digest as `limits.json` stores it.
+    pub fn to_hex(self) -> impl std::ops::Deref<Target = str> {
+        self.0.to_hex()
+    }
+
+    /// Its first 64 bits, by which the engine tells one token from the next.
+    pub fn id(self) -> u64 {
+        u64::from_be_bytes(std::array::from_fn(|index| self.0.as_bytes()[index]))
+    }
+}
+
 impl Accounts {
     pub fn identify(&self, upstream: &Upstream, headers: &HeaderMap, request: &Request) -> Account {
-        let credential =
-            self.hasher.hash_one((headers.get("authorization"), headers.get("x-api-key")));
+        let credential = Credential::of(upstream, headers);
         // A login's token changes every few hours, and its account does not.
         let account = account_id(request).ok_or(credential);
         let mut betas = headers.get_all("anthropic-beta").iter().filter_map(|it| it.to_str().ok());

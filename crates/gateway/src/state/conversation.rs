@@ -17,7 +17,8 @@ use tokio::sync::watch;
 use tokio::task::AbortHandle;
 use wire::limits::Allowance;
 
-use crate::messages::{Call, Rewrite};
+use super::Call;
+use crate::messages::Rewrite;
 
 pub struct Conversation {
     pub id: ConversationId,

@@ -95,7 +95,7 @@ impl Core {
         let mut rules = Rules::from(&*self.settings.get());
         let off = self.is_off(conversation, state);
         let may_send = state.latest.as_ref().is_none_or(|call| {
-            self.accounts.lessons(call.account).may_send(call.account.credential, self.now())
+            self.accounts.lessons(call.account).may_send(call.account.credential.id(), self.now())
         });
         rules.summaries = !off && may_send && self.storage().trouble().is_none();
         // Turning compaction off ends all of our own requests, unless warming alone was asked for.

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Accounts, Conversations, Events, LiveSettings, Storage};
+use super::{Accounts, Conversations, Events, LiveSettings, QuotaTracker, Storage};
 use crate::Clock;
 use crate::net::Upstreams;
 
@@ -23,6 +23,7 @@ pub struct Core {
     pub(crate) ledger: Result<store::ledger::Ledger, store::Error>,
     pub(crate) conversations: Conversations,
     pub(crate) accounts: Accounts,
+    pub(crate) quotas: Arc<QuotaTracker>,
     pub(crate) events: Events,
     pub(crate) upstreams: Upstreams,
     pub(crate) requests: AtomicU64,
@@ -44,6 +45,7 @@ impl Core {
             clock,
             storage: Arc::new(Storage::open(&paths, settings.get().storage.enabled)).into(),
             ledger: store::ledger::Ledger::open(&paths),
+            quotas: Arc::new(QuotaTracker::load(&paths)),
             settings,
             paths,
             conversations: Default::default(),

@@ -54,6 +54,15 @@ impl Core {
             EventKind::Note { text: text.into() },
         );
     }
+
+    /// A note that the session is shown even with `compaction.notices` off.
+    pub(crate) fn note_always(&self, conversation: &Conversation, text: String) {
+        if !self.settings.get().compaction.notices {
+            let main = conversation.parent.as_deref().unwrap_or(conversation);
+            keep(&mut main.lock().notices, text.clone(), MAX_NOTICES);
+        }
+        self.note(conversation, text);
+    }
 }
 
 async fn tell(command: String, event: String) {

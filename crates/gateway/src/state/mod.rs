@@ -1,17 +1,23 @@
 //! What the gateway knows, shared by requests, background work and the control API.
 
 mod accounts;
+mod call;
 mod conversation;
 mod conversations;
 mod core;
+mod diversion;
 mod events;
+mod quota;
 mod settings;
 mod storage;
 
-pub use accounts::{Account, Accounts, account_id};
+pub use accounts::{Account, Accounts};
+pub use call::{COUNT_TOKENS, Call, Rejection};
 pub use conversation::{Answered, Conversation, Job, Mark, Record, Rescues, Shown, State};
 pub use conversations::Conversations;
 pub use core::Core;
+pub use diversion::{Destinations, Diversion, Diverted, Diverter, Origin};
 pub use events::Events;
+pub use quota::{CredentialQuota, QuotaTracker};
 pub use settings::LiveSettings;
 pub use storage::{Addition, Storage};

@@ -20,7 +20,7 @@ struct Loaded {
     stamp: Option<Stamp>,
     fresh: bool,
     /// What is wrong with the file. The last good settings stay in force.
-    trouble: Option<String>,
+    error: Option<String>,
 }
 
 /// The file's inode, size and time of change.
@@ -60,8 +60,8 @@ impl LiveSettings {
         std::mem::take(&mut self.loaded.lock().fresh)
     }
 
-    pub fn trouble(&self) -> Option<String> {
-        self.loaded.lock().trouble.clone()
+    pub fn error(&self) -> Option<String> {
+        self.loaded.lock().error.clone()
     }
 
     /// Reads the file again if it has changed. Otherwise it costs one system call.
@@ -75,8 +75,7 @@ impl LiveSettings {
             Ok(settings) => *loaded = Loaded::new(settings, stamp),
             Err(error) => {
                 tracing::warn!("the settings file has an error; `pauseless status` shows it");
-                loaded.trouble =
-                    Some(format!("{error} (until that is mended, the file is ignored)"));
+                loaded.error = Some(format!("{error} (until that is mended, the file is ignored)"));
             }
         }
     }
@@ -91,7 +90,7 @@ impl Loaded {
             upstream: Some(Arc::new(upstream)),
             stamp,
             fresh: true,
-            trouble: None,
+            error: None,
         }
     }
 }

@@ -30,7 +30,7 @@ impl Gateway {
         let Answered { call, rewrite, tokens, .. } = &answered;
         let (history, count) = (&call.history, call.history.message_count());
         let mut model = self.model(call);
-        if *tokens > model.window && call.link().is_none() {
+        if *tokens > model.window && call.diversion.is_none() {
             model.window = LONG_WINDOW.max(*tokens);
             self.accounts.lessons(call.account).learn(Lesson::Window(model.window), self.now());
         }
@@ -50,7 +50,7 @@ impl Gateway {
         record.held_tokens =
             (*tokens as f64 * raw as f64 / rewrite.weight(history, count).max(1) as f64) as u64;
         // Without the gateway, a session would have the plan's window and not the secondary's.
-        if call.link().is_none() {
+        if call.diversion.is_none() {
             record.outgrown = rewrite.base().is_some() && record.held_tokens > limit;
         }
         (record.sent_tokens, record.last_used) = (*tokens, started);

@@ -54,7 +54,7 @@ impl Gateway {
         let wait = wire::limits::retry_after(headers);
         let lesson = match (rejection.error.cause(), wait) {
             (Cause::Unauthorized, _) => {
-                Lesson::Unauthorized { credential: call.account.credential }
+                Lesson::Unauthorized { credential: call.account.credential.id() }
             }
             (Cause::Limit, Some(wait)) => Lesson::Throttled(wait),
             // A subscription answers programs that it does not know with a bare 429.

@@ -58,7 +58,9 @@ async fn an_open_session_outlives_uninstall() {
     assert_eq!(fetch(&http(), &(machine.url() + "/who")).await.unwrap(), "upstream");
 
     client.wait().unwrap();
-    eventually("the end", || !daemon::is_kept(&machine.paths) && machine.gateway_pid().is_none());
+    eventually("the end", || {
+        !daemon::is_supervised(&machine.paths) && machine.gateway_pid().is_none()
+    });
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -116,5 +118,5 @@ fn a_hung_gateway_is_replaced_and_a_deleted_program_restores_the_settings() {
     fs::remove_file(program).unwrap();
     eventually("a new gateway", || daemon::greet(&hung.paths).is_some_and(|it| it.1.pid != old));
     eventually("the settings", || !orphaned.root.join(".claude").exists());
-    eventually("the keeper's end", || !daemon::is_kept(&orphaned.paths));
+    eventually("the supervisor's end", || !daemon::is_supervised(&orphaned.paths));
 }

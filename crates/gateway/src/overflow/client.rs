@@ -1,12 +1,15 @@
 //! Sending a request to the secondary.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use config::Upstream;
+use config::models::Model;
 use config::overflow::{Api, Provider, Secondary, Target};
+use futures_util::future::BoxFuture;
+use host::blocking;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
@@ -14,24 +17,66 @@ use wire::Pieces;
 use wire::error::{ApiError, Excess};
 use wire::secondary::{self, Protocol, ProviderQuirks, Reasoning, Recipient, Sent, Translated};
 
+use super::Overflow;
 use super::failure::Failure;
 use super::key::Key;
-use super::relay::{MAX_SILENCE, Relay};
-use crate::messages::Rejection;
+use super::relay::{MAX_SILENT_TIME, Relay};
 use crate::net::{Response, Route};
-use crate::{Gateway, blocking};
+use crate::state::{Diversion, Rejection};
 
-/// One conversation's way to one model of the secondary.
-pub struct Link {
+/// The handle on one request that goes to the secondary.
+pub(super) struct ToSecondary {
+    pub overflow: Weak<Overflow>,
+    pub client: Arc<SecondaryClient>,
+    /// When the plan is back, for the end of each error.
+    pub outlook: String,
+}
+
+impl Diversion for ToSecondary {
+    fn provider(&self) -> &str {
+        &self.client.secondary.name
+    }
+
+    fn model(&self) -> Model {
+        self.client.target.model
+    }
+
+    fn is_translated(&self) -> bool {
+        self.client.is_translated()
+    }
+
+    fn estimated_tokens(&self) -> u64 {
+        self.client.last_tokens.load(Relaxed)
+    }
+
+    fn send<'a>(
+        &'a self,
+        headers: &'a HeaderMap,
+        body: &'a Pieces,
+    ) -> BoxFuture<'a, Result<Response, Box<Rejection>>> {
+        Box::pin(async move {
+            let refuse = |reason| Failure::permanent(reason).into_rejection(&self.outlook);
+            let overflow = self.overflow.upgrade();
+            let overflow = overflow.ok_or_else(|| refuse("the gateway has stopped".into()))?;
+            // A summary may be sent long after its call was routed.
+            let available = overflow.check_available(&self.client.secondary);
+            available.map_err(|reason| refuse(reason.to_string()))?;
+            self.client.exchange(&overflow, headers, body, self.outlook.clone()).await
+        })
+    }
+}
+
+/// One conversation's client for one model of the secondary. It keeps the model's reasoning.
+pub struct SecondaryClient {
     pub secondary: Secondary,
     pub target: Target,
     upstream: Arc<Upstream>,
     pub(super) reasoning: Mutex<Reasoning>,
     /// The last prompt's estimated size, which stands for the usage of a reply that was cut short.
-    pub last_tokens: AtomicU64,
+    last_tokens: AtomicU64,
 }
 
-impl Link {
+impl SecondaryClient {
     /// It is reached through the same proxy, and with the same certificates, as `primary`.
     pub(super) fn new(secondary: Secondary, target: Target, primary: &Upstream) -> Arc<Self> {
         let upstream = Arc::new(Upstream { url: secondary.url.clone(), ..primary.clone() });
@@ -39,73 +84,80 @@ impl Link {
         Arc::new(Self { secondary, target, upstream, reasoning, last_tokens })
     }
 
-    /// Its requests are rewritten for it, so no other view would be more to its liking.
-    pub fn translates(&self) -> bool {
+    pub fn is_translated(&self) -> bool {
         !self.secondary.is_native()
     }
 
     /// `outlook` ends each error: it says when the plan is back.
     pub(super) async fn exchange(
         self: &Arc<Self>,
-        gateway: &Gateway,
-        clients: &HeaderMap,
+        overflow: &Overflow,
+        client_headers: &HeaderMap,
         body: &Pieces,
         outlook: String,
     ) -> Result<Response, Box<Rejection>> {
-        let trouble = gateway.overflow.trouble.clone();
+        let last_error = overflow.last_error.clone();
         let exchange = async {
-            let key = gateway.key(&self.secondary).await.map_err(Failure::lasting)?;
-            let asking = tokio::time::timeout(MAX_SILENCE, self.ask(gateway, clients, body, &key));
-            let silent = || Failure::passing(format!("{} does not answer", self.secondary.name));
+            let key = overflow.key(&self.secondary).await.map_err(Failure::permanent)?;
+            let asking = tokio::time::timeout(
+                MAX_SILENT_TIME,
+                self.ask(overflow, client_headers, body, &key),
+            );
+            let silent = || Failure::transient(format!("{} does not answer", self.secondary.name));
             let (sent, response) = asking.await.map_err(|_| silent())??;
-            trouble.clear();
-            Relay::answer(self.clone(), sent, response, key, outlook.clone(), trouble.clone()).await
+            last_error.clear();
+            Relay::answer(self.clone(), sent, response, key, outlook.clone(), last_error.clone())
+                .await
         };
         exchange.await.map_err(|failure| {
-            trouble.note(&self.secondary, &failure);
-            failure.explain(&outlook)
+            last_error.record(&self.secondary, &failure);
+            failure.into_rejection(&outlook)
         })
     }
 
-    /// Asks until it is served, or the request can give way no further.
+    /// Sends the request, and again without each feature that the provider refuses.
     async fn ask(
         self: &Arc<Self>,
-        gateway: &Gateway,
-        clients: &HeaderMap,
+        overflow: &Overflow,
+        client_headers: &HeaderMap,
         body: &Pieces,
         key: &Key,
     ) -> Result<(Option<Sent>, Response), Failure> {
-        if self.upstream.is_at(gateway.address) {
-            return Err(Failure::lasting("`overflow.url` is the gateway's own address".into()));
+        if self.upstream.is_at(overflow.core.address) {
+            return Err(Failure::permanent("`overflow.url` is the gateway's own address".into()));
         }
-        let headers = self.headers(clients, key)?;
-        let route =
-            gateway.upstreams.route(self.upstream.clone()).await.map_err(|it| self.down(it))?;
-        if !self.translates() {
+        let headers = self.headers(client_headers, key)?;
+        let route = overflow
+            .core
+            .upstreams
+            .route(self.upstream.clone())
+            .await
+            .map_err(|error| self.unreachable(error))?;
+        if !self.is_translated() {
             return match self.post(&route, &headers, body, 0).await {
                 Ok(response) => Ok((None, response)),
-                Err(refusal) => Err(self.judge(gateway, refusal, key)),
+                Err(refusal) => Err(self.classify(overflow, refusal, key)),
             };
         }
         let model = (self.secondary.clone(), self.target.id.clone());
-        let mut manners = gateway.overflow.manners.lock().get(&model).cloned().unwrap_or_default();
+        let mut quirks = overflow.quirks.lock().get(&model).cloned().unwrap_or_default();
         loop {
-            let Translated { body, sent } = self.translate(body, &manners).await?;
+            let Translated { body, sent } = self.translate(body, &quirks).await?;
             match self.post(&route, &headers, &body.clone().into(), sent.tokens).await {
                 Ok(response) => {
                     self.last_tokens.store(sent.tokens, Relaxed);
-                    gateway.overflow.manners.lock().insert(model, manners.lasting());
+                    overflow.quirks.lock().insert(model, quirks.lasting());
                     return Ok((Some(sent), response));
                 }
                 Err(refusal)
-                    if manners.give_way(&refusal.error, &body, &mut self.reasoning.lock()) =>
+                    if quirks.give_way(&refusal.error, &body, &mut self.reasoning.lock()) =>
                 {
                     tracing::info!(
-                        "{} asks for a plainer request: {manners:?}",
+                        "{} asks for a plainer request: {quirks:?}",
                         self.secondary.name
                     );
                 }
-                Err(refusal) => return Err(self.judge(gateway, refusal, key)),
+                Err(refusal) => return Err(self.classify(overflow, refusal, key)),
             }
         }
     }
@@ -113,20 +165,20 @@ impl Link {
     async fn translate(
         self: &Arc<Self>,
         body: &Pieces,
-        manners: &ProviderQuirks,
+        quirks: &ProviderQuirks,
     ) -> Result<Translated, Failure> {
-        let (link, body, manners) = (self.clone(), body.clone(), manners.clone());
+        let (client, body, quirks) = (self.clone(), body.clone(), quirks.clone());
         let window = self.target.model.window;
         let translated = blocking(move || {
-            let protocol = match link.secondary.api {
+            let protocol = match client.secondary.api {
                 Api::Messages => Protocol::Messages,
                 Api::Chat => Protocol::Chat,
             };
-            let (model, reasoning) = (&link.target.id, &link.reasoning.lock());
-            let to = Recipient { protocol, model, window, manners: &manners, reasoning };
+            let (model, reasoning) = (&client.target.id, &client.reasoning.lock());
+            let to = Recipient { protocol, model, window, manners: &quirks, reasoning };
             secondary::translate(body.joined(), to)
         });
-        let translated = translated.await.map_err(|error| Failure::lasting(error.to_string()))?;
+        let translated = translated.await.map_err(|error| Failure::permanent(error.to_string()))?;
         // Some servers would silently drop the start of it.
         match translated.sent.tokens {
             tokens if tokens > window => Err(ApiError::too_long(Excess { tokens, window }).into()),
@@ -135,29 +187,30 @@ impl Link {
     }
 
     /// Built from nothing, so that no header of the client's can slip through.
-    fn headers(&self, clients: &HeaderMap, key: &Key) -> Result<HeaderMap, Failure> {
+    fn headers(&self, client_headers: &HeaderMap, key: &Key) -> Result<HeaderMap, Failure> {
         let mut fields = vec![
             (CONTENT_TYPE, "application/json".to_owned()),
             (USER_AGENT, format!("pauseless/{}", control::VERSION)),
         ];
-        let of_client = |name| clients.get_all(name).iter().filter_map(|value| value.to_str().ok());
+        let of_client =
+            |name| client_headers.get_all(name).iter().filter_map(|value| value.to_str().ok());
         if self.secondary.api == Api::Messages {
-            let version = of_client(VERSION).next().filter(|_| !self.translates());
+            let version = of_client(VERSION).next().filter(|_| !self.is_translated());
             fields.push((VERSION, version.unwrap_or("2023-06-01").into()));
         }
-        if !self.translates() {
+        if !self.is_translated() {
             let betas = of_client(BETA).flat_map(|betas| betas.split(',')).map(str::trim);
             let betas: Vec<_> = betas.filter(|beta| !beta.starts_with("oauth-")).collect();
             fields.extend((!betas.is_empty()).then(|| (BETA, betas.join(","))));
         }
         if let Some(secret) = &key.secret {
             let mut credentials = of_client(AUTHORIZATION).chain(of_client(API_KEY));
-            if credentials.any(|it| it.trim_start_matches("Bearer ") == secret) {
+            if credentials.any(|own| own.trim_start_matches("Bearer ") == secret) {
                 let text = format!(
                     "the key in {} is Claude Code's own credential, which never goes to a secondary",
                     key.source
                 );
-                return Err(Failure::lasting(text));
+                return Err(Failure::permanent(text));
             }
             let (named, bearer) = match (self.secondary.api, self.secondary.provider) {
                 (Api::Messages, Some(Provider::Anthropic | Provider::Bedrock)) => (true, false),
@@ -173,7 +226,7 @@ impl Link {
             Some((name, value))
         };
         let unusable =
-            || Failure::lasting(format!("the key in {} is more than one line", key.source));
+            || Failure::permanent(format!("the key in {} is more than one line", key.source));
         fields.into_iter().map(header).collect::<Option<_>>().ok_or_else(unusable)
     }
 
@@ -185,16 +238,20 @@ impl Link {
         tokens: u64,
     ) -> Result<Response, Failure> {
         let path = if self.secondary.api == Api::Chat { "/chat/completions" } else { "/messages" };
-        let response = route.post(path, headers.clone(), body).await.map_err(|it| self.down(it))?;
+        let response = route
+            .post(path, headers.clone(), body)
+            .await
+            .map_err(|error| self.unreachable(error))?;
         if response.status().is_success() {
             return Ok(response);
         }
         let (parts, body) = response.into_parts();
         let body: Bytes = axum::body::to_bytes(body, MAX_ERROR_BYTES).await.unwrap_or_default();
         let expected = Excess { tokens, window: self.target.model.window };
-        let error = match self.translates() {
-            true => secondary::read_error(parts.status, &body, expected),
-            false => ApiError::parse(parts.status, &body),
+        let error = if self.is_translated() {
+            secondary::read_error(parts.status, &body, expected)
+        } else {
+            ApiError::parse(parts.status, &body)
         };
         Err(Failure { retry_after: wire::limits::retry_after(&parts.headers), ..error.into() })
     }

@@ -1,7 +1,6 @@
 //! A request of the client's, and sending it or one made from it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::Body;
 use config::models::Model;
@@ -16,10 +15,8 @@ use wire::Pieces;
 use wire::encoding::Decoder;
 use wire::error::ApiError;
 
-use crate::Core;
+use super::{Account, Conversation, Core, Diversion, State};
 use crate::net::{self, Response, Route};
-use crate::overflow::{Detour, Link};
-use crate::state::{Account, Conversation, State};
 
 pub struct Call {
     pub route: Arc<Route>,
@@ -32,8 +29,10 @@ pub struct Call {
     pub history: History,
     pub class: Class,
     pub account: Account,
-    /// Present if overflow has made this call, in place of the client's own.
-    pub detour: Option<Detour>,
+    /// Overflow made it in place of the client's, for another model or another provider.
+    pub diverted: bool,
+    /// Present if it goes to another provider than the session's own upstream.
+    pub diversion: Option<Arc<dyn Diversion>>,
     /// The key of the view that was made for it and stored.
     pub stored_view: Mutex<Option<Digest>>,
 }
@@ -65,14 +64,9 @@ impl Call {
         headers
     }
 
-    /// The secondary that it goes to.
-    pub fn link(&self) -> Option<&Arc<Link>> {
-        self.detour.as_ref()?.link.as_ref()
-    }
-
     /// Whether it goes to a provider that has none of Anthropic's own features.
     pub fn is_translated(&self) -> bool {
-        self.link().is_some_and(|link| link.translates())
+        self.diversion.as_ref().is_some_and(|diversion| diversion.is_translated())
     }
 
     /// Whether it is made on a subscription, and not with a key.
@@ -85,11 +79,7 @@ impl Call {
     }
 
     /// Posts a body to the session's own upstream.
-    pub async fn post(
-        &self,
-        headers: HeaderMap,
-        body: &Pieces,
-    ) -> Result<Response, Box<Rejection>> {
+    async fn post(&self, headers: HeaderMap, body: &Pieces) -> Result<Response, Box<Rejection>> {
         let response = self.route.post(&self.path, headers, body).await?;
         if response.status().is_success() {
             return Ok(response);
@@ -104,21 +94,23 @@ impl Call {
         Err(Box::new(Rejection { error, response: Response::from_parts(parts, Body::from(body)) }))
     }
 
-    /// A secondary has none that counts: idle work there would be paid for, and soon be useless.
+    /// The prompt cache's TTL. `None` for a secondary, which turns idle work off.
     pub fn lifetime(&self) -> Option<Lifetime> {
         let marked = self.history.marker().or(self.history.request().field("cache_control"));
-        marked.filter(|_| self.link().is_none()).map(|_| match self.history.caches_for_an_hour() {
-            true => Lifetime::Hour,
-            false => Lifetime::FiveMinutes,
+        marked.filter(|_| self.diversion.is_none()).map(|_| {
+            match self.history.caches_for_an_hour() {
+                true => Lifetime::Hour,
+                false => Lifetime::FiveMinutes,
+            }
         })
     }
 
     pub fn usage(&self, usage: wire::reply::Usage) -> Usage {
         let by_marker = if self.history.caches_for_an_hour() { usage.cache_write } else { 0 };
         let cache_write_1h = usage.cache_write_1h.unwrap_or(by_marker).min(usage.cache_write);
-        let unreported = self.link().filter(|_| usage.context == 0);
+        let unreported = self.diversion.as_ref().filter(|_| usage.context == 0);
         Usage {
-            input: unreported.map_or(usage.input, |link| link.last_tokens.load(Relaxed)),
+            input: unreported.map_or(usage.input, |diversion| diversion.estimated_tokens()),
             output: usage.output,
             cache_read: usage.cache_read,
             cache_write_5m: usage.cache_write - cache_write_1h,
@@ -128,10 +120,26 @@ impl Call {
 }
 
 impl Core {
+    /// Sends a body to the call's destination. Every Messages request leaves through here.
+    pub(crate) async fn send(
+        &self,
+        call: &Call,
+        headers: HeaderMap,
+        body: &Pieces,
+    ) -> Result<Response, Box<Rejection>> {
+        if let Some(diversion) = &call.diversion {
+            return diversion.send(&headers, body).await;
+        }
+        let sent = self.now();
+        let outcome = call.post(headers, body).await;
+        self.track_quota(call, sent, &outcome);
+        outcome
+    }
+
     /// The model's prices and window. What the upstream itself has said of the window comes first.
     pub(crate) fn model(&self, call: &Call) -> Model {
-        let listed = match call.link() {
-            Some(link) => link.target.model,
+        let listed = match &call.diversion {
+            Some(diversion) => diversion.model(),
             None => self
                 .settings
                 .get()
@@ -159,12 +167,12 @@ impl Core {
             repository: repository.map(|path| path.to_string_lossy().into_owned()),
             model: call.history.request().model().into_owned(),
             prices: self.model(call).prices,
-            provider: call.link().map(|link| link.secondary.name.clone()),
+            provider: call.diversion.as_ref().map(|diversion| diversion.provider().to_owned()),
             ..entry
         });
     }
 }
 
-pub(super) const COUNT_TOKENS: &str = "/count_tokens";
+pub const COUNT_TOKENS: &str = "/count_tokens";
 const BETA: http::HeaderName = http::HeaderName::from_static("anthropic-beta");
 const MAX_ERROR_BYTES: usize = 4 << 20;

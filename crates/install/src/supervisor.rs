@@ -1,4 +1,4 @@
-//! The keeper: the process that a service manager or a hook starts, and that starts the gateway.
+//! The supervisor: the process that a service manager or a hook starts, and that starts the gateway.
 //!
 //! It holds the port, so a request that comes between two gateways waits and is not refused. It
 //! starts the next gateway as soon as the last has let go, while that one finishes its replies.
@@ -46,14 +46,16 @@ pub(crate) fn service(paths: &Paths, program: &Path) -> Service {
 
 /// Starts an enabled gateway that is down, and waits a little for it.
 pub fn revive(paths: &Paths) {
-    if !daemon::is_kept(paths) && Installation::load(paths).is_some() && start(paths).is_ok() {
+    if !daemon::is_supervised(paths) && Installation::load(paths).is_some() && start(paths).is_ok()
+    {
         daemon::wait_for(Duration::from_secs(5), || daemon::greet(paths));
     }
 }
 
 /// Through the service manager if that works, and else by itself.
 pub(crate) fn start(paths: &Paths) -> io::Result<()> {
-    let kept = |time| daemon::wait_for(time, || daemon::is_kept(paths).then_some(())).is_some();
+    let kept =
+        |time| daemon::wait_for(time, || daemon::is_supervised(paths).then_some(())).is_some();
     let start = user::start(Manager::NATIVE, SERVICE, nix::unistd::getuid().as_raw());
     let is_service = user::file(Manager::NATIVE, SERVICE).is_ok_and(|file| file.exists());
     if is_service && start.run().is_ok() && kept(Duration::from_secs(3)) {
@@ -65,9 +67,9 @@ pub(crate) fn start(paths: &Paths) -> io::Result<()> {
     Ok(())
 }
 
-/// Has the keeper look at once at what `enable` or `disable` has changed.
+/// Has the supervisor look at once at what `enable` or `disable` has changed.
 pub fn nudge(paths: &Paths) {
-    if let Some(pid) = daemon::keeper_pid(paths) {
+    if let Some(pid) = daemon::supervisor_pid(paths) {
         _ = kill(Pid::from_raw(pid.cast_signed()), Signal::SIGUSR1);
     }
 }
@@ -75,7 +77,7 @@ pub fn nudge(paths: &Paths) {
 /// Runs until it is told to end, or until `disable` has been run and the last session has closed.
 pub fn run(paths: &Paths) -> anyhow::Result<()> {
     let Some(installation) = Installation::load(paths) else { return Ok(()) };
-    let Some(mut claim) = Claim::take_as_keeper(paths)? else { return Ok(()) };
+    let Some(mut claim) = Claim::take_as_supervisor(paths)? else { return Ok(()) };
     let (sender, news) = channel();
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM, SIGUSR1])?;
     let signalled = sender.clone();
@@ -84,7 +86,7 @@ pub fn run(paths: &Paths) -> anyhow::Result<()> {
         signals.forever().try_for_each(|signal| signalled.send(news(signal)))
     });
     _ = claim.publish(std::process::id());
-    let mut keeper = Keeper {
+    let mut supervisor = Supervisor {
         paths,
         listener: bind(paths, installation.listen)
             .inspect_err(|error| log(paths, format_args!("{error:#}")))?,
@@ -99,18 +101,18 @@ pub fn run(paths: &Paths) -> anyhow::Result<()> {
         match news.recv_timeout(ROUND) {
             Ok(News::End) => break,
             Ok(News::GatewayGone) if is_needed(paths) => {
-                keeper.ensure_gateway();
+                supervisor.ensure_gateway();
                 let (paths, sender) = (paths.clone(), sender.clone());
                 std::thread::spawn(move || {
                     _ = daemon::wait_until_gone(&paths);
                     sender.send(News::GatewayGone)
                 });
             }
-            Ok(News::Changed) | Err(_) if is_needed(paths) => keeper.make_round()?,
+            Ok(News::Changed) | Err(_) if is_needed(paths) => supervisor.make_round()?,
             _ => break,
         }
     }
-    keeper.end(claim);
+    supervisor.end(claim);
     Ok(())
 }
 
@@ -121,7 +123,7 @@ enum News {
     End,
 }
 
-struct Keeper<'a> {
+struct Supervisor<'a> {
     paths: &'a Paths,
     /// The last that was read, which outlasts `disable`.
     installation: Installation,
@@ -134,7 +136,7 @@ struct Keeper<'a> {
     program_seen: Instant,
 }
 
-impl Keeper<'_> {
+impl Supervisor<'_> {
     fn ensure_gateway(&mut self) {
         if !daemon::is_claimed(self.paths)
             && let Err(error) = self.spawn()
@@ -224,7 +226,7 @@ impl Keeper<'_> {
     }
 }
 
-/// Takes the port, from a gateway that was started without a keeper if need be.
+/// Takes the port, from a gateway that was started without a supervisor if need be.
 fn bind(paths: &Paths, address: SocketAddr) -> anyhow::Result<TcpListener> {
     _ = daemon::stop(paths);
     let bound = daemon::wait_for(Duration::from_secs(2), || TcpListener::bind(address).ok());
@@ -264,7 +266,7 @@ fn stamp(path: &Path) -> Option<Stamp> {
 
 /// The log is the gateway's, which makes it and rotates it.
 fn log(paths: &Paths, text: std::fmt::Arguments) {
-    let line = format!("{}  keeper: {text}\n", jiff::Timestamp::now());
+    let line = format!("{}  supervisor: {text}\n", jiff::Timestamp::now());
     let file = std::fs::OpenOptions::new().append(true).open(paths.log());
     _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
 }

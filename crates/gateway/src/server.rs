@@ -1,0 +1,205 @@
+//! Dispatch: each request goes to the control API, to the Messages path, or unread to its upstream.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use config::Upstream;
+use host::trust::API_HOST;
+use http::header::HOST;
+use http::uri::Authority;
+use http::{Method, Request, StatusCode};
+use hyper::body::Incoming;
+use hyper::service::Service;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use install::Installation;
+use tokio::net::TcpListener;
+use tokio_util::task::TaskTracker;
+use wire::error::ApiError;
+
+use crate::net::{Handler, Ingress, Listener, Response, guard, relay, tunnel};
+use crate::{Gateway, api, blocking, messages};
+
+/// Returns when the gateway is stopped, with the connections that are still open.
+pub async fn serve(gateway: &Arc<Gateway>, socket: TcpListener) -> TaskTracker {
+    gateway.upstreams.resolver.load_saved(&gateway.paths);
+    let listener = Listener::new(gateway.paths.clone(), gateway.stopping.clone());
+    let api = api::router(gateway.clone());
+    let server = Server { gateway: gateway.clone(), api, listener: listener.clone() };
+    listener.accept(socket, Arc::new(server)).await;
+    listener.connections.clone()
+}
+
+struct Server {
+    gateway: Arc<Gateway>,
+    api: axum::Router,
+    listener: Arc<Listener>,
+}
+
+impl Handler for Server {
+    async fn handle(
+        self: Arc<Self>,
+        ingress: Ingress,
+        request: Request<Incoming>,
+    ) -> Result<Response, ApiError> {
+        self.gateway.settings.refresh();
+        let target = request.uri().path_and_query().map_or("/", |path| path.as_str()).to_owned();
+        let upstream = match ingress {
+            Ingress::Plain if request.uri().authority().is_some() => {
+                return self.proxy(request, target).await;
+            }
+            Ingress::Plain => return self.local(request, target).await,
+            Ingress::Proxied(route) => self.upstream(route.as_deref()).await?,
+            Ingress::Redirected => self.upstream_of_redirect().await?,
+        };
+        let host = request.headers().get(HOST);
+        let host = host.and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        if !host.is_some_and(|host| is_api_host(&host)) {
+            let text = format!("this connection leads to {API_HOST} only");
+            return Err(ApiError::new(StatusCode::MISDIRECTED_REQUEST, text));
+        }
+        if target == install::hosts::PROBE_PATH {
+            return self.probe(&upstream).await;
+        }
+        self.forward(upstream, target, request).await
+    }
+}
+
+impl Server {
+    async fn local(
+        &self,
+        request: Request<Incoming>,
+        target: String,
+    ) -> Result<Response, ApiError> {
+        guard::check(request.headers(), self.gateway.address)?;
+        if target.starts_with(control::API) || crate::dashboard::claims(&request) {
+            let Ok(response) = TowerToHyperService::new(self.api.clone()).call(request).await;
+            return Ok(response);
+        }
+        let (route, path) = config::routes::split(&target).unzip();
+        let upstream = self.upstream(route).await?;
+        self.forward(upstream, path.unwrap_or(&target).to_owned(), request).await
+    }
+
+    /// A CONNECT, or a request with a whole URL. No web page can make either.
+    async fn proxy(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        target: String,
+    ) -> Result<Response, ApiError> {
+        let route = tunnel::route_id(request.headers());
+        let upstream = self.upstream(route.as_deref()).await?;
+        let (scheme, host) = (request.uri().scheme_str(), request.uri().authority().cloned());
+        let host =
+            host.ok_or_else(|| ApiError::new(StatusCode::BAD_REQUEST, "no host is named"))?;
+        if request.method() == Method::CONNECT {
+            return self.connect(route, upstream, host, request).await;
+        }
+        if is_api_host(&host) && scheme == Some("https") {
+            return self.forward(upstream, target, request).await;
+        }
+        let url = Upstream::parse_url(&format!("{}://{host}", scheme.unwrap_or_default()));
+        let url = url.map_err(|problem| ApiError::new(StatusCode::BAD_REQUEST, problem))?;
+        let other =
+            self.gateway.upstreams.route(Upstream { url, ..(*upstream).clone() }.into()).await?;
+        relay(&other, &target, request.map(Body::new), &self.listener.connections).await
+    }
+
+    /// Only the API's host is decrypted.
+    async fn connect(
+        self: Arc<Self>,
+        route: Option<String>,
+        upstream: Arc<Upstream>,
+        host: Authority,
+        request: Request<Incoming>,
+    ) -> Result<Response, ApiError> {
+        let onward = if is_api_host(&host) {
+            None
+        } else {
+            Some(tunnel::open(upstream, &host).await.map_err(|error| {
+                ApiError::new(
+                    StatusCode::BAD_GATEWAY,
+                    format!("pauseless cannot reach {host}: {error:#}"),
+                )
+            })?)
+        };
+        let listener = self.listener.clone();
+        listener.connections.clone().spawn(async move {
+            let Ok(mut client) = hyper::upgrade::on(request).await.map(TokioIo::new) else {
+                return;
+            };
+            match onward {
+                Some(mut onward) => {
+                    _ = tokio::io::copy_bidirectional(&mut client, &mut onward).await
+                }
+                None => listener.serve_tls(client, Ingress::Proxied(route), self).await,
+            }
+        });
+        Ok(Response::default())
+    }
+
+    async fn forward(
+        &self,
+        upstream: Arc<Upstream>,
+        path: String,
+        request: Request<Incoming>,
+    ) -> Result<Response, ApiError> {
+        let route = self.gateway.upstreams.route(upstream).await?;
+        let endpoint = path.split('?').next().unwrap_or_default();
+        let has_history = endpoint.trim_end_matches("/count_tokens").ends_with("/v1/messages");
+        let request = request.map(Body::new);
+        if has_history && request.method() == Method::POST {
+            return messages::handle(self.gateway.clone(), route, path, request).await;
+        }
+        relay(&route, &path, request, &self.listener.connections).await
+    }
+
+    /// Tells the watchdog whether the redirect would cut the machine off.
+    async fn probe(&self, upstream: &Upstream) -> Result<Response, ApiError> {
+        if upstream.url.host_str() == Some(API_HOST) {
+            let checked = self.gateway.upstreams.resolver.check(&self.gateway.paths).await;
+            checked.map_err(|error| ApiError::new(StatusCode::BAD_GATEWAY, error.to_string()))?;
+        }
+        Ok(Response::default())
+    }
+
+    async fn upstream(&self, route: Option<&str>) -> Result<Arc<Upstream>, ApiError> {
+        let gateway = &self.gateway;
+        let upstream = match route {
+            Some(id) => match gateway.upstreams.cached(id) {
+                Some(upstream) => Some(upstream),
+                None => {
+                    let (gateway, id) = (gateway.clone(), id.to_owned());
+                    blocking(move || gateway.upstreams.stored(&gateway.paths, &id)).await
+                }
+            },
+            None => gateway.settings.default_upstream(),
+        };
+        // Guessing would send the session's key to a host that it was not meant for.
+        upstream.filter(|upstream| !upstream.is_at(gateway.address)).ok_or_else(|| {
+            let text = "pauseless does not know this session's upstream: see `pauseless status`, and start \
+                the session again with `pauseless run`";
+            ApiError::new(StatusCode::BAD_REQUEST, text)
+        })
+    }
+
+    async fn upstream_of_redirect(&self) -> Result<Arc<Upstream>, ApiError> {
+        let mut upstream = (*self.upstream(None).await?).clone();
+        // A proxy may well read the same hosts file, and send the request straight back.
+        if upstream.proxy.is_some() {
+            let text =
+                "hosts mode cannot use `upstream.proxy`: run `pauseless enable --mode proxy`";
+            return Err(ApiError::new(StatusCode::LOOP_DETECTED, text));
+        }
+        if upstream.extra_ca.is_none() {
+            let paths = self.gateway.paths.clone();
+            upstream.extra_ca = blocking(move || Installation::load(&paths)?.extra_ca).await;
+        }
+        Ok(upstream.into())
+    }
+}
+
+fn is_api_host(host: &Authority) -> bool {
+    host.host().trim_end_matches('.').eq_ignore_ascii_case(API_HOST)
+        && host.port_u16().is_none_or(|port| port == 443)
+}

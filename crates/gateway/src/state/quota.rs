@@ -1,0 +1,132 @@
+//! The credentials that an upstream has accepted, each with what is known of its plan's limits.
+//!
+//! Entries are keyed by credential and not by account, which a client only claims. So another user
+//! of the machine cannot spend the secondary's key, and a renewed login meets its limit once more.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use config::Paths;
+use engine::overflow::Limits;
+use engine::policy::elapsed;
+use jiff::Timestamp;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use serde::{Deserialize, Serialize};
+use wire::limits::{self, Exhausted, Gauge};
+
+use super::accounts::{Credential, account_id};
+use super::{Call, Core, Rejection};
+use crate::net::Response;
+
+pub struct QuotaTracker {
+    /// By the credential's digest.
+    quotas: Mutex<HashMap<String, CredentialQuota>>,
+    /// Held while the file is written, so that an older state cannot overwrite a newer.
+    saving: Mutex<()>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct CredentialQuota {
+    /// The same for all of an account's credentials.
+    pub label: String,
+    pub seen: Timestamp,
+    pub gauges: Vec<Gauge>,
+    pub limits: Limits,
+}
+
+impl QuotaTracker {
+    /// A missing or damaged file costs one more rejection for each limit.
+    pub fn load(paths: &Paths) -> Self {
+        let json = std::fs::read(paths.limits()).unwrap_or_default();
+        let quotas = serde_json::from_slice(&json).unwrap_or_default();
+        Self { quotas: Mutex::new(quotas), saving: Mutex::default() }
+    }
+
+    /// `None` for a credential that the upstream has never accepted.
+    pub fn get(&self, credential: Credential) -> Option<MappedMutexGuard<'_, CredentialQuota>> {
+        MutexGuard::try_map(self.quotas.lock(), |quotas| quotas.get_mut(&*credential.to_hex())).ok()
+    }
+
+    pub fn all(&self) -> Vec<CredentialQuota> {
+        self.quotas.lock().values().cloned().collect()
+    }
+
+    fn save(&self, paths: &Paths) {
+        let _in_order = self.saving.lock();
+        let json = serde_json::json!(*self.quotas.lock()).to_string();
+        if let Err(error) = config::files::write_private(&paths.limits(), json.as_bytes()) {
+            tracing::warn!("the plan's limits will not outlast a restart: {error}");
+        }
+    }
+}
+
+impl Core {
+    /// Records what the upstream's answer to a request sent at `sent` says of the quota.
+    pub(crate) fn track_quota(
+        &self,
+        call: &Call,
+        sent: Timestamp,
+        outcome: &Result<Response, Box<Rejection>>,
+    ) {
+        let (headers, exhausted) = match outcome {
+            Ok(response) => (response.headers(), None),
+            Err(rejection) => {
+                let headers = rejection.response.headers();
+                let Some(exhausted) = Exhausted::read(headers, &rejection.error) else { return };
+                (headers, Some(exhausted))
+            }
+        };
+        let (now, model) = (self.now(), call.history.request().model());
+        let credential = call.account.credential.to_hex().to_owned();
+        let mut quotas = self.quotas.quotas.lock();
+        let mut changed = !quotas.contains_key(&credential);
+        if changed {
+            evict(&mut quotas, now);
+        }
+        let quota = quotas.entry(credential).or_insert_with_key(|credential| CredentialQuota {
+            label: label(call, credential),
+            seen: now,
+            gauges: Vec::new(),
+            limits: Limits::default(),
+        });
+        // Counting tokens is free, so it says nothing of the limits.
+        if !call.counts_tokens() {
+            quota.seen = now;
+            quota.gauges = limits::gauges(headers);
+            if let Some(exhausted) = exhausted {
+                tracing::debug!(account = quota.label, %model, ?exhausted, "a limit is reached");
+                quota.limits.handle_refusal(exhausted, limits::retry_after(headers), &model, now);
+                changed = true;
+            } else {
+                changed |= quota.limits.handle_success(&model, sent);
+            }
+        }
+        drop(quotas);
+        // Only overflow needs the limits after a restart.
+        if changed && self.settings.get().overflow.is_set_up() {
+            let (quotas, paths) = (self.quotas.clone(), self.paths.clone());
+            self.background.spawn_blocking(move || quotas.save(&paths));
+        }
+    }
+}
+
+fn label(call: &Call, credential: &str) -> String {
+    let account = account_id(call.history.request());
+    let digest = blake3::hash(account.as_deref().unwrap_or(credential).as_bytes()).to_hex();
+    let kind = if call.is_login() { "subscription" } else { "API key" };
+    format!("{kind} {}", &digest[..4])
+}
+
+/// Makes room for one more entry.
+fn evict(quotas: &mut HashMap<String, CredentialQuota>, now: Timestamp) {
+    quotas.retain(|_, quota| elapsed(quota.seen, now) < MAX_AGE);
+    if quotas.len() >= MAX_CREDENTIALS
+        && let Some((oldest, _)) = quotas.iter().min_by_key(|(_, quota)| quota.seen)
+    {
+        quotas.remove(&oldest.clone());
+    }
+}
+
+/// Longer than a weekly limit lasts.
+const MAX_AGE: Duration = Duration::from_secs(8 * 86_400);
+const MAX_CREDENTIALS: usize = 64;
