@@ -62,7 +62,8 @@ fn long_tool_loop(form: &str, subscriber: bool) {
         Claude::start(if subscriber { Claude::subscriber(&mut command) } else { &mut command });
     assert_eq!(claude.ask("build it, and never push"), "built");
 
-    rig.assert_no_violation();
+    // The simulator reads only the first line of each header, and refuses a second.
+    assert_eq!(rig.sim.records_where(|record| record.status != 200).len(), 0);
     assert_eq!((claude.count("compact_boundary"), claude.count("api_retry")), (0, 0));
     let conversation = rig.home.status().conversations.remove(0);
     assert!(conversation.swaps >= 3 && conversation.held_tokens > 3 * WINDOW, "{conversation:?}");

@@ -56,8 +56,10 @@ fn serve(mut stream: &TcpStream) -> io::Result<()> {
         let (block, stop_reason) = match tail.windows(11).any(|it| it == b"\"summarize\"") {
             true => {
                 std::thread::sleep(SUMMARY_TIME);
+                let section = |n| format!("{n}. Section. {}\n", format!("summary{n}").repeat(666));
+                let summary: String = (1..=6).map(section).collect();
                 (
-                    json!({ "type": "compaction", "content": "summary ".repeat(4_000), "signature": "c2ln" }),
+                    json!({ "type": "compaction", "content": summary, "signature": "c2ln" }),
                     "compaction",
                 )
             }

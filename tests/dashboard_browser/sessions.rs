@@ -118,7 +118,8 @@ async fn markup_stays_text() {
     const MARKUP: &str = "x <img src=x class=planted onerror=alert(1)>";
     let world = World::start(Config::default(), &[("compaction.threshold", "30k")]);
     world.sim.set_model(|request| {
-        request.kind.is_summary().then(|| Reply::text(format!("{MARKUP} {}", request.chain())))
+        let goal = format!("{MARKUP} {}", request.chain());
+        request.kind.is_summary().then(|| Reply::summary(request.kind, &goal))
     });
     let mut agent = session(&world, &format!("/code/{MARKUP}"), MARKUP).await;
     let mut browser = open(&world, MARKUP);

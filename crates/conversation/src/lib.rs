@@ -8,6 +8,7 @@ mod class;
 mod history;
 pub mod own_request;
 pub mod phrases;
+mod sections;
 pub mod transcript;
 pub mod view;
 

@@ -8,6 +8,7 @@ use wire::reply::Reply;
 use wire::{Request, Splice};
 
 use crate::carry::clip;
+use crate::sections::is_summary;
 use crate::view::Summary;
 
 /// The beta that a request needs to ask for a signed summary, or to hold one.
@@ -30,13 +31,43 @@ pub fn ask_text(splice: &mut Splice, focus: Option<&str>) {
         splice
             .push(message(Role::Assistant, [text_block("[The work pauses here for a summary.]")]));
     }
-    let text = format!(
-        "<pauseless-summary-request>\n{}\n\nReply with the summary alone, between <summary> and \
-         </summary>.\n</pauseless-summary-request>",
-        instructions(focus)
-    );
-    splice.push(message(Role::User, [text_block(&text)]));
+    splice.push(message(Role::User, [summary_request(&instructions(focus))]));
     ask_for_prose(splice, splice.request());
+}
+
+/// Follows [`ask_text`], when the model has answered that with calls of these tools: refuses each
+/// call and asks again. It only appends, so the cache still serves the request.
+pub fn refuse_calls(splice: &mut Splice, tools: &[String]) {
+    let position = splice.message_count();
+    let id = |index: usize| format!("toolu_pauseless_refused_{position}_{index}");
+    let calls = tools.iter().enumerate().map(
+        |(index, name)| json!({ "type": "tool_use", "id": id(index), "name": name, "input": {} }),
+    );
+    let results = (0..tools.len()).map(|index| {
+        let content = "Not run: no tool is available while the summary is written.";
+        json!({ "type": "tool_result", "tool_use_id": id(index), "is_error": true, "content": content })
+            .to_string()
+    });
+    let again = summary_request("Write the summary now, as instructed above, and call no tool.");
+    splice.push(message(Role::Assistant, calls));
+    splice.push(message(Role::User, results.chain([again])));
+}
+
+/// Whether the request asks for auto mode's review of tool calls. The API does not document
+/// whether a summary or a keep-warm read may, so after a 400 those go once [`without_safeguards`].
+pub fn has_safeguards(request: &Request) -> bool {
+    request.field(SAFEGUARDS).is_some()
+}
+
+pub fn without_safeguards(splice: &mut Splice) {
+    splice.set(SAFEGUARDS, None);
+}
+
+fn summary_request(text: &str) -> String {
+    text_block(&format!(
+        "<pauseless-summary-request>\n{text}\n\nReply with the summary alone, between <summary> and \
+         </summary>.\n</pauseless-summary-request>"
+    ))
 }
 
 fn ask_for_prose(splice: &mut Splice, request: &Request) {
@@ -125,23 +156,32 @@ pub fn read_summary(reply: &Reply, signed: bool) -> Result<Summary, Unusable> {
         _ => return Err(Unusable::CutOff),
     }
     let block = reply.compaction.clone().filter(|_| signed);
-    let text = match (&block, reply.text.split_once("<summary>")) {
-        (Some(block), _) => {
-            Object::parse(block).and_then(|it| it.text("content")).unwrap_or_default()
-        }
+    let said = match &block {
+        Some(block) => Object::parse(block).and_then(|block| block.text("content")),
         // An upstream that ignored the parameter has simply gone on with the conversation.
-        (None, _) if signed => return Err(Unusable::Empty),
-        (None, Some((_, rest))) => rest.rsplit_once("</summary>").ok_or(Unusable::CutOff)?.0.into(),
-        // Without tags, a few words are a refusal or the next step of the work.
-        (None, None) if reply.text.trim().len() < MIN_UNTAGGED_BYTES => {
-            return Err(Unusable::Empty);
-        }
-        (None, None) => reply.text.as_str().into(),
+        None if signed => None,
+        None => Some(reply.text.as_str().into()),
     };
-    match text.trim() {
-        "" => Err(Unusable::Empty),
-        text => Ok(Summary { text: text.to_owned(), block: block.clone() }),
+    let said = said.ok_or(Unusable::Empty)?;
+    let tagged = between_tags(&said)?;
+    let text = tagged.unwrap_or(&said).trim();
+    if !is_summary(text, &instructions(None), signed || tagged.is_some()) {
+        return Err(Unusable::Empty);
     }
+    Ok(Summary { text: text.to_owned(), block })
+}
+
+/// What stands between the summary's tags. One in the middle of a line is only being quoted.
+fn between_tags(said: &str) -> Result<Option<&str>, Unusable> {
+    let inside = said.match_indices("<summary>").find_map(|(start, tag)| {
+        let before = said[..start].trim_end_matches([' ', '\u{feff}']);
+        let after = &said[start + tag.len()..];
+        let at_edge =
+            before.is_empty() || before.ends_with('\n') || after.starts_with(['\r', '\n']);
+        at_edge.then_some(after)
+    });
+    let Some(inside) = inside else { return Ok(None) };
+    Ok(Some(inside.rsplit_once("</summary>").ok_or(Unusable::CutOff)?.0))
 }
 
 fn instructions(focus: Option<&str>) -> String {
@@ -157,4 +197,4 @@ fn instructions(focus: Option<&str>) -> String {
 /// With the standard instructions, this stays within the API's 16,384 characters.
 pub const MAX_FOCUS_CHARS: usize = 8_000;
 const MIN_OUTPUT_TOKENS: u64 = 8_192;
-const MIN_UNTAGGED_BYTES: usize = 200;
+const SAFEGUARDS: &str = "safeguards";

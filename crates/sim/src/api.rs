@@ -79,6 +79,7 @@ impl Api {
         if path.ends_with("/api/hello") {
             return Ok(json!({"message": "hello"}));
         }
+        rules::single_headers(&exchange.record.headers, &exchange.config)?;
         let not_found = || ApiError::new(404, "Not found");
         let (_, endpoint) = path.rsplit_once("/v1/").ok_or_else(not_found)?;
         let profile = exchange.config.profile;

@@ -33,6 +33,8 @@ pub struct Config {
     /// Records keep the request's body. Turn it off for long runs.
     pub keep_bodies: bool,
     pub limits: Limits,
+    /// Headers that the test's client sends on several lines. Any other repeat is refused.
+    pub repeated_headers: &'static [&'static str],
 }
 
 /// What the API's documentation leaves open. The default is the likelier answer, `true`, for each.
@@ -48,6 +50,8 @@ pub struct Unknowns {
     pub cross_account_block: bool,
     /// Deferred tools that were loaded before a compaction block stay loaded after it.
     pub tools_stay_loaded: bool,
+    /// A summary or a keep-warm read may carry auto mode's `safeguards`.
+    pub safeguards_without_turn: bool,
 }
 
 impl Unknowns {
@@ -59,11 +63,12 @@ impl Unknowns {
             late_swap: answer,
             cross_account_block: answer,
             tools_stay_loaded: answer,
+            safeguards_without_turn: answer,
         }
     }
 
     /// All on, each one off by itself, and all off.
-    pub fn each_way() -> [Self; 7] {
+    pub fn each_way() -> [Self; 8] {
         let on = Self::all(true);
         [
             on,
@@ -72,6 +77,7 @@ impl Unknowns {
             Self { late_swap: false, ..on },
             Self { cross_account_block: false, ..on },
             Self { tools_stay_loaded: false, ..on },
+            Self { safeguards_without_turn: false, ..on },
             Self::all(false),
         ]
     }
@@ -101,6 +107,7 @@ impl Default for Config {
             gzip_replies: false,
             keep_bodies: true,
             limits: Limits::default(),
+            repeated_headers: &[],
         }
     }
 }

@@ -17,6 +17,8 @@ pub enum Fault {
     Refusal,
     /// `<summary></summary>`.
     BlankSummary,
+    /// This text in place of the reply, with a normal end. It is signed if that was asked for.
+    Says(String),
     /// The first half of the text, with `stop_reason: "max_tokens"`.
     CutOff,
     /// The text, and then a tool call.
@@ -43,6 +45,10 @@ pub enum Fault {
     Cut { after_events: usize },
     /// An `error` event ends the stream after so many events. Without a stream, a 529.
     StreamError { after_events: usize },
+    /// Not a byte more, pings included, after so many events of a stream. The connection stays open.
+    Silent { after_events: usize },
+    /// Not even the headers are sent. The connection stays open.
+    Unanswered,
 }
 
 /// Which requests a fault strikes.
@@ -140,6 +146,7 @@ impl Fault {
     pub(crate) fn spoil(&self, reply: Reply, kind: Kind) -> Reply {
         let text = reply.joined_text();
         let (parts, stop) = match self {
+            Self::Says(text) => return Reply::text(text),
             Self::NoContent(stop) => (Vec::new(), *stop),
             Self::Refusal => (vec![Part::Text("I can't help with that.".into())], Stop::Refusal),
             Self::BlankSummary => (vec![Part::Text("<summary></summary>".into())], Stop::EndTurn),

@@ -8,6 +8,13 @@ use crate::rules::beta;
 use crate::rules::thinking::Bound;
 use crate::{Block, Content, Kind, Request, Role, Usage};
 
+pub(crate) const SUMMARY_SECTIONS: &str = "
+2. Standing rules. As the user gave them.
+3. Decisions. Nothing was ruled out.
+4. State of the work. Under way.
+5. Open questions. None.
+6. Next step. Go on.";
+
 #[derive(Clone, Debug)]
 pub struct Reply {
     pub parts: Vec<Part>,
@@ -64,6 +71,16 @@ impl Reply {
 
     pub fn text(text: impl Into<String>) -> Self {
         Self::new(vec![Part::Text(text.into())])
+    }
+
+    /// A summary as the gateway asks for it, with `goal` as its first section.
+    pub fn summary(kind: Kind, goal: &str) -> Self {
+        let text = format!("1. Goal. {goal}{SUMMARY_SECTIONS}");
+        if kind == Kind::SignedSummary {
+            Self::text(text)
+        } else {
+            Self::text(format!("<summary>\n{text}\n</summary>"))
+        }
     }
 
     pub(crate) fn joined_text(&self) -> String {
@@ -138,7 +155,7 @@ pub(crate) fn message(
 ) -> Value {
     let mut message = json!({
         // Claude Code merges replies that share an id, so two simulators must not repeat one.
-    "id": format!("msg_sim_{:06}_{:x}", request.number, request.login.account.0),
+        "id": format!("msg_sim_{:06}_{:x}", request.number, request.login.account.0),
         "type": "message",
         "role": "assistant",
         "model": request.model,

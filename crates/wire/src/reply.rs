@@ -19,6 +19,8 @@ pub struct Reply {
     /// All text blocks, joined.
     pub text: String,
     pub tool_ids: Vec<String>,
+    /// The tool that each of those calls names.
+    pub tool_names: Vec<String>,
     /// A signed summary, as the API wrote it.
     pub compaction: Option<String>,
     pub stop_reason: Option<String>,
@@ -137,7 +139,10 @@ impl Reply {
         let block = Object::parse(json)?;
         match &*block.text("type")? {
             "text" => self.text += &block.text("text")?,
-            "tool_use" => self.tool_ids.push(block.text("id")?.into_owned()),
+            "tool_use" => {
+                self.tool_ids.push(block.text("id")?.into_owned());
+                self.tool_names.push(block.text("name")?.into_owned());
+            }
             "compaction" => self.compaction = Some(json.to_owned()),
             _ => {}
         }

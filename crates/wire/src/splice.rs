@@ -44,7 +44,9 @@ enum Part {
 
 impl<'a> Splice<'a> {
     pub fn new(request: &'a Request) -> Self {
-        Self { request, messages: Vec::new(), changes: Vec::new() }
+        // The API ties this token to the very body that the client wrote.
+        let changes = vec![("fallback_credit_token", None)];
+        Self { request, messages: Vec::new(), changes }
     }
 
     pub fn request(&self) -> &'a Request {

@@ -55,11 +55,13 @@ pub fn summary(request: &Request) -> Option<Reply> {
     let Repository { files: [first, second, third, fourth, fifth], test, error, decision, .. } =
         repository;
     let mut text = format!(
-        "## What the user asked\n{asked}\n\
-         ## Done so far\n- Reworked {first} and {second}.\n- {third} follows the new shape.\n\n\
-         ## Decisions\n- {decision}\n\n\
-         ## Errors met\n- `{test}` failed with: {error}. The cause was in {fourth}, and is fixed.\n\n\
-         ## Next\n- Update {fifth}, then run `{test}` once more.\n\n\
+        "## 1. Goal\n{asked}\n\
+         ## 2. Standing rules\n- Run `{test}` after each change.\n\n\
+         ## 3. Decisions\n- {decision}\n\n\
+         ## 4. State of the work\n- Reworked {first} and {second}.\n- {third} follows the new shape.\n\
+         - `{test}` failed with: {error}. The cause was in {fourth}, and is fixed.\n\n\
+         ## 5. Open questions\n- None.\n\n\
+         ## 6. Next step\n- Update {fifth}, then run `{test}` once more.\n\n\
          (This summary is scripted. What follows gives it the length of a real one.)\n"
     );
     for (step, file) in repository.files.iter().cycle().enumerate() {

@@ -59,7 +59,10 @@ impl Call {
             betas.flat_map(|betas| betas.split(',')).map(str::trim).collect();
         if signed && !betas.contains(&COMPACTION_BETA) {
             betas.push(COMPACTION_BETA);
-            headers.extend(HeaderValue::try_from(betas.join(",")).map(|it| (BETA, it)));
+            // All on one line, since some servers read only the first.
+            if let Ok(line) = HeaderValue::try_from(betas.join(",")) {
+                headers.insert(BETA, line);
+            }
         }
         headers
     }

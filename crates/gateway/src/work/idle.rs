@@ -58,8 +58,14 @@ impl Gateway {
         }
         let entry = Entry { kind: Kind::KeepWarm, ..Entry::default() };
         let (signed, body) = (last.rewrite.script.signed, splice.finish());
-        match self.send_own(conversation, &last.call, signed, &body, entry).await.map(|it| it.usage)
+        let mut reply = self.send_own(conversation, &last.call, signed, &body, entry.clone()).await;
+        if own_request::has_safeguards(history.request())
+            && reply.as_ref().is_err_and(|error| error.cause() == wire::error::Cause::Invalid)
         {
+            own_request::without_safeguards(&mut splice);
+            reply = self.send_own(conversation, &last.call, signed, &splice.finish(), entry).await;
+        }
+        match reply.map(|reply| reply.usage) {
             Ok(Some(usage)) if usage.cache_read >= usage.context / 10 * 9 => Warming::Read,
             Ok(Some(_)) => Warming::Wrote,
             _ => Warming::Failed,

@@ -67,6 +67,7 @@ struct Asking {
     signed: bool,
     /// Without media, and with no text longer than this.
     lightened: Option<usize>,
+    safeguards: bool,
 }
 
 impl Gateway {
@@ -150,7 +151,8 @@ impl Gateway {
             && !call.is_translated()
             && !std::mem::take(&mut conversation.lock().try_text)
             && self.accounts.lessons(call.account).asks_signed(self.now());
-        let mut asking = Asking { view: order.view.clone(), signed, lightened: None };
+        let safeguards = own_request::has_safeguards(call.history.request());
+        let mut asking = Asking { view: order.view.clone(), signed, lightened: None, safeguards };
         let mut signed_rejected = false;
         loop {
             let error = match self.send_summary_request(conversation, order, &asking).await {
@@ -188,6 +190,9 @@ impl Gateway {
             let has_media = call.history.media_count(asking.view.layout().cut..order.count) > 0;
             let plain_view = asking.view.serial() != order.view.serial();
             match cause {
+                Cause::Compaction | Cause::Invalid if asking.safeguards => {
+                    asking.safeguards = false
+                }
                 Cause::Compaction | Cause::Invalid if asking.signed => {
                     (asking.signed, signed_rejected) = (false, error.status.is_client_error());
                 }
@@ -227,11 +232,14 @@ impl Gateway {
     ) -> Result<Reply, ApiError> {
         let (call, view, count, focus) =
             (order.call.clone(), asking.view.clone(), order.count, order.focus.clone());
-        let Asking { signed, lightened, .. } = *asking;
+        let Asking { signed, lightened, safeguards, .. } = *asking;
         let body = blocking(move || {
             let mut splice = view.splice(&call.history, count);
             if let Some(longest) = lightened {
                 own_request::lighten(&mut splice, longest);
+            }
+            if !safeguards {
+                own_request::without_safeguards(&mut splice);
             }
             match signed {
                 true => own_request::ask_signed(&mut splice, focus.as_deref()),

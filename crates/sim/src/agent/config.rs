@@ -11,6 +11,10 @@ pub struct AgentConfig {
     pub window: Option<u64>,
     /// Compact at the window less 33k tokens, and when the API says that the prompt is too long.
     pub auto_compact: bool,
+    /// Ask for the review of tool calls, with `safeguards`.
+    pub auto_mode: bool,
+    /// Send a `fallback_credit_token`, which is valid in that one body.
+    pub fallback_credit: bool,
     pub stream: bool,
     pub gzip: bool,
     pub effort: String,
@@ -53,6 +57,8 @@ impl Default for AgentConfig {
             hints: true,
             window: None,
             auto_compact: true,
+            auto_mode: false,
+            fallback_credit: false,
             stream: true,
             gzip: false,
             effort: "medium".into(),

@@ -6,7 +6,7 @@ use super::history::{History, text};
 use super::{Agent, Attribution, Credential, texts};
 use crate::catalog::Spec;
 use crate::digest::Digest;
-use crate::request::ATTRIBUTION;
+use crate::request::{ATTRIBUTION, Body};
 use crate::rules::beta;
 
 /// What a request is for.
@@ -45,6 +45,7 @@ const BETAS: [&str; 10] = [
 impl Agent {
     pub(super) fn headers_for(&self, purpose: &Purpose) -> Vec<(&'static str, String)> {
         let mut betas = BETAS.to_vec();
+        betas.extend(self.config.auto_mode.then_some(beta::SAFEGUARDS));
         let credential = match &self.config.credential {
             Credential::ApiKey(key) => ("x-api-key", key.clone()),
             Credential::Subscription(token) => {
@@ -90,7 +91,7 @@ impl Agent {
         };
         let user = json!({"device_id": "sim", "account_uuid": "", "session_id": self.session});
         let display = if self.agent.is_some() { "omitted" } else { "updates" };
-        let rest = json!({
+        let mut rest = json!({
             "system": self.system(&marker),
             "tools": self.tools.definitions(),
             "metadata": {"user_id": user.to_string()},
@@ -100,10 +101,19 @@ impl Agent {
             "output_config": {"effort": self.config.effort},
             "stream": self.config.stream,
         });
+        if self.config.auto_mode {
+            let context = json!({"v": 1, "permission_mode": "auto"});
+            rest["safeguards"] =
+                json!([{"type": "dangerous_tool_use", "classifier_context": context}]);
+        }
         let mut body = format!(r#"{{"model":{},"messages":["#, json!(self.config.model));
         history.write(&mut body, &marker, marked_before);
         body.push_str("],");
         body.push_str(&rest.to_string()[1..]);
+        if self.config.fallback_credit {
+            let token = serde_json::from_str::<Body>(&body).expect("its own body").credit_token();
+            body.insert_str(1, &format!(r#""fallback_credit_token":"{token}","#));
+        }
         (body, history)
     }
 

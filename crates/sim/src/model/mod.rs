@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 pub use script::Script;
 
+use crate::reply::SUMMARY_SECTIONS;
 use crate::{Content, Kind, Part, Reply, Request, Stop};
 
 type Custom = dyn Fn(&Request) -> Option<Reply> + Send + Sync;
@@ -43,9 +44,8 @@ impl Model {
         }
         let thinking = Part::Thinking(format!("Working out reply {}.", request.number));
         let text = match (request.kind, &request.params.output.format) {
-            (Kind::SignedSummary, _) => self.summary(request, summary_tokens),
-            (Kind::TextSummary | Kind::ClientCompaction, _) => {
-                format!("<summary>\n{}\n</summary>", self.summary(request, summary_tokens))
+            (kind, _) if kind.writes_summary() => {
+                Reply::summary(kind, &self.summary(request, summary_tokens)).joined_text()
             }
             (_, Some(format)) => example(&format["schema"]).to_string(),
             _ if asks_for_grade(request) => "<severity>0</severity>".into(),
@@ -91,7 +91,7 @@ impl Model {
             text += &format!(" {PLACE_MARK}{place}]");
         }
         let filler = " The work so far went as planned.";
-        let room = (tokens as usize * 4).saturating_sub(text.len());
+        let room = (tokens as usize * 4).saturating_sub(text.len() + SUMMARY_SECTIONS.len());
         text + &filler.repeat(room / filler.len())
     }
 }

@@ -14,7 +14,7 @@ pub use block::{Block, Content};
 pub(crate) use block::{Marker, Seal, Ttl, compaction_digests};
 pub(crate) use memo::Memos;
 pub use message::{Message, Role};
-pub(crate) use params::{Compaction, Effort, OnMismatch, Params, ThinkingMode, Thread};
+pub(crate) use params::{Body, Compaction, Effort, OnMismatch, Params, ThinkingMode, Thread};
 pub(crate) use tool::Tool;
 
 use crate::catalog::Spec;
@@ -109,8 +109,12 @@ impl Request {
         body: &[u8],
         memos: &Memos,
     ) -> Checked<Self> {
-        let body: params::Body = serde_json::from_slice(body)?;
+        let body: Body = serde_json::from_slice(body)?;
         require!(body.messages.len() <= 100_000, "messages: at most 100000 messages are allowed");
+        require!(
+            body.fallback_credit_token.as_ref().is_none_or(|token| *token == body.credit_token()),
+            "fallback_credit_token: was issued for another request"
+        );
         let spec = Spec::find(&body.model)
             .ok_or_else(|| ApiError::new(404, format!("model: {}", body.model)))?;
         let messages = body.messages.iter().enumerate().map(|(i, raw)| {
@@ -210,13 +214,14 @@ impl Request {
     }
 }
 
+/// The first line of that name. Some servers read no other.
 pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
 pub(crate) fn has_beta(headers: &HeaderMap, beta: &str) -> bool {
-    let lists = headers.get_all("anthropic-beta").iter().filter_map(|list| list.to_str().ok());
-    lists.flat_map(|list| list.split(',')).any(|name| name.trim() == beta)
+    header(headers, "anthropic-beta")
+        .is_some_and(|list| list.split(',').any(|name| name.trim() == beta))
 }
 
 pub(crate) fn tokens(text: &str) -> u64 {

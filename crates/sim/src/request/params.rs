@@ -6,11 +6,12 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Marker;
+use crate::digest::Digest;
 
 /// The large parts stay raw, so that those seen before need no second parse.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Body<'a> {
+pub(crate) struct Body<'a> {
     pub model: String,
     #[serde(borrow)]
     pub messages: Vec<&'a RawValue>,
@@ -31,6 +32,7 @@ pub(super) struct Body<'a> {
     pub stop_sequences: Option<Vec<String>>,
     pub safeguards: Option<IgnoredAny>,
     pub diagnostics: Option<IgnoredAny>,
+    pub fallback_credit_token: Option<String>,
     pub temperature: Option<f64>,
     pub top_p: Option<f64>,
     pub top_k: Option<u64>,
@@ -124,6 +126,15 @@ pub(crate) enum Compaction {
 pub(crate) enum Thread {
     Create {},
     Continue { previous_message_id: String },
+}
+
+impl Body<'_> {
+    /// The only `fallback_credit_token` that is valid in this body.
+    pub fn credit_token(&self) -> String {
+        let purpose = format!("{} {:?} {:?}", self.model, self.max_tokens, self.compaction);
+        let messages = self.messages.iter().map(|message| Digest::of(message.get()));
+        format!("fct_{:016x}", messages.fold(Digest::of(purpose), Digest::then).0)
+    }
 }
 
 impl From<Body<'_>> for Params {

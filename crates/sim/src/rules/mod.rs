@@ -12,7 +12,15 @@ use axum::http::HeaderMap;
 use crate::digest::Digest;
 use crate::error::{Checked, require};
 use crate::request::{Login, has_beta, header};
-use crate::{ApiError, Config, Request};
+use crate::{ApiError, Config, Kind, Request};
+
+/// No header may come on two lines, unless the test's own client sends it so.
+pub(crate) fn single_headers(headers: &HeaderMap, config: &Config) -> Checked {
+    for name in headers.keys().filter(|name| !config.repeated_headers.contains(&name.as_str())) {
+        require!(headers.get_all(name).iter().count() == 1, "{name}: header is repeated");
+    }
+    Ok(())
+}
 
 /// Any credential is good. What follows a `#` in it is no part of the account, so that a test can
 /// refresh a token.
@@ -39,6 +47,11 @@ pub(crate) fn authenticate(headers: &HeaderMap) -> Checked<Login> {
 pub(crate) fn check(request: &Request, config: &Config) -> Checked {
     compaction::check(request, config)?;
     beta::check(request)?;
+    let is_own = request.kind.is_summary() || request.kind == Kind::KeepWarm;
+    require!(
+        !(is_own && request.params.has_safeguards) || config.unknowns.safeguards_without_turn,
+        "safeguards: not available for this request"
+    );
     parameters::check(request)?;
     dialogue::check(request)?;
     tools::check(request)

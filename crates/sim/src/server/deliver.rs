@@ -15,7 +15,7 @@ use super::events;
 use crate::api::{Api, Exchange};
 use crate::fault::overloaded;
 use crate::secondary::chat;
-use crate::{Fault, Profile};
+use crate::{Clock, Fault, Profile};
 
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -25,6 +25,11 @@ pub(super) async fn deliver(api: Arc<Api>, exchange: Exchange, answer: Value) ->
         .then(|| Summary::begin(api.clone(), &exchange));
     api.records.send_modify(|records| records.push(Arc::new(record.clone())));
     api.clock.sleep_until(record.at + config.reply_latency).await;
+    match record.fault {
+        Some(Fault::Unanswered) => std::future::pending().await,
+        Some(Fault::Silent { .. }) if !streamed => std::future::pending().await,
+        _ => {}
+    }
     if let Some(summary) = writing.take_if(|_| !streamed) {
         summary.written().await;
     }
@@ -129,6 +134,10 @@ impl Pipe {
                     let error = config.profile.envelope(&overloaded(), &record.id);
                     return self.write(events::frame(&error)).await;
                 }
+                Some(Fault::Silent { after_events }) if due(after_events) => {
+                    self.chunks.closed().await;
+                    return Err(io::ErrorKind::BrokenPipe.into());
+                }
                 _ => {}
             }
             match &mut noise {
@@ -141,19 +150,27 @@ impl Pipe {
                 None => self.write(events::frame(event)).await?,
             }
             if let Some(summary) = summary.take() {
-                self.ping_until(summary.written()).await?;
+                let clock = summary.api.clock.clone();
+                self.ping_until(summary.written(), &clock).await?;
             }
         }
         Ok(())
     }
 
-    async fn ping_until(&mut self, done: impl Future<Output = ()>) -> io::Result<()> {
+    /// Pings by real time and by `clock`, so that a reader on either hears no silence.
+    async fn ping_until(
+        &mut self,
+        done: impl Future<Output = ()>,
+        clock: &Clock,
+    ) -> io::Result<()> {
         tokio::pin!(done);
         loop {
             tokio::select! {
+                biased;
                 () = &mut done => return Ok(()),
                 () = self.chunks.closed() => return Err(io::ErrorKind::BrokenPipe.into()),
                 () = tokio::time::sleep(PING_INTERVAL) => {}
+                () = clock.sleep_until(clock.now() + PING_INTERVAL) => {}
             }
             self.write(events::frame(&events::ping())).await?;
         }
