@@ -47,7 +47,7 @@ fn fill(home: &Home) -> anyhow::Result<()> {
             let title = format!("The first prompt of session {row}");
             let record =
                 json!({ "title": title, "model": entry.model, "last_used": entry.started });
-            checkpoints.save_conversation(&id, now, || Some((record, Vec::new())))?;
+            checkpoints.save_conversation(&id, now, Some(&record), &[])?;
         }
         ledger.record(entry);
         if row % 5_000 == 0 {

@@ -25,6 +25,7 @@ pub enum Command {
 }
 
 pub fn run(command: Command, paths: &Paths) -> anyhow::Result<()> {
+    let was_on_disk = Settings::load(paths).is_ok_and(|before| before.storage.enabled);
     let settings = match command {
         Command::Get { name } => return get(&Settings::load(paths)?, &name.unwrap_or_default()),
         Command::Path => return Ok(say(paths.settings.display())?),
@@ -32,6 +33,11 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<()> {
         Command::Unset { name } => config::unset(paths, &name)?,
         Command::Edit => edit(paths)?,
     };
+    if was_on_disk && !settings.storage.enabled && paths.database().exists() {
+        eprintln!(
+            "The text that is stored already stays until it expires. `pauseless forget --disk` deletes it now."
+        );
+    }
     if let Some(address) =
         control::daemon::running_at(paths).filter(|it| *it != settings.listen.address())
     {

@@ -1,7 +1,7 @@
 //! `pauseless forget`.
 
 use config::Paths;
-use control::{Answer, Forget};
+use control::{Forget, Forgotten};
 
 use super::session;
 use crate::terminal::say;
@@ -14,14 +14,27 @@ pub struct Args {
     /// Every session
     #[arg(long)]
     all: bool,
+    /// The text that is left on disk from before `storage.enabled` was turned off
+    #[arg(long)]
+    disk: bool,
 }
 
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     session::with_gateway(paths, |client| {
         let forget = match &args.session {
             Some(name) => Forget::Session(session::find(client, Some(name))?.session),
+            None if args.disk => Forget::Disk,
             None => Forget::Everything,
         };
-        Ok(say(client.post::<Answer>("/forget", &forget)?.text)?)
+        let Forgotten { text, forks } = client.post("/forget", &forget)?;
+        say(text)?;
+        if !forks.is_empty() {
+            say("\nTo delete that too:")?;
+        }
+        for fork in forks {
+            let title = fork.title.map(|title| format!("  # {title}")).unwrap_or_default();
+            say(format!("  pauseless forget {:.8}{title}", fork.session))?;
+        }
+        Ok(())
     })
 }

@@ -107,8 +107,64 @@ async fn each_button_of_a_session_has_its_effect() {
     assert_ne!(world.home.files_holding("the needle is here").len(), 0);
     browser.press("Forget");
     browser.press("Forget it");
+    browser.sees_in("Forgotten", "Claude Code's own transcript stays");
+    browser.follow("Sessions");
     browser.sees("No session yet");
     eventually("the text to go", || world.home.files_holding("the needle is here").is_empty());
+    browser.is_sound();
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn forgetting_names_the_fork_that_keeps_text_and_offers_to_forget_it_too() {
+    let world = World::start(Config::default(), &[("compaction.threshold", "30k")]);
+    let mut parent = session(&world, "/code/shop", "Fix the cart").await;
+    world.run(&mut parent, "Go on").await;
+    let mut fork = parent.fork();
+    world.run(&mut fork, "Try another way").await;
+    let mut browser = Browser::signed_in(&world.home);
+    browser.step(json!(["open", format!("{}/#/sessions/{}", world.home.url(), parent.session())]));
+    browser.press("Forget");
+    browser.press("Forget it");
+    browser.sees_in("Forgotten", "stay, because 1 fork shares them");
+    browser.sees_in("Forgotten", &format!("Fix the cart ({:.8})", fork.session()));
+    browser.is_sound_in_every_look();
+    assert_ne!(world.home.files_holding("the needle is here").len(), 0);
+
+    browser.press("Forget this fork too");
+    browser.press("Forget it");
+    browser.sees_in("Forgotten", &format!("cost records of session {:.8}", fork.session()));
+    assert_eq!(browser.step(json!(["count", "button.careful"])), 0);
+    assert_eq!(world.home.files_holding("the needle is here").len(), 0);
+    browser.is_sound();
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn turning_storage_off_lists_the_text_that_stays_and_offers_to_delete_it() {
+    let mut world = World::start(Config::default(), &[("compaction.threshold", "30k")]);
+    let mut agent = session(&world, "/code/shop", "Fix the cart").await;
+    world.run(&mut agent, "Go on").await;
+    world.home.hook("SessionEnd", agent.session(), json!({ "reason": "other" }));
+    world.gateway().tick().await;
+    world.restart();
+    let mut browser = Browser::signed_in(&world.home);
+    browser.follow("Settings");
+    browser.follow("Storage");
+    browser.set("Keep text on disk", "false");
+    browser.sees_in("Text on disk", "The text of 1 session is still on the disk");
+    browser.is_sound_in_every_look();
+    browser.follow("Sessions");
+    browser.sees("Fix the cart");
+
+    browser.follow("Settings");
+    browser.follow("Storage");
+    browser.press("Delete the text");
+    browser.press("Delete it");
+    browser.sees_in("Text on disk", "No conversation text is on the disk");
+    for text in ["the needle is here", "Fix the cart"] {
+        assert_eq!(world.home.files_holding(text).len(), 0);
+    }
     browser.is_sound();
 }
 

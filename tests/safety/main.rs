@@ -2,3 +2,5 @@
 
 mod requests;
 mod summaries;
+mod forgetting;
+mod storage_faults;

@@ -66,6 +66,8 @@ data_files! {
     /// The checkpoints, and what is known of each conversation.
     database: "pauseless.db",
     archive: "archive.db",
+    /// What was forgotten, and the sessions for which compaction is off.
+    choices: "choices.db",
     ledger: "ledger.db",
     handoffs: "handoffs.db",
     log: "gateway.log",

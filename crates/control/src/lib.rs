@@ -76,4 +76,21 @@ pub struct Lookup {
 pub enum Forget {
     Session(String),
     Everything,
+    /// The text that is left on the disk from before storage was turned off.
+    Disk,
+}
+
+/// The answer to a [`Forget`].
+#[derive(Debug, Default, Deserialize, Serialize)]
+pub struct Forgotten {
+    /// What was deleted and what stays, in sentences.
+    pub text: String,
+    /// The sessions that keep a part of it, until they are forgotten too.
+    pub forks: Vec<Fork>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Fork {
+    pub session: String,
+    pub title: Option<String>,
 }

@@ -44,8 +44,6 @@ pub struct Gateway {
     machine: machine::Machine,
     overflow: Arc<overflow::Overflow>,
     summary_slots: tokio::sync::Semaphore,
-    /// When old conversations are next deleted.
-    next_expiry: parking_lot::Mutex<Timestamp>,
 }
 
 impl std::ops::Deref for Gateway {
@@ -63,7 +61,6 @@ impl Gateway {
             .inspect_err(|error| tracing::warn!("commands and hooks will not work: {error}"));
         let core = Arc::new(Core::new(paths, address, clock));
         Arc::new(Self {
-            next_expiry: (core.now() + work::upkeep::GRACE).into(),
             token: token.ok().map(|token| blake3::hash(token.as_bytes())),
             dashboard: Default::default(),
             handoffs: Default::default(),
@@ -89,11 +86,11 @@ impl Gateway {
             conversation.lock().abort_summary();
             self.save(&conversation).await;
         }
+        let storage = self.storage.clone();
+        blocking(move || storage.close()).await;
         released();
         _ = tokio::time::timeout(DRAIN_TIME, connections.wait()).await;
-        if let Ok(ledger) = &self.ledger {
-            _ = ledger.flush();
-        }
+        self.storage.flush();
     }
 
     pub fn stop(&self) {

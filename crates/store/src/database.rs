@@ -7,6 +7,8 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 use rusqlite::{Connection, ErrorCode};
 use rusqlite_migration::{M, Migrations};
 
+use crate::archive;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -19,6 +21,17 @@ pub enum Error {
     Record(#[from] serde_json::Error),
     #[error("the database cannot be brought to this version's format: {0}")]
     Migration(Box<rusqlite_migration::Error>),
+    #[error(transparent)]
+    Archive(Box<archive::Error>),
+}
+
+impl From<archive::Error> for Error {
+    fn from(error: archive::Error) -> Self {
+        match error {
+            archive::Error::Database(error) => error,
+            other => Self::Archive(other.into()),
+        }
+    }
 }
 
 /// Opens the file with mode 0600, or a database in memory for `None`. `migrations` holds the SQL

@@ -3,9 +3,12 @@
 
 pub mod archive;
 pub mod checkpoints;
+pub mod choices;
 mod database;
 pub mod handoffs;
 pub mod journal;
 pub mod ledger;
+mod reopening;
 
 pub use database::Error;
+pub use reopening::{Fault, Reopening};

@@ -34,7 +34,7 @@ export const getText = (path) => send(`/pauseless/api${path}`);
 /** @param {string} path @returns {Promise<any>} */
 export const get = async (path) => JSON.parse(await getText(path));
 
-/** Everything on the page is read again afterwards. @param {string} path @returns {Promise<any>} */
+/** Everything on the page is read again afterwards. @param {string} path @param {object | string} [body] @returns {Promise<any>} */
 export async function post(path, body = {}) {
   const answer = JSON.parse(await send(`/pauseless/api${path}`, body));
   dispatchEvent(new Event("changed"));
@@ -47,7 +47,7 @@ export function query(values) {
   return `?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}`;
 }
 
-/** @param {string} url @param {object} [body] */
+/** @param {string} url @param {object | string} [body] */
 async function send(url, body) {
   const response = await fetch(url, {
     method: body ? "POST" : "GET",

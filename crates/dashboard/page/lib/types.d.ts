@@ -174,6 +174,13 @@ export interface Settings {
   file: string;
   values: Record<string, Value>;
   defaults: Record<string, Value>;
+  /** Counted only with storage off. `null` if the files cannot be read. */
+  sessions_on_disk: number | null;
+}
+
+export interface Forgotten {
+  text: string;
+  forks: { session: string; title: string | null }[];
 }
 
 export interface Field {

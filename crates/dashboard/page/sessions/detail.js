@@ -15,25 +15,34 @@ import {
   said,
   tabs,
 } from "../parts/basics.js";
-import { ask } from "../parts/dialog.js";
+import { useState } from "../vendor/hooks.js";
 import { h } from "../vendor/preact.js";
 import { Archive } from "./archive.js";
 import { ContextParts } from "./context.js";
+import { forget, Outcome } from "./forget.js";
 import { sessionLink, sessionTitle, stateBadge, subagentTitle } from "./labels.js";
 import { summaries } from "./summaries.js";
 import { Timeline } from "./timeline.js";
 
-/** @import { Conversation, Request, SessionDetail } from "../lib/types.js" */
+/** @import { Conversation, Forgotten, Request, SessionDetail } from "../lib/types.js" */
 
 const { a, div, span } = tags;
 
 /** @param {{ id: string, agent: string | null }} props */
 export function SessionView({ id, agent }) {
   const path = `/history/${encodeURIComponent(id)}`;
+  const [forgotten, setForgotten] = useState(/** @type {Forgotten | undefined} */ (undefined));
   /** @type {{ data?: SessionDetail, failure?: Error }} */
-  const { data, failure } = useLive(path);
+  const { data, failure } = useLive(forgotten ? null : path);
   const order = useAction();
   const back = a({ class: "back", href: "#/sessions" }, "← All sessions");
+  if (forgotten) {
+    return [
+      back,
+      h(Heading, { title: `Session ${id.slice(0, 8)}` }),
+      h(Outcome, { first: forgotten }),
+    ];
+  }
   if (!data) return [back, pending(failure)];
 
   const shown = agent ? data.subagents.find((it) => it.agent === agent) : data.main;
@@ -57,7 +66,7 @@ export function SessionView({ id, agent }) {
   ]);
   return [
     back,
-    h(Heading, { title: sessionTitle(data), lead, aside: buttons(data, order) }),
+    h(Heading, { title: sessionTitle(data), lead, aside: buttons(data, order, setForgotten) }),
     failure && pending(failure),
     said(order),
     figures(data, shown),
@@ -72,28 +81,22 @@ export function SessionView({ id, agent }) {
   ];
 }
 
-/** @param {SessionDetail} detail @param {import("../lib/hooks.js").Action<unknown>} outcome */
-function buttons({ session, main, summaries }, outcome) {
+/**
+ * @param {SessionDetail} detail
+ * @param {import("../lib/hooks.js").Action<unknown>} outcome
+ * @param {(forgotten: Forgotten | undefined) => void} onForgotten
+ */
+function buttons({ session, main, summaries }, outcome, onForgotten) {
   const order = (/** @type {string} */ order) => () =>
     outcome.run(() => post("/command", { session, order }));
-  async function forget() {
-    const outgrown = main?.outgrown
-      ? " This session no longer fits the window without its summary, so going on with it will mean a pause."
-      : "";
-    const text = `Its summaries, archived messages and cost records are deleted for good. Claude Code's own transcript stays.${outgrown}`;
-    if (!(await ask("Forget this session?", text, "Forget it"))) return;
-    await outcome.run(async () => {
-      await post("/forget", { session });
-      location.hash = "#/sessions";
-    });
-  }
+  const onForget = () => outcome.run(() => forget(session, main?.outgrown).then(onForgotten));
   const isSummarised = summaries.some(({ state }) => state === "in-force");
   return div(
     { class: "row" },
     main?.summary === "held" && action("Decline summary", order("decline")),
     main && action("Compact now", order("compact"), { disabled: main.summary === "writing" }),
     main && action("Restore history", order("restore"), { disabled: !isSummarised }),
-    action("Forget", forget, { kind: "careful" }),
+    action("Forget", onForget, { kind: "careful" }),
   );
 }
 

@@ -86,7 +86,7 @@ export const STORAGE = [
   {
     name: "storage.enabled",
     label: "Keep text on disk",
-    help: "Off, summaries and the archive last only until the gateway stops.",
+    help: "Off, new summaries and archived messages last only until the gateway stops. What is on the disk already stays until it expires or you delete it.",
   },
   {
     name: "storage.keep",

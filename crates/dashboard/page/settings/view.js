@@ -9,6 +9,7 @@ import * as fields from "./fields.js";
 import { Jobs } from "./handoffs.js";
 import { HotspotPanel, LidPanel } from "./machine.js";
 import { OverflowPanel } from "./overflow.js";
+import { LeftOnDisk } from "./storage.js";
 
 /** @import { FunctionComponent } from "preact" */
 /** @import { Field, Settings } from "../lib/types.js" */
@@ -21,7 +22,7 @@ const { code, div, fieldset, p } = tags;
  * @property {string} about
  * @property {Field[]} fields
  * @property {FunctionComponent} [Above] Rows that are more than a setting.
- * @property {FunctionComponent} [Below] A card of its own.
+ * @property {FunctionComponent<{ settings: Settings }>} [Below] A card of its own.
  */
 
 /** @type {Record<string, Section>} */
@@ -68,6 +69,7 @@ const SECTIONS = {
     title: "Storage",
     about: "What is kept of your conversations on this machine.",
     fields: fields.STORAGE,
+    Below: LeftOnDisk,
   },
 };
 
@@ -104,7 +106,7 @@ export function SettingsView({ section: name = "compaction", demo }) {
           section.Above && fieldset({ disabled: locked }, h(section.Above, {})),
           section.fields.map((field) => h(Setting, { field, settings })),
         ),
-        section.Below && h(section.Below, {}),
+        section.Below && h(section.Below, { settings }),
         p(
           { class: "muted small" },
           "Stored in ",

@@ -10,7 +10,6 @@ use control::Answer;
 use control::session::{Command, Scope, SessionCommand};
 use conversation::ConversationId;
 use conversation::own_request::MAX_FOCUS_CHARS;
-use conversation::view::Summary;
 use engine::catalog::State as Standing;
 use engine::cost::{Lifetime, Usage};
 use engine::lessons::Lesson;
@@ -58,7 +57,7 @@ impl Gateway {
                 format!("the focus is too long: keep it to {MAX_FOCUS_CHARS} characters").into()
             );
         }
-        if let Some(trouble) = self.storage().trouble() {
+        if let Some(trouble) = self.storage.trouble() {
             return Err(trouble.into());
         }
         if conversation.lock().record.model.is_none() {
@@ -101,7 +100,7 @@ impl Gateway {
             }
             Some(_) => self.cost_of_restoring(conversation, state)?,
         };
-        state.record.restore = Some(self.storage().catalog.lock().next_serial());
+        state.record.restore = Some(self.storage.catalog.lock().next_serial());
         state.record.policy.handle_restore(self.now());
         Ok(format!("{text} This holds until the window forces a summary, or you ask for one."))
     }
@@ -199,9 +198,9 @@ impl Gateway {
             (None, Some(key)) => (key, "in force"),
             (None, None) => return Err("this session has no summary".into()),
         };
-        let storage = self.storage();
+        let storage = self.storage.clone();
         let head = storage.catalog.lock().checkpoint(key);
-        let summary = blocking(move || storage.checkpoints(|db| db.text::<Summary>(key))).await?;
+        let summary = blocking(move || storage.summary(key)).await?;
         let (head, summary) = head.zip(summary).ok_or("this session's summary has been deleted")?;
         Ok(format!(
             "The summary {role} ({}, of {}):\n\n{}",

@@ -1,67 +1,96 @@
-//! Deleting what is stored of a session, or of all.
+//! Deleting what is stored of a session or of all, and saying what stays.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use axum::Json;
 use axum::extract::State;
-use control::{Answer, Forget};
+use control::{Forget, Forgotten, Fork};
 use conversation::ConversationId;
 
 use super::{Refusal, Shared};
-use crate::blocking;
-use crate::state::Record;
+use crate::state::{Kept, Record};
+use crate::{Core, blocking};
 
 pub async fn forget(
     State(gateway): Shared,
     Json(forget): Json<Forget>,
-) -> Result<Json<Answer>, Refusal> {
+) -> Result<Json<Forgotten>, Refusal> {
+    // What a fork uses must be on record before anything is found unused.
+    for conversation in gateway.conversations.all() {
+        gateway.save(&conversation).await;
+    }
     let session = match forget {
         Forget::Session(session) => Some(session),
         Forget::Everything => None,
+        Forget::Disk => return clear_disk(&gateway).await.map(Json),
     };
-    let is_meant =
-        |id: &ConversationId| session.as_ref().is_none_or(|session| id.session == *session);
-    let (mut live, mut still_off) = (Vec::new(), Vec::new());
+    let handoffs = crate::handoff::forget(&gateway, session.as_deref()).await;
+    let sessions = session.clone().map(|session| [vec![session], handoffs.writers].concat());
+    let live = gateway.conversations.ids();
+    let kept = gateway.storage.forget::<Record>(sessions, live, gateway.now()).await;
     for conversation in gateway.conversations.all() {
-        if !is_meant(&conversation.id) {
-            // What a fork uses must be on record before anything is found unused.
-            gateway.save(&conversation).await;
-            continue;
+        let owner = &conversation.id.session;
+        if session.as_ref().is_none_or(|session| session == owner) {
+            gateway.conversations.remove(&conversation.id);
+            conversation.lock().abort_summary();
         }
-        gateway.conversations.remove(&conversation.id);
-        {
-            let mut state = conversation.lock();
-            state.forgotten = true;
-            state.abort_summary();
-            still_off.extend((state.open && state.record.off).then(|| conversation.id.clone()));
-        }
-        drop(conversation.archiving.lock().await);
-        live.push(conversation.id.clone());
     }
-    let storage = gateway.storage();
-    // A write that is tried again must not bring back what is deleted.
-    storage.forget_unwritten(session.as_deref());
-    let recovery = storage.recovery.clone();
-    let _no_recovery = recovery.lock().await;
-    crate::handoff::forget(&gateway, session.as_deref()).await;
-    let shared = gateway.clone();
-    let text = blocking(move || {
-        let (gateway, mut kept) = (&shared, 0);
-        for storage in storage.left_on_disk(&gateway.paths).iter().chain([&*storage]) {
-            kept = storage.forget(session.as_deref(), &live)?.max(kept);
-        }
-        if let Ok(ledger) = &gateway.ledger {
-            ledger.forget(session.as_deref())?;
-        }
-        Ok::<_, Refusal>(match (session, kept) {
-            (None, _) => "Deleted every summary, archived message and cost record.".to_owned(),
-            (Some(session), 0) => format!("Deleted the summaries, archived messages and cost records of session {session:.8}."),
-            (Some(session), kept) => format!(
-                "Deleted what only session {session:.8} used. {kept} messages stay, because a fork of it shares them."
-            ),
-        })
-    })
-    .await?;
-    for id in still_off {
-        gateway.conversations.renew(id, Record { off: true, ..Record::default() }, gateway.now());
+    let kept = kept.map_err(|fault| format!("not all could be deleted, so try again: {fault}"))?;
+    let text = describe(session.as_deref(), &kept, &handoffs.files);
+    let forks = blocking(move || kept.forks.into_iter().map(|id| fork(&gateway, id)).collect());
+    Ok(Json(Forgotten { text, forks: forks.await }))
+}
+
+async fn clear_disk(core: &Core) -> Result<Forgotten, Refusal> {
+    if core.storage.is_on_disk() {
+        return Err("storage is on, so new text would be written at once: run `pauseless config \
+                    set storage.enabled false` first, or `pauseless forget --all`"
+            .into());
     }
-    Ok(Json(Answer { text }))
+    core.storage.clear_disk::<Record>(core.conversations.ids()).await?;
+    let text = "Deleted every summary and archived message from the disk. Open sessions keep \
+                theirs in memory. Cost records and Claude Code's own transcripts stay.";
+    Ok(Forgotten { text: text.into(), forks: Vec::new() })
+}
+
+fn fork(core: &Core, session: String) -> Fork {
+    let records = core.storage.records::<Record>(Some(&session));
+    let main = records.into_iter().find(|(id, _)| *id == ConversationId::main(&session));
+    Fork { title: main.and_then(|(_, record)| record.title), session }
+}
+
+fn describe(session: Option<&str>, kept: &Kept, handoffs: &BTreeSet<PathBuf>) -> String {
+    let mut lines = vec![match session {
+        None => "Deleted every summary, archived message and cost record. A session that goes on \
+                 does so from memory alone."
+            .to_owned(),
+        Some(session) => format!(
+            "Deleted {} session {session:.8}. If it goes on, it does so from memory alone.",
+            if kept.forks.is_empty() {
+                "the summaries, archived messages and cost records of"
+            } else {
+                "what belonged only to"
+            }
+        ),
+    }];
+    lines.push(match session {
+        None => "Claude Code's own transcripts stay.".into(),
+        Some(_) => "Claude Code's own transcript stays.".into(),
+    });
+    for file in handoffs {
+        lines.push(format!("What was written to {} stays there, and in git.", file.display()));
+    }
+    if !kept.forks.is_empty() {
+        let counted = |count: u64, one: &str, many: &str| {
+            format!("{count} {}", if count == 1 { one } else { many })
+        };
+        lines.push(format!(
+            "{} and {} stay, because {} them.",
+            counted(kept.messages, "message", "messages"),
+            counted(kept.summaries as u64, "summary", "summaries"),
+            counted(kept.forks.len() as u64, "fork shares", "forks share"),
+        ));
+    }
+    lines.join("\n")
 }

@@ -88,7 +88,7 @@ impl Gateway {
         conversation: &Conversation,
         state: &mut State,
     ) -> Option<String> {
-        let held = self.storage().catalog.lock().checkpoint(state.record.waiting?)?;
+        let held = self.storage.catalog.lock().checkpoint(state.record.waiting?)?;
         let attended = state.record.client.as_ref().is_some_and(|client| client.attended);
         if !attended
             || state.record.policy.verdict(self.now(), &self.rules(conversation, state))

@@ -20,8 +20,9 @@ pub async fn recall(
 ) -> Result<Json<Answer>, Refusal> {
     let caller =
         gateway.caller(&recall).await.ok_or("pauseless cannot tell which conversation this is")?;
-    drop(caller.archiving.lock().await);
-    let (archive, latest) = (gateway.storage().archive()?, caller.lock().latest.clone());
+    gateway.storage.archived(&caller.id.session).await;
+    let (archive, latest) =
+        (gateway.storage.archive_of(&caller.id.session)?, caller.lock().latest.clone());
     let text = blocking(move || {
         let scope = match latest {
             Some(call) => {

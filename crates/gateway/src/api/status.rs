@@ -10,10 +10,9 @@ use control::Status;
 use control::session::{self, SummaryState};
 use conversation::ConversationId;
 use engine::catalog::State as Standing;
-use serde_json::value::RawValue;
 
 use super::Shared;
-use crate::state::Conversation;
+use crate::state::{Conversation, Revision};
 use crate::{Gateway, blocking};
 
 pub async fn status(State(gateway): Shared) -> Json<Status> {
@@ -47,12 +46,8 @@ impl Gateway {
     pub(crate) fn problems(&self) -> Vec<String> {
         let listen = self.settings.get().listen.address();
         let unreadable = self.unreadable.load(Relaxed);
-        let ledger =
-            self.ledger.as_ref().map_or_else(|error| Some(error.to_string()), |it| it.trouble());
         let problems = [
             self.settings.error(),
-            self.storage().trouble(),
-            ledger.map(|trouble| format!("costs are not being recorded: {trouble}")),
             self.accounts.any_halted(self.now()).then(|| crate::work::own_call::HALTED.to_owned()),
             (listen != self.address).then(|| {
                 format!("`listen` is now {listen}; that takes effect after `pauseless stop`, with no session open")
@@ -61,7 +56,7 @@ impl Gateway {
                 format!("{unreadable} unreadable requests were relayed untouched, and so not compacted; the log says why")
             }),
         ];
-        problems.into_iter().flatten().collect()
+        self.storage.problems().into_iter().chain(problems.into_iter().flatten()).collect()
     }
 
     /// Those in memory and those that are only stored, of one session or of all. It reads the disk.
@@ -69,15 +64,11 @@ impl Gateway {
         let wanted = |id: &ConversationId| only.is_none_or(|only| only == id.session);
         let live = self.conversations.all().into_iter().filter(|it| wanted(&it.id));
         let mut found: HashMap<_, _> = live.map(|it| (it.id.clone(), it)).collect();
-        // Records are parsed after the database's lock is let go, since a request may wait for it.
-        let stored = self.storage().checkpoints(|db| db.conversations::<Box<RawValue>>());
-        for (id, record) in stored.unwrap_or_default() {
-            if wanted(&id)
-                && !found.contains_key(&id)
-                && let Ok(record) = serde_json::from_str(record.get())
-            {
-                found.insert(id.clone(), Arc::new(Conversation::new(id, None, record, self.now())));
-            }
+        for (id, record) in self.storage.records(only) {
+            let stored = (record, Revision::default());
+            found
+                .entry(id.clone())
+                .or_insert_with(|| Arc::new(Conversation::new(id, None, stored, self.now())));
         }
         found.into_values().collect()
     }
@@ -92,7 +83,7 @@ impl Gateway {
     pub(crate) fn describe(&self, conversation: &Conversation) -> session::Conversation {
         let state = conversation.lock();
         let (record, rules) = (&state.record, self.rules(conversation, &state));
-        let waiting = record.waiting.and_then(|key| self.storage().catalog.lock().checkpoint(key));
+        let waiting = record.waiting.and_then(|key| self.storage.catalog.lock().checkpoint(key));
         let summary = match waiting.map(|checkpoint| checkpoint.state) {
             _ if state.job.is_some() => SummaryState::Writing,
             Some(Standing::Active) => SummaryState::Ready,

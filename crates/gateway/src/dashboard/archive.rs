@@ -19,7 +19,10 @@ pub struct Search {
 
 pub async fn search(State(gateway): Shared, Query(search): Query<Search>) -> Response {
     answer(gateway, move |gateway| {
-        let archive = gateway.storage().archive()?;
+        let archive = match &search.conversation {
+            Some(name) => gateway.storage.archive_of(name.split('/').next().unwrap_or(name))?,
+            None => gateway.storage.archives()?.swap_remove(0),
+        };
         let scope = search.conversation.map(|it| archive.scope_of_session(&it)).transpose()?;
         Ok(archive.search(&search.query, scope.as_ref(), HITS, search.page.saturating_sub(1))?)
     })
@@ -38,7 +41,7 @@ pub async fn read(
     Query(Reading { offset }): Query<Reading>,
 ) -> Response {
     answer(gateway, move |gateway| {
-        let page = gateway.storage().archive()?.read(id, None, offset)?;
+        let page = gateway.storage.archives()?[0].read(id, None, offset)?;
         Ok(page.ok_or("this message is no longer in the archive")?)
     })
     .await

@@ -53,7 +53,7 @@ pub async fn context(
             return Ok(None);
         };
         let summary = match answered.rewrite.base() {
-            Some(base) => gateway.storage().checkpoints(|db| db.text(base.checkpoint.key))?,
+            Some(base) => gateway.storage.summary(base.checkpoint.key)?,
             None => None,
         };
         Ok(Some(weigh(&answered, summary)))

@@ -48,6 +48,6 @@ async fn answer<T: Serialize>(
     blocking(move || work(&gateway).map(Json).into_response()).await
 }
 
-fn ledger(gateway: &Gateway) -> Result<&Ledger, Refusal> {
-    Ok(gateway.ledger.as_ref()?)
+fn ledger(gateway: &Gateway) -> Result<Arc<Ledger>, Refusal> {
+    Ok(gateway.storage.ledger()?)
 }

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use control::session;
-use conversation::view::Summary;
 use engine::catalog::{Checkpoint, State as Standing};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
@@ -89,7 +88,7 @@ pub async fn detail(State(gateway): Shared, Path(id): Path<String>) -> Response 
                 "dollars": head.dollars,
             })
         };
-        let summaries = checkpoints(gateway, &id)?.iter().map(describe).collect();
+        let summaries = gateway.storage.checkpoints_of(&id)?.iter().map(describe).collect();
         let session =
             join(gateway, conversations, Some(&id))?.into_iter().find(|it| it.session == id);
         Ok(Detail {
@@ -104,9 +103,13 @@ pub async fn detail(State(gateway): Shared, Path(id): Path<String>) -> Response 
 pub async fn summary(State(gateway): Shared, Path((id, serial)): Path<(String, u64)>) -> Response {
     answer(gateway, move |gateway| {
         let gone = "this summary has been deleted";
-        let head =
-            checkpoints(gateway, &id)?.into_iter().find(|it| it.serial == serial).ok_or(gone)?;
-        let summary = gateway.storage().checkpoints(|db| db.text::<Summary>(head.key))?;
+        let head = gateway
+            .storage
+            .checkpoints_of(&id)?
+            .into_iter()
+            .find(|it| it.serial == serial)
+            .ok_or(gone)?;
+        let summary = gateway.storage.summary(head.key)?;
         Ok(control::Answer { text: summary.ok_or(gone)?.text })
     })
     .await
@@ -140,16 +143,6 @@ fn join(
         }
     }
     Ok(sessions.into_iter().map(|(session, it)| Session { session, ..it }).collect())
-}
-
-/// The summaries that a session has made or used, newest first.
-fn checkpoints(gateway: &Gateway, session: &str) -> Result<Vec<Arc<Checkpoint>>, Refusal> {
-    let storage = gateway.storage();
-    let keys = storage.checkpoints(|db| db.used_by(session))?;
-    let mut heads: Vec<_> =
-        keys.into_iter().filter_map(|key| storage.catalog.lock().checkpoint(key)).collect();
-    heads.sort_by_key(|head| Reverse(head.serial));
-    Ok(heads)
 }
 
 impl Session {

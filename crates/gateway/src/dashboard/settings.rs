@@ -53,8 +53,11 @@ fn describe(gateway: &Gateway) -> Result<Value, Refusal> {
         all.retain(|(name, _)| OFFERED.contains(&name.as_str()));
         Ok::<_, Refusal>(Map::from_iter(all))
     };
+    let is_on = gateway.settings.get().storage.enabled;
+    let left_on_disk = if is_on { Some(0) } else { gateway.storage.sessions_on_disk().ok() };
     Ok(json!({
         "file": gateway.paths.settings.to_string_lossy(),
+        "sessions_on_disk": left_on_disk,
         "values": values(&gateway.settings.get())?,
         "defaults": values(&Settings::default())?,
     }))

@@ -21,7 +21,9 @@ pub async fn on_hook(
     let handoffs = &gateway.handoffs;
     handoffs.load(&gateway.paths).await;
     let is_end = matches!(call.event, HookEvent::End { .. });
-    let own = match call.handoff.as_ref().filter(|_| !is_writer(gateway, &call.session)) {
+    let gets_none =
+        is_writer(gateway, &call.session) || gateway.storage.is_forgotten(&call.session);
+    let own = match call.handoff.as_ref().filter(|_| !gets_none) {
         Some(visit) => Some(observe(gateway, conversation, &call.client, visit, is_end).await),
         None => None,
     };

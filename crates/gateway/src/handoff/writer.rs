@@ -28,7 +28,7 @@ pub async fn run(gateway: &Arc<Gateway>) {
 /// Takes the job on if it can run now, or notes what it waits for.
 fn begin(gateway: &Gateway, id: i64) -> Option<Entry> {
     let (now, settings) = (gateway.now(), gateway.settings.get());
-    let spent = gateway.ledger.as_ref().map_or(0.0, |ledger| ledger.spent_today(now).handoff);
+    let spent = gateway.storage.spent_today(now).map(|spent| spent.handoff);
     let cap = settings.handoff.daily_cap;
     let begun = gateway.handoffs.change(id, |entry| {
         if !settings.handoff.enabled {
@@ -42,7 +42,9 @@ fn begin(gateway: &Gateway, id: i64) -> Option<Entry> {
             // Its note has the last error.
         } else if !entry.can_sign_in(gateway) {
             entry.job.note = Some(NO_SIGN_IN.into());
-        } else if spent >= cap.0 && !entry.forced {
+        } else if spent.is_none() && !entry.forced {
+            entry.job.note = Some("today's spending is unknown while the ledger fails".into());
+        } else if spent >= Some(cap.0) && !entry.forced {
             entry.job.note =
                 Some(format!("today's handoffs have reached handoff.daily_cap, {cap}"));
         } else {
@@ -63,6 +65,10 @@ async fn carry_out(gateway: &Arc<Gateway>, entry: Entry) {
         _ => None,
     };
     let now = gateway.now();
+    // If the job was forgotten meanwhile, its id may be another's by now.
+    if handoffs.select(|kept| kept.mark == entry.mark).is_empty() {
+        return;
+    }
     let job = handoffs.change(entry.job.id, |entry| {
         match outcome {
             None => entry.set(State::Skipped, Some(format!("{NAME} is no longer there")), now),
@@ -107,6 +113,8 @@ async fn write(
         None => Section::new(&entry.mark, entry.ended, branch, ask(gateway, entry).await?),
     };
     let _lock = file.lock().await?;
+    let is_kept = |kept: &Entry| kept.mark == entry.mark;
+    anyhow::ensure!(!gateway.handoffs.select(is_kept).is_empty(), "the session was forgotten");
     let root = entry.job.repository.clone();
     let (file, section) = blocking(move || {
         // A checkout may have put a symlink in its place while the model wrote.
@@ -127,6 +135,7 @@ async fn ask(gateway: &Gateway, entry: &Entry) -> anyhow::Result<handoff::Draft>
     let transcript = entry.transcript.as_deref().filter(|path| path.exists());
     let session = gateway.conversation(&ConversationId::main(&entry.job.session)).await;
     let off = session.lock().record.off;
+    gateway.storage.add_writer(&entry.mark, &entry.job.session);
     let own = gateway.conversation(&ConversationId::main(&entry.mark)).await;
     {
         let record = &mut own.lock().record;

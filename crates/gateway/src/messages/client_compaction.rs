@@ -4,7 +4,6 @@ use config::compaction::Trigger;
 use control::EventKind;
 use conversation::carry::{Budget, Carried};
 use conversation::transcript::answer_compaction;
-use conversation::view::Summary;
 use conversation::{BYTES_PER_TOKEN, Class};
 use engine::catalog::{Match, State as Standing};
 use http::StatusCode;
@@ -61,9 +60,9 @@ impl Flight {
         }
         let Match { checkpoint, cut } = self.covering()?;
         let (storage, call, budget) =
-            (self.gateway.storage(), self.call.clone(), self.gateway.budget(&self.call));
+            (self.gateway.storage.clone(), self.call.clone(), self.gateway.budget(&self.call));
         blocking(move || {
-            let summary: Summary = storage.checkpoints(|db| db.text(checkpoint.key)).ok()??;
+            let summary = storage.summary(checkpoint.key).ok()??;
             Some(answer_compaction(
                 &call.history,
                 &summary.text,
@@ -79,7 +78,7 @@ impl Flight {
     fn covering(&self) -> Option<Match> {
         let (history, state) = (&self.call.history, self.conversation.lock());
         let limit = self.gateway.limit(&self.conversation, &state, &self.call);
-        let storage = self.gateway.storage();
+        let storage = self.gateway.storage.clone();
         let catalog = storage.catalog.lock();
         let in_force = catalog.in_force(history, &state.record.trail);
         let newer = catalog.newer(history, in_force.as_ref()).into_iter();

@@ -53,6 +53,7 @@ pub async fn handle(
             false => Class::of(&headers, &history),
         };
         let id = named.unwrap_or_else(|| ConversationId::from_body(&history));
+        gateway.storage.observe(&id.session, &history);
         let conversation = gateway.conversation(&id).await;
         let call = Call {
             account: gateway.accounts.identify(&route.upstream, &headers, history.request()),

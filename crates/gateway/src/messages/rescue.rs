@@ -45,7 +45,7 @@ impl Flight {
         let mut view = rejected.clone();
         let mut failures = 0;
         while gauge.fullness(&view, count) > ROOMY {
-            let newest = gateway.storage().catalog.lock().newer(history, view.placed.as_ref());
+            let newest = gateway.storage.catalog.lock().newer(history, view.placed.as_ref());
             let off =
                 gateway.is_off(&conversation, &conversation.lock()) && rejected.base().is_none();
             if let Some((base, _)) = newest.into_iter().next().filter(|_| !off) {

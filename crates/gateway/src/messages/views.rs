@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use conversation::carry::Budget;
-use conversation::view::{Layout, Script, Summary};
+use conversation::view::{Layout, Script};
 use conversation::{BYTES_PER_TOKEN, Class, Digest};
 use engine::catalog::{Match, Placed, Reason, State as Standing, View};
 use engine::ladder::Choice;
@@ -39,7 +39,7 @@ impl Gateway {
     }
 
     async fn view_in_force(&self, conversation: &Conversation, call: &Call) -> Rewrite {
-        let storage = self.storage();
+        let storage = self.storage.clone();
         loop {
             let placed = {
                 let state = conversation.lock();
@@ -53,8 +53,8 @@ impl Gateway {
             };
             let (database, key) = (storage.clone(), placed.view.key());
             match blocking(move || database.script(key)).await {
-                Some(script) => return Rewrite { placed: Some(placed), script },
-                None => storage.catalog.lock().remove(key),
+                Ok(Some(script)) => return Rewrite { placed: Some(placed), script },
+                _ => storage.catalog.lock().remove(key),
             }
         }
     }
@@ -68,7 +68,7 @@ impl Gateway {
     ) -> Option<Choice> {
         let state = conversation.lock();
         let restore = state.record.restore.unwrap_or(0);
-        let newer = self.storage().catalog.lock().newer(&call.history, in_force.placed.as_ref());
+        let newer = self.storage.catalog.lock().newer(&call.history, in_force.placed.as_ref());
         let ready = newer.into_iter().find(|(found, standing)| {
             let own = state.record.waiting == Some(found.checkpoint.key);
             let policy =
@@ -109,7 +109,7 @@ impl Gateway {
         from: &Match,
     ) -> impl Iterator<Item = (Option<Match>, u64)> + use<> {
         let history = &call.history;
-        let storage = self.storage();
+        let storage = self.storage.clone();
         let catalog = storage.catalog.lock();
         let earlier = catalog.matches(history).filter(|found| found.cut < from.cut);
         let sized = earlier.map(Some).chain([None]).map(|base| {
@@ -140,16 +140,14 @@ impl Gateway {
 
     /// Writes a view without storing it.
     pub(crate) async fn draft(&self, call: &Arc<Call>, choice: Choice) -> Option<Rewrite> {
-        let (storage, call, budget) = (self.storage(), call.clone(), self.budget(call));
+        let (storage, call, budget) = (self.storage.clone(), call.clone(), self.budget(call));
         blocking(move || {
             let Choice { base, signed, drop_thinking, reason } = choice;
             let history = &call.history;
             let script = match &base {
                 None => Script::default(),
                 Some(Match { checkpoint, cut }) => {
-                    let Ok(Some(summary)) =
-                        storage.checkpoints(|db| db.text::<Summary>(checkpoint.key))
-                    else {
+                    let Ok(Some(summary)) = storage.summary(checkpoint.key) else {
                         storage.catalog.lock().remove(checkpoint.key);
                         return None;
                     };
@@ -178,7 +176,8 @@ impl Gateway {
         call: &Call,
         rewrite: &Rewrite,
     ) {
-        let (storage, place, script) = (self.storage(), call.history.end(), rewrite.script.clone());
+        let (storage, place, script) =
+            (self.storage.clone(), call.history.end(), rewrite.script.clone());
         let view = rewrite.placed.as_ref().map(|placed| placed.view.clone());
         let key = view.as_ref().map(|view| view.key());
         let new = view.filter(|it| it.place == place && !storage.catalog.lock().has_view(it));
@@ -195,7 +194,7 @@ impl Gateway {
         let session = conversation.id.session.clone();
         blocking(move || {
             if let Some(view) = new {
-                storage.add_view(session, view, script);
+                storage.add_view(&session, view, &script);
             }
             if let Some(tried) = tried {
                 storage.remove_view(tried);

@@ -104,19 +104,17 @@ impl Trial<'_> {
         tap.push(&axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default());
         let reply = tap.finish();
         let counts = reply.usage.unwrap_or_default();
-        if let Ok(ledger) = &overflow.core.ledger {
-            ledger.record(Entry {
-                started,
-                took: elapsed(started, overflow.core.now()),
-                session: "overflow-test".into(),
-                model: client.target.id.clone(),
-                prices: client.target.model.prices,
-                kind: Kind::Auxiliary,
-                provider: Some(client.secondary.name.clone()),
-                usage: Usage { input: counts.context, output: counts.output, ..Usage::default() },
-                ..Entry::default()
-            });
-        }
+        overflow.core.storage.record_cost(Entry {
+            started,
+            took: elapsed(started, overflow.core.now()),
+            session: "overflow-test".into(),
+            model: client.target.id.clone(),
+            prices: client.target.model.prices,
+            kind: Kind::Auxiliary,
+            provider: Some(client.secondary.name.clone()),
+            usage: Usage { input: counts.context, output: counts.output, ..Usage::default() },
+            ..Entry::default()
+        });
         if let Some(error) = reply.error {
             return Err(error.message);
         }

@@ -160,10 +160,9 @@ impl Core {
 
     /// Enters a request in the ledger. `entry` has what is particular to it.
     pub(crate) fn account_for(&self, conversation: &Conversation, call: &Call, entry: Entry) {
-        let Ok(ledger) = &self.ledger else { return };
         let repository =
             conversation.session(&conversation.lock(), |main| main.record.repository.clone());
-        ledger.record(Entry {
+        self.storage.record_cost(Entry {
             took: crate::elapsed(entry.started, self.now()),
             session: conversation.id.session.clone(),
             agent: conversation.id.agent.clone(),

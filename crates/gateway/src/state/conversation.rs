@@ -13,11 +13,14 @@ use engine::policy::Policy;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
+use store::choices::Choices;
 use tokio::sync::watch;
+
 use tokio::task::AbortHandle;
 use wire::limits::Allowance;
 
 use super::Call;
+use super::{Revision, Stored};
 use crate::messages::Rewrite;
 
 pub struct Conversation {
@@ -26,8 +29,6 @@ pub struct Conversation {
     pub parent: Option<Arc<Conversation>>,
     /// Held while a request's view is chosen and stored, so that two do not each make one.
     pub choosing: tokio::sync::Mutex<()>,
-    /// Held while its messages are being archived.
-    pub archiving: Arc<tokio::sync::Mutex<()>>,
     state: Mutex<State>,
 }
 
@@ -35,11 +36,11 @@ impl Conversation {
     pub fn new(
         id: ConversationId,
         parent: Option<Arc<Self>>,
-        record: Record,
+        (record, revision): (Record, Revision),
         now: Timestamp,
     ) -> Self {
-        let state = Mutex::new(State { record, seen: now, ..State::default() });
-        Self { id, parent, choosing: Default::default(), archiving: Default::default(), state }
+        let state = Mutex::new(State { record, revision, seen: now, ..State::default() });
+        Self { id, parent, choosing: Default::default(), state }
     }
 
     /// A subagent's lock is taken before its parent's.
@@ -65,12 +66,11 @@ impl Conversation {
 #[derive(Default)]
 pub struct State {
     pub record: Record,
+    pub revision: Revision,
     /// The record has changed since it was stored.
     pub dirty: bool,
     /// Checkpoints and views that it has come to use since then.
     pub uses: Vec<Digest>,
-    /// It was forgotten, so what is still under way must store nothing.
-    pub forgotten: bool,
     /// When a request, a hook or a command last came.
     pub seen: Timestamp,
     /// A hook has called, and the client's process is alive.
@@ -144,6 +144,21 @@ pub struct Record {
     pub trigger: Option<Trigger>,
     pub swaps: u32,
     pub pauses: u32,
+}
+
+impl Stored for Record {
+    fn choices(&self) -> Choices {
+        Choices { off: self.off }
+    }
+
+    fn set_choices(&mut self, choices: Choices) {
+        self.off = choices.off;
+    }
+
+    /// Exclusions go by the folder, so that stays known.
+    fn after_forgetting(self) -> Self {
+        Self { client: self.client, repository: self.repository, off: self.off, ..Self::default() }
+    }
 }
 
 /// The view of the last request that was answered.

@@ -23,11 +23,8 @@ impl Conversations {
         self.0.lock().values().cloned().collect()
     }
 
-    /// Puts a main conversation in memory that knows only `record`.
-    pub fn renew(&self, id: ConversationId, record: Record, now: jiff::Timestamp) {
-        let conversation = Conversation::new(id.clone(), None, record, now);
-        conversation.lock().dirty = true;
-        self.0.lock().insert(id, Arc::new(conversation));
+    pub fn ids(&self) -> Vec<ConversationId> {
+        self.0.lock().keys().cloned().collect()
     }
 
     pub fn remove(&self, id: &ConversationId) {
@@ -52,33 +49,42 @@ impl Core {
     ) -> Arc<Conversation> {
         if let Some(conversation) = self.conversations.get(id) {
             conversation.lock().seen = self.now();
+            self.load_again(&conversation).await;
             return conversation;
         }
-        let (storage, wanted) = (self.storage(), id.clone());
-        let stored =
-            blocking(move || storage.checkpoints(|db| db.conversation::<Record>(&wanted))).await;
-        let record = stored.ok().flatten().unwrap_or_default();
-        let loaded = Arc::new(Conversation::new(id.clone(), parent, record, self.now()));
+        let (storage, wanted) = (self.storage.clone(), id.clone());
+        let stored = blocking(move || storage.load(&wanted)).await;
+        let loaded = Arc::new(Conversation::new(id.clone(), parent, stored, self.now()));
         self.wake_upkeep.notify_one();
         self.conversations.0.lock().entry(id.clone()).or_insert(loaded).clone()
     }
 
-    /// Stores its record if that has changed.
-    pub(crate) async fn save(&self, conversation: &Arc<Conversation>) {
-        if !conversation.lock().dirty {
+    /// Replaces a record that did not load, if the fault has passed.
+    async fn load_again(&self, conversation: &Arc<Conversation>) {
+        if conversation.lock().revision.is_loaded() || self.storage.fault().is_some() {
             return;
         }
-        let (storage, conversation, now) = (self.storage(), conversation.clone(), self.now());
-        _ = blocking(move || {
-            storage.checkpoints(|db| {
-                db.save_conversation(&conversation.id, now, || {
-                    let mut state = conversation.lock();
-                    let dirty = std::mem::take(&mut state.dirty) && !state.forgotten;
-                    dirty.then(|| (state.record.clone(), std::mem::take(&mut state.uses)))
-                })
-            })
-        })
-        .await;
+        self.save(conversation).await;
+        let (storage, id) = (self.storage.clone(), conversation.id.clone());
+        let (record, revision) = blocking(move || storage.load::<Record>(&id)).await;
+        let state = &mut *conversation.lock();
+        if revision.is_loaded() && !state.revision.is_loaded() {
+            (state.record, state.revision) = (record, revision);
+        }
+    }
+
+    /// Stores its record if that has changed. A fault shows among the gateway's problems.
+    pub(crate) async fn save(&self, conversation: &Arc<Conversation>) {
+        let snapshot = {
+            let state = &mut *conversation.lock();
+            if !std::mem::take(&mut state.dirty) {
+                return;
+            }
+            let uses = std::mem::take(&mut state.uses);
+            state.revision.snapshot(&conversation.id, &state.record, uses)
+        };
+        let (storage, now) = (self.storage.clone(), self.now());
+        _ = blocking(move || storage.save(snapshot, now)).await;
     }
 
     /// Whether the user has turned compaction off, everywhere or here.
@@ -86,7 +92,10 @@ impl Core {
         !self.settings.get().compaction.enabled
             || conversation.session(state, |main| {
                 let folder = main.record.client.as_ref().map(|client| &client.folder);
-                main.record.off || folder.is_some_and(|folder| self.settings.excludes(folder))
+                // A record that did not load may hold `off`.
+                !(main.revision.is_loaded() && state.revision.is_loaded())
+                    || main.record.off
+                    || folder.is_some_and(|folder| self.settings.excludes(folder))
             })
     }
 
@@ -97,7 +106,7 @@ impl Core {
         let may_send = state.latest.as_ref().is_none_or(|call| {
             self.accounts.lessons(call.account).may_send(call.account.credential.id(), self.now())
         });
-        rules.summaries = !off && may_send && self.storage().trouble().is_none();
+        rules.summaries = !off && may_send && self.storage.fault().is_none();
         // Turning compaction off ends all of our own requests, unless warming alone was asked for.
         if !may_send || (off && rules.idle.mode != Mode::WarmOnly) {
             rules.idle.mode = Mode::Off;

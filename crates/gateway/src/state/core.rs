@@ -19,8 +19,7 @@ pub struct Core {
     clock: Clock,
     pub(crate) started: Timestamp,
     pub(crate) settings: LiveSettings,
-    pub(crate) storage: parking_lot::RwLock<Arc<Storage>>,
-    pub(crate) ledger: Result<store::ledger::Ledger, store::Error>,
+    pub(crate) storage: Arc<Storage>,
     pub(crate) conversations: Conversations,
     pub(crate) accounts: Accounts,
     pub(crate) quotas: Arc<QuotaTracker>,
@@ -39,12 +38,14 @@ pub struct Core {
 impl Core {
     pub(crate) fn new(paths: Paths, address: SocketAddr, clock: Clock) -> Self {
         let settings = LiveSettings::new(paths.clone());
+        let background = TaskTracker::new();
+        let on_disk = settings.get().storage.enabled;
+        let storage = Storage::open(&paths, on_disk, clock(), background.clone());
         Self {
             address,
             started: clock(),
             clock,
-            storage: Arc::new(Storage::open(&paths, settings.get().storage.enabled)).into(),
-            ledger: store::ledger::Ledger::open(&paths),
+            storage,
             quotas: Arc::new(QuotaTracker::load(&paths)),
             settings,
             paths,
@@ -54,7 +55,7 @@ impl Core {
             upstreams: Default::default(),
             requests: AtomicU64::new(0),
             unreadable: AtomicU64::new(0),
-            background: TaskTracker::new(),
+            background,
             wake_upkeep: Default::default(),
             changed: Default::default(),
             stopping: CancellationToken::new(),
@@ -63,9 +64,5 @@ impl Core {
 
     pub(crate) fn now(&self) -> Timestamp {
         (self.clock)()
-    }
-
-    pub(crate) fn storage(&self) -> Arc<Storage> {
-        self.storage.read().clone()
     }
 }

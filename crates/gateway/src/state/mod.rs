@@ -20,4 +20,4 @@ pub use diversion::{Destinations, Diversion, Diverted, Diverter, Origin};
 pub use events::Events;
 pub use quota::{CredentialQuota, QuotaTracker};
 pub use settings::LiveSettings;
-pub use storage::{Addition, Storage};
+pub use storage::{Kept, Revision, Storage, Stored};

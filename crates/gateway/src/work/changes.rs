@@ -34,7 +34,7 @@ impl Gateway {
         let matches = |key| history.turns().iter().rev().any(|turn| turn.key == key);
         // The waiting summary may end with a reply that this request, sent earlier, cannot have.
         let waiting =
-            state.record.waiting.and_then(|key| self.storage().catalog.lock().checkpoint(key));
+            state.record.waiting.and_then(|key| self.storage.catalog.lock().checkpoint(key));
         let waiting_lost = waiting.is_some_and(|it| it.created < started && !matches(it.key));
         let view_lost = old != new && old.checkpoint.is_some_and(|key| !matches(key));
         if waiting_lost {

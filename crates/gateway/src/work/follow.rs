@@ -88,7 +88,7 @@ impl Gateway {
             return;
         }
         let rules = self.rules(conversation, state);
-        match self.storage().trouble() {
+        match self.storage.trouble() {
             Some(text) if !std::mem::replace(&mut state.warned.storage, true) => {
                 self.announce(conversation, state, EventKind::Note { text });
             }

@@ -28,7 +28,7 @@ impl Gateway {
             idle_compaction: !client.idle_compaction_off,
             client_floor: client.idle_floor,
             // Without the ledger, the cap could not be kept.
-            spent_today: self.ledger.as_ref().map_or(f64::INFINITY, |it| it.spent_today(now).idle),
+            spent_today: self.storage.spent_today(now).map_or(f64::INFINITY, |spent| spent.idle),
         };
         match state.record.policy.poll_idle(now, &rules, &circumstances) {
             Ok(Action::Summarise { trigger, .. }) => {

@@ -140,11 +140,10 @@ impl Gateway {
     }
 
     pub(crate) async fn set_standing(&self, key: Digest, standing: Standing) {
-        let storage = self.storage();
+        let storage = self.storage.clone();
         let Some(old) = storage.catalog.lock().checkpoint(key) else { return };
         let new = Arc::new(Checkpoint { state: standing, ..Checkpoint::clone(&old) });
-        storage.catalog.lock().add_checkpoint(new.clone());
-        _ = blocking(move || storage.checkpoints(|db| db.update_checkpoint(&new))).await;
+        blocking(move || storage.update_checkpoint(new)).await;
     }
 }
 

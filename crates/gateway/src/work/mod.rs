@@ -3,7 +3,6 @@
 mod archiving;
 mod changes;
 mod follow;
-mod housekeeping;
 mod idle;
 mod jobs;
 pub mod own_call;

@@ -58,7 +58,7 @@ pub enum Failure {
     #[error("the reply that it ends with broke off")]
     ReplyBrokeOff,
     #[error("{0}")]
-    Storage(String),
+    Storage(store::Fault),
 }
 
 /// How one try asks.
@@ -113,7 +113,7 @@ impl Gateway {
         if !order.forced && order.saves_little(lead) {
             return Err(Failure::SavesLittle);
         }
-        let storage = self.storage();
+        let storage = self.storage.clone();
         let mut media: Vec<u64> = order.call.history.media(count).collect();
         media.sort_unstable();
         let checkpoint = Arc::new(Checkpoint {
@@ -133,9 +133,8 @@ impl Gateway {
         });
         let (database, session, head) =
             (storage.clone(), conversation.id.session.clone(), checkpoint.clone());
-        let store = move || database.checkpoints(|db| db.add_checkpoint(&session, &head, &summary));
+        let store = move || database.add_checkpoint(&session, head, &summary);
         blocking(store).await.map_err(Failure::Storage)?;
-        storage.catalog.lock().add_checkpoint(checkpoint.clone());
         self.archive(conversation, &order.call, count);
         Ok(Written { checkpoint, read_cache })
     }

@@ -14,17 +14,16 @@ pub async fn run(gateway: Arc<Gateway>) {
     loop {
         let next = tick(&gateway).await;
         let wait = match gateway.conversations.all().is_empty() {
-            true => elapsed(gateway.now(), *gateway.next_expiry.lock()).clamp(TICK, HOUR),
+            true => next.map_or(HOUR, |next| elapsed(gateway.now(), next).clamp(TICK, HOUR)),
             false => next.map_or(TICK, |next| elapsed(gateway.now(), next).clamp(TICK / 20, TICK)),
         };
         _ = tokio::time::timeout(wait, gateway.wake_upkeep.notified()).await;
     }
 }
 
-/// Returns the next idle deadline.
+/// Returns the next deadline.
 pub async fn tick(gateway: &Arc<Gateway>) -> Option<Timestamp> {
     gateway.follow_settings().await;
-    gateway.recover_storage();
     let mut conversations = gateway.conversations.all();
     conversations.sort_by_cached_key(|it| std::cmp::Reverse(it.lock().seen));
     let (mut next, mut room, mut freed) = (None, MEMORY_FOR_BODIES, false);
@@ -54,12 +53,9 @@ pub async fn tick(gateway: &Arc<Gateway>) -> Option<Timestamp> {
     if freed {
         host::resources::return_freed_memory();
     }
-    let mut expiry = gateway.next_expiry.lock();
-    if *expiry <= gateway.now() {
-        *expiry = gateway.now() + HOUR;
-        gateway.background.spawn(gateway.clone().expire());
-    }
-    next
+    let limits = &gateway.settings.get().storage;
+    let tended = gateway.storage.tend(gateway.now(), limits, || gateway.conversations.ids());
+    next.into_iter().chain([tended]).min()
 }
 
 impl Gateway {
@@ -69,9 +65,7 @@ impl Gateway {
         if self.settings.take_change() {
             self.changed.send_replace(());
         }
-        if self.settings.get().storage.enabled != self.storage().on_disk {
-            self.move_storage().await;
-        }
+        self.storage.set_on_disk(self.settings.get().storage.enabled, || self.conversations.ids());
     }
 
     /// Notices a client that has gone without a word.
@@ -85,8 +79,8 @@ impl Gateway {
 }
 
 const TICK: Duration = Duration::from_secs(1);
-/// How long a restarted gateway waits for open sessions to call in, and keeps what is not in use.
-pub const GRACE: Duration = Duration::from_secs(60);
+/// How long a conversation that is not in use stays in memory.
+const GRACE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3_600);
 const KEEP_SUBAGENT: Duration = Duration::from_secs(300);
 /// Past this, the least recently used conversations are parsed in full at their next request.

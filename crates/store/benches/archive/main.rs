@@ -95,7 +95,7 @@ impl Bench {
     }
 
     fn delete(&self) {
-        let forget = time(|| self.archive.forget(&self.sessions[1].0).unwrap());
+        let forget = time(|| self.archive.forget(&[&self.sessions[1].0]).unwrap());
         let cap = self.archive.size().unwrap() / 10 * 9;
         let expire = time(|| self.archive.expire(NOW, Duration::MAX, cap, &["0"]).unwrap());
         let all = time(|| self.archive.forget_all().unwrap());

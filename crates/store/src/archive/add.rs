@@ -16,12 +16,22 @@ impl Archive {
         mut render: impl FnMut(usize) -> Vec<Message>,
         now: Timestamp,
     ) -> Result<()> {
+        self.try_add(session, keys, |index| Ok(render(index)), now)
+    }
+
+    pub(super) fn try_add(
+        &self,
+        session: &str,
+        keys: &[Key],
+        mut render: impl FnMut(usize) -> Result<Vec<Message>>,
+        now: Timestamp,
+    ) -> Result<()> {
         loop {
             let start = self.reading(|db| scope::prefix(db, keys, |turn| turn.stored))?.0;
             let mut batch = Vec::new();
             let mut bytes = 0;
             while start + batch.len() < keys.len() && bytes < TRANSACTION_BYTES {
-                let turn: Vec<_> = render(start + batch.len()).into_iter().map(index).collect();
+                let turn: Vec<_> = render(start + batch.len())?.into_iter().map(index).collect();
                 bytes += size(&turn) + ROW_BYTES;
                 batch.push(turn);
             }

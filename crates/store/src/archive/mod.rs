@@ -33,6 +33,7 @@ mod ranking;
 mod read;
 mod scope;
 mod search;
+mod sessions;
 mod text;
 
 use std::path::{Path, PathBuf};

@@ -1,5 +1,6 @@
 //! Expiring and forgetting: dropping claims, then the turns that no claim holds.
 
+use std::collections::BTreeSet;
 use std::ops::AddAssign;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row};
 use serde::{Deserialize, Serialize};
 
 use super::add::ROW_BYTES;
+use super::sessions::{is_among, session_of};
 use super::{Archive, Error, Result, TRANSACTION_BYTES};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +24,8 @@ pub struct Forgotten {
     pub deleted: Amount,
     /// What stays, because other sessions use it.
     pub kept: Amount,
+    /// Those sessions.
+    pub heirs: BTreeSet<String>,
 }
 
 impl Archive {
@@ -37,11 +41,11 @@ impl Archive {
         let live =
             serde_json::Value::from_iter(live_sessions.iter().map(AsRef::as_ref)).to_string();
         let keep = i64::try_from(keep.as_millis()).unwrap_or(i64::MAX);
-        let sql = "DELETE FROM claim
-                   WHERE used_at < ? AND session NOT IN (SELECT value FROM json_each(?))";
-        self.writing(
-            |db| Ok(db.execute(sql, (now.as_millisecond().saturating_sub(keep), &live))?),
-        )?;
+        let sql =
+            format!("DELETE FROM claim WHERE used_at < ?1 AND NOT {}", is_among("session", 2));
+        self.writing(|db| {
+            Ok(db.execute(&sql, (now.as_millisecond().saturating_sub(keep), &live))?)
+        })?;
         let mut deleted = self.prune_all()?;
         loop {
             self.shrink()?;
@@ -64,12 +68,14 @@ impl Archive {
         }
     }
 
-    /// Deletes what no other session uses, and leaves no trace of it in the files.
-    pub fn forget(&self, session: &str) -> Result<Forgotten> {
-        let kept = self.writing(|db| disown(db, session))?;
+    /// Deletes what only these sessions and their subagents use, and leaves no trace of it in the
+    /// files.
+    pub fn forget(&self, sessions: &[&str]) -> Result<Forgotten> {
+        let sessions = serde_json::Value::from(sessions).to_string();
+        let (kept, heirs) = self.writing(|db| disown(db, &sessions))?;
         let deleted = self.prune_all()?;
         self.scrub()?;
-        Ok(Forgotten { deleted, kept })
+        Ok(Forgotten { deleted, kept, heirs })
     }
 
     /// Deletes everything, and leaves no trace of it in the files.
@@ -159,39 +165,44 @@ impl AddAssign for Amount {
 }
 
 fn drop_oldest_claim(db: &Connection, live: &str) -> Result<Option<i64>> {
-    let sql = "DELETE FROM claim WHERE (session, turn) = (
-                   SELECT session, turn FROM claim
-                   WHERE session NOT IN (SELECT value FROM json_each(?)) ORDER BY used_at LIMIT 1
-               ) RETURNING turn";
-    Ok(db.prepare_cached(sql)?.query_row([live], |row| row.get(0)).optional()?)
+    let sql = format!(
+        "DELETE FROM claim WHERE (session, turn) = (
+             SELECT session, turn FROM claim WHERE NOT {} ORDER BY used_at LIMIT 1
+         ) RETURNING turn",
+        is_among("session", 1)
+    );
+    Ok(db.prepare_cached(&sql)?.query_row([live], |row| row.get(0)).optional()?)
 }
 
-/// Drops the session's claims, and hands the turns that it shares to the others that use them.
-fn disown(db: &Connection, session: &str) -> Result<Amount> {
-    // `heir` pairs each of the session's turns with each other session that has a claim below it.
-    let shared = rows(
-        db,
+/// Drops the sessions' claims, and hands the turns that they share to the others that use them.
+/// Returns how much that is, and who those others are.
+fn disown(db: &Connection, sessions: &str) -> Result<(Amount, BTreeSet<String>)> {
+    let goes = is_among("session", 1);
+    // `heir` pairs each of their turns with each other conversation that has a claim below it.
+    let sql = format!(
         "WITH RECURSIVE
            own (id) AS (
-             SELECT turn FROM claim WHERE session = ?1 UNION SELECT id FROM turn WHERE session = ?1
+             SELECT turn FROM claim WHERE {goes} UNION SELECT id FROM turn WHERE {goes}
              UNION SELECT parent FROM turn JOIN own USING (id) WHERE parent NOT NULL),
            heir (id, session) AS (
-             SELECT turn, session FROM claim WHERE session != ?1
+             SELECT turn, session FROM claim WHERE NOT {goes}
              UNION SELECT parent, heir.session FROM turn JOIN heir USING (id) WHERE parent NOT NULL)
          SELECT id, heir.session, messages, bytes FROM heir JOIN turn USING (id)
-         WHERE id IN own ORDER BY id, heir.session",
-        [session],
-        |row| Ok((row.get::<_, i64>(0)?, row.get::<_, String>(1)?, amount(row, 2)?)),
-    )?;
+         WHERE id IN own ORDER BY id, heir.session"
+    );
+    let shared = rows(db, &sql, [sessions], |row| {
+        Ok((row.get::<_, i64>(0)?, row.get::<_, String>(1)?, amount(row, 2)?))
+    })?;
+    let hand_over = format!("UPDATE turn SET session = ?2 WHERE id = ?3 AND {goes}");
     let mut kept = Amount::default();
     for heirs in shared.chunk_by(|left, right| left.0 == right.0) {
         let (turn, heir, amount) = &heirs[0];
         kept += *amount;
-        db.prepare_cached("UPDATE turn SET session = ? WHERE id = ? AND session = ?")?
-            .execute((heir, turn, session))?;
+        db.prepare_cached(&hand_over)?.execute((sessions, heir, turn))?;
     }
-    db.execute("DELETE FROM claim WHERE session = ?", [session])?;
-    Ok(kept)
+    db.execute(&format!("DELETE FROM claim WHERE {goes}"), [sessions])?;
+    let with_text = shared.iter().filter(|(.., amount)| amount.messages > 0);
+    Ok((kept, with_text.map(|(_, heir, _)| session_of(heir).to_owned()).collect()))
 }
 
 /// Returns the deleted turn's parent and size.
@@ -235,7 +246,7 @@ fn amount(row: &Row, column: usize) -> rusqlite::Result<Amount> {
     Ok(Amount { messages: count(column)?, bytes: count(column + 1)? })
 }
 
-fn rows<T>(
+pub fn rows<T>(
     db: &Connection,
     sql: &str,
     params: impl Params,

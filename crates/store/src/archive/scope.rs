@@ -27,6 +27,10 @@ impl Archive {
         self.reading(|db| ancestry(db, tip(db, keys)?))
     }
 
+    pub fn has_turn(&self, key: &Key) -> Result<bool> {
+        self.reading(|db| Ok(find(db, key)?.is_some()))
+    }
+
     /// The scope of the chain that the session last added or linked.
     pub fn scope_of_session(&self, session: &str) -> Result<Scope> {
         self.reading(|db| ancestry(db, newest(db, session)?))

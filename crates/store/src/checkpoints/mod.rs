@@ -8,13 +8,21 @@ use conversation::{ConversationId, Digest};
 use engine::catalog::{Catalog, Checkpoint, View};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::types::Value;
+use rusqlite::{Connection, OptionalExtension, params, params_from_iter};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{Error, database};
 
 pub struct Checkpoints(Mutex<Connection>);
+
+/// What a copy does with a row that both databases have.
+#[derive(Clone, Copy)]
+pub enum OnConflict {
+    Keep,
+    Replace,
+}
 
 impl Checkpoints {
     /// `None` keeps them in memory.
@@ -54,9 +62,13 @@ impl Checkpoints {
         Ok(())
     }
 
-    pub fn remove(&self, key: Digest) -> Result<(), Error> {
-        self.0.lock().execute("DELETE FROM records WHERE key = ?1", [key.0])?;
+    pub fn remove_view(&self, key: Digest) -> Result<(), Error> {
+        self.0.lock().execute("DELETE FROM records WHERE key = ?1 AND kind = 'view'", [key.0])?;
         Ok(())
+    }
+
+    pub fn contains(&self, key: Digest) -> Result<bool, Error> {
+        Ok(self.0.lock().prepare_cached("SELECT 1 FROM records WHERE key = ?1")?.exists([key.0])?)
     }
 
     /// The [`Summary`] of a checkpoint, or the [`Script`] of a view.
@@ -71,40 +83,70 @@ impl Checkpoints {
         Ok(select.query_map([session], |row| row.get(0).map(Digest))?.collect::<Result<_, _>>()?)
     }
 
-    /// Takes the records that a session uses in `other`, and its use of them.
-    pub fn copy_from(&self, other: &Self, session: &str) -> Result<(), Error> {
-        let select =
-            "SELECT key, kind, head, text FROM records JOIN uses USING (key) WHERE session = ?1";
-        let rows: Vec<([u8; 16], String, String, String)> = other
-            .0
-            .lock()
-            .prepare(select)?
-            .query_map([session], |row| row.try_into())?
-            .collect::<Result<_, _>>()?;
+    /// The records that a session uses, each with every other session that uses it too.
+    pub fn shared(&self, session: &str) -> Result<Vec<(Digest, String)>, Error> {
+        let connection = self.0.lock();
+        let mut select = connection.prepare(
+            "SELECT key, session FROM uses
+             WHERE session != ?1 AND key IN (SELECT key FROM uses WHERE session = ?1)",
+        )?;
+        let rows = select.query_map([session], |row| Ok((Digest(row.get(0)?), row.get(1)?)))?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    /// Takes from `other` a session's conversations, and the records that it uses here or there.
+    pub fn copy_from(&self, other: &Self, session: &str, rule: OnConflict) -> Result<(), Error> {
+        let keys = [self.used_by(session)?, other.used_by(session)?].concat();
+        let (mut records, conversations);
+        {
+            let source = other.0.lock();
+            let select = "SELECT * FROM conversations WHERE session = ?1";
+            conversations = whole_rows(&source, select, [session])?;
+            records = Vec::new();
+            for key in &keys {
+                records.extend(whole_rows(
+                    &source,
+                    "SELECT * FROM records WHERE key = ?1",
+                    [key.0],
+                )?);
+            }
+        }
+        let verb = match rule {
+            OnConflict::Keep => "INSERT OR IGNORE",
+            OnConflict::Replace => "REPLACE",
+        };
         let mut connection = self.0.lock();
         let transaction = connection.transaction()?;
-        for (key, kind, head, text) in rows {
-            transaction.execute(ADD, (key, kind, head, text))?;
-            transaction.execute(USE, (session, key))?;
+        for (table, rows) in [("conversations", conversations), ("records", records)] {
+            for row in rows {
+                let marks = vec!["?"; row.len()].join(", ");
+                let insert = format!("{verb} INTO {table} VALUES ({marks})");
+                transaction.execute(&insert, params_from_iter(row))?;
+            }
+        }
+        for key in keys {
+            transaction.execute(USE, (session, key.0))?;
         }
         Ok(transaction.commit()?)
     }
 
-    /// Stores a conversation's state, and that it uses certain records. `snapshot` gives both, or
-    /// nothing. It runs under the database's lock, so an older state never overwrites a newer one.
+    /// Stores a conversation's state, if one is given, and that its session uses certain records.
     pub fn save_conversation<T: Serialize>(
         &self,
         id: &ConversationId,
         now: Timestamp,
-        snapshot: impl FnOnce() -> Option<(T, Vec<Digest>)>,
+        state: Option<&T>,
+        uses: &[Digest],
     ) -> Result<(), Error> {
+        let state = state.map(serde_json::to_string).transpose()?;
         let mut connection = self.0.lock();
-        let Some((state, uses)) = snapshot() else { return Ok(()) };
         let transaction = connection.transaction()?;
-        transaction.execute(
-            "REPLACE INTO conversations VALUES (?1, ?2, ?3, ?4)",
-            params![id.session, agent(id), now.as_second(), serde_json::to_string(&state)?],
-        )?;
+        if let Some(state) = state {
+            transaction.execute(
+                "REPLACE INTO conversations VALUES (?1, ?2, ?3, ?4)",
+                params![id.session, agent(id), now.as_second(), state],
+            )?;
+        }
         for key in uses {
             transaction.execute(USE, params![id.session, key.0])?;
         }
@@ -119,25 +161,33 @@ impl Checkpoints {
         self.json(select, [&id.session, agent(id)])
     }
 
-    /// Every stored conversation, the last used first.
+    /// Every stored conversation whose state can be read.
     pub fn conversations<T: DeserializeOwned>(&self) -> Result<Vec<(ConversationId, T)>, Error> {
         let connection = self.0.lock();
-        let mut select = connection.prepare_cached(
-            "SELECT session, nullif(agent, ''), state FROM conversations ORDER BY used DESC",
-        )?;
-        let rows = select.query_map([], |row| <(String, Option<String>, String)>::try_from(row))?;
-        rows.map(|row| {
+        let mut select = connection
+            .prepare_cached("SELECT session, nullif(agent, ''), state FROM conversations")?;
+        let mut readable = Vec::new();
+        for row in select.query_map([], |row| <(String, Option<String>, String)>::try_from(row))? {
             let (session, agent, state) = row?;
-            Ok((ConversationId { session, agent }, serde_json::from_str(&state)?))
-        })
-        .collect()
+            if let Ok(state) = serde_json::from_str(&state) {
+                readable.push((ConversationId { session, agent }, state));
+            }
+        }
+        Ok(readable)
     }
 
-    /// The sessions that nothing has used since `time`.
+    /// The sessions that have anything stored.
+    pub fn sessions(&self) -> Result<Vec<String>, Error> {
+        self.unused_since(Timestamp::MAX)
+    }
+
+    /// The sessions that nothing has used since `time`, and those that have only records.
     pub fn unused_since(&self, time: Timestamp) -> Result<Vec<String>, Error> {
         let connection = self.0.lock();
-        let mut select = connection
-            .prepare("SELECT session FROM conversations GROUP BY session HAVING max(used) < ?1")?;
+        let mut select = connection.prepare(
+            "SELECT session FROM conversations GROUP BY session HAVING max(used) < ?1
+             UNION SELECT session FROM uses WHERE session NOT IN (SELECT session FROM conversations)",
+        )?;
         Ok(select.query_map([time.as_second()], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
@@ -156,6 +206,11 @@ impl Checkpoints {
         transaction.commit()?;
         connection.execute_batch("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")?;
         Ok(gone)
+    }
+
+    /// Rebuilds the file. `secure_delete` misses the copy that a row leaves when it changes pages.
+    pub fn scrub(&self) -> Result<(), Error> {
+        Ok(self.0.lock().execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")?)
     }
 
     /// Fails unless a record of a summary's size could be stored now.
@@ -195,6 +250,17 @@ impl Checkpoints {
             self.0.lock().query_row(select, values, |row| row.get(0)).optional()?;
         Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
     }
+}
+
+fn whole_rows(
+    connection: &Connection,
+    select: &str,
+    values: impl rusqlite::Params,
+) -> Result<Vec<Vec<Value>>, Error> {
+    let mut select = connection.prepare_cached(select)?;
+    let columns = select.column_count();
+    let rows = select.query_map(values, |row| (0..columns).map(|at| row.get(at)).collect())?;
+    Ok(rows.collect::<Result<_, _>>()?)
 }
 
 fn agent(id: &ConversationId) -> &str {

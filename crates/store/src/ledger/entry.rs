@@ -85,7 +85,12 @@ impl Entry {
         self.started.checked_add(self.took).unwrap_or(self.started)
     }
 
-    pub(super) fn spending(&self) -> Spending {
+    /// Leaves only its share of the day's spending to be recorded.
+    pub fn anonymise(&mut self) {
+        self.session.clear();
+    }
+
+    pub fn spending(&self) -> Spending {
         let dollars = self.usage.dollars(&self.prices.unwrap_or(Prices::CAUTIOUS));
         let counted = |counts: bool| if counts { dollars } else { 0.0 };
         let idle_summary = self.kind == Kind::Summary && self.trigger == Some(Trigger::Idle);

@@ -22,6 +22,12 @@ pub fn batch(
     let mut totals = HashMap::<_, (i64, Totals)>::new();
     let mut spending = HashMap::<_, Spending>::new();
     for entry in entries {
+        let day = day_of(entry.ended());
+        *spending.entry(day).or_default() += entry.spending();
+        // See `Entry::anonymise`.
+        if entry.session.is_empty() {
+            continue;
+        }
         let twin = match twins.entry((&*entry.session, entry.agent.as_deref().unwrap_or(""))) {
             Occupied(known) => known.into_mut(),
             Vacant(new) => {
@@ -33,13 +39,11 @@ pub fn batch(
         let figures = figures(entry, &counterpart);
         insert_request(&transaction, entry, &counterpart, &figures)?;
 
-        let day = day_of(entry.ended());
         let repository = entry.repository.as_deref().unwrap_or("");
         let (last, sum) =
             totals.entry((&entry.session, day, repository, &entry.model)).or_default();
         *last = entry.started.as_millisecond().max(*last);
         *sum += figures;
-        *spending.entry(day).or_default() += entry.spending();
     }
 
     for ((session, agent), twin) in twins.iter().filter(|(_, twin)| **twin != Baseline::default()) {

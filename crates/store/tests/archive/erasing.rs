@@ -26,7 +26,7 @@ fn forgotten_text_leaves_the_file_the_wal_and_the_index() {
     for (secret, _) in &chains[..2] {
         let (size, index_size) = (archive.size().unwrap(), index_bytes(&path));
         assert!(holds(secret));
-        assert_eq!(archive.forget(secret).unwrap().deleted.messages, 150);
+        assert_eq!(archive.forget(&[secret]).unwrap().deleted.messages, 150);
         assert!(!holds(secret), "{secret}");
         assert!(fs_err::metadata(&path).unwrap().len() < size);
         assert!(index_bytes(&path) < index_size / 4 * 3);
@@ -46,7 +46,7 @@ fn the_index_after_forgetting_is_that_of_an_archive_that_never_had_the_text() {
         let archive = Archive::open(Some(&path)).unwrap();
         add(&archive, "stays", &["what stays"]);
         add(&archive, "goes", &[noise(1, secret_bytes)]);
-        archive.forget("goes").unwrap();
+        archive.forget(&["goes"]).unwrap();
         index_bytes(&path)
     });
     assert!(alone > 0);
@@ -90,7 +90,7 @@ fn a_chain_whose_start_is_forgotten_during_its_adding_is_stored_whole() {
     let texts = ["turn a", "turn b", "turn c"];
     let archive = holding(&texts[..2]);
     let render = |index: usize| {
-        archive.forget("session").unwrap();
+        archive.forget(&["session"]).unwrap();
         vec![user(texts[index])]
     };
     archive.add("fork", &keys(&texts), render, NOW).unwrap();

@@ -116,8 +116,11 @@ impl World {
         own.extend(archived.flat_map(|(turn, _)| &self.lineages[turn]));
         self.uses.retain(|&(user, _), _| user != session);
         let deleted = self.collect_garbage();
-        let expected = Forgotten { deleted, kept: amount(&(&own & &self.stored)) };
-        assert_eq!(self.archive.forget(&session.to_string()).unwrap(), expected);
+        let kept = &own & &self.stored;
+        let keeps_text = |other: &usize| amount(&(&kept & &self.used_by(*other))).messages > 0;
+        let heirs = (0..4).filter(keeps_text).map(|heir| heir.to_string()).collect();
+        let expected = Forgotten { deleted, kept: amount(&kept), heirs };
+        assert_eq!(self.archive.forget(&[&session.to_string()]).unwrap(), expected);
         for turn in own.into_iter().filter(|turn| self.lineages.contains_key(turn)) {
             if self.owners[&turn] == session {
                 let heir = (0..4).find(|&other| self.used_by(other).contains(&turn));

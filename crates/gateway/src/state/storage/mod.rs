@@ -1,147 +1,240 @@
-//! The databases that hold conversation text, and the catalog that is loaded from them. Trouble
-//! with them stops new summaries, and never traffic.
+//! Everything that the gateway stores, and the one place that decides where it goes.
+//!
+//! There are two tiers with the same format: files, and memory. Every write names its session, and
+//! goes to memory if storage is off, if the session was forgotten, if it is a handoff writer's, or
+//! while the disk fails. So no caller can put forgotten text back on the disk, whatever it had in
+//! flight. Where both tiers have a row, the one in memory is the newer.
+//!
+//! A fault stops new summaries and closes the spending caps, and never stops traffic. What could
+//! not be written waits in memory until [`Storage::tend`] finds that the fault has passed.
+//!
+//! | File | Its job |
+//! |---|---|
+//! | `records` | Loading and saving what is known of a conversation. |
+//! | `checkpoints` | Summaries and views. |
+//! | `archiving` | The archive, whose writes are queued for the `worker`. |
+//! | `costs` | The ledger, and what counts against the caps. |
+//! | `choices` | What was forgotten, and what the user has turned off. |
+//! | `erase` | Forgetting and expiry. |
+//! | `upkeep` | Moving between the tiers, and recovering from faults. |
+//!
+//! A method waits for the disk unless it says otherwise. None calls back into its caller, so any
+//! lock may be held around one that does not wait. Inside, `writes` is locked before all others.
 
+mod archiving;
+mod checkpoints;
+mod choices;
+mod costs;
 mod erase;
-mod recovery;
+mod records;
+mod upkeep;
+mod worker;
 
-use std::path::PathBuf;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use config::Paths;
+use conversation::{ConversationId, Digest};
 use engine::catalog::Catalog;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use store::archive::Archive;
 use store::checkpoints::Checkpoints;
+use store::{Fault, Reopening};
+use tokio_util::task::TaskTracker;
 
-pub use recovery::Addition;
-use recovery::Unwritten;
+pub use erase::Kept;
+pub use records::{Revision, Stored};
 
 pub struct Storage {
-    pub on_disk: bool,
+    /// The heads of the checkpoints and views in both tiers.
     pub catalog: Mutex<Catalog>,
-    /// Held while messages are indexed, which takes a core and some memory, so one goes at a time.
-    indexing: tokio::sync::Mutex<()>,
-    checkpoints: Part<Checkpoints>,
-    archive: Part<Archive>,
-    /// Additions to the archive that failed, oldest first. Trouble lasts until they succeed.
-    owed: Mutex<Vec<Arc<Addition>>>,
-    /// Views that are in use and that the database has not taken.
-    unwritten: Mutex<Vec<Unwritten>>,
-    /// Held during a recovery. It has the time of the last.
-    pub recovery: Arc<tokio::sync::Mutex<Option<Timestamp>>>,
+    /// The setting `storage.enabled`.
+    on_disk: AtomicBool,
+    /// Another gateway may have the files open, and may forget a session behind this one's back.
+    has_successor: AtomicBool,
+    disk: Tier,
+    memory: Tier,
+    choices: choices::Registry,
+    costs: costs::Costs,
+    /// Held from the choice of a tier to the end of the write.
+    writes: Mutex<Writes>,
+    archive_writes: Mutex<archiving::Queue>,
+    /// Conversations whose stored record is damaged.
+    damaged: Mutex<HashSet<ConversationId>>,
+    schedule: Mutex<upkeep::Schedule>,
+    worker: worker::Worker,
 }
 
-/// One database, opened on demand until that succeeds.
-struct Part<T> {
-    path: PathBuf,
-    open: Mutex<Option<Arc<T>>>,
-    trouble: Mutex<Option<String>>,
+struct Tier {
+    checkpoints: Reopening<Checkpoints>,
+    archive: Reopening<Archive>,
+}
+
+#[derive(Default)]
+struct Writes {
+    /// The sessions that have rows in memory.
+    in_memory: HashSet<String>,
+    /// Those among them whose rows are there only because the disk failed.
+    displaced: HashSet<String>,
+    /// Records whose update or removal the disk has not taken.
+    stale: HashSet<Digest>,
+    /// The last revision number that was handed out by a load.
+    last_load: u64,
+    /// The revision number of each conversation's stored record.
+    saved: HashMap<ConversationId, u64>,
+    /// For a forgotten session, the first revision number that may be stored.
+    forgotten_at: HashMap<String, u64>,
+}
+
+/// Where a session's text belongs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Placement {
+    Disk,
+    Memory,
+    /// What was forgotten cannot be read now, so nothing may reach the disk yet.
+    Unknown,
 }
 
 impl Storage {
-    pub fn open(paths: &Paths, on_disk: bool) -> Self {
-        let storage = Self {
-            on_disk,
+    /// It opens whatever state the files are in. Queued work counts as a task of `background`.
+    pub fn open(
+        paths: &Paths,
+        on_disk: bool,
+        now: Timestamp,
+        background: TaskTracker,
+    ) -> Arc<Self> {
+        let storage = Arc::new_cyclic(|storage| Self {
             catalog: Mutex::default(),
-            checkpoints: Part::new(paths.database()),
-            archive: Part::new(paths.archive()),
-            owed: Mutex::default(),
-            unwritten: Mutex::default(),
-            indexing: Default::default(),
-            recovery: Arc::default(),
-        };
+            on_disk: AtomicBool::new(on_disk),
+            has_successor: AtomicBool::new(false),
+            disk: Tier::new(Some(paths)),
+            memory: Tier::new(None),
+            choices: choices::Registry::new(paths),
+            costs: costs::Costs::new(paths),
+            writes: Mutex::default(),
+            archive_writes: Mutex::default(),
+            damaged: Mutex::default(),
+            schedule: Mutex::new(upkeep::Schedule::new(now)),
+            worker: worker::Worker::start(storage.clone(), background),
+        });
+        storage.catalog.lock().start_at(now);
         storage.connect();
         storage
     }
 
-    /// Runs `work` on the checkpoints' database, and notes a failure. It blocks.
-    pub fn checkpoints<T>(
-        &self,
-        work: impl FnOnce(&Checkpoints) -> Result<T, store::Error>,
-    ) -> Result<T, String> {
-        self.checkpoints.run(work)
+    /// The fault that stops new summaries, if there is one. It does not wait.
+    pub fn fault(&self) -> Option<Fault> {
+        let of_disk = || self.disk.fault().filter(|_| self.is_on_disk());
+        self.choices.read_fault().or_else(of_disk).or_else(|| self.memory.fault())
     }
 
-    pub fn write_archive<T>(
-        &self,
-        work: impl FnOnce(&Archive) -> Result<T, store::archive::Error>,
-    ) -> Result<T, String> {
-        self.archive.run(work)
-    }
-
-    /// Runs work that may index messages: off the relay, alone, and giving way to other threads.
-    pub async fn gently(self: Arc<Self>, work: impl FnOnce(&Self) + Send + 'static) {
-        let _alone = self.indexing.lock().await;
-        let storage = self.clone();
-        crate::blocking(move || host::resources::at_low_priority(|| work(&storage))).await;
-    }
-
-    /// For reading, where an error may be the query's fault.
-    pub fn archive(&self) -> Result<Arc<Archive>, String> {
-        self.archive.get()
-    }
-
-    /// Copies the summaries and views that these sessions use from `other`. It blocks.
-    pub fn take_over(&self, other: &Self, sessions: &[String]) -> Result<(), String> {
-        let source = other.checkpoints.get()?;
-        let stored = self.checkpoints(|db| {
-            sessions.iter().try_for_each(|session| db.copy_from(&source, session))?;
-            db.catalog()
-        })?;
-        self.catalog.lock().restore_from(stored);
-        Ok(())
-    }
-
+    /// [`Self::fault`] as the user is told it.
     pub fn trouble(&self) -> Option<String> {
-        let trouble =
-            self.checkpoints.trouble.lock().clone().or(self.archive.trouble.lock().clone());
-        trouble.map(|trouble| format!("no new summary is written, and traffic goes on: {trouble}"))
+        self.fault().map(|fault| format!("no new summary is written, and traffic goes on: {fault}"))
     }
 
-    fn connect(&self) {
-        self.checkpoints.connect(self.on_disk, |path| {
-            let checkpoints = Checkpoints::open(path)?;
-            let stored = checkpoints.catalog()?;
-            let mut catalog = self.catalog.lock();
-            catalog.restore_from(stored);
-            catalog.start_at(Timestamp::now());
-            Ok::<_, store::Error>(checkpoints)
-        });
-        self.archive.connect(self.on_disk, Archive::open);
+    /// All that needs the user's attention. It does not wait.
+    pub fn problems(&self) -> Vec<String> {
+        let mut problems = Vec::from_iter(self.trouble());
+        problems.extend(
+            self.choices.write_fault().map(|fault| {
+                format!("a restart would lose your latest `off` or `forget`: {fault}")
+            }),
+        );
+        problems.extend(self.costs.trouble().map(|trouble| {
+            format!("costs are not being recorded, so nothing with a daily cap runs: {trouble}")
+        }));
+        problems.extend(self.damaged.lock().iter().map(|id| {
+            let session = &id.session;
+            format!(
+                "session {session:.8} is not summarised, because its stored record is damaged; \
+                 after `pauseless forget {session:.8}` it goes on without that record"
+            )
+        }));
+        problems
     }
-}
 
-impl<T> Part<T> {
-    fn new(path: PathBuf) -> Self {
-        Self { path, open: Mutex::default(), trouble: Mutex::default() }
+    /// Whether new text is kept on the disk. It does not wait.
+    pub fn is_on_disk(&self) -> bool {
+        self.on_disk.load(SeqCst)
     }
 
-    fn connect<E: ToString>(
+    fn placement(&self, session: &str) -> Placement {
+        if self.has_successor.load(SeqCst) {
+            self.choices.read_again();
+        }
+        if self.is_on_disk() { self.choices.placement(session) } else { Placement::Memory }
+    }
+
+    /// The tiers that can hold anything, the newer first.
+    fn tiers(&self) -> impl Iterator<Item = &Tier> {
+        [&self.memory, &self.disk].into_iter().filter(|tier| tier.exists())
+    }
+
+    /// The first row that `read` finds. With storage off, a failing disk counts as empty.
+    fn find<T>(
         &self,
-        on_disk: bool,
-        open: impl FnOnce(Option<&std::path::Path>) -> Result<T, E>,
-    ) {
-        if self.open.lock().is_none() {
-            let opened = open(on_disk.then_some(&self.path)).map_err(|error| self.note(error));
-            *self.open.lock() = opened.ok().map(Arc::new);
+        read: impl Fn(&Checkpoints) -> Result<Option<T>, store::Error>,
+    ) -> Result<Option<T>, Fault> {
+        if self.memory.checkpoints.exists()
+            && let Some(found) = self.memory.checkpoints.run(&read)?
+        {
+            return Ok(Some(found));
         }
-    }
-
-    fn get(&self) -> Result<Arc<T>, String> {
-        let open = self.open.lock().clone();
-        open.ok_or_else(|| self.trouble.lock().clone().unwrap_or_default())
-    }
-
-    fn run<R, E: ToString>(&self, work: impl FnOnce(&T) -> Result<R, E>) -> Result<R, String> {
-        work(&*self.get()?).map_err(|error| self.note(error))
-    }
-
-    fn note(&self, error: impl ToString) -> String {
-        let text = format!("the database {}: {}", self.path.display(), error.to_string());
-        if self.trouble.lock().replace(text.clone()).as_ref() != Some(&text) {
-            tracing::warn!("{text}");
+        if self.is_on_disk() {
+            return self.disk.checkpoints.run(read);
         }
-        text
+        Ok(self.disk.checkpoints.opened().and_then(|disk| read(&disk).ok().flatten()))
+    }
+
+    /// Writes to the session's tier, or to memory if that is the disk and the disk fails.
+    fn write(
+        &self,
+        writes: &mut Writes,
+        session: &str,
+        write: impl Fn(&Checkpoints) -> Result<(), store::Error>,
+    ) -> Result<(), Fault> {
+        let placement = self.placement(session);
+        if placement == Placement::Disk
+            && self.disk.checkpoints.fault().is_none()
+            && self.move_to_disk(writes, session).is_ok()
+            && self.disk.checkpoints.run(&write).is_ok()
+        {
+            return Ok(());
+        }
+        tracing::debug!(session, ?placement, "writing to memory");
+        writes.in_memory.insert(session.to_owned());
+        if placement != Placement::Memory {
+            writes.displaced.insert(session.to_owned());
+        }
+        self.memory.checkpoints.run(write)
     }
 }
+
+impl Tier {
+    /// In memory for `None`.
+    fn new(paths: Option<&Paths>) -> Self {
+        let (checkpoints, archive) = (paths.map(Paths::database), paths.map(Paths::archive));
+        Self {
+            checkpoints: Reopening::new(checkpoints.clone().unwrap_or_default(), move || {
+                Checkpoints::open(checkpoints.as_deref())
+            }),
+            archive: Reopening::new(archive.clone().unwrap_or_default(), move || {
+                Ok(Archive::open(archive.as_deref())?)
+            }),
+        }
+    }
+
+    fn exists(&self) -> bool {
+        self.checkpoints.exists() || self.archive.exists()
+    }
+
+    fn fault(&self) -> Option<Fault> {
+        self.checkpoints.fault().or_else(|| self.archive.fault())
+    }
+}
+
+#[cfg(test)]
+mod tests;

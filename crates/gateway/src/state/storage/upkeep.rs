@@ -1,0 +1,203 @@
+//! Moving sessions between the tiers, recovering from faults, and knowing when either is due.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use conversation::ConversationId;
+use jiff::Timestamp;
+use store::Fault;
+use store::checkpoints::{Checkpoints, OnConflict};
+
+use super::{Placement, Storage, Writes};
+
+pub struct Schedule {
+    next_expiry: Timestamp,
+    last_recovery: Option<Timestamp>,
+    recovering: bool,
+}
+
+impl Schedule {
+    pub fn new(now: Timestamp) -> Self {
+        Self { next_expiry: now + FIRST_EXPIRY_DELAY, last_recovery: None, recovering: false }
+    }
+}
+
+impl Storage {
+    /// Follows `storage.enabled`, at once. The `live` sessions take their summaries, views and
+    /// archived messages along. It does not wait.
+    pub fn set_on_disk(&self, on_disk: bool, live: impl FnOnce() -> Vec<ConversationId>) {
+        if self.on_disk.swap(on_disk, SeqCst) != on_disk {
+            tracing::info!(on_disk, "storage was switched");
+            for id in live().iter().filter(|id| id.agent.is_none()) {
+                self.relocate_later(&id.session);
+            }
+        }
+    }
+
+    /// Queues the recovery and the expiry that are due, and returns when to call it again at the
+    /// latest. Nothing of the `live` conversations expires. It does not wait.
+    pub fn tend(
+        &self,
+        now: Timestamp,
+        limits: &config::Storage,
+        live: impl FnOnce() -> Vec<ConversationId>,
+    ) -> Timestamp {
+        let needs_recovery = self.needs_recovery();
+        let mut schedule = self.schedule.lock();
+        // The clock may have been set back.
+        let is_rested = |last| now.duration_since(last).unsigned_abs() >= RECOVERY_INTERVAL;
+        if needs_recovery && !schedule.recovering && schedule.last_recovery.is_none_or(is_rested) {
+            schedule.last_recovery = Some(now);
+            schedule.recovering = true;
+            self.worker.queue(|storage| {
+                storage.schedule.lock().recovering = false;
+                storage.recover();
+            });
+        }
+        let expires = schedule.next_expiry <= now || schedule.next_expiry > now + EXPIRY_INTERVAL;
+        if expires {
+            schedule.next_expiry = now + EXPIRY_INTERVAL;
+        }
+        let next_expiry = schedule.next_expiry;
+        drop(schedule);
+        if expires {
+            let (limits, live) = (limits.clone(), live());
+            self.worker.queue(move |storage| storage.expire(now, &limits, &live));
+        }
+        if needs_recovery { next_expiry.min(now + RECOVERY_INTERVAL) } else { next_expiry }
+    }
+
+    /// Flushes, before a successor may open the files. Work in flight can still be stored.
+    pub fn close(&self) {
+        self.flush();
+        self.has_successor.store(true, SeqCst);
+    }
+
+    /// Tries to write the choices, records and costs that wait in memory.
+    pub fn flush(&self) {
+        _ = self.choices.sync();
+        _ = self.recover_checkpoints();
+        _ = self.sync_ledger();
+    }
+
+    /// Opens the files: all with storage on, and with it off those that are left from before.
+    pub(super) fn connect(&self) {
+        _ = self.choices.sync();
+        _ = self.sync_ledger();
+        if self.is_on_disk() || self.disk.exists() {
+            _ = self.disk.checkpoints.run(|db| self.load_catalog(db));
+            _ = self.disk.archive.get();
+        }
+    }
+
+    /// Queues bringing a session's rows to its tier, if the other may have some.
+    pub(super) fn relocate_later(&self, session: &str) {
+        let other = if self.is_on_disk() { &self.memory } else { &self.disk };
+        if other.checkpoints.opened().is_some() || other.archive.opened().is_some() {
+            let owned = session.to_owned();
+            self.queue_for(session, move |storage| _ = storage.relocate(&owned));
+        }
+    }
+
+    pub(super) fn relocate(&self, session: &str) -> Result<(), Fault> {
+        match self.placement(session) {
+            Placement::Disk => {
+                self.move_to_disk(&mut self.writes.lock(), session)?;
+                if let Some(memory) = self.memory.archive.opened()
+                    && self.disk.archive.run(|disk| disk.copy_from(&memory, session))?
+                {
+                    self.memory.archive.run(|memory| memory.forget(&[session]))?;
+                }
+            }
+            // What is on the disk stays there until it expires or the user deletes it.
+            Placement::Memory if !self.is_forgotten(session) => {
+                self.copy_to_memory(&mut self.writes.lock(), session)?;
+                if let Some(disk) = self.disk.archive.opened() {
+                    self.memory.archive.run(|memory| memory.copy_from(&disk, session))?;
+                }
+            }
+            Placement::Memory | Placement::Unknown => {}
+        }
+        Ok(())
+    }
+
+    /// The session's placement must be the disk.
+    pub(super) fn move_to_disk(&self, writes: &mut Writes, session: &str) -> Result<(), Fault> {
+        if writes.in_memory.contains(session) {
+            let memory = self.memory.checkpoints.get()?;
+            writes.displaced.insert(session.to_owned());
+            self.disk
+                .checkpoints
+                .run(|disk| disk.copy_from(&memory, session, OnConflict::Replace))?;
+            self.memory.checkpoints.run(|memory| memory.forget(Some(session)))?;
+            writes.in_memory.remove(session);
+            writes.displaced.remove(session);
+        }
+        Ok(())
+    }
+
+    pub(super) fn copy_to_memory(&self, writes: &mut Writes, session: &str) -> Result<(), Fault> {
+        let Some(disk) = self.disk.checkpoints.opened() else { return Ok(()) };
+        let memory = self.memory.checkpoints.get()?;
+        writes.in_memory.insert(session.to_owned());
+        // A failure is the disk's, which with storage off stops nothing.
+        self.disk.checkpoints.run(|_| memory.copy_from(&disk, session, OnConflict::Keep))
+    }
+
+    fn needs_recovery(&self) -> bool {
+        self.disk.fault().is_some()
+            || self.memory.fault().is_some()
+            || self.choices.needs_sync()
+            || self.costs.trouble().is_some()
+            || self.has_failed_archive_writes()
+    }
+
+    pub(super) fn recover(&self) {
+        self.flush();
+        for tier in [&self.disk, &self.memory] {
+            if tier.archive.opened().is_none() && tier.archive.fault().is_some() {
+                _ = tier.archive.retry(|_| Ok::<_, store::Error>(()));
+            }
+        }
+        // The archive's fault lasts until the writes that it refused have succeeded.
+        if self.retry_archive_writes() {
+            for tier in self.tiers().filter(|tier| tier.archive.fault().is_some()) {
+                _ = tier.archive.retry(|archive| archive.size());
+            }
+        }
+    }
+
+    fn recover_checkpoints(&self) -> Result<(), Fault> {
+        let mut writes = self.writes.lock();
+        for tier in [&self.memory, &self.disk] {
+            if tier.checkpoints.fault().is_some() {
+                tier.checkpoints.retry(|db| {
+                    db.probe()?;
+                    writes.stale.iter().try_for_each(|key| self.follow_catalog(db, *key))?;
+                    // A record that could not be read meanwhile has left the catalog.
+                    self.load_catalog(db)
+                })?;
+            }
+        }
+        writes.stale.clear();
+        for session in writes.displaced.clone() {
+            match self.placement(&session) {
+                Placement::Disk => self.move_to_disk(&mut writes, &session)?,
+                Placement::Memory => _ = writes.displaced.remove(&session),
+                Placement::Unknown => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn load_catalog(&self, db: &Checkpoints) -> Result<(), store::Error> {
+        let stored = db.catalog()?;
+        self.catalog.lock().restore_from(stored);
+        Ok(())
+    }
+}
+
+const RECOVERY_INTERVAL: Duration = Duration::from_secs(10);
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(3_600);
+/// How long a restarted gateway waits for open sessions to call in.
+const FIRST_EXPIRY_DELAY: Duration = Duration::from_secs(60);
