@@ -1,6 +1,7 @@
 //! No wrong result, leak or loss under default settings.
 
-mod requests;
-mod summaries;
 mod forgetting;
+mod identity;
+mod requests;
 mod storage_faults;
+mod summaries;

@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::canonical::{Digest, Facts};
 use crate::carry::Outline;
+use crate::content::Content;
 use crate::phrases;
 
 /// One request of the client's, read.
@@ -19,6 +20,7 @@ pub struct History {
     /// The totals after each message.
     totals: Vec<Totals>,
     turns: Vec<Turn>,
+    content: Content,
     tool_names: Arc<OnceLock<HashSet<String>>>,
 }
 
@@ -27,9 +29,9 @@ pub struct History {
 pub struct Turn {
     /// The index of the reply's message.
     pub start: usize,
-    /// The dialogue before the reply.
+    /// The digest of the messages before the reply.
     pub before: Digest,
-    /// That dialogue, and the reply that it got.
+    /// That digest, and the reply that it got.
     pub key: Digest,
 }
 
@@ -38,6 +40,7 @@ struct Totals {
     digest: Digest,
     weight: u64,
     media: u32,
+    dropped_media: bool,
     system_messages: bool,
     /// The last message that is not a system message is the assistant's.
     replying: bool,
@@ -66,6 +69,7 @@ impl History {
                 tool_names = earlier.tool_names.clone();
             }
         }
+        let known = earlier.map_or(&[][..], |earlier| &earlier.content.turns[..turns.len()]);
         let mut total = totals.last().copied().unwrap_or_default();
         for (start, message) in facts.iter().enumerate().skip(totals.len()) {
             if let Some(print) = message.print.filter(|_| start > 0 && !total.replying) {
@@ -74,13 +78,15 @@ impl History {
             total.digest = message.blocks.iter().fold(total.digest, |sum, block| sum.then(*block));
             total.weight += message.weight;
             total.media += message.media.len() as u32;
+            total.dropped_media |= message.attachments.dropped_media;
             match message.role {
                 Role::System => total.system_messages = true,
                 role => total.replying = role == Role::Assistant,
             }
             totals.push(total);
         }
-        Ok(Self { request, facts, totals, turns, tool_names })
+        let content = Content::of(&facts, &turns, known);
+        Ok(Self { request, facts, totals, turns, content, tool_names })
     }
 
     pub fn request(&self) -> &Request {
@@ -100,8 +106,19 @@ impl History {
         self.facts[index].role
     }
 
+    /// The turns, with digests of the dialogue alone.
     pub fn turns(&self) -> &[Turn] {
         &self.turns
+    }
+
+    /// The same turns, with digests that cover the attachments too.
+    pub fn content_turns(&self) -> &[Turn] {
+        &self.content.turns
+    }
+
+    /// The whole dialogue and its attachments.
+    pub fn content_end(&self) -> Digest {
+        self.content.end
     }
 
     /// The turns whose reply is among the first `count` messages.
@@ -155,11 +172,16 @@ impl History {
         self.total(messages.end).media - self.total(messages.start).media
     }
 
-    /// Identifies each image and document of the first `count` messages. The dialogue's digest is
-    /// blind to them, since the client drops old ones; this tells when one was exchanged.
+    /// Identifies each image and document of the first `count` messages. The digests are
+    /// blind to which they are, since the client drops old ones.
     pub fn media(&self, count: usize) -> impl Iterator<Item = u64> {
         let count = if self.media_count(0..count) == 0 { 0 } else { count };
         self.facts[..count].iter().flat_map(|facts| facts.media.iter().copied())
+    }
+
+    /// Whether the client has dropped an image or a document from the first `count` messages.
+    pub fn has_dropped_media(&self, count: usize) -> bool {
+        self.total(count).dropped_media
     }
 
     pub fn has_thinking(&self, messages: Range<usize>) -> bool {
@@ -217,10 +239,19 @@ impl History {
                 .any(|text| text.starts_with(phrases::CONTINUED))
     }
 
-    /// The first message at which this dialogue is no longer that of `earlier`.
+    /// The first message at which this history is no longer that of `earlier`. Where only an
+    /// attachment differs, it is the first message after the last reply that they share.
     pub fn departure_from(&self, earlier: &Self) -> usize {
         let known: HashSet<Digest> = earlier.totals.iter().map(|total| total.digest).collect();
-        self.totals.iter().take_while(|total| known.contains(&total.digest)).count()
+        let dialogue = self.totals.iter().take_while(|total| known.contains(&total.digest)).count();
+        let turns = self.content.turns.iter().zip(&earlier.content.turns);
+        let shared = turns.clone().take_while(|(own, other)| own.before == other.before).count();
+        match self.turns.get(shared) {
+            Some(turn) if shared < turns.len() && turn.start <= dialogue => {
+                self.turns[..shared].last().map_or(0, |last| last.start + 1)
+            }
+            _ => dialogue,
+        }
     }
 
     fn total(&self, count: usize) -> Totals {

@@ -2,10 +2,13 @@
 //!
 //! Every phrase by which the client's own text is recognised stands in [`phrases`].
 
+mod attachments;
 mod canonical;
 pub mod carry;
 mod class;
+mod content;
 mod history;
+pub mod legacy;
 pub mod own_request;
 pub mod phrases;
 mod sections;

@@ -30,6 +30,13 @@ pub const MEDIA_PLACEHOLDERS: [&str; 6] = [
 /// Stand before and after a message that was typed in mid-turn.
 pub const MID_TURN: &str = "The user sent a new message while you were working:";
 pub const MID_TURN_END: &str = "\n\nThis is how Claude Code surfaces messages";
+/// Open a reminder that quotes CLAUDE.md or its like. No model gets it as a system message.
+pub const INSTRUCTION_FILES: [&str; 3] =
+    ["Codebase and user instructions", "Instruction files were re-read", "Contents of "];
+/// Open the paragraphs that every model gets in the same order: @files and mid-turn messages.
+pub const KEPT_IN_ORDER: [&str; 3] = ["Called the ", "Result of calling the ", MID_TURN];
+/// Follows the result of a tool search, for some models only.
+pub const TOOL_LOADED: &str = "Tool loaded.";
 /// Stands before the user's reason in the result of a tool call that they turned down.
 pub const REFUSED_CALL: &str = "The user doesn't want to proceed with this tool use";
 pub const REFUSAL_REASON: &str = "the user said:";

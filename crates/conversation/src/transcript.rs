@@ -11,15 +11,16 @@ use crate::view::RECALL;
 use crate::{Digest, History, phrases};
 
 /// The history as the archive keeps it: a chain of keys, each with the messages that it adds. It
-/// ends with the turn whose reply is message `count`, or at the history's end.
+/// ends with the turn whose reply is message `count`, or at the history's end. A key covers the
+/// attachments, so no history finds text that it did not have.
 pub fn chain(history: &History, count: usize) -> Vec<(Digest, Range<usize>)> {
     let mut chain = vec![(root(history), 0..0)];
     let mut start = 0;
-    for turn in history.turns_before(count + 1) {
+    for turn in history.content_turns().iter().take_while(|turn| turn.start <= count) {
         chain.push((turn.key, std::mem::replace(&mut start, turn.start)..turn.start));
     }
-    if start < count {
-        chain.push((history.digest(count).then(Digest::of(&[b"end"])), start..count));
+    if start < count && count == history.message_count() {
+        chain.push((history.content_end().then(Digest::of(&[b"end"])), start..count));
     }
     chain
 }

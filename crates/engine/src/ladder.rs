@@ -23,7 +23,7 @@ impl Choice {
     pub fn swap(history: &History, base: Match, in_force: Option<&Placed>, forms: Forms) -> Self {
         let signed = base.checkpoint.signed && forms.signed;
         let follows = base.checkpoint.made_under == Some(in_force.map_or(RAW, |it| it.view.serial));
-        let bound = base.checkpoint.binding.is_none_or(|it| it == history.binding(base.cut));
+        let bound = base.checkpoint.source.binding == history.binding(base.cut);
         let drop_thinking = !(signed && follows && bound && forms.tail_thinking);
         Self { base: Some(base), signed, drop_thinking, reason: Reason::Swap }
     }

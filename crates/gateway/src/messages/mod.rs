@@ -67,7 +67,12 @@ pub async fn handle(
             diversion: None,
             stored_view: Default::default(),
         };
-        let flight = flight::Flight::begin(gateway.clone(), conversation, Arc::new(call));
+        let (storage, call) = (gateway.storage.clone(), Arc::new(call));
+        if storage.catalog.lock().has_legacy(&call.history) {
+            let call = call.clone();
+            blocking(move || storage.upgrade_legacy(&id.session, &call.history)).await;
+        }
+        let flight = flight::Flight::begin(gateway.clone(), conversation, call);
         Ok(pause::keeping_alive(flight).await)
     };
     // Even a bug of ours costs the request only its rewrite.

@@ -185,7 +185,7 @@ impl<'a> Gauge<'a> {
             call: call.clone(),
             view: view.clone(),
             count: turn.start,
-            cut: Cut::At(turn.key),
+            cut: Cut::AtTurn,
             tokens: (view.weight(self.history, turn.start) as f64 * self.tokens_per_weight) as u64,
             trigger: Trigger::Size,
             focus: None,

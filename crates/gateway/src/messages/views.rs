@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use conversation::carry::Budget;
 use conversation::view::{Layout, Script};
-use conversation::{BYTES_PER_TOKEN, Class, Digest};
+use conversation::{BYTES_PER_TOKEN, Class};
 use engine::catalog::{Match, Placed, Reason, State as Standing, View};
 use engine::ladder::Choice;
 use engine::policy::{Verdict, soft_limit};
@@ -51,7 +51,7 @@ impl Gateway {
                 }
                 placed
             };
-            let (database, key) = (storage.clone(), placed.view.key());
+            let (database, key) = (storage.clone(), placed.view.key);
             match blocking(move || database.script(key)).await {
                 Ok(Some(script)) => return Rewrite { placed: Some(placed), script },
                 _ => storage.catalog.lock().remove(key),
@@ -159,9 +159,7 @@ impl Gateway {
             };
             let checkpoint = base.as_ref().map(|base| base.checkpoint.key);
             let serial = storage.catalog.lock().next_serial();
-            let place = history.end();
-            let key = Some(place.then(Digest::of(&[b"view", &serial.to_le_bytes()])));
-            let view = Arc::new(View { place, key, serial, checkpoint, drop_thinking, reason });
+            let view = Arc::new(View::new(history, serial, checkpoint, drop_thinking, reason));
             let cut = base.as_ref().map_or(0, |base| base.cut);
             let layout = Layout { cut, place: history.message_count(), drop_thinking };
             Some(Rewrite { placed: Some(Placed { view, base, layout }), script: Arc::new(script) })
@@ -179,7 +177,7 @@ impl Gateway {
         let (storage, place, script) =
             (self.storage.clone(), call.history.end(), rewrite.script.clone());
         let view = rewrite.placed.as_ref().map(|placed| placed.view.clone());
-        let key = view.as_ref().map(|view| view.key());
+        let key = view.as_ref().map(|view| view.key);
         let new = view.filter(|it| it.place == place && !storage.catalog.lock().has_view(it));
         let tried = call.stored_view.lock().take_if(|tried| Some(*tried) != key);
         if new.is_some() {

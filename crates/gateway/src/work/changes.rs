@@ -31,7 +31,7 @@ impl Gateway {
         let Change { answered, started, compacted } = change;
         let history = &answered.call.history;
         let (old, new) = (state.record.shown, answered.rewrite.shown());
-        let matches = |key| history.turns().iter().rev().any(|turn| turn.key == key);
+        let matches = |key| self.storage.catalog.lock().find(history, key).is_some();
         // The waiting summary may end with a reply that this request, sent earlier, cannot have.
         let waiting =
             state.record.waiting.and_then(|key| self.storage.catalog.lock().checkpoint(key));
@@ -64,7 +64,7 @@ impl Gateway {
         }
         state.abort_summary();
         state.marks.clear();
-        let used = rewrite.placed.iter().map(|placed| placed.view.key()).chain(new.checkpoint);
+        let used = rewrite.placed.iter().map(|placed| placed.view.key).chain(new.checkpoint);
         state.uses.extend(used);
         (state.record.shown, state.record.waiting) = (new, None);
         state.record.restore.take_if(|_| compacted);

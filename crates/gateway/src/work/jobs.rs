@@ -70,12 +70,12 @@ impl Gateway {
                 .take(state.marks.len())
                 .find(|turn| turn.before == mark.place)?;
             let light = history.media_count(turn.start..history.message_count()) <= MAX_TAIL_MEDIA;
-            light.then_some((turn.start, Cut::At(turn.key), mark.tokens))
+            light.then_some((turn.start, Cut::AtTurn, mark.tokens))
         });
         let broke_off = last.reply.has_changed().is_err() && last.reply.borrow().is_none();
         let newest = match history.turns().last().filter(|_| broke_off) {
             Some(turn) if turn.start > last.rewrite.layout().cut => {
-                (turn.start, Cut::At(turn.key), last.tokens)
+                (turn.start, Cut::AtTurn, last.tokens)
             }
             _ => (history.message_count(), Cut::AtReply(last.reply.clone()), last.tokens),
         };

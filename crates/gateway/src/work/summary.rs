@@ -6,7 +6,7 @@ use config::compaction::{Form, Trigger};
 use conversation::own_request::{self, Unusable};
 use conversation::view::{Script, Summary};
 use conversation::{BYTES_PER_TOKEN, Digest};
-use engine::catalog::{Checkpoint, Reason, State as Standing};
+use engine::catalog::{Checkpoint, Reason, Source, State as Standing};
 use engine::cost::Usage;
 use engine::ladder::Choice;
 use engine::lessons::Lesson;
@@ -35,8 +35,8 @@ pub struct Order {
 }
 
 pub enum Cut {
-    /// The key of the turn that follows.
-    At(Digest),
+    /// A turn of the request's history.
+    AtTurn,
     /// The request's own reply, which may still be arriving.
     AtReply(watch::Receiver<Option<Digest>>),
 }
@@ -80,19 +80,16 @@ impl Gateway {
             let _slot = self.summary_slots.acquire().await;
             self.ask(conversation, order).await
         };
-        let key = async {
-            match &order.cut {
-                Cut::At(key) => Ok(*key),
+        let source = async {
+            let reply = match &order.cut {
+                Cut::AtTurn => None,
                 Cut::AtReply(reply) => {
-                    let print =
-                        reply.clone().wait_for(Option::is_some).await.ok().and_then(|it| *it);
-                    print
-                        .map(|print| order.call.history.end().then(print))
-                        .ok_or(Failure::ReplyBrokeOff)
+                    reply.clone().wait_for(Option::is_some).await.ok().and_then(|it| *it)
                 }
-            }
+            };
+            Source::new(&order.call.history, order.count, reply).ok_or(Failure::ReplyBrokeOff)
         };
-        let (key, (asking, summary, usage)) = tokio::try_join!(key, asked)?;
+        let (source, (asking, summary, usage)) = tokio::try_join!(source, asked)?;
         let read_cache = usage.cache_read >= usage.context() / 2;
         let unchanged = asking.view.serial() == order.view.serial() && asking.lightened.is_none();
         if order.warm && unchanged && !read_cache {
@@ -114,16 +111,13 @@ impl Gateway {
             return Err(Failure::SavesLittle);
         }
         let storage = self.storage.clone();
-        let mut media: Vec<u64> = order.call.history.media(count).collect();
-        media.sort_unstable();
         let checkpoint = Arc::new(Checkpoint {
-            key,
+            key: source.key(),
+            source,
             serial: storage.catalog.lock().next_serial(),
             made_under: (unchanged && order.view.layout().place <= count)
                 .then(|| order.view.serial()),
-            binding: Some(order.call.history.binding(count)),
             signed: summary.block.is_some(),
-            media,
             state: if order.trigger == Trigger::Idle { Standing::Held } else { Standing::Active },
             trigger: order.trigger,
             created: self.now(),

@@ -31,6 +31,7 @@ mod prune;
 mod query;
 mod ranking;
 mod read;
+mod rekey;
 mod scope;
 mod search;
 mod sessions;

@@ -1,7 +1,7 @@
 //! Checkpoints, views, and what is known of each conversation. A write is on the disk when it returns.
 
+use std::any::type_name;
 use std::path::Path;
-use std::sync::Arc;
 
 use conversation::view::{Script, Summary};
 use conversation::{ConversationId, Digest};
@@ -9,7 +9,7 @@ use engine::catalog::{Catalog, Checkpoint, View};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rusqlite::types::Value;
-use rusqlite::{Connection, OptionalExtension, params, params_from_iter};
+use rusqlite::{Connection, OptionalExtension, Row, params, params_from_iter};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -27,17 +27,22 @@ pub enum OnConflict {
 impl Checkpoints {
     /// `None` keeps them in memory.
     pub fn open(path: Option<&Path>) -> Result<Self, Error> {
-        Ok(Self(Mutex::new(database::open(path, &[include_str!("001.sql")])?)))
+        Ok(Self(Mutex::new(database::open(path, &MIGRATIONS)?)))
     }
 
+    /// Every checkpoint and view that can be read.
     pub fn catalog(&self) -> Result<Catalog, Error> {
         let connection = self.0.lock();
         let mut select = connection.prepare("SELECT kind = 'view', head FROM records")?;
+        let mut rows = select.query([])?;
         let mut catalog = Catalog::default();
-        for row in select.query_map([], |row| <(bool, String)>::try_from(row))? {
-            match row? {
-                (true, head) => catalog.add_view(Arc::new(serde_json::from_str(&head)?)),
-                (false, head) => catalog.add_checkpoint(Arc::new(serde_json::from_str(&head)?)),
+        while let Some(row) = rows.next()? {
+            if row.get(0)? {
+                if let Some(view) = readable(row, 1) {
+                    catalog.add_view(view);
+                }
+            } else if let Some(checkpoint) = readable(row, 1) {
+                catalog.add_checkpoint(checkpoint);
             }
         }
         Ok(catalog)
@@ -53,13 +58,15 @@ impl Checkpoints {
     }
 
     pub fn add_view(&self, session: &str, head: &View, text: &Script) -> Result<(), Error> {
-        self.add(session, head.key(), "view", head, text)
+        self.add(session, head.key, "view", head, text)
     }
 
     pub fn update_checkpoint(&self, head: &Checkpoint) -> Result<(), Error> {
-        let values = params![head.key.0, serde_json::to_string(head)?];
-        self.0.lock().execute("UPDATE records SET head = ?2 WHERE key = ?1", values)?;
-        Ok(())
+        self.update(head.key, head)
+    }
+
+    pub fn update_view(&self, head: &View) -> Result<(), Error> {
+        self.update(head.key, head)
     }
 
     pub fn remove_view(&self, key: Digest) -> Result<(), Error> {
@@ -71,9 +78,12 @@ impl Checkpoints {
         Ok(self.0.lock().prepare_cached("SELECT 1 FROM records WHERE key = ?1")?.exists([key.0])?)
     }
 
-    /// The [`Summary`] of a checkpoint, or the [`Script`] of a view.
+    /// The [`Summary`] of a checkpoint, or the [`Script`] of a view. `None` if it is gone or
+    /// cannot be read.
     pub fn text<T: DeserializeOwned>(&self, key: Digest) -> Result<Option<T>, Error> {
-        self.json("SELECT text FROM records WHERE key = ?1", [key.0])
+        let select = "SELECT text FROM records WHERE key = ?1";
+        let text = self.0.lock().query_row(select, [key.0], |row| Ok(readable(row, 0)));
+        Ok(text.optional()?.flatten())
     }
 
     /// The keys of the records that a session has made or used.
@@ -166,14 +176,15 @@ impl Checkpoints {
         let connection = self.0.lock();
         let mut select = connection
             .prepare_cached("SELECT session, nullif(agent, ''), state FROM conversations")?;
-        let mut readable = Vec::new();
-        for row in select.query_map([], |row| <(String, Option<String>, String)>::try_from(row))? {
-            let (session, agent, state) = row?;
-            if let Ok(state) = serde_json::from_str(&state) {
-                readable.push((ConversationId { session, agent }, state));
+        let (mut rows, mut list) = (select.query([])?, Vec::new());
+        while let Some(row) = rows.next()? {
+            if let (Ok(session), Ok(agent), Some(state)) =
+                (row.get(0), row.get(1), readable(row, 2))
+            {
+                list.push((ConversationId { session, agent }, state));
             }
         }
-        Ok(readable)
+        Ok(list)
     }
 
     /// The sessions that have anything stored.
@@ -241,6 +252,12 @@ impl Checkpoints {
         Ok(transaction.commit()?)
     }
 
+    fn update(&self, key: Digest, head: &impl Serialize) -> Result<(), Error> {
+        let values = params![key.0, serde_json::to_string(head)?];
+        self.0.lock().execute("UPDATE records SET head = ?2 WHERE key = ?1", values)?;
+        Ok(())
+    }
+
     fn json<T: DeserializeOwned>(
         &self,
         select: &str,
@@ -263,9 +280,21 @@ fn whole_rows(
     Ok(rows.collect::<Result<_, _>>()?)
 }
 
+/// The JSON in this column. One damaged row costs only itself, so it is no error.
+fn readable<T: DeserializeOwned>(row: &Row, column: usize) -> Option<T> {
+    let json = row.get_ref(column).ok().and_then(|value| value.as_bytes().ok());
+    let value = serde_json::from_slice(json.unwrap_or_default());
+    // The error's own text may quote the row.
+    let skipped = |error: &serde_json::Error| {
+        tracing::warn!(kind = type_name::<T>(), cause = ?error.classify(), "skipped a stored row that cannot be read");
+    };
+    value.inspect_err(skipped).ok()
+}
+
 fn agent(id: &ConversationId) -> &str {
     id.agent.as_deref().unwrap_or_default()
 }
 
+const MIGRATIONS: [&str; 2] = [include_str!("001.sql"), include_str!("002.sql")];
 const ADD: &str = "REPLACE INTO records VALUES (?1, ?2, ?3, ?4)";
 const USE: &str = "INSERT OR IGNORE INTO uses VALUES (?1, ?2)";

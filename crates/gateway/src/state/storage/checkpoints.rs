@@ -21,7 +21,7 @@ impl Storage {
         let mut writes = self.writes.lock();
         self.write(&mut writes, session, |db| db.add_checkpoint(session, &head, summary))?;
         if self.is_forgotten(session) {
-            self.choices.forget([head.key]);
+            self.choices.forget([head.source.anchor]);
         }
         self.catalog.lock().add_checkpoint(head);
         Ok(())
@@ -41,6 +41,15 @@ impl Storage {
         let mut writes = self.writes.lock();
         _ = self.write(&mut writes, session, |db| db.add_view(session, &view, script));
         self.catalog.lock().add_view(view);
+    }
+
+    /// Replaces a view's head. One that has been deleted stays deleted.
+    pub(super) fn update_view(&self, head: Arc<View>) {
+        self.change(head.key, |catalog| {
+            if catalog.has_view(&head) {
+                catalog.add_view(head.clone());
+            }
+        });
     }
 
     pub fn remove_view(&self, key: Digest) {
@@ -70,7 +79,7 @@ impl Storage {
         Ok(heads)
     }
 
-    /// Changes a checkpoint's head or removes a record, in the catalog and wherever it is stored.
+    /// Changes a record's head or removes it, in the catalog and wherever it is stored.
     fn change(&self, key: Digest, change: impl FnOnce(&mut engine::catalog::Catalog)) {
         let mut writes = self.writes.lock();
         change(&mut self.catalog.lock());
@@ -82,10 +91,14 @@ impl Storage {
     }
 
     pub(super) fn follow_catalog(&self, db: &Checkpoints, key: Digest) -> Result<(), store::Error> {
-        let head = self.catalog.lock().checkpoint(key);
-        match head {
-            Some(head) => db.update_checkpoint(&head),
-            None => db.remove_view(key),
+        let heads = {
+            let catalog = self.catalog.lock();
+            (catalog.checkpoint(key), catalog.view(key))
+        };
+        match heads {
+            (Some(checkpoint), _) => db.update_checkpoint(&checkpoint),
+            (None, Some(view)) => db.update_view(&view),
+            (None, None) => db.remove_view(key),
         }
     }
 }

@@ -21,9 +21,11 @@ impl Storage {
     pub fn observe(&self, session: &str, history: &History) {
         let inherits = {
             let known = self.choices.known.read();
+            // A checkpoint of version 0.1 is anchored to the dialogue alone.
+            let mut turns = history.content_turns().iter().chain(history.turns());
             !known.forgotten.is_empty()
                 && !known.is_forgotten(session)
-                && history.turns().iter().any(|turn| known.forgotten.contains(&turn.key))
+                && turns.any(|turn| known.forgotten.contains(&turn.key))
         };
         if inherits {
             tracing::info!("{session}: kept in memory, since it continues a forgotten session");

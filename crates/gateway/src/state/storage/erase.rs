@@ -164,7 +164,7 @@ impl Storage {
         for target in targets {
             outcome.take(self.costs.ledger.run(|ledger| ledger.forget(target)));
         }
-        // A checkpoint's key is that of a turn. A turn that a fork keeps is not forgotten.
+        // A checkpoint's anchor is the key of a turn. A turn that a fork keeps is not forgotten.
         deleted_summaries.retain(|key| {
             let mut archives = self.tiers().filter_map(|tier| tier.archive.opened());
             !archives.any(|archive| archive.has_turn(&key.0).unwrap_or(true))
@@ -197,7 +197,8 @@ impl Storage {
         }
     }
 
-    /// Deletes a session's rows in one tier, or all. Returns the checkpoints that are now in neither.
+    /// Deletes a session's rows in one tier, or all. Returns the anchors of the checkpoints that
+    /// are now in neither.
     fn delete_records(
         &self,
         writes: &mut Writes,
@@ -216,7 +217,7 @@ impl Storage {
         for key in gone {
             if !other.as_ref().is_some_and(|db| db.contains(key).unwrap_or(false)) {
                 let mut catalog = self.catalog.lock();
-                checkpoints.extend(catalog.checkpoint(key).map(|head| head.key));
+                checkpoints.extend(catalog.checkpoint(key).map(|head| head.source.anchor));
                 catalog.remove(key);
             }
         }

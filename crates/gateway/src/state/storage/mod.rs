@@ -16,16 +16,19 @@
 //! | `costs` | The ledger, and what counts against the caps. |
 //! | `choices` | What was forgotten, and what the user has turned off. |
 //! | `erase` | Forgetting and expiry. |
+//! | `legacy` | Finding out which history the records of version 0.1 belong to. |
 //! | `upkeep` | Moving between the tiers, and recovering from faults. |
 //!
 //! A method waits for the disk unless it says otherwise. None calls back into its caller, so any
-//! lock may be held around one that does not wait. Inside, `writes` is locked before all others.
+//! lock may be held around one that does not wait. Inside, `writes` is locked before all others
+//! but `upgrading`.
 
 mod archiving;
 mod checkpoints;
 mod choices;
 mod costs;
 mod erase;
+mod legacy;
 mod records;
 mod upkeep;
 mod worker;
@@ -63,6 +66,8 @@ pub struct Storage {
     archive_writes: Mutex<archiving::Queue>,
     /// Conversations whose stored record is damaged.
     damaged: Mutex<HashSet<ConversationId>>,
+    /// Held while old records are upgraded, so that no request finds that half done.
+    upgrading: Mutex<()>,
     schedule: Mutex<upkeep::Schedule>,
     worker: worker::Worker,
 }
@@ -116,6 +121,7 @@ impl Storage {
             writes: Mutex::default(),
             archive_writes: Mutex::default(),
             damaged: Mutex::default(),
+            upgrading: Mutex::default(),
             schedule: Mutex::new(upkeep::Schedule::new(now)),
             worker: worker::Worker::start(storage.clone(), background),
         });

@@ -1,10 +1,16 @@
 //! Which summaries and views there are, and which of them a history matches.
 //!
-//! Both are keyed by the dialogue and not by the session. So they follow a resume or a fork, a
-//! rewind falls back to the ones before it, and a subagent never meets its parent's.
+//! Both are found by a history's content, attachments included, and not by its session. So they
+//! follow a resume or a fork, a rewind falls back to the ones before it, and neither a subagent
+//! nor another project with the same dialogue ever meets them.
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
+mod index;
+mod legacy;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use config::compaction::Trigger;
@@ -13,22 +19,22 @@ use conversation::{Digest, History};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// "A history that has this turn may be sent as a summary of what came before the turn's reply."
+use index::{Index, Record};
+pub use source::Source;
+
+/// A summary that may be sent in place of its [`Source`].
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Checkpoint {
-    /// The turn's key, which covers the reply: a retry of the same request does not match.
+    /// What it is stored under: [`Source::key`] for a new one.
     pub key: Digest,
+    pub source: Source,
     /// Orders checkpoints and views by when they were made.
     pub serial: u64,
     /// The view whose very bytes were summarised: [`RAW`] for none, and `None` for a request that
     /// had to be changed. Only on that view is the thinking in the tail still valid.
     pub made_under: Option<u64>,
-    /// The summarised request's [`History::binding`].
-    pub binding: Option<u64>,
     /// Whether it has a signed block.
     pub signed: bool,
-    /// The images and documents that the summarised history had, sorted.
-    pub media: Vec<u64>,
     pub state: State,
     pub trigger: Trigger,
     pub created: Timestamp,
@@ -50,13 +56,16 @@ pub enum State {
     Declined,
 }
 
-/// "From the request that ended here on, the history is sent like this." Branches that repeat a
-/// request may each have their own at one place.
+/// How a history is sent from one request on. Branches that repeat a request may each have their
+/// own view of it.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct View {
+    /// What it is stored under.
+    pub key: Digest,
+    /// That request's dialogue, as a [`Trail`] names it.
     pub place: Digest,
-    /// What it is stored under, if that is not its place.
-    pub key: Option<Digest>,
+    /// That request's content, by which the view is found.
+    pub anchor: Digest,
     pub serial: u64,
     /// `None` for the full history.
     pub checkpoint: Option<Digest>,
@@ -65,8 +74,17 @@ pub struct View {
 }
 
 impl View {
-    pub fn key(&self) -> Digest {
-        self.key.unwrap_or(self.place)
+    /// A view that begins with this request.
+    pub fn new(
+        history: &History,
+        serial: u64,
+        checkpoint: Option<Digest>,
+        drop_thinking: bool,
+        reason: Reason,
+    ) -> Self {
+        let anchor = history.content_end();
+        let key = anchor.then(Digest::of(&[b"view", &serial.to_le_bytes()]));
+        Self { key, place: history.end(), anchor, serial, checkpoint, drop_thinking, reason }
     }
 }
 
@@ -125,11 +143,8 @@ impl Trail {
 
 #[derive(Default)]
 pub struct Catalog {
-    checkpoints: HashMap<Digest, Arc<Checkpoint>>,
-    /// By place, the oldest first.
-    views: HashMap<Digest, Vec<Arc<View>>>,
-    /// The place of each view, by its key.
-    places: HashMap<Digest, Digest>,
+    checkpoints: Index<Checkpoint>,
+    views: Index<View>,
     last_serial: u64,
 }
 
@@ -144,87 +159,136 @@ impl Catalog {
         self.last_serial = self.last_serial.max(now.as_millisecond().unsigned_abs());
     }
 
+    /// Adds it, in place of any with the same key.
     pub fn add_checkpoint(&mut self, checkpoint: Arc<Checkpoint>) {
         self.last_serial = self.last_serial.max(checkpoint.serial);
-        self.checkpoints.insert(checkpoint.key, checkpoint);
+        self.checkpoints.insert(checkpoint);
     }
 
+    /// Adds it, in place of any with the same key.
     pub fn add_view(&mut self, view: Arc<View>) {
         self.last_serial = self.last_serial.max(view.serial);
-        if self.places.insert(view.key(), view.place).is_none() {
-            let views = self.views.entry(view.place).or_default();
-            views.insert(views.partition_point(|it| it.serial < view.serial), view);
-        }
+        self.views.insert(view);
     }
 
     pub fn has_view(&self, view: &View) -> bool {
-        self.places.contains_key(&view.key())
+        self.views.get(view.key).is_some()
     }
 
     /// Takes in what `stored` has and this lacks.
     pub fn restore_from(&mut self, stored: Self) {
         self.last_serial = self.last_serial.max(stored.last_serial);
-        for (key, checkpoint) in stored.checkpoints {
-            self.checkpoints.entry(key).or_insert(checkpoint);
-        }
-        stored.views.into_values().flatten().for_each(|view| self.add_view(view));
+        self.checkpoints.fill_from(stored.checkpoints);
+        self.views.fill_from(stored.views);
     }
 
     pub fn checkpoint(&self, key: Digest) -> Option<Arc<Checkpoint>> {
-        self.checkpoints.get(&key).cloned()
+        self.checkpoints.get(key).cloned()
+    }
+
+    pub fn view(&self, key: Digest) -> Option<Arc<View>> {
+        self.views.get(key).cloned()
     }
 
     /// Takes out the checkpoint or the view with this key.
     pub fn remove(&mut self, key: Digest) {
-        self.checkpoints.remove(&key);
-        if let Some(place) = self.places.remove(&key)
-            && let Entry::Occupied(mut views) = self.views.entry(place)
-        {
-            views.get_mut().retain(|view| view.key() != key);
-            if views.get().is_empty() {
-                views.remove();
-            }
-        }
+        self.checkpoints.remove(key);
+        self.views.remove(key);
     }
 
     /// The view that the history's latest request was sent under.
     pub fn in_force(&self, history: &History, trail: &Trail) -> Option<Placed> {
-        history.places().find_map(|(place, count)| {
-            let views = self.views.get(&place)?;
+        let earlier = history.content_turns().iter().rev().map(|turn| (turn.before, turn.start));
+        let mut requests =
+            std::iter::once((history.content_end(), history.message_count())).chain(earlier);
+        requests.find_map(|(anchor, count)| {
+            let mut views = self.views.newest_first(anchor).peekable();
+            views.peek()?;
+            // A branch that went on from here keeps to the views that it has had.
             let went_on = count < history.message_count();
-            let newest = went_on.then(|| trail.last_since(history, count)).flatten();
-            let view = views.iter().rfind(|it| it.serial <= newest.unwrap_or(u64::MAX))?.clone();
-            let base = match view.checkpoint {
-                Some(key) => Some(self.matches(history).find(|found| found.checkpoint.key == key)?),
-                None => None,
-            };
-            let cut = base.as_ref().map_or(0, |base| base.cut);
-            let layout = Layout { cut, place: count, drop_thinking: view.drop_thinking };
-            (cut < count).then_some(Placed { view, base, layout })
+            let last_sent = if went_on { trail.last_since(history, count) } else { None };
+            views
+                .filter(|view| last_sent.is_none_or(|serial| view.serial <= serial))
+                .find_map(|view| self.place(history, view, count))
         })
+    }
+
+    /// Locates a view that began after `count` messages. `None` if its checkpoint does not match.
+    fn place(&self, history: &History, view: &Arc<View>, count: usize) -> Option<Placed> {
+        let base = match view.checkpoint {
+            Some(key) => Some(self.find(history, key)?),
+            None => None,
+        };
+        let cut = base.as_ref().map_or(0, |base| base.cut);
+        let layout = Layout { cut, place: count, drop_thinking: view.drop_thinking };
+        (cut < count).then(|| Placed { view: view.clone(), base, layout })
+    }
+
+    /// The checkpoint with this key, if it may stand for a start of this history.
+    pub fn find(&self, history: &History, key: Digest) -> Option<Match> {
+        let checkpoint = self.checkpoints.get(key)?;
+        let source = &checkpoint.source;
+        let cut = history.content_turns().iter().rfind(|turn| turn.key == source.anchor)?.start;
+        source.has_media_of(history, cut).then(|| Match { checkpoint: checkpoint.clone(), cut })
     }
 
     /// The checkpoints that may stand for a start of this history, the longest start first.
     pub fn matches<'a>(&'a self, history: &'a History) -> impl Iterator<Item = Match> + 'a {
-        history.turns().iter().rev().filter_map(|turn| {
-            let checkpoint = self.checkpoints.get(&turn.key)?.clone();
-            let mut media = history.media(turn.start);
-            let same_media = media.all(|item| checkpoint.media.binary_search(&item).is_ok());
-            same_media.then_some(Match { checkpoint, cut: turn.start })
+        history.content_turns().iter().rev().flat_map(move |turn| {
+            (self.checkpoints.newest_first(turn.key))
+                .filter(|checkpoint| checkpoint.source.has_media_of(history, turn.start))
+                .map(|checkpoint| Match { checkpoint: checkpoint.clone(), cut: turn.start })
         })
     }
 
     /// The checkpoints that cover more than the view in force. One that this view went back
     /// from counts as declined.
     pub fn newer(&self, history: &History, in_force: Option<&Placed>) -> Vec<(Match, State)> {
-        let (cut, serial) = in_force.map_or((0, RAW), |it| (it.layout.cut, it.view.serial));
-        let went_back = in_force.is_some_and(|it| it.view.reason != Reason::Swap);
-        let state = |found: &Match| match found.checkpoint.serial < serial && went_back {
-            true => State::Declined,
-            false => found.checkpoint.state,
+        let covered = in_force.map_or(0, |placed| placed.layout.cut);
+        let went_back =
+            in_force.map(|placed| &placed.view).filter(|view| view.reason != Reason::Swap);
+        let with_state = |found: Match| {
+            let declined = went_back.is_some_and(|view| found.checkpoint.serial < view.serial);
+            let state = if declined { State::Declined } else { found.checkpoint.state };
+            (found, state)
         };
-        let deeper = self.matches(history).take_while(|found| found.cut > cut);
-        deeper.map(|found| (found.clone(), state(&found))).collect()
+        self.matches(history).take_while(|found| found.cut > covered).map(with_state).collect()
+    }
+}
+
+impl Record for Checkpoint {
+    fn key(&self) -> Digest {
+        self.key
+    }
+
+    fn anchor(&self) -> Digest {
+        self.source.anchor
+    }
+
+    fn serial(&self) -> u64 {
+        self.serial
+    }
+
+    fn is_legacy(&self) -> bool {
+        self.source.anchor == self.key
+    }
+}
+
+impl Record for View {
+    fn key(&self) -> Digest {
+        self.key
+    }
+
+    fn anchor(&self) -> Digest {
+        self.anchor
+    }
+
+    fn serial(&self) -> u64 {
+        self.serial
+    }
+
+    fn is_legacy(&self) -> bool {
+        self.anchor == self.place
     }
 }
 

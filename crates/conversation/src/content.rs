@@ -1,0 +1,81 @@
+//! A history's content: its dialogue and everything attached to it, as a chain of digests.
+//!
+//! The dialogue's digests say where in a conversation a request stands. These say what a summary
+//! was made from, so checkpoints, views and the archive are found by them.
+
+use std::sync::Arc;
+
+use crate::canonical::Facts;
+use crate::{Digest, Turn};
+
+/// What one message adds to its dialogue.
+#[derive(Default)]
+pub(crate) struct Attachments {
+    /// Compared in their order.
+    pub ordered: Vec<Digest>,
+    /// Compared as a multiset over the whole turn, since the client may move them within it.
+    pub unordered: Vec<Digest>,
+    /// A placeholder stands where the client has dropped an image or a document.
+    pub dropped_media: bool,
+    /// The index of a block of the dialogue that the client sends to some models only.
+    pub filler: Option<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct Content {
+    /// One for each turn of the dialogue.
+    pub turns: Vec<Turn>,
+    pub end: Digest,
+}
+
+impl Content {
+    /// `known` is the content of the first of `turns`, from an earlier request.
+    pub fn of(messages: &[Arc<Facts>], turns: &[Turn], known: &[Turn]) -> Self {
+        // The client drops a reply that has only thinking, and the turns around it become one. So
+        // such a reply ends no link, unless a run of them would make this quadratic.
+        let ends_link = |index: usize| {
+            !messages[turns[index].start].blocks.is_empty()
+                || (index + 1).is_multiple_of(MAX_LINK_TURNS)
+        };
+        let last_link = (0..known.len()).rfind(|index| ends_link(*index));
+        let (mut start, mut digest) =
+            last_link.map_or_else(Default::default, |last| (known[last].start, known[last].before));
+
+        let mut content = Vec::with_capacity(turns.len());
+        content.extend_from_slice(known);
+        for (index, turn) in turns.iter().enumerate().skip(known.len()) {
+            let before = link(digest, &messages[start..turn.start]);
+            let reply = messages[turn.start].print.unwrap_or_default();
+            content.push(Turn { start: turn.start, before, key: before.then(reply) });
+            if ends_link(index) {
+                (start, digest) = (turn.start, before);
+            }
+        }
+        Self { turns: content, end: link(digest, &messages[start..]) }
+    }
+}
+
+/// Extends `before` by a reply and the messages up to the next, however they are split or merged.
+fn link(before: Digest, messages: &[Arc<Facts>]) -> Digest {
+    let (mut dialogue, mut ordered, mut unordered) = (Vec::new(), Vec::new(), Vec::new());
+    let mut has_media = false;
+    for message in messages {
+        let attached = &message.attachments;
+        let blocks = message.blocks.iter().enumerate();
+        let blocks = blocks.filter(|(index, _)| Some(*index) != attached.filler);
+        dialogue.extend(blocks.map(|(_, block)| block.0));
+        ordered.extend(attached.ordered.iter().map(|digest| digest.0));
+        unordered.extend(attached.unordered.iter().map(|digest| digest.0));
+        has_media |= attached.dropped_media || !message.media.is_empty();
+    }
+    unordered.sort_unstable();
+    Digest::of(&[
+        &before.0,
+        dialogue.as_flattened(),
+        ordered.as_flattened(),
+        unordered.as_flattened(),
+        &[has_media.into()],
+    ])
+}
+
+const MAX_LINK_TURNS: usize = 64;

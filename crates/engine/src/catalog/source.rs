@@ -1,0 +1,58 @@
+//! What a summary was made from.
+
+use conversation::{Digest, History};
+use serde::{Deserialize, Serialize};
+
+/// The messages that a summary replaces, and the reply that they got.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Source {
+    /// Their content and that reply: a retry of the same request does not match. It is also the
+    /// key of their last turn in the archive.
+    pub anchor: Digest,
+    /// Their images and documents, in order.
+    pub(super) media: Vec<u64>,
+    /// The client had dropped others already.
+    pub(super) dropped_media: bool,
+    /// Their [`History::binding`].
+    pub binding: u64,
+}
+
+impl Source {
+    /// The first `cut` messages, where a turn starts or the history ends. At its end, `reply` is
+    /// the fingerprint of the reply that the request got. `None` if there is no reply at `cut`.
+    pub fn new(history: &History, cut: usize, reply: Option<Digest>) -> Option<Self> {
+        let anchor = if cut == history.message_count() {
+            history.content_end().then(reply?)
+        } else {
+            history.content_turns().iter().rfind(|turn| turn.start == cut)?.key
+        };
+        Some(Self {
+            anchor,
+            media: history.media(cut).collect(),
+            dropped_media: history.has_dropped_media(cut),
+            binding: history.binding(cut),
+        })
+    }
+
+    /// The key for its checkpoint. Histories that differ only in an image each have their own.
+    pub fn key(&self) -> Digest {
+        let media: Vec<_> = self.media.iter().map(|item| item.to_le_bytes()).collect();
+        Digest::of(&[b"checkpoint", &self.anchor.0, media.as_flattened()])
+    }
+
+    /// Whether the first `cut` messages have the same images and documents. Near a model's limit
+    /// the client drops old ones, and after a rewind or a change of model they are back.
+    pub(super) fn has_media_of(&self, history: &History, cut: usize) -> bool {
+        let own = || self.media.iter().copied();
+        own().eq(history.media(cut))
+            || (history.has_dropped_media(cut) && is_subsequence(history.media(cut), own()))
+            || (self.dropped_media && is_subsequence(own(), history.media(cut)))
+    }
+}
+
+fn is_subsequence(
+    mut part: impl Iterator<Item = u64>,
+    mut whole: impl Iterator<Item = u64>,
+) -> bool {
+    part.all(|item| whole.any(|other| other == item))
+}
