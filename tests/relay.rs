@@ -306,3 +306,67 @@ fn a_taken_port_and_a_second_gateway_are_explained() {
     home.serve();
     assert!(home.run(&["serve"]).failed().contains("already running"));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_a_request_on_a_reused_connection_is_sent_again() {
+    // It answers a request for /kept and keeps the connection. Any other it reads whole, and closes.
+    let upstream = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let home = Home::new(&format!("http://{}", upstream.local_addr().unwrap()));
+    let (body, swallowed) = (r#"{"messages":[]}"#, Arc::new(Mutex::new(0)));
+    let count = swallowed.clone();
+    std::thread::spawn(move || {
+        for mut stream in upstream.incoming().flatten() {
+            let mut received = Vec::new();
+            let mut chunk = [0; 4096];
+            while let Ok(length @ 1..) = stream.read(&mut chunk) {
+                received.extend(&chunk[..length]);
+                if received.starts_with(b"GET /kept") && received.ends_with(b"\r\n\r\n") {
+                    stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").unwrap();
+                    received.clear();
+                } else if received.ends_with(body.as_bytes()) {
+                    *count.lock().unwrap() += 1;
+                    break;
+                }
+            }
+        }
+    });
+    home.serve();
+    let post = async || {
+        let response = http().post(home.url() + "/v1/messages").body(body).send().await.unwrap();
+        (response.status().as_u16(), std::mem::take(&mut *swallowed.lock().unwrap()))
+    };
+    assert_eq!(post().await, (502, 1));
+    assert_eq!(http().get(home.url() + "/kept").send().await.unwrap().status(), 200);
+    assert_eq!(post().await, (502, 2));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_gateway_whose_data_folder_is_deleted_makes_it_again() {
+    let (home, seen) = relaying().await;
+    home.install("claude", "true");
+    let (pid, upstream) = (home.gateway_pid(), home.status().upstream);
+    let settings = std::fs::read(&home.paths.settings).unwrap();
+    // On Linux the settings are in another folder, and outlive it.
+    let delete_data = || {
+        std::fs::remove_dir_all(&home.paths.data).unwrap();
+        home.write("pauseless/config.toml", &settings);
+    };
+    delete_data();
+    home.run(&["run"]).ok();
+    assert_eq!(home.gateway_pid(), pid);
+    assert!(home.log().contains("made again"));
+
+    // With the settings gone too, a session's requests mend it, and keep their upstream.
+    std::fs::remove_dir_all(&home.paths.data).unwrap();
+    testkit::eventually("the folder", || {
+        raw(&home, "GET / HTTP/1.1\r\nHost: localhost");
+        home.gateway_pid() == pid
+    });
+    assert_eq!(home.status().upstream, upstream);
+    http().get(home.url() + "/v1/models").send().await.unwrap();
+    assert_eq!(seen.lock().unwrap().len(), 1);
+
+    delete_data();
+    assert!(home.run(&["stop"]).stderr.contains("Stopped"));
+    assert!(TcpStream::connect(home.address).is_err());
+}

@@ -34,9 +34,9 @@ fn base_url(home: &Home) -> String {
 fn arguments_and_the_exit_code_pass_and_one_gateway_is_shared() {
     let home = home();
     home.install("claude", &format!("{REPORT}\nexit 7"));
-    let first = home.run(&["run", "--help", "-p", "two words", "--", "--settings"]);
+    let first = home.run(&["run", "--verbose", "-p", "two words", "--", "--settings"]);
     assert_eq!((first.code, first.stdout.as_str()), (Some(7), ""));
-    assert!(read(&home, "args").ends_with("--help\n-p\ntwo words\n--\n--settings\n"));
+    assert!(read(&home, "args").ends_with("--verbose\n-p\ntwo words\n--\n--settings\n"));
     for said in
         ["requests of its own", "stores conversation text", "compaction.enabled false", "$5.00"]
     {
@@ -44,6 +44,7 @@ fn arguments_and_the_exit_code_pass_and_one_gateway_is_shared() {
     }
     home.install("claude", REPORT);
     let pid = home.gateway_pid().unwrap();
+    home.run(&["run"]).ok();
     assert_eq!(home.run(&["run"]).stderr, "");
     assert_eq!((home.gateway_pid(), base_url(&home)), (Some(pid), home.url()));
     assert_eq!(settings(&home)["env"]["ENABLE_TOOL_SEARCH"], "true");

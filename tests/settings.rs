@@ -5,6 +5,7 @@ use testkit::{Home, Ran};
 fn with_file(contents: impl AsRef<[u8]>) -> Home {
     let home = Home::new("http://127.0.0.1:1");
     std::fs::write(&home.paths.settings, contents).unwrap();
+    std::fs::remove_file(home.paths.accepted_settings()).unwrap();
     home
 }
 
@@ -88,4 +89,19 @@ fn edit_checks_the_result_and_a_running_gateway_outlives_a_mistake() {
     assert!(edit.failed().contains("`storage`?"));
     assert!(home.run(&["status"]).ok().contains("`storage`?"));
     assert_eq!(home.status().upstream, "http://127.0.0.1:1");
+}
+
+#[test]
+fn debug_lines_follow_the_setting_at_once_unless_the_variable_is_set() {
+    for (variable, expected) in [("", [false, true, false]), ("DEBUG", [true; 3])] {
+        let home = Home::new("http://127.0.0.1:1");
+        home.serve_with(home.command(&["serve", "--background"]).env("PAUSELESS_LOG", variable));
+        let logged = ["info", "debug", "info"].map(|level| {
+            let before = home.log().len();
+            home.run(&["config", "set", "log.level", level]).ok();
+            home.status();
+            home.log()[before..].contains("DEBUG read the settings")
+        });
+        assert_eq!(logged, expected, "{}", home.log());
+    }
 }

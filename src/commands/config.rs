@@ -1,10 +1,13 @@
 //! `pauseless config`.
 
+use std::io::IsTerminal;
+
 use anyhow::{Context, ensure};
-use config::{Paths, Settings, files};
+use config::accepted::InForce;
+use config::{Edit, Paths, Settings, files};
 use serde_json::Value;
 
-use crate::terminal::say;
+use crate::terminal::{confirm, say};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -15,35 +18,79 @@ pub enum Command {
         name: String,
         #[arg(allow_hyphen_values = true)]
         value: String,
+        #[command(flatten)]
+        consent: Consent,
     },
     /// Return a setting to its default
-    Unset { name: String },
+    Unset {
+        name: String,
+        #[command(flatten)]
+        consent: Consent,
+    },
     /// Open the settings file in your editor, and check it afterwards
     Edit,
+    /// Put a hand edit in force that was held back as a possible slip
+    Accept(Consent),
+    /// Write the settings that such an edit lost back into the file
+    Restore,
     /// Print where the settings file is
     Path,
 }
 
+#[derive(clap::Args)]
+pub struct Consent {
+    /// Do not ask before a change that deletes stored text
+    #[arg(long, short)]
+    yes: bool,
+}
+
 pub fn run(command: Command, paths: &Paths) -> anyhow::Result<()> {
     let was_on_disk = Settings::load(paths).is_ok_and(|before| before.storage.enabled);
-    let settings = match command {
-        Command::Get { name } => return get(&Settings::load(paths)?, &name.unwrap_or_default()),
+    match command {
         Command::Path => return Ok(say(paths.settings.display())?),
-        Command::Set { name, value } => config::set(paths, &[(&name, &value)])?,
-        Command::Unset { name } => config::unset(paths, &name)?,
+        Command::Get { name } => {
+            get(&Settings::load(paths)?, &name.unwrap_or_default())?;
+            return warn_of_held(paths);
+        }
+        Command::Set { name, value, consent } => {
+            let settings = change(paths, Edit::Set(&[(&name, &value)]), consent.yes)?;
+            for absent in settings.absent_exclusions(&name) {
+                eprintln!("Saved, but there is no folder {absent} at present. Check its spelling.");
+            }
+        }
+        Command::Unset { name, consent } => _ = change(paths, Edit::Unset(&name), consent.yes)?,
+        Command::Accept(consent) => _ = change(paths, Edit::Accept, consent.yes)?,
+        Command::Restore => _ = Edit::Restore.apply(paths)?,
         Command::Edit => edit(paths)?,
-    };
+    }
+    let settings = Settings::load(paths)?;
     if was_on_disk && !settings.storage.enabled && paths.database().exists() {
         eprintln!(
             "The text that is stored already stays until it expires. `pauseless forget --disk` deletes it now."
         );
     }
     if let Some(address) =
-        control::daemon::running_at(paths).filter(|it| *it != settings.listen.address())
+        control::daemon::running_at(paths).filter(|address| *address != settings.listen.address())
     {
         eprintln!("The running gateway stays at {address} until `pauseless stop`.");
     }
+    warn_of_held(paths)
+}
+
+/// Says so if the settings in force are not those of the file.
+pub fn warn_of_held(paths: &Paths) -> anyhow::Result<()> {
+    if let Some(notice) = InForce::load(paths)?.notice() {
+        eprintln!("warning: {notice}");
+    }
     Ok(())
+}
+
+fn change(paths: &Paths, edit: Edit, yes: bool) -> anyhow::Result<Settings> {
+    if let Some(question) = store::retention::question(paths, edit, jiff::Timestamp::now())? {
+        eprintln!("{question}");
+        confirm("Go on?", yes)?;
+    }
+    Ok(edit.apply(paths)?)
 }
 
 fn get(settings: &Settings, name: &str) -> anyhow::Result<()> {
@@ -60,7 +107,11 @@ fn get(settings: &Settings, name: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn edit(paths: &Paths) -> anyhow::Result<Settings> {
+fn edit(paths: &Paths) -> anyhow::Result<()> {
+    // This records the present settings, against which the edit is held, and refills a blank file.
+    if InForce::load(paths).is_ok_and(|in_force| in_force.settings != Settings::default()) {
+        Edit::Set(&[]).apply(paths)?;
+    }
     if !paths.settings.exists() {
         files::write_private(&paths.settings, b"# `pauseless config get` lists every setting.\n")?;
     }
@@ -70,5 +121,17 @@ fn edit(paths: &Paths) -> anyhow::Result<Settings> {
         .arg(&paths.settings)
         .status()?;
     ensure!(status.success(), "the editor failed ({status}): set VISUAL or EDITOR");
-    Settings::load(paths).context("saved, but it needs another `pauseless config edit`")
+    let held =
+        InForce::load(paths).context("saved, but it needs another `pauseless config edit`")?.held;
+    if !held.is_empty() && std::io::stdin().is_terminal() {
+        held.iter().for_each(|held| eprintln!("For now, {held}."));
+        let question = store::retention::question(paths, Edit::Accept, jiff::Timestamp::now())?;
+        let question = question.map_or("Use the file as it is?".into(), |deletes| {
+            format!("{deletes} Use the file as it is?")
+        });
+        if dialoguer::Confirm::new().with_prompt(question).default(false).interact()? {
+            Edit::Accept.apply(paths)?;
+        }
+    }
+    Ok(())
 }

@@ -3,14 +3,15 @@
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
+use std::time::Duration;
 
 use client::launch::{self, Launch};
 use client::setup::Setup;
-use client::supervise;
+use client::{introduction, supervise};
 use config::{Paths, Settings, env};
 use control::session::Conversation;
-use control::{Client, daemon};
+use control::{Client, Status, daemon};
 use jiff::Timestamp;
 
 #[derive(clap::Args)]
@@ -20,11 +21,15 @@ pub struct Args {
 }
 
 pub fn run(Args { args }: Args, paths: &Paths) -> anyhow::Result<ExitCode> {
+    if launch::only_prints_help(&args) {
+        return Ok(supervise::run(Command::new(launch::PROGRAM).args(args))?.into());
+    }
     let settings = Settings::load(paths)?;
+    super::config::warn_of_held(paths)?;
     let folder = std::env::current_dir()?;
     let setup = Setup::read(&folder, &args)?;
     // Only a hook tells the gateway which folder a session is in.
-    let unseen = setup.hooks_stopper().filter(|_| settings.compaction.excludes(&folder));
+    let unseen = setup.hooks_stopper().filter(|_| settings.compaction.exclude.covers(&folder));
     let unseen = unseen.map(|it| {
         format!("compaction is off in this folder, and with {it} the gateway cannot tell")
     });
@@ -33,25 +38,35 @@ pub fn run(Args { args }: Args, paths: &Paths) -> anyhow::Result<ExitCode> {
         return Ok(supervise::run(&mut Launch::bypassing(paths, &setup, &args)?.command)?.into());
     }
     install::revive(paths);
-    let address = daemon::ensure_running(paths, None)?.address;
-    let mut launch = Launch::new(paths, &settings, &setup, address)?;
-    if let Some(text) = client::introduction::once(paths, &settings) {
+    let gateway = daemon::ensure_running(paths, None)?.with_timeout(Duration::from_secs(1));
+    let mut launch = Launch::new(paths, &settings, &setup, gateway.address)?;
+    let requests = || gateway.get::<Status>("/status").ok().map(|status| status.requests);
+    let mut introduced_at = None;
+    if launch::starts_session(&args)
+        && let Some(text) = introduction::once(paths, &settings)
+    {
         eprintln!("pauseless: {text}");
         // The client's own screen hides that until it exits.
         if std::io::stdout().is_terminal() {
             launch.command.env(env::INTRODUCTION, text);
         }
+        introduced_at = Some(requests());
     }
     let started = Timestamp::now();
-    supervise::keep_gateway_alive(paths.clone(), address);
-    let code = supervise::run(&mut launch.command)?;
+    supervise::keep_gateway_alive(paths.clone(), gateway.address);
+    let code = supervise::run(&mut launch.command);
+    // A client that failed before its first request, as on a wrong option, was no session.
+    if !matches!(code, Ok(0)) && introduced_at.is_some_and(|before| before == requests()) {
+        introduction::show_again(paths);
+    }
+    let code = code?;
     mention_outgrown(paths, &folder, started);
     Ok(code.into())
 }
 
 fn mention_outgrown(paths: &Paths, folder: &Path, since: Timestamp) {
     let sessions = Client::connect(paths).and_then(|client| {
-        client.with_timeout(std::time::Duration::from_secs(1)).get::<Vec<Conversation>>("/sessions")
+        client.with_timeout(Duration::from_secs(1)).get::<Vec<Conversation>>("/sessions")
     });
     let ours = |it: &&Conversation| {
         it.folder.as_deref() == Some(folder) && it.last_used >= since && !it.open

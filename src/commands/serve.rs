@@ -50,7 +50,11 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     // One thread relays, which spares each request a wake-up. Slow work goes to other threads.
     let runtime = host::runtime()?;
     let served = runtime.block_on(async {
-        let listener = if args.kept { inherit() } else { TcpListener::bind(listen).await };
+        let listener = if args.kept { inherit() } else { control::port::listen(listen) };
+        let listener = listener.and_then(|listener| {
+            listener.set_nonblocking(true)?;
+            TcpListener::from_std(listener)
+        });
         let listener = listener.with_context(|| {
             format!(
                 "cannot listen on {listen} (choose another port with `pauseless config set listen`)"
@@ -70,17 +74,16 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         if let Some(Err(error)) = claim.as_mut().map(|claim| claim.publish(listen)) {
             eprintln!("warning: commands and hooks will not find this gateway: {error}");
         }
-        gateway.serve(listener, || drop(claim)).await;
+        gateway.serve(listener, claim).await;
         Ok(())
     });
     runtime.shutdown_timeout(std::time::Duration::from_secs(5));
     served
 }
 
-fn inherit() -> io::Result<TcpListener> {
+fn inherit() -> io::Result<std::net::TcpListener> {
     let listener = std::net::TcpListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     // No program that the gateway starts may hold the port too.
     nix::unistd::dup2_stdin(fs_err::File::open("/dev/null")?)?;
-    listener.set_nonblocking(true)?;
-    TcpListener::from_std(listener)
+    Ok(listener)
 }

@@ -1,7 +1,8 @@
 //! `pauseless status`.
 
+use config::Paths;
+use config::accepted::InForce;
 use config::units::Tokens;
-use config::{Paths, Settings};
 use control::{Client, Status};
 use serde_json::{Value, json};
 
@@ -84,11 +85,12 @@ pub fn sections(
             json: json!(status),
         },
         None => {
-            let listen = Settings::load(paths)?.listen;
+            let in_force = InForce::load(paths)?;
+            let listen = in_force.settings.listen;
             let line = format!("not running; `pauseless run` starts it, at {listen}");
             Section {
                 lines: vec![("Gateway", line)],
-                problems: Vec::new(),
+                problems: in_force.notice().into_iter().collect(),
                 json: json!({ "listen": listen }),
             }
         }

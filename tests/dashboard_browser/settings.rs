@@ -21,7 +21,12 @@ const SECTIONS: [(&str, &[Field]); 7] = [
             ("Form of a summary", "text", "compaction.form", "text"),
             ("Notices in Claude Code", "false", "compaction.notices", "false"),
             ("Status line", "true", "compaction.status_line", "true"),
-            ("Excluded folders", "/a b\n\n/\"c\"\n", "compaction.exclude", r#"["/a b","/\"c\""]"#),
+            (
+                "Excluded folders",
+                "/a b\n\n/\"c\"d\n",
+                "compaction.exclude",
+                r#"["/a b","/\"c\"d"]"#,
+            ),
         ],
     ),
     (
@@ -186,5 +191,32 @@ async fn a_handoffs_job_is_listed() {
     browser.follow("Settings");
     browser.follow("Handoffs");
     browser.sees_in("Recent jobs", "trunk");
+    browser.is_sound_in_every_look();
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_change_that_deletes_asks_and_a_slip_is_pointed_out() {
+    let world = World::start(Config::default(), &[("compaction.threshold", "20k")]);
+    world.sim.on("build", Script::new().bash_loop(14, 10_000).answer("Built."));
+    world.run(&mut world.agent(AgentConfig::default()), "build it").await;
+    let stored = || world.home.run(&["config", "get", "storage.max_size"]).ok();
+    let mut browser = Browser::signed_in(&world.home);
+    browser.follow("Settings");
+    browser.set("Excluded folders", "project");
+    browser.sees("can never match");
+    browser.set("Excluded folders", "/no/such");
+    browser.sees("There is no folder /no/such");
+
+    browser.follow("Storage");
+    for (answer, size) in [("Cancel", "2000000000\n"), ("Delete", "1000\n")] {
+        browser.set("Largest archive", "1kB");
+        browser.sees("This deletes the oldest");
+        browser.is_sound();
+        browser.press(answer);
+        eventually("the setting", || stored() == size);
+    }
+    std::fs::write(&world.home.paths.settings, "").unwrap();
+    browser.sees("empty or missing");
     browser.is_sound_in_every_look();
 }

@@ -120,3 +120,22 @@ fn a_hung_gateway_is_replaced_and_a_deleted_program_restores_the_settings() {
     eventually("the settings", || !orphaned.root.join(".claude").exists());
     eventually("the supervisor's end", || !daemon::is_supervised(&orphaned.paths));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_install_outlives_its_data_folder_and_can_still_be_undone() {
+    let theirs = serve(api("theirs")).await;
+    let machine = Machine::new(NOWHERE);
+    let own = json!({ "env": { "ANTHROPIC_BASE_URL": format!("http://{theirs}") } }).to_string();
+    machine.write(SETTINGS, &own);
+    machine.run(&["enable"]).ok();
+    let url = machine.variable("ANTHROPIC_BASE_URL") + "/who";
+    // The supervisor copies the files at the start of each round.
+    tokio::time::sleep(3 * install::supervisor::ROUND).await;
+    fs::remove_dir_all(&machine.paths.data).unwrap();
+    eventually("the files", || {
+        daemon::is_supervised(&machine.paths) && machine.gateway_pid().is_some()
+    });
+    assert_eq!(fetch(&http(), &url).await.unwrap(), "theirs");
+    machine.run(&["disable"]).ok();
+    assert_eq!(machine.read(SETTINGS), own);
+}

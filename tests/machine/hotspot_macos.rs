@@ -35,6 +35,19 @@ fn names_and_passwords_stay_text() {
 }
 
 #[test]
+fn a_corrected_name_keeps_the_password() {
+    let mac = with_phone();
+    mac.put("phone", "Ann’s phone");
+    mac.put("phone-password", PASSWORD);
+    let change = json!({ "name": "Ann’s phone", "password": null });
+    mac.serve();
+    let answer: Value = mac.client().post("/machine/hotspot/set", &change).unwrap();
+    assert!(answer["text"].as_str().unwrap().contains("keeps the stored password"));
+    assert_eq!(mac.files_holding(PASSWORD).len(), 1);
+    assert!(mac.run(&["hotspot", "test"]).ok().contains("Password     found"));
+}
+
+#[test]
 fn bad_input_changes_nothing() {
     let mac = with_phone();
     for (name, password) in [("", ""), ("a\nb", ""), (&*"📱".repeat(9), ""), ("Other", "short")] {

@@ -2,6 +2,8 @@
 
 mod forgetting;
 mod identity;
+mod launching;
 mod requests;
+mod settings_slips;
 mod storage_faults;
 mod summaries;

@@ -26,3 +26,8 @@ pub fn once(paths: &Paths, settings: &Settings) -> Option<String> {
         paths.data.display()
     ))
 }
+
+/// Has [`once`] give the notice again.
+pub fn show_again(paths: &Paths) {
+    _ = fs_err::remove_file(paths.introduced());
+}

@@ -2,17 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, SystemTime};
 
-use config::{Intercept, Paths, Settings, env, files, routes};
+use config::{Intercept, Paths, Settings, env, files};
 use serde_json::{Value, json};
-use tempfile::NamedTempFile;
 
 use crate::environment::{self, Environment};
+use crate::settings_file::SettingsFile;
 use crate::setup::{Setup, Source};
 use crate::{additions, slash};
 
@@ -20,8 +19,18 @@ pub const PROGRAM: &str = "claude";
 
 pub struct Launch {
     pub command: Command,
-    /// The merged settings, where they are not kept in our own folder.
-    _settings: Option<NamedTempFile>,
+    /// The file that `--settings` names. Dropping it ends this process's use of it.
+    _settings: Option<SettingsFile>,
+}
+
+/// Whether the client will print its help or its version, and exit.
+pub fn only_prints_help(args: &[OsString]) -> bool {
+    let mut options = args.iter().take_while(|arg| *arg != "--");
+    options.any(|arg| matches!(arg.to_str(), Some("--help" | "-h" | "--version" | "-v")))
+}
+
+pub fn starts_session(args: &[OsString]) -> bool {
+    !args.first().is_some_and(|first| UTILITIES.iter().any(|utility| first == utility))
 }
 
 /// Why this client's requests would not, or must not, come to the gateway.
@@ -115,21 +124,9 @@ impl Launch {
         setup: &Setup,
         settings: &Value,
     ) -> anyhow::Result<Self> {
-        let (text, mut temporary) = (settings.to_string(), None);
-        // A run that prints and exits is never respawned, so the user's secrets need not outlast it.
-        let passing = !setup.given.is_empty() && setup.prints();
-        let path = match (!passing).then(|| store(paths, &text)) {
-            Some(Ok(path)) => path,
-            _ => {
-                let file = temporary.insert(
-                    tempfile::Builder::new().prefix("pauseless-").suffix(".json").tempfile()?,
-                );
-                file.write_all(text.as_bytes())?;
-                file.path().to_owned()
-            }
-        };
-        command.arg("--settings").arg(path).args(&setup.args);
-        Ok(Self { command, _settings: temporary })
+        let file = SettingsFile::write(paths, &settings.to_string(), !setup.given.is_empty())?;
+        command.arg("--settings").arg(file.path()).args(&setup.args);
+        Ok(Self { command, _settings: Some(file) })
     }
 }
 
@@ -143,23 +140,6 @@ fn own_variables(setup: &Setup) -> BTreeMap<String, String> {
     own.collect()
 }
 
-/// A session in the background reads the file again whenever it is respawned, long after we have
-/// exited. So it stays, until it has not been given to a session for a month.
-fn store(paths: &Paths, text: &str) -> io::Result<PathBuf> {
-    let folder = paths.routes().join("settings");
-    let path = folder.join(format!("{}.json", routes::name(text.as_bytes())));
-    write_if_changed(&path, text)?;
-    fs_err::File::open(&path)?.file().set_modified(SystemTime::now())?;
-    for file in fs_err::read_dir(folder)?.flatten() {
-        let age =
-            file.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
-        if age.is_some_and(|age| age > SETTINGS_KEPT) {
-            _ = fs_err::remove_file(file.path());
-        }
-    }
-    Ok(path)
-}
-
 pub(crate) fn write_if_changed(path: &Path, text: &str) -> io::Result<()> {
     match files::read_text(path)? {
         Some(old) if old == text => Ok(()),
@@ -168,4 +148,25 @@ pub(crate) fn write_if_changed(path: &Path, text: &str) -> io::Result<()> {
 }
 
 const CLIENT_CERTIFICATE: &str = "CLAUDE_CODE_CLIENT_CERT";
-const SETTINGS_KEPT: Duration = Duration::from_secs(30 * 86_400);
+/// The subcommands of Claude Code 2.1.358 that start no session.
+const UTILITIES: [&str; 19] = [
+    "accept-program",
+    "auth",
+    "auto-mode",
+    "daemon",
+    "doctor",
+    "gateway",
+    "import",
+    "install",
+    "kill",
+    "logs",
+    "mcp",
+    "plugin",
+    "plugins",
+    "purge",
+    "rm",
+    "setup-token",
+    "stop",
+    "update",
+    "upgrade",
+];

@@ -6,6 +6,7 @@ pub mod hook;
 pub mod introduction;
 pub mod launch;
 pub mod mcp;
+pub mod settings_file;
 pub mod setup;
 pub mod slash;
 pub mod supervise;

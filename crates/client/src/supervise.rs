@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use config::Paths;
-use control::daemon;
+use control::{daemon, port};
 use nix::sys::signal::{Signal, kill, raise};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
@@ -51,10 +51,13 @@ pub fn run(command: &mut Command) -> anyhow::Result<u8> {
     }
 }
 
-/// Starts the gateway again whenever it goes, for as long as this process lives.
+/// Starts the gateway again whenever it goes, and keeps its port, for as long as this process lives.
 pub fn keep_gateway_alive(paths: Paths, address: SocketAddr) {
+    let mut reservation = port::reserve(address);
     std::thread::spawn(move || {
         loop {
+            // A gateway of an older version does not share its port, and its successor does.
+            reservation = reservation.or_else(|_| port::reserve(address));
             let since = Instant::now();
             _ = daemon::wait_until_gone(&paths);
             // An upgrade gets to start the successor, and a gateway that keeps dying gets a rest.

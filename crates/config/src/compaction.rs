@@ -1,13 +1,13 @@
 //! The `[compaction]` settings.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::units::{Period, Tokens, deserialize_from_text};
-use crate::{Error, Paths, Settings, files};
+use crate::{Error, Folders, Paths, Settings};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -19,13 +19,14 @@ pub struct Compaction {
     pub min_interval: Period,
     pub form: Form,
     /// The budget for the user's own words, which are kept verbatim beside a summary.
+    #[serde(deserialize_with = "crate::units::thousands")]
     pub verbatim: Tokens,
     /// Show a line in Claude Code when a summary starts, is swapped in or fails.
     pub notices: bool,
     /// Have `run` show our status line, where the user has none of their own.
     pub status_line: bool,
     /// Folders, such as repositories, in which no summary is written.
-    pub exclude: Vec<PathBuf>,
+    pub exclude: Folders,
 }
 
 impl Default for Compaction {
@@ -38,24 +39,15 @@ impl Default for Compaction {
             verbatim: Tokens(8_000),
             notices: true,
             status_line: false,
-            exclude: Vec::new(),
+            exclude: Folders::default(),
         }
-    }
-}
-
-impl Compaction {
-    pub fn excludes(&self, folder: &Path) -> bool {
-        files::is_within(folder, &self.exclude)
     }
 }
 
 /// Adds a folder to the stored `compaction.exclude`, or takes it out.
 pub fn exclude(paths: &Paths, folder: &Path, excluded: bool) -> Result<(), Error> {
-    let mut folders = Settings::load(paths)?.compaction.exclude;
-    folders.retain(|it| it != folder);
-    folders.extend(excluded.then(|| folder.to_owned()));
-    let list: toml_edit::Array =
-        folders.iter().map(|it| it.to_string_lossy().into_owned()).collect();
+    let entries = Settings::load(paths)?.compaction.exclude.with(folder, excluded);
+    let list: toml_edit::Array = entries.into_iter().collect();
     crate::set(paths, &[("compaction.exclude", &list.to_string())]).map(drop)
 }
 

@@ -1,85 +1,165 @@
 //! Reading and changing one setting by its dotted name, keeping the file's comments and layout.
 
+use std::path::Path;
+
+use serde::Serialize;
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Key, Table, TableLike};
 
+use crate::accepted::{self, Held, InForce};
 use crate::parse::{unknown_setting, with_lowercase_names};
 use crate::{Error, Paths, Settings, files};
 
 /// The settings at or under `name`, with their values. The empty name stands for all of them.
 pub fn get(settings: &Settings, name: &str) -> Result<Vec<(String, Value)>, Error> {
-    let name = name.to_lowercase();
-    let section = format!("{name}.");
     let mut found = flatten(settings);
-    found.retain(|(key, _)| name.is_empty() || *key == name || key.starts_with(&section));
-    match found.is_empty() {
-        true => Err(Error::Refused(unknown_setting(&name, std::iter::empty()))),
-        false => Ok(found),
+    found.retain(|(key, _)| is_within(key, name));
+    if found.is_empty() {
+        return Err(Error::Refused(unknown_setting(&name.to_lowercase(), std::iter::empty())));
+    }
+    Ok(found)
+}
+
+pub fn set(paths: &Paths, changes: &[(&str, &str)]) -> Result<Settings, Error> {
+    Edit::Set(changes).apply(paths)
+}
+
+pub fn unset(paths: &Paths, name: &str) -> Result<Settings, Error> {
+    Edit::Unset(name).apply(paths)
+}
+
+/// A change that the user has asked for. Unlike a hand edit, it is never held back.
+#[derive(Clone, Copy)]
+pub enum Edit<'a> {
+    /// Stores values, all or none. Each is read as TOML (`true`, `3`, `["a"]`), or else as text.
+    Set(&'a [(&'a str, &'a str)]),
+    /// Returns a setting to its default.
+    Unset(&'a str),
+    /// Puts the file in force as it is.
+    Accept,
+    /// Writes the held values back into the file.
+    Restore,
+}
+
+impl Edit<'_> {
+    /// The settings that [`apply`](Self::apply) would put in force.
+    pub fn preview(self, paths: &Paths) -> Result<Settings, Error> {
+        Ok(self.draft(paths)?.in_force.settings)
+    }
+
+    pub fn apply(self, paths: &Paths) -> Result<Settings, Error> {
+        let _lock = files::lock(&paths.settings_lock())?;
+        self.draft(paths)?.save(paths)
+    }
+
+    fn draft(self, paths: &Paths) -> Result<Draft, Error> {
+        let path = &paths.settings;
+        match self {
+            Self::Set(changes) => {
+                let names: Vec<_> = changes.iter().map(|(name, _)| *name).collect();
+                Draft::new(paths, &names, |document| {
+                    changes.iter().try_for_each(|(name, text)| set_one(document, name, text, path))
+                })
+            }
+            Self::Unset(name) => Draft::new(paths, &[name], |document| {
+                let (table, key) = parent(document, name)?;
+                match table.remove(&key) {
+                    Some(_) => Ok(()),
+                    None => get(&Settings::default(), name).map(drop),
+                }
+            }),
+            Self::Accept => {
+                let text = files::read_text(path)?.unwrap_or_default();
+                Ok(Draft { in_force: InForce::resolve(&text, None, &[], path)?, text })
+            }
+            Self::Restore => {
+                let in_force = InForce::load(paths)?;
+                let accepted = document(&in_force.text, path)?;
+                Draft::new(paths, &[], |document| {
+                    let mut names = in_force.held.iter().copied().filter_map(Held::name);
+                    names.try_for_each(|name| accepted::copy(name, &accepted, document))
+                })
+            }
+        }
     }
 }
 
-/// Stores values, all or none. Each is read as TOML (`true`, `3`, `["a"]`), or else as plain text.
-pub fn set(paths: &Paths, changes: &[(&str, &str)]) -> Result<Settings, Error> {
-    rewrite(paths, |document| {
-        for (name, text) in changes {
-            let typed = text.parse::<toml_edit::Value>().ok();
-            let mut outcome = Ok(());
-            for mut value in typed.into_iter().chain([(*text).into()]) {
-                let (table, key) = parent(document, name)?;
-                let slot = table.entry(&key).or_insert(Item::None);
-                if let Some(old) = slot.as_value() {
-                    *value.decor_mut() = old.decor().clone();
-                }
-                *slot = Item::Value(value);
-                let checked = Settings::parse(&document.to_string(), &paths.settings).map(drop);
-                // The first complaint is about the value as it was typed.
-                outcome = if checked.is_ok() { checked } else { outcome.and(checked) };
-                if outcome.is_ok() {
-                    break;
-                }
-            }
-            outcome.map_err(|error| match error {
-                Error::Invalid { problem, .. } => {
-                    Error::Refused(format!("cannot set `{name}`: {problem}"))
-                }
-                other => other,
-            })?;
-        }
-        Ok(())
-    })
-}
-
-/// Returns a setting to its default.
-pub fn unset(paths: &Paths, name: &str) -> Result<Settings, Error> {
-    rewrite(paths, |document| {
-        let (table, key) = parent(document, name)?;
-        match table.remove(&key) {
-            Some(_) => Ok(()),
-            None => get(&Settings::default(), name).map(drop),
-        }
-    })
-}
-
+/// Changes the file. `confirmed` names what the change is about, so that it is not held back.
 pub(crate) fn rewrite(
     paths: &Paths,
+    confirmed: &[&str],
     change: impl FnOnce(&mut DocumentMut) -> Result<(), Error>,
 ) -> Result<Settings, Error> {
     // Two commands at once must not lose each other's change.
     let _lock = files::lock(&paths.settings_lock())?;
+    Draft::new(paths, confirmed, change)?.save(paths)
+}
 
-    let text = files::read_text(&paths.settings)?.unwrap_or_default();
-    let mut document = match with_lowercase_names(&text).parse::<DocumentMut>() {
-        Ok(document) => document,
-        Err(error) => {
-            Settings::parse(&text, &paths.settings)?;
-            return Err(Error::Refused(error.to_string()));
+/// A new text for the file, checked and not yet written.
+struct Draft {
+    text: String,
+    in_force: InForce,
+}
+
+impl Draft {
+    fn new(
+        paths: &Paths,
+        confirmed: &[&str],
+        change: impl FnOnce(&mut DocumentMut) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let (path, accepted) = (&paths.settings, accepted::read(paths));
+        let text = match InForce::over(paths, accepted.as_deref()) {
+            // The file is blank, so the change is to the settings that are in force.
+            Ok(in_force) if in_force.held == [Held::Everything] => in_force.text,
+            _ => files::read_text(path)?.unwrap_or_default(),
+        };
+        let mut document = document(&text, path)?;
+        change(&mut document)?;
+        let text = document.to_string();
+        Ok(Self { in_force: InForce::resolve(&text, accepted.as_deref(), confirmed, path)?, text })
+    }
+
+    /// The file goes first: after a crash in between, the change is held and can be made again.
+    fn save(self, paths: &Paths) -> Result<Settings, Error> {
+        files::write_private(&paths.settings, self.text.as_bytes())?;
+        accepted::write(paths, &self.in_force.text)?;
+        Ok(self.in_force.settings)
+    }
+}
+
+fn set_one(document: &mut DocumentMut, name: &str, text: &str, path: &Path) -> Result<(), Error> {
+    let typed = text.parse::<toml_edit::Value>().ok();
+    let mut first_problem = None;
+    for mut value in typed.into_iter().chain([text.into()]) {
+        let (table, key) = parent(document, name)?;
+        let slot = table.entry(&key).or_insert(Item::None);
+        if let Some(old) = slot.as_value() {
+            *value.decor_mut() = old.decor().clone();
         }
-    };
-    change(&mut document)?;
-    let text = document.to_string();
-    let settings = Settings::parse(&text, &paths.settings)?;
-    files::write_private(&paths.settings, text.as_bytes())?;
-    Ok(settings)
+        *slot = Item::Value(value);
+        match Settings::parse(&document.to_string(), path) {
+            Ok(_) => return Ok(()),
+            // The first problem is about the value as it was typed.
+            Err(Error::Invalid { problem, .. }) => _ = first_problem.get_or_insert(problem),
+            Err(other) => return Err(other),
+        }
+    }
+    Err(Error::Refused(format!("cannot set `{name}`: {}", first_problem.unwrap_or_default())))
+}
+
+/// The text as a document with lowercase names. Its values are not checked.
+pub(crate) fn document(text: &str, path: &Path) -> Result<DocumentMut, Error> {
+    with_lowercase_names(text).parse().or_else(|error: toml_edit::TomlError| {
+        // This words the same error with its line.
+        Settings::parse(text, path)?;
+        Err(Error::Refused(error.to_string()))
+    })
+}
+
+/// Whether `name` is `section`, or a setting in it. The empty section holds all.
+pub(crate) fn is_within(name: &str, section: &str) -> bool {
+    let rest = name.strip_prefix(&section.to_lowercase());
+    section.is_empty() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// The table that holds `name`, created if need be, and the name's last part.
@@ -100,7 +180,7 @@ pub(crate) fn parent<'a>(
     Ok((table, last.get().to_owned()))
 }
 
-pub(crate) fn flatten(settings: &Settings) -> Vec<(String, Value)> {
+pub(crate) fn flatten(settings: &impl Serialize) -> Vec<(String, Value)> {
     fn walk(name: String, value: Value, found: &mut Vec<(String, Value)>) {
         let Value::Object(section) = value else {
             return found.push((name, value));

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 /// Puts all of pauseless's files under one folder.
 pub const HOME: &str = "PAUSELESS_HOME";
+/// `debug` or `info` for the gateway's log, whatever `log.level` says.
+pub const LOG: &str = "PAUSELESS_LOG";
 /// Where Claude Code sends its requests.
 pub const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 /// Where Claude Code keeps its settings and transcripts, in place of `~/.claude`.

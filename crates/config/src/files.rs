@@ -49,22 +49,6 @@ pub fn lock(path: &Path) -> io::Result<File> {
     file.lock().map(|()| file)
 }
 
-/// Whether `folder` is in one of those that a setting lists, however either is spelt.
-pub(crate) fn is_within(folder: &Path, listed: &[PathBuf]) -> bool {
-    let folders = [folder.to_owned(), real(folder)];
-    spellings(listed).iter().any(|listed| folders.iter().any(|it| it.starts_with(listed)))
-}
-
-/// Each folder of a setting as it is written, and with symlinks followed.
-pub fn spellings(listed: &[PathBuf]) -> Vec<PathBuf> {
-    let whole =
-        listed.iter().map(|listed| match (listed.strip_prefix("~"), std::env::home_dir()) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => listed.clone(),
-        });
-    whole.flat_map(|path| [real(&path), path]).collect()
-}
-
 /// With symlinks followed, if it exists.
 pub fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())

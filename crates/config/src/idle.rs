@@ -11,6 +11,7 @@ use crate::units::{Dollars, Period, Tokens, deserialize_from_text};
 pub struct Idle {
     pub mode: Mode,
     /// The smallest context for which an idle summary is written.
+    #[serde(deserialize_with = "crate::units::thousands")]
     pub floor: Tokens,
     pub keep_warm: KeepWarm,
     /// The most that idle work may cost in a day, over all sessions, at API prices.
@@ -46,7 +47,7 @@ pub enum Mode {
     Off,
 }
 
-/// How often a cache is kept warm in one idle spell.
+/// How often a cache is kept warm in one idle period.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeepWarm {
     /// For as long as a return is likely enough to pay for it.

@@ -1,10 +1,12 @@
 //! The settings of pauseless, their defaults and checks, and where its files live.
 
+pub mod accepted;
 pub mod awake;
 pub mod compaction;
 mod edit;
 pub mod env;
 pub mod files;
+mod folders;
 pub mod handoff;
 pub mod hotspot;
 pub mod idle;
@@ -14,9 +16,12 @@ mod parse;
 mod paths;
 pub mod routes;
 mod settings;
+mod storage;
 pub mod units;
 
-pub use edit::{get, set, unset};
+pub use edit::{Edit, get, set, unset};
+pub use folders::{FolderMatcher, Folders};
 pub use parse::Error;
 pub use paths::Paths;
-pub use settings::{Events, Intercept, Listen, Settings, Storage, Upstream};
+pub use settings::{Events, Intercept, Listen, Log, LogLevel, Settings, Upstream};
+pub use storage::Storage;

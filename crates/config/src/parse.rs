@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use toml_edit::{Document, TableLike};
 
-use crate::{Paths, Settings, files};
+use crate::accepted::InForce;
+use crate::edit::flatten;
+use crate::{Paths, Settings, Upstream};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -20,9 +22,9 @@ pub enum Error {
 }
 
 impl Settings {
-    /// The user's settings, or the defaults if they have no file.
+    /// The settings in force: the user's file, apart from what looks like a slip in it.
     pub fn load(paths: &Paths) -> Result<Self, Error> {
-        Self::parse(&files::read_text(&paths.settings)?.unwrap_or_default(), &paths.settings)
+        Ok(InForce::load(paths)?.settings)
     }
 
     /// `path` is only named in errors.
@@ -52,6 +54,26 @@ impl Settings {
             }
             text[span].make_ascii_lowercase();
             text = with_lowercase_names(&text);
+        }
+    }
+}
+
+impl Upstream {
+    /// The upstream of a file whose only mistakes are wrong values of other settings. With an
+    /// unknown name anywhere there is none, since that name may be a misspelt `upstream.url`.
+    pub fn salvage(text: &str) -> Option<Self> {
+        let file: serde_json::Value = toml_edit::de::from_str(&with_lowercase_names(text)).ok()?;
+        let known = flatten(&Settings::default());
+        let is_known = |name: &str| {
+            known.iter().any(|(known, _)| known == name)
+                || ["models.", "overflow.models."].iter().any(|table| name.starts_with(table))
+        };
+        if !flatten(&file).iter().all(|(name, _)| is_known(name)) {
+            return None;
+        }
+        match file.get("upstream") {
+            Some(upstream) => serde::Deserialize::deserialize(upstream).ok(),
+            None => Some(Self::default()),
         }
     }
 }
@@ -90,7 +112,7 @@ fn explain(message: &str) -> String {
 
 /// Names the nearest of `beside`, or a setting of that name in another section.
 pub(crate) fn unknown_setting<'a>(given: &str, beside: impl Iterator<Item = &'a str>) -> String {
-    let everywhere = crate::edit::flatten(&Settings::default());
+    let everywhere = flatten(&Settings::default());
     let likeness = |name: &str| {
         let leaf = name.rsplit('.').next().unwrap_or(name);
         strsim::normalized_damerau_levenshtein(given, name)

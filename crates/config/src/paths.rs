@@ -76,6 +76,8 @@ data_files! {
     /// Locked by the running supervisor, and holds its process id.
     supervisor_lock: "keeper.lock",
     settings_lock: "config.lock",
+    /// The settings that were last in force. See [`crate::accepted`].
+    accepted_settings: "accepted.toml",
     /// The secret that the control API asks for.
     token: "token",
     routes: "routes",

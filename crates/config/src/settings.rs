@@ -8,8 +8,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::units::{Period, Size, deserialize_from_text};
-use crate::{awake, compaction, handoff, hotspot, idle, models, overflow};
+use crate::units::deserialize_from_text;
+use crate::{Storage, awake, compaction, handoff, hotspot, idle, models, overflow};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -20,12 +20,25 @@ pub struct Settings {
     pub compaction: compaction::Compaction,
     pub storage: Storage,
     pub events: Events,
+    pub log: Log,
     pub idle: idle::Idle,
     pub models: models::Models,
     pub handoff: handoff::Handoff,
     pub overflow: overflow::Overflow,
     pub awake: awake::Awake,
     pub hotspot: hotspot::Hotspot,
+}
+
+impl Settings {
+    /// The entries of the exclusion lists at or under `name` that name no folder at present.
+    pub fn absent_exclusions(&self, name: &str) -> Vec<&str> {
+        let lists = [
+            ("compaction.exclude", &self.compaction.exclude),
+            ("overflow.exclude", &self.overflow.exclude),
+        ];
+        let named = lists.into_iter().filter(|(list, _)| crate::edit::is_within(list, name));
+        named.flat_map(|(_, folders)| folders.absent()).collect()
+    }
 }
 
 /// The gateway's address, which is always on loopback.
@@ -156,22 +169,19 @@ fn http_url<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Url, D:
     Upstream::parse_url(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }
 
-/// What is kept of conversations, and for how long.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Storage {
-    /// Off, no conversation text is written to disk: summaries last until the gateway stops.
-    pub enabled: bool,
-    /// How long a conversation is kept after its last use.
-    pub keep: Period,
-    /// The size of the archive above which the least recently used conversations go.
-    pub max_size: Size,
+pub struct Log {
+    pub level: LogLevel,
 }
 
-impl Default for Storage {
-    fn default() -> Self {
-        Self { enabled: true, keep: Period::seconds(30 * 86_400), max_size: Size(2_000_000_000) }
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    #[default]
+    Info,
+    /// Each decision too, with its inputs. No level logs conversation text.
+    Debug,
 }
 
 /// The user's own command, to be told of compactions.

@@ -38,9 +38,20 @@ impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        scaled(text, &[("kb", 1e3), ("mb", 1e6), ("gb", 1e9), ("", 1.0)])
+        scaled(text, &[("kb", 1e3), ("mb", 1e6), ("gb", 1e9), ("tb", 1e12), ("", 1.0)])
             .map(Self)
             .ok_or_else(|| format!("`{text}` is not a size: write \"500MB\" or \"2GB\""))
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (scale, unit) = match self.0 {
+            ..1_000_000 => (1e3, "kB"),
+            1_000_000..1_000_000_000 => (1e6, "MB"),
+            _ => (1e9, "GB"),
+        };
+        write!(f, "{}{unit}", (self.0 as f64 / scale * 10.0).round() / 10.0)
     }
 }
 
@@ -70,6 +81,8 @@ impl fmt::Display for Dollars {
 pub struct Period(pub Duration);
 
 impl Period {
+    pub const MAX: Self = Self::seconds(100 * 366 * DAY_SECONDS);
+
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
@@ -82,7 +95,7 @@ impl FromStr for Period {
         humantime::parse_duration(&text.to_lowercase())
             .ok()
             // Any time plus a period must stay within the calendar.
-            .filter(|duration| *duration <= MAX_PERIOD)
+            .filter(|duration| *duration <= Self::MAX.0)
             .map(Self)
             .ok_or_else(|| {
                 format!(
@@ -94,7 +107,14 @@ impl FromStr for Period {
 
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        humantime::format_duration(self.0).fmt(f)
+        // humantime would turn 90 days into months, days, hours, minutes and seconds.
+        let days = self.0.as_secs() / DAY_SECONDS;
+        let rest = self.0 - Duration::from_secs(days * DAY_SECONDS);
+        match (days, humantime::format_duration(rest)) {
+            (0, rest) => rest.fmt(f),
+            (days, _) if rest.is_zero() => write!(f, "{days}d"),
+            (days, rest) => write!(f, "{days}d {rest}"),
+        }
     }
 }
 
@@ -110,11 +130,24 @@ where
     D: Deserializer<'de>,
     T: FromStr<Err = String>,
 {
-    let text = match serde_json::Value::deserialize(deserializer)? {
-        serde_json::Value::String(text) => text,
+    text_of(deserializer)?.parse().map_err(de::Error::custom)
+}
+
+pub(crate) fn text_of<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Ok(match serde_json::Value::deserialize(deserializer)? {
+        serde_json::Value::String(text) => text.trim().to_owned(),
         other => other.to_string(),
-    };
-    text.trim().parse().map_err(de::Error::custom)
+    })
+}
+
+/// Reads zero or at least 1,000 tokens. A number in between has lost its `k`.
+pub(crate) fn thousands<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Tokens, D::Error> {
+    match Tokens::deserialize(deserializer)? {
+        Tokens(count @ 1..1_000) => Err(de::Error::custom(format!(
+            "{count} tokens are too few to be meant: write \"{count}k\", or 0 for none"
+        ))),
+        tokens => Ok(tokens),
+    }
 }
 
 macro_rules! deserialize_from_text {
@@ -138,4 +171,4 @@ fn scaled(text: &str, units: &[(&str, f64)]) -> Option<u64> {
     (0.0..1e15).contains(&value).then_some(value.round() as u64)
 }
 
-const MAX_PERIOD: Duration = Duration::from_secs(100 * 366 * 86_400);
+const DAY_SECONDS: u64 = 86_400;

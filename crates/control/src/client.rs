@@ -42,6 +42,7 @@ impl Client {
 
     /// `None` if no gateway is running. One that is takes up changed settings before it answers.
     pub fn ask<T: DeserializeOwned>(paths: &Paths, path: &str) -> Result<Option<T>, Error> {
+        daemon::find(paths);
         match Self::connect(paths) {
             Err(Error::NotRunning) => Ok(None),
             client => client?.get(path).map(Some),

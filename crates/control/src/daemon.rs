@@ -2,17 +2,21 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Read, Seek, Write};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use config::{Paths, env, files};
+use config::{Paths, Settings, env, files};
 
-use crate::{Answer, Client, Error, Health, VERSION};
+use crate::{API, Answer, Client, Error, Health, VERSION};
 
 /// Held by the gateway for as long as it accepts connections. The system releases it on a crash.
-pub struct Claim(File);
+pub struct Claim {
+    file: File,
+    path: PathBuf,
+}
 
 impl Claim {
     /// `None` if another gateway has it.
@@ -29,12 +33,26 @@ impl Claim {
         let file = files::open_lock(lock)?;
         // Whoever only looks for the gateway holds the lock for an instant.
         let taken = wait_for(Duration::from_millis(300), || file.try_lock().ok());
-        taken.map(|()| file.set_len(0).map(|()| Self(file))).transpose()
+        taken.map(|()| file.set_len(0).map(|()| Self { file, path: lock.to_owned() })).transpose()
     }
 
     /// The gateway's address, or the supervisor's process id.
     pub fn publish(&mut self, whereabouts: impl std::fmt::Display) -> io::Result<()> {
-        self.0.write_all(format!("{whereabouts}\n").as_bytes())
+        self.file.write_all(format!("{whereabouts}\n").as_bytes())
+    }
+
+    /// Whether its file has been deleted or replaced, so that no one can find the holder.
+    pub fn is_lost(&self) -> bool {
+        let id = |file: std::fs::Metadata| (file.dev(), file.ino());
+        self.file.metadata().map(id).ok() != self.path.metadata().map(id).ok()
+    }
+
+    /// Claims a new file in place of a lost one. `false` if another process has claimed that.
+    pub fn renew(&mut self, whereabouts: impl std::fmt::Display) -> io::Result<bool> {
+        let Some(mut claim) = Self::on(&self.path)? else { return Ok(false) };
+        claim.publish(whereabouts)?;
+        *self = claim;
+        Ok(true)
     }
 }
 
@@ -59,6 +77,23 @@ pub fn new_secret() -> io::Result<String> {
 /// Where the running gateway listens, which may not be where the settings now say.
 pub fn running_at(paths: &Paths) -> Option<SocketAddr> {
     io::read_to_string(held(&paths.lock())?).ok()?.strip_suffix('\n')?.parse().ok()
+}
+
+/// Like [`running_at`], and it also finds a gateway whose data folder was deleted. That one still has
+/// its port, and writes its files again when it is called there.
+pub fn find(paths: &Paths) -> Option<SocketAddr> {
+    if !paths.lock().exists() {
+        _ = ping(Settings::load(paths).ok()?.listen.address(), PING_TIME);
+    }
+    running_at(paths)
+}
+
+/// Waits for any answer at this address. It sends no token, and so needs no file.
+pub fn ping(address: SocketAddr, timeout: Duration) -> io::Result<()> {
+    let mut stream = TcpStream::connect_timeout(&address, timeout)?;
+    stream.set_read_timeout(Some(timeout))?;
+    stream.write_all(format!("GET {API}/health HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
+    stream.read(&mut [0; 1024]).map(drop)
 }
 
 /// Whether a gateway accepts connections, also one that could not write its address down.
@@ -88,7 +123,7 @@ pub fn wait_until_gone(paths: &Paths) -> io::Result<()> {
 /// Starts a gateway in the background, unless one of this version or a newer one is running.
 /// `listen` overrides the settings, for sessions that already have an address.
 pub fn ensure_running(paths: &Paths, mut listen: Option<SocketAddr>) -> Result<Client, Error> {
-    if let Some((client, health)) = greet(paths) {
+    if let Some((client, health)) = find(paths).and_then(|_| greet(paths)) {
         let version = |text: &str| semver::Version::parse(text).ok();
         if version(&health.version) >= version(VERSION) {
             return Ok(client);
@@ -187,4 +222,5 @@ pub fn wait_for<T>(limit: Duration, mut check: impl FnMut() -> Option<T>) -> Opt
     }
 }
 
+const PING_TIME: Duration = Duration::from_secs(3);
 const START_TIME: Duration = Duration::from_secs(15);

@@ -7,6 +7,7 @@ pub mod handoff;
 pub mod hook;
 pub mod machine;
 pub mod overflow;
+pub mod port;
 pub mod session;
 mod status;
 

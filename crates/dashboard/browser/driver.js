@@ -19,7 +19,7 @@ const complaints = [];
 page.on("pageerror", (error) => complaints.push(error.message));
 page.on("console", (message) => {
   // The browser itself logs each refusal by the API, which tests provoke.
-  const isRefusal = /status of (401|409)/.test(message.text());
+  const isRefusal = /status of (401|409|428)/.test(message.text());
   if (["error", "warning"].includes(message.type()) && !isRefusal) {
     complaints.push(`${message.text()} (${message.location().url})`);
   }

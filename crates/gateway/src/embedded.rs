@@ -32,7 +32,7 @@ impl Embedded {
             let _inside = runtime.enter();
             tokio::net::TcpListener::from_std(listener)?
         };
-        runtime.spawn(gateway.clone().serve(listener, || drop(claim)));
+        runtime.spawn(gateway.clone().serve(listener, Some(claim)));
         let (alive, dropped) = oneshot::channel();
         let handle = runtime.handle().clone();
         let thread = std::thread::spawn(move || _ = runtime.block_on(dropped));

@@ -9,6 +9,7 @@
 
 mod api;
 mod dashboard;
+mod data_folder;
 mod embedded;
 mod handoff;
 pub mod log;
@@ -24,6 +25,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use config::Paths;
+use control::daemon::Claim;
 use engine::policy::elapsed;
 use host::blocking;
 use jiff::Timestamp;
@@ -71,14 +73,15 @@ impl Gateway {
         })
     }
 
-    /// Serves until [`stop`](Self::stop). Then it closes the listener, saves its state, calls
-    /// `released`, so that a successor can start, and finishes the replies that are under way.
-    pub async fn serve(self: Arc<Self>, listener: TcpListener, released: impl FnOnce()) {
+    /// Serves until [`stop`](Self::stop). Then it closes the listener, saves its state, releases
+    /// its claim, so that a successor can start, and finishes the replies that are under way.
+    pub async fn serve(self: Arc<Self>, listener: TcpListener, claim: Option<Claim>) {
         tracing::info!("version {} listening on http://{}", control::VERSION, self.address);
         let upkeep = tokio::spawn(work::upkeep::run(self.clone()));
         let handoffs = tokio::spawn(handoff::run(self.clone()));
         let machine = tokio::spawn(machine::run(self.clone()));
-        let connections = server::serve(&self, listener).await;
+        let folder = data_folder::DataFolder::new(self.core.clone(), claim);
+        let connections = server::serve(&self, listener, folder.clone()).await;
         upkeep.abort();
         handoffs.abort();
         _ = tokio::time::timeout(LETTING_GO_TIME, machine).await;
@@ -88,7 +91,7 @@ impl Gateway {
         }
         let storage = self.storage.clone();
         blocking(move || storage.close()).await;
-        released();
+        folder.release();
         _ = tokio::time::timeout(DRAIN_TIME, connections.wait()).await;
         self.storage.flush();
     }

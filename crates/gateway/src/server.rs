@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use config::Upstream;
 use host::trust::API_HOST;
-use http::header::HOST;
+use http::header::{AUTHORIZATION, HOST};
 use http::uri::Authority;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
@@ -17,15 +17,21 @@ use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
 use wire::error::ApiError;
 
+use crate::data_folder::DataFolder;
 use crate::net::{Handler, Ingress, Listener, Response, guard, relay, tunnel};
 use crate::{Gateway, api, blocking, messages};
 
 /// Returns when the gateway is stopped, with the connections that are still open.
-pub async fn serve(gateway: &Arc<Gateway>, socket: TcpListener) -> TaskTracker {
+pub async fn serve(
+    gateway: &Arc<Gateway>,
+    socket: TcpListener,
+    folder: Arc<DataFolder>,
+) -> TaskTracker {
     gateway.upstreams.resolver.load_saved(&gateway.paths);
     let listener = Listener::new(gateway.paths.clone(), gateway.stopping.clone());
+    tokio::spawn(folder.clone().sweep_hourly());
     let api = api::router(gateway.clone());
-    let server = Server { gateway: gateway.clone(), api, listener: listener.clone() };
+    let server = Server { gateway: gateway.clone(), api, listener: listener.clone(), folder };
     listener.accept(socket, Arc::new(server)).await;
     listener.connections.clone()
 }
@@ -34,6 +40,7 @@ struct Server {
     gateway: Arc<Gateway>,
     api: axum::Router,
     listener: Arc<Listener>,
+    folder: Arc<DataFolder>,
 }
 
 impl Handler for Server {
@@ -42,7 +49,8 @@ impl Handler for Server {
         ingress: Ingress,
         request: Request<Incoming>,
     ) -> Result<Response, ApiError> {
-        self.gateway.settings.refresh();
+        self.folder.check_soon();
+        self.gateway.settings.refresh_off_thread().await;
         let target = request.uri().path_and_query().map_or("/", |path| path.as_str()).to_owned();
         let upstream = match ingress {
             Ingress::Plain if request.uri().authority().is_some() => {
@@ -72,6 +80,10 @@ impl Server {
         target: String,
     ) -> Result<Response, ApiError> {
         guard::check(request.headers(), self.gateway.address)?;
+        // A command that has no token may have lost it with the data folder.
+        if target.starts_with(control::API) && !request.headers().contains_key(AUTHORIZATION) {
+            self.folder.clone().check().await;
+        }
         if target.starts_with(control::API) || crate::dashboard::claims(&request) {
             let Ok(response) = TowerToHyperService::new(self.api.clone()).call(request).await;
             return Ok(response);

@@ -5,6 +5,7 @@
 //! - [`supervisor`] holds the gateway's port and keeps it running, under a service manager or without.
 //! - [`hosts`] is the part that runs as root in that mode.
 
+mod backup;
 mod file;
 pub mod hosts;
 mod installation;
@@ -33,6 +34,7 @@ pub const FEATURE: &str = "enable";
 pub fn on_hook(paths: &Paths, event: &HookEvent) {
     if matches!(event, HookEvent::Start { .. }) {
         sessions::register(paths);
+        client::settings_file::sweep(paths);
         if let Some(originals) = Originals::inherited() {
             _ = originals.restore_in_shell();
             _ = client::environment::refresh_bundle(paths, &originals);

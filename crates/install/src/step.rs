@@ -1,6 +1,6 @@
 //! One change that `enable` makes: how it reads, how it is undone, and how it is made.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -174,7 +174,7 @@ fn start(paths: &Paths, address: SocketAddr) -> anyhow::Result<()> {
 /// Fails if another program has the port.
 pub fn check_port(paths: &Paths, address: SocketAddr) -> anyhow::Result<()> {
     if daemon::running_at(paths) != Some(address) && !daemon::is_supervised(paths) {
-        TcpListener::bind(address).with_context(|| {
+        control::port::listen(address).with_context(|| {
             format!("cannot listen on {address} (choose another port with `pauseless config set listen`)")
         })?;
     }

@@ -4,8 +4,8 @@
 //! starts the next gateway as soon as the last has let go, while that one finishes its replies.
 //! Neither launchd nor systemd would run the two side by side.
 
-use std::io::{self, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -23,6 +23,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
 use signal_hook::iterator::Signals;
 use store::journal::{Journal, Undo};
 
+use crate::backup::Backup;
 use crate::{FEATURE, Installation, sessions, undo};
 
 pub(crate) const SERVICE: &str = "gateway";
@@ -97,8 +98,15 @@ pub fn run(paths: &Paths) -> anyhow::Result<()> {
         program_seen: Instant::now(),
     };
     _ = sender.send(News::GatewayGone);
+    let mut backup = Backup::default();
     loop {
-        match news.recv_timeout(ROUND) {
+        let news = news.recv_timeout(ROUND);
+        if !claim.is_lost() {
+            backup.update(paths);
+        } else if let Err(error) = backup.restore().and_then(|()| claim.renew(std::process::id())) {
+            log(paths, format_args!("the data folder is gone, and cannot be made again: {error}"));
+        }
+        match news {
             Ok(News::End) => break,
             Ok(News::GatewayGone) if is_needed(paths) => {
                 supervisor.ensure_gateway();
@@ -171,7 +179,7 @@ impl Supervisor<'_> {
             self.listener = bind(self.paths, self.installation.listen)?;
             self.ensure_gateway();
         }
-        if answers(self.installation.listen).is_ok() {
+        if daemon::ping(self.installation.listen, ROUND).is_ok() {
             self.answered = Instant::now();
         } else if self.answered.elapsed() > PATIENCE {
             log(self.paths, format_args!("the gateway has stopped answering, and is replaced"));
@@ -229,19 +237,10 @@ impl Supervisor<'_> {
 /// Takes the port, from a gateway that was started without a supervisor if need be.
 fn bind(paths: &Paths, address: SocketAddr) -> anyhow::Result<TcpListener> {
     _ = daemon::stop(paths);
-    let bound = daemon::wait_for(Duration::from_secs(2), || TcpListener::bind(address).ok());
+    let bound = daemon::wait_for(Duration::from_secs(2), || control::port::listen(address).ok());
     bound
-        .map_or_else(|| TcpListener::bind(address), Ok)
+        .map_or_else(|| control::port::listen(address), Ok)
         .with_context(|| format!("cannot listen on {address}"))
-}
-
-/// Any answer will do, and needs no file: a gateway on a full disk still relays.
-fn answers(address: SocketAddr) -> io::Result<()> {
-    let mut stream = TcpStream::connect_timeout(&address, ROUND)?;
-    stream.set_read_timeout(Some(ROUND))?;
-    let request = format!("GET {}/health HTTP/1.0\r\nHost: {address}\r\n\r\n", control::API);
-    stream.write_all(request.as_bytes())?;
-    stream.read_to_end(&mut Vec::new()).map(drop)
 }
 
 fn is_needed(paths: &Paths) -> bool {
@@ -271,6 +270,7 @@ fn log(paths: &Paths, text: std::fmt::Arguments) {
     _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
 }
 
-const ROUND: Duration = Duration::from_secs(2);
+/// How often the supervisor looks at the gateway and its files.
+pub const ROUND: Duration = Duration::from_secs(2);
 /// How long a gateway may be silent, or the program missing.
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -9,6 +9,7 @@ pub mod handoffs;
 pub mod journal;
 pub mod ledger;
 mod reopening;
+pub mod retention;
 
 pub use database::Error;
 pub use reopening::{Fault, Reopening};

@@ -152,11 +152,6 @@ impl Setup {
         option.or_else(|| settings.find(|name| self.setting(name) == Some(&Value::Bool(true))))
     }
 
-    /// Whether the client answers and exits.
-    pub fn prints(&self) -> bool {
-        self.has_option("-p") || self.has_option("--print")
-    }
-
     fn has_option(&self, name: &str) -> bool {
         self.args.iter().take_while(|arg| *arg != "--").any(|arg| arg == name)
     }

@@ -4,13 +4,13 @@ mod provider;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 use url::Url;
 
 use crate::units::{Dollars, Tokens};
-use crate::{Error, Paths, Settings, Upstream, edit, env, files};
+use crate::{Error, Folders, Paths, Settings, Upstream, edit, env, files};
 pub use provider::{Provider, Secondary, Target};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -41,7 +41,7 @@ pub struct Overflow {
     /// An API key's spend cap counts as a limit too.
     pub on_spend_cap: bool,
     /// Folders whose sessions never go to the secondary.
-    pub exclude: Vec<PathBuf>,
+    pub exclude: Folders,
 }
 
 impl Default for Overflow {
@@ -59,7 +59,7 @@ impl Default for Overflow {
             daily_cap: Dollars(20.0),
             chain: Vec::new(),
             on_spend_cap: false,
-            exclude: Vec::new(),
+            exclude: Folders::default(),
         }
     }
 }
@@ -79,7 +79,7 @@ impl Overflow {
     /// The repository's file is never read, so saying no is all that it can do.
     pub fn forbids(&self, folder: &Path) -> bool {
         let forbids = |folder: &Path| folder.join(FORBIDDING_FILE).symlink_metadata().is_ok();
-        files::is_within(folder, &self.exclude) || files::real(folder).ancestors().any(forbids)
+        self.exclude.covers(folder) || files::real(folder).ancestors().any(forbids)
     }
 }
 
@@ -97,7 +97,8 @@ pub fn choose(
     choices: &[(String, &str)],
     keep_map: bool,
 ) -> Result<Settings, Error> {
-    edit::rewrite(paths, |document| {
+    let confirmed = ["overflow.mode", "overflow.url", "overflow.region"];
+    edit::rewrite(paths, &confirmed, |document| {
         let of_secondary =
             ["mode", "provider", "url", "api", "region", "model", "window", "key_env"];
         let (section, _) = edit::parent(document, "overflow.mode")?;

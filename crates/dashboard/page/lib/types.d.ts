@@ -172,6 +172,10 @@ export type Value = string | number | boolean | string[] | null;
 
 export interface Settings {
   file: string;
+  /** Why the file is not in force as it is. */
+  problem: string | null;
+  /** The excluded folders that do not exist, by setting. */
+  absent: Record<string, string[]>;
   values: Record<string, Value>;
   defaults: Record<string, Value>;
   /** Counted only with storage off. `null` if the files cannot be read. */

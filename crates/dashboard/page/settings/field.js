@@ -1,9 +1,10 @@
 // One setting. It is stored as soon as it is changed, and a refusal stands beside it.
 
-import { post } from "../lib/api.js";
+import { Failure, post } from "../lib/api.js";
 import { useAction } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
 import { prose } from "../parts/basics.js";
+import { ask } from "../parts/dialog.js";
 import { useLayoutEffect, useState } from "../vendor/hooks.js";
 
 /** @import { ComponentChildren } from "preact" */
@@ -11,18 +12,21 @@ import { useLayoutEffect, useState } from "../vendor/hooks.js";
 
 const { button, div, input, label, option, p, select, textarea } = tags;
 
+const NEEDS_CONFIRMING = 428;
+
 /** @param {{ field: Field, settings: Settings }} props */
 export function Setting({ field, settings }) {
   const { name } = field;
 
   const [draft, setDraft] = useState(/** @type {string | null} */ (null));
-  /** @type {import("../lib/hooks.js").Action<{ before: Settings, after: Settings }>} */
+  /** @type {import("../lib/hooks.js").Action<{ before: Settings, after: Settings | null }>} */
   const saving = useAction();
   // The answer to a change stands in until the settings have been read again.
-  const { values, defaults } = saving.result?.before === settings ? saving.result.after : settings;
+  const { values, defaults, absent } =
+    (saving.result?.before === settings && saving.result.after) || settings;
   const [value = null, standard = null] = [values[name], defaults[name]];
   const save = (/** @type {string | null} */ value) =>
-    saving.run(async () => ({ before: settings, after: await post("/settings", { name, value }) }));
+    saving.run(async () => ({ before: settings, after: await store(name, value) }));
   useLayoutEffect(() => saving.result && setDraft(null), [saving.result]);
 
   const shared = { id: name, "aria-describedby": `${name}-about`, "aria-invalid": !!saving.error };
@@ -71,8 +75,27 @@ export function Setting({ field, settings }) {
     [isChanged && reset, control()],
     saving.error
       ? p({ class: "refusal" }, prose(saving.error.replace(/^cannot set `.*?`: /, "")))
-      : saving.result && !saving.busy && draft === null && p({ class: "saved" }, "Saved"),
+      : [
+          saving.result?.after && !saving.busy && draft === null && p({ class: "saved" }, "Saved"),
+          absent[name]?.map((folder) =>
+            p({ class: "refusal" }, `There is no folder ${folder} at present. Check its spelling.`),
+          ),
+        ],
   );
+}
+
+/**
+ * Asks first if the change deletes something. `null` if the user says no.
+ * @param {string} name @param {string | null} value @returns {Promise<Settings | null>}
+ */
+async function store(name, value) {
+  try {
+    return await post("/settings", { name, value });
+  } catch (failure) {
+    if (!(failure instanceof Failure) || failure.status !== NEEDS_CONFIRMING) throw failure;
+    const agreed = await ask("Delete stored text?", failure.message, "Delete");
+    return agreed ? post("/settings", { name, value, confirmed: true }) : null;
+  }
 }
 
 /** @param {Field} field @param {ComponentChildren} control @param {ComponentChildren} [outcome] */

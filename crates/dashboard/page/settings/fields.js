@@ -45,7 +45,7 @@ export const COMPACTION = [
   {
     name: "compaction.exclude",
     label: "Excluded folders",
-    help: "One on each line. No summary is written there.",
+    help: "One whole path on each line, such as `~/work`. No summary is written there or below.",
   },
 ];
 
@@ -141,7 +141,7 @@ export const OVERFLOW = [
   {
     name: "overflow.daily_cap",
     label: "Daily cap for the secondary",
-    help: "In dollars. Past it, requests wait for the plan's limit to reset.",
+    help: "In dollars. Past it, requests get the plan's own error until its limit resets.",
   },
   {
     name: "overflow.chain",
@@ -156,7 +156,7 @@ export const OVERFLOW = [
   {
     name: "overflow.exclude",
     label: "Excluded folders",
-    help: "One on each line. Their sessions never go to the secondary.",
+    help: "One whole path on each line, such as `~/work`. Sessions there or below never go to the secondary.",
   },
 ];
 

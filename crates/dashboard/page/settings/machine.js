@@ -85,7 +85,8 @@ export function HotspotPanel() {
           name: "password",
           type: "password",
           autocomplete: "off",
-          placeholder: "Goes to the keychain",
+          placeholder:
+            data.settings.name === null ? "Goes to the keychain" : "Empty keeps the stored one",
         }),
       ),
       button({ class: "primary" }, "Save"),

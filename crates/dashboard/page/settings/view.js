@@ -2,7 +2,7 @@
 
 import { useLive } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
-import { card, Heading, pending, tabs } from "../parts/basics.js";
+import { card, Heading, notice, pending, prose, tabs } from "../parts/basics.js";
 import { h } from "../vendor/preact.js";
 import { Setting } from "./field.js";
 import * as fields from "./fields.js";
@@ -90,6 +90,7 @@ export function SettingsView({ section: name = "compaction", demo }) {
       ]),
     ),
     (failure || !settings) && pending(failure),
+    settings?.problem && notice("warn", prose(settings.problem)),
     settings &&
       section &&
       div(

@@ -5,8 +5,12 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::response::Response;
-use config::Settings;
+use axum::response::{IntoResponse, Response};
+use config::{Edit, Paths, Settings};
+use control::Answer;
+use host::blocking;
+use http::StatusCode;
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -23,28 +27,39 @@ pub struct Change {
     name: String,
     /// As it would be typed after `pauseless config set NAME`. `None` stands for the default.
     value: Option<String>,
+    /// The user has agreed to what it deletes.
+    #[serde(default)]
+    confirmed: bool,
 }
 
-pub async fn change(
-    State(gateway): Shared,
-    Json(Change { name, value }): Json<Change>,
-) -> Response {
-    let response = answer(gateway.clone(), move |gateway| {
-        if !OFFERED.contains(&name.as_str()) {
-            return Err(
-                format!("`{name}` cannot be changed here: use `pauseless config set`").into()
-            );
+pub async fn change(State(gateway): Shared, Json(change): Json<Change>) -> Response {
+    let (paths, now) = (gateway.paths.clone(), gateway.now());
+    match blocking(move || store(&paths, &change, now)).await {
+        Ok(None) => {}
+        Ok(Some(text)) => {
+            return (StatusCode::PRECONDITION_REQUIRED, Json(Answer { text })).into_response();
         }
-        match value {
-            Some(value) => config::set(&gateway.paths, &[(&name, &value)]),
-            None => config::unset(&gateway.paths, &name),
-        }?;
-        gateway.settings.refresh();
-        describe(gateway)
-    })
-    .await;
+        Err(refusal) => return refusal.into_response(),
+    }
     gateway.follow_settings().await;
-    response
+    answer(gateway, describe).await
+}
+
+/// Stores the change, or returns the question that the user must answer first.
+fn store(paths: &Paths, change: &Change, now: Timestamp) -> Result<Option<String>, Refusal> {
+    let name = change.name.as_str();
+    if !OFFERED.contains(&name) {
+        return Err(format!("`{name}` cannot be changed here: use `pauseless config set`").into());
+    }
+    let values = change.value.as_deref().map(|value| [(name, value)]);
+    let edit = values.as_ref().map_or(Edit::Unset(name), |values| Edit::Set(values));
+    if !change.confirmed
+        && let Some(question) = store::retention::question(paths, edit, now)?
+    {
+        return Ok(Some(question));
+    }
+    edit.apply(paths)?;
+    Ok(None)
 }
 
 fn describe(gateway: &Gateway) -> Result<Value, Refusal> {
@@ -53,12 +68,17 @@ fn describe(gateway: &Gateway) -> Result<Value, Refusal> {
         all.retain(|(name, _)| OFFERED.contains(&name.as_str()));
         Ok::<_, Refusal>(Map::from_iter(all))
     };
-    let is_on = gateway.settings.get().storage.enabled;
-    let left_on_disk = if is_on { Some(0) } else { gateway.storage.sessions_on_disk().ok() };
+    let settings = gateway.settings.get();
+    let absent = ["compaction.exclude", "overflow.exclude"]
+        .map(|name| (name.to_owned(), json!(settings.absent_exclusions(name))));
+    let left_on_disk =
+        if settings.storage.enabled { Some(0) } else { gateway.storage.sessions_on_disk().ok() };
     Ok(json!({
         "file": gateway.paths.settings.to_string_lossy(),
         "sessions_on_disk": left_on_disk,
-        "values": values(&gateway.settings.get())?,
+        "problem": gateway.settings.error(),
+        "absent": Map::from_iter(absent),
+        "values": values(&settings)?,
         "defaults": values(&Settings::default())?,
     }))
 }

@@ -3,6 +3,7 @@
 //! A connection in use is probed, by TCP and by HTTP/2 pings, and fails within seconds if its peer
 //! is gone. Idle ones are dropped as soon as the machine has slept or changed its address.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::error::Error;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
@@ -15,6 +16,7 @@ use http::header::{CONTENT_LENGTH, UPGRADE};
 use http::{HeaderMap, Method, StatusCode};
 use parking_lot::Mutex;
 use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy};
+use tower::util::MapResponseLayer;
 use wire::Pieces;
 use wire::error::ApiError;
 
@@ -41,6 +43,12 @@ impl Upstreams {
             self.stored.lock().insert(id.to_owned(), upstream.clone());
             Some(upstream)
         })
+    }
+
+    /// Writes the files of the routes in use again, after the data folder was deleted.
+    pub fn restore_routes(&self, paths: &Paths) -> std::io::Result<()> {
+        let upstreams: Vec<_> = self.stored.lock().values().cloned().collect();
+        upstreams.iter().try_for_each(|upstream| config::routes::save(paths, upstream).map(drop))
     }
 
     /// Requests under way keep their connections. The next ones open their own.
@@ -78,7 +86,8 @@ struct Pool {
 }
 
 impl Route {
-    /// Posts a body. If the connection breaks before any answer, it tries once on a new one.
+    /// Posts a body. If a reused connection breaks before any answer, it had most likely died in
+    /// the pool, and the body is sent once more. A new one reached an upstream that may bill it.
     pub async fn post(
         &self,
         path: &str,
@@ -87,9 +96,16 @@ impl Route {
     ) -> Result<Response, ApiError> {
         headers.insert(CONTENT_LENGTH, body.size().into());
         let send = |headers| self.send(Method::POST, path, headers, Some(pieces_body(body)));
-        match send(headers.clone()).await {
-            Err(error) if error.code.as_deref() == Some(CONNECTION_LOST) => send(headers).await,
-            outcome => outcome,
+        let first = async { (send(headers.clone()).await, CONNECTED.with(Cell::get)) };
+        match CONNECTED.scope(Cell::new(false), first).await {
+            (Err(error), false) if error.code.as_deref() == Some(CONNECTION_LOST) => {
+                tracing::debug!(
+                    upstream = self.upstream.origin(),
+                    "a reused connection broke: sending again"
+                );
+                send(headers).await
+            }
+            (outcome, _) => outcome,
         }
     }
 
@@ -181,6 +197,7 @@ fn builder(upstream: &Upstream) -> anyhow::Result<ClientBuilder> {
         // A redirect is the client's to follow, or not, with its credential.
         .redirect(reqwest::redirect::Policy::none())
         .no_proxy()
+        .connector_layer(MapResponseLayer::new(note_connected))
         .connect_timeout(Duration::from_secs(10))
         .pool_idle_timeout(Duration::from_secs(50))
         .tcp_keepalive(Duration::from_secs(4))
@@ -218,10 +235,22 @@ fn builder(upstream: &Upstream) -> anyhow::Result<ClientBuilder> {
     Ok(builder)
 }
 
+/// The pool polls a new connection in the task of the request that waits for it. If that request
+/// has taken an idle one meanwhile, the new one finishes in a task of its own, which has no flag.
+fn note_connected<C>(connection: C) -> C {
+    _ = CONNECTED.try_with(|connected| connected.set(true));
+    connection
+}
+
 /// The address that the routing table would now use for `peer`. No packet is sent.
 fn source_address(peer: SocketAddr) -> Option<IpAddr> {
     let socket = UdpSocket::bind(if peer.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).ok()?;
     socket.connect(peer).and_then(|()| socket.local_addr()).ok().map(|address| address.ip())
+}
+
+tokio::task_local! {
+    /// Whether this request has opened a connection of its own.
+    static CONNECTED: Cell<bool>;
 }
 
 const CONNECTION_LOST: &str = "connection_lost";

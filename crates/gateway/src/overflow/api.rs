@@ -34,7 +34,7 @@ async fn force(State(overflow): Shared, Json(force): Json<Force>) -> Response {
     if let Err(error) = blocking(move || config::overflow::set_mode(&paths, force.mode)).await {
         return (StatusCode::CONFLICT, Json(Answer { text: error.to_string() })).into_response();
     }
-    overflow.core.settings.refresh();
+    overflow.core.settings.refresh_off_thread().await;
     Json(overflow.status()).into_response()
 }
 

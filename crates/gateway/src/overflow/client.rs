@@ -1,5 +1,6 @@
 //! Sending a request to the secondary.
 
+use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -28,6 +29,8 @@ use crate::state::{Diversion, Rejection};
 pub(super) struct ToSecondary {
     pub overflow: Weak<Overflow>,
     pub client: Arc<SecondaryClient>,
+    /// Where the session works.
+    pub folders: Arc<[PathBuf]>,
     /// When the plan is back, for the end of each error.
     pub outlook: String,
 }
@@ -59,7 +62,8 @@ impl Diversion for ToSecondary {
             let overflow = self.overflow.upgrade();
             let overflow = overflow.ok_or_else(|| refuse("the gateway has stopped".into()))?;
             // A summary may be sent long after its call was routed.
-            let available = overflow.check_available(&self.client.secondary);
+            let allowed = overflow.check_folders(&self.folders).await;
+            let available = allowed.and(overflow.check_available(&self.client.secondary));
             available.map_err(|reason| refuse(reason.to_string()))?;
             self.client.exchange(&overflow, headers, body, self.outlook.clone()).await
         })

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use config::Settings;
 use config::overflow::{FORBIDDING_FILE, Mode, Secondary, Target};
 use config::units::Dollars;
 use conversation::{Class, History};
@@ -24,7 +23,7 @@ pub(super) enum Blocked {
     Off,
     #[error("this folder forbids it (`overflow.exclude`, or a file {FORBIDDING_FILE})")]
     Excluded,
-    #[error("the session's folder is not known yet")]
+    #[error("the session's folder is not known, and may be one that forbids it")]
     UnknownFolder,
     #[error("only Anthropic can answer this request")]
     NeedsAnthropic,
@@ -54,17 +53,21 @@ impl Overflow {
             }
             Destination::Secondary(limit) => {
                 let secondary = settings.overflow.secondary()?;
-                if let Err(reason) = self.check_request(origin, &settings, &secondary).await {
-                    tracing::debug!(conversation = %id, ?reason, "overflow is blocked");
-                    self.notify_blocked(origin, &reason, limit.as_ref());
-                    return None;
-                }
+                let folders = match self.check_request(origin, &secondary).await {
+                    Ok(folders) => folders,
+                    Err(reason) => {
+                        tracing::debug!(conversation = %id, ?reason, "overflow is blocked");
+                        self.notify_blocked(origin, &reason, limit.as_ref());
+                        return None;
+                    }
+                };
                 let target =
                     settings.overflow_target(&secondary, &model, asked.account.long_context);
                 let other = target.id.clone();
                 let handle = ToSecondary {
                     overflow: self.this.clone(),
                     client: self.client(origin, secondary, target),
+                    folders,
                     outlook: notices::outlook(limit.as_ref()),
                 };
                 (self.divert(asked, other, Some(handle)).await?, limit)
@@ -145,39 +148,51 @@ impl Overflow {
         }
     }
 
-    /// Whether this request may go to the secondary.
+    /// Whether this request may go to the secondary. Returns the folders that its session works in.
     async fn check_request(
         &self,
         origin: &Origin,
-        settings: &Arc<Settings>,
         secondary: &Secondary,
-    ) -> Result<(), Blocked> {
-        let (settings, call) = (settings.clone(), origin.call.clone());
-        let (by_hook, latest_step) = (origin.folder.clone(), origin.latest_step.clone());
-        let is_native = secondary.is_native();
-        // This scans the whole body, and looks at the disk.
-        let checked = blocking(move || {
+    ) -> Result<Arc<[PathBuf]>, Blocked> {
+        let (call, by_hook) = (origin.call.clone(), origin.folder.clone());
+        let (latest_step, is_native) = (origin.latest_step.clone(), secondary.is_native());
+        // This scans the whole body.
+        let read = blocking(move || {
             let mut folders = named_folders(&call);
             folders.extend(by_hook);
             if call.class == Class::Side {
                 folders.extend(latest_step.iter().flat_map(|step| named_folders(step)));
             }
-            if folders.iter().any(|folder| settings.overflow.forbids(folder)) {
-                return Err(Blocked::Excluded);
-            }
-            // Without hooks, Claude Code asks for a title before any request names the folder.
-            let agent = call.headers.get(USER_AGENT);
-            let is_claude = agent.is_some_and(|agent| agent.as_bytes().starts_with(b"claude-cli"));
-            if folders.is_empty() && call.class == Class::Side && is_claude {
-                return Err(Blocked::UnknownFolder);
-            }
-            if !is_native && wire::secondary::needs_anthropic(call.history.request()) {
-                return Err(Blocked::NeedsAnthropic);
-            }
-            Ok(())
+            (
+                Arc::from(folders),
+                !is_native && wire::secondary::needs_anthropic(call.history.request()),
+            )
         });
-        checked.await?;
-        self.check_available(secondary)
+        let (folders, needs_anthropic) = read.await;
+        self.check_folders(&folders).await?;
+        // Without hooks, Claude Code asks for a title before any request names the folder.
+        let agent = origin.call.headers.get(USER_AGENT);
+        let is_claude = agent.is_some_and(|agent| agent.as_bytes().starts_with(b"claude-cli"));
+        if folders.is_empty() && origin.call.class == Class::Side && is_claude {
+            return Err(Blocked::UnknownFolder);
+        }
+        if needs_anthropic {
+            return Err(Blocked::NeedsAnthropic);
+        }
+        self.check_available(secondary).map(|()| folders)
+    }
+
+    /// Whether a session that works in these folders may go to the secondary.
+    pub(super) async fn check_folders(&self, folders: &Arc<[PathBuf]>) -> Result<(), Blocked> {
+        let (settings, folders) = (self.core.settings.get(), folders.clone());
+        // It may be one of the excluded ones.
+        if folders.is_empty() && !settings.overflow.exclude.is_empty() {
+            return Err(Blocked::UnknownFolder);
+        }
+        if blocking(move || folders.iter().any(|folder| settings.overflow.forbids(folder))).await {
+            return Err(Blocked::Excluded);
+        }
+        Ok(())
     }
 
     /// Whether any request may go to the secondary now.

@@ -18,7 +18,7 @@ pub struct Core {
     pub(crate) address: SocketAddr,
     clock: Clock,
     pub(crate) started: Timestamp,
-    pub(crate) settings: LiveSettings,
+    pub(crate) settings: Arc<LiveSettings>,
     pub(crate) storage: Arc<Storage>,
     pub(crate) conversations: Conversations,
     pub(crate) accounts: Accounts,
@@ -37,7 +37,7 @@ pub struct Core {
 
 impl Core {
     pub(crate) fn new(paths: Paths, address: SocketAddr, clock: Clock) -> Self {
-        let settings = LiveSettings::new(paths.clone());
+        let settings = Arc::new(LiveSettings::new(paths.clone()));
         let background = TaskTracker::new();
         let on_disk = settings.get().storage.enabled;
         let storage = Storage::open(&paths, on_disk, clock(), background.clone());

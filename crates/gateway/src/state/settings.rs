@@ -1,42 +1,49 @@
-//! The settings, kept in step with their file.
+//! The settings in force, kept in step with their file.
 
+use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use config::{Paths, Settings, Upstream};
+use config::accepted::{self, InForce};
+use config::{FolderMatcher, Paths, Settings, Storage, Upstream, files};
 use parking_lot::Mutex;
 
 pub struct LiveSettings {
     paths: Paths,
     loaded: Mutex<Loaded>,
+    /// Held while the file is read. Readers of `loaded` never wait for the disk.
+    accepted: Mutex<Accepted>,
 }
 
 struct Loaded {
     settings: Arc<Settings>,
     upstream: Option<Arc<Upstream>>,
-    /// Looked up once, since a request must not wait for a mount that has stalled.
-    excluded: Vec<PathBuf>,
+    /// Resolved on loading, since a request must not wait for a listed mount that has stalled.
+    exclusions: FolderMatcher,
+    /// The matcher's answer for each session folder.
+    excluded: HashMap<PathBuf, bool>,
+    /// The file as it was last read. `None` until then.
     stamp: Option<Stamp>,
-    fresh: bool,
-    /// What is wrong with the file. The last good settings stay in force.
+    changed: bool,
+    /// Why the file is not in force as it is.
     error: Option<String>,
 }
 
-/// The file's inode, size and time of change.
+/// This gateway's own copy of the accepted settings, in case the one on disk is lost.
+#[derive(Default)]
+struct Accepted {
+    text: Option<String>,
+    is_on_disk: bool,
+}
+
+/// The file's inode, size and time of change. All zero if there is no file.
 type Stamp = (u64, u64, i64, i64);
 
 impl LiveSettings {
-    /// If the file has an error, the gateway only relays sessions that bring their own route: it
-    /// cannot know what the user has turned off, or where the others' keys are meant to go.
     pub fn new(paths: Paths) -> Self {
-        let mut cautious = Settings::default();
-        cautious.compaction.enabled = false;
-        let loaded = match paths.settings.exists() {
-            true => Loaded { upstream: None, ..Loaded::new(cautious, None) },
-            false => Loaded::new(Settings::default(), None),
-        };
-        let settings = Self { loaded: Mutex::new(loaded), paths };
+        let loaded = Mutex::new(Loaded::fallback(&paths));
+        let settings = Self { paths, loaded, accepted: Mutex::default() };
         settings.refresh();
         settings
     }
@@ -45,9 +52,16 @@ impl LiveSettings {
         self.loaded.lock().settings.clone()
     }
 
-    /// Whether `compaction.exclude` covers this folder.
+    /// Whether `compaction.exclude` covers this folder. The first call for each resolves its symlinks.
     pub fn excludes(&self, folder: &Path) -> bool {
-        self.loaded.lock().excluded.iter().any(|listed| folder.starts_with(listed))
+        let loaded = &mut *self.loaded.lock();
+        if let Some(excluded) = loaded.excluded.get(folder) {
+            return *excluded;
+        }
+        if loaded.excluded.len() >= MAX_CACHED_FOLDERS {
+            loaded.excluded.clear();
+        }
+        *loaded.excluded.entry(folder.to_owned()).or_insert(loaded.exclusions.covers(folder))
     }
 
     /// The upstream of requests that name no route.
@@ -57,45 +71,111 @@ impl LiveSettings {
 
     /// Whether the settings have changed since this was last asked.
     pub fn take_change(&self) -> bool {
-        std::mem::take(&mut self.loaded.lock().fresh)
+        std::mem::take(&mut self.loaded.lock().changed)
     }
 
     pub fn error(&self) -> Option<String> {
         self.loaded.lock().error.clone()
     }
 
-    /// Reads the file again if it has changed. Otherwise it costs one system call.
+    /// [`refresh`](Self::refresh) for the relay thread, where it costs one `stat`.
+    pub async fn refresh_off_thread(self: &Arc<Self>) {
+        if self.is_stale() {
+            let settings = self.clone();
+            host::blocking(move || settings.refresh()).await;
+        }
+    }
+
+    /// Reads the file again if it has changed. After a mistake the last good settings stay.
     pub fn refresh(&self) {
-        let stamp = stamp(&self.paths);
-        let mut loaded = self.loaded.lock();
-        if std::mem::replace(&mut loaded.stamp, stamp) == stamp {
+        let mut accepted = self.accepted.lock();
+        if !self.is_stale() {
             return;
         }
-        match Settings::load(&self.paths) {
-            Ok(settings) => *loaded = Loaded::new(settings, stamp),
+        // A command writes the file and the accepted copy under this lock.
+        let _lock = files::lock(&self.paths.settings_lock());
+        let stamp = Some(stamp(&self.paths));
+        let on_disk = accepted::read(&self.paths);
+        let last = if accepted.is_on_disk {
+            on_disk.or(accepted.text.clone())
+        } else {
+            accepted.text.clone().or(on_disk)
+        };
+        match InForce::over(&self.paths, last.as_deref()) {
+            Ok(in_force) => {
+                let error = in_force.notice();
+                crate::log::set_level(in_force.settings.log.level);
+                tracing::debug!(held = ?in_force.held, "read the settings");
+                if let Some(notice) = &error {
+                    tracing::warn!("{notice}");
+                }
+                accepted.is_on_disk = accepted::write(&self.paths, &in_force.text).is_ok();
+                accepted.text = Some(in_force.text);
+                let loaded = Loaded { stamp, error, ..Loaded::new(in_force.settings) };
+                *self.loaded.lock() = loaded;
+            }
             Err(error) => {
                 tracing::warn!("the settings file has an error; `pauseless status` shows it");
+                let mut loaded = self.loaded.lock();
+                loaded.stamp = stamp;
                 loaded.error = Some(format!("{error} (until that is mended, the file is ignored)"));
             }
         }
     }
+
+    /// Writes the accepted copy again, after the data folder was deleted.
+    pub fn restore_accepted(&self) -> std::io::Result<()> {
+        let accepted = self.accepted.lock();
+        let _lock = files::lock(&self.paths.settings_lock())?;
+        match &accepted.text {
+            Some(text) if !self.paths.accepted_settings().exists() => {
+                accepted::write(&self.paths, text)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn is_stale(&self) -> bool {
+        let stamp = stamp(&self.paths);
+        self.loaded.lock().stamp != Some(stamp)
+    }
 }
 
 impl Loaded {
-    fn new(settings: Settings, stamp: Option<Stamp>) -> Self {
+    fn new(settings: Settings) -> Self {
         let upstream = settings.upstream.clone().with_environment(|name| std::env::var(name).ok());
         Self {
-            excluded: config::files::spellings(&settings.compaction.exclude),
+            exclusions: settings.compaction.exclude.matcher(),
+            excluded: HashMap::new(),
             settings: Arc::new(settings),
             upstream: Some(Arc::new(upstream)),
-            stamp,
-            fresh: true,
+            stamp: None,
+            changed: true,
             error: None,
+        }
+    }
+
+    /// What is in force if the file has a mistake at the start: the settings of the last gateway.
+    /// Without those, what the user has turned off is not known, so nothing is written or deleted.
+    fn fallback(paths: &Paths) -> Self {
+        if let Some(settings) = accepted::settings(paths) {
+            return Self::new(settings);
+        }
+        let mut cautious = Settings { storage: Storage::UNLIMITED, ..Settings::default() };
+        cautious.compaction.enabled = false;
+        cautious.handoff.enabled = false;
+        let text = files::read_text(&paths.settings).ok().flatten();
+        match text.as_deref().and_then(Upstream::salvage) {
+            Some(upstream) => Self::new(Settings { upstream, ..cautious }),
+            // Only sessions that bring their own route are relayed.
+            None => Self { upstream: None, ..Self::new(cautious) },
         }
     }
 }
 
-fn stamp(paths: &Paths) -> Option<Stamp> {
-    let file = std::fs::metadata(&paths.settings).ok()?;
-    Some((file.ino(), file.len(), file.mtime(), file.mtime_nsec()))
+fn stamp(paths: &Paths) -> Stamp {
+    let file = std::fs::metadata(&paths.settings);
+    file.map(|file| (file.ino(), file.len(), file.mtime(), file.mtime_nsec())).unwrap_or_default()
 }
+
+const MAX_CACHED_FOLDERS: usize = 4_096;

@@ -21,7 +21,20 @@ pub async fn check_machine(paths: &Paths) -> Result<()> {
 pub async fn choose(paths: &Paths, HotspotSet { name, password }: HotspotSet) -> Result<Answer> {
     let name: Name = name.parse().map_err(anyhow::Error::msg)?;
     check_machine(paths).await?;
-    if let Some(password) = password.filter(|it| !it.is_empty()) {
+    let (given, mut note) = (password.filter(|password| !password.is_empty()), "");
+    let password = match Settings::load(paths)?.hotspot.name {
+        // A corrected name keeps its password.
+        Some(old) if given.is_none() && old != name => {
+            let paths = paths.clone();
+            let kept = blocking(move || stored(&paths, &old)).await?;
+            if kept.is_some() {
+                note = " It keeps the stored password; for an open network, turn the hotspot off first.";
+            }
+            kept
+        }
+        _ => given,
+    };
+    if let Some(password) = password {
         let raw_key = password.len() == 64 && password.bytes().all(|it| it.is_ascii_hexdigit());
         let phrase = (8..=63).contains(&password.len()) && !password.contains(char::is_control);
         ensure!(phrase || raw_key, "a Wi-Fi password has 8 to 63 characters");
@@ -31,7 +44,9 @@ pub async fn choose(paths: &Paths, HotspotSet { name, password }: HotspotSet) ->
     set(paths, FEATURE, json!({ "name": name }))?;
     let kept = secret(&name).entry();
     undo(paths, move |it| it.feature == FEATURE && *it != kept).await?;
-    Ok(Answer { text: format!("The hotspot is {name}. `pauseless hotspot test` tries a join.") })
+    Ok(Answer {
+        text: format!("The hotspot is {name}.{note} `pauseless hotspot test` tries a join."),
+    })
 }
 
 pub async fn turn_off(paths: &Paths) -> Result<Answer> {
@@ -50,7 +65,7 @@ pub(super) fn stored(paths: &Paths, name: &Name) -> Result<Option<String>> {
     secrets::get(paths, &secret.name)?.context(gone).map(Some)
 }
 
-/// It has the network in its name, so a password is never offered to another network.
+/// It has the network in its name, so a hand edit of the name offers it to no other network.
 fn secret(name: &Name) -> Secret {
     let what = format!("the password of {name}");
     Secret { feature: FEATURE, what, name: format!("hotspot {}", name.as_str()) }

@@ -117,6 +117,14 @@ impl Registry {
         }
     }
 
+    /// Lets go of a deleted file. The next [`sync`](Self::sync) writes all that is known to a new one.
+    pub fn close(&self) {
+        let _saving = self.saving.lock();
+        self.store.close();
+        let known = &mut *self.known.write();
+        known.unsaved.extend(known.forgotten.iter().chain(known.choices.keys()));
+    }
+
     /// Reads the file if that is still to do, and writes what it lacks.
     pub fn sync(&self) -> Result<(), Fault> {
         let _saving = self.saving.lock();

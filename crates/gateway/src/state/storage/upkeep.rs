@@ -12,13 +12,20 @@ use super::{Placement, Storage, Writes};
 
 pub struct Schedule {
     next_expiry: Timestamp,
+    /// The limits at the last call of `tend`.
+    limits: Option<config::Storage>,
     last_recovery: Option<Timestamp>,
     recovering: bool,
 }
 
 impl Schedule {
     pub fn new(now: Timestamp) -> Self {
-        Self { next_expiry: now + FIRST_EXPIRY_DELAY, last_recovery: None, recovering: false }
+        Self {
+            next_expiry: now + FIRST_EXPIRY_DELAY,
+            limits: None,
+            last_recovery: None,
+            recovering: false,
+        }
     }
 }
 
@@ -54,7 +61,12 @@ impl Storage {
                 storage.recover();
             });
         }
-        let expires = schedule.next_expiry <= now || schedule.next_expiry > now + EXPIRY_INTERVAL;
+        // The user has just agreed to what a lower limit deletes.
+        let before = schedule.limits.replace(limits.clone());
+        let is_lower = before
+            .is_some_and(|before| limits.keep < before.keep || limits.max_size < before.max_size);
+        let expires =
+            is_lower || schedule.next_expiry <= now || schedule.next_expiry > now + EXPIRY_INTERVAL;
         if expires {
             schedule.next_expiry = now + EXPIRY_INTERVAL;
         }
@@ -78,6 +90,24 @@ impl Storage {
         _ = self.choices.sync();
         _ = self.recover_checkpoints();
         _ = self.sync_ledger();
+    }
+
+    /// Starts new files in place of those that went with the data folder. The `live` sessions keep
+    /// their summaries and archived messages, and every session keeps its `off` and `forget`.
+    pub fn replace_deleted_files(&self, live: &[ConversationId]) {
+        let sessions = || live.iter().filter(|id| id.agent.is_none()).map(|id| &*id.session);
+        let mut writes = self.writes.lock();
+        for session in sessions() {
+            _ = self.copy_to_memory(&mut writes, session);
+            _ = self.copy_archive_to_memory(session);
+        }
+        self.disk.checkpoints.close();
+        self.disk.archive.close();
+        self.costs.ledger.close();
+        self.choices.close();
+        self.connect();
+        drop(writes);
+        sessions().for_each(|session| self.relocate_later(session));
     }
 
     /// Opens the files: all with storage on, and with it off those that are left from before.
@@ -112,9 +142,7 @@ impl Storage {
             // What is on the disk stays there until it expires or the user deletes it.
             Placement::Memory if !self.is_forgotten(session) => {
                 self.copy_to_memory(&mut self.writes.lock(), session)?;
-                if let Some(disk) = self.disk.archive.opened() {
-                    self.memory.archive.run(|memory| memory.copy_from(&disk, session))?;
-                }
+                self.copy_archive_to_memory(session)?;
             }
             Placement::Memory | Placement::Unknown => {}
         }
@@ -142,6 +170,11 @@ impl Storage {
         writes.in_memory.insert(session.to_owned());
         // A failure is the disk's, which with storage off stops nothing.
         self.disk.checkpoints.run(|_| memory.copy_from(&disk, session, OnConflict::Keep))
+    }
+
+    fn copy_archive_to_memory(&self, session: &str) -> Result<(), Fault> {
+        let Some(disk) = self.disk.archive.opened() else { return Ok(()) };
+        self.memory.archive.run(|memory| memory.copy_from(&disk, session)).map(drop)
     }
 
     fn needs_recovery(&self) -> bool {
