@@ -8,6 +8,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// The clients that pauseless serves.
+const DIALECTS: gateway::Dialects = &[&claude::Messages];
+
 fn main() -> ExitCode {
     match commands::Cli::parse().run() {
         Ok(code) => code,

@@ -99,7 +99,7 @@ pub fn variants() {
             let mut body = body;
             while body.frame().await.is_some() {}
             let chunks = futures_util::stream::iter([Ok::<_, std::io::Error>(
-                wire::reply::text_reply("m", "m", "ok", true),
+                claude::api::reply::text_reply("m", "m", "ok", true),
             )]);
             ([("content-type", "text/event-stream")], axum::body::Body::from_stream(chunks))
         };

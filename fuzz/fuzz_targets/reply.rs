@@ -2,15 +2,15 @@
 
 #![no_main]
 
+use claude::Messages;
+use conversation::{Dialect, Tap};
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, StatusCode};
-use wire::error::ApiError;
-use wire::reply::Tap;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let read = |kind, encoding, size: usize| {
         let headers = [(CONTENT_TYPE, kind), (CONTENT_ENCODING, encoding)];
-        let mut tap = Tap::new(&HeaderMap::from_iter(
+        let mut tap = Tap::new(&Messages, &HeaderMap::from_iter(
             headers.map(|(name, it)| (name, HeaderValue::from_static(it))),
         ));
         data.chunks(size).for_each(|chunk| tap.push(chunk));
@@ -20,5 +20,5 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         assert_eq!(read(kind, "identity", usize::MAX), read(kind, "identity", data.len() % 7 + 1));
     }
     read("text/event-stream", ["gzip", "deflate", "br", "zstd"][data.len() % 4], 16);
-    ApiError::parse(StatusCode::BAD_REQUEST, data).cause();
+    Messages.read_error(StatusCode::BAD_REQUEST, data);
 });

@@ -4,9 +4,9 @@
 #![no_main]
 
 use bytes::Bytes;
-use conversation::carry::Budget;
-use conversation::view::{Layout, Script};
-use conversation::{Class, History, own_request, transcript};
+use claude::Messages;
+use conversation::view::{CarryLimits, Layout, Summary, ViewedRequest};
+use conversation::{Dialect, Endpoint, History, SummaryRequest};
 use serde_json::Value;
 use wire::BodyReader;
 
@@ -14,13 +14,13 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut bodies = data.splitn(2, |byte| *byte == 0).map(Bytes::copy_from_slice);
     let first = bodies.next().unwrap_or_default();
     let body = bodies.next().unwrap_or_else(|| first.clone());
-    let earlier = History::read(first, None).ok();
+    let earlier = History::read(&Messages, first, None).ok();
     let mut intake = BodyReader::new(earlier.as_ref().map(History::request), 0).with_shortest_piece(8);
     body.chunks(1 + data.len() % 50).for_each(|chunk| intake.push(chunk).unwrap());
     let shared = intake.finish().unwrap();
     assert_eq!(shared.pieces().concat(), body);
     let (history, alone) =
-        match (History::read(shared, earlier.as_ref()), History::read(body.clone(), None)) {
+        match (History::read(&Messages, shared, earlier.as_ref()), History::read(&Messages, body.clone(), None)) {
             (Ok(history), Ok(alone)) => (history, alone),
             (fast, full) => return assert_eq!(fast.err(), full.err()),
         };
@@ -36,17 +36,19 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         assert_eq!(tree["messages"], messages.collect::<Value>());
     }
 
-    Class::of(&Default::default(), &history);
-    let budget = Budget::new(300, 4_000);
+    let (history, headers) = (&history, &Default::default());
+    Messages.describe(Endpoint::Generate, headers, history);
+    let limits = CarryLimits { verbatim: 300, window: 4_000 };
+    let summary = Summary { text: "summary".into(), block: Some(r#"{"type":"compaction"}"#.into()) };
     for turn in history.turns().iter().rev().take(2) {
-        transcript::answer_compaction(&history, "summary", turn.start..count, budget);
-        let signed = Script::signed(&history, turn.start, r#"{"type":"compaction"}"#, budget);
-        for script in [signed, Script::text(&history, turn.start, "summary", budget)] {
-            let layout = Layout { cut: turn.start, place: count, drop_thinking: !script.signed };
-            let mut splice = layout.splice(&history, &script, count);
-            own_request::lighten(&mut splice, 20);
-            own_request::ask_text(&mut splice, None);
-            History::read(splice.finish().joined(), None).unwrap();
+        Messages.answer_compaction(history, "summary", turn.start..count, limits);
+        for signed in [true, false] {
+            let script = &Messages.script(history, turn.start, &summary, signed, limits);
+            let layout = Layout { cut: turn.start, place: count, drop_thinking: !signed };
+            let view = ViewedRequest { headers, history, script, layout, count };
+            let ask = SummaryRequest { clip_bytes: Some(20), ..SummaryRequest::default() };
+            let request = Messages.summary_request(view, ask);
+            History::read(&Messages, request.body.joined(), None).unwrap();
         }
     }
 });

@@ -60,7 +60,8 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
                 "cannot listen on {listen} (choose another port with `pauseless config set listen`)"
             )
         })?;
-        let gateway = Gateway::new(paths.clone(), listen, Arc::new(jiff::Timestamp::now));
+        let gateway =
+            Gateway::new(paths.clone(), listen, Arc::new(jiff::Timestamp::now), crate::DIALECTS);
         for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
             let (gateway, mut signal) = (gateway.clone(), signal(kind)?);
             tokio::spawn(async move {

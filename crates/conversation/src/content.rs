@@ -5,12 +5,11 @@
 
 use std::sync::Arc;
 
-use crate::canonical::Facts;
-use crate::{Digest, Turn};
+use crate::{Digest, Item, Turn};
 
 /// What one message adds to its dialogue.
 #[derive(Default)]
-pub(crate) struct Attachments {
+pub struct Attachments {
     /// Compared in their order.
     pub ordered: Vec<Digest>,
     /// Compared as a multiset over the whole turn, since the client may move them within it.
@@ -30,7 +29,7 @@ pub(crate) struct Content {
 
 impl Content {
     /// `known` is the content of the first of `turns`, from an earlier request.
-    pub fn of(messages: &[Arc<Facts>], turns: &[Turn], known: &[Turn]) -> Self {
+    pub fn of(messages: &[Arc<Item>], turns: &[Turn], known: &[Turn]) -> Self {
         // The client drops a reply that has only thinking, and the turns around it become one. So
         // such a reply ends no link, unless a run of them would make this quadratic.
         let ends_link = |index: usize| {
@@ -45,7 +44,7 @@ impl Content {
         content.extend_from_slice(known);
         for (index, turn) in turns.iter().enumerate().skip(known.len()) {
             let before = link(digest, &messages[start..turn.start]);
-            let reply = messages[turn.start].print.unwrap_or_default();
+            let reply = messages[turn.start].fingerprint.unwrap_or_default();
             content.push(Turn { start: turn.start, before, key: before.then(reply) });
             if ends_link(index) {
                 (start, digest) = (turn.start, before);
@@ -56,7 +55,7 @@ impl Content {
 }
 
 /// Extends `before` by a reply and the messages up to the next, however they are split or merged.
-fn link(before: Digest, messages: &[Arc<Facts>]) -> Digest {
+fn link(before: Digest, messages: &[Arc<Item>]) -> Digest {
     let (mut dialogue, mut ordered, mut unordered) = (Vec::new(), Vec::new(), Vec::new());
     let mut has_media = false;
     for message in messages {

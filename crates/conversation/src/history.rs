@@ -1,22 +1,21 @@
 //! A request's messages as a chain of digests.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use wire::message::{Block, Message, Role};
-use wire::{Body, Request, Unreadable, json};
+use wire::{Body, Request, Splice, Unreadable, json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::canonical::{Digest, Facts};
-use crate::carry::Outline;
 use crate::content::Content;
-use crate::phrases;
+use crate::{Dialect, Digest, Item, Role};
 
 /// One request of the client's, read.
 pub struct History {
+    dialect: &'static dyn Dialect,
     request: Request,
-    pub(crate) facts: Vec<Arc<Facts>>,
+    items: Vec<Arc<Item>>,
     /// The totals after each message.
     totals: Vec<Totals>,
     turns: Vec<Turn>,
@@ -48,13 +47,21 @@ struct Totals {
 
 impl History {
     /// Reads only what differs from `earlier`, best the conversation's last request.
-    pub fn read(body: impl Into<Body>, earlier: Option<&Self>) -> Result<Self, Unreadable> {
-        let request = Request::split(body, earlier.map(|earlier| &earlier.request))?;
+    pub fn read(
+        dialect: &'static dyn Dialect,
+        body: impl Into<Body>,
+        earlier: Option<&Self>,
+    ) -> Result<Self, Unreadable> {
+        let spec = dialect.spec();
+        // Items are shared with `earlier`, and only their own dialect can use them.
+        let earlier = earlier.filter(|earlier| std::ptr::eq(earlier.dialect.spec(), spec));
+        let request =
+            Request::split(body, spec.fields.messages, earlier.map(|earlier| &earlier.request))?;
         let count = request.message_count();
-        let facts = (0..count)
+        let items = (0..count)
             .map(|index| match earlier {
-                Some(earlier) if request.repeats(index) => Ok(earlier.facts[index].clone()),
-                _ => (request.message(index).and_then(Facts::of).map(Arc::new))
+                Some(earlier) if request.repeats(index) => Ok(earlier.items[index].clone()),
+                _ => (request.message(index).and_then(|json| dialect.read_item(json)))
                     .ok_or(Unreadable(request.span(index).start)),
             })
             .collect::<Result<Vec<_>, _>>()?;
@@ -65,14 +72,16 @@ impl History {
             let shared = (0..count).take_while(|index| request.repeats(*index)).count();
             totals.extend_from_slice(&earlier.totals[..shared]);
             turns.extend_from_slice(earlier.turns_before(shared));
-            if request.field_bytes("tools") == earlier.request.field_bytes("tools") {
+            if request.field_bytes(spec.fields.tools)
+                == earlier.request.field_bytes(spec.fields.tools)
+            {
                 tool_names = earlier.tool_names.clone();
             }
         }
         let known = earlier.map_or(&[][..], |earlier| &earlier.content.turns[..turns.len()]);
         let mut total = totals.last().copied().unwrap_or_default();
-        for (start, message) in facts.iter().enumerate().skip(totals.len()) {
-            if let Some(print) = message.print.filter(|_| start > 0 && !total.replying) {
+        for (start, message) in items.iter().enumerate().skip(totals.len()) {
+            if let Some(print) = message.fingerprint.filter(|_| start > 0 && !total.replying) {
                 turns.push(Turn { start, before: total.digest, key: total.digest.then(print) });
             }
             total.digest = message.blocks.iter().fold(total.digest, |sum, block| sum.then(*block));
@@ -85,8 +94,12 @@ impl History {
             }
             totals.push(total);
         }
-        let content = Content::of(&facts, &turns, known);
-        Ok(Self { request, facts, totals, turns, content, tool_names })
+        let content = Content::of(&items, &turns, known);
+        Ok(Self { dialect, request, items, totals, turns, content, tool_names })
+    }
+
+    pub fn dialect(&self) -> &'static dyn Dialect {
+        self.dialect
     }
 
     pub fn request(&self) -> &Request {
@@ -94,16 +107,26 @@ impl History {
     }
 
     pub fn message_count(&self) -> usize {
-        self.facts.len()
+        self.items.len()
     }
 
-    pub fn message(&self, index: usize) -> Message<'_> {
-        let message = self.request.message(index).and_then(Message::parse);
-        message.expect("every message was parsed when the history was read")
+    pub fn items(&self) -> &[Arc<Item>] {
+        &self.items
+    }
+
+    /// A rewrite of this request, with no messages yet.
+    pub fn splice(&self) -> Splice<'_> {
+        let mut splice = Splice::new(&self.request);
+        self.dialect.spec().fields.body_bound.iter().for_each(|name| splice.set(name, None));
+        splice
+    }
+
+    pub fn model(&self) -> Cow<'_, str> {
+        self.request.text(self.dialect.spec().fields.model).unwrap_or_default()
     }
 
     pub fn role(&self, index: usize) -> Role {
-        self.facts[index].role
+        self.items[index].role
     }
 
     /// The turns, with digests of the dialogue alone.
@@ -150,16 +173,14 @@ impl History {
 
     /// The same for the system prompt and the tools.
     pub fn head_weight(&self) -> u64 {
-        let fields = ["system", "tools"].map(|name| self.request.field_bytes(name));
+        let names = &self.dialect.spec().fields;
+        let fields = [names.system, names.tools].map(|name| self.request.field_bytes(name));
         fields.into_iter().flatten().map(|field| field.len() as u64).sum()
     }
 
     /// Changes when the model or the system prompt does, and the cache is lost with them.
     pub fn prefix_hash(&self) -> u64 {
-        let system = self.request.field_bytes("system").unwrap_or_default();
-        // It opens with a billing line, which may differ in every request.
-        let prompt = memchr::memmem::find(system, b"},").map_or(system, |end| &system[end..]);
-        xxh3_64(prompt) ^ xxh3_64(self.request.model().as_bytes())
+        self.dialect.prefix_hash(self)
     }
 
     /// The size of these messages on the wire.
@@ -176,7 +197,7 @@ impl History {
     /// blind to which they are, since the client drops old ones.
     pub fn media(&self, count: usize) -> impl Iterator<Item = u64> {
         let count = if self.media_count(0..count) == 0 { 0 } else { count };
-        self.facts[..count].iter().flat_map(|facts| facts.media.iter().copied())
+        self.items[..count].iter().flat_map(|item| item.media.iter().copied())
     }
 
     /// Whether the client has dropped an image or a document from the first `count` messages.
@@ -185,14 +206,14 @@ impl History {
     }
 
     pub fn has_thinking(&self, messages: Range<usize>) -> bool {
-        self.facts[messages].iter().any(|facts| facts.has_thinking)
+        self.items[messages].iter().any(|item| item.has_thinking)
     }
 
     /// What later thinking is bound to, and the digest of the first `count` messages is blind to:
     /// the model, and their own thinking, which the client drops when the model is changed.
     pub fn binding(&self, count: usize) -> u64 {
-        let thinking = self.facts[..count].iter().filter(|facts| facts.has_thinking).count();
-        xxh3_64(self.request.model().as_bytes()) ^ thinking as u64
+        let thinking = self.items[..count].iter().filter(|item| item.has_thinking).count();
+        xxh3_64(self.model().as_bytes()) ^ thinking as u64
     }
 
     /// Whether the model takes system messages, going by the client's own use of them.
@@ -202,41 +223,58 @@ impl History {
 
     pub fn offers_tool(&self, name: &str) -> bool {
         let names = self.tool_names.get_or_init(|| {
-            let tools = self.request.field("tools").and_then(json::objects).unwrap_or_default();
+            let tools = self
+                .request
+                .field(self.dialect.spec().fields.tools)
+                .and_then(json::objects)
+                .unwrap_or_default();
             tools.iter().filter_map(|tool| Some(tool.text("name")?.into_owned())).collect()
         });
         names.contains(name)
     }
 
-    /// The client's newest cache marker among the messages.
-    pub fn marker(&self) -> Option<&str> {
-        self.facts.iter().rev().find_map(|facts| facts.markers.last()).map(String::as_str)
+    /// The history as the archive keeps it: a chain of keys, each with the messages that it adds.
+    /// It ends with the turn whose reply is message `count`, or at the history's end. A key covers
+    /// the attachments, so no history finds text that it did not have.
+    pub fn chain(&self, count: usize) -> Vec<(Digest, Range<usize>)> {
+        let mut chain = vec![(self.root(), 0..0)];
+        let mut start = 0;
+        for turn in self.content_turns().iter().take_while(|turn| turn.start <= count) {
+            chain.push((turn.key, std::mem::replace(&mut start, turn.start)..turn.start));
+        }
+        if start < count && count == self.message_count() {
+            chain.push((self.content_end().then(Digest::of(&[b"end"])), start..count));
+        }
+        chain
     }
 
-    /// Whether the messages are cached for an hour, and not for five minutes.
-    pub fn caches_for_an_hour(&self) -> bool {
-        let marker = self.marker().or(self.request.field("cache_control"));
-        marker
-            .and_then(|marker| json::Object::parse(marker)?.text("ttl"))
-            .is_some_and(|ttl| ttl == "1h")
+    /// The keys that the links of [`chain`](Self::chain) had in 0.1, as far as the last turn.
+    pub fn legacy_chain_keys(&self) -> Vec<Digest> {
+        std::iter::once(self.root()).chain(self.turns.iter().map(|turn| turn.key)).collect()
     }
 
-    pub fn last_user_message(&self) -> Option<Message<'_>> {
-        let index = self.facts.iter().rposition(|facts| facts.role == Role::User)?;
-        Some(self.message(index))
+    /// The first key of every chain that has this first message, system messages aside.
+    pub fn root(&self) -> Digest {
+        let first = self.items.iter().position(|item| item.role != Role::System);
+        self.digest(first.map_or(0, |index| index + 1)).then(Digest::of(&[b"root"]))
     }
 
-    /// Whether the last user message is known, without parsing it, to be tool results alone.
-    pub(crate) fn ends_with_plain_results(&self) -> bool {
-        let last = self.facts.iter().rfind(|facts| facts.role == Role::User);
-        last.is_some_and(|it| matches!(&it.outline, Outline::PlainResults(ids) if !ids.is_empty()))
+    /// All that a message says, as the archive keeps it.
+    pub fn render(&self, index: usize) -> String {
+        self.dialect.render(self, index)
+    }
+
+    /// The start of the user's first prompt, on one line.
+    pub fn title(&self) -> Option<String> {
+        let prompt = self.dialect.first_prompt(self)?;
+        let words = prompt.split_whitespace().flat_map(|word| word.chars().chain([' ']));
+        let title: String = words.filter(|c| !c.is_control()).take(MAX_TITLE_CHARS).collect();
+        Some(title.trim_end().to_owned())
     }
 
     /// Whether the client has replaced what came before with a summary of its own.
     pub fn continues_a_summary(&self) -> bool {
-        self.message_count() > 0
-            && (self.message(0).blocks.iter().filter_map(Block::text))
-                .any(|text| text.starts_with(phrases::CONTINUED))
+        self.dialect.continues_a_summary(self)
     }
 
     /// The first message at which this history is no longer that of `earlier`. Where only an
@@ -258,3 +296,5 @@ impl History {
         count.checked_sub(1).map(|last| self.totals[last]).unwrap_or_default()
     }
 }
+
+const MAX_TITLE_CHARS: usize = 80;

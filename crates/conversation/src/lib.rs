@@ -1,23 +1,26 @@
-//! What Claude Code's requests mean: their class, canonical form and the state to carry.
+//! Conversations in terms that hold for any client: histories, views, replies and errors.
 //!
-//! Every phrase by which the client's own text is recognised stands in [`phrases`].
+//! Whatever depends on the client or on its API is asked of a [`Dialect`]. No I/O.
 
-mod attachments;
-mod canonical;
-pub mod carry;
-mod class;
 mod content;
+mod dialect;
+mod digest;
+mod error;
 mod history;
-pub mod legacy;
-pub mod own_request;
-pub mod phrases;
-mod sections;
-pub mod transcript;
+mod item;
+pub mod quota;
+mod reply;
+mod request;
 pub mod view;
 
-pub use canonical::{Digest, reply_fingerprint};
-pub use class::{Class, ConversationId};
+pub use content::Attachments;
+pub use dialect::{Dialect, Fields, Outbound, Spec, SummaryRequest};
+pub use digest::Digest;
+pub use error::{ApiError, Cause, Excess};
 pub use history::{History, Turn};
+pub use item::{Item, Role};
+pub use reply::{Reply, StopReason, Tap, Unusable, Usage};
+pub use request::{Class, ConversationId, Endpoint, RequestInfo};
 
 /// A rough count for text that the API has not counted yet.
 pub const BYTES_PER_TOKEN: u64 = 4;

@@ -3,8 +3,7 @@
 //! Parts of the API's contract are unknown, so the best form is tried first, and each rejection
 //! leads to a plainer one: signed, signed without old thinking, text, an earlier view.
 
-use conversation::History;
-use wire::error::Cause;
+use conversation::{Cause, History};
 
 use crate::catalog::{Match, Placed, RAW, Reason};
 use crate::lessons::Forms;

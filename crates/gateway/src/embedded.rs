@@ -10,7 +10,7 @@ use control::daemon::Claim;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use crate::{Clock, Gateway, work};
+use crate::{Clock, Dialects, Gateway, work};
 
 /// Commands and hooks find it as they find any other. Dropping it is a crash: nothing is saved.
 pub struct Embedded {
@@ -21,11 +21,16 @@ pub struct Embedded {
 
 impl Embedded {
     /// Port 0 takes a free one.
-    pub fn start(paths: &Paths, listen: SocketAddr, clock: Clock) -> io::Result<Self> {
+    pub fn start(
+        paths: &Paths,
+        listen: SocketAddr,
+        clock: Clock,
+        dialects: Dialects,
+    ) -> io::Result<Self> {
         let mut claim = Claim::take(paths)?.ok_or(io::ErrorKind::AddrInUse)?;
         let listener = TcpListener::bind(listen)?;
         listener.set_nonblocking(true)?;
-        let gateway = Gateway::new(paths.clone(), listener.local_addr()?, clock);
+        let gateway = Gateway::new(paths.clone(), listener.local_addr()?, clock, dialects);
         claim.publish(gateway.address)?;
         let runtime = host::runtime()?;
         let listener = {

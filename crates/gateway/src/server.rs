@@ -1,9 +1,10 @@
-//! Dispatch: each request goes to the control API, to the Messages path, or unread to its upstream.
+//! Dispatch: each request goes to the control API, to a dialect's path, or unread to its upstream.
 
 use std::sync::Arc;
 
 use axum::body::Body;
 use config::Upstream;
+use conversation::{ApiError, Dialect, Endpoint};
 use host::trust::API_HOST;
 use http::header::{AUTHORIZATION, HOST};
 use http::uri::Authority;
@@ -15,10 +16,9 @@ use hyper_util::service::TowerToHyperService;
 use install::Installation;
 use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
-use wire::error::ApiError;
 
 use crate::data_folder::DataFolder;
-use crate::net::{Handler, Ingress, Listener, Response, guard, relay, tunnel};
+use crate::net::{Handler, Ingress, Listener, Response, guard, refuse, relay, tunnel};
 use crate::{Gateway, api, blocking, messages};
 
 /// Returns when the gateway is stopped, with the connections that are still open.
@@ -44,7 +44,15 @@ struct Server {
 }
 
 impl Handler for Server {
-    async fn handle(
+    async fn handle(self: Arc<Self>, ingress: Ingress, request: Request<Incoming>) -> Response {
+        let endpoint = self.endpoint(request.method(), request.uri().path());
+        let dialect = endpoint.map_or(self.gateway.dialects[0], |(dialect, _)| dialect);
+        self.dispatch(ingress, request).await.unwrap_or_else(|error| refuse(dialect, &error))
+    }
+}
+
+impl Server {
+    async fn dispatch(
         self: Arc<Self>,
         ingress: Ingress,
         request: Request<Incoming>,
@@ -71,9 +79,7 @@ impl Handler for Server {
         }
         self.forward(upstream, target, request).await
     }
-}
 
-impl Server {
     async fn local(
         &self,
         request: Request<Incoming>,
@@ -157,13 +163,20 @@ impl Server {
         request: Request<Incoming>,
     ) -> Result<Response, ApiError> {
         let route = self.gateway.upstreams.route(upstream).await?;
-        let endpoint = path.split('?').next().unwrap_or_default();
-        let has_history = endpoint.trim_end_matches("/count_tokens").ends_with("/v1/messages");
         let request = request.map(Body::new);
-        if has_history && request.method() == Method::POST {
-            return messages::handle(self.gateway.clone(), route, path, request).await;
+        match self.endpoint(request.method(), path.split('?').next().unwrap_or_default()) {
+            Some((dialect, endpoint)) => {
+                messages::handle(self.gateway.clone(), dialect, endpoint, route, path, request)
+                    .await
+            }
+            None => relay(&route, &path, request, &self.listener.connections).await,
         }
-        relay(&route, &path, request, &self.listener.connections).await
+    }
+
+    /// The dialect whose history a request holds, if any. `path` has no query.
+    fn endpoint(&self, method: &Method, path: &str) -> Option<(&'static dyn Dialect, Endpoint)> {
+        let mut dialects = self.gateway.dialects.iter();
+        dialects.find_map(|dialect| Some((*dialect, dialect.endpoint(method, path)?)))
     }
 
     /// Tells the watchdog whether the redirect would cut the machine off.

@@ -51,7 +51,13 @@ impl World {
         });
         // A process that another test has just forked holds our port for a moment.
         crate::eventually("the port", || {
-            self.gateway = Embedded::start(&self.home.paths, self.home.address, clock.clone()).ok();
+            self.gateway = Embedded::start(
+                &self.home.paths,
+                self.home.address,
+                clock.clone(),
+                &[&claude::Messages],
+            )
+            .ok();
             self.gateway.is_some()
         });
     }

@@ -223,7 +223,7 @@ mod tests {
             assert_eq!(body.pieces.concat(), sent);
             most_pieces = most_pieces.max(body.pieces.len());
 
-            let request = Request::split(body, earlier.as_ref());
+            let request = Request::split(body, "messages", earlier.as_ref());
             assert_eq!(request.is_err(), damaged);
             if let Ok(request) = request {
                 let found = (0..request.message_count()).map(|it| request.message(it).unwrap());
@@ -244,7 +244,9 @@ mod tests {
             messages.push(format!(r#"{{"text":"{}"}}"#, "x".repeat(50_000)));
             let mut intake = BodyReader::new(requests.last(), 0);
             intake.push(&body_of(&messages, round)).unwrap();
-            requests.push(Request::split(intake.finish().unwrap(), requests.last()).unwrap());
+            requests.push(
+                Request::split(intake.finish().unwrap(), "messages", requests.last()).unwrap(),
+            );
         }
         let pieces = requests[97..].iter().flat_map(|request| &request.body.pieces);
         let distinct: HashSet<_> = pieces.map(|piece| (piece.as_ptr(), piece.len())).collect();

@@ -1,18 +1,12 @@
-//! The Messages API as bytes: split, splice, and tap replies.
+//! JSON requests and event streams as bytes: split, splice and decode. It knows no API.
 //!
 //! Requests are never parsed into a tree and written out again. That would be slow, would refuse
 //! the lone surrogates that JavaScript writes, and would change bytes that signatures cover.
 
 mod body;
-pub mod chat;
 pub mod encoding;
-pub mod error;
 pub mod json;
-pub mod limits;
-pub mod message;
-pub mod reply;
 mod request;
-pub mod secondary;
 mod splice;
 pub mod sse;
 

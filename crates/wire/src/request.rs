@@ -11,7 +11,9 @@ use crate::{Body, json};
 #[derive(Clone, Debug)]
 pub struct Request {
     pub(crate) body: Body,
-    /// That of `messages` is empty.
+    /// The name of the field that lists the messages.
+    pub(crate) list: &'static str,
+    /// The span of the field `list` is empty.
     pub(crate) fields: Vec<(String, Range<usize>)>,
     pub(crate) messages: Vec<Range<usize>>,
     /// For each message, whether the earlier request had the same bytes at the same index.
@@ -20,13 +22,19 @@ pub struct Request {
 
 /// Names a position only, since a parser's own words may quote the conversation.
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error("not a Messages request, from byte {0}")]
+#[error("not a request with a list of messages, from byte {0}")]
 pub struct Unreadable(pub usize);
 
 impl Request {
+    /// `list` names the field that holds the messages.
+    ///
     /// Whatever `earlier` holds byte for byte is compared and not parsed. Any request will do as
     /// `earlier`; what the body shares with it is not even compared.
-    pub fn split(body: impl Into<Body>, earlier: Option<&Self>) -> Result<Self, Unreadable> {
+    pub fn split(
+        body: impl Into<Body>,
+        list: &'static str,
+        earlier: Option<&Self>,
+    ) -> Result<Self, Unreadable> {
         let body = body.into();
         let mut cursor = Cursor { body: &body, at: 0 };
         let likely = earlier.map_or(0, Self::message_count) + 8;
@@ -38,7 +46,7 @@ impl Request {
             cursor.expect(b':')?;
             cursor.skip_space();
             let start = cursor.at;
-            if name != "messages" {
+            if name != list {
                 cursor.skip_value(earlier.and_then(|earlier| earlier.field_bytes(&name)))?;
                 fields.push((name, start..cursor.at));
             } else if std::mem::replace(&mut has_messages, true) {
@@ -70,7 +78,7 @@ impl Request {
         if !has_messages || cursor.at < body.size() {
             return Err(Unreadable(cursor.at));
         }
-        Ok(Self { body, fields, messages, repeated })
+        Ok(Self { body, list, fields, messages, repeated })
     }
 
     /// The messages whose very memory `body` starts with, and where the next one starts.
@@ -121,12 +129,9 @@ impl Request {
         json::Object::parse(self.field(name)?)
     }
 
-    pub fn model(&self) -> Cow<'_, str> {
-        self.field("model").and_then(json::text).unwrap_or_default()
-    }
-
-    pub fn streams(&self) -> bool {
-        self.field("stream") == Some("true")
+    /// The text of a field that holds a string.
+    pub fn text(&self, name: &str) -> Option<Cow<'_, str>> {
+        json::text(self.field(name)?)
     }
 }
 
@@ -206,7 +211,7 @@ mod tests {
     use super::*;
 
     fn split(body: &str, earlier: Option<&Request>) -> Result<Request, Unreadable> {
-        Request::split(Bytes::copy_from_slice(body.as_bytes()), earlier)
+        Request::split(Bytes::copy_from_slice(body.as_bytes()), "messages", earlier)
     }
 
     #[test]

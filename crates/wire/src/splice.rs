@@ -44,9 +44,7 @@ enum Part {
 
 impl<'a> Splice<'a> {
     pub fn new(request: &'a Request) -> Self {
-        // The API ties this token to the very body that the client wrote.
-        let changes = vec![("fallback_credit_token", None)];
-        Self { request, messages: Vec::new(), changes }
+        Self { request, messages: Vec::new(), changes: Vec::new() }
     }
 
     pub fn request(&self) -> &'a Request {
@@ -85,7 +83,7 @@ impl<'a> Splice<'a> {
     }
 
     pub fn finish(&self) -> Pieces {
-        let Request { body, fields, .. } = self.request;
+        let Request { body, list, fields, .. } = self.request;
         let mut out = Writer::default();
         let mut separator = "{";
         let mut open = |out: &mut Writer, name: &str| {
@@ -93,7 +91,7 @@ impl<'a> Splice<'a> {
             out.copy(json::quote(name) + ":");
         };
         for (name, span) in fields {
-            if name == "messages" {
+            if name == list {
                 open(&mut out, name);
                 self.write_messages(&mut out);
             } else if self.changes.iter().all(|(key, _)| key != name) {

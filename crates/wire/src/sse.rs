@@ -32,11 +32,11 @@ impl Reader {
     }
 }
 
-/// One event of the Messages API, named by its `type`.
+/// One event, named by its `type`.
 pub fn event(data: &Value) -> Bytes {
     format!("event: {}\ndata: {data}\n\n", data["type"].as_str().unwrap_or("message")).into()
 }
 
-pub const PING: &str = "event: ping\ndata: {\"type\":\"ping\"}\n\n";
+/// How often a stream with nothing to say gets a ping, so that its client keeps waiting.
 pub const PING_INTERVAL: std::time::Duration = std::time::Duration::from_secs(5);
 pub const CONTENT_TYPE: &str = "text/event-stream";

@@ -60,7 +60,8 @@ impl Stage {
         config::set(&paths, &[("upstream.url", &stage.sim.url())])?;
         let clock = stage.sim.clock().clone();
         let clock = Arc::new(move || Timestamp::try_from(clock.now()).unwrap_or_default());
-        let gateway = Embedded::start(&paths, (Ipv4Addr::LOCALHOST, 0).into(), clock)?;
+        let gateway =
+            Embedded::start(&paths, (Ipv4Addr::LOCALHOST, 0).into(), clock, crate::DIALECTS)?;
         config::set(&paths, &[("listen", &gateway.address().to_string())])?;
         let front =
             Front { gateway, client: Client::connect(&paths)?, shown: narrated.then_some(0), home };

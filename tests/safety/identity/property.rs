@@ -1,6 +1,6 @@
 //! Seeded random histories, in the forms that Claude Code 2.1.358 was seen to give them.
 
-use conversation::{Digest, History, transcript};
+use conversation::{Digest, History};
 use engine::catalog::{Source, View};
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -163,12 +163,12 @@ fn messages(turns: &[Turn], form: Form, rng: &mut Rng) -> Vec<Value> {
 
 fn read(messages: &[Value], earlier: Option<&History>) -> History {
     let body = bytes::Bytes::from(json!({ "messages": messages }).to_string());
-    History::read(body, earlier).unwrap()
+    History::read(&claude::Messages, body, earlier).unwrap()
 }
 
 /// The keys of the archive's turns, and the anchor of a view.
 fn keys(history: &History) -> (Vec<Digest>, Digest) {
-    let chain = transcript::chain(history, history.message_count());
+    let chain = history.chain(history.message_count());
     let view = View::new(history, 1, None, false, engine::catalog::Reason::Swap);
     (chain.into_iter().map(|(key, _)| key).collect(), view.anchor)
 }

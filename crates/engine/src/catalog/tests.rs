@@ -1,4 +1,4 @@
-use conversation::reply_fingerprint;
+use claude::api::reply_fingerprint;
 use serde_json::{Value, json};
 
 use super::*;
@@ -23,7 +23,12 @@ fn history(prompts: &[&str]) -> History {
         ]
     });
     let messages: Vec<Value> = turns.skip(1).collect();
-    History::read(bytes::Bytes::from(json!({ "messages": messages }).to_string()), None).unwrap()
+    History::read(
+        &claude::Messages,
+        bytes::Bytes::from(json!({ "messages": messages }).to_string()),
+        None,
+    )
+    .unwrap()
 }
 
 /// Summarises a whole request, whose reply was "ok".

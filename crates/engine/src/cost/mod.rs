@@ -64,6 +64,10 @@ pub enum Lifetime {
 }
 
 impl Lifetime {
+    pub fn of(ttl: Duration) -> Self {
+        if ttl < Self::Hour.duration() { Self::FiveMinutes } else { Self::Hour }
+    }
+
     pub fn duration(self) -> Duration {
         Duration::from_secs(match self {
             Self::FiveMinutes => 300,

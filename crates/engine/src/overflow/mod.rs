@@ -4,9 +4,9 @@ use std::fmt;
 use std::time::Duration;
 
 use config::overflow::{Mode, Overflow};
+use conversation::quota::Exhausted;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use wire::limits::Exhausted;
 
 use crate::policy::elapsed;
 

@@ -9,7 +9,6 @@ use config::units::{Dollars, Tokens};
 use control::Answer;
 use control::session::{Command, Scope, SessionCommand};
 use conversation::ConversationId;
-use conversation::own_request::MAX_FOCUS_CHARS;
 use engine::catalog::State as Standing;
 use engine::cost::{Lifetime, Usage};
 use engine::lessons::Lesson;
@@ -52,10 +51,10 @@ impl Gateway {
         focus: Option<String>,
     ) -> Result<String, Refusal> {
         let focus = focus.filter(|focus| !focus.trim().is_empty());
-        if focus.as_ref().is_some_and(|focus| focus.chars().count() > MAX_FOCUS_CHARS) {
-            return Err(
-                format!("the focus is too long: keep it to {MAX_FOCUS_CHARS} characters").into()
-            );
+        let limits = self.dialects.iter().map(|dialect| dialect.spec().max_focus_chars);
+        let max_chars = limits.min().unwrap_or(usize::MAX);
+        if focus.as_ref().is_some_and(|focus| focus.chars().count() > max_chars) {
+            return Err(format!("the focus is too long: keep it to {max_chars} characters").into());
         }
         if let Some(trouble) = self.storage.trouble() {
             return Err(trouble.into());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use control::{Answer, Lookup, Recall};
-use conversation::{ConversationId, transcript};
+use conversation::ConversationId;
 use store::archive::{Archive, Scope};
 
 use super::{Refusal, Shared};
@@ -26,7 +26,7 @@ pub async fn recall(
     let text = blocking(move || {
         let scope = match latest {
             Some(call) => {
-                let chain = transcript::chain(&call.history, call.history.message_count());
+                let chain = call.history.chain(call.history.message_count());
                 archive.scope(&chain.iter().map(|(key, _)| key.0).collect::<Vec<_>>())?
             }
             None => archive.scope_of_session(&caller.id.to_string())?,

@@ -6,10 +6,10 @@ use std::collections::HashMap;
 
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
+use claude::api::message::{Block, Message, Role};
 use conversation::ConversationId;
 use conversation::view::Summary;
 use serde::{Deserialize, Serialize};
-use wire::message::{Block, Role};
 
 use super::answer;
 use crate::api::Shared;
@@ -78,7 +78,9 @@ fn weigh(Answered { call, rewrite, tokens, .. }: &Answered, summary: Option<Summ
     };
     let mut calls = HashMap::new();
     for index in rewrite.layout().cut..count {
-        let message = history.message(index);
+        let Some(message) = history.request().message(index).and_then(Message::parse) else {
+            continue;
+        };
         let all_blocks: u64 = message.blocks.iter().map(size).sum();
         for block in &message.blocks {
             let tokens = share(history.weight(index..index + 1) * size(block) / all_blocks.max(1));

@@ -38,14 +38,14 @@ impl Entry {
         let request = call.history.request();
         let header = |name| call.headers.get(name).and_then(|value| value.to_str().ok());
         let betas = header("anthropic-beta").unwrap_or_default();
-        let login = call.is_login();
+        let login = call.info.login;
         let field = |name: &str| Some((name.into(), request.field(name)?.parse().ok()?));
-        let window = if call.account.long_context { "[1m]" } else { "" };
+        let window = if call.info.long_context { "[1m]" } else { "" };
         let system = request.field("system").and_then(wire::json::objects).unwrap_or_default();
         let mut markers = system.iter().filter_map(|block| block.object("cache_control"));
         let manner = RequestSettings {
             intercepted: markers.any(|marker| marker.get("scope").is_some()),
-            model: format!("{}{window}", request.model()),
+            model: format!("{}{window}", call.history.model()),
             betas: betas.to_owned(),
             fields: CACHED_FIELDS.into_iter().filter_map(field).collect(),
         };

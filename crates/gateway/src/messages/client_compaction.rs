@@ -2,42 +2,38 @@
 
 use config::compaction::Trigger;
 use control::EventKind;
-use conversation::carry::{Budget, Carried};
-use conversation::transcript::answer_compaction;
-use conversation::{BYTES_PER_TOKEN, Class};
+use conversation::{ApiError, BYTES_PER_TOKEN, Class, Excess};
 use engine::catalog::{Match, State as Standing};
-use http::StatusCode;
 use store::ledger::{Entry, Kind};
-use wire::error::{ApiError, Excess};
-use wire::{BODY_LIMIT, reply, sse};
+use wire::BODY_LIMIT;
 
 use super::flight::Flight;
 use crate::blocking;
-use crate::net::{self, Response};
+use crate::net::Response;
 
 impl Flight {
     /// The reply to a compaction request, if a summary and a short tail cover all of it.
     pub(super) async fn answer_compaction(&mut self) -> Option<Response> {
-        let Class::Compaction { instructed } = self.call.class else { return None };
+        let Class::Compaction { instructed } = self.call.info.class else { return None };
         let off = self.gateway.is_off(&self.conversation, &self.conversation.lock());
         if !off {
             // The client is about to drop all of this.
             self.gateway.archive(&self.conversation, &self.call, self.call.history.message_count());
         }
-        let text = if instructed || off { None } else { self.ready_answer().await };
+        let answer = if instructed || off { None } else { self.ready_answer().await };
         let (gateway, conversation, call) = (&self.gateway, &self.conversation, &self.call);
-        let words = match text {
+        let words = match answer {
             None if !off => Some(self.words().await),
             _ => None,
         };
         let mut state = conversation.lock();
         (state.words, state.record.trigger) = (words, Some(Trigger::Client));
         let compacted =
-            EventKind::ClientCompacted { trigger: Trigger::Client, instant: text.is_some() };
+            EventKind::ClientCompacted { trigger: Trigger::Client, instant: answer.is_some() };
         gateway.announce(conversation, &mut state, compacted);
         drop(state);
 
-        let text = text?;
+        let answer = answer?;
         let (started, pause) = (self.started, self.pause.length());
         let entry = Entry {
             started,
@@ -47,14 +43,10 @@ impl Flight {
             ..Entry::default()
         };
         gateway.account_for(conversation, call, entry);
-        let request = call.history.request();
-        let id = format!("msg_pauseless_{:?}", call.history.end());
-        let body = reply::text_reply(&id, &request.model(), &text, request.streams());
-        let content_type = if request.streams() { sse::CONTENT_TYPE } else { "application/json" };
-        Some(net::respond(StatusCode::OK, content_type, body))
+        Some(answer)
     }
 
-    async fn ready_answer(&mut self) -> Option<String> {
+    async fn ready_answer(&mut self) -> Option<Response> {
         if self.covering().is_none() && self.join_summary().await {
             self.end_pause(Trigger::Client);
         }
@@ -63,12 +55,10 @@ impl Flight {
             (self.gateway.storage.clone(), self.call.clone(), self.gateway.budget(&self.call));
         blocking(move || {
             let summary = storage.summary(checkpoint.key).ok()??;
-            Some(answer_compaction(
-                &call.history,
-                &summary.text,
-                cut..call.history.message_count(),
-                budget,
-            ))
+            let tail = cut..call.history.message_count();
+            let answer =
+                call.dialect().answer_compaction(&call.history, &summary.text, tail, budget)?;
+            Some(answer.map(Into::into))
         })
         .await
     }
@@ -97,20 +87,15 @@ impl Flight {
 
     /// The model's summary will not have the user's words verbatim, so the next hook brings them.
     async fn words(&self) -> String {
-        let call = self.call.clone();
-        let budget = Budget::new(
-            self.gateway.settings.get().compaction.verbatim.0.min(HOOK_TOKENS),
-            u64::MAX,
-        );
-        let count = call.history.message_count();
-        blocking(move || Carried::gather(&call.history, count).words(count, budget)).await
+        let (call, budget) = (self.call.clone(), self.gateway.budget(&self.call));
+        blocking(move || call.dialect().words_for_hook(&call.history, budget)).await
     }
 
     /// The client never compacts while we report small contexts, so its copy grows without end.
     /// Near our limit, this error makes it compact and try again.
     pub(super) fn shrink_clients_copy(&self) -> Option<ApiError> {
         let history = &self.call.history;
-        if !matches!(self.call.class, Class::Step { .. }) || history.turns().len() < 2 {
+        if !matches!(self.call.info.class, Class::Step { .. }) || history.turns().len() < 2 {
             return None;
         }
         let mut state = self.conversation.lock();
@@ -123,18 +108,17 @@ impl Flight {
             main.record.client.as_ref().is_some_and(|it| !it.compaction_off)
         });
         let text = format!(
-            "Claude Code's own copy of the history is {} MiB, and the gateway takes {}; {}",
+            "{}'s own copy of the history is {} MiB, and the gateway takes {}; {}",
+            self.call.dialect().spec().client_name,
             size >> 20,
             BODY_LIMIT >> 20,
             if compacts { "it is compacted now" } else { "run /compact soon" }
         );
         self.gateway.announce(&self.conversation, &mut state, EventKind::Note { text });
         let window = self.gateway.model(&self.call).window;
-        compacts.then(|| ApiError::too_long(Excess { tokens: window + 1, window }))
+        compacts.then(|| self.call.dialect().too_long(Excess { tokens: window + 1, window }))
     }
 }
 
 /// In tokens.
 const MAX_TAIL_TOKENS: u64 = 30_000;
-/// The client takes about 10,000 characters from a hook.
-const HOOK_TOKENS: u64 = 2_000;

@@ -7,15 +7,13 @@ use std::task::{Context, Poll, ready};
 use axum::body::Body;
 use bytes::Bytes;
 use config::compaction::Trigger;
-use conversation::{Class, Digest, reply_fingerprint};
+use conversation::{Class, Digest, Reply, Tap};
 use engine::cost::RequestMetrics;
 use engine::policy::Ending;
 use http_body::{Frame, SizeHint};
 use jiff::Timestamp;
 use store::ledger::{Entry, Kind};
 use tokio::sync::watch;
-use wire::limits::Allowance;
-use wire::reply::{Reply, Tap};
 
 use super::pause::Pause;
 use super::{Call, Rewrite};
@@ -42,7 +40,7 @@ impl Flight {
         let mut state = conversation.lock();
         state.requests_begun += 1;
         state.in_flight += 1;
-        if matches!(call.class, Class::Step { .. }) {
+        if matches!(call.info.class, Class::Step { .. }) {
             state.record.policy.handle_request();
             state.latest = Some(call.clone());
         }
@@ -64,10 +62,11 @@ impl Flight {
 
     /// The response, with its body passing through this flight on its way.
     pub fn watch(mut self, rewrite: Rewrite, response: Response) -> Response {
-        if let Some(allowance) = Allowance::read(response.headers()) {
+        if let Some(allowance) = self.call.dialect().read_allowance(response.headers()) {
             self.conversation.lock().allowance = allowance;
         }
-        (self.rewrite, self.tap) = (rewrite, Some(Tap::new(response.headers())));
+        (self.rewrite, self.tap) =
+            (rewrite, Some(Tap::new(self.call.dialect(), response.headers())));
         response.map(|body| {
             Body::new(Watched { body, flight: Some(self), unseen: None, flushed: false })
         })
@@ -83,7 +82,10 @@ impl Flight {
     }
 
     fn reply_began(&mut self, tokens: u64) {
-        if tokens == 0 || self.print.is_some() || !matches!(self.call.class, Class::Step { .. }) {
+        if tokens == 0
+            || self.print.is_some()
+            || !matches!(self.call.info.class, Class::Step { .. })
+        {
             return;
         }
         let (sender, reply) = watch::channel(None);
@@ -102,7 +104,7 @@ impl Flight {
             pause: self.pause.length(),
             ..Entry::default()
         };
-        let entry = match call.class {
+        let entry = match call.info.class {
             _ if crate::handoff::is_writer(gateway, &conversation.id.session) => {
                 Entry { kind: Kind::Handoff, ..entry }
             }
@@ -134,16 +136,13 @@ impl Drop for Flight {
         // A reply that is not streamed begins and ends at once.
         self.reply_began(reply.usage.map_or(0, |usage| usage.context));
         if let Some(print) = self.print.as_ref().filter(|_| reply.complete) {
-            print.send_replace(Some(reply_fingerprint(
-                reply.tool_ids.first().map(String::as_str),
-                &reply.text,
-            )));
+            print.send_replace(reply.fingerprint);
         }
         self.enter_in_ledger(&reply);
         let mut state = self.conversation.lock();
         state.in_flight -= 1;
         state.seen = self.gateway.now();
-        if matches!(self.call.class, Class::Step { .. }) {
+        if matches!(self.call.info.class, Class::Step { .. }) {
             state.record.policy.handle_ending(match reply.tool_ids.is_empty() {
                 _ if !reply.complete => Ending::Failed,
                 true => Ending::TurnOver,

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use control::EventKind;
-use conversation::{BYTES_PER_TOKEN, Class};
+use conversation::{ApiError, BYTES_PER_TOKEN, Cause, Class};
 use engine::catalog::{Reason, State as Standing};
 use engine::ladder::{Choice, Step, step_down};
 use engine::lessons::Lesson;
 use engine::policy::Outcome;
-use wire::error::{ApiError, Cause};
 
 use super::flight::Flight;
 use super::{Call, Rejection, Rewrite};
@@ -25,7 +24,7 @@ impl Flight {
             self.take(destinations.first().await);
         }
         if let Some(error) = self.shrink_clients_copy() {
-            return net::refuse(&error);
+            return net::refuse(self.call.dialect(), &error);
         }
         if let Some(response) = self.answer_compaction().await {
             return response;
@@ -91,8 +90,9 @@ impl Flight {
         let (mut headers, body) = match rewrite.placed {
             None => (call.headers.clone(), call.original.clone()),
             Some(_) => {
-                let splice = rewrite.splice(&call.history, call.history.message_count());
-                (call.headers_for_rewrite(rewrite.script.signed), splice.finish())
+                let view = rewrite.of(call, call.history.message_count());
+                let request = call.dialect().forward_request(view);
+                (request.headers, request.body)
             }
         };
         if self.pause.may_ping() {
@@ -109,7 +109,7 @@ impl Flight {
         attempt: &mut Attempt,
         error: &ApiError,
     ) -> Result<Option<Rewrite>, Box<Rejection>> {
-        let cause = error.cause();
+        let cause = error.cause;
         if matches!(cause, Cause::TooLong(_) | Cause::TooLarge) {
             let smaller = self.rescue(&attempt.now, cause).await?;
             if let Some(smaller) = &smaller {
@@ -137,7 +137,7 @@ impl Flight {
             (Step::Reform(choice), _) => gateway.adopt(conversation, call, choice).await,
             // The view from before the swap is still cached, and its thinking is valid.
             (Step::GoBack, Some(base)) if attempt.in_force.layout().cut < base.cut => {
-                if matches!(call.class, Class::Step { .. }) {
+                if matches!(call.info.class, Class::Step { .. }) {
                     gateway.put_view(conversation, call, &attempt.in_force).await;
                 }
                 Some(attempt.in_force.clone())
@@ -180,7 +180,7 @@ impl Flight {
     /// Nothing helped, so the fault was not in the view, and the one first chosen stays.
     async fn give_up(&self, attempt: &Attempt, rejection: Box<Rejection>) -> Box<Rejection> {
         if attempt.now.serial() != attempt.first.serial()
-            && matches!(self.call.class, Class::Step { .. })
+            && matches!(self.call.info.class, Class::Step { .. })
         {
             self.gateway.put_view(&self.conversation, &self.call, &attempt.first).await;
         }
@@ -189,7 +189,8 @@ impl Flight {
 
     /// Remembers what a step down showed, and says so.
     async fn learn(&self, attempt: &Attempt) {
-        let (Some((cause, passing)), Class::Step { .. }) = (attempt.cause, self.call.class) else {
+        let (Some((cause, passing)), Class::Step { .. }) = (attempt.cause, self.call.info.class)
+        else {
             return;
         };
         let (gateway, conversation) = (&self.gateway, &self.conversation);

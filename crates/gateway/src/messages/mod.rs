@@ -16,22 +16,22 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::Body;
-use conversation::{Class, ConversationId, History};
+use conversation::{ApiError, ConversationId, Dialect, Endpoint, History};
 use futures_util::FutureExt;
-use http::{HeaderMap, Request, StatusCode};
+use http::{HeaderMap, Request};
 use wire::encoding::{self, Decoder};
-use wire::error::ApiError;
 use wire::{BodyReader, NoRoom};
 
 pub use rewrite::Rewrite;
 
 use crate::net::{self, Response, Route};
-use crate::state::COUNT_TOKENS;
 pub use crate::state::{Call, Rejection};
 use crate::{Gateway, blocking};
 
 pub async fn handle(
     gateway: Arc<Gateway>,
+    dialect: &'static dyn Dialect,
+    endpoint: Endpoint,
     route: Arc<Route>,
     path: String,
     request: Request<Body>,
@@ -39,30 +39,27 @@ pub async fn handle(
     gateway.requests.fetch_add(1, Relaxed);
     let (parts, body) = request.into_parts();
     let headers = net::end_to_end(parts.headers);
-    let named = ConversationId::from_headers(&headers);
+    let named = dialect.conversation_id(&headers);
     let earlier = gateway.earlier_request(named.as_ref());
     let original = net::read_body(body, earlier.as_ref().map(|it| it.history.request())).await?;
 
     let handled = async {
-        let history = read(&headers, original.clone(), earlier).await?;
-        if history.request().field_bytes("thread").is_some_and(|thread| thread != b"null") {
-            return Ok(decline_thread());
+        let history = read(dialect, &headers, original.clone(), earlier).await?;
+        if let Some(error) = dialect.decline(&history) {
+            return Ok(net::refuse(dialect, &error));
         }
-        let class = match path.contains(COUNT_TOKENS) {
-            true => Class::Side,
-            false => Class::of(&headers, &history),
-        };
-        let id = named.unwrap_or_else(|| ConversationId::from_body(&history));
+        let info = dialect.describe(endpoint, &headers, &history);
+        let id = named.unwrap_or_else(|| dialect.infer_conversation_id(&history));
         gateway.storage.observe(&id.session, &history);
         let conversation = gateway.conversation(&id).await;
         let call = Call {
-            account: gateway.accounts.identify(&route.upstream, &headers, history.request()),
+            account: gateway.accounts.identify(&route.upstream, &headers, &history, &info),
             route: route.clone(),
             path: path.clone(),
             headers: headers.clone(),
             original: (&original).into(),
             history,
-            class,
+            info,
             diverted: false,
             diversion: None,
             stored_view: Default::default(),
@@ -89,12 +86,6 @@ pub async fn handle(
     route.post(&path, headers, &(&original).into()).await
 }
 
-/// A thread sends only its new messages. On this code the client sends all, from now on.
-fn decline_thread() -> Response {
-    let error = ApiError::new(StatusCode::BAD_REQUEST, "pauseless needs the whole history");
-    net::refuse(&ApiError { code: Some("thread_unsupported_request".into()), ..error })
-}
-
 #[derive(Debug, thiserror::Error)]
 enum Unread {
     #[error(transparent)]
@@ -106,6 +97,7 @@ enum Unread {
 }
 
 async fn read(
+    dialect: &'static dyn Dialect,
     headers: &HeaderMap,
     mut body: wire::Body,
     earlier: Option<Arc<Call>>,
@@ -121,7 +113,7 @@ async fn read(
             }
             body = intake.finish()?;
         }
-        Ok(History::read(body, earlier)?)
+        Ok(History::read(dialect, body, earlier)?)
     };
     if quick { read() } else { blocking(read).await }
 }

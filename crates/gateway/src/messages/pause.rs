@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use axum::body::Body;
 use bytes::Bytes;
+use conversation::Dialect;
 use futures_util::{StreamExt, stream};
 use http::StatusCode;
 use tokio_util::sync::CancellationToken;
 use wire::encoding::Decoder;
-use wire::error::ApiError;
 use wire::sse::{self, PING_INTERVAL};
 
 use super::flight::Flight;
@@ -53,8 +53,8 @@ impl Pause {
 /// Forwards the request. If it waits for long, the stream is opened early and fed with pings,
 /// since the client gives up on a silent one.
 pub(super) async fn keeping_alive(flight: Flight) -> Response {
-    let (silence, streams) =
-        (flight.pause.silence.clone(), flight.call.history.request().streams());
+    let (silence, streams) = (flight.pause.silence.clone(), flight.call.info.streams);
+    let dialect = flight.call.dialect();
     let mut forwarding = Box::pin(flight.forward());
     let long_pause = async {
         silence.cancelled().await;
@@ -65,11 +65,11 @@ pub(super) async fn keeping_alive(flight: Flight) -> Response {
         response = &mut forwarding => return response,
         () = long_pause, if streams => {}
     }
-    let ping = || Body::from(Bytes::from_static(sse::PING.as_bytes()));
+    let ping = move || Body::from(Bytes::from_static(dialect.spec().ping));
     let bodies = stream::unfold(Some(forwarding), move |forwarding| async move {
         let mut forwarding = forwarding?;
         Some(match tokio::time::timeout(PING_INTERVAL, &mut forwarding).await {
-            Ok(response) => (as_events(response).await, None),
+            Ok(response) => (as_events(dialect, response).await, None),
             Err(_) => (ping(), Some(forwarding)),
         })
     });
@@ -78,12 +78,12 @@ pub(super) async fn keeping_alive(flight: Flight) -> Response {
 }
 
 /// The status has been sent already, so an error has to become an event.
-async fn as_events(response: Response) -> Body {
+async fn as_events(dialect: &dyn Dialect, response: Response) -> Body {
     let (parts, body) = response.into_parts();
     if parts.status.is_success() {
         return body;
     }
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
     let body = Decoder::new(&parts.headers, wire::BODY_LIMIT).and_then(|mut it| it.push(&body));
-    sse::event(&ApiError::parse(parts.status, &body.unwrap_or_default()).envelope()).into()
+    dialect.error_event(&dialect.read_error(parts.status, &body.unwrap_or_default())).into()
 }

@@ -2,11 +2,10 @@
 
 use config::compaction::Trigger;
 use control::EventKind;
-use conversation::{BYTES_PER_TOKEN, Class, History};
+use conversation::{BYTES_PER_TOKEN, Cause, Class, History};
 use engine::catalog::{Match, Reason};
 use engine::ladder::Choice;
 use engine::lessons::Lesson;
-use wire::error::Cause;
 
 use super::flight::Flight;
 use super::{Rejection, Rewrite};
@@ -57,7 +56,7 @@ impl Flight {
             }
             // Any progress that fits is better than a wait.
             let fits = view.serial() != rejected.serial() && gauge.fullness(&view, count) < 0.97;
-            if (fits && !self.pause.has_begun()) || call.class == Class::Side {
+            if (fits && !self.pause.has_begun()) || call.info.class == Class::Side {
                 break;
             }
             if self.join_summary().await {
@@ -74,11 +73,9 @@ impl Flight {
                 // The client retries these, and the pieces that are done are kept.
                 Err(Failure::Rejected(error)) if error.is_transient() => {
                     conversation.lock().rescues = None;
-                    return Err(error.into());
+                    return Err(Rejection::new(call.dialect(), error));
                 }
-                Err(Failure::Rejected(error))
-                    if error.cause() == Cause::Service && failures < 2 =>
-                {
+                Err(Failure::Rejected(error)) if error.cause == Cause::Service && failures < 2 => {
                     failures += 1
                 }
                 Err(failure) => {
@@ -111,7 +108,7 @@ impl Flight {
         rescues.take_if(|it| it.from != from || crate::elapsed(it.last, now) > RESCUE_MEMORY);
         let rescues = rescues.get_or_insert(Rescues { from, last: now, count: 0 });
         (rescues.last, rescues.count) = (now, rescues.count + 1);
-        rescues.count > MAX_RESCUES && matches!(self.call.class, Class::Step { .. })
+        rescues.count > MAX_RESCUES && matches!(self.call.info.class, Class::Step { .. })
     }
 
     /// Waits for the summary that is under way. Returns whether there was one.

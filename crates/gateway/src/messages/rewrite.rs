@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use conversation::History;
-use conversation::view::{Layout, Script};
+use conversation::view::{Layout, Script, ViewedRequest};
 use engine::catalog::{Match, Placed, RAW, Reason};
-use wire::Splice;
 
+use super::Call;
 use crate::state::Shown;
 
 /// The default is the client's own history.
@@ -41,9 +41,10 @@ impl Rewrite {
         }
     }
 
-    /// The view of the history's first `count` messages.
-    pub fn splice<'a>(&self, history: &'a History, count: usize) -> Splice<'a> {
-        self.layout().splice(history, &self.script, count)
+    /// The view of a request's first `count` messages.
+    pub fn of<'a>(&'a self, call: &'a Call, count: usize) -> ViewedRequest<'a> {
+        let Call { headers, history, .. } = call;
+        ViewedRequest { headers, history, script: &self.script, layout: self.layout(), count }
     }
 
     /// About how many bytes of text take as many tokens as that view's whole prompt.

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use conversation::carry::Budget;
-use conversation::view::{Layout, Script};
+use conversation::view::{CarryLimits, Layout, Script};
 use conversation::{BYTES_PER_TOKEN, Class};
 use engine::catalog::{Match, Placed, Reason, State as Standing, View};
 use engine::ladder::Choice;
@@ -22,7 +21,7 @@ impl Gateway {
     ) -> (Rewrite, Rewrite) {
         let _one_at_a_time = conversation.choosing.lock().await;
         let in_force = self.view_in_force(conversation, call).await;
-        let change = match call.class {
+        let change = match call.info.class {
             Class::Step { .. } => self.wanted_change(conversation, call, &in_force),
             _ => None,
         };
@@ -129,7 +128,7 @@ impl Gateway {
         call: &Arc<Call>,
         choice: Choice,
     ) -> Option<Rewrite> {
-        if !matches!(call.class, Class::Step { .. }) {
+        if !matches!(call.info.class, Class::Step { .. }) {
             // The signed form would put the carried state after the question.
             return self.draft(call, Choice::text(choice.base, choice.reason)).await;
         }
@@ -151,10 +150,7 @@ impl Gateway {
                         storage.catalog.lock().remove(checkpoint.key);
                         return None;
                     };
-                    match summary.block.filter(|_| signed) {
-                        Some(block) => Script::signed(history, *cut, &block, budget),
-                        None => Script::text(history, *cut, &summary.text, budget),
-                    }
+                    history.dialect().script(history, *cut, &summary, signed, budget)
                 }
             };
             let checkpoint = base.as_ref().map(|base| base.checkpoint.key);
@@ -201,8 +197,11 @@ impl Gateway {
         .await;
     }
 
-    pub(crate) fn budget(&self, call: &Call) -> Budget {
-        Budget::new(self.settings.get().compaction.verbatim.0, self.model(call).window)
+    pub(crate) fn budget(&self, call: &Call) -> CarryLimits {
+        CarryLimits {
+            verbatim: self.settings.get().compaction.verbatim.0,
+            window: self.model(call).window,
+        }
     }
 }
 

@@ -3,10 +3,10 @@
 use std::convert::Infallible;
 
 use axum::body::Body;
+use conversation::ApiError;
 use http::StatusCode;
 use http_body::Body as _;
 use http_body_util::BodyExt;
-use wire::error::ApiError;
 use wire::{BODY_LIMIT, BodyReader, NoRoom, Pieces, Request};
 
 /// Reads a whole body. What `earlier` has of it is not kept twice.

@@ -3,10 +3,10 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use conversation::ApiError;
 use http::header::{HOST, ORIGIN};
 use http::uri::Authority;
 use http::{HeaderMap, StatusCode};
-use wire::error::ApiError;
 
 pub fn check(headers: &HeaderMap, own: SocketAddr) -> Result<(), ApiError> {
     let text = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());

@@ -21,10 +21,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use wire::error::ApiError;
 
 use super::tunnel::Stream;
-use super::{Response, refuse, tls};
+use super::{Response, tls};
 
 /// Answers the requests of every connection.
 pub trait Handler: Send + Sync + 'static {
@@ -32,7 +31,7 @@ pub trait Handler: Send + Sync + 'static {
         self: Arc<Self>,
         ingress: Ingress,
         request: Request<Incoming>,
-    ) -> impl Future<Output = Result<Response, ApiError>> + Send;
+    ) -> impl Future<Output = Response> + Send;
 }
 
 /// How a connection arrived.
@@ -119,7 +118,7 @@ impl Listener {
         let service = service_fn(|request| {
             used.store(true, Relaxed);
             let handled = handler.clone().handle(ingress.clone(), request);
-            handled.map(|answer| Ok::<_, Infallible>(answer.unwrap_or_else(|error| refuse(&error))))
+            handled.map(Ok::<_, Infallible>)
         });
         let mut options = http1::Builder::new();
         options.auto_date_header(false);

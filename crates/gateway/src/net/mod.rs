@@ -11,9 +11,9 @@ pub mod tunnel;
 mod upstream;
 
 use axum::body::Body;
+use conversation::{ApiError, Dialect};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
-use wire::error::ApiError;
 
 pub use body::{no_room, pieces_body, read_body};
 pub use listener::{Handler, Ingress, Listener};
@@ -30,6 +30,6 @@ pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<B
 }
 
 /// An error of ours, in the API's form.
-pub fn refuse(error: &ApiError) -> Response {
-    respond(error.status, "application/json", error.envelope().to_string())
+pub fn refuse(dialect: &dyn Dialect, error: &ApiError) -> Response {
+    dialect.error_response(error).map(Body::from)
 }

@@ -1,12 +1,12 @@
 //! Passing a request on as it is, upgrades included.
 
 use axum::body::Body;
+use conversation::ApiError;
 use http::header::{CONNECTION, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use http_body::Body as _;
 use hyper_util::rt::TokioIo;
 use tokio_util::task::TaskTracker;
-use wire::error::ApiError;
 
 use super::{Response, Route};
 

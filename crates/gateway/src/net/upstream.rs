@@ -12,13 +12,13 @@ use std::time::{Duration, Instant, SystemTime};
 
 use axum::body::Body;
 use config::{Paths, Upstream};
+use conversation::ApiError;
 use http::header::{CONTENT_LENGTH, UPGRADE};
 use http::{HeaderMap, Method, StatusCode};
 use parking_lot::Mutex;
 use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy};
 use tower::util::MapResponseLayer;
 use wire::Pieces;
-use wire::error::ApiError;
 
 use super::resolve::Resolver;
 use super::{Response, end_to_end, pieces_body};

@@ -6,17 +6,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
+use claude::api::error;
+use claude::api::headers::{self, BETA};
+use claude::secondary::{self, Protocol, ProviderQuirks, Reasoning, Recipient, Sent, Translated};
 use config::Upstream;
 use config::models::Model;
 use config::overflow::{Api, Provider, Secondary, Target};
+use conversation::Excess;
 use futures_util::future::BoxFuture;
 use host::blocking;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use wire::Pieces;
-use wire::error::{ApiError, Excess};
-use wire::secondary::{self, Protocol, ProviderQuirks, Reasoning, Recipient, Sent, Translated};
 
 use super::Overflow;
 use super::failure::Failure;
@@ -185,7 +187,7 @@ impl SecondaryClient {
         let translated = translated.await.map_err(|error| Failure::permanent(error.to_string()))?;
         // Some servers would silently drop the start of it.
         match translated.sent.tokens {
-            tokens if tokens > window => Err(ApiError::too_long(Excess { tokens, window }).into()),
+            tokens if tokens > window => Err(error::too_long(Excess { tokens, window }).into()),
             _ => Ok(translated),
         }
     }
@@ -203,8 +205,8 @@ impl SecondaryClient {
             fields.push((VERSION, version.unwrap_or("2023-06-01").into()));
         }
         if !self.is_translated() {
-            let betas = of_client(BETA).flat_map(|betas| betas.split(',')).map(str::trim);
-            let betas: Vec<_> = betas.filter(|beta| !beta.starts_with("oauth-")).collect();
+            let betas = headers::betas(client_headers).filter(|beta| !headers::is_login_beta(beta));
+            let betas: Vec<_> = betas.collect();
             fields.extend((!betas.is_empty()).then(|| (BETA, betas.join(","))));
         }
         if let Some(secret) = &key.secret {
@@ -255,13 +257,15 @@ impl SecondaryClient {
         let error = if self.is_translated() {
             secondary::read_error(parts.status, &body, expected)
         } else {
-            ApiError::parse(parts.status, &body)
+            error::parse(parts.status, &body)
         };
-        Err(Failure { retry_after: wire::limits::retry_after(&parts.headers), ..error.into() })
+        Err(Failure {
+            retry_after: conversation::quota::retry_after(&parts.headers),
+            ..error.into()
+        })
     }
 }
 
-const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
-const BETA: HeaderName = HeaderName::from_static("anthropic-beta");
+const API_KEY: HeaderName = HeaderName::from_static(headers::API_KEY);
 const VERSION: HeaderName = HeaderName::from_static("anthropic-version");
 const MAX_ERROR_BYTES: usize = 1 << 20;

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use claude::api::error;
 use config::overflow::Secondary;
+use conversation::{ApiError, Cause};
 use http::header::RETRY_AFTER;
 use http::{HeaderValue, StatusCode};
 use parking_lot::Mutex;
-use wire::error::{ApiError, Cause};
 
 use super::key::Key;
 use super::{Overflow, SecondaryClient};
@@ -55,17 +56,17 @@ impl SecondaryClient {
     /// neither is passed on as such.
     pub(super) fn classify(&self, overflow: &Overflow, mut failure: Failure, key: &Key) -> Failure {
         let (error, name) = (&failure.error, &self.secondary.name);
-        match error.cause() {
+        match error.cause {
             // Claude Code compacts on these exact words. The provider's own might quote the key.
-            Cause::TooLong(Some(excess)) => return ApiError::too_long(excess).into(),
+            Cause::TooLong(Some(excess)) => return error::too_long(excess).into(),
             Cause::TooLong(None) => {
-                return ApiError::new(error.status, "prompt is too long").into();
+                return error::worded(error.status, "prompt is too long").into();
             }
             _ if error.code.as_deref() == Some(UNREACHED) => return failure,
             _ => {}
         }
         let said = format!("{}: {}", error.status.as_u16(), key.hidden_in(&error.message));
-        let message = match (error.status.as_u16(), error.cause()) {
+        let message = match (error.status.as_u16(), error.cause) {
             (401 | 403, _) => {
                 overflow.key.clear();
                 return Failure::permanent(match key.secret {
@@ -98,7 +99,7 @@ impl SecondaryClient {
             }
         };
         let error =
-            ApiError { code: failure.error.code, ..ApiError::new(failure.error.status, message) };
+            ApiError { code: failure.error.code, ..error::worded(failure.error.status, message) };
         Failure { error, ..failure }
     }
 }
@@ -116,10 +117,10 @@ impl Failure {
     pub fn into_rejection(self, outlook: &str) -> Box<Rejection> {
         let Self { mut error, permanent, retry_after } = self;
         // Claude Code knows that error by its words.
-        if !matches!(error.cause(), Cause::TooLong(_)) {
+        if !matches!(error.cause, Cause::TooLong(_)) {
             error.message = format!("pauseless overflow: {}. {outlook}", error.message);
         }
-        let mut rejection = Box::<Rejection>::from(error);
+        let mut rejection = Rejection::new(&claude::Messages, error);
         let headers = rejection.response.headers_mut();
         headers.extend(retry_after.map(|wait| (RETRY_AFTER, wait.as_secs().into())));
         if permanent || retry_after.is_some() {

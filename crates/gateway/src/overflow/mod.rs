@@ -17,12 +17,11 @@ mod trial;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
+use claude::secondary::ProviderQuirks;
 use config::overflow::Secondary;
-use conversation::ConversationId;
+use conversation::{Cause, ConversationId};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use wire::error::Cause;
-use wire::secondary::ProviderQuirks;
 
 pub use api::routes;
 use client::SecondaryClient;

@@ -27,16 +27,16 @@ enum Subject {
 
 impl Overflow {
     pub(super) fn notify_destination(&self, origin: &Origin, diverted: Option<&Diverted>) {
-        if !matches!(origin.call.class, Class::Step { .. }) {
+        if !matches!(origin.call.info.class, Class::Step { .. }) {
             return;
         }
-        let request = origin.call.history.request();
-        let subject = Subject::Destination(request.model().into_owned());
+        let (request, model) = (origin.call.history.request(), origin.call.history.model());
+        let subject = Subject::Destination(model.to_string());
         let Some(Diverted { call, limit }) = diverted else {
             let session = origin.conversation.id.session.clone();
             let was_diverted = self.notices.0.lock().remove(&(session, subject)).is_some();
             if was_diverted {
-                self.notify(origin, format!("overflow has ended: back on {}", request.model()));
+                self.notify(origin, format!("overflow has ended: back on {model}"));
             }
             return;
         };
@@ -46,7 +46,7 @@ impl Overflow {
         };
         let text = format!(
             "overflow: this conversation now goes to {} {place}. {}",
-            call.history.request().model(),
+            call.history.model(),
             outlook(limit.as_ref())
         );
         self.notify_once(origin, subject, text);
@@ -60,7 +60,7 @@ impl Overflow {
     }
 
     pub(super) fn notify_blocked(&self, origin: &Origin, reason: &Blocked, limit: Option<&Limit>) {
-        if matches!(origin.call.class, Class::Step { .. }) {
+        if matches!(origin.call.info.class, Class::Step { .. }) {
             let text = format!("no overflow: {reason}. {}", outlook(limit));
             self.notify_once(origin, Subject::Blocked, text);
         }
@@ -72,7 +72,7 @@ impl Overflow {
         let text = format!(
             "overflow: the request cannot be made to fit the {} window of {} at {}; if that takes more, set `overflow.window`",
             Tokens(window),
-            call.history.request().model(),
+            call.history.model(),
             diversion.provider()
         );
         self.notify_once(origin, Subject::Window, text);

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use axum::body::Body;
 use bytes::Bytes;
+use claude::api::{error, reply};
+use claude::secondary::{Broken, Sent, Translator};
 use http::StatusCode;
 use http_body_util::BodyExt;
 use tokio::time::timeout;
-use wire::secondary::{Broken, Sent, Translator};
 use wire::sse;
 
 use super::SecondaryClient;
@@ -59,7 +60,10 @@ impl Relay {
                     Err(broken) => {
                         let failure = relay.failure(&broken);
                         last_error.record(&relay.client.secondary, &failure);
-                        (sse::event(&failure.into_rejection(&outlook).error.envelope()), None)
+                        (
+                            sse::event(&error::envelope(&failure.into_rejection(&outlook).error)),
+                            None,
+                        )
                     }
                 };
                 Some((Ok::<_, Infallible>(events), (state, outlook, last_error)))
@@ -81,7 +85,7 @@ impl Relay {
         });
         events.await.unwrap_or_else(|_| {
             *silence += sse::PING_INTERVAL;
-            let ping = Bytes::from_static(sse::PING.as_bytes());
+            let ping = Bytes::from_static(reply::PING);
             if *silence < MAX_SILENT_TIME { Ok(ping) } else { Err(Broken::CutOff) }
         })
     }

@@ -10,7 +10,7 @@ use conversation::{Class, History};
 use engine::overflow::Destination;
 use host::blocking;
 use http::header::{CONTENT_ENCODING, USER_AGENT};
-use wire::{Splice, json};
+use wire::json;
 
 use super::client::ToSecondary;
 use super::{Overflow, SecondaryClient, notices};
@@ -38,7 +38,7 @@ pub(super) enum Blocked {
 impl Overflow {
     pub(super) async fn route(&self, origin: &Origin, skipped: &[String]) -> Option<Diverted> {
         let (settings, asked) = (self.core.settings.get(), &origin.call);
-        let (id, model) = (&origin.conversation.id, asked.history.request().model());
+        let (id, model) = (&origin.conversation.id, asked.history.model());
         let quota = || self.core.quotas.get(asked.account.credential);
         if settings.overflow.mode == Mode::On && quota().is_none() {
             self.verify_credential(asked).await;
@@ -61,8 +61,7 @@ impl Overflow {
                         return None;
                     }
                 };
-                let target =
-                    settings.overflow_target(&secondary, &model, asked.account.long_context);
+                let target = settings.overflow_target(&secondary, &model, asked.info.long_context);
                 let other = target.id.clone();
                 let handle = ToSecondary {
                     overflow: self.this.clone(),
@@ -107,16 +106,16 @@ impl Overflow {
         let source = asked.clone();
         // This copies the whole body.
         let history = blocking(move || {
-            let mut splice = Splice::new(source.history.request());
+            let mut splice = source.history.splice();
             splice.keep(0..source.history.message_count());
             splice.set("model", Some(json::quote(&model)));
-            History::read(splice.finish().joined(), Some(&source.history)).ok()
+            History::read(source.dialect(), splice.finish().joined(), Some(&source.history)).ok()
         });
         let history = history.await?;
         let mut headers = asked.headers.clone();
         headers.remove(CONTENT_ENCODING);
         let accounts = &self.core.accounts;
-        let mut account = accounts.identify(&asked.route.upstream, &headers, history.request());
+        let mut account = accounts.identify(&asked.route.upstream, &headers, &history, &asked.info);
         if let Some(ToSecondary { client, .. }) = &handle {
             account = accounts.elsewhere(account, (&client.secondary, client.target.model.window));
         }
@@ -126,7 +125,7 @@ impl Overflow {
             headers,
             original: history.request().body().into(),
             history,
-            class: asked.class,
+            info: asked.info.clone(),
             account,
             diverted: true,
             diversion: handle.map(|handle| Arc::new(handle) as Arc<dyn Diversion>),
@@ -136,12 +135,15 @@ impl Overflow {
 
     /// Forced overflow never reaches the upstream, so a free token count checks the credential.
     async fn verify_credential(&self, call: &Call) {
-        let model = call.history.request().model();
+        let model = call.history.model();
         let body =
             serde_json::json!({ "model": model, "messages": [{ "role": "user", "content": "." }] });
         let path = call.path.replacen("/v1/messages", "/v1/messages/count_tokens", 1);
         let body = Bytes::from(body.to_string()).into();
-        if let Ok(response) = call.route.post(&path, call.headers_for_rewrite(false), &body).await
+        if let Ok(response) = call
+            .route
+            .post(&path, claude::api::headers::for_rewrite(&call.headers, false), &body)
+            .await
             && response.status().is_success()
         {
             self.core.track_quota(call, self.core.now(), &Ok(response));
@@ -160,12 +162,12 @@ impl Overflow {
         let read = blocking(move || {
             let mut folders = named_folders(&call);
             folders.extend(by_hook);
-            if call.class == Class::Side {
+            if call.info.class == Class::Side {
                 folders.extend(latest_step.iter().flat_map(|step| named_folders(step)));
             }
             (
                 Arc::from(folders),
-                !is_native && wire::secondary::needs_anthropic(call.history.request()),
+                !is_native && claude::secondary::needs_anthropic(call.history.request()),
             )
         });
         let (folders, needs_anthropic) = read.await;
@@ -173,7 +175,7 @@ impl Overflow {
         // Without hooks, Claude Code asks for a title before any request names the folder.
         let agent = origin.call.headers.get(USER_AGENT);
         let is_claude = agent.is_some_and(|agent| agent.as_bytes().starts_with(b"claude-cli"));
-        if folders.is_empty() && origin.call.class == Class::Side && is_claude {
+        if folders.is_empty() && origin.call.info.class == Class::Side && is_claude {
             return Err(Blocked::UnknownFolder);
         }
         if needs_anthropic {

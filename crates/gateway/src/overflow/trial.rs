@@ -9,12 +9,12 @@ use axum::extract::State;
 use bytes::Bytes;
 use config::units::Tokens;
 use control::Check;
+use conversation::{Reply, Tap};
 use engine::cost::Usage;
 use engine::policy::elapsed;
 use http::HeaderMap;
 use serde_json::{Value, json};
 use store::ledger::{Entry, Kind};
-use wire::reply::{Reply, Tap};
 
 use super::api::Shared;
 use super::{Overflow, SecondaryClient};
@@ -100,7 +100,7 @@ impl Trial<'_> {
         let (started, began) = (overflow.core.now(), Instant::now());
         let response = client.exchange(overflow, &HeaderMap::new(), &body, String::new()).await;
         let response = response.map_err(|rejection| rejection.error.message)?;
-        let mut tap = Tap::new(response.headers());
+        let mut tap = Tap::new(&claude::Messages, response.headers());
         tap.push(&axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default());
         let reply = tap.finish();
         let counts = reply.usage.unwrap_or_default();

@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
 
 use config::Upstream;
+use conversation::{History, RequestInfo, Spec};
 use engine::lessons::UpstreamQuirks;
 use http::HeaderMap;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-use wire::Request;
-use wire::json::Object;
 
 #[derive(Default)]
 pub struct Accounts {
@@ -21,8 +20,6 @@ pub struct Account {
     /// The upstream, the account and the model.
     key: u64,
     pub credential: Credential,
-    /// The request carries the beta for a 1M window.
-    pub long_context: bool,
 }
 
 /// A digest of an upstream and of the key or token that a request brings for it.
@@ -30,11 +27,11 @@ pub struct Account {
 pub struct Credential(blake3::Hash);
 
 impl Credential {
-    fn of(upstream: &Upstream, headers: &HeaderMap) -> Self {
+    fn of(upstream: &Upstream, headers: &HeaderMap, spec: &Spec) -> Self {
         let mut digest = blake3::Hasher::new();
         digest.update(upstream.url.as_str().as_bytes());
-        for name in ["authorization", "x-api-key"] {
-            digest.update(b"\n").update(headers.get(name).map_or(&[], |value| value.as_bytes()));
+        for name in spec.credential_headers {
+            digest.update(b"\n").update(headers.get(*name).map_or(&[], |value| value.as_bytes()));
         }
         Self(digest.finalize())
     }
@@ -51,14 +48,19 @@ impl Credential {
 }
 
 impl Accounts {
-    pub fn identify(&self, upstream: &Upstream, headers: &HeaderMap, request: &Request) -> Account {
-        let credential = Credential::of(upstream, headers);
+    pub fn identify(
+        &self,
+        upstream: &Upstream,
+        headers: &HeaderMap,
+        history: &History,
+        info: &RequestInfo,
+    ) -> Account {
+        let credential = Credential::of(upstream, headers, history.dialect().spec());
         // A login's token changes every few hours, and its account does not.
-        let account = account_id(request).ok_or(credential);
-        let mut betas = headers.get_all("anthropic-beta").iter().filter_map(|it| it.to_str().ok());
-        let long_context = betas.any(|betas| betas.contains("context-1m"));
-        let key = self.hasher.hash_one((&upstream.url, account, request.model(), long_context));
-        Account { key, credential, long_context }
+        let account = info.account_id.as_deref().ok_or(credential);
+        let key =
+            self.hasher.hash_one((&upstream.url, account, history.model(), info.long_context));
+        Account { key, credential }
     }
 
     /// The account as it is known at another provider, whose lessons are its own.
@@ -73,10 +75,4 @@ impl Accounts {
     pub fn any_halted(&self, now: jiff::Timestamp) -> bool {
         self.lessons.lock().values().any(|lessons| lessons.halted(now))
     }
-}
-
-/// The account that the client says it is logged in to.
-pub fn account_id(request: &Request) -> Option<String> {
-    let user = request.object("metadata")?.text("user_id")?;
-    Some(Object::parse(&user)?.text("account_uuid")?.into_owned()).filter(|id| !id.is_empty())
 }

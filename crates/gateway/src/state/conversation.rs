@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use config::compaction::Trigger;
 use control::hook::ClientFacts;
-use conversation::{ConversationId, Digest};
+use conversation::quota::Allowance;
+use conversation::{ConversationId, Dialect, Digest};
 use engine::catalog::Trail;
-use engine::cost::client_limit;
 use engine::policy::Policy;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
@@ -17,7 +17,6 @@ use store::choices::Choices;
 use tokio::sync::watch;
 
 use tokio::task::AbortHandle;
-use wire::limits::Allowance;
 
 use super::Call;
 use super::{Revision, Stored};
@@ -57,9 +56,9 @@ impl Conversation {
     }
 
     /// The context at which the client would compact by itself, with a model of this window.
-    pub fn limit(&self, own: &State, window: u64) -> u64 {
+    pub fn limit(&self, own: &State, dialect: &dyn Dialect, window: u64) -> u64 {
         let clients = self.session(own, |main| main.record.client.as_ref()?.window);
-        client_limit(window.min(clients.unwrap_or(u64::MAX)))
+        dialect.spec().client_limit(window.min(clients.unwrap_or(u64::MAX)))
     }
 }
 

@@ -10,13 +10,14 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::{Accounts, Conversations, Events, LiveSettings, QuotaTracker, Storage};
-use crate::Clock;
 use crate::net::Upstreams;
+use crate::{Clock, Dialects};
 
 pub struct Core {
     pub(crate) paths: Paths,
     pub(crate) address: SocketAddr,
     clock: Clock,
+    pub(crate) dialects: Dialects,
     pub(crate) started: Timestamp,
     pub(crate) settings: Arc<LiveSettings>,
     pub(crate) storage: Arc<Storage>,
@@ -36,7 +37,7 @@ pub struct Core {
 }
 
 impl Core {
-    pub(crate) fn new(paths: Paths, address: SocketAddr, clock: Clock) -> Self {
+    pub(crate) fn new(paths: Paths, address: SocketAddr, clock: Clock, dialects: Dialects) -> Self {
         let settings = Arc::new(LiveSettings::new(paths.clone()));
         let background = TaskTracker::new();
         let on_disk = settings.get().storage.enabled;
@@ -45,6 +46,7 @@ impl Core {
             address,
             started: clock(),
             clock,
+            dialects,
             storage,
             quotas: Arc::new(QuotaTracker::load(&paths)),
             settings,

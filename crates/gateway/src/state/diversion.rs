@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use config::models::Model;
+use conversation::{ApiError, Cause};
 use engine::overflow::Limit;
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use wire::Pieces;
-use wire::error::{ApiError, Cause};
 
 use super::{Call, Conversation, Core, Rejection};
 use crate::net::Response;
@@ -111,7 +111,7 @@ impl Destinations {
 
     /// The request to send next, or `None` if the client gets this error.
     pub async fn after_rejection(&mut self, error: &ApiError) -> Option<Arc<Call>> {
-        let (rejected, cause) = (self.call(), error.cause());
+        let (rejected, cause) = (self.call(), error.cause);
         if let Some(diverted) = &self.current
             && rejected.diversion.is_some()
         {
@@ -119,7 +119,7 @@ impl Destinations {
             return None;
         }
         if error.status.is_client_error() && cause != Cause::Limit {
-            self.skipped.push(rejected.history.request().model().into_owned());
+            self.skipped.push(rejected.history.model().into_owned());
         }
         self.tried.push(rejected);
         let next = self.first().await;

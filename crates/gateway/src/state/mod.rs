@@ -12,7 +12,7 @@ mod settings;
 mod storage;
 
 pub use accounts::{Account, Accounts};
-pub use call::{COUNT_TOKENS, Call, Rejection};
+pub use call::{Call, Rejection};
 pub use conversation::{Answered, Conversation, Job, Mark, Record, Rescues, Shown, State};
 pub use conversations::Conversations;
 pub use core::Core;

@@ -7,14 +7,14 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use config::Paths;
+use conversation::quota::{self, Gauge};
 use engine::overflow::Limits;
 use engine::policy::elapsed;
 use jiff::Timestamp;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
-use wire::limits::{self, Exhausted, Gauge};
 
-use super::accounts::{Credential, account_id};
+use super::accounts::Credential;
 use super::{Call, Core, Rejection};
 use crate::net::Response;
 
@@ -72,11 +72,14 @@ impl Core {
             Ok(response) => (response.headers(), None),
             Err(rejection) => {
                 let headers = rejection.response.headers();
-                let Some(exhausted) = Exhausted::read(headers, &rejection.error) else { return };
+                let Some(exhausted) = call.dialect().read_exhausted(headers, &rejection.error)
+                else {
+                    return;
+                };
                 (headers, Some(exhausted))
             }
         };
-        let (now, model) = (self.now(), call.history.request().model());
+        let (now, model) = (self.now(), call.history.model());
         let credential = call.account.credential.to_hex().to_owned();
         let mut quotas = self.quotas.quotas.lock();
         let mut changed = !quotas.contains_key(&credential);
@@ -92,10 +95,10 @@ impl Core {
         // Counting tokens is free, so it says nothing of the limits.
         if !call.counts_tokens() {
             quota.seen = now;
-            quota.gauges = limits::gauges(headers);
+            quota.gauges = call.dialect().read_gauges(headers);
             if let Some(exhausted) = exhausted {
                 tracing::debug!(account = quota.label, %model, ?exhausted, "a limit is reached");
-                quota.limits.handle_refusal(exhausted, limits::retry_after(headers), &model, now);
+                quota.limits.handle_refusal(exhausted, quota::retry_after(headers), &model, now);
                 changed = true;
             } else {
                 changed |= quota.limits.handle_success(&model, sent);
@@ -111,9 +114,9 @@ impl Core {
 }
 
 fn label(call: &Call, credential: &str) -> String {
-    let account = account_id(call.history.request());
+    let account = &call.info.account_id;
     let digest = blake3::hash(account.as_deref().unwrap_or(credential).as_bytes()).to_hex();
-    let kind = if call.is_login() { "subscription" } else { "API key" };
+    let kind = if call.info.login { "subscription" } else { "API key" };
     format!("{kind} {}", &digest[..4])
 }
 

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use control::EventKind;
-use conversation::carry::typed_text;
-use conversation::{Class, History, transcript};
+use conversation::{Class, History};
 use engine::lessons::Lesson;
 use engine::policy::{Action, Reply};
 use jiff::Timestamp;
@@ -29,9 +28,10 @@ impl Gateway {
         }
         let Answered { call, rewrite, tokens, .. } = &answered;
         let (history, count) = (&call.history, call.history.message_count());
+        let spec = call.dialect().spec();
         let mut model = self.model(call);
         if *tokens > model.window && call.diversion.is_none() {
-            model.window = LONG_WINDOW.max(*tokens);
+            model.window = spec.long_window_tokens.max(*tokens);
             self.accounts.lessons(call.account).learn(Lesson::Window(model.window), self.now());
         }
         let compacted = self.follow_root(conversation, state, history);
@@ -44,7 +44,7 @@ impl Gateway {
             self.archive(conversation, call, base.cut);
         }
 
-        let limit = conversation.limit(state, model.window);
+        let limit = conversation.limit(state, call.dialect(), model.window);
         let record = &mut state.record;
         let raw = Rewrite::default().weight(history, count);
         record.held_tokens =
@@ -55,20 +55,20 @@ impl Gateway {
         }
         (record.sent_tokens, record.last_used) = (*tokens, started);
         record.trail.add(history.end(), rewrite.serial());
-        record.model = Some(history.request().model().into_owned());
+        record.model = Some(history.model().into_owned());
         if record.title.is_none() && state.answered.is_none() {
-            record.title = title(history);
+            record.title = history.title();
         }
         let media = history.media_count(rewrite.layout().cut..count);
         record.policy.handle_reply(Reply {
             started,
             context: *tokens,
             lifetime: call.lifetime(),
-            after_prompt: call.class == Class::Step { after_tool: false },
+            after_prompt: call.info.class == Class::Step { after_tool: false },
             model,
             client_limit: Some(limit),
-            fill: (rewrite.bytes(history, count) as f64 / MAX_BYTES)
-                .max(f64::from(media) / MAX_MEDIA),
+            fill: (rewrite.bytes(history, count) as f64 / spec.max_request_bytes as f64)
+                .max(f64::from(media) / f64::from(spec.max_media_items)),
         });
         state.marks.push_back(Mark { place: history.end(), tokens: *tokens, started });
         if state.marks.len() > MAX_MARKS {
@@ -112,7 +112,7 @@ impl Gateway {
         state: &mut State,
         history: &History,
     ) -> bool {
-        let root = transcript::root(history);
+        let root = history.root();
         let changed = state.record.root.replace(root).is_some_and(|old| old != root);
         if changed && history.continues_a_summary() {
             self.link_archive(conversation, root);
@@ -122,25 +122,4 @@ impl Gateway {
     }
 }
 
-fn title(history: &History) -> Option<String> {
-    let opening = history.turns().first().map_or(history.message_count(), |turn| turn.start);
-    let mut user = (0..opening).filter(|index| history.role(*index) == wire::message::Role::User);
-    let typed = user.find_map(|index| typed_text(&history.message(index)))?;
-    let words = typed.split_whitespace().flat_map(|word| word.chars().chain([' ']));
-    Some(
-        words
-            .filter(|c| !c.is_control())
-            .take(TITLE_LENGTH)
-            .collect::<String>()
-            .trim_end()
-            .to_owned(),
-    )
-}
-
-/// The strictest limits among the providers of the API. A summary starts before either is reached.
-const MAX_BYTES: f64 = 20e6;
-const MAX_MEDIA: f64 = 100.0;
-/// What a model is taken to have once it has served more than its listed window.
-const LONG_WINDOW: u64 = 1_000_000;
 const MAX_MARKS: usize = 64;
-const TITLE_LENGTH: usize = 80;

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use conversation::own_request;
 use engine::policy::{Action, IdleInputs, SkipReason, Warming};
 use jiff::Timestamp;
 use store::ledger::{Entry, Kind};
@@ -51,19 +50,18 @@ impl Gateway {
     }
 
     async fn keep_warm(&self, conversation: &Conversation, last: &Answered) -> Warming {
-        let history = &last.call.history;
-        let mut splice = last.rewrite.splice(history, history.message_count());
-        if !own_request::ask_nothing(&mut splice) {
+        let call = &last.call;
+        let view = last.rewrite.of(call, call.history.message_count());
+        let Some(request) = call.dialect().keep_warm_request(view, false) else {
             return Warming::Failed;
-        }
+        };
         let entry = Entry { kind: Kind::KeepWarm, ..Entry::default() };
-        let (signed, body) = (last.rewrite.script.signed, splice.finish());
-        let mut reply = self.send_own(conversation, &last.call, signed, &body, entry.clone()).await;
-        if own_request::has_safeguards(history.request())
-            && reply.as_ref().is_err_and(|error| error.cause() == wire::error::Cause::Invalid)
+        let mut reply = self.send_own(conversation, call, request, entry.clone()).await;
+        if call.info.has_optional_fields
+            && reply.as_ref().is_err_and(|error| error.cause == conversation::Cause::Invalid)
+            && let Some(request) = call.dialect().keep_warm_request(view, true)
         {
-            own_request::without_safeguards(&mut splice);
-            reply = self.send_own(conversation, &last.call, signed, &splice.finish(), entry).await;
+            reply = self.send_own(conversation, call, request, entry).await;
         }
         match reply.map(|reply| reply.usage) {
             Ok(Some(usage)) if usage.cache_read >= usage.context / 10 * 9 => Warming::Read,

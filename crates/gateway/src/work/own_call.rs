@@ -2,40 +2,34 @@
 
 use std::time::Duration;
 
+use conversation::{ApiError, Cause, Outbound, Reply, Tap};
 use engine::lessons::Lesson;
 use http::StatusCode;
 use http_body_util::BodyExt;
 use store::ledger::Entry;
-use wire::Pieces;
-use wire::error::{ApiError, Cause};
-use wire::reply::{Reply, Tap};
 
 use crate::Gateway;
 use crate::messages::{Call, Rejection};
 use crate::state::Conversation;
 
 impl Gateway {
-    /// Sends `body` on the route and with the credential of `call`, and reads the whole reply.
+    /// Sends a request on the route and with the credential of `call`, and reads the whole reply.
     /// `entry` says what it is, for the ledger.
     pub(super) async fn send_own(
         &self,
         conversation: &Conversation,
         call: &Call,
-        signed: bool,
-        body: &Pieces,
+        Outbound { headers, body }: Outbound,
         entry: Entry,
     ) -> Result<Reply, ApiError> {
-        let mut headers = call.headers_for_rewrite(signed);
-        // That id is the client's request's alone.
-        headers.remove("x-client-request-id");
         let mut bill = Bill { gateway: self, conversation, call, entry, tap: None };
         bill.entry.started = self.now();
         let exchange = async {
-            let response = self.send(call, headers, body).await.map_err(|rejection| {
+            let response = self.send(call, headers, &body).await.map_err(|rejection| {
                 self.heed(conversation, call, &rejection);
                 rejection.error
             })?;
-            let tap = bill.tap.insert(Tap::new(response.headers()));
+            let tap = bill.tap.insert(Tap::new(call.dialect(), response.headers()));
             let mut body = response.into_body();
             while let Some(Ok(frame)) = body.frame().await {
                 tap.push(&frame.into_data().unwrap_or_default());
@@ -51,14 +45,14 @@ impl Gateway {
 
     fn heed(&self, conversation: &Conversation, call: &Call, rejection: &Rejection) {
         let headers = rejection.response.headers();
-        let wait = wire::limits::retry_after(headers);
-        let lesson = match (rejection.error.cause(), wait) {
+        let wait = conversation::quota::retry_after(headers);
+        let lesson = match (rejection.error.cause, wait) {
             (Cause::Unauthorized, _) => {
                 Lesson::Unauthorized { credential: call.account.credential.id() }
             }
             (Cause::Limit, Some(wait)) => Lesson::Throttled(wait),
             // A subscription answers programs that it does not know with a bare 429.
-            (Cause::Limit, None) if wire::limits::Allowance::read(headers).is_none() => {
+            (Cause::Limit, None) if call.dialect().read_allowance(headers).is_none() => {
                 Lesson::Refused
             }
             _ => return,

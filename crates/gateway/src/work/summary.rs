@@ -3,17 +3,14 @@
 use std::sync::Arc;
 
 use config::compaction::{Form, Trigger};
-use conversation::own_request::{self, Unusable};
-use conversation::view::{Script, Summary};
-use conversation::{BYTES_PER_TOKEN, Digest};
+use conversation::view::Summary;
+use conversation::{ApiError, BYTES_PER_TOKEN, Cause, Digest, Reply, SummaryRequest, Unusable};
 use engine::catalog::{Checkpoint, Reason, Source, State as Standing};
 use engine::cost::Usage;
 use engine::ladder::Choice;
 use engine::lessons::Lesson;
 use store::ledger::{Entry, Kind};
 use tokio::sync::watch;
-use wire::error::{ApiError, Cause};
-use wire::reply::Reply;
 
 use crate::messages::{Call, Rewrite};
 use crate::state::Conversation;
@@ -104,9 +101,11 @@ impl Gateway {
         }
 
         let (call, count, budget, text) =
-            (order.call.clone(), order.count, self.budget(&order.call), summary.text.clone());
-        let lead =
-            blocking(move || Script::text(&call.history, count, &text, budget).weight()).await;
+            (order.call.clone(), order.count, self.budget(&order.call), summary.clone());
+        let lead = blocking(move || {
+            call.dialect().script(&call.history, count, &text, false, budget).weight()
+        })
+        .await;
         if !order.forced && order.saves_little(lead) {
             return Err(Failure::SavesLittle);
         }
@@ -144,23 +143,18 @@ impl Gateway {
             && !call.is_translated()
             && !std::mem::take(&mut conversation.lock().try_text)
             && self.accounts.lessons(call.account).asks_signed(self.now());
-        let safeguards = own_request::has_safeguards(call.history.request());
+        let safeguards = call.info.has_optional_fields;
         let mut asking = Asking { view: order.view.clone(), signed, lightened: None, safeguards };
         let mut signed_rejected = false;
         loop {
             let error = match self.send_summary_request(conversation, order, &asking).await {
                 // An upstream that ignores the parameter just goes on with the conversation.
-                Ok(reply)
-                    if asking.signed
-                        && reply.compaction.is_none()
-                        && reply.stop_reason.as_deref() != Some("refusal")
-                        && reply.has_content() =>
-                {
+                Ok(reply) if asking.signed && reply.ignored_compaction() => {
                     (asking.signed, signed_rejected) = (false, true);
                     continue;
                 }
                 Ok(reply) => {
-                    let summary = own_request::read_summary(&reply, asking.signed);
+                    let summary = call.dialect().read_summary(&reply, asking.signed);
                     conversation.lock().try_text = asking.signed && summary.is_err();
                     let summary = summary?;
                     if signed_rejected
@@ -179,7 +173,7 @@ impl Gateway {
                 }
                 Err(error) => error,
             };
-            let cause = error.cause();
+            let cause = error.cause;
             let has_media = call.history.media_count(asking.view.layout().cut..order.count) > 0;
             let plain_view = asking.view.serial() != order.view.serial();
             match cause {
@@ -226,24 +220,19 @@ impl Gateway {
         let (call, view, count, focus) =
             (order.call.clone(), asking.view.clone(), order.count, order.focus.clone());
         let Asking { signed, lightened, safeguards, .. } = *asking;
-        let body = blocking(move || {
-            let mut splice = view.splice(&call.history, count);
-            if let Some(longest) = lightened {
-                own_request::lighten(&mut splice, longest);
-            }
-            if !safeguards {
-                own_request::without_safeguards(&mut splice);
-            }
-            match signed {
-                true => own_request::ask_signed(&mut splice, focus.as_deref()),
-                false => own_request::ask_text(&mut splice, focus.as_deref()),
-            }
-            splice.finish()
+        let request = blocking(move || {
+            let ask = SummaryRequest {
+                signed,
+                focus: focus.as_deref(),
+                clip_bytes: lightened,
+                drop_optional_fields: !safeguards,
+                refused_calls: &[],
+            };
+            call.dialect().summary_request(view.of(&call, count), ask)
         })
         .await;
         let entry = Entry { kind: Kind::Summary, trigger: Some(order.trigger), ..Entry::default() };
-        self.send_own(conversation, &order.call, signed || asking.view.script.signed, &body, entry)
-            .await
+        self.send_own(conversation, &order.call, request, entry).await
     }
 }
 
@@ -258,7 +247,7 @@ impl Order {
 }
 
 fn advice(error: &ApiError) -> &'static str {
-    match error.cause() {
+    match error.cause {
         Cause::Unauthorized => ", so the next waits for Claude Code's next token",
         Cause::Limit => ", a limit",
         Cause::TooLong(_) | Cause::TooLarge => ", too long",

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use conversation::{ConversationId, Digest, History, transcript};
+use conversation::{ConversationId, Digest, History};
 use jiff::Timestamp;
 use store::Fault;
 use store::archive::{Archive, Error, Message};
@@ -155,12 +155,12 @@ impl Write {
             Change::Link { root } => archive.link(&name, &root.0, self.now),
             Change::Add { history, count } => {
                 let history: &History = (**history).as_ref();
-                let chain = transcript::chain(history, *count);
+                let chain = history.chain(*count);
                 let keys: Vec<_> = chain.iter().map(|(key, _)| key.0).collect();
                 let render = |link: usize| {
                     let messages = chain[link].1.clone().map(|index| Message {
                         role: history.role(index).name().to_owned(),
-                        text: transcript::render(history, index),
+                        text: history.render(index),
                     });
                     messages.filter(|message| !message.text.is_empty()).collect()
                 };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use conversation::{Digest, History, legacy, transcript};
+use conversation::{Digest, History};
 use store::archive::{Key, Message};
 
 use super::Storage;
@@ -37,13 +37,13 @@ impl Storage {
 
     /// Returns the old keys of the turns that had this history's text.
     fn upgrade_archive(&self, history: &History) -> Option<Vec<Key>> {
-        let chain = transcript::chain(history, history.message_count());
+        let chain = history.chain(history.message_count());
         let new: Vec<_> = chain.iter().map(|(key, _)| key.0).collect();
-        let old: Vec<_> = legacy::chain_keys(history).iter().map(|key| key.0).collect();
+        let old: Vec<_> = history.legacy_chain_keys().iter().map(|key| key.0).collect();
         let is_same = |link: usize, stored: &[Message]| {
             let stored: Vec<_> =
                 stored.iter().map(|message| (&*message.role, &*message.text)).collect();
-            legacy::is_same_text(history, chain[link].1.clone(), &stored)
+            history.dialect().is_archived_as(history, chain[link].1.clone(), &stored)
         };
         let rekeyed = self.disk.archive.opened()?.rekey(&old, &new, is_same);
         rekeyed

@@ -1,0 +1,260 @@
+//! The Messages API behind the gateway's seam.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use conversation::quota::{Allowance, Exhausted, Gauge};
+use conversation::view::{CarryLimits, Script, Summary, ViewedRequest};
+use conversation::{
+    ApiError, Class, ConversationId, Dialect, Endpoint, Excess, Fields, History, Item, Outbound,
+    Reply, RequestInfo, Spec, SummaryRequest, Unusable,
+};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use wire::sse;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::canonical::Facts;
+use super::carry::{Budget, Carried, typed_text};
+use super::message::{Block, Message, Role};
+use super::{
+    MessagesHistory, class, error, headers, legacy, limits, own_request, phrases, reply, script,
+    transcript,
+};
+
+/// Claude Code's use of the Messages API.
+pub struct Messages;
+
+impl Dialect for Messages {
+    fn spec(&self) -> &'static Spec {
+        &SPEC
+    }
+
+    fn endpoint(&self, method: &Method, path: &str) -> Option<Endpoint> {
+        let (path, endpoint) = match path.strip_suffix("/count_tokens") {
+            Some(path) => (path, Endpoint::CountTokens),
+            None => (path, Endpoint::Generate),
+        };
+        (method == Method::POST && path.ends_with("/v1/messages")).then_some(endpoint)
+    }
+
+    fn conversation_id(&self, headers: &HeaderMap) -> Option<ConversationId> {
+        class::id_in_headers(headers)
+    }
+
+    fn infer_conversation_id(&self, history: &History) -> ConversationId {
+        class::id_in_body(history)
+    }
+
+    fn read_item(&self, json: &str) -> Option<Arc<Item>> {
+        Some(Arc::new(Facts::of(json)?.into_item()))
+    }
+
+    /// A message thread sends only its new messages. On this code the client stops using threads.
+    fn decline(&self, history: &History) -> Option<ApiError> {
+        history.request().field("thread").map(|_| ApiError {
+            code: Some("thread_unsupported_request".into()),
+            ..ApiError::new(StatusCode::BAD_REQUEST, "pauseless needs the whole history")
+        })
+    }
+
+    fn describe(&self, endpoint: Endpoint, headers: &HeaderMap, history: &History) -> RequestInfo {
+        RequestInfo {
+            endpoint,
+            class: match endpoint {
+                Endpoint::Generate => class::classify(headers, history),
+                Endpoint::CountTokens => Class::Side,
+            },
+            account_id: class::account_id(history),
+            login: headers::betas(headers).any(headers::is_login_beta),
+            long_context: headers::betas(headers).any(headers::is_long_context_beta),
+            cache_ttl: history.cache_ttl(),
+            streams: streams(history),
+            has_optional_fields: own_request::has_safeguards(history.request()),
+        }
+    }
+
+    fn prefix_hash(&self, history: &History) -> u64 {
+        let system = history.request().field_bytes("system").unwrap_or_default();
+        // It opens with a billing line, which may differ in every request.
+        let prompt = memchr::memmem::find(system, b"},").map_or(system, |end| &system[end..]);
+        xxh3_64(prompt) ^ xxh3_64(history.model().as_bytes())
+    }
+
+    fn first_prompt(&self, history: &History) -> Option<String> {
+        let opening = history.turns().first().map_or(history.message_count(), |turn| turn.start);
+        let mut users = (0..opening).filter(|index| history.role(*index) == Role::User);
+        users.find_map(|index| typed_text(&history.message(index)))
+    }
+
+    fn continues_a_summary(&self, history: &History) -> bool {
+        history.message_count() > 0
+            && (history.message(0).blocks.iter().filter_map(Block::text))
+                .any(|text| text.starts_with(phrases::CONTINUED))
+    }
+
+    fn render(&self, history: &History, index: usize) -> String {
+        transcript::render(history, index)
+    }
+
+    fn is_archived_as(
+        &self,
+        history: &History,
+        messages: Range<usize>,
+        stored: &[(&str, &str)],
+    ) -> bool {
+        legacy::is_same_text(history, messages, stored)
+    }
+
+    fn script(
+        &self,
+        history: &History,
+        cut: usize,
+        summary: &Summary,
+        signed: bool,
+        limits: CarryLimits,
+    ) -> Script {
+        match &summary.block {
+            Some(block) if signed => script::signed(history, cut, block, budget(limits)),
+            _ => script::text(history, cut, &summary.text, budget(limits)),
+        }
+    }
+
+    fn without_thinking(&self, json: &str) -> Option<Bytes> {
+        Some(Message::parse(json)?.without_thinking().into())
+    }
+
+    fn forward_request(&self, request: ViewedRequest<'_>) -> Outbound {
+        let headers = headers::for_rewrite(request.headers, request.script.signed);
+        Outbound { headers, body: script::splice(request).finish() }
+    }
+
+    fn summary_request(&self, request: ViewedRequest<'_>, ask: SummaryRequest<'_>) -> Outbound {
+        let mut splice = script::splice(request);
+        if let Some(longest) = ask.clip_bytes {
+            own_request::lighten(&mut splice, longest);
+        }
+        if ask.drop_optional_fields {
+            own_request::without_safeguards(&mut splice);
+        }
+        if ask.signed {
+            own_request::ask_signed(&mut splice, ask.focus);
+        } else {
+            own_request::ask_text(&mut splice, ask.focus);
+            if !ask.refused_calls.is_empty() {
+                own_request::refuse_calls(&mut splice, ask.refused_calls);
+            }
+        }
+        let headers =
+            headers::for_own_request(request.headers, ask.signed || request.script.signed);
+        Outbound { headers, body: splice.finish() }
+    }
+
+    fn keep_warm_request(
+        &self,
+        request: ViewedRequest<'_>,
+        drop_optional_fields: bool,
+    ) -> Option<Outbound> {
+        let mut splice = script::splice(request);
+        if drop_optional_fields {
+            own_request::without_safeguards(&mut splice);
+        }
+        own_request::ask_nothing(&mut splice).then(|| Outbound {
+            headers: headers::for_own_request(request.headers, request.script.signed),
+            body: splice.finish(),
+        })
+    }
+
+    fn read_event(&self, data: &[u8], reply: &mut Reply) {
+        reply::read_event(reply, data);
+    }
+
+    fn read_summary(&self, reply: &Reply, signed: bool) -> Result<Summary, Unusable> {
+        own_request::read_summary(reply, signed)
+    }
+
+    fn read_error(&self, status: StatusCode, body: &[u8]) -> ApiError {
+        error::parse(status, body)
+    }
+
+    fn read_allowance(&self, headers: &HeaderMap) -> Option<Allowance> {
+        limits::allowance(headers)
+    }
+
+    fn read_gauges(&self, headers: &HeaderMap) -> Vec<Gauge> {
+        limits::gauges(headers)
+    }
+
+    fn read_exhausted(&self, headers: &HeaderMap, error: &ApiError) -> Option<Exhausted> {
+        limits::exhausted(headers, error)
+    }
+
+    fn error_response(&self, error: &ApiError) -> Response<Bytes> {
+        respond(error.status, JSON, error::envelope(error).to_string().into())
+    }
+
+    fn error_event(&self, error: &ApiError) -> Bytes {
+        sse::event(&error::envelope(error))
+    }
+
+    fn too_long(&self, excess: Excess) -> ApiError {
+        error::too_long(excess)
+    }
+
+    fn answer_compaction(
+        &self,
+        history: &History,
+        summary: &str,
+        tail: Range<usize>,
+        limits: CarryLimits,
+    ) -> Option<Response<Bytes>> {
+        let text = transcript::answer_compaction(history, summary, tail, budget(limits));
+        let id = format!("msg_pauseless_{:?}", history.end());
+        let body = reply::text_reply(&id, &history.model(), &text, streams(history));
+        Some(respond(StatusCode::OK, if streams(history) { sse::CONTENT_TYPE } else { JSON }, body))
+    }
+
+    fn words_for_hook(&self, history: &History, limits: CarryLimits) -> String {
+        let budget = Budget::new(limits.verbatim.min(MAX_HOOK_TOKENS), u64::MAX);
+        let count = history.message_count();
+        Carried::gather(history, count).words(count, budget)
+    }
+}
+
+fn streams(history: &History) -> bool {
+    history.request().field("stream") == Some("true")
+}
+
+fn budget(limits: CarryLimits) -> Budget {
+    Budget::new(limits.verbatim, limits.window)
+}
+
+fn respond(status: StatusCode, content_type: &'static str, body: Bytes) -> Response<Bytes> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+static SPEC: Spec = Spec {
+    client_name: "Claude Code",
+    fields: Fields {
+        messages: "messages",
+        model: "model",
+        system: "system",
+        tools: "tools",
+        body_bound: &["fallback_credit_token"],
+    },
+    credential_headers: &["authorization", headers::API_KEY],
+    ping: reply::PING,
+    reserve_tokens: 33_000,
+    long_window_tokens: 1_000_000,
+    max_request_bytes: 20_000_000,
+    max_media_items: 100,
+    max_focus_chars: own_request::MAX_FOCUS_CHARS,
+};
+
+const JSON: &str = "application/json";
+/// The client takes about 10,000 characters from a hook.
+const MAX_HOOK_TOKENS: u64 = 2_000;

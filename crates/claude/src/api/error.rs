@@ -1,0 +1,73 @@
+//! The API's errors: writing ours in its form, and telling what its own mean.
+
+use conversation::{ApiError, Cause, Excess};
+use http::StatusCode;
+use serde_json::{Value, json};
+
+/// In the words that make Claude Code compact its own history.
+pub fn too_long(Excess { tokens, window }: Excess) -> ApiError {
+    let message = format!("prompt is too long: {tokens} tokens > {window} maximum");
+    worded(StatusCode::BAD_REQUEST, message)
+}
+
+/// An error whose cause follows from its words too.
+pub fn worded(status: StatusCode, message: impl Into<String>) -> ApiError {
+    let error = ApiError::new(status, message);
+    ApiError { cause: cause(&error), ..error }
+}
+
+/// A body that is not the API's envelope becomes the message.
+pub fn parse(status: StatusCode, body: &[u8]) -> ApiError {
+    let envelope: Value = serde_json::from_slice(body).unwrap_or_default();
+    let text = |pointer| envelope.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
+    let message = text("/error/message").unwrap_or_else(|| String::from_utf8_lossy(body).into());
+    let kind = text("/error/type");
+    let error = ApiError {
+        overloaded: kind.as_deref() == Some(OVERLOADED),
+        kind,
+        code: text("/error/details/error_code"),
+        ..ApiError::new(status, message)
+    };
+    ApiError { cause: cause(&error), ..error }
+}
+
+pub fn envelope(error: &ApiError) -> Value {
+    let kind = error.kind.as_deref().unwrap_or(match error.status.as_u16() {
+        401 => "authentication_error",
+        403 => "permission_error",
+        404 => "not_found_error",
+        413 => "request_too_large",
+        429 => "rate_limit_error",
+        529 => OVERLOADED,
+        400..500 => "invalid_request_error",
+        _ => "api_error",
+    });
+    let mut inner = json!({ "type": kind, "message": error.message });
+    if let Some(code) = &error.code {
+        inner["details"] = json!({ "error_code": code });
+    }
+    json!({ "type": "error", "error": inner })
+}
+
+/// Refines the cause that the status gives.
+fn cause(error: &ApiError) -> Cause {
+    let message = error.message.to_lowercase();
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    match error.status.as_u16() {
+        _ if error.code.as_ref().is_some_and(|code| code.starts_with("compaction_")) => {
+            Cause::Compaction
+        }
+        400 if says(&["you have reached your specified", "credit balance"]) => Cause::Limit,
+        400 if says(&["prompt is too long", "input is too long"]) => {
+            let mut numbers = message.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse);
+            let counts = numbers.next().zip(numbers.next());
+            let excess = counts.map(|(tokens, window)| Excess { tokens, window });
+            Cause::TooLong(excess.filter(|it| it.tokens > it.window && it.window >= 1_000))
+        }
+        400 if says(&["`thinking` block", "`redacted_thinking`"]) => Cause::Thinking,
+        400 | 403 | 422 if says(&["compaction", "compact-20"]) => Cause::Compaction,
+        _ => error.cause,
+    }
+}
+
+const OVERLOADED: &str = "overloaded_error";

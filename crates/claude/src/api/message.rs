@@ -1,0 +1,107 @@
+//! One message and its blocks: reading them, and the few edits that the gateway makes.
+
+use std::borrow::Cow;
+
+pub use conversation::Role;
+use wire::json::{self, Object};
+
+pub struct Message<'a> {
+    pub role: Role,
+    pub blocks: Vec<Block<'a>>,
+    pub fields: Object<'a>,
+}
+
+impl<'a> Message<'a> {
+    pub fn parse(json: &'a str) -> Option<Self> {
+        let fields = Object::parse(json)?;
+        let role = match &*fields.text("role")? {
+            "user" => Role::User,
+            "assistant" => Role::Assistant,
+            "system" => Role::System,
+            _ => return None,
+        };
+        Some(Self { role, blocks: Block::list(fields.get("content")?)?, fields })
+    }
+
+    /// This message with other blocks, which are JSON already.
+    pub fn with_blocks(&self, blocks: impl IntoIterator<Item = impl ToString>) -> String {
+        self.fields.clone().with("content", &json::array(blocks)).to_string()
+    }
+
+    pub fn has_thinking(&self) -> bool {
+        self.blocks.iter().any(Block::is_thinking)
+    }
+
+    pub fn without_thinking(&self) -> String {
+        let mut kept = self.blocks.iter().filter(|block| !block.is_thinking()).peekable();
+        match kept.peek() {
+            Some(_) => self.with_blocks(kept.map(|block| &block.fields)),
+            // Dropping the message could leave a system message with no reply after it.
+            None => self.with_blocks([text_block("[no reply]")]),
+        }
+    }
+
+    /// This message with a cache marker on its last block. `None` if no block can take one.
+    pub fn with_marker(&self, marker: &str) -> Option<String> {
+        let last = self.blocks.iter().rposition(|block| !block.is_thinking())?;
+        let mut blocks: Vec<Object> =
+            self.blocks.iter().map(|block| block.fields.clone()).collect();
+        blocks[last] = blocks[last].clone().with("cache_control", marker);
+        Some(self.with_blocks(blocks))
+    }
+}
+
+pub struct Block<'a> {
+    pub kind: Cow<'a, str>,
+    pub fields: Object<'a>,
+}
+
+impl<'a> Block<'a> {
+    /// The blocks of a `content` or `system` value. A plain string is one text block.
+    pub fn list(json: &'a str) -> Option<Vec<Self>> {
+        let objects = match json.starts_with('"') {
+            true => vec![Object::default().with("type", "\"text\"").with("text", json)],
+            false => json::objects(json)?,
+        };
+        objects
+            .into_iter()
+            .map(|fields| Some(Self { kind: fields.text("type")?, fields }))
+            .collect()
+    }
+
+    pub fn text(&self) -> Option<Cow<'a, str>> {
+        (self.kind == "text").then(|| self.fields.text("text"))?
+    }
+
+    /// The blocks inside a tool result.
+    pub fn results(&self) -> Vec<Self> {
+        let content = self.fields.get("content").filter(|_| self.kind == "tool_result");
+        content.and_then(Self::list).unwrap_or_default()
+    }
+
+    pub fn marker(&self) -> Option<&'a str> {
+        self.fields.get("cache_control").filter(|marker| *marker != "null")
+    }
+
+    pub fn is_thinking(&self) -> bool {
+        matches!(&*self.kind, "thinking" | "redacted_thinking")
+    }
+
+    /// Whether a tool's result is an error.
+    pub fn is_error(&self) -> bool {
+        self.fields.get("is_error") == Some("true")
+    }
+
+    pub fn is_media(&self) -> bool {
+        matches!(&*self.kind, "image" | "document")
+    }
+}
+
+pub fn text_block(text: &str) -> String {
+    format!(r#"{{"type":"text","text":{}}}"#, json::quote(text))
+}
+
+/// A message of blocks that are JSON already.
+pub fn message(role: Role, blocks: impl IntoIterator<Item = impl ToString>) -> String {
+    format!(r#"{{"role":"{}","content":{}}}"#, role.name(), json::array(blocks))
+}

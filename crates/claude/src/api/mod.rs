@@ -1,0 +1,25 @@
+//! What Claude Code's requests mean, and how to write others like them. No I/O.
+//!
+//! Every phrase by which the client's own text is recognised stands in [`phrases`].
+
+mod attachments;
+mod canonical;
+pub mod carry;
+mod class;
+mod dialect;
+pub mod error;
+pub mod headers;
+mod history;
+mod legacy;
+mod limits;
+pub mod message;
+mod own_request;
+pub mod phrases;
+pub mod reply;
+pub mod script;
+mod sections;
+pub mod transcript;
+
+pub use canonical::reply_fingerprint;
+pub use dialect::Messages;
+use history::{Detail, MessagesHistory};

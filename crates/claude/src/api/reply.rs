@@ -1,0 +1,208 @@
+//! Reading a reply's events, and writing the one kind that is ours.
+
+use bytes::Bytes;
+use conversation::{Reply, StopReason, Usage};
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::json;
+use wire::json::{self, Object};
+use wire::sse;
+
+use super::canonical::reply_fingerprint;
+use super::error;
+
+/// An event that cannot be read adds nothing.
+pub fn read_event(reply: &mut Reply, data: &[u8]) -> Option<()> {
+    let event = Object::parse(str::from_utf8(data).ok()?)?;
+    match &*event.text("type")? {
+        "content_block_delta" => {
+            let delta = event.object("delta")?;
+            if delta.text("type")? == "text_delta" {
+                reply.text += &delta.text("text")?;
+            }
+        }
+        "message_start" => take_message(reply, &event.object("message")?),
+        "content_block_start" => take_block(reply, event.get("content_block")?)?,
+        "message_delta" => {
+            take_message(reply, &event);
+            take_message(reply, &event.object("delta")?);
+        }
+        "message_stop" => finish(reply),
+        "message" => {
+            take_message(reply, &event);
+            finish(reply);
+        }
+        "error" => reply.error = Some(error::parse(StatusCode::INTERNAL_SERVER_ERROR, data)),
+        _ => {}
+    }
+    Some(())
+}
+
+fn take_message(reply: &mut Reply, message: &Object) {
+    if let Some(counts) = message.get("usage").and_then(|it| serde_json::from_str(it).ok()) {
+        update(reply.usage.get_or_insert_default(), &counts);
+    }
+    if let Some(reason) = message.text("stop_reason") {
+        reply.stop_reason = Some(match &*reason {
+            "end_turn" | "compaction" => StopReason::Done,
+            "tool_use" => StopReason::ToolCall,
+            "refusal" => StopReason::Refusal,
+            _ => StopReason::CutOff,
+        });
+    }
+    for block in message.get("content").and_then(json::elements).unwrap_or_default() {
+        take_block(reply, block);
+    }
+}
+
+fn take_block(reply: &mut Reply, json: &str) -> Option<()> {
+    let block = Object::parse(json)?;
+    match &*block.text("type")? {
+        "text" => reply.text += &block.text("text")?,
+        "tool_use" => {
+            reply.tool_ids.push(block.text("id")?.into_owned());
+            reply.tool_names.push(block.text("name")?.into_owned());
+        }
+        "compaction" => reply.compaction = Some(json.to_owned()),
+        _ => {}
+    }
+    Some(())
+}
+
+fn finish(reply: &mut Reply) {
+    reply.complete = reply.error.is_none();
+    let first_call = reply.tool_ids.first().map(String::as_str);
+    reply.fingerprint = reply.complete.then(|| reply_fingerprint(first_call, &reply.text));
+}
+
+/// The counts of one event. They are cumulative, and one that is absent keeps its value.
+#[derive(Deserialize)]
+struct Counts {
+    input_tokens: Option<u32>,
+    cache_read_input_tokens: Option<u32>,
+    cache_creation_input_tokens: Option<u32>,
+    cache_creation: Option<CacheCreation>,
+    output_tokens: Option<u32>,
+    iterations: Option<Vec<Counts>>,
+}
+
+#[derive(Deserialize)]
+struct CacheCreation {
+    ephemeral_1h_input_tokens: Option<u32>,
+}
+
+fn update(usage: &mut Usage, counts: &Counts) {
+    let before = *usage;
+    match counts.iterations.as_deref() {
+        // A compaction is billed here, and reports zeros at the top.
+        Some(iterations @ [_, ..]) => {
+            *usage = Usage::default();
+            for counts in iterations {
+                let mut one = Usage::default();
+                update(&mut one, counts);
+                usage.input += one.input;
+                usage.cache_read += one.cache_read;
+                usage.cache_write += one.cache_write;
+                usage.cache_write_long = usage
+                    .cache_write_long
+                    .into_iter()
+                    .chain(one.cache_write_long)
+                    .reduce(|a, b| a + b);
+                usage.output += one.output;
+                usage.context = usage.context.max(one.context);
+            }
+        }
+        _ => {
+            let newest = |count: Option<u32>, old: u64| count.map_or(old, u64::from).max(old);
+            usage.input = newest(counts.input_tokens, usage.input);
+            usage.cache_read = newest(counts.cache_read_input_tokens, usage.cache_read);
+            usage.cache_write = newest(counts.cache_creation_input_tokens, usage.cache_write);
+            usage.output = newest(counts.output_tokens, usage.output);
+            let hour = counts.cache_creation.as_ref().and_then(|it| it.ephemeral_1h_input_tokens);
+            usage.cache_write_long = hour.map(u64::from).or(usage.cache_write_long);
+            usage.context = usage.input + usage.cache_read + usage.cache_write;
+        }
+    }
+    if before.context > 0 {
+        usage.context = before.context;
+    }
+}
+
+/// The body of a reply that holds one text, as events or as one message.
+pub fn text_reply(id: &str, model: &str, text: &str, stream: bool) -> Bytes {
+    let usage = json!({ "input_tokens": 0, "output_tokens": 0 });
+    let mut message = json!({
+        "id": id, "type": "message", "role": "assistant", "model": model, "content": [],
+        "stop_reason": null, "stop_sequence": null, "usage": usage,
+    });
+    if !stream {
+        message["content"] = json!([{ "type": "text", "text": text }]);
+        message["stop_reason"] = "end_turn".into();
+        return message.to_string().into();
+    }
+    let events = [
+        json!({ "type": "message_start", "message": message }),
+        json!({ "type": "content_block_start", "index": 0, "content_block": { "type": "text", "text": "" } }),
+        json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "text_delta", "text": text } }),
+        json!({ "type": "content_block_stop", "index": 0 }),
+        json!({ "type": "message_delta", "delta": { "stop_reason": "end_turn", "stop_sequence": null }, "usage": usage }),
+        json!({ "type": "message_stop" }),
+    ];
+    events.map(|event| sse::event(&event)).concat().into()
+}
+
+pub const PING: &[u8] = b"event: ping\ndata: {\"type\":\"ping\"}\n\n";
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use conversation::Tap;
+    use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+    use http::{HeaderMap, HeaderValue};
+
+    use super::*;
+
+    #[test]
+    fn reads_a_stream_however_it_is_cut_and_encoded() {
+        let plain = text_reply("msg_1", "model", "héllo\n世界", true);
+        let crlf = String::from_utf8_lossy(&plain).replace('\n', "\r\n").into_bytes();
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+        gzip.write_all(&plain).unwrap();
+        let zstd = zstd::encode_all(&*plain, 0).unwrap();
+        for (encoding, body) in
+            [("identity", crlf), ("gzip", gzip.finish().unwrap()), ("zstd", zstd)]
+        {
+            for size in [1, 7, body.len()] {
+                let mut tap = Tap::new(
+                    &crate::Messages,
+                    &HeaderMap::from_iter([
+                        (
+                            CONTENT_TYPE,
+                            HeaderValue::from_static("text/event-stream; charset=utf-8"),
+                        ),
+                        (CONTENT_ENCODING, HeaderValue::from_static(encoding)),
+                    ]),
+                );
+                body.chunks(size).for_each(|chunk| tap.push(chunk));
+                let reply = tap.finish();
+                assert_eq!((reply.text.as_str(), reply.complete), ("héllo\n世界", true));
+            }
+        }
+    }
+
+    #[test]
+    fn a_sum_over_server_tool_calls_is_not_taken_for_the_context() {
+        let mut reply = Reply::default();
+        read_event(
+            &mut reply,
+            br#"{"type":"message_start","message":{"usage":{"input_tokens":100}}}"#,
+        );
+        read_event(
+            &mut reply,
+            br#"{"type":"message_delta","delta":{},"usage":{"input_tokens":350}}"#,
+        );
+        let usage = reply.usage.unwrap();
+        assert_eq!((usage.context, usage.input), (100, 350));
+    }
+}

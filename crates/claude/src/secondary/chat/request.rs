@@ -1,0 +1,154 @@
+//! Writing a prompt as a Chat Completions request.
+
+use serde_json::json;
+use wire::json::{self, Object};
+
+use crate::secondary::Recipient;
+use crate::secondary::prompt::{Part, Prompt, Turn, inside};
+use crate::secondary::tools::short_name;
+
+pub fn write_request(prompt: &Prompt, to: Recipient, out: &mut String) {
+    *out += &format!(r#"{{"model":{},"messages":["#, json::quote(to.model));
+    // Each message is written with a comma after it.
+    if !prompt.system.is_empty() {
+        *out += r#"{"role":"system","content":""#;
+        write_texts(&prompt.system, out);
+        *out += "\"},";
+    }
+    for turn in &prompt.turns {
+        match turn.by_model {
+            true => write_reply(turn, to, out),
+            false => write_user_turn(turn, out),
+        }
+    }
+    close_list(out);
+    write_parameters(prompt, to, out);
+    *out += "}";
+}
+
+fn write_reply(turn: &Turn, to: Recipient, out: &mut String) {
+    *out += r#"{"role":"assistant","content":""#;
+    write_texts(&turn.parts, out);
+    *out += "\"";
+    let calls = turn.parts.iter().any(|part| matches!(part, Part::Call { .. }));
+    let taken = to.manners.takes("reasoning_content") && to.manners.takes("reasoning");
+    match to.reasoning.of(turn).filter(|_| taken) {
+        Some(reasoning) => out.extend([",", reasoning]),
+        None if calls && to.manners.demands_reasoning => *out += r#","reasoning_content":" ""#,
+        None => {}
+    }
+    if calls {
+        *out += r#","tool_calls":["#;
+        for part in &turn.parts {
+            if let Part::Call { id, name, input } = part {
+                out.extend([r#"{"id":""#, id, r#"","type":"function","function":{"name":"#]);
+                out.extend([&json::quote(name), r#","arguments":"#, &json::quote(input), "}},"]);
+            }
+        }
+        close_list(out);
+    }
+    *out += "},";
+}
+
+/// A message for each result, and then one for the rest. A result cannot hold an image here, so
+/// its images go into that last message.
+fn write_user_turn(turn: &Turn, out: &mut String) {
+    let mut rest: Vec<&Part> = Vec::new();
+    for part in &turn.parts {
+        let Part::Result { id, parts, failed } = part else {
+            rest.push(part);
+            continue;
+        };
+        out.extend([r#"{"role":"tool","tool_call_id":""#, id, r#"","content":""#]);
+        *out += if *failed { "Error: " } else { "" };
+        write_texts(parts, out);
+        let before = rest.len();
+        rest.extend(parts.iter().filter(|part| matches!(part, Part::Image(_))));
+        *out += match rest.len() > before {
+            true => "[The image follows in the next message.]",
+            false if parts.is_empty() => "[No output.]",
+            false => "",
+        };
+        *out += "\"},";
+    }
+    if rest.is_empty() {
+        return;
+    }
+    // Models that take no images may take no list of parts either.
+    if !rest.iter().any(|part| matches!(part, Part::Image(_))) {
+        *out += r#"{"role":"user","content":""#;
+        write_texts(rest, out);
+        return *out += "\"},";
+    }
+    *out += r#"{"role":"user","content":["#;
+    for part in rest {
+        match part {
+            Part::Text(text) => out.extend([r#"{"type":"text","text":""#, text, "\"},"]),
+            Part::Image(source) => _ = write_image(source, out),
+            _ => {}
+        }
+    }
+    close_list(out);
+    *out += "},";
+}
+
+fn write_image(source: &Object, out: &mut String) -> Option<()> {
+    let field = |name| inside(source.get(name)?);
+    let url = match field("url") {
+        Some(url) => [url, "", "", ""],
+        None => ["data:", field("media_type")?, ";base64,", field("data")?],
+    };
+    *out += r#"{"type":"image_url","image_url":{"url":""#;
+    out.extend(url);
+    *out += "\"}},";
+    Some(())
+}
+
+fn write_texts<'a>(parts: impl IntoIterator<Item = &'a Part<'a>>, out: &mut String) {
+    for (index, text) in parts.into_iter().filter_map(Part::text).enumerate() {
+        out.extend([if index == 0 { "" } else { "\\n\\n" }, text]);
+    }
+}
+
+fn close_list(out: &mut String) {
+    out.truncate(out.strip_suffix(',').map_or(out.len(), str::len));
+    *out += "]";
+}
+
+fn write_parameters(prompt: &Prompt, to: Recipient, out: &mut String) {
+    let request = &prompt.request;
+    let function = |definition| format!(r#"{{"type":"function","function":{definition}}}"#);
+    let tools =
+        json::array(prompt.tools.iter().map(|tool| function(tool.definition("parameters"))));
+    let choice = prompt.tool_choice().unwrap_or_default();
+    let chosen = choice.text("type").map(|kind| match (&*kind, choice.text("name")) {
+        ("tool", Some(name)) => function(json!({ "name": short_name(name) }).to_string()),
+        ("any", _) => json::quote("required"),
+        (kind, _) => json::quote(kind),
+    });
+    let one_at_a_time = choice.get("disable_parallel_tool_use") == Some("true");
+    let format = prompt.schema.map(|schema| {
+        format!(r#"{{"type":"json_schema","json_schema":{{"name":"reply","schema":{schema}}}}}"#)
+    });
+    let effort = prompt.effort.as_deref().filter(|_| prompt.thinks()).map(|effort| match effort {
+        "low" | "medium" => json::quote(effort),
+        _ => json::quote("high"),
+    });
+    let limit_name =
+        if to.manners.newer_limit_name { "max_completion_tokens" } else { "max_tokens" };
+    let limit = prompt.max_tokens(to).to_string();
+    let members = [
+        (limit_name, Some(&*limit)),
+        ("tools", Some(&*tools).filter(|_| !prompt.tools.is_empty())),
+        ("tool_choice", chosen.as_deref()),
+        ("parallel_tool_calls", one_at_a_time.then_some("false")),
+        ("response_format", format.as_deref()),
+        ("reasoning_effort", effort.as_deref()),
+        ("temperature", request.get("temperature")),
+        ("top_p", request.get("top_p")),
+        ("stop", request.get("stop_sequences")),
+        ("stream", request.get("stream")),
+        ("stream_options", prompt.streams().then_some(r#"{"include_usage":true}"#)),
+    ];
+    to.manners.write_optional(&members, out);
+}

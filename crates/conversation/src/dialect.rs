@@ -1,0 +1,200 @@
+//! The seam between the gateway and one client's use of one API.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, Response, StatusCode};
+use wire::Pieces;
+
+use crate::quota::{Allowance, Exhausted, Gauge};
+use crate::view::{CarryLimits, Script, Summary, ViewedRequest};
+use crate::{
+    ApiError, ConversationId, Endpoint, Excess, History, Item, Reply, RequestInfo, Unusable,
+};
+
+/// How one client talks to its API. The gateway and the engine know a client only by this trait.
+///
+/// A dialect has no state and does no I/O. It never translates: what it writes is made of slices of
+/// the client's own request.
+pub trait Dialect: Sync {
+    fn spec(&self) -> &'static Spec;
+
+    // Reading a request
+
+    /// `None` for a request that holds no history of this dialect's. `path` has no query.
+    fn endpoint(&self, method: &Method, path: &str) -> Option<Endpoint>;
+
+    /// The conversation that the headers name, which is known before the body is read.
+    fn conversation_id(&self, headers: &HeaderMap) -> Option<ConversationId>;
+
+    /// The conversation of a request whose headers name none.
+    fn infer_conversation_id(&self, history: &History) -> ConversationId;
+
+    /// Reads one message. It is called once for each message that is new to a conversation.
+    fn read_item(&self, json: &str) -> Option<Arc<Item>>;
+
+    /// For a request that holds only a part of its history: the error on which the client sends
+    /// the whole.
+    fn decline(&self, history: &History) -> Option<ApiError>;
+
+    fn describe(&self, endpoint: Endpoint, headers: &HeaderMap, history: &History) -> RequestInfo;
+
+    /// Changes when the model or the system prompt does, and the cache is lost with them.
+    fn prefix_hash(&self, history: &History) -> u64;
+
+    /// The first thing that the user typed.
+    fn first_prompt(&self, history: &History) -> Option<String>;
+
+    /// Whether the client has replaced what came before with a summary of its own.
+    fn continues_a_summary(&self, history: &History) -> bool;
+
+    /// All that a message says, as the archive keeps it.
+    fn render(&self, history: &History, index: usize) -> String;
+
+    /// Whether `stored`, which has the role and the text of each message, was rendered from these
+    /// messages. Version 0.1 kept no digest that could tell.
+    fn is_archived_as(
+        &self,
+        history: &History,
+        messages: Range<usize>,
+        stored: &[(&str, &str)],
+    ) -> bool;
+
+    // Writing a view
+
+    /// The messages that stand in place of the first `cut`: the summary and the carried state. The
+    /// script is signed if `signed` asks for that and the summary has a block.
+    fn script(
+        &self,
+        history: &History,
+        cut: usize,
+        summary: &Summary,
+        signed: bool,
+        limits: CarryLimits,
+    ) -> Script;
+
+    /// A message without its thinking. `None` if the message is to be left out with it.
+    fn without_thinking(&self, json: &str) -> Option<Bytes>;
+
+    // Writing a request
+
+    /// The client's request, in a view.
+    fn forward_request(&self, request: ViewedRequest<'_>) -> Outbound;
+
+    /// A request for a summary of the view, changed so little that the prompt cache serves it.
+    fn summary_request(&self, request: ViewedRequest<'_>, ask: SummaryRequest<'_>) -> Outbound;
+
+    /// A request that only reads the cache, and so renews it. `None` if the API allows none.
+    fn keep_warm_request(
+        &self,
+        request: ViewedRequest<'_>,
+        drop_optional_fields: bool,
+    ) -> Option<Outbound>;
+
+    // Reading a reply
+
+    /// Adds one event's data, or the whole body of a reply that is not streamed, to `reply`.
+    fn read_event(&self, data: &[u8], reply: &mut Reply);
+
+    /// The summary in the reply to a [`summary_request`](Self::summary_request).
+    fn read_summary(&self, reply: &Reply, signed: bool) -> Result<Summary, Unusable>;
+
+    /// `body` is decoded already.
+    fn read_error(&self, status: StatusCode, body: &[u8]) -> ApiError;
+
+    /// `None` if the reply has none of a subscription's headers.
+    fn read_allowance(&self, headers: &HeaderMap) -> Option<Allowance>;
+
+    /// Each of a subscription's limits.
+    fn read_gauges(&self, headers: &HeaderMap) -> Vec<Gauge>;
+
+    /// What is used up, if that is why the request was refused.
+    fn read_exhausted(&self, headers: &HeaderMap, error: &ApiError) -> Option<Exhausted>;
+
+    // Answering the client
+
+    fn error_response(&self, error: &ApiError) -> Response<Bytes>;
+
+    /// The error as an event, for a stream whose status has been sent.
+    fn error_event(&self, error: &ApiError) -> Bytes;
+
+    /// The error on which the client compacts its own history.
+    fn too_long(&self, excess: Excess) -> ApiError;
+
+    /// The reply to the client's own request for a summary: `summary`, and then the messages in
+    /// `tail` word for word. `None` if the client takes only what its API has made.
+    fn answer_compaction(
+        &self,
+        history: &History,
+        summary: &str,
+        tail: Range<usize>,
+        limits: CarryLimits,
+    ) -> Option<Response<Bytes>>;
+
+    /// The user's words, for a hook to bring back after the client's own compaction.
+    fn words_for_hook(&self, history: &History, limits: CarryLimits) -> String;
+}
+
+/// A dialect's constants.
+#[derive(Debug)]
+pub struct Spec {
+    /// The client, as its users call it.
+    pub client_name: &'static str,
+    pub fields: Fields,
+    /// The headers that may hold a credential.
+    pub credential_headers: &'static [&'static str],
+    /// An event that says nothing, and keeps the client waiting.
+    pub ping: &'static [u8],
+    /// The client compacts by itself when its context comes this close to the window.
+    pub reserve_tokens: u64,
+    /// The window that a model is taken to have once it has served more than its listed one.
+    pub long_window_tokens: u64,
+    /// The most bytes of messages that every provider of the API takes in a request.
+    pub max_request_bytes: u64,
+    /// The same for images and documents.
+    pub max_media_items: u32,
+    /// The longest focus that a request for a summary can hold.
+    pub max_focus_chars: usize,
+}
+
+impl Spec {
+    /// The context at which the client compacts by itself. A window too small for its usual reserve
+    /// keeps the same share free.
+    pub fn client_limit(&self, window: u64) -> u64 {
+        window - self.reserve_tokens.min(window / 6)
+    }
+}
+
+/// The names of a request's top-level fields.
+#[derive(Debug)]
+pub struct Fields {
+    pub messages: &'static str,
+    pub model: &'static str,
+    pub system: &'static str,
+    pub tools: &'static str,
+    /// Those that the API ties to the very body that the client wrote. No rewrite has them.
+    pub body_bound: &'static [&'static str],
+}
+
+/// How to ask for a summary.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SummaryRequest<'a> {
+    /// Ask for the API's own compaction, and not for an ordinary reply.
+    pub signed: bool,
+    /// What the user wants it to dwell on.
+    pub focus: Option<&'a str>,
+    /// Leave out media, and the middle of every text with more bytes than this.
+    pub clip_bytes: Option<usize>,
+    /// Leave out the [optional fields](RequestInfo::has_optional_fields).
+    pub drop_optional_fields: bool,
+    /// The tools that the model called when it was last asked for text. Each call is refused, and
+    /// the summary asked for again.
+    pub refused_calls: &'a [String],
+}
+
+/// A request that is ready to go upstream, to the path of the one that it was made from.
+pub struct Outbound {
+    pub headers: HeaderMap,
+    pub body: Pieces,
+}

@@ -1,0 +1,135 @@
+//! Reading a reply from the side, streamed or not.
+
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
+use wire::encoding::Decoder;
+use wire::sse;
+
+use crate::{ApiError, Dialect, Digest};
+
+/// What has been seen of a reply so far.
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    /// Known once the reply has begun.
+    pub usage: Option<Usage>,
+    /// All text blocks, joined.
+    pub text: String,
+    pub tool_ids: Vec<String>,
+    /// The tool that each of those calls names.
+    pub tool_names: Vec<String>,
+    /// A signed summary, as the API wrote it.
+    pub compaction: Option<String>,
+    pub stop_reason: Option<StopReason>,
+    /// An error that came after the 200.
+    pub error: Option<ApiError>,
+    pub complete: bool,
+    /// Identifies it, alike from its stream and from the client's copy. Known once it is complete.
+    pub fingerprint: Option<Digest>,
+}
+
+impl Reply {
+    pub fn has_content(&self) -> bool {
+        !(self.text.is_empty() && self.tool_ids.is_empty())
+    }
+
+    /// Whether the model went on with the conversation, as it does where the upstream ignores a
+    /// request for a signed summary.
+    pub fn ignored_compaction(&self) -> bool {
+        self.compaction.is_none()
+            && self.stop_reason != Some(StopReason::Refusal)
+            && self.has_content()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StopReason {
+    /// The model has said all that it had to say.
+    Done,
+    ToolCall,
+    Refusal,
+    /// A limit ended it, or something unknown did.
+    CutOff,
+}
+
+/// Tokens, as billed.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub input: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    /// The part of `cache_write` that is kept for the longer of the API's two lifetimes, if it says.
+    pub cache_write_long: Option<u64>,
+    pub output: u64,
+    /// The size of the prompt. The server's own tools make the bill a sum over several prompts.
+    pub context: u64,
+}
+
+/// Watches a reply's bytes. It never fails: what it cannot read stays unknown.
+pub struct Tap {
+    dialect: &'static dyn Dialect,
+    decoder: Option<Decoder>,
+    form: Form,
+    /// How many more decoded bytes are read.
+    room: usize,
+    reply: Reply,
+}
+
+enum Form {
+    Events(sse::Reader),
+    Whole(Vec<u8>),
+}
+
+impl Tap {
+    pub fn new(dialect: &'static dyn Dialect, headers: &HeaderMap) -> Self {
+        let kind = headers.get(CONTENT_TYPE).map(|kind| kind.as_bytes()).unwrap_or_default();
+        let form = if kind.starts_with(sse::CONTENT_TYPE.as_bytes()) {
+            Form::Events(sse::Reader::default())
+        } else {
+            Form::Whole(Vec::new())
+        };
+        let decoder = Decoder::new(headers, MAX_REPLY_BYTES).ok();
+        Self { dialect, decoder, form, room: MAX_REPLY_BYTES, reply: Reply::default() }
+    }
+
+    pub fn push(&mut self, chunk: &[u8]) {
+        let decoded = self.decoder.as_mut().and_then(|decoder| decoder.push(chunk).ok());
+        let Some(decoded) = decoded.filter(|decoded| decoded.len() <= self.room) else {
+            self.decoder = None;
+            return;
+        };
+        self.room -= decoded.len();
+        match &mut self.form {
+            Form::Events(reader) => {
+                reader.push(&decoded, |data| self.dialect.read_event(data, &mut self.reply))
+            }
+            Form::Whole(body) => body.extend_from_slice(&decoded),
+        }
+    }
+
+    pub fn reply(&self) -> &Reply {
+        &self.reply
+    }
+
+    pub fn finish(mut self) -> Reply {
+        if let Form::Whole(body) = &self.form {
+            self.dialect.read_event(body, &mut self.reply);
+        }
+        self.reply
+    }
+}
+
+/// Why a reply is no summary.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Unusable {
+    #[error("the model refused")]
+    Refused,
+    #[error("the model called a tool")]
+    CalledTool,
+    #[error("the reply was cut off")]
+    CutOff,
+    #[error("the reply held no summary")]
+    Empty,
+}
+
+/// Far above what 128k tokens of output take as events.
+const MAX_REPLY_BYTES: usize = 64 << 20;

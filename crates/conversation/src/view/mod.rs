@@ -1,0 +1,100 @@
+//! A history as the upstream is to see it.
+
+use http::HeaderMap;
+use serde::{Deserialize, Serialize};
+use wire::Splice;
+
+use crate::{History, Role};
+
+/// What the model wrote in place of a history.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Summary {
+    pub text: String,
+    /// The API's signed block, exactly as it came.
+    pub block: Option<String>,
+}
+
+/// The messages that a swap adds. They are stored and sent again unchanged, because the prompt
+/// cache and all later thinking are bound to these very bytes.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Script {
+    /// Stands in place of the summarised messages.
+    pub lead: Vec<String>,
+    /// Stands after the user's turn at which the swap was made.
+    pub insertion: Vec<String>,
+    /// The tools that these messages refer to.
+    pub tools: Vec<String>,
+    pub has_system_message: bool,
+    pub signed: bool,
+}
+
+impl Script {
+    /// False once the model takes no system messages, or a tool that it names is gone.
+    pub fn suits(&self, history: &History) -> bool {
+        (history.has_system_messages() || !self.has_system_message)
+            && self.tools.iter().all(|tool| history.offers_tool(tool))
+    }
+
+    pub fn weight(&self) -> u64 {
+        self.lead.iter().chain(&self.insertion).map(|message| message.len() as u64).sum()
+    }
+}
+
+/// What bounds the state that a swap carries beside its summary, in tokens.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CarryLimits {
+    /// The user's setting for their own words.
+    pub verbatim: u64,
+    /// The model's window.
+    pub window: u64,
+}
+
+/// Where a script goes in one history.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Layout {
+    /// How many messages the summary replaces.
+    pub cut: usize,
+    /// How many messages the request had at which this view began.
+    pub place: usize,
+    /// Thinking before `place` was made under another view, and is left out.
+    pub drop_thinking: bool,
+}
+
+/// The first `count` messages of one of the client's requests, in a view. With the default layout
+/// and script, that is the client's own history.
+#[derive(Clone, Copy)]
+pub struct ViewedRequest<'a> {
+    pub headers: &'a HeaderMap,
+    pub history: &'a History,
+    pub script: &'a Script,
+    pub layout: Layout,
+    pub count: usize,
+}
+
+impl<'a> ViewedRequest<'a> {
+    /// The view's messages, for the dialect to make a request of.
+    pub fn splice(&self) -> Splice<'a> {
+        let Self { history, script, layout, count, .. } = *self;
+        let mut splice = history.splice();
+        script.lead.iter().for_each(|message| splice.push(message.clone()));
+        // Before the turn's own system messages, so that they have the last word.
+        let turn_end =
+            (layout.cut..layout.place).rfind(|index| history.role(*index) != Role::System);
+        for index in layout.cut..count {
+            let item = &history.items()[index];
+            if layout.drop_thinking && index < layout.place && item.has_thinking {
+                let strip =
+                    || history.dialect().without_thinking(history.request().message(index)?);
+                if let Some(message) = item.without_thinking.get_or_init(strip) {
+                    splice.push(message.clone());
+                }
+            } else {
+                splice.keep(index..index + 1);
+            }
+            if Some(index) == turn_end {
+                script.insertion.iter().for_each(|message| splice.push(message.clone()));
+            }
+        }
+        splice
+    }
+}
