@@ -16,15 +16,15 @@ pub fn run(paths: &Paths) {
     let Ok(payload) = serde_json::from_slice::<Payload>(&input) else { return };
     let Some(mut call) = payload.call() else { return };
     install::on_hook(paths, &call.event);
-    call.handoff = handoff::visit(paths, payload.worktree().unwrap_or(&call.client.folder)).ok();
+    call.handoff = handoff::context(paths, payload.worktree().unwrap_or(&call.client.folder)).ok();
     let mut reply = tell(paths, &call).unwrap_or_else(|error| Reply {
         // A command must not go to the model instead.
         block: matches!(call.event, HookEvent::Command { .. }).then(|| error.to_string()),
         ..Reply::default()
     });
     reply.block = install::objection(&call).or(reply.block);
-    if let Some(visit) = call.handoff.filter(|_| call.event.is_fresh_start()) {
-        match handoff::briefing(&visit, reply.context.as_deref()) {
+    if let Some(context) = call.handoff.filter(|_| call.event.is_fresh_start()) {
+        match handoff::briefing(&context, reply.context.as_deref()) {
             Ok(briefing) => reply.context = Some(briefing),
             Err(error) => reply.notices.push(format!("no briefing: {error:#}")),
         }

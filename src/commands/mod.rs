@@ -8,7 +8,7 @@ mod forget;
 mod handoff;
 mod hook;
 mod install;
-mod machine;
+mod lid;
 mod overflow;
 mod recall;
 mod release;
@@ -88,7 +88,7 @@ enum Command {
     #[command(flatten)]
     Install(install::Command),
     #[command(flatten)]
-    Machine(machine::Command),
+    Lid(lid::Command),
     /// Keep working on a second provider when the plan's limit is reached
     #[command(subcommand)]
     Overflow(overflow::Command),
@@ -108,7 +108,7 @@ impl Cli {
         let is_for_root = matches!(
             self.command,
             Command::Install(install::Command::RootHosts(_))
-                | Command::Machine(machine::Command::RootLid(_))
+                | Command::Lid(lid::Command::RootLid(_))
         );
         anyhow::ensure!(
             is_for_root || !is_misusing_sudo(paths),
@@ -137,7 +137,7 @@ impl Cli {
             Command::Dashboard(opening) => dashboard::run(opening, paths)?,
             Command::Handoff(command) => handoff::run(command, paths)?,
             Command::Install(command) => return install::run(command, paths),
-            Command::Machine(command) => machine::run(command, paths)?,
+            Command::Lid(command) => lid::run(command, paths)?,
             Command::Overflow(command) => return overflow::run(command, paths),
             Command::Statusline => statusline::run(paths)?,
             Command::Hook => hook::run(paths),

@@ -100,6 +100,6 @@ pub fn sections(
         ("install", super::install::status(paths)),
         ("overflow", super::overflow::status(paths)),
         ("handoff", super::handoff::status(paths)),
-        ("machine", super::machine::status(paths)),
+        ("machine", super::lid::status(paths)),
     ])
 }

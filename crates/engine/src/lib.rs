@@ -3,6 +3,7 @@
 pub mod awake;
 pub mod catalog;
 pub mod cost;
+pub mod handoff;
 pub mod hotspot;
 pub mod ladder;
 pub mod lessons;

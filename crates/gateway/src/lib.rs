@@ -12,11 +12,12 @@ mod dashboard;
 mod data_folder;
 mod embedded;
 mod handoff;
+mod lid;
 pub mod log;
-pub mod machine;
 mod messages;
 mod net;
 mod overflow;
+mod refusal;
 mod server;
 mod state;
 mod work;
@@ -45,8 +46,8 @@ pub struct Gateway {
     core: Arc<Core>,
     token: Option<blake3::Hash>,
     dashboard: dashboard::Dashboard,
-    handoffs: handoff::Handoffs,
-    machine: machine::Machine,
+    handoffs: Arc<handoff::Handoffs>,
+    lid_mode: Arc<lid::LidMode>,
     overflow: Arc<overflow::Overflow>,
     summary_slots: tokio::sync::Semaphore,
 }
@@ -68,8 +69,8 @@ impl Gateway {
         Arc::new(Self {
             token: token.ok().map(|token| blake3::hash(token.as_bytes())),
             dashboard: Default::default(),
-            handoffs: Default::default(),
-            machine: Default::default(),
+            handoffs: handoff::Handoffs::new(core.clone()),
+            lid_mode: lid::LidMode::new(core.clone()),
             overflow: overflow::Overflow::new(core.clone()),
             summary_slots: tokio::sync::Semaphore::new(SUMMARIES_AT_ONCE),
             core,
@@ -81,13 +82,13 @@ impl Gateway {
     pub async fn serve(self: Arc<Self>, listener: TcpListener, claim: Option<Claim>) {
         tracing::info!("version {} listening on http://{}", control::VERSION, self.address);
         let upkeep = tokio::spawn(work::upkeep::run(self.clone()));
-        let handoffs = tokio::spawn(handoff::run(self.clone()));
-        let machine = tokio::spawn(machine::run(self.clone()));
+        let handoffs = tokio::spawn(self.handoffs.clone().run());
+        let lid_mode = tokio::spawn(self.lid_mode.clone().run());
         let folder = data_folder::DataFolder::new(self.core.clone(), claim);
         let connections = server::serve(&self, listener, folder.clone()).await;
         upkeep.abort();
         handoffs.abort();
-        _ = tokio::time::timeout(LETTING_GO_TIME, machine).await;
+        _ = tokio::time::timeout(LETTING_GO_TIME, lid_mode).await;
         for conversation in self.conversations.all() {
             conversation.lock().abort_summary();
             self.save(&conversation).await;

@@ -5,40 +5,37 @@ use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
 use config::handoff::Handoff;
+use engine::handoff::Work;
 use memchr::memmem;
 use serde_json::Value;
 
+/// Counts a session's prompts and changed files, and stops once they are enough for a handoff.
+pub fn read_work(transcript: &Path, settings: &Handoff) -> io::Result<Work> {
+    let mut activity = Activity::default();
+    // Subagents have transcripts of their own, in a folder that is named for the session.
+    let subagents = walkdir::WalkDir::new(transcript.with_extension("")).into_iter().flatten();
+    let subagents = subagents.map(|entry| entry.into_path());
+    let subagents = subagents.filter(|path| path.extension().is_some_and(|end| end == "jsonl"));
+    for path in [transcript.to_owned()].into_iter().chain(subagents) {
+        for line in BufReader::new(fs_err::File::open(path)?).split(b'\n') {
+            activity.take(&line?);
+            if activity.work().is_enough(settings) {
+                return Ok(activity.work());
+            }
+        }
+    }
+    Ok(activity.work())
+}
+
 #[derive(Default)]
-pub struct Activity {
+struct Activity {
     prompts: u32,
     files: HashSet<String>,
 }
 
 impl Activity {
-    /// Why the session is too slight for a handoff, if it is. It reads no further than it must.
-    pub fn shortfall(transcript: &Path, settings: &Handoff) -> io::Result<Option<String>> {
-        let mut activity = Self::default();
-        // Subagents have transcripts of their own, in a folder that is named for the session.
-        let subagents = walkdir::WalkDir::new(transcript.with_extension("")).into_iter().flatten();
-        let subagents = subagents.map(|entry| entry.into_path());
-        let subagents = subagents.filter(|path| path.extension().is_some_and(|it| it == "jsonl"));
-        for path in [transcript.to_owned()].into_iter().chain(subagents) {
-            for line in BufReader::new(fs_err::File::open(path)?).split(b'\n') {
-                activity.take(&line?);
-                if activity.prompts >= settings.min_prompts
-                    || activity.files.len() >= settings.min_files as usize
-                {
-                    return Ok(None);
-                }
-            }
-        }
-        Ok(Some(format!(
-            "a short session ({} of {} prompts, {} of {} changed files)",
-            activity.prompts,
-            settings.min_prompts,
-            activity.files.len(),
-            settings.min_files
-        )))
+    fn work(&self) -> Work {
+        Work { prompts: self.prompts, changed_files: self.files.len() as u32 }
     }
 
     fn take(&mut self, line: &[u8]) {

@@ -27,7 +27,7 @@ pub struct Fork<'a> {
     pub variables: Variables,
     /// Without a credential here, the client uses the login that it has stored.
     pub secrets: &'a Secrets,
-    pub manner: &'a RequestSettings,
+    pub settings: &'a RequestSettings,
     /// In place of the session's own.
     pub model: Option<&'a str>,
 }
@@ -81,9 +81,9 @@ impl Fork<'_> {
             command.env(env::TOOL_SEARCH, "true");
         }
         if self.model.is_none() {
-            command.env("ANTHROPIC_BETAS", &self.manner.betas);
-            command.env("CLAUDE_CODE_EXTRA_BODY", json!(self.manner.fields).to_string());
-            if !self.manner.fields.contains_key("thinking") {
+            command.env("ANTHROPIC_BETAS", &self.settings.betas);
+            command.env("CLAUDE_CODE_EXTRA_BODY", json!(self.settings.fields).to_string());
+            if !self.settings.fields.contains_key("thinking") {
                 command.env("MAX_THINKING_TOKENS", "0");
             }
         }
@@ -95,7 +95,7 @@ impl Fork<'_> {
             "--session-id",
             self.id,
         ]);
-        command.arg(format!("--model={}", self.model.unwrap_or(&self.manner.model)));
+        command.arg(format!("--model={}", self.model.unwrap_or(&self.settings.model)));
         command.arg(format!("--settings={settings}")).args(OPTIONS);
         command
     }

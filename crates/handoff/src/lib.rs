@@ -1,6 +1,6 @@
 //! HANDOFF.md: brief, write, commit.
 //!
-//! When a session ends, [`Activity`] tells whether it deserves a handoff, and a [`Fork`] of it
+//! When a session ends, [`read_work`] tells how much it did, and a [`Fork`] of it
 //! writes a [`Draft`]. That becomes a [`Section`] of the [`File`], and [`commit()`] records the
 //! section alone. When a session starts, [`brief`] tells it where the last one left off.
 
@@ -15,7 +15,7 @@ mod git;
 mod mask;
 mod section;
 
-pub use activity::Activity;
+pub use activity::read_work;
 pub use briefing::{LIMIT, brief, brief_late, length};
 pub use client::ClientProcess;
 pub use commit::commit;

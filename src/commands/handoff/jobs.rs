@@ -16,7 +16,7 @@ use crate::terminal::say;
 
 pub fn write(
     paths: &Paths,
-    mut visit: HandoffContext,
+    mut context: HandoffContext,
     session: Option<String>,
 ) -> anyhow::Result<()> {
     let client = daemon::ensure_running(paths, None)?;
@@ -24,11 +24,11 @@ pub fn write(
     let setup = Setup::read(&std::env::current_dir()?, &[])?;
     if client::launch::bypass(&setup).is_none() {
         let Environment { secrets, base_url, .. } = Environment::read(|name| setup.value(name));
-        visit.environment.secrets = secrets;
-        visit.environment.base_url = base_url.or(Some(format!("http://{}", client.address)));
+        context.environment.secrets = secrets;
+        context.environment.base_url = base_url.or(Some(format!("http://{}", client.address)));
     }
     let session = session.or(std::env::var(env::SESSION_ID).ok());
-    let mut job: Job = client.post("/handoffs", &Write { visit, session })?;
+    let mut job: Job = client.post("/handoffs", &Write { context, session })?;
     eprintln!("Writing the handoff of session {:.8}…", job.session);
     while job.state.is_pending() && job.note.is_none() {
         std::thread::sleep(Duration::from_millis(100));

@@ -36,15 +36,15 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<()> {
     let folder = std::env::current_dir()?;
     match command {
         Command::Init => init(paths, &folder)?,
-        Command::Write { session } => jobs::write(paths, visit(paths, &folder)?, session)?,
-        Command::Show => say(briefing(&visit(paths, &folder)?, None)?)?,
+        Command::Write { session } => jobs::write(paths, context(paths, &folder)?, session)?,
+        Command::Show => say(briefing(&context(paths, &folder)?, None)?)?,
         Command::Status { json } => jobs::list(paths, json)?,
     }
     Ok(())
 }
 
 /// An error if handoffs are off in `folder`.
-pub fn visit(paths: &Paths, folder: &Path) -> anyhow::Result<HandoffContext> {
+pub fn context(paths: &Paths, folder: &Path) -> anyhow::Result<HandoffContext> {
     let repository = handoff::repository(folder).with_context(|| {
         format!(
             "there is no git repository with a {NAME} here: `pauseless handoff init` creates one"
@@ -58,10 +58,10 @@ pub fn visit(paths: &Paths, folder: &Path) -> anyhow::Result<HandoffContext> {
 }
 
 /// `news` is the gateway's word of a handoff that is still being written.
-pub fn briefing(visit: &HandoffContext, news: Option<&str>) -> anyhow::Result<String> {
+pub fn briefing(context: &HandoffContext, news: Option<&str>) -> anyhow::Result<String> {
     let news = news.map(|news| format!("{news}\n\n")).unwrap_or_default();
-    let file = File::open(&visit.repository)?;
-    let git = Git::new(&visit.repository, &visit.environment.plain);
+    let file = File::open(&context.repository)?;
+    let git = Git::new(&context.repository, &context.environment.plain);
     let briefing = handoff::brief(&git, &file, handoff::LIMIT - handoff::length(&news));
     Ok(news + &host::runtime()?.block_on(briefing)?)
 }
@@ -74,7 +74,7 @@ fn init(paths: &Paths, folder: &Path) -> anyhow::Result<()> {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => "Found",
         created => created.map(|_| "Created")?,
     };
-    File::open(&visit(paths, &root)?.repository)?;
+    File::open(&context(paths, &root)?.repository)?;
     let settings = Settings::load(paths)?.handoff;
     let commits = if settings.commit { ", which is committed and never pushed" } else { "" };
     Ok(say(format!(

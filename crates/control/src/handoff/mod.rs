@@ -52,7 +52,8 @@ pub struct HandoffContext {
 /// Asks for a handoff now, whatever the session's length and the day's spending.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Write {
-    pub visit: HandoffContext,
+    #[serde(rename = "visit")]
+    pub context: HandoffContext,
     /// The start of a session's id. Without it, the repository's latest session is meant.
     pub session: Option<String>,
 }

@@ -1,6 +1,6 @@
 //! When the machine is kept awake.
 //!
-//! [`Keeper`] decides for the gateway. [`Lease`] decides for the root daemon on macOS, which must
+//! [`AwakePolicy`] decides for the gateway. [`Lease`] decides for the root daemon on macOS, which must
 //! let go by itself when the gateway is gone.
 
 mod lease;
@@ -51,7 +51,7 @@ pub enum Verdict {
 
 /// Call [`decide`](Self::decide) whenever anything has changed, and at each check.
 #[derive(Debug, Default)]
-pub struct Keeper {
+pub struct AwakePolicy {
     used: Option<Timestamp>,
     hot: Option<Timestamp>,
     need: Need,
@@ -66,7 +66,7 @@ enum Need {
     Until(Timestamp),
 }
 
-impl Keeper {
+impl AwakePolicy {
     /// Without a reading it lets go: a machine that cannot be watched must be allowed to sleep.
     pub fn decide(
         &mut self,

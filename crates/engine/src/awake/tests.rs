@@ -18,9 +18,9 @@ fn at(second: i64) -> Timestamp {
 
 #[test]
 fn the_gap_that_clear_leaves_between_two_sessions_is_bridged() {
-    let (settings, mut keeper) = (Awake { during: During::Open, ..on() }, Keeper::default());
+    let (settings, mut policy) = (Awake { during: During::Open, ..on() }, AwakePolicy::default());
     let mut decide =
-        |second, open| keeper.decide(at(second), &settings, Some(&SHUT), Sessions { open, ..NONE });
+        |second, open| policy.decide(at(second), &settings, Some(&SHUT), Sessions { open, ..NONE });
     assert_eq!(decide(0, false), Verdict::NoneOpen);
     assert_eq!(decide(1, true), Verdict::Hold);
     assert_eq!(decide(50, false), Verdict::Hold);
@@ -31,12 +31,12 @@ fn the_gap_that_clear_leaves_between_two_sessions_is_bridged() {
 #[test]
 fn a_prompt_from_a_phone_starts_the_time_limit_again() {
     let settings = Awake { limit: Limit(Some(Period::seconds(100))), ..on() };
-    let mut keeper = Keeper::default();
+    let mut policy = AwakePolicy::default();
     let prompted = Sessions { prompted: Some(at(90)), ..NONE };
-    assert_eq!(keeper.decide(at(0), &settings, Some(&DESK), NONE), Verdict::Hold);
-    assert_eq!(keeper.decide(at(189), &settings, Some(&SHUT), prompted), Verdict::Hold);
-    assert_eq!(keeper.decide(at(190), &settings, Some(&SHUT), NONE), Verdict::Unused);
-    assert_eq!(keeper.decide(at(191), &settings, Some(&DESK), NONE), Verdict::Hold);
+    assert_eq!(policy.decide(at(0), &settings, Some(&DESK), NONE), Verdict::Hold);
+    assert_eq!(policy.decide(at(189), &settings, Some(&SHUT), prompted), Verdict::Hold);
+    assert_eq!(policy.decide(at(190), &settings, Some(&SHUT), NONE), Verdict::Unused);
+    assert_eq!(policy.decide(at(191), &settings, Some(&DESK), NONE), Verdict::Hold);
 }
 
 #[test]
@@ -53,7 +53,7 @@ struct Mac {
     settings: Awake,
     reading: Reading,
     sessions: Sessions,
-    gateway: Option<Keeper>,
+    gateway: Option<AwakePolicy>,
     /// What the daemon has stored, which is all that it knows.
     lease: Lease,
     daemon_runs: bool,
@@ -63,9 +63,9 @@ struct Mac {
 
 impl Mac {
     fn gateway_acts(&mut self) -> Option<Verdict> {
-        let keeper = self.gateway.as_mut()?;
+        let policy = self.gateway.as_mut()?;
         let verdict =
-            keeper.decide(at(self.now), &self.settings, Some(&self.reading), self.sessions);
+            policy.decide(at(self.now), &self.settings, Some(&self.reading), self.sessions);
         if self.daemon_runs {
             let length = if verdict == Verdict::Hold { LEASE } else { 0 };
             let (length, mains_only) =
@@ -113,7 +113,7 @@ fn whatever_happens_it_is_held_only_within_the_mode_and_is_always_restored() {
             settings,
             reading: DESK,
             sessions: NONE,
-            gateway: Some(Keeper::default()),
+            gateway: Some(AwakePolicy::default()),
             lease: Lease::default(),
             daemon_runs: true,
             disabled: earlier,
@@ -137,7 +137,7 @@ fn whatever_happens_it_is_held_only_within_the_mode_and_is_always_restored() {
                 }
                 22..25 => mac.settings.enabled = rng.u8(..4) > 0,
                 25 => mac.gateway = None,
-                26..29 => mac.gateway = Some(Keeper::default()),
+                26..29 => mac.gateway = Some(AwakePolicy::default()),
                 29 => mac.daemon_runs = false,
                 30..36 => mac.daemon_runs = true,
                 _ => {}
@@ -156,7 +156,7 @@ fn whatever_happens_it_is_held_only_within_the_mode_and_is_always_restored() {
                 || (settings.mode == Mode::Always
                     && reading.battery > Some(settings.battery_floor.0));
             let safe = mac.settings.enabled && powered && !reading.hot;
-            // A keeper that starts with the lid shut can count only from then.
+            // A policy that starts with the lid shut can count only from then.
             let fresh = mac.gateway.as_ref().is_some_and(|it| it.used.is_none());
             let allowed_since = if fresh { now } else { used };
 

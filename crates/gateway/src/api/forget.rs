@@ -25,7 +25,7 @@ pub async fn forget(
         Forget::Everything => None,
         Forget::Disk => return clear_disk(&gateway).await.map(Json),
     };
-    let handoffs = crate::handoff::forget(&gateway, session.as_deref()).await;
+    let handoffs = gateway.handoffs.forget(session.as_deref()).await;
     let sessions = session.clone().map(|session| [vec![session], handoffs.writers].concat());
     let live = gateway.conversations.ids();
     let kept = gateway.storage.forget::<Record>(sessions, live, gateway.now()).await;

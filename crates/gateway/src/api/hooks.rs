@@ -10,13 +10,13 @@ use conversation::ConversationId;
 use engine::policy::Verdict;
 
 use super::Shared;
-use crate::state::{Conversation, State};
+use crate::state::{Conversation, SessionClosed, State};
 use crate::{Gateway, blocking};
 
 pub async fn hook(Extract(gateway): Shared, Json(call): Json<Call>) -> Json<Reply> {
     let conversation = gateway.conversation(&ConversationId::main(&call.session)).await;
     let mut reply = Reply::default();
-    crate::handoff::on_hook(&gateway, &conversation, &call, &mut reply).await;
+    gateway.handoffs.on_hook(&call, &mut reply).await;
     if conversation.lock().record.client.as_ref() != Some(&call.client) {
         let folder = call.client.folder.clone();
         let repository = blocking(move || host::repository(&folder)).await;
@@ -76,7 +76,10 @@ impl Gateway {
     pub(crate) fn close(&self, conversation: &Conversation, state: &mut State) {
         tracing::info!("{}: closed", conversation.id);
         (state.open, state.working, state.dirty) = (false, false, true);
-        crate::handoff::on_close(self, conversation, state);
+        self.signals.session_closed.emit(SessionClosed {
+            session: conversation.id.session.clone(),
+            last_request: state.latest.clone(),
+        });
         self.changed.send_replace(());
         // A summary that is under way has its own copy, and serves a resume.
         state.drop_requests();

@@ -17,7 +17,8 @@ use control::{Answer, Health};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, StatusCode};
 
-use crate::{Gateway, dashboard, handoff, machine, overflow};
+pub use crate::refusal::Refusal;
+use crate::{Gateway, dashboard, overflow};
 
 pub type Shared = State<Arc<Gateway>>;
 
@@ -33,8 +34,8 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .route("/recall", post(recall::recall))
         .route("/forget", post(forget::forget))
         .merge(dashboard::routes())
-        .merge(handoff::routes())
-        .merge(machine::routes())
+        .merge(gateway.handoffs.routes())
+        .merge(gateway.lid_mode.routes())
         .merge(overflow::routes(gateway.overflow.clone()))
         .layer(middleware::from_fn_with_state(gateway.clone(), admit));
     Router::new().nest(control::API, routes).merge(dashboard::pages()).with_state(gateway)
@@ -63,19 +64,4 @@ async fn health() -> Json<Health> {
 async fn stop(State(gateway): Shared) -> Json<Answer> {
     gateway.stop();
     Json(Answer { text: "Stopping.".into() })
-}
-
-/// What cannot be done, and why.
-pub struct Refusal(pub String);
-
-impl<E: std::fmt::Display> From<E> for Refusal {
-    fn from(error: E) -> Self {
-        Self(format!("{error:#}"))
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (StatusCode::CONFLICT, Json(Answer { text: self.0 })).into_response()
-    }
 }

@@ -1,158 +1,162 @@
 //! Following a session through its hooks.
 
-use std::sync::Arc;
-
-use control::handoff::{HandoffContext, State as Stage};
+use control::handoff::{HandoffContext, State};
 use control::hook::{Call, ClientFacts, HookEvent, Reply};
 use handoff::{ClientProcess, File, Git};
 
-use super::jobs::{self, Entry};
-use super::{access, is_writer, watch};
-use crate::state::{Conversation, State};
-use crate::{Gateway, blocking};
+use super::Handoffs;
+use super::record::{JobRecord, open_job};
+use crate::blocking;
 
-/// Called for every hook, before the gateway's own handling.
-pub async fn on_hook(
-    gateway: &Arc<Gateway>,
-    conversation: &Arc<Conversation>,
-    call: &Call,
-    reply: &mut Reply,
-) {
-    let handoffs = &gateway.handoffs;
-    handoffs.load(&gateway.paths).await;
-    let is_end = matches!(call.event, HookEvent::End { .. });
-    let gets_none =
-        is_writer(gateway, &call.session) || gateway.storage.is_forgotten(&call.session);
-    let own = match call.handoff.as_ref().filter(|_| !gets_none) {
-        Some(visit) => Some(observe(gateway, conversation, &call.client, visit, is_end).await),
-        None => None,
-    };
-    // A client that turns to another session has left its last one, also if no hook got through.
-    let has_turned = matches!(&call.event, HookEvent::Start { source } if source == "clear" || source == "resume");
-    for entry in handoffs.jobs.lock().iter_mut().filter(|entry| entry.job.state == Stage::Open) {
-        let same_client = entry.client.as_ref().is_some_and(|it| Some(it.pid) == call.client.pid);
-        match entry.job.session == call.session {
-            true if is_end => entry.close(gateway.now()),
-            true => entry.prompts += u32::from(call.event == HookEvent::Prompt),
-            false if has_turned && same_client => entry.close(gateway.now()),
-            false => continue,
-        }
-        handoffs.wake_watch.notify_one();
-    }
-    // A gateway that has just started has seen no request, and so no credential, of this session.
-    if let Some(visit) = call.handoff.as_ref().filter(|_| is_end && own.is_some()) {
-        access::lend(gateway, &mut handoffs.jobs.lock(), visit, own.as_ref());
-    }
-    match (&call.event, own) {
-        (event, Some(own)) if event.is_fresh_start() => announce(gateway, &own, reply).await,
-        (HookEvent::Prompt | HookEvent::ToolDone { in_subagent: false }, Some(own)) => {
-            deliver(gateway, &own, reply).await;
-        }
-        _ => {}
-    }
-}
-
-/// Notes the session's last request in its open job, before a close drops the request.
-pub fn keep_request(gateway: &Gateway, conversation: &Conversation, state: &State) {
-    let mut jobs = gateway.handoffs.jobs.lock();
-    if let Some(entry) = jobs.iter_mut().find(|it| it.is_open_for(&conversation.id.session)) {
-        state.latest.iter().for_each(|call| entry.follow(gateway, call));
-        gateway.handoffs.wake_watch.notify_one();
-    }
-}
-
-/// Brings the session's job up to date, or opens one.
-pub(super) async fn observe(
-    gateway: &Gateway,
-    conversation: &Conversation,
-    facts: &ClientFacts,
-    visit: &HandoffContext,
-    is_end: bool,
-) -> Entry {
-    let session = &conversation.id.session;
-    let known = gateway.handoffs.select(|entry| entry.is_open_for(session)).pop();
-    // The session's branch is the one that it worked on, whatever is checked out at its end.
-    let place = match known.as_ref().filter(|_| is_end) {
-        Some(Entry { job, .. }) => (job.repository.clone(), job.branch.clone()),
-        None => {
-            let branch = Git::new(&visit.repository, &visit.environment.plain).branch().await;
-            (visit.repository.clone(), branch)
-        }
-    };
-    let client = match (known.and_then(|it| it.client), facts.pid) {
-        (Some(client), Some(pid)) if client.pid == pid => Some(client),
-        (_, Some(pid)) => blocking(move || ClientProcess::find(pid)).await,
-        (_, None) => None,
-    };
-    let latest = conversation.lock().latest.clone();
-
-    let mut jobs = gateway.handoffs.jobs.lock();
-    let entry = jobs::open(&mut jobs, session);
-    ((entry.job.repository, entry.job.branch), entry.job.updated) = (place, gateway.now());
-    (entry.transcript, entry.attended) = (facts.transcript.clone(), facts.attended);
-    (entry.client, entry.variables) = (client, visit.environment.plain.clone());
-    entry.take_headers(&visit.environment);
-    latest.iter().for_each(|call| entry.follow(gateway, call));
-    let own = entry.clone();
-    access::lend(gateway, &mut jobs, visit, Some(&own));
-    own
-}
-
-/// Tells a new session of the handoffs for its branch that are not written yet.
-async fn announce(gateway: &Gateway, own: &Entry, reply: &mut Reply) {
-    watch::sweep(gateway).await;
-    let coming = gateway.handoffs.select(|Entry { job, .. }| {
-        job.state.is_pending()
-            && job.repository == own.job.repository
-            && job.branch == own.job.branch
-    });
-    if coming.is_empty() {
-        return;
-    }
-    for Entry { job, .. } in &coming {
-        // Now is when it is needed, so one that has failed does not sit out its pause.
-        gateway.handoffs.change(job.id, |entry| entry.live.not_before = None);
-    }
-    gateway.handoffs.wake_writer.notify_one();
-    let awaits = coming.iter().map(|entry| entry.job.id).collect();
-    gateway.handoffs.change(own.job.id, |entry| entry.awaits = awaits);
-    reply.context = Some(COMING.into());
-    reply
-        .notices
-        .push("the last session's handoff is still to come; Claude gets it when it lands".into());
-}
-
-/// Hands over those that have landed. It does not wait for their commits.
-async fn deliver(gateway: &Gateway, own: &Entry, reply: &mut Reply) {
-    if own.awaits.is_empty() {
-        return;
-    }
-    let awaited = gateway.handoffs.select(|entry| own.awaits.contains(&entry.job.id));
-    let (landed, left) = blocking(move || {
-        let (mut landed, mut left) = (Vec::new(), Vec::new());
-        for Entry { job, mark, .. } in awaited {
-            match File::open(&job.repository).and_then(|file| file.section(&mark)) {
-                Ok(Some(section)) => landed.push(section),
-                _ if job.state.is_pending() => left.push(job.id),
-                _ => {}
+impl Handoffs {
+    /// Call this for every hook, before the core handles it: at an end, the core drops the request.
+    pub async fn on_hook(&self, call: &Call, reply: &mut Reply) {
+        self.jobs.load().await;
+        let is_end = matches!(call.event, HookEvent::End { .. });
+        let (storage, session) = (&self.core.storage, &call.session);
+        let context = match &call.handoff {
+            Some(context) if !storage.is_writer(session) && !storage.is_forgotten(session) => {
+                context
             }
+            _ => return self.count_or_close(call),
+        };
+        let own = self.update_job(session, &call.client, context, is_end).await;
+        let offer = self.offer(context, Some(&own)).await;
+        self.count_or_close(call);
+        // After the close: a gateway that has just started has seen no request of this session, so
+        // the session's own job may need the hook's credential.
+        self.share_credential(&offer);
+        match &call.event {
+            event if event.is_fresh_start() => self.announce_pending(&own, reply).await,
+            HookEvent::Prompt | HookEvent::ToolDone { in_subagent: false } => {
+                self.deliver_written(&own, reply).await;
+            }
+            _ => {}
         }
-        (landed, left)
-    })
-    .await;
-    let none_left = left.is_empty();
-    // Tools run side by side, and only one of their hooks is to bring the news.
-    let is_first = gateway.handoffs.change(own.job.id, |entry| {
-        let is_first = entry.awaits == own.awaits;
-        entry.awaits.retain(|id| !is_first || left.contains(id));
-        is_first
-    });
-    if is_first == Some(true) && !landed.is_empty() {
-        reply.context = Some(handoff::brief_late(&landed));
-        reply.notices.push("Claude now has the last session's handoff".into());
-    } else if is_first == Some(true) && none_left {
-        reply.context = Some(NOT_COMING.into());
-        reply.notices.push("no handoff was written: `pauseless handoff status` says why".into());
+    }
+
+    /// Brings the session's job up to date, or opens one. Returns a copy of it.
+    pub(super) async fn update_job(
+        &self,
+        session: &str,
+        facts: &ClientFacts,
+        context: &HandoffContext,
+        is_end: bool,
+    ) -> JobRecord {
+        let known = self.jobs.select(|record| record.is_open_for(session)).pop();
+        let (repository, branch) = match &known {
+            // The session's branch is the one that it worked on, whatever is checked out at its end.
+            Some(JobRecord { job, .. }) if is_end => (job.repository.clone(), job.branch.clone()),
+            _ => {
+                let git = Git::new(&context.repository, &context.environment.plain);
+                (context.repository.clone(), git.branch().await)
+            }
+        };
+        let client = match (known.and_then(|record| record.client), facts.pid) {
+            (Some(client), Some(pid)) if client.pid == pid => Some(client),
+            (_, Some(pid)) => blocking(move || ClientProcess::find(pid)).await,
+            (_, None) => None,
+        };
+        let last_request = self.last_request(session);
+        self.drain_closed_sessions();
+
+        let mut jobs = self.jobs.lock();
+        let record = open_job(&mut jobs, session);
+        record.job.repository = repository;
+        record.job.branch = branch;
+        record.job.updated = self.core.now();
+        record.transcript = facts.transcript.clone();
+        record.attended = facts.attended;
+        record.client = client;
+        record.variables = context.environment.plain.clone();
+        record.record_custom_headers(&context.environment);
+        if let Some(call) = last_request {
+            record.record_request(&call);
+        }
+        record.clone()
+    }
+
+    /// Counts a prompt, and closes the jobs whose session this hook shows to be over.
+    fn count_or_close(&self, call: &Call) {
+        let is_end = matches!(call.event, HookEvent::End { .. });
+        // A client that switches to another session has left its last one, even if no hook said so.
+        let has_switched = matches!(&call.event, HookEvent::Start { source } if source == "clear" || source == "resume");
+        for record in self.jobs.lock().iter_mut().filter(|record| record.job.state == State::Open) {
+            let same_session = record.job.session == call.session;
+            let same_client =
+                record.client.as_ref().is_some_and(|client| Some(client.pid) == call.client.pid);
+            if same_session && !is_end {
+                record.prompts += u32::from(call.event == HookEvent::Prompt);
+            } else if same_session || (has_switched && same_client) {
+                record.close(self.core.now());
+            } else {
+                continue;
+            }
+            self.wake_watch.notify_one();
+        }
+    }
+
+    /// Tells a new session of the handoffs for its branch that are not written yet.
+    async fn announce_pending(&self, own: &JobRecord, reply: &mut Reply) {
+        self.sweep().await;
+        let pending = self.jobs.select(|JobRecord { job, .. }| {
+            job.state.is_pending()
+                && job.repository == own.job.repository
+                && job.branch == own.job.branch
+        });
+        if pending.is_empty() {
+            return;
+        }
+        for JobRecord { job, .. } in &pending {
+            // The handoff is needed now, so a job that has failed does not wait out its backoff.
+            self.jobs.update(job.id, |record| record.runtime.not_before = None);
+        }
+        self.wake_writer.notify_one();
+        let awaits = pending.iter().map(|record| record.job.id).collect();
+        self.jobs.update(own.job.id, |record| record.awaits = awaits);
+        reply.context = Some(COMING.into());
+        reply.notices.push(
+            "the last session's handoff is still to come; Claude gets it when it lands".into(),
+        );
+    }
+
+    /// Gives the session the announced sections that are in the file by now, committed or not.
+    async fn deliver_written(&self, own: &JobRecord, reply: &mut Reply) {
+        if own.awaits.is_empty() {
+            return;
+        }
+        let awaited = self.jobs.select(|record| own.awaits.contains(&record.job.id));
+        let (written, pending) = blocking(move || {
+            let (mut written, mut pending) = (Vec::new(), Vec::new());
+            for JobRecord { job, section_id, .. } in awaited {
+                match File::open(&job.repository).and_then(|file| file.section(&section_id)) {
+                    Ok(Some(section)) => written.push(section),
+                    _ if job.state.is_pending() => pending.push(job.id),
+                    _ => {}
+                }
+            }
+            (written, pending)
+        })
+        .await;
+        // Tools run in parallel, and only the first of their hooks delivers.
+        let is_first = self.jobs.update(own.job.id, |record| {
+            let is_first = record.awaits == own.awaits;
+            if is_first {
+                record.awaits.retain(|id| pending.contains(id));
+            }
+            is_first
+        });
+        if is_first != Some(true) {
+            return;
+        }
+        if !written.is_empty() {
+            reply.context = Some(handoff::brief_late(&written));
+            reply.notices.push("Claude now has the last session's handoff".into());
+        } else if pending.is_empty() {
+            reply.context = Some(NOT_COMING.into());
+            let notice = "no handoff was written: `pauseless handoff status` says why";
+            reply.notices.push(notice.into());
+        }
     }
 }
 

@@ -1,29 +1,23 @@
 //! The jobs in memory, and their way to and from the database.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::sync::Arc;
 
-use config::Paths;
-use control::handoff::{Job, Secrets, State, Variables};
-use conversation::Digest;
-use handoff::ClientProcess;
-use jiff::Timestamp;
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use config::{Paths, routes};
+use control::handoff::State;
+use parking_lot::{Mutex, MutexGuard};
 use store::handoffs::Jobs;
-use tokio::sync::{Notify, OnceCell};
+use tokio::sync::OnceCell;
 
-use super::access::LastRequest;
-use crate::blocking;
+use super::record::JobRecord;
+use crate::{Core, blocking};
 
-#[derive(Default)]
-pub struct Handoffs {
-    /// Oldest first. No conversation's lock is taken while this one is held.
-    pub(super) jobs: Mutex<Vec<Entry>>,
-    pub(super) wake_watch: Notify,
-    pub(super) wake_writer: Notify,
+pub struct JobList {
+    core: Arc<Core>,
+    /// Oldest first. No conversation's lock is taken, and no file is touched, while this is held.
+    records: Mutex<Vec<JobRecord>>,
     /// Why the jobs live in memory only.
-    pub(super) trouble: Mutex<Option<String>>,
+    error: Mutex<Option<String>>,
     /// Whether the stored jobs could be read. If not, they must not be overwritten.
     loaded: OnceCell<bool>,
     stored: tokio::sync::Mutex<Stored>,
@@ -32,139 +26,105 @@ pub struct Handoffs {
 #[derive(Default)]
 struct Stored {
     database: Option<Jobs>,
-    entries: HashMap<i64, Entry>,
+    records: HashMap<i64, JobRecord>,
 }
 
-#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default)]
-pub struct Entry {
-    #[serde(flatten)]
-    pub job: Job,
-    /// The id of its section in the file, and of its writer's session.
-    pub mark: String,
-    pub transcript: Option<PathBuf>,
-    pub client: Option<ClientProcess>,
-    pub variables: Variables,
-    pub attended: bool,
-    /// Since the client was last started.
-    pub prompts: u32,
-    pub request: Option<LastRequest>,
-    /// The history that an earlier job of the same session stands for.
-    pub covered: Option<Digest>,
-    pub ended: Timestamp,
-    /// The session is known to deserve a handoff.
-    pub judged: bool,
-    /// The user asked for it.
-    pub forced: bool,
-    /// The jobs that this session was told of at its start, and has not had the sections of.
-    pub awaits: Vec<i64>,
-    #[serde(skip)]
-    pub live: Live,
-}
-
-/// What is never stored. After a restart a job is due at once.
-#[derive(Clone, Default, PartialEq)]
-pub struct Live {
-    pub secrets: Secrets,
-    pub not_before: Option<Timestamp>,
-    pub stored_login_refused: bool,
-}
-
-impl Entry {
-    pub fn is_open_for(&self, session: &str) -> bool {
-        self.job.state == State::Open && self.job.session == session
-    }
-
-    pub fn set(&mut self, state: State, note: Option<String>, now: Timestamp) {
-        (self.job.state, self.job.note, self.job.updated) = (state, note, now);
-        if state.is_final() {
-            self.live = Live::default();
+impl JobList {
+    pub fn new(core: Arc<Core>) -> Self {
+        Self {
+            core,
+            records: Default::default(),
+            error: Default::default(),
+            loaded: Default::default(),
+            stored: Default::default(),
         }
     }
 
-    pub fn close(&mut self, now: Timestamp) {
-        self.ended = now;
-        self.set(State::Waiting, None, now);
+    pub fn lock(&self) -> MutexGuard<'_, Vec<JobRecord>> {
+        self.records.lock()
     }
 
-    pub fn has_news(&self) -> bool {
-        self.request.as_ref().is_some_and(|request| Some(request.end) != self.covered)
+    pub fn select(&self, wanted: impl Fn(&JobRecord) -> bool) -> Vec<JobRecord> {
+        self.lock().iter().filter(|record| wanted(record)).cloned().collect()
     }
 
-    fn for_storing(&self) -> Self {
-        let job = Job { task: None, ..self.job.clone() };
-        Self { job, live: Live::default(), ..self.clone() }
+    pub fn update<T>(&self, id: i64, change: impl FnOnce(&mut JobRecord) -> T) -> Option<T> {
+        self.lock().iter_mut().find(|record| record.job.id == id).map(change)
     }
-}
 
-/// The session's open job, which is added if it has none.
-pub fn open<'a>(jobs: &'a mut Vec<Entry>, session: &str) -> &'a mut Entry {
-    if let Some(index) = jobs.iter().position(|entry| entry.is_open_for(session)) {
-        return &mut jobs[index];
+    /// Whether the job is still there. After `forget`, its number may be another job's.
+    pub fn contains(&self, job: &JobRecord) -> bool {
+        self.lock().iter().any(|record| record.section_id == job.section_id)
     }
-    // So a hook that comes after the end, or an exit after `handoff write`, writes no second one.
-    let earlier = jobs.iter().rfind(|entry| entry.job.session == session && entry.has_news());
-    let covered = earlier.and_then(|entry| Some(entry.request.as_ref()?.end));
-    let id = jobs.last().map_or(1, |last| last.job.id + 1);
-    let job = Job { id, session: session.to_owned(), ..Job::default() };
-    jobs.push_mut(Entry { job, covered, mark: handoff::new_id(), ..Entry::default() })
-}
 
-impl Handoffs {
+    pub fn error(&self) -> Option<String> {
+        self.error.lock().clone()
+    }
+
     /// Reads the stored jobs, once. Whatever adds a job waits for this first.
-    pub(super) async fn load(&self, paths: &Paths) {
+    pub async fn load(&self) {
         let load = async || {
-            let paths = paths.clone();
-            let read = blocking(move || Jobs::read::<Entry>(&paths)).await;
-            let Some(mut jobs) = self.heed(read) else { return false };
-            self.stored.lock().await.entries =
-                jobs.iter().map(|it| (it.job.id, it.clone())).collect();
-            for entry in jobs.iter_mut().filter(|entry| entry.job.state == State::Writing) {
-                entry.job.state = State::Waiting;
+            let paths = self.core.paths.clone();
+            let read = blocking(move || read_with_routes(&paths)).await;
+            let Some(mut records) = self.note_outcome(read) else { return false };
+            self.stored.lock().await.records =
+                records.iter().map(|record| (record.job.id, record.clone())).collect();
+            for record in &mut records {
+                // Its writer may have outlived the last gateway.
+                if record.job.attempts > 0 {
+                    self.core.storage.add_writer(&record.section_id, &record.job.session);
+                }
+                if record.job.state == State::Writing {
+                    record.job.state = State::Waiting;
+                }
             }
-            *self.jobs.lock() = jobs;
+            *self.lock() = records;
             true
         };
         self.loaded.get_or_init(load).await;
     }
 
-    pub(super) fn select(&self, wanted: impl Fn(&Entry) -> bool) -> Vec<Entry> {
-        self.jobs.lock().iter().filter(|entry| wanted(entry)).cloned().collect()
-    }
-
-    pub(super) fn change<T>(&self, id: i64, change: impl FnOnce(&mut Entry) -> T) -> Option<T> {
-        self.jobs.lock().iter_mut().find(|entry| entry.job.id == id).map(change)
-    }
-
-    /// Stores what differs from the database.
-    pub(super) async fn save(&self, paths: &Paths) {
+    /// Stores what differs from the database, and the routes that it names.
+    pub async fn save(&self) {
         let mut stored = self.stored.lock().await;
-        let now: HashMap<_, _> =
-            self.jobs.lock().iter().map(|entry| (entry.job.id, entry.for_storing())).collect();
-        let changed = now.iter().filter(|(id, entry)| stored.entries.get(id) != Some(entry));
-        let gone = stored.entries.keys().filter(|id| !now.contains_key(id)).map(|id| (*id, None));
-        let changes: Vec<_> = changed.map(|(id, it)| (*id, Some(it.clone()))).chain(gone).collect();
+        let current: HashMap<_, _> =
+            self.lock().iter().map(|record| (record.job.id, record.for_storing())).collect();
+        let changed = current.iter().filter(|(id, record)| stored.records.get(id) != Some(record));
+        let changed = changed.map(|(id, record)| (*id, Some(record.clone())));
+        let gone = stored.records.keys().filter(|id| !current.contains_key(id));
+        let changes: Vec<_> = changed.chain(gone.map(|id| (*id, None))).collect();
         if changes.is_empty() || self.loaded.get() != Some(&true) {
             return;
         }
-        let (database, paths) = (stored.database.take(), paths.clone());
+        let (database, paths) = (stored.database.take(), self.core.paths.clone());
         let saved = blocking(move || {
             let mut database = database.map_or_else(|| Jobs::open(&paths), Ok)?;
+            for upstream in changes.iter().filter_map(|(_, record)| record.as_ref()?.upstream()) {
+                routes::save(&paths, upstream)?;
+            }
             database.update(&changes).map(|()| database)
         });
-        if let Some(database) = self.heed(saved.await) {
-            *stored = Stored { database: Some(database), entries: now };
+        if let Some(database) = self.note_outcome(saved.await) {
+            *stored = Stored { database: Some(database), records: current };
         }
     }
 
-    fn heed<T>(&self, outcome: Result<T, store::Error>) -> Option<T> {
-        let trouble = outcome.as_ref().err().map(|error| {
+    fn note_outcome<T>(&self, outcome: Result<T, store::Error>) -> Option<T> {
+        let error = outcome.as_ref().err().map(|error| {
             format!("handoffs are still written, but a restart loses those that wait: handoffs.db: {error}")
         });
-        let before = std::mem::replace(&mut *self.trouble.lock(), trouble.clone());
-        if let Some(trouble) = trouble.filter(|trouble| before.as_ref() != Some(trouble)) {
-            tracing::warn!("{trouble}");
+        let before = std::mem::replace(&mut *self.error.lock(), error.clone());
+        if let Some(error) = error.filter(|error| before.as_ref() != Some(error)) {
+            tracing::warn!("{error}");
         }
         outcome.ok()
     }
+}
+
+fn read_with_routes(paths: &Paths) -> Result<Vec<JobRecord>, store::Error> {
+    let mut records = Jobs::read::<JobRecord>(paths)?;
+    for request in records.iter_mut().filter_map(|record| record.request.as_mut()) {
+        request.upstream = routes::load(paths, &request.route).map(Arc::new);
+    }
+    Ok(records)
 }

@@ -1,36 +1,77 @@
 //! Handoffs: a job for each session in a repository that has a HANDOFF.md.
 //!
 //! - `hooks` opens the job at the session's first hook, and closes it at its last.
-//! - `watch` closes those whose client is gone, and stores what has changed. Since open jobs are
-//!   stored too, an end that no gateway saw is found by the next.
-//! - `writer` carries out the jobs that are due, one at a time.
-//! - `access` knows where a job's request goes and on whose account.
+//! - `watch` closes the jobs whose client is gone, and stores what has changed. Open jobs are stored
+//!   too, so an end that no gateway saw is found by the next.
+//! - `writer` runs the jobs that are due, one at a time.
+//! - `access` knows where a job's request goes, and with which credential.
+//!
+//! The rules for skipping, retrying and the cap are in [`engine::handoff`].
 
 mod access;
 mod hooks;
 mod jobs;
+mod record;
 mod routes;
 mod watch;
 mod writer;
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use control::handoff::State;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::Gateway;
+use crate::Core;
+use crate::state::SessionClosed;
+use jobs::JobList;
 
-pub use hooks::{keep_request as on_close, on_hook};
-pub use jobs::Handoffs;
-pub(crate) use routes::routes;
+pub struct Handoffs {
+    core: Arc<Core>,
+    jobs: JobList,
+    /// Its lock is taken before that of `jobs`.
+    closed_sessions: Mutex<UnboundedReceiver<SessionClosed>>,
+    wake_watch: Notify,
+    wake_writer: Notify,
+}
 
-/// Runs for as long as the gateway serves.
-pub async fn run(gateway: Arc<Gateway>) {
-    gateway.handoffs.load(&gateway.paths).await;
-    // A writer may have outlived the last gateway.
-    for entry in gateway.handoffs.select(|entry| entry.job.attempts > 0) {
-        gateway.storage.add_writer(&entry.mark, &entry.job.session);
+impl Handoffs {
+    pub fn new(core: Arc<Core>) -> Arc<Self> {
+        Arc::new(Self {
+            jobs: JobList::new(core.clone()),
+            closed_sessions: core.signals.session_closed.subscribe().into(),
+            wake_watch: Notify::new(),
+            wake_writer: Notify::new(),
+            core,
+        })
     }
-    tokio::join!(watch::run(&gateway), writer::run(&gateway));
+
+    /// Runs for as long as the gateway serves.
+    pub async fn run(self: Arc<Self>) {
+        self.jobs.load().await;
+        tokio::join!(self.run_watch(), self.run_writer());
+    }
+
+    /// Drops the jobs of a session, or of all. What a writer is still composing is never written.
+    pub async fn forget(&self, session: Option<&str>) -> Traces {
+        self.jobs.load().await;
+        let mut traces = Traces::default();
+        self.jobs.lock().retain(|record| {
+            let is_dropped = session.is_none_or(|session| record.job.session == session);
+            if is_dropped && record.job.attempts > 0 {
+                traces.writers.push(record.section_id.clone());
+            }
+            if is_dropped && record.job.state == State::Written {
+                traces.files.insert(record.job.repository.join(handoff::NAME));
+            }
+            !is_dropped
+        });
+        self.jobs.save().await;
+        traces
+    }
 }
 
 /// What the jobs of a forgotten session have left.
@@ -39,29 +80,5 @@ pub struct Traces {
     /// The sessions of their writers.
     pub writers: Vec<String>,
     /// The files that have their sections.
-    pub files: std::collections::BTreeSet<std::path::PathBuf>,
-}
-
-/// Drops the jobs of a session, or of all. What a writer is still composing is never written.
-pub async fn forget(gateway: &Gateway, session: Option<&str>) -> Traces {
-    let handoffs = &gateway.handoffs;
-    handoffs.load(&gateway.paths).await;
-    let mut traces = Traces::default();
-    handoffs.jobs.lock().retain(|entry| {
-        let goes = session.is_none_or(|session| entry.job.session == session);
-        if goes && entry.job.attempts > 0 {
-            traces.writers.push(entry.mark.clone());
-        }
-        if goes && entry.job.state == State::Written {
-            traces.files.insert(entry.job.repository.join(handoff::NAME));
-        }
-        !goes
-    });
-    handoffs.save(&gateway.paths).await;
-    traces
-}
-
-/// Whether this session is a handoff writer's, which gets no idle work and is billed as a handoff.
-pub fn is_writer(gateway: &Gateway, session: &str) -> bool {
-    gateway.handoffs.jobs.lock().iter().any(|entry| entry.mark == session)
+    pub files: BTreeSet<PathBuf>,
 }

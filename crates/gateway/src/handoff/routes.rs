@@ -2,88 +2,112 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Path, State as Extract};
+use axum::extract::{self, Path};
 use axum::routing::get;
 use axum::{Json, Router};
-use control::handoff::{Job, State, Write};
+use control::handoff::{HandoffContext, Job, State, Write};
 
-use super::jobs::Entry;
-use super::{access, hooks, watch};
-use crate::Gateway;
-use crate::api::{Refusal, Shared};
+use super::Handoffs;
+use super::record::JobRecord;
+use crate::blocking;
+use crate::refusal::Refusal;
 
-pub(crate) fn routes() -> Router<Arc<Gateway>> {
-    Router::new().route("/handoffs", get(list).post(write)).route("/handoffs/{id}", get(one))
+type Shared = extract::State<Arc<Handoffs>>;
+
+impl Handoffs {
+    pub fn routes<S>(self: &Arc<Self>) -> Router<S> {
+        Router::new()
+            .route("/handoffs", get(list).post(write))
+            .route("/handoffs/{id}", get(one))
+            .with_state(self.clone())
+    }
+
+    /// Gives a job to the sessions that have had no hook since HANDOFF.md was created, and brings
+    /// the other open jobs up to their last request.
+    async fn update_open_sessions(&self, context: &HandoffContext) {
+        // The command's own headers may be meant for another upstream than the session's.
+        let mut context = context.clone();
+        context.environment.secrets = Default::default();
+        for conversation in self.core.conversations.all() {
+            if conversation.parent.is_some() {
+                continue;
+            }
+            let session = &conversation.id.session;
+            self.record_last_request(session);
+            let has_job = self.jobs.lock().iter().any(|record| record.is_open_for(session));
+            if !has_job
+                && !self.core.storage.is_forgotten(session)
+                && conversation.activity().open
+                && let Some(facts) = conversation.client()
+            {
+                let folder = facts.folder.clone();
+                let repository = blocking(move || handoff::repository(&folder)).await;
+                if repository.as_ref() == Some(&context.repository) {
+                    self.update_job(session, &facts, &context, false).await;
+                }
+            }
+        }
+    }
+
+    /// Makes the job that `write` means due now.
+    fn force(&self, write: &Write) -> Result<Job, Refusal> {
+        let (now, mut jobs) = (self.core.now(), self.jobs.lock());
+        let prefix = write.session.as_deref().unwrap_or_default();
+        let candidates = jobs.iter_mut().filter(|record| {
+            record.job.repository == write.context.repository
+                && record.job.session.starts_with(prefix)
+                && record.has_new_history()
+        });
+        let last_used = |record: &JobRecord| match record.job.state {
+            State::Open => (record.job.updated, record.job.id),
+            _ => (record.ended, record.job.id),
+        };
+        let record = candidates.max_by_key(|record| last_used(record)).ok_or(
+            "no such session has run here through pauseless since handoffs were turned on",
+        )?;
+        match record.job.state {
+            State::Written => {
+                let (session, job) = (&record.job.session, &record.job);
+                let text = format!("the handoff of session {session:.8} is up to date: {job}");
+                return Err(text.into());
+            }
+            State::Writing => return Ok(record.job.clone()),
+            State::Open => record.close(now),
+            State::Waiting | State::Skipped | State::Failed => {
+                record.set_state(State::Waiting, None, now);
+            }
+        }
+        record.qualified = true;
+        record.forced = true;
+        record.job.attempts = 0;
+        record.runtime.not_before = None;
+        record.runtime.stored_login_refused = false;
+        Ok(record.job.clone())
+    }
 }
 
-async fn list(Extract(gateway): Shared) -> Result<Json<Vec<Job>>, Refusal> {
-    gateway.handoffs.load(&gateway.paths).await;
-    if let Some(trouble) = gateway.handoffs.trouble.lock().clone() {
-        return Err(Refusal(trouble));
+async fn list(handoffs: Shared) -> Result<Json<Vec<Job>>, Refusal> {
+    handoffs.jobs.load().await;
+    if let Some(error) = handoffs.jobs.error() {
+        return Err(Refusal(error));
     }
-    let jobs = gateway.handoffs.jobs.lock().iter().map(|entry| entry.job.clone()).collect();
+    let jobs = handoffs.jobs.lock().iter().map(|record| record.job.clone()).collect();
     Ok(Json(Job::recent(jobs)))
 }
 
-async fn one(Extract(gateway): Shared, Path(id): Path<i64>) -> Result<Json<Job>, Refusal> {
-    gateway.handoffs.load(&gateway.paths).await;
-    Ok(Json(gateway.handoffs.change(id, |entry| entry.job.clone()).ok_or("there is no such job")?))
+async fn one(handoffs: Shared, Path(id): Path<i64>) -> Result<Json<Job>, Refusal> {
+    handoffs.jobs.load().await;
+    let job = handoffs.jobs.update(id, |record| record.job.clone());
+    Ok(Json(job.ok_or("there is no such job")?))
 }
 
-async fn write(Extract(gateway): Shared, Json(write): Json<Write>) -> Result<Json<Job>, Refusal> {
-    let (handoffs, now) = (&gateway.handoffs, gateway.now());
-    handoffs.load(&gateway.paths).await;
-    adopt_open_sessions(&gateway, &write).await;
-    watch::sweep(&gateway).await;
-
-    let mut jobs = handoffs.jobs.lock();
-    let named = write.session.as_deref().unwrap_or_default();
-    let meant = jobs.iter_mut().filter(|entry| {
-        entry.job.repository == write.visit.repository && entry.job.session.starts_with(named)
-    });
-    let last_used = |entry: &Entry| match entry.job.state {
-        State::Open => (entry.job.updated, entry.job.id),
-        _ => (entry.ended, entry.job.id),
-    };
-    let Some(entry) = meant.filter(|it| it.has_news()).max_by_key(|it| last_used(it)) else {
-        return Err(
-            "no such session has run here through pauseless since handoffs were turned on".into()
-        );
-    };
-    match entry.job.state {
-        State::Written => {
-            let (session, job) = (&entry.job.session, &entry.job);
-            return Err(format!("the handoff of session {session:.8} is up to date: {job}").into());
-        }
-        State::Writing => return Ok(Json(entry.job.clone())),
-        State::Open => entry.close(now),
-        State::Waiting | State::Skipped | State::Failed => entry.set(State::Waiting, None, now),
-    }
-    (entry.judged, entry.forced, entry.job.attempts) = (true, true, 0);
-    (entry.live.not_before, entry.live.stored_login_refused) = (None, false);
-    let job = entry.job.clone();
-    access::lend(&gateway, &mut jobs, &write.visit, None);
+async fn write(handoffs: Shared, Json(write): Json<Write>) -> Result<Json<Job>, Refusal> {
+    handoffs.jobs.load().await;
+    handoffs.update_open_sessions(&write.context).await;
+    handoffs.sweep().await;
+    let offer = handoffs.offer(&write.context, None).await;
+    let job = handoffs.force(&write)?;
+    handoffs.share_credential(&offer);
     handoffs.wake_watch.notify_one();
     Ok(Json(job))
-}
-
-/// Gives a job to the sessions that have had no hook since HANDOFF.md was created, and brings the
-/// others up to their last request.
-async fn adopt_open_sessions(gateway: &Gateway, Write { visit, .. }: &Write) {
-    for conversation in gateway.conversations.all().iter().filter(|it| it.parent.is_none()) {
-        let facts = {
-            let state = conversation.lock();
-            hooks::keep_request(gateway, conversation, &state);
-            state.record.client.clone().filter(|_| state.open)
-        };
-        let has_job =
-            !gateway.handoffs.select(|it| it.is_open_for(&conversation.id.session)).is_empty();
-        let is_here = |folder| handoff::repository(folder).as_ref() == Some(&visit.repository);
-        if let Some(facts) = facts.as_ref().filter(|facts| !has_job && is_here(&facts.folder)) {
-            // The command's own headers may be meant for another upstream than the session's.
-            let mut visit = visit.clone();
-            visit.environment.secrets = Default::default();
-            hooks::observe(gateway, conversation, facts, &visit, false).await;
-        }
-    }
 }

@@ -1,85 +1,132 @@
-//! Noticing that a session is over, and judging whether it gets a handoff.
+//! Noticing that a session is over, and applying the skip rules to it.
 
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use config::handoff::Handoff;
 use control::handoff::State;
-use handoff::Activity;
+use conversation::ConversationId;
+use engine::handoff::{EndedSession, SkipReason, is_abandoned};
 
-use super::jobs::Entry;
-use crate::{Gateway, blocking};
+use super::Handoffs;
+use super::record::JobRecord;
+use crate::blocking;
+use crate::state::{Call, SessionClosed};
 
-pub async fn run(gateway: &Gateway) {
-    let handoffs = &gateway.handoffs;
-    loop {
-        sweep(gateway).await;
-        handoffs.save(&gateway.paths).await;
-        handoffs.wake_writer.notify_one();
-        let at_rest = handoffs.jobs.lock().iter().all(|entry| entry.job.state.is_final());
-        let wait = if at_rest { Duration::MAX } else { TICK };
-        _ = tokio::time::timeout(wait, handoffs.wake_watch.notified()).await;
-    }
-}
-
-pub async fn sweep(gateway: &Gateway) {
-    close_abandoned(gateway).await;
-    let handoffs = &gateway.handoffs;
-    let is_unjudged = |entry: &Entry| entry.job.state == State::Waiting && !entry.judged;
-    for entry in handoffs.select(is_unjudged) {
-        let (id, settings) = (entry.job.id, gateway.settings.get());
-        let reason = blocking(move || reason_to_skip(&entry, &settings.handoff)).await;
-        handoffs.change(id, |entry| match reason {
-            Some(_) if is_unjudged(entry) => entry.set(State::Skipped, reason, gateway.now()),
-            _ => entry.judged = true,
-        });
-    }
-    let mut jobs = handoffs.jobs.lock();
-    // A session in which nothing was typed or sent is not worth a line in the list.
-    jobs.retain(|it| it.job.state != State::Skipped || it.prompts > 0 || it.request.is_some());
-    let mut surplus = jobs.len().saturating_sub(MAX_KEPT_JOBS);
-    jobs.retain(|entry| {
-        let goes = surplus > 0 && entry.job.state.is_final();
-        surplus -= usize::from(goes);
-        !goes
-    });
-}
-
-async fn close_abandoned(gateway: &Gateway) {
-    let open = gateway.handoffs.select(|entry| entry.job.state == State::Open);
-    let now = gateway.now();
-    let is_gone = move |entry: &Entry| match &entry.client {
-        Some(client) => !client.is_running(),
-        None => crate::elapsed(entry.job.updated, now) > MAX_SILENCE,
-    };
-    for gone in blocking(move || open.into_iter().filter(is_gone).collect::<Vec<_>>()).await {
-        let id = conversation::ConversationId::main(&gone.job.session);
-        let latest = gateway.conversations.get(&id).and_then(|it| it.lock().latest.clone());
-        gateway.handoffs.change(gone.job.id, |entry| {
-            // It may have been resumed meanwhile.
-            if entry.job.state == State::Open && entry.client == gone.client {
-                latest.iter().for_each(|call| entry.follow(gateway, call));
-                // After a reboot, its last sign of life is nearer to its end than now is.
-                entry.close(entry.job.updated);
+impl Handoffs {
+    pub(super) async fn run_watch(&self) {
+        loop {
+            self.sweep().await;
+            self.jobs.save().await;
+            self.wake_writer.notify_one();
+            let at_rest = self.jobs.lock().iter().all(|record| record.job.state.is_final());
+            tokio::select! {
+                () = self.wake_watch.notified() => {}
+                () = self.next_closed_session() => {}
+                () = tokio::time::sleep(TICK), if !at_rest => {}
             }
+        }
+    }
+
+    pub(super) async fn sweep(&self) {
+        self.close_abandoned().await;
+        let is_new = |record: &JobRecord| record.job.state == State::Waiting && !record.qualified;
+        for record in self.jobs.select(is_new) {
+            let (id, settings) = (record.job.id, self.core.settings.get());
+            let reason = blocking(move || skip_reason(&record, &settings.handoff)).await;
+            tracing::debug!(job = id, skipped = ?reason, "handoff: a session has ended");
+            self.jobs.update(id, |record| match reason {
+                Some(reason) if is_new(record) => {
+                    record.set_state(State::Skipped, Some(reason.to_string()), self.core.now());
+                }
+                _ => record.qualified = true,
+            });
+        }
+        let mut jobs = self.jobs.lock();
+        // A session in which nothing was typed or sent is not worth a line in the list.
+        jobs.retain(|record| {
+            record.job.state != State::Skipped || record.prompts > 0 || record.request.is_some()
         });
+        let mut surplus = jobs.len().saturating_sub(MAX_KEPT_JOBS);
+        jobs.retain(|record| {
+            let is_dropped = surplus > 0 && record.job.state.is_final();
+            surplus -= usize::from(is_dropped);
+            !is_dropped
+        });
+    }
+
+    async fn close_abandoned(&self) {
+        let open = self.jobs.select(|record| record.job.state == State::Open);
+        let now = self.core.now();
+        let is_gone = move |record: &JobRecord| match &record.client {
+            Some(client) => !client.is_running(),
+            None => is_abandoned(record.job.updated, now),
+        };
+        for gone in blocking(move || open.into_iter().filter(is_gone).collect::<Vec<_>>()).await {
+            self.record_last_request(&gone.job.session);
+            self.jobs.update(gone.job.id, |record| {
+                // It may have been resumed meanwhile.
+                if record.job.state == State::Open && record.client == gone.client {
+                    // After a reboot, its last hook is nearer to its end than now is.
+                    record.close(record.job.updated);
+                }
+            });
+        }
+    }
+
+    pub(super) fn last_request(&self, session: &str) -> Option<Arc<Call>> {
+        self.core.conversations.get(&ConversationId::main(session))?.last_request()
+    }
+
+    /// Brings the session's open job up to its last request, whether the core still holds that or
+    /// has passed it on with a close.
+    pub(super) fn record_last_request(&self, session: &str) {
+        let held = self.last_request(session);
+        self.drain_closed_sessions();
+        self.record_request(session, held);
+    }
+
+    /// Records the last requests of the sessions that the core has closed.
+    pub(super) fn drain_closed_sessions(&self) {
+        let mut queue = self.closed_sessions.lock();
+        while let Ok(SessionClosed { session, last_request }) = queue.try_recv() {
+            self.record_request(&session, last_request);
+        }
+    }
+
+    /// Waits for the core to close a session, and records its last request.
+    async fn next_closed_session(&self) {
+        poll_fn(|context| {
+            let mut queue = self.closed_sessions.lock();
+            let Poll::Ready(Some(closed)) = queue.poll_recv(context) else { return Poll::Pending };
+            self.record_request(&closed.session, closed.last_request);
+            Poll::Ready(())
+        })
+        .await;
+    }
+
+    fn record_request(&self, session: &str, call: Option<Arc<Call>>) {
+        let mut jobs = self.jobs.lock();
+        let record = jobs.iter_mut().find(|record| record.is_open_for(session));
+        if let (Some(record), Some(call)) = (record, call) {
+            record.record_request(&call);
+        }
     }
 }
 
-fn reason_to_skip(entry: &Entry, settings: &Handoff) -> Option<String> {
-    let transcript = entry.transcript.as_ref().filter(|path| path.exists());
-    let reason = match transcript {
-        _ if entry.request.is_none() => "no request of the session's came through the gateway",
-        _ if !entry.has_news() => "nothing has happened since its last handoff",
-        _ if !entry.attended && entry.prompts <= 1 => "a one-shot headless run",
-        None => "Claude Code kept no transcript of the session",
-        Some(_) if entry.prompts >= settings.min_prompts => return None,
-        // A transcript that cannot be read is the writer's to complain of.
-        Some(path) => return Activity::shortfall(path, settings).ok().flatten(),
+fn skip_reason(record: &JobRecord, settings: &Handoff) -> Option<SkipReason> {
+    let transcript = record.transcript.as_ref().filter(|path| path.exists());
+    let session = EndedSession {
+        has_request: record.request.is_some(),
+        has_new_history: record.has_new_history(),
+        has_transcript: transcript.is_some(),
+        attended: record.attended,
+        prompts: record.prompts,
     };
-    Some(reason.into())
+    session.skip_reason(settings, || handoff::read_work(transcript?, settings).ok())
 }
 
 const TICK: Duration = Duration::from_secs(2);
-/// For a client whose process cannot be seen, as from another container.
-const MAX_SILENCE: Duration = Duration::from_secs(24 * 3_600);
 const MAX_KEPT_JOBS: usize = 100;

@@ -1,187 +1,199 @@
-//! Carrying out the jobs that are due, one at a time.
+//! Running the jobs that are due, one at a time.
 //!
 //! Every step can be taken again after a crash: the section's id shows how far the job got.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use anyhow::Context;
 use control::handoff::{Job, Secrets, State};
-use conversation::ConversationId;
+use engine::handoff::{Decision, FailureKind, PendingJob, Retry, WaitReason};
 use handoff::fork::Failure;
-use handoff::{File, Fork, Git, NAME, Section};
+use handoff::{Draft, File, Fork, Git, NAME, Section};
 
-use super::jobs::Entry;
-use crate::{Gateway, blocking, elapsed};
+use super::Handoffs;
+use super::record::JobRecord;
+use crate::blocking;
 
-pub async fn run(gateway: &Arc<Gateway>) {
-    let handoffs = &gateway.handoffs;
-    loop {
-        let waiting = handoffs.select(|entry| entry.job.state == State::Waiting && entry.judged);
-        match waiting.iter().find_map(|entry| begin(gateway, entry.job.id)) {
-            Some(entry) => carry_out(gateway, entry).await,
-            None => handoffs.wake_writer.notified().await,
-        }
-    }
+/// A section that is in the file.
+struct Written {
+    section: Section,
+    /// Its commit, or why there is none.
+    commit: anyhow::Result<String>,
 }
 
-/// Takes the job on if it can run now, or notes what it waits for.
-fn begin(gateway: &Gateway, id: i64) -> Option<Entry> {
-    let (now, settings) = (gateway.now(), gateway.settings.get());
-    let spent = gateway.storage.spent_today(now).map(|spent| spent.handoff);
-    let cap = settings.handoff.daily_cap;
-    let begun = gateway.handoffs.change(id, |entry| {
-        if !settings.handoff.enabled {
-            entry.set(State::Skipped, Some("handoffs are off".into()), now);
-        } else if entry.job.attempts >= MAX_ATTEMPTS
-            || (!entry.forced && elapsed(entry.ended, now) > MAX_WAIT)
-        {
-            let last = entry.job.note.as_deref().unwrap_or("the gateway kept stopping");
-            entry.set(State::Failed, Some(format!("given up: {last}")), now);
-        } else if entry.live.not_before.is_some_and(|time| now < time) {
-            // Its note has the last error.
-        } else if !entry.can_sign_in(gateway) {
-            entry.job.note = Some(NO_SIGN_IN.into());
-        } else if spent.is_none() && !entry.forced {
-            entry.job.note = Some("today's spending is unknown while the ledger fails".into());
-        } else if spent >= Some(cap.0) && !entry.forced {
-            entry.job.note =
-                Some(format!("today's handoffs have reached handoff.daily_cap, {cap}"));
-        } else {
-            entry.job.attempts += 1;
-            entry.set(State::Writing, None, now);
-            return Some(entry.clone());
-        }
-        None
-    });
-    begun.flatten()
-}
-
-async fn carry_out(gateway: &Arc<Gateway>, entry: Entry) {
-    let handoffs = &gateway.handoffs;
-    handoffs.save(&gateway.paths).await;
-    let outcome = match handoff::repository(&entry.job.repository) {
-        Some(root) if root == entry.job.repository => Some(write(gateway, &entry).await),
-        _ => None,
-    };
-    let now = gateway.now();
-    // If the job was forgotten meanwhile, its id may be another's by now.
-    if handoffs.select(|kept| kept.mark == entry.mark).is_empty() {
-        return;
-    }
-    let job = handoffs.change(entry.job.id, |entry| {
-        match outcome {
-            None => entry.set(State::Skipped, Some(format!("{NAME} is no longer there")), now),
-            Some(Ok((section, commit))) => {
-                entry.job.task = Some(section.task().to_owned());
-                entry.set(State::Written, commit.as_ref().err().map(|why| format!("{why:#}")), now);
-                entry.job.commit = commit.ok();
+impl Handoffs {
+    pub(super) async fn run_writer(&self) {
+        loop {
+            let waiting =
+                self.jobs.select(|record| record.job.state == State::Waiting && record.qualified);
+            match waiting.iter().find_map(|record| self.try_start(record.job.id)) {
+                Some(record) => self.run_job(record).await,
+                None => self.wake_writer.notified().await,
             }
-            Some(Err(error)) => fail(gateway, entry, &error),
         }
-        entry.job.clone()
-    });
-    handoffs.save(&gateway.paths).await;
-    let Some(job) = job else { return };
-    // Not the note, which may quote a commit hook's output.
-    tracing::info!("{:.8}: handoff {:?}", job.session, job.state);
-    let is_news = matches!(job.state, State::Written | State::Failed) || job.attempts == 1;
-    if is_news && gateway.settings.get().handoff.notify {
-        let title =
-            format!("Handoff in {}", job.repository.file_name().unwrap_or_default().display());
-        // Other users can read a program's arguments. After its colon, a note quotes other programs.
-        let note = job.note.as_ref().and_then(|note| note.split(':').next()).map(str::to_owned);
-        let text = format!("{NAME}: {}", Job { note, ..job });
-        tokio::spawn(host::notify(title, text));
     }
-}
 
-/// Returns the section, and its commit or why there is none.
-async fn write(
-    gateway: &Gateway,
-    entry: &Entry,
-) -> anyhow::Result<(Section, anyhow::Result<String>)> {
-    let (root, mark) = (entry.job.repository.clone(), entry.mark.clone());
-    let (file, written) = blocking(move || {
-        let file = File::open(&root).map_err(|error| Failure::Final(format!("{error:#}")))?;
-        file.section(&mark).map(|section| (file, section))
-    })
-    .await?;
-    let branch = entry.job.branch.as_deref();
-    let section = match written {
-        Some(section) => section,
-        None => Section::new(&entry.mark, entry.ended, branch, ask(gateway, entry).await?),
-    };
-    let _lock = file.lock().await?;
-    let is_kept = |kept: &Entry| kept.mark == entry.mark;
-    anyhow::ensure!(!gateway.handoffs.select(is_kept).is_empty(), "the session was forgotten");
-    let root = entry.job.repository.clone();
-    let (file, section) = blocking(move || {
-        // A checkout may have put a symlink in its place while the model wrote.
-        let file = File::open(&root)?;
-        file.add(&section).map(|()| (file, section))
-    })
-    .await?;
-    let git = Git::new(&entry.job.repository, &entry.variables);
-    let commit = match gateway.settings.get().handoff.commit {
-        true => handoff::commit(&git, &file, &section, branch).await,
-        false => Err(anyhow::anyhow!("handoff.commit is off")),
-    };
-    Ok((section, commit))
-}
-
-async fn ask(gateway: &Gateway, entry: &Entry) -> anyhow::Result<handoff::Draft> {
-    let request = entry.request.as_ref().context("the session made no request")?;
-    let transcript = entry.transcript.as_deref().filter(|path| path.exists());
-    let session = gateway.conversation(&ConversationId::main(&entry.job.session)).await;
-    let off = session.lock().record.off;
-    gateway.storage.add_writer(&entry.mark, &entry.job.session);
-    let own = gateway.conversation(&ConversationId::main(&entry.mark)).await;
-    {
-        let record = &mut own.lock().record;
-        (record.off, record.repository) = (off, Some(entry.job.repository.clone()));
-        record.title = Some(format!("Handoff of session {:.8}", entry.job.session));
+    /// Marks the job as being written if it can run now. Otherwise it notes why not.
+    fn try_start(&self, id: i64) -> Option<JobRecord> {
+        let (now, settings) = (self.core.now(), self.core.settings.get());
+        let spent = self.core.storage.spent_today(now).map(|spent| spent.handoff);
+        let started = self.jobs.update(id, |record| {
+            let pending = PendingJob {
+                attempts: record.job.attempts,
+                forced: record.forced,
+                ended: record.ended,
+                not_before: record.runtime.not_before,
+                can_sign_in: record.can_sign_in(&settings.upstream),
+            };
+            let decision = pending.decide(now, &settings.handoff, spent);
+            let before = (record.job.state, record.job.note.clone());
+            match decision {
+                Decision::Start => {
+                    record.job.attempts += 1;
+                    record.set_state(State::Writing, None, now);
+                }
+                // The note keeps the last attempt's error.
+                Decision::Wait(WaitReason::Backoff) => {}
+                Decision::Wait(reason) => record.job.note = Some(reason.to_string()),
+                Decision::Skip(reason) => {
+                    record.set_state(State::Skipped, Some(reason.to_string()), now);
+                }
+                Decision::GiveUp => {
+                    let last = record.job.note.as_deref().unwrap_or("the gateway kept stopping");
+                    record.set_state(State::Failed, Some(format!("given up: {last}")), now);
+                }
+            }
+            if before != (record.job.state, record.job.note.clone()) {
+                tracing::debug!(job = id, ?pending, ?spent, ?decision, "handoff: decided");
+            }
+            (decision == Decision::Start).then(|| record.clone())
+        });
+        started.flatten()
     }
-    let settings = gateway.settings.get();
-    let fork = Fork {
-        id: &entry.mark,
-        transcript: transcript.ok_or(Failure::Final("the session's transcript is gone".into()))?,
-        folder: &entry.job.repository,
-        client: entry.client.as_ref(),
-        variables: entry.writer_variables(gateway, request)?,
-        secrets: &entry.live.secrets,
-        manner: &request.manner,
-        model: settings.handoff.model.as_deref().filter(|model| !model.trim().is_empty()),
-    };
-    let draft = fork.write().await;
-    own.lock().drop_requests();
-    Ok(draft?)
-}
 
-fn fail(gateway: &Gateway, entry: &mut Entry, error: &anyhow::Error) {
-    let (now, failure) = (gateway.now(), error.downcast_ref::<Failure>());
-    let is_final = matches!(failure, Some(Failure::Final(_))) || entry.job.attempts >= MAX_ATTEMPTS;
-    entry.set(
-        if is_final { State::Failed } else { State::Waiting },
-        Some(format!("{error:#}")),
-        now,
-    );
-    if let Some(Failure::SignIn(_)) = failure {
-        let had_own = entry.live.secrets.has_credential();
-        entry.live.stored_login_refused |= !had_own;
-        entry.live.secrets = Secrets::default();
-        // Another sign-in is worth a try at once. A key that was just refused is not.
-        if !had_own || entry.can_sign_in(gateway) {
+    async fn run_job(&self, record: JobRecord) {
+        self.jobs.save().await;
+        let root = record.job.repository.clone();
+        let has_file = blocking(move || handoff::repository(&root) == Some(root)).await;
+        let outcome = if has_file { Some(self.write(&record).await) } else { None };
+        if !self.jobs.contains(&record) {
             return;
         }
+        let now = self.core.now();
+        let job = self.jobs.update(record.job.id, |record| {
+            match outcome {
+                None => {
+                    let note = format!("{NAME} is no longer there");
+                    record.set_state(State::Skipped, Some(note), now);
+                }
+                Some(Ok(Written { section, commit })) => {
+                    let note = commit.as_ref().err().map(|error| format!("{error:#}"));
+                    record.set_state(State::Written, note, now);
+                    record.job.task = Some(section.task().to_owned());
+                    record.job.commit = commit.ok();
+                }
+                Some(Err(error)) => self.record_failure(record, &error),
+            }
+            record.job.clone()
+        });
+        self.jobs.save().await;
+        let Some(job) = job else { return };
+        // Not the note, which may quote a commit hook's output.
+        tracing::info!("{:.8}: handoff {:?}", job.session, job.state);
+        let is_first_or_last =
+            job.attempts == 1 || matches!(job.state, State::Written | State::Failed);
+        if is_first_or_last && self.core.settings.get().handoff.notify {
+            notify(job);
+        }
     }
-    let pause = FIRST_PAUSE * 3u32.pow(entry.job.attempts.saturating_sub(1));
-    entry.live.not_before = now.checked_add(pause).ok();
+
+    async fn write(&self, record: &JobRecord) -> anyhow::Result<Written> {
+        let (root, id) = (record.job.repository.clone(), record.section_id.clone());
+        let (file, existing) = blocking(move || {
+            let file = File::open(&root).map_err(|error| Failure::Final(format!("{error:#}")))?;
+            file.section(&id).map(|section| (file, section))
+        })
+        .await?;
+        let branch = record.job.branch.as_deref();
+        let section = match existing {
+            Some(section) => section,
+            None => {
+                let draft = self.run_fork(record).await?;
+                Section::new(&record.section_id, record.ended, branch, draft)
+            }
+        };
+        let _lock = file.lock().await?;
+        anyhow::ensure!(self.jobs.contains(record), "the session was forgotten");
+        let root = record.job.repository.clone();
+        let (file, section) = blocking(move || {
+            // A checkout may have put a symlink in its place while the model wrote.
+            let file = File::open(&root)?;
+            file.add(&section).map(|()| (file, section))
+        })
+        .await?;
+        let commit = if self.core.settings.get().handoff.commit {
+            let git = Git::new(&record.job.repository, &record.variables);
+            handoff::commit(&git, &file, &section, branch).await
+        } else {
+            Err(anyhow::anyhow!("handoff.commit is off"))
+        };
+        Ok(Written { section, commit })
+    }
+
+    async fn run_fork(&self, record: &JobRecord) -> anyhow::Result<Draft> {
+        let Job { session, repository, .. } = &record.job;
+        let request = record.request.as_ref().context("the session made no request")?;
+        let (core, copy) = (self.core.clone(), record.clone());
+        let (variables, transcript) = blocking(move || {
+            (copy.writer_variables(&core), copy.transcript.filter(|path| path.exists()))
+        })
+        .await;
+        let transcript =
+            transcript.ok_or(Failure::Final("the session's transcript is gone".into()))?;
+        let settings = self.core.settings.get();
+        let fork = Fork {
+            id: &record.section_id,
+            transcript: &transcript,
+            folder: repository,
+            client: record.client.as_ref(),
+            variables: variables?,
+            secrets: &record.runtime.secrets,
+            settings: &request.settings,
+            model: settings.handoff.model.as_deref().filter(|model| !model.trim().is_empty()),
+        };
+        let title = format!("Handoff of session {session:.8}");
+        self.core.open_own_fork(fork.id, session, title, repository.clone()).await;
+        let draft = fork.write().await;
+        self.core.close_own_fork(fork.id);
+        Ok(draft?)
+    }
+
+    fn record_failure(&self, record: &mut JobRecord, error: &anyhow::Error) {
+        let kind = match error.downcast_ref::<Failure>() {
+            Some(Failure::Final(_)) => FailureKind::Permanent,
+            Some(Failure::SignIn(_)) if record.runtime.secrets.has_credential() => {
+                record.runtime.secrets = Secrets::default();
+                let has_stored_login = record.can_sign_in(&self.core.settings.get().upstream);
+                FailureKind::CredentialRefused { has_stored_login }
+            }
+            Some(Failure::SignIn(_)) => {
+                record.runtime.stored_login_refused = true;
+                FailureKind::StoredLoginRefused
+            }
+            Some(Failure::Other(_)) | None => FailureKind::Transient,
+        };
+        let (now, retry) = (self.core.now(), kind.retry(record.job.attempts));
+        tracing::debug!(job = record.job.id, ?kind, ?retry, "handoff: an attempt failed");
+        let state = if retry == Retry::Never { State::Failed } else { State::Waiting };
+        record.set_state(state, Some(format!("{error:#}")), now);
+        if let Retry::After(backoff) = retry {
+            record.runtime.not_before = now.checked_add(backoff).ok();
+        }
+    }
 }
 
-const NO_SIGN_IN: &str = "it has no credential, since none is ever stored. It runs with the next \
-    session in this repository that uses the same upstream";
-/// The pauses between these add up to 18 hours, which outlasts a plan's five-hour limit.
-const MAX_ATTEMPTS: u32 = 8;
-const FIRST_PAUSE: Duration = Duration::from_secs(60);
-const MAX_WAIT: Duration = Duration::from_secs(14 * 86_400);
+fn notify(job: Job) {
+    let title = format!("Handoff in {}", job.repository.file_name().unwrap_or_default().display());
+    // Other users can read a program's arguments. After its colon, a note quotes other programs.
+    let note = job.note.as_ref().and_then(|note| note.split(':').next()).map(str::to_owned);
+    let text = format!("{NAME}: {}", Job { note, ..job });
+    tokio::spawn(host::notify(title, text));
+}

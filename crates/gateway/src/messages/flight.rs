@@ -105,7 +105,7 @@ impl Flight {
             ..Entry::default()
         };
         let entry = match call.info.class {
-            _ if crate::handoff::is_writer(gateway, &conversation.id.session) => {
+            _ if gateway.storage.is_writer(&conversation.id.session) => {
                 Entry { kind: Kind::Handoff, ..entry }
             }
             Class::Side => Entry { kind: Kind::Auxiliary, ..entry },

@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Accounts, Conversations, Events, LiveSettings, QuotaTracker, Storage};
+use super::{Accounts, Conversations, Events, LiveSettings, QuotaTracker, Signals, Storage};
 use crate::net::Upstreams;
-use crate::{Clock, Dialects};
+use crate::{Clock, Dialects, blocking};
 
 pub struct Core {
     pub(crate) paths: Paths,
@@ -25,6 +25,7 @@ pub struct Core {
     pub(crate) accounts: Accounts,
     pub(crate) quotas: Arc<QuotaTracker>,
     pub(crate) events: Events,
+    pub(crate) signals: Signals,
     pub(crate) upstreams: Upstreams,
     pub(crate) requests: AtomicU64,
     pub(crate) unreadable: AtomicU64,
@@ -54,6 +55,7 @@ impl Core {
             conversations: Default::default(),
             accounts: Default::default(),
             events: Default::default(),
+            signals: Default::default(),
             upstreams: Default::default(),
             requests: AtomicU64::new(0),
             unreadable: AtomicU64::new(0),
@@ -66,5 +68,14 @@ impl Core {
 
     pub(crate) fn now(&self) -> Timestamp {
         (self.clock)()
+    }
+
+    /// Reads the settings file if it has changed, and then signals `changed`.
+    pub(crate) async fn reload_settings(self: &Arc<Self>) {
+        let core = self.clone();
+        blocking(move || core.settings.refresh()).await;
+        if self.settings.take_change() {
+            self.changed.send_replace(());
+        }
     }
 }

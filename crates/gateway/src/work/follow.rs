@@ -84,7 +84,7 @@ impl Gateway {
         conversation: &Arc<Conversation>,
         state: &mut State,
     ) {
-        if crate::handoff::is_writer(self, &conversation.id.session) {
+        if self.storage.is_writer(&conversation.id.session) {
             return;
         }
         let rules = self.rules(conversation, state);

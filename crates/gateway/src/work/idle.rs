@@ -21,7 +21,7 @@ impl Gateway {
         let client = state.record.client.clone().unwrap_or_default();
         let circumstances = IdleInputs {
             main: conversation.parent.is_none(),
-            client_open: state.open && !crate::handoff::is_writer(self, &conversation.id.session),
+            client_open: state.open && !self.storage.is_writer(&conversation.id.session),
             utilisation: state.allowance.utilisation,
             in_overage: state.allowance.in_overage,
             idle_compaction: !client.idle_compaction_off,

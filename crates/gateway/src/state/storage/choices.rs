@@ -41,6 +41,11 @@ impl Storage {
     pub fn add_writer(&self, writer: &str, parent: &str) {
         self.choices.known.write().writers.insert(writer.to_owned(), parent.to_owned());
     }
+
+    /// Whether [`add_writer`](Self::add_writer) has named this session. It does not wait.
+    pub fn is_writer(&self, session: &str) -> bool {
+        self.choices.is_writer(session)
+    }
 }
 
 pub struct Registry {

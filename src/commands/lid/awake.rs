@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use config::awake::{Awake, During, Floor, Limit, Mode};
 use config::{Paths, Settings};
 use control::machine::{AwakeOn, AwakeStatus, Machine, Outcome};
-use gateway::machine::awake;
+use lid::awake;
 
 use super::Format;
 use crate::commands::keyword;
@@ -40,8 +40,8 @@ pub enum Command {
 pub async fn run(command: Command, paths: &Paths) -> Result<()> {
     match command {
         Command::On { mode, during, limit, battery_floor, yes } => {
-            let wish = AwakeOn { mode, during, limit, battery_floor, confirmed: false };
-            turn_on(wish, yes, paths).await
+            let options = AwakeOn { mode, during, limit, battery_floor, confirmed: false };
+            turn_on(options, yes, paths).await
         }
         Command::Off => turn_off(paths).await,
         Command::Status(format) => print(&status(paths).await?, format),
@@ -51,18 +51,18 @@ pub async fn run(command: Command, paths: &Paths) -> Result<()> {
 pub async fn status(paths: &Paths) -> Result<AwakeStatus> {
     Ok(match control::Client::ask(paths, "/machine/awake")? {
         Some(status) => status,
-        None => awake::status_without_gateway(Settings::load(paths)?.awake).await,
+        None => awake::status(Settings::load(paths)?.awake, None).await,
     })
 }
 
-async fn turn_on(mut wish: AwakeOn, yes: bool, paths: &Paths) -> Result<()> {
+async fn turn_on(mut options: AwakeOn, yes: bool, paths: &Paths) -> Result<()> {
     let text = loop {
-        match awake::turn_on(paths, wish).await? {
+        match awake::turn_on(paths, options).await? {
             Outcome::Done { text } => break text,
             Outcome::Confirm { text } => {
                 eprintln!("{text}");
                 confirm("Go on?", yes)?;
-                wish.confirmed = true;
+                options.confirmed = true;
             }
             Outcome::NeedsRoot { text, .. } => {
                 eprintln!("{text} As root:\n\n{}\n", awake::daemon_script()?);

@@ -6,14 +6,17 @@ use engine::awake::Verdict;
 use host::power::{Holder, Power, app_nap, daemon};
 use host::stand_in::is_macos;
 
-use super::Hold;
-use crate::machine::NOT_RUNNING;
+use crate::NOT_RUNNING;
 
-pub async fn status_without_gateway(settings: Awake) -> AwakeStatus {
-    report(settings, None).await
+/// What the gateway's loop last decided, and what went wrong there.
+#[derive(Default)]
+pub struct LoopState {
+    pub verdict: Option<Verdict>,
+    pub error: Option<String>,
 }
 
-pub(super) async fn report(settings: Awake, hold: Option<&Hold>) -> AwakeStatus {
+/// `running` is `None` if there is no gateway.
+pub async fn status(settings: Awake, running: Option<LoopState>) -> AwakeStatus {
     let seen = async {
         let power = Power::connect().await?;
         anyhow::Ok((power.read(false).await?, power.holder().await?))
@@ -22,13 +25,12 @@ pub(super) async fn report(settings: Awake, hold: Option<&Hold>) -> AwakeStatus 
         Ok((reading, holder)) => (Some(reading), holder, None),
         Err(error) => (None, Holder::Nobody, Some(format!("{error:#}"))),
     };
-    let (verdict, trouble) = hold.map_or((None, None), |hold| (hold.verdict, hold.trouble.clone()));
+    let not_running = (settings.enabled && running.is_none()).then(|| NOT_RUNNING.into());
+    let LoopState { verdict, error } = running.unwrap_or_default();
     let (wanted, holding) = (verdict == Some(Verdict::Hold), holder == Holder::Pauseless);
 
     let mut problems = Vec::new();
-    if let Some(cause) =
-        trouble.or((settings.enabled && hold.is_none()).then(|| NOT_RUNNING.into()))
-    {
+    if let Some(cause) = error.or(not_running) {
         problems.push(format!("`awake` is on, but {cause}"));
     } else if wanted && !holding {
         problems
@@ -59,11 +61,11 @@ pub(super) async fn report(settings: Awake, hold: Option<&Hold>) -> AwakeStatus 
         Some(verdict) if holding || !wanted => verdict.to_string(),
         _ => "on, but not working".to_owned(),
     };
-    let machine = reading.map(|it| Machine {
-        on_mains: it.on_mains,
-        battery: it.battery,
-        lid_shut: it.lid_shut,
-        hot: it.hot,
+    let machine = reading.map(|reading| Machine {
+        on_mains: reading.on_mains,
+        battery: reading.battery,
+        lid_shut: reading.lid_shut,
+        hot: reading.hot,
     });
     AwakeStatus { settings, state, holding, machine, missing, problems }
 }

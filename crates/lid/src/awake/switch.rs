@@ -1,8 +1,8 @@
 //! Turning it on and off.
 
 use anyhow::{Result, ensure};
+use config::Paths;
 use config::awake::Mode;
-use config::{Paths, Settings};
 use control::machine::{AwakeOn, Outcome};
 use engine::awake::Terms;
 use host::power::{Power, app_nap, daemon};
@@ -11,18 +11,18 @@ use host::stand_in::is_macos;
 use serde_json::json;
 use store::journal::{Entry, Undo};
 
-use crate::machine::{record, set, undo};
+use crate::{load_settings, record, set, undo};
 
 /// Nothing has changed unless the outcome is `Done`.
-pub async fn turn_on(paths: &Paths, wish: AwakeOn) -> Result<Outcome> {
+pub async fn turn_on(paths: &Paths, options: AwakeOn) -> Result<Outcome> {
     let power = Power::connect().await?;
     let reading = power.read(false).await?;
     power.holder().await?;
-    let stored = Settings::load(paths)?.awake;
-    if wish.mode.unwrap_or(stored.mode) == Mode::Always {
+    let stored = load_settings(paths).await?.awake;
+    if options.mode.unwrap_or(stored.mode) == Mode::Always {
         ensure!(reading.battery.is_some(), "this machine has no battery: use the mode `ac`");
-        if !wish.confirmed {
-            let floor = wish.battery_floor.unwrap_or(stored.battery_floor).0;
+        if !options.confirmed {
+            let floor = options.battery_floor.unwrap_or(stored.battery_floor).0;
             let text = format!(
                 "In the mode `always` the machine runs on battery with its lid shut, and in a bag it \
                  runs hot. It is let go only at {floor}%, or once it is overheating."
@@ -31,17 +31,18 @@ pub async fn turn_on(paths: &Paths, wish: AwakeOn) -> Result<Outcome> {
         }
     }
     let mut changes = json!({
-        "mode": wish.mode,
-        "while": wish.during,
-        "limit": wish.limit,
-        "battery_floor": wish.battery_floor,
+        "mode": options.mode,
+        "while": options.during,
+        "limit": options.limit,
+        "battery_floor": options.battery_floor,
     });
     let mut text = "Lid-closed work is on.".to_owned();
     if is_macos() {
         if daemon_is_absent().await {
             let text = "Only root can keep a Mac awake with its lid shut, so this installs a \
                         small daemon, once.";
-            let given = changes.as_object().into_iter().flatten().filter(|(_, it)| !it.is_null());
+            let given =
+                changes.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
             let flags = given.map(|(name, value)| format!(" --{} {value}", name.replace('_', "-")));
             let command = format!("pauseless awake on{}", flags.collect::<String>());
             return Ok(Outcome::NeedsRoot { text: text.into(), command });
@@ -55,14 +56,14 @@ pub async fn turn_on(paths: &Paths, wish: AwakeOn) -> Result<Outcome> {
         }
     }
     changes["enabled"] = true.into();
-    set(paths, FEATURE, changes)?;
+    set(paths, FEATURE, changes).await?;
     Ok(Outcome::Done { text })
 }
 
 /// The daemon stays, idle, so that the next `on` needs no password.
 pub async fn turn_off(paths: &Paths) -> Result<Outcome> {
     // Broken settings must not keep the machine from being restored.
-    let stored = set(paths, FEATURE, json!({ "enabled": false }));
+    let stored = set(paths, FEATURE, json!({ "enabled": false })).await;
     let undone = undo(paths, |entry| entry.feature == FEATURE).await;
     // Last, since it may put the Mac to sleep.
     if is_macos() && daemon::has_record() {

@@ -8,7 +8,7 @@ use config::hotspot::{Hotspot, Name};
 use config::{Paths, Settings};
 use control::daemon::ensure_running;
 use control::machine::{HotspotSet, HotspotStatus, Join};
-use gateway::machine::hotspot;
+use lid::hotspot;
 
 use super::Format;
 use crate::terminal::say;
@@ -46,7 +46,7 @@ pub async fn run(command: Command, paths: &Paths) -> Result<()> {
 pub async fn status(paths: &Paths) -> Result<HotspotStatus> {
     Ok(match control::Client::ask(paths, "/machine/hotspot")? {
         Some(status) => status,
-        None => hotspot::status_without_gateway(Settings::load(paths)?.hotspot).await,
+        None => hotspot::status(Settings::load(paths)?.hotspot, None).await,
     })
 }
 
@@ -70,8 +70,8 @@ fn test(paths: &Paths) -> Result<()> {
     let name = settings.name.context(hotspot::NONE_SET)?;
     eprintln!("Joining {name}. Keep the phone's hotspot screen open.");
     // It may first wait for a join that is under way, and for the keychain.
-    let patience = settings.join_time.get() * 6 + Duration::from_secs(120);
-    let client = ensure_running(paths, None)?.with_timeout(patience);
+    let timeout = settings.join_time.get() * 6 + Duration::from_secs(120);
+    let client = ensure_running(paths, None)?.with_timeout(timeout);
     let join: Join = client.post("/machine/hotspot/test", &())?;
     join.steps.iter().try_for_each(say)?;
     ensure!(join.ok, "the join failed");

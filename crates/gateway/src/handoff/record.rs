@@ -1,0 +1,113 @@
+//! One job, with all that its writer needs.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use config::Upstream;
+use control::handoff::{Job, Secrets, State, Variables};
+use conversation::Digest;
+use handoff::ClientProcess;
+use handoff::fork::RequestSettings;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct JobRecord {
+    #[serde(flatten)]
+    pub job: Job,
+    /// The id of its section in the file, which is also its writer's session id.
+    #[serde(rename = "mark")]
+    pub section_id: String,
+    pub transcript: Option<PathBuf>,
+    pub client: Option<ClientProcess>,
+    pub variables: Variables,
+    pub attended: bool,
+    /// Since the client was last started.
+    pub prompts: u32,
+    pub request: Option<LastRequest>,
+    /// The history that an earlier job of the same session stands for.
+    pub covered: Option<Digest>,
+    pub ended: Timestamp,
+    /// The skip rules have been applied, and the session gets a handoff.
+    #[serde(rename = "judged")]
+    pub qualified: bool,
+    /// The user asked for it.
+    pub forced: bool,
+    /// The jobs that this session was told of at its start, and has not had the sections of.
+    pub awaits: Vec<i64>,
+    #[serde(skip)]
+    pub runtime: Runtime,
+}
+
+/// What is kept of a session's last request.
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub struct LastRequest {
+    /// The default upstream gets a route too, since the settings may change before the job runs.
+    pub route: String,
+    /// What `route` names. `None` if its file was gone when the job was loaded.
+    #[serde(skip)]
+    pub upstream: Option<Arc<Upstream>>,
+    /// It was made on a subscription, and not with a key.
+    pub login: bool,
+    #[serde(rename = "manner")]
+    pub settings: RequestSettings,
+    /// Identifies its history.
+    pub end: Digest,
+}
+
+/// What is never stored. So after a restart a job is due at once.
+#[derive(Clone, Default, PartialEq)]
+pub struct Runtime {
+    pub secrets: Secrets,
+    pub not_before: Option<Timestamp>,
+    pub stored_login_refused: bool,
+}
+
+impl JobRecord {
+    pub fn is_open_for(&self, session: &str) -> bool {
+        self.job.state == State::Open && self.job.session == session
+    }
+
+    pub fn set_state(&mut self, state: State, note: Option<String>, now: Timestamp) {
+        self.job.state = state;
+        self.job.note = note;
+        self.job.updated = now;
+        if state.is_final() {
+            self.runtime = Runtime::default();
+        }
+    }
+
+    pub fn close(&mut self, now: Timestamp) {
+        self.ended = now;
+        self.set_state(State::Waiting, None, now);
+    }
+
+    pub fn has_new_history(&self) -> bool {
+        self.request.as_ref().is_some_and(|request| Some(request.end) != self.covered)
+    }
+
+    pub fn upstream(&self) -> Option<&Arc<Upstream>> {
+        self.request.as_ref()?.upstream.as_ref()
+    }
+
+    /// A copy with no credential and no conversation text.
+    pub fn for_storing(&self) -> Self {
+        let job = Job { task: None, ..self.job.clone() };
+        Self { job, runtime: Runtime::default(), ..self.clone() }
+    }
+}
+
+/// The session's open job, which is added if it has none.
+pub fn open_job<'a>(jobs: &'a mut Vec<JobRecord>, session: &str) -> &'a mut JobRecord {
+    if let Some(index) = jobs.iter().position(|record| record.is_open_for(session)) {
+        return &mut jobs[index];
+    }
+    // So a hook that comes after the end, or an exit after `handoff write`, writes no second one.
+    let earlier =
+        jobs.iter().rfind(|record| record.job.session == session && record.has_new_history());
+    let covered = earlier.and_then(|record| Some(record.request.as_ref()?.end));
+    let id = jobs.last().map_or(1, |last| last.job.id + 1);
+    let job = Job { id, session: session.to_owned(), ..Job::default() };
+    jobs.push_mut(JobRecord { job, covered, section_id: handoff::new_id(), ..JobRecord::default() })
+}

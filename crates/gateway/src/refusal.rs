@@ -1,0 +1,21 @@
+//! The control API's error.
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use control::Answer;
+use http::StatusCode;
+
+/// What cannot be done, and why.
+pub struct Refusal(pub String);
+
+impl<E: std::fmt::Display> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        Self(format!("{error:#}"))
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (StatusCode::CONFLICT, Json(Answer { text: self.0 })).into_response()
+    }
+}

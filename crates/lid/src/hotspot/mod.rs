@@ -1,0 +1,9 @@
+//! Joining a phone's hotspot when the machine is offline.
+
+mod status;
+mod switch;
+
+pub use status::{LoopState, lid_shut, status};
+pub use switch::{check_machine, choose, stored_password, turn_off};
+
+pub const NONE_SET: &str = "no hotspot is set: `pauseless hotspot set NAME` sets one";
