@@ -28,8 +28,12 @@ pub fn confirm(question: &str, yes: bool) -> anyhow::Result<()> {
 pub fn saving(with: f64, without: f64) -> String {
     let verb = if with > without + 1e-9 { "lost" } else { "saved" };
     let difference = (without - with).abs();
-    match without > 0.0 {
-        true => format!("{verb} {} ({:.1}%)", Dollars(difference), 100.0 * difference / without),
-        false => format!("{verb} {}", Dollars(difference)),
+    let percent = 100.0 * difference / without;
+    if without <= 0.0 {
+        format!("{verb} {}", Dollars(difference))
+    } else if difference < 0.005 && percent >= 0.05 {
+        format!("{verb} less than a cent ({percent:.1}%)")
+    } else {
+        format!("{verb} {} ({percent:.1}%)", Dollars(difference))
     }
 }

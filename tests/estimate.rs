@@ -206,7 +206,106 @@ fn the_real_clients_transcripts_count_each_request_once() {
     let session = user.json(&["estimate", "../.claude/projects/session.jsonl"]);
     let growth = [0, 2_000, 4_000, 6_000, 6_050, 8_050];
     assert_eq!(session["without"]["context_tokens"], 6 * 22_003 + growth.iter().sum::<u32>());
-    assert!(user.text(&["estimate"]).contains("requests copied by forks: 6"));
+    assert!(user.text(&["estimate"]).contains("forks copied, which count once: 6"));
+}
+
+#[test]
+fn a_key_and_a_plan_each_have_their_own_cache_and_prices() {
+    let user = User::new();
+    let rows = [(0, true, 20_000), (10, false, 100_000), (1_000, true, 110_000)];
+    let alone =
+        |billing| mills(&user.bills("a.csv", trace(&rows), &["--billing", billing])[1]["dollars"]);
+    // Writes at $5 and reads at $0.20 a million, and the third request finds the cache cold.
+    assert_eq!(alone("key"), 100 + (4 + 400) + 550);
+    // Writes at $4 and reads at $0.044, and it finds the cache warm.
+    assert_eq!(alone("plan"), 80 + (1 + 320) + (4 + 40));
+    user.0.set(&[("plan.cache_read", "0.05"), ("plan.cache_write", "2")]);
+    assert_eq!(alone("plan"), mills(&user.json(&["estimate", "a.csv"])["without"]["dollars"]));
+    assert!(user.error(&["config", "set", "plan.cache_read", "-1"]).contains("is not a weight"));
+}
+
+#[test]
+fn the_text_also_gives_the_figure_for_the_likely_billing() {
+    let user = User::new();
+    for (ttl, billing, name) in [(",3600,", "plan", "a plan"), (",300,", "key", "an API key")] {
+        user.save("a.csv", trace(&long_session()).replace(",3600,", ttl));
+        let billed = user.text(&["estimate", "a.csv", "--billing", billing]);
+        let figure = billed.lines().find_map(|line| line.strip_prefix("pauseless ")).unwrap();
+        let text = user.text(&["estimate", "a.csv"]);
+        assert!(text.contains(&format!("On {name}, your likely billing, it {figure}")), "{text}");
+    }
+}
+
+#[test]
+fn each_compared_option_is_what_its_commands_set() {
+    let user = User::new();
+    user.save("a.csv", trace(&long_session()));
+    let options = ["estimate", "a.csv", "--billing", "key", "--window", "500k"];
+    let compare = || user.json(&[&options[..], &["--compare"]].concat());
+    let table = compare();
+    let rows = table["options"].as_array().unwrap();
+    assert_eq!((&rows[1]["name"], rows.len()), (&json!("Threshold 150k"), 5));
+    for (index, row) in rows.iter().enumerate() {
+        for command in row["commands"].as_array().unwrap() {
+            user.text(&command.as_str().unwrap().split(' ').skip(1).collect::<Vec<_>>());
+        }
+        assert_eq!(compare()["options"][index]["current"], true);
+        if row["name"] == "Keep-warm alone" {
+            assert!(row["with"]["keep_warm_reads"] != 0 && row["with"]["pauses"] == 1);
+            assert_eq!(row["with"]["summaries"], table["without"]["summaries"]);
+        } else {
+            assert_eq!(user.json(&options)["with"], row["with"]);
+        }
+    }
+    let text = user.text(&["estimate", "a.csv", "--compare"]);
+    assert!(text.contains("  pauseless config set compaction.threshold 150k\n"), "{text}");
+}
+
+/// Changes each reply's message in a transcript.
+fn with_replies(transcript: &str, change: impl Fn(&mut Value)) -> String {
+    let changed = transcript.lines().map(|line| {
+        let mut line: Value = serde_json::from_str(line).unwrap();
+        if line["type"] == "assistant" {
+            change(&mut line["message"]);
+        }
+        format!("{line}\n")
+    });
+    changed.collect()
+}
+
+#[test]
+fn neither_the_advisor_nor_a_relays_one_id_changes_the_requests() {
+    let user = User::new();
+    let plain = transcript(&long_session());
+    let advised = with_replies(&plain, |message| {
+        let one = message["usage"].clone();
+        let read = one["cache_read_input_tokens"].as_u64().unwrap();
+        message["usage"]["cache_read_input_tokens"] = (2 * read).into();
+        message["usage"]["iterations"] =
+            json!([one, { "type": "advisor_message", "input_tokens": read + 900 }, one]);
+    });
+    let one_id = with_replies(&plain, |message| message["id"] = "msg_1".into());
+    let expected = user.bills("a.jsonl", &plain, &[]);
+    assert_eq!(user.bills("b.jsonl", advised, &[]), expected);
+    assert_eq!(user.bills("c.jsonl", one_id, &[]), expected);
+
+    // The results of parallel tool calls stand between the lines of one reply.
+    let lines: Vec<_> = transcript(&[(0, false, 20_000)]).lines().map(String::from).collect();
+    user.save("d.jsonl", [1, 0, 2].map(|index| &*lines[index]).join("\n"));
+    assert_eq!(user.json(&["estimate", "d.jsonl"])["requests"], 1);
+}
+
+#[test]
+fn fast_mode_and_inference_in_the_us_cost_more() {
+    let user = User::new();
+    let alone = |name: &str, value: &str| {
+        let text = with_replies(&transcript(&[(0, true, 100_000)]), |message| {
+            message["usage"][name] = value.into();
+        });
+        mills(&user.bills("a.jsonl", text, &[])[1]["dollars"])
+    };
+    let costs = [alone("speed", "standard"), alone("speed", "fast"), alone("inference_geo", "us")];
+    assert_eq!(costs, [800, 1_600, 880]);
 }
 
 #[test]

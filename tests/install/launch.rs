@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sim::Script;
 use testkit::{Ran, eventually};
 
-use crate::support::{Machine, NOWHERE, SETTINGS, simulator};
+use crate::support::{Machine, NOWHERE, simulator};
 
 /// Its `claude` prints the path of its `--settings`.
 fn machine() -> Machine {
@@ -36,15 +36,16 @@ fn a_hook_brings_back_the_gateway_of_a_session_that_has_outlived_run() {
 }
 
 #[test]
-fn the_clients_window_reaches_the_hook() {
+fn the_options_that_set_the_clients_window_reach_the_hook_and_no_others() {
     let machine = machine();
-    let window = |args: &[&str]| {
-        variables(machine.command(&["run"]).args(args))["PAUSELESS_USER_WINDOW"].take()
+    let options = |args: &[&str]| {
+        variables(machine.command(&["run"]).args(args))["PAUSELESS_LIMIT_OPTIONS"].take()
     };
-    assert_eq!((window(&[]), window(&["--autocompact", "100k"])), (Value::Null, json!("100000")));
-    machine.write(SETTINGS, r#"{"autoCompactWindow": 150000}"#);
-    machine.run(&["enable"]).ok();
-    assert_eq!((window(&[]), window(&["--autocompact=auto"])), (json!("150000"), json!("0")));
+    assert_eq!(options(&[]), Value::Null);
+    assert_eq!(options(&["--autocompact", "200"]), r#"["--autocompact=200"]"#);
+    let settings = r#"{"autoCompactWindow": 150000, "env": {"A_KEY": "made-up"}}"#;
+    let passed = json!([r#"--settings={"autoCompactWindow":150000}"#]).to_string();
+    assert_eq!(options(&["--settings", settings]), passed);
 }
 
 #[test]

@@ -13,8 +13,6 @@ use serde_json::Value;
 use crate::launch::write_if_changed;
 use crate::setup::{Originals, Replaced, Setup, Source};
 
-/// Tells our hooks the window that the user has given the client by an option or a setting.
-pub const USER_WINDOW: &str = "PAUSELESS_USER_WINDOW";
 /// Tells the hooks of a session from `run` where its gateway belongs.
 pub const GATEWAY: &str = "PAUSELESS_GATEWAY";
 
@@ -197,9 +195,8 @@ fn switches(paths: &Paths, setup: &Setup, mode: Intercept) -> Vec<(String, Strin
             set(name, "1");
         }
     }
-    // Zero is no window, and overrides one that `enable` has noted.
-    if let Some(window) = setup.window().or(setup.variable(USER_WINDOW).map(|_| 0)) {
-        set(USER_WINDOW, &window.to_string());
+    if let Some((name, options)) = setup.limit_options() {
+        set(name, &options);
     }
     switches
 }

@@ -49,9 +49,11 @@ impl Payload {
         let var = |name: &str| std::env::var(name).ok();
         let is_set = |name: &str| var(name).is_some_and(|value| env::is_true(&value));
         let tokens = |name| var(name)?.trim().parse().ok();
+        let folder = var(env::PROJECT_DIR).map_or_else(|| self.cwd.clone(), PathBuf::from);
+        let limits = crate::setup::limits::of_running_client(&folder, var);
         let client = ClientFacts {
             pid: var(env::CLIENT_PID).and_then(|pid| pid.parse().ok()),
-            folder: var(env::PROJECT_DIR).map_or_else(|| self.cwd.clone(), PathBuf::from),
+            folder,
             transcript: self.transcript_path.clone(),
             attended: is_set(env::ATTENDED),
             compaction_off: env::NO_AUTO_COMPACT
@@ -60,9 +62,8 @@ impl Payload {
                 .any(is_set),
             idle_compaction_off: is_set(env::USER_IDLE_COMPACTION_OFF),
             idle_floor: tokens(env::IDLE_FLOOR),
-            window: tokens(env::AUTO_COMPACT_WINDOW)
-                .or_else(|| tokens(crate::environment::USER_WINDOW))
-                .filter(|window| *window > 0),
+            window: limits.window,
+            limits,
         };
         Some(Call::new(self.session_id.clone(), event, client))
     }

@@ -45,7 +45,6 @@ pub const ATTENDED: &str = "CLAUDE_CODE_SESSION_ATTENDED";
 /// Either turns the client's own compaction off.
 pub const NO_AUTO_COMPACT: [&str; 2] = ["DISABLE_AUTO_COMPACT", "DISABLE_COMPACT"];
 pub const IDLE_FLOOR: &str = "CLAUDE_CODE_IDLE_COMPACT_MIN_TOKENS";
-pub const AUTO_COMPACT_WINDOW: &str = "CLAUDE_CODE_AUTO_COMPACT_WINDOW";
 /// The first-use notice, for our hook to show in the client.
 pub const INTRODUCTION: &str = "PAUSELESS_INTRODUCTION";
 /// Tell our hooks that the user's own Claude Code settings turn these off.

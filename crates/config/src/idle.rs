@@ -14,7 +14,8 @@ pub struct Idle {
     #[serde(deserialize_with = "crate::units::thousands")]
     pub floor: Tokens,
     pub keep_warm: KeepWarm,
-    /// The most that idle work may cost in a day, over all sessions, at API prices.
+    /// The most that idle work may cost in a day, over all sessions. On a plan, tokens count by
+    /// the plan's weights.
     pub daily_cap: Dollars,
     /// Announce a held summary on the desktop too.
     pub notify: bool,

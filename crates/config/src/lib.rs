@@ -14,6 +14,7 @@ pub mod models;
 pub mod overflow;
 mod parse;
 mod paths;
+pub mod plan;
 pub mod routes;
 mod settings;
 mod storage;

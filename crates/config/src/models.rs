@@ -15,7 +15,19 @@ pub struct Models(BTreeMap<String, Entry>);
 impl Models {
     /// What is known of a model, under any spelling of its id. `long_context` says that the request
     /// carries the `context-1m` beta, for which a `[1m]` after the id also stands.
+    ///
+    /// A model with no listed window has 1M, as Claude Code assumes, until an error says less.
     pub fn get(&self, id: &str, long_context: bool) -> Model {
+        self.look_up(id, long_context, LONG_WINDOW)
+    }
+
+    /// The same at another vendor, where a model with no listed window has 200k. Some of them cut
+    /// a prompt that is too long without an error.
+    pub fn get_at_secondary(&self, id: &str, long_context: bool) -> Model {
+        self.look_up(id, long_context, SHORT_WINDOW)
+    }
+
+    fn look_up(&self, id: &str, long_context: bool, unlisted_window: u64) -> Model {
         let id = id.trim().to_lowercase();
         let (id, long_context) =
             id.strip_suffix("[1m]").map_or((&*id, long_context), |id| (id, true));
@@ -30,7 +42,7 @@ impl Models {
 
         let window = entries()
             .find_map(|entry| entry.long_window.filter(|_| long_context).or(entry.window))
-            .map_or(if long_context { LONG_WINDOW } else { USUAL_WINDOW }, |window| window.0);
+            .map_or(if long_context { LONG_WINDOW } else { unlisted_window }, |window| window.0);
         // Cache prices that an entry leaves out follow its own input price, not an earlier one's.
         let priced = entries().position(|entry| entry.input.is_some()).map_or(0, |at| at + 1);
         let prices = entries().find_map(|entry| entry.input).and_then(|Dollars(input)| {
@@ -69,8 +81,8 @@ pub struct Prices {
 }
 
 impl Prices {
-    /// Stands in for unknown prices in decisions and caps, and is never shown. Its reads are as
-    /// dear beside its writes as any model's, so it is the slowest to justify speculative work.
+    /// Replaces unknown prices in decisions and caps, and is never shown. No listed model has a
+    /// higher ratio of read to write price, so these prices justify the least idle work.
     pub const CAUTIOUS: Self = Self {
         input: 5.0,
         output: 25.0,
@@ -79,6 +91,29 @@ impl Prices {
         cache_write_1h: 10.0,
         surcharge: None,
     };
+
+    /// These list prices, for a request that was served with `premium`.
+    pub fn with_premium(self, premium: Premium) -> Self {
+        let factor = if premium.fast { FAST_FACTOR } else { 1.0 }
+            * if premium.us_only { US_ONLY_FACTOR } else { 1.0 };
+        Self {
+            input: self.input * factor,
+            output: self.output * factor,
+            cache_read: self.cache_read * factor,
+            cache_write_5m: self.cache_write_5m * factor,
+            cache_write_1h: self.cache_write_1h * factor,
+            surcharge: self.surcharge,
+        }
+    }
+}
+
+/// The options of a request that multiply the price of all its tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Premium {
+    /// Fast mode. A plan does not cover it, so a subscriber pays for it from usage credits.
+    pub fast: bool,
+    /// Inference in the United States only.
+    pub us_only: bool,
 }
 
 /// A request whose context is larger than `above` costs `factor` times as much.
@@ -126,9 +161,14 @@ fn factor<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
         .ok_or_else(|| de::Error::custom("a surcharge's factor is from 1 to 1000"))
 }
 
+/// Whether the built-in table has a model of this [plain name](plain_name).
+pub fn is_listed(name: &str) -> bool {
+    BUILT_IN.0.contains_key(name)
+}
+
 /// `us.anthropic.claude-opus-4-5-20251101-v1:0` and `anthropic/claude-opus-4.5` both become
 /// `claude-opus-4-5`.
-pub(crate) fn plain_name(id: &str) -> String {
+pub fn plain_name(id: &str) -> String {
     let Some(start) = id.rfind("claude-") else { return id.replace('.', "-") };
     let name = id[start..].split(['@', ':']).next().unwrap_or_default().replace('.', "-");
     let mut name = name.as_str();
@@ -147,8 +187,9 @@ static BUILT_IN: LazyLock<Models> = LazyLock::new(|| {
     toml_edit::de::from_str(include_str!("models.toml")).expect("the built-in table is valid")
 });
 
-/// What Claude Code itself assumes of a model that it does not know.
-const USUAL_WINDOW: u64 = 200_000;
+const FAST_FACTOR: f64 = 2.0;
+const US_ONLY_FACTOR: f64 = 1.1;
+const SHORT_WINDOW: u64 = 200_000;
 const LONG_WINDOW: u64 = 1_000_000;
 const SMALLEST_WINDOW: Tokens = Tokens(2_000);
 
@@ -179,7 +220,21 @@ mod tests {
     #[test]
     fn a_later_version_is_not_priced_as_an_earlier_one() {
         let unknown = Models::default().get("claude-opus-5-9", false);
-        assert_eq!(unknown, Model { window: 200_000, prices: None });
+        assert_eq!(unknown.prices, None);
+    }
+
+    #[test]
+    fn an_unlisted_model_has_the_long_window_except_at_another_vendor() {
+        assert_eq!(Models::default().get("claude-opus-5-9", false).window, 1_000_000);
+        assert_eq!(Models::default().get_at_secondary("some/model", false).window, 200_000);
+    }
+
+    #[test]
+    fn premiums_multiply() {
+        let prices = Models::default().get("claude-opus-5-6", false).prices.unwrap();
+        let both = prices.with_premium(Premium { fast: true, us_only: true });
+        assert_eq!([both.input, both.output, both.cache_write_1h], [8.8, 44.0, 17.6]);
+        assert_eq!(prices.with_premium(Premium::default()), prices);
     }
 
     #[test]
@@ -188,7 +243,9 @@ mod tests {
         assert_eq!(window("claude-sonnet-4-6", false), 200_000);
         assert_eq!(window("claude-sonnet-4-6", true), 1_000_000);
         assert_eq!(window("claude-sonnet-4-6[1m]", false), 1_000_000);
-        assert_eq!(window("claude-haiku-4-5", true), 200_000);
+        for id in ["claude-haiku-4-5", "claude-sonnet-4-5", "claude-sonnet-4"] {
+            assert_eq!(window(id, true), 200_000);
+        }
         assert_eq!(window("claude-opus-5-6", false), 1_000_000);
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::units::deserialize_from_text;
-use crate::{Storage, awake, compaction, handoff, hotspot, idle, models, overflow};
+use crate::{Storage, awake, compaction, handoff, hotspot, idle, models, overflow, plan};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -23,6 +23,7 @@ pub struct Settings {
     pub log: Log,
     pub idle: idle::Idle,
     pub models: models::Models,
+    pub plan: plan::Plan,
     pub handoff: handoff::Handoff,
     pub overflow: overflow::Overflow,
     pub awake: awake::Awake,

@@ -76,6 +76,18 @@ impl fmt::Display for Dollars {
     }
 }
 
+/// A share of 1. It displays as `12.3%`, and below 1% as `0.25%`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Percent(pub f64);
+
+impl fmt::Display for Percent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let percent = self.0 * 100.0;
+        let digits = if percent.abs() < 1.0 { 2 } else { 1 };
+        f.pad(&format!("{}{:.digits$}%", if percent <= -0.005 { "-" } else { "" }, percent.abs()))
+    }
+}
+
 /// A length of time: `"90s"`, `"30m"`, `"1h 30m"` or `"30d"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Period(pub Duration);

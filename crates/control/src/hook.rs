@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use engine::cost::ClientLimits;
 use serde::{Deserialize, Serialize};
 
 use crate::handoff::HandoffContext;
@@ -68,6 +69,7 @@ pub struct ClientFacts {
     pub idle_floor: Option<u64>,
     /// The window that the user has told the client to keep within.
     pub window: Option<u64>,
+    pub limits: ClientLimits,
 }
 
 #[derive(Debug, Default, Deserialize, Serialize)]

@@ -40,7 +40,7 @@ pub trait Dialect: Sync {
 
     fn describe(&self, endpoint: Endpoint, headers: &HeaderMap, history: &History) -> RequestInfo;
 
-    /// Changes when the model or the system prompt does, and the cache is lost with them.
+    /// Changes when the model, the system prompt or the tools do, and the cache is lost with them.
     fn prefix_hash(&self, history: &History) -> u64;
 
     /// The first thing that the user typed.

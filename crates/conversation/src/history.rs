@@ -178,7 +178,7 @@ impl History {
         fields.into_iter().flatten().map(|field| field.len() as u64).sum()
     }
 
-    /// Changes when the model or the system prompt does, and the cache is lost with them.
+    /// Changes when the model, the system prompt or the tools do, and the cache is lost with them.
     pub fn prefix_hash(&self) -> u64 {
         self.dialect.prefix_hash(self)
     }

@@ -11,6 +11,7 @@ mod item;
 pub mod quota;
 mod reply;
 mod request;
+mod too_long;
 pub mod view;
 
 pub use content::Attachments;

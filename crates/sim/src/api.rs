@@ -210,6 +210,13 @@ impl Api {
             true => config.limits.of_subscription(record.at),
             false => config.limits.of_api_key(record.at),
         });
+        if request.login.subscription
+            && let Some(meter) = &config.meter
+        {
+            let readings = meter.serve(record.at, &request.model, record.usage);
+            reply_headers.retain(|(name, _)| readings.iter().all(|(read, _)| read != name));
+            reply_headers.extend(readings);
+        }
 
         let message = reply::message(request, content, stop, record.usage, bound.transformations);
         if request.params.thread.is_some()

@@ -9,7 +9,7 @@ pub(crate) struct Spec {
     /// The version times ten: 56 is 5.6.
     version: u8,
     /// Dollars per million tokens. Output and cache writes are fixed multiples of the first.
-    input_price: f64,
+    pub input_price: f64,
     read_price: f64,
     pub min_cached_tokens: u64,
 }

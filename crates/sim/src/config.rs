@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Limits, Profile};
+use crate::{Limits, Meter, Profile};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -35,6 +35,8 @@ pub struct Config {
     pub limits: Limits,
     /// Headers that the test's client sends on several lines. Any other repeat is refused.
     pub repeated_headers: &'static [&'static str],
+    /// Charges a subscription's requests. Its readings replace those of `limits`.
+    pub meter: Option<Meter>,
 }
 
 /// What the API's documentation leaves open. The default is the likelier answer, `true`, for each.
@@ -108,6 +110,7 @@ impl Default for Config {
             keep_bodies: true,
             limits: Limits::default(),
             repeated_headers: &[],
+            meter: None,
         }
     }
 }

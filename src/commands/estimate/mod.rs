@@ -1,5 +1,8 @@
 //! `pauseless estimate`: replays past sessions with and without the gateway.
 
+mod billing;
+mod compare;
+mod replayer;
 mod report;
 mod sources;
 mod trace;
@@ -7,24 +10,31 @@ mod trace;
 use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use client::transcript::{Conversation, Transcript};
-use config::models::{Model, Models, parse_window};
+use config::models::parse_window;
 use config::units::Tokens;
 use config::{Paths, Settings};
-use engine::cost::replay::Replay;
 use engine::policy::Rules;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rayon::prelude::*;
 
-use report::{Comparison, Report};
+use billing::{Kind, Pricing};
+use replayer::{File, Replayer, Scenario};
+use report::Report;
 use sources::Source;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Transcripts (.jsonl), traces (.csv) or folders of them [default: Claude Code's own]
     paths: Vec<PathBuf>,
+    /// Price them as an API key or as a subscription pays [default: as recorded, at API rates]
+    #[arg(long, value_enum, ignore_case = true)]
+    billing: Option<Kind>,
+    /// Compare a few settings, for your likely billing unless --billing is given
+    #[arg(long)]
+    compare: bool,
     /// Price every request as this model's
     #[arg(long, value_name = "ID")]
     model: Option<String>,
@@ -38,144 +48,108 @@ pub struct Args {
 
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     let settings = Settings::load(paths)?;
+    let roots = if args.paths.is_empty() { vec![own_transcripts()?] } else { args.paths.clone() };
+    let mut unread = Vec::new();
+    let sources = sources::find(&roots, &mut unread)?;
+    let pricing = || Pricing::new(args.billing, &sources, paths, &settings.plan);
     let mut rules = Rules { summaries: true, ..Rules::from(&settings) };
     rules.idle.cache_lifetime = None;
-    let replayer = Replayer { args: &args, models: &settings.models, rules };
-
-    let mut report = Report::default();
-    let roots = match args.paths.is_empty() {
-        true => {
-            let folder = client::transcript::folder().context("no home folder: name a PATH")?;
-            anyhow::ensure!(
-                folder.exists(),
-                "Claude Code has no past sessions in {}: come back after some, or name a folder of transcripts",
-                folder.display()
-            );
-            vec![folder]
-        }
-        false => args.paths.clone(),
+    let replay = |scenarios: &[Scenario]| {
+        let replayer = Replayer {
+            models: &settings.models,
+            model: args.model.as_deref(),
+            window: args.window.map(|window| window.0),
+            scenarios,
+        };
+        let reports = replay_all(&sources, &replayer, unread)?;
+        ensure!(
+            !reports[0].is_empty(),
+            "found no requests in {} ({} lines unreadable): name Claude Code's transcripts \
+             (.jsonl), traces (.csv), or a folder of them",
+            roots.iter().map(|root| root.display().to_string()).collect::<Vec<_>>().join(", "),
+            reports[0].skipped.unreadable_lines,
+        );
+        Ok(reports)
     };
-    let sources = sources::find(&roots, &mut report.unread)?;
-    let progress = ProgressBar::new(sources.iter().map(|source| source.bytes).sum())
-        .with_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")?);
-    let mut seen = HashSet::new();
-    for batch in sources.chunks(FILES_AT_ONCE) {
-        let read: Vec<_> = batch.par_iter().map(|source| source.read(&progress)).collect();
-        let mut files = Vec::new();
-        for (source, transcript) in batch.iter().zip(read) {
-            match transcript {
-                Ok(transcript) => files.push(File::new(source, transcript, &mut seen)),
-                Err(error) if source.named => return Err(error),
-                Err(error) => report.unread.push(format!("{error:#}")),
-            }
-        }
-        let compared: Vec<_> = files.par_iter().map(|file| replayer.compare_all(file)).collect();
-        for (file, (main, subagents)) in files.iter().zip(compared) {
-            report.add(&file.source.path, file.transcript.skipped, main, subagents);
-        }
-    }
-    progress.finish_and_clear();
 
-    for problem in &report.unread {
-        eprintln!("warning: skipped: {problem}");
-    }
-    ensure!(
-        !report.is_empty(),
-        "found no requests in {} ({} lines unreadable): name Claude Code's transcripts (.jsonl), \
-         traces (.csv), or a folder of them",
-        roots.iter().map(|root| root.display().to_string()).collect::<Vec<_>>().join(", "),
-        report.skipped.unreadable_lines,
-    );
     let mut out = BufWriter::new(io::stdout().lock());
-    match args.json {
-        true => report.write_json(&mut out)?,
-        false => report.write_text(&mut out)?,
+    if args.compare {
+        let (pricing, options) = (pricing(), compare::options(&settings, rules));
+        let billing = Some(pricing.billing());
+        let scenarios: Vec<_> =
+            options.iter().map(|option| Scenario { rules: option.rules, billing }).collect();
+        let table = compare::Table::new(&pricing, options, &replay(&scenarios)?);
+        if args.json { write_json(&mut out, &table)? } else { table.write_text(&mut out)? }
+    } else if args.json {
+        let billing = args.billing.map(|_| pricing().billing());
+        let mut report = replay(&[Scenario { rules, billing }])?.remove(0);
+        report.sort_sessions();
+        write_json(&mut out, &report)?;
+    } else {
+        let pricing = pricing();
+        let billed = Scenario { rules, billing: Some(pricing.billing()) };
+        if args.billing.is_some() {
+            replay(&[billed])?[0].write_text(&mut out, &pricing, None)?;
+        } else {
+            let reports = replay(&[Scenario { rules, billing: None }, billed])?;
+            reports[0].write_text(&mut out, &pricing, Some(&reports[1]))?;
+        }
     }
     Ok(out.flush()?)
 }
 
-struct File<'a> {
-    source: &'a Source,
-    transcript: Transcript,
-    /// For each request of each conversation, whether an earlier file holds it too.
-    inherited: Vec<Vec<bool>>,
+fn own_transcripts() -> anyhow::Result<PathBuf> {
+    let folder = client::transcript::folder().context("no home folder: name a PATH")?;
+    ensure!(
+        folder.exists(),
+        "Claude Code has no past sessions in {}: come back after some, or name a folder of transcripts",
+        folder.display()
+    );
+    Ok(folder)
 }
 
-impl<'a> File<'a> {
-    fn new(source: &'a Source, transcript: Transcript, seen: &mut HashSet<u64>) -> Self {
-        let mark = |conversation: &Conversation| {
-            let identities = conversation.requests.iter().map(|recorded| recorded.identity);
-            identities.map(|identity| identity.is_some_and(|id| !seen.insert(id))).collect()
-        };
-        let inherited = transcript.conversations.iter().map(mark).collect();
-        Self { source, transcript, inherited }
-    }
-}
-
-struct Replayer<'a> {
-    args: &'a Args,
-    models: &'a Models,
-    rules: Rules,
-}
-
-impl Replayer<'_> {
-    /// A file's main conversation, and the sum of its subagents'.
-    fn compare_all(&self, file: &File) -> (Comparison, Comparison) {
-        let models = self.models_of(&file.transcript);
-        let (mut main, mut subagents) = <(Comparison, Comparison)>::default();
-        for (conversation, inherited) in file.transcript.conversations.iter().zip(&file.inherited) {
-            let sum = if conversation.main { &mut main } else { &mut subagents };
-            *sum += self.compare(conversation, inherited, &models);
-        }
-        (main, subagents)
-    }
-
-    fn compare(
-        &self,
-        conversation: &Conversation,
-        inherited: &[bool],
-        models: &[(&str, Model)],
-    ) -> Comparison {
-        let mut comparison = Comparison::default();
-        let mut replays =
-            [Some(self.rules), None].map(|rules| Replay::new(rules, conversation.main));
-        for (recorded, inherited) in conversation.requests.iter().zip(inherited) {
-            let (id, model) = models[recorded.model];
-            let step = if *inherited { Replay::inherit } else { Replay::send };
-            replays.iter_mut().for_each(|replay| step(replay, recorded.request, model));
-            match inherited {
-                true => comparison.copied_requests += 1,
-                false => comparison.requests += 1,
-            }
-            if model.prices.is_none() && !inherited && !comparison.unpriced_models.contains(id) {
-                comparison.unpriced_models.insert(id.to_owned());
+/// Reads each file once, and returns a report for each of the replayer's scenarios.
+fn replay_all(
+    sources: &[Source],
+    replayer: &Replayer,
+    mut unread: Vec<String>,
+) -> anyhow::Result<Vec<Report>> {
+    let style =
+        "{spinner} Replaying {wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left";
+    let progress = ProgressBar::new(sources.iter().map(|source| source.bytes).sum())
+        .with_style(ProgressStyle::with_template(style)?)
+        .with_finish(ProgressFinish::AndClear);
+    progress.enable_steady_tick(Duration::from_millis(100));
+    let mut reports: Vec<_> = replayer.scenarios.iter().map(|_| Report::default()).collect();
+    let mut seen = HashSet::new();
+    for batch in sources.chunks(MAX_FILES_IN_MEMORY) {
+        let read: Vec<_> = batch.par_iter().map(|source| source.read(&progress)).collect();
+        let mut files = Vec::new();
+        for (source, transcript) in batch.iter().zip(read) {
+            match transcript {
+                Ok(transcript) => files.push(File::new(&source.path, transcript, &mut seen)),
+                Err(error) if source.named => return Err(error),
+                Err(error) => unread.push(format!("{error:#}")),
             }
         }
-        if comparison.requests > 0 {
-            let [with, without] = replays.map(Replay::finish);
-            comparison.settle(with, without);
+        let compared: Vec<_> = files.par_iter().map(|file| replayer.compare(file)).collect();
+        for (file, scenarios) in files.iter().zip(compared) {
+            for (report, (main, subagents)) in reports.iter_mut().zip(scenarios) {
+                report.add(file.path, file.transcript.skipped, main, subagents);
+            }
         }
-        comparison
     }
-
-    fn models_of<'a>(&'a self, transcript: &'a Transcript) -> Vec<(&'a str, Model)> {
-        let mut largest = vec![0; transcript.models.len()];
-        for recorded in transcript.conversations.iter().flat_map(|it| &it.requests) {
-            largest[recorded.model] = recorded.request.context.max(largest[recorded.model]);
-        }
-        let resolve = |(id, largest): (&'a String, u32)| {
-            let id = self.args.model.as_ref().unwrap_or(id);
-            // Files do not say whether the long window was on, but a context that needs it does.
-            let long = u64::from(largest) > self.models.get(id, false).window;
-            let model = self.models.get(id, long);
-            (
-                id.as_str(),
-                Model { window: self.args.window.map_or(model.window, |it| it.0), ..model },
-            )
-        };
-        transcript.models.iter().zip(largest).map(resolve).collect()
+    progress.finish_and_clear();
+    for problem in &unread {
+        eprintln!("warning: skipped: {problem}");
     }
+    reports[0].unread = unread;
+    Ok(reports)
 }
 
-/// Bounds the memory that parsed files take while they wait for their turn.
-const FILES_AT_ONCE: usize = 128;
+fn write_json(out: &mut impl Write, value: &impl serde::Serialize) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
+}
+
+const MAX_FILES_IN_MEMORY: usize = 128;

@@ -11,6 +11,7 @@ use engine::cost::SUMMARY_TIME;
 use engine::cost::replay::Bill;
 use serde::{Serialize, Serializer};
 
+use super::billing::Pricing;
 use crate::terminal::saving;
 
 #[derive(Default, Serialize)]
@@ -39,8 +40,8 @@ struct Session {
 /// Some conversations, replayed both ways.
 #[derive(Clone, Default, Serialize)]
 pub struct Comparison {
-    with: Side,
-    without: Side,
+    pub with: Side,
+    pub without: Side,
     conversations: u64,
     pub requests: u64,
     /// Requests that a fork copied from an earlier file. They are billed there.
@@ -51,13 +52,13 @@ pub struct Comparison {
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
-struct Side {
+pub struct Side {
     /// `None` if no conversation could be priced.
-    dollars: Option<f64>,
+    pub dollars: Option<f64>,
     /// The same, had every session been closed straight after its last request.
     dollars_if_closed: Option<f64>,
     #[serde(flatten)]
-    bill: Bill,
+    pub bill: Bill,
 }
 
 impl Report {
@@ -78,15 +79,25 @@ impl Report {
         self.total.requests + self.subagents.requests == 0
     }
 
-    pub fn write_json(&mut self, out: &mut impl Write) -> io::Result<()> {
+    pub fn sort_sessions(&mut self) {
         self.sessions.sort_by(|a, b| a.path.cmp(&b.path));
-        serde_json::to_writer_pretty(&mut *out, self)?;
-        writeln!(out)
     }
 
-    pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+    /// Main conversations and subagents together.
+    pub fn all(&self) -> Comparison {
         let mut all = self.total.clone();
         all += self.subagents.clone();
+        all
+    }
+
+    /// This report is by `pricing`, or else it is as recorded, and `billed` is by `pricing`.
+    pub fn write_text(
+        &self,
+        out: &mut impl Write,
+        pricing: &Pricing,
+        billed: Option<&Self>,
+    ) -> io::Result<()> {
+        let all = self.all();
         self.total.write_table("Sessions", out)?;
         self.subagents.write_table("Subagents", out)?;
 
@@ -101,49 +112,64 @@ impl Report {
             }
             writeln!(out, "Sessions over 5% dearer with it: {}.", self.dearer_sessions)?;
         }
-        if all.unpriced_conversations > 0 {
-            writeln!(
-                out,
-                "Conversations left out of the dollars: {}. No prices are known for {:?}: set them \
-                 under [models.\"ID\"], or pass --model.",
-                all.unpriced_conversations,
-                Vec::from_iter(&all.unpriced_models),
-            )?;
+        if let Some((with, without)) = billed.and_then(|billed| billed.all().dollars()) {
+            writeln!(out, "\n{}, it would have {}.", pricing.name(), saving(with, without))?;
         }
-        let skipped = [
-            (self.skipped.repeated_lines, "further lines of a reply"),
-            (all.copied_requests, "requests copied by forks"),
-            (self.skipped.unbilled_replies, "replies with no usage"),
-            (self.skipped.other_lines, "lines of other types"),
-            (self.skipped.unreadable_lines, "unreadable lines"),
-            (self.unread.len() as u64, "unreadable files"),
-        ];
-        let skipped: Vec<_> = (skipped.iter().filter(|(count, _)| *count > 0))
-            .map(|(count, what)| format!("{what}: {count}"))
-            .collect();
-        if !skipped.is_empty() {
-            writeln!(out, "Skipped {}.", skipped.join("; "))?;
+        all.write_unpriced(out)?;
+        for (count, what) in [
+            (all.copied_requests, "Requests that forks copied, which count once"),
+            (self.skipped.unreadable_lines, "Unreadable lines"),
+            (self.unread.len() as u64, "Unreadable files"),
+        ] {
+            if count > 0 {
+                writeln!(out, "{what}: {count}.")?;
+            }
+        }
+        if billed.is_some() {
+            writeln!(out, "\nThe table has the recorded cache lifetimes, at API rates.")?;
+        } else {
+            writeln!(out)?;
+        }
+        if all.dollars().is_some() {
+            writeln!(out, "{}", pricing.describe())?;
         }
         writeln!(
             out,
-            "\nThis is an estimate from a replay at API prices, and no bill. It prices context \
-             alone,\nand says nothing of a summary's quality or of a plan's allowance."
+            "This is an estimate from a replay, and no bill. It prices context alone, and says \
+             nothing of\na summary's quality. `--compare` tries other settings."
         )
     }
 }
 
 impl Comparison {
-    /// Takes the bills of one conversation whose requests have been counted.
-    pub fn settle(&mut self, with: Bill, without: Bill) {
+    /// One conversation whose requests have been counted, with its bills.
+    pub fn with_bills(&self, with: Bill, without: Bill) -> Self {
         let priced = self.unpriced_models.is_empty();
         let side = |bill: Bill| Side {
             dollars: priced.then_some(bill.dollars),
             dollars_if_closed: priced.then_some(bill.dollars - bill.left_open_dollars),
             bill,
         };
-        (self.with, self.without) = (side(with), side(without));
-        self.conversations = 1;
-        self.unpriced_conversations = (!priced).into();
+        Self {
+            with: side(with),
+            without: side(without),
+            conversations: 1,
+            unpriced_conversations: (!priced).into(),
+            ..self.clone()
+        }
+    }
+
+    pub fn write_unpriced(&self, out: &mut impl Write) -> io::Result<()> {
+        if self.unpriced_conversations == 0 {
+            return Ok(());
+        }
+        writeln!(
+            out,
+            "Conversations left out of the dollars: {}. No prices are known for {:?}: set them \
+             under [models.\"ID\"], or pass --model.",
+            self.unpriced_conversations,
+            Vec::from_iter(&self.unpriced_models),
+        )
     }
 
     fn dollars(&self) -> Option<(f64, f64)> {

@@ -1,6 +1,7 @@
 //! Finding and opening the files to replay.
 
 use std::collections::HashSet;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -13,6 +14,8 @@ pub struct Source {
     pub bytes: u64,
     /// The user named this very file, so a failure to read it is an error and no mere warning.
     pub named: bool,
+    /// It is no pipe, so it can be read twice.
+    pub is_file: bool,
 }
 
 /// Each file once, oldest first, so that a session comes before its forks. What cannot be listed
@@ -36,7 +39,10 @@ pub fn find(roots: &[PathBuf], unread: &mut Vec<String>) -> anyhow::Result<Vec<S
             if (named || (likely && metadata.is_file())) && known.insert(config::files::real(&path))
             {
                 let born = metadata.created().or(metadata.modified()).ok();
-                found.push((born, Source { path, bytes: metadata.len(), named }));
+                found.push((
+                    born,
+                    Source { path, bytes: metadata.len(), named, is_file: metadata.is_file() },
+                ));
             }
         }
     }
@@ -46,16 +52,31 @@ pub fn find(roots: &[PathBuf], unread: &mut Vec<String>) -> anyhow::Result<Vec<S
 
 impl Source {
     pub fn read(&self, progress: &ProgressBar) -> anyhow::Result<Transcript> {
-        let text = transcript::open(&self.path)?;
-        let read = match has_extension(&self.path, "csv") {
-            true => super::trace::read(text).with_context(|| self.path.display().to_string()),
-            false => Ok(transcript::read(text)?),
-        };
-        progress.inc(self.bytes);
-        read
+        self.parse(progress.wrap_read(fs_err::File::open(&self.path)?))
+    }
+
+    /// Its first requests.
+    pub fn read_start(&self) -> anyhow::Result<Transcript> {
+        // A transcript's last line may be cut off, but not a trace's.
+        let length = if self.is_trace() { u64::MAX } else { MAX_START_BYTES };
+        self.parse(fs_err::File::open(&self.path)?.take(length))
+    }
+
+    fn parse(&self, bytes: impl Read) -> anyhow::Result<Transcript> {
+        let text = transcript::decode(bytes);
+        if self.is_trace() {
+            return super::trace::read(text).with_context(|| self.path.display().to_string());
+        }
+        Ok(transcript::read(text)?)
+    }
+
+    fn is_trace(&self) -> bool {
+        has_extension(&self.path, "csv")
     }
 }
 
 fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
+
+const MAX_START_BYTES: u64 = 512 << 10;

@@ -38,7 +38,7 @@ pub fn read(mut input: impl BufRead) -> anyhow::Result<Transcript> {
             last.called_tool = !request.after_prompt;
         }
         let model = transcript.model_number(text(&row, columns.model));
-        requests.push(Recorded { request, model, identity: None });
+        requests.push(Recorded { request, model, premium: Default::default(), identity: None });
     }
     transcript.conversations.push(Conversation { main: true, requests });
     Ok(transcript)

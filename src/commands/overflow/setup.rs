@@ -171,7 +171,8 @@ impl Args {
         if secondary.provider.is_none() || !usual.id.contains("claude") {
             let default = secondary.provider.map(|_| usual.id);
             self.ask("Model", default, |args| &mut args.model)?;
-            let listed = old.models.get(self.model.as_deref().unwrap_or_default(), false);
+            let listed =
+                old.models.get_at_secondary(self.model.as_deref().unwrap_or_default(), false);
             let window = if secondary.is_free() { usual.model.window } else { listed.window };
             self.ask("Its window in tokens", Some(window.to_string()), |args| &mut args.window)?;
             if listed.prices.is_none() && self.prices.is_empty() && !secondary.is_free() {

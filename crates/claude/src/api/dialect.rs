@@ -79,7 +79,8 @@ impl Dialect for Messages {
         let system = history.request().field_bytes("system").unwrap_or_default();
         // It opens with a billing line, which may differ in every request.
         let prompt = memchr::memmem::find(system, b"},").map_or(system, |end| &system[end..]);
-        xxh3_64(prompt) ^ xxh3_64(history.model().as_bytes())
+        let tools = history.request().field_bytes("tools").unwrap_or_default();
+        xxh3_64(prompt) ^ xxh3_64(tools) ^ xxh3_64(history.model().as_bytes())
     }
 
     fn first_prompt(&self, history: &History) -> Option<String> {

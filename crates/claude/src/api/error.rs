@@ -58,12 +58,7 @@ fn cause(error: &ApiError) -> Cause {
             Cause::Compaction
         }
         400 if says(&["you have reached your specified", "credit balance"]) => Cause::Limit,
-        400 if says(&["prompt is too long", "input is too long"]) => {
-            let mut numbers = message.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse);
-            let counts = numbers.next().zip(numbers.next());
-            let excess = counts.map(|(tokens, window)| Excess { tokens, window });
-            Cause::TooLong(excess.filter(|it| it.tokens > it.window && it.window >= 1_000))
-        }
+        400 | 403 | 422 if let Some(too_long) = Cause::too_long(&message) => too_long,
         400 if says(&["`thinking` block", "`redacted_thinking`"]) => Cause::Thinking,
         400 | 403 | 422 if says(&["compaction", "compact-20"]) => Cause::Compaction,
         _ => error.cause,
@@ -71,3 +66,39 @@ fn cause(error: &ApiError) -> Cause {
 }
 
 const OVERLOADED: &str = "overloaded_error";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prompt_that_is_too_long_is_known_in_any_providers_words() {
+        let too_long = |tokens, window| Cause::TooLong(Some(Excess { tokens, window }));
+        for (status, message, cause) in [
+            (400, "prompt is too long: 210000 tokens > 200000 maximum", too_long(210_000, 200_000)),
+            (400, "Input is too long for requested model.", Cause::TooLong(None)),
+            (
+                400,
+                "this request exceeded model token limit: 45000 (requested: 52000)",
+                too_long(52_000, 45_000),
+            ),
+            (400, "This model's maximum context length is 45000 tokens", too_long(45_001, 45_000)),
+            (
+                403,
+                "Input token count + max_tokens must be less than the context length of the model",
+                Cause::TooLong(None),
+            ),
+            (403, "The 1M context window needs usage credits", Cause::Invalid),
+            (429, "exceeded model token limit: 30000 per minute", Cause::Limit),
+            // Claude Code mends this one itself, by asking for less output.
+            (
+                400,
+                "input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000",
+                Cause::Invalid,
+            ),
+        ] {
+            let error = worded(StatusCode::from_u16(status).unwrap(), message);
+            assert_eq!(error.cause, cause, "{message}");
+        }
+    }
+}

@@ -84,6 +84,8 @@ struct Counts {
     cache_creation: Option<CacheCreation>,
     output_tokens: Option<u32>,
     iterations: Option<Vec<Counts>>,
+    speed: Option<String>,
+    inference_geo: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -113,11 +115,19 @@ fn update(usage: &mut Usage, counts: &Counts) {
             }
         }
         _ => {
-            let newest = |count: Option<u32>, old: u64| count.map_or(old, u64::from).max(old);
-            usage.input = newest(counts.input_tokens, usage.input);
-            usage.cache_read = newest(counts.cache_read_input_tokens, usage.cache_read);
-            usage.cache_write = newest(counts.cache_creation_input_tokens, usage.cache_write);
-            usage.output = newest(counts.output_tokens, usage.output);
+            // Some relays count the whole prompt as input at first, and split it at the end.
+            // Others end with zeros, which say nothing.
+            let prompt = [
+                (counts.input_tokens, &mut usage.input),
+                (counts.cache_read_input_tokens, &mut usage.cache_read),
+                (counts.cache_creation_input_tokens, &mut usage.cache_write),
+            ];
+            if prompt.iter().any(|(count, _)| *count > Some(0)) {
+                for (count, field) in prompt {
+                    *field = count.map_or(*field, u64::from);
+                }
+            }
+            usage.output = usage.output.max(counts.output_tokens.unwrap_or(0).into());
             let hour = counts.cache_creation.as_ref().and_then(|it| it.ephemeral_1h_input_tokens);
             usage.cache_write_long = hour.map(u64::from).or(usage.cache_write_long);
             usage.context = usage.input + usage.cache_read + usage.cache_write;
@@ -126,6 +136,8 @@ fn update(usage: &mut Usage, counts: &Counts) {
     if before.context > 0 {
         usage.context = before.context;
     }
+    usage.fast = counts.speed.as_ref().map_or(before.fast, |speed| speed == "fast");
+    usage.us_only = counts.inference_geo.as_ref().map_or(before.us_only, |geo| geo == "us");
 }
 
 /// The body of a reply that holds one text, as events or as one message.
@@ -189,6 +201,23 @@ mod tests {
                 assert_eq!((reply.text.as_str(), reply.complete), ("héllo\n世界", true));
             }
         }
+    }
+
+    #[test]
+    fn the_last_counts_stand_unless_they_are_all_zero() {
+        let mut reply = Reply::default();
+        let mut take = |usage: serde_json::Value| {
+            read_event(
+                &mut reply,
+                json!({ "type": "message_delta", "usage": usage }).to_string().as_bytes(),
+            );
+            reply.usage.unwrap()
+        };
+        take(json!({ "input_tokens": 650_000, "speed": "fast", "inference_geo": "us" }));
+        let split = take(json!({ "input_tokens": 10, "cache_read_input_tokens": 649_990 }));
+        assert_eq!((split.input, split.cache_read, split.context), (10, 649_990, 650_000));
+        assert!(split.fast && split.us_only);
+        assert_eq!(take(json!({ "input_tokens": 0, "cache_read_input_tokens": 0 })), split);
     }
 
     #[test]

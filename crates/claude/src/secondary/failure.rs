@@ -1,6 +1,6 @@
 //! Other providers' errors, whose shapes and words all differ.
 
-use conversation::{ApiError, Excess};
+use conversation::{ApiError, Cause, Excess};
 use http::StatusCode;
 use serde_json::Value;
 
@@ -10,25 +10,14 @@ use crate::api::error;
 /// with the figures of `expected` where the provider gives none.
 pub fn read_error(status: StatusCode, body: &[u8], expected: Excess) -> ApiError {
     let message = describe(body);
-    let lowered = message.to_lowercase();
-    let limited = matches!(status.as_u16(), 401 | 402 | 403 | 429);
-    if limited || !TOO_LONG.iter().any(|phrase| lowered.contains(phrase)) {
+    let limited = matches!(status.as_u16(), 401 | 402 | 429);
+    let (Some(Cause::TooLong(named)), false) = (Cause::too_long(&message), limited) else {
         return error::worded(status, message);
-    }
-    let plain = lowered.replace(',', "");
-    let numbers = |text: &str| -> Vec<u64> {
-        let numbers = text.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse);
-        numbers.filter(|it| (2_000..100_000_000).contains(it)).collect()
     };
-    let named =
-        plain.split_once("context length is").and_then(|(_, rest)| numbers(rest).first().copied());
-    let (tokens, window) = match (named, &numbers(&plain)[..]) {
-        (Some(window), all) => (all.iter().copied().fold(window, u64::max), window),
-        // The window is the smaller of the first two, unless they are the prompt and the output.
-        (None, &[a, b, ..]) if !plain.contains("max_new_tokens") => (a.max(b), a.min(b)),
-        _ => (expected.tokens, expected.window.min(expected.tokens.max(4_000) / 10 * 9)),
-    };
-    error::too_long(Excess { tokens: tokens.max(window + 1), window: window.min(expected.window) })
+    let guessed = Excess { window: expected.tokens.max(4_000) / 10 * 9, ..expected };
+    let Excess { tokens, window } = named.unwrap_or(guessed);
+    let window = window.min(expected.window);
+    error::too_long(Excess { tokens: tokens.max(window + 1), window })
 }
 
 /// The words in an error's body, on one short line.
@@ -52,16 +41,4 @@ pub(crate) fn describe(body: &[u8]) -> String {
     words.take(MAX_MESSAGE_CHARS).collect::<String>().trim_end().to_owned()
 }
 
-const TOO_LONG: [&str; 10] = [
-    "prompt is too long",
-    "input is too long",
-    "context length",
-    "context_length",
-    "context size",
-    "context window",
-    "maximum model length",
-    "maximum prompt length",
-    "input token count",
-    "`inputs` tokens",
-];
 const MAX_MESSAGE_CHARS: usize = 500;

@@ -303,9 +303,16 @@ fn every_providers_too_long_is_put_in_anthropics_words() {
             8_192,
         ),
         (json!({ "message": "Input is too long for requested model." }), 50_000, 45_000),
+        (
+            json!({ "message": "exceeded model token limit: 45000 (requested: 52000)" }),
+            52_000,
+            45_000,
+        ),
     ] {
-        let error = read_error(StatusCode::BAD_REQUEST, body.to_string().as_bytes(), expected);
-        assert_eq!(error.cause, Cause::TooLong(Some(Excess { tokens, window })));
+        for status in [StatusCode::BAD_REQUEST, StatusCode::FORBIDDEN] {
+            let error = read_error(status, body.to_string().as_bytes(), expected);
+            assert_eq!(error.cause, Cause::TooLong(Some(Excess { tokens, window })));
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The user's own Claude Code setup, read as the client would read it. Nothing here writes.
 
+pub mod limits;
 mod originals;
 
 use std::ffi::OsString;
@@ -60,25 +61,9 @@ impl Setup {
     pub fn read(folder: &Path, args: &[OsString]) -> anyhow::Result<Self> {
         let (args, given) = take_option(args, "--settings");
         let given = given.map(|given| read_given(folder, &given)).transpose()?.unwrap_or_default();
-        let sources = take_option(&args, "--setting-sources").1;
-        let reads =
-            |name| sources.as_ref().is_none_or(|list| list.split(',').any(|it| it.trim() == name));
-        let user = settings_file();
-        let project = |folder: &Path, name, source| {
-            let path = folder.join(".claude").join(name);
-            let is_read = reads(source) && Some(&path) != user.as_ref();
-            (Source::Project, read_json(is_read.then_some(path)))
-        };
         let state = read_json(state_file());
-        let layers = vec![
-            (Source::Managed, read_json(Some(MANAGED.into()))),
-            (Source::CommandLine, Value::Object(given.clone())),
-            project(&main_checkout(folder), "settings.local.json", "local"),
-            project(folder, "settings.local.json", "local"),
-            project(folder, "settings.json", "project"),
-            (Source::User, read_json(user.clone().filter(|_| reads("user")))),
-            (Source::State, serde_json::json!({ "env": state["env"] })),
-        ];
+        let mut layers = read_layers(folder, &args, given.clone());
+        layers.push((Source::State, serde_json::json!({ "env": state["env"] })));
         // Never a project's, which could name a file that says anything.
         let enabled =
             layers.iter().find(|(source, _)| *source == Source::User).and_then(|(_, user)| {
@@ -156,14 +141,6 @@ impl Setup {
         self.args.iter().take_while(|arg| *arg != "--").any(|arg| arg == name)
     }
 
-    /// The window that an option or a setting tells the client to keep within.
-    pub fn window(&self) -> Option<u64> {
-        match take_option(&self.args, "--autocompact").1 {
-            Some(given) => given.parse::<config::units::Tokens>().ok().map(|tokens| tokens.0),
-            None => self.setting("autoCompactWindow")?.as_u64(),
-        }
-    }
-
     pub fn has_our_commands(&self) -> bool {
         let reads_user =
             self.layers.iter().any(|(source, layer)| *source == Source::User && !layer.is_null());
@@ -183,6 +160,47 @@ impl Setup {
             || self.folder.ancestors().any(accepted)
             || accepted(&main_checkout(&self.folder))
     }
+}
+
+/// The settings files that a client with these arguments reads, the strongest first.
+fn read_layers(
+    folder: &Path,
+    args: &[OsString],
+    given: Map<String, Value>,
+) -> Vec<(Source, Value)> {
+    let sources = take_option(args, "--setting-sources").1;
+    let reads =
+        |name| sources.as_ref().is_none_or(|list| list.split(',').any(|it| it.trim() == name));
+    let user = settings_file();
+    let project = |folder: &Path, name, source| {
+        let path = folder.join(".claude").join(name);
+        let is_read = reads(source) && Some(&path) != user.as_ref();
+        (Source::Project, read_json(is_read.then_some(path)))
+    };
+    vec![
+        (Source::Managed, read_managed(MANAGED.as_ref())),
+        (Source::CommandLine, Value::Object(given)),
+        project(&main_checkout(folder), "settings.local.json", "local"),
+        project(folder, "settings.local.json", "local"),
+        project(folder, "settings.json", "project"),
+        (Source::User, read_json(user.clone().filter(|_| reads("user")))),
+    ]
+}
+
+/// An administrator's file, with those of the folder beside it laid over it in alphabetical order.
+fn read_managed(file: &Path) -> Value {
+    let entries = std::fs::read_dir(file.with_extension("d")).into_iter().flatten().flatten();
+    let is_read = |name: &str| !name.starts_with('.') && name.ends_with(".json");
+    let mut parts: Vec<_> = entries
+        .filter(|entry| is_read(&entry.file_name().to_string_lossy()))
+        .map(|entry| entry.path())
+        .collect();
+    parts.sort();
+    let mut merged = read_json(Some(file.to_owned()));
+    for part in parts.into_iter().map(|path| read_json(Some(path))).filter(Value::is_object) {
+        crate::additions::merge(&mut merged, part);
+    }
+    merged
 }
 
 /// The repository's root, and for a linked work tree that of the checkout it was made from.
@@ -236,3 +254,26 @@ const MANAGED: &str = match cfg!(target_os = "macos") {
     true => "/Library/Application Support/ClaudeCode/managed-settings.json",
     false => "/etc/claude-code/managed-settings.json",
 };
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn an_administrators_later_files_override_the_earlier_ones() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("managed-settings.d")).unwrap();
+        for (name, text) in [
+            ("managed-settings.json", r#"{"a": 1, "env": {"A": "1"}}"#),
+            ("managed-settings.d/20-late.json", r#"{"a": 3}"#),
+            ("managed-settings.d/10-early.json", r#"{"a": 2, "env": {"B": "2"}}"#),
+            ("managed-settings.d/30-broken.json", "{"),
+            ("managed-settings.d/.hidden.json", r#"{"b": 4}"#),
+            ("managed-settings.d/notes.txt", r#"{"a": 5}"#),
+        ] {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        let merged = super::read_managed(&folder.path().join("managed-settings.json"));
+        assert_eq!(merged, json!({ "a": 3, "env": { "A": "1", "B": "2" } }));
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use config::models::Premium;
 use engine::cost::Lifetime;
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -45,17 +46,23 @@ pub struct Message<'a> {
     pub model: Option<Cow<'a, str>>,
     stop_reason: Option<&'a str>,
     content: Option<&'a RawValue>,
-    pub usage: Option<Usage>,
+    #[serde(borrow)]
+    pub usage: Option<Usage<'a>>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Usage {
+pub struct Usage<'a> {
     input_tokens: Option<u32>,
     cache_read_input_tokens: Option<u32>,
     cache_creation_input_tokens: Option<u32>,
     cache_creation: Option<CacheCreation>,
     pub output_tokens: Option<u32>,
+    speed: Option<&'a str>,
+    inference_geo: Option<&'a str>,
+    /// The prompts of a reply that took several, as with the advisor. The counts above sum them.
+    #[serde(borrow)]
+    iterations: Option<Vec<Usage<'a>>>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -100,12 +107,19 @@ impl Message<'_> {
     }
 }
 
-impl Usage {
+impl Usage<'_> {
+    /// The size of the prompt that the client sent, which is the first iteration's.
     pub fn context(&self) -> u32 {
-        [self.input_tokens, self.cache_read_input_tokens, self.cache_creation_input_tokens]
+        let first = self.iterations.iter().flatten().find(|usage| usage.context() > 0);
+        let sent = first.unwrap_or(self);
+        [sent.input_tokens, sent.cache_read_input_tokens, sent.cache_creation_input_tokens]
             .into_iter()
             .flatten()
             .fold(0, u32::saturating_add)
+    }
+
+    pub fn premium(&self) -> Premium {
+        Premium { fast: self.speed == Some("fast"), us_only: self.inference_geo == Some("us") }
     }
 
     /// Known only from a request that wrote to the cache.

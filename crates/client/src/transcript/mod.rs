@@ -7,6 +7,7 @@ use std::io::{self, BufRead, BufReader};
 use std::ops::AddAssign;
 use std::path::{Path, PathBuf};
 
+use config::models::Premium;
 use engine::cost::replay::Request;
 use serde::Serialize;
 
@@ -32,6 +33,7 @@ pub struct Conversation {
 pub struct Recorded {
     pub request: Request,
     pub model: usize,
+    pub premium: Premium,
     /// The same in every file to which a fork has copied this request.
     pub identity: Option<u64>,
 }
@@ -75,9 +77,13 @@ pub fn folder() -> Option<PathBuf> {
 
 /// A file's text as UTF-8, whatever byte order mark it has.
 pub fn open(path: &Path) -> io::Result<impl BufRead + use<>> {
+    Ok(decode(fs_err::File::open(path)?))
+}
+
+pub fn decode(bytes: impl io::Read) -> impl BufRead {
     let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
-        .build(fs_err::File::open(path)?);
-    Ok(BufReader::with_capacity(1 << 16, text))
+        .build(bytes);
+    BufReader::with_capacity(1 << 16, text)
 }

@@ -48,8 +48,11 @@ struct Reader {
 struct Thread {
     main: bool,
     requests: Vec<Recorded>,
-    /// Requests by the hash of their reply's id.
-    replies: HashMap<u64, u32>,
+    /// Requests by the hash of their reply's id, and their context. Some relays give every reply
+    /// the same id, and a reply with parallel tool calls has their results between its lines.
+    replies: HashMap<(u64, u32), usize>,
+    /// The id and the request of the latest reply, until a prompt or a tool's result follows it.
+    open_reply: Option<(u64, usize)>,
     /// The time of the latest line before the next reply, which is when its request was sent.
     sent: Option<Timestamp>,
     typed: bool,
@@ -75,6 +78,7 @@ impl Reader {
         thread.sent = thread.sent.max(line.timestamp);
         thread.compacted |= boundary;
         if line.kind == Kind::User && line.is_meta != Some(true) {
+            thread.open_reply = None;
             thread.typed = !line.message.as_ref().is_some_and(Message::answers_tool);
             if let Some(last) = thread.requests.last_mut() {
                 last.request.called_tool |= !thread.typed;
@@ -84,17 +88,21 @@ impl Reader {
     }
 
     fn take_reply(&mut self, number: usize, line: &Line, message: &Message) -> Option<()> {
-        let Some(usage) = message.usage.filter(|usage| usage.context() > 0) else {
+        let Some(usage) = message.usage.as_ref().filter(|usage| usage.context() > 0) else {
             self.transcript.skipped.unbilled_replies += 1;
             return Some(());
         };
         let time = line.timestamp?;
         let thread = &mut self.threads[number];
         let id = message.id.or(line.request_id).map(|id| xxh3_64(id.as_bytes()));
-        let index = match id.and_then(|id| thread.replies.get(&id)) {
+        let known = id.and_then(|id| match thread.open_reply {
+            Some((open, index)) if open == id => Some(index),
+            _ => thread.replies.get(&(id, usage.context())).copied(),
+        });
+        let index = match known {
             Some(index) => {
                 self.transcript.skipped.repeated_lines += 1;
-                *index as usize
+                index
             }
             None => {
                 let model = self.transcript.model_number(message.model.as_deref().unwrap_or(""));
@@ -115,11 +123,17 @@ impl Reader {
                 let when = time.as_millisecond().to_le_bytes();
                 let identity =
                     id.map(|id| xxh3_64_with_seed(&when, id ^ u64::from(request.context)));
-                thread.replies.extend(id.zip(thread.requests.len().try_into().ok()));
-                thread.requests.push(Recorded { request, model, identity });
+                thread.replies.extend(id.map(|id| ((id, request.context), thread.requests.len())));
+                thread.requests.push(Recorded {
+                    request,
+                    model,
+                    premium: usage.premium(),
+                    identity,
+                });
                 thread.requests.len() - 1
             }
         };
+        thread.open_reply = id.map(|id| (id, index));
         // Earlier lines of a reply may report only part of its output.
         let request = &mut thread.requests[index].request;
         request.output = request.output.max(usage.output_tokens.unwrap_or(0));

@@ -81,6 +81,7 @@ impl Provider {
     /// Its nearest model to the one that was asked for.
     fn model(self, asked: &str) -> String {
         match self {
+            Self::Bedrock if asked == "claude-opus-4-6" => format!("global.anthropic.{asked}-v1"),
             Self::Bedrock if plain_name(asked) == asked => format!("global.anthropic.{asked}"),
             // Ids with a date have a version too.
             Self::Bedrock => format!("global.anthropic.{asked}-v1:0"),
@@ -202,7 +203,11 @@ impl Settings {
             (None, Some(provider)) => provider.model(asked),
             (None, None) => asked.to_owned(),
         };
-        let listed = self.models.get(&id, long_context && secondary.is_native());
+        let listed = if secondary.is_native() {
+            self.models.get(&id, long_context)
+        } else {
+            self.models.get_at_secondary(&id, false)
+        };
         let (window, prices) = match secondary.is_free() {
             true => (LOCAL_WINDOW, Some(FREE)),
             false => (listed.window, listed.prices),
@@ -239,6 +244,7 @@ mod tests {
         for (provider, asked, id) in [
             ("anthropic", "claude-opus-5-6", "claude-opus-5-6"),
             ("Bedrock", "claude-opus-5-6", "global.anthropic.claude-opus-5-6"),
+            ("bedrock", "claude-opus-4-6", "global.anthropic.claude-opus-4-6-v1"),
             (
                 "bedrock",
                 "claude-haiku-4-5-20251001",

@@ -1,16 +1,20 @@
 //! What requests cost, and what they would have cost without the gateway.
 
+mod baseline;
+mod limit;
+pub mod plan;
 pub mod replay;
 #[cfg(test)]
 mod tests;
-mod twin;
 
 use std::time::Duration;
 
-use config::models::Prices;
+use config::models::{Model, Premium, Prices};
+use config::plan::Weights;
 use serde::{Deserialize, Serialize};
 
-pub use twin::{Baseline, BaselineUsage, Miss, RequestMetrics};
+pub use baseline::{Baseline, BaselineUsage, Miss, RequestMetrics};
+pub use limit::{ClientLimits, client_limit};
 
 /// The tokens of one request, by how they are billed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -51,8 +55,40 @@ impl Usage {
             + self.cache_read as f64 * prices.cache_read
             + self.cache_write_5m as f64 * prices.cache_write_5m
             + self.cache_write_1h as f64 * prices.cache_write_1h;
+        per_million / 1e6 * self.surcharge(prices)
+    }
+
+    /// The factor by which a context of this size raises all prices.
+    fn surcharge(&self, prices: &Prices) -> f64 {
         let surcharge = prices.surcharge.filter(|surcharge| self.context() > surcharge.above.0);
-        per_million / 1e6 * surcharge.map_or(1.0, |surcharge| surcharge.factor)
+        surcharge.map_or(1.0, |surcharge| surcharge.factor)
+    }
+}
+
+/// How a credential pays for its requests.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Billing {
+    /// At API rates: a key, or a subscription in paid overage.
+    Key,
+    /// From a subscription's allowance.
+    Plan(Weights),
+}
+
+impl Billing {
+    /// How one request is paid for: a plan does not cover fast mode.
+    pub fn of_request(self, premium: Premium) -> Self {
+        if premium.fast { Self::Key } else { self }
+    }
+
+    /// The model with the prices by which the policy decides. Unknown prices become cautious ones,
+    /// so no figure from the result may be shown for a model that had none.
+    pub fn price(self, model: Model, premium: Premium) -> Model {
+        let list = model.prices.unwrap_or(Prices::CAUTIOUS).with_premium(premium);
+        let prices = match self.of_request(premium) {
+            Self::Key => list,
+            Self::Plan(weights) => weights.apply(list),
+        };
+        Model { prices: Some(prices), ..model }
     }
 }
 
@@ -76,12 +112,6 @@ impl Lifetime {
     }
 }
 
-/// The context at which Claude Code compacts by itself. A window too small for the client's usual
-/// reserve keeps the same share of it free.
-pub fn client_limit(window: u64) -> u64 {
-    window - CLIENT_RESERVE.min(window / 6)
-}
-
 /// The length of a typical summary.
 pub const SUMMARY_TOKENS: u64 = 8_000;
 /// The median time that a summary takes.
@@ -93,4 +123,3 @@ pub const CARRIED_TOKENS: u64 = 4_000;
 /// The most that a system prompt and tools are taken to weigh. A first request that is larger
 /// resumes a conversation.
 pub(crate) const MAX_HEAD_TOKENS: u64 = 50_000;
-const CLIENT_RESERVE: u64 = 33_000;

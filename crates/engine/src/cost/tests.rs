@@ -23,7 +23,7 @@ fn each_kind_of_token_has_its_price_and_a_surcharge_covers_all() {
 /// A conversation whose bytes are four times its tokens.
 #[derive(Default)]
 struct Conversation {
-    twin: Baseline,
+    baseline: Baseline,
     minute: i64,
     head: u64,
 }
@@ -41,8 +41,9 @@ impl Conversation {
             sent_bytes: sent * 4,
         };
         // A restart between any two requests changes nothing.
-        self.twin = serde_json::from_str(&serde_json::to_string(&self.twin).unwrap()).unwrap();
-        self.twin.follow(self.now(), hourly(sent, read), shape)
+        self.baseline =
+            serde_json::from_str(&serde_json::to_string(&self.baseline).unwrap()).unwrap();
+        self.baseline.handle_request(self.now(), hourly(sent, read), shape)
     }
 
     fn now(&self) -> Timestamp {
@@ -65,7 +66,7 @@ fn hourly(context: u64, read: u64) -> Usage {
 }
 
 #[test]
-fn an_untouched_conversation_is_its_own_twin_misses_and_all() {
+fn an_untouched_conversation_is_its_own_baseline_misses_and_all() {
     let mut conversation = Conversation::default();
     for (context, read, miss) in [
         (20_000, 15_000, Some(Miss::First)),
@@ -79,7 +80,7 @@ fn an_untouched_conversation_is_its_own_twin_misses_and_all() {
 }
 
 #[test]
-fn the_twin_grows_with_the_real_one_and_pays_for_its_own_cold_cache() {
+fn the_baseline_grows_with_the_real_one_and_pays_for_its_own_cold_cache() {
     let mut conversation = Conversation::swapped();
     assert_eq!(conversation.send(330_000, 60_000, 50_000).usage, hourly(330_000, 320_000));
     conversation.minute += 60;
@@ -88,16 +89,16 @@ fn the_twin_grows_with_the_real_one_and_pays_for_its_own_cold_cache() {
 }
 
 #[test]
-fn keeping_warm_does_not_warm_the_twin() {
+fn keeping_warm_does_not_warm_the_baseline() {
     let mut conversation = Conversation::default();
     conversation.send(100_000, 100_000, 0);
-    conversation.twin.handle_cache_renewed();
+    conversation.baseline.handle_cache_renewed();
     conversation.minute += 90;
     assert_eq!(conversation.send(101_000, 101_000, 100_000).usage, hourly(101_000, 0));
 }
 
 #[test]
-fn the_clients_misses_hit_the_twin_and_unexplained_ones_do_not() {
+fn the_clients_misses_hit_the_baseline_and_unexplained_ones_do_not() {
     let mut conversation = Conversation::swapped();
     assert_eq!(conversation.send(321_000, 51_000, 0).usage, hourly(321_000, 320_000));
     conversation.head += 1;
@@ -105,7 +106,7 @@ fn the_clients_misses_hit_the_twin_and_unexplained_ones_do_not() {
 }
 
 #[test]
-fn the_twin_compacts_where_the_client_would() {
+fn the_baseline_compacts_where_the_client_would() {
     let mut conversation = Conversation::swapped();
     assert_eq!(conversation.send(499_000, 229_000, 50_000).compaction, None);
     let full = conversation.send(510_000, 240_000, 229_000);
@@ -116,20 +117,33 @@ fn the_twin_compacts_where_the_client_would() {
 }
 
 #[test]
-fn a_restore_costs_us_a_write_that_the_twin_is_spared() {
+fn a_restore_costs_us_a_write_that_the_baseline_is_spared() {
     let restored = Conversation::swapped().send(321_000, 321_000, 20_000);
     assert_eq!((restored.usage, restored.miss), (hourly(321_000, 320_000), Some(Miss::Swap)));
 }
 
 #[test]
-fn a_fork_of_a_swapped_conversation_has_a_full_sized_twin() {
+fn a_fork_of_a_swapped_conversation_has_a_full_sized_baseline() {
     let fork = Conversation::default().send(321_000, 51_000, 50_000);
     assert_eq!(fork.usage, hourly(321_000, 320_000));
 }
 
 #[test]
-fn the_twin_pays_for_a_compaction_that_we_answered() {
+fn the_baseline_pays_for_a_compaction_that_we_answered() {
     let conversation = Conversation::swapped();
-    let paid = conversation.twin.compaction(conversation.now(), Usage::default());
+    let paid = conversation.baseline.compaction(conversation.now(), Usage::default());
     assert_eq!(paid, Usage::of_summary(320_000, 320_000));
+}
+
+#[test]
+fn a_plan_has_its_own_weights_except_in_fast_mode() {
+    let plan = Billing::Plan(config::plan::Plan::default().weights());
+    let usage = Usage { cache_read: 1_000_000, cache_write_1h: 100_000, ..Usage::default() };
+    let mills = |billing: Billing, fast| {
+        let model = Models::default().get("claude-opus-5-5", false);
+        let priced = billing.price(model, Premium { fast, us_only: false });
+        (usage.dollars(&priced.prices.unwrap()) * 1e3).round()
+    };
+    assert_eq!([mills(Billing::Key, false), mills(plan, false)], [200.0 + 800.0, 44.0 + 400.0]);
+    assert_eq!([mills(Billing::Key, true), mills(plan, true)], [2_000.0; 2]);
 }

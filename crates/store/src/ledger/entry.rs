@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use config::compaction::Trigger;
 use config::models::Prices;
+use config::plan::Weights;
+use engine::cost::plan::Reading;
 use engine::cost::{RequestMetrics, Usage};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -20,7 +22,10 @@ pub struct Entry {
     pub agent: Option<String>,
     pub repository: Option<String>,
     pub model: String,
+    /// At API rates, with any premium.
     pub prices: Option<Prices>,
+    /// Given if a subscription's allowance paid for it.
+    pub plan: Option<PlanEntry>,
     pub kind: Kind,
     /// Why a summary or a compaction was made.
     pub trigger: Option<Trigger>,
@@ -30,8 +35,17 @@ pub struct Entry {
     pub usage: Usage,
     /// How long the session stood still for a summary or a compaction in this request.
     pub pause: Duration,
-    /// Given for a [`Kind::Turn`], whose twin then follows it.
+    /// Given for a [`Kind::Turn`], whose baseline then takes it.
     pub shape: Option<RequestMetrics>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlanEntry {
+    /// A label that stays the same when the login's token is renewed.
+    pub account: String,
+    /// The weights in use when it was made.
+    pub weights: Weights,
+    pub reading: Reading,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -65,7 +79,7 @@ impl fmt::Display for Kind {
 /// Dollars that count against the daily caps. Unknown prices count as cautious ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Spending {
-    /// Keep-warm reads and idle summaries.
+    /// Keep-warm reads and idle summaries, by the plan's weights if they were on a plan.
     pub idle: f64,
     pub handoff: f64,
     pub secondary: f64,
@@ -91,13 +105,14 @@ impl Entry {
     }
 
     pub fn spending(&self) -> Spending {
-        let dollars = self.usage.dollars(&self.prices.unwrap_or(Prices::CAUTIOUS));
-        let counted = |counts: bool| if counts { dollars } else { 0.0 };
+        let list = self.prices.unwrap_or(Prices::CAUTIOUS);
+        let billed = self.plan.as_ref().map_or(list, |plan| plan.weights.apply(list));
+        let counted = |counts: bool, prices| if counts { self.usage.dollars(prices) } else { 0.0 };
         let idle_summary = self.kind == Kind::Summary && self.trigger == Some(Trigger::Idle);
         Spending {
-            idle: counted(self.kind == Kind::KeepWarm || idle_summary),
-            handoff: counted(self.kind == Kind::Handoff),
-            secondary: counted(self.provider.is_some()),
+            idle: counted(self.kind == Kind::KeepWarm || idle_summary, &billed),
+            handoff: counted(self.kind == Kind::Handoff, &list),
+            secondary: counted(self.provider.is_some(), &list),
         }
     }
 }

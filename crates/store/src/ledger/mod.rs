@@ -1,6 +1,7 @@
 //! The usage and cost of every request, beside what it would have been without the gateway.
 
 mod entry;
+mod plan;
 mod report;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use config::Paths;
+use config::plan::{Plan, Weights};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -19,10 +21,11 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 
 use crate::{Error, database};
-pub use entry::{Entry, Kind, Spending};
+pub use entry::{Entry, Kind, PlanEntry, Spending};
+pub use plan::{AccountReport, Amount, PlanReport, PlanUse};
 pub use report::{Filter, Group, Point, Report, Totals};
 
-/// `record`, `spent_today` and `trouble` never wait for the disk. Every other method does, and
+/// `record`, `spent_today`, `plan_weights` and `trouble` never wait for the disk. Every other method does, and
 /// sees all that was recorded before it.
 pub struct Ledger {
     shared: Arc<Shared>,
@@ -33,6 +36,8 @@ struct Shared {
     connection: Mutex<Connection>,
     queue: Mutex<Vec<Entry>>,
     spending: Mutex<HashMap<Date, Spending>>,
+    /// A copy of the table.
+    accounts: Mutex<plan::Accounts>,
     trouble: Mutex<Option<String>>,
     zone: TimeZone,
 }
@@ -40,11 +45,12 @@ struct Shared {
 impl Ledger {
     /// Days are those of the machine's time zone.
     pub fn open(paths: &Paths) -> Result<Self, Error> {
-        let connection = database::open(Some(&paths.ledger()), &[include_str!("schema.sql")])?;
+        let connection = database::open(Some(&paths.ledger()), &MIGRATIONS)?;
         // A power cut may lose the last few rows, which is not worth a sync for each batch.
         connection.pragma_update(None, "synchronous", "NORMAL")?;
         let shared = Arc::new(Shared {
             spending: Mutex::new(report::spending(&connection)?),
+            accounts: Mutex::new(plan::accounts(&connection)?),
             connection: Mutex::new(connection),
             queue: Mutex::default(),
             trouble: Mutex::default(),
@@ -80,6 +86,14 @@ impl Ledger {
         self.shared.spending.lock().get(&self.shared.day(now)).copied().unwrap_or_default()
     }
 
+    /// The weights by which an account's plan counts tokens: its own fit, or else the settings'.
+    pub fn plan_weights(&self, account: &str, settings: &Plan) -> Weights {
+        let accounts = self.shared.accounts.lock();
+        accounts
+            .get(account)
+            .map_or(settings.weights(), |known| known.calibration.weights(settings))
+    }
+
     /// Why the last batch could not be written, if it could not.
     pub fn trouble(&self) -> Option<String> {
         self.shared.trouble.lock().clone()
@@ -93,14 +107,23 @@ impl Ledger {
         self.with_connection(|connection| report::report(connection, filter))
     }
 
+    pub fn plan_report(&self, filter: &Filter, settings: &Plan) -> Result<PlanReport, Error> {
+        self.with_connection(|connection| plan::report(connection, filter, settings))
+    }
+
     /// A session's latest `most` requests, its subagents' and ours among them, oldest first.
     pub fn series(&self, session: &str, most: u32) -> Result<Vec<Point>, Error> {
         self.with_connection(|connection| report::series(connection, session, most))
     }
 
     /// Deletes one session's rows, or all rows. What was spent today still counts against the caps.
+    /// The readings of a plan's limits name no session, and go only with all rows.
     pub fn forget(&self, session: Option<&str>) -> Result<(), Error> {
-        self.with_connection(|connection| write::forget(connection, session))
+        self.with_connection(|connection| {
+            write::forget(connection, session)?;
+            *self.shared.accounts.lock() = plan::accounts(connection)?;
+            Ok(())
+        })
     }
 
     fn with_connection<T>(
@@ -127,12 +150,15 @@ impl Shared {
         if batch.is_empty() {
             return Ok(());
         }
-        let written = write::batch(&mut connection, &batch, |time| self.day(time));
+        let mut accounts = self.accounts.lock().clone();
+        let written = write::batch(&mut connection, &batch, &mut accounts, |time| self.day(time));
         *self.trouble.lock() = written.as_ref().err().map(Error::to_string);
         if written.is_err() {
             let mut queue = self.queue.lock();
             batch.append(&mut queue);
             *queue = batch;
+        } else {
+            *self.accounts.lock() = accounts;
         }
         written
     }
@@ -142,6 +168,7 @@ impl Shared {
     }
 }
 
+const MIGRATIONS: [&str; 2] = [include_str!("001.sql"), include_str!("002.sql")];
 const BATCH_TIME: Duration = Duration::from_millis(200);
 /// While the disk is full, rows past this many are lost, and traffic goes on.
 const MAX_QUEUED_ENTRIES: usize = 20_000;

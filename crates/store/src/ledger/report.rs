@@ -9,7 +9,7 @@ use engine::cost::Miss;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
-use rusqlite::{Connection, Row, ToSql};
+use rusqlite::{Connection, Params, Row, ToSql};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -72,7 +72,7 @@ totals! {
     summary_dollars: f64,
     keep_warm_dollars: f64,
     handoff_dollars: f64,
-    /// Cache writes beyond the twin's, after a swap or a miss that nothing else explains.
+    /// Cache writes beyond the baseline's, after a swap or a miss that nothing else explains.
     extra_write_dollars: f64,
     secondary_dollars: f64,
 }
@@ -124,6 +124,14 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// For a table with these three columns. It takes [`parameters`](Self::parameters).
+    pub(super) const CONDITION: &str = "(?1 IS NULL OR day >= ?1)
+        AND (?2 IS NULL OR instr(session, ?2) = 1) AND (?3 IS NULL OR repository = ?3)";
+
+    pub(super) fn parameters(&self) -> impl Params {
+        (self.since.map(|day| day.to_string()), &self.session, &self.repository)
+    }
+
     /// Where a period of so many days begins, if it ends with today.
     pub fn first_day(now: Timestamp, days: u16) -> Date {
         let today = TimeZone::system().to_datetime(now).date();
@@ -181,14 +189,12 @@ pub struct Point {
 /// One pass over the rows, which is quicker than grouping them four times in SQL.
 pub fn report(connection: &Connection, filter: &Filter) -> Result<Report, Error> {
     let mut statement = connection.prepare_cached(&format!(
-        "SELECT {}, last, day, session, repository, model FROM totals
-         WHERE (?1 IS NULL OR day >= ?1) AND (?2 IS NULL OR instr(session, ?2) = 1)
-           AND (?3 IS NULL OR repository = ?3)",
-        Totals::columns(str::to_owned)
+        "SELECT {}, last, day, session, repository, model FROM totals WHERE {}",
+        Totals::columns(str::to_owned),
+        Filter::CONDITION,
     ))?;
     let last = statement.column_index("last")?;
-    let since = filter.since.map(|day| day.to_string());
-    let mut rows = statement.query((since, &filter.session, &filter.repository))?;
+    let mut rows = statement.query(filter.parameters())?;
     let mut total = Totals::default();
     let mut tables = <[HashMap<String, Group>; 4]>::default();
     while let Some(row) = rows.next()? {
@@ -259,6 +265,6 @@ fn from_text<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T, Error> 
     Ok(serde_json::from_value(row.get::<_, Option<String>>(column)?.into())?)
 }
 
-fn time(milliseconds: i64) -> Timestamp {
+pub(super) fn time(milliseconds: i64) -> Timestamp {
     Timestamp::from_millisecond(milliseconds).unwrap_or_default()
 }

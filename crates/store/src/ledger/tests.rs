@@ -84,15 +84,15 @@ fn a_swap_is_first_a_loss_and_then_a_saving_across_a_restart() {
 }
 
 #[test]
-fn a_subagent_has_a_twin_of_its_own() {
+fn a_subagent_has_a_baseline_of_its_own() {
     let home = Home::new();
     let ledger = home.open();
     ledger.record(turn(0, 300_000, 50_000, 0));
     ledger.record(Entry { agent: Some("helper".into()), ..turn(1, 10_000, 10_000, 0) });
     ledger.record(turn(2, 301_000, 51_000, 50_000));
     let series = ledger.series("alpha", 10).unwrap();
-    let twins: Vec<_> = series.iter().map(|point| point.twin_context).collect();
-    assert_eq!(twins, [300_000, 10_000, 301_000]);
+    let baselines: Vec<_> = series.iter().map(|point| point.twin_context).collect();
+    assert_eq!(baselines, [300_000, 10_000, 301_000]);
 }
 
 #[test]

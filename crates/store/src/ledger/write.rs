@@ -1,7 +1,7 @@
-//! Turning entries into rows, twins and totals, one transaction a batch.
+//! Turning entries into rows, baselines and totals, one transaction a batch.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use engine::cost::{Baseline, BaselineUsage, Miss, SUMMARY_TIME, Usage};
@@ -9,16 +9,17 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use rusqlite::{Connection, OptionalExtension, ToSql, TransactionBehavior, params};
 
-use super::{Entry, Kind, Spending, Totals};
+use super::{Entry, Kind, Spending, Totals, plan};
 use crate::Error;
 
 pub fn batch(
     connection: &mut Connection,
     entries: &[Entry],
+    accounts: &mut plan::Accounts,
     day_of: impl Fn(Timestamp) -> Date,
 ) -> Result<(), Error> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let mut twins = HashMap::new();
+    let mut baselines = HashMap::new();
     let mut totals = HashMap::<_, (i64, Totals)>::new();
     let mut spending = HashMap::<_, Spending>::new();
     for entry in entries {
@@ -28,17 +29,21 @@ pub fn batch(
         if entry.session.is_empty() {
             continue;
         }
-        let twin = match twins.entry((&*entry.session, entry.agent.as_deref().unwrap_or(""))) {
-            Occupied(known) => known.into_mut(),
-            Vacant(new) => {
-                let stored = load_twin(&transaction, *new.key())?;
-                new.insert(stored)
-            }
-        };
-        let counterpart = counterpart(entry, twin);
-        let figures = figures(entry, &counterpart);
-        insert_request(&transaction, entry, &counterpart, &figures)?;
+        let baseline =
+            match baselines.entry((&*entry.session, entry.agent.as_deref().unwrap_or(""))) {
+                Occupied(known) => known.into_mut(),
+                Vacant(new) => {
+                    let stored = load_baseline(&transaction, *new.key())?;
+                    new.insert(stored)
+                }
+            };
+        let alone = usage_alone(entry, baseline);
+        let figures = figures(entry, &alone);
+        insert_request(&transaction, entry, &alone, &figures)?;
 
+        if let Some(on_plan) = &entry.plan {
+            plan::insert(&transaction, accounts, (entry, on_plan), &alone, day)?;
+        }
         let repository = entry.repository.as_deref().unwrap_or("");
         let (last, sum) =
             totals.entry((&entry.session, day, repository, &entry.model)).or_default();
@@ -46,11 +51,13 @@ pub fn batch(
         *sum += figures;
     }
 
-    for ((session, agent), twin) in twins.iter().filter(|(_, twin)| **twin != Baseline::default()) {
+    for ((session, agent), baseline) in
+        baselines.iter().filter(|(_, baseline)| **baseline != Baseline::default())
+    {
         transaction.prepare_cached("INSERT OR REPLACE INTO twins VALUES (?, ?, ?)")?.execute((
             session,
             agent,
-            serde_json::to_string(twin)?,
+            serde_json::to_string(baseline)?,
         ))?;
     }
     let add_totals = format!(
@@ -71,12 +78,20 @@ pub fn batch(
             (day.to_string(), spent.idle, spent.handoff, spent.secondary),
         )?;
     }
+    if let Some(last) = entries.last() {
+        plan::prune(&transaction, last.started)?;
+    }
+    let used: HashSet<_> =
+        entries.iter().filter_map(|entry| Some(&entry.plan.as_ref()?.account)).collect();
+    for (name, account) in accounts.iter_mut().filter(|(name, _)| used.contains(name)) {
+        plan::save(&transaction, name, account)?;
+    }
     Ok(transaction.commit()?)
 }
 
 pub fn forget(connection: &mut Connection, session: Option<&str>) -> Result<(), Error> {
     let transaction = connection.transaction()?;
-    for table in ["requests", "totals", "twins"] {
+    for table in ["requests", "totals", "plan_totals", "twins"] {
         match session {
             Some(id) => {
                 transaction.execute(&format!("DELETE FROM {table} WHERE session = ?"), [id])
@@ -84,74 +99,79 @@ pub fn forget(connection: &mut Connection, session: Option<&str>) -> Result<(), 
             None => transaction.execute(&format!("DELETE FROM {table}"), []),
         }?;
     }
+    if session.is_none() {
+        transaction.execute_batch("DELETE FROM readings; DELETE FROM accounts")?;
+    }
     transaction.commit()?;
     // Each step of this statement frees one page.
     connection.pragma_query(None, "incremental_vacuum", |_| Ok(()))?;
     Ok(connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
 }
 
-fn load_twin(connection: &Connection, key: (&str, &str)) -> Result<Baseline, Error> {
+fn load_baseline(connection: &Connection, key: (&str, &str)) -> Result<Baseline, Error> {
     let state: Option<String> = connection
         .prepare_cached("SELECT state FROM twins WHERE session = ? AND agent = ?")?
         .query_row(key, |row| row.get(0))
         .optional()?;
-    // A twin that cannot be read starts anew, which is better than a batch that can never be written.
+    // A baseline that cannot be read starts anew, which is better than a batch that can never be written.
     Ok(state.and_then(|state| serde_json::from_str(&state).ok()).unwrap_or_default())
 }
 
-fn counterpart(entry: &Entry, twin: &mut Baseline) -> BaselineUsage {
+/// What the request would have used without the gateway.
+fn usage_alone(entry: &Entry, baseline: &mut Baseline) -> BaselineUsage {
     let plain = |usage| BaselineUsage { usage, compaction: None, miss: None };
     match (entry.kind, entry.shape) {
         // A secondary has its own tokenizer and cache, so no saving is claimed there.
         _ if entry.provider.is_some() && !entry.kind.is_ours() => plain(entry.usage),
         (Kind::Turn, Some(shape)) if entry.usage.context() > 0 => {
-            twin.follow(entry.started, entry.usage, shape)
+            baseline.handle_request(entry.started, entry.usage, shape)
         }
         (Kind::Turn | Kind::Auxiliary, _) => plain(entry.usage),
-        (Kind::Compaction, _) => plain(twin.compaction(entry.started, entry.usage)),
+        (Kind::Compaction, _) => plain(baseline.compaction(entry.started, entry.usage)),
         (Kind::Summary | Kind::KeepWarm | Kind::Handoff, _) => {
-            twin.handle_cache_renewed();
+            baseline.handle_cache_renewed();
             plain(Usage::default())
         }
     }
 }
 
 /// What one request adds to the totals.
-fn figures(entry: &Entry, twin: &BaselineUsage) -> Totals {
+fn figures(entry: &Entry, baseline: &BaselineUsage) -> Totals {
     let price = |usage: Usage| entry.prices.map_or(0.0, |prices| usage.dollars(&prices));
     let writes = |usage: Usage| price(Usage { input: 0, output: 0, cache_read: 0, ..usage });
     let dollars = price(entry.usage);
     let dollars_if = |counts: bool| if counts { dollars } else { 0.0 };
     let theirs = !entry.kind.is_ours();
-    let twin_pause = match entry.kind {
+    let baseline_pause = match entry.kind {
         Kind::Compaction if entry.usage.context() > 0 => entry.pause,
         Kind::Compaction => SUMMARY_TIME,
-        _ => twin.compaction.map_or(Duration::ZERO, |_| SUMMARY_TIME),
+        _ => baseline.compaction.map_or(Duration::ZERO, |_| SUMMARY_TIME),
     };
-    let swapped = twin.miss == Some(Miss::Swap);
+    let missed_by_us = matches!(baseline.miss, Some(Miss::Swap | Miss::Unexplained));
     Totals {
         requests: theirs.into(),
         unpriced_requests: entry.prices.is_none().into(),
         summaries: (entry.kind == Kind::Summary).into(),
         keep_warm_reads: (entry.kind == Kind::KeepWarm).into(),
-        cache_misses: twin.miss.is_some_and(|miss| miss != Miss::First).into(),
+        cache_misses: baseline.miss.is_some_and(|miss| miss != Miss::First).into(),
         pauses: (!entry.pause.is_zero()).into(),
-        twin_pauses: (!twin_pause.is_zero()).into(),
+        twin_pauses: (!baseline_pause.is_zero()).into(),
         context_tokens: stored(entry.usage.context()),
-        twin_context_tokens: stored(twin.usage.context())
-            + stored(twin.compaction.map_or(0, |usage| usage.context())),
+        twin_context_tokens: stored(baseline.usage.context())
+            + stored(baseline.compaction.map_or(0, |usage| usage.context())),
         cache_read_tokens: stored(entry.usage.cache_read),
         output_tokens: stored(entry.usage.output),
         pause_seconds: entry.pause.as_secs_f64(),
-        twin_pause_seconds: twin_pause.as_secs_f64(),
+        twin_pause_seconds: baseline_pause.as_secs_f64(),
         dollars,
-        twin_dollars: price(twin.usage) + twin.compaction.map_or(0.0, price),
+        twin_dollars: price(baseline.usage) + baseline.compaction.map_or(0.0, price),
         summary_dollars: dollars_if(entry.kind == Kind::Summary),
         keep_warm_dollars: dollars_if(entry.kind == Kind::KeepWarm),
         handoff_dollars: dollars_if(entry.kind == Kind::Handoff),
-        extra_write_dollars: match swapped || twin.miss == Some(Miss::Unexplained) {
-            true => (writes(entry.usage) - writes(twin.usage)).max(0.0),
-            false => 0.0,
+        extra_write_dollars: if missed_by_us {
+            (writes(entry.usage) - writes(baseline.usage)).max(0.0)
+        } else {
+            0.0
         },
         secondary_dollars: dollars_if(entry.provider.is_some()),
     }
@@ -160,7 +180,7 @@ fn figures(entry: &Entry, twin: &BaselineUsage) -> Totals {
 fn insert_request(
     connection: &Connection,
     entry: &Entry,
-    twin: &BaselineUsage,
+    baseline: &BaselineUsage,
     figures: &Totals,
 ) -> Result<(), Error> {
     let sql = "INSERT INTO requests VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)";
@@ -179,12 +199,12 @@ fn insert_request(
         stored(entry.usage.cache_write_5m),
         stored(entry.usage.cache_write_1h),
         stored(entry.usage.context()),
-        stored(twin.usage.context()),
+        stored(baseline.usage.context()),
         entry.prices.map(|_| figures.dollars),
         entry.prices.map(|_| figures.twin_dollars),
         figures.pause_seconds,
         figures.twin_pause_seconds,
-        twin.miss.map(|miss| miss.to_string()),
+        baseline.miss.map(|miss| miss.to_string()),
     ])?;
     Ok(())
 }

@@ -1,11 +1,13 @@
 //! `pauseless stats`: what the ledger says was spent and saved.
 
+mod plan;
+
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
-use config::Paths;
 use config::units::{Dollars, Tokens};
+use config::{Paths, Settings};
 use jiff::Timestamp;
 use serde_json::json;
 use store::ledger::{Filter, Group, Ledger, Report, Totals};
@@ -48,12 +50,14 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     };
     // Looking must not create the file.
     let path = paths.ledger();
-    let report = match path.exists() {
-        true => Ledger::open(paths).and_then(|ledger| ledger.report(&filter)),
-        false => Ok(Report::default()),
+    let settings = Settings::load(paths)?.plan;
+    let read = || {
+        let ledger = Ledger::open(paths)?;
+        Ok::<_, store::Error>((ledger.report(&filter)?, ledger.plan_report(&filter, &settings)?))
     };
-    let Report { total: totals, by_day, by_session, by_repository, by_model } =
-        report.with_context(|| format!("cannot read {}", path.display()))?;
+    let reports = if path.exists() { read() } else { Ok(Default::default()) };
+    let (Report { total: totals, by_day, by_session, by_repository, by_model }, plans) =
+        reports.with_context(|| format!("cannot read {}", path.display()))?;
     let tables = [
         (Table::Day, "day", by_day),
         (Table::Session, "session", by_session),
@@ -64,9 +68,16 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
 
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
-        let mut all = json!({ "total": totals.to_json() });
-        for (_, name, groups) in tables {
-            all[format!("by_{name}")] = groups.iter().map(Group::to_json).collect();
+        let mut all = json!({ "total": totals.to_json(), "plans": plans.accounts });
+        for (table, name, groups) in tables {
+            let row = |group: &Group| {
+                let mut row = group.to_json();
+                if table == Table::Session {
+                    row["plan"] = json!(plans.by_session.get(&group.key));
+                }
+                row
+            };
+            all[format!("by_{name}")] = groups.iter().map(row).collect();
         }
         writeln!(out, "{all:#}")?;
     } else if totals == Totals::default() {
@@ -74,8 +85,15 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         writeln!(out, "No recorded request matches. Use `pauseless run` first; {hint}.")?;
     } else {
         write_overview(&mut out, &totals)?;
-        for (_, name, groups) in tables {
-            write_table(&mut out, name, &groups, args.by.map_or(FIRST_ROWS, |_| usize::MAX))?;
+        for account in &plans.accounts {
+            plan::write_account(&mut out, account, &settings)?;
+        }
+        for (table, name, groups) in tables {
+            let most = args.by.map_or(FIRST_ROWS, |_| usize::MAX);
+            write_table(&mut out, name, &groups, most)?;
+            if table == Table::Session {
+                plan::write_sessions(&mut out, &groups[..most.min(groups.len())], &plans)?;
+            }
         }
     }
     Ok(out.flush()?)
@@ -102,7 +120,7 @@ fn write_overview(out: &mut impl Write, totals: &Totals) -> io::Result<()> {
         for (name, cost) in costs.iter().filter(|(_, cost)| *cost > 0.0) {
             writeln!(out, "  {name:<36}{:>10}", Dollars(-cost))?;
         }
-        writeln!(out, "Dollars are at API prices, whatever your plan.")?;
+        writeln!(out, "Dollars are at API prices, which a plan does not pay.")?;
     }
     if totals.secondary_dollars > 0.0 {
         writeln!(out, "Spent with a secondary provider: {}.", Dollars(totals.secondary_dollars))?;
@@ -124,11 +142,6 @@ fn write_overview(out: &mut impl Write, totals: &Totals) -> io::Result<()> {
 }
 
 fn write_table(out: &mut impl Write, name: &str, groups: &[Group], most: usize) -> io::Result<()> {
-    // Ids and paths come from outside, and must not drive the terminal.
-    let label = |group: &Group| match &*group.key {
-        "" => "(unknown)".to_owned(),
-        key => key.replace(char::is_control, "?"),
-    };
     let shown = &groups[..most.min(groups.len())];
     let width = shown.iter().map(|group| label(group).chars().count()).fold(name.len(), usize::max);
     writeln!(out)?;
@@ -147,6 +160,14 @@ fn write_table(out: &mut impl Write, name: &str, groups: &[Group], most: usize) 
     match groups.len() - shown.len() {
         0 => Ok(()),
         more => writeln!(out, "and {more} more: `pauseless stats --by {name}` lists them"),
+    }
+}
+
+/// Ids and paths come from outside, and must not drive the terminal.
+fn label(group: &Group) -> String {
+    match &*group.key {
+        "" => "(unknown)".to_owned(),
+        key => key.replace(char::is_control, "?"),
     }
 }
 

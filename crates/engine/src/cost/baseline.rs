@@ -8,21 +8,22 @@ use serde::{Deserialize, Serialize};
 
 use super::{Lifetime, MAX_HEAD_TOKENS, SUMMARY_TOKENS, Usage};
 
-/// Grows as the real conversation does, takes none of our reductions, pays for its own cold
-/// caches, and compacts where the client would. There is one for each agent of a session.
+/// A model of one conversation without the gateway. It grows as the real one does, is never
+/// summarised by us, pays for its own expired caches, and compacts where the client would.
 ///
-/// It is shown the client's own requests, in order, and none of ours.
+/// It takes the client's requests in their order, and none of ours.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Baseline {
     last: Option<Exchange>,
     /// The tokens of the client's whole history.
     history: u64,
-    /// The part of `history` that the twin's own compactions have summarised.
+    /// The part of `history` that the baseline's own compactions have summarised.
     summarised: u64,
     /// The tokens of the system prompt and tools, at most.
     head: u64,
-    /// What has been added in requests whose growth was measured: tokens, and bytes.
+    /// The tokens and the bytes added by requests whose growth was measured. Their ratio
+    /// converts bytes to tokens.
     measured: (u64, u64),
     kept_warm: bool,
 }
@@ -32,10 +33,11 @@ pub struct Baseline {
 struct Exchange {
     started: Timestamp,
     usage: Usage,
-    shape: RequestMetrics,
+    #[serde(rename = "shape")]
+    metrics: RequestMetrics,
 }
 
-/// What the twin needs to know of a request, besides its usage.
+/// What the baseline needs to know of a request, besides its usage.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub struct RequestMetrics {
     /// `None` if the request has no cache marker.
@@ -83,13 +85,14 @@ impl fmt::Display for Miss {
 }
 
 impl Baseline {
-    pub fn follow(
+    /// Takes the next request, and returns what it would have used.
+    pub fn handle_request(
         &mut self,
         started: Timestamp,
         real: Usage,
-        shape: RequestMetrics,
+        metrics: RequestMetrics,
     ) -> BaselineUsage {
-        let now = Exchange { started, usage: real, shape };
+        let now = Exchange { started, usage: real, metrics };
         let before = self.context();
         self.grow(&now);
         let last = self.last.replace(now);
@@ -98,23 +101,23 @@ impl Baseline {
 
         let expired = last.is_some_and(|last| last.expired_by(now.started));
         let untouched =
-            now.shape.view.is_none() && last.is_none_or(|last| last.shape.view.is_none());
-        let fits = self.context() <= now.shape.client_limit;
+            now.metrics.view.is_none() && last.is_none_or(|last| last.metrics.view.is_none());
+        let fits = self.context() <= now.metrics.client_limit;
         if untouched && self.summarised == 0 && !(kept_warm && expired) {
             return BaselineUsage { usage: real, compaction: None, miss };
         }
-        // A cold twin still finds what other sessions keep cached, as a cold real request does.
+        // A cold baseline still finds what other sessions keep cached, as a cold real request does.
         let shared = real.cache_read.min(self.head);
         let mut read = match miss {
             Some(Miss::Expired | Miss::HeadChanged) => shared,
-            // A fork or a resume: it is as warm as the real one.
+            // A fork or a resume that found its history cached would have found it without us too.
             Some(Miss::First) if real.cache_read > real.context() / 2 => {
                 self.context().saturating_sub(real.context() - real.cache_read)
             }
             Some(Miss::First) => shared,
             _ if expired => 0,
             Some(Miss::HistoryChanged) => real.cache_read,
-            // An unexplained miss counts against us.
+            // The baseline keeps its cache through an unexplained miss, which so counts as our cost.
             _ => before.saturating_sub(last.map_or(0, |last| last.usage.input)),
         };
         let mut compaction = None;
@@ -125,7 +128,7 @@ impl Baseline {
             self.summarised = self.history.saturating_sub(kept);
             read = read.min(self.head);
         }
-        let usage = match now.shape.lifetime {
+        let usage = match now.metrics.lifetime {
             Some(lifetime) => {
                 let cacheable = self.context().saturating_sub(real.input);
                 Usage { input: real.input, ..Usage::cached(cacheable, read, lifetime) }
@@ -135,13 +138,13 @@ impl Baseline {
         BaselineUsage { usage: Usage { output: real.output, ..usage }, compaction, miss }
     }
 
-    /// One of our requests has renewed the real cache, which the twin's did not get.
+    /// One of our requests has renewed the real cache. The baseline's cache still expires.
     pub fn handle_cache_renewed(&mut self) {
         self.kept_warm = true;
     }
 
-    /// What the client's own compaction would have used, given what it really did: nothing, if we
-    /// answered it ourselves.
+    /// What the client's own compaction would have used. `real` is what it did use, which is zero
+    /// if the gateway answered it.
     pub fn compaction(&self, now: Timestamp, real: Usage) -> Usage {
         let untouched = self.last.is_none_or(|last| last.usage.context() == self.context());
         if untouched && real.context() > 0 {
@@ -161,29 +164,29 @@ impl Baseline {
 
     fn grow(&mut self, now: &Exchange) {
         let context = now.usage.context();
-        let same_view = self.last.filter(|last| last.shape.view == now.shape.view);
-        if let Some(last) = same_view.filter(|last| last.shape.head == now.shape.head)
+        let same_view = self.last.filter(|last| last.metrics.view == now.metrics.view);
+        if let Some(last) = same_view.filter(|last| last.metrics.head == now.metrics.head)
             && let Some(tokens) = context.checked_sub(last.usage.context())
-            && let Some(bytes) = now.shape.client_bytes.checked_sub(last.shape.client_bytes)
+            && let Some(bytes) = now.metrics.client_bytes.checked_sub(last.metrics.client_bytes)
         {
             self.measured = (self.measured.0.saturating_add(tokens), self.measured.1 + bytes);
         }
         // Usage cannot tell what a request added when we took something away in the same request.
         let (tokens, bytes) =
-            if self.measured.1 > 0 { self.measured } else { (context, now.shape.sent_bytes) };
+            if self.measured.1 > 0 { self.measured } else { (context, now.metrics.sent_bytes) };
         let weigh = |added: f64| added * tokens as f64 / bytes.max(1) as f64;
-        self.history = match (now.shape.view, same_view, self.last) {
+        self.history = match (now.metrics.view, same_view, self.last) {
             (None, ..) => context,
             (_, Some(last), _) => {
                 self.history.saturating_add(context).saturating_sub(last.usage.context())
             }
             (_, _, Some(last)) => {
-                let added = now.shape.client_bytes as f64 - last.shape.client_bytes as f64;
+                let added = now.metrics.client_bytes as f64 - last.metrics.client_bytes as f64;
                 (self.history as f64 + weigh(added)) as u64
             }
             _ => {
                 (context as f64
-                    + weigh(now.shape.client_bytes as f64 - now.shape.sent_bytes as f64))
+                    + weigh(now.metrics.client_bytes as f64 - now.metrics.sent_bytes as f64))
                     as u64
             }
         };
@@ -196,7 +199,7 @@ impl Baseline {
 
 impl Exchange {
     fn expired_by(&self, now: Timestamp) -> bool {
-        let lifetime = self.shape.lifetime.map_or(Duration::ZERO, Lifetime::duration);
+        let lifetime = self.metrics.lifetime.map_or(Duration::ZERO, Lifetime::duration);
         crate::policy::elapsed(self.started, now) > lifetime
     }
 
@@ -205,15 +208,15 @@ impl Exchange {
         if self.usage.cache_read >= expected - expected / 10 {
             return None;
         }
-        Some(if self.shape.head != last.shape.head {
+        Some(if self.metrics.head != last.metrics.head {
             Miss::HeadChanged
-        } else if self.shape.client_bytes < last.shape.client_bytes / 2 {
+        } else if self.metrics.client_bytes < last.metrics.client_bytes / 2 {
             Miss::HistoryChanged
-        } else if self.shape.view != last.shape.view {
+        } else if self.metrics.view != last.metrics.view {
             Miss::Swap
         } else if last.expired_by(self.started) {
             Miss::Expired
-        } else if self.shape.client_bytes < last.shape.client_bytes {
+        } else if self.metrics.client_bytes < last.metrics.client_bytes {
             Miss::HistoryChanged
         } else {
             Miss::Unexplained

@@ -1,0 +1,161 @@
+//! The settings, options and variables that move the point at which Claude Code compacts.
+//!
+//! Hooks read them at each call, since `/autocompact` changes a settings file in mid-session.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use config::env;
+use config::units::Tokens;
+use engine::cost::ClientLimits;
+use serde_json::{Map, Value, json};
+
+use super::{Setup, read_layers, take_option};
+
+/// Tells our hooks the options that bear on the limit, as a JSON array of arguments.
+const OPTIONS: &str = "PAUSELESS_LIMIT_OPTIONS";
+
+/// The limits of the client that runs this hook in `folder`. `var` reads its environment.
+pub fn of_running_client(folder: &Path, var: impl Fn(&str) -> Option<String>) -> ClientLimits {
+    let args: Vec<String> =
+        var(OPTIONS).and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+    let args: Vec<OsString> = args.into_iter().map(OsString::from).collect();
+    let given =
+        take_option(&args, "--settings").1.and_then(|json| serde_json::from_str(&json).ok());
+    let layers = read_layers(folder, &args, given.unwrap_or_default());
+    let layers: Vec<_> = layers.into_iter().map(|(_, layer)| layer).collect();
+    resolve(&layers, take_option(&args, FLAG).1.as_deref(), var)
+}
+
+impl Setup {
+    /// The variable that passes this command line's options on to the hooks, if one is needed.
+    pub fn limit_options(&self) -> Option<(&'static str, String)> {
+        // The rest of `--settings` may hold a key.
+        let mut settings = self.given.clone();
+        settings.retain(|name, _| name == WINDOW || name == MODEL_SETTINGS);
+        let settings = (!settings.is_empty()).then(|| Value::Object(settings).to_string());
+        let options = [FLAG, "--setting-sources"]
+            .map(|name| (name, take_option(&self.args, name).1))
+            .into_iter()
+            .chain([("--settings", settings)]);
+        let args: Vec<_> =
+            options.filter_map(|(name, value)| Some(format!("{name}={}", value?))).collect();
+        // A session around this process may have left its own options.
+        (!args.is_empty() || self.variable(OPTIONS).is_some())
+            .then(|| (OPTIONS, json!(args).to_string()))
+    }
+}
+
+/// `layers` are the settings files, the strongest first. `flag` is the value of `--autocompact`.
+fn resolve(
+    layers: &[Value],
+    flag: Option<&str>,
+    var: impl Fn(&str) -> Option<String>,
+) -> ClientLimits {
+    let count = |name| var(name)?.trim().parse::<u64>().ok().filter(|count| *count > 0);
+    let percent = var(PERCENT).and_then(|text| text.trim().parse::<f64>().ok());
+    let mut limits = ClientLimits {
+        max_window: var(NO_LONG_WINDOW).is_some_and(|it| env::is_true(&it)).then_some(SHORT_WINDOW),
+        unlisted_window: count(UNLISTED_WINDOW),
+        share: percent.filter(|percent| *percent > 0.0 && *percent <= 100.0).map(|it| it / 100.0),
+        max_output: count(MAX_OUTPUT),
+        ..ClientLimits::default()
+    };
+    let from_variable = var(WINDOW_VARIABLE).and_then(|text| text.trim().parse::<Tokens>().ok());
+    limits.window = (from_variable.filter(|tokens| tokens.0 > 0))
+        .map(|tokens| tokens.0.max(MIN_WINDOW))
+        .or_else(|| flag_window(flag?));
+    for layer in layers {
+        if limits.window.is_some() {
+            break;
+        }
+        let models = layer[MODEL_SETTINGS].as_object().into_iter().flat_map(Map::iter);
+        limits.model_windows.extend(models.filter_map(|(model, settings)| {
+            Some((model.clone(), setting_window(&settings[WINDOW])?))
+        }));
+        limits.window = setting_window(&layer[WINDOW]);
+    }
+    limits
+}
+
+/// A number up to 1,000 counts thousands.
+fn flag_window(text: &str) -> Option<u64> {
+    if text.eq_ignore_ascii_case("auto") {
+        return Some(MAX_WINDOW);
+    }
+    let Tokens(count) = text.trim().parse().ok()?;
+    Some(if count <= 1_000 { count * 1_000 } else { count }.max(MIN_WINDOW))
+}
+
+/// The client ignores a setting that is too small, or that is any other string.
+fn setting_window(value: &Value) -> Option<u64> {
+    if value == "auto" {
+        return Some(MAX_WINDOW);
+    }
+    value.as_u64().filter(|window| *window >= MIN_WINDOW)
+}
+
+const FLAG: &str = "--autocompact";
+const WINDOW: &str = "autoCompactWindow";
+const MODEL_SETTINGS: &str = "modelSettings";
+const WINDOW_VARIABLE: &str = "CLAUDE_CODE_AUTO_COMPACT_WINDOW";
+const PERCENT: &str = "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE";
+const NO_LONG_WINDOW: &str = "CLAUDE_CODE_DISABLE_1M_CONTEXT";
+const UNLISTED_WINDOW: &str = "CLAUDE_CODE_MAX_CONTEXT_TOKENS";
+const MAX_OUTPUT: &str = "CLAUDE_CODE_MAX_OUTPUT_TOKENS";
+/// In tokens.
+const MIN_WINDOW: u64 = 100_000;
+const SHORT_WINDOW: u64 = 200_000;
+const MAX_WINDOW: u64 = 1_000_000;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The thousands of tokens at which the client compacts.
+    fn limit(model: &str, layers: &[Value], flag: Option<&str>, variables: &[(&str, &str)]) -> u64 {
+        let var = |name: &str| Some(variables.iter().find(|it| it.0 == name)?.1.to_owned());
+        resolve(layers, flag, var).limit(model, 1_000_000) / 1_000
+    }
+
+    /// Claude Code 2.1.358 compacted within 1k of each of these.
+    #[test]
+    fn variables_move_the_limit_as_in_the_client() {
+        for (model, variables, expected) in [
+            (OPUS, &[][..], 967),
+            (OPUS, &[(NO_LONG_WINDOW, "1")], 167),
+            (OPUS, &[(PERCENT, "15")], 147),
+            (OPUS, &[(WINDOW_VARIABLE, "200k")], 167),
+            (OPUS, &[(WINDOW_VARIABLE, "0.15M")], 117),
+            (OPUS, &[(WINDOW_VARIABLE, "150")], 67),
+            (OPUS, &[(WINDOW_VARIABLE, "200000"), (PERCENT, "50")], 90),
+            (OPUS, &[(WINDOW_VARIABLE, "100000"), (MAX_OUTPUT, "14000")], 73),
+            (OPUS, &[(UNLISTED_WINDOW, "150000")], 967),
+            ("claude-opus-5-9", &[(UNLISTED_WINDOW, "150000")], 117),
+        ] {
+            assert_eq!(limit(model, &[], None, variables), expected, "{variables:?}");
+        }
+    }
+
+    #[test]
+    fn the_strongest_source_of_a_window_counts() {
+        let of_model = |key: &str, window: Value| json!({ WINDOW: 100_000, MODEL_SETTINGS: { key: { WINDOW: window } } });
+        for (layers, expected) in [
+            (vec![of_model(OPUS, json!(120_000))], 87),
+            (vec![of_model("opus", json!(120_000))], 87),
+            (vec![of_model("claude-sonnet-5-6", json!(120_000))], 67),
+            (vec![of_model(OPUS, json!("auto"))], 967),
+            (vec![json!({ WINDOW: 300_000 }), of_model(OPUS, json!(120_000))], 267),
+            (vec![json!({ WINDOW: 50_000 }), json!({ WINDOW: "120k" }), Value::Null], 967),
+        ] {
+            assert_eq!(limit("claude-opus-5-6[1m]", &layers, None, &[]), expected, "{layers:?}");
+        }
+        let layers = [of_model(OPUS, json!(120_000))];
+        assert_eq!(limit(OPUS, &layers, Some("150"), &[]), 117);
+        assert_eq!(limit(OPUS, &layers, Some("auto"), &[]), 967);
+        assert_eq!(limit(OPUS, &layers, Some("150"), &[(WINDOW_VARIABLE, "200k")]), 167);
+        assert_eq!(limit(OPUS, &layers, None, &[(WINDOW_VARIABLE, "abc")]), 87);
+    }
+
+    const OPUS: &str = "claude-opus-5-6";
+}

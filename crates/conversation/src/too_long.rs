@@ -1,0 +1,63 @@
+//! The words in which providers say that a prompt is too long.
+
+use crate::{Cause, Excess};
+
+impl Cause {
+    /// [`Cause::TooLong`], if that is what an error's message says.
+    pub fn too_long(message: &str) -> Option<Self> {
+        let message = message.to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+        let is_too_long = says(&TOO_LONG) || (says(&SIZE_NAMES) && says(&EXCESS_WORDS));
+        is_too_long.then(|| Self::TooLong(Excess::read(&message)))
+    }
+}
+
+impl Excess {
+    /// The counts in a lowercase message that says that a prompt is too long. Where it names only
+    /// the window, `tokens` is one more than that.
+    fn read(message: &str) -> Option<Self> {
+        let message = message.replace(',', "");
+        let counts = |text: &str| -> Vec<u64> {
+            let numbers = text.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse);
+            numbers.filter(|number| PLAUSIBLE_TOKENS.contains(number)).collect()
+        };
+        let named = WINDOW_FOLLOWS
+            .iter()
+            .find_map(|phrase| counts(message.split_once(phrase)?.1).first().copied());
+        let (tokens, window) = match (named, &counts(&message)[..]) {
+            (Some(window), all) => (all.iter().copied().fold(window, u64::max), window),
+            // The window is the smaller of the first two, unless they are the prompt and the output.
+            (None, &[a, b, ..]) if !message.contains("max_new_tokens") => (a.max(b), a.min(b)),
+            _ => return None,
+        };
+        Some(Self { tokens: tokens.max(window + 1), window })
+    }
+}
+
+const TOO_LONG: [&str; 7] = [
+    "prompt is too long",
+    "input is too long",
+    "model token limit",
+    "maximum context length",
+    "maximum model length",
+    "maximum prompt length",
+    "`inputs` tokens",
+];
+/// These also occur in other errors, such as one for a long window that the plan does not cover.
+/// So they count only beside one of `EXCESS_WORDS`.
+const SIZE_NAMES: [&str; 5] =
+    ["context length", "context_length", "context size", "context window", "input token count"];
+const EXCESS_WORDS: [&str; 10] = [
+    "exceed",
+    "must be less",
+    "too long",
+    "too large",
+    "too many",
+    "longer than",
+    "larger than",
+    "greater than",
+    "overflow",
+    " fit",
+];
+const WINDOW_FOLLOWS: [&str; 3] = ["context length is", "model token limit", "prompt length is"];
+const PLAUSIBLE_TOKENS: std::ops::Range<u64> = 2_000..100_000_000;

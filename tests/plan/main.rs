@@ -1,0 +1,4 @@
+//! A subscription's limits: the fit of their weights, and what the user is shown of them.
+
+mod fit;
+mod week;
