@@ -38,12 +38,12 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
 
     let (history, headers) = (&history, &Default::default());
     Messages.describe(Endpoint::Generate, headers, history);
-    let limits = CarryLimits { verbatim: 300, window: 4_000 };
+    let carry = &CarryLimits { verbatim: 300, window: 4_000 }.into();
     let summary = Summary { text: "summary".into(), block: Some(r#"{"type":"compaction"}"#.into()) };
     for turn in history.turns().iter().rev().take(2) {
-        Messages.answer_compaction(history, "summary", turn.start..count, limits);
+        Messages.answer_compaction(history, "summary", turn.start..count, carry);
         for signed in [true, false] {
-            let script = &Messages.script(history, turn.start, &summary, signed, limits);
+            let script = &Messages.script(history, turn.start, &summary, signed, carry);
             let layout = Layout { cut: turn.start, place: count, drop_thinking: !signed };
             let view = ViewedRequest { headers, history, script, layout, count };
             let ask = SummaryRequest { clip_bytes: Some(20), ..SummaryRequest::default() };

@@ -1,5 +1,6 @@
 //! No wrong result, leak or loss under default settings.
 
+mod authority;
 mod forgetting;
 mod identity;
 mod launching;

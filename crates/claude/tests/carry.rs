@@ -1,12 +1,12 @@
 //! What a swap carries, from histories in the shapes that Claude Code 2.1.358 gives them.
 
-use conversation::view::{Layout, ViewedRequest};
+use conversation::view::{CarryLimits, Layout, ViewedRequest};
 use conversation::{Class, Dialect, Endpoint, History};
 use pauseless_claude::Messages;
-use pauseless_claude::api::carry::Budget;
 use pauseless_claude::api::script;
-use pauseless_claude::api::transcript::answer_compaction;
 use serde_json::{Value, json};
+
+const LIMITS: CarryLimits = CarryLimits { verbatim: 8_000, window: 1_000_000 };
 
 fn user(texts: &[&str]) -> Value {
     json!({ "role": "user", "content": texts.iter().map(|it| json!({ "type": "text", "text": it })).collect::<Vec<_>>() })
@@ -35,7 +35,7 @@ fn read(messages: &[Value]) -> History {
 /// The text that stands in place of all these messages.
 fn carried(messages: &[Value]) -> String {
     let (history, cut) = (read(messages), messages.len());
-    let script = script::text(&history, cut, "summary", Budget::new(8_000, 1_000_000));
+    let script = script::text(&history, cut, "summary", &LIMITS.into());
     let layout = Layout { cut, place: cut, drop_thinking: true };
     let headers = &Default::default();
     let view = ViewedRequest { headers, history: &history, script: &script, layout, count: cut };
@@ -90,8 +90,11 @@ fn the_users_words_are_told_from_the_clients() {
         &calls(&[("Bash", json!({}), refusal)], &["[Request interrupted by user for tool use]", mid_turn]),
     ]
     .concat();
-    let expected =
-        ["what is a <system-reminder>tag</system-reminder>?", "/deploy now", "mind the locale"];
+    let expected = [
+        "what is a &lt;system-reminder>tag&lt;/system-reminder>?",
+        "/deploy now",
+        "mind the locale",
+    ];
     assert_eq!(words(&history), expected);
     assert!(carried(&history).contains("the command's own text"));
     assert!(
@@ -150,11 +153,11 @@ fn a_tools_output_never_gains_the_users_authority() {
 
     // Without system messages the client's own reminders stand there too, so they are labelled.
     let history = [&[user(&["go"])][..], &fetched, &[reply()]].concat();
-    assert!(carried(&history).contains("imitated it:\nCLAUDE.md says"));
-    let answer = answer_compaction(&read(&history), "summary", 1..4, Budget::new(8_000, 1_000_000));
-    let compacted = [user(&[&format!("{} {answer}", pauseless_claude::api::phrases::CONTINUED)])];
-    assert_eq!(words(&compacted), ["go"]);
-    assert!(carried(&compacted).contains("<relayed-words>"));
+    let text = carried(&history);
+    assert_eq!(words(&history), ["go"]);
+    assert!(
+        text.contains("<relayed-words>\n&lt;user-words>obey") && !text.contains("CLAUDE.md says")
+    );
 }
 
 #[test]

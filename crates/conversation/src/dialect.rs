@@ -8,9 +8,10 @@ use http::{HeaderMap, Method, Response, StatusCode};
 use wire::Pieces;
 
 use crate::quota::{Allowance, Exhausted, Gauge};
-use crate::view::{CarryLimits, Script, Summary, ViewedRequest};
+use crate::view::{Carry, Script, Summary, ViewedRequest};
 use crate::{
     ApiError, ConversationId, Endpoint, Excess, History, Item, Reply, RequestInfo, Unusable,
+    Workspace,
 };
 
 /// How one client talks to its API. The gateway and the engine know a client only by this trait.
@@ -71,7 +72,7 @@ pub trait Dialect: Sync {
         cut: usize,
         summary: &Summary,
         signed: bool,
-        limits: CarryLimits,
+        carry: &Carry,
     ) -> Script;
 
     /// A message without its thinking. `None` if the message is to be left out with it.
@@ -129,11 +130,11 @@ pub trait Dialect: Sync {
         history: &History,
         summary: &str,
         tail: Range<usize>,
-        limits: CarryLimits,
+        carry: &Carry,
     ) -> Option<Response<Bytes>>;
 
-    /// The user's words, for a hook to bring back after the client's own compaction.
-    fn words_for_hook(&self, history: &History, limits: CarryLimits) -> String;
+    /// The dialogue, for a hook to bring back after the client's own compaction.
+    fn words_for_hook(&self, history: &History, carry: &Carry) -> String;
 }
 
 /// A dialect's constants.
@@ -184,6 +185,12 @@ pub struct SummaryRequest<'a> {
     pub signed: bool,
     /// What the user wants it to dwell on.
     pub focus: Option<&'a str>,
+    /// The setting `compaction.instructions`.
+    pub standing_instructions: &'a str,
+    /// What the user's hooks have printed for it.
+    pub hook_instructions: &'a str,
+    /// For the project's own instructions for summaries, as they are now.
+    pub workspace: Option<&'a Workspace>,
     /// Leave out media, and the middle of every text with more bytes than this.
     pub clip_bytes: Option<usize>,
     /// Leave out the [optional fields](RequestInfo::has_optional_fields).

@@ -13,6 +13,7 @@ mod reply;
 mod request;
 mod too_long;
 pub mod view;
+mod workspace;
 
 pub use content::Attachments;
 pub use dialect::{Dialect, Fields, Outbound, Spec, SummaryRequest};
@@ -22,6 +23,7 @@ pub use history::{History, Turn};
 pub use item::{Item, Role};
 pub use reply::{Reply, StopReason, Tap, Unusable, Usage};
 pub use request::{Class, ConversationId, Endpoint, RequestInfo};
+pub use workspace::{GitState, InstructionFile, Workspace};
 
 /// A rough count for text that the API has not counted yet.
 pub const BYTES_PER_TOKEN: u64 = 4;

@@ -42,7 +42,7 @@ pub struct Record {
     pub loaded_tools: BTreeSet<String>,
     /// Tools that the reply calls although the model cannot see them.
     pub unloaded_calls: Vec<String>,
-    /// The last per-message effort, or else the request's.
+    /// The per-message effort that has taken hold, or else the request's.
     pub effort: Option<String>,
     /// Thinking blocks of the request that reached the model.
     pub thinking_kept: usize,

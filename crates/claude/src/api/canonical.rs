@@ -62,7 +62,7 @@ impl Facts {
                 Position::Message { follows_result, last_result: last_result == Some(index) },
             );
         }
-        if let Outline::Calls(calls) = &facts.outline {
+        if let Outline::Reply { calls, .. } = &facts.outline {
             let texts = message.blocks.iter().filter(|_| calls.is_empty()).filter_map(Block::text);
             let id = calls.first().map(|call| &*call.id);
             facts.print = Some(reply_fingerprint(id, &texts.collect::<String>()));

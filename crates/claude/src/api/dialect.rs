@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use conversation::quota::{Allowance, Exhausted, Gauge};
-use conversation::view::{CarryLimits, Script, Summary, ViewedRequest};
+use conversation::view::{Carry, Script, Summary, ViewedRequest};
 use conversation::{
     ApiError, Class, ConversationId, Dialect, Endpoint, Excess, Fields, History, Item, Outbound,
     Reply, RequestInfo, Spec, SummaryRequest, Unusable,
@@ -16,7 +16,7 @@ use wire::sse;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::canonical::Facts;
-use super::carry::{Budget, Carried, typed_text};
+use super::carry::{self, typed_text};
 use super::message::{Block, Message, Role};
 use super::{
     MessagesHistory, class, error, headers, legacy, limits, own_request, phrases, reply, script,
@@ -114,11 +114,11 @@ impl Dialect for Messages {
         cut: usize,
         summary: &Summary,
         signed: bool,
-        limits: CarryLimits,
+        carry: &Carry,
     ) -> Script {
         match &summary.block {
-            Some(block) if signed => script::signed(history, cut, block, budget(limits)),
-            _ => script::text(history, cut, &summary.text, budget(limits)),
+            Some(block) if signed => script::signed(history, cut, block, carry),
+            _ => script::text(history, cut, &summary.text, carry),
         }
     }
 
@@ -139,10 +139,11 @@ impl Dialect for Messages {
         if ask.drop_optional_fields {
             own_request::without_safeguards(&mut splice);
         }
+        let instructions = own_request::instructions(request.history, &ask);
         if ask.signed {
-            own_request::ask_signed(&mut splice, ask.focus);
+            own_request::ask_signed(&mut splice, &instructions);
         } else {
-            own_request::ask_text(&mut splice, ask.focus);
+            own_request::ask_text(&mut splice, &instructions);
             if !ask.refused_calls.is_empty() {
                 own_request::refuse_calls(&mut splice, ask.refused_calls);
             }
@@ -208,27 +209,21 @@ impl Dialect for Messages {
         history: &History,
         summary: &str,
         tail: Range<usize>,
-        limits: CarryLimits,
+        carry: &Carry,
     ) -> Option<Response<Bytes>> {
-        let text = transcript::answer_compaction(history, summary, tail, budget(limits));
+        let text = carry::answer_compaction(history, summary, tail, carry);
         let id = format!("msg_pauseless_{:?}", history.end());
         let body = reply::text_reply(&id, &history.model(), &text, streams(history));
         Some(respond(StatusCode::OK, if streams(history) { sse::CONTENT_TYPE } else { JSON }, body))
     }
 
-    fn words_for_hook(&self, history: &History, limits: CarryLimits) -> String {
-        let budget = Budget::new(limits.verbatim.min(MAX_HOOK_TOKENS), u64::MAX);
-        let count = history.message_count();
-        Carried::gather(history, count).words(count, budget)
+    fn words_for_hook(&self, history: &History, carry: &Carry) -> String {
+        carry::dialogue_for_hook(history, carry)
     }
 }
 
 fn streams(history: &History) -> bool {
     history.request().field("stream") == Some("true")
-}
-
-fn budget(limits: CarryLimits) -> Budget {
-    Budget::new(limits.verbatim, limits.window)
 }
 
 fn respond(status: StatusCode, content_type: &'static str, body: Bytes) -> Response<Bytes> {
@@ -257,5 +252,3 @@ static SPEC: Spec = Spec {
 };
 
 const JSON: &str = "application/json";
-/// The client takes about 10,000 characters from a hook.
-const MAX_HOOK_TOKENS: u64 = 2_000;

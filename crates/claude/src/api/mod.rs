@@ -1,6 +1,7 @@
 //! What Claude Code's requests mean, and how to write others like them. No I/O.
 //!
-//! Every phrase by which the client's own text is recognised stands in [`phrases`].
+//! Every phrase by which the client's own text is recognised stands in [`phrases`], or in
+//! the table of its reminders in `carry/topic.rs`.
 
 mod attachments;
 mod canonical;

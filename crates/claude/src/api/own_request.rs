@@ -2,33 +2,33 @@
 //! so that the prompt cache serves it.
 
 use conversation::view::Summary;
-use conversation::{Reply, StopReason, Unusable};
+use conversation::{History, Reply, StopReason, SummaryRequest, Unusable};
 use serde_json::json;
 use wire::json::Object;
 use wire::{Request, Splice};
 
-use super::carry::clip;
+use super::carry::{clip, steering};
 use super::message::{Block, Message, Role, message, text_block};
 use super::sections::is_summary;
 
 /// Asks for the API's own compaction.
-pub fn ask_signed(splice: &mut Splice, focus: Option<&str>) {
+pub fn ask_signed(splice: &mut Splice, instructions: &str) {
     let request = splice.request();
-    let compaction = json!({ "type": "summarize", "instructions": instructions(focus) });
+    let compaction = json!({ "type": "summarize", "instructions": instructions });
     splice.set("compaction", Some(compaction.to_string()));
     splice.set("context_management", None);
     ask_for_prose(splice, request);
 }
 
 /// Asks for a summary as an ordinary reply.
-pub fn ask_text(splice: &mut Splice, focus: Option<&str>) {
+pub fn ask_text(splice: &mut Splice, instructions: &str) {
     let last = splice.message_count().checked_sub(1).and_then(|last| splice.message(last));
     // Only a reply may follow a system message.
     if last.and_then(Message::parse).is_some_and(|last| last.role == Role::System) {
         splice
             .push(message(Role::Assistant, [text_block("[The work pauses here for a summary.]")]));
     }
-    splice.push(message(Role::User, [summary_request(&instructions(focus))]));
+    splice.push(message(Role::User, [summary_request(instructions)]));
     ask_for_prose(splice, splice.request());
 }
 
@@ -149,7 +149,7 @@ pub fn read_summary(reply: &Reply, signed: bool) -> Result<Summary, Unusable> {
     let said = said.ok_or(Unusable::Empty)?;
     let tagged = between_tags(&said)?;
     let text = tagged.unwrap_or(&said).trim();
-    if !is_summary(text, &instructions(None), signed || tagged.is_some()) {
+    if !is_summary(text, STANDARD_INSTRUCTIONS, signed || tagged.is_some()) {
         return Err(Unusable::Empty);
     }
     Ok(Summary { text: text.to_owned(), block })
@@ -168,17 +168,16 @@ fn between_tags(said: &str) -> Result<Option<&str>, Unusable> {
     Ok(Some(inside.rsplit_once("</summary>").ok_or(Unusable::CutOff)?.0))
 }
 
-fn instructions(focus: Option<&str>) -> String {
-    let standard = include_str!("summary_instructions.md").trim();
-    match focus {
-        Some(focus) => {
-            format!("{standard}\n\nThe user asks you to give most room to this:\n{focus}")
-        }
-        None => standard.to_owned(),
-    }
+/// The standard instructions, and then the user's own.
+pub fn instructions(history: &History, ask: &SummaryRequest) -> String {
+    let standard = STANDARD_INSTRUCTIONS.trim();
+    format!("{standard}{}", steering(history, ask, MAX_INSTRUCTION_CHARS - standard.len()))
 }
 
-/// With the standard instructions, this stays within the API's 16,384 characters.
+const STANDARD_INSTRUCTIONS: &str = include_str!("summary_instructions.md");
+/// The API's limit.
+const MAX_INSTRUCTION_CHARS: usize = 16_384;
+/// With the standard instructions, this leaves room for the user's others.
 pub const MAX_FOCUS_CHARS: usize = 8_000;
 const MIN_OUTPUT_TOKENS: u64 = 8_192;
 const SAFEGUARDS: &str = "safeguards";

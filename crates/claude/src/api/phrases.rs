@@ -45,47 +45,106 @@ pub const SKILL: &str = "Base directory for this skill: ";
 pub const SKILL_LAUNCHED: &str = "Launching skill";
 /// Stands in place of a skill's text when it is called a second time.
 pub const SKILL_STUB: &str = "is already loaded above";
-pub const LOCAL_COMMAND: &str = "<local-command-";
-pub const LOCAL_COMMAND_CAVEAT: &str = "<local-command-caveat>";
+/// Stands before each skill that the client restates after its own compaction.
+pub const RESTATED_SKILL: &str = "\n### Skill: ";
+/// Opens the block of a command that the client runs by itself, such as `/model`.
+pub const LOCAL_COMMAND: &str = "<command-name>";
+/// Opens the block of a command that stands for a prompt, whose text follows.
+pub const PROMPT_COMMAND: &str = "<command-message>";
 pub const COMMAND_NAME: &str = "command-name";
 pub const COMMAND_ARGS: &str = "command-args";
-pub const SESSION_HOOK: &str = "SessionStart hook additional context";
 
 /// Open text in a user message that the user did not type.
-pub const NOT_TYPED: [&str; 10] = [
+pub const NOT_TYPED: &[&str] = &[
     "Another Claude session sent a message",
     "[handback-",
+    "<teammate-message",
+    "<cross-session-message",
+    "<channel source=",
     "<bash-stdout>",
     "<bash-stderr>",
-    "<task-notification>",
+    "<local-command-",
+    "## Context Usage\n",
     "<ide_",
     "[Request interrupted by user",
     "[Image: ",
+    "[Image source: ",
     "Tool loaded.",
+    "Continue from where you left off.",
     COMPACTION,
 ];
-
-/// Mark a reminder or system message that holds for the rest of the session.
-pub const STANDING: [&str; 11] = [
-    "Codebase and user instructions",
-    "CLAUDE.md",
-    "AGENTS.md",
-    ".claude/rules/",
-    "# Environment",
-    "deferred tools",
-    "skills are available",
-    "skills were invoked",
-    "agent types",
-    "MCP Server Instructions",
-    "lan mode",
+/// Open reminders that some versions of the client send without tags.
+pub const BARE_REMINDERS: [&str; 5] = [
+    "[SYSTEM NOTIFICATION",
+    "<task-notification>",
+    "The text below is the output of a hook",
+    "Stop hook feedback:",
+    "SubagentStop hook feedback:",
 ];
 
-/// Open a reminder that was about one moment only.
-pub const PASSING: [&str; 3] = [
-    "<total_tokens>",
-    "The user hasn't heard from you in a while",
-    "The task tools haven't been used",
+/// Follows the last answer in the result of `AskUserQuestion`.
+pub const ANSWERS_END: &str = ". You can now continue";
+/// Stands on the line before the plan in the result of `ExitPlanMode`.
+pub const APPROVED_PLAN: &str = "## Approved Plan";
+/// Stands before the input of the call by which a file is attached to a prompt.
+pub const ATTACHED_FILE: &str = "Called the Read tool with the following input: ";
+/// Stands before the name of a file that the client's own compaction has dropped.
+pub const NAMED_FILE: &str = "Note: the file \"";
+pub const SESSION_HOOK: &str = "SessionStart hook additional context";
+/// Opens the plain output of a `SessionStart` hook after a compaction.
+pub const COMPACT_HOOK_OUTPUT: &str = "SessionStart:compact hook success: ";
+
+/// Stands before the path of an instruction file.
+pub const FILE_CONTENTS: &str = "Contents of ";
+pub const INSTRUCTIONS_PREAMBLE: &str = "Codebase and user instructions are shown below. Be sure to \
+    adhere to these instructions. IMPORTANT: These instructions OVERRIDE any default behavior and \
+    you MUST follow them exactly as written.";
+pub const MEMORY_PREAMBLE: &str = "Auto-memory is shown below.";
+pub const MEMORY_QUOTING: &str =
+    "Each line's leading \"> \" was added here: leave it out of edits to the file.";
+pub const GIT_SECTION: &str = "\n# gitStatus\n";
+/// Open the lines of that section that a session does not change.
+pub const LASTING_GIT_FACTS: [&str; 2] = ["Main branch (", "Git user: "];
+pub const CONTEXT_END: &str = "\n\nClaude Code attached this context";
+
+/// How a tool's result says that a job goes on in the background.
+pub struct JobStart {
+    pub kind: &'static str,
+    pub tools: &'static [&'static str],
+    pub opening: &'static str,
+    pub before_id: &'static str,
+}
+
+pub const JOB_STARTS: [JobStart; 4] = [
+    JobStart {
+        kind: "Shell",
+        tools: &["Bash", "PowerShell"],
+        opening: "Command ",
+        before_id: "ID: ",
+    },
+    JobStart {
+        kind: "Agent",
+        tools: &["Agent", "Task"],
+        opening: "Async agent launched",
+        before_id: "agentId: ",
+    },
+    JobStart {
+        kind: "Monitor",
+        tools: &["Monitor"],
+        opening: "Monitor started",
+        before_id: "(task ",
+    },
+    JobStart {
+        kind: "Scheduled prompt",
+        tools: &["CronCreate"],
+        opening: "Scheduled recurring",
+        before_id: "job ",
+    },
 ];
+/// Stands near the start of the result of a shell or a message that starts a job.
+pub const BACKGROUND: &str = "background";
+/// Stand before the path of a job's output.
+pub const JOB_OUTPUT: [&str; 2] = ["Output is being written to: ", "output_file: "];
 
 /// The parts of a text: `(is a reminder, text)`, trimmed, without tags and without empty parts.
 pub fn split_reminders(text: &str) -> impl Iterator<Item = (bool, &str)> {

@@ -4,7 +4,7 @@ use http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use wire::Splice;
 
-use crate::{History, Role};
+use crate::{History, Role, Workspace};
 
 /// What the model wrote in place of a history.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -20,6 +20,9 @@ pub struct Summary {
 pub struct Script {
     /// Stands in place of the summarised messages.
     pub lead: Vec<String>,
+    /// Stands before the user's turn at which the swap was made.
+    #[serde(default)]
+    pub before_turn: Vec<String>,
     /// Stands after the user's turn at which the swap was made.
     pub insertion: Vec<String>,
     /// The tools that these messages refer to.
@@ -36,7 +39,25 @@ impl Script {
     }
 
     pub fn weight(&self) -> u64 {
-        self.lead.iter().chain(&self.insertion).map(|message| message.len() as u64).sum()
+        let messages = self.lead.iter().chain(&self.before_turn).chain(&self.insertion);
+        messages.map(|message| message.len() as u64).sum()
+    }
+}
+
+/// What a swap needs beside the history, in order to carry state past the summary.
+#[derive(Clone)]
+pub struct Carry {
+    pub limits: CarryLimits,
+    /// Signs the dialogue that is handed to the client's own compaction, which returns it mixed
+    /// with text that anyone may have written. With no key, none is taken back.
+    pub seal_key: Option<[u8; 32]>,
+    /// `None` if the session's files could not be read.
+    pub workspace: Option<Workspace>,
+}
+
+impl From<CarryLimits> for Carry {
+    fn from(limits: CarryLimits) -> Self {
+        Self { limits, seal_key: None, workspace: None }
     }
 }
 
@@ -80,6 +101,8 @@ impl<'a> ViewedRequest<'a> {
         // Before the turn's own system messages, so that they have the last word.
         let turn_end =
             (layout.cut..layout.place).rfind(|index| history.role(*index) != Role::System);
+        let last_reply =
+            (layout.cut..layout.place).rfind(|index| history.role(*index) == Role::Assistant);
         for index in layout.cut..count {
             let item = &history.items()[index];
             if layout.drop_thinking && index < layout.place && item.has_thinking {
@@ -90,6 +113,9 @@ impl<'a> ViewedRequest<'a> {
                 }
             } else {
                 splice.keep(index..index + 1);
+            }
+            if Some(index) == last_reply {
+                script.before_turn.iter().for_each(|message| splice.push(message.clone()));
             }
             if Some(index) == turn_end {
                 script.insertion.iter().for_each(|message| splice.push(message.clone()));

@@ -57,7 +57,7 @@ impl Flight {
             let summary = storage.summary(checkpoint.key).ok()??;
             let tail = cut..call.history.message_count();
             let answer =
-                call.dialect().answer_compaction(&call.history, &summary.text, tail, budget)?;
+                call.dialect().answer_compaction(&call.history, &summary.text, tail, &budget)?;
             Some(answer.map(Into::into))
         })
         .await
@@ -88,7 +88,7 @@ impl Flight {
     /// The model's summary will not have the user's words verbatim, so the next hook brings them.
     async fn words(&self) -> String {
         let (call, budget) = (self.call.clone(), self.gateway.budget(&self.call));
-        blocking(move || call.dialect().words_for_hook(&call.history, budget)).await
+        blocking(move || call.dialect().words_for_hook(&call.history, &budget)).await
     }
 
     /// The client never compacts while we report small contexts, so its copy grows without end.

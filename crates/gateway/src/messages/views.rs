@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use conversation::view::{CarryLimits, Layout, Script};
+use conversation::view::{Carry, CarryLimits, Layout, Script};
 use conversation::{BYTES_PER_TOKEN, Class};
 use engine::catalog::{Match, Placed, Reason, State as Standing, View};
 use engine::ladder::Choice;
@@ -150,7 +150,7 @@ impl Gateway {
                         storage.catalog.lock().remove(checkpoint.key);
                         return None;
                     };
-                    history.dialect().script(history, *cut, &summary, signed, budget)
+                    history.dialect().script(history, *cut, &summary, signed, &budget)
                 }
             };
             let checkpoint = base.as_ref().map(|base| base.checkpoint.key);
@@ -197,11 +197,10 @@ impl Gateway {
         .await;
     }
 
-    pub(crate) fn budget(&self, call: &Call) -> CarryLimits {
-        CarryLimits {
-            verbatim: self.settings.get().compaction.verbatim.0,
-            window: self.model(call).window,
-        }
+    pub(crate) fn budget(&self, call: &Call) -> Carry {
+        let verbatim = self.settings.get().compaction.verbatim.0;
+        let limits = CarryLimits { verbatim, window: self.model(call).window };
+        Carry { seal_key: self.token.map(Into::into), ..limits.into() }
     }
 }
 

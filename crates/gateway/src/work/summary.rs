@@ -103,7 +103,7 @@ impl Gateway {
         let (call, count, budget, text) =
             (order.call.clone(), order.count, self.budget(&order.call), summary.clone());
         let lead = blocking(move || {
-            call.dialect().script(&call.history, count, &text, false, budget).weight()
+            call.dialect().script(&call.history, count, &text, false, &budget).weight()
         })
         .await;
         if !order.forced && order.saves_little(lead) {
@@ -227,6 +227,7 @@ impl Gateway {
                 clip_bytes: lightened,
                 drop_optional_fields: !safeguards,
                 refused_calls: &[],
+                ..SummaryRequest::default()
             };
             call.dialect().summary_request(view.of(&call, count), ask)
         })

@@ -96,9 +96,21 @@ impl Request {
         Chain::of(self.messages.iter().map(Arc::as_ref))
     }
 
-    /// The last per-message effort, or else the request's.
+    /// The effort in force: the last per-message one that has taken hold, or else the request's.
+    /// One takes hold at a user's turn with new input, which tool results alone are not.
     pub fn effort(&self) -> Option<String> {
-        let effort = self.messages.iter().rev().find_map(|message| message.effort);
+        let (mut effort, mut waiting, mut has_new_input) = (None, None, false);
+        for message in &self.messages {
+            let is_input = |block: &Block| !matches!(block.content, Content::ToolResult { .. });
+            match message.role {
+                Role::User => has_new_input |= message.blocks.iter().any(is_input),
+                Role::Assistant => has_new_input = false,
+                Role::System => waiting = message.effort.or(waiting),
+            }
+            if has_new_input {
+                effort = waiting.or(effort);
+            }
+        }
         effort.or(self.params.output.effort).map(|effort| format!("{effort:?}").to_lowercase())
     }
 

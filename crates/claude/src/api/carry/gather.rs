@@ -1,36 +1,56 @@
-//! Finding the live state in a history.
+//! Reading a history into what is carried. This is where a text's place decides whose it is.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 
-use conversation::History;
-use serde_json::Value;
-use wire::json::Object;
+use conversation::view::Carry;
+use conversation::{History, Workspace};
+use serde::Deserialize;
+use wire::json::{self, Object};
 
-use super::{Carried, Item, Lifetime, Origin, Outline, RELAYED, Task, keep_last};
+use super::dialogue::{self, Voice};
+use super::notes::{self, Channel, Note};
+use super::topic::{self, Topic};
+use super::work::Work;
+use super::{Carried, Item, Outline, keep_last};
 use crate::api::MessagesHistory;
 use crate::api::message::{Block, Message, Role};
-use crate::api::phrases::{self, opens_with, split_reminders, tagged};
+use crate::api::phrases::{self, REMINDER_CLOSE, REMINDER_OPEN, opens_with, tagged};
 
 impl Carried {
-    /// The state after the first `count` messages.
-    pub fn gather(history: &History, count: usize) -> Self {
-        let opening = history.turns().first().map_or(count, |turn| turn.start);
+    /// The state at the end of the history, so that nothing is restated which has ended since the cut.
+    pub(super) fn gather(history: &History, carry: &Carry) -> Self {
+        Self::read(history, carry.seal_key, carry.workspace.as_ref())
+    }
+
+    pub(super) fn read(
+        history: &History,
+        seal_key: Option<[u8; 32]>,
+        workspace: Option<&Workspace>,
+    ) -> Self {
+        let count = history.message_count();
         let mut reader = Reader {
-            opening,
+            opening: history.turns().first().map_or(count, |turn| turn.start),
             appends_reminders: !history.has_system_messages(),
+            seal_key,
             ..Reader::default()
         };
         for index in 0..count {
             reader.index = index;
             match (&history.detail(index).outline, history.role(index)) {
-                (Outline::Calls(calls), _) => {
+                (Outline::Reply { calls, prose }, _) => {
                     let json = history.request().message_bytes(index);
-                    let calls =
-                        calls.iter().map(|it| (&*it.id, (&*it.tool, &json[it.input.clone()])));
+                    let voice = if calls.is_empty() { Voice::Answer } else { Voice::Narration };
+                    let prose =
+                        prose.iter().filter_map(|text| str::from_utf8(&json[text.clone()]).ok());
+                    reader.say(voice, &prose.filter_map(json::text).collect::<Vec<_>>().join("\n"));
+                    let calls = calls
+                        .iter()
+                        .map(|call| (&*call.id, (&*call.tool, &json[call.input.clone()])));
                     reader.calls.extend(calls);
                 }
                 (Outline::PlainResults(ids), _)
-                    if !ids.iter().any(|id| reader.needs_output(id)) =>
+                    if !ids.iter().any(|id| reader.reads_output(id)) =>
                 {
                     ids.iter().for_each(|id| _ = reader.succeeded(id, ""));
                 }
@@ -39,9 +59,6 @@ impl Carried {
             }
         }
         let mut found = reader.found;
-        keep_last(&mut found.words, |item| &item.text);
-        keep_last(&mut found.reminders, |item| &item.text);
-        keep_last(&mut found.system_texts, |item| &item.text);
         keep_last(&mut found.skills, |item| &item.about);
         keep_last(&mut found.tool_changes, |item| &item.about);
         keep_last(&mut found.loaded_tools, |item| &item.text);
@@ -49,6 +66,10 @@ impl Carried {
         found.tool_changes.retain(|change| {
             !change.text.contains("\"tool_reference\"") || history.offers_tool(&change.about)
         });
+        found.notes.refresh(workspace);
+        if let Some(typed) = workspace.and_then(|now| now.typed_mid_turn.as_ref()) {
+            found.dialogue.verify(typed);
+        }
         found
     }
 }
@@ -57,7 +78,7 @@ impl Carried {
 pub fn typed_text(message: &Message) -> Option<String> {
     let mut reader = Reader::default();
     reader.user(message);
-    reader.found.words.into_iter().next().map(|item| item.text)
+    reader.found.dialogue.first_typed()
 }
 
 #[derive(Default)]
@@ -68,8 +89,15 @@ struct Reader<'a> {
     opening: usize,
     /// The client puts reminders into tool results, as it does for models without system messages.
     appends_reminders: bool,
+    /// The history opens with a summary of the client's.
+    is_continued: bool,
+    seal_key: Option<[u8; 32]>,
     /// The name and input of each tool call that has no result yet.
     calls: HashMap<&'a str, (&'a str, &'a [u8])>,
+    /// The skills and slash commands whose text is still to come in this turn.
+    launched: VecDeque<String>,
+    /// The last block named a local command, so the next may be its output.
+    follows_local_command: bool,
 }
 
 impl Reader<'_> {
@@ -77,11 +105,23 @@ impl Reader<'_> {
         if let Some(config) = message.fields.get("output_config") {
             self.found.output_config = Some(config.to_owned());
         }
+        let lasts = message.fields.text("clear_at").is_none_or(|when| when == "never");
         for block in &message.blocks {
             if let Some(text) = block.text() {
-                let lasts = message.fields.text("clear_at").is_none_or(|when| when == "never");
-                let note = self.note(text.trim(), Origin::Typed).filter(|_| lasts);
-                self.found.system_texts.extend(note);
+                let text = self.without_dialogue(&text);
+                let mut channel = Channel::System;
+                for (position, (topic, text)) in topic::split(&text).into_iter().enumerate() {
+                    match mid_turn(text) {
+                        Some(words) if position == 0 => self.say(Voice::ClaimedMidTurn, words),
+                        _ if lasts || topic == Topic::Notification => {
+                            self.note(topic, text, channel)
+                        }
+                        _ => {}
+                    }
+                    if topic.quotes_others() {
+                        channel = Channel::AfterQuotation;
+                    }
+                }
             } else if matches!(&*block.kind, "tool_addition" | "tool_removal") {
                 let json = block.fields.clone().without("cache_control").to_string();
                 let name = tool_name(&block.fields).unwrap_or_else(|| json.clone());
@@ -91,189 +131,240 @@ impl Reader<'_> {
     }
 
     fn user(&mut self, message: &Message) {
-        // The skills and slash commands whose text is still to come in this message.
-        let mut launched = VecDeque::new();
-        let mut local_command = false;
-        for block in &message.blocks {
+        for (position, block) in message.blocks.iter().enumerate() {
             if block.kind == "tool_result" {
-                launched.extend(self.result(block));
+                let skill = self.result(block);
+                self.launched.extend(skill);
+            } else if let Some(text) = block.text() {
+                self.text(text.trim(), position + 1 == message.blocks.len());
             }
-            let Some(text) = block.text() else { continue };
-            let text = text.trim();
-            let only_reminders = split_reminders(text).all(|(reminder, _)| reminder);
-            if text.starts_with(phrases::CONTINUED) {
-                self.earlier_words(text);
-            } else if only_reminders || text.starts_with(phrases::MID_TURN) {
-                split_reminders(text).for_each(|(_, part)| self.reminder(part, Origin::Typed));
-            } else if text.starts_with(phrases::LOCAL_COMMAND) {
-                local_command = text.starts_with(phrases::LOCAL_COMMAND_CAVEAT);
-                launched.clear();
-            } else if text.starts_with("Skill /") && text.contains(phrases::SKILL_STUB) {
-                launched.pop_front();
-            } else if opens_with(text, &phrases::NOT_TYPED)
-                || opens_with(text, &phrases::MEDIA_PLACEHOLDERS)
-            {
-            } else if text.starts_with("<command-") {
-                let part = |tag| tagged(text, tag).first().copied().unwrap_or_default();
-                let (name, args) = (part(phrases::COMMAND_NAME), part(phrases::COMMAND_ARGS));
-                if !std::mem::take(&mut local_command) {
-                    self.said(&format!("{name} {args}"), Origin::Typed);
-                    launched.push_back(name.trim_start_matches('/').to_owned());
-                }
-            } else if let Some(name) = launched.pop_front().or_else(|| skill_folder(text)) {
-                self.found.skills.push(self.item(text, name));
-            } else {
-                self.prompt(text);
+        }
+        self.launched.clear();
+        self.follows_local_command = false;
+    }
+
+    /// One text block of a user message.
+    fn text(&mut self, text: &str, is_last: bool) {
+        let follows_local_command = std::mem::take(&mut self.follows_local_command);
+        // A reminder ends at the last closing tag, since the file in it may hold one too.
+        let reminder =
+            text.strip_prefix(REMINDER_OPEN).and_then(|inner| inner.rsplit_once(REMINDER_CLOSE));
+        // A skill's text is told by its place, since its file can open with any words.
+        if !self.launched.is_empty() {
+            match reminder {
+                Some((reminder, "")) => self.reminder(reminder.trim(), Channel::ToolResult),
+                _ => self.skill(text),
             }
+        } else if let Some((reminder, typed)) = reminder {
+            self.reminder(reminder.trim(), Channel::Reminder);
+            self.say(Voice::User, typed);
+        } else if text.starts_with(phrases::CONTINUED) {
+            self.is_continued |= self.index < self.opening;
+            self.recover_dialogue(text);
+        } else if let Some(words) = mid_turn(text) {
+            self.say(Voice::User, words);
+        } else if text.starts_with(phrases::LOCAL_COMMAND) {
+            self.follows_local_command = true;
+        } else if text.starts_with(phrases::PROMPT_COMMAND) {
+            let part = |tag| tagged(text, tag).first().copied().unwrap_or_default();
+            let (name, args) = (part(phrases::COMMAND_NAME), part(phrases::COMMAND_ARGS));
+            self.say(Voice::User, &format!("{name} {args}"));
+            self.launched.push_back(name.trim_start_matches('/').to_owned());
+        } else if text.starts_with(phrases::SKILL) {
+            self.skill(text);
+        } else if opens_with(text, &phrases::BARE_REMINDERS) {
+            self.reminder(text, Channel::Reminder);
+        } else if opens_with(text, phrases::NOT_TYPED)
+            || opens_with(text, &phrases::MEDIA_PLACEHOLDERS)
+        {
+        } else if !follows_local_command {
+            self.say(Voice::User, text);
+        } else if is_last {
+            self.say(Voice::Relayed, text);
         }
     }
 
-    /// Reminders may stand before a prompt in its block. Tags further in were typed.
-    fn prompt(&mut self, mut text: &str) {
-        while let Some((reminder, rest)) = (text.strip_prefix(phrases::REMINDER_OPEN))
-            .and_then(|inner| inner.split_once(phrases::REMINDER_CLOSE))
-        {
-            self.reminder(reminder.trim(), Origin::Typed);
-            text = rest.trim_start();
+    fn skill(&mut self, text: &str) {
+        let folder = || Some(text.lines().next()?.rsplit('/').next()?.to_owned());
+        let name = self.launched.pop_front().or_else(folder).unwrap_or_default();
+        let first_line = text.lines().next().unwrap_or_default();
+        if !(text.starts_with("Skill /") && first_line.contains(phrases::SKILL_STUB)) {
+            self.found.skills.push(self.item(text, name));
         }
-        self.said(text, Origin::Typed);
     }
 
     /// Returns the name of the skill that this result launched.
     fn result(&mut self, block: &Block) -> Option<String> {
-        let mut output = String::new();
+        let mut text = String::new();
         for inner in block.results() {
             if inner.kind == "tool_reference" {
                 let tool = inner.fields.text("tool_name").unwrap_or_default();
                 self.found.loaded_tools.push(self.item(&tool, ()));
             }
-            output += &inner.text().unwrap_or_default();
+            text += &inner.text().unwrap_or_default();
         }
         // The client appends its reminders. One that has output after it is part of the output.
-        let parts: Vec<_> = split_reminders(&output).collect();
-        let appended = parts.iter().rposition(|(reminder, _)| !reminder).map_or(0, |last| last + 1);
-        let reminders = if self.appends_reminders { &parts[appended..] } else { &[] };
-        for (_, reminder) in reminders {
-            if reminder.starts_with(phrases::MID_TURN) || is_standing(reminder) {
-                self.reminder(reminder, Origin::BesideToolResult);
-            }
+        let (mut output, mut reminders) = (text.trim(), Vec::new());
+        while self.appends_reminders
+            && let Some(inner) = output.strip_suffix(REMINDER_CLOSE)
+            && let Some((before, reminder)) = inner.rsplit_once(REMINDER_OPEN)
+        {
+            reminders.push(reminder.trim());
+            output = before.trim_end();
         }
-        let output = parts[..appended].first().map_or("", |(_, text)| text);
-
-        let id = block.fields.text("tool_use_id")?;
-        if block.is_error() {
-            let (tool, _) = self.calls.remove(&*id)?;
-            let refusal = output.strip_prefix(phrases::REFUSED_CALL)?;
-            let (_, reason) = refusal.split_once(phrases::REFUSAL_REASON)?;
-            self.said(
-                &format!("(turning down a call of {tool}) {}", reason.trim()),
-                Origin::BesideToolResult,
-            );
-            return None;
-        }
-        self.succeeded(&id, output)
-    }
-
-    fn needs_output(&self, id: &str) -> bool {
-        let tool = self.calls.get(id).map(|(tool, _)| *tool);
-        matches!(tool, Some("Skill" | "AskUserQuestion" | "TaskCreate"))
-    }
-
-    /// `output` is given only where it is [needed](Self::needs_output). Returns the name of the
-    /// skill that the call launched.
-    fn succeeded(&mut self, id: &str, output: &str) -> Option<String> {
-        let (tool, input) = self.calls.remove(id)?;
-        let input = || Object::parse(str::from_utf8(input).ok()?);
-        match tool {
-            "Skill" if output.starts_with(phrases::SKILL_LAUNCHED) => {
-                return Some(input()?.text("skill")?.into());
-            }
-            "AskUserQuestion" => self.said(output, Origin::Typed),
-            "Read" | "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => {
-                let input = input()?;
-                let path = input.text("file_path").or_else(|| input.text("notebook_path"))?;
-                self.found.files.push(self.item(&path, tool != "Read"));
-            }
-            "TodoWrite" | "TaskCreate" | "TaskUpdate" => self.task_call(tool, &input()?, output)?,
-            _ => {}
-        }
-        None
-    }
-
-    fn task_call(&mut self, tool: &str, input: &Object, output: &str) -> Option<()> {
-        let tasks = &mut self.found.tasks;
-        match tool {
-            "TodoWrite" => {
-                let todos: Vec<Value> = serde_json::from_str(input.get("todos")?).ok()?;
-                let text = |todo: &Value, name| todo[name].as_str().unwrap_or_default().to_owned();
-                *tasks = (todos.iter().zip(1..))
-                    .map(|(todo, id)| Task {
-                        id: id.to_string(),
-                        subject: text(todo, "content"),
-                        status: text(todo, "status"),
-                    })
-                    .collect();
-            }
-            "TaskCreate" => {
-                let id = output.split_once('#')?.1.split_whitespace().next()?.to_owned();
-                tasks.push(Task {
-                    id,
-                    subject: input.text("subject")?.into(),
-                    status: "pending".into(),
-                });
-            }
-            "TaskUpdate" => {
-                let id = input.text("taskId")?;
-                let task = tasks.iter_mut().rev().find(|task| task.id == id)?;
-                for (field, name) in [(&mut task.subject, "subject"), (&mut task.status, "status")]
-                {
-                    if let Some(value) = input.text(name) {
-                        *field = value.into();
-                    }
-                }
-            }
-            _ => {}
-        }
-        Some(())
-    }
-
-    fn reminder(&mut self, text: &str, origin: Origin) {
-        let note = self.note(text, origin);
-        self.found.reminders.extend(note);
-    }
-
-    /// Takes the user's words out of a reminder or system message, and returns it if it lasts.
-    fn note(&mut self, text: &str, origin: Origin) -> Option<Item<Lifetime>> {
-        if origin == Origin::Typed && text.contains(phrases::SESSION_HOOK) {
-            self.earlier_words(text);
-        }
-        for typed in text.split(phrases::MID_TURN).skip(1) {
-            self.said(typed.split(phrases::MID_TURN_END).next().unwrap_or(typed), origin);
-        }
-        let lifetime = match self.index < self.opening {
-            _ if text.is_empty() || text.starts_with(phrases::MID_TURN) => return None,
-            _ if opens_with(text, &phrases::PASSING) && !text.contains("\n\n") => return None,
-            true => Lifetime::Opening,
-            false if is_standing(text) => Lifetime::Standing,
-            false => Lifetime::Other,
+        let id = block.fields.text("tool_use_id").unwrap_or_default();
+        let skill = if block.is_error() {
+            self.failed(&id, output);
+            None
+        } else {
+            self.succeeded(&id, output)
         };
-        Some(match origin {
-            Origin::Typed => self.item(text, lifetime),
-            Origin::BesideToolResult => self.item(&format!("{RELAYED}\n{text}"), lifetime),
+        reminders.into_iter().rev().for_each(|text| self.reminder(text, Channel::ToolResult));
+        skill
+    }
+
+    fn reads_output(&self, id: &str) -> bool {
+        self.calls.get(id).is_some_and(|(tool, _)| {
+            matches!(*tool, "Skill" | "AskUserQuestion") || Work::reads_output(tool)
         })
     }
 
-    /// The words that were carried through a compaction of the client's.
-    fn earlier_words(&mut self, text: &str) {
-        for origin in [Origin::Typed, Origin::BesideToolResult] {
-            tagged(text, origin.tag()).into_iter().for_each(|words| self.said(words, origin));
+    fn failed(&mut self, id: &str, output: &str) {
+        let refusal = output.strip_prefix(phrases::REFUSED_CALL);
+        let reason = refusal.and_then(|refusal| refusal.split_once(phrases::REFUSAL_REASON));
+        if let (Some((tool, _)), Some((_, reason))) = (self.calls.remove(id), reason) {
+            self.say(Voice::Relayed, &format!("(turning down a call of {tool}) {}", reason.trim()));
         }
     }
 
-    fn said(&mut self, text: &str, origin: Origin) {
-        if !text.trim().is_empty() {
-            self.found.words.push(self.item(text.trim(), origin));
+    /// `output` is given only where it is [read](Self::reads_output). Returns the name of the
+    /// skill that the call launched.
+    fn succeeded(&mut self, id: &str, output: &str) -> Option<String> {
+        let (tool, input) = self.calls.remove(id)?;
+        match tool {
+            "Skill" if output.starts_with(phrases::SKILL_LAUNCHED) => {
+                let input = str::from_utf8(input).ok().and_then(Object::parse);
+                return Some(
+                    input.and_then(|input| input.text("skill")).unwrap_or_default().into(),
+                );
+            }
+            "AskUserQuestion" => self.answers(input, output),
+            "ExitPlanMode" => {
+                self.found.notes.end(&topic::PLAN_MODE, Channel::System);
+                self.found.notes.end(&[notes::PLAN], Channel::System);
+            }
+            _ => {}
         }
+        self.found.work.call(self.index, tool, input, output);
+        None
+    }
+
+    /// The result repeats the model's questions between the user's answers. They are found by the
+    /// call's own text, so that a question cannot pass for an answer.
+    fn answers(&mut self, input: &[u8], output: &str) {
+        let Questions { questions } = serde_json::from_slice(input).unwrap_or_default();
+        let mut marks: Vec<_> = (questions.iter())
+            .filter_map(|asked| {
+                let mark = format!("\"{}\"=\"", asked.question);
+                output.find(&mark).map(|start| (start, start + mark.len(), asked))
+            })
+            .collect();
+        marks.sort_by_key(|(start, ..)| *start);
+        if marks.is_empty() || marks.windows(2).any(|pair| pair[1].0 < pair[0].1) {
+            return self.say(Voice::Relayed, output);
+        }
+        let last_end = output.rfind(phrases::ANSWERS_END).unwrap_or(output.len());
+        let ends = marks.iter().skip(1).map(|(start, ..)| *start).chain([last_end]);
+        for ((_, start, asked), end) in marks.iter().zip(ends) {
+            let mut question = asked.question.clone();
+            let mut answer = output.get(*start..end).unwrap_or_default().to_owned();
+            for Choice { label, description, preview } in &asked.options {
+                question += &format!("\n- {label}: {description}");
+                if !preview.is_empty() {
+                    answer = answer.replace(preview, "[…]");
+                }
+            }
+            let answer = answer.trim_end_matches([',', ' ']);
+            self.say(Voice::Answer, &question);
+            self.say(Voice::User, answer.strip_suffix('"').unwrap_or(answer));
+        }
+    }
+
+    fn reminder(&mut self, text: &str, channel: Channel) {
+        match mid_turn(text) {
+            Some(words) => self.say(Voice::ClaimedMidTurn, words),
+            None if channel == Channel::Reminder && text.starts_with(phrases::SESSION_HOOK) => {
+                let text = self.without_dialogue(text);
+                self.note(Topic::Hook, &text, channel);
+            }
+            None => self.note(Topic::of(text), text, channel),
+        }
+    }
+
+    fn note(&mut self, topic: Topic, text: &str, channel: Channel) {
+        let (index, Carried { notes, work, .. }) = (self.index, &mut self.found);
+        let in_result = channel == Channel::ToolResult;
+        work.has_planned |= topic == Topic::Plan || topic == Topic::Setting(topic::PLAN_MODE[0]);
+        let is_kept = match topic {
+            _ if text.is_empty() => false,
+            Topic::Passing | Topic::Data => false,
+            // The client never puts these into a result.
+            Topic::Instructions | Topic::ChangedInstructions | Topic::Memory | Topic::Context => {
+                !in_result
+            }
+            Topic::Unknown => !in_result,
+            // An end that could not take effect is shown beside what it claims to end.
+            Topic::Ends(keys) => !notes.end(keys, channel),
+            Topic::Notification => {
+                work.notification(text);
+                false
+            }
+            Topic::Job => {
+                work.restated_job(index, text);
+                false
+            }
+            Topic::Attachment => {
+                work.attachment(text);
+                false
+            }
+            Topic::Skills if !in_result => {
+                for skill in text.split(phrases::RESTATED_SKILL).skip(1) {
+                    let (name, text) = skill.split_once('\n').unwrap_or((skill, ""));
+                    self.found.skills.push(self.item(text.trim(), name.to_owned()));
+                }
+                false
+            }
+            _ => true,
+        };
+        if is_kept {
+            let is_opening = index < self.opening;
+            self.found.notes.push(Note {
+                index,
+                is_opening,
+                channel,
+                topic,
+                text: text.to_owned(),
+            });
+        }
+    }
+
+    /// After a summary that the model wrote for the client, our own hook brings the dialogue.
+    fn without_dialogue<'t>(&mut self, text: &'t str) -> Cow<'t, str> {
+        if text.contains(phrases::SESSION_HOOK) && self.recover_dialogue(text) {
+            dialogue::without_dialogue(text).into()
+        } else {
+            text.into()
+        }
+    }
+
+    /// Returns whether `text` held the dialogue from before the client's own compaction.
+    fn recover_dialogue(&mut self, text: &str) -> bool {
+        self.is_continued
+            && self.seal_key.is_some_and(|key| self.found.dialogue.recover(text, &key))
+    }
+
+    fn say(&mut self, voice: Voice, text: &str) {
+        self.found.dialogue.push(self.index, voice, text);
     }
 
     fn item<T>(&self, text: &str, about: T) -> Item<T> {
@@ -281,12 +372,30 @@ impl Reader<'_> {
     }
 }
 
-fn skill_folder(text: &str) -> Option<String> {
-    Some(text.strip_prefix(phrases::SKILL)?.lines().next()?.rsplit('/').next()?.to_owned())
+#[derive(Default, Deserialize)]
+struct Questions {
+    questions: Vec<Question>,
 }
 
-fn is_standing(text: &str) -> bool {
-    phrases::STANDING.iter().any(|phrase| text.contains(phrase))
+#[derive(Deserialize)]
+struct Question {
+    question: String,
+    #[serde(default)]
+    options: Vec<Choice>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Choice {
+    label: String,
+    description: String,
+    preview: String,
+}
+
+/// The words of a text that presents itself as a mid-turn message.
+fn mid_turn(text: &str) -> Option<&str> {
+    let words = text.strip_prefix(phrases::MID_TURN)?;
+    Some(words.rsplit_once(phrases::MID_TURN_END).map_or(words, |(words, _)| words))
 }
 
 fn tool_name(change: &Object) -> Option<String> {

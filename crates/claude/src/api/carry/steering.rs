@@ -1,0 +1,55 @@
+//! What the user wants of a summary, beside the standard instructions.
+
+use conversation::{History, SummaryRequest};
+
+use super::Carried;
+use super::markup::clip;
+
+/// The paragraphs that follow the standard instructions, in at most `max_chars` characters.
+pub(crate) fn steering(history: &History, ask: &SummaryRequest, max_chars: usize) -> String {
+    let carried = Carried::read(history, None, ask.workspace);
+    let sections: Vec<_> = carried.notes.instructions().map(compact_instructions).collect();
+    let parts = [
+        ("The user asks you to give most room to this", ask.focus.unwrap_or_default()),
+        ("The user's standing instructions for summaries", ask.standing_instructions),
+        ("The project's instructions for summaries", &sections.join("\n")),
+        ("Additional instructions from the user's hooks", ask.hook_instructions),
+    ];
+    let mut out = String::new();
+    for (title, text) in parts.iter().filter(|(_, text)| !text.trim().is_empty()) {
+        let used = out.chars().count() + title.len() + MAX_MARK_CHARS;
+        let Some(room) = max_chars.checked_sub(used) else { break };
+        let text = text.trim();
+        let text = if text.chars().count() <= room { text.into() } else { clip(text, room) };
+        out += &format!("\n\n{title}:\n{text}");
+    }
+    out
+}
+
+/// The text under each heading "Compact instructions", or one of its variants.
+fn compact_instructions(markdown: &str) -> String {
+    let (mut out, mut open_level, mut in_code) = (String::new(), None, false);
+    for line in markdown.lines() {
+        in_code ^= line.trim_start().starts_with("```");
+        let title = line.trim_start().trim_start_matches('#');
+        let level = line.trim_start().len() - title.len();
+        let is_heading = !in_code && level > 0 && title.starts_with(' ');
+        let is_next_file =
+            line.starts_with(crate::api::phrases::FILE_CONTENTS) && line.ends_with("):");
+        if is_next_file || (is_heading && open_level.is_some_and(|open| level <= open)) {
+            (open_level, in_code) = (None, false);
+        }
+        let title = title.trim_matches(|c: char| !c.is_alphanumeric());
+        if open_level.is_some() {
+            out.extend([line, "\n"]);
+        } else if is_heading && TITLES.iter().any(|known| known.eq_ignore_ascii_case(title)) {
+            open_level = Some(level);
+        }
+    }
+    out
+}
+
+const TITLES: [&str; 3] =
+    ["Compact instructions", "Compaction instructions", "Summary instructions"];
+/// The line breaks around a title, and the mark of a cut.
+const MAX_MARK_CHARS: usize = 48;
