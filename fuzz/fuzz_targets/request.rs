@@ -26,7 +26,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         };
     let count = history.message_count();
     let facts = |it: &History| {
-        (it.turns().to_vec(), it.end(), it.weight(0..count), it.media(count).collect::<Vec<_>>())
+        let digests = ([it.turns(), it.content_turns()].concat(), it.end(), it.content_end());
+        (digests, it.weight(0..count), it.media(count).collect::<Vec<_>>())
     };
     assert_eq!(facts(&history), facts(&alone));
     if let Ok(tree) = serde_json::from_slice::<Value>(&body) {

@@ -7,17 +7,17 @@ use std::sync::Arc;
 
 use crate::{Digest, Item, Turn};
 
-/// What one message adds to its dialogue.
+/// One message's content, as digests of its pieces.
 #[derive(Default)]
-pub struct Attachments {
-    /// Compared in their order.
+pub struct Pieces {
+    /// What the client never moves: prompts, replies, calls, and all of a tool's own output.
+    pub fixed: Vec<Digest>,
+    /// Attachments that the client may move within the turn, but never past each other.
     pub ordered: Vec<Digest>,
-    /// Compared as a multiset over the whole turn, since the client may move them within it.
+    /// The other attachments, which are compared as a multiset over the whole turn.
     pub unordered: Vec<Digest>,
     /// A placeholder stands where the client has dropped an image or a document.
     pub dropped_media: bool,
-    /// The index of a block of the dialogue that the client sends to some models only.
-    pub filler: Option<usize>,
 }
 
 #[derive(Default)]
@@ -56,21 +56,19 @@ impl Content {
 
 /// Extends `before` by a reply and the messages up to the next, however they are split or merged.
 fn link(before: Digest, messages: &[Arc<Item>]) -> Digest {
-    let (mut dialogue, mut ordered, mut unordered) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut fixed, mut ordered, mut unordered) = (Vec::new(), Vec::new(), Vec::new());
     let mut has_media = false;
     for message in messages {
-        let attached = &message.attachments;
-        let blocks = message.blocks.iter().enumerate();
-        let blocks = blocks.filter(|(index, _)| Some(*index) != attached.filler);
-        dialogue.extend(blocks.map(|(_, block)| block.0));
-        ordered.extend(attached.ordered.iter().map(|digest| digest.0));
-        unordered.extend(attached.unordered.iter().map(|digest| digest.0));
-        has_media |= attached.dropped_media || !message.media.is_empty();
+        let pieces = &message.pieces;
+        fixed.extend(pieces.fixed.iter().map(|digest| digest.0));
+        ordered.extend(pieces.ordered.iter().map(|digest| digest.0));
+        unordered.extend(pieces.unordered.iter().map(|digest| digest.0));
+        has_media |= pieces.dropped_media || !message.media.is_empty();
     }
     unordered.sort_unstable();
     Digest::of(&[
         &before.0,
-        dialogue.as_flattened(),
+        fixed.as_flattened(),
         ordered.as_flattened(),
         unordered.as_flattened(),
         &[has_media.into()],

@@ -87,7 +87,7 @@ impl History {
             total.digest = message.blocks.iter().fold(total.digest, |sum, block| sum.then(*block));
             total.weight += message.weight;
             total.media += message.media.len() as u32;
-            total.dropped_media |= message.attachments.dropped_media;
+            total.dropped_media |= message.pieces.dropped_media;
             match message.role {
                 Role::System => total.system_messages = true,
                 role => total.replying = role == Role::Assistant,
@@ -248,9 +248,11 @@ impl History {
         chain
     }
 
-    /// The keys that the links of [`chain`](Self::chain) had in 0.1, as far as the last turn.
-    pub fn legacy_chain_keys(&self) -> Vec<Digest> {
-        std::iter::once(self.root()).chain(self.turns.iter().map(|turn| turn.key)).collect()
+    /// The keys under which version 0.1 may have archived the messages before each turn: the turn's
+    /// own, or the one for a request whose reply it had yet to see.
+    pub fn legacy_archive_keys(&self) -> Vec<[Digest; 2]> {
+        let end = Digest::of(&[b"end"]);
+        self.turns.iter().map(|turn| [turn.key, turn.before.then(end)]).collect()
     }
 
     /// The first key of every chain that has this first message, system messages aside.

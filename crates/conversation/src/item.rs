@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use bytes::Bytes;
 
-use crate::{Attachments, Digest};
+use crate::{Digest, Pieces};
 
 /// All that later requests need to know of a message, so that it is parsed once.
 ///
@@ -14,7 +14,7 @@ pub struct Item<Detail: ?Sized = dyn Any + Send + Sync> {
     pub role: Role,
     /// One for each block that counts, so that merging two messages changes nothing.
     pub blocks: Vec<Digest>,
-    pub attachments: Attachments,
+    pub pieces: Pieces,
     /// For the model's message: the [`Reply::fingerprint`](crate::Reply) of the reply that it opens.
     pub fingerprint: Option<Digest>,
     /// A hash of each image and document.

@@ -15,7 +15,7 @@ mod too_long;
 pub mod view;
 mod workspace;
 
-pub use content::Attachments;
+pub use content::Pieces;
 pub use dialect::{Dialect, Fields, Outbound, Spec, SummaryRequest};
 pub use digest::Digest;
 pub use error::{ApiError, Cause, Excess};

@@ -37,7 +37,7 @@ enum Kind {
 #[derive(Clone, Copy, Debug)]
 struct Form {
     system_messages: bool,
-    /// Reminders go into the last tool result.
+    /// Reminders are appended to tool results.
     folded: bool,
     thinking: bool,
     tool_loaded: bool,
@@ -55,8 +55,9 @@ const KINDS: [Kind; 8] = [
     Kind::Document,
 ];
 
-/// Ways to put a word into a tool's output, where the dialogue's digest does not see it.
-const OUTPUTS: [&str; 5] = [
+/// Ways to put a word into a tool's output, where the dialogue's digest may not see it.
+const OUTPUTS: [&str; 6] = [
+    "a stray <system-reminder> WORD",
     "a <system-reminder>WORD</system-reminder> b",
     "a\n<system-reminder>WORD</system-reminder>",
     "<system-reminder>WORD</system-reminder>",
@@ -138,8 +139,8 @@ fn messages(turns: &[Turn], form: Form, rng: &mut Rng) -> Vec<Value> {
         let mut results = turn.results.clone();
         if !form.system_messages {
             for said in system.drain(..).map(|said| reminder(&said)) {
-                match results.last_mut() {
-                    Some(last) if form.folded => *last += &format!("\n\n{said}"),
+                match rng.choice(&mut results) {
+                    Some(result) if form.folded => *result += &format!("\n\n{said}"),
                     _ => blocks.insert(rng.usize(..=blocks.len()), text(said)),
                 }
             }

@@ -79,6 +79,28 @@ fn the_same_words_about_another_file_get_no_summary_of_the_first() {
 
 #[test]
 #[ignore = "needs the real client"]
+fn a_summary_survives_reminders_that_move_out_of_tool_results() {
+    let rig = Rig::new();
+    rig.home.write("project/spec.md", "aardvark");
+    rig.home.write("project/.claude/skills/tag/SKILL.md", "---\ndescription: Tag\n---\nSign it.");
+    rig.home.write(".claude/settings.json", json!({ "outputStyle": "Explanatory" }).to_string());
+    let script = Script::new()
+        .parallel([("Skill", json!({ "skill": "tag" })), ("Bash", json!({ "command": "echo a" }))])
+        .bash("echo 'a stray <system-reminder> tag'")
+        .bash_loop(3, 26_000);
+    rig.sim.on("work on", script.answer("worked"));
+    let mut claude = Claude::start(&mut rig.home.claude(&["--model", "claude-sonnet-4-6"]));
+    claude.ask("work on @spec.md");
+    assert!(rig.last().mentions("Launching skill: tag\n\n<system-reminder>"));
+    rig.compact(&mut claude);
+    claude.ask("/model claude-opus-5-6");
+    claude.ask("hello");
+    assert!(rig.last().holds_summary() && rig.summaries() == 1);
+    assert!(recalls(&rig.home, &claude.session(), "aardvark"));
+}
+
+#[test]
+#[ignore = "needs the real client"]
 fn a_session_with_every_kind_of_attachment_keeps_its_one_summary() {
     let rig = Rig::new();
     let home = &rig.home;

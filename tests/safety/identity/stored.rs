@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use conversation::History;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 use sim::AgentConfig;
@@ -102,7 +103,7 @@ async fn a_summary_of_an_earlier_version_is_found_when_the_model_has_changed_sin
         let messages = request["messages"].as_array_mut().unwrap();
         let system = messages.remove(1);
         let text = json!({ "type": "text", "text": reminder(system["content"].as_str().unwrap()) });
-        messages[0]["content"].as_array_mut().unwrap().insert(0, text);
+        messages.insert(0, json!({ "role": "user", "content": [text] }));
         let sent = upgraded.send("fork", &request.to_string()).await;
         assert_eq!(sent["messages"][0], upgraded.sent["messages"][0]);
     }
@@ -117,6 +118,29 @@ async fn without_its_archive_a_summary_of_an_earlier_version_goes_to_the_session
         assert!(upgraded.send("fork", &upgraded.request).await == upgraded.sent);
         upgraded.assert_another_project_is_untouched(&upgraded.owner).await;
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_summary_that_an_earlier_version_had_yet_to_swap_in_is_checked_like_any_other() {
+    let mut upgraded = Upgraded::after("0.1.1", &BOTH_DATABASES, |database| {
+        database.execute("DELETE FROM records WHERE kind = 'view'", []).unwrap();
+    });
+    // Until the swap, the archive has the last turn under the key of a request with no reply.
+    let body = bytes::Bytes::from(upgraded.request.clone());
+    let history = History::read(&claude::Messages, body, None).unwrap();
+    upgraded.world.restart_after(|home| {
+        let archive = Connection::open(home.paths.archive()).unwrap();
+        let select = "SELECT key FROM records WHERE kind = 'checkpoint'";
+        let key: [u8; 16] = database(home).query_row(select, [], |row| row.get(0)).unwrap();
+        let keys = history.legacy_archive_keys();
+        let [_, unanswered] = keys.iter().find(|[turn, _]| turn.0 == key).unwrap();
+        let rename = "UPDATE OR IGNORE turn SET key = ?2 WHERE key = ?1";
+        archive.execute(rename, [key, unanswered.0]).unwrap();
+        archive.execute("UPDATE turn SET key = x'00' WHERE key = ?1", [key]).unwrap();
+    });
+    upgraded.assert_another_project_is_untouched(&upgraded.owner).await;
+    let sent = upgraded.send("fork", &upgraded.request).await;
+    assert_eq!(sent["messages"][0], upgraded.sent["messages"][0]);
 }
 
 #[test]

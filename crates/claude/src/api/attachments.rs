@@ -3,40 +3,43 @@
 //!
 //! Claude Code never changes this text in an old turn, but it moves it. For a model that takes
 //! system messages, it joins some reminders with blank lines into one after the user's turn. For
-//! other models each is a block of its own, and they stand in another order. So the text is
-//! compared in paragraphs, and their order counts wherever the client keeps it.
+//! other models each is a block of its own, in another order, or is appended to a tool result. So
+//! the text is compared in paragraphs, and their order counts wherever the client keeps it.
 
-use conversation::{Attachments, Digest};
+use conversation::{Digest, Pieces};
 
 use super::phrases;
 
-pub(super) trait AttachText {
-    /// Adds a system message's text, a reminder's, or a mid-turn message.
-    fn add_text(&mut self, text: &str);
-
-    /// Adds text that the client never moves. `after` is the block of the dialogue before it.
-    fn add_in_place(&mut self, after: Option<&Digest>, text: &str);
+/// Adds a system message's text, a reminder's, or a mid-turn message.
+pub fn attach(pieces: &mut Pieces, text: &str) {
+    if is_media_placeholder(text) {
+        pieces.dropped_media = true;
+    } else if phrases::opens_with(text, &phrases::INSTRUCTION_FILES) {
+        pieces.ordered.push(Digest::of(&[text.as_bytes()]));
+    } else {
+        let paragraphs = split_at_tags(text).flat_map(|part| part.split("\n\n")).map(str::trim);
+        for paragraph in paragraphs.filter(|paragraph| !paragraph.is_empty()) {
+            let in_order = phrases::opens_with(paragraph, &phrases::KEPT_IN_ORDER);
+            let list = if in_order { &mut pieces.ordered } else { &mut pieces.unordered };
+            list.push(Digest::of(&[paragraph.as_bytes()]));
+        }
+    }
 }
 
-impl AttachText for Attachments {
-    fn add_text(&mut self, text: &str) {
-        if phrases::opens_with(text, &phrases::INSTRUCTION_FILES) {
-            return self.ordered.push(Digest::of(&[text.as_bytes()]));
-        }
-        for paragraph in split_at_tags(text).flat_map(|part| part.split("\n\n")).map(str::trim) {
-            let digest = Digest::of(&[paragraph.as_bytes()]);
-            if phrases::opens_with(paragraph, &phrases::KEPT_IN_ORDER) {
-                self.ordered.push(digest);
-            } else if !paragraph.is_empty() {
-                self.unordered.push(digest);
-            }
-        }
+/// A tool's own output, and the reminders on the lines after it, all trimmed. It reads from the
+/// end, so that a stray tag in the output does not pair up with a reminder's.
+pub fn split_off_reminders(text: &str) -> (&str, Vec<&str>) {
+    let (mut own, mut reminders) = (text.trim(), Vec::new());
+    while let Some(open) = own.strip_suffix(phrases::REMINDER_CLOSE) {
+        let mut tags = open.rmatch_indices(phrases::REMINDER_OPEN);
+        let Some((at, tag)) = tags.find(|(at, _)| *at == 0 || open[..*at].ends_with('\n')) else {
+            break;
+        };
+        reminders.push(open[at + tag.len()..].trim());
+        own = open[..at].trim_end();
     }
-
-    fn add_in_place(&mut self, after: Option<&Digest>, text: &str) {
-        let after = after.copied().unwrap_or_default();
-        self.ordered.push(Digest::of(&[&after.0, text.as_bytes()]));
-    }
+    reminders.reverse();
+    (own, reminders)
 }
 
 /// Whether the text is nothing but the client's stand-in for an image or a document.

@@ -3,10 +3,12 @@
 
 use std::sync::OnceLock;
 
-use conversation::{Attachments, BYTES_PER_TOKEN, Digest, Item};
+use conversation::{BYTES_PER_TOKEN, Digest, Item, Pieces};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::attachments::{AttachText, MAX_PLACEHOLDER_BYTES, is_media_placeholder};
+use super::attachments::{
+    MAX_PLACEHOLDER_BYTES, attach, is_media_placeholder, split_off_reminders,
+};
 use super::carry::Outline;
 use super::message::{Block, Message, Role};
 use super::{Detail, phrases};
@@ -25,7 +27,7 @@ pub(crate) struct Facts {
     pub role: Role,
     /// One for each block that counts, so that merging two messages changes nothing.
     pub blocks: Vec<Digest>,
-    pub attachments: Attachments,
+    pub pieces: Pieces,
     /// For an assistant's message.
     pub print: Option<Digest>,
     pub media: Vec<u64>,
@@ -42,7 +44,7 @@ impl Facts {
         let mut facts = Self {
             role: message.role,
             blocks: Vec::new(),
-            attachments: Attachments::default(),
+            pieces: Pieces::default(),
             print: None,
             media: Vec::new(),
             markers: message.blocks.iter().filter_map(Block::marker).map(str::to_owned).collect(),
@@ -50,17 +52,16 @@ impl Facts {
             has_thinking: message.has_thinking(),
             outline: Outline::of(json, &message),
         };
-        let last_result = message.blocks.iter().rposition(|block| block.kind == "tool_result");
-        for (index, block) in message.blocks.iter().enumerate() {
+        let mut position = Position::Message;
+        for block in &message.blocks {
             if message.role == Role::System {
-                facts.attachments.add_text(&block.text().unwrap_or_default());
-                continue;
+                attach(&mut facts.pieces, &block.text().unwrap_or_default());
+            } else {
+                facts.add(block, position);
             }
-            let follows_result = last_result.is_some_and(|last| last < index);
-            facts.add(
-                block,
-                Position::Message { follows_result, last_result: last_result == Some(index) },
-            );
+            if block.kind == "tool_result" {
+                position = Position::AfterResult;
+            }
         }
         if let Outline::Reply { calls, .. } = &facts.outline {
             let texts = message.blocks.iter().filter(|_| calls.is_empty()).filter_map(Block::text);
@@ -74,7 +75,7 @@ impl Facts {
         Item {
             role: self.role,
             blocks: self.blocks,
-            attachments: self.attachments,
+            pieces: self.pieces,
             fingerprint: self.print,
             media: self.media,
             weight: self.weight,
@@ -89,6 +90,8 @@ impl Facts {
         match (&*block.kind, position) {
             _ if block.is_thinking() => {}
             _ if block.is_media() => self.add_media(block),
+            ("text", Position::InResult) => self.add_output(&field("text")),
+            ("text", _) if self.role == Role::Assistant => self.add_output(&field("text")),
             ("text", _) => self.add_text(&field("text"), position),
             ("tool_use", _) => {
                 let input = sorted(block.fields.get("input").unwrap_or_default());
@@ -99,13 +102,10 @@ impl Facts {
                     input.as_bytes(),
                 ]);
             }
-            ("tool_result", Position::Message { last_result, .. }) => {
+            ("tool_result", Position::Message | Position::AfterResult) => {
                 let failed = block.is_error();
                 self.push(&[b"result", field("tool_use_id").as_bytes(), &[failed.into()]]);
-                block
-                    .results()
-                    .iter()
-                    .for_each(|inner| self.add(inner, Position::Result { last: last_result }));
+                block.results().iter().for_each(|inner| self.add(inner, Position::InResult));
             }
             _ => {
                 let json = sorted(&block.fields.clone().without("cache_control").to_string());
@@ -124,55 +124,75 @@ impl Facts {
             // The archive keeps a plain-text document, so its keys must cover it.
             let source = block.fields.object("source").unwrap_or_default();
             if source.text("type").is_some_and(|kind| kind == "text") {
-                self.attachments.add_in_place(None, &source.text("data").unwrap_or_default());
+                let text = source.text("data").unwrap_or_default();
+                self.pieces.ordered.push(Digest::of(&[b"document", text.as_bytes()]));
             }
         }
         self.weight = self.weight - source.len() as u64 + tokens * BYTES_PER_TOKEN;
     }
 
+    /// Text directly in a user's message.
     fn add_text(&mut self, text: &str, position: Position) {
-        let parts: Vec<_> = phrases::split_reminders(text).collect();
-        // From this part on, a reminder may be one that stands elsewhere for another model.
-        let movable_from = match position {
-            _ if self.role == Role::Assistant => parts.len(),
-            Position::Message { .. } => 0,
-            Position::Result { last: false } => parts.len(),
-            Position::Result { last: true } => {
-                parts.iter().rposition(|(reminder, _)| !reminder).map_or(0, |last| last + 1)
-            }
-        };
-        let mut injected = false;
-        for (index, (reminder, part)) in parts.into_iter().enumerate() {
-            injected |= !reminder && is_injected(part);
-            if !reminder && !injected {
-                if part == phrases::TOOL_LOADED
-                    && matches!(position, Position::Message { follows_result: true, .. })
-                {
-                    self.attachments.filler = Some(self.blocks.len());
-                }
-                self.push(&[b"text", part.as_bytes()]);
-            } else if is_media_placeholder(part) {
-                self.attachments.dropped_media = true;
-            } else if index >= movable_from {
-                self.attachments.add_text(part);
+        for (in_dialogue, part) in split_dialogue(text) {
+            if !in_dialogue {
+                attach(&mut self.pieces, part);
+            } else if position == Position::AfterResult && part == phrases::TOOL_LOADED {
+                self.blocks.push(self.digest(&[b"text", part.as_bytes()]));
             } else {
-                self.attachments.add_in_place(self.blocks.last(), part);
+                self.push(&[b"text", part.as_bytes()]);
             }
         }
     }
 
+    /// A tool's text or the model's. Its content is all of it, whatever tags it holds, up to the
+    /// reminders that the client may have appended.
+    fn add_output(&mut self, text: &str) {
+        let (own, appended) = split_off_reminders(text);
+        let mut own_digest = None;
+        for (_, part) in split_dialogue(text).filter(|(in_dialogue, _)| *in_dialogue) {
+            let digest = self.digest(&[b"text", part.as_bytes()]);
+            self.blocks.push(digest);
+            // Most output has no tags, and is hashed once.
+            if std::ptr::eq(part, own) {
+                own_digest = Some(digest);
+            }
+        }
+        if is_media_placeholder(own) {
+            self.pieces.dropped_media = true;
+        } else if !own.is_empty() {
+            let digest = own_digest.unwrap_or_else(|| self.digest(&[b"text", own.as_bytes()]));
+            self.pieces.fixed.push(digest);
+        }
+        appended.into_iter().for_each(|reminder| attach(&mut self.pieces, reminder));
+    }
+
+    /// Adds a block that the dialogue and the content have alike.
     fn push(&mut self, parts: &[&[u8]]) {
-        self.blocks.push(Digest::of(&[&[self.role.name().as_bytes()], parts].concat()));
+        let digest = self.digest(parts);
+        self.blocks.push(digest);
+        self.pieces.fixed.push(digest);
+    }
+
+    fn digest(&self, parts: &[&[u8]]) -> Digest {
+        Digest::of(&[&[self.role.name().as_bytes()], parts].concat())
     }
 }
 
 /// Where a block stands.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Position {
-    /// Directly in the message. `last_result` if it is the message's last tool result.
-    Message { follows_result: bool, last_result: bool },
-    /// In a tool result. The client may append its own reminders to the `last` one.
-    Result { last: bool },
+    Message,
+    /// In the message, after a tool result.
+    AfterResult,
+    InResult,
+}
+
+/// The parts of a text: `(is part of the dialogue, text)`.
+fn split_dialogue(text: &str) -> impl Iterator<Item = (bool, &str)> {
+    phrases::split_reminders(text).scan(false, |injected, (reminder, part)| {
+        *injected |= !reminder && is_injected(part);
+        Some((!reminder && !*injected, part))
+    })
 }
 
 /// Whether text outside reminder tags is no part of the dialogue, nor is what follows it in its

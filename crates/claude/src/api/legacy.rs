@@ -15,19 +15,11 @@ pub fn is_same_text(history: &History, messages: Range<usize>, stored: &[(&str, 
     let rendered: Vec<_> =
         messages.map(|index| (history.role(index), history.render(index))).collect();
     let present: Vec<_> = rendered.iter().map(|(role, text)| (role.name(), &**text)).collect();
-    let (mut ours, mut theirs) = (lines(&present), lines(stored));
-    if has_system_text(&present) != has_system_text(stored) {
-        ours.sort_unstable();
-        theirs.sort_unstable();
-    }
-    ours == theirs
+    lines(&present) == lines(stored)
 }
 
-fn has_system_text(messages: &[(&str, &str)]) -> bool {
-    messages.iter().any(|(role, text)| *role == Role::System.name() && !text.is_empty())
-}
-
-/// Leaves out replies, which the key covers, and the blocks that the client may drop.
+/// Sorted, since the client moves reminders. It leaves out replies, which the key covers, and the
+/// blocks that the client may drop.
 fn lines<'a>(messages: &[(&str, &'a str)]) -> Vec<&'a str> {
     let mut lines = Vec::new();
     for (role, text) in messages.iter().filter(|(role, _)| *role != Role::Assistant.name()) {
@@ -40,5 +32,6 @@ fn lines<'a>(messages: &[(&str, &'a str)]) -> Vec<&'a str> {
             !(line.is_empty() || is_media_placeholder(line) || changes_tools(line))
         }));
     }
+    lines.sort_unstable();
     lines
 }

@@ -13,13 +13,13 @@ impl Catalog {
     }
 
     /// The checkpoints at this history's dialogue, as they would be if made from its content.
-    /// Their keys stay, and are those of their turns in the dialogue.
-    pub fn upgraded_checkpoints(&self, history: &History) -> Vec<Checkpoint> {
+    /// Their keys stay. Each comes with the index of its turn.
+    pub fn upgraded_checkpoints(&self, history: &History) -> Vec<(usize, Checkpoint)> {
         if !self.checkpoints.has_legacy() {
             return Vec::new();
         }
-        let turns = history.turns().iter();
-        let upgraded = turns.filter_map(|turn| {
+        let turns = history.turns().iter().enumerate();
+        let upgraded = turns.filter_map(|(index, turn)| {
             let old = self.checkpoints.newest_first(turn.key).next()?;
             let mut source = Source::new(history, turn.start, None)?;
             if !has_same_media(&old.source.media, &source) {
@@ -28,7 +28,7 @@ impl Catalog {
             if old.source.binding != UNKNOWN_BINDING {
                 source.binding = old.source.binding;
             }
-            Some(Checkpoint { source, ..Checkpoint::clone(old) })
+            Some((index, Checkpoint { source, ..Checkpoint::clone(old) }))
         });
         upgraded.collect()
     }

@@ -200,7 +200,7 @@ fn records_of_the_first_format_match_nothing_until_they_are_upgraded() {
     for other in ["@f #y a", "@f a", "@f #x other"] {
         assert!(!catalog.has_legacy(&history(&[other, "b", "c"])), "{other}");
     }
-    let upgraded = catalog.upgraded_checkpoints(&own).remove(0);
+    let (_, upgraded) = catalog.upgraded_checkpoints(&own).remove(0);
     assert_eq!(Some(&upgraded.source), Source::new(&own, 1, None).as_ref());
     catalog.add_checkpoint(upgraded.into());
     let upgraded = catalog.upgraded_views(&own).remove(0);
