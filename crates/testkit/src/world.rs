@@ -18,6 +18,8 @@ pub struct World {
     pub home: Home,
     /// Seconds by which the gateway's clock is ahead of the simulator's.
     pub skew: Arc<AtomicI64>,
+    /// Counts down with each reading of the gateway's clock. The reading that finds it at 1 panics.
+    pub readings_to_panic: Arc<AtomicI64>,
 }
 
 impl World {
@@ -31,7 +33,8 @@ impl World {
             home.set(&[("models.claude-opus-5-6.window", window)]);
         }
         home.set(settings);
-        let mut world = Self { gateway: None, sim, home, skew: Arc::default() };
+        let (skew, readings_to_panic) = Default::default();
+        let mut world = Self { gateway: None, sim, home, skew, readings_to_panic };
         world.restart();
         world
     }
@@ -45,7 +48,11 @@ impl World {
         self.gateway = None;
         while_down(&self.home);
         let (clock, skew) = (self.sim.clock().clone(), self.skew.clone());
+        let readings_to_panic = self.readings_to_panic.clone();
         let clock: gateway::Clock = Arc::new(move || {
+            if readings_to_panic.fetch_sub(1, Relaxed) == 1 {
+                std::panic::resume_unwind(Box::new("a planted panic"));
+            }
             Timestamp::try_from(clock.now()).unwrap()
                 + SignedDuration::from_secs(skew.load(Relaxed))
         });

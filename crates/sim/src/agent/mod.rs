@@ -110,6 +110,11 @@ impl Agent {
         (self.busy, self.prompt_id) = (true, uuid());
     }
 
+    /// Names a file with `@` in the next prompt, so that its text goes along.
+    pub fn attach_file(&mut self, path: &str, contents: &str) {
+        self.pending.reminders.extend(texts::attached_file(path, contents));
+    }
+
     /// Has a system message follow the next user message, as a hook's context does.
     pub fn add_context(&mut self, context: &str) {
         self.pending.system.push(context.into());

@@ -1,6 +1,6 @@
 //! What the client says by itself. The openings and tags are Claude Code's, the rest stands in.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::history::text;
 use crate::request::{CLIENT_CONTINUATION, CLIENT_INSTRUCTION};
@@ -23,6 +23,14 @@ pub(super) fn project_instructions(claude_md: &str) -> Value {
         "Codebase and user instructions are shown below.\n\n\
          Contents of /home/user/project/CLAUDE.md (project instructions):\n\n{claude_md}"
     ))
+}
+
+pub(super) fn attached_file(path: &str, contents: &str) -> [Value; 2] {
+    let input = json!({"file_path": path});
+    [
+        reminder(&format!("Called the Read tool with the following input: {input}")),
+        reminder(&format!("Result of calling the Read tool:\n{contents}")),
+    ]
 }
 
 /// What a slash command leaves in front of the next prompt.
