@@ -19,6 +19,7 @@ mod stats;
 mod status;
 mod statusline;
 mod stop;
+mod swap_task;
 
 use std::os::unix::fs::MetadataExt;
 use std::process::ExitCode;
@@ -97,6 +98,9 @@ enum Command {
     /// Called by Claude Code's hooks
     #[command(hide = true)]
     Hook,
+    /// Called by the gateway, in the environment of a session that it compacts
+    #[command(hide = true, name = control::swap::SUBCOMMAND)]
+    SwapTask,
     /// Called by Claude Code as an MCP server
     #[command(hide = true)]
     Mcp,
@@ -141,6 +145,7 @@ impl Cli {
             Command::Overflow(command) => return overflow::run(command, paths),
             Command::Statusline => statusline::run(paths)?,
             Command::Hook => hook::run(paths),
+            Command::SwapTask => swap_task::run()?,
             Command::Mcp => client::mcp::serve(paths.clone())?,
         }
         Ok(ExitCode::SUCCESS)

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use config::env;
+use control::handoff::Secrets;
 use control::hook::{Call, ClientFacts, HookEvent, Reply};
+use control::swap::SessionProcess;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
@@ -18,7 +20,9 @@ pub struct Payload {
     #[serde(default)]
     cwd: PathBuf,
     transcript_path: Option<PathBuf>,
+    prompt_id: Option<String>,
     agent_id: Option<String>,
+    agent_type: Option<String>,
     source: Option<String>,
     reason: Option<String>,
     /// Raw, since a lone surrogate in it must not lose the event.
@@ -65,14 +69,35 @@ impl Payload {
             window: limits.window,
             limits,
         };
-        Some(Call::new(self.session_id.clone(), event, client))
+        Some(Call { process: self.process(), ..Call::new(self.session_id.clone(), event, client) })
+    }
+
+    fn process(&self) -> Option<SessionProcess> {
+        let variables = std::env::vars_os().filter(|(name, _)| name != env::ENV_FILE);
+        let variables = variables
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let fields = [
+            ("session_id", Some(&*self.session_id)),
+            ("transcript_path", self.transcript_path.as_deref().and_then(Path::to_str)),
+            ("cwd", self.cwd.to_str()),
+            ("prompt_id", self.prompt_id.as_deref()),
+            ("agent_id", self.agent_id.as_deref()),
+            ("agent_type", self.agent_type.as_deref()),
+        ];
+        Some(SessionProcess {
+            program: control::daemon::program().ok()?,
+            variables: Secrets(variables.collect()),
+            agent: self.agent_id.clone(),
+            input: fields
+                .into_iter()
+                .filter_map(|(name, value)| Some((name.into(), value?.into())))
+                .collect(),
+        })
     }
 
     /// Where the session works, if it has entered a worktree of the client's own making.
     pub fn worktree(&self) -> Option<&Path> {
-        let is_one =
-            |path: &&Path| path.parent().is_some_and(|it| it.ends_with(".claude/worktrees"));
-        self.cwd.ancestors().find(is_one)
+        worktree(&self.cwd)
     }
 
     /// What to print. `None` if there is nothing to say.
@@ -99,4 +124,11 @@ impl Payload {
         }
         (!output.is_empty()).then_some(output.into())
     }
+}
+
+/// The worktree of the client's own making that a folder is in.
+pub(crate) fn worktree(folder: &Path) -> Option<&Path> {
+    folder
+        .ancestors()
+        .find(|path| path.parent().is_some_and(|it| it.ends_with(".claude/worktrees")))
 }

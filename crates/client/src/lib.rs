@@ -10,4 +10,5 @@ pub mod settings_file;
 pub mod setup;
 pub mod slash;
 pub mod supervise;
+pub mod swap;
 pub mod transcript;

@@ -4,7 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::units::{Period, Tokens, deserialize_from_text};
 use crate::{Error, Folders, Paths, Settings};
@@ -18,9 +19,13 @@ pub struct Compaction {
     /// The least time between two summaries. It yields when the window is near.
     pub min_interval: Period,
     pub form: Form,
-    /// The budget for the user's own words, which are kept verbatim beside a summary.
+    /// The budget for the user's own words, which are kept verbatim beside a summary. That for
+    /// the whole dialogue follows from it.
     #[serde(deserialize_with = "crate::units::thousands")]
     pub verbatim: Tokens,
+    /// Added to the instructions for every summary.
+    #[serde(deserialize_with = "instructions")]
+    pub instructions: String,
     /// Show a line in Claude Code when a summary starts, is swapped in or fails.
     pub notices: bool,
     /// Have `run` show our status line, where the user has none of their own.
@@ -37,6 +42,7 @@ impl Default for Compaction {
             min_interval: Period::default(),
             form: Form::Auto,
             verbatim: Tokens(8_000),
+            instructions: String::new(),
             notices: true,
             status_line: false,
             exclude: Folders::default(),
@@ -117,5 +123,17 @@ impl fmt::Display for Trigger {
     }
 }
 
+fn instructions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    if text.chars().count() > MAX_INSTRUCTION_CHARS {
+        return Err(D::Error::custom(format!(
+            "that is too long: write at most {MAX_INSTRUCTION_CHARS} characters"
+        )));
+    }
+    Ok(text)
+}
+
+/// The API takes 16,384 in all, with our own instructions and a command's focus.
+const MAX_INSTRUCTION_CHARS: usize = 4_000;
 /// Catches a forgotten `k`.
 const LOWEST_THRESHOLD: Tokens = Tokens(1_000);

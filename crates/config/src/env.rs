@@ -42,6 +42,8 @@ pub const TOOL_SEARCH: &str = "ENABLE_TOOL_SEARCH";
 pub const CLIENT_PID: &str = "CLAUDE_PID";
 pub const PROJECT_DIR: &str = "CLAUDE_PROJECT_DIR";
 pub const ATTENDED: &str = "CLAUDE_CODE_SESSION_ATTENDED";
+/// Set for `SessionStart` hooks: a file of variables for the session's shell commands.
+pub const ENV_FILE: &str = "CLAUDE_ENV_FILE";
 /// Either turns the client's own compaction off.
 pub const NO_AUTO_COMPACT: [&str; 2] = ["DISABLE_AUTO_COMPACT", "DISABLE_COMPACT"];
 pub const IDLE_FLOOR: &str = "CLAUDE_CODE_IDLE_COMPACT_MIN_TOKENS";

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::handoff::HandoffContext;
 use crate::session::SessionCommand;
+use crate::swap::SessionProcess;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Call {
@@ -16,11 +17,12 @@ pub struct Call {
     pub client: ClientFacts,
     /// It may hold a credential, so unlike `client` it is never stored whole.
     pub handoff: Option<HandoffContext>,
+    pub process: Option<SessionProcess>,
 }
 
 impl Call {
     pub fn new(session: String, event: HookEvent, client: ClientFacts) -> Self {
-        Self { session, event, client, handoff: None }
+        Self { session, event, client, handoff: None, process: None }
     }
 }
 

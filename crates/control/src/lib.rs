@@ -10,6 +10,7 @@ pub mod overflow;
 pub mod port;
 pub mod session;
 mod status;
+pub mod swap;
 
 pub use client::{Client, Error};
 pub use event::{Event, EventKind};

@@ -1,7 +1,9 @@
 //! The user's own Claude Code setup, read as the client would read it. Nothing here writes.
 
+mod hooks;
 pub mod limits;
 mod originals;
+mod plugins;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -10,6 +12,7 @@ use anyhow::{Context, bail};
 use config::{env, files};
 use serde_json::{Map, Value};
 
+pub use hooks::{Handler, Hook};
 pub use originals::{Originals, Replaced};
 
 pub struct Setup {
@@ -126,8 +129,7 @@ impl Setup {
     pub fn has_our_hook(&self, event: &str) -> bool {
         let groups = self.layers.iter().filter_map(|(_, layer)| layer["hooks"][event].as_array());
         let hooks = groups.flatten().filter_map(|group| group["hooks"].as_array()).flatten();
-        let mut commands = hooks.filter_map(|hook| shlex::split(hook["command"].as_str()?));
-        commands.any(|words| matches!(&words[..], [program, word] if program.ends_with("/pauseless") && word == "hook"))
+        hooks.filter_map(|hook| hook["command"].as_str()).any(hooks::is_ours)
     }
 
     /// What keeps the client from running our hooks, if anything does.
@@ -139,6 +141,26 @@ impl Setup {
 
     fn has_option(&self, name: &str) -> bool {
         self.args.iter().take_while(|arg| *arg != "--").any(|arg| arg == name)
+    }
+
+    fn option_values(&self, name: &str) -> Vec<String> {
+        take_options(&self.args, name).1
+    }
+
+    /// Whether the client reads the files of this source: `user`, `project` or `local`.
+    pub fn reads(&self, source: &str) -> bool {
+        reads(&self.args, source)
+    }
+
+    /// Whether the user has let the project's instruction files import from outside it.
+    pub fn allows_external_imports(&self) -> bool {
+        let project = &self.state["projects"][&*main_checkout(&self.folder).to_string_lossy()];
+        project["hasClaudeMdExternalIncludesApproved"] == true
+    }
+
+    pub fn excludes_instructions(&self, path: &Path) -> bool {
+        let patterns = self.merged_list("claudeMdExcludes").unwrap_or_default();
+        patterns.iter().any(|pattern| fast_glob::glob_match(pattern, &*path.to_string_lossy()))
     }
 
     pub fn has_our_commands(&self) -> bool {
@@ -153,12 +175,14 @@ impl Setup {
 
     /// Whether the client will take the project's settings without asking first.
     pub fn trusts_project(&self) -> bool {
+        self.args.iter().any(|arg| arg == "-p" || arg == "--print") || self.has_accepted_folder()
+    }
+
+    fn has_accepted_folder(&self) -> bool {
         let accepted = |folder: &Path| {
             self.state["projects"][&*folder.to_string_lossy()]["hasTrustDialogAccepted"] == true
         };
-        self.args.iter().any(|arg| arg == "-p" || arg == "--print")
-            || self.folder.ancestors().any(accepted)
-            || accepted(&main_checkout(&self.folder))
+        self.folder.ancestors().any(accepted) || accepted(&main_checkout(&self.folder))
     }
 }
 
@@ -168,9 +192,7 @@ fn read_layers(
     args: &[OsString],
     given: Map<String, Value>,
 ) -> Vec<(Source, Value)> {
-    let sources = take_option(args, "--setting-sources").1;
-    let reads =
-        |name| sources.as_ref().is_none_or(|list| list.split(',').any(|it| it.trim() == name));
+    let reads = |source| reads(args, source);
     let user = settings_file();
     let project = |folder: &Path, name, source| {
         let path = folder.join(".claude").join(name);
@@ -185,6 +207,16 @@ fn read_layers(
         project(folder, "settings.json", "project"),
         (Source::User, read_json(user.clone().filter(|_| reads("user")))),
     ]
+}
+
+fn reads(args: &[OsString], source: &str) -> bool {
+    let sources = take_option(args, "--setting-sources").1;
+    sources.is_none_or(|list| list.split(',').any(|name| name.trim() == source))
+}
+
+/// Where an administrator's settings and instructions are.
+pub fn managed_dir() -> &'static Path {
+    Path::new(MANAGED).parent().expect("it is an absolute path")
 }
 
 /// An administrator's file, with those of the folder beside it laid over it in alphabetical order.
@@ -218,18 +250,24 @@ fn main_checkout(folder: &Path) -> PathBuf {
 
 /// The arguments without an option, and its last value.
 fn take_option(args: &[OsString], name: &str) -> (Vec<OsString>, Option<String>) {
-    let (mut rest, mut value, mut args) = (Vec::new(), None, args.iter());
+    let (rest, mut values) = take_options(args, name);
+    (rest, values.pop())
+}
+
+/// The same with all of its values.
+fn take_options(args: &[OsString], name: &str) -> (Vec<OsString>, Vec<String>) {
+    let (mut rest, mut values, mut args) = (Vec::new(), Vec::new(), args.iter());
     while let Some(arg) = args.next() {
         match arg.to_str().and_then(|arg| arg.strip_prefix(name)) {
             Some("") if args.len() > 0 => {
-                value = args.next().map(|it| it.to_string_lossy().into_owned())
+                values.extend(args.next().map(|value| value.to_string_lossy().into_owned()))
             }
-            Some(joined) if joined.starts_with('=') => value = Some(joined[1..].to_owned()),
+            Some(joined) if joined.starts_with('=') => values.push(joined[1..].to_owned()),
             _ if arg == "--" => rest.extend([arg].into_iter().chain(&mut args).cloned()),
             _ => rest.push(arg.clone()),
         }
     }
-    (rest, value)
+    (rest, values)
 }
 
 fn read_given(folder: &Path, given: &str) -> anyhow::Result<Map<String, Value>> {

@@ -24,7 +24,12 @@ export const COMPACTION = [
     name: "compaction.verbatim",
     label: "Your words kept verbatim",
     unit: "tokens",
-    help: "The tokens of your own prompts that are carried beside a summary.",
+    help: "The tokens of your own prompts that are carried beside a summary. With the model's replies, the dialogue takes up to two and a half times as many.",
+  },
+  {
+    name: "compaction.instructions",
+    label: "Instructions for every summary",
+    help: "Such as `List each ticket number, and every command that failed.`",
   },
   {
     name: "compaction.form",

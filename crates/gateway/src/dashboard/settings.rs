@@ -89,6 +89,7 @@ const OFFERED: &[&str] = &[
     "compaction.min_interval",
     "compaction.form",
     "compaction.verbatim",
+    "compaction.instructions",
     "compaction.notices",
     "compaction.status_line",
     "compaction.exclude",

@@ -1,0 +1,17 @@
+//! `pauseless swap-task`. See [`control::swap`].
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::terminal::say;
+
+pub fn run() -> anyhow::Result<()> {
+    let request = serde_json::from_reader(std::io::stdin().lock())?;
+    host::runtime()?.block_on(async {
+        let mut ended = signal(SignalKind::terminate())?;
+        // Dropping the task ends the hooks that it has started.
+        tokio::select! {
+            answer = client::swap::run(request) => Ok(say(answer?)?),
+            _ = ended.recv() => anyhow::bail!("the gateway has given the task up"),
+        }
+    })
+}
