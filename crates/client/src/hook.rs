@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use config::env;
 use control::handoff::Secrets;
-use control::hook::{Call, ClientFacts, HookEvent, Reply};
+use control::hook::{Call, ClientFacts, HookEvent, Reply, StartSource};
 use control::swap::SessionProcess;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -23,7 +23,7 @@ pub struct Payload {
     prompt_id: Option<String>,
     agent_id: Option<String>,
     agent_type: Option<String>,
-    source: Option<String>,
+    source: Option<StartSource>,
     reason: Option<String>,
     /// Raw, since a lone surrogate in it must not lose the event.
     prompt: Option<Box<RawValue>>,
@@ -33,7 +33,9 @@ impl Payload {
     /// `None` for an event that we do not know.
     pub fn call(&self) -> Option<Call> {
         let event = match self.hook_event_name.as_str() {
-            "SessionStart" => HookEvent::Start { source: self.source.clone().unwrap_or_default() },
+            "SessionStart" => {
+                HookEvent::Start { source: self.source.unwrap_or(StartSource::Other) }
+            }
             "UserPromptSubmit" => {
                 let prompt = self
                     .prompt
@@ -102,7 +104,10 @@ impl Payload {
 
     /// What to print. `None` if there is nothing to say.
     pub fn output(&self, mut reply: Reply) -> Option<Value> {
-        if matches!(self.source.as_deref(), Some("startup" | "resume" | "fork")) {
+        if matches!(
+            self.source,
+            Some(StartSource::Startup | StartSource::Resume | StartSource::Fork)
+        ) {
             reply.notices.extend(std::env::var(env::INTRODUCTION));
         }
         let mut output = Map::new();

@@ -1,4 +1,4 @@
-//! `POST /hook`: what a hook tells the gateway, and what it is to tell Claude Code.
+//! `POST /hook`: what a hook tells the gateway, and what it is to tell the client.
 
 use std::path::PathBuf;
 
@@ -29,9 +29,8 @@ impl Call {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(tag = "at", rename_all = "kebab-case")]
 pub enum HookEvent {
-    /// `source` is startup, resume, fork, clear or compact.
     Start {
-        source: String,
+        source: StartSource,
     },
     Prompt,
     /// The prompt is one of our slash commands, which never reaches the model.
@@ -47,10 +46,25 @@ pub enum HookEvent {
     },
 }
 
+/// How a session came to start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StartSource {
+    Startup,
+    Resume,
+    Fork,
+    /// The user has cleared the last one.
+    Clear,
+    /// It goes on after the client's own compaction.
+    Compact,
+    #[serde(other)]
+    Other,
+}
+
 impl HookEvent {
     /// Whether a session starts that has no history.
     pub fn is_fresh_start(&self) -> bool {
-        matches!(self, Self::Start { source } if source == "startup" || source == "clear")
+        matches!(self, Self::Start { source: StartSource::Startup | StartSource::Clear })
     }
 }
 

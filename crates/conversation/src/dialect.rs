@@ -10,7 +10,7 @@ use wire::Pieces;
 use crate::quota::{Allowance, Exhausted, Gauge};
 use crate::view::{Carry, Script, Summary, ViewedRequest};
 use crate::{
-    ApiError, ConversationId, Endpoint, Excess, History, Item, Reply, RequestInfo, Unusable,
+    ApiError, ConversationId, Endpoint, Excess, History, Item, Part, Reply, RequestInfo, Unusable,
     Workspace,
 };
 
@@ -50,8 +50,8 @@ pub trait Dialect: Sync {
     /// Whether the client has replaced what came before with a summary of its own.
     fn continues_a_summary(&self, history: &History) -> bool;
 
-    /// All that a message says, as the archive keeps it.
-    fn render(&self, history: &History, index: usize) -> String;
+    /// What a message is made of, apart from the client's own request for a summary.
+    fn parts<'a>(&self, json: &'a str) -> Vec<Part<'a>>;
 
     /// Whether `stored`, which has the role and the text of each message, was rendered from these
     /// messages. Version 0.1 kept no digest that could tell.
@@ -145,6 +145,8 @@ pub struct Spec {
     pub fields: Fields,
     /// The headers that may hold a credential.
     pub credential_headers: &'static [&'static str],
+    /// The arguments that best say what a call of one of the client's tools is about, best first.
+    pub subject_arguments: &'static [&'static str],
     /// An event that says nothing, and keeps the client waiting.
     pub ping: &'static [u8],
     /// The client compacts by itself when its context comes this close to the window.

@@ -9,7 +9,7 @@ use wire::{Body, Request, Splice, Unreadable, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::content::Content;
-use crate::{Dialect, Digest, Item, Role};
+use crate::{Dialect, Digest, Item, Part, Role};
 
 /// One request of the client's, read.
 pub struct History {
@@ -261,9 +261,16 @@ impl History {
         self.digest(first.map_or(0, |index| index + 1)).then(Digest::of(&[b"root"]))
     }
 
+    pub fn parts(&self, index: usize) -> Vec<Part<'_>> {
+        self.request.message(index).map_or_else(Vec::new, |json| self.dialect.parts(json))
+    }
+
     /// All that a message says, as the archive keeps it.
     pub fn render(&self, index: usize) -> String {
-        self.dialect.render(self, index)
+        let mut text = String::new();
+        self.parts(index).iter().for_each(|part| _ = part.render(&mut text));
+        text.truncate(text.trim_end().len());
+        text
     }
 
     /// The start of the user's first prompt, on one line.

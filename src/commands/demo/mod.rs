@@ -10,7 +10,7 @@ mod week;
 use std::io::{self, IsTerminal};
 use std::time::{Duration, SystemTime};
 
-use control::hook::HookEvent;
+use control::hook::{HookEvent, StartSource};
 use sim::{Agent, AgentConfig, Script};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -61,7 +61,7 @@ async fn compare() -> anyhow::Result<()> {
 async fn play(mut stage: Stage) -> anyhow::Result<Outcome> {
     let mut agent =
         Agent::new(stage.url(), AgentConfig { system_tokens: 20_000, ..AgentConfig::subscriber() });
-    stage.hook(&agent, "", HookEvent::Start { source: "startup".into() })?;
+    stage.hook(&agent, "", HookEvent::Start { source: StartSource::Startup })?;
     for Task { prompt, calls, then_away } in DAY {
         stage.sim.on(prompt, Script::new().bash_loop(calls, RESULT_BYTES).answer("Done."));
         agent.prompt(prompt);

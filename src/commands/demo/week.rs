@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context;
 use config::Paths;
 use control::Client;
-use control::hook::HookEvent;
+use control::hook::{HookEvent, StartSource};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::{ToSpan, ZonedDateTime};
 use sim::{Agent, AgentConfig, Aim, Fault, Limits, Sim};
@@ -134,7 +134,7 @@ impl Week {
         self.stage.hook(
             &agent,
             repository.folder,
-            HookEvent::Start { source: "startup".into() },
+            HookEvent::Start { source: StartSource::Startup },
         )?;
         Ok(agent)
     }

@@ -3,7 +3,7 @@
 
 use std::sync::OnceLock;
 
-use conversation::{BYTES_PER_TOKEN, Digest, Item, Pieces};
+use conversation::{BYTES_PER_TOKEN, Digest, Item, Part, Pieces};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::attachments::{
@@ -57,7 +57,7 @@ impl Facts {
             if message.role == Role::System {
                 attach(&mut facts.pieces, &block.text().unwrap_or_default());
             } else {
-                facts.add(block, position);
+                facts.add(&block.part(), position);
             }
             if block.kind == "tool_result" {
                 position = Position::AfterResult;
@@ -85,49 +85,38 @@ impl Facts {
         }
     }
 
-    fn add(&mut self, block: &Block, position: Position) {
-        let field = |name| block.fields.text(name).unwrap_or_default();
-        match (&*block.kind, position) {
-            _ if block.is_thinking() => {}
-            _ if block.is_media() => self.add_media(block),
-            ("text", Position::InResult) => self.add_output(&field("text")),
-            ("text", _) if self.role == Role::Assistant => self.add_output(&field("text")),
-            ("text", _) => self.add_text(&field("text"), position),
-            ("tool_use", _) => {
-                let input = sorted(block.fields.get("input").unwrap_or_default());
-                self.push(&[
-                    b"call",
-                    field("id").as_bytes(),
-                    field("name").as_bytes(),
-                    input.as_bytes(),
-                ]);
+    fn add(&mut self, part: &Part, position: Position) {
+        match part {
+            Part::Thinking(_) => {}
+            Part::Text(text)
+                if self.role == Role::Assistant || matches!(position, Position::InResult) =>
+            {
+                self.add_output(&text.decode())
             }
-            ("tool_result", Position::Message | Position::AfterResult) => {
-                let failed = block.is_error();
-                self.push(&[b"result", field("tool_use_id").as_bytes(), &[failed.into()]]);
-                block.results().iter().for_each(|inner| self.add(inner, Position::InResult));
+            Part::Text(text) => self.add_text(&text.decode(), position),
+            Part::Call { id, tool, input } => {
+                let (id, tool, input) = (id.decode(), tool.decode(), sorted(input));
+                self.push(&[b"call", id.as_bytes(), tool.as_bytes(), input.as_bytes()]);
             }
-            _ => {
-                let json = sorted(&block.fields.clone().without("cache_control").to_string());
-                self.push(&[b"other", json.as_bytes()]);
+            Part::Result { id, failed, parts } => {
+                self.push(&[b"result", id.decode().as_bytes(), &[u8::from(*failed)]]);
+                parts.iter().for_each(|inner| self.add(inner, Position::InResult));
             }
+            Part::Image { source } => self.add_media(source, IMAGE_TOKENS),
+            Part::Document { source, text } => {
+                // Its tokens grow with its pages.
+                self.add_media(source, IMAGE_TOKENS.max(source.len() as u64 / 40));
+                // The archive keeps a plain-text document, so its keys must cover it.
+                if let Some(text) = text {
+                    self.pieces.ordered.push(Digest::of(&[b"document", text.decode().as_bytes()]));
+                }
+            }
+            Part::Other(fields) => self.push(&[b"other", sorted(&fields.to_string()).as_bytes()]),
         }
     }
 
-    fn add_media(&mut self, block: &Block) {
-        let source = block.fields.get("source").unwrap_or_default();
+    fn add_media(&mut self, source: &str, tokens: u64) {
         self.media.push(xxh3_64(source.as_bytes()));
-        // An image is scaled to a bounded size. A document's tokens grow with its pages.
-        let mut tokens = 1_600;
-        if block.kind == "document" {
-            tokens = tokens.max(source.len() as u64 / 40);
-            // The archive keeps a plain-text document, so its keys must cover it.
-            let source = block.fields.object("source").unwrap_or_default();
-            if source.text("type").is_some_and(|kind| kind == "text") {
-                let text = source.text("data").unwrap_or_default();
-                self.pieces.ordered.push(Digest::of(&[b"document", text.as_bytes()]));
-            }
-        }
         self.weight = self.weight - source.len() as u64 + tokens * BYTES_PER_TOKEN;
     }
 
@@ -214,3 +203,6 @@ fn sorted(json: &str) -> String {
         },
     )
 }
+
+/// An image is scaled to a bounded size.
+const IMAGE_TOKENS: u64 = 1_600;

@@ -8,7 +8,7 @@ use conversation::quota::{Allowance, Exhausted, Gauge};
 use conversation::view::{Carry, Script, Summary, ViewedRequest};
 use conversation::{
     ApiError, Class, ConversationId, Dialect, Endpoint, Excess, Fields, History, Item, Outbound,
-    Reply, RequestInfo, Spec, SummaryRequest, Unusable,
+    Part, Reply, RequestInfo, Spec, SummaryRequest, Unusable,
 };
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
@@ -20,7 +20,6 @@ use super::carry::{self, typed_text};
 use super::message::{Block, Message, Role};
 use super::{
     MessagesHistory, class, error, headers, legacy, limits, own_request, phrases, reply, script,
-    transcript,
 };
 
 /// Claude Code's use of the Messages API.
@@ -95,8 +94,10 @@ impl Dialect for Messages {
                 .any(|text| text.starts_with(phrases::CONTINUED))
     }
 
-    fn render(&self, history: &History, index: usize) -> String {
-        transcript::render(history, index)
+    fn parts<'a>(&self, json: &'a str) -> Vec<Part<'a>> {
+        let blocks = Message::parse(json).map(|message| message.blocks).unwrap_or_default();
+        let is_request = |part: &Part| matches!(part, Part::Text(text) if text.0.trim_start_matches('"').starts_with(phrases::COMPACTION));
+        blocks.iter().map(Block::part).filter(|part| !is_request(part)).collect()
     }
 
     fn is_archived_as(
@@ -243,6 +244,7 @@ static SPEC: Spec = Spec {
         body_bound: &["fallback_credit_token"],
     },
     credential_headers: &["authorization", headers::API_KEY],
+    subject_arguments: &["file_path", "command", "pattern", "url", "query", "description"],
     ping: reply::PING,
     reserve_tokens: 33_000,
     long_window_tokens: 1_000_000,

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 pub use conversation::Role;
+use conversation::{JsonString, Part};
 use wire::json::{self, Object};
 
 pub struct Message<'a> {
@@ -77,6 +78,45 @@ impl<'a> Block<'a> {
     pub fn results(&self) -> Vec<Self> {
         let content = self.fields.get("content").filter(|_| self.kind == "tool_result");
         content.and_then(Self::list).unwrap_or_default()
+    }
+
+    /// What it is, in terms that hold for any API.
+    pub fn part(&self) -> Part<'a> {
+        if self.kind != "tool_result" {
+            return self.leaf();
+        }
+        Part::Result {
+            id: self.string("tool_use_id"),
+            failed: self.is_error(),
+            parts: self.results().iter().map(Self::leaf).collect(),
+        }
+    }
+
+    /// A result inside a result is not looked into, which bounds the depth.
+    fn leaf(&self) -> Part<'a> {
+        let json = |name| self.fields.get(name).unwrap_or_default();
+        match &*self.kind {
+            "text" => Part::Text(self.string("text")),
+            "thinking" => Part::Thinking(self.string("thinking")),
+            "redacted_thinking" => Part::Thinking(JsonString::default()),
+            "tool_use" => Part::Call {
+                id: self.string("id"),
+                tool: self.string("name"),
+                input: json("input"),
+            },
+            "image" => Part::Image { source: json("source") },
+            "document" => {
+                let source = self.fields.object("source").unwrap_or_default();
+                let is_text = source.text("type").is_some_and(|kind| kind == "text");
+                let text = is_text.then(|| JsonString(source.get("data").unwrap_or_default()));
+                Part::Document { source: json("source"), text }
+            }
+            _ => Part::Other(self.fields.clone().without("cache_control")),
+        }
+    }
+
+    fn string(&self, name: &str) -> JsonString<'a> {
+        JsonString(self.fields.get(name).unwrap_or_default())
     }
 
     pub fn marker(&self) -> Option<&'a str> {

@@ -14,12 +14,11 @@ mod history;
 mod legacy;
 mod limits;
 pub mod message;
-mod own_request;
+pub(crate) mod own_request;
 pub mod phrases;
 pub mod reply;
 pub mod script;
 mod sections;
-pub mod transcript;
 
 pub use canonical::reply_fingerprint;
 pub use dialect::Messages;

@@ -41,6 +41,9 @@ pub const TOOL_LOADED: &str = "Tool loaded.";
 pub const REFUSED_CALL: &str = "The user doesn't want to proceed with this tool use";
 pub const REFUSAL_REASON: &str = "the user said:";
 
+/// Stands before a working folder, in the description of the environment.
+pub const WORKING_FOLDER: &str = "Primary working directory: ";
+
 pub const SKILL: &str = "Base directory for this skill: ";
 pub const SKILL_LAUNCHED: &str = "Launching skill";
 /// Stands in place of a skill's text when it is called a second time.

@@ -5,7 +5,7 @@ use serde_json::json;
 use wire::json::{self, Object};
 
 use super::output::{Output, Usage};
-use super::prompt::{Part, Prompt};
+use super::prompt::{Piece, Prompt};
 use super::tools::short_name;
 use super::{Broken, Recipient};
 
@@ -54,14 +54,14 @@ pub(super) fn write_request(prompt: &Prompt, to: Recipient, out: &mut String) {
     *out += "}";
 }
 
-fn write_blocks(parts: &[Part], mark_last: bool, out: &mut String) {
+fn write_blocks(parts: &[Piece], mark_last: bool, out: &mut String) {
     for (index, part) in parts.iter().enumerate() {
         *out += if index == 0 { r#"{"type":"# } else { r#",{"type":"# };
         match part {
-            Part::Text(text) => out.extend([r#""text","text":""#, text, "\""]),
-            Part::Image(source) => out.extend([r#""image","source":"#, &source.to_string()]),
-            Part::Document(source) => out.extend([r#""document","source":"#, source]),
-            Part::Call { id, name, input } => {
+            Piece::Text(text) => out.extend([r#""text","text":""#, text, "\""]),
+            Piece::Image(source) => out.extend([r#""image","source":"#, &source.to_string()]),
+            Piece::Document(source) => out.extend([r#""document","source":"#, source]),
+            Piece::Call { id, name, input } => {
                 let name = json::quote(name);
                 out.extend([
                     r#""tool_use","id":""#,
@@ -72,7 +72,7 @@ fn write_blocks(parts: &[Part], mark_last: bool, out: &mut String) {
                     input,
                 ]);
             }
-            Part::Result { id, parts, failed } => {
+            Piece::Result { id, parts, failed } => {
                 out.extend([r#""tool_result","tool_use_id":""#, id, r#"","content":["#]);
                 write_blocks(parts, false, out);
                 *out += if *failed { r#"],"is_error":true"# } else { "]" };

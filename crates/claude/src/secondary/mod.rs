@@ -6,7 +6,9 @@
 
 mod body;
 mod chat;
+pub mod diverting;
 mod failure;
+mod headers;
 mod manners;
 mod messages;
 mod native;
@@ -22,6 +24,7 @@ use bytes::Bytes;
 use wire::Unreadable;
 
 pub use failure::read_error;
+pub use headers::{BadKey, headers, path};
 pub use manners::ProviderQuirks;
 use prompt::Prompt;
 pub use prompt::needs_anthropic;

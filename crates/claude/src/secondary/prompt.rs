@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use conversation::Part;
 use wire::Request;
 use wire::json::{self, Object};
 
@@ -14,7 +15,7 @@ use crate::api::message::Block;
 pub struct Prompt<'a> {
     /// Its fields, without the messages.
     pub request: Object<'a>,
-    pub system: Vec<Part<'a>>,
+    pub system: Vec<Piece<'a>>,
     /// The roles alternate, and a turn's results come first in it.
     pub turns: Vec<Turn<'a>>,
     pub tools: Vec<Tool<'a>>,
@@ -27,10 +28,11 @@ pub struct Prompt<'a> {
 
 pub struct Turn<'a> {
     pub by_model: bool,
-    pub parts: Vec<Part<'a>>,
+    pub parts: Vec<Piece<'a>>,
 }
 
-pub enum Part<'a> {
+/// A [`Part`] as the recipient can take it.
+pub enum Piece<'a> {
     /// The inside of a JSON string.
     Text(Cow<'a, str>),
     /// Each holds its `source`.
@@ -43,7 +45,7 @@ pub enum Part<'a> {
     },
     Result {
         id: &'a str,
-        parts: Vec<Part<'a>>,
+        parts: Vec<Piece<'a>>,
         failed: bool,
     },
 }
@@ -58,10 +60,10 @@ impl<'a> Prompt<'a> {
             reader.parts(request.get("system").and_then(Block::list).unwrap_or_default());
         // That line is for Anthropic, and may change with each request, which no cache survives.
         system.retain(|part| !part.text().is_some_and(|text| text.starts_with(ATTRIBUTION)));
-        system.extend(schema.map(|schema| Part::saying(&format!("{SCHEMA_RULE}\n{schema}"))));
+        system.extend(schema.map(|schema| Piece::saying(&format!("{SCHEMA_RULE}\n{schema}"))));
 
         let mut turns: Vec<Turn> = Vec::new();
-        let mut add = |by_model, parts: Vec<Part<'a>>| match turns.last_mut() {
+        let mut add = |by_model, parts: Vec<Piece<'a>>| match turns.last_mut() {
             _ if parts.is_empty() => {}
             Some(last) if last.by_model == by_model => last.parts.extend(parts),
             _ => turns.push(Turn { by_model, parts }),
@@ -77,23 +79,23 @@ impl<'a> Prompt<'a> {
             let blocks: Vec<_> = blocks.into_iter().filter_map(block).collect();
             let summaries = blocks.iter().filter(|block| block.kind == "compaction");
             let summaries = summaries.filter_map(|block| inside(block.fields.get("content")?));
-            add(false, summaries.map(|text| Part::tagged("conversation-summary", text)).collect());
+            add(false, summaries.map(|text| Piece::tagged("conversation-summary", text)).collect());
             let mut parts = reader.parts(blocks);
-            parts.extend(plain.as_deref().map(Part::saying));
+            parts.extend(plain.as_deref().map(Piece::saying));
             if role == "system" {
                 // Many chat templates take a system message only at the very start.
-                let texts = parts.iter().filter_map(Part::text);
-                parts = texts.map(|text| Part::tagged("system-reminder", text)).collect();
+                let texts = parts.iter().filter_map(Piece::text);
+                parts = texts.map(|text| Piece::tagged("system-reminder", text)).collect();
             }
             add(role == "assistant", parts);
         }
         for turn in &mut turns {
-            turn.parts.sort_by_key(|part| !matches!(part, Part::Result { .. }));
+            turn.parts.sort_by_key(|part| !matches!(part, Piece::Result { .. }));
         }
 
         let tools = reader.toolbox.offered();
         let parts = system.iter().chain(turns.iter().flat_map(|turn| &turn.parts));
-        let weight: usize = parts.map(Part::weight).chain(tools.iter().map(Tool::weight)).sum();
+        let weight: usize = parts.map(Piece::weight).chain(tools.iter().map(Tool::weight)).sum();
         Self { request, system, turns, tools, effort, schema, tokens: (weight / 4) as u64 }
     }
 
@@ -123,7 +125,7 @@ impl<'a> Prompt<'a> {
     }
 }
 
-impl<'a> Part<'a> {
+impl<'a> Piece<'a> {
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Text(text) => Some(text),
@@ -156,49 +158,52 @@ struct Reader<'a, 'r> {
 }
 
 impl<'a> Reader<'a, '_> {
-    fn parts(&mut self, blocks: Vec<Block<'a>>) -> Vec<Part<'a>> {
-        let part = |block: Block<'a>| match &*block.kind {
-            "tool_result" => Some(Part::Result {
-                id: call_id(block.fields.get("tool_use_id")?)?,
-                parts: block.results().iter().filter_map(|inner| self.part(inner)).collect(),
-                failed: block.is_error(),
-            }),
-            _ => self.part(&block),
-        };
-        blocks.into_iter().filter_map(part).collect()
+    fn parts(&mut self, blocks: Vec<Block<'a>>) -> Vec<Piece<'a>> {
+        blocks.iter().filter_map(|block| self.piece(block.part())).collect()
     }
 
-    fn part(&mut self, Block { kind, fields }: &Block<'a>) -> Option<Part<'a>> {
-        match &**kind {
-            "text" => text(fields.get("text")?),
-            "tool_use" => {
-                let name = self.toolbox.load(fields.text("name")?);
-                let (id, input) = (call_id(fields.get("id")?)?, fields.get("input")?);
-                Some(Part::Call { id, name, input })
+    fn piece(&mut self, part: Part<'a>) -> Option<Piece<'a>> {
+        let takes_media = self.to.manners.takes_media();
+        match part {
+            Part::Text(json) | Part::Document { text: Some(json), .. } => text(json.0),
+            Part::Thinking(_) | Part::Call { input: "", .. } => None,
+            Part::Call { id, tool, input } => {
+                let name = self.toolbox.load(json::text(tool.0)?);
+                Some(Piece::Call { id: call_id(id.0)?, name, input })
             }
-            "image" if self.to.manners.takes_media() => fields.object("source").map(Part::Image),
-            "document" => {
-                let source = fields.object("source")?;
-                match &*source.text("type")? {
-                    "text" => text(source.get("data")?),
-                    "base64" if self.to.is_claude() && self.to.manners.takes_media() => {
-                        fields.get("source").map(Part::Document)
-                    }
-                    _ => Some(Part::saying("[A document was here, which this model cannot read.]")),
+            Part::Result { id, failed, parts } => Some(Piece::Result {
+                id: call_id(id.0)?,
+                parts: parts.into_iter().filter_map(|inner| self.piece(inner)).collect(),
+                failed,
+            }),
+            Part::Image { source } if takes_media => Object::parse(source).map(Piece::Image),
+            Part::Image { .. } => {
+                Some(Piece::saying("[An image was here, which this model cannot see.]"))
+            }
+            Part::Document { source, .. } => {
+                let is_inline = Object::parse(source)?.text("type")? == "base64";
+                if is_inline && takes_media && self.to.is_claude() {
+                    return Some(Piece::Document(source));
                 }
+                Some(Piece::saying("[A document was here, which this model cannot read.]"))
             }
-            "image" => Some(Part::saying("[An image was here, which this model cannot see.]")),
+            Part::Other(fields) => self.other(&fields),
+        }
+    }
+
+    fn other(&mut self, fields: &Object<'a>) -> Option<Piece<'a>> {
+        match &*fields.text("type")? {
             "tool_reference" => {
                 let name = self.toolbox.load(fields.text("tool_name")?);
-                Some(Part::saying(&format!("[The tool {name} is loaded, and can be called now.]")))
+                Some(Piece::saying(&format!("[The tool {name} is loaded, and can be called now.]")))
             }
-            "tool_addition" | "tool_removal" => {
+            kind @ ("tool_addition" | "tool_removal") => {
                 self.toolbox.change(fields.object("tool")?, kind == "tool_addition");
                 None
             }
-            "thinking" | "redacted_thinking" | "compaction" => None,
+            "compaction" => None,
             // The server's own tools, and whatever the API adds next.
-            _ => Some(Part::saying(&format!("[A {kind} block was here.]"))),
+            kind => Some(Piece::saying(&format!("[A {kind} block was here.]"))),
         }
     }
 }
@@ -217,11 +222,11 @@ pub fn inside(json: &str) -> Option<&str> {
 }
 
 /// `None` for a blank one, which Messages servers refuse.
-fn text(json: &str) -> Option<Part<'_>> {
+fn text(json: &str) -> Option<Piece<'_>> {
     let escaped = inside(json)?;
     let may_be_blank = escaped.chars().all(|c| c.is_whitespace() || "\\nrt".contains(c));
     let blank = may_be_blank && json::text(json)?.trim().is_empty();
-    (!blank).then_some(Part::Text(escaped.into()))
+    (!blank).then_some(Piece::Text(escaped.into()))
 }
 
 fn call_id(json: &str) -> Option<&str> {

@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use wire::json;
 
-use super::prompt::{Part, Turn};
+use super::prompt::{Piece, Turn};
 
 /// That of one conversation.
 #[derive(Default)]
@@ -54,11 +54,11 @@ impl Reasoning {
             return None;
         }
         let first_call = turn.parts.iter().find_map(|part| match part {
-            Part::Call { id, .. } => Some(key(id)),
+            Piece::Call { id, .. } => Some(key(id)),
             _ => None,
         });
         let by_text = || {
-            let escaped: String = turn.parts.iter().filter_map(Part::text).collect();
+            let escaped: String = turn.parts.iter().filter_map(Piece::text).collect();
             json::text(&format!("\"{escaped}\"")).map(|text| key(&text))
         };
         self.thoughts.get(&first_call.or_else(by_text)?).map(String::as_str)

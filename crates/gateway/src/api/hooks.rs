@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State as Extract;
 use config::units::Tokens;
-use control::hook::{Call, HookEvent, Reply};
+use control::hook::{Call, HookEvent, Reply, StartSource};
 use conversation::ConversationId;
 use engine::policy::Verdict;
 
@@ -39,7 +39,7 @@ impl Gateway {
         let state = &mut *conversation.lock();
         state.open = true;
         match &call.event {
-            HookEvent::Start { source } if source == "compact" => {
+            HookEvent::Start { source: StartSource::Compact } => {
                 (state.record.outgrown, state.dirty) = (false, true);
                 let parts = reply.context.take().into_iter().chain(state.words.take());
                 reply.context =

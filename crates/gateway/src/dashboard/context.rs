@@ -6,10 +6,10 @@ use std::collections::HashMap;
 
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
-use claude::api::message::{Block, Message, Role};
-use conversation::ConversationId;
 use conversation::view::Summary;
+use conversation::{ConversationId, Part, Role};
 use serde::{Deserialize, Serialize};
+use wire::json::Object;
 
 use super::answer;
 use crate::api::Shared;
@@ -64,7 +64,8 @@ pub async fn context(
 fn weigh(Answered { call, rewrite, tokens, .. }: &Answered, summary: Option<Summary>) -> Context {
     let (history, count) = (&call.history, call.history.message_count());
     let whole = rewrite.weight(history, count);
-    let system = history.request().field_bytes("system").map_or(0, |it| it.len() as u64);
+    let spec = history.dialect().spec();
+    let system = history.request().field_bytes(spec.fields.system).map_or(0, |it| it.len() as u64);
     let summary = summary
         .map_or(0, |it| it.block.filter(|_| rewrite.script.signed).unwrap_or(it.text).len() as u64);
     let share = |weight: u64| weight * tokens / whole.max(1);
@@ -78,24 +79,24 @@ fn weigh(Answered { call, rewrite, tokens, .. }: &Answered, summary: Option<Summ
     };
     let mut calls = HashMap::new();
     for index in rewrite.layout().cut..count {
-        let Some(message) = history.request().message(index).and_then(Message::parse) else {
-            continue;
-        };
-        let all_blocks: u64 = message.blocks.iter().map(size).sum();
-        for block in &message.blocks {
-            let tokens = share(history.weight(index..index + 1) * size(block) / all_blocks.max(1));
-            *match (message.role, &*block.kind) {
-                (_, "tool_result") => {
-                    let call = calls.remove(&block.fields.text("tool_use_id")).unwrap_or_default();
+        let parts = history.parts(index);
+        let all_parts: u64 = parts.iter().map(size).sum();
+        for part in &parts {
+            let tokens = share(history.weight(index..index + 1) * size(part) / all_parts);
+            *match (part, history.role(index)) {
+                (Part::Result { id, .. }, _) => {
+                    let call = calls.remove(id).unwrap_or_default();
                     context.largest_results.push(ToolResult { tokens, ..call });
                     &mut context.results
                 }
-                (_, "tool_use") => {
-                    calls.insert(block.fields.text("id"), describe_call(block));
+                (Part::Call { id, tool, input }, _) => {
+                    let subject = subject(input, spec.subject_arguments);
+                    calls
+                        .insert(*id, ToolResult { tool: tool.decode().into(), subject, tokens: 0 });
                     &mut context.replies
                 }
-                (Role::Assistant, _) => &mut context.replies,
-                (Role::User | Role::System, _) => &mut context.prompts,
+                (_, Role::Assistant) => &mut context.replies,
+                (_, Role::User | Role::System) => &mut context.prompts,
             } += tokens;
         }
     }
@@ -104,20 +105,16 @@ fn weigh(Answered { call, rewrite, tokens, .. }: &Answered, summary: Option<Summ
     context
 }
 
-fn size(block: &Block) -> u64 {
-    block.fields.members().map(|(_, json)| json.len() as u64).sum()
+/// Never 0, so that a message of hidden thinking alone still counts.
+fn size(part: &Part) -> u64 {
+    part.size().max(1) as u64
 }
 
-fn describe_call(call: &Block) -> ToolResult {
-    let input = call.fields.object("input").unwrap_or_default();
-    let subject = SUBJECTS.iter().find_map(|name| input.text(name)).unwrap_or_default();
-    ToolResult {
-        tool: call.fields.text("name").unwrap_or_default().into_owned(),
-        subject: subject.chars().take(MAX_SUBJECT_CHARS).collect(),
-        tokens: 0,
-    }
+fn subject(input: &str, arguments: &[&str]) -> String {
+    let input = Object::parse(input).unwrap_or_default();
+    let subject = arguments.iter().find_map(|name| input.text(name)).unwrap_or_default();
+    subject.chars().take(MAX_SUBJECT_CHARS).collect()
 }
 
 const LARGEST: usize = 6;
-const SUBJECTS: [&str; 6] = ["file_path", "command", "pattern", "url", "query", "description"];
 const MAX_SUBJECT_CHARS: usize = 200;

@@ -1,7 +1,7 @@
 //! Following a session through its hooks.
 
 use control::handoff::{HandoffContext, State};
-use control::hook::{Call, ClientFacts, HookEvent, Reply};
+use control::hook::{Call, ClientFacts, HookEvent, Reply, StartSource};
 use handoff::{ClientProcess, File, Git};
 
 use super::Handoffs;
@@ -80,7 +80,10 @@ impl Handoffs {
     fn count_or_close(&self, call: &Call) {
         let is_end = matches!(call.event, HookEvent::End { .. });
         // A client that switches to another session has left its last one, even if no hook said so.
-        let has_switched = matches!(&call.event, HookEvent::Start { source } if source == "clear" || source == "resume");
+        let has_switched = matches!(
+            &call.event,
+            HookEvent::Start { source: StartSource::Clear | StartSource::Resume }
+        );
         for record in self.jobs.lock().iter_mut().filter(|record| record.job.state == State::Open) {
             let same_session = record.job.session == call.session;
             let same_client =

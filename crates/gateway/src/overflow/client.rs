@@ -7,16 +7,14 @@ use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use claude::api::error;
-use claude::api::headers::{self, BETA};
 use claude::secondary::{self, Protocol, ProviderQuirks, Reasoning, Recipient, Sent, Translated};
 use config::Upstream;
 use config::models::Model;
-use config::overflow::{Api, Provider, Secondary, Target};
+use config::overflow::{Api, Secondary, Target};
 use conversation::Excess;
 use futures_util::future::BoxFuture;
 use host::blocking;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::HeaderMap;
 use parking_lot::Mutex;
 use wire::Pieces;
 
@@ -192,48 +190,9 @@ impl SecondaryClient {
         }
     }
 
-    /// Built from nothing, so that no header of the client's can slip through.
     fn headers(&self, client_headers: &HeaderMap, key: &Key) -> Result<HeaderMap, Failure> {
-        let mut fields = vec![
-            (CONTENT_TYPE, "application/json".to_owned()),
-            (USER_AGENT, format!("pauseless/{}", control::VERSION)),
-        ];
-        let of_client =
-            |name| client_headers.get_all(name).iter().filter_map(|value| value.to_str().ok());
-        if self.secondary.api == Api::Messages {
-            let version = of_client(VERSION).next().filter(|_| !self.is_translated());
-            fields.push((VERSION, version.unwrap_or("2023-06-01").into()));
-        }
-        if !self.is_translated() {
-            let betas = headers::betas(client_headers).filter(|beta| !headers::is_login_beta(beta));
-            let betas: Vec<_> = betas.collect();
-            fields.extend((!betas.is_empty()).then(|| (BETA, betas.join(","))));
-        }
-        if let Some(secret) = &key.secret {
-            let mut credentials = of_client(AUTHORIZATION).chain(of_client(API_KEY));
-            if credentials.any(|own| own.trim_start_matches("Bearer ") == secret) {
-                let text = format!(
-                    "the key in {} is Claude Code's own credential, which never goes to a secondary",
-                    key.source
-                );
-                return Err(Failure::permanent(text));
-            }
-            let (named, bearer) = match (self.secondary.api, self.secondary.provider) {
-                (Api::Messages, Some(Provider::Anthropic | Provider::Bedrock)) => (true, false),
-                (Api::Messages, None) => (true, true),
-                _ => (false, true),
-            };
-            fields.extend(named.then(|| (API_KEY, secret.clone())));
-            fields.extend(bearer.then(|| (AUTHORIZATION, format!("Bearer {secret}"))));
-        }
-        let header = |(name, value): (HeaderName, String)| {
-            let mut value = HeaderValue::try_from(value).ok()?;
-            value.set_sensitive(name == API_KEY || name == AUTHORIZATION);
-            Some((name, value))
-        };
-        let unusable =
-            || Failure::permanent(format!("the key in {} is more than one line", key.source));
-        fields.into_iter().map(header).collect::<Option<_>>().ok_or_else(unusable)
+        secondary::headers(&self.secondary, key.secret.as_deref(), client_headers)
+            .map_err(|problem| Failure::permanent(format!("the key in {} {problem}", key.source)))
     }
 
     async fn post(
@@ -243,9 +202,8 @@ impl SecondaryClient {
         body: &Pieces,
         tokens: u64,
     ) -> Result<Response, Failure> {
-        let path = if self.secondary.api == Api::Chat { "/chat/completions" } else { "/messages" };
         let response = route
-            .post(path, headers.clone(), body)
+            .post(secondary::path(&self.secondary), headers.clone(), body)
             .await
             .map_err(|error| self.unreachable(error))?;
         if response.status().is_success() {
@@ -266,6 +224,4 @@ impl SecondaryClient {
     }
 }
 
-const API_KEY: HeaderName = HeaderName::from_static(headers::API_KEY);
-const VERSION: HeaderName = HeaderName::from_static("anthropic-version");
 const MAX_ERROR_BYTES: usize = 1 << 20;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use claude::secondary::diverting;
 use config::units::Tokens;
 use control::local_time;
 use conversation::Class;
@@ -30,7 +31,7 @@ impl Overflow {
         if !matches!(origin.call.info.class, Class::Step { .. }) {
             return;
         }
-        let (request, model) = (origin.call.history.request(), origin.call.history.model());
+        let model = origin.call.history.model();
         let subject = Subject::Destination(model.to_string());
         let Some(Diverted { call, limit }) = diverted else {
             let session = origin.conversation.id.session.clone();
@@ -52,7 +53,7 @@ impl Overflow {
         self.notify_once(origin, subject, text);
         if let Some(diversion) = &call.diversion
             && diversion.is_translated()
-            && request.field("safeguards").is_some()
+            && diverting::is_in_auto_mode(&origin.call.history)
             && let Some(text) = self.auto_mode(&**diversion, limit.as_ref())
         {
             self.notify_once(origin, Subject::AutoMode, text);
@@ -80,19 +81,13 @@ impl Overflow {
 
     /// The gateway gives no verdict itself, so Claude Code falls back on its own classifier.
     fn auto_mode(&self, diversion: &dyn Diversion, limit: Option<&Limit>) -> Option<String> {
-        let judge = if limit.is_none_or(|limit| limit.scope == Scope::All) {
+        let mut judge = None;
+        if limit.is_none_or(|limit| limit.scope == Scope::All) {
             let settings = self.core.settings.get();
-            let target =
-                settings.overflow_target(&settings.overflow.secondary()?, CLASSIFIER, false);
-            format!("{} answers them while overflow lasts", target.id)
-        } else {
-            "they stay on the plan while it takes them".into()
-        };
-        Some(format!(
-            "auto mode: Anthropic's safety check does not run at {}. Claude Code now checks \
-             actions with requests of its own, and {judge}. Shift+Tab picks another mode",
-            diversion.provider()
-        ))
+            let secondary = settings.overflow.secondary()?;
+            judge = Some(settings.overflow_target(&secondary, diverting::CLASSIFIER, false).id);
+        }
+        Some(diverting::auto_mode_notice(diversion.provider(), judge.as_deref()))
     }
 
     fn notify_once(&self, origin: &Origin, subject: Subject, text: String) {
@@ -124,6 +119,4 @@ pub fn outlook(limit: Option<&Limit>) -> String {
     }
 }
 
-/// The model that Claude Code asks whether an action is safe.
-const CLASSIFIER: &str = "claude-sonnet-5";
 const MAX_SENT_NOTICES: usize = 4_096;

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
-use bytes::Bytes;
+use claude::secondary::diverting;
 use config::overflow::{FORBIDDING_FILE, Mode, Secondary, Target};
 use config::units::Dollars;
 use conversation::{Class, History};
 use engine::overflow::Destination;
 use host::blocking;
-use http::header::{CONTENT_ENCODING, USER_AGENT};
+use http::header::CONTENT_ENCODING;
 use wire::json;
 
 use super::client::ToSecondary;
@@ -135,15 +135,9 @@ impl Overflow {
 
     /// Forced overflow never reaches the upstream, so a free token count checks the credential.
     async fn verify_credential(&self, call: &Call) {
-        let model = call.history.model();
-        let body =
-            serde_json::json!({ "model": model, "messages": [{ "role": "user", "content": "." }] });
-        let path = call.path.replacen("/v1/messages", "/v1/messages/count_tokens", 1);
-        let body = Bytes::from(body.to_string()).into();
-        if let Ok(response) = call
-            .route
-            .post(&path, claude::api::headers::for_rewrite(&call.headers, false), &body)
-            .await
+        let (path, request) =
+            diverting::credential_check(&call.path, &call.headers, &call.history.model());
+        if let Ok(response) = call.route.post(&path, request.headers, &request.body).await
             && response.status().is_success()
         {
             self.core.track_quota(call, self.core.now(), &Ok(response));
@@ -160,10 +154,12 @@ impl Overflow {
         let (latest_step, is_native) = (origin.latest_step.clone(), secondary.is_native());
         // This scans the whole body.
         let read = blocking(move || {
-            let mut folders = named_folders(&call);
+            let mut folders = diverting::named_folders(&call.history);
             folders.extend(by_hook);
             if call.info.class == Class::Side {
-                folders.extend(latest_step.iter().flat_map(|step| named_folders(step)));
+                folders.extend(
+                    latest_step.iter().flat_map(|step| diverting::named_folders(&step.history)),
+                );
             }
             (
                 Arc::from(folders),
@@ -173,8 +169,7 @@ impl Overflow {
         let (folders, needs_anthropic) = read.await;
         self.check_folders(&folders).await?;
         // Without hooks, Claude Code asks for a title before any request names the folder.
-        let agent = origin.call.headers.get(USER_AGENT);
-        let is_claude = agent.is_some_and(|agent| agent.as_bytes().starts_with(b"claude-cli"));
+        let is_claude = diverting::is_from_claude_code(&origin.call.headers);
         if folders.is_empty() && origin.call.info.class == Class::Side && is_claude {
             return Err(Blocked::UnknownFolder);
         }
@@ -219,23 +214,3 @@ impl Overflow {
         Some(self.core.storage.spent_today(self.core.now())?.secondary)
     }
 }
-
-/// The working folders that Claude Code names to the model in this request.
-fn named_folders(call: &Call) -> Vec<PathBuf> {
-    let pieces = call.history.request().body().pieces();
-    let texts = pieces.iter().filter_map(|piece| str::from_utf8(piece).ok());
-    let named = texts.flat_map(|text| text.split(FOLDER_LABEL).skip(1)).take(MAX_FOLDERS);
-    let named = named.filter_map(|rest| {
-        let line = rest[..rest.floor_char_boundary(MAX_PATH_BYTES)].split("\\n").next()?;
-        // The text ends with its line, or with its string.
-        let quoted = format!("\"{line}\"");
-        let folder: String =
-            serde_json::Deserializer::from_str(&quoted).into_iter().next()?.ok()?;
-        Some(PathBuf::from(folder.trim())).filter(|folder| folder.is_absolute())
-    });
-    named.collect()
-}
-
-const FOLDER_LABEL: &str = "Primary working directory: ";
-const MAX_FOLDERS: usize = 16;
-const MAX_PATH_BYTES: usize = 4_096;

@@ -4,7 +4,7 @@ use serde_json::json;
 use wire::json::{self, Object};
 
 use crate::secondary::Recipient;
-use crate::secondary::prompt::{Part, Prompt, Turn, inside};
+use crate::secondary::prompt::{Piece, Prompt, Turn, inside};
 use crate::secondary::tools::short_name;
 
 pub fn write_request(prompt: &Prompt, to: Recipient, out: &mut String) {
@@ -30,7 +30,7 @@ fn write_reply(turn: &Turn, to: Recipient, out: &mut String) {
     *out += r#"{"role":"assistant","content":""#;
     write_texts(&turn.parts, out);
     *out += "\"";
-    let calls = turn.parts.iter().any(|part| matches!(part, Part::Call { .. }));
+    let calls = turn.parts.iter().any(|part| matches!(part, Piece::Call { .. }));
     let taken = to.manners.takes("reasoning_content") && to.manners.takes("reasoning");
     match to.reasoning.of(turn).filter(|_| taken) {
         Some(reasoning) => out.extend([",", reasoning]),
@@ -40,7 +40,7 @@ fn write_reply(turn: &Turn, to: Recipient, out: &mut String) {
     if calls {
         *out += r#","tool_calls":["#;
         for part in &turn.parts {
-            if let Part::Call { id, name, input } = part {
+            if let Piece::Call { id, name, input } = part {
                 out.extend([r#"{"id":""#, id, r#"","type":"function","function":{"name":"#]);
                 out.extend([&json::quote(name), r#","arguments":"#, &json::quote(input), "}},"]);
             }
@@ -53,9 +53,9 @@ fn write_reply(turn: &Turn, to: Recipient, out: &mut String) {
 /// A message for each result, and then one for the rest. A result cannot hold an image here, so
 /// its images go into that last message.
 fn write_user_turn(turn: &Turn, out: &mut String) {
-    let mut rest: Vec<&Part> = Vec::new();
+    let mut rest: Vec<&Piece> = Vec::new();
     for part in &turn.parts {
-        let Part::Result { id, parts, failed } = part else {
+        let Piece::Result { id, parts, failed } = part else {
             rest.push(part);
             continue;
         };
@@ -63,7 +63,7 @@ fn write_user_turn(turn: &Turn, out: &mut String) {
         *out += if *failed { "Error: " } else { "" };
         write_texts(parts, out);
         let before = rest.len();
-        rest.extend(parts.iter().filter(|part| matches!(part, Part::Image(_))));
+        rest.extend(parts.iter().filter(|part| matches!(part, Piece::Image(_))));
         *out += match rest.len() > before {
             true => "[The image follows in the next message.]",
             false if parts.is_empty() => "[No output.]",
@@ -75,7 +75,7 @@ fn write_user_turn(turn: &Turn, out: &mut String) {
         return;
     }
     // Models that take no images may take no list of parts either.
-    if !rest.iter().any(|part| matches!(part, Part::Image(_))) {
+    if !rest.iter().any(|part| matches!(part, Piece::Image(_))) {
         *out += r#"{"role":"user","content":""#;
         write_texts(rest, out);
         return *out += "\"},";
@@ -83,8 +83,8 @@ fn write_user_turn(turn: &Turn, out: &mut String) {
     *out += r#"{"role":"user","content":["#;
     for part in rest {
         match part {
-            Part::Text(text) => out.extend([r#"{"type":"text","text":""#, text, "\"},"]),
-            Part::Image(source) => _ = write_image(source, out),
+            Piece::Text(text) => out.extend([r#"{"type":"text","text":""#, text, "\"},"]),
+            Piece::Image(source) => _ = write_image(source, out),
             _ => {}
         }
     }
@@ -104,8 +104,8 @@ fn write_image(source: &Object, out: &mut String) -> Option<()> {
     Some(())
 }
 
-fn write_texts<'a>(parts: impl IntoIterator<Item = &'a Part<'a>>, out: &mut String) {
-    for (index, text) in parts.into_iter().filter_map(Part::text).enumerate() {
+fn write_texts<'a>(parts: impl IntoIterator<Item = &'a Piece<'a>>, out: &mut String) {
+    for (index, text) in parts.into_iter().filter_map(Piece::text).enumerate() {
         out.extend([if index == 0 { "" } else { "\\n\\n" }, text]);
     }
 }
