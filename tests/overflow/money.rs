@@ -118,3 +118,19 @@ async fn a_repository_can_forbid_overflow_and_cannot_choose_a_provider() {
     assert_eq!(rig.refusal(&mut rig.subscriber()).await.0, 429);
     assert_eq!(rig.secondary.records().len(), 2);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_new_exclusion_also_keeps_a_summary_off_the_secondary() {
+    for (exclude, summaries) in [("[]", 1), ("['/home/user']", 0)] {
+        let rig = Rig::new(Profile::Chat, &[]);
+        rig.on("go", sim::Script::new().bash_loop(6, 20_000).answer("done"));
+        rig.reach_limit();
+        let mut agent = rig.subscriber();
+        rig.world.run(&mut agent, "go").await;
+        let before = rig.secondary.records().len();
+        rig.world.home.set(&[("overflow.exclude", exclude)]);
+        rig.world.home.run(&["compact", agent.session()]).ok();
+        rig.world.settle().await;
+        assert_eq!(rig.secondary.records().len() - before, summaries, "{exclude}");
+    }
+}

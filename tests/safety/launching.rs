@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use sim::{Config, Script, Sim};
-use testkit::{Home, Ran, eventually};
+use testkit::{Home, Ran, Screen, eventually};
 
 const GIVEN: &str = r#"--settings={"env":{"SECRET":"made-up-secret"}}"#;
 const NOTICE: &str = "requests of its own";
@@ -58,6 +58,26 @@ fn a_background_session_keeps_its_copy_until_it_is_removed() {
     home.run(&["run", "mcp", "list"]);
     claude(&["daemon", "stop", "--any"]);
     assert!(!has_copy(&home));
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn a_session_that_leaves_its_terminal_for_the_background_keeps_its_copy() {
+    let sim = Sim::start(Config::default()).unwrap();
+    sim.on("hello", Script::new().answer("Greetings."));
+    sim.on("work", Script::new().bash("echo $SECRET > ../worked").answer("done"));
+    let home = Home::new(&sim.url());
+    home.install_claude();
+    for (leave, stays) in [("/exit", false), ("/background work", true)] {
+        let screen = Screen::start(&home, &home.claude(&[GIVEN]));
+        screen.type_line("hello");
+        screen.wait_for("Greetings.");
+        assert!(has_copy(&home));
+        screen.type_line(leave);
+        screen.wait_for("exited with");
+        assert_eq!(has_copy(&home), stays, "{leave}");
+    }
+    eventually("the work", || home.read("worked") == "made-up-secret\n");
 }
 
 #[test]

@@ -140,6 +140,7 @@ function show(value, { unit }) {
       ? [
           [1e9, "GB"],
           [1e6, "MB"],
+          [1e3, "kB"],
         ]
       : [
           [1e6, "M"],
