@@ -134,3 +134,22 @@ async fn a_new_exclusion_also_keeps_a_summary_off_the_secondary() {
         assert_eq!(rig.secondary.records().len() - before, summaries, "{exclude}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_cap_stays_shut_while_the_ledger_cannot_be_read() {
+    let mut rig = Rig::new(Profile::Chat, &[]);
+    let ledger = rig.world.home.paths.ledger();
+    rig.world.restart_after(|_| {
+        std::fs::rename(&ledger, ledger.with_extension("away")).unwrap();
+        std::fs::create_dir(&ledger).unwrap();
+    });
+    rig.reach_limit();
+    assert_eq!(rig.refusal(&mut rig.subscriber()).await.0, 429);
+    assert!(rig.world.home.run(&["overflow", "test"]).stdout.contains("cannot be kept"));
+    assert!(rig.secondary.records().is_empty());
+
+    std::fs::remove_dir(&ledger).unwrap();
+    std::fs::rename(ledger.with_extension("away"), &ledger).unwrap();
+    rig.world.wait(std::time::Duration::from_secs(30)).await;
+    assert!(rig.prompt_overflows(&mut rig.subscriber()).await);
+}
