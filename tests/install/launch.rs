@@ -38,6 +38,9 @@ fn a_hook_brings_back_the_gateway_of_a_session_that_has_outlived_run() {
 #[test]
 fn the_options_that_set_the_clients_window_reach_the_hook_and_no_others() {
     let machine = machine();
+    // A file with the user's own `--settings` in it goes when `run` exits.
+    let copy = r#"while [ "$1" != --settings ]; do shift; done; cp "$2" ~/copy; printf %s ~/copy"#;
+    machine.install("claude", copy);
     let options = |args: &[&str]| {
         variables(machine.command(&["run"]).args(args))["PAUSELESS_LIMIT_OPTIONS"].take()
     };
