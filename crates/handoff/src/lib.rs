@@ -1,10 +1,9 @@
 //! HANDOFF.md: brief, write, commit.
 //!
-//! When a session ends, [`read_work`] tells how much it did, and a [`Fork`] of it
-//! writes a [`Draft`]. That becomes a [`Section`] of the [`File`], and [`commit()`] records the
-//! section alone. When a session starts, [`brief`] tells it where the last one left off.
+//! When a session ends, a [`Fork`] of it writes a [`Draft`]. That becomes a [`Section`] of the
+//! [`File`], and [`commit()`] records the section alone. When a session starts, [`brief`] tells it
+//! where the last one left off.
 
-mod activity;
 mod briefing;
 mod client;
 mod commit;
@@ -15,7 +14,6 @@ mod git;
 mod mask;
 mod section;
 
-pub use activity::read_work;
 pub use briefing::{LIMIT, brief, brief_late, length};
 pub use client::ClientProcess;
 pub use commit::commit;

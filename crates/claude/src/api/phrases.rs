@@ -43,6 +43,9 @@ pub const REFUSAL_REASON: &str = "the user said:";
 
 /// Stands before a working folder, in the description of the environment.
 pub const WORKING_FOLDER: &str = "Primary working directory: ";
+/// The tools that change a file, and the fields in which a file tool's input names it.
+pub const EDITORS: [&str; 4] = ["Edit", "MultiEdit", "Write", "NotebookEdit"];
+pub const PATH_FIELDS: [&str; 2] = ["file_path", "notebook_path"];
 
 pub const SKILL: &str = "Base directory for this skill: ";
 pub const SKILL_LAUNCHED: &str = "Launching skill";

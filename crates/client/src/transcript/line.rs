@@ -1,12 +1,40 @@
-//! One line of a transcript. Its text is skipped over, never decoded.
+//! One line of a transcript. Its text is skipped over, and decoded only on request.
 
 use std::borrow::Cow;
+use std::io::{self, BufRead, Read};
+use std::ops::ControlFlow;
 
 use config::models::Premium;
 use engine::cost::Lifetime;
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
+
+/// Calls `visit` for each line that is not blank, with `None` for one that cannot be understood.
+pub fn for_each(
+    mut input: impl BufRead,
+    mut visit: impl FnMut(Option<Line>) -> ControlFlow<()>,
+) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    while input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
+        let cut_short = bytes.len() as u64 == MAX_LINE_BYTES && !bytes.ends_with(b"\n");
+        if cut_short {
+            input.skip_until(b'\n')?;
+        }
+        let text = bytes.trim_ascii();
+        if !text.is_empty() && visit(Line::parse(text)).is_break() {
+            break;
+        }
+        bytes.clear();
+    }
+    Ok(())
+}
+
+/// A field that was skipped over. It is null if it is missing or cannot be decoded.
+pub fn decode(field: Option<&RawValue>) -> Value {
+    field.and_then(|field| serde_json::from_str(field.get()).ok()).unwrap_or_default()
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -18,11 +46,13 @@ pub struct Line<'a> {
     pub timestamp: Option<Timestamp>,
     pub is_sidechain: Option<bool>,
     pub is_meta: Option<bool>,
+    pub is_compact_summary: Option<bool>,
     pub agent_id: Option<&'a str>,
     pub uuid: Option<&'a str>,
     pub parent_uuid: Option<&'a str>,
     pub request_id: Option<&'a str>,
     pub message: Option<Message<'a>>,
+    pub attachment: Option<&'a RawValue>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -45,7 +75,7 @@ pub struct Message<'a> {
     #[serde(borrow)]
     pub model: Option<Cow<'a, str>>,
     stop_reason: Option<&'a str>,
-    content: Option<&'a RawValue>,
+    pub content: Option<&'a RawValue>,
     #[serde(borrow)]
     pub usage: Option<Usage<'a>>,
 }
@@ -74,7 +104,7 @@ struct CacheCreation {
 
 impl<'a> Line<'a> {
     /// `None` for a line that is not a JSON object, or a message that is not shaped like one.
-    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+    fn parse(bytes: &'a [u8]) -> Option<Self> {
         #[derive(Deserialize)]
         struct Typed {
             #[serde(default, rename = "type")]
@@ -132,3 +162,6 @@ impl Usage<'_> {
         }
     }
 }
+
+/// Lines grow this long only by holding media, which a reply never does.
+const MAX_LINE_BYTES: u64 = 16 << 20;

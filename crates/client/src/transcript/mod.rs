@@ -1,7 +1,9 @@
-//! The requests that Claude Code's transcripts record: their times and sizes, and none of their text.
+//! What Claude Code's transcripts record: the times and sizes of requests, and how much work a
+//! session did. None of their text is kept.
 
 mod line;
 mod reader;
+mod work;
 
 use std::io::{self, BufRead, BufReader};
 use std::ops::AddAssign;
@@ -12,6 +14,7 @@ use engine::cost::replay::Request;
 use serde::Serialize;
 
 pub use reader::read;
+pub use work::read_work;
 
 /// What one file holds.
 #[derive(Debug, Default)]

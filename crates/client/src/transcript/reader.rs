@@ -1,31 +1,26 @@
 //! From a transcript's lines to its conversations, in one pass.
 
 use std::collections::HashMap;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
+use std::ops::ControlFlow;
 
 use engine::cost::Lifetime;
 use engine::cost::replay::Request;
 use jiff::Timestamp;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::line::{Kind, Line, Message};
+use super::line::{self, Kind, Line, Message};
 use super::{Conversation, Recorded, Transcript};
 
 /// Reads to the end. A line that cannot be understood is counted and passed over.
-pub fn read(mut input: impl BufRead) -> io::Result<Transcript> {
+pub fn read(input: impl BufRead) -> io::Result<Transcript> {
     let mut reader = Reader::default();
-    let mut bytes = Vec::new();
-    while input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
-        let cut_short = bytes.len() as u64 == MAX_LINE_BYTES && !bytes.ends_with(b"\n");
-        if cut_short {
-            input.skip_until(b'\n')?;
-        }
-        let text = bytes.trim_ascii();
-        if !text.is_empty() && Line::parse(text).and_then(|line| reader.take(&line)).is_none() {
+    line::for_each(input, |line| {
+        if line.and_then(|line| reader.take(&line)).is_none() {
             reader.transcript.skipped.unreadable_lines += 1;
         }
-        bytes.clear();
-    }
+        ControlFlow::Continue(())
+    })?;
     let mut transcript = reader.transcript;
     transcript.conversations = (reader.threads.into_iter())
         .filter(|thread| !thread.requests.is_empty())
@@ -162,6 +157,3 @@ impl Reader {
         number
     }
 }
-
-/// Lines grow this long only by holding media, which a reply never does.
-const MAX_LINE_BYTES: u64 = 16 << 20;

@@ -125,7 +125,9 @@ fn skip_reason(record: &JobRecord, settings: &Handoff) -> Option<SkipReason> {
         attended: record.attended,
         prompts: record.prompts,
     };
-    session.skip_reason(settings, || handoff::read_work(transcript?, settings).ok())
+    session.skip_reason(settings, || {
+        client::transcript::read_work(transcript?, |work| work.is_enough(settings)).ok()
+    })
 }
 
 const TICK: Duration = Duration::from_secs(2);

@@ -62,8 +62,8 @@ impl Work {
             names.iter().find_map(|name| input.text(name)).map(String::from)
         };
         match tool {
-            "Read" | "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => {
-                let path = first_of(&["file_path", "notebook_path"]);
+            _ if tool == "Read" || phrases::EDITORS.contains(&tool) => {
+                let path = first_of(&phrases::PATH_FIELDS);
                 self.files.extend(path.map(|path| (path, tool != "Read")));
             }
             "TodoWrite" => self.tasks = todos(&input()),
