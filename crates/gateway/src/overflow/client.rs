@@ -130,7 +130,10 @@ impl SecondaryClient {
         if self.upstream.is_at(overflow.core.address) {
             return Err(Failure::permanent("`overflow.url` is the gateway's own address".into()));
         }
-        let headers = self.headers(client_headers, key)?;
+        let headers = secondary::headers(&self.secondary, key.secret.as_deref(), client_headers)
+            .map_err(|problem| {
+                Failure::permanent(format!("the key in {} {problem}", key.source))
+            })?;
         let route = overflow
             .core
             .upstreams
@@ -188,11 +191,6 @@ impl SecondaryClient {
             tokens if tokens > window => Err(error::too_long(Excess { tokens, window }).into()),
             _ => Ok(translated),
         }
-    }
-
-    fn headers(&self, client_headers: &HeaderMap, key: &Key) -> Result<HeaderMap, Failure> {
-        secondary::headers(&self.secondary, key.secret.as_deref(), client_headers)
-            .map_err(|problem| Failure::permanent(format!("the key in {} {problem}", key.source)))
     }
 
     async fn post(
