@@ -195,7 +195,10 @@ fn recall_fetches_what_summaries_dropped_and_a_rule_outlives_ten() {
     rig.sim.on(
         "find",
         Script::new()
-            .call("mcp__pauseless__recall", json!({ "query": "vault code" }))
+            .call(
+                "mcp__pauseless__recall",
+                json!({ "queries": ["What was the vault's code?", "push"] }),
+            )
             .answer("found"),
     );
     let mut claude = rig.start(&[]);
@@ -203,7 +206,7 @@ fn recall_fetches_what_summaries_dropped_and_a_rule_outlives_ten() {
     assert!(rig.swaps() >= 10, "{}", rig.swaps());
     assert!(rig.last().mentions("start, but never push") && !rig.last().mentions("quokka"));
     claude.ask("find it");
-    assert!(rig.last().mentions("quokka-7731"));
+    assert!(rig.last().mentions("quokka-7731") && rig.last().mentions("Bash cat fact.txt"));
     assert!(rig.home.run(&["recall", "quokka-77"]).ok().contains("the vault code"));
 
     // The MCP server stays the same process, with the old session's id.

@@ -1,25 +1,27 @@
 //! `pauseless recall`.
 
 use config::Paths;
-use control::Lookup;
-use store::archive::Archive;
+use store::archive::{Archive, Request};
 
 use super::session;
 use crate::terminal::say;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Words that must all occur, as plain text; put `--` before one that starts with a dash
-    #[arg(required_unless_present = "id")]
-    query: Vec<String>,
+    /// A question or some words, as plain text; put `--` before one that starts with a dash
+    #[arg(required_unless_present_any = ["id", "queries"])]
+    words: Vec<String>,
+    /// A further query, answered by itself; it can be given several times
+    #[arg(short, long = "query", value_name = "TEXT", allow_hyphen_values = true)]
+    queries: Vec<String>,
     /// Search only this session and its ancestors
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     /// Which page of hits
     #[arg(long, value_name = "N")]
     page: Option<usize>,
-    /// Read the message with this id
-    #[arg(long, conflicts_with = "query")]
+    /// Read the message with this id; with words, around their best match
+    #[arg(long)]
     id: Option<i64>,
     /// Start reading at this character
     #[arg(long, value_name = "N", requires = "id")]
@@ -36,7 +38,9 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         }
         None => None,
     };
-    let Args { query, page, id, offset, .. } = args;
-    let lookup = Lookup { query: Some(query.join(" ")), page, id, offset };
-    Ok(say(gateway::look_up(&archive, scope.as_ref(), &lookup)?)?)
+    let Args { words, mut queries, page, id, offset, .. } = args;
+    if !words.is_empty() {
+        queries.insert(0, words.join(" "));
+    }
+    Ok(say(archive.recall(&Request { queries, page, id, offset }, scope.as_ref())?)?)
 }

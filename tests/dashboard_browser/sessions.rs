@@ -170,6 +170,33 @@ async fn turning_storage_off_lists_the_text_that_stays_and_offers_to_delete_it()
 
 #[tokio::test]
 #[ignore = "needs Chromium"]
+async fn a_question_is_searched_in_all_sessions_and_leads_to_the_one_that_answers_it() {
+    let world = World::start(Config::default(), &[("compaction.threshold", "30k")]);
+    for prompt in ["Round the cart's prices to cents", "Mend the lexer"] {
+        let mut agent = session(&world, "/code/shop", prompt).await;
+        world.run(&mut agent, "Go on").await;
+    }
+    let mut browser = Browser::signed_in(&world.home);
+    browser.follow("Sessions");
+    browser.set("Search the archive", "Where was the needle?");
+    browser.press("Search");
+    browser.sees_in("Search all sessions", "Bash echo the needle is here");
+    browser.is_sound_in_every_look();
+
+    browser.set("Search the archive", "How did we round the price yesterday?");
+    browser.press("Search");
+    browser.sees_in("Search all sessions", "Lacks: yesterday");
+    browser.step(json!(["screenshot", "/tmp/stg/all.png", true]));
+    browser.step(json!(["evaluate", "document.querySelector('.hits a').click()"]));
+    browser.sees("Context sent");
+    assert_eq!(
+        browser.step(json!(["evaluate", "document.title"])),
+        "Round the cart's prices to cents · pauseless"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
 async fn markup_stays_text() {
     const MARKUP: &str = "x <img src=x class=planted onerror=alert(1)>";
     let world = World::start(Config::default(), &[("compaction.threshold", "30k")]);

@@ -42,6 +42,8 @@ async fn the_files_of_every_release_still_serve() {
         assert_eq!(home.status().problems, [""; 0]);
         assert!(home.run(&["summary"]).ok().starts_with("The summary in force"));
         assert!(home.run(&["recall", "quokka"]).ok().contains("quokka-7731"));
+        let asked = home.run(&["recall", "Which quokkas did we come across?"]).ok();
+        assert!(asked.contains("quokka-7731") && asked.contains(", Bash "), "{asked}");
         assert!(home.run(&["handoff", "status", "--json"]).ok().contains("fix/lexer"));
 
         let read = |name| fs::read_to_string(folder.join(name)).unwrap();

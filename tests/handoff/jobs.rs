@@ -279,3 +279,65 @@ fn a_damaged_database_is_reported_and_stops_no_handoff() {
     eventually("the commit", || commits(&home) == 1);
     assert!(home.run(&["handoff", "status"]).failed().contains("move it away"));
 }
+
+#[test]
+fn jobs_wait_while_the_days_spending_is_unknown() {
+    let mut world = World::start(Config::default(), &[("handoff.notify", "false")]);
+    let (ledger, aside) = (world.home.paths.ledger(), world.home.root.join("ledger.db"));
+    world.restart_after(|_| {
+        fs::rename(&ledger, &aside).unwrap();
+        fs::create_dir(&ledger).unwrap();
+    });
+    let World { sim, home, .. } = &world;
+    home.init();
+    home.stand_in(answer(REPLY));
+    let session = Session::new(home).work();
+    session.end().wait_until(State::Waiting, "ledger");
+    assert_eq!(home.writers(), 0);
+
+    fs::remove_dir(&ledger).unwrap();
+    fs::rename(&aside, &ledger).unwrap();
+    sim.clock().advance(Duration::from_secs(11));
+    assert_eq!(session.outcome().state, State::Written);
+}
+
+#[test]
+fn stored_jobs_that_could_not_be_read_at_the_start_are_read_later() {
+    let (_sim, home) = start();
+    let earlier = Session::new(&home).work();
+    earlier.end().outcome();
+    home.run(&["stop"]).ok();
+    let hide = |sql| rusqlite::Connection::open(home.paths.handoffs()).unwrap().execute_batch(sql);
+    hide("ALTER TABLE jobs RENAME TO hidden").unwrap();
+    home.serve();
+    let later = Session::new(&home).work();
+    later.end();
+    eventually("the second handoff", || sections(&home) == 2);
+
+    hide("ALTER TABLE hidden RENAME TO jobs").unwrap();
+    eventually("both jobs", || {
+        let stored = Jobs::read::<Job>(&home.paths).unwrap();
+        [&earlier.id, &later.id].iter().all(|id| stored.iter().any(|job| job.session == **id))
+    });
+}
+
+#[test]
+fn forgetting_names_a_written_handoff_and_stops_one_that_is_being_written() {
+    let (_sim, home) = start();
+    let written = Session::new(&home).work();
+    written.end().outcome();
+    let said = home.run(&["forget", &written.id]).ok();
+    assert!(said.contains(&*home.project.join("HANDOFF.md").to_string_lossy()), "{said}");
+
+    let (hold, stopped) = (home.write("hold", ""), Session::new(&home).work());
+    stopped.end();
+    eventually("the writer", || home.writers() == 2);
+    home.run(&["forget", &stopped.id]).ok();
+    fs::remove_file(hold).unwrap();
+    // One that goes on gets no handoff either. Jobs run in order, so the last one ends the wait.
+    let going_on = Session::new(&home).work();
+    home.run(&["forget", &going_on.id]).ok();
+    going_on.work().end();
+    Session::new(&home).work().end().outcome();
+    assert_eq!((sections(&home), home.writers()), (2, 3));
+}

@@ -128,6 +128,27 @@ fn clear_gives_a_handoff_that_the_new_session_gets_with_its_first_prompt() {
 
 #[test]
 #[ignore = "needs the real client"]
+fn the_writer_keeps_nothing_of_a_session_that_is_forgotten() {
+    let (sim, home) = start(&[("compaction.threshold", "60k")]);
+    sim.on(
+        "second",
+        Script::new().bash("echo quokka-$((7000+731))").bash_loop(12, 26_000).answer("built"),
+    );
+    drop(work_headless(&mut home.claude(&["--allowedTools=Bash"])));
+    let session = home.outcome(&home.jobs()[0].session).session;
+    assert!(steps(&sim).iter().find(|it| it.mentions(ASKED)).unwrap().holds_summary());
+    assert!(home.run(&["recall", "quokka-7731"]).ok().starts_with("id "));
+
+    let said = home.run(&["forget", &session]).ok();
+    assert!(said.contains("HANDOFF.md") && !said.contains("fork"), "{said}");
+    for text in ["quokka-7731", "Simulated summary"] {
+        assert_eq!(home.files_holding(text), [] as [std::path::PathBuf; 0]);
+    }
+    assert_eq!(home.client().get::<Vec<Value>>("/sessions").unwrap().len(), 0);
+}
+
+#[test]
+#[ignore = "needs the real client"]
 fn the_writer_uses_the_checkpoint_and_the_sessions_route_and_no_tool_or_hook() {
     let (default, home) = start(&[("compaction.threshold", "60k")]);
     let sim = Sim::start(Config::default()).unwrap();

@@ -3,6 +3,8 @@
 mod authority;
 mod forgetting;
 mod identity;
+#[cfg(target_os = "linux")]
+mod large_results;
 mod launching;
 mod requests;
 mod settings_slips;

@@ -60,11 +60,13 @@ pub struct Recall {
     pub lookup: Lookup,
 }
 
-/// A search if it has a `query`, or a read if it has an `id`.
+/// A read if it has an `id`, and otherwise a search.
 #[derive(Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Lookup {
     pub query: Option<String>,
+    /// Further queries, each answered by itself.
+    pub queries: Vec<String>,
     /// From 1.
     pub page: Option<usize>,
     pub id: Option<i64>,

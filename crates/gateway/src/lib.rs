@@ -8,6 +8,7 @@
 //! Locks are held only for moments, and a conversation's is taken before any other.
 
 mod api;
+mod bearer;
 mod dashboard;
 mod data_folder;
 mod embedded;
@@ -32,7 +33,6 @@ use host::blocking;
 use jiff::Timestamp;
 use tokio::net::TcpListener;
 
-pub use api::recall::look_up;
 pub use embedded::Embedded;
 pub use state::Core;
 
@@ -45,7 +45,7 @@ pub type Dialects = &'static [&'static dyn conversation::Dialect];
 pub struct Gateway {
     core: Arc<Core>,
     token: Option<blake3::Hash>,
-    dashboard: dashboard::Dashboard,
+    dashboard: Arc<dashboard::Dashboard>,
     handoffs: Arc<handoff::Handoffs>,
     lid_mode: Arc<lid::LidMode>,
     overflow: Arc<overflow::Overflow>,
@@ -68,7 +68,7 @@ impl Gateway {
         let core = Arc::new(Core::new(paths, address, clock, dialects));
         Arc::new(Self {
             token: token.ok().map(|token| blake3::hash(token.as_bytes())),
-            dashboard: Default::default(),
+            dashboard: dashboard::Dashboard::new(core.clone()),
             handoffs: handoff::Handoffs::new(core.clone()),
             lid_mode: lid::LidMode::new(core.clone()),
             overflow: overflow::Overflow::new(core.clone()),

@@ -67,7 +67,11 @@ impl<T> Reopening<T> {
         &self,
         work: impl FnOnce(&T) -> Result<R, E>,
     ) -> Result<R, Fault> {
-        work(&*self.get()?).map_err(|error| self.note(error.into()))
+        work(&*self.get()?).map_err(|error| match error.into() {
+            // One unreadable row is no fault of the database, and no retry would mend it.
+            error @ Error::Record(_) => Fault { path: self.path.clone(), cause: Arc::new(error) },
+            error => self.note(error),
+        })
     }
 
     /// Opens the database if need be and runs `work`, whose success ends the fault.
@@ -102,10 +106,6 @@ impl<T> Reopening<T> {
 
     fn note(&self, error: Error) -> Fault {
         let fault = Fault { path: self.path.clone(), cause: Arc::new(error) };
-        // One unreadable row is no fault of an open database, and no retry would mend it.
-        if matches!(*fault.cause, Error::Record(_)) && self.opened().is_some() {
-            return fault;
-        }
         let before = self.fault.lock().replace(fault.clone());
         if before.is_none_or(|before| before.to_string() != fault.to_string()) {
             tracing::warn!("{fault}");

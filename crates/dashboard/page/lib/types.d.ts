@@ -152,16 +152,43 @@ export interface Context extends Record<Part, number> {
 interface Archived {
   id: number;
   role: string;
+  session: string;
+  archived_at: string;
   chars: number;
 }
 
+export interface Hit {
+  message: Archived;
+  snippet: string;
+  offset: number;
+  passage: Excerpt[];
+  tool: string | null;
+  subject: string | null;
+  lacks: string[];
+  copies: number;
+}
+
+export interface Excerpt {
+  id: number;
+  kind: string;
+  text: string;
+  cut_before: boolean;
+  cut_after: boolean;
+  read_from: number;
+}
+
 export interface Hits {
-  hits: { message: Archived; snippet: string; offset: number }[];
+  hits: Hit[];
   more: boolean;
+  needles: string[];
+  titles: Record<string, string>;
 }
 
 export interface ArchivePage {
   message: Archived;
+  tool: string | null;
+  subject: string | null;
+  offset: number;
   text: string;
   next_offset: number | null;
   before: number | null;

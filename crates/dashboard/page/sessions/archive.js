@@ -1,17 +1,18 @@
 // Searching the messages that summaries replaced, and reading them.
 
 import { get, query } from "../lib/api.js";
-import { plural, sentence } from "../lib/format.js";
+import { count, moment, plural, sentence } from "../lib/format.js";
 import { useAction } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
 import { action, card, quiet, said } from "../parts/basics.js";
+import { sessionLink } from "./labels.js";
 
-/** @import { ArchivePage, Hits } from "../lib/types.js" */
+/** @import { ArchivePage, Excerpt, Hit, Hits } from "../lib/types.js" */
 /** @typedef {Hits & { words: string, page: number }} Found */
 
-const { button, div, form, input, li, mark, p, pre, span, ul } = tags;
+const { a, button, div, form, input, li, mark, p, pre, span, ul } = tags;
 
-/** @param {{ conversation: string }} props */
+/** With `null`, it searches all sessions. @param {{ conversation: string | null }} props */
 export function Archive({ conversation }) {
   /** @type {import("../lib/hooks.js").Action<{ found: Found, reading?: ArchivePage }>} */
   const { result, error, run } = useAction();
@@ -36,14 +37,20 @@ export function Archive({ conversation }) {
   /** @param {Found} found */
   function hits(found) {
     const { words, page, more } = found;
-    if (!found.hits.length) return quiet("No archived message has all of those words.");
-    const lines = found.hits.map(({ message, snippet, offset }) =>
+    if (!found.hits.length) {
+      return quiet(page > 1 ? "No more hits." : "No archived message has any of those words.");
+    }
+    /** @param {Excerpt} excerpt */
+    const quoted = ({ id, kind, text, cut_before, cut_after, read_from }) =>
+      button(
+        { type: "button", class: "hit", onClick: () => read(found, id, read_from) },
+        span({ class: "muted" }, sentence(kind)),
+        span(cut_before && "…", marked(text, found.needles), cut_after && "…"),
+      );
+    const lines = found.hits.map((hit) =>
       li(
-        button(
-          { type: "button", class: "hit", onClick: () => read(found, message.id, offset) },
-          span({ class: "muted" }, about(message)),
-          span(marked(snippet, words)),
-        ),
+        p({ class: "source" }, conversation === null && origin(hit, found.titles), remarks(hit)),
+        hit.passage.map(quoted),
       ),
     );
     return [
@@ -57,15 +64,20 @@ export function Archive({ conversation }) {
   }
 
   /** @param {Found} found @param {ArchivePage} page */
-  function message(found, { message, text, next_offset, before, after }) {
-    const isWhole = [...text].length === message.chars;
+  function message(found, { message, tool, subject, offset, text, next_offset, before, after }) {
+    const size = plural(message.chars, "character");
+    const about = [[tool ?? sentence(message.role), subject].filter(Boolean).join(" "), size];
     return [
-      p({ class: "muted" }, about(message)),
-      pre({ class: "text", tabIndex: 0 }, marked(text, found.words)),
+      p({ class: "muted source" }, about.join(" · ")),
+      // The key makes each page a new element, which starts unscrolled.
+      pre(
+        { class: "text", tabIndex: 0, key: `${message.id} ${offset}` },
+        marked(text, found.needles),
+      ),
       div(
         { class: "row" },
         action("Back to hits", () => read(found, null)),
-        !isWhole && action("From its start", () => read(found, message.id)),
+        offset > 0 && action("From its start", () => read(found, message.id)),
         next_offset !== null && action("Read on", () => read(found, message.id, next_offset)),
         before !== null && action("Message before", () => read(found, before)),
         after !== null && action("Message after", () => read(found, after)),
@@ -74,7 +86,7 @@ export function Archive({ conversation }) {
   }
 
   return card(
-    "Archive",
+    conversation === null ? "Search all sessions" : "Archive",
     null,
     form(
       { class: "row search", onSubmit },
@@ -83,7 +95,7 @@ export function Archive({ conversation }) {
         name: "words",
         required: true,
         "aria-label": "Search the archive",
-        placeholder: "An error, a path, a decision…",
+        placeholder: "A question, an error, a path…",
       }),
       button("Search"),
     ),
@@ -97,15 +109,26 @@ export function Archive({ conversation }) {
   );
 }
 
-/** @param {ArchivePage["message"]} message */
-const about = ({ role, chars }) => `${sentence(role)} · ${plural(chars, "character")}`;
+/** @param {Hit} hit @param {Hits["titles"]} titles */
+function origin({ message }, titles) {
+  const [session = "", agent] = message.session.split("/");
+  const title = titles[message.session] ?? `Session ${session.slice(0, 8)}`;
+  return [a({ href: sessionLink(session, agent) }, title), ` · ${moment(message.archived_at)} `];
+}
 
-/** @param {string} text @param {string} words */
-function marked(text, words) {
-  const literals = words
-    .trim()
-    .split(/\s+/)
-    .map((word) => word.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&"));
+/** @param {Hit} hit */
+function remarks({ tool, subject, copies, lacks }) {
+  const remarks = [
+    [tool, subject].filter(Boolean).join(" "),
+    copies > 0 && `${count(copies)} older ${copies === 1 ? "copy" : "copies"}`,
+    lacks.length > 0 && `Lacks: ${lacks.join(", ")}`,
+  ];
+  return span({ class: "muted" }, remarks.filter(Boolean).join(" · "));
+}
+
+/** @param {string} text @param {string[]} needles */
+function marked(text, needles) {
+  const literals = needles.map((needle) => needle.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&"));
   const pieces = text.split(new RegExp(`(${literals.join("|")})`, "i"));
   return pieces.map((piece, index) => (index % 2 ? mark(piece) : piece));
 }

@@ -7,6 +7,7 @@ import { tags } from "../lib/html.js";
 import { action, badge, grid, Heading, meter, pending, prose, quiet } from "../parts/basics.js";
 import { useState } from "../vendor/hooks.js";
 import { h } from "../vendor/preact.js";
+import { Archive } from "./archive.js";
 import { sessionLink, sessionTitle, stateBadge, subagentTitle } from "./labels.js";
 
 /** @import { Conversation, Session, Sessions } from "../lib/types.js" */
@@ -34,6 +35,7 @@ export function SessionsView() {
   return [
     h(Heading, { title: "Sessions", lead, aside: filter }),
     (failure || !data) && pending(failure),
+    data && (data.count > 0 || words !== "") && h(Archive, { conversation: null }),
     data &&
       div(
         { class: "card sessions" },

@@ -36,6 +36,7 @@ pub async fn forget(
             conversation.lock().abort_summary();
         }
     }
+    let kept = handoffs.fault.map_or(kept, Err);
     let kept = kept.map_err(|fault| format!("not all could be deleted, so try again: {fault}"))?;
     let text = describe(session.as_deref(), &kept, &handoffs.files);
     let forks = blocking(move || kept.forks.into_iter().map(|id| fork(&gateway, id)).collect());

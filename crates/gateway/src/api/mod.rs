@@ -3,7 +3,7 @@
 mod commands;
 mod forget;
 mod hooks;
-pub mod recall;
+mod recall;
 mod status;
 
 use std::sync::Arc;
@@ -14,11 +14,11 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use control::{Answer, Health};
-use http::header::AUTHORIZATION;
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
 
+use crate::bearer::bearer;
 pub use crate::refusal::Refusal;
-use crate::{Gateway, dashboard, overflow};
+use crate::{Gateway, overflow};
 
 pub type Shared = State<Arc<Gateway>>;
 
@@ -33,28 +33,23 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .route("/command", post(commands::command))
         .route("/recall", post(recall::recall))
         .route("/forget", post(forget::forget))
-        .merge(dashboard::routes())
+        .merge(gateway.dashboard.routes())
         .merge(gateway.handoffs.routes())
         .merge(gateway.lid_mode.routes())
         .merge(overflow::routes(gateway.overflow.clone()))
         .layer(middleware::from_fn_with_state(gateway.clone(), admit));
-    Router::new().nest(control::API, routes).merge(dashboard::pages()).with_state(gateway)
+    Router::new().nest(control::API, routes).merge(gateway.dashboard.pages()).with_state(gateway)
 }
 
 /// Other users of the machine can reach loopback too, so every call needs the token.
 async fn admit(State(gateway): Shared, request: Request, next: Next) -> Response {
     let has_token = bearer(request.headers()).is_some_and(|given| Some(given) == gateway.token);
-    if !has_token && !dashboard::admits(&gateway, &request) {
+    if !has_token && !gateway.dashboard.admits(&request) {
         let text = format!("this call needs the token in {}", gateway.paths.token().display());
         return (StatusCode::UNAUTHORIZED, Json(Answer { text })).into_response();
     }
     gateway.follow_settings().await;
     next.run(request).await
-}
-
-/// The secret that a call brings, as a hash, since those compare in constant time.
-pub fn bearer(headers: &HeaderMap) -> Option<blake3::Hash> {
-    Some(blake3::hash(headers.get(AUTHORIZATION)?.as_bytes().strip_prefix(b"Bearer ")?))
 }
 
 async fn health() -> Json<Health> {

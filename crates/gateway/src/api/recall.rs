@@ -1,13 +1,12 @@
 //! Searching and reading the archive.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
 use control::{Answer, Lookup, Recall};
 use conversation::ConversationId;
-use store::archive::{Archive, Scope};
+use store::archive::Request;
 
 use super::{Refusal, Shared};
 use crate::state::Conversation;
@@ -34,7 +33,11 @@ pub async fn recall(
         if scope.is_empty() {
             return Ok("Nothing of this conversation has been summarised yet: all of it is in your context.".into());
         }
-        look_up(&archive, Some(&scope), &recall.lookup)
+        let Lookup { query, queries, page, id, offset } = recall.lookup;
+        let mut queries: Vec<_> = query.into_iter().chain(queries).collect();
+        // A model may fill in the argument that it does not mean.
+        queries.retain(|query| !query.trim().is_empty());
+        archive.recall(&Request { queries, page, id, offset }, Some(&scope))
     })
     .await?;
     Ok(Json(Answer { text }))
@@ -62,70 +65,3 @@ impl Gateway {
         }
     }
 }
-
-/// A page of hits or of a message, as text. With no scope, hits name their session.
-pub fn look_up(
-    archive: &Archive,
-    scope: Option<&Scope>,
-    lookup: &Lookup,
-) -> anyhow::Result<String> {
-    let mut out = String::new();
-    if let Some(id) = lookup.id {
-        let offset = lookup.offset.unwrap_or(0);
-        let Some(page) = archive.read(id, scope, offset)? else {
-            anyhow::bail!(
-                "there is no message with id {id}: search first, and take an id from a hit"
-            );
-        };
-        writeln!(
-            out,
-            "id {id}, {}, from offset {offset} of {} characters:\n{}\n",
-            page.message.role, page.message.chars, page.text
-        )?;
-        let next = [
-            ("goes on at offset", page.next_offset.map(|it| it as i64)),
-            ("the message before has id", page.before),
-            ("the message after has id", page.after),
-        ];
-        let next: Vec<_> = next
-            .iter()
-            .filter_map(|(what, number)| Some(format!("{what} {}", (*number)?)))
-            .collect();
-        write!(out, "[{}]", if next.is_empty() { "end".into() } else { next.join("; ") })?;
-        return Ok(out);
-    }
-    let page = lookup.page.unwrap_or(1).max(1);
-    let found = archive.search(
-        lookup.query.as_deref().unwrap_or_default(),
-        scope,
-        HITS_A_PAGE,
-        page - 1,
-    )?;
-    for hit in &found.hits {
-        let message = &hit.message;
-        write!(
-            out,
-            "id {}, {}, at offset {} of {}",
-            message.id, message.role, hit.offset, message.chars
-        )?;
-        if scope.is_none() {
-            write!(
-                out,
-                ", session {:.8}, {}",
-                message.session,
-                message.archived_at.strftime("%F")
-            )?;
-        }
-        writeln!(out, "\n  {}\n", hit.snippet.trim().replace('\n', "\n  "))?;
-    }
-    match found.hits.is_empty() {
-        true => out += "No archived message has all of those words. Try fewer, or parts of words.",
-        false if found.more => {
-            write!(out, "[read a message by its id; more hits are on page {}]", page + 1)?
-        }
-        false => out += "[read a message by its id]",
-    }
-    Ok(out)
-}
-
-const HITS_A_PAGE: usize = 10;

@@ -1,11 +1,15 @@
 //! Searching and reading the archive, as data.
 
+use std::collections::HashMap;
+
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use store::archive::{self, Hits, MAX_RESULT_CHARS};
 
-use super::answer;
-use crate::api::Shared;
+use super::Shared;
+use crate::refusal::Refusal;
+use crate::state::Core;
 
 #[derive(Deserialize)]
 pub struct Search {
@@ -17,16 +21,47 @@ pub struct Search {
     page: usize,
 }
 
-pub async fn search(State(gateway): Shared, Query(search): Query<Search>) -> Response {
-    answer(gateway, move |gateway| {
-        let archive = match &search.conversation {
-            Some(name) => gateway.storage.archive_of(name.split('/').next().unwrap_or(name))?,
-            None => gateway.storage.archives()?.swap_remove(0),
-        };
-        let scope = search.conversation.map(|it| archive.scope_of_session(&it)).transpose()?;
-        Ok(archive.search(&search.query, scope.as_ref(), HITS, search.page.saturating_sub(1))?)
-    })
-    .await
+#[derive(Default, Serialize)]
+struct Found {
+    #[serde(flatten)]
+    hits: Hits,
+    /// In a search of all sessions, the title of each conversation that has a hit.
+    titles: HashMap<String, String>,
+}
+
+pub async fn search(State(dashboard): Shared, Query(search): Query<Search>) -> Response {
+    dashboard
+        .answer(move |core| {
+            let page = search.page.saturating_sub(1);
+            let Some(conversation) = search.conversation else {
+                return everywhere(core, &search.query, page);
+            };
+            let archive = core.storage.archive_of(archive::session_of(&conversation))?;
+            let scope = archive.scope_of_session(&conversation)?;
+            let hits = archive.search(&search.query, Some(&scope), MAX_RESULT_CHARS, page)?;
+            Ok(Found { hits, ..Found::default() })
+        })
+        .await
+}
+
+fn everywhere(core: &Core, query: &str, page: usize) -> Result<Found, Refusal> {
+    let mut all = Hits::default();
+    for archive in core.storage.archives()? {
+        let Hits { mut hits, more, needles } =
+            archive.search(query, None, MAX_RESULT_CHARS, page)?;
+        // With storage off, an open session's text is both in memory and left on the disk.
+        hits.retain(|hit| all.hits.iter().all(|earlier| earlier.snippet != hit.snippet));
+        all.hits.append(&mut hits);
+        all = Hits { more: all.more || more, needles, ..all };
+    }
+    let mut titles = HashMap::new();
+    for conversation in core.known_conversations(None) {
+        let name = conversation.id.to_string();
+        if all.hits.iter().any(|hit| hit.message.session == name) {
+            titles.extend(core.describe(&conversation).title.map(|title| (name, title)));
+        }
+    }
+    Ok(Found { hits: all, titles })
 }
 
 #[derive(Deserialize)]
@@ -36,15 +71,14 @@ pub struct Reading {
 }
 
 pub async fn read(
-    State(gateway): Shared,
+    State(dashboard): Shared,
     Path(id): Path<i64>,
     Query(Reading { offset }): Query<Reading>,
 ) -> Response {
-    answer(gateway, move |gateway| {
-        let page = gateway.storage.archives()?[0].read(id, None, offset)?;
-        Ok(page.ok_or("this message is no longer in the archive")?)
-    })
-    .await
+    dashboard
+        .answer(move |core| {
+            let page = core.storage.archive_with(id)?.read(id, None, offset)?;
+            Ok(page.ok_or("this message is no longer in the archive")?)
+        })
+        .await
 }
-
-const HITS: usize = 8;

@@ -11,8 +11,7 @@ use conversation::{ConversationId, Part, Role};
 use serde::{Deserialize, Serialize};
 use wire::json::Object;
 
-use super::answer;
-use crate::api::Shared;
+use super::Shared;
 use crate::state::Answered;
 
 #[derive(Deserialize)]
@@ -43,22 +42,23 @@ struct ToolResult {
 
 /// `null` once the gateway has let go of the conversation's last request.
 pub async fn context(
-    State(gateway): Shared,
+    State(dashboard): Shared,
     Path(session): Path<String>,
     Query(Which { agent }): Query<Which>,
 ) -> Response {
-    answer(gateway, move |gateway| {
-        let conversation = gateway.conversations.get(&ConversationId { session, agent });
-        let Some(answered) = conversation.and_then(|it| it.lock().answered.clone()) else {
-            return Ok(None);
-        };
-        let summary = match answered.rewrite.base() {
-            Some(base) => gateway.storage.summary(base.checkpoint.key)?,
-            None => None,
-        };
-        Ok(Some(weigh(&answered, summary)))
-    })
-    .await
+    dashboard
+        .answer(move |core| {
+            let conversation = core.conversations.get(&ConversationId { session, agent });
+            let Some(answered) = conversation.and_then(|it| it.lock().answered.clone()) else {
+                return Ok(None);
+            };
+            let summary = match answered.rewrite.base() {
+                Some(base) => core.storage.summary(base.checkpoint.key)?,
+                None => None,
+            };
+            Ok(Some(weigh(&answered, summary)))
+        })
+        .await
 }
 
 fn weigh(Answered { call, rewrite, tokens, .. }: &Answered, summary: Option<Summary>) -> Context {

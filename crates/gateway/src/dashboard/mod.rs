@@ -12,42 +12,54 @@ mod sign_in;
 
 use std::sync::Arc;
 
+use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use host::blocking;
 use serde::Serialize;
-use store::ledger::Ledger;
 
-use crate::api::Refusal;
-use crate::{Gateway, blocking};
+use crate::refusal::Refusal;
+use crate::state::Core;
 
-pub use page::{claims, pages};
-pub use sign_in::{Dashboard, admits};
+pub use page::claims;
 
-pub(crate) fn routes() -> Router<Arc<Gateway>> {
-    Router::new()
-        .route("/sign-in-link", post(sign_in::link))
-        .route("/sign-out", post(sign_in::sign_out))
-        .route("/about", get(overview::about))
-        .route("/overview", get(overview::overview))
-        .route("/estimate", post(overview::estimate))
-        .route("/history", get(sessions::list))
-        .route("/history/{session}", get(sessions::detail))
-        .route("/history/{session}/summaries/{serial}", get(sessions::summary))
-        .route("/history/{session}/context", get(context::context))
-        .route("/archive", get(archive::search))
-        .route("/archive/{id}", get(archive::read))
-        .route("/settings", get(settings::read).post(settings::change))
+pub struct Dashboard {
+    core: Arc<Core>,
+    browsers: sign_in::Browsers,
 }
 
-/// Makes an answer, and its JSON, on another thread.
-async fn answer<T: Serialize>(
-    gateway: Arc<Gateway>,
-    work: impl FnOnce(&Gateway) -> Result<T, Refusal> + Send + 'static,
-) -> Response {
-    blocking(move || work(&gateway).map(Json).into_response()).await
-}
+type Shared = State<Arc<Dashboard>>;
 
-fn ledger(gateway: &Gateway) -> Result<Arc<Ledger>, Refusal> {
-    Ok(gateway.storage.ledger()?)
+impl Dashboard {
+    pub fn new(core: Arc<Core>) -> Arc<Self> {
+        Arc::new(Self { core, browsers: Default::default() })
+    }
+
+    /// Its part of the control API. Every call must have been admitted.
+    pub fn routes<S>(self: &Arc<Self>) -> Router<S> {
+        Router::new()
+            .route("/sign-in-link", post(sign_in::link))
+            .route("/sign-out", post(sign_in::sign_out))
+            .route("/about", get(overview::about))
+            .route("/overview", get(overview::overview))
+            .route("/estimate", post(overview::estimate))
+            .route("/history", get(sessions::list))
+            .route("/history/{session}", get(sessions::detail))
+            .route("/history/{session}/summaries/{serial}", get(sessions::summary))
+            .route("/history/{session}/context", get(context::context))
+            .route("/archive", get(archive::search))
+            .route("/archive/{id}", get(archive::read))
+            .route("/settings", get(settings::read).post(settings::change))
+            .with_state(self.clone())
+    }
+
+    /// Makes an answer, and its JSON, on another thread.
+    async fn answer<T: Serialize>(
+        &self,
+        work: impl FnOnce(&Core) -> Result<T, Refusal> + Send + 'static,
+    ) -> Response {
+        let core = self.core.clone();
+        blocking(move || work(&core).map(Json).into_response()).await
+    }
 }

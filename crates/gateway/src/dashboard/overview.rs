@@ -12,17 +12,18 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use store::ledger::{Filter, Group};
 
-use super::{answer, ledger};
-use crate::api::{Refusal, Shared};
+use super::Shared;
 use crate::net;
+use crate::refusal::Refusal;
 
-pub async fn about(State(gateway): Shared) -> Json<Value> {
-    let settings = gateway.settings.get();
+pub async fn about(State(dashboard): Shared) -> Json<Value> {
+    let core = &dashboard.core;
+    let settings = core.settings.get();
     Json(json!({
         "version": control::VERSION,
-        "demo": gateway.paths.demo_mark().exists(),
-        "now": gateway.now(),
-        "problems": gateway.problems(),
+        "demo": core.paths.demo_mark().exists(),
+        "now": core.now(),
+        "problems": core.problems(),
         "awake": settings.awake.enabled,
         "hotspot": settings.hotspot.name.is_some(),
     }))
@@ -33,35 +34,36 @@ pub struct Period {
     days: Option<NonZeroU16>,
 }
 
-pub async fn overview(State(gateway): Shared, Query(Period { days }): Query<Period>) -> Response {
-    answer(gateway, move |gateway| {
-        let since = days.map(|days| Filter::first_day(gateway.now(), days.get()));
-        let ledger = ledger(gateway)?;
-        let report = ledger.report(&Filter { since, ..Filter::default() })?;
-        let rows = |groups: &[Group]| Value::from_iter(groups.iter().map(Group::to_json));
-        let events = gateway.events.recent().into_iter().rev().map(|event| {
-            let mut described = json!(event);
-            let session = report.by_session.iter().find(|it| it.key == event.session);
-            described["repository"] = json!(session.map(|it| &it.repository));
-            described["text"] = event.kind.to_string().into();
-            described
-        });
-        let unused =
-            report.by_day.is_empty() && ledger.report(&Filter::default())?.by_day.is_empty();
-        Ok(json!({
-            "since": since,
-            "today": Filter::first_day(gateway.now(), 1),
-            "unused": unused,
-            "sessions": report.by_session.len(),
-            "assumed_pause_seconds": SUMMARY_TIME.as_secs(),
-            "total": report.total.to_json(),
-            "by_day": rows(&report.by_day),
-            "by_repository": rows(&report.by_repository),
-            "by_model": rows(&report.by_model),
-            "events": Value::from_iter(events),
-        }))
-    })
-    .await
+pub async fn overview(State(dashboard): Shared, Query(Period { days }): Query<Period>) -> Response {
+    dashboard
+        .answer(move |core| {
+            let since = days.map(|days| Filter::first_day(core.now(), days.get()));
+            let ledger = core.storage.ledger()?;
+            let report = ledger.report(&Filter { since, ..Filter::default() })?;
+            let rows = |groups: &[Group]| Value::from_iter(groups.iter().map(Group::to_json));
+            let events = core.events.recent().into_iter().rev().map(|event| {
+                let mut described = json!(event);
+                let session = report.by_session.iter().find(|it| it.key == event.session);
+                described["repository"] = json!(session.map(|it| &it.repository));
+                described["text"] = event.kind.to_string().into();
+                described
+            });
+            let unused =
+                report.by_day.is_empty() && ledger.report(&Filter::default())?.by_day.is_empty();
+            Ok(json!({
+                "since": since,
+                "today": Filter::first_day(core.now(), 1),
+                "unused": unused,
+                "sessions": report.by_session.len(),
+                "assumed_pause_seconds": SUMMARY_TIME.as_secs(),
+                "total": report.total.to_json(),
+                "by_day": rows(&report.by_day),
+                "by_repository": rows(&report.by_repository),
+                "by_model": rows(&report.by_model),
+                "events": Value::from_iter(events),
+            }))
+        })
+        .await
 }
 
 /// A process of its own reads the transcripts, so the gateway's memory does not grow with them.

@@ -8,10 +8,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use http::{Method, Request, StatusCode, header};
 
-use super::sign_in;
-use crate::Gateway;
+use super::{Dashboard, sign_in};
 
-/// Whether the request is for [`pages`], and not for the upstream.
+/// Whether the request is for [`Dashboard::pages`], and not for the upstream.
 ///
 /// Whatever a browser navigates to is ours: a document from the upstream would run in the page's
 /// origin, where it could read the browser's key.
@@ -24,11 +23,14 @@ pub fn claims<B>(request: &Request<B>) -> bool {
         || path == SIGN_IN
 }
 
-pub fn pages() -> Router<Arc<Gateway>> {
-    Router::new()
-        .route("/", get(async || serve("index.html")))
-        .route(&format!("{FILES}{{*path}}"), get(async |Path(path): Path<String>| serve(&path)))
-        .route(SIGN_IN, post(sign_in::sign_in))
+impl Dashboard {
+    pub fn pages<S>(self: &Arc<Self>) -> Router<S> {
+        Router::new()
+            .route("/", get(async || serve("index.html")))
+            .route(&format!("{FILES}{{*path}}"), get(async |Path(path): Path<String>| serve(&path)))
+            .route(SIGN_IN, post(sign_in::sign_in))
+            .with_state(self.clone())
+    }
 }
 
 fn serve(path: &str) -> Response {

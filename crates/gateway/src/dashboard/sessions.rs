@@ -14,10 +14,9 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 use store::ledger::{Filter, Point, Totals};
 
-use super::{answer, ledger};
-use crate::Gateway;
-use crate::api::{Refusal, Shared};
-use crate::state::Conversation;
+use super::Shared;
+use crate::refusal::Refusal;
+use crate::state::{Conversation, Core};
 
 #[derive(Default, Serialize)]
 struct Session {
@@ -37,19 +36,21 @@ pub struct Listing {
     limit: Option<usize>,
 }
 
-pub async fn list(State(gateway): Shared, Query(listing): Query<Listing>) -> Response {
-    answer(gateway, move |gateway| {
-        let mut sessions = join(gateway, gateway.known_conversations(None), None)?;
-        for word in listing.query.to_lowercase().split_whitespace() {
-            sessions.retain(|session| session.mentions(word));
-        }
-        sessions
-            .sort_by_key(|it| Reverse((it.main.as_ref().is_some_and(|it| it.open), it.last_used)));
-        let count = sessions.len();
-        sessions.truncate(listing.limit.unwrap_or(LISTED));
-        Ok(json!({ "count": count, "sessions": sessions }))
-    })
-    .await
+pub async fn list(State(dashboard): Shared, Query(listing): Query<Listing>) -> Response {
+    dashboard
+        .answer(move |core| {
+            let mut sessions = join(core, core.known_conversations(None), None)?;
+            for word in listing.query.to_lowercase().split_whitespace() {
+                sessions.retain(|session| session.mentions(word));
+            }
+            sessions.sort_by_key(|it| {
+                Reverse((it.main.as_ref().is_some_and(|it| it.open), it.last_used))
+            });
+            let count = sessions.len();
+            sessions.truncate(listing.limit.unwrap_or(LISTED));
+            Ok(json!({ "count": count, "sessions": sessions }))
+        })
+        .await
 }
 
 #[derive(Serialize)]
@@ -60,74 +61,79 @@ struct Detail {
     requests: Vec<Point>,
 }
 
-pub async fn detail(State(gateway): Shared, Path(id): Path<String>) -> Response {
-    answer(gateway, move |gateway| {
-        let conversations = gateway.known_conversations(Some(&id));
-        let keys = |conversation: &Arc<Conversation>| {
-            let record = &conversation.lock().record;
-            (record.shown.checkpoint, record.waiting)
-        };
-        let (in_force, waiting): (Vec<_>, Vec<_>) = conversations.iter().map(keys).unzip();
-        let describe = |head: &Arc<Checkpoint>| {
-            let state = match head.state {
-                _ if in_force.contains(&Some(head.key)) => "in-force",
-                Standing::Held if waiting.contains(&Some(head.key)) => "held",
-                _ if waiting.contains(&Some(head.key)) => "ready",
-                Standing::Declined => "declined",
-                Standing::Held => "unused",
-                Standing::Active => "earlier",
+pub async fn detail(State(dashboard): Shared, Path(id): Path<String>) -> Response {
+    dashboard
+        .answer(move |core| {
+            let conversations = core.known_conversations(Some(&id));
+            let keys = |conversation: &Arc<Conversation>| {
+                let record = &conversation.lock().record;
+                (record.shown.checkpoint, record.waiting)
             };
-            json!({
-                "serial": head.serial,
-                "state": state,
-                "trigger": head.trigger,
-                "created": head.created,
-                "signed": head.signed,
-                "covered_tokens": head.covered_tokens,
-                "lead_tokens": head.lead_tokens,
-                "dollars": head.dollars,
+            let (in_force, waiting): (Vec<_>, Vec<_>) = conversations.iter().map(keys).unzip();
+            let describe = |head: &Arc<Checkpoint>| {
+                let state = match head.state {
+                    _ if in_force.contains(&Some(head.key)) => "in-force",
+                    Standing::Held if waiting.contains(&Some(head.key)) => "held",
+                    _ if waiting.contains(&Some(head.key)) => "ready",
+                    Standing::Declined => "declined",
+                    Standing::Held => "unused",
+                    Standing::Active => "earlier",
+                };
+                json!({
+                    "serial": head.serial,
+                    "state": state,
+                    "trigger": head.trigger,
+                    "created": head.created,
+                    "signed": head.signed,
+                    "covered_tokens": head.covered_tokens,
+                    "lead_tokens": head.lead_tokens,
+                    "dollars": head.dollars,
+                })
+            };
+            let summaries = core.storage.checkpoints_of(&id)?.iter().map(describe).collect();
+            let session =
+                join(core, conversations, Some(&id))?.into_iter().find(|it| it.session == id);
+            Ok(Detail {
+                session: session.ok_or("nothing is stored of this session")?,
+                summaries,
+                requests: core.storage.ledger()?.series(&id, CHARTED)?,
             })
-        };
-        let summaries = gateway.storage.checkpoints_of(&id)?.iter().map(describe).collect();
-        let session =
-            join(gateway, conversations, Some(&id))?.into_iter().find(|it| it.session == id);
-        Ok(Detail {
-            session: session.ok_or("nothing is stored of this session")?,
-            summaries,
-            requests: ledger(gateway)?.series(&id, CHARTED)?,
         })
-    })
-    .await
+        .await
 }
 
-pub async fn summary(State(gateway): Shared, Path((id, serial)): Path<(String, u64)>) -> Response {
-    answer(gateway, move |gateway| {
-        let gone = "this summary has been deleted";
-        let head = gateway
-            .storage
-            .checkpoints_of(&id)?
-            .into_iter()
-            .find(|it| it.serial == serial)
-            .ok_or(gone)?;
-        let summary = gateway.storage.summary(head.key)?;
-        Ok(control::Answer { text: summary.ok_or(gone)?.text })
-    })
-    .await
+pub async fn summary(
+    State(dashboard): Shared,
+    Path((id, serial)): Path<(String, u64)>,
+) -> Response {
+    dashboard
+        .answer(move |core| {
+            let gone = "this summary has been deleted";
+            let head = core
+                .storage
+                .checkpoints_of(&id)?
+                .into_iter()
+                .find(|it| it.serial == serial)
+                .ok_or(gone)?;
+            let summary = core.storage.summary(head.key)?;
+            Ok(control::Answer { text: summary.ok_or(gone)?.text })
+        })
+        .await
 }
 
 fn join(
-    gateway: &Gateway,
+    core: &Core,
     conversations: Vec<Arc<Conversation>>,
     only: Option<&str>,
 ) -> Result<Vec<Session>, Refusal> {
     let filter = Filter { session: only.map(str::to_owned), ..Filter::default() };
     let mut sessions = HashMap::new();
-    for group in ledger(gateway)?.report(&filter)?.by_session {
+    for group in core.storage.ledger()?.report(&filter)?.by_session {
         let (repository, last_used, totals) = (group.repository, group.last, group.totals);
         sessions.insert(group.key, Session { repository, last_used, totals, ..Session::default() });
     }
     for conversation in conversations {
-        let described = gateway.describe(&conversation);
+        let described = core.describe(&conversation);
         if !described.open && described.model.is_none() {
             continue;
         }

@@ -14,12 +14,12 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::answer;
-use crate::Gateway;
-use crate::api::{Refusal, Shared};
+use super::Shared;
+use crate::refusal::Refusal;
+use crate::state::Core;
 
-pub async fn read(State(gateway): Shared) -> Response {
-    answer(gateway, describe).await
+pub async fn read(State(dashboard): Shared) -> Response {
+    dashboard.answer(describe).await
 }
 
 #[derive(Deserialize)]
@@ -32,8 +32,9 @@ pub struct Change {
     confirmed: bool,
 }
 
-pub async fn change(State(gateway): Shared, Json(change): Json<Change>) -> Response {
-    let (paths, now) = (gateway.paths.clone(), gateway.now());
+pub async fn change(State(dashboard): Shared, Json(change): Json<Change>) -> Response {
+    let core = &dashboard.core;
+    let (paths, now) = (core.paths.clone(), core.now());
     match blocking(move || store(&paths, &change, now)).await {
         Ok(None) => {}
         Ok(Some(text)) => {
@@ -41,8 +42,8 @@ pub async fn change(State(gateway): Shared, Json(change): Json<Change>) -> Respo
         }
         Err(refusal) => return refusal.into_response(),
     }
-    gateway.follow_settings().await;
-    answer(gateway, describe).await
+    core.follow_settings().await;
+    dashboard.answer(describe).await
 }
 
 /// Stores the change, or returns the question that the user must answer first.
@@ -62,21 +63,21 @@ fn store(paths: &Paths, change: &Change, now: Timestamp) -> Result<Option<String
     Ok(None)
 }
 
-fn describe(gateway: &Gateway) -> Result<Value, Refusal> {
+fn describe(core: &Core) -> Result<Value, Refusal> {
     let values = |settings: &Settings| {
         let mut all = config::get(settings, "")?;
         all.retain(|(name, _)| OFFERED.contains(&name.as_str()));
         Ok::<_, Refusal>(Map::from_iter(all))
     };
-    let settings = gateway.settings.get();
+    let settings = core.settings.get();
     let absent = ["compaction.exclude", "overflow.exclude"]
         .map(|name| (name.to_owned(), json!(settings.absent_exclusions(name))));
     let left_on_disk =
-        if settings.storage.enabled { Some(0) } else { gateway.storage.sessions_on_disk().ok() };
+        if settings.storage.enabled { Some(0) } else { core.storage.sessions_on_disk().ok() };
     Ok(json!({
-        "file": gateway.paths.settings.to_string_lossy(),
+        "file": core.paths.settings.to_string_lossy(),
         "sessions_on_disk": left_on_disk,
-        "problem": gateway.settings.error(),
+        "problem": core.settings.error(),
         "absent": Map::from_iter(absent),
         "values": values(&settings)?,
         "defaults": values(&Settings::default())?,

@@ -17,35 +17,38 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::Gateway;
-use crate::api::{Refusal, Shared, bearer};
+use super::{Dashboard, Shared};
+use crate::bearer::bearer;
+use crate::refusal::Refusal;
 
 /// Secrets are kept as their hashes, so that looking one up gives nothing away by its timing.
 #[derive(Default)]
-pub struct Dashboard {
+pub struct Browsers {
     /// With the time at which each expires.
     codes: Mutex<HashMap<Hash, Timestamp>>,
     keys: Mutex<HashSet<Hash>>,
 }
 
-/// Whether the request is from a browser that has signed in, and asks only what the page does.
-pub fn admits(gateway: &Gateway, request: &Request) -> bool {
-    let signed_in =
-        bearer(request.headers()).is_some_and(|key| gateway.dashboard.keys.lock().contains(&key));
-    let path = request.uri().path().trim_start_matches(control::API);
-    signed_in
-        && (request.method() == Method::GET
-            || ACTIONS.contains(&path)
-            || (OUTWARD_ACTIONS.contains(&path) && !gateway.paths.demo_mark().exists()))
+impl Dashboard {
+    /// Whether the request is from a browser that has signed in, and asks only what the page does.
+    pub fn admits(&self, request: &Request) -> bool {
+        let signed_in =
+            bearer(request.headers()).is_some_and(|key| self.browsers.keys.lock().contains(&key));
+        let path = request.uri().path().trim_start_matches(control::API);
+        signed_in
+            && (request.method() == Method::GET
+                || ACTIONS.contains(&path)
+                || (OUTWARD_ACTIONS.contains(&path) && !self.core.paths.demo_mark().exists()))
+    }
 }
 
-pub async fn link(State(gateway): Shared) -> Result<Json<Answer>, Refusal> {
-    let (code, now) = (new_secret()?, gateway.now());
-    let mut codes = gateway.dashboard.codes.lock();
+pub async fn link(State(dashboard): Shared) -> Result<Json<Answer>, Refusal> {
+    let (code, now) = (new_secret()?, dashboard.core.now());
+    let mut codes = dashboard.browsers.codes.lock();
     codes.retain(|_, expires| *expires > now);
     codes.insert(blake3::hash(code.as_bytes()), now + LINK_TIME);
     // A fragment is never sent to a server, and so is in no log.
-    Ok(Json(Answer { text: format!("http://{}/#code={code}", gateway.address) }))
+    Ok(Json(Answer { text: format!("http://{}/#code={code}", dashboard.core.address) }))
 }
 
 #[derive(Deserialize)]
@@ -54,21 +57,21 @@ pub struct Code {
 }
 
 pub async fn sign_in(
-    State(gateway): Shared,
+    State(dashboard): Shared,
     Json(Code { code }): Json<Code>,
 ) -> Result<Json<Value>, Refusal> {
-    let expires = gateway.dashboard.codes.lock().remove(&blake3::hash(code.as_bytes()));
-    if expires.is_none_or(|expires| expires <= gateway.now()) {
+    let expires = dashboard.browsers.codes.lock().remove(&blake3::hash(code.as_bytes()));
+    if expires.is_none_or(|expires| expires <= dashboard.core.now()) {
         return Err("this link has been used or has expired".into());
     }
     let key = new_secret()?;
-    gateway.dashboard.keys.lock().insert(blake3::hash(key.as_bytes()));
+    dashboard.browsers.keys.lock().insert(blake3::hash(key.as_bytes()));
     Ok(Json(json!({ "key": key })))
 }
 
-pub async fn sign_out(State(gateway): Shared, headers: HeaderMap) -> Json<Answer> {
+pub async fn sign_out(State(dashboard): Shared, headers: HeaderMap) -> Json<Answer> {
     if let Some(key) = bearer(&headers) {
-        gateway.dashboard.keys.lock().remove(&key);
+        dashboard.browsers.keys.lock().remove(&key);
     }
     Json(Answer { text: "Signed out.".into() })
 }

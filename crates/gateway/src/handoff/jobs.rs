@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use config::{Paths, routes};
 use control::handoff::State;
 use parking_lot::{Mutex, MutexGuard};
 use store::handoffs::Jobs;
-use tokio::sync::OnceCell;
+use store::{Fault, Reopening};
 
 use super::record::JobRecord;
 use crate::{Core, blocking};
@@ -16,28 +17,19 @@ pub struct JobList {
     core: Arc<Core>,
     /// Oldest first. No conversation's lock is taken, and no file is touched, while this is held.
     records: Mutex<Vec<JobRecord>>,
-    /// Why the jobs live in memory only.
-    error: Mutex<Option<String>>,
-    /// Whether the stored jobs could be read. If not, they must not be overwritten.
-    loaded: OnceCell<bool>,
-    stored: tokio::sync::Mutex<Stored>,
-}
-
-#[derive(Default)]
-struct Stored {
-    database: Option<Jobs>,
-    records: HashMap<i64, JobRecord>,
+    database: Arc<Reopening<Jobs>>,
+    /// What the database holds. `None` until it has been read, and so must not be written.
+    stored: tokio::sync::Mutex<Option<HashMap<i64, JobRecord>>>,
+    /// Whether `stored` is `Some`, so that a hook need not wait for a write to find out.
+    is_loaded: AtomicBool,
 }
 
 impl JobList {
     pub fn new(core: Arc<Core>) -> Self {
-        Self {
-            core,
-            records: Default::default(),
-            error: Default::default(),
-            loaded: Default::default(),
-            stored: Default::default(),
-        }
+        let paths = core.paths.clone();
+        let database = Arc::new(Reopening::new(paths.handoffs(), move || Jobs::open(&paths)));
+        let (records, stored, is_loaded) = Default::default();
+        Self { core, records, database, stored, is_loaded }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Vec<JobRecord>> {
@@ -57,72 +49,95 @@ impl JobList {
         self.lock().iter().any(|record| record.section_id == job.section_id)
     }
 
-    pub fn error(&self) -> Option<String> {
-        self.error.lock().clone()
+    /// Why the jobs live in memory only.
+    pub fn fault(&self) -> Option<Fault> {
+        self.database.fault()
     }
 
-    /// Reads the stored jobs, once. Whatever adds a job waits for this first.
+    /// Reads the stored jobs, unless that is done or has failed. Whatever adds a job waits for this.
     pub async fn load(&self) {
-        let load = async || {
-            let paths = self.core.paths.clone();
-            let read = blocking(move || read_with_routes(&paths)).await;
-            let Some(mut records) = self.note_outcome(read) else { return false };
-            self.stored.lock().await.records =
-                records.iter().map(|record| (record.job.id, record.clone())).collect();
-            for record in &mut records {
-                // Its writer may have outlived the last gateway.
-                if record.job.attempts > 0 {
-                    self.core.storage.add_writer(&record.section_id, &record.job.session);
-                }
-                if record.job.state == State::Writing {
-                    record.job.state = State::Waiting;
-                }
-            }
-            *self.lock() = records;
-            true
-        };
-        self.loaded.get_or_init(load).await;
+        if !self.is_loaded.load(SeqCst) && self.fault().is_none() {
+            self.read(&mut *self.stored.lock().await).await;
+        }
     }
 
-    /// Stores what differs from the database, and the routes that it names.
+    /// Stores what differs from the database, and the routes that it names. It tries again
+    /// whatever has failed before.
     pub async fn save(&self) {
         let mut stored = self.stored.lock().await;
+        self.read(&mut stored).await;
+        let Some(stored) = &mut *stored else { return };
         let current: HashMap<_, _> =
             self.lock().iter().map(|record| (record.job.id, record.for_storing())).collect();
-        let changed = current.iter().filter(|(id, record)| stored.records.get(id) != Some(record));
+        let changed = current.iter().filter(|(id, record)| stored.get(id) != Some(record));
         let changed = changed.map(|(id, record)| (*id, Some(record.clone())));
-        let gone = stored.records.keys().filter(|id| !current.contains_key(id));
+        let gone = stored.keys().filter(|id| !current.contains_key(id));
         let changes: Vec<_> = changed.chain(gone.map(|id| (*id, None))).collect();
-        if changes.is_empty() || self.loaded.get() != Some(&true) {
+        if changes.is_empty() && self.fault().is_none() {
             return;
         }
-        let (database, paths) = (stored.database.take(), self.core.paths.clone());
+        let (database, paths) = (self.database.clone(), self.core.paths.clone());
         let saved = blocking(move || {
-            let mut database = database.map_or_else(|| Jobs::open(&paths), Ok)?;
-            for upstream in changes.iter().filter_map(|(_, record)| record.as_ref()?.upstream()) {
-                routes::save(&paths, upstream)?;
-            }
-            database.update(&changes).map(|()| database)
+            database.retry(|jobs| {
+                for upstream in changes.iter().filter_map(|(_, record)| record.as_ref()?.upstream())
+                {
+                    routes::save(&paths, upstream)?;
+                }
+                jobs.update(&changes)
+            })
         });
-        if let Some(database) = self.note_outcome(saved.await) {
-            *stored = Stored { database: Some(database), records: current };
+        if saved.await.is_ok() {
+            *stored = current;
         }
     }
 
-    fn note_outcome<T>(&self, outcome: Result<T, store::Error>) -> Option<T> {
-        let error = outcome.as_ref().err().map(|error| {
-            format!("handoffs are still written, but a restart loses those that wait: handoffs.db: {error}")
-        });
-        let before = std::mem::replace(&mut *self.error.lock(), error.clone());
-        if let Some(error) = error.filter(|error| before.as_ref() != Some(error)) {
-            tracing::warn!("{error}");
+    async fn read(&self, stored: &mut Option<HashMap<i64, JobRecord>>) {
+        if stored.is_some() {
+            return;
         }
-        outcome.ok()
+        let (database, paths) = (self.database.clone(), self.core.paths.clone());
+        // A user who has no handoffs gets no file.
+        let read = blocking(move || {
+            if database.exists() {
+                database.retry(|jobs| read_with_routes(jobs, &paths))
+            } else {
+                Ok(Vec::new())
+            }
+        });
+        if let Ok(records) = read.await {
+            *stored = Some(records.iter().map(|record| (record.job.id, record.clone())).collect());
+            self.adopt(records);
+            self.is_loaded.store(true, SeqCst);
+        }
+    }
+
+    /// Puts the stored jobs before those that were made while they could not be read.
+    fn adopt(&self, mut stored: Vec<JobRecord>) {
+        let mut records = self.lock();
+        let taken_ids = records.iter().map(|record| record.job.id).max().unwrap_or(0);
+        stored.retain(|old| {
+            let session = &old.job.session;
+            let is_replaced = old.job.state == State::Open
+                && records.iter().any(|record| record.job.session == *session);
+            !is_replaced && !self.core.storage.is_forgotten(session)
+        });
+        for record in &mut stored {
+            record.job.id += taken_ids;
+            record.awaits.iter_mut().for_each(|id| *id += taken_ids);
+            // Its writer may have outlived the last gateway.
+            if record.job.attempts > 0 {
+                self.core.storage.add_writer(&record.section_id, &record.job.session);
+            }
+            if record.job.state == State::Writing {
+                record.job.state = State::Waiting;
+            }
+        }
+        records.splice(..0, stored);
     }
 }
 
-fn read_with_routes(paths: &Paths) -> Result<Vec<JobRecord>, store::Error> {
-    let mut records = Jobs::read::<JobRecord>(paths)?;
+fn read_with_routes(jobs: &Jobs, paths: &Paths) -> Result<Vec<JobRecord>, store::Error> {
+    let mut records = jobs.all::<JobRecord>()?;
     for request in records.iter_mut().filter_map(|record| record.request.as_mut()) {
         request.upstream = routes::load(paths, &request.route).map(Arc::new);
     }

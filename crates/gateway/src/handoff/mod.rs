@@ -57,7 +57,7 @@ impl Handoffs {
 
     /// Drops the jobs of a session, or of all. What a writer is still composing is never written.
     pub async fn forget(&self, session: Option<&str>) -> Traces {
-        self.jobs.load().await;
+        self.jobs.save().await;
         let mut traces = Traces::default();
         self.jobs.lock().retain(|record| {
             let is_dropped = session.is_none_or(|session| record.job.session == session);
@@ -70,6 +70,7 @@ impl Handoffs {
             !is_dropped
         });
         self.jobs.save().await;
+        traces.fault = self.jobs.fault();
         traces
     }
 }
@@ -81,4 +82,6 @@ pub struct Traces {
     pub writers: Vec<String>,
     /// The files that have their sections.
     pub files: BTreeSet<PathBuf>,
+    /// Why the stored jobs could not be deleted.
+    pub fault: Option<store::Fault>,
 }

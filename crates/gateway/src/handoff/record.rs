@@ -107,7 +107,7 @@ pub fn open_job<'a>(jobs: &'a mut Vec<JobRecord>, session: &str) -> &'a mut JobR
     let earlier =
         jobs.iter().rfind(|record| record.job.session == session && record.has_new_history());
     let covered = earlier.and_then(|record| Some(record.request.as_ref()?.end));
-    let id = jobs.last().map_or(1, |last| last.job.id + 1);
+    let id = jobs.iter().map(|record| record.job.id).max().unwrap_or(0) + 1;
     let job = Job { id, session: session.to_owned(), ..Job::default() };
     jobs.push_mut(JobRecord { job, covered, section_id: handoff::new_id(), ..JobRecord::default() })
 }

@@ -88,8 +88,9 @@ impl Handoffs {
 
 async fn list(handoffs: Shared) -> Result<Json<Vec<Job>>, Refusal> {
     handoffs.jobs.load().await;
-    if let Some(error) = handoffs.jobs.error() {
-        return Err(Refusal(error));
+    if let Some(fault) = handoffs.jobs.fault() {
+        let loss = "handoffs are still written, but a restart loses those that wait";
+        return Err(format!("{loss}: {fault}").into());
     }
     let jobs = handoffs.jobs.lock().iter().map(|record| record.job.clone()).collect();
     Ok(Json(Job::recent(jobs)))

@@ -21,7 +21,8 @@ impl Handoffs {
             self.sweep().await;
             self.jobs.save().await;
             self.wake_writer.notify_one();
-            let at_rest = self.jobs.lock().iter().all(|record| record.job.state.is_final());
+            let at_rest = self.jobs.fault().is_none()
+                && self.jobs.lock().iter().all(|record| record.job.state.is_final());
             tokio::select! {
                 () = self.wake_watch.notified() => {}
                 () = self.next_closed_session() => {}

@@ -66,6 +66,16 @@ impl Core {
         }
     }
 
+    /// Takes up a changed settings file.
+    pub(crate) async fn follow_settings(&self) {
+        self.settings.refresh_off_thread().await;
+        if self.settings.take_change() {
+            self.changed.send_replace(());
+            self.wake_upkeep.notify_one();
+        }
+        self.storage.set_on_disk(self.settings.get().storage.enabled, || self.conversations.ids());
+    }
+
     pub(crate) fn now(&self) -> Timestamp {
         (self.clock)()
     }

@@ -67,7 +67,7 @@ impl Gateway {
         lesson: Lesson,
     ) {
         if self.accounts.lessons(call.account).learn(lesson, self.now()) {
-            self.note(conversation, HALTED);
+            self.note(conversation, crate::state::HALTED);
         }
     }
 }
@@ -98,6 +98,4 @@ impl Drop for Bill<'_> {
     }
 }
 
-pub const HALTED: &str = "the provider keeps refusing the gateway's own requests, so they stop for \
-    six hours and Claude Code compacts by itself; `pauseless compact` tries again";
 const MAX_WAIT: Duration = Duration::from_secs(15 * 60);

@@ -59,16 +59,6 @@ pub async fn tick(gateway: &Arc<Gateway>) -> Option<Timestamp> {
 }
 
 impl Gateway {
-    /// Takes up a changed settings file.
-    pub(crate) async fn follow_settings(&self) {
-        self.settings.refresh_off_thread().await;
-        if self.settings.take_change() {
-            self.changed.send_replace(());
-            self.wake_upkeep.notify_one();
-        }
-        self.storage.set_on_disk(self.settings.get().storage.enabled, || self.conversations.ids());
-    }
-
     /// Notices a client that has gone without a word.
     fn check_client(&self, conversation: &Conversation) {
         let mut state = conversation.lock();

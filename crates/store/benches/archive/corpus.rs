@@ -16,8 +16,8 @@ pub struct Corpus {
 }
 
 impl Corpus {
-    pub fn new(mut folders: Vec<PathBuf>) -> Self {
-        let mut rng = Rng::with_seed(1);
+    pub fn new(seed: u64, mut folders: Vec<PathBuf>) -> Self {
+        let mut rng = Rng::with_seed(seed);
         let mut files = Vec::new();
         while let Some(folder) = folders.pop() {
             for entry in fs_err::read_dir(folder).unwrap().map(Result::unwrap) {

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use corpus::Corpus;
 use fastrand::Rng;
 use jiff::Timestamp;
-use pauseless_store::archive::{Archive, Key, Message};
+use pauseless_store::archive::{Archive, Key, MAX_RESULT_CHARS, Message};
 
 fn main() {
     let arguments = std::env::args().skip(1).filter(|argument| !argument.starts_with("--"));
@@ -21,7 +21,7 @@ fn main() {
     let folder = tempfile::tempdir().unwrap();
     let mut bench = Bench {
         archive: Archive::open(Some(&folder.path().join("archive.db"))).unwrap(),
-        corpus: Corpus::new(folders.into_iter().map(PathBuf::from).collect()),
+        corpus: Corpus::new(1, folders.into_iter().map(PathBuf::from).collect()),
         rng: Rng::with_seed(2),
         sessions: (0..8).map(|number| (number.to_string(), Vec::new())).collect(),
         lines: Vec::new(),
@@ -55,10 +55,14 @@ impl Bench {
                 (*session, *keys) = (self.bytes.to_string(), Vec::new());
             }
             // About what one summary replaces.
-            let mut turn = |_| {
-                let message =
-                    |role: &str| Message { role: role.into(), text: self.corpus.message() };
-                Vec::from(["assistant", "user"].map(message))
+            let mut turn = |index: usize| {
+                // As in a tool loop, each turn has a call, and the result of the one before.
+                let id = keys.len() + index;
+                let result = format!("[result of toolu_{id}]\n{}", self.corpus.message());
+                let said = self.corpus.message();
+                let call = format!("{said}[call Read toolu_{}]\nfile_path: /src/{id}.rs", id + 1);
+                let message = |(role, text): (&str, String)| Message { role: role.into(), text };
+                Vec::from([("user", result), ("assistant", call)].map(message))
             };
             let turns: Vec<_> = (0..150).map(&mut turn).collect();
             for Message { text, .. } in turns.iter().flatten() {
@@ -84,7 +88,7 @@ impl Bench {
             let times = [false, true].map(|scoped| {
                 let search = |query| {
                     let scope = scoped.then(|| self.archive.scope(&self.sessions[0].1).unwrap());
-                    self.archive.search(query, scope.as_ref(), 10, 0).unwrap()
+                    self.archive.search(query, scope.as_ref(), MAX_RESULT_CHARS, 0).unwrap()
                 };
                 queries.iter().map(|query| time(|| search(query))).collect::<Vec<_>>()
             });
@@ -148,7 +152,7 @@ fn report(kind: &str, columns: [Vec<Duration>; 2]) {
 
 type MakeQuery = fn(&mut Bench) -> String;
 
-const QUERIES: [(&str, MakeQuery); 14] = [
+const QUERIES: [(&str, MakeQuery); 17] = [
     ("common word", |bench| bench.pick(COMMON, 1).concat()),
     ("rare identifier or path", Bench::long_word),
     ("absent word", |bench| (0..8).map(|_| bench.rng.lowercase()).collect()),
@@ -166,6 +170,9 @@ const QUERIES: [(&str, MakeQuery); 14] = [
     ("3 common words", |bench| bench.pick(COMMON, 3).join(" ")),
     ("3 unrelated words", |bench| [(); 3].map(|()| bench.words(1)).join(" ")),
     ("common and absent", |bench| bench.pick(COMMON, 2).join(" ") + " qzj"),
+    ("question", |b| format!("What did the {} say about {}?", b.long_word(), b.words(2))),
+    ("question, absent words", |b| format!("why was {} so sluggish yesterday", b.words(3))),
+    ("question of 8 words", |b| format!("how {}?", [(); 8].map(|()| b.words(1)).join(" "))),
 ];
 
 const COMMON: &str = "the and for with this file value error name from test type return self let";

@@ -31,7 +31,7 @@ impl Archive {
             let mut batch = Vec::new();
             let mut bytes = 0;
             while start + batch.len() < keys.len() && bytes < TRANSACTION_BYTES {
-                let turn: Vec<_> = render(start + batch.len())?.into_iter().map(index).collect();
+                let turn = render(start + batch.len())?;
                 bytes += size(&turn) + ROW_BYTES;
                 batch.push(turn);
             }
@@ -64,19 +64,8 @@ impl Archive {
     }
 }
 
-/// A message with the index's terms for each of its parts.
-struct Indexed {
-    message: Message,
-    terms: Vec<String>,
-}
-
-fn index(message: Message) -> Indexed {
-    let terms = text::parts(&message.text).map(|part| grams::document(&text::fold(part))).collect();
-    Indexed { message, terms }
-}
-
-fn size(turn: &[Indexed]) -> u64 {
-    turn.iter().map(|indexed| indexed.message.text.len() as u64).sum()
+fn size(turn: &[Message]) -> u64 {
+    turn.iter().map(|message| message.text.len() as u64).sum()
 }
 
 fn insert(
@@ -84,7 +73,7 @@ fn insert(
     session: &str,
     key: &Key,
     parent: Option<i64>,
-    messages: &[Indexed],
+    messages: &[Message],
     now: Timestamp,
 ) -> Result<i64> {
     let turn = match scope::find(db, key)? {
@@ -98,9 +87,11 @@ fn insert(
         .optional()?
         .unwrap_or(1);
     let mut part = first_part;
-    for Indexed { message, terms } in messages {
+    for message in messages {
         let id = part;
-        for (text, terms) in text::parts(&message.text).zip(terms) {
+        for text in text::parts(&message.text) {
+            // A part at a time, since the terms take many times the room of their text.
+            let terms = grams::document(&text::fold(text));
             db.prepare_cached("INSERT INTO part VALUES (?, ?, ?)")?.execute((part, id, text))?;
             db.prepare_cached("INSERT INTO gram (rowid, terms) VALUES (?, ?)")?
                 .execute((part, terms))?;

@@ -23,36 +23,53 @@ pub struct Index<'a> {
 /// Terms that a part must have to hold some needles, each with its frequency, the rarest first.
 pub struct Filter(Vec<(i64, u32)>);
 
+/// The parts that have a filter's terms, among the newest of a scope.
+pub struct Sample {
+    pub parts: Vec<i64>,
+    /// How many parts were looked among.
+    pub among: i64,
+    pub steps: i64,
+}
+
 impl Filter {
+    /// For parts that pass every one of these.
+    pub fn all(filters: &[Self]) -> Self {
+        // The rarest term of each needle excludes more than the second of any.
+        let mut terms: Vec<_> =
+            filters.iter().flat_map(|filter| filter.0.iter().enumerate()).collect();
+        terms.sort_unstable();
+        Self(terms.into_iter().map(|(_, term)| *term).collect())
+    }
+
     /// About how many parts have its rarest term.
     pub fn parts(&self) -> i64 {
         self.0[0].0
     }
 
-    /// The rarest term, and as many more as cost less to walk than reading `reads` parts would.
-    fn affordable(&self, reads: i64) -> String {
-        let mut steps = (reads.min(self.parts()) * STEPS_PER_READ).min(MAX_STEPS).max(self.parts());
-        let terms = self.0.iter().take(MAX_TERMS).map_while(|&(parts, term)| {
-            steps -= parts;
-            (steps >= 0).then_some(term)
-        });
-        grams::spell(&terms.collect::<Vec<_>>())
+    /// The first term and those others that fit into `steps`, with the steps that they take.
+    fn affordable(&self, steps: i64) -> (String, i64) {
+        let (mut terms, mut taken) = (Vec::new(), 0);
+        for &(parts, term) in self.0.iter().take(MAX_TERMS) {
+            if terms.is_empty() || taken + parts <= steps {
+                terms.push(term);
+                taken += parts;
+            }
+        }
+        (grams::spell(&terms), taken)
     }
 }
 
 impl<'a> Index<'a> {
     pub fn new(db: &'a Connection) -> Result<Self> {
-        let sql = "SELECT coalesce((SELECT min(id) FROM part), 0),
-                          coalesce((SELECT max(id) FROM part), 0)";
-        let (first_part, last): (i64, i64) =
-            db.prepare_cached(sql)?.query_row([], |row| row.try_into())?;
-        Ok(Self { db, first_part, parts: last - first_part + 1, frequencies: HashMap::new() })
+        let all = Ranges::everything(db)?.span_below(i64::MAX).unwrap_or(0..=0);
+        let (first_part, parts) = (*all.start(), all.end() - all.start() + 1);
+        Ok(Self { db, first_part, parts, frequencies: HashMap::new() })
     }
 
-    /// The needles are folded, and none is empty.
-    pub fn filter(&mut self, needles: &[String]) -> Result<Filter> {
+    /// The needle is folded, and not empty.
+    pub fn filter(&mut self, needle: &str) -> Result<Filter> {
         let mut terms = Vec::new();
-        for term in needles.iter().flat_map(|needle| grams::cover(needle)) {
+        for term in grams::cover(needle) {
             let parts = self.frequency(term)?;
             terms.push((parts, term));
             if parts <= FEW_PARTS {
@@ -64,41 +81,58 @@ impl<'a> Index<'a> {
         Ok(Filter(terms))
     }
 
-    /// About how many parts must be read to find a word in each of these long messages, or `None`
-    /// if that is quicker than asking the index.
-    pub fn reads_saved(&self, filter: &Filter, messages: &Ranges) -> Option<i64> {
-        let until_found = (self.parts / (filter.parts() * FULL_PART_DENSITY).max(1)).max(1);
-        let reads = messages.iter().map(|parts| until_found.min(parts.end - parts.start)).sum();
-        (reads * STEPS_PER_READ > filter.parts() * STEPS_PER_ROW).then_some(reads)
+    /// Lists the filter's parts in about `steps`: all of them, or if it is common, the newest.
+    pub fn sample(&self, filter: &Filter, steps: i64, within: &Ranges) -> Result<Sample> {
+        let Some(span) = within.span_below(i64::MAX) else {
+            return Ok(Sample { parts: Vec::new(), among: 0, steps: 0 });
+        };
+        let width = span.end() - span.start() + 1;
+        let for_rows = filter.parts() * STEPS_PER_ROW;
+        // With too few terms, a rare word made of common pieces would seem common.
+        let at_least = filter.0.iter().take(MIN_SAMPLED_TERMS).map(|(parts, _)| parts).sum();
+        let (terms, for_terms) =
+            filter.affordable((steps * self.parts / width - for_rows).max(at_least));
+        let affordable_width = (steps * self.parts / (for_terms + for_rows).max(1)).clamp(1, width);
+        let first = span.end() + 1 - affordable_width;
+        let sql = "SELECT rowid FROM gram WHERE gram MATCH ? AND rowid >= ? AND rowid <= ?";
+        let mut parts = Vec::new();
+        for part in
+            self.db.prepare_cached(sql)?.query_map((terms, first, span.end()), |row| row.get(0))?
+        {
+            parts.extend(Some(part?).filter(|part| within.find(*part).is_some()));
+        }
+        let steps = (for_terms + for_rows) * affordable_width / self.parts;
+        Ok(Sample { parts, among: within.count_from(first), steps })
     }
 
-    /// Visits the matching parts, newest first, and spends about as much on excluding others as
-    /// `reads` read parts are worth. The visitor says below which id to go on.
+    /// Visits the matching parts, newest first, and spends at most about `steps` on excluding others.
     pub fn visit(
         &self,
         filter: &Filter,
-        reads: i64,
+        steps: i64,
         within: &Ranges,
-        mut visitor: impl FnMut(i64) -> Result<ControlFlow<(), i64>>,
+        mut visitor: impl FnMut(i64) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let mut matching = self.db.prepare_cached(
             "SELECT rowid FROM gram WHERE gram MATCH ? AND rowid >= ? AND rowid <= ?
              ORDER BY rowid DESC",
         )?;
-        let terms = filter.affordable(reads);
+        let (terms, _) = filter.affordable(steps.min(filter.parts() * STEPS_PER_READ));
         let mut below = i64::MAX;
         'seek: while let Some(span) = within.span_below(below) {
             let mut rows = matching.query((&terms, span.start(), span.end()))?;
             let mut passed = 0;
             while let Some(row) = rows.next()? {
                 let part = row.get(0)?;
-                if part < below && within.find(part).is_some() {
-                    let ControlFlow::Continue(limit) = visitor(part)? else { return Ok(()) };
-                    (below, passed) = (limit, 0);
+                if within.find(part).is_some() {
+                    if visitor(part)?.is_break() {
+                        return Ok(());
+                    }
+                    passed = 0;
                 } else if passed < SEEK_AFTER {
                     passed += 1;
                 } else {
-                    below = below.min(part);
+                    below = part;
                     continue 'seek;
                 }
             }
@@ -135,9 +169,7 @@ const FEW_PARTS: i64 = 40;
 const STEPS_PER_READ: i64 = 200;
 /// And taking a match from the index, about this many.
 const STEPS_PER_ROW: i64 = 4;
-/// A full part is about this much more likely to have a term than the average part.
-const FULL_PART_DENSITY: i64 = 3;
-const MAX_STEPS: i64 = 500_000;
+const MIN_SAMPLED_TERMS: usize = 2;
 const MAX_TERMS: usize = 16;
 
 /// After passing this many unwanted parts in a row, a new look-up is likely to be quicker.

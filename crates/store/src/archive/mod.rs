@@ -18,6 +18,12 @@
 //! proposes parts; every hit is checked against the text. `schema.sql` has the tables.
 //! Changing the parts, the folding or the grams changes the format.
 //!
+//! # Searching
+//!
+//! `query` makes the terms, `candidates` asks the `index` for the parts that are worth reading,
+//! `matching` finds the best place in each, `passage` adds its neighbours by each message's
+//! `outline`, `search` ranks and pages, and `recall` prints.
+//!
 //! # Concurrency
 //!
 //! Every call blocks. Writes share one connection and take turns between bounded transactions.
@@ -25,12 +31,16 @@
 //! which has only the one.
 
 mod add;
+mod candidates;
 mod grams;
 mod index;
+mod matching;
+mod outline;
+mod passage;
 mod prune;
 mod query;
-mod ranking;
 mod read;
+mod recall;
 mod rekey;
 mod scope;
 mod search;
@@ -47,8 +57,10 @@ use serde::{Deserialize, Serialize};
 
 pub use prune::{Amount, Forgotten};
 pub use read::Page;
+pub use recall::{MAX_QUERIES, MAX_RESULT_CHARS, Request};
 pub use scope::Scope;
-pub use search::{Hit, Hits};
+pub use search::{Excerpt, Hit, Hits};
+pub use sessions::session_of;
 
 use crate::database;
 
@@ -87,14 +99,13 @@ pub enum Error {
     EmptyQuery,
     #[error(
         "the query has {0} characters and the limit is {max}: search for a distinctive piece of it",
-        max = query::MAX_CHARS
+        max = query::MAX_QUERY_CHARS
     )]
     LongQuery(usize),
-    #[error(
-        "a search lists from 1 to {max} hits over all its pages: ask for fewer, or add a word",
-        max = search::MAX_HITS
-    )]
-    HitRange,
+    #[error("there are {0} queries and the limit is {MAX_QUERIES}: ask the rest in another call")]
+    ManyQueries(usize),
+    #[error("there is no message with id {0}: search first, and take an id from a hit")]
+    NoMessage(i64),
     #[error("offset {offset} is past the end of the message, which has {chars} characters")]
     Offset { offset: usize, chars: usize },
     #[error(
@@ -121,6 +132,9 @@ impl Archive {
         // A power cut may lose the last transactions, which the next `add` of the chain repeats.
         writer.pragma_update(None, "synchronous", "NORMAL")?;
         writer.busy_timeout(OTHER_PROCESS_WAIT)?;
+        if path.is_none() {
+            writer.execute("INSERT INTO sqlite_sequence VALUES ('part', ?)", [LAST_ID_ON_DISK])?;
+        }
         Ok(Self {
             path: path.map(Path::to_owned),
             idle_readers: Mutex::default(),
@@ -157,6 +171,9 @@ impl Archive {
 
 /// The text that a transaction adds or deletes, give or take one turn, which is never split.
 const TRANSACTION_BYTES: u64 = 256 << 10;
+
+/// An archive in memory counts from here, so that an id says which of two archives it is from.
+pub const LAST_ID_ON_DISK: i64 = 1_000_000_000;
 
 /// Long enough for another process to finish a `forget`.
 const OTHER_PROCESS_WAIT: Duration = Duration::from_secs(30);

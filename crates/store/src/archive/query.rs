@@ -1,35 +1,37 @@
-//! A query, and how well a text matches it.
+//! A query, as the terms to look for.
+//!
+//! A plain word is looked for by its stem, and the words that only make a question are left out.
+//! Anything else, such as an identifier or a path, is looked for as it was typed.
 
 use std::cmp::Reverse;
-use std::ops::Range;
 
-use memchr::memmem;
+use rust_stemmers::{Algorithm, Stemmer};
 
 use super::{Error, Result, text};
 
+/// The default one matches nothing.
+#[derive(Default)]
 pub struct Query {
-    typed: String,
+    pub typed: String,
     /// The whole query, folded.
     pub phrase: String,
-    /// Its distinct words, folded, the longest first.
-    pub words: Vec<String>,
+    /// At most [`MAX_TERMS`].
+    pub terms: Vec<Term>,
 }
 
-/// Where a part matches best.
-pub struct Match {
-    pub quality: Quality,
-    /// In bytes of the folded text.
-    pub place: Range<usize>,
-}
-
-/// The better is the lesser, and earlier fields count first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Quality {
-    /// Needles found only inside longer words, like "id" in "width".
-    fragments: usize,
-    /// The order of magnitude of the distance between the needles.
-    spread: u32,
-    other_case: bool,
+#[derive(Clone)]
+pub struct Term {
+    typed: String,
+    /// Folded.
+    pub word: String,
+    /// The start that the forms of the word share.
+    pub needle: String,
+    /// It has only letters, so finding it inside a longer word means little.
+    pub is_plain: bool,
+    /// It stands in for a longer term that occurs nowhere.
+    pub is_piece: bool,
+    /// The rarer in the searched text, the greater.
+    pub weight: f32,
 }
 
 impl Query {
@@ -37,53 +39,118 @@ impl Query {
         let typed = typed.trim();
         match typed.chars().count() {
             0 => return Err(Error::EmptyQuery),
-            chars if chars > MAX_CHARS => return Err(Error::LongQuery(chars)),
+            chars if chars > MAX_QUERY_CHARS => return Err(Error::LongQuery(chars)),
             _ => {}
         }
-        let phrase = text::fold(typed);
-        let mut words: Vec<_> = phrase.split(' ').map(str::to_owned).collect();
-        words.sort_by_cached_key(|word| (Reverse(word.len()), word.clone()));
-        words.dedup();
-        Ok(Self { typed: typed.to_owned(), phrase, words })
-    }
-
-    /// Judges a part that should hold all the needles. The place is that of the rarest one.
-    pub fn judge(&self, needles: &[String], text: &str, folded: &str) -> Option<Match> {
-        let mut fragments = 0;
-        let mut places = Vec::with_capacity(needles.len());
-        for needle in needles {
-            let all: Vec<_> = memmem::find_iter(folded.as_bytes(), needle).collect();
-            let alone = |&at: &usize| stands_alone(folded, at..at + needle.len());
-            let whole: Vec<_> = all.iter().copied().filter(alone).collect();
-            all.first()?;
-            fragments += usize::from(whole.is_empty());
-            places.push(if whole.is_empty() { all } else { whole });
+        let words: Vec<_> = typed.split_whitespace().map(without_punctuation).collect();
+        let telling = words.iter().filter(|word| !is_filler(word));
+        let mut terms: Vec<_> = telling.map(|word| Term::new(word)).collect();
+        if terms.is_empty() {
+            terms = words.into_iter().map(Term::new).collect();
         }
-        let (rarest, needle) = places.iter().zip(needles).min_by_key(|(starts, _)| starts.len())?;
-        let reach = |at| places.iter().map(|starts| distance(starts, at)).max().unwrap_or(0);
-        let (reach, at) = rarest.iter().map(|&at| (reach(at), at)).min()?;
-        let quality = Quality {
-            fragments,
-            spread: (reach / NEAR_BYTES).checked_ilog(4).map_or(0, |log| log + 1),
-            other_case: memmem::find(text.as_bytes(), self.typed.as_bytes()).is_none(),
-        };
-        Some(Match { quality, place: at..at + needle.len() })
+        let mut query = Self { typed: typed.to_owned(), phrase: text::fold(typed), terms };
+        query.tidy();
+        Ok(query)
+    }
+
+    /// Adds the pieces of each compound term for which `occurs` is false.
+    pub fn split_absent(&mut self, mut occurs: impl FnMut(&str) -> Result<bool>) -> Result<()> {
+        for term in self.terms.clone() {
+            let pieces = term.pieces();
+            if !pieces.is_empty() && !occurs(&term.needle)? {
+                self.terms.extend(pieces);
+            }
+        }
+        self.tidy();
+        Ok(())
+    }
+
+    /// Drops repeats, and past the limit the shortest terms, which are the likeliest to be common.
+    fn tidy(&mut self) {
+        let mut seen = std::collections::HashSet::new();
+        self.terms.retain(|term| seen.insert(term.needle.clone()));
+        if self.terms.len() > MAX_TERMS {
+            self.terms.sort_by_key(|term| Reverse(term.needle.len()));
+            self.terms.truncate(MAX_TERMS);
+        }
     }
 }
 
-/// From `at` to the nearest of these ascending offsets.
-fn distance(starts: &[usize], at: usize) -> usize {
-    let next = starts.partition_point(|&start| start < at);
-    let around = starts[next.saturating_sub(1)..].iter().take(2);
-    around.map(|start| start.abs_diff(at)).min().unwrap_or(0)
+impl Term {
+    fn new(typed: &str) -> Self {
+        let word = text::fold(typed);
+        let is_plain = word.chars().all(|c| c.is_alphabetic() && !text::is_unspaced(c));
+        let has_humps = text::humps(typed).next().is_some();
+        let needle = if is_plain && word.is_ascii() && !has_humps { stem(&word) } else { &word };
+        let needle = needle.to_owned();
+        Self { typed: typed.to_owned(), word, needle, is_plain, is_piece: false, weight: 1.0 }
+    }
+
+    /// What it counts for, beside its rarity.
+    pub fn importance(&self) -> f32 {
+        let is_vague = VAGUE.split(' ').any(|vague| vague == self.word);
+        (if self.is_piece { PIECE_SHARE } else { 1.0 }) * if is_vague { VAGUE_SHARE } else { 1.0 }
+    }
+
+    /// The words of an identifier or a path, and each two characters of unspaced text.
+    fn pieces(&self) -> Vec<Self> {
+        let mut pieces = Vec::new();
+        for run in self.typed.split(|c: char| !c.is_alphanumeric() || text::is_unspaced(c)) {
+            let bounds: Vec<_> =
+                [0].into_iter().chain(text::humps(run)).chain([run.len()]).collect();
+            let words = bounds.windows(2).map(|pair| &run[pair[0]..pair[1]]);
+            let telling = words.filter(|word| word.len() >= MIN_STEM_BYTES && !is_filler(word));
+            pieces.extend(telling.map(Self::new));
+        }
+        for run in self.typed.split(|c: char| !(c.is_alphanumeric() && text::is_unspaced(c))) {
+            let characters: Vec<_> = run.chars().collect();
+            pieces.extend(characters.windows(2).map(|pair| Self::new(&String::from_iter(pair))));
+        }
+        pieces.retain(|piece| piece.word != self.word);
+        pieces.into_iter().map(|piece| Self { is_piece: true, ..piece }).collect()
+    }
 }
 
-fn stands_alone(text: &str, place: Range<usize>) -> bool {
-    // Scripts from U+2E80 on mostly write no spaces, so a neighbour there says nothing.
-    let in_word = |c: char| c < '\u{2e80}' && (c.is_alphanumeric() || c == '_');
-    let joined = |at| text[..at].ends_with(in_word) && text[at..].starts_with(in_word);
-    !joined(place.start) && !joined(place.end)
+/// A word without the marks that a sentence puts around it. One that has nothing else stays whole.
+fn without_punctuation(word: &str) -> &str {
+    let bare = word.trim_end_matches(['?', '!', '.', ',', ';', ':', '？', '。', '，']);
+    let bare = bare.strip_suffix("'s").or(bare.strip_suffix("’s")).unwrap_or(bare);
+    let bare = bare.trim_matches(['"', '\'', '`', '“', '”', '‘', '’']);
+    let bare = match (bare.contains('('), bare.contains(')')) {
+        (true, true) if bare.starts_with('(') => bare.trim_matches(['(', ')']),
+        (true, true) => bare.strip_suffix("()").unwrap_or(bare),
+        _ => bare.trim_matches(['(', ')']),
+    };
+    if bare.chars().any(char::is_alphanumeric) { bare } else { word }
 }
 
-pub const MAX_CHARS: usize = 500;
-const NEAR_BYTES: usize = 64;
+fn is_filler(word: &str) -> bool {
+    FILLERS.split(' ').any(|filler| filler.eq_ignore_ascii_case(word))
+}
+
+/// The longest start of an English word that its stem has too.
+fn stem(word: &str) -> &str {
+    let stem = Stemmer::create(Algorithm::English).stem(word);
+    // The stemmer writes a final `y` as `i`, and the text may have either.
+    let stem = stem.strip_suffix('i').filter(|rest| rest.len() > MIN_STEM_BYTES).unwrap_or(&stem);
+    let shared = word.bytes().zip(stem.bytes()).take_while(|(left, right)| left == right).count();
+    if shared < MIN_STEM_BYTES { word } else { &word[..shared] }
+}
+
+pub const MAX_QUERY_CHARS: usize = 500;
+/// A set of terms is the bits of a `u32`.
+const MAX_TERMS: usize = 24;
+const MIN_STEM_BYTES: usize = 3;
+
+/// In code and logs these are rare enough to outweigh the words that a question is about.
+const FILLERS: &str = "a about again also am an and any are as at be been being but by can could \
+    did didn't do does doesn't don't during earlier exact exactly for from had has have he her his \
+    how i if in into is isn't it its many me much my of on or our said say says she should so some \
+    than that the their them then there these they this those to us was wasn't we were what when \
+    where which while who whom whose why will with would you your";
+/// These say what kind of answer is wanted, and are seldom in the text that gives it.
+const VAGUE: &str = "added ask asked called chose choose decide decided decision defined first \
+    happened last mentioned name named number original originally reason told use used user value \
+    want wanted";
+const VAGUE_SHARE: f32 = 0.5;
+const PIECE_SHARE: f32 = 0.6;

@@ -1,15 +1,24 @@
 //! Reading a message in pages.
 
+use std::ops::Range;
+
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
 
-use super::text::{self, PART_CHARS};
-use super::{Archive, Entry, Error, Result, Scope};
+use super::query::Query;
+use super::scope::Ranges;
+use super::text::{self, INDENT, PART_CHARS};
+use super::{Archive, Entry, Error, Message, Result, Scope, candidates, passage};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Page {
     pub message: Entry,
+    /// The tool whose call or result the page starts in.
+    pub tool: Option<String>,
+    /// That call's path, command or query.
+    pub subject: Option<String>,
+    pub offset: usize,
     pub text: String,
     /// Where the next page starts, unless this is the last.
     pub next_offset: Option<usize>,
@@ -20,44 +29,92 @@ pub struct Page {
 }
 
 impl Archive {
-    /// Up to 12,000 characters of a message, from a character offset. `None` if the scope has no
-    /// message with this id.
+    /// A page of a message, from a character offset. `None` if the scope has no message with this id.
     pub fn read(&self, id: i64, scope: Option<&Scope>, offset: usize) -> Result<Option<Page>> {
-        let visible = |turn: &i64| scope.is_none_or(|scope| scope.turns.contains(turn));
         self.reading(|db| {
-            let turn = db
-                .prepare_cached("SELECT turn FROM message WHERE id = ?")?
-                .query_row([id], |row| row.get(0))
-                .optional()?;
-            let Some(turn) = turn.filter(visible) else { return Ok(None) };
-            let message = entry(db, id)?;
+            let found = find_entry(db, id)?.filter(|(_, turn)| is_visible(scope, *turn));
+            let Some((message, turn)) = found else { return Ok(None) };
             if offset > message.chars {
                 return Err(Error::Offset { offset, chars: message.chars });
             }
-            let end = message.chars.min(offset + PAGE_CHARS);
+            let mut text = excerpt(db, id, offset..message.chars.min(offset + PAGE_CHARS))?;
+            // The indent of its lines counts too.
+            let mut printed = 0;
+            let beyond = text.char_indices().find(|(_, character)| {
+                printed += if *character == '\n' { 1 + INDENT.len() } else { 1 };
+                printed > PAGE_CHARS
+            });
+            text.truncate(beyond.map_or(text.len(), |(at, _)| at));
+            let end = offset + text.chars().count();
+            let (tool, subject) = passage::label(db, id, offset)?;
             Ok(Some(Page {
-                text: excerpt(db, id, offset, end)?,
+                tool,
+                subject,
+                offset,
+                text,
                 next_offset: (end < message.chars).then_some(end),
                 before: before(db, id, turn)?,
-                after: after(db, id, turn, visible)?,
+                after: after(db, id, turn, scope)?,
                 message,
             }))
         })
     }
+
+    /// The offset of the page around a message's best match, or 0 if it has none.
+    pub(super) fn locate(&self, id: i64, query: &str) -> Result<usize> {
+        let mut query = Query::new(query)?;
+        self.reading(|db| {
+            let Some((message, _)) = find_entry(db, id)? else { return Ok(0) };
+            let parts = id..id + message.chars.div_ceil(PART_CHARS) as i64;
+            let found = candidates::find(db, &mut query, &Ranges::from_iter(Some(parts)))?;
+            Ok(found.first().map_or(0, |best| start_around(best.focus, 0)))
+        })
+    }
 }
 
-pub fn entry(db: &Connection, id: i64) -> Result<Entry> {
-    let sql = "SELECT role, session, stored_at, chars
+/// Where a page starts that has `focus` in its midst, and nothing from before `earliest`.
+pub fn start_around(focus: usize, earliest: usize) -> usize {
+    focus.saturating_sub(PAGE_CHARS / 3).max(earliest)
+}
+
+/// A message that exists, and its turn.
+pub fn entry(db: &Connection, id: i64) -> Result<(Entry, i64)> {
+    find_entry(db, id)?.ok_or(Error::NoMessage(id))
+}
+
+fn find_entry(db: &Connection, id: i64) -> Result<Option<(Entry, i64)>> {
+    let sql = "SELECT role, session, stored_at, chars, turn
                FROM message JOIN turn ON turn.id = message.turn WHERE message.id = ?";
-    Ok(db.prepare_cached(sql)?.query_row([id], |row| {
-        Ok(Entry {
+    let found = db.prepare_cached(sql)?.query_row([id], |row| {
+        let entry = Entry {
             id,
             role: row.get(0)?,
             session: row.get(1)?,
             archived_at: Timestamp::from_millisecond(row.get(2)?).unwrap_or_default(),
             chars: row.get::<_, i64>(3)? as usize,
-        })
-    })?)
+        };
+        Ok((entry, row.get(4)?))
+    });
+    Ok(found.optional()?)
+}
+
+fn is_visible(scope: Option<&Scope>, turn: i64) -> bool {
+    scope.is_none_or(|scope| scope.turns.contains(&turn))
+}
+
+/// All of a turn's messages.
+pub fn messages(db: &Connection, turn: i64) -> Result<Vec<Message>> {
+    let mut select = db.prepare_cached(
+        "SELECT message.id, role, chars FROM turn JOIN message
+         ON message.id >= first_part AND message.id < turn.end_part
+         WHERE turn.id = ? ORDER BY message.id",
+    )?;
+    let rows = select.query_map([turn], |row| <(i64, String, u32)>::try_from(row))?;
+    rows.map(|row| {
+        let (id, role, chars) = row?;
+        Ok(Message { role, text: excerpt(db, id, 0..chars as usize)? })
+    })
+    .collect()
 }
 
 /// A part's message, and its text.
@@ -66,8 +123,9 @@ pub fn part(db: &Connection, id: i64) -> Result<(i64, String)> {
     Ok(statement.query_row([id], |row| row.try_into())?)
 }
 
-/// The characters `start..end` of a message that has them.
-pub fn excerpt(db: &Connection, message: i64, mut start: usize, end: usize) -> Result<String> {
+/// These characters of a message that has them.
+pub fn excerpt(db: &Connection, message: i64, chars: Range<usize>) -> Result<String> {
+    let Range { mut start, end } = chars;
     let mut excerpt = String::new();
     while start < end {
         let (_, part) = part(db, message + (start / PART_CHARS) as i64)?;
@@ -79,7 +137,7 @@ pub fn excerpt(db: &Connection, message: i64, mut start: usize, end: usize) -> R
     Ok(excerpt)
 }
 
-fn before(db: &Connection, id: i64, turn: i64) -> Result<Option<i64>> {
+pub fn before(db: &Connection, id: i64, turn: i64) -> Result<Option<i64>> {
     let mut last_before = db.prepare_cached(
         "SELECT parent, (SELECT max(id) FROM message
                          WHERE id >= first_part AND id < min(turn.end_part, ?))
@@ -97,12 +155,7 @@ fn before(db: &Connection, id: i64, turn: i64) -> Result<Option<i64>> {
     Ok(None)
 }
 
-fn after(
-    db: &Connection,
-    id: i64,
-    turn: i64,
-    visible: impl Fn(&i64) -> bool,
-) -> Result<Option<i64>> {
+pub fn after(db: &Connection, id: i64, turn: i64, scope: Option<&Scope>) -> Result<Option<i64>> {
     let mut first_after = db.prepare_cached(
         "SELECT (SELECT min(id) FROM message WHERE id >= max(first_part, ?) AND id < turn.end_part)
          FROM turn WHERE id = ?",
@@ -114,11 +167,11 @@ fn after(
             return Ok(Some(found));
         }
         for child in children.query_map([turn], |row| row.get(0))? {
-            pending.extend(Some(child?).filter(&visible));
+            pending.extend(Some(child?).filter(|child| is_visible(scope, *child)));
         }
         limit = 0;
     }
     Ok(None)
 }
 
-const PAGE_CHARS: usize = 12_000;
+const PAGE_CHARS: usize = 5600;

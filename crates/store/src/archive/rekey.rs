@@ -1,7 +1,5 @@
 //! Giving stored turns the keys that this version computes for them.
 
-use rusqlite::Connection;
-
 use super::{Archive, Key, Message, Result, read, scope};
 
 impl Archive {
@@ -27,7 +25,7 @@ impl Archive {
                 let select = "SELECT parent FROM turn WHERE id = ?";
                 let parent = db.query_row(select, [turn.id], |row| row.get(0))?;
                 let follows = previous.is_none() || previous == parent;
-                if !follows || !is_same(index, &messages(db, turn.id)?) {
+                if !follows || !is_same(index, &read::messages(db, turn.id)?) {
                     break;
                 }
                 accepted.push(index);
@@ -48,18 +46,4 @@ impl Archive {
         }
         Ok(accepted)
     }
-}
-
-fn messages(db: &Connection, turn: i64) -> Result<Vec<Message>> {
-    let mut select = db.prepare_cached(
-        "SELECT message.id, role, chars FROM turn JOIN message
-         ON message.id >= first_part AND message.id < turn.end_part
-         WHERE turn.id = ? ORDER BY message.id",
-    )?;
-    let rows = select.query_map([turn], |row| <(i64, String, u32)>::try_from(row))?;
-    rows.map(|row| {
-        let (id, role, chars) = row?;
-        Ok(Message { role, text: read::excerpt(db, id, 0, chars as usize)? })
-    })
-    .collect()
 }

@@ -42,6 +42,19 @@ impl Archive {
 pub struct Ranges(Vec<Range<i64>>);
 
 impl Ranges {
+    /// From the archive's first part to its last.
+    pub fn everything(db: &Connection) -> Result<Self> {
+        let sql = "SELECT coalesce((SELECT min(id) FROM part), 0),
+                          coalesce((SELECT max(id) + 1 FROM part), 0)";
+        let all = db.prepare_cached(sql)?.query_row([], |row| Ok(row.get(0)?..row.get(1)?))?;
+        Ok(Self::from_iter(Some(all)))
+    }
+
+    /// How many of the ids are `first` or above.
+    pub fn count_from(&self, first: i64) -> i64 {
+        self.0.iter().map(|range| (range.end - range.start.max(first)).max(0)).sum()
+    }
+
     /// The range that holds this part.
     pub fn find(&self, part: i64) -> Option<&Range<i64>> {
         let at = self.0.partition_point(|range| range.end <= part);
@@ -52,10 +65,6 @@ impl Ranges {
     pub fn span_below(&self, limit: i64) -> Option<RangeInclusive<i64>> {
         let last = self.0[..self.0.partition_point(|range| range.start < limit)].last()?;
         Some(self.0[0].start..=last.end.min(limit) - 1)
-    }
-
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Range<i64>> {
-        self.0.iter().cloned()
     }
 }
 

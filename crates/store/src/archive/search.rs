@@ -1,201 +1,290 @@
-//! Searching.
+//! Searching: ranking the candidates as passages, and fitting them into pages.
 //!
-//! Hits come in three classes: the query as a phrase; all its words in one part; its words
-//! scattered over a long message. A class is searched only if those before it leave room.
+//! Passages that have the query as a phrase come first, then those that have all its words, then
+//! those that have some. Within each class, rare words count most, and so do whole words and words
+//! that are close together. Of equals, the newer comes first.
 
-use std::collections::{HashMap, hash_map};
-use std::ops::{ControlFlow, Range};
-use std::slice;
+use std::collections::HashMap;
+use std::ops::Range;
 
-use memchr::memmem;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-use super::index::{Filter, Index};
+use super::candidates::{self, Candidate};
+use super::matching::{Class, Rank};
+use super::outline::BlockKind;
+use super::passage::{ADJACENT, Passage, Passages, Piece, Role};
 use super::query::Query;
-use super::ranking::{Found, Ranking};
 use super::scope::Ranges;
-use super::{Archive, Entry, Error, Result, Scope, read, text};
+use super::{Archive, Entry, Result, Scope, read, text};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hits {
     pub hits: Vec<Hit>,
-    /// Whether the next page has any.
+    /// Whether there are candidates left for the next page.
     pub more: bool,
+    /// What was looked for: the query's telling words, cut to their stems.
+    pub needles: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hit {
+    /// The message that has the match.
     pub message: Entry,
-    /// The text around the match, verbatim.
+    /// Its text around the match, verbatim.
     pub snippet: String,
     /// Where the snippet starts in the message, in characters.
     pub offset: usize,
+    /// The snippet with its neighbours, in the order of the conversation.
+    pub passage: Vec<Excerpt>,
+    /// The tool of the call in the passage.
+    pub tool: Option<String>,
+    /// That call's path, command or query.
+    pub subject: Option<String>,
+    /// The query's words that the passage does not have.
+    pub lacks: Vec<String>,
+    /// How many older messages have the same lines.
+    pub copies: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Excerpt {
+    /// Of its message.
+    pub id: i64,
+    /// `call`, `result` or `failed result`, or else the message's role.
+    pub kind: String,
+    pub text: String,
+    pub cut_before: bool,
+    pub cut_after: bool,
+    /// The offset of a page that has the excerpt in its midst.
+    pub read_from: usize,
 }
 
 impl Archive {
-    /// The messages that hold every word of the query, in any case and anywhere in a word, best
-    /// first. `page` counts from 0. With no scope, the whole archive is searched.
+    /// The passages that answer the query best, in about `room` characters with their labels.
+    /// `page` counts from 0. With no scope, the whole archive is searched.
     pub fn search(
         &self,
         query: &str,
         scope: Option<&Scope>,
-        limit: usize,
+        room: usize,
         page: usize,
     ) -> Result<Hits> {
-        let query = Query::new(query)?;
-        let skip = limit.saturating_mul(page);
-        let end = skip.saturating_add(limit);
-        if limit == 0 || end > MAX_HITS {
-            return Err(Error::HitRange);
-        }
-        let everything = Ranges::from_iter(Some(0..i64::MAX));
-        let within = scope.map_or(&everything, |scope| &scope.parts);
+        let mut query = Query::new(query)?;
         self.reading(|db| {
-            let (index, ranking) = (Index::new(db)?, Ranking::new(end + 1));
-            let mut search = Search { db, index, query: &query, within, ranking };
-            search.in_one_part(slice::from_ref(&query.phrase))?;
-            if query.phrase.contains(' ') {
-                search.in_one_part(&query.words)?;
+            let everything = Ranges::everything(db)?;
+            let within = scope.map_or(&everything, |scope| &scope.parts);
+            let candidates = candidates::find(db, &mut query, within)?;
+            let mut passages = Passages::new(db, scope, &query);
+            let mut ranked = rank(&mut passages, &query, candidates)?.into_iter().peekable();
+            let mut layout = Layout { db, query: &query, passages, room, shown: Vec::new() };
+            let mut hits = layout.fill(&mut ranked)?;
+            for _ in 0..page.min(MAX_CANDIDATES) {
+                hits = layout.fill(&mut ranked)?;
             }
-            if query.words.len() > 1 {
-                search.scattered()?;
-            }
-            let ranked = search.ranking.ranked;
-            let hits = ranked.iter().take(end).skip(skip).map(|found| hit(db, found));
-            Ok(Hits { hits: hits.collect::<Result<_>>()?, more: ranked.len() > end })
+            let needles = query.terms.iter().map(|term| term.needle.clone()).collect();
+            Ok(Hits { hits, more: ranked.peek().is_some(), needles })
         })
     }
 }
 
-struct Search<'a> {
+/// Ranks the best candidates again with their neighbours, and lets no one file fill the top.
+fn rank(
+    passages: &mut Passages,
+    query: &Query,
+    mut candidates: Vec<Candidate>,
+) -> Result<Vec<Candidate>> {
+    candidates.truncate(MAX_CANDIDATES);
+    let rest = candidates.split_off(candidates.len().min(RANKED_AS_PASSAGES));
+    let mut best = Vec::new();
+    for mut candidate in candidates {
+        let passage = passages.around(candidate.message, candidate.focus, ADJACENT)?;
+        let mut rank = passage.coverage.rank(query);
+        rank.score *= candidates::brevity(passage.hit().block.body.len()).sqrt();
+        candidate.rank = Rank { class: rank.class.max(candidate.rank.class), score: rank.score };
+        if passage.tool.as_ref().is_some_and(|tool| tool.ends_with(OWN_TOOL)) {
+            // An earlier search has every word of the question, and at best a copy of the answer.
+            candidate.rank = Rank { class: Class::SomeWords, score: rank.score / 2.0 };
+        } else if passage.hit().block.kind == BlockKind::Said {
+            candidate.rank.score *= DIALOGUE_BONUS;
+        }
+        best.push((candidate, passage.subject));
+    }
+    let best_first = |left: &(Candidate, _), right: &(Candidate, _)| {
+        right.0.rank.order(&left.0.rank).then(right.0.message.cmp(&left.0.message))
+    };
+    best.sort_by(best_first);
+    let mut earlier = HashMap::new();
+    for (candidate, subject) in &mut best {
+        if let Some(subject) = subject.take() {
+            let count = earlier.entry(subject).or_insert(0);
+            candidate.rank.score *= REPEAT_SHARE.powi(*count);
+            *count += 1;
+        }
+    }
+    best.sort_by(best_first);
+    let floor = best.first().map_or(0.0, |(first, _)| first.rank.score * MIN_SHARE_OF_BEST);
+    let all = best.into_iter().map(|(candidate, _)| candidate).chain(rest);
+    Ok(all.filter(|one| one.rank.class > Class::SomeWords || one.rank.score >= floor).collect())
+}
+
+struct Layout<'a> {
     db: &'a Connection,
-    index: Index<'a>,
     query: &'a Query,
-    within: &'a Ranges,
-    ranking: Ranking,
+    passages: Passages<'a>,
+    room: usize,
+    /// What earlier hits have shown of each message.
+    shown: Vec<(i64, Range<usize>)>,
 }
 
-impl Search<'_> {
-    fn in_one_part(&mut self, needles: &[String]) -> Result<()> {
-        if self.ranking.is_full() {
-            return Ok(());
-        }
-        let filter = self.index.filter(needles)?;
-        self.index.visit(&filter, i64::MAX, self.within, |part| {
-            let judged = Found::judge(self.query, needles, part, read::part(self.db, part)?);
-            let Some(found) = judged else { return Ok(ControlFlow::Continue(part)) };
-            let message = found.message;
-            self.ranking.offer(found);
-            Ok(match self.ranking.is_full() {
-                true => ControlFlow::Break(()),
-                false => ControlFlow::Continue(message),
-            })
-        })?;
-        self.ranking.close_batch();
-        Ok(())
-    }
-
-    fn scattered(&mut self) -> Result<()> {
-        if self.ranking.is_full() {
-            return Ok(());
-        }
-        let mut words = Vec::new();
-        for word in &self.query.words {
-            words.push((word, self.index.filter(slice::from_ref(word))?));
-        }
-        words.sort_by_key(|(_, filter)| filter.parts());
-        let mut messages = self.long_messages()?;
-        let mut leads = Vec::new();
-        for (word, filter) in words {
-            leads.push((word, self.narrow(&mut messages, &filter)?));
-        }
-        for message in messages.iter().rev() {
-            if let Some(found) = self.check_scattered(message, &leads)? {
-                // There is little to rank these by, and each is costly to check.
-                self.ranking.offer(found);
-                self.ranking.close_batch();
+impl Layout<'_> {
+    /// The next page.
+    fn fill(&mut self, ranked: &mut impl Iterator<Item = Candidate>) -> Result<Vec<Hit>> {
+        let (mut hits, mut left) = (Vec::new(), self.room);
+        while (hits.is_empty() || left >= MIN_HIT_CHARS) && hits.len() < MAX_HITS_A_PAGE {
+            let Some(candidate) = ranked.next() else { break };
+            let Candidate { message, focus, .. } = candidate;
+            if self.shown.iter().any(|(id, range)| *id == message && range.contains(&focus)) {
+                continue;
             }
-            if self.ranking.is_full() {
-                break;
-            }
+            let share = if hits.is_empty() { FIRST_HIT_CHARS } else { LATER_HIT_CHARS };
+            let passage = self.passages.around(message, focus, MAX_REPLY_DISTANCE)?;
+            let hit = self.hit(&candidate, passage, share.min(left))?;
+            left = left.saturating_sub(hit.to_string().chars().count() + SOURCE_CHARS);
+            hits.push(hit);
         }
-        Ok(())
+        Ok(hits)
     }
 
-    /// The messages in scope that have several parts and are no hit yet.
-    fn long_messages(&self) -> Result<Ranges> {
-        let Some(span) = self.within.span_below(i64::MAX) else { return Ok(Ranges::default()) };
-        let mut long = self.db.prepare_cached(
-            "SELECT id, end_part FROM message INDEXED BY long_message
-             WHERE end_part > id + 1 AND id BETWEEN ? AND ?",
-        )?;
-        let wanted = |id| self.within.find(id).is_some() && !self.ranking.messages.contains(&id);
-        let messages = long.query_map(span.into_inner(), |row| Ok(row.get(0)?..row.get(1)?))?;
-        let messages =
-            messages.filter(|row| row.as_ref().map_or(true, |parts| wanted(parts.start)));
-        Ok(messages.collect::<Result<_, _>>()?)
-    }
-
-    /// Keeps the messages that may hold a word, and returns the parts to look in. Returns `None`
-    /// where reading the messages is cheaper than asking the index.
-    fn narrow(&self, messages: &mut Ranges, filter: &Filter) -> Result<Option<Ranges>> {
-        let Some(reads) = self.index.reads_saved(filter, messages) else { return Ok(None) };
-        let (mut kept, mut proposed) = (Vec::new(), Vec::new());
-        // The words after this one exclude messages too, so it gets only a share.
-        self.index.visit(filter, reads / 4, messages, |part| {
-            kept.extend(messages.find(part).cloned());
-            proposed.push(part..part + 1);
-            Ok(ControlFlow::Continue(part))
-        })?;
-        kept.dedup();
-        *messages = kept.into_iter().collect();
-        Ok(Some(proposed.into_iter().collect()))
-    }
-
-    /// If the message has every word, judges it by the first.
-    fn check_scattered(
-        &self,
-        message: Range<i64>,
-        leads: &[(&String, Option<Ranges>)],
-    ) -> Result<Option<Found>> {
-        let mut folded = HashMap::new();
-        let mut shown = None;
-        'words: for (word, proposed) in leads {
-            let likely = |&part: &i64| proposed.as_ref().is_none_or(|p| p.find(part).is_some());
-            for part in message.clone().filter(likely) {
-                let text = match folded.entry(part) {
-                    hash_map::Entry::Occupied(known) => known.into_mut(),
-                    hash_map::Entry::Vacant(new) => {
-                        new.insert(text::fold(&read::part(self.db, part)?.1))
-                    }
-                };
-                if memmem::find(text.as_bytes(), word.as_bytes()).is_some() {
-                    shown.get_or_insert((part, *word));
-                    continue 'words;
-                }
-            }
-            return Ok(None);
+    fn hit(&mut self, candidate: &Candidate, passage: Passage, room: usize) -> Result<Hit> {
+        let message = passage.hit().outline.message.clone();
+        let Passage { mut pieces, tool, subject, coverage } = passage;
+        let terms = self.query.terms.iter().enumerate();
+        let lacking = terms.filter(|(at, term)| coverage.near & 1 << at == 0 && !term.is_piece);
+        let mut lacks: Vec<_> = lacking.map(|(_, term)| term.word.clone()).collect();
+        if candidate.rank.class == Class::Phrase {
+            lacks.clear();
         }
-        let Some((part, word)) = shown else { return Ok(None) };
-        Ok(Found::judge(self.query, slice::from_ref(word), part, read::part(self.db, part)?))
+        let copies = candidate.copies.len();
+        let (snippet, passage) = (String::new(), Vec::new());
+        let mut hit = Hit { message, snippet, offset: 0, passage, tool, subject, lacks, copies };
+
+        pieces.retain(|piece| piece.role == Role::Hit || !piece.block.body.is_empty());
+        let labels = hit.to_string().chars().count() + SOURCE_CHARS + pieces.len() * LABEL_CHARS;
+        let mut left = room.saturating_sub(labels).max(MIN_TEXT_CHARS);
+        // What a short piece leaves of its share goes to the longer ones.
+        let need = |piece: &Piece| match piece.role {
+            Role::Context => piece.block.body.len().min(CONTEXT_CHARS.min(room / 8)),
+            Role::Hit | Role::Answer => piece.block.body.len(),
+        };
+        let mut order: Vec<_> = (0..pieces.len()).collect();
+        order.sort_by_key(|at| need(&pieces[*at]));
+        let mut excerpts = Vec::new();
+        for (done, at) in order.iter().enumerate() {
+            let piece = &pieces[*at];
+            let mut share = left / (order.len() - done);
+            if piece.role == Role::Context {
+                share = share.min(CONTEXT_CHARS.min(room / 8));
+            }
+            let (range, excerpt) = excerpt(self.db, piece, share)?;
+            left = left.saturating_sub(printed_chars(&excerpt.text));
+            if piece.role == Role::Hit {
+                hit.offset = range.start;
+                hit.snippet = excerpt.text.clone();
+            }
+            // A match in the line that opens a block counts as shown with the block's start.
+            let start = if excerpt.cut_before { range.start } else { piece.block.start };
+            self.shown.push((excerpt.id, start..range.end));
+            excerpts.push((*at, excerpt));
+        }
+        excerpts.sort_by_key(|(at, _)| *at);
+        hit.passage = excerpts.into_iter().map(|(_, excerpt)| excerpt).collect();
+        Ok(hit)
     }
 }
 
-fn hit(db: &Connection, found: &Found) -> Result<Hit> {
-    let message = read::entry(db, found.message)?;
-    let (_, part) = read::part(db, found.part)?;
-    let mut folded_bytes = 0;
-    let before = text::folded(&part).find(|(_, character)| {
-        folded_bytes += character.len_utf8();
-        folded_bytes > found.matched.place.start
-    });
-    let part_start = (found.part - found.message) as usize * text::PART_CHARS;
-    let offset = (part_start + before.map_or(0, |(at, _)| at)).saturating_sub(LEAD_CHARS);
-    let snippet = read::excerpt(db, message.id, offset, message.chars.min(offset + SNIPPET_CHARS))?;
-    Ok(Hit { message, snippet, offset })
+/// As much of a piece as prints in `room` characters, in whole lines where those are short. Most
+/// of the spare room goes after the match, which is where an answer tends to stand.
+fn excerpt(db: &Connection, piece: &Piece, room: usize) -> Result<(Range<usize>, Excerpt)> {
+    let (id, body) = (piece.outline.message.id, &piece.block.body);
+    let mut length = room;
+    let (range, text) = loop {
+        let range = window(piece, length);
+        let text = read::excerpt(db, id, range.clone())?;
+        let printed = printed_chars(&text);
+        if printed <= room || length == 0 {
+            break (range, text);
+        }
+        length = (length * room / printed).min(length - 1);
+    };
+    let chars = |bytes: &str| bytes.chars().count();
+    let (mut range, mut text) = (range, text.as_str());
+    if range.start > body.start
+        && let Some((dropped, rest)) = text.split_once('\n')
+        && range.start + chars(dropped) < piece.span.start.min(range.start + MAX_DROPPED_CHARS)
+    {
+        range.start += chars(dropped) + 1;
+        text = rest;
+    }
+    if range.end < body.end
+        && let Some((rest, dropped)) = text.rsplit_once('\n')
+        && chars(dropped) < MAX_DROPPED_CHARS
+        && range.end - chars(dropped) > piece.span.end
+    {
+        range.end -= chars(dropped) + 1;
+        text = rest;
+    }
+    let kind = match &piece.block.kind {
+        BlockKind::Said => &piece.outline.message.role,
+        BlockKind::Call { .. } => "call",
+        BlockKind::Result { failed: false, .. } => "result",
+        BlockKind::Result { failed: true, .. } => "failed result",
+    };
+    let excerpt = Excerpt {
+        id,
+        kind: kind.to_owned(),
+        text: text.to_owned(),
+        cut_before: range.start > body.start,
+        cut_after: range.end < body.end,
+        read_from: read::start_around(piece.focus, piece.block.start),
+    };
+    Ok((range, excerpt))
 }
 
-pub const MAX_HITS: usize = 2000;
-const SNIPPET_CHARS: usize = 300;
-const LEAD_CHARS: usize = 100;
+fn window(piece: &Piece, length: usize) -> Range<usize> {
+    let body = &piece.block.body;
+    let wanted =
+        if piece.span.len() <= length { piece.span.clone() } else { piece.focus..piece.focus };
+    let lead = (length - wanted.len()) * LEAD_PERCENT / 100;
+    let start =
+        wanted.start.saturating_sub(lead).min(body.end.saturating_sub(length)).max(body.start);
+    start..body.end.min(start + length)
+}
+
+/// With each line's indent.
+fn printed_chars(text: &str) -> usize {
+    text.chars().count() + text::INDENT.len() * text.lines().count()
+}
+
+/// How the name of the tool that searches here ends, whatever prefix a client gives it.
+const OWN_TOOL: &str = "pauseless__recall";
+const MAX_CANDIDATES: usize = 200;
+const RANKED_AS_PASSAGES: usize = 50;
+const DIALOGUE_BONUS: f32 = 1.1;
+/// What a passage counts for, for each better one from the same file or command.
+const REPEAT_SHARE: f32 = 0.85;
+const MIN_SHARE_OF_BEST: f32 = 0.4;
+/// In messages, from a prompt to the reply that ends its turn.
+const MAX_REPLY_DISTANCE: usize = 40;
+
+const MAX_HITS_A_PAGE: usize = 8;
+const FIRST_HIT_CHARS: usize = 1700;
+const LATER_HIT_CHARS: usize = 850;
+const MIN_HIT_CHARS: usize = 550;
+const MIN_TEXT_CHARS: usize = 200;
+const CONTEXT_CHARS: usize = 240;
+/// For the line above an excerpt, and for the session and the date that a hit may be shown with.
+const LABEL_CHARS: usize = 45;
+const SOURCE_CHARS: usize = 32;
+const LEAD_PERCENT: usize = 35;
+const MAX_DROPPED_CHARS: usize = 120;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::prune::rows;
-use super::{Archive, Key, Message, Result, read};
+use super::{Archive, Key, Result, read};
 
 impl Archive {
     /// The sessions that use anything.
@@ -24,26 +24,14 @@ impl Archive {
         let claims: Vec<(String, i64, i64)> =
             other.reading(|db| rows(db, &sql, [session], |row| row.try_into()))?;
         for (conversation, tip, used_at) in &claims {
-            let turns: Vec<(Key, i64, i64)> =
+            let turns: Vec<(Key, i64)> =
                 other.reading(|db| rows(db, ANCESTRY, [tip], |row| row.try_into()))?;
-            let keys: Vec<_> = turns.iter().map(|(key, ..)| *key).collect();
+            let keys: Vec<_> = turns.iter().map(|(key, _)| *key).collect();
             let used_at = Timestamp::from_millisecond(*used_at).unwrap_or_default();
-            let render = |index: usize| other.messages(turns[index].1, turns[index].2);
+            let render = |index: usize| other.reading(|db| read::messages(db, turns[index].1));
             self.try_add(conversation, &keys, render, used_at)?;
         }
         Ok(!claims.is_empty())
-    }
-
-    fn messages(&self, first_part: i64, end_part: i64) -> Result<Vec<Message>> {
-        self.reading(|db| {
-            let sql = "SELECT id, role, chars FROM message WHERE id >= ? AND id < ? ORDER BY id";
-            let heads: Vec<(i64, String, i64)> =
-                rows(db, sql, [first_part, end_part], |row| row.try_into())?;
-            let whole = |(id, role, chars): (i64, String, i64)| {
-                Ok(Message { role, text: read::excerpt(db, id, 0, chars as usize)? })
-            };
-            heads.into_iter().map(whole).collect()
-        })
     }
 }
 
@@ -66,4 +54,4 @@ const OF_SESSION: &str = "(session = ?1 OR (session > ?1 || '/' AND session < ?1
 const ANCESTRY: &str = "
     WITH RECURSIVE chain (id) AS (
         SELECT ?1 UNION ALL SELECT parent FROM turn JOIN chain USING (id) WHERE parent NOT NULL)
-    SELECT key, first_part, end_part FROM turn WHERE id IN chain ORDER BY id";
+    SELECT key, id FROM turn WHERE id IN chain ORDER BY id";

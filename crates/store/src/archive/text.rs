@@ -12,7 +12,9 @@ pub fn parts(text: &str) -> impl Iterator<Item = &str> {
 
 /// Splits after this many characters, or at the end.
 pub fn split(text: &str, chars: usize) -> (&str, &str) {
-    text.split_at(text.char_indices().nth(chars).map_or(text.len(), |(at, _)| at))
+    let ascii = Encoding::ascii_valid_up_to(&text.as_bytes()[..chars.min(text.len())]);
+    let rest = text[ascii..].char_indices().nth(chars - ascii);
+    text.split_at(rest.map_or(text.len(), |(at, _)| ascii + at))
 }
 
 /// The text without letter case, and with one space for each run of white space.
@@ -42,12 +44,81 @@ pub fn fold(text: &str) -> String {
     result
 }
 
-/// The characters of [`fold`], each with the character offset that it came from.
-pub fn folded(text: &str) -> impl Iterator<Item = (usize, char)> {
-    let mut previous = '\0';
-    text.chars().map(fold_char).enumerate().filter(move |&(_, character)| {
-        std::mem::replace(&mut previous, character) != ' ' || character != ' '
-    })
+/// The offset in `text` that this offset in its [`fold`] came from. Both are in bytes.
+pub fn unfold(text: &str, offset: usize) -> usize {
+    let (mut folded, mut previous) = (0, '\0');
+    for (at, character) in text.char_indices() {
+        let character = fold_char(character);
+        if std::mem::replace(&mut previous, character) != ' ' || character != ' ' {
+            if folded >= offset {
+                return at;
+            }
+            folded += character.len_utf8();
+        }
+    }
+    text.len()
+}
+
+/// A text without letter case, whose offsets lead back to the original.
+pub struct Lowered {
+    pub text: String,
+    /// The offsets here and in the original, after each character whose length has changed.
+    shifts: Vec<(usize, usize)>,
+}
+
+impl Lowered {
+    pub fn new(original: &str) -> Self {
+        let (mut text, mut shifts) = (String::with_capacity(original.len()), Vec::new());
+        let mut rest = original;
+        loop {
+            let (ascii, others) = rest.split_at(Encoding::ascii_valid_up_to(rest.as_bytes()));
+            text.push_str(ascii);
+            let mut others = others.chars();
+            let Some(character) = others.next() else { break };
+            let folded = fold_char(character);
+            text.push(folded);
+            rest = others.as_str();
+            if folded.len_utf8() != character.len_utf8() {
+                shifts.push((text.len(), original.len() - rest.len()));
+            }
+        }
+        text.make_ascii_lowercase();
+        Self { text, shifts }
+    }
+
+    pub fn original(&self, offset: usize) -> usize {
+        let last = self.shifts[..self.shifts.partition_point(|(own, _)| *own <= offset)].last();
+        last.map_or(offset, |(own, original)| original + (offset - own))
+    }
+}
+
+/// Whether a word starts or ends at this byte. The words of `snake_case` and `camelCase` count.
+pub fn is_word_edge(text: &str, at: usize) -> bool {
+    let in_word = |c: &char| c.is_alphanumeric() && !is_unspaced(*c);
+    match (
+        text[..at].chars().next_back().filter(in_word),
+        text[at..].chars().next().filter(in_word),
+    ) {
+        (Some(before), Some(after)) => {
+            let follows = || text[at..].chars().nth(1).is_some_and(char::is_lowercase);
+            before.is_numeric() != after.is_numeric()
+                || after.is_uppercase() && (before.is_lowercase() || follows())
+        }
+        _ => true,
+    }
+}
+
+/// Where a capital follows a small letter.
+pub fn humps(word: &str) -> impl Iterator<Item = usize> {
+    let pairs = word.chars().zip(word.char_indices().skip(1));
+    pairs
+        .filter(|(before, (_, after))| before.is_lowercase() && after.is_uppercase())
+        .map(|(_, (at, _))| at)
+}
+
+/// The scripts from U+2E80 on mostly write no spaces between words.
+pub fn is_unspaced(character: char) -> bool {
+    character >= '\u{2e80}'
 }
 
 #[inline]
@@ -78,7 +149,10 @@ static ASCII_FOLDS: [u8; 256] = {
     folds
 };
 
+/// What each line of stored text is printed after.
+pub const INDENT: &str = "  ";
+
 pub const PART_CHARS: usize = 6000;
 
 /// Each part repeats this much of the next, so that any query lies whole in one of them.
-const OVERLAP_CHARS: usize = super::query::MAX_CHARS + 100;
+const OVERLAP_CHARS: usize = super::query::MAX_QUERY_CHARS + 100;

@@ -1,17 +1,18 @@
 //! Handoff jobs, kept so that they outlive the gateway. They hold no conversation text.
 
 use config::Paths;
+use parking_lot::Mutex;
 use rusqlite::Connection;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{Error, database};
 
-pub struct Jobs(Connection);
+pub struct Jobs(Mutex<Connection>);
 
 impl Jobs {
     pub fn open(paths: &Paths) -> Result<Self, Error> {
-        database::open(Some(&paths.handoffs()), &[SCHEMA]).map(Self)
+        database::open(Some(&paths.handoffs()), &[SCHEMA]).map(|db| Self(Mutex::new(db)))
     }
 
     /// Oldest first. It creates no file for a user who has no handoffs.
@@ -19,15 +20,21 @@ impl Jobs {
         if !paths.handoffs().exists() {
             return Ok(Vec::new());
         }
-        let jobs = Self::open(paths)?;
-        let mut statement = jobs.0.prepare("SELECT record FROM jobs ORDER BY id")?;
+        Self::open(paths)?.all()
+    }
+
+    /// Oldest first.
+    pub fn all<T: DeserializeOwned>(&self) -> Result<Vec<T>, Error> {
+        let connection = self.0.lock();
+        let mut statement = connection.prepare("SELECT record FROM jobs ORDER BY id")?;
         let records = statement.query_map([], |row| row.get::<_, String>(0))?;
         records.map(|record| Ok(serde_json::from_str(&record?)?)).collect()
     }
 
     /// Makes all the changes or none. A job that comes with `None` is deleted.
-    pub fn update<T: Serialize>(&mut self, changes: &[(i64, Option<T>)]) -> Result<(), Error> {
-        let transaction = self.0.transaction()?;
+    pub fn update<T: Serialize>(&self, changes: &[(i64, Option<T>)]) -> Result<(), Error> {
+        let mut connection = self.0.lock();
+        let transaction = connection.transaction()?;
         for (id, record) in changes {
             match record.as_ref().map(serde_json::to_string).transpose()? {
                 Some(record) => {

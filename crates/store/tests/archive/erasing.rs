@@ -31,7 +31,10 @@ fn forgotten_text_leaves_the_file_the_wal_and_the_index() {
         assert!(fs_err::metadata(&path).unwrap().len() < size);
         assert!(index_bytes(&path) < index_size / 4 * 3);
     }
-    assert_eq!(hits(&archive, "letmein").len(), 150);
+    for text in &chains[2].1 {
+        let found = archive.search(&text[..text.len().min(18)], None, MAX_RESULT_CHARS, 0).unwrap();
+        assert_eq!(found.hits[0].snippet, *text);
+    }
     assert_eq!(archive.forget_all().unwrap().messages, 150);
     assert!(!holds("letmein"));
     assert_eq!(index_bytes(&path), 0);
@@ -95,7 +98,7 @@ fn a_chain_whose_start_is_forgotten_during_its_adding_is_stored_whole() {
     };
     archive.add("fork", &keys(&texts), render, NOW).unwrap();
     let scope = archive.scope_of_session("fork").unwrap();
-    assert_eq!(archive.search("turn", Some(&scope), 9, 0).unwrap().hits.len(), 3);
+    assert_eq!(archive.search("turn", Some(&scope), MAX_RESULT_CHARS, 0).unwrap().hits.len(), 3);
 }
 
 fn noise(seed: u64, bytes: usize) -> String {

@@ -1,11 +1,18 @@
 //! The archive, through its public calls.
 
+#[path = "../../benches/archive/corpus.rs"]
+mod corpus;
 mod erasing;
+#[path = "../../benches/recall/exam.rs"]
+mod exam;
+#[path = "../../benches/recall/marking.rs"]
+mod marking;
+mod passages;
 mod searching;
 mod tree;
 
 use jiff::Timestamp;
-use pauseless_store::archive::{Archive, Hit, Key, Message};
+use pauseless_store::archive::{Archive, Hit, Key, MAX_RESULT_CHARS, Message, Scope};
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
@@ -34,8 +41,21 @@ fn holding(texts: &[impl AsRef<str>]) -> Archive {
     archive
 }
 
+/// Those of every page that have all the words.
+fn hits_in(archive: &Archive, query: &str, scope: Option<&Scope>) -> Vec<Hit> {
+    let mut all = Vec::new();
+    for page in 0.. {
+        let found = archive.search(query, scope, MAX_RESULT_CHARS, page).unwrap();
+        all.extend(found.hits.into_iter().filter(|hit| hit.lacks.is_empty()));
+        if !found.more {
+            break;
+        }
+    }
+    all
+}
+
 fn hits(archive: &Archive, query: &str) -> Vec<Hit> {
-    archive.search(query, None, 2000, 0).unwrap().hits
+    hits_in(archive, query, None)
 }
 
 fn snippets(archive: &Archive, query: &str) -> Vec<String> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use pauseless_store::archive::Error;
+use pauseless_store::archive::{Error, Request};
 
 use super::*;
 
@@ -33,7 +33,7 @@ fn any_piece_of_text_is_found_and_no_query_is_syntax() {
     for (text, query) in cases {
         assert_eq!(snippets(&archive, query), [text], "{query:?}");
     }
-    for absent in ["§", "时超", "rel*", "hi OR force", "s_c%", "nul\0x"] {
+    for absent in ["§", "时超", "rel*", "hi OR forth", "s_c%", "nul\0x"] {
         assert_eq!(hits(&archive, absent), [], "{absent:?}");
     }
 }
@@ -41,39 +41,33 @@ fn any_piece_of_text_is_found_and_no_query_is_syntax() {
 #[test]
 fn bad_requests_are_refused() {
     let archive = holding(&["text"]);
-    let search = |query: &str, limit, page| archive.search(query, None, limit, page);
-    assert!(matches!(search(" \n\u{3000}", 10, 0), Err(Error::EmptyQuery)));
-    assert!(matches!(search(&"語".repeat(501), 10, 0), Err(Error::LongQuery(501))));
-    for (limit, page) in [(0, 0), (2001, 0), (10, 200), (usize::MAX, usize::MAX)] {
-        assert!(matches!(search("text", limit, page), Err(Error::HitRange)));
-    }
+    let search = |query: &str| archive.search(query, None, MAX_RESULT_CHARS, 0);
+    assert!(matches!(search(" \n\u{3000}"), Err(Error::EmptyQuery)));
+    assert!(matches!(search(&"語".repeat(501)), Err(Error::LongQuery(501))));
+    let many = Request { queries: vec!["text".into(); 7], ..Request::default() };
+    assert!(matches!(archive.recall(&many, None), Err(Error::ManyQueries(7))));
+    assert_eq!(archive.search("text", None, 0, usize::MAX).unwrap().hits, []);
     let id = hits(&archive, "text")[0].message.id;
     assert!(matches!(archive.read(id, None, usize::MAX), Err(Error::Offset { chars: 4, .. })));
     assert_eq!(archive.read(i64::MAX, None, 0).unwrap(), None);
 }
 
 #[test]
-fn an_old_phrase_beats_many_newer_matches_and_pages_cover_them_all() {
+fn an_old_phrase_beats_many_newer_matches_and_no_page_repeats_a_hit() {
     let mut texts = vec!["the Retry\n    budget is three".to_owned()];
     texts.extend((0..700).map(|number| format!("budget {number} for a retry")));
-    let archive = holding(&texts);
-    let all = hits(&archive, "retry budget");
-    assert_eq!((all.len(), &all[0].snippet), (701, &texts[0]));
-    for (page, expected) in all.chunks(250).enumerate() {
-        let found = archive.search("retry budget", None, 250, page).unwrap();
-        assert_eq!((&found.hits[..], found.more), (expected, page < 2));
-    }
+    let all = snippets(&holding(&texts), "retry budget");
+    assert_eq!((&all[0], &all[1]), (&texts[0], &texts[700]));
+    assert!(all.len() > 100 && BTreeSet::from_iter(&all).len() == all.len());
 }
 
 #[test]
-fn whole_words_close_words_and_the_typed_case_rank_first_and_repeats_last() {
+fn whole_words_close_words_and_the_typed_case_rank_first() {
     let best_first = ["the Id is 7", "the id is 8", "a wIdth of 9"];
     assert_eq!(snippets(&holding(&best_first), "Id"), best_first);
     let padding = "-".repeat(90);
     let best_first = [format!("port and host {padding}"), format!("port {padding} host")];
     assert_eq!(snippets(&holding(&best_first), "host port"), best_first);
-    let archive = holding(&["port 1", "port 2", "port 2"]);
-    assert_eq!(snippets(&archive, "port"), ["port 2", "port 1", "port 2"]);
 }
 
 #[test]
@@ -82,7 +76,7 @@ fn the_longest_phrase_is_found_across_every_cut_of_a_long_message() {
     for lead in [5499, 5500, 5999, 6000, 6101, 11_999] {
         let archive = holding(&[format!("{}{phrase}{}", "é ".repeat(lead / 2), "x".repeat(7000))]);
         let found = hits(&archive, &phrase);
-        assert_eq!((found.len(), found[0].offset), (1, lead / 2 * 2 - 100));
+        assert!(found.len() == 1 && found[0].snippet.contains(&phrase), "{lead}");
     }
 }
 
@@ -96,7 +90,7 @@ fn pages_are_bounded_and_add_up_to_the_message() {
         let (mut read, mut next) = (String::new(), Some(0));
         while let Some(offset) = next {
             let page = archive.read(id, None, offset).unwrap().unwrap();
-            assert_eq!(page.text.chars().count(), (chars - offset).min(12_000));
+            assert!(page.to_string().chars().count() <= MAX_RESULT_CHARS);
             assert_eq!((page.message.chars, page.before, page.after), (chars, Some(first), None));
             read += &page.text;
             next = page.next_offset;
@@ -118,10 +112,9 @@ fn a_scope_is_searched_whole_across_long_stretches_of_other_conversations() {
         add(&archive, "other", &other);
     }
     let scope = archive.scope(&keys(&own)).unwrap();
-    let found = archive.search("alpha omega", Some(&scope), 100, 0).unwrap().hits;
-    assert!(found.iter().all(|hit| hit.message.session == "own"));
-    let long: Vec<_> = found.iter().map(|hit| hit.message.chars > 14_000).collect();
-    assert_eq!(long, [false, false, false, true, true, true]);
+    let found = hits_in(&archive, "alpha omega", Some(&scope));
+    let snippets: Vec<_> = found.iter().map(|hit| hit.snippet.as_str()).collect();
+    assert_eq!(snippets, ["alpha omega 2", "alpha omega 1", "alpha omega 0"]);
 }
 
 #[test]
@@ -138,21 +131,22 @@ fn search_agrees_with_scanning_the_text() {
     }
     for _ in 0..120 {
         let source: Vec<_> = texts[rng.usize(..30)].chars().collect();
-        let pieces = (0..rng.usize(1..4)).map(|_| {
-            source[rng.usize(..source.len())..].iter().take(rng.usize(1..10)).collect::<String>()
-        });
-        let query = pieces.collect::<Vec<_>>().join(" ") + "a";
+        let piece = source[rng.usize(..source.len())..].iter().take(rng.usize(1..10));
+        let query = piece.collect::<String>() + "a";
         let phrase = plain(&query);
-        let has_all = |&at: &usize| phrase.split(' ').all(|word| plain_texts[at].contains(word));
-        let found = hits(&archive, &query);
-        let order: Vec<usize> = found.iter().flat_map(|hit| hit.message.session.parse()).collect();
-        let expected: BTreeSet<_> = (0..30).filter(has_all).collect();
-        assert_eq!(order.len(), expected.len(), "{query:?}");
-        assert_eq!(BTreeSet::from_iter(order.clone()), expected, "{query:?}");
-        assert!(order.is_sorted_by_key(|&at| !plain_texts[at].contains(&phrase)), "{query:?}");
-        for (hit, at) in found.iter().zip(order) {
-            assert!(texts[at].chars().skip(hit.offset).take(300).eq(hit.snippet.chars()));
-            assert!(phrase.split(' ').any(|word| plain(&hit.snippet).contains(word)), "{query:?}");
+        let expected: BTreeSet<_> =
+            (0..30).filter(|at| plain_texts[*at].contains(&phrase)).collect();
+        // With this much room a page has eight hits, and those with the phrase come first.
+        let found = archive.search(&query, None, usize::MAX, 0).unwrap().hits;
+        let has_phrase: Vec<_> =
+            found.iter().map(|hit| plain(&hit.snippet).contains(&phrase)).collect();
+        assert!(has_phrase.iter().take(expected.len().min(4)).all(|has| *has), "{query:?}");
+        assert!(has_phrase.len() >= expected.len().min(4), "{query:?}");
+        for (hit, has_phrase) in found.iter().zip(has_phrase) {
+            let at: usize = hit.message.session.parse().unwrap();
+            assert!(!has_phrase || expected.contains(&at), "{query:?}");
+            let verbatim = texts[at].chars().skip(hit.offset).take(hit.snippet.chars().count());
+            assert!(verbatim.eq(hit.snippet.chars()), "{query:?}");
         }
     }
 }

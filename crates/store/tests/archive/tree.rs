@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
-use pauseless_store::archive::{Amount, Forgotten, Scope};
+use pauseless_store::archive::{Amount, Forgotten, LAST_ID_ON_DISK, Scope};
 
 use super::*;
 
@@ -142,9 +142,10 @@ impl World {
     }
 
     fn check(&mut self) {
-        let all = hits(&self.archive, "turn");
-        let ids: BTreeMap<_, _> = all.iter().map(|hit| (&hit.snippet, hit.message.id)).collect();
-        let found = all.iter().map(|hit| (hit.snippet.clone(), hit.message.session.clone()));
+        let ids = LAST_ID_ON_DISK..LAST_ID_ON_DISK + MAX_MESSAGES;
+        let all: Vec<_> = ids.filter_map(|id| self.archive.read(id, None, 0).unwrap()).collect();
+        let ids: BTreeMap<_, _> = all.iter().map(|page| (&page.text, page.message.id)).collect();
+        let found = all.iter().map(|page| (page.text.clone(), page.message.session.clone()));
         let owned = |&turn| texts(turn).zip(std::iter::repeat(self.owners[&turn].to_string()));
         assert_eq!(BTreeSet::from_iter(found), self.stored.iter().flat_map(owned).collect());
         let session = self.rng.usize(..4);
@@ -160,9 +161,9 @@ impl World {
     }
 
     fn check_scope(&self, scope: &Scope, visible: &[i64], all: impl Iterator<Item = i64>) {
-        let found = self.archive.search("turn", Some(scope), 2000, 0).unwrap().hits;
-        let found: BTreeSet<_> = found.iter().map(|hit| hit.message.id).collect();
-        assert_eq!(found, visible.iter().copied().collect());
+        let found = self.archive.search("turn", Some(scope), MAX_RESULT_CHARS, 0).unwrap().hits;
+        assert!(found.iter().all(|hit| visible.contains(&hit.message.id)));
+        assert_eq!(found.len(), visible.len().min(8));
         assert_eq!(scope.is_empty(), visible.is_empty());
         for id in all {
             let page = self.archive.read(id, Some(scope), 0).unwrap();
@@ -200,3 +201,6 @@ fn amount(turns: &BTreeSet<u32>) -> Amount {
         turns.iter().flat_map(|&turn| texts(turn)).map(|t| t.len() as u64).collect();
     Amount { messages: sizes.len() as u64, bytes: sizes.iter().sum() }
 }
+
+/// More than one run stores.
+const MAX_MESSAGES: i64 = 400;

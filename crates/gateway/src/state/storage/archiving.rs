@@ -6,7 +6,7 @@ use std::sync::Arc;
 use conversation::{ConversationId, Digest, History};
 use jiff::Timestamp;
 use store::Fault;
-use store::archive::{Archive, Error, Message};
+use store::archive::{Archive, Error, LAST_ID_ON_DISK, Message};
 
 use super::{Placement, Storage};
 
@@ -70,6 +70,11 @@ impl Storage {
             (own, Some(other)) if !holds(&own) && holds(&other) => Ok(other),
             (own, _) => Ok(own),
         }
+    }
+
+    /// The archive that gave out this message id.
+    pub fn archive_with(&self, id: i64) -> Result<Arc<Archive>, Fault> {
+        if id > LAST_ID_ON_DISK { &self.memory } else { &self.disk }.archive.get()
     }
 
     /// The archives that a search of all sessions covers. With storage on, the one in memory has
