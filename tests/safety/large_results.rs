@@ -42,8 +42,10 @@ async fn archive_a_result(line: fn(u32) -> String) {
     home.set(&[("models.claude-opus-5-6.window", "20M"), ("compaction.threshold", "100k")]);
     home.serve();
     let pid = home.gateway_pid().unwrap();
+    println!("DBG {}", peak_memory(pid));
     sim.on("read", Script::new().call("Read", json!({ "file_path": "/big.log" })).answer("read"));
-    let mut agent = Agent::new(home.url(), AgentConfig::default());
+    let mut agent =
+        Agent::new(home.url(), AgentConfig { auto_compact: false, ..AgentConfig::default() });
     agent.set_tools(move |_, _| {
         let (mut text, mut lines) = (String::new(), (0..).map(line));
         while text.len() < RESULT_BYTES {
@@ -52,8 +54,10 @@ async fn archive_a_result(line: fn(u32) -> String) {
         Some(json!(text + "quokka"))
     });
     agent.run("read the log").await;
+    println!("DBG {}", peak_memory(pid));
     for _ in 0..2 {
         agent.run("go on").await;
+        println!("DBG {}", peak_memory(pid));
     }
     let start = Instant::now();
     while !home.run(&["recall", "quokka"]).ok().contains("Read /big.log") {

@@ -61,9 +61,16 @@ impl Part<'_> {
     }
 
     /// Appends all that it says. Strings are decoded, so that they can be found as they were written.
+    ///
+    /// A search of the archive pairs calls with results by their first lines, so those are part of
+    /// the stored format.
     pub(crate) fn render(&self, out: &mut String) -> fmt::Result {
         match self {
-            Self::Text(text) => writeln!(out, "{}", text.decode()),
+            Self::Text(text) => {
+                // Decoded in place, since it may be tens of megabytes.
+                json::push_text(out, text.0);
+                writeln!(out)
+            }
             Self::Thinking(text) => match &*text.decode() {
                 "" => Ok(()),
                 text => writeln!(out, "[thinking] {text}"),

@@ -81,6 +81,40 @@ impl<'de> Deserialize<'de> for Object<'de> {
 
 /// The text of a JSON string. A lone surrogate becomes replacement characters.
 pub fn text(json: &str) -> Option<Cow<'_, str>> {
+    if json.len() > DECODED_AT_ONCE_BYTES && json.contains('\\') {
+        let mut text = String::new();
+        return push_text(&mut text, json).then_some(text.into());
+    }
+    decode(json)
+}
+
+/// Appends the text of a JSON string, and returns whether it was one. A long string is decoded in
+/// pieces, since serde_json would hold two more copies of the whole.
+pub fn push_text(out: &mut String, json: &str) -> bool {
+    let Some(mut rest) = json.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"'))
+    else {
+        return false;
+    };
+    let start = out.len();
+    out.reserve(rest.len());
+    while !rest.is_empty() {
+        // No escape is longer than six bytes, so this cuts none, and parts no surrogate pair.
+        let is_safe = |at: &usize| {
+            rest.is_char_boundary(*at) && !rest.as_bytes()[at - 6..*at].contains(&b'\\')
+        };
+        let end = (DECODED_AT_ONCE_BYTES..rest.len()).find(is_safe).unwrap_or(rest.len());
+        let quoted = format!("\"{}\"", &rest[..end]);
+        let Some(piece) = decode(&quoted) else {
+            out.truncate(start);
+            return false;
+        };
+        out.push_str(&piece);
+        rest = &rest[end..];
+    }
+    true
+}
+
+fn decode(json: &str) -> Option<Cow<'_, str>> {
     serde_json::from_str::<Lossy>(json).ok().map(|lossy| lossy.0)
 }
 
@@ -126,5 +160,22 @@ impl<'de> Deserialize<'de> for Lossy<'de> {
             }
         }
         deserializer.deserialize_bytes(Text)
+    }
+}
+
+const DECODED_AT_ONCE_BYTES: usize = 64 << 10;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_string_decodes_as_a_whole_does_wherever_its_escapes_stand() {
+        let escapes = r#"\ud83d\ude80\\\"語\n\ud83d plain text"#;
+        for lead in DECODED_AT_ONCE_BYTES - escapes.len()..=DECODED_AT_ONCE_BYTES {
+            let json = format!("\"{}{escapes}{escapes}\"", "x".repeat(lead));
+            assert!(decode(&json).is_some() && text(&json) == decode(&json), "{lead}");
+            assert_eq!(text(&format!("{json} \"more\"")), None);
+        }
     }
 }

@@ -137,7 +137,9 @@ fn most_promising(db: &Connection, query: &Query, postings: Vec<(i64, u32)>) -> 
 
 /// What a match in a text of this length counts for. A long one has many terms by chance.
 pub fn brevity(length: usize) -> f32 {
-    1.0 / (1.0 + LENGTH_PENALTY * (length as f32 / PART_CHARS as f32).min(1.0))
+    // In steps, so that versions of one text tie, and the newer comes first.
+    let length = length.min(PART_CHARS) / LENGTH_STEP * LENGTH_STEP;
+    1.0 / (1.0 + LENGTH_PENALTY * length as f32 / PART_CHARS as f32)
 }
 
 struct Pool<'a> {
@@ -243,5 +245,6 @@ const MIN_RARITY: f32 = 0.1;
 /// Below 1, so that one rare word of a question does not outweigh several that meet.
 const RARITY_POWER: f32 = 0.5;
 const BESIDE_SHARE: f32 = 0.3;
+const LENGTH_STEP: usize = 1000;
 const LENGTH_PENALTY: f32 = 0.4;
 const MAX_LINE_BYTES: usize = 200;

@@ -135,7 +135,8 @@ fn strongest(all: &[Occurrence], anchor: usize) -> Option<(f32, &Occurrence)> {
     let repeats = around.iter().filter(is_near).count().clamp(1, 3) - 1;
     let emphasis = 1.0 + REPEAT_BONUS * repeats as f32;
     let around = around.iter().map(|one| {
-        let distance = one.place.start.abs_diff(anchor) as f32;
+        // In steps, so that versions of one line tie.
+        let distance = (one.place.start.abs_diff(anchor) / STEP_BYTES * STEP_BYTES) as f32;
         let nearness = FAR_SHARE + (1.0 - FAR_SHARE) / (1.0 + distance / HALVING_BYTES);
         (one.quality * nearness * emphasis, one)
     });
@@ -192,6 +193,7 @@ const CASE_BONUS: f32 = 1.02;
 const FAR_SHARE: f32 = 0.2;
 /// The distance at which the rest of its strength is halved.
 const HALVING_BYTES: f32 = 250.0;
+const STEP_BYTES: usize = 32;
 /// Terms this close to the focus are in one passage with it.
 const REACH_BYTES: usize = 600;
 const ANCHORING_TERMS: usize = 3;

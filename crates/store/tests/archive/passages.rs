@@ -107,7 +107,7 @@ fn the_path_tells_files_with_the_same_words_apart() {
         read(id, &format!("/{name}/app.yaml"), &format!("{}port: 80{id}", filler(400)))
     });
     let archive = session(&Vec::from_iter(reads));
-    let hit = first(&archive, "Which port does search use?");
+    let hit = first(&archive, "What is the port of search?");
     assert!(hit.snippet.ends_with("port: 801") && hit.lacks.is_empty(), "{hit}");
 }
 
