@@ -186,7 +186,6 @@ async fn a_question_is_searched_in_all_sessions_and_leads_to_the_one_that_answer
     browser.set("Search the archive", "How did we round the price yesterday?");
     browser.press("Search");
     browser.sees_in("Search all sessions", "Lacks: yesterday");
-    browser.step(json!(["screenshot", "/tmp/stg/all.png", true]));
     browser.step(json!(["evaluate", "document.querySelector('.hits a').click()"]));
     browser.sees("Context sent");
     assert_eq!(

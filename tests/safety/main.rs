@@ -3,8 +3,6 @@
 mod authority;
 mod forgetting;
 mod identity;
-#[cfg(target_os = "linux")]
-mod large_results;
 mod launching;
 mod requests;
 mod settings_slips;

@@ -108,7 +108,7 @@ fn the_path_tells_files_with_the_same_words_apart() {
     });
     let archive = session(&Vec::from_iter(reads));
     let hit = first(&archive, "What is the port of search?");
-    assert!(hit.snippet.ends_with("port: 801") && hit.lacks.is_empty(), "{hit}");
+    assert!(hit.passage[1].text.ends_with("port: 801") && hit.lacks.is_empty(), "{hit}");
 }
 
 #[test]
