@@ -88,9 +88,12 @@ fn a_key_that_came_with_another_base_url_is_not_sent_to_ours() {
     assert_eq!(keyed(&usual), 0, "{:?}", usual.records());
 }
 
-fn live(config: Config) -> Ran {
+/// `ending` is what the model does after the script's last step.
+fn live(config: Config, ending: fn(Script) -> Script) -> (Ran, Sim) {
     let sim = Sim::start(config).unwrap();
-    sim.on("sh step.sh", (0..6).fold(Script::new(), |it, _| it.bash("sh step.sh")).answer("done"));
+    let loaded = Script::new().tool_search("CronList");
+    let steps = (0..6).fold(loaded, |script, _| script.bash("sh step.sh"));
+    sim.on("sh step.sh", ending(steps).answer("done"));
     let machine = machine(&sim);
     machine.run(&["enable"]).ok();
     assert!(machine.run(&["doctor", "--live"]).failed().contains("--yes"));
@@ -99,16 +102,30 @@ fn live(config: Config) -> Ran {
     let ran = Ran::of(doctor.env("ANTHROPIC_API_KEY", "made-up-key"), "");
     assert!(!ran.stdout.contains("made-up-key") && sim.dollars() < 0.3, "{}", sim.dollars());
     println!("{}", ran.stdout);
-    ran
+    (ran, sim)
+}
+
+fn call_deferred_tool(script: Script) -> Script {
+    script.call("CronList", json!({}))
 }
 
 #[test]
 #[ignore = "needs the real client"]
 fn the_live_trial_reports_what_the_api_does() {
-    let report = live(Config::default()).ok();
-    for finding in
-        ["the API wrote one", "accepted in signed form", "ok       cache: keep-warm read"]
-    {
+    let unknowns = sim::Unknowns { tools_stay_loaded: false, ..Default::default() };
+    let (ran, sim) = live(Config { unknowns, ..Config::default() }, call_deferred_tool);
+    let report = ran.ok();
+    for record in sim.records_where(|record| record.holds_summary() || record.kind.is_summary()) {
+        assert!(record.status == 200 && record.json().get("safeguards").is_some());
+        assert!(record.loaded_tools.contains("CronList"), "{:?}", record.kind);
+    }
+    for finding in [
+        "the API wrote one",
+        "accepted in signed form",
+        "ok       auto mode: on",
+        "ok       deferred tool: still loaded",
+        "ok       cache: keep-warm read",
+    ] {
         assert!(report.contains(finding), "{finding}");
     }
     assert!(report.contains("  Remote Control "));
@@ -118,12 +135,14 @@ fn the_live_trial_reports_what_the_api_does() {
 #[ignore = "needs the real client"]
 fn the_live_trial_reports_an_api_without_signed_summaries_or_a_cache() {
     let cache_lifetime = Some(std::time::Duration::ZERO);
-    let ran = live(Config { compaction: false, cache_lifetime, ..Config::default() });
+    let config = Config { compaction: false, cache_lifetime, ..Config::default() };
+    let (ran, _) = live(config, |script| call_deferred_tool(script.tool_search("CronList")));
     assert_eq!(ran.code, Some(1));
     for finding in [
         "a text summary was written",
         "accepted in text form",
         "PROBLEM  cache: the summary read 0",
+        "PROBLEM  deferred tool: the model had to load it again",
     ] {
         assert!(ran.stdout.contains(finding), "{finding}");
     }

@@ -16,6 +16,17 @@ pub struct Session {
     lines: Receiver<Value>,
     pub id: Option<String>,
     pub result: Option<Value>,
+    /// The permission mode that the client says it is in.
+    pub mode: Option<String>,
+    /// The model's tool calls, oldest first.
+    pub calls: Vec<ToolCall>,
+}
+
+pub struct ToolCall {
+    id: Value,
+    pub tool: String,
+    /// It has run, and gave no error.
+    pub succeeded: bool,
 }
 
 impl Session {
@@ -30,7 +41,7 @@ impl Session {
         });
         let message = json!({ "type": "user", "message": { "role": "user", "content": task } });
         writeln!(child.stdin.as_ref().context("no input")?, "{message}")?;
-        Ok(Self { child, lines, id: None, result: None })
+        Ok(Self { child, lines, id: None, result: None, mode: None, calls: Vec::new() })
     }
 
     /// Or until the task is over.
@@ -42,9 +53,8 @@ impl Session {
         daemon::wait_for(PATIENCE, || {
             std::thread::sleep(LOOK_AGAIN);
             let has_exited = !matches!(self.child.try_wait(), Ok(None));
-            for line in self.lines.try_iter() {
-                self.id = line["session_id"].as_str().map(str::to_owned).or(self.id.take());
-                self.result = Some(line).filter(|it| it["type"] == "result").or(self.result.take());
+            while let Ok(line) = self.lines.try_recv() {
+                self.read(line);
             }
             match &self.result {
                 Some(result) if result["is_error"] == true => {
@@ -58,6 +68,25 @@ impl Session {
             }
         })
         .with_context(|| format!("gave up waiting for {what}"))?
+    }
+
+    fn read(&mut self, line: Value) {
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        self.id = text(&line["session_id"]).or(self.id.take());
+        self.mode = text(&line["permissionMode"]).or(self.mode.take());
+        for block in line["message"]["content"].as_array().into_iter().flatten() {
+            if block["type"] == "tool_use" {
+                let tool = text(&block["name"]).unwrap_or_default();
+                self.calls.push(ToolCall { id: block["id"].clone(), tool, succeeded: false });
+            } else if let Some(call) =
+                self.calls.iter_mut().find(|call| call.id == block["tool_use_id"])
+            {
+                call.succeeded = block["is_error"] != true;
+            }
+        }
+        if line["type"] == "result" {
+            self.result = Some(line);
+        }
     }
 }
 

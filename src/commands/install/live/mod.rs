@@ -24,7 +24,7 @@ use tempfile::TempDir;
 
 use super::doctor::{Report, client_version};
 use crate::terminal::{confirm, say};
-use headless::{LOOK_AGAIN, PATIENCE, Session, without_identifiers};
+use headless::{LOOK_AGAIN, PATIENCE, Session, ToolCall, without_identifiers};
 
 pub fn run(paths: &Paths, model: &str, yes: bool) -> anyhow::Result<ExitCode> {
     let (settings, version) = (Settings::load(paths)?, client_version()?);
@@ -42,7 +42,7 @@ pub fn run(paths: &Paths, model: &str, yes: bool) -> anyhow::Result<ExitCode> {
     say(format!("pauseless {} on {os} {arch}, {mode} mode; {version}", control::VERSION))?;
     let mut report = Report::default();
     match trial.session(model) {
-        Ok(session) => trial.judge(&session, &mut report)?,
+        Ok(task) => trial.judge(&task, &mut report)?,
         Err(error) => report.add(Err(error.context("the task did not finish")))?,
     }
     for event in trial.status().map(|status| status.events).unwrap_or_default() {
@@ -79,8 +79,7 @@ impl Trial {
         Ok(Self { paths, settings, folder, _dir: dir })
     }
 
-    /// Returns the session's id.
-    fn session(&self, model: &str) -> anyhow::Result<String> {
+    fn session(&self, model: &str) -> anyhow::Result<Finished> {
         let mut client = Session::start(self.client()?.arg(format!("--model={model}")), TASK)?;
         let waiting = self.folder.join("waiting");
         client.wait_until("the fifth step", || waiting.exists())?;
@@ -100,16 +99,20 @@ impl Trial {
         client.wait_until("the summary", written)?;
         // Idle work falls due seconds after the last reply, and not minutes.
         config::set(&self.paths, &[("idle.mode", "warm-only"), ("idle.cache_lifetime", "10s")])?;
+        let calls_before_swap = client.calls.len();
         fs_err::remove_file(waiting)?;
         client.wait_until("the end of the task", || false)?;
         daemon::wait_for(Duration::from_secs(40), || {
             std::thread::sleep(LOOK_AGAIN);
             self.requests(&session).ok()?.iter().any(|it| it.kind == Kind::KeepWarm).then_some(())
         });
-        Ok(session)
+        let calls_after_swap = client.calls.split_off(calls_before_swap);
+        let loaded = client.calls.iter().any(|call| call.tool == SEARCH_TOOL && call.succeeded);
+        Ok(Finished { session, mode: client.mode.take(), loaded, calls_after_swap })
     }
 
-    fn judge(&self, session: &str, report: &mut Report) -> anyhow::Result<()> {
+    fn judge(&self, task: &Finished, report: &mut Report) -> anyhow::Result<()> {
+        let session = &task.session;
         let requests = self.requests(session)?;
         let last = |kind| requests.iter().rev().find(|it| it.kind == kind);
         let stored = Checkpoints::open(Some(&self.paths.database()))?;
@@ -117,7 +120,7 @@ impl Trial {
         let checkpoint = keys.iter().find_map(|key| catalog.checkpoint(*key));
         let views = keys.iter().filter(|key| catalog.checkpoint(**key).is_none());
         let sent_signed =
-            views.filter_map(|key| stored.text::<Script>(*key).ok()?).any(|it| it.signed);
+            views.filter_map(|key| stored.text::<Script>(*key).ok()?).any(|script| script.signed);
         report.add(match checkpoint.map(|it| it.signed) {
             Some(true) => Ok("signed summary: the API wrote one".into()),
             Some(false) => {
@@ -134,7 +137,11 @@ impl Trial {
         report.add(swap.context("mid-loop swap: none was made").map(|(before, after)| {
             format!("mid-loop swap: accepted in {form} form, {before} to {after} tokens")
         }))?;
-        report.add(read_cache("the second request after the swap", last(Kind::Turn)))?;
+        if swap.is_some() {
+            report.add(task.auto_mode())?;
+            report.add(task.deferred_tool())?;
+        }
+        report.add(read_cache("the last request after the swap", last(Kind::Turn)))?;
         report.add(read_cache("keep-warm", last(Kind::KeepWarm)))?;
         let dollars: Option<f64> = requests.iter().map(|it| it.dollars).sum();
         let cost =
@@ -175,12 +182,10 @@ impl Trial {
             "--input-format=stream-json",
             "--output-format=stream-json",
         ]);
-        command.args([
-            "--no-session-persistence",
-            "--strict-mcp-config",
-            "--permission-mode=default",
-        ]);
-        command.args(["--tools=Bash", "--allowedTools=Bash(sh step.sh)", "--max-turns=10"]);
+        command.args(["--no-session-persistence", "--strict-mcp-config", "--permission-mode=auto"]);
+        command.arg(format!("--tools=Bash,{SEARCH_TOOL},{DEFERRED_TOOL}"));
+        // So the task also runs where auto mode is not offered.
+        command.args(["--allowedTools=Bash(sh step.sh)", "--max-turns=12"]);
         // The fifth step lasts as long as the summary takes.
         command.env("BASH_DEFAULT_TIMEOUT_MS", PATIENCE.as_millis().to_string());
         Ok(command)
@@ -201,6 +206,41 @@ impl Drop for Trial {
     }
 }
 
+/// What the client has shown of a task that ran to its end.
+struct Finished {
+    session: String,
+    mode: Option<String>,
+    /// The deferred tool was loaded in the part that was summarised.
+    loaded: bool,
+    calls_after_swap: Vec<ToolCall>,
+}
+
+impl Finished {
+    fn auto_mode(&self) -> anyhow::Result<String> {
+        if self.mode.as_deref() != Some("auto") {
+            return Ok("auto mode: not offered for this account or model, so not tried".into());
+        }
+        let ran = self.calls_after_swap.iter().any(|call| call.tool == "Bash" && call.succeeded);
+        ensure!(ran, "auto mode: no command ran after the swap");
+        Ok("auto mode: on throughout, and a command ran after the swap".into())
+    }
+
+    fn deferred_tool(&self) -> anyhow::Result<String> {
+        ensure!(self.loaded, "deferred tool: the model never loaded it: try another with --model");
+        let mut calls = self.calls_after_swap.iter();
+        match calls.find(|call| [SEARCH_TOOL, DEFERRED_TOOL].contains(&call.tool.as_str())) {
+            Some(call) if call.tool == SEARCH_TOOL => {
+                bail!("deferred tool: the model had to load it again after the swap")
+            }
+            Some(call) if call.succeeded => {
+                Ok("deferred tool: still loaded after the swap, and called".into())
+            }
+            Some(_) => bail!("deferred tool: its call after the swap failed"),
+            None => bail!("deferred tool: the model did not call it after the swap"),
+        }
+    }
+}
+
 fn read_cache(what: &str, request: Option<&Point>) -> anyhow::Result<String> {
     let request = request.with_context(|| format!("cache: {what} was never made"))?;
     let text =
@@ -209,5 +249,10 @@ fn read_cache(what: &str, request: Option<&Point>) -> anyhow::Result<String> {
     Ok(text)
 }
 
-const TASK: &str = "This is a test of a local gateway. Run exactly `sh step.sh` with the Bash tool, one \
-    call at a time and in the foreground, until it says that the last step is done. Then answer: done";
+const SEARCH_TOOL: &str = "ToolSearch";
+/// The client defers it. It takes no input and changes nothing.
+const DEFERRED_TOOL: &str = "CronList";
+const TASK: &str = "This is a test of a local gateway. Make one tool call at a time. First load CronList \
+    with ToolSearch, and do not call it yet. Then run exactly `sh step.sh` with the Bash tool, in the \
+    foreground, again and again until it says that the last step is done. Then call CronList once, and \
+    answer: done";
