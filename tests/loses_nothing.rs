@@ -300,7 +300,7 @@ async fn compaction_can_be_off_for_a_session_or_a_repository() {
 }
 
 #[tokio::test]
-async fn the_clients_compaction_is_answered_at_once_joined_or_forwarded() {
+async fn the_clients_compaction_is_answered_at_once_or_forwarded() {
     let world = world(Config::default());
     let mut agent = session(&world, "fact").await;
     world.run(&mut agent, "mind </summary> tags").await;
@@ -320,14 +320,26 @@ async fn the_clients_compaction_is_answered_at_once_joined_or_forwarded() {
             && forwarded.mentions("keep the tests")
             && forwarded.usage.cache_read > 0
     );
+}
 
+#[tokio::test(flavor = "multi_thread")]
+async fn the_clients_compaction_joins_the_summary_that_is_under_way() {
+    let world = world(Config::default());
+    world.sim.on("look", Script::new().bash_loop(6, 8_000).answer("looked"));
     let mut agent = world.agent(AgentConfig::default());
+    world.run(&mut agent, "look").await;
     world.sim.hold_summaries();
-    agent.run("work").await;
+    world.home.run(&["compact"]).ok();
+    eventually("the summary", || world.sim.summaries_under_way() == 1);
+    let requests = world.home.status().requests;
     let compacting = tokio::spawn(async move { agent.compact(None).await });
+    eventually("the compaction", || world.home.status().requests > requests);
     tokio::time::sleep(Duration::from_millis(300)).await;
+    assert!(!compacting.is_finished());
     world.sim.release_summaries();
     assert_eq!(compacting.await.unwrap().outcome, Outcome::Compacted);
+    assert!(world.sim.records_where(|record| record.kind == Kind::ClientCompaction).is_empty());
+    assert_eq!((world.summaries().len(), world.pauses()), (1, 1));
 }
 
 /// A session of three windows, with no gateway's help so far.

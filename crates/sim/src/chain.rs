@@ -15,7 +15,7 @@ use crate::{Block, Content, Message, Role};
 ///
 /// It is blind to what clients and the gateway may add or drop: thinking, media, system messages,
 /// text that starts with `[`, user text that starts with `<`, and calls whose id starts with `toolu_pauseless_`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Chain {
     /// How many prompts, replies, calls and results it covers.
     pub items: u64,

@@ -221,6 +221,14 @@ impl Home {
             .collect()
     }
 
+    /// SIGKILL for all that was started in this home.
+    pub fn end_processes(&self) {
+        // `run`, a hook or a supervisor may be starting the next gateway at this very moment.
+        while self.kill_stragglers() {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+
     /// Ends each process that was given a path in this home, and says whether there was one.
     fn kill_stragglers(&self) -> bool {
         let (mut system, root) = (System::new().unwrap(), self.root.to_string_lossy());
@@ -239,9 +247,6 @@ impl Drop for Home {
         if std::thread::panicking() {
             eprintln!("--- the gateway's log\n{}", self.log());
         }
-        // `run`, a hook or a supervisor may be starting the next gateway at this very moment.
-        while self.kill_stragglers() {
-            std::thread::sleep(Duration::from_millis(20));
-        }
+        self.end_processes();
     }
 }

@@ -77,6 +77,15 @@ impl History {
         true
     }
 
+    /// Adds a block to the last user message at or before this fraction of the history.
+    pub fn append_at(&mut self, position: f64, block: Value) {
+        let count = (self.0.len() as f64 * position) as usize + 1;
+        if let Some(entry) = self.0.iter_mut().take(count).rfind(|entry| entry.role == Role::User) {
+            let blocks = [entry.blocks.clone(), vec![block]].concat();
+            *entry = Entry::new(Role::User, blocks, None, entry.prompt_at);
+        }
+    }
+
     pub fn strip_thinking(&mut self) {
         let thinks = |block: &Value| block["type"] == "thinking";
         for entry in self.0.iter_mut().filter(|entry| entry.blocks.iter().any(thinks)) {

@@ -10,6 +10,7 @@ mod transport;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde_json::Value;
 
 pub use config::{AgentConfig, Attribution, Credential};
@@ -48,6 +49,7 @@ pub struct Agent {
     compactions: u32,
     requests: u64,
     retries: u32,
+    last_body: Bytes,
 }
 
 /// What goes out with the next user message.
@@ -91,6 +93,7 @@ impl Agent {
             compactions: 0,
             requests: 0,
             retries: 0,
+            last_body: Bytes::new(),
         }
     }
 
@@ -162,6 +165,13 @@ impl Agent {
             (self.busy, self.measured, self.compaction) = (false, None, None);
         }
         rewound
+    }
+
+    /// Changes an old user message, as no known client does, and drops the thinking that was bound
+    /// to it. `position` is a fraction of the history.
+    pub fn rewrite_history(&mut self, position: f64) {
+        self.history.strip_thinking();
+        self.history.append_at(position, text(format!("Now, edit {}.", uuid())));
     }
 
     /// `--fork-session`: the same history under a new session id.

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use serde_json::Value;
 
 use super::history::History;
@@ -81,6 +82,11 @@ impl Agent {
         self.body_for(&self.next_purpose()).0
     }
 
+    /// The body of the last request, before any compression.
+    pub fn last_body(&self) -> &Bytes {
+        &self.last_body
+    }
+
     /// The headers that [`step`](Self::step) would send.
     pub fn next_headers(&self) -> Vec<(&'static str, String)> {
         self.headers_for(&self.next_purpose())
@@ -114,7 +120,8 @@ impl Agent {
         let headers = self.headers_for(&purpose).into_iter();
         let request = headers.fold(self.http.post(url), |request, (k, v)| request.header(k, v));
         let began = Instant::now();
-        let received = transport::send(request, body, self.config.gzip).await;
+        self.last_body = body.into();
+        let received = transport::send(request, self.last_body.clone(), self.config.gzip).await;
         let elapsed = began.elapsed();
         self.requests += 1;
 

@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 
+use bytes::Bytes;
 use serde_json::{Value, json};
 
 use crate::ApiError;
@@ -14,7 +15,7 @@ pub(super) struct Received {
     pub may_retry: bool,
 }
 
-pub(super) async fn send(request: reqwest::RequestBuilder, body: String, gzip: bool) -> Received {
+pub(super) async fn send(request: reqwest::RequestBuilder, body: Bytes, gzip: bool) -> Received {
     let mut received = Received { request_id: None, message: Ok(Value::Null), may_retry: true };
     received.message = exchange(request, body, gzip, &mut received).await;
     received
@@ -22,13 +23,13 @@ pub(super) async fn send(request: reqwest::RequestBuilder, body: String, gzip: b
 
 async fn exchange(
     request: reqwest::RequestBuilder,
-    body: String,
+    body: Bytes,
     gzip: bool,
     received: &mut Received,
 ) -> Result<Value, ApiError> {
     let request = if gzip {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        encoder.write_all(body.as_bytes()).map_err(broken)?;
+        encoder.write_all(&body).map_err(broken)?;
         request.header("content-encoding", "gzip").body(encoder.finish().map_err(broken)?)
     } else {
         request.body(body)

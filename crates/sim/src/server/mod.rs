@@ -115,6 +115,11 @@ impl Sim {
         self.api.records.borrow().clone()
     }
 
+    /// Those after the first `count`.
+    pub fn records_from(&self, count: usize) -> Vec<Arc<Record>> {
+        self.api.records.borrow()[count..].to_vec()
+    }
+
     pub fn records_where(&self, test: impl Fn(&Record) -> bool) -> Vec<Arc<Record>> {
         self.api.records.borrow().iter().filter(|record| test(record)).cloned().collect()
     }

@@ -17,8 +17,8 @@ pub(super) async fn handle(State(api): State<Arc<Api>>, request: Request) -> Res
     let mut exchange = api.begin(&head);
     let body = axum::body::to_bytes(body, exchange.config.max_body_bytes).await;
     let worker = api.clone();
-    // Checking megabytes takes long enough to stall the streams of other requests.
-    let work = tokio::task::spawn_blocking(move || {
+    let is_small = body.as_ref().is_ok_and(|body| body.len() <= MAX_INLINE_BYTES);
+    let work = move || {
         let body = body.map_err(|_| too_large()).and_then(|body| decode(body, &exchange));
         let answer = body.and_then(|body| {
             exchange.record.body_bytes = body.len();
@@ -34,8 +34,10 @@ pub(super) async fn handle(State(api): State<Arc<Api>>, request: Request) -> Res
             envelope
         });
         (exchange, answer)
-    });
-    match work.await {
+    };
+    // Checking megabytes takes long enough to stall the streams of other requests.
+    let done = if is_small { Ok(work()) } else { tokio::task::spawn_blocking(work).await };
+    match done {
         Ok((exchange, answer)) => deliver(api, exchange, answer).await,
         Err(failure) => {
             let reply = (axum::http::StatusCode::INTERNAL_SERVER_ERROR, failure.to_string());
@@ -61,3 +63,5 @@ fn decode(body: Bytes, Exchange { record, config, .. }: &Exchange) -> Checked<By
 fn too_large() -> ApiError {
     ApiError::new(413, "Request exceeds the maximum allowed number of bytes.")
 }
+
+const MAX_INLINE_BYTES: usize = 256 << 10;
