@@ -9,7 +9,9 @@ use std::process::ExitCode;
 use clap::Parser;
 
 /// The clients that pauseless serves.
-const DIALECTS: gateway::Dialects = &[&claude::Messages];
+const CLIENTS: client::Clients = &[&claude::ClaudeCode];
+/// The one that commands act on.
+const CLIENT: &dyn client::ClientApp = CLIENTS[0];
 
 fn main() -> ExitCode {
     match commands::Cli::parse().run() {

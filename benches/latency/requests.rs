@@ -118,8 +118,8 @@ pub fn variants() {
 /// The modes in which the client speaks TLS to the gateway. nginx gets TLS too, with no tunnel.
 pub fn modes() {
     let bench = Bench::start(&[("compaction.enabled", "false")]);
-    let authority = Authority::load_or_create(&bench.home.paths).unwrap();
-    let leaf = authority.issue(jiff::Timestamp::now()).unwrap();
+    let authority = Authority::load_or_create(&bench.home.paths, claude::app::API_HOST).unwrap();
+    let leaf = authority.issue(claude::app::API_HOST, jiff::Timestamp::now()).unwrap();
     let nginx = Peer::nginx_with_tls(&bench.home, &format!("http://{}", bench.upstream), &leaf);
     for (size, rounds) in [(100_000, 400), (2_000_000, 100), (20_000_000, 30)] {
         for mode in ["proxy", "hosts"] {

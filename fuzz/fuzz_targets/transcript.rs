@@ -4,8 +4,12 @@
 
 use std::io::BufReader;
 
+use claude::ClaudeCode;
+use client::ClientApp;
+
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let read =
-        |size| format!("{:?}", client::transcript::read(BufReader::with_capacity(size, data)).ok());
+    let read = |size| {
+        format!("{:?}", ClaudeCode.read_transcript(&mut BufReader::with_capacity(size, data)).ok())
+    };
     assert_eq!(read(1 << 16), read(data.len() % 13 + 1));
 });

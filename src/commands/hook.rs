@@ -3,33 +3,34 @@
 use std::io::{self, Read};
 use std::time::Duration;
 
-use client::hook::Payload;
 use config::Paths;
 use control::hook::{Call, HookEvent, Reply};
 use control::{Client, Error, daemon};
 
 use super::handoff;
+use crate::CLIENT;
 
 pub fn run(paths: &Paths) {
     let mut input = Vec::new();
     _ = io::stdin().read_to_end(&mut input);
-    let Ok(payload) = serde_json::from_slice::<Payload>(&input) else { return };
-    let Some(mut call) = payload.call() else { return };
-    install::on_hook(paths, &call.event);
-    call.handoff = handoff::context(paths, payload.worktree().unwrap_or(&call.client.folder)).ok();
+    let Some(hook) = CLIENT.read_hook(&input) else { return };
+    let Some(mut call) = hook.call() else { return };
+    hook.prepare(paths, &call);
+    install::on_hook(paths, &call);
+    call.handoff = handoff::context(paths, hook.worktree().unwrap_or(&call.client.folder)).ok();
     let mut reply = tell(paths, &call).unwrap_or_else(|error| Reply {
         // A command must not go to the model instead.
         block: matches!(call.event, HookEvent::Command { .. }).then(|| error.to_string()),
         ..Reply::default()
     });
-    reply.block = install::objection(&call).or(reply.block);
+    reply.block = hook.blocked_reason(&call).or(reply.block);
     if let Some(context) = call.handoff.filter(|_| call.event.is_fresh_start()) {
         match handoff::briefing(&context, reply.context.as_deref()) {
             Ok(briefing) => reply.context = Some(briefing),
             Err(error) => reply.notices.push(format!("no briefing: {error:#}")),
         }
     }
-    if let Some(output) = payload.output(reply) {
+    if let Some(output) = hook.output(reply) {
         _ = serde_json::to_writer(io::stdout(), &output);
     }
 }

@@ -146,7 +146,7 @@ impl Cli {
             Command::Statusline => statusline::run(paths)?,
             Command::Hook => hook::run(paths),
             Command::SwapTask => swap_task::run()?,
-            Command::Mcp => client::mcp::serve(paths.clone())?,
+            Command::Mcp => client::mcp::serve(paths.clone(), crate::CLIENT.spec())?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -6,13 +6,14 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use client::launch::{self, Launch};
-use client::setup::Setup;
+use client::start::Intent;
 use client::{introduction, supervise};
 use config::{Paths, Settings, env};
 use control::session::Conversation;
 use control::{Client, Status, daemon};
 use jiff::Timestamp;
+
+use crate::CLIENT;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,28 +22,31 @@ pub struct Args {
 }
 
 pub fn run(Args { args }: Args, paths: &Paths) -> anyhow::Result<ExitCode> {
-    if launch::only_prints_help(&args) {
-        return Ok(supervise::run(Command::new(launch::PROGRAM).args(args))?.into());
+    let intent = CLIENT.intent(&args);
+    if intent == Intent::Help {
+        return Ok(supervise::run(CLIENT, Command::new(CLIENT.spec().program).args(args))?.into());
     }
     let settings = Settings::load(paths)?;
     super::config::warn_of_held(paths)?;
     let folder = std::env::current_dir()?;
-    let setup = Setup::read(&folder, &args)?;
+    let setup = CLIENT.read_setup(&folder, &args)?;
     // Only a hook tells the gateway which folder a session is in.
     let unseen = setup.hooks_stopper().filter(|_| settings.compaction.exclude.covers(&folder));
     let unseen = unseen.map(|it| {
         format!("compaction is off in this folder, and with {it} the gateway cannot tell")
     });
-    if let Some(reason) = launch::bypass(&setup).or(unseen) {
+    if let Some(reason) = setup.bypass_reason().or(unseen) {
         eprintln!("pauseless: {reason}. This session runs without pauseless.");
-        return Ok(supervise::run(&mut Launch::bypassing(paths, &setup, &args)?.command)?.into());
+        return Ok(
+            supervise::run(CLIENT, &mut setup.launch_bypassing(paths, &args)?.command)?.into()
+        );
     }
     install::revive(paths);
     let gateway = daemon::ensure_running(paths, None)?.with_timeout(Duration::from_secs(1));
-    let mut launch = Launch::new(paths, &settings, &setup, gateway.address)?;
+    let mut launch = setup.launch(paths, &settings, gateway.address)?;
     let requests = || gateway.get::<Status>("/status").ok().map(|status| status.requests);
     let mut introduced_at = None;
-    if launch::starts_session(&args)
+    if intent == Intent::Session
         && let Some(text) = introduction::once(paths, &settings)
     {
         eprintln!("pauseless: {text}");
@@ -54,7 +58,7 @@ pub fn run(Args { args }: Args, paths: &Paths) -> anyhow::Result<ExitCode> {
     }
     let started = Timestamp::now();
     supervise::keep_gateway_alive(paths.clone(), gateway.address);
-    let code = supervise::run(&mut launch.command);
+    let code = supervise::run(CLIENT, &mut launch.command);
     // A client that failed before its first request, as on a wrong option, was no session.
     if !matches!(code, Ok(0)) && introduced_at.is_some_and(|before| before == requests()) {
         introduction::show_again(paths);

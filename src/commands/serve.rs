@@ -61,7 +61,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
             )
         })?;
         let gateway =
-            Gateway::new(paths.clone(), listen, Arc::new(jiff::Timestamp::now), crate::DIALECTS);
+            Gateway::new(paths.clone(), listen, Arc::new(jiff::Timestamp::now), crate::CLIENTS);
         for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
             let (gateway, mut signal) = (gateway.clone(), signal(kind)?);
             tokio::spawn(async move {

@@ -1,7 +1,7 @@
 //! The commands that act on one session, and finding which one is meant.
 
 use anyhow::bail;
-use config::{Paths, env};
+use config::Paths;
 use control::session::{Command, Conversation, Scope, SessionCommand};
 use control::{Answer, Client, daemon};
 
@@ -74,7 +74,8 @@ pub fn find(client: &Client, name: Option<&str>) -> anyhow::Result<Conversation>
     if all.is_empty() {
         bail!("pauseless knows no session yet: start one with `pauseless run`");
     }
-    let (folder, own) = (std::env::current_dir()?, std::env::var(env::SESSION_ID).ok());
+    let (folder, own) =
+        (std::env::current_dir()?, std::env::var(crate::CLIENT.spec().session_variable).ok());
     let repository = host::repository(&folder);
     let is_here = |it: &Conversation| it.folder.as_ref() == Some(&folder);
     let is_near = |it: &Conversation| {

@@ -10,7 +10,7 @@ pub fn run() -> anyhow::Result<()> {
         let mut ended = signal(SignalKind::terminate())?;
         // Dropping the task ends the hooks that it has started.
         tokio::select! {
-            answer = client::swap::run(request) => Ok(say(answer?)?),
+            answer = crate::CLIENT.run_swap_task(request) => Ok(say(answer?)?),
             _ = ended.recv() => anyhow::bail!("the gateway has given the task up"),
         }
     })

@@ -120,7 +120,7 @@ fn an_idle_session_still_counts_after_a_restart() {
     let client = Running::start(mac.program("sleep").arg("600"));
     let pid = client.0.id().to_string();
     let start = json!({ "source": "startup" });
-    mac.hook_with("SessionStart", "idle", start, &[(config::env::CLIENT_PID, &pid)]);
+    mac.hook_with("SessionStart", "idle", start, &[(claude::app::env::CLIENT_PID, &pid)]);
     mac.set(&[("awake.while", "open"), ("awake.linger", "0s")]);
     mac.run(&["stop"]).ok();
     mac.serve();

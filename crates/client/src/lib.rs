@@ -1,14 +1,14 @@
-//! Claude Code as a program: launch, settings, hooks, transcripts and the MCP server.
+//! A coding agent as a program: what pauseless needs of each, and what is the same for all.
+//!
+//! [`ClientApp`] is the seam. Its other half, for requests and replies, is [`conversation::Dialect`].
 
-pub mod additions;
-pub mod environment;
-pub mod hook;
+mod app;
+pub mod fork;
+pub mod install;
 pub mod introduction;
-pub mod launch;
 pub mod mcp;
-pub mod settings_file;
-pub mod setup;
-pub mod slash;
+pub mod start;
 pub mod supervise;
-pub mod swap;
 pub mod transcript;
+
+pub use app::{AppSpec, ClientApp, Clients, Hook};

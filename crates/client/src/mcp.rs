@@ -1,6 +1,6 @@
 //! The MCP server that gives the model the `recall` tool. The gateway does the searching.
 
-use config::{Paths, env};
+use config::Paths;
 use control::{Answer, Client, Recall};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -10,16 +10,19 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::json;
 
+use crate::AppSpec;
+
 /// Serves on standard input and output until the client closes them.
-pub fn serve(paths: Paths) -> anyhow::Result<()> {
+pub fn serve(paths: Paths, client: &'static AppSpec) -> anyhow::Result<()> {
     host::runtime()?.block_on(async {
-        Server { paths }.serve(rmcp::transport::stdio()).await?.waiting().await?;
+        Server { paths, client }.serve(rmcp::transport::stdio()).await?.waiting().await?;
         Ok(())
     })
 }
 
 struct Server {
     paths: Paths,
+    client: &'static AppSpec,
 }
 
 impl ServerHandler for Server {
@@ -47,7 +50,7 @@ impl ServerHandler for Server {
                 },
             },
             "annotations": { "readOnlyHint": true, "openWorldHint": false },
-            "_meta": { "anthropic/alwaysLoad": true },
+            "_meta": { self.client.mcp_always_load: true },
         }));
         let tool = tool.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
         Ok(ListToolsResult::with_all_items(vec![tool]))
@@ -62,11 +65,11 @@ impl ServerHandler for Server {
             let recall = Recall {
                 tool_use_id: context
                     .meta
-                    .get("claudecode/toolUseId")
+                    .get(self.client.mcp_call_id)
                     .and_then(|id| id.as_str())
                     .map(str::to_owned),
                 pid: Some(std::os::unix::process::parent_id()),
-                session: std::env::var(env::SESSION_ID).ok(),
+                session: std::env::var(self.client.session_variable).ok(),
                 lookup: serde_json::from_value(request.arguments.unwrap_or_default().into())?,
             };
             anyhow::Ok(Client::connect(&self.paths)?.post::<Answer>("/recall", &recall)?.text)

@@ -1,4 +1,4 @@
-//! Standing by while Claude Code runs: passing on signals, and keeping the gateway alive.
+//! Standing by while the client runs: passing on signals, and keeping the gateway alive.
 
 use std::io;
 use std::net::SocketAddr;
@@ -15,15 +15,18 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
+use crate::ClientApp;
+
 /// Runs the client to its end, and returns its exit code, or 128 plus the signal that ended it.
-pub fn run(command: &mut Command) -> anyhow::Result<u8> {
+pub fn run(client: &dyn ClientApp, command: &mut Command) -> anyhow::Result<u8> {
+    let (program, name) = (client.spec().program, client.dialect().spec().client_name);
     let mut signals =
         SignalsInfo::<WithOrigin>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
     let child = command.spawn().map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => {
-            anyhow::anyhow!("`claude` is not on PATH: install Claude Code first")
+            anyhow::anyhow!("`{program}` is not on PATH: install {name} first")
         }
-        _ => anyhow::Error::new(error).context("cannot start `claude`"),
+        _ => anyhow::Error::new(error).context(format!("cannot start `{program}`")),
     })?;
     let pid = Pid::from_raw(child.id().cast_signed());
     std::thread::spawn(move || {
@@ -46,7 +49,7 @@ pub fn run(command: &mut Command) -> anyhow::Result<u8> {
                 _ = kill(pid, Signal::SIGCONT);
             }
             Ok(_) | Err(nix::errno::Errno::EINTR) => {}
-            Err(error) => return Err(error).context("lost track of `claude`"),
+            Err(error) => return Err(error).context(format!("lost track of `{program}`")),
         }
     }
 }

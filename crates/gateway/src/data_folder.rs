@@ -32,8 +32,8 @@ impl DataFolder {
     pub async fn sweep_hourly(self: Arc<Self>) {
         let hour = || tokio::time::sleep(Duration::from_secs(3_600));
         while self.core.stopping.run_until_cancelled(hour()).await.is_some() {
-            let paths = self.core.paths.clone();
-            blocking(move || client::settings_file::sweep(&paths)).await;
+            let (paths, clients) = (self.core.paths.clone(), self.core.clients);
+            blocking(move || clients.iter().for_each(|client| client.sweep(&paths))).await;
         }
     }
 

@@ -5,12 +5,13 @@ use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
+use client::Clients;
 use config::Paths;
 use control::daemon::Claim;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use crate::{Clock, Dialects, Gateway, work};
+use crate::{Clock, Gateway, work};
 
 /// Commands and hooks find it as they find any other. Dropping it is a crash: nothing is saved.
 pub struct Embedded {
@@ -25,12 +26,12 @@ impl Embedded {
         paths: &Paths,
         listen: SocketAddr,
         clock: Clock,
-        dialects: Dialects,
+        clients: Clients,
     ) -> io::Result<Self> {
         let mut claim = Claim::take(paths)?.ok_or(io::ErrorKind::AddrInUse)?;
         let listener = TcpListener::bind(listen)?;
         listener.set_nonblocking(true)?;
-        let gateway = Gateway::new(paths.clone(), listener.local_addr()?, clock, dialects);
+        let gateway = Gateway::new(paths.clone(), listener.local_addr()?, clock, clients);
         claim.publish(gateway.address)?;
         let runtime = host::runtime()?;
         let listener = {

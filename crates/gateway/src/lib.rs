@@ -26,6 +26,7 @@ mod work;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use client::Clients;
 use config::Paths;
 use control::daemon::Claim;
 use engine::policy::elapsed;
@@ -38,9 +39,6 @@ pub use state::Core;
 
 /// The wall clock. Tests and the demo bring their own.
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
-
-/// The clients that are served: at least one. An error that belongs to none has the first's form.
-pub type Dialects = &'static [&'static dyn conversation::Dialect];
 
 pub struct Gateway {
     core: Arc<Core>,
@@ -62,10 +60,10 @@ impl std::ops::Deref for Gateway {
 
 impl Gateway {
     /// It starts whatever state its files are in: trouble with them only costs features.
-    pub fn new(paths: Paths, address: SocketAddr, clock: Clock, dialects: Dialects) -> Arc<Self> {
+    pub fn new(paths: Paths, address: SocketAddr, clock: Clock, clients: Clients) -> Arc<Self> {
         let token = control::daemon::token(&paths)
             .inspect_err(|error| tracing::warn!("commands and hooks will not work: {error}"));
-        let core = Arc::new(Core::new(paths, address, clock, dialects));
+        let core = Arc::new(Core::new(paths, address, clock, clients));
         Arc::new(Self {
             token: token.ok().map(|token| blake3::hash(token.as_bytes())),
             dashboard: dashboard::Dashboard::new(core.clone()),

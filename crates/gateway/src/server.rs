@@ -5,7 +5,6 @@ use std::sync::Arc;
 use axum::body::Body;
 use config::Upstream;
 use conversation::{ApiError, Dialect, Endpoint};
-use host::trust::API_HOST;
 use http::header::{AUTHORIZATION, HOST};
 use http::uri::Authority;
 use http::{Method, Request, StatusCode};
@@ -28,7 +27,11 @@ pub async fn serve(
     folder: Arc<DataFolder>,
 ) -> TaskTracker {
     gateway.upstreams.resolver.load_saved(&gateway.paths);
-    let listener = Listener::new(gateway.paths.clone(), gateway.stopping.clone());
+    let listener = Listener::new(
+        gateway.paths.clone(),
+        gateway.client().spec().api_host,
+        gateway.stopping.clone(),
+    );
     tokio::spawn(folder.clone().sweep_hourly());
     let api = api::router(gateway.clone());
     let server = Server { gateway: gateway.clone(), api, listener: listener.clone(), folder };
@@ -46,7 +49,7 @@ struct Server {
 impl Handler for Server {
     async fn handle(self: Arc<Self>, ingress: Ingress, request: Request<Incoming>) -> Response {
         let endpoint = self.endpoint(request.method(), request.uri().path());
-        let dialect = endpoint.map_or(self.gateway.dialects[0], |(dialect, _)| dialect);
+        let dialect = endpoint.map_or(self.gateway.client().dialect(), |(dialect, _)| dialect);
         self.dispatch(ingress, request).await.unwrap_or_else(|error| refuse(dialect, &error))
     }
 }
@@ -70,8 +73,8 @@ impl Server {
         };
         let host = request.headers().get(HOST);
         let host = host.and_then(|host| Authority::try_from(host.as_bytes()).ok());
-        if !host.is_some_and(|host| is_api_host(&host)) {
-            let text = format!("this connection leads to {API_HOST} only");
+        if !host.is_some_and(|host| self.is_api_host(&host)) {
+            let text = format!("this connection leads to {} only", self.api_host());
             return Err(ApiError::new(StatusCode::MISDIRECTED_REQUEST, text));
         }
         if target == install::hosts::PROBE_PATH {
@@ -113,7 +116,7 @@ impl Server {
         if request.method() == Method::CONNECT {
             return self.connect(route, upstream, host, request).await;
         }
-        if is_api_host(&host) && scheme == Some("https") {
+        if self.is_api_host(&host) && scheme == Some("https") {
             return self.forward(upstream, target, request).await;
         }
         let url = Upstream::parse_url(&format!("{}://{host}", scheme.unwrap_or_default()));
@@ -131,7 +134,7 @@ impl Server {
         host: Authority,
         request: Request<Incoming>,
     ) -> Result<Response, ApiError> {
-        let onward = if is_api_host(&host) {
+        let onward = if self.is_api_host(&host) {
             None
         } else {
             Some(tunnel::open(upstream, &host).await.map_err(|error| {
@@ -175,13 +178,13 @@ impl Server {
 
     /// The dialect whose history a request holds, if any. `path` has no query.
     fn endpoint(&self, method: &Method, path: &str) -> Option<(&'static dyn Dialect, Endpoint)> {
-        let mut dialects = self.gateway.dialects.iter();
-        dialects.find_map(|dialect| Some((*dialect, dialect.endpoint(method, path)?)))
+        let mut dialects = self.gateway.dialects();
+        dialects.find_map(|dialect| Some((dialect, dialect.endpoint(method, path)?)))
     }
 
     /// Tells the watchdog whether the redirect would cut the machine off.
     async fn probe(&self, upstream: &Upstream) -> Result<Response, ApiError> {
-        if upstream.url.host_str() == Some(API_HOST) {
+        if upstream.url.host_str() == Some(self.api_host()) {
             let checked = self.gateway.upstreams.resolver.check(&self.gateway.paths).await;
             checked.map_err(|error| ApiError::new(StatusCode::BAD_GATEWAY, error.to_string()))?;
         }
@@ -222,9 +225,13 @@ impl Server {
         }
         Ok(upstream.into())
     }
-}
 
-fn is_api_host(host: &Authority) -> bool {
-    host.host().trim_end_matches('.').eq_ignore_ascii_case(API_HOST)
-        && host.port_u16().is_none_or(|port| port == 443)
+    fn api_host(&self) -> &'static str {
+        self.gateway.client().spec().api_host
+    }
+
+    fn is_api_host(&self, host: &Authority) -> bool {
+        host.host().trim_end_matches('.').eq_ignore_ascii_case(self.api_host())
+            && host.port_u16().is_none_or(|port| port == 443)
+    }
 }

@@ -1,6 +1,6 @@
 //! HANDOFF.md: brief, write, commit.
 //!
-//! When a session ends, a [`Fork`] of it writes a [`Draft`]. That becomes a [`Section`] of the
+//! When a session ends, a [`fork`] of it writes a [`Draft`]. That becomes a [`Section`] of the
 //! [`File`], and [`commit()`] records the section alone. When a session starts, [`brief`] tells it
 //! where the last one left off.
 
@@ -19,7 +19,6 @@ pub use client::ClientProcess;
 pub use commit::commit;
 pub use draft::Draft;
 pub use file::{File, NAME, repository};
-pub use fork::Fork;
 pub use git::Git;
 pub use mask::mask;
 pub use section::{Section, new_id};

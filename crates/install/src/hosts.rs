@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use host::service::{Manager, Script, Service, system, user};
-use host::trust::{self, API_HOST, Authority, hosts_file};
+use host::trust::{self, Authority, hosts_file};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -19,12 +19,12 @@ pub const SERVICE: &str = "hosts";
 pub const PROBE_PATH: &str = "/pauseless/probe";
 pub(crate) const PORT: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 443);
 
-pub(crate) fn service(installation: &Installation) -> Service {
+pub(crate) fn service(installation: &Installation, host: &str) -> Service {
     let words = |words: &[&str]| words.iter().map(|it| it.to_string()).collect();
     let (gateway, user) = (installation.listen.to_string(), nix::unistd::getuid().to_string());
     Service {
         name: SERVICE.into(),
-        description: format!("pauseless redirect of {API_HOST}"),
+        description: format!("pauseless redirect of {host}"),
         program: installation.program.clone(),
         args: words(&["root-hosts", "serve", &gateway, &user]),
         after_end: words(&["root-hosts", "release"]),
@@ -33,8 +33,12 @@ pub(crate) fn service(installation: &Installation) -> Service {
 }
 
 /// The one root step.
-pub(crate) fn script(service: &Service, authority: &Authority) -> anyhow::Result<Script> {
-    let trust = trust::store::add(&authority.fresh_certificate()?)?;
+pub(crate) fn script(
+    service: &Service,
+    authority: &Authority,
+    host: &str,
+) -> anyhow::Result<Script> {
+    let trust = trust::store::add(&authority.fresh_certificate(host)?)?;
     // The copy comes first, since it is what undoes the rest.
     Ok(system::copy(Manager::NATIVE, service)
         .then(trust)
@@ -42,13 +46,13 @@ pub(crate) fn script(service: &Service, authority: &Authority) -> anyhow::Result
 }
 
 /// Whether a request to the API's host through our port is trusted and answered.
-pub(crate) fn works() -> anyhow::Result<()> {
-    host::runtime()?.block_on(async { probe(&prober()?).await })
+pub(crate) fn works(host: &str) -> anyhow::Result<()> {
+    host::runtime()?.block_on(async { probe(&prober(host)?, host).await })
 }
 
 /// Takes the redirect out.
 pub fn release() -> anyhow::Result<()> {
-    Ok(hosts_file::redirect(&[]).map(drop)?)
+    Ok(hosts_file::release()?)
 }
 
 pub fn undo() -> anyhow::Result<()> {
@@ -57,7 +61,7 @@ pub fn undo() -> anyhow::Result<()> {
 }
 
 /// Serves until it is told to end. However it returns, the redirect is out.
-pub fn serve(gateway: SocketAddr, user: u32) -> anyhow::Result<()> {
+pub fn serve(gateway: SocketAddr, user: u32, host: &str) -> anyhow::Result<()> {
     let served = host::runtime()?.block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -73,7 +77,7 @@ pub fn serve(gateway: SocketAddr, user: u32) -> anyhow::Result<()> {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
-            () = watch(&addresses, user) => {}
+            () = watch(&addresses, user, host) => {}
         }
         release()
     });
@@ -96,7 +100,7 @@ async fn forward(listener: TcpListener, gateway: SocketAddr) {
     }
 }
 
-async fn watch(addresses: &[IpAddr], user: u32) {
+async fn watch(addresses: &[IpAddr], user: u32, host: &str) {
     let mut worked: Option<Instant> = None;
     let mut repaired: Option<Instant> = None;
     let mut client: Option<(reqwest::Client, Instant)> = None;
@@ -104,9 +108,9 @@ async fn watch(addresses: &[IpAddr], user: u32) {
     loop {
         // Reading the trust store takes a while, and it seldom changes.
         client = client.filter(|(_, made)| made.elapsed() < TRUST_TIME);
-        client = client.or_else(|| Some((prober().ok()?, Instant::now())));
+        client = client.or_else(|| Some((prober(host).ok()?, Instant::now())));
         let outcome = match &client {
-            Some((client, _)) => probe(client).await,
+            Some((client, _)) => probe(client, host).await,
             None => Err(anyhow::anyhow!("the trust store cannot be read")),
         };
         if outcome.is_ok() {
@@ -118,7 +122,7 @@ async fn watch(addresses: &[IpAddr], user: u32) {
             std::thread::spawn(move || start.run_as_root());
         }
         let wanted = if within(worked, GRACE) { addresses } else { &[] };
-        match (hosts_file::redirect(wanted), outcome) {
+        match (hosts_file::redirect(host, wanted), outcome) {
             (Ok(false), _) => {}
             (Ok(true), Err(why)) if wanted.is_empty() => eprintln!("the redirect is out: {why:#}"),
             (Ok(true), _) => eprintln!("the redirect is in"),
@@ -135,14 +139,14 @@ fn is_logged_in(user: u32) -> bool {
 }
 
 /// It trusts what the system trusts.
-fn prober() -> reqwest::Result<reqwest::Client> {
-    let builder = reqwest::Client::builder().no_proxy().resolve(API_HOST, PORT);
+fn prober(host: &str) -> reqwest::Result<reqwest::Client> {
+    let builder = reqwest::Client::builder().no_proxy().resolve(host, PORT);
     let builder = builder.redirect(reqwest::redirect::Policy::none());
     builder.pool_max_idle_per_host(0).timeout(PROBE_TIME).build()
 }
 
-async fn probe(client: &reqwest::Client) -> anyhow::Result<()> {
-    let response = client.get(format!("https://{API_HOST}{PROBE_PATH}")).send().await?;
+async fn probe(client: &reqwest::Client, host: &str) -> anyhow::Result<()> {
+    let response = client.get(format!("https://{host}{PROBE_PATH}")).send().await?;
     if !response.status().is_success() {
         let error: serde_json::Value = response.json().await?;
         bail!("{}", error["error"]["message"]);

@@ -4,15 +4,13 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use client::environment::Environment;
-use client::launch;
-use client::setup::{self, Setup};
-use client::{additions, slash};
-use config::{Intercept, Paths, Settings, env, files};
+use client::ClientApp;
+use client::install::{FileEdit, InstallEdits};
+use config::{Intercept, Paths, Settings, Upstream, files};
 use control::daemon;
 use host::service::{Manager, system, user};
-use host::trust::{API_HOST, hosts_file};
-use serde_json::{Value, json};
+use host::trust::hosts_file;
+use serde_json::Value;
 use store::journal::{Edit, Entry};
 
 use crate::step::{self, Step};
@@ -31,26 +29,27 @@ pub struct Plan {
 
 impl Plan {
     /// `entries` are the journal's.
-    pub fn new(paths: &Paths, settings: &Settings, entries: &[Entry]) -> anyhow::Result<Self> {
-        let homeless = "cannot find Claude Code's settings: set HOME or CLAUDE_CONFIG_DIR";
-        let user_settings = Target::read(setup::settings_file().context(homeless)?, entries)?;
-        let state = Target::read(setup::state_file().context(homeless)?, entries)?;
-        let setup = Setup::everywhere(user_settings.theirs.clone())?;
-        if let Some(reason) = launch::bypass(&setup) {
-            bail!("{reason}");
-        }
+    pub fn new(
+        paths: &Paths,
+        settings: &Settings,
+        client: &dyn ClientApp,
+        entries: &[Entry],
+    ) -> anyhow::Result<Self> {
         let (listen, program) = (settings.listen.address(), daemon::program()?);
-        let environment = Environment::new(paths, settings, &setup, listen, settings.intercept)?;
-        let (mode, earlier) = (environment.mode, Installation::load(paths));
+        let read_original = |path: &Path| Ok(Target::read(path.to_owned(), entries)?.theirs);
+        let InstallEdits { mode, upstream, own_files, files } =
+            client.install_edits(paths, settings, &program, &read_original)?;
+        let edits = files.into_iter().filter_map(|edit| edit_step(edit, entries).transpose());
+        let edits = edits.collect::<anyhow::Result<Vec<_>>>()?;
+        let (host, earlier) = (client.spec().api_host, Installation::load(paths));
         let installation = Installation {
             mode,
             listen,
             program,
-            extra_ca: environment.upstream.extra_ca.clone(),
+            extra_ca: upstream.extra_ca.clone(),
             search_path: (earlier.as_ref())
                 .map_or_else(|| std::env::var("PATH").ok(), |it| it.search_path.clone()),
         };
-        let ours = our_settings(settings, &setup, &environment, &installation.program)?;
         let manager = Some(Manager::NATIVE).filter(|it| user::is_available(*it));
         let redirected = entries.iter().any(step::is_redirect);
         let running = daemon::running_at(paths);
@@ -60,17 +59,17 @@ impl Plan {
         );
         step::check_port(paths, listen)?;
 
-        let (upstream, mut steps) = (environment.upstream.origin(), Vec::new());
-        steps.extend((redirected && mode != Intercept::Hosts).then_some(Step::LeaveHosts));
+        let mut steps = Vec::new();
+        steps.extend((redirected && mode != Intercept::Hosts).then_some(Step::LeaveHosts { host }));
         steps.extend(
             (earlier.as_ref() != Some(&installation)).then(|| Step::Record(installation.clone())),
         );
         let redirect = match mode {
-            Intercept::Hosts => redirect(&environment, &installation, redirected)?,
+            Intercept::Hosts => redirect(host, &upstream, &installation, redirected)?,
             _ => None,
         };
-        if !environment.is_prepared(paths)? {
-            steps.push(Step::Prepare(environment.into()));
+        if !own_files.are_written(paths)? {
+            steps.push(Step::Prepare(own_files));
         }
         if let Some(manager) = manager {
             let file = user::file(manager, supervisor::SERVICE)?;
@@ -84,11 +83,9 @@ impl Plan {
             && daemon::is_supervised(paths)
             && daemon::greet(paths).is_some();
         steps.extend((!answers || earlier.is_none()).then_some(Step::Start(listen)));
-        steps.extend(commands(&setup::config_dir().context(homeless)?));
-        steps.extend(state.step(additions::mcp_servers(&installation.program))?);
-        steps.extend(user_settings.step(ours)?);
+        steps.extend(edits);
         steps.extend(redirect);
-        Ok(Self { mode, upstream, manager, steps })
+        Ok(Self { mode, upstream: upstream.origin(), manager, steps })
     }
 }
 
@@ -126,32 +123,21 @@ impl<'a> Target<'a> {
     }
 }
 
-fn our_settings(
-    settings: &Settings,
-    setup: &Setup,
-    environment: &Environment,
-    program: &Path,
-) -> anyhow::Result<Value> {
-    let mut ours = json!({ "env": environment.variables });
-    // From now on the client's own setting says what we set, and no longer what the user wants.
-    let is_off = setup.setting("idleCompaction") == Some(&Value::Bool(false));
-    ours["env"][env::USER_IDLE_COMPACTION_OFF] = if is_off { "1" } else { "0" }.into();
-    additions::merge(&mut ours, additions::settings(program, |event| setup.has_our_hook(event))?);
-    if settings.compaction.status_line && setup.setting("statusLine").is_none() {
-        ours["statusLine"] = additions::status_line(program)?;
+/// `None` if the edit is in place.
+fn edit_step(edit: FileEdit, entries: &[Entry]) -> anyhow::Result<Option<Step>> {
+    match edit {
+        FileEdit::Json { path, ours } => Target::read(path, entries)?.step(ours),
+        FileEdit::Commands { folder, mut files } => {
+            // The user may have made a file that is there their own.
+            files.retain(|(name, _)| !folder.join(name).exists());
+            Ok((!files.is_empty()).then_some(Step::Commands { folder, files }))
+        }
     }
-    Ok(ours)
-}
-
-/// A file that is there already stays as it is: the user may have made it their own.
-fn commands(config_dir: &Path) -> Option<Step> {
-    let folder = slash::folder(config_dir);
-    let files: Vec<_> = slash::files().filter(|(name, _)| !folder.join(name).exists()).collect();
-    (!files.is_empty()).then_some(Step::Commands { folder, files })
 }
 
 fn redirect(
-    environment: &Environment,
+    host: &'static str,
+    upstream: &Upstream,
     installation: &Installation,
     recorded: bool,
 ) -> anyhow::Result<Option<Step>> {
@@ -162,24 +148,21 @@ fn redirect(
          and nothing behind it: {instead}"
     );
     ensure!(
-        environment.upstream.proxy.is_none(),
+        upstream.proxy.is_none(),
         "you use a proxy, which would bypass the hosts file or be sent in a circle by it: {instead}"
     );
-    if let Some(line) = hosts_file::rival() {
-        bail!(
-            "{} already names {API_HOST}: remove the line `{line}`, or {instead}",
-            hosts_file::PATH
-        );
+    if let Some(line) = hosts_file::rival(host) {
+        bail!("{} already names {host}: remove the line `{line}`, or {instead}", hosts_file::PATH);
     }
     ensure!(
         recorded || TcpStream::connect(hosts::PORT).is_err(),
         "another program listens on {}: stop it, or {instead}",
         hosts::PORT
     );
-    let service = hosts::service(installation);
+    let service = hosts::service(installation, host);
     let is_current = recorded
         && system::is_installed(Manager::NATIVE, &service)
         && hosts_file::is_redirected()
-        && hosts::works().is_ok();
-    Ok((!is_current).then_some(Step::Hosts(service)))
+        && hosts::works(host).is_ok();
+    Ok((!is_current).then_some(Step::Hosts { service, host }))
 }

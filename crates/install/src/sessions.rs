@@ -3,15 +3,15 @@
 
 use std::time::Duration;
 
-use config::{Paths, env, files};
+use config::{Paths, files};
 use control::session::Conversation;
 use control::{Client, Status};
 
 /// For a hook: notes the client that has run it.
-pub(crate) fn register(paths: &Paths) {
-    let pid = std::env::var(env::CLIENT_PID).ok().and_then(|pid| pid.parse::<u32>().ok());
-    let pid = pid.filter(|pid| !registered(paths).contains(pid));
-    if let Some((pid, process)) = pid.zip(pid.and_then(host::process::find)) {
+pub(crate) fn register(paths: &Paths, pid: u32) {
+    if !registered(paths).contains(&pid)
+        && let Some(process) = host::process::find(pid)
+    {
         _ = files::write_private(
             &paths.clients().join(pid.to_string()),
             process.started.to_string().as_bytes(),

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use client::environment::Environment;
+use client::install::OwnFiles;
 use config::Paths;
 use control::daemon;
 use host::service::{Manager, Script, Service, system, user};
-use host::trust::{API_HOST, Authority, hosts_file};
+use host::trust::{Authority, hosts_file};
 use serde_json::Value;
 use store::journal::{Edit, Entry, Journal, Patch, Undo};
 
@@ -17,10 +17,12 @@ use crate::{FEATURE, Installation, file, hosts, json, supervisor, undo};
 
 pub enum Step {
     /// Take out the redirect of a mode that is no longer wanted.
-    LeaveHosts,
+    LeaveHosts {
+        host: &'static str,
+    },
     Record(Installation),
     /// The route, the certificates and the user's earlier variables, all in our own folder.
-    Prepare(Box<Environment>),
+    Prepare(Box<dyn OwnFiles>),
     Service {
         file: PathBuf,
         definition: String,
@@ -37,14 +39,17 @@ pub enum Step {
         ours: Value,
         names: Vec<String>,
     },
-    Hosts(Service),
+    Hosts {
+        service: Service,
+        host: &'static str,
+    },
 }
 
 impl Step {
     /// As an order, such as "start the gateway".
     pub fn summary(&self) -> String {
         match self {
-            Self::LeaveHosts => format!("as root, stop redirecting {API_HOST}"),
+            Self::LeaveHosts { host } => format!("as root, stop redirecting {host}"),
             Self::Record(it) => {
                 format!("use {} mode, with {} at {}", it.mode, it.program.display(), it.listen)
             }
@@ -57,8 +62,8 @@ impl Step {
             Self::Json { path, names, .. } => {
                 format!("set {} in {}", names.join(", "), path.display())
             }
-            Self::Hosts(_) => {
-                format!("as root, send {API_HOST} to the gateway for this whole machine")
+            Self::Hosts { host, .. } => {
+                format!("as root, send {host} to the gateway for this whole machine")
             }
         }
     }
@@ -78,11 +83,11 @@ impl Step {
                 });
                 Some(lines.collect())
             }
-            Self::Hosts(service) => Some(format!(
+            Self::Hosts { service, host } => Some(format!(
                 "copy this program to {}\n\
-                 trust a certificate authority that can vouch for {API_HOST} alone\n\
+                 trust a certificate authority that can vouch for {host} alone\n\
                  install the service {}, which holds port 443\n\
-                 add {API_HOST} to {}, for as long as the gateway answers\n",
+                 add {host} to {}, for as long as the gateway answers\n",
                 system::program(Manager::NATIVE, &service.name).display(),
                 system::file(Manager::NATIVE, &service.name).display(),
                 hosts_file::PATH,
@@ -93,14 +98,14 @@ impl Step {
 
     pub fn take(&self, paths: &Paths, journal: &mut Journal) -> anyhow::Result<()> {
         match self {
-            Self::LeaveHosts => undo::replay(journal, is_redirect, |_| {})?,
+            Self::LeaveHosts { .. } => undo::replay(journal, is_redirect, |_| {})?,
             Self::Record(installation) => {
                 let undo = Undo::Remove { path: paths.installation() };
                 journal.record(Entry::new(FEATURE, "the gateway's standing start", undo))?;
                 installation.save(paths)?;
                 supervisor::nudge(paths);
             }
-            Self::Prepare(environment) => environment.prepare(paths)?,
+            Self::Prepare(files) => files.write(paths)?,
             Self::Service { file, definition } => {
                 record_folders(journal, file)?;
                 let undo = Undo::UserService { name: supervisor::SERVICE.into() };
@@ -123,17 +128,18 @@ impl Step {
                 }
             }
             Self::Json { path, ours, .. } => patch(journal, path, ours)?,
-            Self::Hosts(service) => {
-                let script = hosts::script(service, &Authority::load_or_create(paths)?)?;
+            Self::Hosts { service, host } => {
+                let script =
+                    hosts::script(service, &Authority::load_or_create(paths, host)?, host)?;
                 let undo = Undo::SystemService { name: service.name.clone() };
-                journal.record(Entry::new(FEATURE, format!("the redirect of {API_HOST}"), undo))?;
+                journal.record(Entry::new(FEATURE, format!("the redirect of {host}"), undo))?;
                 script.run_as_root()?;
                 let is_in = || {
                     std::thread::sleep(Duration::from_millis(100));
                     hosts_file::is_redirected().then_some(())
                 };
                 daemon::wait_for(START_TIME, is_in).ok_or_else(|| {
-                    let why = hosts::works()
+                    let why = hosts::works(host)
                         .err()
                         .unwrap_or(anyhow!("{} cannot be written", hosts_file::PATH));
                     why.context("the redirect was not put in")

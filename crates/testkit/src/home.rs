@@ -156,8 +156,8 @@ impl Home {
         payload.as_object_mut().unwrap().extend(extra.as_object().cloned().unwrap_or_default());
         let mut command = self.command(&["hook"]);
         command
-            .env(config::env::CLIENT_PID, std::process::id().to_string())
-            .env(config::env::ATTENDED, "1");
+            .env(claude::app::env::CLIENT_PID, std::process::id().to_string())
+            .env(claude::app::env::ATTENDED, "1");
         let output = Ran::of(command.envs(env.iter().copied()), &payload.to_string()).ok();
         serde_json::from_str(&output).unwrap_or_default()
     }

@@ -61,7 +61,7 @@ impl Stage {
         let clock = stage.sim.clock().clone();
         let clock = Arc::new(move || Timestamp::try_from(clock.now()).unwrap_or_default());
         let gateway =
-            Embedded::start(&paths, (Ipv4Addr::LOCALHOST, 0).into(), clock, crate::DIALECTS)?;
+            Embedded::start(&paths, (Ipv4Addr::LOCALHOST, 0).into(), clock, crate::CLIENTS)?;
         config::set(&paths, &[("listen", &gateway.address().to_string())])?;
         let front =
             Front { gateway, client: Client::connect(&paths)?, shown: narrated.then_some(0), home };

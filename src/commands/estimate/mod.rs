@@ -99,7 +99,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
 }
 
 fn own_transcripts() -> anyhow::Result<PathBuf> {
-    let folder = client::transcript::folder().context("no home folder: name a PATH")?;
+    let folder = crate::CLIENT.transcript_folder().context("no home folder: name a PATH")?;
     ensure!(
         folder.exists(),
         "Claude Code has no past sessions in {}: come back after some, or name a folder of transcripts",

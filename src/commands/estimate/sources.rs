@@ -63,11 +63,11 @@ impl Source {
     }
 
     fn parse(&self, bytes: impl Read) -> anyhow::Result<Transcript> {
-        let text = transcript::decode(bytes);
+        let mut text = transcript::decode(bytes);
         if self.is_trace() {
             return super::trace::read(text).with_context(|| self.path.display().to_string());
         }
-        Ok(transcript::read(text)?)
+        Ok(crate::CLIENT.read_transcript(&mut text)?)
     }
 
     fn is_trace(&self) -> bool {

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use client::setup::Setup;
-use config::{Paths, env};
+use config::Paths;
 use control::handoff::{Environment, HandoffContext, Job, State, Write};
 use control::{Client, daemon};
 use handoff::NAME;
 use serde_json::json;
 use store::handoffs::Jobs;
 
+use crate::CLIENT;
 use crate::commands::status::Section;
 use crate::terminal::say;
 
@@ -21,13 +21,14 @@ pub fn write(
 ) -> anyhow::Result<()> {
     let client = daemon::ensure_running(paths, None)?;
     // The key and the host that a session started here would use, for one that has lost its own.
-    let setup = Setup::read(&std::env::current_dir()?, &[])?;
-    if client::launch::bypass(&setup).is_none() {
-        let Environment { secrets, base_url, .. } = Environment::read(|name| setup.value(name));
+    let setup = CLIENT.read_setup(&std::env::current_dir()?, &[])?;
+    if setup.bypass_reason().is_none() {
+        let Environment { secrets, base_url, .. } =
+            CLIENT.spec().environment(|name| setup.value(name));
         context.environment.secrets = secrets;
         context.environment.base_url = base_url.or(Some(format!("http://{}", client.address)));
     }
-    let session = session.or(std::env::var(env::SESSION_ID).ok());
+    let session = session.or(std::env::var(CLIENT.spec().session_variable).ok());
     let mut job: Job = client.post("/handoffs", &Write { context, session })?;
     eprintln!("Writing the handoff of session {:.8}…", job.session);
     while job.state.is_pending() && job.note.is_none() {

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use config::{Paths, Settings};
-use control::handoff::{Environment, HandoffContext};
+use control::handoff::HandoffContext;
 use handoff::{File, Git, NAME};
 
 use crate::terminal::say;
@@ -54,7 +54,8 @@ pub fn context(paths: &Paths, folder: &Path) -> anyhow::Result<HandoffContext> {
         Settings::load(paths)?.handoff.enabled,
         "handoffs are off: `pauseless config set handoff.enabled true` turns them on"
     );
-    Ok(HandoffContext { repository, environment: Environment::here() })
+    let environment = crate::CLIENT.spec().environment(|name| std::env::var(name).ok());
+    Ok(HandoffContext { repository, environment })
 }
 
 /// `news` is the gateway's word of a handoff that is still being written.

@@ -6,15 +6,14 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use client::environment::Environment;
-use client::launch;
-use client::setup::{Setup, Source};
-use config::{Intercept, Paths, Settings, env};
+use client::start::Setup;
+use config::{Intercept, Paths, Settings};
 use control::{Status, daemon};
-use host::trust::{API_HOST, hosts_file};
+use host::trust::hosts_file;
 use install::Installation;
 use serde_json::Value;
 
+use crate::CLIENT;
 use crate::commands::status;
 use crate::terminal::say;
 
@@ -83,24 +82,25 @@ fn fix(paths: &Paths, settings: &Settings, yes: bool) -> anyhow::Result<()> {
 
 fn examine(paths: &Paths, settings: &Settings, report: &mut Report) -> anyhow::Result<()> {
     let installation = Installation::load(paths);
-    let setup = Setup::read(&std::env::current_dir()?, &[])?;
+    let setup = CLIENT.read_setup(&std::env::current_dir()?, &[])?;
     report.add(Ok(format!("the settings in {} are valid", paths.settings.display())))?;
     report.add(client_version())?;
-    report.add(this_folder(&setup, installation.as_ref()))?;
+    report.add(this_folder(&*setup, installation.as_ref()))?;
     for (path, _) in exposed(paths) {
         let fix = "`pauseless doctor --fix` closes it";
         report.add(Err(anyhow::anyhow!("other users can read {}: {fix}", path.display())))?;
     }
     if hosts_file::is_redirected() && installation.is_none_or(|it| it.mode != Intercept::Hosts) {
         report.add(Err(anyhow::anyhow!(
-            "{} sends {API_HOST} to another install of pauseless: run `pauseless disable` as its user",
-            hosts_file::PATH
+            "{} sends {} to another install of pauseless: run `pauseless disable` as its user",
+            hosts_file::PATH,
+            CLIENT.spec().api_host
         )))?;
     }
     let gateway = daemon::greet(paths).map(|(client, _)| client);
     let status: Option<Status> = gateway.as_ref().map(|it| it.get("/status")).transpose()?;
     report.add(match &gateway {
-        Some(gateway) => upstream(paths, settings, &setup, gateway.address),
+        Some(gateway) => upstream(paths, settings, &*setup, gateway.address),
         None => no_gateway(paths, settings),
     })?;
     for (_, section) in status::sections(paths, status.as_ref())? {
@@ -115,26 +115,28 @@ fn examine(paths: &Paths, settings: &Settings, report: &mut Report) -> anyhow::R
 }
 
 pub fn client_version() -> anyhow::Result<String> {
-    let output = Command::new(launch::PROGRAM).arg("--version").output();
-    let output = output.ok().context("`claude` is not on PATH: install Claude Code")?;
-    ensure!(output.status.success(), "`claude --version` fails: install Claude Code again");
-    Ok(format!("claude is {}", String::from_utf8_lossy(&output.stdout).trim()))
+    let (program, name) = (CLIENT.spec().program, CLIENT.dialect().spec().client_name);
+    let output = Command::new(program).arg("--version").output();
+    let output =
+        output.ok().with_context(|| format!("`{program}` is not on PATH: install {name}"))?;
+    ensure!(output.status.success(), "`{program} --version` fails: install {name} again");
+    Ok(format!("{program} is {}", String::from_utf8_lossy(&output.stdout).trim()))
 }
 
-fn this_folder(setup: &Setup, installation: Option<&Installation>) -> anyhow::Result<String> {
-    if let Some(reason) = launch::bypass(setup) {
+fn this_folder(setup: &dyn Setup, installation: Option<&Installation>) -> anyhow::Result<String> {
+    if let Some(reason) = setup.bypass_reason() {
         bail!("{reason}; sessions here run without pauseless until that changes");
     }
     if let Some(name) = setup.hooks_stopper() {
         bail!(
-            "Claude Code's `{name}` turns our hooks off, and with them notices, commands and idle \
-             work: remove that setting"
+            "{}'s `{name}` turns our hooks off, and with them notices, commands and idle work: \
+             remove that setting",
+            CLIENT.dialect().spec().client_name
         );
     }
-    let routing = env::HTTPS_PROXY.into_iter().chain([env::BASE_URL, env::EXTRA_CA_CERTS]);
-    let mut overriding =
-        routing.filter(|name| setup.variable(name).is_some_and(|it| it.1 == Source::Project));
-    if let Some(name) = overriding.next().filter(|_| installation.is_some()) {
+    if installation.is_some()
+        && let Some(name) = setup.overriding_setting()
+    {
         bail!("this folder's settings set {name}, which wins over ours: use `pauseless run` here");
     }
     Ok("nothing keeps sessions in this folder from the gateway".into())
@@ -152,27 +154,25 @@ fn no_gateway(paths: &Paths, settings: &Settings) -> anyhow::Result<String> {
 fn upstream(
     paths: &Paths,
     settings: &Settings,
-    setup: &Setup,
+    setup: &dyn Setup,
     gateway: std::net::SocketAddr,
 ) -> anyhow::Result<String> {
-    if launch::bypass(setup).is_some() {
+    if setup.bypass_reason().is_some() {
         return Ok("the upstream was not tried from this folder".into());
     }
-    let environment = Environment::new(paths, settings, setup, gateway, Intercept::BaseUrl)?;
-    environment.prepare(paths)?;
-    let url = format!("{}/api/hello", environment.variables[env::BASE_URL]);
+    let probe = setup.probe(paths, settings, gateway)?;
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
     let client = client
         .redirect(reqwest::redirect::Policy::none())
         .timeout(Duration::from_secs(20))
         .build()?;
     let remedy = "check the network, and the `upstream` settings";
-    let body = async { client.get(url).send().await?.bytes().await };
+    let body = async { client.get(&probe.url).send().await?.bytes().await };
     let body = host::runtime()?.block_on(body).context(remedy)?;
     let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
     match answer["error"]["message"].as_str().filter(|it| it.starts_with("pauseless")) {
         Some(complaint) => bail!("{complaint}; {remedy}"),
-        None => Ok(format!("{} answers", environment.upstream.origin())),
+        None => Ok(format!("{} answers", probe.upstream)),
     }
 }
 

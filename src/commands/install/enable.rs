@@ -60,8 +60,8 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
 pub fn carry_out(paths: &Paths, settings: &Settings, yes: bool) -> anyhow::Result<Plan> {
     let mut journal = Journal::open(paths)?;
     let is_first = Installation::load(paths).is_none();
-    let plan = Plan::new(paths, settings, journal.entries())?;
-    if let Some(step) = plan.steps.iter().find(|step| matches!(step, Step::Hosts(_))) {
+    let plan = Plan::new(paths, settings, crate::CLIENT, journal.entries())?;
+    if let Some(step) = plan.steps.iter().find(|step| matches!(step, Step::Hosts { .. })) {
         describe(step, journal.entries())?;
         say(
             "Every user's requests to that host then pass through your gateway. Sessions that are \
@@ -86,7 +86,7 @@ pub fn carry_out(paths: &Paths, settings: &Settings, yes: bool) -> anyhow::Resul
 
 fn show(paths: &Paths, settings: &Settings) -> anyhow::Result<()> {
     let entries = Journal::read(paths)?;
-    let plan = Plan::new(paths, settings, &entries)?;
+    let plan = Plan::new(paths, settings, crate::CLIENT, &entries)?;
     if plan.steps.is_empty() {
         say("Already enabled. Nothing would change.")?;
     }

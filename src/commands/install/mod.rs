@@ -64,7 +64,9 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<ExitCode> {
             }
             install::supervisor::run(paths)?
         }
-        Command::RootHosts(RootHosts::Serve { gateway, user }) => hosts::serve(gateway, user)?,
+        Command::RootHosts(RootHosts::Serve { gateway, user }) => {
+            hosts::serve(gateway, user, crate::CLIENT.spec().api_host)?
+        }
         Command::RootHosts(RootHosts::Release) => hosts::release()?,
         Command::RootHosts(RootHosts::Undo) => hosts::undo()?,
     }
@@ -81,7 +83,7 @@ pub fn status(paths: &Paths) -> Section {
         };
         return Section { problems, ..Section::default() };
     };
-    let plan = || Plan::new(paths, &Settings::load(paths)?, &Journal::read(paths)?);
+    let plan = || Plan::new(paths, &Settings::load(paths)?, crate::CLIENT, &Journal::read(paths)?);
     let mode = installation.mode;
     let (line, problems) = match plan() {
         Ok(plan) => {

@@ -10,7 +10,7 @@ pub type Variables = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Environment {
-    /// What `claude` and `git` run with. These are stored with the job.
+    /// What the client and `git` run with. These are stored with the job.
     pub plain: Variables,
     pub secrets: Secrets,
     /// Where the session sends its secrets.
@@ -22,19 +22,19 @@ pub struct Environment {
 pub struct Secrets(pub Variables);
 
 impl Environment {
-    /// This process's.
-    pub fn here() -> Self {
-        Self::read(|name| std::env::var(name).ok())
-    }
-
-    pub fn read(var: impl Fn(&str) -> Option<String>) -> Self {
+    /// `own` are the client's variables to keep, and `base_url` is the one that names its upstream.
+    pub fn read<'a>(
+        own: impl Iterator<Item = &'a str>,
+        base_url: &str,
+        var: impl Fn(&str) -> Option<String>,
+    ) -> Self {
         let var = |name: &str| var(name).filter(|value| !value.is_empty());
         let pair = |name: &str| Some((name.to_owned(), var(name)?));
         let secrets = env::CREDENTIALS.into_iter().chain([env::CUSTOM_HEADERS]);
         Self {
-            plain: PLAIN.into_iter().filter_map(pair).collect(),
+            plain: PLAIN.into_iter().chain(own).filter_map(pair).collect(),
             secrets: Secrets(secrets.filter_map(pair).collect()),
-            base_url: var(env::BASE_URL),
+            base_url: var(base_url),
         }
     }
 }
@@ -51,7 +51,7 @@ impl fmt::Debug for Secrets {
     }
 }
 
-const PLAIN: [&str; 21] = [
+const PLAIN: [&str; 18] = [
     "PATH",
     "HOME",
     "USER",
@@ -61,9 +61,6 @@ const PLAIN: [&str; 21] = [
     "TZ",
     "XDG_CONFIG_HOME",
     "XDG_RUNTIME_DIR",
-    env::CLAUDE_CONFIG_DIR,
-    env::TOOL_SEARCH,
-    "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
     "GIT_AUTHOR_NAME",
     "GIT_AUTHOR_EMAIL",
     "GIT_COMMITTER_NAME",

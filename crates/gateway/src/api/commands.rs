@@ -51,7 +51,7 @@ impl Gateway {
         focus: Option<String>,
     ) -> Result<String, Refusal> {
         let focus = focus.filter(|focus| !focus.trim().is_empty());
-        let limits = self.dialects.iter().map(|dialect| dialect.spec().max_focus_chars);
+        let limits = self.dialects().map(|dialect| dialect.spec().max_focus_chars);
         let max_chars = limits.min().unwrap_or(usize::MAX);
         if focus.as_ref().is_some_and(|focus| focus.chars().count() > max_chars) {
             return Err(format!("the focus is too long: keep it to {max_chars} characters").into());

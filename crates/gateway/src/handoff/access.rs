@@ -4,12 +4,12 @@
 //! it, the job takes that of a later session in the same repository, and only one that was meant
 //! for the same upstream.
 
-use std::path::Path;
-
 use anyhow::Context;
+use client::ClientApp;
+use client::fork::Imitation;
 use config::{Upstream, env, routes};
 use control::handoff::{Environment, HandoffContext, Secrets, Variables};
-use handoff::fork::{CACHED_FIELDS, RequestSettings};
+use serde_json::Value;
 use url::Url;
 
 use super::Handoffs;
@@ -19,35 +19,18 @@ use crate::{Core, blocking};
 
 impl JobRecord {
     /// Takes the route, the settings and the credential of one of the session's requests.
-    pub fn record_request(&mut self, call: &Call) {
+    pub fn record_request(&mut self, client: &dyn ClientApp, call: &Call) {
         let upstream = &call.route.upstream;
         let Ok(route) = routes::id(upstream) else { return };
-        let request = call.history.request();
-        let header = |name| call.headers.get(name).and_then(|value| value.to_str().ok());
-        let betas = header("anthropic-beta").unwrap_or_default();
+        let Imitation { settings, credential } =
+            client.imitate(&call.headers, &call.history, &call.info);
         let login = call.info.login;
-        let field = |name: &str| Some((name.into(), request.field(name)?.parse().ok()?));
-        let window = if call.info.long_context { "[1m]" } else { "" };
-        let system = request.field("system").and_then(wire::json::objects).unwrap_or_default();
-        let mut markers = system.iter().filter_map(|block| block.object("cache_control"));
-        let settings = RequestSettings {
-            intercepted: markers.any(|marker| marker.get("scope").is_some()),
-            model: format!("{}{window}", call.history.model()),
-            betas: betas.to_owned(),
-            fields: CACHED_FIELDS.into_iter().filter_map(field).collect(),
-        };
         let (upstream, end) = (Some(upstream.clone()), call.history.end());
         self.request = Some(LastRequest { route, upstream, login, settings, end });
 
         let secrets = &mut self.runtime.secrets.0;
         secrets.retain(|name, _| !env::CREDENTIALS.contains(&name.as_str()));
-        if let Some(key) = header("x-api-key") {
-            secrets.insert(KEY.into(), key.into());
-        }
-        if let Some(token) = header("authorization").and_then(|value| value.strip_prefix("Bearer "))
-        {
-            secrets.insert(if login { LOGIN } else { TOKEN }.into(), token.into());
-        }
+        secrets.extend(credential.0);
     }
 
     /// Takes the headers that the user has added, which a request does not tell from the others.
@@ -67,27 +50,11 @@ impl JobRecord {
     }
 
     /// The session's variables, and those that lead the writer to the gateway as the session was
-    /// led: a client lays its requests out by where it takes them to be going. It writes files.
+    /// led. It writes files.
     pub fn writer_variables(&self, core: &Core) -> anyhow::Result<Variables> {
         let upstream = self.upstream().context("the session's upstream is no longer known")?;
-        let route = routes::save(&core.paths, upstream)?;
-        let extra_ca = upstream.extra_ca.as_deref().and_then(Path::to_str);
-        let routing = if self.request.as_ref().is_some_and(|request| request.settings.intercepted) {
-            let bundle = client::environment::trust_authority(&core.paths, extra_ca)?;
-            vec![
-                (env::HTTPS_PROXY[0], Some(routes::proxy_url(core.address, Some(&route)))),
-                (env::EXTRA_CA_CERTS, Some(bundle.display().to_string())),
-            ]
-        } else {
-            vec![
-                (env::BASE_URL, Some(routes::base_url(core.address, Some(&route)))),
-                // The client needs these to renew a login.
-                (env::HTTPS_PROXY[0], upstream.proxy.clone()),
-                (env::NO_PROXY[0], Some(core.address.ip().to_string())),
-                (env::EXTRA_CA_CERTS, extra_ca.map(str::to_owned)),
-            ]
-        };
-        let routing = routing.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
+        let settings = self.request.as_ref().map_or(&Value::Null, |request| &request.settings);
+        let routing = core.client().fork_routing(&core.paths, core.address, upstream, settings)?;
         Ok(self.variables.clone().into_iter().chain(routing).collect())
     }
 }
@@ -116,7 +83,8 @@ impl Handoffs {
 
     /// Gives the credential to the pending jobs in its repository that lack one.
     pub(super) fn share_credential(&self, Offer { context, url, secrets }: &Offer) {
-        let config_dir = |variables: &Variables| variables.get(env::CLAUDE_CONFIG_DIR).cloned();
+        let client = self.core.client().spec();
+        let config_dir = |variables: &Variables| variables.get(client.config_variable).cloned();
         let mut jobs = self.jobs.lock();
         let takers = jobs.iter_mut().filter(|record| {
             record.job.state.is_pending()
@@ -129,7 +97,9 @@ impl Handoffs {
             // A key that happens to be in the environment must not pay for a subscriber's session.
             let login = record.request.as_ref().is_some_and(|request| request.login);
             let mut same_kind = Secrets::clone(secrets);
-            same_kind.0.retain(|name, _| name == env::CUSTOM_HEADERS || (name == LOGIN) == login);
+            same_kind.0.retain(|name, _| {
+                name == env::CUSTOM_HEADERS || (name == client.login_variable) == login
+            });
             if same_kind.has_credential() {
                 tracing::debug!(job = record.job.id, "handoff: took a later session's credential");
                 record.runtime.secrets = same_kind;
@@ -152,7 +122,3 @@ impl Handoffs {
         Some(blocking(move || routes::load(&paths, &id)).await?.url)
     }
 }
-
-const KEY: &str = env::CREDENTIALS[0];
-const TOKEN: &str = env::CREDENTIALS[1];
-const LOGIN: &str = env::CREDENTIALS[2];

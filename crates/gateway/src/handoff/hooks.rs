@@ -71,7 +71,7 @@ impl Handoffs {
         record.variables = context.environment.plain.clone();
         record.record_custom_headers(&context.environment);
         if let Some(call) = last_request {
-            record.record_request(&call);
+            record.record_request(self.core.client(), &call);
         }
         record.clone()
     }

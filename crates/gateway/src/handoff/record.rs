@@ -7,7 +7,6 @@ use config::Upstream;
 use control::handoff::{Job, Secrets, State, Variables};
 use conversation::Digest;
 use handoff::ClientProcess;
-use handoff::fork::RequestSettings;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -50,8 +49,9 @@ pub struct LastRequest {
     pub upstream: Option<Arc<Upstream>>,
     /// It was made on a subscription, and not with a key.
     pub login: bool,
+    /// How it was made, in the client's own terms.
     #[serde(rename = "manner")]
-    pub settings: RequestSettings,
+    pub settings: serde_json::Value,
     /// Identifies its history.
     pub end: Digest,
 }

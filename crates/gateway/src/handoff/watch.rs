@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use client::ClientApp;
 use config::handoff::Handoff;
 use control::handoff::State;
 use conversation::ConversationId;
@@ -36,7 +37,8 @@ impl Handoffs {
         let is_new = |record: &JobRecord| record.job.state == State::Waiting && !record.qualified;
         for record in self.jobs.select(is_new) {
             let (id, settings) = (record.job.id, self.core.settings.get());
-            let reason = blocking(move || skip_reason(&record, &settings.handoff)).await;
+            let client = self.core.client();
+            let reason = blocking(move || skip_reason(client, &record, &settings.handoff)).await;
             tracing::debug!(job = id, skipped = ?reason, "handoff: a session has ended");
             self.jobs.update(id, |record| match reason {
                 Some(reason) if is_new(record) => {
@@ -112,12 +114,16 @@ impl Handoffs {
         let mut jobs = self.jobs.lock();
         let record = jobs.iter_mut().find(|record| record.is_open_for(session));
         if let (Some(record), Some(call)) = (record, call) {
-            record.record_request(&call);
+            record.record_request(self.core.client(), &call);
         }
     }
 }
 
-fn skip_reason(record: &JobRecord, settings: &Handoff) -> Option<SkipReason> {
+fn skip_reason(
+    client: &dyn ClientApp,
+    record: &JobRecord,
+    settings: &Handoff,
+) -> Option<SkipReason> {
     let transcript = record.transcript.as_ref().filter(|path| path.exists());
     let session = EndedSession {
         has_request: record.request.is_some(),
@@ -127,7 +133,7 @@ fn skip_reason(record: &JobRecord, settings: &Handoff) -> Option<SkipReason> {
         prompts: record.prompts,
     };
     session.skip_reason(settings, || {
-        client::transcript::read_work(transcript?, |work| work.is_enough(settings)).ok()
+        client.read_work(transcript?, &|work| work.is_enough(settings)).ok()
     })
 }
 

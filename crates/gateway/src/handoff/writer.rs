@@ -3,10 +3,11 @@
 //! Every step can be taken again after a crash: the section's id shows how far the job got.
 
 use anyhow::Context;
+use client::fork::ForkSpec;
 use control::handoff::{Job, Secrets, State};
 use engine::handoff::{Decision, FailureKind, PendingJob, Retry, WaitReason};
 use handoff::fork::Failure;
-use handoff::{Draft, File, Fork, Git, NAME, Section};
+use handoff::{Draft, File, Git, NAME, Section};
 
 use super::Handoffs;
 use super::record::JobRecord;
@@ -149,11 +150,11 @@ impl Handoffs {
         let transcript =
             transcript.ok_or(Failure::Final("the session's transcript is gone".into()))?;
         let settings = self.core.settings.get();
-        let fork = Fork {
+        let fork = ForkSpec {
             id: &record.section_id,
             transcript: &transcript,
             folder: repository,
-            client: record.client.as_ref(),
+            executable: record.client.as_ref().and_then(|process| process.program.as_deref()),
             variables: variables?,
             secrets: &record.runtime.secrets,
             settings: &request.settings,
@@ -161,7 +162,7 @@ impl Handoffs {
         };
         let title = format!("Handoff of session {session:.8}");
         self.core.open_own_fork(fork.id, session, title, repository.clone()).await;
-        let draft = fork.write().await;
+        let draft = handoff::fork::write(self.core.client(), &fork).await;
         self.core.close_own_fork(fork.id);
         Ok(draft?)
     }

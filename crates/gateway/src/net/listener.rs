@@ -11,7 +11,6 @@ use std::time::Duration;
 use config::Paths;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use host::trust::API_HOST;
 use http::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -47,6 +46,8 @@ pub enum Ingress {
 
 pub struct Listener {
     paths: Paths,
+    /// The only host that is decrypted.
+    api_host: &'static str,
     identity: tls::Identity,
     stopping: CancellationToken,
     /// The open connections and tunnels.
@@ -54,9 +55,9 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn new(paths: Paths, stopping: CancellationToken) -> Arc<Self> {
+    pub fn new(paths: Paths, api_host: &'static str, stopping: CancellationToken) -> Arc<Self> {
         let identity = tls::Identity::default();
-        Arc::new(Self { paths, identity, stopping, connections: TaskTracker::new() })
+        Arc::new(Self { paths, api_host, identity, stopping, connections: TaskTracker::new() })
     }
 
     /// Accepts until `stopping` is cancelled. Open connections then finish their replies.
@@ -85,11 +86,15 @@ impl Listener {
     ) -> BoxFuture<'static, ()> {
         Box::pin(async move {
             let listener = self.clone();
-            let acceptor = host::blocking(move || listener.identity.acceptor(&listener.paths));
+            let acceptor = host::blocking(move || {
+                listener.identity.acceptor(&listener.paths, listener.api_host)
+            });
             let handshake = async { acceptor.await?.accept(stream).await };
             match timeout(MAX_HANDSHAKE_TIME, handshake).await {
                 Ok(Ok(stream)) => self.serve_http(stream, ingress, handler).await,
-                Ok(Err(error)) => tracing::info!("no TLS with a client of {API_HOST}: {error}"),
+                Ok(Err(error)) => {
+                    tracing::info!("no TLS with a client of {}: {error}", self.api_host)
+                }
                 Err(_) => tracing::debug!("a client did not finish its TLS handshake"),
             }
         })

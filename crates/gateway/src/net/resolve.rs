@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use config::{Paths, files};
 use futures_util::future::{join_all, select_ok};
-use host::trust::{API_HOST, hosts_file};
+use host::trust::hosts_file;
 use parking_lot::Mutex;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use simple_dns::rdata::RData;
@@ -18,8 +18,12 @@ use simple_dns::{CLASS, Packet, PacketFlag, Question, TYPE};
 use tokio::net::{TcpStream, UdpSocket, lookup_host};
 use tokio::time::timeout;
 
-#[derive(Clone, Default)]
-pub struct Resolver(Arc<Mutex<Known>>);
+#[derive(Clone)]
+pub struct Resolver {
+    /// The host that the hosts file may send to this machine.
+    api_host: &'static str,
+    known: Arc<Mutex<Known>>,
+}
 
 /// The last good answer.
 #[derive(Clone, Default)]
@@ -33,7 +37,7 @@ impl Resolve for Resolver {
         let resolver = self.clone();
         Box::pin(async move {
             let addresses = match name.as_str().trim_end_matches('.') {
-                API_HOST => resolver.api_host().await?,
+                name if name == resolver.api_host => resolver.find_api_host().await?,
                 other => system(other).await?,
             };
             Ok(Box::new(addresses.into_iter().map(|ip| SocketAddr::new(ip, 0))) as Addrs)
@@ -42,14 +46,18 @@ impl Resolve for Resolver {
 }
 
 impl Resolver {
+    pub fn new(api_host: &'static str) -> Self {
+        Self { api_host, known: Arc::default() }
+    }
+
     /// Loads the addresses that an earlier gateway saved.
     pub fn load_saved(&self, paths: &Paths) {
-        self.0.lock().addresses = saved(paths);
+        self.known.lock().addresses = saved(paths);
     }
 
     /// Finds the host, and saves the answer for a time when only the hosts file gives one.
     pub async fn check(&self, paths: &Paths) -> io::Result<()> {
-        let (mut addresses, paths) = (self.api_host().await?, paths.clone());
+        let (mut addresses, paths) = (self.find_api_host().await?, paths.clone());
         addresses.sort();
         let json = serde_json::to_vec(&addresses)?;
         host::blocking(move || {
@@ -61,17 +69,17 @@ impl Resolver {
         Ok(())
     }
 
-    async fn api_host(&self) -> io::Result<Vec<IpAddr>> {
-        let known = self.0.lock().clone();
+    async fn find_api_host(&self) -> io::Result<Vec<IpAddr>> {
+        let known = self.known.lock().clone();
         let mut found = Vec::new();
         if !host::blocking(hosts_file::is_redirected).await {
-            found = elsewhere(system(API_HOST).await?);
+            found = elsewhere(system(self.api_host).await?);
         }
         if found.is_empty() {
             if known.checked.is_some_and(|at| at.elapsed() < LIFETIME) {
                 return Ok(known.addresses);
             }
-            found = ask_name_servers().await;
+            found = ask_name_servers(self.api_host).await;
         }
         // A name server on this machine may well answer from the hosts file.
         if found.is_empty() && is_worth_trying(&known.addresses).await {
@@ -79,10 +87,11 @@ impl Resolver {
         }
         if found.is_empty() {
             return Err(io::Error::other(format!(
-                "{API_HOST} leads to this machine, and no name server gives its real address"
+                "{} leads to this machine, and no name server gives its real address",
+                self.api_host
             )));
         }
-        *self.0.lock() = Known { addresses: found.clone(), checked: Some(Instant::now()) };
+        *self.known.lock() = Known { addresses: found.clone(), checked: Some(Instant::now()) };
         Ok(found)
     }
 }
@@ -106,7 +115,7 @@ async fn is_worth_trying(addresses: &[IpAddr]) -> bool {
 }
 
 /// The first useful answer of any of them.
-async fn ask_name_servers() -> Vec<IpAddr> {
+async fn ask_name_servers(host: &str) -> Vec<IpAddr> {
     let texts = host::blocking(|| SERVER_LISTS.map(std::fs::read)).await.into_iter().flatten();
     let configs = texts.map(|text| resolv_conf::Config::parse_with_errors(&text).0);
     let servers = configs.flat_map(|config| config.nameservers).map(IpAddr::from);
@@ -114,7 +123,7 @@ async fn ask_name_servers() -> Vec<IpAddr> {
         .map(|server| {
             Box::pin(async move {
                 let answers =
-                    [TYPE::A, TYPE::AAAA].map(|kind| timeout(ANSWER_TIME, ask(server, kind)));
+                    [TYPE::A, TYPE::AAAA].map(|kind| timeout(ANSWER_TIME, ask(host, server, kind)));
                 let answers = join_all(answers).await.into_iter().flatten().flatten().flatten();
                 Some(elsewhere(answers.collect())).filter(|found| !found.is_empty()).ok_or(())
             })
@@ -127,10 +136,10 @@ async fn ask_name_servers() -> Vec<IpAddr> {
 }
 
 /// Asks again and again, since a datagram may be lost. TLS catches an answer that lies.
-async fn ask(server: IpAddr, kind: TYPE) -> anyhow::Result<Vec<IpAddr>> {
+async fn ask(host: &str, server: IpAddr, kind: TYPE) -> anyhow::Result<Vec<IpAddr>> {
     let mut query = Packet::new_query(getrandom::u32().map_err(io::Error::other)? as u16);
     query.set_flags(PacketFlag::RECURSION_DESIRED);
-    query.questions.push(Question::new(API_HOST.try_into()?, kind.into(), CLASS::IN.into(), false));
+    query.questions.push(Question::new(host.try_into()?, kind.into(), CLASS::IN.into(), false));
     let socket = UdpSocket::bind(if server.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).await?;
     socket.connect((server, 53)).await?;
     let mut buffer = [0; 1500];

@@ -24,7 +24,7 @@ struct Issued {
 
 impl Identity {
     /// Reads the authority's file, so it must not run on the relay thread.
-    pub fn acceptor(&self, paths: &Paths) -> io::Result<TlsAcceptor> {
+    pub fn acceptor(&self, paths: &Paths, host: &str) -> io::Result<TlsAcceptor> {
         let (mut issued, now) = (self.0.lock(), Timestamp::now());
         let authority = Authority::load(paths)?;
         let current = issued.as_ref().filter(|issued| {
@@ -35,7 +35,7 @@ impl Identity {
             return Ok(current.acceptor.clone());
         }
         let authority = authority.ok_or_else(|| io::Error::other("there is no local authority"))?;
-        let leaf = authority.issue(now)?;
+        let leaf = authority.issue(host, now)?;
         let provider = rustls::crypto::aws_lc_rs::default_provider();
         let config = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()

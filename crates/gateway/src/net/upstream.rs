@@ -23,7 +23,6 @@ use wire::Pieces;
 use super::resolve::Resolver;
 use super::{Response, end_to_end, pieces_body};
 
-#[derive(Default)]
 pub struct Upstreams {
     pub resolver: Resolver,
     stored: Mutex<HashMap<String, Arc<Upstream>>>,
@@ -31,6 +30,14 @@ pub struct Upstreams {
 }
 
 impl Upstreams {
+    pub fn new(api_host: &'static str) -> Self {
+        Self {
+            resolver: Resolver::new(api_host),
+            stored: Mutex::default(),
+            routes: Mutex::default(),
+        }
+    }
+
     /// The upstream of a route, if its file has been read already.
     pub fn cached(&self, id: &str) -> Option<Arc<Upstream>> {
         self.stored.lock().get(id).cloned()

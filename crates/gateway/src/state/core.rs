@@ -4,20 +4,22 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use client::{ClientApp, Clients};
 use config::Paths;
+use conversation::Dialect;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::{Accounts, Conversations, Events, LiveSettings, QuotaTracker, Signals, Storage};
 use crate::net::Upstreams;
-use crate::{Clock, Dialects, blocking};
+use crate::{Clock, blocking};
 
 pub struct Core {
     pub(crate) paths: Paths,
     pub(crate) address: SocketAddr,
     clock: Clock,
-    pub(crate) dialects: Dialects,
+    pub(crate) clients: Clients,
     pub(crate) started: Timestamp,
     pub(crate) settings: Arc<LiveSettings>,
     pub(crate) storage: Arc<Storage>,
@@ -38,7 +40,7 @@ pub struct Core {
 }
 
 impl Core {
-    pub(crate) fn new(paths: Paths, address: SocketAddr, clock: Clock, dialects: Dialects) -> Self {
+    pub(crate) fn new(paths: Paths, address: SocketAddr, clock: Clock, clients: Clients) -> Self {
         let settings = Arc::new(LiveSettings::new(paths.clone()));
         let background = TaskTracker::new();
         let on_disk = settings.get().storage.enabled;
@@ -47,7 +49,7 @@ impl Core {
             address,
             started: clock(),
             clock,
-            dialects,
+            clients,
             storage,
             quotas: Arc::new(QuotaTracker::load(&paths)),
             settings,
@@ -56,7 +58,7 @@ impl Core {
             accounts: Default::default(),
             events: Default::default(),
             signals: Default::default(),
-            upstreams: Default::default(),
+            upstreams: Upstreams::new(clients[0].spec().api_host),
             requests: AtomicU64::new(0),
             unreadable: AtomicU64::new(0),
             background,
@@ -74,6 +76,15 @@ impl Core {
             self.wake_upkeep.notify_one();
         }
         self.storage.set_on_disk(self.settings.get().storage.enabled, || self.conversations.ids());
+    }
+
+    /// The client that is meant wherever none is named.
+    pub(crate) fn client(&self) -> &'static dyn ClientApp {
+        self.clients[0]
+    }
+
+    pub(crate) fn dialects(&self) -> impl Iterator<Item = &'static dyn Dialect> {
+        self.clients.iter().map(|client| client.dialect())
     }
 
     pub(crate) fn now(&self) -> Timestamp {

@@ -9,8 +9,6 @@ use rcgen::{
     GeneralSubtree, IsCa, Issuer, KeyPair, KeyUsagePurpose, NameConstraints, date_time_ymd,
 };
 
-use super::API_HOST;
-
 pub struct Authority {
     key: KeyPair,
     /// In PEM.
@@ -24,14 +22,15 @@ pub struct Leaf {
 }
 
 impl Authority {
-    /// Made once and never replaced, since a running client has read its trust at the start.
-    pub fn load_or_create(paths: &Paths) -> io::Result<Self> {
+    /// Made once and never replaced, since a running client has read its trust at the start. So it
+    /// vouches only for the `host` that it was first made for.
+    pub fn load_or_create(paths: &Paths, host: &str) -> io::Result<Self> {
         let _lock = files::lock(&paths.authority_lock())?;
         if let Some(authority) = Self::load(paths)? {
             return Ok(authority);
         }
         let key = KeyPair::generate().map_err(io::Error::other)?;
-        let authority = Self { certificate: self_signed(&key)?, key };
+        let authority = Self { certificate: self_signed(&key, host)?, key };
         let pem = authority.key.serialize_pem() + &authority.certificate;
         files::write_private(&paths.authority(), pem.as_bytes())?;
         Ok(authority)
@@ -52,36 +51,36 @@ impl Authority {
 
     /// A certificate for the system to trust. It is signed anew, so that it has the constraints
     /// whatever was done to the stored one.
-    pub fn fresh_certificate(&self) -> io::Result<String> {
-        self_signed(&self.key)
+    pub fn fresh_certificate(&self, host: &str) -> io::Result<String> {
+        self_signed(&self.key, host)
     }
 
-    pub fn issue(&self, now: Timestamp) -> io::Result<Leaf> {
+    pub fn issue(&self, host: &str, now: Timestamp) -> io::Result<Leaf> {
         let day = |offset: i64| {
             let time = now + SignedDuration::from_hours(24 * offset);
             let date = jiff::tz::TimeZone::UTC.to_datetime(time).date();
             date_time_ymd(date.year().into(), date.month() as u8, date.day() as u8)
         };
         let issue = || {
-            let mut params = CertificateParams::new([API_HOST.to_owned()])?;
-            params.distinguished_name.push(DnType::CommonName, API_HOST);
+            let mut params = CertificateParams::new([host.to_owned()])?;
+            params.distinguished_name.push(DnType::CommonName, host);
             (params.not_before, params.not_after) = (day(-2), day(LEAF_DAYS));
             params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
             params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
             params.use_authority_key_identifier_extension = true;
             let key = KeyPair::generate()?;
-            let certificate = params.signed_by(&key, &Issuer::new(authority(), &self.key))?;
+            let certificate = params.signed_by(&key, &Issuer::new(authority(host), &self.key))?;
             Ok(Leaf { certificate: certificate.der().to_vec(), key: key.serialize_der() })
         };
         issue().map_err(|error: rcgen::Error| io::Error::other(error))
     }
 }
 
-fn self_signed(key: &KeyPair) -> io::Result<String> {
-    Ok(authority().self_signed(key).map_err(io::Error::other)?.pem())
+fn self_signed(key: &KeyPair, host: &str) -> io::Result<String> {
+    Ok(authority(host).self_signed(key).map_err(io::Error::other)?.pem())
 }
 
-fn authority() -> CertificateParams {
+fn authority(host: &str) -> CertificateParams {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, NAME);
     (params.not_before, params.not_after) = (date_time_ymd(2025, 1, 1), date_time_ymd(2049, 1, 1));
@@ -91,7 +90,7 @@ fn authority() -> CertificateParams {
     // A constraint on names leaves addresses free, unless those are excluded too.
     let addresses = [CidrSubnet::V4([0; 4], [0; 4]), CidrSubnet::V6([0; 16], [0; 16])];
     params.name_constraints = Some(NameConstraints {
-        permitted_subtrees: vec![GeneralSubtree::DnsName(API_HOST.into())],
+        permitted_subtrees: vec![GeneralSubtree::DnsName(host.into())],
         excluded_subtrees: addresses.map(GeneralSubtree::IpAddress).into(),
     });
     params

@@ -3,7 +3,6 @@
 use std::io::{self, Seek, SeekFrom, Write};
 use std::net::IpAddr;
 
-use super::API_HOST;
 use crate::service::Script;
 
 pub const PATH: &str = "/etc/hosts";
@@ -13,25 +12,34 @@ pub fn is_redirected() -> bool {
 }
 
 /// A line of someone else's that names the API's host, and would win over ours.
-pub fn rival() -> Option<String> {
+pub fn rival(host: &str) -> Option<String> {
     let text = fs_err::read(PATH).ok()?;
     let mut theirs = lines(&text).filter(|line| !is_ours(line)).map(String::from_utf8_lossy);
     let rival = theirs.find(|line| {
         let entry = line.split('#').next().unwrap_or_default();
-        entry.split_whitespace().any(|name| name.eq_ignore_ascii_case(API_HOST))
+        entry.split_whitespace().any(|name| name.eq_ignore_ascii_case(host))
     });
     Some(rival?.trim().to_owned())
 }
 
 /// Points the host at `addresses`, or with none takes our lines out. Says if that changed anything.
-pub fn redirect(addresses: &[IpAddr]) -> io::Result<bool> {
+pub fn redirect(host: &str, addresses: &[IpAddr]) -> io::Result<bool> {
+    let ours: Vec<_> = addresses.iter().map(|ip| format!("{ip} {host} {MARK}")).collect();
+    set_our_lines(&ours)
+}
+
+/// Takes our lines out, whichever host they name.
+pub fn release() -> io::Result<()> {
+    set_our_lines(&[]).map(drop)
+}
+
+fn set_our_lines(ours: &[String]) -> io::Result<bool> {
     let old = fs_err::read(PATH)?;
-    let ours: Vec<_> = addresses.iter().map(|it| format!("{it} {API_HOST} {MARK}")).collect();
     let present = lines(&old).filter(|line| is_ours(line)).map(<[u8]>::trim_ascii);
     if present.eq(ours.iter().map(String::as_bytes)) {
         return Ok(false);
     }
-    let new = with_lines(&old, &ours);
+    let new = with_lines(&old, ours);
     // In place, since the file may be a mount or carry a security label, and only from the first
     // difference on, so that no reader ever finds it empty.
     let same = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
@@ -79,7 +87,7 @@ mod tests {
 
     #[test]
     fn our_lines_come_out_as_they_went_in() {
-        let ours = ["127.0.0.1", "::1"].map(|address| format!("{address} {API_HOST} {MARK}"));
+        let ours = ["127.0.0.1", "::1"].map(|address| format!("{address} api.example.com {MARK}"));
         for text in
             [&b""[..], b"\n", b"::1 a", b"::1 a\n", b"::1 a\r\n\r\n", b"# caf\xe9\n::1 a\n\n"]
         {

@@ -6,6 +6,3 @@ pub mod hosts_file;
 pub mod store;
 
 pub use authority::{Authority, Leaf};
-
-/// The only host that is ever decrypted, and the only one that the authority can vouch for.
-pub const API_HOST: &str = "api.anthropic.com";

@@ -11,8 +11,6 @@ use std::process::{Command, ExitCode, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use client::launch;
-use client::setup::Setup;
 use config::units::Dollars;
 use config::{Intercept, Paths, Settings, env, files};
 use control::session::{self, SessionCommand};
@@ -23,12 +21,13 @@ use store::ledger::{Kind, Ledger, Point};
 use tempfile::TempDir;
 
 use super::doctor::{Report, client_version};
+use crate::CLIENT;
 use crate::terminal::{confirm, say};
 use headless::{LOOK_AGAIN, PATIENCE, Session, ToolCall, without_identifiers};
 
 pub fn run(paths: &Paths, model: &str, yes: bool) -> anyhow::Result<ExitCode> {
     let (settings, version) = (Settings::load(paths)?, client_version()?);
-    if let Some(reason) = launch::bypass(&Setup::read("/".as_ref(), &[])?) {
+    if let Some(reason) = CLIENT.read_setup("/".as_ref(), &[])?.bypass_reason() {
         bail!("{reason}, so there is nothing to try");
     }
     eprintln!(

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use config::env;
 use serde_json::Value;
 
 use super::{Setup, Source, config_dir, main_checkout, read_json};
+use crate::app::env;
 
 pub struct Plugin {
     name: String,

@@ -5,11 +5,11 @@ use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use claude::api::phrases;
 use engine::handoff::Work;
 use serde_json::Value;
 
 use super::line::{self, Kind, Line};
+use crate::api::phrases;
 
 /// Reads a session's transcript and those of its subagents, until the work `is_enough`.
 pub fn read_work(transcript: &Path, is_enough: impl Fn(Work) -> bool) -> io::Result<Work> {
@@ -19,7 +19,7 @@ pub fn read_work(transcript: &Path, is_enough: impl Fn(Work) -> bool) -> io::Res
     let subagents = subagents.map(|entry| entry.into_path());
     let subagents = subagents.filter(|path| path.extension().is_some_and(|end| end == "jsonl"));
     for path in [transcript.to_owned()].into_iter().chain(subagents) {
-        line::for_each(super::open(&path)?, |line| {
+        line::for_each(client::transcript::open(&path)?, |line| {
             if let Some(line) = line {
                 work.prompts += u32::from(is_typed_prompt(&line));
                 files.extend(edited_files(&line));

@@ -6,15 +6,13 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
-use config::{Intercept, Paths, Settings, Upstream, env, files, routes};
-use host::trust::{API_HOST, Authority};
+use config::{Intercept, Paths, Settings, Upstream, files, routes};
+use host::trust::Authority;
 use serde_json::Value;
 
-use crate::launch::write_if_changed;
-use crate::setup::{Originals, Replaced, Setup, Source};
-
-/// Tells the hooks of a session from `run` where its gateway belongs.
-pub const GATEWAY: &str = "PAUSELESS_GATEWAY";
+use crate::app::launch::write_if_changed;
+use crate::app::setup::{Originals, Replaced, Setup, Source};
+use crate::app::{API_HOST, env};
 
 /// Working it out writes nothing. [`prepare`](Self::prepare) makes the files that it names.
 pub struct Environment {
@@ -91,7 +89,7 @@ impl Environment {
             routes::save(paths, &self.upstream)?;
         }
         if self.mode != Intercept::BaseUrl {
-            Authority::load_or_create(paths)?;
+            Authority::load_or_create(paths, API_HOST)?;
         }
         refresh_bundle(paths, &self.originals)?;
         // On a full disk the session starts all the same.
@@ -121,7 +119,7 @@ pub fn refresh_bundle(paths: &Paths, originals: &Originals) -> io::Result<()> {
 /// Writes a file of certificates that has the local authority's and those of `theirs`.
 pub fn trust_authority(paths: &Paths, theirs: Option<&str>) -> io::Result<PathBuf> {
     let path = bundle_file(paths, theirs);
-    write_if_changed(&path, &bundle_text(Authority::load_or_create(paths)?, theirs))?;
+    write_if_changed(&path, &bundle_text(Authority::load_or_create(paths, API_HOST)?, theirs))?;
     Ok(path)
 }
 

@@ -7,14 +7,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use config::env;
 use conversation::InstructionFile;
 use walkdir::WalkDir;
 
 use super::Session;
 use super::loaded::{Loaded, Scope};
 use super::markdown::{self, Document};
-use crate::setup::{self, config_dir};
+use crate::app::env;
+use crate::app::setup::{self, config_dir};
 
 /// The files that a session starts with, in the client's order.
 pub(super) fn at_start(session: &Session, loaded: &Loaded) -> Vec<InstructionFile> {
@@ -146,7 +146,8 @@ fn candidates(session: &Session) -> Vec<(PathBuf, Scope, PathBuf)> {
         add(&folder, &["CLAUDE.md", "rules"], Scope::User);
     }
     // The checkout that holds a worktree has other versions of the same files.
-    let outer = crate::hook::worktree(session.folder()).and_then(|tree| tree.ancestors().nth(3));
+    let outer =
+        crate::app::hook::worktree(session.folder()).and_then(|tree| tree.ancestors().nth(3));
     let folders: Vec<_> = session.folder().ancestors().collect();
     for folder in folders.into_iter().rev() {
         if reads("project") && Some(folder) != outer {

@@ -1,20 +1,12 @@
-//! What Claude Code's transcripts record: the times and sizes of requests, and how much work a
-//! session did. None of their text is kept.
-
-mod line;
-mod reader;
-mod work;
+//! What a client's transcripts record: the times and sizes of requests, and none of their text.
 
 use std::io::{self, BufRead, BufReader};
 use std::ops::AddAssign;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use config::models::Premium;
 use engine::cost::replay::Request;
 use serde::Serialize;
-
-pub use reader::read;
-pub use work::read_work;
 
 /// What one file holds.
 #[derive(Debug, Default)]
@@ -71,11 +63,6 @@ impl Transcript {
             self.models.len() - 1
         })
     }
-}
-
-/// Where Claude Code keeps its transcripts.
-pub fn folder() -> Option<PathBuf> {
-    Some(crate::setup::config_dir()?.join("projects"))
 }
 
 /// A file's text as UTF-8, whatever byte order mark it has.

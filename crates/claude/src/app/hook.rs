@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use config::env;
+use client::Hook;
+use config::Paths;
 use control::handoff::Secrets;
 use control::hook::{Call, ClientFacts, HookEvent, Reply, StartSource};
 use control::swap::SessionProcess;
@@ -10,7 +11,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use crate::slash;
+use crate::app::setup::Originals;
+use crate::app::{env, environment, settings_file, slash};
 
 /// Only what we use. A tool's output, which may be large, is skipped and never sent on.
 #[derive(Deserialize)]
@@ -29,9 +31,8 @@ pub struct Payload {
     prompt: Option<Box<RawValue>>,
 }
 
-impl Payload {
-    /// `None` for an event that we do not know.
-    pub fn call(&self) -> Option<Call> {
+impl Hook for Payload {
+    fn call(&self) -> Option<Call> {
         let event = match self.hook_event_name.as_str() {
             "SessionStart" => {
                 HookEvent::Start { source: self.source.unwrap_or(StartSource::Other) }
@@ -56,7 +57,7 @@ impl Payload {
         let is_set = |name: &str| var(name).is_some_and(|value| env::is_true(&value));
         let tokens = |name| var(name)?.trim().parse().ok();
         let folder = var(env::PROJECT_DIR).map_or_else(|| self.cwd.clone(), PathBuf::from);
-        let limits = crate::setup::limits::of_running_client(&folder, var);
+        let limits = crate::app::setup::limits::of_running_client(&folder, var);
         let client = ClientFacts {
             pid: var(env::CLIENT_PID).and_then(|pid| pid.parse().ok()),
             folder,
@@ -74,36 +75,34 @@ impl Payload {
         Some(Call { process: self.process(), ..Call::new(self.session_id.clone(), event, client) })
     }
 
-    fn process(&self) -> Option<SessionProcess> {
-        let variables = std::env::vars_os().filter(|(name, _)| name != env::ENV_FILE);
-        let variables = variables
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let fields = [
-            ("session_id", Some(&*self.session_id)),
-            ("transcript_path", self.transcript_path.as_deref().and_then(Path::to_str)),
-            ("cwd", self.cwd.to_str()),
-            ("prompt_id", self.prompt_id.as_deref()),
-            ("agent_id", self.agent_id.as_deref()),
-            ("agent_type", self.agent_type.as_deref()),
-        ];
-        Some(SessionProcess {
-            program: control::daemon::program().ok()?,
-            variables: Secrets(variables.collect()),
-            agent: self.agent_id.clone(),
-            input: fields
-                .into_iter()
-                .filter_map(|(name, value)| Some((name.into(), value?.into())))
-                .collect(),
-        })
-    }
-
-    /// Where the session works, if it has entered a worktree of the client's own making.
-    pub fn worktree(&self) -> Option<&Path> {
+    fn worktree(&self) -> Option<&Path> {
         worktree(&self.cwd)
     }
 
-    /// What to print. `None` if there is nothing to say.
-    pub fn output(&self, mut reply: Reply) -> Option<Value> {
+    fn prepare(&self, paths: &Paths, call: &Call) {
+        if matches!(call.event, HookEvent::Start { .. }) {
+            settings_file::sweep(paths);
+            if let Some(originals) = Originals::inherited() {
+                _ = originals.restore_in_shell();
+                _ = environment::refresh_bundle(paths, &originals);
+            }
+        }
+    }
+
+    fn blocked_reason(&self, call: &Call) -> Option<String> {
+        let is_misled = call.event == HookEvent::Prompt
+            && Originals::inherited()?.hides_base_url(call.client.pid?);
+        is_misled.then(|| {
+            format!(
+                "this session was started with its own {}, which `pauseless enable` overrides, so \
+                 your key would go to another upstream. Start it with `pauseless run` in place of \
+                 `claude`.",
+                env::BASE_URL
+            )
+        })
+    }
+
+    fn output(&self, mut reply: Reply) -> Option<Value> {
         if matches!(
             self.source,
             Some(StartSource::Startup | StartSource::Resume | StartSource::Fork)
@@ -128,6 +127,31 @@ impl Payload {
             ]);
         }
         (!output.is_empty()).then_some(output.into())
+    }
+}
+
+impl Payload {
+    fn process(&self) -> Option<SessionProcess> {
+        let variables = std::env::vars_os().filter(|(name, _)| name != env::ENV_FILE);
+        let variables = variables
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let fields = [
+            ("session_id", Some(&*self.session_id)),
+            ("transcript_path", self.transcript_path.as_deref().and_then(Path::to_str)),
+            ("cwd", self.cwd.to_str()),
+            ("prompt_id", self.prompt_id.as_deref()),
+            ("agent_id", self.agent_id.as_deref()),
+            ("agent_type", self.agent_type.as_deref()),
+        ];
+        Some(SessionProcess {
+            program: control::daemon::program().ok()?,
+            variables: Secrets(variables.collect()),
+            agent: self.agent_id.clone(),
+            input: fields
+                .into_iter()
+                .filter_map(|(name, value)| Some((name.into(), value?.into())))
+                .collect(),
+        })
     }
 }
 

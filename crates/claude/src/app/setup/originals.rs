@@ -7,8 +7,10 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use config::{Paths, Upstream, env, files, routes};
+use config::{Paths, Upstream, files, routes};
 use serde::{Deserialize, Serialize};
+
+use crate::app::env;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Originals(pub BTreeMap<String, Replaced>);

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 use config::{Paths, files, routes};
 use tempfile::NamedTempFile;
 
-use crate::launch::write_if_changed;
+use crate::app::launch::write_if_changed;
 
 pub(crate) enum SettingsFile {
     /// It has nothing but our own additions, and is shared by all sessions that get the same.
@@ -72,7 +72,8 @@ fn private(paths: &Paths, text: &str) -> io::Result<SettingsFile> {
     let folder = tempfile::Builder::new().prefix("run-").tempdir_in(private_folder(paths))?;
     let in_use = lock(folder.path())?;
     // The process that sweeps may have another CLAUDE_CONFIG_DIR.
-    let jobs = std::path::absolute(crate::setup::config_dir().unwrap_or_default().join("jobs"))?;
+    let jobs =
+        std::path::absolute(crate::app::setup::config_dir().unwrap_or_default().join("jobs"))?;
     files::write_private(&folder.path().join(JOBS), jobs.as_os_str().as_bytes())?;
     files::write_private(&folder.path().join(SETTINGS), text.as_bytes())?;
     Ok(SettingsFile::Private { path: folder.keep().join(SETTINGS), paths: paths.clone(), in_use })

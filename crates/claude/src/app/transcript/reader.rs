@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::io::{self, BufRead};
 use std::ops::ControlFlow;
 
+use client::transcript::{Conversation, Recorded, Transcript};
 use engine::cost::Lifetime;
 use engine::cost::replay::Request;
 use jiff::Timestamp;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::line::{self, Kind, Line, Message};
-use super::{Conversation, Recorded, Transcript};
 
 /// Reads to the end. A line that cannot be understood is counted and passed over.
 pub fn read(input: impl BufRead) -> io::Result<Transcript> {

@@ -5,12 +5,12 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use config::env;
 use config::units::Tokens;
 use engine::cost::ClientLimits;
 use serde_json::{Map, Value, json};
 
 use super::{Setup, read_layers, take_option};
+use crate::app::env;
 
 /// Tells our hooks the options that bear on the limit, as a JSON array of arguments.
 const OPTIONS: &str = "PAUSELESS_LIMIT_OPTIONS";

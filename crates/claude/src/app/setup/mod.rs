@@ -9,8 +9,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use config::{env, files};
+use config::files;
 use serde_json::{Map, Value};
+
+use crate::app::env;
 
 pub use hooks::{Handler, Hook};
 pub use originals::{Originals, Replaced};
@@ -166,7 +168,7 @@ impl Setup {
     pub fn has_our_commands(&self) -> bool {
         let reads_user =
             self.layers.iter().any(|(source, layer)| *source == Source::User && !layer.is_null());
-        reads_user && config_dir().is_some_and(|dir| crate::slash::folder(&dir).is_dir())
+        reads_user && config_dir().is_some_and(|dir| crate::app::slash::folder(&dir).is_dir())
     }
 
     pub fn value(&self, name: &str) -> Option<String> {
@@ -230,7 +232,7 @@ fn read_managed(file: &Path) -> Value {
     parts.sort();
     let mut merged = read_json(Some(file.to_owned()));
     for part in parts.into_iter().map(|path| read_json(Some(path))).filter(Value::is_object) {
-        crate::additions::merge(&mut merged, part);
+        crate::app::additions::merge(&mut merged, part);
     }
     merged
 }

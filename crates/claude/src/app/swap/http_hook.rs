@@ -9,7 +9,7 @@ use regex::{Captures, Regex};
 use reqwest::redirect::Policy;
 
 use super::hooks::{MAX_OUTPUT_BYTES, Output};
-use crate::setup::{Handler, Setup};
+use crate::app::setup::{Handler, Setup};
 
 pub(super) async fn post(
     setup: &Setup,

@@ -4,14 +4,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use config::{env, files};
+use config::files;
 use control::swap::{CompactionEvent, HookOutcome};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::{Session, http_hook};
-use crate::setup::{Handler, Hook, config_dir};
+use crate::api::phrases;
+use crate::app::env;
+use crate::app::setup::{Handler, Hook, config_dir};
 
 /// What a hook gave back. A reply over HTTP counts as the output of a command that succeeded.
 pub(super) struct Output {
@@ -177,8 +179,7 @@ fn take(
         _ => "",
     };
     if !text.trim().is_empty() {
-        let label =
-            if event == SESSION_START { claude::api::phrases::COMPACT_HOOK_OUTPUT } else { "" };
+        let label = if event == SESSION_START { phrases::COMPACT_HOOK_OUTPUT } else { "" };
         outcome.texts.push(format!("{label}{text}"));
     }
     Ok(())

@@ -11,12 +11,12 @@ mod markdown;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use config::env;
 use control::swap::{HookOutcome, Request, Task};
 use conversation::Workspace;
 use serde_json::{Map, Value};
 
-use crate::setup::Setup;
+use crate::app::env;
+use crate::app::setup::Setup;
 use loaded::Loaded;
 
 /// Returns the JSON to print.
@@ -64,7 +64,7 @@ impl Session {
 
     /// The project, or the worktree that the session has entered.
     fn folder(&self) -> &Path {
-        crate::hook::worktree(&self.cwd).unwrap_or(&self.project)
+        crate::app::hook::worktree(&self.cwd).unwrap_or(&self.project)
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use config::Paths;
 use control::session::{Scope, SessionCommand};
 
-use crate::launch::write_if_changed;
+use crate::app::launch::write_if_changed;
 
 /// The order in a prompt such as `/pauseless:compact the parser`.
 pub fn parse(prompt: &str) -> Option<SessionCommand> {

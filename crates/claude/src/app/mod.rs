@@ -1,0 +1,140 @@
+//! Claude Code as a program: launch, settings, hooks, transcripts and forks.
+
+mod additions;
+pub mod env;
+mod environment;
+mod fork;
+mod hook;
+mod install;
+mod launch;
+mod release;
+mod settings_file;
+mod setup;
+mod slash;
+mod swap;
+mod transcript;
+
+use std::ffi::OsString;
+use std::io::{self, BufRead};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use client::fork::{ForkError, ForkSpec, Imitation};
+use client::install::{InstallEdits, ReadOriginal};
+use client::start::{Intent, Setup};
+use client::transcript::Transcript;
+use client::{AppSpec, ClientApp, Hook};
+use config::{Paths, Settings, Upstream};
+use control::handoff::Variables;
+use conversation::{Dialect, History, RequestInfo};
+use engine::handoff::Work;
+use futures_util::future::LocalBoxFuture;
+use http::HeaderMap;
+use serde_json::Value;
+
+use crate::Messages;
+
+pub struct ClaudeCode;
+
+impl ClientApp for ClaudeCode {
+    fn spec(&self) -> &'static AppSpec {
+        &SPEC
+    }
+
+    fn dialect(&self) -> &'static dyn Dialect {
+        &Messages
+    }
+
+    fn intent(&self, args: &[OsString]) -> Intent {
+        launch::intent(args)
+    }
+
+    fn read_setup(&self, folder: &Path, args: &[OsString]) -> anyhow::Result<Box<dyn Setup>> {
+        Ok(Box::new(setup::Setup::read(folder, args)?))
+    }
+
+    fn compact_transcript(
+        &self,
+        paths: &Paths,
+        gateway: SocketAddr,
+        session: &str,
+        folder: &Path,
+    ) -> anyhow::Result<()> {
+        release::compact(paths, gateway, session, folder)
+    }
+
+    fn sweep(&self, paths: &Paths) {
+        settings_file::sweep(paths);
+    }
+
+    fn install_edits(
+        &self,
+        paths: &Paths,
+        settings: &Settings,
+        program: &Path,
+        read_original: ReadOriginal<'_>,
+    ) -> anyhow::Result<InstallEdits> {
+        install::edits(paths, settings, program, read_original)
+    }
+
+    fn read_hook(&self, input: &[u8]) -> Option<Box<dyn Hook>> {
+        Some(Box::new(serde_json::from_slice::<hook::Payload>(input).ok()?))
+    }
+
+    fn run_swap_task(
+        &self,
+        request: control::swap::Request,
+    ) -> LocalBoxFuture<'static, anyhow::Result<String>> {
+        Box::pin(swap::run(request))
+    }
+
+    fn transcript_folder(&self) -> Option<PathBuf> {
+        Some(setup::config_dir()?.join("projects"))
+    }
+
+    fn read_transcript(&self, text: &mut dyn BufRead) -> io::Result<Transcript> {
+        transcript::read(text)
+    }
+
+    fn read_work(&self, transcript: &Path, is_enough: &dyn Fn(Work) -> bool) -> io::Result<Work> {
+        transcript::read_work(transcript, is_enough)
+    }
+
+    fn imitate(&self, headers: &HeaderMap, history: &History, info: &RequestInfo) -> Imitation {
+        fork::imitate(headers, history, info)
+    }
+
+    fn fork_routing(
+        &self,
+        paths: &Paths,
+        gateway: SocketAddr,
+        upstream: &Upstream,
+        settings: &Value,
+    ) -> anyhow::Result<Variables> {
+        fork::routing(paths, gateway, upstream, settings)
+    }
+
+    fn fork_command(&self, fork: &ForkSpec<'_>) -> Command {
+        fork::command(fork)
+    }
+
+    fn read_fork(&self, output: &Output) -> Result<String, ForkError> {
+        fork::read(output)
+    }
+}
+
+static SPEC: AppSpec = AppSpec {
+    program: PROGRAM,
+    api_host: API_HOST,
+    session_variable: env::SESSION_ID,
+    base_url_variable: env::BASE_URL,
+    config_variable: env::CLAUDE_CONFIG_DIR,
+    login_variable: env::LOGIN,
+    fork_variables: &[env::TOOL_SEARCH, "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"],
+    mcp_always_load: "anthropic/alwaysLoad",
+    mcp_call_id: "claudecode/toolUseId",
+};
+
+const PROGRAM: &str = "claude";
+pub const API_HOST: &str = "api.anthropic.com";

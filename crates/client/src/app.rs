@@ -1,0 +1,157 @@
+//! The seam between pauseless and one client's program.
+
+use std::ffi::OsString;
+use std::io::{self, BufRead};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use config::{Paths, Settings, Upstream};
+use control::handoff::{Environment, Variables};
+use control::hook::{Call, Reply};
+use control::swap;
+use conversation::{Dialect, History, RequestInfo};
+use engine::handoff::Work;
+use futures_util::future::LocalBoxFuture;
+use http::HeaderMap;
+use serde_json::Value;
+
+use crate::fork::{ForkError, ForkSpec, Imitation};
+use crate::install::{InstallEdits, ReadOriginal};
+use crate::start::{Intent, Setup};
+use crate::transcript::Transcript;
+
+/// The clients that pauseless serves: at least one. The first is meant wherever none is named.
+pub type Clients = &'static [&'static dyn ClientApp];
+
+/// One client, as a program on the user's machine. It has no state.
+pub trait ClientApp: Sync {
+    fn spec(&self) -> &'static AppSpec;
+
+    /// How it talks to its API.
+    fn dialect(&self) -> &'static dyn Dialect;
+
+    // Launch
+
+    fn intent(&self, args: &[OsString]) -> Intent;
+
+    /// The user's own setup, for a client that is started in `folder` with `args`.
+    fn read_setup(&self, folder: &Path, args: &[OsString]) -> anyhow::Result<Box<dyn Setup>>;
+
+    /// Has the client compact its own copy of a session that is closed, through the gateway.
+    fn compact_transcript(
+        &self,
+        paths: &Paths,
+        gateway: SocketAddr,
+        session: &str,
+        folder: &Path,
+    ) -> anyhow::Result<()>;
+
+    /// Deletes the files that were written for sessions which have ended.
+    fn sweep(&self, paths: &Paths);
+
+    // Install
+
+    /// What makes the plain program use the gateway. Working it out writes nothing. `program` is
+    /// pauseless itself.
+    fn install_edits(
+        &self,
+        paths: &Paths,
+        settings: &Settings,
+        program: &Path,
+        read_original: ReadOriginal<'_>,
+    ) -> anyhow::Result<InstallEdits>;
+
+    // Hooks
+
+    /// What the client gave to `pauseless hook`. `None` if it cannot be read.
+    fn read_hook(&self, input: &[u8]) -> Option<Box<dyn Hook>>;
+
+    /// Does for a swap what the client does beside the summary when it compacts. It runs in the
+    /// session's own environment, and returns the JSON to print. Dropping it ends the hooks
+    /// that it has started.
+    fn run_swap_task(
+        &self,
+        request: swap::Request,
+    ) -> LocalBoxFuture<'static, anyhow::Result<String>>;
+
+    // Transcripts
+
+    /// Where it keeps them. `None` with no home folder.
+    fn transcript_folder(&self) -> Option<PathBuf>;
+
+    fn read_transcript(&self, text: &mut dyn BufRead) -> io::Result<Transcript>;
+
+    /// How much a session and its subagents did. It stops reading once the work `is_enough`.
+    fn read_work(&self, transcript: &Path, is_enough: &dyn Fn(Work) -> bool) -> io::Result<Work>;
+
+    // Forks
+
+    /// What a fork needs in order to make its request as this one was made.
+    fn imitate(&self, headers: &HeaderMap, history: &History, info: &RequestInfo) -> Imitation;
+
+    /// The variables that lead a fork to the gateway as its session was led. It writes files.
+    /// `settings` are those of an [`Imitation`].
+    fn fork_routing(
+        &self,
+        paths: &Paths,
+        gateway: SocketAddr,
+        upstream: &Upstream,
+        settings: &Value,
+    ) -> anyhow::Result<Variables>;
+
+    /// A fork that answers the prompt on its standard input, and can use no tool.
+    fn fork_command(&self, fork: &ForkSpec<'_>) -> Command;
+
+    /// The fork's answer. That and the error may quote a credential.
+    fn read_fork(&self, output: &Output) -> Result<String, ForkError>;
+}
+
+/// One call of `pauseless hook` by the client.
+pub trait Hook {
+    /// What to tell the gateway. `None` for an event that we do not know.
+    fn call(&self) -> Option<Call>;
+
+    /// Where the session works, if it has entered a worktree of the client's own making.
+    fn worktree(&self) -> Option<&Path>;
+
+    /// Does what the client's files need at this event. It fails silently, as hooks must.
+    fn prepare(&self, paths: &Paths, call: &Call);
+
+    /// Why this prompt must be held back, if it must.
+    fn blocked_reason(&self, call: &Call) -> Option<String>;
+
+    /// What to print. `None` if there is nothing to say.
+    fn output(&self, reply: Reply) -> Option<Value>;
+}
+
+/// A client's constants.
+#[derive(Debug)]
+pub struct AppSpec {
+    /// Its command.
+    pub program: &'static str,
+    /// The host that the modes `proxy` and `hosts` take over. No other is ever decrypted.
+    pub api_host: &'static str,
+    /// The variable that names the session to its MCP servers and shell commands.
+    pub session_variable: &'static str,
+    /// The variable that says where it sends its requests.
+    pub base_url_variable: &'static str,
+    /// The variable that moves its folder of settings, and with it its stored login.
+    pub config_variable: &'static str,
+    /// That of [`config::env::CREDENTIALS`] which holds a subscription's login.
+    pub login_variable: &'static str,
+    /// Other variables that a fork must have as its session had them.
+    pub fork_variables: &'static [&'static str],
+    /// The key in an MCP tool's `_meta` that has the client offer it with no search.
+    pub mcp_always_load: &'static str,
+    /// The key in an MCP call's `_meta` that holds the id of the model's tool call.
+    pub mcp_call_id: &'static str,
+}
+
+impl AppSpec {
+    /// What a handoff needs of the environment that `variable` reads.
+    pub fn environment(&self, variable: impl Fn(&str) -> Option<String>) -> Environment {
+        let own = self.fork_variables.iter().copied().chain([self.config_variable]);
+        Environment::read(own, self.base_url_variable, variable)
+    }
+}
