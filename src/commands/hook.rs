@@ -26,7 +26,12 @@ pub fn run(paths: &Paths) {
     reply.block = hook.blocked_reason(&call).or(reply.block);
     if let Some(context) = call.handoff.filter(|_| call.event.is_fresh_start()) {
         match handoff::briefing(&context, reply.context.as_deref()) {
-            Ok(briefing) => reply.context = Some(briefing),
+            Ok(briefing) => {
+                if briefing.has_consent == Some(false) {
+                    reply.notices.push(READ_ONLY.into());
+                }
+                reply.context = Some(briefing.text);
+            }
             Err(error) => reply.notices.push(format!("no briefing: {error:#}")),
         }
     }
@@ -50,3 +55,6 @@ fn tell(paths: &Paths, call: &Call) -> Result<Reply, Error> {
     };
     client?.with_timeout(timeout).post("/hook", call)
 }
+
+const READ_ONLY: &str =
+    "HANDOFF.md is read here, and not written; `pauseless handoff init` turns writing on";

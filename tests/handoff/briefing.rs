@@ -49,7 +49,7 @@ fn the_briefing_fits_the_clients_limit_with_the_handoff_first() {
     let (_sim, home) = start();
     home.write("project/HANDOFF.md", "A note of my own. 🦀\n".repeat(2_000));
     (0..900).for_each(|number| _ = home.write(&format!("project/untracked-{number}"), ""));
-    for (lines, is_whole) in [(350, true), (1_000, false)] {
+    for (lines, is_whole) in [(320, true), (1_000, false)] {
         let body = "The lexer 🦀 is due.\n".repeat(lines);
         home.stand_in(answer(&format!("Task: Long\n{body}The end.")));
         Session::new(&home).work().end().outcome();

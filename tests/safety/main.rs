@@ -2,6 +2,10 @@
 
 mod authority;
 mod forgetting;
+#[allow(dead_code, reason = "the handoff suite uses the rest")]
+#[path = "../handoff/rig.rs"]
+mod handoff_rig;
+mod handoffs;
 mod identity;
 mod launching;
 mod requests;

@@ -15,7 +15,7 @@ pub fn once(paths: &Paths, settings: &Settings) -> Option<String> {
          session's cache warm. Idle work stops at {} a day, at API prices.\n\
          \x20 both off          pauseless config set compaction.enabled false\n\
          \x20 idle work off     pauseless config set idle.mode off\n\
-         In a repository with a HANDOFF.md, it also writes a handoff when a session ends.\n\
+         In a repository with a HANDOFF.md of yours, it also writes a handoff when a session ends.\n\
          \x20 off               pauseless config set handoff.enabled false\n\
          It stores conversation text on this machine, in {}\n\
          \x20 off               pauseless config set storage.enabled false\n\

@@ -71,6 +71,14 @@ pub enum EventKind {
 }
 
 impl EventKind {
+    /// Masks the free text, which may quote an upstream's error.
+    pub fn masked(mut self) -> Self {
+        if let Self::Failed { reason: text, .. } | Self::Note { text } = &mut self {
+            *text = mask::mask(text);
+        }
+        self
+    }
+
     pub fn trigger(&self) -> Option<Trigger> {
         match self {
             Self::Started { trigger, .. }

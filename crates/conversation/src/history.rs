@@ -275,7 +275,7 @@ impl History {
 
     /// The start of the user's first prompt, on one line.
     pub fn title(&self) -> Option<String> {
-        let prompt = self.dialect.first_prompt(self)?;
+        let prompt = mask::mask_start(&self.dialect.first_prompt(self)?);
         let words = prompt.split_whitespace().flat_map(|word| word.chars().chain([' ']));
         let title: String = words.filter(|c| !c.is_control()).take(MAX_TITLE_CHARS).collect();
         Some(title.trim_end().to_owned())

@@ -10,27 +10,30 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use mask::mask;
 use nix::unistd::{AccessFlags, access};
 use tokio::process::Command;
 
 use crate::{File, Git, NAME, Section};
 
 /// Returns the commit's short hash. An error says why there is no commit, and nothing has changed.
-/// `branch` is the session's. The caller holds the file's lock.
-pub async fn commit(
+/// `branch` is the session's. The caller holds the file's lock. `confirm` runs after the hooks, which
+/// may take minutes, and its error stops the commit.
+pub async fn commit<F: Future<Output = anyhow::Result<()>>>(
     git: &Git,
     file: &File,
     section: &Section,
     branch: Option<&str>,
+    confirm: impl Fn() -> F,
 ) -> anyhow::Result<String> {
     let git = &git.with("GIT_LITERAL_PATHSPECS", "1");
     let scratch = git.path("pauseless-handoff").await?;
     let committer = Committer { git, file, section, branch, scratch };
     let mut tries = 1;
     loop {
-        _ = std::fs::remove_dir_all(&committer.scratch);
-        let outcome = committer.attempt().await;
-        _ = std::fs::remove_dir_all(&committer.scratch);
+        _ = on_disk(&committer.scratch, std::fs::remove_dir_all).await;
+        let outcome = committer.attempt(confirm()).await;
+        _ = on_disk(&committer.scratch, std::fs::remove_dir_all).await;
         match outcome {
             Err(error) if error.is::<Busy>() && tries < MAX_TRIES => tries += 1,
             outcome => return git.text(&["rev-parse", "--short", &outcome?]).await,
@@ -60,11 +63,14 @@ struct Entry {
 struct Busy;
 
 impl Committer<'_> {
-    async fn attempt(&self) -> anyhow::Result<String> {
+    async fn attempt(
+        &self,
+        confirm: impl Future<Output = anyhow::Result<()>>,
+    ) -> anyhow::Result<String> {
         let (git, name) = (self.git, &*self.file.name);
         self.check_place().await?;
         let head = git.text(&["rev-parse", "--quiet", "--verify", "HEAD"]).await.ok();
-        fs_err::create_dir(&self.scratch)?;
+        on_disk(&self.scratch, fs_err::create_dir).await?;
         let own = git.with("GIT_INDEX_FILE", &self.scratch.join("index").to_string_lossy());
         own.text(&["read-tree", head.as_deref().unwrap_or("--empty")]).await?;
         let committed = self.entry(&own).await?;
@@ -82,6 +88,7 @@ impl Committer<'_> {
         let commit = self.create(&tree, head.as_deref(), &message).await?;
 
         // Hooks take time, in which the user may have moved on.
+        confirm.await?;
         self.check_place().await?;
         // The index first: with HEAD ahead of it, the user's next commit would remove the section.
         let staged = self.entry(git).await?;
@@ -98,8 +105,11 @@ impl Committer<'_> {
     }
 
     async fn check_place(&self) -> anyhow::Result<()> {
-        let state = self.git.path("HEAD").await?;
-        if let Some((_, what)) = UNDER_WAY.iter().find(|it| state.with_file_name(it.0).exists()) {
+        let head = self.git.path("HEAD").await?;
+        let under_way = on_disk(&head, |head| {
+            UNDER_WAY.iter().find(|(name, _)| head.with_file_name(name).exists())
+        });
+        if let Some((_, what)) = under_way.await {
             bail!("{what} is under way");
         }
         let now = self.git.branch().await.context("HEAD is detached")?;
@@ -169,8 +179,12 @@ impl Committer<'_> {
     /// Runs the hooks that come before a commit, and returns the message as they leave it.
     async fn run_hooks(&self, own: &Git) -> anyhow::Result<Vec<u8>> {
         let message = self.scratch.join("message");
-        fs_err::write(&message, format!("docs: handoff for {}\n", self.section.task()))?;
-        let git = own.with("GIT_LITERAL_PATHSPECS", "0").with("GIT_EDITOR", ":").within(HOOK_TIME);
+        // The section may be one that was found in the file, and edited there.
+        let task = self.section.task().to_owned();
+        on_disk(&message, move |path| fs_err::write(path, format!("{SUBJECT}{}\n", mask(&task))))
+            .await?;
+        let git =
+            own.with("GIT_LITERAL_PATHSPECS", "0").with("GIT_EDITOR", ":").within(HOOK_TIMEOUT);
         let hooks: [(_, &[&Path]); 3] = [
             ("pre-commit", &[]),
             ("prepare-commit-msg", &[&message, Path::new("message")]),
@@ -178,7 +192,7 @@ impl Committer<'_> {
         ];
         for (name, args) in hooks {
             let hook = git.path(&format!("hooks/{name}")).await?;
-            if access(&hook, AccessFlags::X_OK).is_ok() {
+            if on_disk(&hook, |hook| access(&hook, AccessFlags::X_OK)).await.is_ok() {
                 // As git does, a shell takes a script that names no interpreter.
                 let mut command = Command::new("/bin/sh");
                 command.args(["-c", r#""$0" "$@""#]).arg(hook).args(args);
@@ -187,7 +201,7 @@ impl Committer<'_> {
                     .with_context(|| format!("the {name} hook failed"))?;
             }
         }
-        Ok(fs_err::read(message)?)
+        Ok(on_disk(&message, fs_err::read).await?)
     }
 
     async fn create(
@@ -207,8 +221,11 @@ impl Committer<'_> {
         let gpg = gpg.unwrap_or("gpg".into());
         let script = self.scratch.join("gpg");
         let line = shlex::try_join(["exec", &gpg, "--batch", "--pinentry-mode=error"])?;
-        fs_err::write(&script, format!("#!/bin/sh\n{line} \"$@\"\n"))?;
-        fs_err::set_permissions(&script, PermissionsExt::from_mode(0o700))?;
+        on_disk(&script, move |script| {
+            fs_err::write(&script, format!("#!/bin/sh\n{line} \"$@\"\n"))?;
+            fs_err::set_permissions(&script, PermissionsExt::from_mode(0o700))
+        })
+        .await?;
         let program = format!("gpg.program={}", script.display());
         let git = self.git.with("SSH_ASKPASS", "false").with("SSH_ASKPASS_REQUIRE", "force");
         let signed = git.text_for(&[&["-c", &program], &args[..], &["-S"]].concat(), message).await;
@@ -216,6 +233,17 @@ impl Committer<'_> {
     }
 }
 
+/// Runs a file operation off the runtime's thread, which in the gateway also relays.
+async fn on_disk<T: Send + 'static>(
+    path: &Path,
+    work: impl FnOnce(PathBuf) -> T + Send + 'static,
+) -> T {
+    let path = path.to_owned();
+    host::blocking(move || work(path)).await
+}
+
+/// Opens the message of each of our commits.
+pub(crate) const SUBJECT: &str = "docs: handoff for ";
 /// Git's files that show an operation to be unfinished.
 const UNDER_WAY: [(&str, &str); 7] = [
     ("rebase-merge", "a rebase"),
@@ -228,4 +256,4 @@ const UNDER_WAY: [(&str, &str); 7] = [
 ];
 const MAX_TRIES: u32 = 4;
 const PAUSE: Duration = Duration::from_millis(500);
-const HOOK_TIME: Duration = Duration::from_secs(300);
+const HOOK_TIMEOUT: Duration = Duration::from_secs(300);

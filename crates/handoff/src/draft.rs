@@ -1,7 +1,8 @@
 //! From the model's reply to text that is safe to put in the file.
 
+use mask::mask;
+
 use crate::briefing::clip;
-use crate::mask;
 use crate::section::is_marker;
 
 #[derive(Debug, PartialEq)]
@@ -13,7 +14,7 @@ pub struct Draft {
 impl Draft {
     /// `None` for a reply that is no handoff.
     pub fn read(reply: &str) -> Option<Self> {
-        let reply = mask(reply).replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
+        let reply = mask(&reply.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), ""));
         let lines: Vec<_> = reply.trim().lines().filter(|line| !is_marker(line)).collect();
         let mut opening = lines.iter().take(MAX_PREAMBLE_LINES).enumerate();
         let named = opening.find_map(|(index, line)| Some((index, task(line)?)));
@@ -22,11 +23,10 @@ impl Draft {
         let lines = lines.strip_suffix(&["```"]).filter(|_| wrapped).unwrap_or(lines);
         let body = nest(lines);
 
-        // Out of form, a few words or an apology are a refusal, or the next step of the work.
-        let in_form = named.is_some() || body.lines().any(|line| line.starts_with("### "));
-        let opening = body.to_lowercase().replace('’', "'");
-        let apologises = APOLOGIES.iter().any(|words| opening.starts_with(words));
-        if body.is_empty() || (!in_form && (body.len() < MIN_OUT_OF_FORM_CHARS || apologises)) {
+        // A reply out of form is a refusal, or the next step of the work. In another language the
+        // headings are still there, though "Task" may be translated.
+        let headings = body.lines().filter(|line| line.starts_with("### ")).count();
+        if body.is_empty() || (named.is_none() && headings < MIN_HEADINGS) {
             return None;
         }
         let task =
@@ -64,10 +64,8 @@ fn fence(line: &str) -> Option<&str> {
     Some(&line[..line.len() - rest.len()]).filter(|fence| fence.len() >= 3 && !rest.contains('`'))
 }
 
-const APOLOGIES: [&str; 7] =
-    ["i can't", "i cannot", "i won't", "i'm sorry", "i'm unable", "i apologi", "sorry"];
 const MAX_PREAMBLE_LINES: usize = 6;
-const MIN_OUT_OF_FORM_CHARS: usize = 200;
+const MIN_HEADINGS: usize = 2;
 const MAX_TASK_CHARS: usize = 100;
 const MAX_BODY_CHARS: usize = 20_000;
 
@@ -92,6 +90,12 @@ mod tests {
     fn code_blocks_stay_as_they_are_and_are_closed() {
         let draft = Draft::read("Task: a\n```sh\n# comment\n```\n## Open\n~~~~\n# x").unwrap();
         assert_eq!(draft.body, "```sh\n# comment\n```\n### Open\n~~~~\n# x\n~~~~");
+    }
+
+    #[test]
+    fn the_form_is_known_in_another_language() {
+        let draft = Draft::read("Aufgabe: Parser\n### Stand\nHalb.\n### Offen\nLexer.").unwrap();
+        assert!(draft.body.starts_with("Aufgabe: Parser") && draft.body.ends_with("Lexer."));
     }
 
     #[test]

@@ -18,6 +18,7 @@ pub fn repository(folder: &Path) -> Option<PathBuf> {
     is_on.then_some(root)
 }
 
+#[derive(Clone)]
 pub struct File {
     pub(crate) root: PathBuf,
     /// With symlinks followed.
@@ -47,7 +48,11 @@ impl File {
             "{NAME} is neither a Markdown file nor a link to one: make it a plain file"
         );
         let size = fs_err::metadata(&path)?.len();
-        ensure!(size <= LARGEST, "{NAME} is over {} MB: delete its old sections", LARGEST >> 20);
+        ensure!(
+            size <= MAX_FILE_BYTES,
+            "{NAME} is over {} MB: delete its old sections",
+            MAX_FILE_BYTES >> 20
+        );
         Ok(Self { root, path, name })
     }
 
@@ -61,8 +66,9 @@ impl File {
 
     /// Waits for any other writer. The lock is on the folder itself, so it leaves no file behind.
     pub async fn lock(&self) -> anyhow::Result<std::fs::File> {
-        let folder = fs_err::File::open(&self.root)?.into_file();
-        for _ in 0..LOCK_TRIES {
+        let root = self.root.clone();
+        let folder = host::blocking(move || fs_err::File::open(root)).await?.into_file();
+        for _ in 0..MAX_LOCK_TRIES {
             // Some network file systems have no such locks. One gateway never writes two at once.
             if !matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) {
                 return Ok(folder);
@@ -72,28 +78,40 @@ impl File {
         bail!("another program holds the lock on {}", self.root.display())
     }
 
-    /// Adds the section, unless it is there. The file is replaced in one step, so it is always whole.
-    pub fn add(&self, section: &Section) -> anyhow::Result<()> {
+    /// Adds the section, unless it is there. Returns the earlier contents if it was added.
+    pub fn add(&self, section: &Section) -> anyhow::Result<Option<Vec<u8>>> {
+        self.replace(|old| section.add_to(old))
+    }
+
+    /// Undoes [`add`](Self::add), unless the file has changed since. Returns whether it did.
+    pub fn take_back(&self, section: &Section, earlier: &[u8]) -> anyhow::Result<bool> {
+        let added = section.add_to(earlier);
+        let undo = |now: &[u8]| (added.as_deref() == Some(now)).then(|| earlier.to_vec());
+        Ok(self.replace(undo)?.is_some())
+    }
+
+    /// Replaces the file in one step, so that it is always whole. Returns the earlier contents, or
+    /// `None` if `edit` has nothing to change.
+    fn replace(&self, edit: impl Fn(&[u8]) -> Option<Vec<u8>>) -> anyhow::Result<Option<Vec<u8>>> {
         // One name for every write, so that what a crash leaves is gone after the next.
         let draft = self.path.with_file_name(".HANDOFF.md.pauseless");
-        let outcome = loop {
+        loop {
             _ = std::fs::remove_file(&draft);
-            match self.replace_by_way_of(&draft, section) {
-                Ok(false) => {}
-                outcome => break outcome,
+            let old = fs_err::read(&self.path)?;
+            let Some(new) = edit(&old) else { return Ok(None) };
+            let replaced = self.replace_by_way_of(&draft, &old, &new);
+            _ = std::fs::remove_file(&draft);
+            if replaced? {
+                return Ok(Some(old));
             }
-        };
-        _ = std::fs::remove_file(&draft);
-        outcome.map(drop)
+        }
     }
 
     /// `false` if the user saved the file meanwhile.
-    fn replace_by_way_of(&self, draft: &Path, section: &Section) -> anyhow::Result<bool> {
-        let old = fs_err::read(&self.path)?;
-        let Some(new) = section.add_to(&old) else { return Ok(true) };
+    fn replace_by_way_of(&self, draft: &Path, old: &[u8], new: &[u8]) -> anyhow::Result<bool> {
         let mut file = fs_err::File::create_new(draft)?;
         file.set_permissions(fs_err::metadata(&self.path)?.permissions())?;
-        file.write_all(&new)?;
+        file.write_all(new)?;
         file.sync_all()?;
         let unchanged = fs_err::read(&self.path)? == old;
         if unchanged {
@@ -103,6 +121,6 @@ impl File {
     }
 }
 
-const LARGEST: u64 = 32 << 20;
-const LOCK_TRIES: u32 = 6_000;
+const MAX_FILE_BYTES: u64 = 32 << 20;
+const MAX_LOCK_TRIES: u32 = 6_000;
 const LOCK_PAUSE: Duration = Duration::from_millis(100);

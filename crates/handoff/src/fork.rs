@@ -1,14 +1,17 @@
 //! The writer: a fork of the session, in the client itself, that is asked for the handoff.
 
-use std::io;
+use std::io::{self, BufReader};
+use std::path::Path;
 use std::process::Output;
 use std::time::Duration;
 
 use client::ClientApp;
 use client::fork::{ForkError, ForkSpec};
+use host::blocking;
+use mask::{mask, mask_known};
 use tokio::process::Command;
 
-use crate::{Draft, mask};
+use crate::{Draft, secrets};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -21,37 +24,54 @@ pub enum Failure {
     Other(String),
 }
 
-pub async fn write(client: &dyn ClientApp, fork: &ForkSpec<'_>) -> Result<Draft, Failure> {
+pub async fn write(client: &'static dyn ClientApp, fork: &ForkSpec<'_>) -> Result<Draft, Failure> {
     let program = client.spec().program;
     let mut command = Command::from(client.fork_command(fork));
     let prompt = include_str!("instructions.md");
-    let output = host::program::output(&mut command, prompt.as_bytes(), LIMIT).await;
+    let output = host::program::output(&mut command, prompt.as_bytes(), TIMEOUT).await;
     let output = output.map_err(|error| {
         Failure::Other(match error.kind() {
             io::ErrorKind::NotFound => format!("`{program}` is not on the session's PATH"),
             _ => format!("cannot run `{program}`: {error}"),
         })
     })?;
-    read(client, fork, &output)
+    let (credentials, transcript) = (credentials(fork), fork.transcript.to_owned());
+    blocking(move || read(client, &output, &credentials, &transcript)).await
 }
 
-fn read(client: &dyn ClientApp, fork: &ForkSpec<'_>, output: &Output) -> Result<Draft, Failure> {
+/// The session's credential, and the values of the headers that the user has added.
+fn credentials(fork: &ForkSpec<'_>) -> Vec<String> {
+    let lines = fork.secrets.0.values().flat_map(|value| value.lines());
+    let values = lines.map(|line| line.split_once(": ").map_or(line, |(_, value)| value));
+    values.filter(|value| value.len() >= MIN_SECRET_BYTES).map(String::from).collect()
+}
+
+fn read(
+    client: &dyn ClientApp,
+    output: &Output,
+    credentials: &[String],
+    transcript: &Path,
+) -> Result<Draft, Failure> {
     let failed = format!("`{}` failed", client.spec().program);
-    let hide = |text: &str| {
-        let secrets = fork.secrets.0.values().filter(|secret| secret.len() >= MIN_SECRET_BYTES);
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, mask::MASKED))
+    let reason = |words: &str| {
+        mask(&mask_known(words, credentials)).lines().next().unwrap_or(&failed).to_owned()
     };
-    let reason = |words: &str| mask(&hide(words)).lines().next().unwrap_or(&failed).to_owned();
     let answer = client.read_fork(output).map_err(|error| match error {
         ForkError::Crashed => {
-            Failure::Other(format!("{failed}: {}", hide(&mask::complaint(output))))
+            Failure::Other(format!("{failed}: {}", secrets::failure_line(output, credentials)))
         }
         ForkError::Unusable(why) => Failure::Final(why.into()),
         ForkError::SignIn(words) => Failure::SignIn(reason(&words)),
         ForkError::Failed(words) => Failure::Other(reason(&words)),
     })?;
-    Draft::read(&hide(&answer)).ok_or(Failure::Final("the reply held no handoff".into()))
+    let repeated = fs_err::File::open(transcript)
+        .and_then(|file| secrets::repeated_in(&answer, BufReader::new(file)))
+        .map_err(|error| {
+            Failure::Other(format!("the reply cannot be checked for secrets: {error}"))
+        })?;
+    let answer = mask_known(&answer, credentials.iter().chain(&repeated));
+    Draft::read(&answer).ok_or(Failure::Final("the reply held no handoff".into()))
 }
 
-const LIMIT: Duration = Duration::from_secs(15 * 60);
+const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const MIN_SECRET_BYTES: usize = 8;

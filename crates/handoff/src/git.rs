@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use control::handoff::Variables;
 use tokio::process::Command;
 
-use crate::mask::complaint;
+use crate::secrets::failure_line;
 
 #[derive(Clone)]
 pub struct Git {
@@ -21,7 +21,7 @@ pub struct Git {
 impl Git {
     /// It runs with `variables` and no others, so a stray `GIT_DIR` cannot lead it elsewhere.
     pub fn new(root: &Path, variables: &Variables) -> Self {
-        let git = Self { root: root.to_owned(), variables: variables.clone(), limit: LIMIT };
+        let git = Self { root: root.to_owned(), variables: variables.clone(), limit: TIMEOUT };
         // `git status` must not take the index's lock from under the user.
         git.with("GIT_OPTIONAL_LOCKS", "0").with("GIT_TERMINAL_PROMPT", "0")
     }
@@ -66,9 +66,9 @@ impl Git {
         let output = host::program::output(command, input, self.limit)
             .await
             .with_context(|| format!("cannot run {}", command.as_std().get_program().display()))?;
-        ensure!(output.status.success(), "{}", complaint(&output));
+        ensure!(output.status.success(), "{}", failure_line(&output, &[]));
         Ok(output.stdout)
     }
 }
 
-const LIMIT: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);

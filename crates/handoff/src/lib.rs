@@ -7,18 +7,20 @@
 mod briefing;
 mod client;
 mod commit;
+mod consent;
 mod draft;
 mod file;
 pub mod fork;
 mod git;
-mod mask;
+mod quote;
+mod secrets;
 mod section;
 
-pub use briefing::{LIMIT, brief, brief_late, length};
+pub use briefing::{Briefing, MAX_BRIEFING_CHARS, brief, brief_late, length};
 pub use client::ClientProcess;
 pub use commit::commit;
+pub use consent::{SETTING, give_consent, has_consent};
 pub use draft::Draft;
 pub use file::{File, NAME, repository};
 pub use git::Git;
-pub use mask::mask;
 pub use section::{Section, new_id};

@@ -118,9 +118,9 @@ fn comment(line: &str) -> Option<&str> {
 
 /// How many lines stay on top: the front matter and the title, with the blank lines after them.
 fn head_lines(text: &str) -> usize {
-    let lines: Vec<_> = text.lines().map(str::trim_end).take(MAX_HEADING_CHARS).collect();
+    let lines: Vec<_> = text.lines().map(str::trim_end).take(MAX_HEAD_LINES).collect();
     let past_blanks =
-        |from: usize| from + lines[from..].iter().take_while(|it| it.is_empty()).count();
+        |from: usize| from + lines[from..].iter().take_while(|line| line.is_empty()).count();
     let front_matter = match lines.split_first() {
         Some((&"---", rest)) => rest.iter().position(|line| *line == "---").map_or(0, |at| at + 2),
         _ => 0,
@@ -136,7 +136,7 @@ const CLOSE: &str = "end of pauseless handoff";
 /// A branch's name has no spaces, so this cannot be part of one.
 const BETWEEN: &str = " · ";
 const DETACHED: &str = "detached HEAD";
-const MAX_HEADING_CHARS: usize = 100;
+const MAX_HEAD_LINES: usize = 100;
 
 #[cfg(test)]
 mod tests {

@@ -37,6 +37,11 @@ impl From<archive::Error> for Error {
 /// Opens the file with mode 0600, or a database in memory for `None`. `migrations` holds the SQL
 /// of each format version, oldest first; one that was released never changes.
 pub fn open(path: Option<&Path>, migrations: &[&str]) -> Result<Connection, Error> {
+    open_with(path, migrations.iter().map(|sql| M::up(sql)).collect())
+}
+
+/// The same, where a migration needs code.
+pub fn open_with(path: Option<&Path>, migrations: Vec<M>) -> Result<Connection, Error> {
     let mut connection = match path {
         None => Connection::open_in_memory()?,
         Some(path) => {
@@ -61,12 +66,15 @@ pub fn open(path: Option<&Path>, migrations: &[&str]) -> Result<Connection, Erro
         "PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON;
          PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 4000000;",
     )?;
-    Migrations::new(migrations.iter().map(|sql| M::up(sql)).collect())
-        .to_latest(&mut connection)
-        .map_err(|error| match error {
+    let is_upgrade = (1..migrations.len()).contains(&(version as usize));
+    Migrations::new(migrations).to_latest(&mut connection).map_err(|error| match error {
         rusqlite_migration::Error::RusqliteError { err, .. } => Error::Sqlite(err),
         other => Error::Migration(other.into()),
     })?;
+    if is_upgrade {
+        // What a migration has removed is overwritten in the main file now.
+        connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+    }
     Ok(connection)
 }
 

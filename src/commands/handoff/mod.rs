@@ -8,14 +8,14 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use config::{Paths, Settings};
 use control::handoff::HandoffContext;
-use handoff::{File, Git, NAME};
+use handoff::{Briefing, File, Git, MAX_BRIEFING_CHARS, NAME, SETTING};
 
 use crate::terminal::say;
 pub use jobs::status;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Turn handoffs on for this repository, by creating HANDOFF.md
+    /// Turn handoffs on for this repository, and create HANDOFF.md if it has none
     Init,
     /// Write a handoff now, for this repository's latest session
     Write {
@@ -37,7 +37,7 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<()> {
     match command {
         Command::Init => init(paths, &folder)?,
         Command::Write { session } => jobs::write(paths, context(paths, &folder)?, session)?,
-        Command::Show => say(briefing(&context(paths, &folder)?, None)?)?,
+        Command::Show => say(briefing(&context(paths, &folder)?, None)?.text)?,
         Command::Status { json } => jobs::list(paths, json)?,
     }
     Ok(())
@@ -58,13 +58,16 @@ pub fn context(paths: &Paths, folder: &Path) -> anyhow::Result<HandoffContext> {
     Ok(HandoffContext { repository, environment })
 }
 
-/// `news` is the gateway's word of a handoff that is still being written.
-pub fn briefing(context: &HandoffContext, news: Option<&str>) -> anyhow::Result<String> {
-    let news = news.map(|news| format!("{news}\n\n")).unwrap_or_default();
+/// `announcement` is the gateway's word of a handoff that is still being written.
+pub fn briefing(context: &HandoffContext, announcement: Option<&str>) -> anyhow::Result<Briefing> {
+    let announcement =
+        announcement.map(|announcement| format!("{announcement}\n\n")).unwrap_or_default();
     let file = File::open(&context.repository)?;
     let git = Git::new(&context.repository, &context.environment.plain);
-    let briefing = handoff::brief(&git, &file, handoff::LIMIT - handoff::length(&news));
-    Ok(news + &host::runtime()?.block_on(briefing)?)
+    let briefing = handoff::brief(&git, &file, MAX_BRIEFING_CHARS - handoff::length(&announcement));
+    let mut briefing = host::runtime()?.block_on(briefing)?;
+    briefing.text.insert_str(0, &announcement);
+    Ok(briefing)
 }
 
 fn init(paths: &Paths, folder: &Path) -> anyhow::Result<()> {
@@ -75,14 +78,18 @@ fn init(paths: &Paths, folder: &Path) -> anyhow::Result<()> {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => "Found",
         created => created.map(|_| "Created")?,
     };
-    File::open(&context(paths, &root)?.repository)?;
+    let context = context(paths, &root)?;
+    File::open(&context.repository)?;
+    let git = Git::new(&context.repository, &context.environment.plain);
+    host::runtime()?.block_on(handoff::give_consent(&git))?;
     let settings = Settings::load(paths)?.handoff;
     let commits = if settings.commit { ", which is committed and never pushed" } else { "" };
     Ok(say(format!(
         "{done} {}.\n\
          Each session that ends here adds a section{commits}.\n\
          Each new session is briefed from it. Writing one is a request on your login or key, and\n\
-         they stop at {} a day, at API prices. Delete the file to turn this off.",
+         they stop at {} a day, at API prices. To turn this off, delete the file, or keep only\n\
+         the briefings with `git config {SETTING} false`.",
         path.display(),
         settings.daily_cap
     ))?)

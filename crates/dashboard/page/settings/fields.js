@@ -111,7 +111,7 @@ export const HANDOFFS = [
   {
     name: "handoff.enabled",
     label: "Write handoffs",
-    help: "In repositories that have a HANDOFF.md. `pauseless handoff init` creates one.",
+    help: "In repositories with a HANDOFF.md of yours, or after `pauseless handoff init`.",
   },
   {
     name: "handoff.commit",

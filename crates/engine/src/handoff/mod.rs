@@ -42,11 +42,17 @@ impl Work {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SkipReason {
     Disabled,
+    FileGone,
+    /// The file is someone else's, and the user has not turned handoffs on there.
+    NoConsent,
     NoRequest,
     NoNewHistory,
     OneShot,
     NoTranscript,
-    Short { done: Work, needed: Work },
+    Short {
+        done: Work,
+        needed: Work,
+    },
 }
 
 impl EndedSession {
@@ -180,6 +186,10 @@ impl fmt::Display for SkipReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Disabled => "handoffs are off",
+            Self::FileGone => "HANDOFF.md is no longer there",
+            Self::NoConsent => {
+                "writing is off in this repository: `pauseless handoff init` turns it on"
+            }
             Self::NoRequest => "no request of the session's came through the gateway",
             Self::NoNewHistory => "nothing has happened since its last handoff",
             Self::OneShot => "a one-shot headless run",
@@ -194,6 +204,8 @@ impl fmt::Display for SkipReason {
         })
     }
 }
+
+impl std::error::Error for SkipReason {}
 
 impl fmt::Display for WaitReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -28,10 +28,10 @@ pub async fn forget(
     let handoffs = gateway.handoffs.forget(session.as_deref()).await;
     let sessions = session.clone().map(|session| [vec![session], handoffs.writers].concat());
     let live = gateway.conversations.ids();
-    let kept = gateway.storage.forget::<Record>(sessions, live, gateway.now()).await;
+    let kept = gateway.storage.forget::<Record>(sessions.clone(), live, gateway.now()).await;
     for conversation in gateway.conversations.all() {
         let owner = &conversation.id.session;
-        if session.as_ref().is_none_or(|session| session == owner) {
+        if sessions.as_ref().is_none_or(|sessions| sessions.contains(owner)) {
             gateway.conversations.remove(&conversation.id);
             conversation.lock().abort_summary();
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use config::Upstream;
 use control::handoff::{Job, Secrets, State, Variables};
 use conversation::Digest;
-use handoff::ClientProcess;
+use handoff::{ClientProcess, Git};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -89,6 +89,10 @@ impl JobRecord {
 
     pub fn upstream(&self) -> Option<&Arc<Upstream>> {
         self.request.as_ref()?.upstream.as_ref()
+    }
+
+    pub fn git(&self) -> Git {
+        Git::new(&self.job.repository, &self.variables)
     }
 
     /// A copy with no credential and no conversation text.

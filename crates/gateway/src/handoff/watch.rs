@@ -37,8 +37,13 @@ impl Handoffs {
         let is_new = |record: &JobRecord| record.job.state == State::Waiting && !record.qualified;
         for record in self.jobs.select(is_new) {
             let (id, settings) = (record.job.id, self.core.settings.get());
-            let client = self.core.client();
-            let reason = blocking(move || skip_reason(client, &record, &settings.handoff)).await;
+            let (client, git) = (self.core.client(), record.git());
+            let mut reason =
+                blocking(move || skip_reason(client, &record, &settings.handoff)).await;
+            // If git cannot tell now, the writer asks again.
+            if reason.is_none() && matches!(handoff::has_consent(&git).await, Ok(false)) {
+                reason = Some(SkipReason::NoConsent);
+            }
             tracing::debug!(job = id, skipped = ?reason, "handoff: a session has ended");
             self.jobs.update(id, |record| match reason {
                 Some(reason) if is_new(record) => {

@@ -2,12 +2,14 @@
 //!
 //! Every step can be taken again after a crash: the section's id shows how far the job got.
 
-use anyhow::Context;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
 use client::fork::ForkSpec;
 use control::handoff::{Job, Secrets, State};
-use engine::handoff::{Decision, FailureKind, PendingJob, Retry, WaitReason};
+use engine::handoff::{Decision, FailureKind, PendingJob, Retry, SkipReason, WaitReason};
 use handoff::fork::Failure;
-use handoff::{Draft, File, Git, NAME, Section};
+use handoff::{Draft, File, NAME, Section};
 
 use super::Handoffs;
 use super::record::JobRecord;
@@ -72,26 +74,23 @@ impl Handoffs {
 
     async fn run_job(&self, record: JobRecord) {
         self.jobs.save().await;
-        let root = record.job.repository.clone();
-        let has_file = blocking(move || handoff::repository(&root) == Some(root)).await;
-        let outcome = if has_file { Some(self.write(&record).await) } else { None };
+        let outcome = self.write(&record).await;
         if !self.jobs.contains(&record) {
             return;
         }
         let now = self.core.now();
         let job = self.jobs.update(record.job.id, |record| {
             match outcome {
-                None => {
-                    let note = format!("{NAME} is no longer there");
-                    record.set_state(State::Skipped, Some(note), now);
-                }
-                Some(Ok(Written { section, commit })) => {
+                Ok(Written { section, commit }) => {
                     let note = commit.as_ref().err().map(|error| format!("{error:#}"));
                     record.set_state(State::Written, note, now);
                     record.job.task = Some(section.task().to_owned());
                     record.job.commit = commit.ok();
                 }
-                Some(Err(error)) => self.record_failure(record, &error),
+                Err(error) if error.is::<SkipReason>() => {
+                    record.set_state(State::Skipped, Some(error.to_string()), now);
+                }
+                Err(error) => self.record_failure(record, &error),
             }
             record.job.clone()
         });
@@ -99,14 +98,18 @@ impl Handoffs {
         let Some(job) = job else { return };
         // Not the note, which may quote a commit hook's output.
         tracing::info!("{:.8}: handoff {:?}", job.session, job.state);
-        let is_first_or_last =
-            job.attempts == 1 || matches!(job.state, State::Written | State::Failed);
-        if is_first_or_last && self.core.settings.get().handoff.notify {
+        let is_reported = match job.state {
+            State::Waiting => job.attempts == 1,
+            state => state != State::Skipped,
+        };
+        if is_reported && self.core.settings.get().handoff.notify {
             notify(job);
         }
     }
 
+    /// The error is a [`SkipReason`] if the handoff is no longer wanted. Then nothing has changed.
     async fn write(&self, record: &JobRecord) -> anyhow::Result<Written> {
+        self.confirm(record).await?;
         let (root, id) = (record.job.repository.clone(), record.section_id.clone());
         let (file, existing) = blocking(move || {
             let file = File::open(&root).map_err(|error| Failure::Final(format!("{error:#}")))?;
@@ -122,21 +125,69 @@ impl Handoffs {
             }
         };
         let _lock = file.lock().await?;
-        anyhow::ensure!(self.jobs.contains(record), "the session was forgotten");
-        let root = record.job.repository.clone();
-        let (file, section) = blocking(move || {
+        self.confirm(record).await?;
+        let (root, copy) = (record.job.repository.clone(), section.clone());
+        let (file, earlier) = blocking(move || {
             // A checkout may have put a symlink in its place while the model wrote.
             let file = File::open(&root)?;
-            file.add(&section).map(|()| (file, section))
+            file.add(&copy).map(|earlier| (file, earlier))
         })
         .await?;
-        let commit = if self.core.settings.get().handoff.commit {
-            let git = Git::new(&record.job.repository, &record.variables);
-            handoff::commit(&git, &file, &section, branch).await
-        } else {
-            Err(anyhow::anyhow!("handoff.commit is off"))
+        let confirm_commit = || async {
+            self.confirm(record).await?;
+            ensure!(self.core.settings.get().handoff.commit, "handoff.commit is off");
+            Ok(())
         };
+        let commit = match confirm_commit().await {
+            Ok(()) => handoff::commit(&record.git(), &file, &section, branch, confirm_commit).await,
+            Err(error) => Err(error),
+        };
+        if let Some(&reason) =
+            commit.as_ref().err().and_then(|error| error.downcast_ref::<SkipReason>())
+            && let Some(earlier) = earlier
+        {
+            let copy = section.clone();
+            let is_gone = reason == SkipReason::FileGone;
+            if is_gone || blocking(move || file.take_back(&copy, &earlier)).await? {
+                return Err(reason.into());
+            }
+        }
         Ok(Written { section, commit })
+    }
+
+    /// Fails with a [`SkipReason`] unless the user still wants this handoff.
+    async fn confirm(&self, record: &JobRecord) -> anyhow::Result<()> {
+        if let Some(reason) = self.reason_to_stop(record).await {
+            return Err(reason.into());
+        }
+        if !record.forced && !handoff::has_consent(&record.git()).await? {
+            return Err(SkipReason::NoConsent.into());
+        }
+        Ok(())
+    }
+
+    async fn reason_to_stop(&self, record: &JobRecord) -> Option<SkipReason> {
+        self.core.reload_settings().await;
+        // A job that was forgotten has no record to show the reason in.
+        if !self.core.settings.get().handoff.enabled || !self.jobs.contains(record) {
+            return Some(SkipReason::Disabled);
+        }
+        let root = record.job.repository.clone();
+        let is_gone = blocking(move || handoff::repository(&root) != Some(root)).await;
+        is_gone.then_some(SkipReason::FileGone)
+    }
+
+    /// Returns once there is a reason to stop at two checks in a row: an editor or a checkout may
+    /// remove the file for a moment.
+    async fn wait_for_stop(&self, record: &JobRecord) -> SkipReason {
+        let mut last = None;
+        loop {
+            tokio::time::sleep(STOP_CHECK_INTERVAL).await;
+            match (last, self.reason_to_stop(record).await) {
+                (Some(_), Some(reason)) => return reason,
+                (_, reason) => last = reason,
+            }
+        }
     }
 
     async fn run_fork(&self, record: &JobRecord) -> anyhow::Result<Draft> {
@@ -162,9 +213,13 @@ impl Handoffs {
         };
         let title = format!("Handoff of session {session:.8}");
         self.core.open_own_fork(fork.id, session, title, repository.clone()).await;
-        let draft = handoff::fork::write(self.core.client(), &fork).await;
+        // Dropping the fork ends its process, and with it the request that is being paid for.
+        let draft = tokio::select! {
+            draft = handoff::fork::write(self.core.client(), &fork) => draft.map_err(Into::into),
+            reason = self.wait_for_stop(record) => Err(reason.into()),
+        };
         self.core.close_own_fork(fork.id);
-        Ok(draft?)
+        draft
     }
 
     fn record_failure(&self, record: &mut JobRecord, error: &anyhow::Error) {
@@ -198,3 +253,5 @@ fn notify(job: Job) {
     let text = format!("{NAME}: {}", Job { note, ..job });
     tokio::spawn(host::notify(title, text));
 }
+
+const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(500);

@@ -21,7 +21,7 @@ impl Events {
 
 impl Core {
     pub(crate) fn announce(&self, conversation: &Conversation, state: &mut State, kind: EventKind) {
-        let id = &conversation.id;
+        let (id, kind) = (&conversation.id, kind.masked());
         tracing::info!("{id}: {kind}");
         let settings = self.settings.get();
         if settings.compaction.notices {

@@ -1,5 +1,7 @@
 //! Checkpoints, views, and what is known of each conversation. A write is on the disk when it returns.
 
+mod migrations;
+
 use std::any::type_name;
 use std::path::Path;
 
@@ -27,7 +29,7 @@ pub enum OnConflict {
 impl Checkpoints {
     /// `None` keeps them in memory.
     pub fn open(path: Option<&Path>) -> Result<Self, Error> {
-        Ok(Self(Mutex::new(database::open(path, &MIGRATIONS)?)))
+        Ok(Self(Mutex::new(database::open_with(path, migrations::all())?)))
     }
 
     /// Every checkpoint and view that can be read.
@@ -295,6 +297,5 @@ fn agent(id: &ConversationId) -> &str {
     id.agent.as_deref().unwrap_or_default()
 }
 
-const MIGRATIONS: [&str; 2] = [include_str!("001.sql"), include_str!("002.sql")];
 const ADD: &str = "REPLACE INTO records VALUES (?1, ?2, ?3, ?4)";
 const USE: &str = "INSERT OR IGNORE INTO uses VALUES (?1, ?2)";
