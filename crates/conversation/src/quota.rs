@@ -27,8 +27,9 @@ pub struct Gauge {
 /// A refusal because something is used up, as opposed to one for load or for the request's kind.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Exhausted {
-    /// `claim` is the API's name for the limit; `resets` is in Unix seconds.
-    Plan { claim: String, resets: Option<i64> },
+    /// `claim` is the API's name for the limit, and `resets` is in Unix seconds. A limit that is
+    /// not known to bind `all_models` may bind only some.
+    Plan { claim: String, all_models: bool, resets: Option<i64> },
     /// An API key's monthly cap, be it the tier's or the user's own.
     SpendCap,
 }

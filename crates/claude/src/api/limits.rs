@@ -55,7 +55,12 @@ pub fn exhausted(headers: &HeaderMap, error: &ApiError) -> Option<Exhausted> {
         _ => field("status").map(|_| "plan")?,
     };
     let resets = field("reset").or_else(|| field(&format!("{}-reset", spent?.0)));
-    Some(Exhausted::Plan { claim: claim.into(), resets: resets.and_then(|it| it.parse().ok()) })
+    let all_models = periods.iter().any(|(_, period, _)| *period == claim);
+    Some(Exhausted::Plan {
+        claim: claim.into(),
+        all_models,
+        resets: resets.and_then(|it| it.parse().ok()),
+    })
 }
 
 fn unified<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -72,7 +77,10 @@ mod tests {
 
     #[test]
     fn only_a_used_up_allowance_counts() {
-        let plan = |claim: &str, resets| Some(Exhausted::Plan { claim: claim.into(), resets });
+        let plan = |claim: &str, resets| {
+            let all_models = ["five_hour", "seven_day"].contains(&claim);
+            Some(Exhausted::Plan { claim: claim.into(), all_models, resets })
+        };
         for (status, fields, expected) in [
             (429, "", None),
             (429, "status=allowed 7d-status=allowed representative-claim=five_hour", None),

@@ -61,8 +61,8 @@ impl Limits {
     ) {
         let (kind, scope, resets) = match exhausted {
             Exhausted::SpendCap => (Kind::SpendCap, Scope::All, None),
-            Exhausted::Plan { claim, resets } => {
-                let scope = Scope::of(&claim, model);
+            Exhausted::Plan { claim, all_models, resets } => {
+                let scope = if all_models { Scope::All } else { Scope::of(&claim, model) };
                 (Kind::Plan(claim), scope, resets.and_then(|it| Timestamp::from_second(it).ok()))
             }
         };
@@ -133,7 +133,6 @@ impl Scope {
         let mut words = claim.split('_').filter(|word| word.chars().all(char::is_alphabetic));
         match words.find(|word| Self::Family((*word).into()).covers(model)) {
             Some(family) => Self::Family(family.into()),
-            None if matches!(claim, "five_hour" | "seven_day") => Self::All,
             None => Self::Model(model.into()),
         }
     }
@@ -195,7 +194,8 @@ mod tests {
 
     fn met(claim: &str, resets: i64) -> Limits {
         let mut limits = Limits::default();
-        let exhausted = Exhausted::Plan { claim: claim.into(), resets: Some(resets) };
+        let all_models = matches!(claim, "five_hour" | "seven_day");
+        let exhausted = Exhausted::Plan { claim: claim.into(), all_models, resets: Some(resets) };
         limits.handle_refusal(exhausted, None, OPUS, at(100));
         limits
     }
