@@ -31,9 +31,10 @@ impl Usage {
     pub fn cached(context: u64, read: u64, lifetime: Lifetime) -> Self {
         let read = read.min(context);
         let usage = Self { cache_read: read, ..Self::default() };
-        match lifetime {
-            Lifetime::FiveMinutes => Self { cache_write_5m: context - read, ..usage },
-            Lifetime::Hour => Self { cache_write_1h: context - read, ..usage },
+        if lifetime.is_long() {
+            Self { cache_write_1h: context - read, ..usage }
+        } else {
+            Self { cache_write_5m: context - read, ..usage }
         }
     }
 
@@ -97,18 +98,27 @@ impl Billing {
 pub enum Lifetime {
     FiveMinutes,
     Hour,
+    /// Any other that a dialect reports.
+    Other(Duration),
 }
 
 impl Lifetime {
     pub fn of(ttl: Duration) -> Self {
-        if ttl < Self::Hour.duration() { Self::FiveMinutes } else { Self::Hour }
+        let mut named = [Self::FiveMinutes, Self::Hour].into_iter();
+        named.find(|lifetime| lifetime.duration() == ttl).unwrap_or(Self::Other(ttl))
     }
 
     pub fn duration(self) -> Duration {
-        Duration::from_secs(match self {
-            Self::FiveMinutes => 300,
-            Self::Hour => 3_600,
-        })
+        match self {
+            Self::FiveMinutes => Duration::from_mins(5),
+            Self::Hour => Duration::from_hours(1),
+            Self::Other(ttl) => ttl,
+        }
+    }
+
+    /// Whether its writes have the higher of a model's two prices.
+    pub fn is_long(self) -> bool {
+        self.duration() >= Self::Hour.duration()
     }
 }
 
