@@ -328,6 +328,8 @@ async fn the_clients_compaction_joins_the_summary_that_is_under_way() {
     world.sim.on("look", Script::new().bash_loop(6, 8_000).answer("looked"));
     let mut agent = world.agent(AgentConfig::default());
     world.run(&mut agent, "look").await;
+    // After a plain answer, the client's compaction holds the reply that the summary ends with.
+    world.run(&mut agent, "hello").await;
     world.sim.hold_summaries();
     world.home.run(&["compact"]).ok();
     eventually("the summary", || world.sim.summaries_under_way() == 1);
