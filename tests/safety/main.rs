@@ -7,6 +7,8 @@ mod forgetting;
 mod handoff_rig;
 mod handoffs;
 mod identity;
+#[cfg(target_os = "linux")]
+mod large_results;
 mod launching;
 mod requests;
 mod settings_slips;

@@ -267,10 +267,19 @@ impl History {
 
     /// All that a message says, as the archive keeps it.
     pub fn render(&self, index: usize) -> String {
-        let mut text = String::new();
-        self.parts(index).iter().for_each(|part| _ = part.render(&mut text));
-        text.truncate(text.trim_end().len());
-        text
+        self.render_in_pieces(index).collect()
+    }
+
+    /// The same text in pieces, none of them empty, each decoded when it is asked for.
+    pub fn render_in_pieces(&self, index: usize) -> impl Iterator<Item = String> {
+        // White space is held back until something follows it, so the text ends in none.
+        let mut held = String::new();
+        self.parts(index).into_iter().flat_map(Part::render).filter_map(move |piece| {
+            let (text, space) = piece.split_at(piece.trim_end().len());
+            let ready = (!text.is_empty()).then(|| std::mem::take(&mut held) + text);
+            held.push_str(space);
+            ready
+        })
     }
 
     /// The start of the user's first prompt, on one line.

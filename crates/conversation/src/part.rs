@@ -1,7 +1,7 @@
 //! The pieces that a message is made of, in terms that hold for any API.
 
 use std::borrow::Cow;
-use std::fmt::{self, Write};
+use std::iter::{empty, once};
 
 use wire::json::{self, Object};
 
@@ -46,7 +46,7 @@ impl<'a> JsonString<'a> {
     }
 }
 
-impl Part<'_> {
+impl<'a> Part<'a> {
     /// About how many bytes it takes in its message.
     pub fn size(&self) -> usize {
         match self {
@@ -60,41 +60,46 @@ impl Part<'_> {
         }
     }
 
-    /// Appends all that it says. Strings are decoded, so that they can be found as they were written.
+    /// All that it says, decoded a little at a time, since it may be tens of megabytes.
     ///
     /// A search of the archive pairs calls with results by their first lines, so those are part of
     /// the stored format.
-    pub(crate) fn render(&self, out: &mut String) -> fmt::Result {
+    pub(crate) fn render(self) -> TextPieces<'a> {
         match self {
-            Self::Text(text) => {
-                // Decoded in place, since it may be tens of megabytes.
-                json::push_text(out, text.0);
-                writeln!(out)
-            }
-            Self::Thinking(text) => match &*text.decode() {
-                "" => Ok(()),
-                text => writeln!(out, "[thinking] {text}"),
-            },
+            Self::Text(text) => line("".into(), text),
+            Self::Thinking(text) if text.decode().is_empty() => Box::new(empty()),
+            Self::Thinking(text) => line("[thinking] ".into(), text),
             Self::Call { id, tool, input } => {
-                writeln!(out, "[call {} {}]", tool.decode(), id.decode())?;
-                render_members(&Object::parse(input).unwrap_or_default(), out)
+                let opening = format!("[call {} {}]\n", tool.decode(), id.decode());
+                Box::new(
+                    once(opening.into()).chain(members(&Object::parse(input).unwrap_or_default())),
+                )
             }
             Self::Result { id, failed, parts } => {
-                let failed = if *failed { ", failed" } else { "" };
-                writeln!(out, "[result of {}{failed}]", id.decode())?;
-                parts.iter().try_for_each(|part| part.render(out))
+                let failed = if failed { ", failed" } else { "" };
+                let opening = format!("[result of {}{failed}]\n", id.decode());
+                Box::new(once(opening.into()).chain(parts.into_iter().flat_map(Self::render)))
             }
-            Self::Image { .. } => writeln!(out, "[image] "),
-            Self::Document { text, .. } => {
-                writeln!(out, "[document] {}", text.unwrap_or_default().decode())
-            }
-            Self::Other(fields) => render_members(fields, out),
+            Self::Image { .. } => line("[image] ".into(), JsonString::default()),
+            Self::Document { text, .. } => line("[document] ".into(), text.unwrap_or_default()),
+            Self::Other(fields) => members(&fields),
         }
     }
 }
 
-fn render_members(object: &Object, out: &mut String) -> fmt::Result {
-    object.members().try_for_each(|(name, json)| {
-        writeln!(out, "{name}: {}", json::text(json).unwrap_or(json.into()))
-    })
+pub type TextPieces<'a> = Box<dyn Iterator<Item = Cow<'a, str>> + 'a>;
+
+fn line<'a>(label: Cow<'a, str>, text: JsonString<'a>) -> TextPieces<'a> {
+    Box::new(once(label).chain(json::text_pieces(text.0)).chain(once("\n".into())))
+}
+
+fn members<'a>(object: &Object<'a>) -> TextPieces<'a> {
+    let member = |(name, json): (&str, &'a str)| -> TextPieces<'a> {
+        if json.starts_with('"') {
+            line(format!("{name}: ").into(), JsonString(json))
+        } else {
+            Box::new([format!("{name}: ").into(), json.into(), "\n".into()].into_iter())
+        }
+    };
+    Box::new(Vec::from_iter(object.members().map(member)).into_iter().flatten())
 }

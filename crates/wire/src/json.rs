@@ -82,36 +82,35 @@ impl<'de> Deserialize<'de> for Object<'de> {
 /// The text of a JSON string. A lone surrogate becomes replacement characters.
 pub fn text(json: &str) -> Option<Cow<'_, str>> {
     if json.len() > DECODED_AT_ONCE_BYTES && json.contains('\\') {
-        let mut text = String::new();
-        return push_text(&mut text, json).then_some(text.into());
+        let mut text = String::with_capacity(json.len());
+        for piece in pieces(json) {
+            text.push_str(&piece?);
+        }
+        return Some(text.into());
     }
     decode(json)
 }
 
-/// Appends the text of a JSON string, and returns whether it was one. A long string is decoded in
-/// pieces, since serde_json would hold two more copies of the whole.
-pub fn push_text(out: &mut String, json: &str) -> bool {
-    let Some(mut rest) = json.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"'))
-    else {
-        return false;
-    };
-    let start = out.len();
-    out.reserve(rest.len());
-    while !rest.is_empty() {
+/// The same text, decoded a little at a time. It is empty if the value is no string.
+pub fn text_pieces(json: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    pieces(json).map_while(|piece| piece)
+}
+
+/// serde_json would hold two copies of a whole string. A piece that is not valid is `None`.
+fn pieces(json: &str) -> impl Iterator<Item = Option<Cow<'_, str>>> {
+    let inside = json.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let mut rest = inside.filter(|inside| inside.len() > DECODED_AT_ONCE_BYTES).unwrap_or_default();
+    let whole = rest.is_empty().then(|| decode(json));
+    whole.into_iter().chain(std::iter::from_fn(move || {
         // No escape is longer than six bytes, so this cuts none, and parts no surrogate pair.
         let is_safe = |at: &usize| {
             rest.is_char_boundary(*at) && !rest.as_bytes()[at - 6..*at].contains(&b'\\')
         };
         let end = (DECODED_AT_ONCE_BYTES..rest.len()).find(is_safe).unwrap_or(rest.len());
-        let quoted = format!("\"{}\"", &rest[..end]);
-        let Some(piece) = decode(&quoted) else {
-            out.truncate(start);
-            return false;
-        };
-        out.push_str(&piece);
-        rest = &rest[end..];
-    }
-    true
+        let piece;
+        (piece, rest) = rest.split_at(end);
+        (end > 0).then(|| Some(decode(&format!("\"{piece}\""))?.into_owned().into()))
+    }))
 }
 
 fn decode(json: &str) -> Option<Cow<'_, str>> {

@@ -6,24 +6,38 @@ use rusqlite::{Connection, OptionalExtension, params};
 use super::scope::{self, Turn};
 use super::{Archive, Key, Message, Result, TRANSACTION_BYTES, grams, text};
 
+/// A message whose text comes in pieces, so that no more than a few need be in memory.
+pub struct Stream<'a> {
+    pub role: String,
+    /// About how long the text is.
+    pub bytes: u64,
+    pub pieces: Box<dyn Iterator<Item = String> + 'a>,
+}
+
+impl From<Message> for Stream<'_> {
+    fn from(Message { role, text }: Message) -> Self {
+        Self { role, bytes: text.len() as u64, pieces: Box::new(std::iter::once(text)) }
+    }
+}
+
 impl Archive {
     /// Stores a chain, given whole from its root, and makes it the session's newest.
     /// `render(index)` is called only for turns that are not stored yet, with no lock held.
-    pub fn add(
+    pub fn add<'a, M: Into<Stream<'a>>>(
         &self,
         session: &str,
         keys: &[Key],
-        mut render: impl FnMut(usize) -> Vec<Message>,
+        mut render: impl FnMut(usize) -> Vec<M>,
         now: Timestamp,
     ) -> Result<()> {
         self.try_add(session, keys, |index| Ok(render(index)), now)
     }
 
-    pub(super) fn try_add(
+    pub(super) fn try_add<'a, M: Into<Stream<'a>>>(
         &self,
         session: &str,
         keys: &[Key],
-        mut render: impl FnMut(usize) -> Result<Vec<Message>>,
+        mut render: impl FnMut(usize) -> Result<Vec<M>>,
         now: Timestamp,
     ) -> Result<()> {
         loop {
@@ -31,14 +45,14 @@ impl Archive {
             let mut batch = Vec::new();
             let mut bytes = 0;
             while start + batch.len() < keys.len() && bytes < TRANSACTION_BYTES {
-                let turn = render(start + batch.len())?;
-                bytes += size(&turn) + ROW_BYTES;
+                let turn: Vec<_> = render(start + batch.len())?.into_iter().map(M::into).collect();
+                bytes += turn.iter().map(|message| message.bytes).sum::<u64>() + ROW_BYTES;
                 batch.push(turn);
             }
             let end = self.writing(|db| {
                 // Others may have added or deleted turns of this chain during the rendering.
                 let (mut end, mut tip) = scope::prefix(db, keys, |turn| turn.stored)?;
-                while let Some(turn) = end.checked_sub(start).and_then(|at| batch.get(at)) {
+                while let Some(turn) = end.checked_sub(start).and_then(|at| batch.get_mut(at)) {
                     tip = Some(insert(db, session, &keys[end], tip, turn, now)?);
                     end += 1;
                 }
@@ -64,16 +78,12 @@ impl Archive {
     }
 }
 
-fn size(turn: &[Message]) -> u64 {
-    turn.iter().map(|message| message.text.len() as u64).sum()
-}
-
 fn insert(
     db: &Connection,
     session: &str,
     key: &Key,
     parent: Option<i64>,
-    messages: &[Message],
+    messages: &mut [Stream],
     now: Timestamp,
 ) -> Result<i64> {
     let turn = match scope::find(db, key)? {
@@ -86,27 +96,24 @@ fn insert(
         .query_row([], |row| row.get(0))
         .optional()?
         .unwrap_or(1);
-    let mut part = first_part;
-    for message in messages {
-        let id = part;
-        for text in text::parts(&message.text) {
-            // A part at a time, since the terms take many times the room of their text.
-            let terms = grams::document(&text::fold(text));
+    let (mut part, mut bytes) = (first_part, 0);
+    for message in messages.iter_mut() {
+        let (id, mut chars) = (part, 0);
+        let counted = message.pieces.by_ref().inspect(|piece| {
+            chars += piece.chars().count() as i64;
+            bytes += piece.len() as i64;
+        });
+        for text in text::parts(counted) {
+            let terms = grams::document(&text::fold(&text));
             db.prepare_cached("INSERT INTO part VALUES (?, ?, ?)")?.execute((part, id, text))?;
             db.prepare_cached("INSERT INTO gram (rowid, terms) VALUES (?, ?)")?
                 .execute((part, terms))?;
             part += 1;
         }
-        let chars = message.text.chars().count() as i64;
-        db.prepare_cached("INSERT INTO message VALUES (?, ?, ?, ?, ?)")?.execute(params![
-            id,
-            part,
-            turn,
-            message.role,
-            chars
-        ])?;
+        let row = (id, part, turn, &message.role, chars);
+        db.prepare_cached("INSERT INTO message VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
     }
-    let (count, bytes) = (messages.len() as i64, size(messages) as i64);
+    let count = messages.len() as i64;
     db.prepare_cached(
         "UPDATE turn SET stored_at = ?, first_part = ?, end_part = ?, messages = ?, bytes = ?
          WHERE id = ?",

@@ -55,6 +55,7 @@ use parking_lot::{FairMutex, Mutex};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use serde::{Deserialize, Serialize};
 
+pub use add::Stream;
 pub use prune::{Amount, Forgotten};
 pub use read::Page;
 pub use recall::{MAX_QUERIES, MAX_RESULT_CHARS, Request};

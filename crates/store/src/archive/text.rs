@@ -2,12 +2,26 @@
 
 use encoding_rs::Encoding;
 
-/// Cuts a text into at least one part. Part `n` starts at character `n * PART_CHARS`.
-pub fn parts(text: &str) -> impl Iterator<Item = &str> {
-    let starts = std::iter::successors(Some(text), |rest| {
-        Some(split(rest, PART_CHARS).1).filter(|rest| !rest.is_empty())
-    });
-    starts.map(|rest| split(rest, PART_CHARS + OVERLAP_CHARS).0)
+/// Cuts a text that comes in pieces into at least one part. Part `n` starts at character
+/// `n * PART_CHARS`.
+pub fn parts(pieces: impl Iterator<Item = String>) -> impl Iterator<Item = String> {
+    let mut pieces = pieces.fuse();
+    let (mut buffer, mut start, mut is_first) = (String::new(), 0, true);
+    std::iter::from_fn(move || {
+        // No character has more than four bytes.
+        while buffer.len() - start < 4 * (PART_CHARS + OVERLAP_CHARS)
+            && let Some(piece) = pieces.next()
+        {
+            buffer.drain(..std::mem::take(&mut start));
+            buffer.push_str(&piece);
+        }
+        let rest = &buffer[start..];
+        if !std::mem::take(&mut is_first) && rest.is_empty() {
+            return None;
+        }
+        start += split(rest, PART_CHARS).0.len();
+        Some(split(rest, PART_CHARS + OVERLAP_CHARS).0.to_owned())
+    })
 }
 
 /// Splits after this many characters, or at the end.

@@ -64,7 +64,12 @@ fn the_cap_drops_the_least_recently_used_but_nothing_live() {
         let texts = [format!("marker! {}", noise(seed, 20_000))];
         add(&archive, session, &texts);
         archive
-            .add(session, &keys(&texts), |_| unreachable!(), Timestamp::from_second(used).unwrap())
+            .add(
+                session,
+                &keys(&texts),
+                |_| -> Vec<Message> { unreachable!() },
+                Timestamp::from_second(used).unwrap(),
+            )
             .unwrap();
     }
     let left_under = |cap| {

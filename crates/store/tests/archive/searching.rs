@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use pauseless_store::archive::{Error, Request};
+use pauseless_store::archive::{Error, LAST_ID_ON_DISK, Request, Stream};
 
 use super::*;
 
@@ -96,6 +96,26 @@ fn pages_are_bounded_and_add_up_to_the_message() {
             next = page.next_offset;
         }
         assert_eq!(read, text);
+    }
+}
+
+#[test]
+fn a_text_that_comes_in_pieces_is_stored_as_the_whole_is() {
+    let mut rng = Rng::with_seed(5);
+    for count in [1, 3, 40, 400] {
+        let pieces: Vec<_> =
+            (0..count).map(|at| format!("{at}語🚀 ").repeat(rng.usize(..30_000 / count))).collect();
+        let (whole, streamed) = (holding(&[pieces.concat()]), Archive::open(None).unwrap());
+        let stream = |_| {
+            vec![Stream { role: "user".into(), bytes: 0, pieces: Box::new(pieces.iter().cloned()) }]
+        };
+        streamed.add("session", &keys(&["any"]), stream, NOW).unwrap();
+        for offset in (0..pieces.concat().chars().count()).step_by(5000) {
+            let read = |archive: &Archive| {
+                archive.read(LAST_ID_ON_DISK + 1, None, offset).unwrap().unwrap()
+            };
+            assert_eq!(read(&streamed), read(&whole));
+        }
     }
 }
 

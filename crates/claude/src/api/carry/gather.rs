@@ -201,7 +201,9 @@ impl Reader<'_> {
                 let tool = inner.fields.text("tool_name").unwrap_or_default();
                 self.found.loaded_tools.push(self.item(&tool, ()));
             }
-            text += &inner.text().unwrap_or_default();
+            if inner.kind == "text" {
+                text.extend(wire::json::text_pieces(inner.fields.get("text").unwrap_or_default()));
+            }
         }
         // The client appends its reminders. One that has output after it is part of the output.
         let (mut output, mut reminders) = (text.trim(), Vec::new());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use conversation::{ConversationId, Digest, History};
 use jiff::Timestamp;
 use store::Fault;
-use store::archive::{Archive, Error, LAST_ID_ON_DISK, Message};
+use store::archive::{Archive, Error, LAST_ID_ON_DISK, Stream};
 
 use super::{Placement, Storage};
 
@@ -162,13 +162,16 @@ impl Write {
                 let history: &History = (**history).as_ref();
                 let chain = history.chain(*count);
                 let keys: Vec<_> = chain.iter().map(|(key, _)| key.0).collect();
-                let render = |link: usize| {
-                    let messages = chain[link].1.clone().map(|index| Message {
+                let stream = |index: usize| {
+                    let mut pieces = history.render_in_pieces(index).peekable();
+                    pieces.peek()?;
+                    Some(Stream {
                         role: history.role(index).name().to_owned(),
-                        text: history.render(index),
-                    });
-                    messages.filter(|message| !message.text.is_empty()).collect()
+                        bytes: history.weight(index..index + 1),
+                        pieces: Box::new(pieces),
+                    })
                 };
+                let render = |link: usize| chain[link].1.clone().filter_map(stream).collect();
                 archive.add(&name, &keys, render, self.now)
             }
         }
