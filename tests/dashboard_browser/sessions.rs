@@ -45,7 +45,7 @@ async fn a_swap_appears_with_no_reload_and_the_figures_are_those_of_stats() {
     browser.sees_in("Summaries", "Simulated summary");
     browser.set("Search the archive", "NEEDLE");
     browser.press("Search");
-    browser.step(json!(["clickText", "the needle is here"]));
+    browser.step(json!(["click", "button", "Result the needle is here"]));
     browser.press("Message after");
     browser.press("Back to hits");
     browser.step(json!(["focus", ".chart"]));

@@ -49,7 +49,8 @@ export function Archive({ conversation }) {
       );
     const lines = found.hits.map((hit) =>
       li(
-        p({ class: "source" }, conversation === null && origin(hit, found.titles), remarks(hit)),
+        conversation === null && p({ class: "source" }, origin(hit, found.titles)),
+        remarks(hit),
         hit.passage.map(quoted),
       ),
     );
@@ -113,7 +114,7 @@ export function Archive({ conversation }) {
 function origin({ message }, titles) {
   const [session = "", agent] = message.session.split("/");
   const title = titles[message.session] ?? `Session ${session.slice(0, 8)}`;
-  return [a({ href: sessionLink(session, agent) }, title), ` · ${moment(message.archived_at)} `];
+  return [a({ href: sessionLink(session, agent) }, title), ` · ${moment(message.archived_at)}`];
 }
 
 /** @param {Hit} hit */
@@ -123,7 +124,7 @@ function remarks({ tool, subject, copies, lacks }) {
     copies > 0 && `${count(copies)} older ${copies === 1 ? "copy" : "copies"}`,
     lacks.length > 0 && `Lacks: ${lacks.join(", ")}`,
   ];
-  return span({ class: "muted" }, remarks.filter(Boolean).join(" · "));
+  return p({ class: "muted source" }, remarks.filter(Boolean).join(" · "));
 }
 
 /** @param {string} text @param {string[]} needles */

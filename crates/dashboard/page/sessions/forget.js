@@ -51,7 +51,7 @@ export function Outcome({ first }) {
     said({ error }),
     forks.map(({ session, title }) =>
       div(
-        { class: "row", key: session },
+        { class: "row fork", key: session },
         a({ href: sessionLink(session) }, `${title ?? "Session"} (${session.slice(0, 8)})`),
         action("Forget this fork too", () => forgetFork(session), {
           kind: "careful",

@@ -86,7 +86,8 @@ impl Coverage {
 pub fn best(query: &Query, text: &str) -> Option<Match> {
     query.terms.first()?;
     let lowered = Lowered::new(text);
-    let found: Vec<_> = query.terms.iter().map(|term| occurrences(term, text, &lowered)).collect();
+    let mut found: Vec<_> =
+        query.terms.iter().map(|term| occurrences(term, text, &lowered)).collect();
     let has_every_word =
         query.terms.iter().zip(&found).all(|(term, all)| term.is_piece || !all.is_empty());
     let mut anchors =
@@ -99,6 +100,7 @@ pub fn best(query: &Query, text: &str) -> Option<Match> {
         let rarest = present.into_iter().take(ANCHORING_TERMS);
         anchors = rarest.flat_map(|(_, all)| all.iter().map(|one| one.place.start)).collect();
     }
+    favour_pairs(&mut found);
     let score = |anchor: usize| -> f32 {
         let nearest = query.terms.iter().zip(&found);
         nearest.filter_map(|(term, all)| Some(term.weight * strongest(all, anchor)?.0)).sum()
@@ -124,6 +126,23 @@ pub fn best(query: &Query, text: &str) -> Option<Match> {
         }
     }
     Some(Match { focus, span, coverage })
+}
+
+/// Raises the occurrences at which two terms follow each other as they do in the query.
+fn favour_pairs(found: &mut [Vec<Occurrence>]) {
+    for second in 1..found.len() {
+        let (earlier, later) = found.split_at_mut(second);
+        for first in &mut earlier[second - 1] {
+            let next = later[0].partition_point(|one| one.place.start < first.place.end);
+            if let Some(next) = later[0].get_mut(next)
+                && next.place.start - first.place.end <= MAX_PAIR_GAP_BYTES
+                && first.quality.min(next.quality) > INSIDE_A_WORD
+            {
+                first.quality *= PAIR_BONUS;
+                next.quality *= PAIR_BONUS;
+            }
+        }
+    }
 }
 
 /// The occurrence that counts most from `anchor`, and for how much.
@@ -163,7 +182,14 @@ fn occurrences(term: &Term, text: &str, lowered: &Lowered) -> Vec<Occurrence> {
         } else {
             INSIDE_A_WORD
         };
-        Occurrence { place, quality }
+        let is_joined = |c: char| (c.is_alphanumeric() && !text::is_unspaced(c)) || c == '_';
+        let in_longer_name = term.is_name
+            && (text[..place.start].ends_with(is_joined)
+                || text[place.end..].starts_with(is_joined));
+        Occurrence {
+            place,
+            quality: if in_longer_name { quality.min(INSIDE_A_NAME) } else { quality },
+        }
     };
     starts.map(judge).collect()
 }
@@ -187,6 +213,8 @@ const START_OF_A_WORD: f32 = 0.6;
 const INSIDE_A_WORD: f32 = 0.15;
 const MAX_ENDING_CHARS: usize = 5;
 const REPEAT_BONUS: f32 = 0.05;
+const PAIR_BONUS: f32 = 1.15;
+const MAX_PAIR_GAP_BYTES: usize = 3;
 const CASE_BONUS: f32 = 1.02;
 
 /// A term counts for this much however far it is from the focus.

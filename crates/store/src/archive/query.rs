@@ -28,6 +28,8 @@ pub struct Term {
     pub needle: String,
     /// It has only letters, so finding it inside a longer word means little.
     pub is_plain: bool,
+    /// It is written as an identifier or a path is.
+    pub is_name: bool,
     /// It stands in for a longer term that occurs nowhere.
     pub is_piece: bool,
     /// The rarer in the searched text, the greater.
@@ -83,13 +85,29 @@ impl Term {
         let has_humps = text::humps(typed).next().is_some();
         let needle = if is_plain && word.is_ascii() && !has_humps { stem(&word) } else { &word };
         let needle = needle.to_owned();
-        Self { typed: typed.to_owned(), word, needle, is_plain, is_piece: false, weight: 1.0 }
+        let is_name = has_humps || word.contains(['_', '/', '.', ':']) || word.starts_with('-');
+        Self {
+            typed: typed.to_owned(),
+            word,
+            needle,
+            is_plain,
+            is_name,
+            is_piece: false,
+            weight: 1.0,
+        }
     }
 
     /// What it counts for, beside its rarity.
     pub fn importance(&self) -> f32 {
-        let is_vague = VAGUE.split(' ').any(|vague| vague == self.word);
-        (if self.is_piece { PIECE_SHARE } else { 1.0 }) * if is_vague { VAGUE_SHARE } else { 1.0 }
+        if self.is_piece {
+            PIECE_SHARE
+        } else if self.is_name {
+            NAME_SHARE
+        } else if VAGUE.split(' ').any(|vague| stem(vague) == self.needle) {
+            VAGUE_SHARE
+        } else {
+            1.0
+        }
     }
 
     /// The words of an identifier or a path, and each two characters of unspaced text.
@@ -149,8 +167,10 @@ const FILLERS: &str = "a about again also am an and any are as at be been being 
     than that the their them then there these they this those to us was wasn't we were what when \
     where which while who whom whose why will with would you your";
 /// These say what kind of answer is wanted, and are seldom in the text that gives it.
-const VAGUE: &str = "added ask asked called chose choose decide decided decision defined first \
-    happened last mentioned name named number original originally reason told use used user value \
-    want wanted";
+const VAGUE: &str = "added ask before called chose choose decide decision defined first \
+    happened last mentioned name not number original reason take told use used user value \
+    want";
+/// A question that has a name in it is about that name.
+const NAME_SHARE: f32 = 1.6;
 const VAGUE_SHARE: f32 = 0.5;
 const PIECE_SHARE: f32 = 0.6;
