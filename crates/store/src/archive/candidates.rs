@@ -1,4 +1,4 @@
-//! Finding the parts that are worth ranking, with an effort that does not grow with the archive.
+//! Finding the parts that are worth ranking, without reading more as the archive grows.
 //!
 //! Three sources fill one pool: the parts that have all the terms, those that have the query as a
 //! phrase, and those that have the rarest terms. Each gives its newest first. Copies of one place,
@@ -38,15 +38,11 @@ pub fn find(db: &Connection, query: &mut Query, within: &Ranges) -> Result<Vec<C
 
     let mut pool = Pool { db, query, seen: HashSet::new(), bytes: 0, found: HashMap::new() };
     // The phrase has all the terms, so it needs a search of its own only where those are common.
-    let mut is_complete = false;
-    if filters.len() > 1 {
-        is_complete = pool.fill(&index, &Filter::all(&filters), within, Class::AllWords)?;
-    }
-    if !is_complete {
+    if filters.len() == 1 || !pool.add_all_words(&index, &Filter::all(&filters), within)? {
         let filter = index.filter(&query.phrase)?;
-        pool.fill(&index, &filter, within, Class::Phrase)?;
+        pool.add_phrase(&index, &filter, within)?;
     }
-    if pool.count(Class::Phrase) < ENOUGH_CANDIDATES {
+    if pool.phrases() < ENOUGH_CANDIDATES {
         pool.bytes = 0;
         for part in most_promising(db, query, postings)? {
             pool.offer(part)?;
@@ -68,12 +64,15 @@ pub fn find(db: &Connection, query: &mut Query, within: &Ranges) -> Result<Vec<C
 fn occurs(db: &Connection, index: &mut Index, needle: &str, within: &Ranges) -> Result<bool> {
     let mut found = false;
     let filter = index.filter(needle)?;
-    index.visit(&filter, MAX_FILTER_STEPS, within, |part| {
-        let folded = text::fold(&read::part(db, part)?.1);
-        found = memmem::find(folded.as_bytes(), needle.as_bytes()).is_some();
+    index.visit(&filter, MAX_EXACT_STEPS, within, |part| {
+        found = has(&read::part(db, part)?.1, needle);
         Ok(if found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
     Ok(found)
+}
+
+fn has(text: &str, needle: &str) -> bool {
+    memmem::find(text::fold(text).as_bytes(), needle.as_bytes()).is_some()
 }
 
 /// Weighs each term by its inverse document frequency. Returns the parts
@@ -153,30 +152,35 @@ struct Pool<'a> {
 }
 
 impl Pool<'_> {
-    /// Reads the filter's parts until it has enough of this class. Returns whether it read them all.
-    fn fill(
-        &mut self,
-        index: &Index,
-        filter: &Filter,
-        within: &Ranges,
-        class: Class,
-    ) -> Result<bool> {
-        let (mut count, mut is_complete) = (self.count(class), true);
-        self.bytes = 0;
+    /// Returns whether it read all the filter's parts.
+    fn add_all_words(&mut self, index: &Index, filter: &Filter, within: &Ranges) -> Result<bool> {
+        let (mut count, mut has_room) = (0, true);
         index.visit(filter, MAX_FILTER_STEPS, within, |part| {
-            count += usize::from(self.offer(part)?.is_some_and(|found| found >= class));
-            // However many parts only look like it, an exact match is found if there is one.
-            let must_go_on =
-                class == Class::Phrase && (count == 0 || self.bytes < MAX_PHRASE_READ_BYTES);
-            is_complete =
-                count < ENOUGH_CANDIDATES && (self.bytes < MAX_READ_BYTES / 2 || must_go_on);
-            Ok(if is_complete { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+            count += usize::from(self.offer(part)? >= Some(Class::AllWords));
+            has_room = count < ENOUGH_CANDIDATES && self.bytes < MAX_READ_BYTES / 2;
+            Ok(if has_room { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
-        Ok(is_complete)
+        Ok(has_room)
     }
 
-    fn count(&self, class: Class) -> usize {
-        self.found.values().filter(|candidate| candidate.rank.class >= class).count()
+    /// However many parts only look like it in the index, an exact match is found if there is one.
+    fn add_phrase(&mut self, index: &Index, filter: &Filter, within: &Ranges) -> Result<()> {
+        let mut count = self.phrases();
+        self.bytes = 0;
+        index.visit(filter, MAX_EXACT_STEPS, within, |part| {
+            let (message, text) = read::part(self.db, part)?;
+            self.bytes += text.len() + PART_OVERHEAD_BYTES;
+            if has(&text, &self.query.phrase) && self.seen.insert(part) {
+                count += usize::from(self.judge(part, message, &text).is_some());
+            }
+            let is_done =
+                count >= ENOUGH_CANDIDATES || (count > 0 && self.bytes > MAX_PHRASE_READ_BYTES);
+            Ok(if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })
+    }
+
+    fn phrases(&self) -> usize {
+        self.found.values().filter(|candidate| candidate.rank.class == Class::Phrase).count()
     }
 
     /// Returns the class of the candidate that the part adds, if it adds one.
@@ -186,13 +190,17 @@ impl Pool<'_> {
         }
         let (message, text) = read::part(self.db, part)?;
         self.bytes += text.len() + PART_OVERHEAD_BYTES;
-        let Some(found) = matching::best(self.query, &text) else { return Ok(None) };
+        Ok(self.judge(part, message, &text))
+    }
+
+    fn judge(&mut self, part: i64, message: i64, text: &str) -> Option<Class> {
+        let found = matching::best(self.query, text)?;
         let focus = (part - message) as usize * PART_CHARS + text[..found.focus].chars().count();
         let mut rank = found.coverage.rank(self.query);
         rank.score *= brevity(text.len()).sqrt();
         let mut candidate = Candidate { message, focus, rank, copies: HashSet::new() };
-        match self.found.entry(fingerprint(&text, &found)) {
-            Entry::Vacant(seat) => Ok(Some(seat.insert(candidate).rank.class)),
+        match self.found.entry(fingerprint(text, &found)) {
+            Entry::Vacant(seat) => Some(seat.insert(candidate).rank.class),
             Entry::Occupied(mut seat) => {
                 let kept = seat.get_mut();
                 candidate.rank = if kept.rank < rank { rank } else { kept.rank };
@@ -203,7 +211,7 @@ impl Pool<'_> {
                 if candidate.message != kept.message {
                     kept.copies.insert(candidate.message);
                 }
-                Ok(None)
+                None
             }
         }
     }
@@ -236,8 +244,10 @@ const MAX_READ_BYTES: usize = 1_000_000;
 const MAX_PHRASE_READ_BYTES: usize = 2_000_000;
 /// Reading a part costs about as much as matching this much text.
 const PART_OVERHEAD_BYTES: usize = 1000;
-/// Along the index's lists, for one filter.
-const MAX_FILTER_STEPS: i64 = 150_000;
+/// Along the index's lists, for the parts that have all the terms.
+const MAX_FILTER_STEPS: i64 = 100_000;
+/// The same for an exact text, where each part that is not excluded must be read.
+const MAX_EXACT_STEPS: i64 = 500_000;
 /// The same for all the terms' own lists together.
 const MAX_POSTING_STEPS: i64 = 120_000;
 
