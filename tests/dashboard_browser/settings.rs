@@ -18,6 +18,12 @@ const SECTIONS: [(&str, &[Field]); 7] = [
             ("Threshold", "300K", "compaction.threshold", "300000"),
             ("Least time between summaries", " 30m ", "compaction.min_interval", "30m"),
             ("Your words kept verbatim", "4k", "compaction.verbatim", "4000"),
+            (
+                "Instructions for every summary",
+                "List each ticket.",
+                "compaction.instructions",
+                "List each ticket.",
+            ),
             ("Form of a summary", "text", "compaction.form", "text"),
             ("Notices in Claude Code", "false", "compaction.notices", "false"),
             ("Status line", "true", "compaction.status_line", "true"),
