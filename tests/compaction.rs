@@ -201,14 +201,16 @@ async fn a_bad_summary_is_never_installed_and_the_next_try_comes_five_minutes_la
     ];
     for (form, fault) in signed.into_iter().chain(text.map(|fault| ("text", fault))) {
         let world = world(Config::default(), &[("compaction.form", form), ("idle.mode", "off")]);
-        world.sim.inject(Aim::Summary, fault.clone());
+        // A tool call is refused once, and the summary asked for again at once.
+        let tries = if matches!(fault, Fault::CallsTool) { 2 } else { 1 };
+        world.sim.inject_times(Aim::Summary, fault.clone(), tries);
         let mut agent = working(&world);
         until_ready(&world, &mut agent).await;
         world.sim.clock().advance(4 * MINUTE);
         world.step(&mut agent).await;
         assert!(
             !world.last().holds_summary()
-                && world.summaries().len() == 1
+                && world.summaries().len() == tries
                 && world.said("summary failed"),
             "{fault:?}"
         );

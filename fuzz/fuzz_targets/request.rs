@@ -44,9 +44,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     for turn in history.turns().iter().rev().take(2) {
         Messages.answer_compaction(history, "summary", turn.start..count, carry);
         for signed in [true, false] {
-            let script = &Messages.script(history, turn.start, &summary, signed, carry);
-            let layout = Layout { cut: turn.start, place: count, drop_thinking: !signed };
-            let view = ViewedRequest { headers, history, script, layout, count };
+            let inserted = &Messages.inserted_messages(history, turn.start, &summary, signed, carry);
+            let layout = Layout { cut: turn.start, start_index: count, drop_thinking: !signed };
+            let view = ViewedRequest { headers, history, inserted, layout, count };
             let ask = SummaryRequest { clip_bytes: Some(20), ..SummaryRequest::default() };
             let request = Messages.summary_request(view, ask);
             History::read(&Messages, request.body.joined(), None).unwrap();

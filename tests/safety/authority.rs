@@ -308,8 +308,8 @@ fn texts(message: &Value) -> impl Iterator<Item = &str> {
 fn script(history: &History, summary: &str, signed: bool, carry: &Carry) -> Vec<Value> {
     let summary = Summary { text: summary.into(), block: Some(r#"{"type":"compaction"}"#.into()) };
     let cut = history.turns().last().unwrap().start;
-    let script = Messages.script(history, cut, &summary, signed, carry);
-    let messages = [script.lead, script.before_turn, script.insertion].concat();
+    let script = Messages.inserted_messages(history, cut, &summary, signed, carry);
+    let messages = [script.prefix, script.before_turn, script.after_swap].concat();
     messages.iter().map(|json| serde_json::from_str(json).unwrap()).collect()
 }
 

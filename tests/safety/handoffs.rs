@@ -3,7 +3,6 @@
 
 use std::fs;
 
-use control::EventKind;
 use control::handoff::State;
 use serde_json::json;
 use sim::{Agent, AgentConfig};
@@ -102,13 +101,6 @@ fn assert_only_the_masked_title_is_stored(home: &Home) {
 
 const MASKED_TITLE: &str =
     "Deploy with DB_PWD=[masked] to the staging cluster today, using [masked]";
-
-#[test]
-fn an_events_text_is_masked() {
-    let note =
-        |text: &str| EventKind::Note { text: format!("cannot reach http://me:{text}@proxy") };
-    assert_eq!(note("madeUp1").masked(), note("[masked]"));
-}
 
 #[test]
 fn titles_that_an_earlier_version_stored_are_masked_on_disk() {

@@ -242,11 +242,11 @@ fn the_users_instructions_steer_the_summary_within_the_apis_limit() {
     let session = Session::new().open(&[&memory], "go").reply("ok").prompt("next");
     let history = session.history();
     let instructions = |ask| {
-        let (script, headers) = (&Default::default(), &Default::default());
+        let (inserted, headers) = (&Default::default(), &Default::default());
         let view = ViewedRequest {
             headers,
             history: &history,
-            script,
+            inserted,
             layout: Layout::default(),
             count: 3,
         };
@@ -358,9 +358,9 @@ impl Session {
         let (history, count) = (&self.history(), self.messages.len());
         let summary =
             Summary { text: "summary".into(), block: Some(r#"{"type":"compaction"}"#.into()) };
-        let script = &Messages.script(history, cut, &summary, signed, &self.carry);
-        let layout = Layout { cut, place: count, drop_thinking: !signed };
-        let view = ViewedRequest { headers: &Default::default(), history, script, layout, count };
+        let inserted = &Messages.inserted_messages(history, cut, &summary, signed, &self.carry);
+        let layout = Layout { cut, start_index: count, drop_thinking: !signed };
+        let view = ViewedRequest { headers: &Default::default(), history, inserted, layout, count };
         let body: Value =
             serde_json::from_slice(&Messages.forward_request(view).body.joined()).unwrap();
         let contents =

@@ -35,10 +35,11 @@ fn read(messages: &[Value]) -> History {
 /// The text that stands in place of all these messages.
 fn carried(messages: &[Value]) -> String {
     let (history, cut) = (read(messages), messages.len());
-    let script = script::text(&history, cut, "summary", &LIMITS.into());
-    let layout = Layout { cut, place: cut, drop_thinking: true };
+    let inserted = script::text(&history, cut, "summary", &LIMITS.into());
+    let layout = Layout { cut, start_index: cut, drop_thinking: true };
     let headers = &Default::default();
-    let view = ViewedRequest { headers, history: &history, script: &script, layout, count: cut };
+    let view =
+        ViewedRequest { headers, history: &history, inserted: &inserted, layout, count: cut };
     let body = Messages.forward_request(view).body.joined();
     String::from_utf8_lossy(&body).replace("\\n", "\n")
 }

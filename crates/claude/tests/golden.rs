@@ -6,7 +6,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use bytes::Bytes;
-use conversation::view::{Layout, Script, ViewedRequest};
+use conversation::view::{InsertedMessages, Layout, ViewedRequest};
 use conversation::{Dialect, Digest, History};
 use pauseless_claude::Messages;
 use serde_json::{Value, json};
@@ -54,14 +54,19 @@ fn report(name: &str, body: &Value) -> String {
     let Some(first) = history.turns().first() else { return out };
     let last = history.turns()[history.turns().len() - 1];
     for (form, stored) in [("text", STORED_TEXT), ("signed", STORED_SIGNED)] {
-        let script: Script = serde_json::from_str(stored).unwrap();
+        let inserted: InsertedMessages = serde_json::from_str(stored).unwrap();
         for (place, sent, drop_thinking) in
             [(count, count, false), (count, count, true), (last.start, last.start, true)]
         {
-            let layout = Layout { cut: first.start, place, drop_thinking };
+            let layout = Layout { cut: first.start, start_index: place, drop_thinking };
             let headers = &Default::default();
-            let view =
-                ViewedRequest { headers, history: &history, script: &script, layout, count: sent };
+            let view = ViewedRequest {
+                headers,
+                history: &history,
+                inserted: &inserted,
+                layout,
+                count: sent,
+            };
             let bytes = Messages.forward_request(view).body.joined();
             let digest = hex(Digest::of(&[&bytes]));
             _ = writeln!(out, "view {form} {place} {drop_thinking} {} {digest}", bytes.len());

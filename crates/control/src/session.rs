@@ -1,10 +1,10 @@
 //! Sessions: what is known of them, and what the user can ask of one.
 
-use std::fmt;
 use std::path::PathBuf;
 
 use config::compaction::Trigger;
 use config::units::Tokens;
+pub use engine::event::SummaryState;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -48,34 +48,6 @@ impl Conversation {
             true => format!("{sent} sent of {} held · {}", Tokens(self.held_tokens), self.summary),
             false => format!("{sent} sent · {}", self.summary),
         }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum SummaryState {
-    None,
-    Writing,
-    /// The next request carries it.
-    Ready,
-    /// Written while idle, and used only if the cache goes cold.
-    Held,
-    InForce,
-    Restored,
-    Off,
-}
-
-impl fmt::Display for SummaryState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::None => "no summary",
-            Self::Writing => "summarising",
-            Self::Ready => "summary ready",
-            Self::Held => "summary held",
-            Self::InForce => "summary in force",
-            Self::Restored => "history restored",
-            Self::Off => "compaction off",
-        })
     }
 }
 

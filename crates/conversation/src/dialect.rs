@@ -8,7 +8,7 @@ use http::{HeaderMap, Method, Response, StatusCode};
 use wire::Pieces;
 
 use crate::quota::{Allowance, Exhausted, Gauge};
-use crate::view::{Carry, Script, Summary, ViewedRequest};
+use crate::view::{Carry, InsertedMessages, Summary, ViewedRequest};
 use crate::{
     ApiError, ConversationId, Endpoint, Excess, History, Item, Part, Reply, RequestInfo, Unusable,
     Workspace,
@@ -64,16 +64,16 @@ pub trait Dialect: Sync {
 
     // Writing a view
 
-    /// The messages that stand in place of the first `cut`: the summary and the carried state. The
-    /// script is signed if `signed` asks for that and the summary has a block.
-    fn script(
+    /// The messages that stand in place of the first `cut`: the summary and the carried state. They
+    /// are signed if `signed` asks for that and the summary has a block.
+    fn inserted_messages(
         &self,
         history: &History,
         cut: usize,
         summary: &Summary,
         signed: bool,
         carry: &Carry,
-    ) -> Script;
+    ) -> InsertedMessages;
 
     /// A message without its thinking. `None` if the message is to be left out with it.
     fn without_thinking(&self, json: &str) -> Option<Bytes>;
@@ -159,14 +159,6 @@ pub struct Spec {
     pub max_media_items: u32,
     /// The longest focus that a request for a summary can hold.
     pub max_focus_chars: usize,
-}
-
-impl Spec {
-    /// The context at which the client compacts by itself. A window too small for its usual reserve
-    /// keeps the same share free.
-    pub fn client_limit(&self, window: u64) -> u64 {
-        window - self.reserve_tokens.min(window / 6)
-    }
 }
 
 /// The names of a request's top-level fields.

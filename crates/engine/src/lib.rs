@@ -3,9 +3,13 @@
 pub mod awake;
 pub mod catalog;
 pub mod cost;
+pub mod event;
 pub mod handoff;
+pub mod history;
 pub mod hotspot;
-pub mod ladder;
-pub mod lessons;
+pub mod machine;
 pub mod overflow;
 pub mod policy;
+pub mod quirks;
+mod synthetic;
+pub mod view;

@@ -11,7 +11,7 @@ use control::daemon::Claim;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use crate::{Clock, Gateway, work};
+use crate::{Clock, Gateway};
 
 /// Commands and hooks find it as they find any other. Dropping it is a crash: nothing is saved.
 pub struct Embedded {
@@ -49,10 +49,10 @@ impl Embedded {
         self.gateway.address
     }
 
-    /// Starts what has come due. Call it after moving the clock.
+    /// Starts what has come due. ClientRequest it after moving the clock.
     pub async fn tick(&self) {
         let gateway = self.gateway.clone();
-        _ = self.runtime.spawn(async move { work::upkeep::tick(&gateway).await }).await;
+        _ = self.runtime.spawn(async move { gateway.upkeep.tick().await }).await;
     }
 
     /// Waits until no summary or other work of the gateway's own is under way.

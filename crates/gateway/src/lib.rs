@@ -11,17 +11,18 @@ mod api;
 mod bearer;
 mod dashboard;
 mod data_folder;
+mod effects;
 mod embedded;
 mod handoff;
 mod lid;
 pub mod log;
-mod messages;
 mod net;
 mod overflow;
 mod refusal;
+mod request;
 mod server;
 mod state;
-mod work;
+mod upkeep;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -31,23 +32,18 @@ use config::Paths;
 use control::daemon::Claim;
 use engine::policy::elapsed;
 use host::blocking;
-use jiff::Timestamp;
 use tokio::net::TcpListener;
 
 pub use embedded::Embedded;
-pub use state::Core;
-
-/// The wall clock. Tests and the demo bring their own.
-pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+pub use state::{Clock, Core};
 
 pub struct Gateway {
     core: Arc<Core>,
-    token: Option<blake3::Hash>,
     dashboard: Arc<dashboard::Dashboard>,
     handoffs: Arc<handoff::Handoffs>,
     lid_mode: Arc<lid::LidMode>,
     overflow: Arc<overflow::Overflow>,
-    summary_slots: tokio::sync::Semaphore,
+    upkeep: Arc<upkeep::Upkeep>,
 }
 
 impl std::ops::Deref for Gateway {
@@ -61,16 +57,13 @@ impl std::ops::Deref for Gateway {
 impl Gateway {
     /// It starts whatever state its files are in: trouble with them only costs features.
     pub fn new(paths: Paths, address: SocketAddr, clock: Clock, clients: Clients) -> Arc<Self> {
-        let token = control::daemon::token(&paths)
-            .inspect_err(|error| tracing::warn!("commands and hooks will not work: {error}"));
         let core = Arc::new(Core::new(paths, address, clock, clients));
         Arc::new(Self {
-            token: token.ok().map(|token| blake3::hash(token.as_bytes())),
             dashboard: dashboard::Dashboard::new(core.clone()),
             handoffs: handoff::Handoffs::new(core.clone()),
             lid_mode: lid::LidMode::new(core.clone()),
             overflow: overflow::Overflow::new(core.clone()),
-            summary_slots: tokio::sync::Semaphore::new(SUMMARIES_AT_ONCE),
+            upkeep: upkeep::Upkeep::new(core.clone()),
             core,
         })
     }
@@ -79,7 +72,8 @@ impl Gateway {
     /// its claim, so that a successor can start, and finishes the replies that are under way.
     pub async fn serve(self: Arc<Self>, listener: TcpListener, claim: Option<Claim>) {
         tracing::info!("version {} listening on http://{}", control::VERSION, self.address);
-        let upkeep = tokio::spawn(work::upkeep::run(self.clone()));
+        self.upkeep.reopen_sessions().await;
+        let upkeep = tokio::spawn(self.upkeep.clone().run());
         let handoffs = tokio::spawn(self.handoffs.clone().run());
         let lid_mode = tokio::spawn(self.lid_mode.clone().run());
         let folder = data_folder::DataFolder::new(self.core.clone(), claim);
@@ -88,8 +82,8 @@ impl Gateway {
         handoffs.abort();
         _ = tokio::time::timeout(LETTING_GO_TIME, lid_mode).await;
         for conversation in self.conversations.all() {
-            conversation.lock().abort_summary();
-            self.save(&conversation).await;
+            effects::drive(&self.core, &conversation, |machine, _| machine.cancel_jobs());
+            conversation.save(&self.core).await;
         }
         let storage = self.storage.clone();
         blocking(move || storage.close()).await;
@@ -103,6 +97,5 @@ impl Gateway {
     }
 }
 
-const SUMMARIES_AT_ONCE: usize = 4;
 const LETTING_GO_TIME: std::time::Duration = std::time::Duration::from_secs(3);
 const DRAIN_TIME: std::time::Duration = std::time::Duration::from_secs(600);

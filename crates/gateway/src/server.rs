@@ -18,7 +18,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::data_folder::DataFolder;
 use crate::net::{Handler, Ingress, Listener, Response, guard, refuse, relay, tunnel};
-use crate::{Gateway, api, blocking, messages};
+use crate::{Gateway, api, blocking, request};
 
 /// Returns when the gateway is stopped, with the connections that are still open.
 pub async fn serve(
@@ -169,8 +169,10 @@ impl Server {
         let request = request.map(Body::new);
         match self.endpoint(request.method(), path.split('?').next().unwrap_or_default()) {
             Some((dialect, endpoint)) => {
-                messages::handle(self.gateway.clone(), dialect, endpoint, route, path, request)
-                    .await
+                let (core, overflow) = (&self.gateway.core, self.gateway.overflow.clone());
+                let incoming =
+                    request::Incoming::receive(core, (dialect, endpoint), route, path, request);
+                request::handle(core, overflow, incoming.await?).await
             }
             None => relay(&route, &path, request, &self.listener.connections).await,
         }

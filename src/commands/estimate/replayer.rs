@@ -5,6 +5,7 @@ use std::path::Path;
 
 use client::transcript::{Conversation, Transcript};
 use config::models::{Model, Models};
+use conversation::Dialect;
 use engine::cost::replay::{Bill, Replay, Request};
 use engine::cost::{Billing, Lifetime};
 use engine::policy::Rules;
@@ -117,7 +118,7 @@ impl Replayed<'_> {
             Billing::Plan(_) if main => Lifetime::Hour,
             _ => Lifetime::FiveMinutes,
         });
-        let mut replay = Replay::new(rules, main);
+        let mut replay = Replay::new(rules, main, claude::Messages.spec().into());
         for (recorded, inherited) in self.conversation.requests.iter().zip(self.inherited) {
             let listed = self.models[recorded.model].1;
             let model = billing.unwrap_or(Billing::Key).price(listed, recorded.premium);

@@ -226,8 +226,9 @@ fn every_form_of_one_history_has_the_same_keys() {
 
 #[test]
 fn any_change_of_an_attachment_changes_every_key_from_there_on() {
-    let reply = Some(Digest::default());
-    let source = |history: &History| Source::new(history, history.message_count(), reply).unwrap();
+    let source = |history: &History| {
+        Source::new(history, history.message_count(), history.content_end().then(Digest::default()))
+    };
     for seed in 0..SEEDS {
         let rng = &mut Rng::with_seed(seed);
         let turns = session(rng);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use conversation::quota::{Allowance, Exhausted, Gauge};
-use conversation::view::{Carry, Script, Summary, ViewedRequest};
+use conversation::view::{Carry, InsertedMessages, Summary, ViewedRequest};
 use conversation::{
     ApiError, Class, ConversationId, Dialect, Endpoint, Excess, Fields, History, Item, Outbound,
     Part, Reply, RequestInfo, Spec, SummaryRequest, Unusable,
@@ -109,14 +109,14 @@ impl Dialect for Messages {
         legacy::is_same_text(history, messages, stored)
     }
 
-    fn script(
+    fn inserted_messages(
         &self,
         history: &History,
         cut: usize,
         summary: &Summary,
         signed: bool,
         carry: &Carry,
-    ) -> Script {
+    ) -> InsertedMessages {
         match &summary.block {
             Some(block) if signed => script::signed(history, cut, block, carry),
             _ => script::text(history, cut, &summary.text, carry),
@@ -128,7 +128,7 @@ impl Dialect for Messages {
     }
 
     fn forward_request(&self, request: ViewedRequest<'_>) -> Outbound {
-        let headers = headers::for_rewrite(request.headers, request.script.signed);
+        let headers = headers::for_rewrite(request.headers, request.inserted.signed);
         Outbound { headers, body: script::splice(request).finish() }
     }
 
@@ -150,7 +150,7 @@ impl Dialect for Messages {
             }
         }
         let headers =
-            headers::for_own_request(request.headers, ask.signed || request.script.signed);
+            headers::for_own_request(request.headers, ask.signed || request.inserted.signed);
         Outbound { headers, body: splice.finish() }
     }
 
@@ -164,7 +164,7 @@ impl Dialect for Messages {
             own_request::without_safeguards(&mut splice);
         }
         own_request::ask_nothing(&mut splice).then(|| Outbound {
-            headers: headers::for_own_request(request.headers, request.script.signed),
+            headers: headers::for_own_request(request.headers, request.inserted.signed),
             body: splice.finish(),
         })
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use conversation::History;
-use conversation::view::{Carry, Script, ViewedRequest};
+use conversation::view::{Carry, InsertedMessages, ViewedRequest};
 use wire::Splice;
 
 use super::MessagesHistory;
@@ -11,24 +11,32 @@ use super::carry::Restated;
 use super::message::{Block, Message, Role, message};
 
 /// The summary and the carried state as the first messages.
-pub fn text(history: &History, cut: usize, summary: &str, carry: &Carry) -> Script {
+pub fn text(history: &History, cut: usize, summary: &str, carry: &Carry) -> InsertedMessages {
     let Restated { messages, tools, has_system_message, .. } =
         Restated::with_summary(history, cut, summary, carry);
-    Script { lead: messages, tools, has_system_message, ..Script::default() }
+    InsertedMessages { prefix: messages, tools, has_system_message, ..InsertedMessages::default() }
 }
 
 /// The signed block first, and the carried state at the history's last turn.
-pub fn signed(history: &History, cut: usize, block: &str, carry: &Carry) -> Script {
+pub fn signed(history: &History, cut: usize, block: &str, carry: &Carry) -> InsertedMessages {
     let Restated { before_turn, messages, tools, has_system_message } =
         Restated::at_last_turn(history, cut, carry);
-    let lead = vec![message(Role::Assistant, [block])];
-    Script { lead, before_turn, insertion: messages, tools, has_system_message, signed: true }
+    let prefix = vec![message(Role::Assistant, [block])];
+    InsertedMessages {
+        prefix,
+        before_turn,
+        after_swap: messages,
+        tools,
+        has_system_message,
+        signed: true,
+    }
 }
 
 /// The messages of a view, with a cache marker at their end.
 pub fn splice(view: ViewedRequest<'_>) -> Splice<'_> {
     let mut splice = view.splice();
-    let inserted_last = view.layout.place == view.count && !view.script.insertion.is_empty();
+    let inserted_last =
+        view.layout.start_index == view.count && !view.inserted.after_swap.is_empty();
     if inserted_last || view.count < view.history.message_count() {
         mark_end(&mut splice, view.history, view.layout.cut..view.count);
     }

@@ -17,21 +17,23 @@ pub struct Summary {
 /// The messages that a swap adds. They are stored and sent again unchanged, because the prompt
 /// cache and all later thinking are bound to these very bytes.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-pub struct Script {
+pub struct InsertedMessages {
     /// Stands in place of the summarised messages.
-    pub lead: Vec<String>,
+    #[serde(rename = "lead")]
+    pub prefix: Vec<String>,
     /// Stands before the user's turn at which the swap was made.
     #[serde(default)]
     pub before_turn: Vec<String>,
     /// Stands after the user's turn at which the swap was made.
-    pub insertion: Vec<String>,
+    #[serde(rename = "insertion")]
+    pub after_swap: Vec<String>,
     /// The tools that these messages refer to.
     pub tools: Vec<String>,
     pub has_system_message: bool,
     pub signed: bool,
 }
 
-impl Script {
+impl InsertedMessages {
     /// False once the model takes no system messages, or a tool that it names is gone.
     pub fn suits(&self, history: &History) -> bool {
         (history.has_system_messages() || !self.has_system_message)
@@ -39,7 +41,7 @@ impl Script {
     }
 
     pub fn weight(&self) -> u64 {
-        let messages = self.lead.iter().chain(&self.before_turn).chain(&self.insertion);
+        let messages = self.prefix.iter().chain(&self.before_turn).chain(&self.after_swap);
         messages.map(|message| message.len() as u64).sum()
     }
 }
@@ -70,24 +72,24 @@ pub struct CarryLimits {
     pub window: u64,
 }
 
-/// Where a script goes in one history.
+/// Where the inserted messages go in one history.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Layout {
     /// How many messages the summary replaces.
     pub cut: usize,
     /// How many messages the request had at which this view began.
-    pub place: usize,
-    /// Thinking before `place` was made under another view, and is left out.
+    pub start_index: usize,
+    /// Thinking before `start_index` was made under another view, and is left out.
     pub drop_thinking: bool,
 }
 
 /// The first `count` messages of one of the client's requests, in a view. With the default layout
-/// and script, that is the client's own history.
+/// and nothing inserted, that is the client's own history.
 #[derive(Clone, Copy)]
 pub struct ViewedRequest<'a> {
     pub headers: &'a HeaderMap,
     pub history: &'a History,
-    pub script: &'a Script,
+    pub inserted: &'a InsertedMessages,
     pub layout: Layout,
     pub count: usize,
 }
@@ -95,17 +97,17 @@ pub struct ViewedRequest<'a> {
 impl<'a> ViewedRequest<'a> {
     /// The view's messages, for the dialect to make a request of.
     pub fn splice(&self) -> Splice<'a> {
-        let Self { history, script, layout, count, .. } = *self;
+        let Self { history, inserted, layout, count, .. } = *self;
         let mut splice = history.splice();
-        script.lead.iter().for_each(|message| splice.push(message.clone()));
+        inserted.prefix.iter().for_each(|message| splice.push(message.clone()));
         // Before the turn's own system messages, so that they have the last word.
         let turn_end =
-            (layout.cut..layout.place).rfind(|index| history.role(*index) != Role::System);
+            (layout.cut..layout.start_index).rfind(|index| history.role(*index) != Role::System);
         let last_reply =
-            (layout.cut..layout.place).rfind(|index| history.role(*index) == Role::Assistant);
+            (layout.cut..layout.start_index).rfind(|index| history.role(*index) == Role::Assistant);
         for index in layout.cut..count {
             let item = &history.items()[index];
-            if layout.drop_thinking && index < layout.place && item.has_thinking {
+            if layout.drop_thinking && index < layout.start_index && item.has_thinking {
                 let strip =
                     || history.dialect().without_thinking(history.request().message(index)?);
                 if let Some(message) = item.without_thinking.get_or_init(strip) {
@@ -115,10 +117,10 @@ impl<'a> ViewedRequest<'a> {
                 splice.keep(index..index + 1);
             }
             if Some(index) == last_reply {
-                script.before_turn.iter().for_each(|message| splice.push(message.clone()));
+                inserted.before_turn.iter().for_each(|message| splice.push(message.clone()));
             }
             if Some(index) == turn_end {
-                script.insertion.iter().for_each(|message| splice.push(message.clone()));
+                inserted.after_swap.iter().for_each(|message| splice.push(message.clone()));
             }
         }
         splice

@@ -1,10 +1,10 @@
 //! Checkpoints or views, by their key and by the content at which they apply.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use conversation::Digest;
+use foldhash::HashMap;
 
 pub trait Record {
     fn key(&self) -> Digest;
@@ -28,6 +28,10 @@ impl<T: Record> Index<T> {
 
     pub fn newest_first(&self, anchor: Digest) -> impl Iterator<Item = &Arc<T>> {
         self.by_anchor.get(&anchor).map_or(&[][..], Vec::as_slice).iter().rev()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_key.is_empty()
     }
 
     pub fn has_legacy(&self) -> bool {
@@ -65,6 +69,6 @@ impl<T: Record> Index<T> {
 
 impl<T> Default for Index<T> {
     fn default() -> Self {
-        Self { by_key: HashMap::new(), by_anchor: HashMap::new(), legacy_count: 0 }
+        Self { by_key: HashMap::default(), by_anchor: HashMap::default(), legacy_count: 0 }
     }
 }

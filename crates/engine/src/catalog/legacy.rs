@@ -18,10 +18,10 @@ impl Catalog {
         if !self.checkpoints.has_legacy() {
             return Vec::new();
         }
-        let turns = history.turns().iter().enumerate();
-        let upgraded = turns.filter_map(|(index, turn)| {
+        let turns = history.turns().iter().zip(history.content_turns()).enumerate();
+        let upgraded = turns.filter_map(|(index, (turn, content))| {
             let old = self.checkpoints.newest_first(turn.key).next()?;
-            let mut source = Source::new(history, turn.start, None)?;
+            let mut source = Source::new(history, turn.start, content.key);
             if !has_same_media(&old.source.media, &source) {
                 return None;
             }
@@ -41,8 +41,8 @@ impl Catalog {
         let turns = history.turns().iter().zip(history.content_turns());
         let requests = turns.map(|(dialogue, content)| (dialogue.before, content.before));
         let mut upgraded = Vec::new();
-        for (place, anchor) in requests.chain([(history.end(), history.content_end())]) {
-            let own = self.views.newest_first(place).filter(|view| match view.checkpoint {
+        for (dialogue, anchor) in requests.chain([(history.end(), history.content_end())]) {
+            let own = self.views.newest_first(dialogue).filter(|view| match view.checkpoint {
                 Some(key) => self.find(history, key).is_some(),
                 // A view of the full history went back from some checkpoint.
                 None => self.matches(history).next().is_some(),

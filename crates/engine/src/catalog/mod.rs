@@ -6,21 +6,27 @@
 
 mod index;
 mod legacy;
+mod recent;
 mod source;
 #[cfg(test)]
 mod tests;
 
-use std::collections::VecDeque;
+use std::cell::LazyCell;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use config::compaction::Trigger;
+use conversation::Digest;
 use conversation::view::Layout;
-use conversation::{Digest, History};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use index::{Index, Record};
+pub use recent::RecentViews;
 pub use source::Source;
+
+use crate::history::HistoryIndex;
+use crate::view::LocatedView;
 
 /// A summary that may be sent in place of its [`Source`].
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -35,19 +41,20 @@ pub struct Checkpoint {
     pub made_under: Option<u64>,
     /// Whether it has a signed block.
     pub signed: bool,
-    pub state: State,
+    pub state: CheckpointState,
     pub trigger: Trigger,
     pub created: Timestamp,
     /// The context that it summarised.
     pub covered_tokens: u64,
     /// The summary and the carried state together.
-    pub lead_tokens: u64,
+    #[serde(rename = "lead_tokens")]
+    pub inserted_tokens: u64,
     pub dollars: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum CheckpointState {
     /// Swapped in at the next request that matches.
     Active,
     /// Written while idle, for a user who returns after the cache has expired.
@@ -62,8 +69,9 @@ pub enum State {
 pub struct View {
     /// What it is stored under.
     pub key: Digest,
-    /// That request's dialogue, as a [`Trail`] names it.
-    pub place: Digest,
+    /// That request's dialogue, as [`RecentViews`] has it.
+    #[serde(rename = "place")]
+    pub dialogue: Digest,
     /// That request's content, by which the view is found.
     pub anchor: Digest,
     pub serial: u64,
@@ -76,7 +84,7 @@ pub struct View {
 impl View {
     /// A view that begins with this request.
     pub fn new(
-        history: &History,
+        history: &impl HistoryIndex,
         serial: u64,
         checkpoint: Option<Digest>,
         drop_thinking: bool,
@@ -84,7 +92,15 @@ impl View {
     ) -> Self {
         let anchor = history.content_end();
         let key = anchor.then(Digest::of(&[b"view", &serial.to_le_bytes()]));
-        Self { key, place: history.end(), anchor, serial, checkpoint, drop_thinking, reason }
+        Self {
+            key,
+            dialogue: history.digest(history.message_count()),
+            anchor,
+            serial,
+            checkpoint,
+            drop_thinking,
+            reason,
+        }
     }
 }
 
@@ -110,41 +126,12 @@ pub struct Match {
     pub cut: usize,
 }
 
-/// A view, located in a history.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Placed {
-    pub view: Arc<View>,
-    pub base: Option<Match>,
-    pub layout: Layout,
-}
-
-/// Where a conversation's latest requests ended, each with the serial of the view that it went in.
-/// A fork may repeat one of them, and make a view there that this branch has never had.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Trail(VecDeque<(Digest, u64)>);
-
-impl Trail {
-    pub fn add(&mut self, place: Digest, serial: u64) {
-        self.0.push_front((place, serial));
-        self.0.truncate(MAX_RECENT_VIEWS);
-    }
-
-    pub fn has(&self, place: Digest) -> bool {
-        self.0.iter().any(|(sent, _)| *sent == place)
-    }
-
-    /// The serial of the view that this history last went in, with `count` messages or more.
-    fn last_since(&self, history: &History, count: usize) -> Option<u64> {
-        let since = || history.places().take_while(|(_, end)| *end >= count);
-        let last = self.0.iter().find(|(sent, _)| since().any(|(place, _)| place == *sent));
-        last.map(|(_, serial)| *serial)
-    }
-}
-
 #[derive(Default)]
 pub struct Catalog {
     checkpoints: Index<Checkpoint>,
     views: Index<View>,
+    /// The views that only the request which made them has used so far.
+    provisional: HashSet<Digest>,
     last_serial: u64,
 }
 
@@ -196,60 +183,114 @@ impl Catalog {
         self.views.remove(key);
     }
 
-    /// The view that the history's latest request was sent under.
-    pub fn in_force(&self, history: &History, trail: &Trail) -> Option<Placed> {
-        let earlier = history.content_turns().iter().rev().map(|turn| (turn.before, turn.start));
-        let mut requests =
-            std::iter::once((history.content_end(), history.message_count())).chain(earlier);
-        requests.find_map(|(anchor, count)| {
-            let mut views = self.views.newest_first(anchor).peekable();
-            views.peek()?;
-            // A branch that went on from here keeps to the views that it has had.
-            let went_on = count < history.message_count();
-            let last_sent = if went_on { trail.last_since(history, count) } else { None };
-            views
-                .filter(|view| last_sent.is_none_or(|serial| view.serial <= serial))
-                .find_map(|view| self.place(history, view, count))
-        })
+    /// The view that the history's latest request was sent in.
+    pub fn in_force(
+        &self,
+        history: &impl HistoryIndex,
+        recent: &RecentViews,
+    ) -> Option<LocatedView> {
+        if self.views.is_empty() {
+            return None;
+        }
+        let last_sent = LazyCell::new(|| recent.last_sent(history));
+        let find = |is_same: fn(&u64, &u64) -> bool| {
+            history.anchors().find_map(|(anchor, count)| {
+                let is_own = |view: &&Arc<View>| match *last_sent {
+                    // A branch keeps to the view that it has had.
+                    Some(sent) if sent.count >= count => is_same(&view.serial, &sent.serial),
+                    // It has not sent this request, so a view of it is another branch's.
+                    Some(_) => count < history.message_count(),
+                    None => true,
+                };
+                let mut views = self.views.newest_first(anchor).filter(is_own);
+                views.find_map(|view| self.locate(history, view, count))
+            })
+        };
+        // If that view has been deleted, an older one serves.
+        let had_view = || {
+            LazyCell::get(&last_sent)
+                .is_some_and(|sent| sent.is_some_and(|sent| sent.serial != RAW))
+        };
+        find(u64::eq).or_else(|| had_view().then(|| find(u64::lt))?)
+    }
+
+    /// [`in_force`](Self::in_force), for a request that is going to be sent.
+    pub fn claim_view(
+        &mut self,
+        history: &impl HistoryIndex,
+        recent: &RecentViews,
+    ) -> Option<LocatedView> {
+        let located = self.in_force(history, recent)?;
+        // Its own request may still be trying it, and must not withdraw it from this one.
+        self.provisional.remove(&located.view.key);
+        Some(located)
+    }
+
+    /// Marks a view that a request is about to try.
+    pub fn propose_view(&mut self, key: Digest) {
+        self.provisional.insert(key);
+    }
+
+    /// Ends a view's trial. Returns true if it is removed: it was not kept, and no other request
+    /// has claimed it.
+    pub fn settle_view(&mut self, key: Digest, kept: bool) -> bool {
+        let is_removed = self.provisional.remove(&key) && !kept;
+        if is_removed {
+            self.views.remove(key);
+        }
+        is_removed
     }
 
     /// Locates a view that began after `count` messages. `None` if its checkpoint does not match.
-    fn place(&self, history: &History, view: &Arc<View>, count: usize) -> Option<Placed> {
+    fn locate(
+        &self,
+        history: &impl HistoryIndex,
+        view: &Arc<View>,
+        count: usize,
+    ) -> Option<LocatedView> {
         let base = match view.checkpoint {
             Some(key) => Some(self.find(history, key)?),
             None => None,
         };
         let cut = base.as_ref().map_or(0, |base| base.cut);
-        let layout = Layout { cut, place: count, drop_thinking: view.drop_thinking };
-        (cut < count).then(|| Placed { view: view.clone(), base, layout })
+        let layout = Layout { cut, start_index: count, drop_thinking: view.drop_thinking };
+        (cut < count).then(|| LocatedView { view: view.clone(), base, layout })
     }
 
     /// The checkpoint with this key, if it may stand for a start of this history.
-    pub fn find(&self, history: &History, key: Digest) -> Option<Match> {
+    pub fn find(&self, history: &impl HistoryIndex, key: Digest) -> Option<Match> {
         let checkpoint = self.checkpoints.get(key)?;
         let source = &checkpoint.source;
-        let cut = history.content_turns().iter().rfind(|turn| turn.key == source.anchor)?.start;
+        let cut = history.content_turns().rfind(|turn| turn.key == source.anchor)?.start;
         source.has_media_of(history, cut).then(|| Match { checkpoint: checkpoint.clone(), cut })
     }
 
     /// The checkpoints that may stand for a start of this history, the longest start first.
-    pub fn matches<'a>(&'a self, history: &'a History) -> impl Iterator<Item = Match> + 'a {
-        history.content_turns().iter().rev().flat_map(move |turn| {
+    pub fn matches<'a>(
+        &'a self,
+        history: &'a impl HistoryIndex,
+    ) -> impl Iterator<Item = Match> + 'a {
+        let searched = if self.checkpoints.is_empty() { 0 } else { usize::MAX };
+        history.content_turns().rev().take(searched).flat_map(move |turn| {
             (self.checkpoints.newest_first(turn.key))
-                .filter(|checkpoint| checkpoint.source.has_media_of(history, turn.start))
-                .map(|checkpoint| Match { checkpoint: checkpoint.clone(), cut: turn.start })
+                .filter(move |checkpoint| checkpoint.source.has_media_of(history, turn.start))
+                .map(move |checkpoint| Match { checkpoint: checkpoint.clone(), cut: turn.start })
         })
     }
 
     /// The checkpoints that cover more than the view in force. One that this view went back
     /// from counts as declined.
-    pub fn newer(&self, history: &History, in_force: Option<&Placed>) -> Vec<(Match, State)> {
-        let covered = in_force.map_or(0, |placed| placed.layout.cut);
+    pub fn newer(
+        &self,
+        history: &impl HistoryIndex,
+        in_force: Option<&LocatedView>,
+    ) -> Vec<(Match, CheckpointState)> {
+        let covered = in_force.map_or(0, |located| located.layout.cut);
         let went_back =
-            in_force.map(|placed| &placed.view).filter(|view| view.reason != Reason::Swap);
+            in_force.map(|located| &located.view).filter(|view| view.reason != Reason::Swap);
         let with_state = |found: Match| {
             let declined = went_back.is_some_and(|view| found.checkpoint.serial < view.serial);
-            let state = if declined { State::Declined } else { found.checkpoint.state };
+            let state = if declined { CheckpointState::Declined } else { found.checkpoint.state };
             (found, state)
         };
         self.matches(history).take_while(|found| found.cut > covered).map(with_state).collect()
@@ -288,8 +329,6 @@ impl Record for View {
     }
 
     fn is_legacy(&self) -> bool {
-        self.anchor == self.place
+        self.anchor == self.dialogue
     }
 }
-
-const MAX_RECENT_VIEWS: usize = 32;

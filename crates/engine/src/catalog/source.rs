@@ -1,7 +1,9 @@
 //! What a summary was made from.
 
-use conversation::{Digest, History};
+use conversation::Digest;
 use serde::{Deserialize, Serialize};
+
+use crate::history::HistoryIndex;
 
 /// The messages that a summary replaces, and the reply that they got.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -13,25 +15,19 @@ pub struct Source {
     pub(super) media: Vec<u64>,
     /// The client had dropped others already.
     pub(super) dropped_media: bool,
-    /// Their [`History::binding`].
+    /// Their [`HistoryIndex::binding`].
     pub binding: u64,
 }
 
 impl Source {
-    /// The first `cut` messages, where a turn starts or the history ends. At its end, `reply` is
-    /// the fingerprint of the reply that the request got. `None` if there is no reply at `cut`.
-    pub fn new(history: &History, cut: usize, reply: Option<Digest>) -> Option<Self> {
-        let anchor = if cut == history.message_count() {
-            history.content_end().then(reply?)
-        } else {
-            history.content_turns().iter().rfind(|turn| turn.start == cut)?.key
-        };
-        Some(Self {
+    /// The first `cut` messages. `anchor` is the key of the content turn that follows them.
+    pub fn new(history: &impl HistoryIndex, cut: usize, anchor: Digest) -> Self {
+        Self {
             anchor,
             media: history.media(cut).collect(),
             dropped_media: history.has_dropped_media(cut),
             binding: history.binding(cut),
-        })
+        }
     }
 
     /// The key for its checkpoint. Histories that differ only in an image each have their own.
@@ -42,7 +38,7 @@ impl Source {
 
     /// Whether the first `cut` messages have the same images and documents. Near a model's limit
     /// the client drops old ones, and after a rewind or a change of model they are back.
-    pub(super) fn has_media_of(&self, history: &History, cut: usize) -> bool {
+    pub(super) fn has_media_of(&self, history: &impl HistoryIndex, cut: usize) -> bool {
         let own = || self.media.iter().copied();
         own().eq(history.media(cut))
             || (history.has_dropped_media(cut) && is_subsequence(history.media(cut), own()))

@@ -1,20 +1,30 @@
-//! Prices a recorded conversation with and without the gateway, by driving the real policy.
+//! Prices a recorded conversation with and without the gateway, by driving its state machine.
 //!
 //! Each request adds what it added in the recording, when it did. Only context is priced: ordinary
 //! output is the same either way.
 
+use std::collections::VecDeque;
 use std::ops::AddAssign;
+use std::sync::Arc;
 use std::time::Duration;
 
-use config::compaction::Trigger;
 use config::models::{Model, Prices};
+use conversation::view::InsertedMessages;
+use conversation::{BYTES_PER_TOKEN, Digest};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{CARRIED_TOKENS, Lifetime, REREAD_TOKENS, SUMMARY_TIME, SUMMARY_TOKENS, Usage};
-use crate::policy::{
-    Action, Ending, IdleInputs, Outcome, Policy, Reply, Rules, Verdict, Warming, elapsed,
+use crate::catalog::Catalog;
+use crate::history::HistoryIndex;
+use crate::machine::{
+    Command, Context, Draft, Effect, Ending, Hook, HookResult, JobId, JobStep, Limits, Machine,
+    Next, Persisted, ReplyEvent, RequestFacts, RequestId, SessionFacts, Warming,
 };
+use crate::policy::{Rules, elapsed};
+use crate::quirks::Quirks;
+use crate::synthetic::{SyntheticHistory, SyntheticRequest};
+use crate::view::ResolvedView;
 
 /// One recorded request.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,97 +74,141 @@ impl AddAssign for Bill {
 /// One conversation under way. It is given one request at a time, and so sees no future.
 pub struct Replay {
     /// `None` for the client alone.
-    rules: Option<Rules>,
-    policy: Policy,
-    circumstances: IdleInputs,
-    /// The day, counted in UTC, to which `circumstances.spent_today` belongs.
-    day: i64,
+    gateway: Option<Gateway>,
+    limits: Limits,
     bill: Bill,
     last: Option<(Request, Model)>,
+    /// The client's own history.
+    history: SyntheticHistory,
     /// The first request, which stays cached through every summary.
     head: u64,
+    /// The last request as it went upstream, and how much of it the cache holds.
     context: u64,
     cached: u64,
     touched: Timestamp,
-    summary: Option<Summary>,
 }
 
-#[derive(Clone, Copy)]
-struct Summary {
-    covers: u64,
-    held: bool,
-    /// `None` once it is written.
-    ready_at: Option<Timestamp>,
+/// The state machine, with what the gateway keeps around it.
+struct Gateway {
+    machine: Machine<SyntheticRequest>,
+    rules: Rules,
+    session: SessionFacts,
+    catalog: Catalog,
+    quirks: Quirks,
+    /// What every swap inserts. The files that the agent reads again count as part of it.
+    inserted: Arc<InsertedMessages>,
+    /// The summaries that are being written, with when each is done.
+    jobs: VecDeque<(Timestamp, JobId, Draft)>,
+    /// The day, counted in UTC, and the dollars of idle work on it.
+    spent_today: (i64, f64),
+}
+
+impl Gateway {
+    fn at(&mut self, now: Timestamp) -> (&mut Machine<SyntheticRequest>, Context<'_>) {
+        let Self { machine, rules, session, catalog, quirks, .. } = self;
+        (machine, Context { now, rules: *rules, session: *session, catalog, quirks })
+    }
+
+    /// Begins a request, and returns the view that it is to go in.
+    fn plan(&mut self, request: SyntheticRequest, now: Timestamp) -> (RequestId, ResolvedView) {
+        let inserted = self.inserted.clone();
+        let (machine, mut cx) = self.at(now);
+        // A user who is asked about a held summary is taken to accept.
+        if let HookResult::Offer(_) = machine.handle_hook(Hook::Prompt, &mut cx) {
+            _ = machine.handle_command(Command::Compact { focus: None }, &mut cx);
+        }
+        let (id, mut next) = machine.handle_request(request, &mut cx);
+        while let Next::Load(_) | Next::Build(_) = next {
+            next = machine.handle_view(id, Some(inserted.clone()), &mut cx);
+        }
+        let Next::Send { view, .. } = next else { unreachable!("no recorded step is rejected") };
+        (id, view)
+    }
 }
 
 impl Replay {
     /// `rules` is `None` for the client alone. A subagent's conversation is not `main`.
-    pub fn new(rules: Option<Rules>, main: bool) -> Self {
-        Self {
+    pub fn new(rules: Option<Rules>, main: bool, limits: Limits) -> Self {
+        let gateway = rules.map(|rules| Gateway {
+            machine: Machine::new(Persisted::default()),
             rules,
-            policy: Policy::default(),
-            circumstances: IdleInputs { main, ..IdleInputs::default() },
-            day: 0,
+            session: SessionFacts { is_subagent: !main, ..SessionFacts::default() },
+            catalog: Catalog::default(),
+            quirks: Quirks::default(),
+            inserted: SyntheticRequest::inserted(
+                SUMMARY_TOKENS + CARRIED_TOKENS + REREAD_TOKENS,
+                false,
+            ),
+            jobs: VecDeque::new(),
+            spent_today: (0, 0.0),
+        });
+        Self {
+            gateway,
+            limits,
             bill: Bill::default(),
             last: None,
+            history: SyntheticHistory::new(0),
             head: 0,
             context: 0,
             cached: 0,
             touched: Timestamp::MIN,
-            summary: None,
         }
     }
 
     pub fn send(&mut self, request: Request, model: Model) {
         let now = request.started;
         let growth = match self.last {
-            None => request.context,
+            None => {
+                self.head = request.context.into();
+                self.history = SyntheticHistory::new(self.head);
+                0
+            }
             // What it added cannot be told from its size, so the last reply stands in.
             Some((last, _)) if request.after_compaction || request.context < last.context => {
                 last.output
             }
             Some((last, _)) => request.context - last.context,
         };
-        if self.last.is_none() {
-            self.head = growth.into();
-        }
         self.wait_until(now);
         self.last = Some((request, model));
         if elapsed(self.touched, now) > request.lifetime.duration() {
             self.cached = 0;
         }
-        self.swap_if_due(now);
-        self.context += u64::from(growth);
+        self.history.push(REPLY, growth.into());
 
-        let limit = super::client_limit(model.window).min(model.window - model.window / 20);
-        if self.context > limit && self.context > self.after_summary() {
-            self.pay_summary(self.cached);
+        let facts = SyntheticRequest::facts_of(
+            self.limits,
+            model,
+            Some(request.lifetime),
+            !request.after_prompt,
+        );
+        let mut id = self.plan(facts, now);
+        let limit = self.limits.client_limit(model.window).min(model.window - model.window / 20);
+        let after_summary = SUMMARY_TOKENS + REREAD_TOKENS;
+        let after_summary = after_summary + self.gateway.as_ref().map_or(0, |_| CARRIED_TOKENS);
+        if self.context > limit && self.context > self.head + after_summary {
+            self.end(id, Ending::Failed, now);
+            self.pay_summary(self.context, self.cached);
             self.bill.pauses += 1;
-            self.shrink_to(self.after_summary(), now);
+            let summarised = self.history.content_end();
+            self.history = SyntheticHistory::new(self.head);
+            self.history.continues_a_summary = true;
+            self.history.push(summarised, after_summary);
+            self.cached = self.cached.min(self.head);
+            id = self.plan(facts, now);
         }
         self.pay(Usage::cached(self.context, self.cached, request.lifetime));
         self.bill.context_tokens += self.context;
-        (self.cached, self.touched) = (self.context, now);
+        self.cached = self.context;
+        self.touched = now;
 
-        let Some(rules) = self.rules else { return };
-        self.policy.handle_request();
-        self.policy.handle_reply(Reply {
-            started: now,
-            context: self.context,
-            lifetime: Some(request.lifetime),
-            after_prompt: request.after_prompt,
-            model,
-            client_limit: Some(limit),
-            fill: 0.0,
-        });
-        if let Some(action) = self.policy.poll(now, &rules) {
-            self.carry_out(action, now);
+        if let Some((gateway, id)) = self.gateway.as_mut().zip(id) {
+            let (machine, mut cx) = gateway.at(now);
+            machine.handle_reply(id, ReplyEvent::Accepted(None), &mut cx);
+            machine.handle_reply(id, ReplyEvent::Usage(self.context), &mut cx);
         }
-        self.policy.handle_ending(if request.called_tool {
-            Ending::ToolCall
-        } else {
-            Ending::TurnOver
-        });
+        let ending = if request.called_tool { Ending::ToolCall } else { Ending::TurnOver };
+        self.end(id, ending(REPLY), now);
     }
 
     /// A request that is on another bill, as is the history that a fork starts with.
@@ -173,76 +227,91 @@ impl Replay {
         Bill { left_open_dollars: self.bill.dollars - closed, ..self.bill }
     }
 
+    /// Begins a request for the present history, and sets the context to that of its view.
+    fn plan(&mut self, facts: RequestFacts, now: Timestamp) -> Option<RequestId> {
+        let Some(gateway) = &mut self.gateway else {
+            self.context = self.history.full_weight() / BYTES_PER_TOKEN;
+            return None;
+        };
+        let (id, view) =
+            gateway.plan(SyntheticRequest { history: self.history.clone(), facts }, now);
+        if view.layout().start_index == self.history.message_count() {
+            self.cached = self.cached.min(self.head);
+        }
+        self.context = view.full_weight(&self.history) / BYTES_PER_TOKEN;
+        Some(id)
+    }
+
+    fn end(&mut self, id: Option<RequestId>, ending: Ending, now: Timestamp) {
+        if let Some((gateway, id)) = self.gateway.as_mut().zip(id) {
+            let (machine, mut cx) = gateway.at(now);
+            machine.handle_end(id, ending, &mut cx);
+            self.carry_out_effects(now);
+        }
+    }
+
     /// Finishes summaries and fires idle timers, in their order.
     fn wait_until(&mut self, end: Timestamp) {
-        let Some((rules, (last, _))) = self.rules.zip(self.last) else { return };
-        let mut now = later(last.started, last.took);
-        loop {
-            let ready = |at: &mut Timestamp| *at <= end;
-            if let Some(at) = self.summary.as_mut().and_then(|it| it.ready_at.take_if(ready)) {
-                self.policy.handle_summary(at, Outcome::Written { read_cache: true });
-                now = now.max(at);
+        let Some((last, _)) = self.last else { return };
+        let mut now = later(last.started, last.took).min(end);
+        while let Some(gateway) = &mut self.gateway {
+            while let Some((done, job, draft)) = gateway.jobs.pop_front_if(|job| job.0 <= end) {
+                now = now.max(done);
+                let (machine, mut cx) = gateway.at(done);
+                if let JobStep::Store(_) = machine.handle_summary(job, Ok(draft), &mut cx) {
+                    machine.handle_stored(job, Ok(()), &mut cx);
+                }
             }
-            let Some(due) = self.policy.idle_deadline(&rules) else { return };
-            now = now.max(due);
-            if now >= end {
-                return;
+            let (machine, cx) = gateway.at(now);
+            match machine.poll_timeout(&cx) {
+                Some(due) if due.max(now) < end => now = due.max(now),
+                _ => return,
             }
             let day = now.as_second().div_euclid(86_400);
-            if std::mem::replace(&mut self.day, day) != day {
-                self.circumstances.spent_today = 0.0;
-            }
-            let Ok(action) = self.policy.poll_idle(now, &rules, &self.circumstances) else {
-                return;
-            };
-            let before = self.bill.dollars;
-            self.carry_out(action, now);
-            self.circumstances.spent_today += self.bill.dollars - before;
-        }
-    }
-
-    fn carry_out(&mut self, action: Action, now: Timestamp) {
-        match action {
-            Action::Warn { .. } => return,
-            Action::KeepWarm => {
-                self.pay(Usage { cache_read: self.context, ..Usage::default() });
-                self.bill.keep_warm_reads += 1;
-                self.policy.handle_warming(Warming::Read);
-            }
-            Action::Summarise { trigger, .. } => {
-                self.pay_summary(self.context);
-                self.summary = Some(Summary {
-                    covers: self.context,
-                    held: trigger == Trigger::Idle,
-                    ready_at: Some(later(now, SUMMARY_TIME)),
-                });
+            let spent = if gateway.spent_today.0 == day { gateway.spent_today.1 } else { 0.0 };
+            let (machine, mut cx) = gateway.at(now);
+            machine.handle_timeout(Some(spent), &mut cx);
+            let cost = self.carry_out_effects(now);
+            if let Some(gateway) = &mut self.gateway {
+                gateway.spent_today = (day, spent + cost);
             }
         }
-        self.touched = now;
     }
 
-    fn swap_if_due(&mut self, now: Timestamp) {
-        let Some((summary, rules)) = self.summary.zip(self.rules) else { return };
-        // A user who is asked is taken to accept.
-        let applies = !summary.held || self.policy.verdict(now, &rules) != Verdict::Keep;
-        if summary.ready_at.is_none() && applies {
-            self.shrink_to(self.after_summary() + self.context - summary.covers, now);
+    /// Returns what they cost.
+    fn carry_out_effects(&mut self, now: Timestamp) -> f64 {
+        let before = self.bill.dollars;
+        while let Some(gateway) = &mut self.gateway
+            && let Some(effect) = gateway.machine.poll_effect()
+        {
+            let (machine, mut cx) = gateway.at(now);
+            match effect {
+                Effect::KeepWarm(_) => {
+                    let usage = Usage { cache_read: self.context, ..Usage::default() };
+                    machine.handle_warming(Warming::Served(usage), &mut cx);
+                    self.pay(usage);
+                    self.bill.keep_warm_reads += 1;
+                    self.touched = now;
+                }
+                Effect::StartSummary(job) => {
+                    let JobStep::Ask(plan) = machine.poll_job(job, &mut cx) else { continue };
+                    let draft = Draft {
+                        signed: false,
+                        inserted_bytes: (SUMMARY_TOKENS + CARRIED_TOKENS) * BYTES_PER_TOKEN,
+                        usage: Usage::of_summary(plan.tokens, plan.tokens),
+                    };
+                    gateway.jobs.push_back((later(now, SUMMARY_TIME), job, draft));
+                    self.pay_summary(plan.tokens, plan.tokens);
+                    self.touched = now;
+                }
+                _ => {}
+            }
         }
+        self.bill.dollars - before
     }
 
-    fn shrink_to(&mut self, context: u64, now: Timestamp) {
-        self.context = context;
-        self.cached = self.cached.min(self.head);
-        self.summary = None;
-        self.policy.handle_swap(now);
-    }
-
-    fn after_summary(&self) -> u64 {
-        self.head + SUMMARY_TOKENS + REREAD_TOKENS + self.rules.map_or(0, |_| CARRIED_TOKENS)
-    }
-
-    fn pay_summary(&mut self, cached: u64) {
-        self.pay(Usage::of_summary(self.context, cached));
+    fn pay_summary(&mut self, tokens: u64, cached: u64) {
+        self.pay(Usage::of_summary(tokens, cached));
         self.bill += Bill { summaries: 1, smallest_summary: Some(self.context), ..Bill::default() };
     }
 
@@ -256,4 +325,6 @@ fn later(time: Timestamp, by: Duration) -> Timestamp {
     time.checked_add(by).unwrap_or(Timestamp::MAX)
 }
 
+/// The fingerprint of every reply.
+const REPLY: Digest = Digest([0; 16]);
 const LEFT_OPEN: Duration = Duration::from_secs(14 * 3_600);

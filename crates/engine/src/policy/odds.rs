@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct ReturnModel {
+pub(crate) struct ReturnModel {
     /// The silences that the user has come back from.
     pauses: u32,
     breaks: u32,
@@ -21,7 +21,7 @@ pub(super) struct ReturnModel {
 }
 
 /// The choice of whether to read a cache that is about to expire.
-pub(super) struct WarmChoice {
+pub(crate) struct WarmChoice {
     pub tool_pending: bool,
     /// The reads already made in this silence.
     pub reads: u32,

@@ -15,7 +15,7 @@ use crate::cost::{
 /// How a conversation grows, and what summaries leave of it.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Size {
+pub(crate) struct Size {
     /// The tokens of the system prompt and tools, at most.
     head: Option<u64>,
     /// What the last summary left, without the tail that it did not cover.

@@ -1,144 +1,110 @@
-//! What the user can ask of a session, from the command line or as a slash command.
+//! What the user can ask of a session, from the command line or as a slash command. The machine
+//! decides, and this puts its answer into words.
 
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::State as Extract;
-use config::compaction::Trigger;
+use axum::extract::State;
 use config::units::{Dollars, Tokens};
 use control::Answer;
-use control::session::{Command, Scope, SessionCommand};
+use control::session::{self, Scope, SessionCommand};
 use conversation::ConversationId;
-use engine::catalog::State as Standing;
 use engine::cost::{Lifetime, Usage};
-use engine::lessons::Lesson;
-use engine::policy::Outcome;
+use engine::machine::{Command, CommandResult, RestoreTarget};
+use host::blocking;
 
-use super::{Refusal, Shared};
-use crate::state::{Conversation, State};
-use crate::{Gateway, blocking};
+use super::Shared;
+use crate::effects;
+use crate::refusal::Refusal;
+use crate::state::{Conversation, Core};
 
 pub async fn command(
-    Extract(gateway): Shared,
-    Json(command): Json<Command>,
+    State(api): Shared,
+    Json(command): Json<session::Command>,
 ) -> Result<Json<Answer>, Refusal> {
-    let conversation = gateway.conversation(&ConversationId::main(command.session)).await;
-    Ok(Json(Answer { text: gateway.obey(&conversation, command.order).await? }))
+    let conversation = api.core.conversation(&ConversationId::main(command.session)).await;
+    Ok(Json(Answer { text: run(&api.core, &conversation, command.order).await? }))
 }
 
-impl Gateway {
-    pub(super) async fn obey(
-        self: &Arc<Self>,
-        conversation: &Arc<Conversation>,
-        order: SessionCommand,
-    ) -> Result<String, Refusal> {
-        let answer = match order {
-            SessionCommand::Compact { focus } => self.compact(conversation, focus).await,
-            SessionCommand::Restore => self.restore(conversation).await,
-            SessionCommand::Decline => self.decline(conversation).await,
-            SessionCommand::Summary => return self.read_summary(conversation).await,
-            SessionCommand::Off { scope } => self.switch(conversation, scope, true).await,
-            SessionCommand::On { scope } => self.switch(conversation, scope, false).await,
-        };
-        conversation.lock().dirty = true;
-        self.save(conversation).await;
-        answer
-    }
+/// What it changes is stored before it returns.
+pub(super) async fn run(
+    core: &Arc<Core>,
+    conversation: &Arc<Conversation>,
+    command: SessionCommand,
+) -> Result<String, Refusal> {
+    let target = Target { core, conversation };
+    let answer = match command {
+        SessionCommand::Compact { focus } => target.compact(focus),
+        SessionCommand::Restore => target.restore(),
+        SessionCommand::Decline => target.decline(),
+        SessionCommand::Summary => target.read_summary().await,
+        SessionCommand::Off { scope } => target.switch(scope, true).await,
+        SessionCommand::On { scope } => target.switch(scope, false).await,
+    };
+    conversation.save(core).await;
+    answer
+}
 
-    async fn compact(
-        self: &Arc<Self>,
-        conversation: &Arc<Conversation>,
-        focus: Option<String>,
-    ) -> Result<String, Refusal> {
+/// The conversation that a command acts on.
+struct Target<'a> {
+    core: &'a Arc<Core>,
+    conversation: &'a Arc<Conversation>,
+}
+
+impl Target<'_> {
+    fn compact(&self, focus: Option<String>) -> Result<String, Refusal> {
         let focus = focus.filter(|focus| !focus.trim().is_empty());
-        let limits = self.dialects().map(|dialect| dialect.spec().max_focus_chars);
-        let max_chars = limits.min().unwrap_or(usize::MAX);
-        if focus.as_ref().is_some_and(|focus| focus.chars().count() > max_chars) {
-            return Err(format!("the focus is too long: keep it to {max_chars} characters").into());
+        let limits = self.core.dialects().map(|dialect| dialect.spec().max_focus_chars);
+        let limit = limits.min().unwrap_or_default();
+        if focus.as_ref().is_some_and(|focus| focus.chars().count() > limit) {
+            return Err(format!("the focus is too long: keep it to {limit} characters").into());
         }
-        if let Some(trouble) = self.storage.trouble() {
-            return Err(trouble.into());
+        if let Some(fault) = self.core.storage.trouble() {
+            return Err(fault.into());
         }
-        if conversation.lock().record.model.is_none() {
-            return Err(
-                "this session has sent nothing yet, so there is nothing to summarise".into()
-            );
-        }
-        if focus.is_some() {
-            self.discard_waiting(conversation).await;
-        }
-        let state = &mut *conversation.lock();
-        if let Some(call) = &state.latest {
-            self.accounts.lessons(call.account).learn(Lesson::Served, self.now());
-        }
-        let under_way = state.job.is_some();
-        state.focus = focus;
-        state.record.policy.handle_manual(self.now());
-        if state.answered.is_some() {
-            self.consult_policy(conversation, state);
-        }
-        Ok(match &state.job {
-            Some(_) if under_way => "A summary is being written already. The first request after it is ready carries it.".into(),
-            Some(_) => format!("Summarising {} in the background. The first request after it is ready carries it.", Tokens(state.record.sent_tokens)),
-            None if state.record.policy.is_due() => "A summary is ready. The next request carries it.".into(),
-            None => "A summary starts with this session's next request: the gateway has no recent one to work from.".into(),
+        let when = "The first request after it is ready carries it.";
+        Ok(match self.ask_machine(Command::Compact { focus })? {
+            CommandResult::Started(tokens) => {
+                format!("Summarising {} in the background. {when}", Tokens(tokens))
+            }
+            CommandResult::AlreadyStarted => format!("A summary is being written already. {when}"),
+            CommandResult::Ready => "A summary is ready. The next request carries it.".into(),
+            _ => {
+                "A summary starts with this session's next request: the gateway has no recent one \
+                  to work from."
+                    .into()
+            }
         })
     }
 
-    async fn restore(&self, conversation: &Arc<Conversation>) -> Result<String, Refusal> {
-        let discarded = self.discard_waiting(conversation).await;
-        let state = &mut *conversation.lock();
-        let text = match state.record.shown.checkpoint {
-            None if discarded => {
-                "The summary that was on its way is dropped, and the full history stays.".into()
-            }
-            None => {
-                return Err(
-                    "there is nothing to restore: this session's full history is being sent".into(),
-                );
-            }
-            Some(_) => self.cost_of_restoring(conversation, state)?,
+    fn restore(&self) -> Result<String, Refusal> {
+        let text = match self.ask_machine(Command::Restore)? {
+            CommandResult::Restoring(target) => self.describe_restore(target),
+            _ => "The summary that was on its way is dropped, and the full history stays.".into(),
         };
-        state.record.restore = Some(self.storage.catalog.lock().next_serial());
-        state.record.policy.handle_restore(self.now());
         Ok(format!("{text} This holds until the window forces a summary, or you ask for one."))
     }
 
-    fn cost_of_restoring(
-        &self,
-        conversation: &Conversation,
-        state: &State,
-    ) -> Result<String, Refusal> {
-        let record = &state.record;
-        let last =
-            state.answered.as_ref().and_then(|last| Some((&last.call, last.rewrite.base()?)));
-        let (extent, tokens, prices, lifetime) = match last {
-            Some((call, base)) => {
-                let (target, tokens) = self.restore_target(conversation, state, call, base).ok_or(
-                    "no earlier view of this session leaves room in the window; `pauseless recall` finds what was summarised",
-                )?;
-                let extent = if target.is_none() {
+    /// With no request in memory there is no `target`, and the size is that of the last one.
+    fn describe_restore(&self, target: Option<RestoreTarget>) -> String {
+        let status = self.conversation.status(self.core);
+        let (extent, tokens, prices, lifetime) = match target {
+            Some(RestoreTarget { in_full, tokens, prices, cache_lifetime }) => {
+                let extent = if in_full {
                     "the full history"
                 } else {
                     "the history as far back as fits the window"
                 };
-                (extent, tokens, self.model(call).prices, call.lifetime())
+                (extent, tokens, prices, cache_lifetime)
             }
             None => {
-                let model = self
-                    .settings
-                    .get()
-                    .models
-                    .get(record.model.as_deref().unwrap_or_default(), false);
-                (
-                    "as much of the history as fits the window",
-                    record.held_tokens.min(model.window),
-                    model.prices,
-                    None,
-                )
+                let name = self.conversation.lock().model.clone().unwrap_or_default();
+                let model = self.core.settings.get().models.get(&name, false);
+                let tokens = status.client_tokens.min(model.window);
+                ("as much of the history as fits the window", tokens, model.prices, None)
             }
         };
-        let lifetime = lifetime.unwrap_or(Lifetime::FiveMinutes);
+        let (sent, lifetime) = (status.sent_tokens, lifetime.unwrap_or(Lifetime::FiveMinutes));
         let cost = match prices {
             Some(prices) => {
                 let price =
@@ -148,99 +114,69 @@ impl Gateway {
                      request in place of {}.",
                     price(tokens, 0),
                     price(tokens, tokens),
-                    price(record.sent_tokens, record.sent_tokens)
+                    price(sent, sent)
                 )
             }
             None => "That writes the cache anew, and makes each later request larger.".into(),
         };
-        Ok(format!(
-            "The next request carries {extent}: about {} in place of {}. {cost}",
-            Tokens(tokens),
-            Tokens(record.sent_tokens)
-        ))
+        let (tokens, sent) = (Tokens(tokens), Tokens(sent));
+        format!("The next request carries {extent}: about {tokens} in place of {sent}. {cost}")
     }
 
-    async fn decline(&self, conversation: &Arc<Conversation>) -> Result<String, Refusal> {
-        let idle = {
-            let mut state = conversation.lock();
-            state.record.policy.handle_decline();
-            state.job.as_ref().map_or(state.record.trigger, |job| Some(job.trigger))
-                == Some(Trigger::Idle)
+    fn decline(&self) -> Result<String, Refusal> {
+        let text = match self.ask_machine(Command::Decline)? {
+            CommandResult::Dropped => "The held summary is declined, and the full history stays.",
+            _ => "No summary is held, and none will be before this session's next request.",
         };
-        Ok(match idle && self.discard_waiting(conversation).await {
-            true => "The held summary is declined, and the full history stays.".into(),
-            false => {
-                "No summary is held, and none will be before this session's next request.".into()
-            }
-        })
+        Ok(text.into())
     }
 
-    /// Drops the summary that is being written or waits to be used. Returns whether there was one.
-    async fn discard_waiting(&self, conversation: &Conversation) -> bool {
-        let (writing, waiting) = {
-            let mut state = conversation.lock();
-            let writing = state.job.is_some();
-            state.abort_summary();
-            state.record.policy.handle_summary(self.now(), Outcome::Withdrawn);
-            (writing, state.record.waiting.take())
-        };
-        if let Some(key) = waiting {
-            self.set_standing(key, Standing::Declined).await;
-        }
-        writing || waiting.is_some()
-    }
-
-    async fn read_summary(&self, conversation: &Conversation) -> Result<String, Refusal> {
-        let record = conversation.lock().record.clone();
-        let (key, role) = match (record.waiting, record.shown.checkpoint) {
+    async fn read_summary(&self) -> Result<String, Refusal> {
+        let status = self.conversation.status(self.core);
+        let (key, role) = match (status.waiting, status.in_force) {
             (Some(key), _) => (key, "waiting to be used"),
             (None, Some(key)) => (key, "in force"),
             (None, None) => return Err("this session has no summary".into()),
         };
-        let storage = self.storage.clone();
+        let storage = self.core.storage.clone();
         let head = storage.catalog.lock().checkpoint(key);
         let summary = blocking(move || storage.summary(key)).await?;
         let (head, summary) = head.zip(summary).ok_or("this session's summary has been deleted")?;
-        Ok(format!(
-            "The summary {role} ({}, of {}):\n\n{}",
-            head.trigger,
-            Tokens(head.covered_tokens),
-            summary.text
-        ))
+        let covered = Tokens(head.covered_tokens);
+        Ok(format!("The summary {role} ({}, of {covered}):\n\n{}", head.trigger, summary.text))
     }
 
-    async fn switch(
-        &self,
-        conversation: &Conversation,
-        scope: Scope,
-        off: bool,
-    ) -> Result<String, Refusal> {
+    async fn switch(&self, scope: Scope, off: bool) -> Result<String, Refusal> {
+        let (core, session) = (self.core, &self.conversation.session);
         let place = match scope {
             Scope::Session => {
-                conversation.lock().record.off = off;
+                session.update(|session| session.record.off = off);
                 "this session".to_owned()
             }
             Scope::Repository => {
-                let repository = conversation.lock().record.repository.clone();
+                let repository = session.lock().record.repository.clone();
                 let repository = repository
                     .ok_or("this session's folder is unknown: it was not started with hooks")?;
-                let (paths, folder) = (self.paths.clone(), repository.clone());
+                let (paths, folder) = (core.paths.clone(), repository.clone());
                 blocking(move || config::compaction::exclude(&paths, &folder, off)).await?;
-                self.settings.refresh();
+                core.reload_settings().await;
                 repository.display().to_string()
             }
         };
-        if off {
-            self.discard_waiting(conversation).await;
-            return Ok(format!(
-                "Compaction is off for {place}. A summary in force stays until you restore."
-            ));
-        }
-        Ok(match self.is_off(conversation, &conversation.lock()) {
-            true => format!(
+        Ok(if off {
+            self.ask_machine(Command::Withdraw)?;
+            format!("Compaction is off for {place}. A summary in force stays until you restore.")
+        } else if self.conversation.inspect_machine(core, |_, cx| cx.is_off()) {
+            format!(
                 "Compaction is on for {place}, but still off for this session by another setting."
-            ),
-            false => format!("Compaction is on for {place}."),
+            )
+        } else {
+            format!("Compaction is on for {place}.")
         })
+    }
+
+    fn ask_machine(&self, command: Command) -> Result<CommandResult, Refusal> {
+        let (core, conversation) = (self.core, self.conversation);
+        Ok(effects::drive(core, conversation, |machine, cx| machine.handle_command(command, cx))?)
     }
 }

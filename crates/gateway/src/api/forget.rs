@@ -10,7 +10,7 @@ use conversation::ConversationId;
 
 use super::{Refusal, Shared};
 use crate::state::{Kept, Record};
-use crate::{Core, blocking};
+use crate::{Core, blocking, effects};
 
 pub async fn forget(
     State(gateway): Shared,
@@ -18,7 +18,7 @@ pub async fn forget(
 ) -> Result<Json<Forgotten>, Refusal> {
     // What a fork uses must be on record before anything is found unused.
     for conversation in gateway.conversations.all() {
-        gateway.save(&conversation).await;
+        conversation.save(&gateway).await;
     }
     let session = match forget {
         Forget::Session(session) => Some(session),
@@ -33,7 +33,7 @@ pub async fn forget(
         let owner = &conversation.id.session;
         if sessions.as_ref().is_none_or(|sessions| sessions.contains(owner)) {
             gateway.conversations.remove(&conversation.id);
-            conversation.lock().abort_summary();
+            effects::drive(&gateway.core, &conversation, |machine, _| machine.cancel_jobs());
         }
     }
     let kept = handoffs.fault.map_or(kept, Err);

@@ -48,7 +48,7 @@ async fn admit(State(gateway): Shared, request: Request, next: Next) -> Response
         let text = format!("this call needs the token in {}", gateway.paths.token().display());
         return (StatusCode::UNAUTHORIZED, Json(Answer { text })).into_response();
     }
-    gateway.follow_settings().await;
+    gateway.reload_settings().await;
     next.run(request).await
 }
 

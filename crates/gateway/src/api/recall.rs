@@ -6,22 +6,23 @@ use axum::Json;
 use axum::extract::State;
 use control::{Answer, Lookup, Recall};
 use conversation::ConversationId;
+use host::blocking;
 use store::archive::Request;
 
 use super::{Refusal, Shared};
-use crate::state::Conversation;
-use crate::{Gateway, blocking};
+use crate::state::{Conversation, Core};
 
 /// The model's tool. It sees its own conversation and that one's ancestors.
 pub async fn recall(
-    State(gateway): Shared,
+    State(api): Shared,
     Json(recall): Json<Recall>,
 ) -> Result<Json<Answer>, Refusal> {
-    let caller =
-        gateway.caller(&recall).await.ok_or("pauseless cannot tell which conversation this is")?;
-    gateway.storage.archived(&caller.id.session).await;
+    let caller = caller(&api.core, &recall)
+        .await
+        .ok_or("pauseless cannot tell which conversation this is")?;
+    api.core.storage.archived(&caller.id.session).await;
     let (archive, latest) =
-        (gateway.storage.archive_of(&caller.id.session)?, caller.lock().latest.clone());
+        (api.core.storage.archive_of(&caller.id.session)?, caller.latest_request());
     let text = blocking(move || {
         let scope = match latest {
             Some(call) => {
@@ -43,25 +44,21 @@ pub async fn recall(
     Ok(Json(Answer { text }))
 }
 
-impl Gateway {
-    /// All of a session's agents share one MCP server, and its session id is stale after `/clear`.
-    async fn caller(&self, recall: &Recall) -> Option<Arc<Conversation>> {
-        let all = self.conversations.all();
-        let by_call = recall
-            .tool_use_id
-            .as_ref()
-            .and_then(|id| all.iter().find(|it| it.lock().tool_ids.contains(id)));
-        let by_process = || {
-            all.iter().find(|it| {
-                let state = it.lock();
-                state.open
-                    && recall.pid.is_some()
-                    && state.record.client.as_ref().and_then(|it| it.pid) == recall.pid
-            })
-        };
-        match by_call.or_else(by_process) {
-            Some(found) => Some(found.clone()),
-            None => Some(self.conversation(&ConversationId::main(recall.session.clone()?)).await),
-        }
+/// All of a session's agents share one MCP server, and its session id is stale after `/clear`.
+async fn caller(core: &Core, recall: &Recall) -> Option<Arc<Conversation>> {
+    let all = core.conversations.all();
+    let made_call = |conversation: &&Arc<Conversation>| {
+        recall.tool_use_id.as_ref().is_some_and(|id| conversation.lock().tool_ids.contains(id))
+    };
+    let has_process = |conversation: &&Arc<Conversation>| {
+        let record = &conversation.session.lock().record;
+        conversation.id.agent.is_none()
+            && record.open
+            && recall.pid.is_some()
+            && record.pid() == recall.pid
+    };
+    match all.iter().find(made_call).or_else(|| all.iter().find(has_process)) {
+        Some(found) => Some(found.clone()),
+        None => Some(core.conversation(&ConversationId::main(recall.session.clone()?)).await),
     }
 }

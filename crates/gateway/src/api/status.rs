@@ -1,39 +1,50 @@
-//! Describing the gateway and its conversations.
+//! The routes that describe the gateway and its conversations.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::Json;
 use axum::extract::{Path, State};
-use control::Status;
-use control::session;
+use control::{Status, session};
 use conversation::ConversationId;
+use host::blocking;
 
 use super::Shared;
-use crate::blocking;
+use crate::state::status::{describe, known_conversations, problems};
+use crate::state::{Conversation, Core};
 
-pub async fn status(State(gateway): Shared) -> Json<Status> {
+pub async fn status(State(api): Shared) -> Json<Status> {
+    let core = &api.core;
     Json(Status {
         version: control::VERSION.into(),
         pid: std::process::id(),
-        listen: gateway.address.to_string(),
-        upstream: gateway.settings.get().upstream.origin(),
-        started: gateway.started,
-        requests: gateway.requests.load(Relaxed),
-        unreadable: gateway.unreadable.load(Relaxed),
-        problems: gateway.problems(),
-        conversations: gateway.described(&gateway.conversations.all()),
-        events: gateway.events.recent(),
+        listen: core.address.to_string(),
+        upstream: core.settings.get().upstream.origin(),
+        started: core.started,
+        requests: core.requests.load(Relaxed),
+        unreadable: core.unreadable.load(Relaxed),
+        problems: problems(core),
+        conversations: list(core, &core.conversations.all()),
+        events: core.events.recent(),
     })
 }
 
-pub async fn sessions(State(gateway): Shared) -> Json<Vec<session::Conversation>> {
-    Json(blocking(move || gateway.described(&gateway.known_conversations(None))).await)
+pub async fn sessions(State(api): Shared) -> Json<Vec<session::Conversation>> {
+    Json(blocking(move || list(&api.core, &known_conversations(&api.core, None))).await)
 }
 
 pub async fn session(
-    State(gateway): Shared,
+    State(api): Shared,
     Path(session): Path<String>,
 ) -> Json<session::Conversation> {
-    let conversation = gateway.conversation(&ConversationId::main(session)).await;
-    Json(gateway.describe(&conversation))
+    let conversation = api.core.conversation(&ConversationId::main(session)).await;
+    Json(describe(&api.core, &conversation))
+}
+
+/// Those that are open or have sent something, the last used first.
+fn list(core: &Core, conversations: &[Arc<Conversation>]) -> Vec<session::Conversation> {
+    let described = conversations.iter().map(|conversation| describe(core, conversation));
+    let mut listed: Vec<_> = described.filter(|own| own.open || own.model.is_some()).collect();
+    listed.sort_by_key(|own| std::cmp::Reverse(own.last_used));
+    listed
 }

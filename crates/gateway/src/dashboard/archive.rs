@@ -10,6 +10,7 @@ use store::archive::{self, Hits, MAX_RESULT_CHARS};
 use super::Shared;
 use crate::refusal::Refusal;
 use crate::state::Core;
+use crate::state::status;
 
 #[derive(Deserialize)]
 pub struct Search {
@@ -55,10 +56,10 @@ fn everywhere(core: &Core, query: &str, page: usize) -> Result<Found, Refusal> {
         all = Hits { more: all.more || more, needles, ..all };
     }
     let mut titles = HashMap::new();
-    for conversation in core.known_conversations(None) {
+    for conversation in status::known_conversations(core, None) {
         let name = conversation.id.to_string();
         if all.hits.iter().any(|hit| hit.message.session == name) {
-            titles.extend(core.describe(&conversation).title.map(|title| (name, title)));
+            titles.extend(status::describe(core, &conversation).title.map(|title| (name, title)));
         }
     }
     Ok(Found { hits: all, titles })

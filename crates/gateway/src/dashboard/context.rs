@@ -7,12 +7,12 @@ use std::collections::HashMap;
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use conversation::view::Summary;
-use conversation::{ConversationId, Part, Role};
+use conversation::{ConversationId, History, Part, Role};
+use engine::view::ResolvedView;
 use serde::{Deserialize, Serialize};
 use wire::json::Object;
 
 use super::Shared;
-use crate::state::Answered;
 
 #[derive(Deserialize)]
 pub struct Which {
@@ -49,36 +49,40 @@ pub async fn context(
     dashboard
         .answer(move |core| {
             let conversation = core.conversations.get(&ConversationId { session, agent });
-            let Some(answered) = conversation.and_then(|it| it.lock().answered.clone()) else {
-                return Ok(None);
-            };
-            let summary = match answered.rewrite.base() {
+            let answered = conversation.and_then(|conversation| {
+                conversation.inspect_machine(core, |machine, cx| {
+                    let (request, view) = machine.answered_request()?;
+                    Some((request.clone(), view.clone(), machine.status(cx).sent_tokens))
+                })
+            });
+            let Some((request, view, tokens)) = answered else { return Ok(None) };
+            let summary = match view.base() {
                 Some(base) => core.storage.summary(base.checkpoint.key)?,
                 None => None,
             };
-            Ok(Some(weigh(&answered, summary)))
+            Ok(Some(weigh(&request.history, &view, tokens, summary)))
         })
         .await
 }
 
-fn weigh(Answered { call, rewrite, tokens, .. }: &Answered, summary: Option<Summary>) -> Context {
-    let (history, count) = (&call.history, call.history.message_count());
-    let whole = rewrite.weight(history, count);
+fn weigh(history: &History, view: &ResolvedView, tokens: u64, summary: Option<Summary>) -> Context {
+    let count = history.message_count();
+    let whole = view.full_weight(history);
     let spec = history.dialect().spec();
     let system = history.request().field_bytes(spec.fields.system).map_or(0, |it| it.len() as u64);
     let summary = summary
-        .map_or(0, |it| it.block.filter(|_| rewrite.script.signed).unwrap_or(it.text).len() as u64);
+        .map_or(0, |it| it.block.filter(|_| view.inserted.signed).unwrap_or(it.text).len() as u64);
     let share = |weight: u64| weight * tokens / whole.max(1);
     let mut context = Context {
-        tokens: *tokens,
+        tokens,
         system: share(system),
         tools: share(history.head_weight().saturating_sub(system)),
         summary: share(summary),
-        carried: share(rewrite.script.weight().saturating_sub(summary)),
+        carried: share(view.inserted.weight().saturating_sub(summary)),
         ..Context::default()
     };
     let mut calls = HashMap::new();
-    for index in rewrite.layout().cut..count {
+    for index in view.layout().cut..count {
         let parts = history.parts(index);
         let all_parts: u64 = parts.iter().map(size).sum();
         for part in &parts {

@@ -15,6 +15,7 @@ use store::ledger::{Filter, Group};
 use super::Shared;
 use crate::net;
 use crate::refusal::Refusal;
+use crate::state::status;
 
 pub async fn about(State(dashboard): Shared) -> Json<Value> {
     let core = &dashboard.core;
@@ -23,7 +24,7 @@ pub async fn about(State(dashboard): Shared) -> Json<Value> {
         "version": control::VERSION,
         "demo": core.paths.demo_mark().exists(),
         "now": core.now(),
-        "problems": core.problems(),
+        "problems": status::problems(core),
         "awake": settings.awake.enabled,
         "hotspot": settings.hotspot.name.is_some(),
     }))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use control::session;
-use engine::catalog::{Checkpoint, State as Standing};
+use engine::catalog::{Checkpoint, CheckpointState};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
@@ -16,7 +16,7 @@ use store::ledger::{Filter, Point, Totals};
 
 use super::Shared;
 use crate::refusal::Refusal;
-use crate::state::{Conversation, Core};
+use crate::state::{Conversation, Core, status};
 
 #[derive(Default, Serialize)]
 struct Session {
@@ -39,7 +39,7 @@ pub struct Listing {
 pub async fn list(State(dashboard): Shared, Query(listing): Query<Listing>) -> Response {
     dashboard
         .answer(move |core| {
-            let mut sessions = join(core, core.known_conversations(None), None)?;
+            let mut sessions = join(core, status::known_conversations(core, None), None)?;
             for word in listing.query.to_lowercase().split_whitespace() {
                 sessions.retain(|session| session.mentions(word));
             }
@@ -64,20 +64,20 @@ struct Detail {
 pub async fn detail(State(dashboard): Shared, Path(id): Path<String>) -> Response {
     dashboard
         .answer(move |core| {
-            let conversations = core.known_conversations(Some(&id));
+            let conversations = status::known_conversations(core, Some(&id));
             let keys = |conversation: &Arc<Conversation>| {
-                let record = &conversation.lock().record;
-                (record.shown.checkpoint, record.waiting)
+                let status = conversation.status(core);
+                (status.in_force, status.waiting)
             };
             let (in_force, waiting): (Vec<_>, Vec<_>) = conversations.iter().map(keys).unzip();
             let describe = |head: &Arc<Checkpoint>| {
                 let state = match head.state {
                     _ if in_force.contains(&Some(head.key)) => "in-force",
-                    Standing::Held if waiting.contains(&Some(head.key)) => "held",
+                    CheckpointState::Held if waiting.contains(&Some(head.key)) => "held",
                     _ if waiting.contains(&Some(head.key)) => "ready",
-                    Standing::Declined => "declined",
-                    Standing::Held => "unused",
-                    Standing::Active => "earlier",
+                    CheckpointState::Declined => "declined",
+                    CheckpointState::Held => "unused",
+                    CheckpointState::Active => "earlier",
                 };
                 json!({
                     "serial": head.serial,
@@ -86,7 +86,7 @@ pub async fn detail(State(dashboard): Shared, Path(id): Path<String>) -> Respons
                     "created": head.created,
                     "signed": head.signed,
                     "covered_tokens": head.covered_tokens,
-                    "lead_tokens": head.lead_tokens,
+                    "lead_tokens": head.inserted_tokens,
                     "dollars": head.dollars,
                 })
             };
@@ -133,7 +133,7 @@ fn join(
         sessions.insert(group.key, Session { repository, last_used, totals, ..Session::default() });
     }
     for conversation in conversations {
-        let described = core.describe(&conversation);
+        let described = status::describe(core, &conversation);
         if !described.open && described.model.is_none() {
             continue;
         }

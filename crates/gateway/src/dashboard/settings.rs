@@ -42,7 +42,7 @@ pub async fn change(State(dashboard): Shared, Json(change): Json<Change>) -> Res
         }
         Err(refusal) => return refusal.into_response(),
     }
-    core.follow_settings().await;
+    core.reload_settings().await;
     dashboard.answer(describe).await
 }
 

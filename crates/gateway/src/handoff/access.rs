@@ -14,12 +14,12 @@ use url::Url;
 
 use super::Handoffs;
 use super::record::{JobRecord, LastRequest};
-use crate::state::Call;
+use crate::state::ClientRequest;
 use crate::{Core, blocking};
 
 impl JobRecord {
     /// Takes the route, the settings and the credential of one of the session's requests.
-    pub fn record_request(&mut self, client: &dyn ClientApp, call: &Call) {
+    pub fn record_request(&mut self, client: &dyn ClientApp, call: &ClientRequest) {
         let upstream = &call.route.upstream;
         let Ok(route) = routes::id(upstream) else { return };
         let Imitation { settings, credential } =

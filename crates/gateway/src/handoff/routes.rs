@@ -29,7 +29,7 @@ impl Handoffs {
         let mut context = context.clone();
         context.environment.secrets = Default::default();
         for conversation in self.core.conversations.all() {
-            if conversation.parent.is_some() {
+            if conversation.id.agent.is_some() {
                 continue;
             }
             let session = &conversation.id.session;
@@ -38,7 +38,7 @@ impl Handoffs {
             if !has_job
                 && !self.core.storage.is_forgotten(session)
                 && conversation.activity().open
-                && let Some(facts) = conversation.client()
+                && let Some(facts) = conversation.session.client()
             {
                 let folder = facts.folder.clone();
                 let repository = blocking(move || handoff::repository(&folder)).await;

@@ -14,7 +14,7 @@ use engine::handoff::{EndedSession, SkipReason, is_abandoned};
 use super::Handoffs;
 use super::record::JobRecord;
 use crate::blocking;
-use crate::state::{Call, SessionClosed};
+use crate::state::{ClientRequest, SessionClosed};
 
 impl Handoffs {
     pub(super) async fn run_watch(&self) {
@@ -84,8 +84,8 @@ impl Handoffs {
         }
     }
 
-    pub(super) fn last_request(&self, session: &str) -> Option<Arc<Call>> {
-        self.core.conversations.get(&ConversationId::main(session))?.last_request()
+    pub(super) fn last_request(&self, session: &str) -> Option<Arc<ClientRequest>> {
+        self.core.conversations.get(&ConversationId::main(session))?.latest_request()
     }
 
     /// Brings the session's open job up to its last request, whether the core still holds that or
@@ -115,7 +115,7 @@ impl Handoffs {
         .await;
     }
 
-    fn record_request(&self, session: &str, call: Option<Arc<Call>>) {
+    fn record_request(&self, session: &str, call: Option<Arc<ClientRequest>>) {
         let mut jobs = self.jobs.lock();
         let record = jobs.iter_mut().find(|record| record.is_open_for(session));
         if let (Some(record), Some(call)) = (record, call) {

@@ -212,13 +212,14 @@ impl Handoffs {
             model: settings.handoff.model.as_deref().filter(|model| !model.trim().is_empty()),
         };
         let title = format!("Handoff of session {session:.8}");
-        self.core.open_own_fork(fork.id, session, title, repository.clone()).await;
+        let own = self.core.open_own_fork(fork.id, session, title, repository.clone()).await;
         // Dropping the fork ends its process, and with it the request that is being paid for.
         let draft = tokio::select! {
             draft = handoff::fork::write(self.core.client(), &fork) => draft.map_err(Into::into),
             reason = self.wait_for_stop(record) => Err(reason.into()),
         };
-        self.core.close_own_fork(fork.id);
+        // The fork runs no hooks, so nothing else reports its end.
+        own.lock().machine.release_requests();
         draft
     }
 

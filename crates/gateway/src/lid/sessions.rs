@@ -28,8 +28,8 @@ impl LidMode {
             let quiet = elapsed(activity.last_seen, self.core.now());
             // Without our hooks, or after a restart in mid-turn, only the requests are seen.
             let unhooked = activity.last_prompt.is_none()
-                && conversation.parent.is_none()
-                && conversation.last_request().is_some();
+                && conversation.id.agent.is_none()
+                && conversation.latest_request().is_some();
             let working = activity.in_flight > 0
                 || (unhooked && quiet < MAX_UNHOOKED_QUIET_TIME)
                 || (activity.working && quiet < MAX_TOOL_TIME);

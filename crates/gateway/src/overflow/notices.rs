@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::Overflow;
 use super::routing::Blocked;
-use crate::state::{Call, Diversion, Diverted, Origin};
+use crate::state::{ClientRequest, Diversion, Diverted, Origin, events};
 
 /// The last notice on each subject, by session. A session's subagents share it.
 #[derive(Default)]
@@ -68,7 +68,7 @@ impl Overflow {
     }
 
     /// The client's own message for a prompt that is too long does not say whose window it is.
-    pub(super) fn notify_too_long(&self, origin: &Origin, call: &Call, window: u64) {
+    pub(super) fn notify_too_long(&self, origin: &Origin, call: &ClientRequest, window: u64) {
         let Some(diversion) = &call.diversion else { return };
         let text = format!(
             "overflow: the request cannot be made to fit the {} window of {} at {}; if that takes more, set `overflow.window`",
@@ -104,7 +104,7 @@ impl Overflow {
 
     /// These are shown even with `compaction.notices` off: the user must know where their work goes.
     fn notify(&self, origin: &Origin, text: String) {
-        self.core.note_always(&origin.conversation, text);
+        events::note_always(&self.core, &origin.conversation, text);
     }
 }
 

@@ -14,7 +14,7 @@ use wire::json;
 
 use super::client::ToSecondary;
 use super::{Overflow, SecondaryClient, notices};
-use crate::state::{Call, Diversion, Diverted, Origin};
+use crate::state::{ClientRequest, Diversion, Diverted, Origin};
 
 /// Why a request may not go to the secondary.
 #[derive(Debug, thiserror::Error)]
@@ -99,10 +99,10 @@ impl Overflow {
     /// The same request, for another model.
     async fn divert(
         &self,
-        asked: &Arc<Call>,
+        asked: &Arc<ClientRequest>,
         model: String,
         handle: Option<ToSecondary>,
-    ) -> Option<Call> {
+    ) -> Option<ClientRequest> {
         let source = asked.clone();
         // This copies the whole body.
         let history = blocking(move || {
@@ -119,7 +119,12 @@ impl Overflow {
         if let Some(ToSecondary { client, .. }) = &handle {
             account = accounts.elsewhere(account, (&client.secondary, client.target.model.window));
         }
-        Some(Call {
+        let model = match &handle {
+            Some(handle) => handle.model(),
+            None => self.core.settings.get().models.get(&history.model(), asked.info.long_context),
+        };
+        Some(ClientRequest {
+            model,
             route: asked.route.clone(),
             path: asked.path.clone(),
             headers,
@@ -129,18 +134,17 @@ impl Overflow {
             account,
             diverted: true,
             diversion: handle.map(|handle| Arc::new(handle) as Arc<dyn Diversion>),
-            stored_view: Default::default(),
         })
     }
 
     /// Forced overflow never reaches the upstream, so a free token count checks the credential.
-    async fn verify_credential(&self, call: &Call) {
+    async fn verify_credential(&self, call: &ClientRequest) {
         let (path, request) =
             diverting::credential_check(&call.path, &call.headers, &call.history.model());
         if let Ok(response) = call.route.post(&path, request.headers, &request.body).await
             && response.status().is_success()
         {
-            self.core.track_quota(call, self.core.now(), &Ok(response));
+            self.core.quotas.track(&self.core, call, self.core.now(), &Ok(response));
         }
     }
 

@@ -1,18 +1,17 @@
 //! What is known of each upstream, account and model. It lives in memory only.
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
 
 use config::Upstream;
 use conversation::{History, RequestInfo, Spec};
-use engine::lessons::UpstreamQuirks;
+use engine::quirks::{self, Quirks};
 use http::HeaderMap;
-use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard};
 
 #[derive(Default)]
 pub struct Accounts {
     hasher: RandomState,
-    lessons: Mutex<HashMap<u64, UpstreamQuirks>>,
+    quirks: Mutex<Quirks>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,6 +19,15 @@ pub struct Account {
     /// The upstream, the account and the model.
     key: u64,
     pub credential: Credential,
+}
+
+impl Account {
+    /// How the engine knows it. The first 64 bits of a credential's digest tell it from the next.
+    pub fn id(self) -> quirks::Account {
+        let credential =
+            u64::from_be_bytes(std::array::from_fn(|at| self.credential.0.as_bytes()[at]));
+        quirks::Account { key: self.key, credential }
+    }
 }
 
 /// A digest of an upstream and of the key or token that a request brings for it.
@@ -40,11 +48,6 @@ impl Credential {
     pub fn to_hex(self) -> impl std::ops::Deref<Target = str> {
         self.0.to_hex()
     }
-
-    /// Its first 64 bits, by which the engine tells one token from the next.
-    pub fn id(self) -> u64 {
-        u64::from_be_bytes(std::array::from_fn(|index| self.0.as_bytes()[index]))
-    }
 }
 
 impl Accounts {
@@ -63,16 +66,12 @@ impl Accounts {
         Account { key, credential }
     }
 
-    /// The account as it is known at another provider, whose lessons are its own.
+    /// The account as it is known at another provider, whose quirks are its own.
     pub fn elsewhere(&self, account: Account, provider: impl Hash) -> Account {
         Account { key: self.hasher.hash_one((account.key, provider)), ..account }
     }
 
-    pub fn lessons(&self, account: Account) -> MappedMutexGuard<'_, UpstreamQuirks> {
-        MutexGuard::map(self.lessons.lock(), |lessons| lessons.entry(account.key).or_default())
-    }
-
-    pub fn any_halted(&self, now: jiff::Timestamp) -> bool {
-        self.lessons.lock().values().any(|lessons| lessons.halted(now))
+    pub fn quirks(&self) -> MutexGuard<'_, Quirks> {
+        self.quirks.lock()
     }
 }

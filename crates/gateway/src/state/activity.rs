@@ -1,11 +1,7 @@
-//! What the optional parts may read of a conversation. Each accessor takes its lock for a moment.
+//! Whether a conversation is in use, for the optional parts.
 
-use std::sync::Arc;
-
-use control::hook::ClientFacts;
 use jiff::Timestamp;
 
-use super::Call;
 use super::Conversation;
 
 #[derive(Clone, Copy, Debug)]
@@ -14,7 +10,7 @@ pub struct Activity {
     pub open: bool,
     /// Between a prompt and the end of its turn. No hook reports an interrupted turn.
     pub working: bool,
-    pub in_flight: u32,
+    pub in_flight: usize,
     /// When a request, a hook or a command last came.
     pub last_seen: Timestamp,
     pub last_prompt: Option<Timestamp>,
@@ -25,23 +21,14 @@ pub struct Activity {
 impl Conversation {
     pub fn activity(&self) -> Activity {
         let state = self.lock();
+        let session = self.session.lock();
         Activity {
-            open: state.open,
-            working: state.working,
-            in_flight: state.in_flight,
+            open: session.record.open,
+            working: session.working,
+            in_flight: state.machine.requests_in_flight(),
             last_seen: state.seen,
-            last_prompt: state.prompted,
-            pid: state.record.client.as_ref().and_then(|client| client.pid),
+            last_prompt: session.prompted,
+            pid: session.record.pid(),
         }
-    }
-
-    /// `None` once the session has closed, or has been unused for long.
-    pub fn last_request(&self) -> Option<Arc<Call>> {
-        self.lock().latest.clone()
-    }
-
-    /// What the last hook said of the client.
-    pub fn client(&self) -> Option<ClientFacts> {
-        self.lock().record.client.clone()
     }
 }

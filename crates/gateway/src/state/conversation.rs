@@ -1,212 +1,234 @@
 //! One conversation: a session's main one, or a subagent's.
 
-use std::collections::VecDeque;
-use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 
-use config::compaction::Trigger;
-use control::hook::ClientFacts;
-use conversation::quota::Allowance;
-use conversation::{ConversationId, Dialect, Digest};
-use engine::catalog::Trail;
-use engine::policy::Policy;
+use conversation::{ConversationId, Digest};
+use engine::machine::{Context, Persisted, SessionFacts, Status};
+use engine::policy::Rules;
+use host::blocking;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use store::choices::Choices;
-use tokio::sync::watch;
+use tokio::sync::Notify;
 
-use tokio::task::AbortHandle;
+use super::{ClientRequest, Core, Revision, Session, SessionRecord, Stored};
 
-use super::Call;
-use super::{Revision, Stored};
-use crate::messages::Rewrite;
+pub type Machine = engine::machine::Machine<Arc<ClientRequest>>;
 
 pub struct Conversation {
     pub id: ConversationId,
-    /// For a subagent, its session's main conversation, which knows the client.
-    pub parent: Option<Arc<Conversation>>,
-    /// Held while a request's view is chosen and stored, so that two do not each make one.
-    pub choosing: tokio::sync::Mutex<()>,
+    pub session: Arc<Session>,
     state: Mutex<State>,
+    /// Notified when something has changed for a request or a job that waits.
+    changed: Notify,
 }
 
-impl Conversation {
-    pub fn new(
-        id: ConversationId,
-        parent: Option<Arc<Self>>,
-        (record, revision): (Record, Revision),
-        now: Timestamp,
-    ) -> Self {
-        let state = Mutex::new(State { record, revision, seen: now, ..State::default() });
-        Self { id, parent, choosing: Default::default(), state }
-    }
-
-    /// A subagent's lock is taken before its parent's.
-    pub fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock()
-    }
-
-    /// Reads what holds for the whole session. `own` is this conversation's locked state.
-    pub fn session<T>(&self, own: &State, read: impl FnOnce(&State) -> T) -> T {
-        match &self.parent {
-            Some(parent) => read(&parent.lock()),
-            None => read(own),
-        }
-    }
-
-    /// The context at which the client would compact by itself, with a model of this window.
-    pub fn limit(&self, own: &State, dialect: &dyn Dialect, window: u64) -> u64 {
-        let clients = self.session(own, |main| main.record.client.as_ref()?.window);
-        dialect.spec().client_limit(window.min(clients.unwrap_or(u64::MAX)))
-    }
-}
-
-#[derive(Default)]
 pub struct State {
-    pub record: Record,
-    pub revision: Revision,
-    /// The record has changed since it was stored.
-    pub dirty: bool,
-    /// Checkpoints and views that it has come to use since then.
-    pub uses: Vec<Digest>,
+    /// Inputs go through `effects::drive`, which carries out what follows from them.
+    pub machine: Machine,
+    pub title: Option<String>,
+    pub model: Option<String>,
     /// When a request, a hook or a command last came.
     pub seen: Timestamp,
-    /// A hook has called, and the client's process is alive.
-    pub open: bool,
-    /// Between a prompt and the end of its turn. No hook says when the user interrupts one.
-    pub working: bool,
-    /// When the user last sent a prompt.
-    pub prompted: Option<Timestamp>,
-    /// For the next hook to show.
-    pub notices: VecDeque<String>,
-    /// The user's words, for the hook that follows a compaction of the client's.
-    pub words: Option<String>,
-    pub warned: Warned,
-
-    /// The newest request, so that the next is read only where it differs.
-    pub latest: Option<Arc<Call>>,
-    pub requests_begun: u64,
-    pub in_flight: u32,
-    /// The newest request whose reply has begun. Our own requests are made from it.
-    pub answered: Option<Answered>,
-    /// The requests sent under the present view, oldest first, as far back as a tail may reach.
-    pub marks: VecDeque<Mark>,
     /// The calls in the last reply, by which a call of our own tool is traced here.
     pub tool_ids: Vec<String>,
-    pub allowance: Allowance,
-
-    pub job: Option<Job>,
-    /// What the user wants the next summary to dwell on.
-    pub focus: Option<String>,
-    /// The last try for a signed summary gave none.
-    pub try_text: bool,
-    pub rescues: Option<Rescues>,
-}
-
-impl State {
-    pub fn abort_summary(&mut self) {
-        if let Some(job) = self.job.take() {
-            job.task.abort();
-        }
-    }
-
-    /// Lets go of the request bodies, and of the credential in their headers.
-    pub fn drop_requests(&mut self) {
-        (self.latest, self.answered) = (None, None);
-    }
+    /// The checkpoints and views that it has come to use since it was last stored.
+    pub uses: Vec<Digest>,
+    revision: Revision,
+    is_unsaved: bool,
 }
 
 /// What outlives the gateway's process.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Record {
-    pub client: Option<ClientFacts>,
-    pub repository: Option<PathBuf>,
+    /// A subagent's has the default.
+    pub session: SessionRecord,
     pub title: Option<String>,
     pub model: Option<String>,
-    pub last_used: Timestamp,
-    /// The user has turned compaction off for this session.
-    pub off: bool,
-    /// The user wants the history from before every checkpoint with a lower serial than this.
-    pub restore: Option<u64>,
-    pub policy: Policy,
-    /// The checkpoint that was written for it and is not swapped in yet.
-    pub waiting: Option<Digest>,
-    pub shown: Shown,
-    pub trail: Trail,
-    /// The first key of its history, which changes when the client compacts.
-    pub root: Option<Digest>,
-    pub sent_tokens: u64,
-    pub held_tokens: u64,
-    pub outgrown: bool,
-    pub trigger: Option<Trigger>,
-    pub swaps: u32,
-    pub pauses: u32,
+    pub machine: Persisted,
 }
 
 impl Stored for Record {
     fn choices(&self) -> Choices {
-        Choices { off: self.off }
+        Choices { off: self.session.off }
     }
 
     fn set_choices(&mut self, choices: Choices) {
-        self.off = choices.off;
+        self.session.off = choices.off;
     }
 
     /// Exclusions go by the folder, so that stays known.
     fn after_forgetting(self) -> Self {
-        Self { client: self.client, repository: self.repository, off: self.off, ..Self::default() }
+        Self { session: self.session, ..Self::default() }
     }
 }
 
-/// The view of the last request that was answered.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
-pub struct Shown {
-    pub serial: u64,
-    pub checkpoint: Option<Digest>,
-    pub restored: bool,
-}
+impl Conversation {
+    /// A subagent gets its main conversation's `session`.
+    pub fn new(
+        id: ConversationId,
+        session: Option<Arc<Session>>,
+        stored: (Record, Revision),
+        now: Timestamp,
+    ) -> Self {
+        let state = State {
+            machine: Machine::new(Persisted::default()),
+            title: None,
+            model: None,
+            seen: now,
+            tool_ids: Vec::new(),
+            uses: Vec::new(),
+            revision: Revision::default(),
+            is_unsaved: false,
+        };
+        let (session, state) = (session.unwrap_or_default(), Mutex::new(state));
+        let conversation = Self { id, session, state, changed: Notify::new() };
+        conversation.take_record(stored);
+        conversation
+    }
 
-/// The latest requests that did not fit, all sent with the same checkpoint or with none.
-pub struct Rescues {
-    pub from: Option<Digest>,
-    pub last: Timestamp,
-    pub count: u32,
-}
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
 
-/// What is said only once.
-#[derive(Default)]
-pub struct Warned {
-    pub body_limit: bool,
-    pub storage: bool,
-    /// The held summary that the user was asked about.
-    pub asked: Option<Digest>,
-}
+    /// The newest step of the conversation, while it is in memory.
+    pub fn latest_request(&self) -> Option<Arc<ClientRequest>> {
+        self.lock().machine.latest_request().cloned()
+    }
 
-#[derive(Clone)]
-pub struct Answered {
-    /// Its place among the conversation's requests.
-    pub number: u64,
-    pub call: Arc<Call>,
-    pub rewrite: Rewrite,
-    pub tokens: u64,
-    /// Identifies the reply once it is whole. It closes without a value if the reply breaks off.
-    pub reply: watch::Receiver<Option<Digest>>,
-}
+    pub fn status(&self, core: &Core) -> Status {
+        self.inspect_machine(core, Machine::status)
+    }
 
-/// Where a request ended, which is where the cache has an entry and a summary can cut.
-#[derive(Clone, Copy)]
-pub struct Mark {
-    pub place: Digest,
-    pub tokens: u64,
-    pub started: Timestamp,
-}
+    pub fn inspect_machine<T>(&self, core: &Core, read: impl FnOnce(&Machine, &Context) -> T) -> T {
+        self.in_context(core, |state, cx| read(&state.machine, cx))
+    }
 
-/// A summary that is being written.
-pub struct Job {
-    pub task: AbortHandle,
-    pub trigger: Trigger,
-    /// Closes when the job has ended, in whatever way.
-    pub ended: watch::Receiver<()>,
+    /// For `effects::drive` alone.
+    pub fn with_machine<T>(
+        &self,
+        core: &Core,
+        input: impl FnOnce(&mut Machine, &mut Context) -> T,
+    ) -> T {
+        self.in_context(core, |state, cx| {
+            state.is_unsaved = true;
+            input(&mut state.machine, cx)
+        })
+    }
+
+    pub fn wake(&self) {
+        self.changed.notify_waiters();
+    }
+
+    /// Calls `poll` now, and after each [`wake`](Self::wake), until it gives a value.
+    pub async fn wait_for<T>(&self, poll: impl Fn() -> Option<T>) -> T {
+        loop {
+            let changed = pin!(self.changed.notified());
+            if let Some(value) = poll() {
+                return value;
+            }
+            changed.await;
+        }
+    }
+
+    pub async fn wait_until(&self, holds: impl Fn(&Machine) -> bool) {
+        self.wait_for(|| holds(&self.lock().machine).then_some(())).await;
+    }
+
+    /// Takes the model and, at first, the title from a step that is being answered.
+    pub fn label(&self, request: &ClientRequest) {
+        let (model, state) = (request.history.model(), &mut *self.lock());
+        if state.title.is_none() && state.model.is_none() {
+            state.title = request.history.title();
+        }
+        if state.model.as_deref() != Some(&model) {
+            state.model = Some(model.into_owned());
+        }
+    }
+
+    /// Stores its record if that has changed. A fault shows among the gateway's problems.
+    pub async fn save(&self, core: &Core) {
+        let snapshot = {
+            let state = &mut *self.lock();
+            let mut session = SessionRecord::default();
+            if self.id.agent.is_none() {
+                let shared = &mut *self.session.lock();
+                state.is_unsaved |= std::mem::take(&mut shared.is_unsaved);
+                if state.is_unsaved {
+                    session = shared.record.clone();
+                }
+            }
+            if !std::mem::take(&mut state.is_unsaved) && state.uses.is_empty() {
+                return;
+            }
+            let (title, model) = (state.title.clone(), state.model.clone());
+            let record =
+                Record { session, title, model, machine: state.machine.persisted().clone() };
+            state.revision.snapshot(&self.id, &record, std::mem::take(&mut state.uses))
+        };
+        let (storage, now) = (core.storage.clone(), core.now());
+        _ = blocking(move || storage.save(snapshot, now)).await;
+    }
+
+    /// Replaces a record that did not load, once the fault has passed.
+    pub(super) async fn load_again(&self, core: &Core) {
+        if self.lock().revision.is_loaded() || core.storage.fault().is_some() {
+            return;
+        }
+        self.save(core).await;
+        let (storage, id) = (core.storage.clone(), self.id.clone());
+        let (record, revision) = blocking(move || storage.load::<Record>(&id)).await;
+        if revision.is_loaded() && !self.lock().revision.is_loaded() {
+            self.take_record((record, revision));
+        }
+    }
+
+    fn take_record(&self, (record, revision): (Record, Revision)) {
+        let state = &mut *self.lock();
+        if self.id.agent.is_none() {
+            let shared = &mut *self.session.lock();
+            shared.record = record.session;
+            shared.load_failed = !revision.is_loaded();
+        }
+        state.machine.replace_persisted(record.machine);
+        state.title = record.title;
+        state.model = record.model;
+        state.revision = revision;
+    }
+
+    /// The one place where locks nest: the conversation's, then the catalog's, then the quirks'.
+    fn in_context<T>(&self, core: &Core, work: impl FnOnce(&mut State, &mut Context) -> T) -> T {
+        let _span = tracing::info_span!("conversation", id = %self.id).entered();
+        let (rules, mut session) = (Rules::from(&*core.settings.get()), self.session_facts(core));
+        let state = &mut *self.lock();
+        session.off |= !state.revision.is_loaded();
+        let (catalog, quirks) = (&mut *core.storage.catalog.lock(), &mut *core.accounts.quirks());
+        work(state, &mut Context { now: core.now(), rules, session, catalog, quirks })
+    }
+
+    fn session_facts(&self, core: &Core) -> SessionFacts {
+        let gateway = SessionFacts {
+            is_subagent: self.id.agent.is_some(),
+            is_own_fork: core.storage.is_writer(&self.id.session),
+            can_store: core.storage.fault().is_none(),
+            stopping: core.stopping.is_cancelled(),
+            ..SessionFacts::default()
+        };
+        let is_excluded = self.session.folder().is_some_and(|at| core.settings.excludes(&at));
+        let shared = self.session.lock();
+        let (record, client) = (&shared.record, shared.record.client.as_ref());
+        SessionFacts {
+            open: record.open,
+            off: record.off || shared.load_failed || is_excluded,
+            attended: client.is_some_and(|client| client.attended),
+            client_compacts: client.is_some_and(|client| !client.compaction_off),
+            client_window: client.and_then(|client| client.window),
+            idle_compaction: client.is_none_or(|client| !client.idle_compaction_off),
+            idle_floor: client.and_then(|client| client.idle_floor),
+            ..gateway
+        }
+    }
 }

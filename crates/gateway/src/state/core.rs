@@ -1,24 +1,34 @@
 //! What requests, background work and every optional part share.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use client::{ClientApp, Clients};
 use config::Paths;
-use conversation::Dialect;
+use conversation::{ConversationId, Dialect};
+use host::blocking;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Accounts, Conversations, Events, LiveSettings, QuotaTracker, Signals, Storage};
+use super::events::Events;
+use super::{
+    Accounts, Conversation, Conversations, LiveSettings, QuotaTracker, Record, Session, Signals,
+    Storage,
+};
 use crate::net::Upstreams;
-use crate::{Clock, blocking};
+
+/// The wall clock. Tests and the demo bring their own.
+pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
 pub struct Core {
     pub(crate) paths: Paths,
     pub(crate) address: SocketAddr,
     clock: Clock,
+    /// A hash of the control API's token.
+    pub(crate) token: Option<blake3::Hash>,
     pub(crate) clients: Clients,
     pub(crate) started: Timestamp,
     pub(crate) settings: Arc<LiveSettings>,
@@ -33,6 +43,8 @@ pub struct Core {
     pub(crate) unreadable: AtomicU64,
     /// Summaries, keep-warm reads and archiving that are under way.
     pub(crate) background: TaskTracker,
+    /// Limits how many background summaries are written at once.
+    pub(crate) summary_slots: tokio::sync::Semaphore,
     pub(crate) wake_upkeep: tokio::sync::Notify,
     /// Signalled when the settings change, a session opens or closes, or a turn starts or ends.
     pub(crate) changed: tokio::sync::watch::Sender<()>,
@@ -42,6 +54,8 @@ pub struct Core {
 impl Core {
     pub(crate) fn new(paths: Paths, address: SocketAddr, clock: Clock, clients: Clients) -> Self {
         let settings = Arc::new(LiveSettings::new(paths.clone()));
+        let token = control::daemon::token(&paths)
+            .inspect_err(|error| tracing::warn!("commands and hooks will not work: {error}"));
         let background = TaskTracker::new();
         let on_disk = settings.get().storage.enabled;
         let storage = Storage::open(&paths, on_disk, clock(), background.clone());
@@ -49,6 +63,7 @@ impl Core {
             address,
             started: clock(),
             clock,
+            token: token.ok().map(|token| blake3::hash(token.as_bytes())),
             clients,
             storage,
             quotas: Arc::new(QuotaTracker::load(&paths)),
@@ -62,20 +77,11 @@ impl Core {
             requests: AtomicU64::new(0),
             unreadable: AtomicU64::new(0),
             background,
+            summary_slots: tokio::sync::Semaphore::new(MAX_BACKGROUND_SUMMARIES),
             wake_upkeep: Default::default(),
             changed: Default::default(),
             stopping: CancellationToken::new(),
         }
-    }
-
-    /// Takes up a changed settings file.
-    pub(crate) async fn follow_settings(&self) {
-        self.settings.refresh_off_thread().await;
-        if self.settings.take_change() {
-            self.changed.send_replace(());
-            self.wake_upkeep.notify_one();
-        }
-        self.storage.set_on_disk(self.settings.get().storage.enabled, || self.conversations.ids());
     }
 
     /// The client that is meant wherever none is named.
@@ -91,12 +97,66 @@ impl Core {
         (self.clock)()
     }
 
-    /// Reads the settings file if it has changed, and then signals `changed`.
-    pub(crate) async fn reload_settings(self: &Arc<Self>) {
-        let core = self.clone();
-        blocking(move || core.settings.refresh()).await;
+    /// Reads the settings file if it has changed, and has everything follow it.
+    pub(crate) async fn reload_settings(&self) {
+        self.settings.refresh_off_thread().await;
         if self.settings.take_change() {
             self.changed.send_replace(());
+            self.wake_upkeep.notify_one();
+        }
+        self.storage.set_on_disk(self.settings.get().storage.enabled, || self.conversations.ids());
+    }
+
+    /// The conversation from memory, or from the storage, or a new one.
+    pub(crate) async fn conversation(&self, id: &ConversationId) -> Arc<Conversation> {
+        let main = self.load(&ConversationId::main(&id.session), None).await;
+        match id.agent {
+            Some(_) => self.load(id, Some(main.session.clone())).await,
+            None => main,
         }
     }
+
+    /// Call this before the first request of a session that pauseless forks from `parent`. Such a
+    /// fork gets no background work, is billed as a handoff, and is forgotten with its parent.
+    pub(crate) async fn open_own_fork(
+        &self,
+        fork: &str,
+        parent: &str,
+        title: String,
+        repository: PathBuf,
+    ) -> Arc<Conversation> {
+        self.storage.add_writer(fork, parent);
+        let off = self.conversation(&ConversationId::main(parent)).await.session.lock().record.off;
+        let conversation = self.conversation(&ConversationId::main(fork)).await;
+        conversation.lock().title = Some(title);
+        conversation.session.update(|session| {
+            session.record.off = off;
+            session.record.repository = Some(repository);
+        });
+        conversation
+    }
+
+    async fn load(&self, id: &ConversationId, session: Option<Arc<Session>>) -> Arc<Conversation> {
+        if let Some(conversation) = self.conversations.get(id) {
+            conversation.lock().seen = self.now();
+            conversation.load_again(self).await;
+            return conversation;
+        }
+        let (storage, wanted) = (self.storage.clone(), id.clone());
+        let stored = blocking(move || {
+            let (record, revision) = storage.load::<Record>(&wanted);
+            // The client may have ended while no gateway was running.
+            let has_ended = record.session.open && !record.session.client_is_running();
+            ((record, revision), has_ended)
+        });
+        let (stored, has_ended) = stored.await;
+        let loaded = Conversation::new(id.clone(), session, stored, self.now());
+        if has_ended {
+            loaded.session.update(|session| session.record.open = false);
+        }
+        self.wake_upkeep.notify_one();
+        self.conversations.insert(loaded)
+    }
 }
+
+const MAX_BACKGROUND_SUMMARIES: usize = 4;

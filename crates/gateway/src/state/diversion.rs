@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use wire::Pieces;
 
-use super::{Call, Conversation, Core, Rejection};
+use super::{ClientRequest, Conversation, Core, Rejection};
 use crate::net::Response;
 
 /// Chooses another model or provider for a request.
@@ -54,17 +54,17 @@ pub trait Diversion: Send + Sync {
 /// A request as the client made it, and what is known of where it came from.
 pub struct Origin {
     pub conversation: Arc<Conversation>,
-    pub call: Arc<Call>,
+    pub call: Arc<ClientRequest>,
     /// The session's folder, if a hook has named it.
     pub folder: Option<PathBuf>,
     /// The conversation's newest step. It names the folder when a side request does not.
-    pub latest_step: Option<Arc<Call>>,
+    pub latest_step: Option<Arc<ClientRequest>>,
 }
 
 /// A request to send in place of the client's.
 pub struct Diverted {
     /// It has a [`Diversion`] unless it goes to another model of the same plan.
-    pub call: Arc<Call>,
+    pub call: Arc<ClientRequest>,
     /// The limit that caused it. `None` if the user has forced overflow.
     pub limit: Option<Limit>,
 }
@@ -75,7 +75,7 @@ pub struct Destinations {
     diverter: Arc<dyn Diverter>,
     origin: Origin,
     current: Option<Diverted>,
-    tried: Vec<Arc<Call>>,
+    tried: Vec<Arc<ClientRequest>>,
     skipped: Vec<String>,
 }
 
@@ -86,31 +86,30 @@ impl Destinations {
         core: &Core,
         diverter: Arc<dyn Diverter>,
         conversation: &Arc<Conversation>,
-        call: &Arc<Call>,
+        call: &Arc<ClientRequest>,
     ) -> Option<Self> {
         let is_on = core.settings.get().overflow.is_on();
-        let state = conversation.lock();
-        let was_diverted = state.answered.as_ref().is_some_and(|last| last.call.diverted);
+        let was_diverted =
+            conversation.lock().machine.answered_request().is_some_and(|(last, _)| last.diverted);
         if !(is_on || was_diverted) || call.counts_tokens() {
             return None;
         }
         let origin = Origin {
             conversation: conversation.clone(),
             call: call.clone(),
-            folder: conversation
-                .session(&state, |main| Some(main.record.client.as_ref()?.folder.clone())),
-            latest_step: state.latest.clone(),
+            folder: conversation.session.folder(),
+            latest_step: conversation.latest_request(),
         };
         Some(Self { diverter, origin, current: None, tried: Vec::new(), skipped: Vec::new() })
     }
 
-    pub async fn first(&mut self) -> Arc<Call> {
+    pub async fn first(&mut self) -> Arc<ClientRequest> {
         self.current = self.diverter.pick(&self.origin, &self.skipped).await;
         self.call()
     }
 
     /// The request to send next, or `None` if the client gets this error.
-    pub async fn after_rejection(&mut self, error: &ApiError) -> Option<Arc<Call>> {
+    pub async fn after_rejection(&mut self, error: &ApiError) -> Option<Arc<ClientRequest>> {
         let (rejected, cause) = (self.call(), error.cause);
         if let Some(diverted) = &self.current
             && rejected.diversion.is_some()
@@ -131,7 +130,7 @@ impl Destinations {
         self.diverter.served(&self.origin, self.current.as_ref());
     }
 
-    fn call(&self) -> Arc<Call> {
+    fn call(&self) -> Arc<ClientRequest> {
         self.current.as_ref().map_or(&self.origin.call, |diverted| &diverted.call).clone()
     }
 }

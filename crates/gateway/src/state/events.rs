@@ -1,4 +1,4 @@
-//! Telling the user what happens: in Claude Code, in the log, and through their own command.
+//! Telling the user what happens: in the client, in the log, and through their own command.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -7,9 +7,9 @@ use control::{Event, EventKind};
 use parking_lot::Mutex;
 use tokio::process::Command;
 
-use super::{Conversation, State};
-use crate::Core;
+use super::{Conversation, Core};
 
+/// The latest events of all conversations.
 #[derive(Default)]
 pub struct Events(Mutex<VecDeque<Event>>);
 
@@ -19,53 +19,58 @@ impl Events {
     }
 }
 
-impl Core {
-    pub(crate) fn announce(&self, conversation: &Conversation, state: &mut State, kind: EventKind) {
-        let (id, kind) = (&conversation.id, kind.masked());
-        tracing::info!("{id}: {kind}");
-        let settings = self.settings.get();
-        if settings.compaction.notices {
-            match &conversation.parent {
-                // A subagent's warning is of no use to the user.
-                Some(_) if matches!(kind, EventKind::Approaching { .. }) => {}
-                Some(parent) => {
-                    keep(&mut parent.lock().notices, format!("subagent: {kind}"), MAX_NOTICES)
-                }
-                None => keep(&mut state.notices, kind.to_string(), MAX_NOTICES),
-            }
-        }
-        if settings.idle.notify && matches!(kind, EventKind::Held { .. }) {
-            tokio::spawn(host::notify("pauseless".into(), kind.to_string()));
-        }
-        let wanted = &settings.events.triggers;
-        let subscribed = kind.trigger().is_some_and(|it| wanted.is_empty() || wanted.contains(&it));
-        let event =
-            Event { time: self.now(), session: id.session.clone(), agent: id.agent.clone(), kind };
-        if let Some(command) = settings.events.command.clone().filter(|_| subscribed) {
-            self.background.spawn(tell(command, format!("{}\n", serde_json::json!(event))));
-        }
-        keep(&mut self.events.0.lock(), event, MAX_EVENTS);
+pub fn announce(core: &Core, conversation: &Conversation, kind: EventKind) {
+    let (id, settings, kind) = (&conversation.id, core.settings.get(), masked(kind));
+    tracing::info!("{id}: {kind}");
+    let notice = match id.agent {
+        _ if !settings.compaction.notices => None,
+        // A subagent's warning is of no use to the user.
+        Some(_) if matches!(kind, EventKind::Approaching { .. }) => None,
+        Some(_) => Some(format!("subagent: {kind}")),
+        None => Some(kind.to_string()),
+    };
+    if let Some(notice) = notice {
+        push_bounded(&mut conversation.session.lock().notices, notice, MAX_NOTICES);
     }
-
-    pub(crate) fn note(&self, conversation: &Conversation, text: impl Into<String>) {
-        self.announce(
-            conversation,
-            &mut conversation.lock(),
-            EventKind::Note { text: text.into() },
-        );
+    if settings.idle.notify && matches!(kind, EventKind::Held { .. }) {
+        tokio::spawn(host::notify("pauseless".into(), kind.to_string()));
     }
+    let wanted = &settings.events.triggers;
+    let is_wanted = kind.trigger().is_some_and(|why| wanted.is_empty() || wanted.contains(&why));
+    let event =
+        Event { time: core.now(), session: id.session.clone(), agent: id.agent.clone(), kind };
+    if is_wanted && let Some(command) = settings.events.command.clone() {
+        core.background.spawn(run_command(command, format!("{}\n", serde_json::json!(event))));
+    }
+    push_bounded(&mut core.events.0.lock(), event, MAX_EVENTS);
+}
 
-    /// A note that the session is shown even with `compaction.notices` off.
-    pub(crate) fn note_always(&self, conversation: &Conversation, text: String) {
-        if !self.settings.get().compaction.notices {
-            let main = conversation.parent.as_deref().unwrap_or(conversation);
-            keep(&mut main.lock().notices, text.clone(), MAX_NOTICES);
-        }
-        self.note(conversation, text);
+/// A note that the session is shown even with `compaction.notices` off.
+pub fn note_always(core: &Core, conversation: &Conversation, text: String) {
+    if !core.settings.get().compaction.notices {
+        push_bounded(&mut conversation.session.lock().notices, text.clone(), MAX_NOTICES);
+    }
+    announce(core, conversation, EventKind::Note { text });
+}
+
+/// Tells the session of a fault in the storage, once for each.
+pub fn warn_of_storage_fault(core: &Core, conversation: &Conversation) {
+    let fault = core.storage.trouble();
+    let knew = std::mem::replace(&mut conversation.session.lock().knows_of_fault, fault.is_some());
+    if !knew && let Some(text) = fault {
+        announce(core, conversation, EventKind::Note { text });
     }
 }
 
-async fn tell(command: String, event: String) {
+/// Free text may quote an upstream's error.
+fn masked(mut kind: EventKind) -> EventKind {
+    if let EventKind::Failed { reason: text, .. } | EventKind::Note { text } = &mut kind {
+        *text = mask::mask(text);
+    }
+    kind
+}
+
+async fn run_command(command: String, event: String) {
     let mut shell = Command::new("sh");
     shell.args(["-c", &command]).kill_on_drop(true);
     match host::program::status(&mut shell, event.as_bytes(), COMMAND_TIME).await {
@@ -75,8 +80,8 @@ async fn tell(command: String, event: String) {
     }
 }
 
-fn keep<T>(newest: &mut VecDeque<T>, item: T, most: usize) {
-    if newest.len() == most {
+fn push_bounded<T>(newest: &mut VecDeque<T>, item: T, max_len: usize) {
+    if newest.len() == max_len {
         newest.pop_front();
     }
     newest.push_back(item);
@@ -85,3 +90,15 @@ fn keep<T>(newest: &mut VecDeque<T>, item: T, most: usize) {
 const MAX_NOTICES: usize = 8;
 const MAX_EVENTS: usize = 100;
 const COMMAND_TIME: Duration = Duration::from_secs(30);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_events_text_is_masked() {
+        let note =
+            |text: &str| EventKind::Note { text: format!("cannot reach http://me:{text}@proxy") };
+        assert_eq!(masked(note("madeUp1")), note("[masked]"));
+    }
+}

@@ -1,29 +1,28 @@
-//! What the gateway knows, shared by requests, background work and the control API.
+//! What the gateway knows, shared by requests, background work and the optional parts.
 
 mod accounts;
 mod activity;
-mod call;
 mod conversation;
 mod conversations;
 mod core;
-mod describe;
 mod diversion;
-mod events;
-mod forks;
+pub mod events;
 mod quota;
+mod request;
+mod session;
 mod settings;
 mod signals;
+pub mod status;
 mod storage;
 
 pub use accounts::{Account, Accounts};
-pub use call::{Call, Rejection};
-pub use conversation::{Answered, Conversation, Job, Mark, Record, Rescues, Shown, State};
+pub use conversation::{Conversation, Machine, Record};
 pub use conversations::Conversations;
-pub use core::Core;
-pub use describe::HALTED;
+pub use core::{Clock, Core};
 pub use diversion::{Destinations, Diversion, Diverted, Diverter, Origin};
-pub use events::Events;
 pub use quota::{CredentialQuota, QuotaTracker};
+pub use request::{ClientRequest, Rejection};
+pub use session::{Session, SessionRecord};
 pub use settings::LiveSettings;
 pub use signals::{SessionClosed, Signals};
 pub use storage::{Kept, Revision, Storage, Stored};

@@ -15,7 +15,7 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use super::accounts::Credential;
-use super::{Call, Core, Rejection};
+use super::{ClientRequest, Core, Rejection};
 use crate::net::Response;
 
 pub struct QuotaTracker {
@@ -60,11 +60,12 @@ impl QuotaTracker {
     }
 }
 
-impl Core {
+impl QuotaTracker {
     /// Records what the upstream's answer to a request sent at `sent` says of the quota.
-    pub(crate) fn track_quota(
+    pub fn track(
         &self,
-        call: &Call,
+        core: &Core,
+        call: &ClientRequest,
         sent: Timestamp,
         outcome: &Result<Response, Box<Rejection>>,
     ) {
@@ -79,9 +80,9 @@ impl Core {
                 (headers, Some(exhausted))
             }
         };
-        let (now, model) = (self.now(), call.history.model());
+        let (now, model) = (core.now(), call.history.model());
         let credential = call.account.credential.to_hex().to_owned();
-        let mut quotas = self.quotas.quotas.lock();
+        let mut quotas = self.quotas.lock();
         let mut changed = !quotas.contains_key(&credential);
         if changed {
             evict(&mut quotas, now);
@@ -106,14 +107,14 @@ impl Core {
         }
         drop(quotas);
         // Only overflow needs the limits after a restart.
-        if changed && self.settings.get().overflow.is_set_up() {
-            let (quotas, paths) = (self.quotas.clone(), self.paths.clone());
-            self.background.spawn_blocking(move || quotas.save(&paths));
+        if changed && core.settings.get().overflow.is_set_up() {
+            let (quotas, paths) = (core.quotas.clone(), core.paths.clone());
+            core.background.spawn_blocking(move || quotas.save(&paths));
         }
     }
 }
 
-fn label(call: &Call, credential: &str) -> String {
+fn label(call: &ClientRequest, credential: &str) -> String {
     let account = &call.info.account_id;
     let digest = blake3::hash(account.as_deref().unwrap_or(credential).as_bytes()).to_hex();
     let kind = if call.info.login { "subscription" } else { "API key" };

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::Call;
+use super::ClientRequest;
 
 #[derive(Default)]
 pub struct Signals {
-    /// Emit this before the conversation drops its last request, and under the same lock. Then a
-    /// subscriber that finds no request in the conversation is sure to find it in its queue.
+    /// Emit this before the conversation drops its last request. Then a subscriber
+    /// that finds no request in the conversation is sure to find it in its queue.
     pub session_closed: Signal<SessionClosed>,
 }
 
@@ -19,7 +19,7 @@ pub struct Signals {
 pub struct SessionClosed {
     pub session: String,
     /// It holds a credential and a whole history, so a subscriber keeps only what it needs.
-    pub last_request: Option<Arc<Call>>,
+    pub last_request: Option<Arc<ClientRequest>>,
 }
 
 /// Each subscriber gets every event, in order.

@@ -5,7 +5,7 @@ mod migrations;
 use std::any::type_name;
 use std::path::Path;
 
-use conversation::view::{Script, Summary};
+use conversation::view::{InsertedMessages, Summary};
 use conversation::{ConversationId, Digest};
 use engine::catalog::{Catalog, Checkpoint, View};
 use jiff::Timestamp;
@@ -59,7 +59,12 @@ impl Checkpoints {
         self.add(session, head.key, "checkpoint", head, text)
     }
 
-    pub fn add_view(&self, session: &str, head: &View, text: &Script) -> Result<(), Error> {
+    pub fn add_view(
+        &self,
+        session: &str,
+        head: &View,
+        text: &InsertedMessages,
+    ) -> Result<(), Error> {
         self.add(session, head.key, "view", head, text)
     }
 
@@ -80,7 +85,7 @@ impl Checkpoints {
         Ok(self.0.lock().prepare_cached("SELECT 1 FROM records WHERE key = ?1")?.exists([key.0])?)
     }
 
-    /// The [`Summary`] of a checkpoint, or the [`Script`] of a view. `None` if it is gone or
+    /// The [`Summary`] of a checkpoint, or the [`InsertedMessages`] of a view. `None` if it is gone or
     /// cannot be read.
     pub fn text<T: DeserializeOwned>(&self, key: Digest) -> Result<Option<T>, Error> {
         let select = "SELECT text FROM records WHERE key = ?1";
@@ -192,6 +197,16 @@ impl Checkpoints {
     /// The sessions that have anything stored.
     pub fn sessions(&self) -> Result<Vec<String>, Error> {
         self.unused_since(Timestamp::MAX)
+    }
+
+    /// The sessions whose record says that their client is running.
+    pub fn open_sessions(&self) -> Result<Vec<String>, Error> {
+        let connection = self.0.lock();
+        let mut select = connection.prepare(
+            "SELECT session FROM conversations
+             WHERE agent = '' AND iif(json_valid(state), state ->> '$.session.open', FALSE)",
+        )?;
+        Ok(select.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
     /// The sessions that nothing has used since `time`, and those that have only records.

@@ -15,7 +15,7 @@ use config::units::Dollars;
 use config::{Intercept, Paths, Settings, env, files};
 use control::session::{self, SessionCommand};
 use control::{Answer, Client, EventKind, Status, daemon};
-use conversation::view::Script;
+use conversation::view::InsertedMessages;
 use store::checkpoints::Checkpoints;
 use store::ledger::{Kind, Ledger, Point};
 use tempfile::TempDir;
@@ -119,7 +119,7 @@ impl Trial {
         let checkpoint = keys.iter().find_map(|key| catalog.checkpoint(*key));
         let views = keys.iter().filter(|key| catalog.checkpoint(**key).is_none());
         let sent_signed =
-            views.filter_map(|key| stored.text::<Script>(*key).ok()?).any(|script| script.signed);
+            views.filter_map(|key| stored.text::<InsertedMessages>(*key).ok()?).any(|it| it.signed);
         report.add(match checkpoint.map(|it| it.signed) {
             Some(true) => Ok("signed summary: the API wrote one".into()),
             Some(false) => {

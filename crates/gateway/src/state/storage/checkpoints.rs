@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use conversation::Digest;
-use conversation::view::{Script, Summary};
+use conversation::view::{InsertedMessages, Summary};
 use engine::catalog::{Checkpoint, View};
 use store::Fault;
 use store::checkpoints::Checkpoints;
@@ -37,9 +37,9 @@ impl Storage {
     }
 
     /// If the disk fails, the request must still go, so the view waits in memory.
-    pub fn add_view(&self, session: &str, view: Arc<View>, script: &Script) {
+    pub fn add_view(&self, session: &str, view: Arc<View>, inserted: &InsertedMessages) {
         let mut writes = self.writes.lock();
-        _ = self.write(&mut writes, session, |db| db.add_view(session, &view, script));
+        _ = self.write(&mut writes, session, |db| db.add_view(session, &view, inserted));
         self.catalog.lock().add_view(view);
     }
 
@@ -52,8 +52,9 @@ impl Storage {
         });
     }
 
-    pub fn remove_view(&self, key: Digest) {
-        self.change(key, |catalog| catalog.remove(key));
+    /// Stores what the catalog now has under this key: a changed head, or no view.
+    pub fn sync_catalog(&self, key: Digest) {
+        self.change(key, |_| {});
     }
 
     /// `None` if it has been deleted.
@@ -62,7 +63,7 @@ impl Storage {
     }
 
     /// The messages that a view inserts. `None` if it has been deleted.
-    pub fn script(&self, view: Digest) -> Result<Option<Arc<Script>>, Fault> {
+    pub fn inserted_messages(&self, view: Digest) -> Result<Option<Arc<InsertedMessages>>, Fault> {
         self.find(|db| db.text(view))
     }
 

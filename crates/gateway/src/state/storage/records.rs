@@ -128,6 +128,12 @@ impl Storage {
         outcome
     }
 
+    /// The sessions whose stored record says that they are open.
+    pub fn open_sessions(&self) -> Vec<String> {
+        let stored = self.disk.checkpoints.opened().filter(|_| self.is_on_disk());
+        stored.and_then(|db| db.open_sessions().ok()).unwrap_or_default()
+    }
+
     /// The records that can be read in either tier, of one session or of all.
     pub fn records<T: Stored>(&self, only: Option<&str>) -> Vec<(ConversationId, T)> {
         let mut newest = HashMap::new();

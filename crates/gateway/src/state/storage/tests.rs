@@ -43,18 +43,18 @@ fn a_view_that_the_disk_refuses_serves_from_memory_and_is_written_later() {
     let database = Paths::under(folder.path()).database();
     std::fs::create_dir(&database).unwrap();
     let storage = open(folder.path());
-    let (place, reason) = (Digest::of(&[b"place"]), Reason::Restore);
+    let (dialogue, reason) = (Digest::of(&[b"dialogue"]), Reason::Restore);
     let view = View {
-        key: place,
-        place,
-        anchor: place,
+        key: dialogue,
+        dialogue,
+        anchor: dialogue,
         serial: 1,
         checkpoint: None,
         drop_thinking: true,
         reason,
     };
     storage.add_view("session", Arc::new(view.clone()), &Default::default());
-    assert!(storage.fault().is_some() && storage.script(view.key).unwrap().is_some());
+    assert!(storage.fault().is_some() && storage.inserted_messages(view.key).unwrap().is_some());
 
     std::fs::remove_dir(&database).unwrap();
     storage.recover();

@@ -1,0 +1,29 @@
+//! A time that never goes back, made from the wall clock.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// It follows the wall clock forward, since caches expire during sleep too. When the wall clock is
+/// set back it goes on from where it was, so no wait grows by the difference.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(super) struct Clock {
+    now: Timestamp,
+    /// How far it is ahead of the wall clock.
+    offset: SignedDuration,
+}
+
+impl Clock {
+    pub fn advance(&mut self, wall: Timestamp) {
+        self.now = self.now.max(wall.checked_add(self.offset).unwrap_or(Timestamp::MAX));
+        self.offset = self.now.duration_since(wall);
+    }
+
+    pub fn now(self) -> Timestamp {
+        self.now
+    }
+
+    pub fn to_wall(self, time: Timestamp) -> Timestamp {
+        time.checked_sub(self.offset).unwrap_or(Timestamp::MIN)
+    }
+}

@@ -1,0 +1,70 @@
+//! Where a background summary ends.
+
+use std::time::Duration;
+
+use config::compaction::Trigger;
+use conversation::Digest;
+use jiff::Timestamp;
+
+use super::branch::{Branch, CachePoint};
+use super::{Answered, Ending, Request};
+use crate::history::HistoryIndex;
+use crate::policy::elapsed;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Cut {
+    /// How many messages the summary replaces.
+    pub count: usize,
+    /// The key of the turn that follows them. `None` while that turn's reply is still arriving.
+    pub key: Option<Digest>,
+    /// The size of the prompt up to the cut.
+    pub tokens: u64,
+    /// The prompt cache should serve the summary's request.
+    pub is_cached: bool,
+}
+
+/// Cuts where the oldest request ended that is still cached and leaves only a short tail.
+/// `None` if the last reply broke off, and no turn before it is left to summarise.
+pub(super) fn choose<R: Request>(
+    last: &Answered<R>,
+    branch: &Branch,
+    trigger: Trigger,
+    now: Timestamp,
+) -> Option<Cut> {
+    let history = last.request.history();
+    let (count, tokens) = (history.message_count(), branch.reply?.context);
+    let lifetime = last.request.facts().cache_lifetime;
+    let lifetime = lifetime.map_or(Duration::ZERO, |lifetime| lifetime.duration());
+    let is_cached = |point: &CachePoint| elapsed(point.started, now) + CACHE_MARGIN < lifetime;
+    let points = &branch.cache_points;
+    let cut = |count, key, tokens| {
+        Some(Cut { count, key, tokens, is_cached: points.back().is_some_and(is_cached) })
+    };
+
+    // Only the newest entry is kept warm while idle, and the user's request is for all of it.
+    if trigger == Trigger::Size {
+        let max_tail = MAX_TAIL_TOKENS.min(tokens / 10);
+        for point in points.iter().filter(|at| at.tokens + max_tail >= tokens && is_cached(at)) {
+            let mut turns = history.content_turns().rev().take(points.len());
+            if let Some(turn) = turns.find(|turn| turn.before == point.anchor)
+                && history.media_count(turn.start..count) <= MAX_TAIL_MEDIA
+            {
+                return cut(turn.start, Some(turn.key), point.tokens);
+            }
+        }
+    }
+    if last.ending == Some(Ending::Failed) {
+        let turn = history
+            .content_turns()
+            .next_back()
+            .filter(|turn| turn.start > last.view.layout().cut)?;
+        return cut(turn.start, Some(turn.key), tokens);
+    }
+    let fingerprint = last.ending.and_then(Ending::fingerprint);
+    cut(count, fingerprint.map(|fingerprint| history.content_end().then(fingerprint)), tokens)
+}
+
+/// How much of the newest work stays verbatim.
+const MAX_TAIL_TOKENS: u64 = 10_000;
+const MAX_TAIL_MEDIA: u32 = 5;
+const CACHE_MARGIN: Duration = Duration::from_secs(20);

@@ -1,0 +1,284 @@
+//! What goes into a [`Machine`](super::Machine).
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use config::models::Model;
+use conversation::quota::Allowance;
+use conversation::{Cause, Class, Digest, Spec, Unusable};
+use jiff::Timestamp;
+
+use crate::catalog::Catalog;
+use crate::cost::{Lifetime, Usage};
+use crate::history::HistoryIndex;
+use crate::policy::Rules;
+use crate::quirks::{Account, Quirks};
+
+/// One request of the client's.
+pub trait Request {
+    type History: HistoryIndex;
+
+    fn history(&self) -> &Self::History;
+    fn facts(&self) -> RequestFacts;
+}
+
+impl<R: Request> Request for Arc<R> {
+    type History = R::History;
+
+    fn history(&self) -> &R::History {
+        R::history(self)
+    }
+
+    fn facts(&self) -> RequestFacts {
+        R::facts(self)
+    }
+}
+
+/// What the machine needs to know of a request besides its history.
+#[derive(Clone, Copy, Debug)]
+pub struct RequestFacts {
+    pub class: Class,
+    pub account: Account,
+    /// The prices and window that the settings give for its model.
+    pub model: Model,
+    /// How long its prompt stays cached. `None` turns idle work off.
+    pub cache_lifetime: Option<Lifetime>,
+    pub destination: Destination,
+    pub limits: Limits,
+    /// Its size as a fraction of the largest body that the gateway takes.
+    pub body_fill: f64,
+    /// It has fields that our own requests can do without.
+    pub has_optional_fields: bool,
+}
+
+/// The limits of a client and of its API.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The client compacts by itself when its context comes this close to the window.
+    pub reserve_tokens: u64,
+    /// The window that a model is taken to have once it has served more than its listed one.
+    pub long_window: u64,
+    /// What the upstream takes in one request.
+    pub max_bytes: u64,
+    pub max_media: u32,
+}
+
+impl Limits {
+    /// The context at which the client compacts by itself. A window too small for its usual reserve
+    /// keeps the same share free.
+    pub fn client_limit(&self, window: u64) -> u64 {
+        window - self.reserve_tokens.min(window / 6)
+    }
+}
+
+impl From<&Spec> for Limits {
+    fn from(spec: &Spec) -> Self {
+        Self {
+            reserve_tokens: spec.reserve_tokens,
+            long_window: spec.long_window_tokens,
+            max_bytes: spec.max_request_bytes,
+            max_media: spec.max_media_items,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Destination {
+    Primary,
+    /// A secondary that speaks the client's own API.
+    Secondary,
+    /// A secondary for which requests are translated. It takes no signed summary.
+    Translated,
+}
+
+/// What lies outside one conversation. It may differ from one input to the next.
+pub struct Context<'a> {
+    /// The wall clock, which may jump either way.
+    pub now: Timestamp,
+    pub rules: Rules,
+    pub session: SessionFacts,
+    pub catalog: &'a mut Catalog,
+    pub quirks: &'a mut Quirks,
+}
+
+impl Context<'_> {
+    /// A window that the upstream has named replaces the one in the settings.
+    pub fn model(&self, facts: RequestFacts) -> Model {
+        self.quirks.model(facts.account, facts.model, self.now)
+    }
+
+    /// The context at which the client would compact by itself.
+    pub fn client_limit(&self, facts: RequestFacts) -> u64 {
+        let window = self.model(facts).window;
+        facts.limits.client_limit(window.min(self.session.client_window.unwrap_or(u64::MAX)))
+    }
+
+    /// Whether the user has turned compaction off, everywhere or here.
+    pub fn is_off(&self) -> bool {
+        !self.rules.summaries || self.session.off
+    }
+}
+
+/// What is known of the conversation's session, and of the gateway that serves it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SessionFacts {
+    pub is_subagent: bool,
+    /// It is a fork that pauseless started, which gets no background work.
+    pub is_own_fork: bool,
+    /// Its client is known to be running.
+    pub open: bool,
+    /// A person sits at the client.
+    pub attended: bool,
+    /// Compaction is off for the session or its folder.
+    pub off: bool,
+    /// The client is known to compact by itself when it is told that a request is too long.
+    pub client_compacts: bool,
+    /// The window that the user has told the client to keep within.
+    pub client_window: Option<u64>,
+    /// False if the user has turned off the client's own idle compaction.
+    pub idle_compaction: bool,
+    /// The user's floor for the client's own idle compaction, which replaces ours.
+    pub idle_floor: Option<u64>,
+    /// A summary could be stored now.
+    pub can_store: bool,
+    /// The gateway is finishing its last replies.
+    pub stopping: bool,
+}
+
+impl Default for SessionFacts {
+    /// An open main conversation, with nothing in the way.
+    fn default() -> Self {
+        Self {
+            is_subagent: false,
+            is_own_fork: false,
+            open: true,
+            attended: true,
+            off: false,
+            client_compacts: true,
+            client_window: None,
+            idle_compaction: true,
+            idle_floor: None,
+            can_store: true,
+            stopping: false,
+        }
+    }
+}
+
+/// An upstream's error, without its words, which may quote the conversation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rejection {
+    pub status: u16,
+    pub cause: Cause,
+    /// The same request may well succeed later, or with the client's next token.
+    pub is_transient: bool,
+    pub retry_after: Option<Duration>,
+    /// Its headers report a subscription's limits.
+    pub reports_quota: bool,
+}
+
+impl Rejection {
+    /// The service cannot handle a signed summary just now. The API's guide says to try again.
+    pub(super) fn is_summary_outage(&self) -> bool {
+        self.cause == Cause::Compaction && self.status >= 500
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ReplyEvent {
+    /// The upstream has taken the request. A subscription says how much of its limits is used.
+    Accepted(Option<Allowance>),
+    /// The size of the prompt, in tokens.
+    Usage(u64),
+}
+
+/// How a request ended. A whole reply has its fingerprint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The client owes a tool's result, so the conversation is sure to go on.
+    ToolCall(Digest),
+    TurnOver(Digest),
+    /// An error, or the client hung up.
+    Failed,
+}
+
+impl Ending {
+    pub(super) fn fingerprint(self) -> Option<Digest> {
+        match self {
+            Self::ToolCall(fingerprint) | Self::TurnOver(fingerprint) => Some(fingerprint),
+            Self::Failed => None,
+        }
+    }
+}
+
+/// A summary that the model has written. Its text stays with the caller.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Draft {
+    pub signed: bool,
+    /// The size of the summary and the carried state together.
+    pub inserted_bytes: u64,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum SummaryFailure {
+    #[error("the request drew a {}{}", .0.status, advice(.0.cause))]
+    Rejected(Rejection),
+    #[error(transparent)]
+    Unusable(#[from] Unusable),
+    /// The upstream ignored the request for a signed summary, and went on with the conversation.
+    #[error("the reply held no summary")]
+    NotSigned,
+    #[error("the upstream stayed silent")]
+    Silent,
+    #[error("a hook of yours blocked it")]
+    Blocked,
+    #[error("it would save too little")]
+    SavesLittle,
+    #[error("{0}")]
+    Storage(String),
+    #[error("a fault in pauseless")]
+    Panicked,
+}
+
+fn advice(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Unauthorized => ", so the next waits for the client's next token",
+        Cause::Limit => ", a limit",
+        Cause::TooLong(_) | Cause::TooLarge => ", too long",
+        _ => "",
+    }
+}
+
+/// How a keep-warm request came out.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Warming {
+    Served(Usage),
+    Rejected(Rejection),
+    /// It could not be made, or its reply had no usage.
+    Failed,
+}
+
+/// What the client's hooks report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hook {
+    Started,
+    /// The client has replaced its history with a summary.
+    Compacted,
+    Prompt,
+    /// The user did something that sends no request.
+    UserAction,
+    /// The session has ended, or its client is gone.
+    Closed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Command {
+    Compact {
+        focus: Option<String>,
+    },
+    Restore,
+    /// Turn down the idle summary that is held or still to come.
+    Decline,
+    /// Drop the summary that is on its way, because compaction was turned off.
+    Withdraw,
+}

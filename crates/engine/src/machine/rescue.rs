@@ -1,0 +1,300 @@
+//! The rescue: making a request fit after the upstream has found it too long.
+//!
+//! It takes a summary that is ready, then waits for one that is under way, and then summarises the
+//! history in pieces that fit. Each piece is a job, so it outlasts a client that hangs up.
+
+use std::time::Duration;
+
+use config::compaction::Trigger;
+use conversation::{BYTES_PER_TOKEN, Cause, Class, Digest, Turn};
+use jiff::Timestamp;
+use tracing::debug;
+
+use super::cut::Cut;
+use super::request::{Exchange, Stage};
+use super::{
+    Context, Effect, JobId, LocalError, Machine, Next, Request, RequestId, SummaryFailure,
+    SummaryView,
+};
+use crate::catalog::Match;
+use crate::event::EventKind;
+use crate::history::HistoryIndex;
+use crate::policy::elapsed;
+use crate::quirks::Quirk;
+use crate::view::{ResolvedView, ViewChoice};
+
+pub(super) struct Rescue {
+    gauge: Gauge,
+    failures: u32,
+    /// How the request's last piece failed.
+    failure: Option<SummaryFailure>,
+}
+
+/// How many requests in a row had pieces written from the same starting point.
+pub(super) struct RescueCount {
+    from: Option<Digest>,
+    last: Timestamp,
+    count: u32,
+}
+
+impl<R: Request + Clone> Machine<R> {
+    pub(super) fn start_rescue(
+        &mut self,
+        exchange: &mut Exchange<R>,
+        cause: Cause,
+        cx: &mut Context,
+    ) -> Next {
+        let (history, facts) = (exchange.request.history(), exchange.request.facts());
+        if let Cause::TooLong(Some(excess)) = cause {
+            cx.quirks.learn(facts.account, Quirk::Window(excess.window), cx.now);
+        }
+        let gauge = Gauge::new(history, &exchange.attempt.sent, cause, cx.model(facts).window);
+        let last_turn = history.content_turns().next_back().map_or(0, |turn| turn.start);
+        if gauge.fullness(history, Start { cut: last_turn, inserted: 0 }, history.message_count())
+            >= 1.0
+        {
+            debug!(request = exchange.id.0, "the last turn alone does not fit");
+            return self.give_up(exchange, Next::PassError, cx);
+        }
+        self.continue_rescue(exchange, Rescue { gauge, failures: 0, failure: None }, cx)
+    }
+
+    pub(super) fn continue_rescue(
+        &mut self,
+        exchange: &mut Exchange<R>,
+        mut rescue: Rescue,
+        cx: &mut Context,
+    ) -> Next {
+        let (request, rejected) = (exchange.request.clone(), exchange.attempt.sent.clone());
+        let history = request.history();
+        let mut deepest = None;
+        if !cx.is_off() || rejected.base().is_some() {
+            let newer = cx.catalog.newer(history, rejected.located.as_ref());
+            deepest = newer.into_iter().next().map(|(found, _)| found);
+        }
+        let start = deepest.as_ref().map_or(Start::of_view(&rejected), Start::of_match);
+        let fullness = rescue.gauge.fullness(history, start, history.message_count());
+        let floor = rescue.gauge.fullness(history, start, start.cut);
+        // A view that barely fits is better than a wait. A request that has waited already goes on
+        // until there is room, so that the next need not wait too, unless little can be removed.
+        let wants_room = exchange.waited.is_some() && floor < ROOMY / 2.0;
+        let fits = deepest.is_some() && fullness < if wants_room { ROOMY } else { FULL };
+        debug!(request = exchange.id.0, cut = start.cut, fullness, floor, fits, "rescue");
+
+        if !fits && request.facts().class != Class::Side {
+            if cx.session.stopping {
+                return self.give_up(exchange, Next::Refuse(LocalError::Stopping), cx);
+            }
+            let failure = rescue.failure.take();
+            if let Some(SummaryFailure::Rejected(rejection)) = failure
+                && rejection.is_transient
+            {
+                self.end_wait(exchange, Trigger::Size);
+                return self.give_up(exchange, Next::PassSummaryError(rejection), cx);
+            }
+            let job = match failure {
+                Some(failure) if !rescue.retries_after(&failure) => {
+                    let reason = failure.to_string();
+                    self.emit(EventKind::Failed { trigger: Trigger::Size, reason });
+                    None
+                }
+                _ => self
+                    .job_serving(history, start.cut)
+                    .or_else(|| self.start_piece(exchange, &rescue.gauge, deepest.as_ref(), cx)),
+            };
+            if let Some(job) = job {
+                return self.wait(exchange, Stage::Rescuing(job, rescue));
+            }
+        }
+        self.end_wait(exchange, Trigger::Size);
+        let Some(base) = deepest else { return self.give_up(exchange, Next::PassError, cx) };
+        exchange.attempt.best = None;
+        let forms = cx.quirks.forms(request.facts().account, cx.now);
+        self.build_view(exchange, ViewChoice::swap(history, base, &rejected, forms), cx)
+    }
+
+    /// Starts a summary of as many more turns as fit, if all the pieces to come can be afforded.
+    fn start_piece(
+        &mut self,
+        exchange: &mut Exchange<R>,
+        gauge: &Gauge,
+        base: Option<&Match>,
+        cx: &mut Context,
+    ) -> Option<JobId> {
+        let (history, rejected) = (exchange.request.history(), &exchange.attempt.sent);
+        let from = base.or(rejected.base()).map(|base| base.checkpoint.key);
+        let keeps_returning = self.rescues.as_ref().is_some_and(|rescues| {
+            rescues.from == from
+                && rescues.count >= MAX_RESCUES
+                && elapsed(rescues.last, self.now()) < RESCUE_MEMORY
+        });
+        if !self.rules(cx).summaries || (keeps_returning && exchange.is_step()) {
+            debug!(request = exchange.id.0, keeps_returning, "no piece may be written");
+            return None;
+        }
+        let start = base.map_or(Start::of_view(rejected), Start::of_match);
+        let (turn, total_tokens) = gauge.next_piece(history, start)?;
+        if !self.can_afford(&exchange.request, total_tokens, cx) {
+            return None;
+        }
+        let cut = Cut {
+            count: turn.start,
+            key: Some(turn.key),
+            tokens: gauge.tokens(history, start, turn.start),
+            is_cached: false,
+        };
+        let view = match base {
+            Some(base) => SummaryView::Text(Some(base.clone())),
+            None => SummaryView::Sent(rejected.clone()),
+        };
+        Some(self.start_job(&exchange.request, view, cut, Trigger::Size, Some(exchange.id), cx))
+    }
+
+    /// A piece that was started for the request `owner` has ended. `from` is the checkpoint that it
+    /// continued.
+    pub(super) fn on_piece_ended(
+        &mut self,
+        owner: RequestId,
+        from: Option<Digest>,
+        failure: Option<SummaryFailure>,
+    ) {
+        let exchange = self.exchanges.iter_mut().find(|exchange| exchange.id == owner);
+        let is_first = exchange.as_ref().is_none_or(|exchange| !exchange.was_rescued);
+        let is_written = failure.is_none();
+        if let Some(exchange) = exchange {
+            exchange.was_rescued |= is_written;
+            if let Stage::Rescuing(_, rescue) = &mut exchange.stage {
+                rescue.failure = failure;
+            }
+        }
+        if is_written && is_first {
+            let now = self.now();
+            let earlier = self.rescues.take().filter(|rescues| {
+                rescues.from == from && elapsed(rescues.last, now) < RESCUE_MEMORY
+            });
+            let count = earlier.map_or(1, |rescues| rescues.count + 1);
+            self.rescues = Some(RescueCount { from, last: now, count });
+        }
+    }
+
+    pub(super) fn wait(&mut self, exchange: &mut Exchange<R>, stage: Stage) -> Next {
+        exchange.stage = stage;
+        debug!(request = exchange.id.0, job = ?exchange.awaited_job(), "waits for a summary");
+        if exchange.waited.is_none() {
+            self.state.pauses += 1;
+            exchange.waited = Some(Duration::ZERO);
+        }
+        // A job that a request waits for leaves the queue.
+        self.effects.push_back(Effect::Wake);
+        Next::Wait
+    }
+
+    /// Reports the wait, if there was one.
+    pub(super) fn end_wait(&mut self, exchange: &mut Exchange<R>, trigger: Trigger) {
+        if let Some(waited) = &mut exchange.waited {
+            // The ledger tells a pause from none by its length.
+            *waited = elapsed(exchange.started, self.now()).max(Duration::from_millis(1));
+            let seconds = waited.as_secs();
+            self.emit(EventKind::Paused { trigger, seconds });
+        }
+    }
+}
+
+impl Rescue {
+    fn retries_after(&mut self, failure: &SummaryFailure) -> bool {
+        self.failures += 1;
+        let may_pass = match failure {
+            SummaryFailure::Rejected(rejection) => rejection.cause == Cause::Service,
+            other => matches!(other, SummaryFailure::Unusable(_)),
+        };
+        may_pass && self.failures < MAX_PIECE_FAILURES
+    }
+}
+
+/// How a view starts: the messages that it replaces, and the bytes that it inserts for them.
+#[derive(Clone, Copy)]
+struct Start {
+    cut: usize,
+    inserted: u64,
+}
+
+impl Start {
+    fn of_view(view: &ResolvedView) -> Self {
+        Self { cut: view.layout().cut, inserted: view.inserted.weight() }
+    }
+
+    fn of_match(found: &Match) -> Self {
+        Self { cut: found.cut, inserted: found.checkpoint.inserted_tokens * BYTES_PER_TOKEN }
+    }
+}
+
+/// Measures views against the limit that a rejection has shown.
+#[derive(Clone, Copy)]
+struct Gauge {
+    tokens_per_weight: f64,
+    window: f64,
+    max_bytes: f64,
+}
+
+impl Gauge {
+    fn new(
+        history: &impl HistoryIndex,
+        rejected: &ResolvedView,
+        cause: Cause,
+        window: u64,
+    ) -> Self {
+        let weight = rejected.full_weight(history).max(1) as f64;
+        let usual = 1.0 / BYTES_PER_TOKEN as f64;
+        let (tokens_per_weight, max_bytes) = match cause {
+            Cause::TooLong(Some(excess)) => (excess.tokens as f64 / weight, f64::INFINITY),
+            Cause::TooLong(None) => (usual.max(window as f64 / weight), f64::INFINITY),
+            _ => (usual, rejected.bytes(history, history.message_count()) as f64),
+        };
+        Self { tokens_per_weight, window: window as f64, max_bytes }
+    }
+
+    fn tokens(&self, history: &impl HistoryIndex, start: Start, count: usize) -> u64 {
+        let weight = history.head_weight() + start.inserted + history.weight(start.cut..count);
+        (weight as f64 * self.tokens_per_weight) as u64
+    }
+
+    /// The view of the first `count` messages, as a fraction of the limit.
+    fn fullness(&self, history: &impl HistoryIndex, start: Start, count: usize) -> f64 {
+        let bytes = start.inserted + history.bytes(start.cut..count);
+        (self.tokens(history, start, count) as f64 / self.window).max(bytes as f64 / self.max_bytes)
+    }
+
+    /// The turn before which the next piece ends, and the estimated prompt tokens of all pieces that
+    /// it takes to make the request fit. `None` if no piece would remove enough.
+    fn next_piece(&self, history: &impl HistoryIndex, start: Start) -> Option<(Turn, u64)> {
+        let fullness = |count| self.fullness(history, start, count);
+        let mut turns = history.content_turns().filter(|turn| turn.start > start.cut);
+        let first = turns.next()?;
+        // A piece has at least one turn. Where that is most of the window, it also takes most of
+        // the room that is left, or there would be a piece for each turn.
+        let least = fullness(first.start);
+        let size = ROOMY.max(least + (FULL - least) * 0.75);
+        let last = turns.take_while(|turn| fullness(turn.start) <= size).last().unwrap_or(first);
+
+        // Each piece repeats what no summary removes.
+        let floor = fullness(start.cut);
+        let room = size.min(FULL) - floor;
+        if room < MIN_PIECE {
+            return None;
+        }
+        let pieces = ((fullness(history.message_count()) - FULL) / room).ceil().max(1.0);
+        let later = (pieces - 1.0) * size.min(FULL) * self.window;
+        Some((last, self.tokens(history, start, last.start).saturating_add(later as u64)))
+    }
+}
+
+/// Fractions of the limit. `ROOMY` leaves room for a summary's output and for the next steps, and
+/// `FULL` only for the error of the estimate.
+const ROOMY: f64 = 0.75;
+const FULL: f64 = 0.97;
+/// A piece that would remove less of the limit than this is not worth its price.
+const MIN_PIECE: f64 = 0.04;
+const MAX_PIECE_FAILURES: u32 = 3;
+/// After this many, our summaries do not match what the client sends, and it has to compact itself.
+const MAX_RESCUES: u32 = 2;
+const RESCUE_MEMORY: Duration = Duration::from_hours(1);

@@ -1,0 +1,547 @@
+//! Summary jobs: asking in the best form that the upstream takes, and making the checkpoint.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use config::compaction::Trigger;
+use conversation::{BYTES_PER_TOKEN, Cause, Digest, Unusable};
+use jiff::Timestamp;
+use tracing::debug;
+
+use super::branch::SummaryPhase;
+use super::cut::Cut;
+use super::{
+    Context, Destination, Draft, Effect, Ending, JobId, JobStep, Machine, Rejection, Request,
+    RequestId, SummaryFailure, SummaryPlan, SummaryView,
+};
+use crate::catalog::{Checkpoint, CheckpointState, Match, Source};
+use crate::event::{EventKind, Notice};
+use crate::history::HistoryIndex;
+use crate::policy::elapsed;
+use crate::quirks::{Account, Quirk};
+
+pub(super) struct Job<R> {
+    id: JobId,
+    /// The request that is being sent, or is to be sent next.
+    plan: SummaryPlan<R>,
+    /// The key of the turn after the cut. `None` while the reply to `awaits_reply` is arriving.
+    key: Option<Digest>,
+    awaits_reply: Option<RequestId>,
+    /// The request that it is a piece of the rescue of.
+    rescues: Option<RequestId>,
+    is_cached: bool,
+    started: Timestamp,
+    stage: JobStage,
+    tried: Tried,
+}
+
+enum JobStage {
+    /// Nothing has been sent yet.
+    Queued,
+    /// The last request was given up, and the next is yet to be sent.
+    Retrying,
+    Asking(Silence),
+    /// The summary is written, and waits for its key.
+    Written(Draft),
+    Storing(Arc<Checkpoint>, Draft),
+}
+
+/// What a job has met so far. Each remedy is tried once.
+#[derive(Default)]
+struct Tried {
+    signed_rejected: bool,
+    optional_fields_rejected: bool,
+    outage: bool,
+    silence: bool,
+}
+
+struct Silence {
+    length: Duration,
+    measured_at: Timestamp,
+    reply_has_begun: bool,
+}
+
+impl<R: Request + Clone> Job<R> {
+    /// Whether it would replace more than the first `cut` messages of this history.
+    pub fn serves(&self, history: &impl HistoryIndex, cut: usize) -> bool {
+        let mut turns = history.content_turns().rev().take_while(|turn| turn.start > cut);
+        match self.key {
+            Some(key) => turns.any(|turn| turn.key == key),
+            None => {
+                let end = self.plan.request.history().content_end();
+                history.content_end() == end || turns.any(|turn| turn.before == end)
+            }
+        }
+    }
+
+    fn base(&self) -> Option<&Match> {
+        match &self.plan.view {
+            SummaryView::Sent(view) => view.base(),
+            SummaryView::Text(base) => base.as_ref(),
+        }
+    }
+
+    /// The serial of the view whose very bytes are summarised, if there is one.
+    fn made_under(&self) -> Option<u64> {
+        match &self.plan.view {
+            SummaryView::Sent(view)
+                if self.plan.max_text_bytes.is_none()
+                    && view.layout().start_index <= self.plan.count =>
+            {
+                Some(view.serial())
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the summary is nearly as large as what it replaces, in bytes and in tokens.
+    fn saves_little(&self, draft: &Draft) -> bool {
+        let SummaryPlan { request, view, count, tokens, trigger, .. } = &self.plan;
+        let history = request.history();
+        let bytes = match view {
+            SummaryView::Sent(view) => view.bytes(history, *count),
+            SummaryView::Text(_) => 0,
+        };
+        let replaced = bytes.max((tokens * BYTES_PER_TOKEN).saturating_sub(history.head_weight()));
+        draft.inserted_bytes > if *trigger == Trigger::Manual { replaced } else { replaced / 5 * 4 }
+    }
+
+    /// Changes the plan to one that may get past `failure`. Returns false if there is none.
+    fn fall_back(&mut self, failure: &SummaryFailure, window: u64) -> bool {
+        match failure {
+            SummaryFailure::Rejected(rejection) => self.fall_back_from(rejection, window),
+            SummaryFailure::NotSigned => {
+                self.tried.signed_rejected = true;
+                std::mem::take(&mut self.plan.signed)
+            }
+            SummaryFailure::Unusable(Unusable::CalledTool) if !self.plan.signed => {
+                !std::mem::replace(&mut self.plan.refuse_calls, true)
+            }
+            SummaryFailure::Silent => !std::mem::replace(&mut self.tried.silence, true),
+            _ => false,
+        }
+    }
+
+    fn fall_back_from(&mut self, rejection: &Rejection, window: u64) -> bool {
+        let base = self.base().cloned();
+        let (plan, tried) = (&mut self.plan, &mut self.tried);
+        let cut = base.as_ref().map_or(0, |base| base.cut);
+        let has_media = plan.request.history().media_count(cut..plan.count) > 0;
+        let has_optional = plan.request.facts().has_optional_fields && !plan.omit_optional_fields;
+        tried.optional_fields_rejected = false;
+        match rejection.cause {
+            _ if rejection.is_summary_outage() && !tried.outage => tried.outage = true,
+            Cause::Compaction | Cause::Invalid if rejection.status == 400 && has_optional => {
+                plan.omit_optional_fields = true;
+                tried.optional_fields_rejected = true;
+            }
+            Cause::Compaction | Cause::Invalid if plan.signed => {
+                plan.signed = false;
+                tried.signed_rejected = rejection.status < 500;
+            }
+            Cause::Thinking | Cause::Compaction if matches!(plan.view, SummaryView::Sent(_)) => {
+                plan.view = SummaryView::Text(base);
+            }
+            Cause::Invalid | Cause::TooLarge if has_media && plan.max_text_bytes.is_none() => {
+                plan.max_text_bytes = Some(usize::MAX);
+            }
+            Cause::TooLong(_) | Cause::TooLarge
+                if plan.max_text_bytes.is_none_or(|bytes| bytes > MIN_CLIP_BYTES) =>
+            {
+                let shorter = plan.max_text_bytes.map_or(usize::MAX, |bytes| bytes / 8);
+                plan.max_text_bytes = Some(shorter.min(window as usize));
+            }
+            _ => return false,
+        }
+        true
+    }
+}
+
+impl<R: Request + Clone> Machine<R> {
+    /// Whether the job is to wait for a free slot. One that a request waits for is not.
+    pub fn is_queued(&self, id: JobId) -> bool {
+        self.job(id).is_some_and(|job| matches!(job.stage, JobStage::Queued))
+            && self.exchanges.iter().all(|exchange| exchange.awaited_job() != Some(id))
+    }
+
+    /// Whether the request of the last [`JobStep::Ask`] is still wanted.
+    pub fn is_asking(&self, id: JobId) -> bool {
+        self.job(id).is_some_and(|job| matches!(job.stage, JobStage::Asking(_)))
+    }
+
+    pub fn poll_job(&mut self, id: JobId, cx: &mut Context) -> JobStep<R> {
+        self.state.clock.advance(cx.now);
+        let now = self.now();
+        let Some(job) = self.jobs.iter_mut().find(|job| job.id == id) else { return JobStep::Done };
+        match (&job.stage, job.key) {
+            (JobStage::Queued | JobStage::Retrying, _) => {
+                let silence =
+                    Silence { length: Duration::ZERO, measured_at: now, reply_has_begun: false };
+                job.stage = JobStage::Asking(silence);
+                let SummaryPlan { count, tokens, signed, max_text_bytes, .. } = job.plan;
+                let made_under = job.made_under();
+                debug!(job = id.0, count, tokens, signed, ?made_under, ?max_text_bytes, "asking");
+                JobStep::Ask(job.plan.clone())
+            }
+            (&JobStage::Written(draft), Some(key)) => {
+                let checkpoint = Arc::new(checkpoint(job, key, &draft, cx));
+                job.stage = JobStage::Storing(checkpoint.clone(), draft);
+                JobStep::Store(checkpoint)
+            }
+            _ => JobStep::Wait,
+        }
+    }
+
+    /// A part of the reply to the job's request has arrived.
+    pub fn handle_summary_progress(&mut self, id: JobId) {
+        if let Some(JobStage::Asking(silence)) = self.job_mut(id).map(|job| &mut job.stage) {
+            silence.length = Duration::ZERO;
+            silence.reply_has_begun = true;
+        }
+    }
+
+    /// Takes the result of [`JobStep::Ask`].
+    pub fn handle_summary(
+        &mut self,
+        id: JobId,
+        result: Result<Draft, SummaryFailure>,
+        cx: &mut Context,
+    ) -> JobStep<R> {
+        self.state.clock.advance(cx.now);
+        match result {
+            _ if !self.is_asking(id) => {}
+            Ok(draft) => self.on_draft(id, draft, cx),
+            Err(failure) => self.on_summary_failure(id, failure, cx),
+        }
+        self.poll_job(id, cx)
+    }
+
+    /// Takes the result of [`JobStep::Store`], which ends the job.
+    pub fn handle_stored(&mut self, id: JobId, result: Result<(), String>, cx: &mut Context) {
+        self.state.clock.advance(cx.now);
+        let Some(JobStage::Storing(checkpoint, draft)) = self.job(id).map(|job| &job.stage) else {
+            return;
+        };
+        let (checkpoint, read_cache) = (checkpoint.clone(), read_cache(draft));
+        if let Err(error) = result {
+            return self.fail_job(id, SummaryFailure::Storage(error));
+        }
+        let Some(job) = self.remove_job(id, SummaryPhase::Written(checkpoint.key)) else { return };
+        debug!(job = id.0, key = ?checkpoint.key, read_cache, "a summary is stored");
+        cx.catalog.add_checkpoint(checkpoint.clone());
+        let SummaryPlan { request, count, tokens, trigger, .. } = job.plan.clone();
+        self.effects.push_back(Effect::Archive { request, count });
+        if let Some(owner) = job.rescues {
+            return self.on_piece_ended(owner, job.base().map(|base| base.checkpoint.key), None);
+        }
+        let took = elapsed(job.started, self.now());
+        self.state.branches.iter_mut().for_each(|branch| branch.size.handle_summary_time(took));
+        self.state.trigger = Some(trigger);
+        if trigger == Trigger::Idle {
+            if read_cache {
+                self.state.idle.renew(job.started);
+            }
+            self.emit(EventKind::Held { trigger, context: tokens });
+        } else {
+            // The job may have been promoted while its checkpoint was being stored.
+            self.set_checkpoint_state(checkpoint.key, CheckpointState::Active, cx);
+            self.emit(EventKind::Ready { trigger, seconds: took.as_secs() });
+        }
+        self.effects.push_back(Effect::Persist { uses: Vec::new() });
+    }
+
+    /// Ends a job whose task has panicked.
+    pub fn abandon_job(&mut self, id: JobId) {
+        self.fail_job(id, SummaryFailure::Panicked);
+    }
+
+    /// Ends all jobs, because the gateway stops or the user has had the session forgotten.
+    pub fn cancel_jobs(&mut self) {
+        while let Some(job) = self.jobs.first() {
+            self.cancel_job(job.id);
+        }
+    }
+
+    pub(super) fn start_job(
+        &mut self,
+        request: &R,
+        view: SummaryView,
+        cut: Cut,
+        trigger: Trigger,
+        rescues: Option<RequestId>,
+        cx: &Context,
+    ) -> JobId {
+        let (id, facts) = (JobId(self.next_id()), request.facts());
+        debug!(job = id.0, ?cut, ?trigger, ?rescues, "a summary starts");
+        let plan = SummaryPlan {
+            request: request.clone(),
+            view,
+            count: cut.count,
+            tokens: cut.tokens,
+            trigger,
+            focus: self.focus.take(),
+            signed: !std::mem::take(&mut self.prefers_text)
+                && cx.rules.signed
+                && facts.destination != Destination::Translated
+                && cx.quirks.asks_signed(facts.account, cx.now),
+            max_text_bytes: None,
+            omit_optional_fields: cx.quirks.omits_optional_fields(facts.account, cx.now),
+            refuse_calls: false,
+        };
+        let awaits_reply = self.answered.as_ref().map(|last| last.id);
+        self.state.budget.spend(cut.tokens);
+        self.jobs.push(Job {
+            id,
+            plan,
+            key: cut.key,
+            awaits_reply: if cut.key.is_none() { awaits_reply } else { None },
+            rescues,
+            is_cached: cut.is_cached,
+            started: self.now(),
+            stage: JobStage::Queued,
+            tried: Tried::default(),
+        });
+        self.effects.push_back(Effect::StartSummary(id));
+        id
+    }
+
+    pub(super) fn job(&self, id: JobId) -> Option<&Job<R>> {
+        self.jobs.iter().find(|job| job.id == id)
+    }
+
+    /// The newest job that would replace more than the first `cut` messages of this history.
+    pub(super) fn job_serving(&self, history: &R::History, cut: usize) -> Option<JobId> {
+        self.jobs.iter().rev().find(|job| job.serves(history, cut)).map(|job| job.id)
+    }
+
+    /// The trigger of a job, and when it started.
+    pub(super) fn job_origin(&self, id: JobId) -> Option<(Trigger, Timestamp)> {
+        self.job(id).map(|job| (job.plan.trigger, job.started))
+    }
+
+    /// Makes an idle summary one that is used at once.
+    pub(super) fn promote_job(&mut self, id: JobId, trigger: Trigger) {
+        if let Some(job) = self.job_mut(id).filter(|job| job.plan.trigger == Trigger::Idle) {
+            job.plan.trigger = trigger;
+        }
+    }
+
+    /// The reply to request `id` has ended, which gives the jobs that cut there their key.
+    pub(super) fn resolve_cuts(&mut self, id: RequestId, ending: Ending) {
+        while let Some(job) = self.jobs.iter_mut().find(|job| job.awaits_reply == Some(id)) {
+            job.awaits_reply = None;
+            self.effects.push_back(Effect::Wake);
+            if let Some(fingerprint) = ending.fingerprint() {
+                job.key = Some(job.plan.request.history().content_end().then(fingerprint));
+                continue;
+            }
+            let (job, trigger, focus) = (job.id, job.plan.trigger, job.plan.focus.take());
+            self.cancel_job(job);
+            if trigger == Trigger::Manual {
+                self.state.summary_wanted = true;
+                self.focus = focus;
+                self.notify(Notice::ReplyBrokeOff);
+            } else {
+                self.emit(EventKind::NoLongerFits { message: None });
+            }
+        }
+    }
+
+    /// Drops the jobs that have cost nothing yet, since the conversation is unlikely to go on.
+    pub(super) fn drop_queued_jobs(&mut self) {
+        while let Some(job) = self.jobs.iter().find(|job| self.is_queued(job.id)) {
+            self.cancel_job(job.id);
+        }
+    }
+
+    pub(super) fn cancel_job(&mut self, id: JobId) {
+        for branch in &mut self.state.branches {
+            if branch.summary == SummaryPhase::Writing(id) {
+                branch.last_summary_start = None;
+            }
+        }
+        let Some(job) = self.remove_job(id, SummaryPhase::None) else { return };
+        debug!(job = id.0, "a summary is cancelled");
+        if matches!(job.stage, JobStage::Queued) {
+            self.state.budget.refund(job.plan.tokens);
+            if job.rescues.is_none() {
+                self.state.backoff.on_withdrawal();
+            }
+        }
+    }
+
+    pub(super) fn give_up_silent_jobs(&mut self, cx: &mut Context) {
+        let now = self.now();
+        let mut silent = Vec::new();
+        for job in &mut self.jobs {
+            let JobStage::Asking(silence) = &mut job.stage else { continue };
+            // A longer gap between two ticks is a jump of the clock, and no evidence of silence.
+            silence.length += elapsed(silence.measured_at, now).min(MAX_TICK);
+            silence.measured_at = now;
+            let limit = match (job.tried.silence, silence.reply_has_begun) {
+                (true, _) => MAX_SILENCE_OF_RETRY,
+                (false, true) => MAX_SILENCE_IN_REPLY,
+                (false, false) => MAX_SILENCE_BEFORE_REPLY,
+            };
+            if silence.length >= limit {
+                tracing::warn!("a summary's request has been silent for {} s", limit.as_secs());
+                silent.push(job.id);
+            }
+        }
+        for id in silent {
+            self.on_summary_failure(id, SummaryFailure::Silent, cx);
+            self.effects.push_back(Effect::Wake);
+        }
+    }
+
+    /// Notes how the provider has turned down a request of our own.
+    pub(super) fn note_rejection(
+        &mut self,
+        account: Account,
+        rejection: &Rejection,
+        cx: &mut Context,
+    ) {
+        let quirk = match (rejection.cause, rejection.retry_after) {
+            (Cause::Unauthorized, _) => Quirk::Unauthorized,
+            (Cause::Limit, Some(wait)) => Quirk::Throttled(wait),
+            // A subscription answers programs that it does not know with a bare 429.
+            (Cause::Limit, None) if !rejection.reports_quota => Quirk::Refused,
+            _ => return,
+        };
+        self.learn(account, quirk, Notice::Halted, cx);
+    }
+
+    /// Tells the user if the quirk changes what is done.
+    fn learn(&mut self, account: Account, quirk: Quirk, notice: Notice, cx: &mut Context) {
+        if cx.quirks.learn(account, quirk, cx.now) {
+            self.notify(notice);
+        }
+    }
+
+    fn on_draft(&mut self, id: JobId, draft: Draft, cx: &mut Context) {
+        let Some(job) = self.jobs.iter_mut().find(|job| job.id == id) else { return };
+        debug!(job = id.0, ?draft, "a summary is written");
+        job.stage = JobStage::Written(draft);
+        let (account, signed) = (job.plan.request.facts().account, job.plan.signed);
+        let signed_rejected = job.tried.signed_rejected && job.plan.max_text_bytes.is_none();
+        let missed_cache = job.is_cached && job.made_under().is_some() && !read_cache(&draft);
+        // A request cannot go on without its piece, however little that saves.
+        let saves_little = job.rescues.is_none() && job.saves_little(&draft);
+        let covered = job.plan.tokens;
+        cx.quirks.learn(account, Quirk::Served, cx.now);
+        if job.tried.optional_fields_rejected {
+            cx.quirks.learn(account, Quirk::OptionalFieldsRejected, cx.now);
+        }
+        if signed_rejected {
+            self.learn(account, Quirk::SignedRejected, Notice::SignedNotOffered, cx);
+        }
+        if missed_cache && cx.quirks.learn(account, Quirk::MissedCache { signed }, cx.now) && signed
+        {
+            self.notify(Notice::SignedMissedCache);
+        }
+        if saves_little {
+            let branches = self.state.branches.iter_mut();
+            for branch in branches.filter(|branch| branch.summary == SummaryPhase::Writing(id)) {
+                branch.size.handle_saved_little(covered);
+            }
+            self.fail_job(id, SummaryFailure::SavesLittle);
+        }
+    }
+
+    fn on_summary_failure(&mut self, id: JobId, failure: SummaryFailure, cx: &mut Context) {
+        let Some(job) = self.job(id) else { return };
+        let (request, signed, tokens) =
+            (job.plan.request.clone(), job.plan.signed, job.plan.tokens);
+        let (account, window) = (request.facts().account, cx.model(request.facts()).window);
+        if let SummaryFailure::Rejected(rejection) = &failure {
+            self.note_rejection(account, rejection, cx);
+            // A request that is turned away is not billed.
+            if rejection.status < 500 {
+                self.state.budget.refund(tokens);
+            }
+        }
+        let may_retry = !cx.session.stopping && self.can_afford(&request, tokens, cx);
+        let Some(job) = self.job_mut(id) else { return };
+        let retries = may_retry && job.fall_back(&failure, window);
+        debug!(job = id.0, %failure, signed, retries, "a summary's request failed");
+        if retries {
+            job.stage = JobStage::Retrying;
+            return self.state.budget.spend(tokens);
+        }
+        match &failure {
+            SummaryFailure::Unusable(_) => self.prefers_text = signed,
+            SummaryFailure::Rejected(rejection) if rejection.cause == Cause::Invalid => {
+                self.learn(account, Quirk::Refused, Notice::Halted, cx);
+            }
+            // Some upstreams fail in this way on a parameter that they do not know.
+            SummaryFailure::Rejected(rejection)
+                if signed && rejection.cause == Cause::Service && !rejection.is_transient =>
+            {
+                cx.quirks.learn(account, Quirk::SignedFailed, cx.now);
+            }
+            _ => {}
+        }
+        self.fail_job(id, failure);
+    }
+
+    fn fail_job(&mut self, id: JobId, failure: SummaryFailure) {
+        let Some(job) = self.remove_job(id, SummaryPhase::None) else { return };
+        if let Some(owner) = job.rescues {
+            return self.on_piece_ended(owner, None, Some(failure));
+        }
+        self.state.backoff.on_failure(self.now());
+        self.emit(EventKind::Failed { trigger: job.plan.trigger, reason: failure.to_string() });
+    }
+
+    /// `phase` becomes that of the branches that waited for the job.
+    fn remove_job(&mut self, id: JobId, phase: SummaryPhase) -> Option<Job<R>> {
+        let position = self.jobs.iter().position(|job| job.id == id)?;
+        self.replace_phase(SummaryPhase::Writing(id), phase);
+        self.effects.push_back(Effect::Wake);
+        Some(self.jobs.remove(position))
+    }
+
+    fn job_mut(&mut self, id: JobId) -> Option<&mut Job<R>> {
+        self.jobs.iter_mut().find(|job| job.id == id)
+    }
+}
+
+/// `turn` is the key of the turn after the cut.
+fn checkpoint<R: Request + Clone>(
+    job: &Job<R>,
+    turn: Digest,
+    draft: &Draft,
+    cx: &mut Context,
+) -> Checkpoint {
+    let SummaryPlan { request, count, tokens, trigger, .. } = &job.plan;
+    let source = Source::new(request.history(), *count, turn);
+    Checkpoint {
+        key: source.key(),
+        source,
+        serial: cx.catalog.next_serial(),
+        made_under: job.made_under(),
+        signed: draft.signed,
+        state: if *trigger == Trigger::Idle {
+            CheckpointState::Held
+        } else {
+            CheckpointState::Active
+        },
+        trigger: *trigger,
+        created: cx.now,
+        covered_tokens: *tokens,
+        inserted_tokens: draft.inserted_bytes / BYTES_PER_TOKEN,
+        dollars: request.facts().model.prices.map(|prices| draft.usage.dollars(&prices)),
+    }
+}
+
+fn read_cache(draft: &Draft) -> bool {
+    draft.usage.cache_read >= draft.usage.context() / 2
+}
+
+const MIN_CLIP_BYTES: usize = 4_000;
+/// A signed summary may send nothing while it is written, so a reply that has begun gets as long as
+/// the client gives its own. The retry gets longer still, in case the upstream is only slow.
+const MAX_SILENCE_BEFORE_REPLY: Duration = Duration::from_mins(2);
+const MAX_SILENCE_IN_REPLY: Duration = Duration::from_mins(5);
+const MAX_SILENCE_OF_RETRY: Duration = Duration::from_mins(10);
+const MAX_TICK: Duration = Duration::from_mins(1);

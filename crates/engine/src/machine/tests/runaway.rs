@@ -1,0 +1,226 @@
+//! Work that once ran away: loops, hangs and waste.
+
+use super::*;
+
+impl Session {
+    /// A session with a window of 200k, whose history of these steps has never been summarised.
+    fn outgrown(steps: impl IntoIterator<Item = u64>) -> Self {
+        let mut session = Self::new();
+        session.facts.model.window = 200_000;
+        steps.into_iter().for_each(|tokens| session.history.push(REPLY, tokens));
+        session
+    }
+
+    /// Rejects each view that exceeds the window, up to the first step that is something else.
+    fn reject_too_long(&mut self, id: RequestId, mut next: Next) -> Next {
+        loop {
+            next = self.prepare(id, next);
+            let Next::Send { view, .. } = &next else { break };
+            let tokens = view.full_weight(&self.history) / conversation::BYTES_PER_TOKEN;
+            if tokens <= 200_000 {
+                break;
+            }
+            let cause = Cause::TooLong(Some(Excess { tokens, window: 200_000 }));
+            next = self.machine.handle_rejection(id, rejection(400, cause), &mut self.env.cx());
+        }
+        self.action();
+        next
+    }
+
+    /// Sends the present history. Returns how many pieces it waited for, and its last step.
+    fn rescue(&mut self) -> (u32, Next) {
+        let (id, mut next) = self.begin();
+        for pieces in 0.. {
+            next = self.reject_too_long(id, next);
+            if !matches!(next, Next::Wait) {
+                self.machine.handle_end(id, Ending::Failed, &mut self.env.cx());
+                return (pieces, next);
+            }
+            self.write();
+            next = self.machine.poll_request(id, &mut self.env.cx());
+        }
+        unreachable!()
+    }
+}
+
+#[test]
+fn an_opening_that_no_summary_removes_does_not_cost_a_piece_for_each_turn() {
+    let mut session = Session::outgrown([155_000].into_iter().chain([600; 100]));
+    session.inserted = 157_000;
+    assert!(matches!(session.rescue(), (1 | 2, Next::Send { .. })));
+}
+
+#[test]
+fn no_piece_is_written_once_the_rest_could_not_be_afforded() {
+    let mut session = Session::outgrown([175_000].into_iter().chain([5_000; 400]));
+    session.inserted = 177_000;
+    assert!(matches!(session.rescue(), (1, Next::PassError)));
+    assert!(matches!(session.rescue(), (0, Next::PassError)));
+}
+
+#[test]
+fn a_history_of_any_length_can_be_rescued() {
+    let mut session = Session::outgrown([20_000; 500]);
+    session.inserted = 20_000;
+    assert!(matches!(session.rescue(), (80..=84, Next::Send { .. })));
+}
+
+#[test]
+fn a_piece_outlasts_the_request_that_it_was_started_for() {
+    let mut session = Session::outgrown([10_000; 25]);
+    for _ in 0..3 {
+        let (id, next) = session.begin();
+        assert!(matches!(session.reject_too_long(id, next), Next::Wait));
+        assert!(!session.machine.is_queued(session.jobs[0]));
+        session.ask();
+        session.machine.handle_end(id, Ending::Failed, &mut session.env.cx());
+    }
+    assert_eq!(session.jobs.len(), 1);
+    session.write();
+    assert!(matches!(session.rescue(), (0, Next::Send { .. })));
+}
+
+#[test]
+fn two_terminals_on_one_session_get_one_summary_each() {
+    let mut session = Session::with_threshold(100_000);
+    session.turn(20_000);
+    let mut other = (session.history.clone(), 19_000);
+    session.turn(110_000);
+    session.swap_to(30_000);
+    let mut started = 0;
+    for round in 0..20 {
+        let own = (session.history.clone(), session.context);
+        (session.history, session.context) = other;
+        let context = if round < 6 { 120_000 } else { 30_000 };
+        started += u32::from(session.wait(5).summarises_at(context + round));
+        other = (session.history.clone(), session.context);
+        (session.history, session.context) = own;
+        assert_eq!(session.wait(5).turn(30_000 + round), None);
+        if round == 5 {
+            session.write();
+        }
+    }
+    assert_eq!((started, session.status().swaps), (1, 2));
+}
+
+#[test]
+fn summaries_that_go_unused_back_off() {
+    let mut session = Session::with_threshold(100_000);
+    let mut written = Vec::new();
+    for minute in 0..60 {
+        (session.history, session.context) = (SyntheticHistory::new(0), minute);
+        if session.wait(60).summarises_at(150_000) {
+            session.write();
+            written.push(minute);
+        }
+    }
+    assert_eq!(written, [0, 1, 6, 16, 36]);
+}
+
+#[test]
+fn a_silent_summary_is_asked_for_once_more_and_then_fails() {
+    let mut session = Session::new();
+    session.turn(400_000);
+    for (begun, minutes) in [(true, 5), (false, 10)] {
+        assert!(matches!(session.ask(), JobStep::Ask(_)));
+        if begun {
+            session.machine.handle_summary_progress(session.jobs[0]);
+        }
+        for _ in 0..minutes {
+            assert!(session.machine.is_asking(session.jobs[0]));
+            session.wait(60);
+            session.machine.handle_timeout(Some(0.0), &mut session.env.cx());
+        }
+        assert!(!session.machine.is_asking(session.jobs[0]));
+    }
+    assert!(matches!(session.ask(), JobStep::Done));
+}
+
+#[test]
+fn a_jump_of_the_clock_is_not_taken_for_silence() {
+    let mut session = Session::new();
+    session.turn(400_000);
+    session.ask();
+    session.wait(7_200);
+    session.machine.handle_timeout(Some(0.0), &mut session.env.cx());
+    assert!(session.machine.is_asking(session.jobs[0]));
+}
+
+#[test]
+fn a_subagent_is_summarised_only_while_it_goes_on() {
+    let mut session = Session::new();
+    session.env.session.is_subagent = true;
+    assert_eq!(session.turn(400_000), None);
+    assert_eq!(session.request(400_000, TOOL_CALL), Some(BY_SIZE));
+    session.turn(400_000);
+    assert!(matches!(session.ask(), JobStep::Done));
+}
+
+#[test]
+fn nothing_starts_once_the_gateway_stops_or_the_session_has_ended() {
+    let changes: [fn(&mut Session); 2] = [
+        |session| session.env.session.stopping = true,
+        |session| _ = session.machine.handle_hook(Hook::Closed, &mut session.env.cx()),
+    ];
+    for change in changes {
+        let mut session = Session::new();
+        session.history.push(REPLY, 400_000);
+        let (id, _) = session.begin();
+        change(&mut session);
+        assert_eq!(session.answer(id, 400_000, TOOL_CALL), None);
+    }
+    let mut session = Session::outgrown([10_000; 25]);
+    session.env.session.stopping = true;
+    assert!(matches!(session.rescue(), (0, Next::Refuse(LocalError::Stopping))));
+}
+
+#[test]
+fn a_context_that_is_mostly_the_system_prompt_is_not_summarised() {
+    let mut session = Session::with_threshold(50_000);
+    (session.history, session.context) = (SyntheticHistory::new(55_000), 55_000);
+    assert!(!session.summarises_at(60_000));
+    assert!(session.summarises_at(70_000));
+}
+
+#[test]
+fn a_clock_that_is_set_back_prolongs_no_wait() {
+    let mut session = Session::new();
+    session.turn(400_000);
+    session.finish(FAILED);
+    session.env.now -= Duration::from_mins(5);
+    assert!(!session.summarises_at(400_000));
+    assert!(session.wait(300).summarises_at(400_000));
+}
+
+#[test]
+fn an_outage_of_signed_summaries_is_retried_before_the_form_changes() {
+    let outage = rejection(529, Cause::Compaction);
+    let mut session = Session::new();
+    session.turn(400_000);
+    session.ask();
+    for signed in [true, false] {
+        let failure = Err(SummaryFailure::Rejected(outage));
+        let step = session.machine.handle_summary(session.jobs[0], failure, &mut session.env.cx());
+        assert!(matches!(step, JobStep::Ask(plan) if plan.signed == signed));
+    }
+    session.write();
+    session.history.push(REPLY, 1);
+    let (id, _) = session.begin();
+    let mut reject = || session.machine.handle_rejection(id, outage, &mut session.env.cx());
+    assert!(matches!(reject(), Next::Send { view, .. } if view.inserted.signed));
+    assert!(matches!(reject(), Next::Build(plan) if !plan.signed));
+}
+
+#[test]
+fn a_tool_call_in_place_of_a_summary_is_refused_once() {
+    let mut session = Session::new();
+    session.env.rules.signed = false;
+    session.turn(400_000);
+    session.ask();
+    let mut call_a_tool = || {
+        let failure = Err(Unusable::CalledTool.into());
+        session.machine.handle_summary(session.jobs[0], failure, &mut session.env.cx())
+    };
+    assert!(matches!(call_a_tool(), JobStep::Ask(plan) if plan.refuse_calls));
+    assert!(matches!(call_a_tool(), JobStep::Done));
+}

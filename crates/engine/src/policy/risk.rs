@@ -1,0 +1,55 @@
+//! How far ahead of the client alone a conversation is, which bounds what it may risk.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Reply, elapsed};
+
+/// A rough running account, in dollars. The ledger keeps the exact one.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(crate) struct RiskBudget {
+    spent: f64,
+    alone: f64,
+    /// The tokens that our summaries have taken out of what the client would send.
+    removed: u64,
+}
+
+impl RiskBudget {
+    /// `cached` is what the real cache held of this request, and `swapped` that it is the first to
+    /// carry a summary.
+    pub fn handle_reply(
+        &mut self,
+        reply: &Reply,
+        last: Option<&Reply>,
+        cached: u64,
+        swapped: bool,
+    ) {
+        let before = last.map_or(0, |last| last.context);
+        let warm_alone = last.zip(reply.lifetime).is_some_and(|(last, lifetime)| {
+            elapsed(last.started, reply.started) <= lifetime.duration()
+        });
+        let cached_alone = if warm_alone { before.saturating_add(self.removed) } else { 0 };
+        if swapped {
+            self.removed = self.removed.saturating_add(before.saturating_sub(reply.context));
+        }
+        if reply.context.saturating_add(self.removed) > reply.limit() {
+            // The client would have compacted.
+            self.removed = 0;
+        }
+        self.spent += reply.dollars(cached);
+        self.alone +=
+            Reply { context: reply.context + self.removed, ..*reply }.dollars(cached_alone);
+    }
+
+    pub fn pay(&mut self, dollars: f64) {
+        self.spent += dollars;
+    }
+
+    /// What has been saved so far, and a small share of the conversation's cost. The odds can be
+    /// wrong, and a user must not then be much worse off than without the gateway.
+    pub fn at_risk(&self) -> f64 {
+        self.alone * (1.0 + RISKED_SHARE) - self.spent
+    }
+}
+
+const RISKED_SHARE: f64 = 0.045;

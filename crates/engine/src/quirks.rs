@@ -1,0 +1,212 @@
+//! What each upstream has shown, for one account and model, of the parts of its contract that are
+//! not documented. Each finding expires, since upstreams change.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use config::models::Model;
+use jiff::Timestamp;
+
+/// Opaque ids, from which no credential can be recovered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Account {
+    /// The upstream, the account and the model.
+    pub key: u64,
+    /// The key or token. A login's changes every few hours.
+    pub credential: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Quirks(HashMap<u64, UpstreamQuirks>);
+
+#[derive(Clone, Copy, Debug, Default)]
+struct UpstreamQuirks {
+    signed_rejected: Expiry,
+    signed_failed: Expiry,
+    tail_thinking_rejected: Expiry,
+    optional_fields_rejected: Expiry,
+    signed_missed_cache: Expiry,
+    text_missed_cache: Expiry,
+    window: Option<(u64, Expiry)>,
+    /// The credential that drew a 401.
+    stale_credential: Option<(u64, Expiry)>,
+    throttled: Expiry,
+    /// How many of our own requests in a row were refused.
+    refusals: u32,
+    halted: Expiry,
+}
+
+/// The forms of a stored summary that are worth trying.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Forms {
+    pub signed: bool,
+    pub tail_thinking: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Quirk {
+    SignedRejected,
+    /// A request for a signed summary drew a server error. Those that exist are still sent.
+    SignedFailed,
+    TailThinkingRejected,
+    /// A request of ours was served only without the client's optional fields.
+    OptionalFieldsRejected,
+    /// A summary did not read a cache that was warm.
+    MissedCache {
+        signed: bool,
+    },
+    Window(u64),
+    Unauthorized,
+    /// A 429 said how long to wait.
+    Throttled(Duration),
+    /// One of our own requests was turned away for what it is, and not for load.
+    Refused,
+    /// One of our own requests was served, or the user wants another try.
+    Served,
+}
+
+impl Quirks {
+    /// Returns true if this changes what is done in a way that the user should be told of.
+    pub fn learn(&mut self, account: Account, quirk: Quirk, now: Timestamp) -> bool {
+        tracing::debug!(account = account.key, ?quirk, "the upstream has shown a quirk");
+        let known = self.0.entry(account.key).or_default();
+        let expiry = Expiry::after(now, MEMORY);
+        match quirk {
+            Quirk::SignedRejected => return known.signed_rejected.renew(now),
+            Quirk::SignedFailed => return known.signed_failed.renew(now),
+            Quirk::TailThinkingRejected => return known.tail_thinking_rejected.renew(now),
+            Quirk::MissedCache { signed: true } => return known.signed_missed_cache.renew(now),
+            Quirk::MissedCache { signed: false } => return known.text_missed_cache.renew(now),
+            Quirk::Refused => {
+                known.refusals += 1;
+                return known.refusals >= MAX_REFUSALS && known.halted.renew(now);
+            }
+            Quirk::OptionalFieldsRejected => known.optional_fields_rejected = expiry,
+            Quirk::Window(tokens) => known.window = Some((tokens, expiry)),
+            Quirk::Unauthorized => known.stale_credential = Some((account.credential, expiry)),
+            Quirk::Throttled(wait) => known.throttled = Expiry::after(now, wait.min(MEMORY)),
+            Quirk::Served => {
+                known.refusals = 0;
+                known.halted = Expiry::default();
+                known.stale_credential = None;
+            }
+        }
+        false
+    }
+
+    pub fn forms(&self, account: Account, now: Timestamp) -> Forms {
+        let known = self.of(account);
+        Forms {
+            signed: !known.signed_rejected.holds(now),
+            tail_thinking: !known.tail_thinking_rejected.holds(now),
+        }
+    }
+
+    /// Whether a new summary is asked for in the signed form: unless only text reads the cache.
+    pub fn asks_signed(&self, account: Account, now: Timestamp) -> bool {
+        let known = self.of(account);
+        !known.signed_rejected.holds(now)
+            && !known.signed_failed.holds(now)
+            && (!known.signed_missed_cache.holds(now) || known.text_missed_cache.holds(now))
+    }
+
+    pub fn omits_optional_fields(&self, account: Account, now: Timestamp) -> bool {
+        self.of(account).optional_fields_rejected.holds(now)
+    }
+
+    /// `listed`, with the window that the upstream has named, if it has.
+    pub fn model(&self, account: Account, listed: Model, now: Timestamp) -> Model {
+        match self.of(account).window {
+            Some((window, expiry)) if expiry.holds(now) => Model { window, ..listed },
+            _ => listed,
+        }
+    }
+
+    /// Whether a request of our own may be made with this credential.
+    pub fn may_send(&self, account: Account, now: Timestamp) -> bool {
+        let known = self.of(account);
+        let is_stale = known
+            .stale_credential
+            .is_some_and(|(stale, expiry)| stale == account.credential && expiry.holds(now));
+        !(is_stale || known.halted.holds(now) || known.throttled.holds(now))
+    }
+
+    /// Whether some provider keeps refusing our own requests, so that none is made there.
+    pub fn any_halted(&self, now: Timestamp) -> bool {
+        self.0.values().any(|known| known.halted.holds(now))
+    }
+
+    fn of(&self, account: Account) -> UpstreamQuirks {
+        self.0.get(&account.key).copied().unwrap_or_default()
+    }
+}
+
+/// When a finding was made, and how long it holds.
+#[derive(Clone, Copy, Debug, Default)]
+struct Expiry(Timestamp, Duration);
+
+impl Expiry {
+    fn after(now: Timestamp, lifetime: Duration) -> Self {
+        Self(now, lifetime)
+    }
+
+    /// The distance counts in either direction, so a clock that is set back does not prolong it much.
+    fn holds(self, now: Timestamp) -> bool {
+        now.duration_since(self.0).unsigned_abs() < self.1
+    }
+
+    /// Returns true if it was unset or had expired.
+    fn renew(&mut self, now: Timestamp) -> bool {
+        !std::mem::replace(self, Self::after(now, MEMORY)).holds(now)
+    }
+}
+
+const MEMORY: Duration = Duration::from_hours(6);
+const MAX_REFUSALS: u32 = 3;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ACCOUNT: Account = Account { key: 1, credential: 1 };
+    const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+    #[test]
+    fn a_quirk_is_news_once_and_holds_for_its_own_account_until_it_expires() {
+        let mut quirks = Quirks::default();
+        assert!(quirks.learn(ACCOUNT, Quirk::SignedRejected, NOW));
+        assert!(!quirks.learn(ACCOUNT, Quirk::SignedRejected, NOW));
+        assert!(!quirks.asks_signed(ACCOUNT, NOW + (MEMORY - Duration::from_secs(1))));
+        assert!(quirks.asks_signed(ACCOUNT, NOW + MEMORY));
+        assert!(quirks.asks_signed(Account { key: 2, ..ACCOUNT }, NOW));
+    }
+
+    #[test]
+    fn text_is_asked_for_only_while_it_is_the_form_that_reads_the_cache() {
+        let mut quirks = Quirks::default();
+        quirks.learn(ACCOUNT, Quirk::MissedCache { signed: true }, NOW);
+        assert!(!quirks.asks_signed(ACCOUNT, NOW) && quirks.forms(ACCOUNT, NOW).signed);
+        quirks.learn(ACCOUNT, Quirk::MissedCache { signed: false }, NOW);
+        assert!(quirks.asks_signed(ACCOUNT, NOW));
+    }
+
+    #[test]
+    fn our_own_requests_wait_for_a_new_token_and_stop_after_three_refusals_in_a_row() {
+        let mut quirks = Quirks::default();
+        let renewed = Account { credential: 2, ..ACCOUNT };
+        quirks.learn(ACCOUNT, Quirk::Unauthorized, NOW);
+        assert!(!quirks.may_send(ACCOUNT, NOW) && quirks.may_send(renewed, NOW));
+        let mut learn = |quirk| quirks.learn(renewed, quirk, NOW);
+        let run = [Quirk::Refused, Quirk::Served, Quirk::Refused, Quirk::Refused, Quirk::Refused];
+        assert_eq!(run.map(&mut learn), [false, false, false, false, true]);
+        assert!(!quirks.may_send(renewed, NOW) && quirks.any_halted(NOW));
+    }
+
+    #[test]
+    fn a_clock_that_is_set_back_does_not_prolong_a_throttle() {
+        let mut quirks = Quirks::default();
+        quirks.learn(ACCOUNT, Quirk::Throttled(Duration::from_secs(30)), NOW);
+        assert!(!quirks.may_send(ACCOUNT, NOW));
+        assert!(quirks.may_send(ACCOUNT, NOW - Duration::from_mins(5)));
+    }
+}

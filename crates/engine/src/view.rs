@@ -1,0 +1,113 @@
+//! A view on its way to being sent: chosen, planned, located in a history, and resolved.
+
+use std::sync::Arc;
+
+use conversation::Digest;
+use conversation::view::{InsertedMessages, Layout};
+
+use crate::catalog::{Match, RAW, Reason, View};
+use crate::history::HistoryIndex;
+use crate::quirks::Forms;
+
+/// A stored view, located in one history.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LocatedView {
+    pub view: Arc<View>,
+    pub base: Option<Match>,
+    pub layout: Layout,
+}
+
+/// A view whose inserted messages are yet to be written.
+#[derive(Clone, Debug)]
+pub struct ViewPlan {
+    pub located: LocatedView,
+    pub signed: bool,
+    /// False for a side request, which leaves no trace.
+    pub is_stored: bool,
+}
+
+/// A view that is ready to be sent. The default is the client's own history.
+#[derive(Clone, Debug, Default)]
+pub struct ResolvedView {
+    pub located: Option<LocatedView>,
+    pub inserted: Arc<InsertedMessages>,
+}
+
+impl ResolvedView {
+    pub fn new(located: LocatedView, inserted: Arc<InsertedMessages>) -> Self {
+        Self { located: Some(located), inserted }
+    }
+
+    pub fn key(&self) -> Option<Digest> {
+        self.located.as_ref().map(|located| located.view.key)
+    }
+
+    pub fn serial(&self) -> u64 {
+        self.located.as_ref().map_or(RAW, |located| located.view.serial)
+    }
+
+    pub fn base(&self) -> Option<&Match> {
+        self.located.as_ref()?.base.as_ref()
+    }
+
+    pub fn layout(&self) -> Layout {
+        self.located.as_ref().map(|located| located.layout).unwrap_or_default()
+    }
+
+    pub fn reason(&self) -> Option<Reason> {
+        self.located.as_ref().map(|located| located.view.reason)
+    }
+
+    /// About how many bytes of text take as many tokens as the whole prompt in this view.
+    pub fn full_weight(&self, history: &impl HistoryIndex) -> u64 {
+        let kept = history.weight(self.layout().cut..history.message_count());
+        history.head_weight() + self.inserted.weight() + kept
+    }
+
+    /// About the size on the wire of this view of the first `count` messages.
+    pub fn bytes(&self, history: &impl HistoryIndex, count: usize) -> u64 {
+        self.inserted.weight() + history.bytes(self.layout().cut..count)
+    }
+}
+
+/// What a new view is to be.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ViewChoice {
+    pub base: Option<Match>,
+    pub signed: bool,
+    pub drop_thinking: bool,
+    pub reason: Reason,
+}
+
+impl ViewChoice {
+    /// The best way to swap a checkpoint in. The tail's thinking is valid only behind a signed
+    /// summary of the very bytes that it followed.
+    pub fn swap(
+        history: &impl HistoryIndex,
+        base: Match,
+        in_force: &ResolvedView,
+        forms: Forms,
+    ) -> Self {
+        let signed = base.checkpoint.signed && forms.signed;
+        let keeps_thinking = signed
+            && forms.tail_thinking
+            && base.checkpoint.made_under == Some(in_force.serial())
+            && base.checkpoint.source.binding == history.binding(base.cut);
+        Self { base: Some(base), signed, drop_thinking: !keeps_thinking, reason: Reason::Swap }
+    }
+
+    /// The form that asks least of the upstream.
+    pub fn text(base: Option<Match>, reason: Reason) -> Self {
+        Self { base, signed: false, drop_thinking: true, reason }
+    }
+
+    /// The view, beginning with the request that has this history.
+    pub fn plan(self, history: &impl HistoryIndex, serial: u64, is_stored: bool) -> ViewPlan {
+        let Self { base, signed, drop_thinking, reason } = self;
+        let checkpoint = base.as_ref().map(|base| base.checkpoint.key);
+        let view = Arc::new(View::new(history, serial, checkpoint, drop_thinking, reason));
+        let cut = base.as_ref().map_or(0, |base| base.cut);
+        let layout = Layout { cut, start_index: history.message_count(), drop_thinking };
+        ViewPlan { located: LocatedView { view, base, layout }, signed, is_stored }
+    }
+}

@@ -1,0 +1,72 @@
+//! Giving a conversation's machine its inputs, and carrying out the effects.
+
+mod keep_warm;
+mod own_request;
+mod summary;
+pub mod views;
+
+use std::sync::Arc;
+
+use engine::machine::{Context, Effect, Hook};
+use host::blocking;
+
+use crate::state::{ClientRequest, Conversation, Core, Machine, SessionClosed, events};
+
+/// Every input that can change a machine goes through here.
+pub fn drive<T>(
+    core: &Arc<Core>,
+    conversation: &Arc<Conversation>,
+    input: impl FnOnce(&mut Machine, &mut Context) -> T,
+) -> T {
+    let (result, effects) = conversation.with_machine(core, |machine, cx| {
+        let result = input(machine, cx);
+        (result, std::iter::from_fn(|| machine.poll_effect()).collect::<Vec<_>>())
+    });
+    for effect in effects {
+        carry_out(core, conversation, effect);
+    }
+    result
+}
+
+/// The session of this main conversation has ended, or its client is gone.
+pub fn close_session(core: &Arc<Core>, main: &Arc<Conversation>) {
+    tracing::info!("{}: closed", main.id);
+    main.session.update(|session| {
+        session.record.open = false;
+        session.working = false;
+    });
+    let (session, last_request) = (main.id.session.clone(), main.latest_request());
+    core.signals.session_closed.emit(SessionClosed { session, last_request });
+    core.changed.send_replace(());
+    for conversation in core.conversations.of_session(&main.id.session) {
+        drive(core, &conversation, |machine, cx| machine.handle_hook(Hook::Closed, cx));
+    }
+}
+
+/// It runs under no lock and never waits. Whatever takes time becomes a background task.
+fn carry_out(
+    core: &Arc<Core>,
+    conversation: &Arc<Conversation>,
+    effect: Effect<Arc<ClientRequest>>,
+) {
+    let (id, tasks) = (&conversation.id, &core.background);
+    let (core, conversation) = (core.clone(), conversation.clone());
+    match effect {
+        Effect::StartSummary(job) => _ = tasks.spawn(summary::run(core, conversation, job)),
+        Effect::KeepWarm(plan) => _ = tasks.spawn(keep_warm::run(core, conversation, plan)),
+        Effect::Wake => conversation.wake(),
+        Effect::Archive { request, count } => core.storage.archive(id, request, count, core.now()),
+        Effect::LinkArchive(request) => {
+            core.storage.link_archive(id, request.history.root(), core.now());
+        }
+        Effect::Swapped { .. } => {}
+        Effect::SyncCatalog(key) => {
+            tasks.spawn(blocking(move || core.storage.sync_catalog(key)));
+        }
+        Effect::Persist { uses } => {
+            conversation.lock().uses.extend(uses);
+            tasks.spawn(async move { conversation.save(&core).await });
+        }
+        Effect::Emit(event) => events::announce(&core, &conversation, event),
+    }
+}

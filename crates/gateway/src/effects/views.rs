@@ -1,0 +1,75 @@
+//! Reading and writing the texts of views, off the relay's thread. Each function returns `None` if
+//! a stored text that it needs is gone.
+
+use std::sync::Arc;
+
+use conversation::Digest;
+use conversation::view::InsertedMessages;
+use engine::catalog::Match;
+use engine::view::ViewPlan;
+use host::blocking;
+
+use crate::net::Response;
+use crate::state::{ClientRequest, Conversation, Core};
+
+pub async fn load(core: &Core, key: Digest) -> Option<Arc<InsertedMessages>> {
+    let storage = core.storage.clone();
+    blocking(move || storage.inserted_messages(key).ok().flatten()).await
+}
+
+/// A view that the plan wants stored is stored before this returns, and so before it is sent.
+pub async fn build(
+    core: &Core,
+    conversation: &Conversation,
+    request: &Arc<ClientRequest>,
+    plan: ViewPlan,
+) -> Option<Arc<InsertedMessages>> {
+    let inserted = write(core, request, plan.located.base, plan.signed).await?;
+    if plan.is_stored {
+        // A branch that has gone on without this view must still know that after a crash.
+        for other in core.conversations.all() {
+            if other.lock().machine.has_sent(plan.located.view.dialogue) {
+                other.save(core).await;
+            }
+        }
+        let (storage, session) = (core.storage.clone(), conversation.id.session.clone());
+        let inserted = inserted.clone();
+        blocking(move || storage.add_view(&session, plan.located.view, &inserted)).await;
+    }
+    Some(inserted)
+}
+
+/// The messages that stand for `base` in the request's history.
+pub(super) async fn write(
+    core: &Core,
+    request: &Arc<ClientRequest>,
+    base: Option<Match>,
+    signed: bool,
+) -> Option<Arc<InsertedMessages>> {
+    let Some(Match { checkpoint, cut }) = base else { return Some(Arc::default()) };
+    let (storage, carry) = (core.storage.clone(), request.carry(core));
+    let request = request.clone();
+    blocking(move || {
+        let summary = storage.summary(checkpoint.key).ok()??;
+        let dialect = request.dialect();
+        Some(dialect.inserted_messages(&request.history, cut, &summary, signed, &carry).into())
+    })
+    .await
+}
+
+/// The reply to the client's own compaction: the summary, and the messages after it.
+pub async fn answer_compaction(
+    core: &Core,
+    request: &Arc<ClientRequest>,
+    Match { checkpoint, cut }: Match,
+) -> Option<Response> {
+    let (storage, carry) = (core.storage.clone(), request.carry(core));
+    let request = request.clone();
+    blocking(move || {
+        let summary = storage.summary(checkpoint.key).ok()??;
+        let (history, tail) = (&request.history, cut..request.history.message_count());
+        let answer = request.dialect().answer_compaction(history, &summary.text, tail, &carry)?;
+        Some(answer.map(Into::into))
+    })
+    .await
+}

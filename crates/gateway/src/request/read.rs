@@ -1,0 +1,123 @@
+//! Reading a request: its body, its history, and whose it is.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use axum::body::Body;
+use conversation::{ApiError, ConversationId, Dialect, Endpoint, History};
+use host::blocking;
+use http::{HeaderMap, Request};
+use wire::encoding::{self, Decoder};
+use wire::{BodyReader, NoRoom};
+
+use crate::net::{self, Response, Route};
+use crate::state::{ClientRequest, Conversation, Core};
+
+/// A request whose body has arrived.
+pub struct Incoming {
+    pub(super) dialect: &'static dyn Dialect,
+    endpoint: Endpoint,
+    route: Arc<Route>,
+    path: String,
+    headers: HeaderMap,
+    body: wire::Body,
+    /// The conversation that the headers name.
+    named: Option<ConversationId>,
+    /// The request that this one most likely extends. Only what differs from it is parsed.
+    earlier: Option<Arc<ClientRequest>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unread {
+    #[error(transparent)]
+    Encoding(#[from] encoding::Error),
+    #[error(transparent)]
+    Json(#[from] wire::Unreadable),
+    #[error(transparent)]
+    Room(#[from] NoRoom),
+}
+
+impl Unread {
+    pub fn is_too_large(&self) -> bool {
+        matches!(self, Self::Encoding(encoding::Error::TooLarge) | Self::Room(NoRoom::Limit))
+    }
+}
+
+impl Incoming {
+    pub async fn receive(
+        core: &Core,
+        (dialect, endpoint): (&'static dyn Dialect, Endpoint),
+        route: Arc<Route>,
+        path: String,
+        request: Request<Body>,
+    ) -> Result<Self, ApiError> {
+        core.requests.fetch_add(1, Relaxed);
+        let (parts, body) = request.into_parts();
+        let headers = net::end_to_end(parts.headers);
+        let named = dialect.conversation_id(&headers);
+        let conversation = match &named {
+            Some(id) => core.conversations.get(id),
+            None => core.conversations.all().into_iter().max_by_key(|other| other.lock().seen),
+        };
+        let earlier = conversation.and_then(|conversation| conversation.latest_request());
+        let known = earlier.as_ref().map(|earlier| earlier.history.request());
+        let body = net::read_body(body, known).await?;
+        Ok(Self { dialect, endpoint, route, path, headers, body, named, earlier })
+    }
+
+    pub(super) async fn read_history(&self) -> Result<History, Unread> {
+        let (dialect, mut body, earlier) = (self.dialect, self.body.clone(), self.earlier.clone());
+        let mut decoder = Decoder::new(&self.headers, wire::BODY_LIMIT)?;
+        let is_quick = decoder.is_identity() && body.new_bytes() < MAX_INLINE_PARSE_BYTES;
+        let read = move || {
+            let earlier = earlier.as_ref().map(|earlier| &earlier.history);
+            if !decoder.is_identity() {
+                let mut reader = BodyReader::new(earlier.map(History::request), 0);
+                for chunk in body.pieces().iter().flat_map(|piece| piece.chunks(DECODE_BYTES)) {
+                    reader.push(&decoder.push(chunk)?)?;
+                }
+                body = reader.finish()?;
+            }
+            Ok(History::read(dialect, body, earlier)?)
+        };
+        if is_quick { read() } else { blocking(read).await }
+    }
+
+    pub(super) async fn identify(
+        &self,
+        core: &Core,
+        history: History,
+    ) -> (Arc<Conversation>, Arc<ClientRequest>) {
+        let info = self.dialect.describe(self.endpoint, &self.headers, &history);
+        let id = self.named.clone().unwrap_or_else(|| self.dialect.infer_conversation_id(&history));
+        core.storage.observe(&id.session, &history);
+        let conversation = core.conversation(&id).await;
+        let request = Arc::new(ClientRequest {
+            account: core.accounts.identify(&self.route.upstream, &self.headers, &history, &info),
+            model: core.settings.get().models.get(&history.model(), info.long_context),
+            route: self.route.clone(),
+            path: self.path.clone(),
+            headers: self.headers.clone(),
+            original: (&self.body).into(),
+            history,
+            info,
+            diverted: false,
+            diversion: None,
+        });
+        if core.storage.catalog.lock().has_legacy(&request.history) {
+            let (storage, request) = (core.storage.clone(), request.clone());
+            blocking(move || storage.upgrade_legacy(&id.session, &request.history)).await;
+        }
+        (conversation, request)
+    }
+
+    pub(super) async fn relay_untouched(self, reason: &str) -> Result<Response, ApiError> {
+        tracing::warn!("relaying a body of {} bytes untouched: {reason}", self.body.size());
+        self.route.post(&self.path, self.headers, &(&self.body).into()).await
+    }
+}
+
+/// More new bytes than this are parsed on another thread, so that no stream has to wait.
+const MAX_INLINE_PARSE_BYTES: usize = 128 << 10;
+/// What this much decodes to is still in the processor's cache when it is compared.
+const DECODE_BYTES: usize = 16 << 10;

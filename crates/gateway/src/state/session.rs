@@ -1,0 +1,84 @@
+//! What a session's main conversation and its subagents share.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+
+use control::hook::ClientFacts;
+use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
+use serde::{Deserialize, Serialize};
+
+/// No other lock is taken while its own is held.
+#[derive(Default)]
+pub struct Session(Mutex<SessionState>);
+
+#[derive(Default)]
+pub struct SessionState {
+    pub record: SessionRecord,
+    /// `record` has changed since it was stored.
+    pub(super) is_unsaved: bool,
+    /// The stored record could not be read. It may have turned compaction off.
+    pub(super) load_failed: bool,
+    /// Between a prompt and the end of its turn. No hook says when the user interrupts one.
+    pub working: bool,
+    /// When the user last sent a prompt.
+    pub prompted: Option<Timestamp>,
+    /// For the next hook to show.
+    pub notices: VecDeque<String>,
+    /// The user has been told of the storage's present fault.
+    pub(super) knows_of_fault: bool,
+}
+
+/// It is stored in the record of the main conversation.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct SessionRecord {
+    pub client: Option<ClientFacts>,
+    /// When the client's process started, which tells it from a later one with its id.
+    pub client_started: Option<u64>,
+    /// A hook has called, and the client has not been seen to end.
+    pub open: bool,
+    pub repository: Option<PathBuf>,
+    /// The user has turned compaction off for this session.
+    pub off: bool,
+}
+
+impl Session {
+    pub fn lock(&self) -> MutexGuard<'_, SessionState> {
+        self.0.lock()
+    }
+
+    /// Use this for any change that may touch the record, so that it is stored.
+    pub fn update<T>(&self, change: impl FnOnce(&mut SessionState) -> T) -> T {
+        let state = &mut *self.lock();
+        let before = state.record.clone();
+        let result = change(state);
+        state.is_unsaved |= state.record != before;
+        result
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.lock().record.open
+    }
+
+    /// What the last hook said of the client.
+    pub fn client(&self) -> Option<ClientFacts> {
+        self.lock().record.client.clone()
+    }
+
+    pub fn folder(&self) -> Option<PathBuf> {
+        self.lock().record.client.as_ref().map(|client| client.folder.clone())
+    }
+}
+
+impl SessionRecord {
+    pub fn pid(&self) -> Option<u32> {
+        self.client.as_ref()?.pid
+    }
+
+    /// Whether the very process that had the session open still runs. It reads the process table.
+    pub fn client_is_running(&self) -> bool {
+        let process = self.pid().zip(self.client_started);
+        self.open && process.is_some_and(|(pid, started)| host::process::is_same(pid, started))
+    }
+}

@@ -1,0 +1,139 @@
+//! The gateway's one timer. It runs each second while there are conversations, and hourly at rest.
+//!
+//! Deadlines are compared with the wall clock on each tick, because timers stand still in sleep.
+
+use std::cmp::Reverse;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use conversation::ConversationId;
+use engine::event::Notice;
+use engine::policy::elapsed;
+use futures_util::FutureExt;
+use host::blocking;
+use jiff::Timestamp;
+
+use crate::effects;
+use crate::state::{Conversation, Core, events};
+
+pub struct Upkeep {
+    core: Arc<Core>,
+    /// The size of the request bodies that conversations held at the last tick.
+    body_bytes: AtomicUsize,
+}
+
+impl Upkeep {
+    pub fn new(core: Arc<Core>) -> Arc<Self> {
+        Arc::new(Self { core, body_bytes: AtomicUsize::new(0) })
+    }
+
+    /// A panic costs one tick.
+    pub async fn run(self: Arc<Self>) {
+        loop {
+            let wait = AssertUnwindSafe(self.tick()).catch_unwind().await.unwrap_or(TICK);
+            _ = tokio::time::timeout(wait, self.core.wake_upkeep.notified()).await;
+        }
+    }
+
+    /// Returns how long the next tick may wait.
+    pub async fn tick(&self) -> Duration {
+        let core = &self.core;
+        core.reload_settings().await;
+        let mut conversations = core.conversations.all();
+        conversations.sort_by_cached_key(|conversation| Reverse(conversation.lock().seen));
+        let mut next = core
+            .storage
+            .tend(core.now(), &core.settings.get().storage, || core.conversations.ids());
+        let mut body_bytes = 0;
+        for conversation in &conversations {
+            if conversation.id.agent.is_none() && has_lost_its_client(conversation) {
+                effects::close_session(core, conversation);
+            }
+            let deadline = self.handle_timeout(conversation);
+            next = deadline.map_or(next, |deadline| deadline.min(next));
+            conversation.save(core).await;
+            body_bytes += self.evict(conversation, deadline.is_some(), body_bytes);
+        }
+        if body_bytes < self.body_bytes.swap(body_bytes, Relaxed) {
+            host::resources::return_freed_memory();
+        }
+        let wait = elapsed(core.now(), next);
+        if conversations.is_empty() { wait.clamp(TICK, HOUR) } else { wait.clamp(TICK / 20, TICK) }
+    }
+
+    /// Takes up the sessions whose clients have outlived the last gateway. They send nothing while
+    /// they are idle.
+    pub async fn reopen_sessions(&self) {
+        let (core, storage) = (&self.core, self.core.storage.clone());
+        for session in blocking(move || storage.open_sessions()).await {
+            let conversation = core.conversation(&ConversationId::main(session)).await;
+            let status = conversation.status(core);
+            if conversation.session.is_open() && status.sent_tokens > 0 {
+                let notice = Notice::Restarted { summary_wanted: status.summary_wanted };
+                events::announce(core, &conversation, notice.into());
+            }
+        }
+    }
+
+    /// Returns when the conversation's next idle work is due.
+    fn handle_timeout(&self, conversation: &Arc<Conversation>) -> Option<Timestamp> {
+        let core = &self.core;
+        let (is_busy, deadline) = conversation
+            .inspect_machine(core, |machine, cx| (machine.is_busy(), machine.poll_timeout(cx)));
+        if !is_busy && deadline.is_none_or(|deadline| deadline > core.now()) {
+            return deadline;
+        }
+        let spent_today = core.storage.spent_today(core.now()).map(|spending| spending.idle);
+        effects::drive(core, conversation, |machine, cx| {
+            machine.handle_timeout(spent_today, cx);
+            machine.poll_timeout(cx)
+        })
+    }
+
+    /// Lets go of the requests of a conversation that is not in use, and later of the conversation.
+    /// Returns the size of the body that it still holds.
+    fn evict(&self, conversation: &Conversation, has_idle_work: bool, held_bytes: usize) -> usize {
+        let (is_open, is_main) = (conversation.session.is_open(), conversation.id.agent.is_none());
+        let mut state = conversation.lock();
+        let unused = elapsed(state.seen, self.core.now());
+        let latest = state.machine.latest_request();
+        let size = latest.map_or(0, |request| request.history.request().body().size());
+        let lifetime = match is_main {
+            true if is_open && has_idle_work => Duration::MAX,
+            true => HOUR,
+            false if state.machine.turn_is_over() => KEEP_FINISHED_SUBAGENT,
+            false => KEEP_SUBAGENT,
+        };
+        if state.machine.is_busy()
+            || (size > 0 && unused <= lifetime && held_bytes + size <= MAX_BODY_BYTES)
+        {
+            return size;
+        }
+        state.machine.release_requests();
+        drop(state);
+        // Subagents share what their main conversation has loaded of the session.
+        let is_needed = is_main
+            && (is_open || self.core.conversations.of_session(&conversation.id.session).len() > 1);
+        if unused > GRACE && !is_needed {
+            self.core.conversations.remove(&conversation.id);
+        }
+        0
+    }
+}
+
+/// Whether the session is open, and its client has gone without a word.
+fn has_lost_its_client(conversation: &Conversation) -> bool {
+    let record = &conversation.session.lock().record;
+    record.open && !record.pid().is_some_and(host::process::is_alive)
+}
+
+const TICK: Duration = Duration::from_secs(1);
+const HOUR: Duration = Duration::from_hours(1);
+/// How long a conversation that holds no request stays in memory.
+const GRACE: Duration = Duration::from_mins(1);
+const KEEP_SUBAGENT: Duration = Duration::from_mins(5);
+const KEEP_FINISHED_SUBAGENT: Duration = Duration::from_secs(10);
+/// Past this, the least recently used conversations are parsed in full at their next request.
+const MAX_BODY_BYTES: usize = 512 << 20;
