@@ -32,20 +32,25 @@ fn main() -> anyhow::Result<()> {
         let bytes = bytes.sum::<io::Result<u64>>()?;
         let plain = start.elapsed().as_secs_f64();
 
-        let (seconds, peak) = estimate(folder.path())?;
-        let (speed, ratio) = (bytes as f64 / 1e6 / seconds, seconds / plain);
-        let peak = peak.map_or("unknown".into(), |kib| (kib / 1024).to_string());
-        println!("{name:<36}{seconds:>9.2}{speed:>9.0}{ratio:>13.1}{peak:>10}");
+        for (name, options) in
+            [(name, &["--json"][..]), ("  as text", &[]), ("  --compare", &["--compare"])]
+        {
+            let (seconds, peak) = estimate(folder.path(), options)?;
+            let (speed, ratio) = (bytes as f64 / 1e6 / seconds, seconds / plain);
+            let peak = peak.map_or("unknown".into(), |kib| (kib / 1024).to_string());
+            println!("{name:<36}{seconds:>9.2}{speed:>9.0}{ratio:>13.1}{peak:>10}");
+        }
     }
     Ok(())
 }
 
 /// The seconds taken and, on Linux, the peak memory in KiB.
-fn estimate(folder: &Path) -> anyhow::Result<(f64, Option<u64>)> {
+fn estimate(folder: &Path, options: &[&str]) -> anyhow::Result<(f64, Option<u64>)> {
     let start = Instant::now();
     let mut child = Command::new(env!("CARGO_BIN_EXE_pauseless"))
         .env(config::env::HOME, folder)
-        .args(["estimate", "--json"])
+        .arg("estimate")
+        .args(options)
         .arg(folder)
         .stdout(Stdio::null())
         .spawn()?;

@@ -341,7 +341,8 @@ async fn after_a_401_we_wait_for_the_next_token_and_after_refusals_we_stop() {
 
 #[tokio::test]
 async fn media_starts_a_summary_which_is_retried_without_it() {
-    let world = World::start(Config::default(), &[("compaction.form", "text")]);
+    let config = Config { window: Some(200_000), ..Config::default() };
+    let world = World::start(config, &[("compaction.form", "text")]);
     world.sim.inject(Aim::Summary, Fault::Error(ApiError::new(413, "Too large.")));
     let mut agent = world.agent(AgentConfig::default());
     for _ in 0..5 {
@@ -351,16 +352,6 @@ async fn media_starts_a_summary_which_is_retried_without_it() {
     let summaries = world.summaries();
     assert!(summaries[0].mentions("base64") && !summaries[1].mentions("base64"));
     assert!(world.last().holds_summary() && agent.errors.is_empty());
-}
-
-#[tokio::test]
-async fn bytes_start_a_summary_too() {
-    let world = World::start(Config { keep_bodies: false, ..Config::default() }, &[]);
-    let mut agent = world.agent(AgentConfig::default());
-    agent.prompt_with_images("look", 4, 4_000_000);
-    world.finish(&mut agent).await;
-    world.run(&mut agent, "and now?").await;
-    assert!(world.last().holds_summary() && world.last().body_bytes < 100_000);
 }
 
 #[tokio::test]

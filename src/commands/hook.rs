@@ -50,7 +50,7 @@ fn tell(paths: &Paths, call: &Call) -> Result<Reply, Error> {
     };
     let timeout = match call.event {
         HookEvent::Command { .. } => Duration::from_secs(10),
-        HookEvent::Start { .. } => Duration::from_secs(3),
+        HookEvent::Start { .. } | HookEvent::Compacting { .. } => Duration::from_secs(3),
         _ => Duration::from_millis(500),
     };
     client?.with_timeout(timeout).post("/hook", call)

@@ -20,7 +20,8 @@ fn the_demo_serves_a_week_that_is_marked_leaves_the_machine_alone_and_cleans_up(
     let mut browser = Browser::start();
     browser.step(json!(["open", link]));
     browser.sees("This is a demo");
-    browser.sees_in("Plan limits", "34% used");
+    browser.sees_in("Plan limits", "% used");
+    browser.sees_in("Use of your plan", "pauseless saved an estimated");
     assert_eq!(browser.step(json!(["count", "[aria-label='Needs attention']"])), 0);
     browser.is_sound();
 
@@ -28,6 +29,7 @@ fn the_demo_serves_a_week_that_is_marked_leaves_the_machine_alone_and_cleans_up(
     browser.sees("9 sessions, 2 open");
     browser.follow("Why did last night's deploy roll back?");
     browser.sees_in("Context of each request", "Overflow");
+    browser.sees_in("Use of your plan", "100% is one period's allowance");
 
     let turn_on = "fetch('/pauseless/api/machine/awake/on', { method: 'POST', headers: \
         { authorization: 'Bearer ' + localStorage['pauseless-key'] } }).then(it => it.status)";

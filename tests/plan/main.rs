@@ -1,4 +1,5 @@
 //! A subscription's limits: the fit of their weights, and what the user is shown of them.
 
 mod fit;
+mod gateway;
 mod week;

@@ -69,6 +69,13 @@ pub struct Model {
     pub prices: Option<Prices>,
 }
 
+impl Model {
+    /// The same model, as a request with `premium` pays for it.
+    pub fn with_premium(self, premium: Premium) -> Self {
+        Self { prices: self.prices.map(|prices| prices.with_premium(premium)), ..self }
+    }
+}
+
 /// Dollars for a million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Prices {
@@ -92,8 +99,7 @@ impl Prices {
         surcharge: None,
     };
 
-    /// These list prices, for a request that was served with `premium`.
-    pub fn with_premium(self, premium: Premium) -> Self {
+    fn with_premium(self, premium: Premium) -> Self {
         let factor = if premium.fast { FAST_FACTOR } else { 1.0 }
             * if premium.us_only { US_ONLY_FACTOR } else { 1.0 };
         Self {

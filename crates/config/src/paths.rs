@@ -96,6 +96,8 @@ data_files! {
     plugin: "plugin",
     /// The plans' limits, as last reported.
     limits: "limits.json",
+    /// Windows and other limits that errors and compactions have shown.
+    learned_limits: "learned-limits.json",
     /// Where the API's real host was last found.
     api_addresses: "api-addresses.json",
     /// Leads a browser to the dashboard.

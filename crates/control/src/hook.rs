@@ -41,6 +41,10 @@ pub enum HookEvent {
         in_subagent: bool,
     },
     TurnOver,
+    /// The client is about to compact by itself. A reply that blocks puts that off.
+    Compacting {
+        agent: Option<String>,
+    },
     End {
         reason: String,
     },
@@ -83,8 +87,6 @@ pub struct ClientFacts {
     pub idle_compaction_off: bool,
     /// The user's floor for idle compaction.
     pub idle_floor: Option<u64>,
-    /// The window that the user has told the client to keep within.
-    pub window: Option<u64>,
     pub limits: ClientLimits,
 }
 

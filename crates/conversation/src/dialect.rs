@@ -153,10 +153,14 @@ pub struct Spec {
     pub reserve_tokens: u64,
     /// The window that a model is taken to have once it has served more than its listed one.
     pub long_window_tokens: u64,
-    /// The most bytes of messages that every provider of the API takes in a request.
+    /// The most bytes that the API takes in a request.
     pub max_request_bytes: u64,
-    /// The same for images and documents.
+    /// The same for images and documents, with a model that has the long window and with any other.
     pub max_media_items: u32,
+    pub max_media_items_short_window: u32,
+    /// The names of the [gauges](Dialect::read_gauges) of a subscription's two limits.
+    pub five_hour_gauge: &'static str,
+    pub weekly_gauge: &'static str,
     /// The longest focus that a request for a summary can hold.
     pub max_focus_chars: usize,
 }

@@ -62,10 +62,9 @@ pub struct Usage {
     pub output: u64,
     /// The size of the prompt. The server's own tools make the bill a sum over several prompts.
     pub context: u64,
-    /// It was served in fast mode.
-    pub fast: bool,
-    /// Inference was kept within the United States.
-    pub us_only: bool,
+    /// Whether it was served in fast mode, and within the United States only, if the reply says.
+    pub fast: Option<bool>,
+    pub us_only: Option<bool>,
 }
 
 /// Watches a reply's bytes. It never fails: what it cannot read stays unknown.

@@ -60,6 +60,11 @@ pub struct RequestInfo {
     /// How long its entry in the prompt cache lasts. `None` if it is not cached.
     pub cache_ttl: Option<Duration>,
     pub streams: bool,
+    /// It asks for fast mode, and for inference in the United States only. Both cost more.
+    pub fast: bool,
+    pub us_only: bool,
+    /// It is a compaction that the client has started by itself, and not after an error.
+    pub is_auto_compaction: bool,
     /// It has fields that the API may not allow in the gateway's own requests. After a rejection,
     /// those go once without them.
     pub has_optional_fields: bool,

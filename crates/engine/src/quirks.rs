@@ -4,8 +4,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use config::models::Model;
 use jiff::Timestamp;
+
+use crate::learned::LearnedLimits;
 
 /// Opaque ids, from which no credential can be recovered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,7 +18,10 @@ pub struct Account {
 }
 
 #[derive(Debug, Default)]
-pub struct Quirks(HashMap<u64, UpstreamQuirks>);
+pub struct Quirks {
+    accounts: HashMap<u64, UpstreamQuirks>,
+    pub limits: LearnedLimits,
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 struct UpstreamQuirks {
@@ -27,7 +31,6 @@ struct UpstreamQuirks {
     optional_fields_rejected: Expiry,
     signed_missed_cache: Expiry,
     text_missed_cache: Expiry,
-    window: Option<(u64, Expiry)>,
     /// The credential that drew a 401.
     stale_credential: Option<(u64, Expiry)>,
     throttled: Expiry,
@@ -55,7 +58,6 @@ pub enum Quirk {
     MissedCache {
         signed: bool,
     },
-    Window(u64),
     Unauthorized,
     /// A 429 said how long to wait.
     Throttled(Duration),
@@ -66,10 +68,14 @@ pub enum Quirk {
 }
 
 impl Quirks {
+    pub fn with_limits(limits: LearnedLimits) -> Self {
+        Self { accounts: HashMap::new(), limits }
+    }
+
     /// Returns true if this changes what is done in a way that the user should be told of.
     pub fn learn(&mut self, account: Account, quirk: Quirk, now: Timestamp) -> bool {
         tracing::debug!(account = account.key, ?quirk, "the upstream has shown a quirk");
-        let known = self.0.entry(account.key).or_default();
+        let known = self.accounts.entry(account.key).or_default();
         let expiry = Expiry::after(now, MEMORY);
         match quirk {
             Quirk::SignedRejected => return known.signed_rejected.renew(now),
@@ -82,7 +88,6 @@ impl Quirks {
                 return known.refusals >= MAX_REFUSALS && known.halted.renew(now);
             }
             Quirk::OptionalFieldsRejected => known.optional_fields_rejected = expiry,
-            Quirk::Window(tokens) => known.window = Some((tokens, expiry)),
             Quirk::Unauthorized => known.stale_credential = Some((account.credential, expiry)),
             Quirk::Throttled(wait) => known.throttled = Expiry::after(now, wait.min(MEMORY)),
             Quirk::Served => {
@@ -114,14 +119,6 @@ impl Quirks {
         self.of(account).optional_fields_rejected.holds(now)
     }
 
-    /// `listed`, with the window that the upstream has named, if it has.
-    pub fn model(&self, account: Account, listed: Model, now: Timestamp) -> Model {
-        match self.of(account).window {
-            Some((window, expiry)) if expiry.holds(now) => Model { window, ..listed },
-            _ => listed,
-        }
-    }
-
     /// Whether a request of our own may be made with this credential.
     pub fn may_send(&self, account: Account, now: Timestamp) -> bool {
         let known = self.of(account);
@@ -133,11 +130,11 @@ impl Quirks {
 
     /// Whether some provider keeps refusing our own requests, so that none is made there.
     pub fn any_halted(&self, now: Timestamp) -> bool {
-        self.0.values().any(|known| known.halted.holds(now))
+        self.accounts.values().any(|known| known.halted.holds(now))
     }
 
     fn of(&self, account: Account) -> UpstreamQuirks {
-        self.0.get(&account.key).copied().unwrap_or_default()
+        self.accounts.get(&account.key).copied().unwrap_or_default()
     }
 }
 

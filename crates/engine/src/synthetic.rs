@@ -9,7 +9,7 @@ use config::models::Model;
 use conversation::view::InsertedMessages;
 use conversation::{BYTES_PER_TOKEN, Class, Digest, Turn};
 
-use crate::cost::Lifetime;
+use crate::cost::{Billing, Lifetime};
 use crate::history::HistoryIndex;
 use crate::machine::{Destination, Limits, Request, RequestFacts};
 use crate::quirks::Account;
@@ -32,6 +32,10 @@ impl SyntheticRequest {
             class: Class::Step { after_tool },
             account: Account::default(),
             model,
+            // The model has the prices of whichever billing is meant.
+            billing: Billing::Key,
+            uses_credits: false,
+            is_auto_compaction: false,
             cache_lifetime,
             destination: Destination::Primary,
             limits: Limits { max_bytes: u64::MAX, ..limits },

@@ -56,6 +56,7 @@ impl Upkeep {
             conversation.save(core).await;
             body_bytes += self.evict(conversation, deadline.is_some(), body_bytes);
         }
+        core.accounts.save(&core.paths).await;
         if body_bytes < self.body_bytes.swap(body_bytes, Relaxed) {
             host::resources::return_freed_memory();
         }

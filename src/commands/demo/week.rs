@@ -8,7 +8,7 @@ use control::Client;
 use control::hook::{HookEvent, StartSource};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::{ToSpan, ZonedDateTime};
-use sim::{Agent, AgentConfig, Aim, Fault, Limits, Sim};
+use sim::{Agent, AgentConfig, Aim, Fault, Meter, Sim, Tariff};
 
 use super::model;
 use super::scenes::{LIVE, Repository, Scene, Start, Task, WEEK};
@@ -52,8 +52,8 @@ impl Week {
         let stage = Stage::through_gateway(start, false)?;
         let paths = stage.paths().context("the demo has no gateway")?;
         let secondary = Sim::start(sim::Config { keep_bodies: false, ..sim::Config::default() })?;
-        let limits = Limits { five_hour: 0.34, seven_day: 0.61, in_overage: false };
-        stage.sim.configure(|config| config.limits = limits);
+        let meter = Meter::new(Tariff { five_hour: 15.0, weekly: 60.0, ..Tariff::default() });
+        stage.sim.configure(|config| config.meter = Some(meter));
         stage.sim.set_model(model::summary);
 
         fs_err::write(paths.demo_mark(), "")?;

@@ -120,8 +120,8 @@ impl Replayed<'_> {
         });
         let mut replay = Replay::new(rules, main, claude::Messages.spec().into());
         for (recorded, inherited) in self.conversation.requests.iter().zip(self.inherited) {
-            let listed = self.models[recorded.model].1;
-            let model = billing.unwrap_or(Billing::Key).price(listed, recorded.premium);
+            let rates = self.models[recorded.model].1.with_premium(recorded.premium);
+            let model = billing.unwrap_or(Billing::Key).of_request(recorded.premium).price(rates);
             let lifetime = lifetime.unwrap_or(recorded.request.lifetime);
             let request = Request { lifetime, ..recorded.request };
             if *inherited { replay.inherit(request, model) } else { replay.send(request, model) }

@@ -86,7 +86,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     } else {
         write_overview(&mut out, &totals)?;
         for account in &plans.accounts {
-            plan::write_account(&mut out, account, &settings)?;
+            plan::write_account(&mut out, account)?;
         }
         for (table, name, groups) in tables {
             let most = args.by.map_or(FIRST_ROWS, |_| usize::MAX);

@@ -2,17 +2,12 @@
 
 use std::io::{self, Write};
 
-use config::plan::Plan;
 use config::units::Percent;
 use engine::cost::plan::Level;
 use jiff::Timestamp;
 use store::ledger::{AccountReport, Amount, Group, PlanReport, PlanUse};
 
-pub fn write_account(
-    out: &mut impl Write,
-    account: &AccountReport,
-    settings: &Plan,
-) -> io::Result<()> {
+pub fn write_account(out: &mut impl Write, account: &AccountReport) -> io::Result<()> {
     let PlanUse { weighted, five_hour, weekly } = account.total;
     let verb = if weighted.saved < 0.0 { "lost" } else { "saved" };
     let share = weighted.saved.abs() / (weighted.used + weighted.saved).max(f64::MIN_POSITIVE);
@@ -33,11 +28,7 @@ pub fn write_account(
     } else if five_hour.is_some_and(|amount| amount.used > 1.0) {
         writeln!(out, "100% is one period's allowance, and these requests span several periods.")?;
     }
-    writeln!(
-        out,
-        "{}",
-        account.describe_weights(settings).replace(": ", ":\n  ").replace(". ", ".\n")
-    )
+    writeln!(out, "{}", account.about_weights.replace(": ", ":\n  ").replace(". ", ".\n"))
 }
 
 /// Lists those of `sessions` whose shares are known.

@@ -64,6 +64,10 @@ pub fn classify(headers: &HeaderMap, history: &History) -> Class {
     }
 }
 
+pub fn is_auto_compaction(headers: &HeaderMap) -> bool {
+    header(headers, "x-claude-code-compaction") == Some("auto")
+}
+
 /// A JSON object in a string.
 fn user_id(history: &History) -> Option<Cow<'_, str>> {
     history.request().object("metadata")?.text("user_id")

@@ -70,6 +70,9 @@ impl Dialect for Messages {
             long_context: headers::betas(headers).any(headers::is_long_context_beta),
             cache_ttl: history.cache_ttl(),
             streams: streams(history),
+            fast: history.request().field("speed") == Some("\"fast\""),
+            us_only: history.request().field("inference_geo") == Some("\"us\""),
+            is_auto_compaction: class::is_auto_compaction(headers),
             has_optional_fields: own_request::has_safeguards(history.request()),
         }
     }
@@ -248,8 +251,11 @@ static SPEC: Spec = Spec {
     ping: reply::PING,
     reserve_tokens: 33_000,
     long_window_tokens: 1_000_000,
-    max_request_bytes: 20_000_000,
-    max_media_items: 100,
+    max_request_bytes: 128_000_000,
+    max_media_items: 600,
+    max_media_items_short_window: 100,
+    five_hour_gauge: "5h",
+    weekly_gauge: "7d",
     max_focus_chars: own_request::MAX_FOCUS_CHARS,
 };
 

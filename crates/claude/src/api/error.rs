@@ -59,6 +59,7 @@ fn cause(error: &ApiError) -> Cause {
         }
         400 if says(&["you have reached your specified", "credit balance"]) => Cause::Limit,
         400 | 403 | 422 if let Some(too_long) = Cause::too_long(&message) => too_long,
+        400 if says(&["too much media", "too many images and documents"]) => Cause::TooLarge,
         400 if says(&["`thinking` block", "`redacted_thinking`"]) => Cause::Thinking,
         400 | 403 | 422 if says(&["compaction", "compact-20"]) => Cause::Compaction,
         _ => error.cause,
@@ -88,6 +89,7 @@ mod tests {
                 "Input token count + max_tokens must be less than the context length of the model",
                 Cause::TooLong(None),
             ),
+            (400, "Too much media: 0 document pages + 101 images > 100", Cause::TooLarge),
             (403, "The 1M context window needs usage credits", Cause::Invalid),
             (429, "exceeded model token limit: 30000 per minute", Cause::Limit),
             // Claude Code mends this one itself, by asking for less output.

@@ -136,8 +136,8 @@ fn update(usage: &mut Usage, counts: &Counts) {
     if before.context > 0 {
         usage.context = before.context;
     }
-    usage.fast = counts.speed.as_ref().map_or(before.fast, |speed| speed == "fast");
-    usage.us_only = counts.inference_geo.as_ref().map_or(before.us_only, |geo| geo == "us");
+    usage.fast = counts.speed.as_ref().map(|speed| speed == "fast").or(before.fast);
+    usage.us_only = counts.inference_geo.as_ref().map(|geo| geo == "us").or(before.us_only);
 }
 
 /// The body of a reply that holds one text, as events or as one message.
@@ -216,7 +216,7 @@ mod tests {
         take(json!({ "input_tokens": 650_000, "speed": "fast", "inference_geo": "us" }));
         let split = take(json!({ "input_tokens": 10, "cache_read_input_tokens": 649_990 }));
         assert_eq!((split.input, split.cache_read, split.context), (10, 649_990, 650_000));
-        assert!(split.fast && split.us_only);
+        assert_eq!([split.fast, split.us_only], [Some(true); 2]);
         assert_eq!(take(json!({ "input_tokens": 0, "cache_read_input_tokens": 0 })), split);
     }
 

@@ -50,6 +50,13 @@ fn command(program: &Path, subcommand: &str) -> anyhow::Result<String> {
     Ok(shlex::try_join([&*program.to_string_lossy(), subcommand])?)
 }
 
-const HOOK_EVENTS: [&str; 6] =
-    ["SessionStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure", "Stop", "SessionEnd"];
+const HOOK_EVENTS: [&str; 7] = [
+    "SessionStart",
+    "UserPromptSubmit",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "PreCompact",
+    "Stop",
+    "SessionEnd",
+];
 const RECALL_TOOL: &str = "mcp__pauseless__recall";

@@ -193,8 +193,8 @@ fn switches(paths: &Paths, setup: &Setup, mode: Intercept) -> Vec<(String, Strin
             set(name, "1");
         }
     }
-    if let Some((name, options)) = setup.limit_options() {
-        set(name, &options);
+    for (name, value) in setup.limit_variables() {
+        set(name, &value);
     }
     switches
 }

@@ -27,6 +27,7 @@ pub struct Payload {
     agent_type: Option<String>,
     source: Option<StartSource>,
     reason: Option<String>,
+    trigger: Option<String>,
     /// Raw, since a lone surrogate in it must not lose the event.
     prompt: Option<Box<RawValue>>,
 }
@@ -49,6 +50,9 @@ impl Hook for Payload {
             "PostToolUse" | "PostToolUseFailure" => {
                 HookEvent::ToolDone { in_subagent: self.agent_id.is_some() }
             }
+            "PreCompact" if self.trigger.as_deref() == Some("auto") => {
+                HookEvent::Compacting { agent: self.agent_id.clone() }
+            }
             "Stop" => HookEvent::TurnOver,
             "SessionEnd" => HookEvent::End { reason: self.reason.clone().unwrap_or_default() },
             _ => return None,
@@ -69,7 +73,6 @@ impl Hook for Payload {
                 .any(is_set),
             idle_compaction_off: is_set(env::USER_IDLE_COMPACTION_OFF),
             idle_floor: tokens(env::IDLE_FLOOR),
-            window: limits.window,
             limits,
         };
         Some(Call { process: self.process(), ..Call::new(self.session_id.clone(), event, client) })

@@ -48,6 +48,18 @@ export interface Group extends Totals {
   key: string;
 }
 
+export interface Amount {
+  used: number;
+  saved: number;
+}
+
+/** The limits are in shares of one period's allowance, and `null` until they can be told. */
+export interface PlanUse {
+  weighted: Amount;
+  five_hour: Amount | null;
+  weekly: Amount | null;
+}
+
 export interface Overview {
   since: string | null;
   today: string;
@@ -55,6 +67,7 @@ export interface Overview {
   sessions: number;
   assumed_pause_seconds: number;
   total: Totals;
+  plans: { account: string; about_weights: string; total: PlanUse }[];
   by_day: Group[];
   by_repository: Group[];
   by_model: Group[];
@@ -138,6 +151,7 @@ export interface Summary {
 }
 
 export interface SessionDetail extends Session {
+  plan: PlanUse | null;
   summaries: Summary[];
   requests: Request[];
 }

@@ -26,10 +26,10 @@ export function parts(totals) {
 /** @param {Overview} overview */
 export function saving({ total, assumed_pause_seconds }) {
   const assumptions = [
-    "Dollars are at API prices, whatever your plan. The effect on a subscription's allowance has not been measured.",
-    "Each conversation has a twin without pauseless. It grows as the real one does, pays for its own expired caches, and compacts where Claude Code would.",
-    `Each of the twin's compactions counts as a pause of ${assumed_pause_seconds} s.`,
-    "The twin does the same work. If the model reads a file again after a summary, the twin is charged for that too, which flatters the saving.",
+    "Dollars are at API prices, which a plan does not pay. Its shares of each limit are shown apart.",
+    "Each conversation has a baseline without pauseless. It grows as the real one does, pays for its own expired caches, and compacts where Claude Code would.",
+    `Each of the baseline's compactions counts as a pause of ${assumed_pause_seconds} s.`,
+    "The baseline does the same work. If the model reads a file again after a summary, the baseline is charged for that too, which flatters the saving.",
     "No saving is claimed for requests that a secondary provider served.",
   ];
   return card(

@@ -5,6 +5,7 @@ import { ago, count, duration, folderName, money, percent, plural, tokens } from
 import { useLive } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
 import { card, figure, grid, Heading, pending, prose, quiet, tabs } from "../parts/basics.js";
+import { planUse } from "../parts/plan.js";
 import { sessionLink } from "../sessions/labels.js";
 import { h } from "../vendor/preact.js";
 import { Attention } from "./attention.js";
@@ -41,6 +42,7 @@ export function OverviewView({ period = "7", about }) {
     data?.unused && h(Welcome, {}),
     used && [
       figures(data.total),
+      data.plans.map((plan) => planUse(plan.total, plan)),
       div({ class: "split" }, h(Days, { overview: data }), saving(data)),
       div({ class: "split" }, activity(data.events), limits(overflow)),
       div(

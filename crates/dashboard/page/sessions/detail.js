@@ -15,6 +15,7 @@ import {
   said,
   tabs,
 } from "../parts/basics.js";
+import { planUse } from "../parts/plan.js";
 import { useState } from "../vendor/hooks.js";
 import { h } from "../vendor/preact.js";
 import { Archive } from "./archive.js";
@@ -70,6 +71,7 @@ export function SessionView({ id, agent }) {
     failure && pending(failure),
     said(order),
     figures(data, shown),
+    data.plan && planUse(data.plan),
     data.subagents.length > 0 && agents,
     h(Timeline, { requests: data.requests, agent }),
     div({ class: "halves" }, h(ContextParts, { path, agent }), summaries(path, data.summaries)),

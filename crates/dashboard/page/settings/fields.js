@@ -81,7 +81,7 @@ export const IDLE = [
   {
     name: "idle.daily_cap",
     label: "Daily cap for idle work",
-    help: "In dollars at API prices, over all sessions.",
+    help: "In dollars, over all sessions. On a plan, tokens count by the plan's weights.",
   },
   { name: "idle.notify", label: "Desktop notification", help: "When a summary is held." },
 ];

@@ -1,9 +1,9 @@
-//! The context at which the client compacts by itself.
+//! The user's settings of the client that lower the context at which it compacts.
 
 use config::models::{is_listed, plain_name};
 use serde::{Deserialize, Serialize};
 
-/// What the user's settings of the client say. The default says nothing.
+/// The default lowers nothing.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct ClientLimits {
@@ -13,48 +13,38 @@ pub struct ClientLimits {
     pub window: Option<u64>,
     /// A cap on all windows.
     pub max_window: Option<u64>,
-    /// The window that it assumes for a model that it does not know.
+    /// The window that the client assumes for a model that it does not know.
     pub unlisted_window: Option<u64>,
-    /// The share of the window, less the room for output, at which it compacts.
-    pub share: Option<f64>,
-    pub max_output: Option<u64>,
-    /// The gateway can make it put off a compaction, and it then sends a context of any size.
+    pub share: Option<WindowShare>,
+    /// A hook can put off its compaction, and it then sends a context of any size.
     pub can_defer: bool,
 }
 
-impl ClientLimits {
-    /// The context at which the client compacts, with a model of this id and window.
-    pub fn limit(&self, model: &str, window: u64) -> u64 {
-        let name = plain_name(&model.to_lowercase().replace("[1m]", ""));
-        let is_for_model = |key: &str| {
-            let key = plain_name(&key.to_lowercase().replace("[1m]", ""));
-            key == name || name.split('-').nth(1) == Some(&key)
-        };
-        let own = self.model_windows.iter().find(|(key, _)| is_for_model(key));
-        let chosen = own.map(|(_, window)| *window).or(self.window);
-        let assumed = if is_listed(&name) { None } else { self.unlisted_window };
-        let window =
-            [chosen, self.max_window, assumed].into_iter().flatten().fold(window, u64::min);
+/// The client compacts at `fraction` of what `less_tokens` leaves of its window.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub struct WindowShare {
+    pub fraction: f64,
+    pub less_tokens: u64,
+}
 
-        let output = self.max_output.map_or(OUTPUT_RESERVE, |tokens| tokens.min(OUTPUT_RESERVE));
-        let by_share =
-            self.share.map(|share| (window.saturating_sub(output) as f64 * share) as u64);
-        limit_within(window, output).min(by_share.unwrap_or(u64::MAX)).max(1)
+impl ClientLimits {
+    /// The context at which these settings make the client compact, with a model of this id and
+    /// window. `None` if they leave it to the window. `reserve` is what the client keeps free.
+    pub fn cap(&self, model: &str, window: u64, reserve: u64) -> Option<u64> {
+        let plain = |id: &str| plain_name(&id.to_lowercase().replace("[1m]", ""));
+        let own = self.model_windows.iter().find(|(key, _)| {
+            let (key, name) = (plain(key), plain(model));
+            key == name || name.split('-').nth(1) == Some(&key)
+        });
+        let chosen = own.map(|(_, window)| *window).or(self.window);
+        let assumed = self.unlisted_window.filter(|_| !is_listed(&plain(model)));
+        let set = [chosen, self.max_window, assumed].into_iter().flatten().min();
+
+        let by_window = set.map(|set| set.saturating_sub(reserve).max(set / 2));
+        let by_share = self.share.map(|WindowShare { fraction, less_tokens }| {
+            let window = set.unwrap_or(window).min(window);
+            (window.saturating_sub(less_tokens) as f64 * fraction) as u64
+        });
+        by_window.into_iter().chain(by_share).min()
     }
 }
-
-/// The limit of a client with default settings.
-pub fn client_limit(window: u64) -> u64 {
-    limit_within(window, OUTPUT_RESERVE)
-}
-
-/// The client has no window below `MIN_CLIENT_WINDOW`. A smaller one, such as a local model's,
-/// keeps a sixth free.
-fn limit_within(window: u64, output_reserve: u64) -> u64 {
-    window - if window < MIN_CLIENT_WINDOW { window / 6 } else { output_reserve + BUFFER }
-}
-
-/// In tokens. The client keeps both free.
-const OUTPUT_RESERVE: u64 = 20_000;
-const BUFFER: u64 = 13_000;
-const MIN_CLIENT_WINDOW: u64 = 100_000;

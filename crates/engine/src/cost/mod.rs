@@ -14,7 +14,7 @@ use config::plan::Weights;
 use serde::{Deserialize, Serialize};
 
 pub use baseline::{Baseline, BaselineUsage, Miss, RequestMetrics};
-pub use limit::{ClientLimits, client_limit};
+pub use limit::{ClientLimits, WindowShare};
 
 /// The tokens of one request, by how they are billed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -83,11 +83,11 @@ impl Billing {
 
     /// The model with the prices by which the policy decides. Unknown prices become cautious ones,
     /// so no figure from the result may be shown for a model that had none.
-    pub fn price(self, model: Model, premium: Premium) -> Model {
-        let list = model.prices.unwrap_or(Prices::CAUTIOUS).with_premium(premium);
-        let prices = match self.of_request(premium) {
-            Self::Key => list,
-            Self::Plan(weights) => weights.apply(list),
+    pub fn price(self, model: Model) -> Model {
+        let rates = model.prices.unwrap_or(Prices::CAUTIOUS);
+        let prices = match self {
+            Self::Key => rates,
+            Self::Plan(weights) => weights.apply(rates),
         };
         Model { prices: Some(prices), ..model }
     }
@@ -129,7 +129,7 @@ pub const SUMMARY_TIME: Duration = Duration::from_secs(85);
 /// What the agent typically reads again after a summary.
 pub const REREAD_TOKENS: u64 = 10_000;
 /// What one of our swaps typically carries verbatim.
-pub const CARRIED_TOKENS: u64 = 4_000;
+pub const CARRIED_TOKENS: u64 = 7_000;
 /// The most that a system prompt and tools are taken to weigh. A first request that is larger
 /// resumes a conversation.
 pub(crate) const MAX_HEAD_TOKENS: u64 = 50_000;

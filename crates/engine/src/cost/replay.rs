@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use config::models::{Model, Prices};
 use conversation::view::InsertedMessages;
-use conversation::{BYTES_PER_TOKEN, Digest};
+use conversation::{BYTES_PER_TOKEN, Cause, Digest, Excess};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -19,12 +19,11 @@ use crate::catalog::Catalog;
 use crate::history::HistoryIndex;
 use crate::machine::{
     Command, Context, Draft, Effect, Ending, Hook, HookResult, JobId, JobStep, Limits, Machine,
-    Next, Persisted, ReplyEvent, RequestFacts, RequestId, SessionFacts, Warming,
+    Next, Persisted, Rejection, ReplyEvent, RequestFacts, RequestId, SessionFacts, Warming,
 };
 use crate::policy::{Rules, elapsed};
 use crate::quirks::Quirks;
 use crate::synthetic::{SyntheticHistory, SyntheticRequest};
-use crate::view::ResolvedView;
 
 /// One recorded request.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -109,20 +108,27 @@ impl Gateway {
         (machine, Context { now, rules: *rules, session: *session, catalog, quirks })
     }
 
-    /// Begins a request, and returns the view that it is to go in.
-    fn plan(&mut self, request: SyntheticRequest, now: Timestamp) -> (RequestId, ResolvedView) {
-        let inserted = self.inserted.clone();
+    fn begin(&mut self, request: SyntheticRequest, now: Timestamp) -> (RequestId, Next) {
         let (machine, mut cx) = self.at(now);
         // A user who is asked about a held summary is taken to accept.
         if let HookResult::Offer(_) = machine.handle_hook(Hook::Prompt, &mut cx) {
             _ = machine.handle_command(Command::Compact { focus: None }, &mut cx);
         }
-        let (id, mut next) = machine.handle_request(request, &mut cx);
-        while let Next::Load(_) | Next::Build(_) = next {
-            next = machine.handle_view(id, Some(inserted.clone()), &mut cx);
+        machine.handle_request(request, &mut cx)
+    }
+
+    /// Finishes the summaries that are done by `end`, but no later than `latest`. Returns when the
+    /// last of them was.
+    fn finish_jobs(&mut self, end: Timestamp, latest: Timestamp) -> Timestamp {
+        let mut last = Timestamp::MIN;
+        while let Some((done, job, draft)) = self.jobs.pop_front_if(|job| job.0 <= end) {
+            last = done.min(latest);
+            let (machine, mut cx) = self.at(last);
+            if let JobStep::Store(_) = machine.handle_summary(job, Ok(draft), &mut cx) {
+                machine.handle_stored(job, Ok(()), &mut cx);
+            }
         }
-        let Next::Send { view, .. } = next else { unreachable!("no recorded step is rejected") };
-        (id, view)
+        last
     }
 }
 
@@ -132,7 +138,11 @@ impl Replay {
         let gateway = rules.map(|rules| Gateway {
             machine: Machine::new(Persisted::default()),
             rules,
-            session: SessionFacts { is_subagent: !main, ..SessionFacts::default() },
+            session: SessionFacts {
+                is_subagent: !main,
+                client_defers: true,
+                ..SessionFacts::default()
+            },
             catalog: Catalog::default(),
             quirks: Quirks::default(),
             inserted: SyntheticRequest::inserted(
@@ -182,19 +192,16 @@ impl Replay {
             Some(request.lifetime),
             !request.after_prompt,
         );
-        let mut id = self.plan(facts, now);
+        // The client goes by the last request's size, and so knows of no swap that is due.
+        self.context = self.context.max(self.head) + u64::from(growth);
         let limit = self.limits.client_limit(model.window).min(model.window - model.window / 20);
-        let after_summary = SUMMARY_TOKENS + REREAD_TOKENS;
-        let after_summary = after_summary + self.gateway.as_ref().map_or(0, |_| CARRIED_TOKENS);
-        if self.context > limit && self.context > self.head + after_summary {
+        if self.context > limit && self.has_much_to_summarise() && !self.defers_compaction(now) {
+            self.compact_as_client();
+        }
+        let mut id = self.plan(facts, now);
+        if self.context > model.window && self.has_much_to_summarise() {
             self.end(id, Ending::Failed, now);
-            self.pay_summary(self.context, self.cached);
-            self.bill.pauses += 1;
-            let summarised = self.history.content_end();
-            self.history = SyntheticHistory::new(self.head);
-            self.history.continues_a_summary = true;
-            self.history.push(summarised, after_summary);
-            self.cached = self.cached.min(self.head);
+            self.compact_as_client();
             id = self.plan(facts, now);
         }
         self.pay(Usage::cached(self.context, self.cached, request.lifetime));
@@ -227,26 +234,84 @@ impl Replay {
         Bill { left_open_dollars: self.bill.dollars - closed, ..self.bill }
     }
 
-    /// Begins a request for the present history, and sets the context to that of its view.
+    fn defers_compaction(&mut self, now: Timestamp) -> bool {
+        self.gateway.as_mut().is_some_and(|gateway| {
+            let (machine, mut cx) = gateway.at(now);
+            matches!(machine.handle_hook(Hook::Compacting, &mut cx), HookResult::Defer)
+        })
+    }
+
+    fn compact_as_client(&mut self) {
+        self.pay_summary(self.context, self.cached);
+        self.bill.pauses += 1;
+        let summarised = self.history.content_end();
+        self.history = SyntheticHistory::new(self.head);
+        self.history.continues_a_summary = true;
+        self.history.push(summarised, self.tokens_for_summary());
+        self.cached = self.cached.min(self.head);
+    }
+
+    fn has_much_to_summarise(&self) -> bool {
+        self.context > self.head + self.tokens_for_summary()
+    }
+
+    /// What stands in place of a history that the client has compacted.
+    fn tokens_for_summary(&self) -> u64 {
+        let carries = self.gateway.as_ref().is_some_and(|gateway| gateway.rules.summaries);
+        SUMMARY_TOKENS + REREAD_TOKENS + if carries { CARRIED_TOKENS } else { 0 }
+    }
+
+    /// Begins a request for the present history, and sets the context to that of its view. A view
+    /// that exceeds the window is rejected, and stays only if the machine finds no other.
     fn plan(&mut self, facts: RequestFacts, now: Timestamp) -> Option<RequestId> {
         let Some(gateway) = &mut self.gateway else {
             self.context = self.history.full_weight() / BYTES_PER_TOKEN;
             return None;
         };
-        let (id, view) =
-            gateway.plan(SyntheticRequest { history: self.history.clone(), facts }, now);
-        if view.layout().start_index == self.history.message_count() {
-            self.cached = self.cached.min(self.head);
+        let (id, mut next) =
+            gateway.begin(SyntheticRequest { history: self.history.clone(), facts }, now);
+        let mut has_waited = false;
+        loop {
+            if let Next::Wait = next {
+                self.bill.pauses += u64::from(!std::mem::replace(&mut has_waited, true));
+                // A rescue cuts where the cache may have no entry any more.
+                self.carry_out_effects(now, false);
+                self.gateway.as_mut()?.finish_jobs(Timestamp::MAX, now);
+            }
+            let gateway = self.gateway.as_mut()?;
+            let inserted = gateway.inserted.clone();
+            let (machine, mut cx) = gateway.at(now);
+            next = match next {
+                Next::Load(_) | Next::Build(_) => machine.handle_view(id, Some(inserted), &mut cx),
+                Next::Wait => machine.poll_request(id, &mut cx),
+                Next::Send { view, .. } => {
+                    if view.layout().start_index == self.history.message_count() {
+                        self.cached = self.cached.min(self.head);
+                    }
+                    self.context = view.full_weight(&self.history) / BYTES_PER_TOKEN;
+                    let excess = Excess { tokens: self.context, window: facts.model.window };
+                    if excess.tokens <= excess.window {
+                        return Some(id);
+                    }
+                    let rejection = Rejection {
+                        status: 400,
+                        cause: Cause::TooLong(Some(excess)),
+                        is_transient: false,
+                        retry_after: None,
+                        reports_quota: false,
+                    };
+                    machine.handle_rejection(id, rejection, &mut cx)
+                }
+                _ => return Some(id),
+            };
         }
-        self.context = view.full_weight(&self.history) / BYTES_PER_TOKEN;
-        Some(id)
     }
 
     fn end(&mut self, id: Option<RequestId>, ending: Ending, now: Timestamp) {
         if let Some((gateway, id)) = self.gateway.as_mut().zip(id) {
             let (machine, mut cx) = gateway.at(now);
             machine.handle_end(id, ending, &mut cx);
-            self.carry_out_effects(now);
+            self.carry_out_effects(now, true);
         }
     }
 
@@ -255,13 +320,7 @@ impl Replay {
         let Some((last, _)) = self.last else { return };
         let mut now = later(last.started, last.took).min(end);
         while let Some(gateway) = &mut self.gateway {
-            while let Some((done, job, draft)) = gateway.jobs.pop_front_if(|job| job.0 <= end) {
-                now = now.max(done);
-                let (machine, mut cx) = gateway.at(done);
-                if let JobStep::Store(_) = machine.handle_summary(job, Ok(draft), &mut cx) {
-                    machine.handle_stored(job, Ok(()), &mut cx);
-                }
-            }
+            now = now.max(gateway.finish_jobs(end, end));
             let (machine, cx) = gateway.at(now);
             match machine.poll_timeout(&cx) {
                 Some(due) if due.max(now) < end => now = due.max(now),
@@ -271,7 +330,7 @@ impl Replay {
             let spent = if gateway.spent_today.0 == day { gateway.spent_today.1 } else { 0.0 };
             let (machine, mut cx) = gateway.at(now);
             machine.handle_timeout(Some(spent), &mut cx);
-            let cost = self.carry_out_effects(now);
+            let cost = self.carry_out_effects(now, true);
             if let Some(gateway) = &mut self.gateway {
                 gateway.spent_today = (day, spent + cost);
             }
@@ -279,7 +338,7 @@ impl Replay {
     }
 
     /// Returns what they cost.
-    fn carry_out_effects(&mut self, now: Timestamp) -> f64 {
+    fn carry_out_effects(&mut self, now: Timestamp, is_cached: bool) -> f64 {
         let before = self.bill.dollars;
         while let Some(gateway) = &mut self.gateway
             && let Some(effect) = gateway.machine.poll_effect()
@@ -301,7 +360,7 @@ impl Replay {
                         usage: Usage::of_summary(plan.tokens, plan.tokens),
                     };
                     gateway.jobs.push_back((later(now, SUMMARY_TIME), job, draft));
-                    self.pay_summary(plan.tokens, plan.tokens);
+                    self.pay_summary(plan.tokens, if is_cached { plan.tokens } else { 0 });
                     self.touched = now;
                 }
                 _ => {}

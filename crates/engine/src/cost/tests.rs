@@ -141,7 +141,8 @@ fn a_plan_has_its_own_weights_except_in_fast_mode() {
     let usage = Usage { cache_read: 1_000_000, cache_write_1h: 100_000, ..Usage::default() };
     let mills = |billing: Billing, fast| {
         let model = Models::default().get("claude-opus-5-5", false);
-        let priced = billing.price(model, Premium { fast, us_only: false });
+        let premium = Premium { fast, us_only: false };
+        let priced = billing.of_request(premium).price(model.with_premium(premium));
         (usage.dollars(&priced.prices.unwrap()) * 1e3).round()
     };
     assert_eq!([mills(Billing::Key, false), mills(plan, false)], [200.0 + 800.0, 44.0 + 400.0]);

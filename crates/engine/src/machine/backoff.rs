@@ -47,6 +47,11 @@ impl Backoff {
         self.unused = self.unused.saturating_sub(1);
     }
 
+    /// How many summaries have failed since one was last swapped in.
+    pub fn failures(&self) -> u32 {
+        self.failed
+    }
+
     pub fn allows(&self, Schedule(first, longest): Schedule, now: Timestamp) -> bool {
         match (self.failed + self.unused.saturating_sub(1)).checked_sub(1) {
             None => true,
@@ -67,8 +72,9 @@ pub(super) struct TokenBudget {
 }
 
 impl TokenBudget {
-    pub fn on_client_request(&mut self, tokens: u64) {
-        self.refund(tokens / 2);
+    /// A request does not pay for the `unsent` tokens of summaries that will come after it.
+    pub fn on_client_request(&mut self, tokens: u64, unsent: u64) {
+        self.debt = self.debt.saturating_sub(tokens / 2).max(unsent);
     }
 
     pub fn spend(&mut self, tokens: u64) {

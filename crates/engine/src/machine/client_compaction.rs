@@ -30,6 +30,9 @@ impl<R: Request + Clone> Machine<R> {
         cx: &mut Context,
     ) -> Next {
         let request = exchange.request.clone();
+        if request.facts().is_auto_compaction {
+            self.learn_from_compaction(&request, cx);
+        }
         if cx.is_off() {
             return self.pass_compaction_on(exchange, cx);
         }
@@ -86,7 +89,7 @@ impl<R: Request + Clone> Machine<R> {
             .chain(in_force.and_then(|located| located.base))
             .find(|found| !self.was_restored_from(found))?;
 
-        let limit = cx.client_limit(request.facts());
+        let limit = self.client_limit(request.facts(), cx);
         let tail = newest.cut..history.message_count();
         let tail_tokens = history.weight(tail.clone()) / BYTES_PER_TOKEN;
         let head_tokens = history.head_weight() / BYTES_PER_TOKEN;

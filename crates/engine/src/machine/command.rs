@@ -35,6 +35,7 @@ impl<R: Request + Clone> Machine<R> {
         debug!(?hook, "hook");
         match hook {
             Hook::Started => self.state.last_used = cx.now,
+            Hook::Compacting => return self.on_compaction_hook(cx),
             Hook::Compacted => {
                 self.state.outgrown = false;
                 return self.compacting.take().map_or(HookResult::Proceed, HookResult::Restate);

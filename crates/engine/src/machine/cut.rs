@@ -43,7 +43,14 @@ pub(super) fn choose<R: Request>(
 
     // Only the newest entry is kept warm while idle, and the user's request is for all of it.
     if trigger == Trigger::Size {
-        let max_tail = MAX_TAIL_TOKENS.min(tokens / 10);
+        // The summary itself must fit the window too, so near that more may have to stay.
+        let window = branch.reply?.model.window;
+        let fits = |point: &&CachePoint| point.tokens + OUTPUT_TOKENS.min(window / 12) <= window;
+        let past_fit =
+            points.iter().rfind(fits).map_or(0, |point| tokens.saturating_sub(point.tokens));
+        // What the session adds while the summary is written stays too, and counts as tail.
+        let wanted = MAX_TAIL_TOKENS.saturating_sub(branch.size.sustained_pace());
+        let max_tail = wanted.min(tokens / 10).max(past_fit);
         for point in points.iter().filter(|at| at.tokens + max_tail >= tokens && is_cached(at)) {
             let mut turns = history.content_turns().rev().take(points.len());
             if let Some(turn) = turns.find(|turn| turn.before == point.anchor)
@@ -67,4 +74,6 @@ pub(super) fn choose<R: Request>(
 /// How much of the newest work stays verbatim.
 const MAX_TAIL_TOKENS: u64 = 10_000;
 const MAX_TAIL_MEDIA: u32 = 5;
+/// Room for a long summary.
+const OUTPUT_TOKENS: u64 = 16_000;
 const CACHE_MARGIN: Duration = Duration::from_secs(20);

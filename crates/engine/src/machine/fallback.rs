@@ -14,6 +14,7 @@ use super::{Context, Destination, Machine, Next, Rejection, Request, RequestId};
 use crate::catalog::{CheckpointState, Reason};
 use crate::event::{EventKind, Notice};
 use crate::history::HistoryIndex;
+use crate::learned::Limit;
 use crate::quirks::Quirk;
 use crate::view::{LocatedView, ViewChoice};
 
@@ -52,6 +53,17 @@ impl<R: Request + Clone> Machine<R> {
                 _ if step_down.rejections >= MAX_TRIES => None,
                 Cause::TooLong(_) | Cause::TooLarge => {
                     step_down.cause = None;
+                    if rejection.status == 413 {
+                        let (history, facts) =
+                            (exchange.request.history(), exchange.request.facts());
+                        let bytes = exchange.attempt.sent.bytes(history, history.message_count());
+                        cx.quirks.limits.learn(
+                            Limit::Bytes,
+                            facts,
+                            bytes.max(MIN_LEARNED_BYTES),
+                            cx.now,
+                        );
+                    }
                     Some(machine.start_rescue(exchange, rejection.cause, cx))
                 }
                 _ if exchange.request.facts().destination == Destination::Translated => None,
@@ -181,3 +193,5 @@ fn fallback(
 const OUTAGE_DELAY: Duration = Duration::from_millis(500);
 const MAX_TRIES: u32 = 8;
 const LONG_HISTORY_TOKENS: u64 = 100_000;
+/// A 413 for less than this is for one message or for a rate of tokens, and is no limit to keep to.
+const MIN_LEARNED_BYTES: u64 = 500_000;

@@ -165,13 +165,15 @@ impl<R: Request + Clone> Machine<R> {
         let (now, rules, session) = (self.now(), self.rules(cx), cx.session);
         let due = self.idle_deadline(&rules).filter(|due| *due <= now)?;
         let (reply, lifetime) = self.last_reply().zip(self.cache_lifetime(&rules))?;
+        let uses_credits =
+            self.answered.as_ref().is_some_and(|last| last.request.facts().uses_credits);
         let reasons = [
             (session.is_subagent, SkipReason::Subagent),
             (!session.open || session.is_own_fork, SkipReason::ClientClosed),
             (self.state.idle.warming.is_some(), SkipReason::ReadUnanswered),
             (!self.is_warm(&rules), SkipReason::CacheCold),
             (elapsed(due, now) > MINUTE, SkipReason::Late),
-            (self.allowance.in_overage, SkipReason::Overage),
+            (self.allowance.in_overage || uses_credits, SkipReason::Overage),
             (self.allowance.utilisation > MAX_UTILISATION, SkipReason::NearPlanLimit),
         ];
         if let Some((_, reason)) = reasons.into_iter().find(|(holds, _)| *holds) {

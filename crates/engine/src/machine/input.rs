@@ -9,8 +9,9 @@ use conversation::{Cause, Class, Digest, Spec, Unusable};
 use jiff::Timestamp;
 
 use crate::catalog::Catalog;
-use crate::cost::{Lifetime, Usage};
+use crate::cost::{Billing, Lifetime, Usage};
 use crate::history::HistoryIndex;
+use crate::learned::Limit;
 use crate::policy::Rules;
 use crate::quirks::{Account, Quirks};
 
@@ -39,8 +40,13 @@ impl<R: Request> Request for Arc<R> {
 pub struct RequestFacts {
     pub class: Class,
     pub account: Account,
-    /// The prices and window that the settings give for its model.
+    /// The window that the settings give for its model, and its API rates with any premium.
     pub model: Model,
+    pub billing: Billing,
+    /// It is on a subscription that does not cover it, and is paid from usage credits.
+    pub uses_credits: bool,
+    /// It is a compaction that the client has started because of the context's size, or its age.
+    pub is_auto_compaction: bool,
     /// How long its prompt stays cached. `None` turns idle work off.
     pub cache_lifetime: Option<Lifetime>,
     pub destination: Destination,
@@ -56,6 +62,8 @@ pub struct RequestFacts {
 pub struct Limits {
     /// The client compacts by itself when its context comes this close to the window.
     pub reserve_tokens: u64,
+    /// The context at which the user's settings make it compact, if they do so sooner.
+    pub client_cap: Option<u64>,
     /// The window that a model is taken to have once it has served more than its listed one.
     pub long_window: u64,
     /// What the upstream takes in one request.
@@ -67,7 +75,7 @@ impl Limits {
     /// The context at which the client compacts by itself. A window too small for its usual reserve
     /// keeps the same share free.
     pub fn client_limit(&self, window: u64) -> u64 {
-        window - self.reserve_tokens.min(window / 6)
+        (window - self.reserve_tokens.min(window / 6)).min(self.client_cap.unwrap_or(u64::MAX))
     }
 }
 
@@ -75,6 +83,7 @@ impl From<&Spec> for Limits {
     fn from(spec: &Spec) -> Self {
         Self {
             reserve_tokens: spec.reserve_tokens,
+            client_cap: None,
             long_window: spec.long_window_tokens,
             max_bytes: spec.max_request_bytes,
             max_media: spec.max_media_items,
@@ -104,13 +113,13 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// A window that the upstream has named replaces the one in the settings.
     pub fn model(&self, facts: RequestFacts) -> Model {
-        self.quirks.model(facts.account, facts.model, self.now)
+        let learned = self.quirks.limits.get(Limit::Window, facts, self.now);
+        Model { window: learned.unwrap_or(facts.model.window), ..facts.model }
     }
 
-    /// The context at which the client would compact by itself.
-    pub fn client_limit(&self, facts: RequestFacts) -> u64 {
-        let window = self.model(facts).window;
-        facts.limits.client_limit(window.min(self.session.client_window.unwrap_or(u64::MAX)))
+    /// What the upstream takes in one request, or less if it has refused that much.
+    pub fn max_bytes(&self, facts: RequestFacts) -> u64 {
+        self.quirks.limits.get(Limit::Bytes, facts, self.now).unwrap_or(facts.limits.max_bytes)
     }
 
     /// Whether the user has turned compaction off, everywhere or here.
@@ -133,8 +142,10 @@ pub struct SessionFacts {
     pub off: bool,
     /// The client is known to compact by itself when it is told that a request is too long.
     pub client_compacts: bool,
-    /// The window that the user has told the client to keep within.
-    pub client_window: Option<u64>,
+    /// The client asks before it compacts by itself, and goes on if [it is put off](Hook::Compacting).
+    pub client_defers: bool,
+    /// A hash of its folder. Sessions in one folder mostly share the client's settings.
+    pub folder: u64,
     /// False if the user has turned off the client's own idle compaction.
     pub idle_compaction: bool,
     /// The user's floor for the client's own idle compaction, which replaces ours.
@@ -155,7 +166,8 @@ impl Default for SessionFacts {
             attended: true,
             off: false,
             client_compacts: true,
-            client_window: None,
+            client_defers: false,
+            folder: 0,
             idle_compaction: true,
             idle_floor: None,
             can_store: true,
@@ -262,6 +274,8 @@ pub enum Warming {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hook {
     Started,
+    /// The client is about to compact by itself.
+    Compacting,
     /// The client has replaced its history with a summary.
     Compacted,
     Prompt,

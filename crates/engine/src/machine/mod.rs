@@ -3,6 +3,7 @@
 mod backoff;
 mod branch;
 mod client_compaction;
+mod client_limit;
 mod clock;
 mod command;
 mod cut;
@@ -96,6 +97,7 @@ pub struct Persisted {
     restore: Option<u64>,
     /// The user has asked for a summary that has not started yet.
     summary_wanted: bool,
+    client: client_limit::ClientConduct,
     backoff: backoff::Backoff,
     budget: backoff::TokenBudget,
     idle: idle::IdlePeriod,

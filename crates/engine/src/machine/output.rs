@@ -145,6 +145,8 @@ pub enum HookResult<R> {
     Offer(Arc<Checkpoint>),
     /// The model wrote the client's summary of this request, so give it the user's words again.
     Restate(R),
+    /// Tell the client to put its compaction off.
+    Defer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

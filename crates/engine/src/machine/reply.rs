@@ -15,11 +15,11 @@ use super::{
     RequestReport,
 };
 use crate::catalog::{Checkpoint, CheckpointState, Reason};
-use crate::cost::{Lifetime, RequestMetrics, Usage};
+use crate::cost::{Billing, Lifetime, RequestMetrics, Usage};
 use crate::event::EventKind;
 use crate::history::HistoryIndex;
+use crate::learned::Limit;
 use crate::policy::{Reply, elapsed};
-use crate::quirks::Quirk;
 
 impl<R: Request + Clone> Machine<R> {
     pub fn handle_reply(&mut self, id: RequestId, event: ReplyEvent, cx: &mut Context) {
@@ -28,6 +28,7 @@ impl<R: Request + Clone> Machine<R> {
                 machine.allowance = allowance.unwrap_or(machine.allowance);
                 exchange.stage = Stage::Accepted;
                 if exchange.is_step() {
+                    machine.state.client.step_is_unaccepted = false;
                     machine.learn_from_step_down(exchange, cx);
                     let sent = exchange.attempt.sent.clone();
                     machine.settle_view(exchange, &sent, cx);
@@ -73,7 +74,7 @@ impl<R: Request + Clone> Machine<R> {
             waited: exchange.waited.unwrap_or_default(),
             metrics: RequestMetrics {
                 lifetime: facts.cache_lifetime,
-                client_limit: cx.client_limit(facts),
+                client_limit: self.client_limit(facts, cx),
                 view: view.located.as_ref().map(|located| located.view.serial),
                 head: history.prefix_hash(),
                 client_bytes: history.full_weight(),
@@ -102,22 +103,25 @@ impl<R: Request + Clone> Machine<R> {
 
         let is_primary = facts.destination == Destination::Primary;
         if is_primary && tokens > cx.model(facts).window {
-            cx.quirks.learn(
-                facts.account,
-                Quirk::Window(facts.limits.long_window.max(tokens)),
-                cx.now,
-            );
+            let window = facts.limits.long_window.max(tokens);
+            cx.quirks.limits.learn(Limit::Window, facts, window, cx.now);
         }
-        let (count, limit) = (history.message_count(), cx.client_limit(facts));
+        let branch = &self.state.branches[0];
+        let continues = branch.view == LastView::from(view) && branch.root == Some(history.root());
+        let previous = if continues { branch.reply.map(|reply| reply.context) } else { None };
+        self.learn_from_step(facts, previous, tokens, cx);
+        let (count, limit) = (history.message_count(), self.client_limit(facts, cx));
+        let billing = if self.allowance.in_overage { Billing::Key } else { facts.billing };
         let media = history.media_count(view.layout().cut..count);
         let reply = Reply {
             started: exchange.started + exchange.waited.unwrap_or_default(),
             context: tokens,
             lifetime: facts.cache_lifetime,
             after_prompt: facts.class == Class::Step { after_tool: false },
-            model: cx.model(facts),
+            model: billing.price(cx.model(facts)),
             client_limit: limit,
-            fill: (view.bytes(history, count) as f64 / facts.limits.max_bytes as f64)
+            headroom: self.headroom(facts, cx),
+            fill: (view.bytes(history, count) as f64 / cx.max_bytes(facts) as f64)
                 .max(f64::from(media) / f64::from(facts.limits.max_media)),
         };
         let (branch, window) = (self.state.branches[0].id, reply.model.window);
@@ -267,7 +271,8 @@ impl<R: Request + Clone> Machine<R> {
         if trigger == Trigger::Idle && was_cold {
             let lifetime = reply.lifetime.unwrap_or(Lifetime::FiveMinutes);
             let not_written = Usage::cached(before.saturating_sub(after), 0, lifetime);
-            saved_dollars = reply.model.prices.map(|prices| not_written.dollars(&prices));
+            let prices = exchange.request.facts().model.prices;
+            saved_dollars = prices.map(|prices| not_written.dollars(&prices));
         }
         self.emit(EventKind::Swapped { trigger, before, after, saved_dollars });
         let (request, checkpoint) = (exchange.request.clone(), checkpoint.clone());

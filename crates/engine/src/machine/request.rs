@@ -83,7 +83,8 @@ impl<R: Request + Clone> Machine<R> {
         let (class, messages) = (request.facts().class, history.message_count());
         let branch = branch::extended_by(&self.state.branches, history);
         debug!(request = id.0, ?class, messages, end = ?history.content_end(), ?branch, "request");
-        self.state.budget.on_client_request(history.full_weight() / BYTES_PER_TOKEN);
+        let unsent = self.unsent_tokens();
+        self.state.budget.on_client_request(history.full_weight() / BYTES_PER_TOKEN, unsent);
         let mut exchange = Exchange {
             id,
             request,
@@ -97,6 +98,7 @@ impl<R: Request + Clone> Machine<R> {
         if exchange.is_step() {
             self.latest = Some(exchange.request.clone());
             self.closed = false;
+            self.state.client.step_is_unaccepted = true;
         }
         let next = match class {
             Class::Compaction { instructed } => {
@@ -277,7 +279,7 @@ impl<R: Request + Clone> Machine<R> {
         from: &Match,
         cx: &Context,
     ) -> Option<(Option<Match>, u64)> {
-        let room = soft_limit(cx.client_limit(request.facts()));
+        let room = soft_limit(self.client_limit(request.facts(), cx));
         self.earlier_views(request, from, cx).take_while(|(_, tokens)| *tokens < room).last()
     }
 
@@ -299,7 +301,7 @@ impl<R: Request + Clone> Machine<R> {
     }
 
     /// How the upstream counted the last request that it answered.
-    fn tokens_per_weight(&self) -> f64 {
+    pub(super) fn tokens_per_weight(&self) -> f64 {
         match self.answered.as_ref().zip(self.last_reply()) {
             Some((last, reply)) => {
                 reply.context as f64 / last.view.full_weight(last.request.history()).max(1) as f64

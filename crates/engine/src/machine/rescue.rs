@@ -19,8 +19,8 @@ use super::{
 use crate::catalog::Match;
 use crate::event::EventKind;
 use crate::history::HistoryIndex;
+use crate::learned::Limit;
 use crate::policy::elapsed;
-use crate::quirks::Quirk;
 use crate::view::{ResolvedView, ViewChoice};
 
 pub(super) struct Rescue {
@@ -46,7 +46,7 @@ impl<R: Request + Clone> Machine<R> {
     ) -> Next {
         let (history, facts) = (exchange.request.history(), exchange.request.facts());
         if let Cause::TooLong(Some(excess)) = cause {
-            cx.quirks.learn(facts.account, Quirk::Window(excess.window), cx.now);
+            cx.quirks.limits.learn(Limit::Window, facts, excess.window, cx.now);
         }
         let gauge = Gauge::new(history, &exchange.attempt.sent, cause, cx.model(facts).window);
         let last_turn = history.content_turns().next_back().map_or(0, |turn| turn.start);
@@ -246,8 +246,11 @@ impl Gauge {
         let weight = rejected.full_weight(history).max(1) as f64;
         let usual = 1.0 / BYTES_PER_TOKEN as f64;
         let (tokens_per_weight, max_bytes) = match cause {
-            Cause::TooLong(Some(excess)) => (excess.tokens as f64 / weight, f64::INFINITY),
-            Cause::TooLong(None) => (usual.max(window as f64 / weight), f64::INFINITY),
+            // An error that names only the window has one token more.
+            Cause::TooLong(Some(excess)) if excess.tokens > excess.window + 1 => {
+                (excess.tokens as f64 / weight, f64::INFINITY)
+            }
+            Cause::TooLong(_) => (usual.max(window as f64 / weight), f64::INFINITY),
             _ => (usual, rejected.bytes(history, history.message_count()) as f64),
         };
         Self { tokens_per_weight, window: window as f64, max_bytes }

@@ -354,6 +354,12 @@ impl<R: Request + Clone> Machine<R> {
         }
     }
 
+    /// The prompt tokens of the summaries that have started, and whose request is still to be sent.
+    pub(super) fn unsent_tokens(&self) -> u64 {
+        let unsent = |job: &&Job<R>| matches!(job.stage, JobStage::Queued | JobStage::Retrying);
+        self.jobs.iter().filter(unsent).map(|job| job.plan.tokens).sum()
+    }
+
     pub(super) fn cancel_job(&mut self, id: JobId) {
         for branch in &mut self.state.branches {
             if branch.summary == SummaryPhase::Writing(id) {

@@ -46,9 +46,13 @@ pub struct Reply {
     pub lifetime: Option<Lifetime>,
     /// It follows a typed prompt, and not a tool's result.
     pub after_prompt: bool,
+    /// With the prices of the request's billing.
     pub model: Model,
     /// The context at which the client compacts.
     pub client_limit: u64,
+    /// How far the context may pass that, since the client's compaction can be put off.
+    #[serde(default)]
+    pub headroom: u64,
     /// The request's bytes or media count, whichever is fuller, as a fraction of the API's limit.
     pub fill: f64,
 }
@@ -56,7 +60,7 @@ pub struct Reply {
 impl Reply {
     /// The context that must not be reached.
     pub fn limit(&self) -> u64 {
-        self.client_limit
+        self.client_limit + self.headroom
     }
 
     /// What this context costs to send, if the cache holds `read` tokens of it.

@@ -32,7 +32,7 @@ impl RiskBudget {
         if swapped {
             self.removed = self.removed.saturating_add(before.saturating_sub(reply.context));
         }
-        if reply.context.saturating_add(self.removed) > reply.limit() {
+        if reply.context.saturating_add(self.removed) > reply.client_limit {
             // The client would have compacted.
             self.removed = 0;
         }

@@ -30,6 +30,9 @@ pub(crate) struct Size {
     /// What each request added, for as far back as a summary takes.
     #[serde(skip)]
     recent: VecDeque<(Timestamp, u64)>,
+    /// `recent` covers all of that time, and not only a first burst.
+    #[serde(skip)]
+    recent_is_full: bool,
 }
 
 impl Size {
@@ -52,6 +55,7 @@ impl Size {
             || self.recent.len() > MAX_RECENT_STEPS
         {
             self.recent.pop_front();
+            self.recent_is_full = true;
         }
     }
 
@@ -63,7 +67,7 @@ impl Size {
         (self.residue, self.swapped_tail, self.fill_after_swap) = (None, None, 0.0);
     }
 
-    /// One slow summary is believed at once, and a quick one by half.
+    /// A slower summary raises the estimate at once. A quicker one lowers it by half the difference.
     pub fn handle_summary_time(&mut self, took: Duration) {
         self.summary_time = Some(took.max(self.summary_time.map_or(took, |old| (old + took) / 2)));
     }
@@ -80,14 +84,15 @@ impl Size {
         wanted.min(self.window_threshold(latest))
     }
 
-    /// The last size from which a summary is ready before the limit: the session may add as much
-    /// while it is written as it just did in that time, and then one very large tool result.
+    /// The last size from which a summary is ready before the limit. While it is written, the
+    /// session may add one very large tool result, and half of what it just did in that time: a
+    /// burst seldom lasts.
     pub fn window_threshold(&self, latest: &Reply) -> u64 {
-        let calm = soft_limit(latest.limit());
-        let pace = self.recent.iter().map(|(_, growth)| *growth).fold(0, u64::saturating_add);
+        let soft = soft_limit(latest.limit());
+        let pace = self.pace() / 2;
         // However fast the loop, a summary must have something to remove.
         let floor = self.residue.or(self.head).unwrap_or(0);
-        calm - pace.min(calm.saturating_sub(floor) / 2)
+        soft - pace.min(soft.saturating_sub(floor) / 2)
     }
 
     pub fn window_needs_summary(&self, latest: &Reply) -> bool {
@@ -118,6 +123,17 @@ impl Size {
         self.head.unwrap_or(0)
     }
 
+    /// What the session can be expected to add while a summary is written. Zero until it has run
+    /// for that long.
+    pub fn sustained_pace(&self) -> u64 {
+        if self.recent_is_full { self.pace() } else { 0 }
+    }
+
+    /// What it has just added in the time that a summary takes.
+    fn pace(&self) -> u64 {
+        self.recent.iter().map(|(_, growth)| *growth).fold(0, u64::saturating_add)
+    }
+
     fn is_full(&self, latest: &Reply) -> bool {
         latest.fill >= FULL.max(self.fill_after_swap + (1.0 - self.fill_after_swap) / 4.0)
     }
@@ -146,7 +162,7 @@ pub fn soft_limit(limit: u64) -> u64 {
 const AUTO_FLOOR: u64 = 200_000;
 const AUTO_CEILING: u64 = 400_000;
 /// Room for one request that adds several large tool results.
-const LARGE_STEP: u64 = 40_000;
+const LARGE_STEP: u64 = 30_000;
 /// The share of the API's limits on bytes and media at which a summary starts.
 const FULL: f64 = 0.75;
 const MAX_RECENT_STEPS: usize = 256;

@@ -40,14 +40,22 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<Reply> {
             let answer = commands::run(core, &conversation, order.clone()).await;
             reply.block = Some(answer.unwrap_or_else(|refusal| refusal.0));
         }
+        HookEvent::Compacting { agent } => {
+            let id = ConversationId { session: call.session.clone(), agent: agent.clone() };
+            tell_machine(core, &core.conversation(&id).await, Hook::Compacting, &mut reply).await;
+        }
         HookEvent::End { .. } => effects::close_session(core, &conversation),
         HookEvent::TurnOver => session.lock().working = false,
         HookEvent::ToolDone { .. } => {}
     }
     core.changed.send_replace(());
     // The client shows no notice of these, nor beside a prompt that is blocked.
-    let is_unseen =
-        matches!(call.event, HookEvent::ToolDone { in_subagent: true } | HookEvent::End { .. });
+    let is_unseen = matches!(
+        call.event,
+        HookEvent::ToolDone { in_subagent: true }
+            | HookEvent::Compacting { .. }
+            | HookEvent::End { .. }
+    );
     if !is_unseen && reply.block.is_none() {
         reply.notices.extend(session.lock().notices.drain(..));
     }
@@ -83,6 +91,7 @@ async fn tell_machine(
     match effects::drive(core, conversation, |machine, cx| machine.handle_hook(hook, cx)) {
         HookResult::Proceed => {}
         HookResult::Offer(held) => reply.block = Some(offer(&held)),
+        HookResult::Defer => reply.block = Some("a summary is written in the background".into()),
         HookResult::Restate(request) => {
             let carry = request.carry(core);
             let words =

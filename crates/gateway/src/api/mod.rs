@@ -29,6 +29,7 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .route("/status", get(status::status))
         .route("/sessions", get(status::sessions))
         .route("/sessions/{session}", get(status::session))
+        .route("/sessions/{session}/plan", get(status::plan))
         .route("/hook", post(hooks::hook))
         .route("/command", post(commands::command))
         .route("/recall", post(recall::recall))

@@ -9,8 +9,10 @@ use control::{Status, session};
 use conversation::ConversationId;
 use host::blocking;
 
-use super::Shared;
-use crate::state::status::{describe, known_conversations, problems};
+use store::ledger::PlanUse;
+
+use super::{Refusal, Shared};
+use crate::state::status::{describe, known_conversations, plan_use, problems};
 use crate::state::{Conversation, Core};
 
 pub async fn status(State(api): Shared) -> Json<Status> {
@@ -39,6 +41,14 @@ pub async fn session(
 ) -> Json<session::Conversation> {
     let conversation = api.core.conversation(&ConversationId::main(session)).await;
     Json(describe(&api.core, &conversation))
+}
+
+/// What the session has used of its plan. `None` if it has made no request on one.
+pub async fn plan(
+    State(api): Shared,
+    Path(session): Path<String>,
+) -> Result<Json<Option<PlanUse>>, Refusal> {
+    blocking(move || Ok(Json(plan_use(&api.core, &session)?))).await
 }
 
 /// Those that are open or have sent something, the last used first.

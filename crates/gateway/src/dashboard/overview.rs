@@ -40,7 +40,8 @@ pub async fn overview(State(dashboard): Shared, Query(Period { days }): Query<Pe
         .answer(move |core| {
             let since = days.map(|days| Filter::first_day(core.now(), days.get()));
             let ledger = core.storage.ledger()?;
-            let report = ledger.report(&Filter { since, ..Filter::default() })?;
+            let filter = Filter { since, ..Filter::default() };
+            let report = ledger.report(&filter)?;
             let rows = |groups: &[Group]| Value::from_iter(groups.iter().map(Group::to_json));
             let events = core.events.recent().into_iter().rev().map(|event| {
                 let mut described = json!(event);
@@ -58,6 +59,7 @@ pub async fn overview(State(dashboard): Shared, Query(Period { days }): Query<Pe
                 "sessions": report.by_session.len(),
                 "assumed_pause_seconds": SUMMARY_TIME.as_secs(),
                 "total": report.total.to_json(),
+                "plans": ledger.plan_report(&filter, &core.settings.get().plan)?.accounts,
                 "by_day": rows(&report.by_day),
                 "by_repository": rows(&report.by_repository),
                 "by_model": rows(&report.by_model),

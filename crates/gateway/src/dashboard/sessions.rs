@@ -12,7 +12,7 @@ use engine::catalog::{Checkpoint, CheckpointState};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
-use store::ledger::{Filter, Point, Totals};
+use store::ledger::{Filter, PlanUse, Point, Totals};
 
 use super::Shared;
 use crate::refusal::Refusal;
@@ -57,6 +57,7 @@ pub async fn list(State(dashboard): Shared, Query(listing): Query<Listing>) -> R
 struct Detail {
     #[serde(flatten)]
     session: Session,
+    plan: Option<PlanUse>,
     summaries: Vec<Value>,
     requests: Vec<Point>,
 }
@@ -95,6 +96,7 @@ pub async fn detail(State(dashboard): Shared, Path(id): Path<String>) -> Respons
                 join(core, conversations, Some(&id))?.into_iter().find(|it| it.session == id);
             Ok(Detail {
                 session: session.ok_or("nothing is stored of this session")?,
+                plan: status::plan_use(core, &id)?,
                 summaries,
                 requests: core.storage.ledger()?.series(&id, CHARTED)?,
             })

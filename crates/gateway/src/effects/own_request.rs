@@ -47,6 +47,7 @@ impl<'a> OwnRequest<'a> {
         let exchange = async {
             let response = self.origin.send(self.core, headers, &body).await;
             let response = response.map_err(|rejection| rejection.facts(dialect))?;
+            self.entry.plan = self.origin.plan_entry(response.headers());
             let tap = self.tap.insert(Tap::new(dialect, response.headers()));
             let mut body = response.into_body();
             on_progress();
@@ -65,9 +66,8 @@ impl<'a> OwnRequest<'a> {
 
     fn finish(&mut self) -> Reply {
         let reply = self.tap.take().map(Tap::finish).unwrap_or_default();
-        if let Some(usage) = reply.usage {
-            let entry = Entry { usage: self.origin.usage(usage), ..self.entry.clone() };
-            self.origin.record_cost(self.core, self.conversation, entry);
+        if reply.usage.is_some() {
+            self.origin.record_cost(self.core, self.conversation, self.entry.clone(), reply.usage);
         }
         reply
     }

@@ -9,7 +9,6 @@ use bytes::Bytes;
 use claude::api::error;
 use claude::secondary::{self, Protocol, ProviderQuirks, Reasoning, Recipient, Sent, Translated};
 use config::Upstream;
-use config::models::Model;
 use config::overflow::{Api, Secondary, Target};
 use conversation::Excess;
 use futures_util::future::BoxFuture;
@@ -38,10 +37,6 @@ pub(super) struct ToSecondary {
 impl Diversion for ToSecondary {
     fn provider(&self) -> &str {
         &self.client.secondary.name
-    }
-
-    fn model(&self) -> Model {
-        self.client.target.model
     }
 
     fn is_translated(&self) -> bool {

@@ -119,12 +119,17 @@ impl Overflow {
         if let Some(ToSecondary { client, .. }) = &handle {
             account = accounts.elsewhere(account, (&client.secondary, client.target.model.window));
         }
-        let model = match &handle {
-            Some(handle) => handle.model(),
-            None => self.core.settings.get().models.get(&history.model(), asked.info.long_context),
+        let terms = match &handle {
+            Some(ToSecondary { client, .. }) => {
+                asked.terms.at_secondary(client.target.model, &client.secondary.url, &history)
+            }
+            None => {
+                let models = &self.core.settings.get().models;
+                asked.terms.with_model(models.get(&history.model(), asked.info.long_context))
+            }
         };
         Some(ClientRequest {
-            model,
+            terms,
             route: asked.route.clone(),
             path: asked.path.clone(),
             headers,

@@ -15,7 +15,7 @@ use engine::view::{ResolvedView, ViewPlan};
 use http::header::ACCEPT_ENCODING;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use jiff::Timestamp;
-use store::ledger::{Entry, Kind};
+use store::ledger::{Entry, Kind, PlanEntry};
 
 use super::keep_alive::KeepAlive;
 use crate::effects::{self, views};
@@ -35,6 +35,8 @@ pub(super) struct RequestContext {
     keep_alive: KeepAlive,
     /// The error that the client gets if nothing else is left to try.
     rejection: Option<Box<Rejection>>,
+    /// What the reply has said of the plan that pays for it.
+    plan: Option<PlanEntry>,
     /// The client's compaction was answered from a summary.
     answered_locally: bool,
     finished: bool,
@@ -65,6 +67,7 @@ impl RequestContext {
             started,
             destinations,
             rejection: None,
+            plan: None,
             answered_locally: false,
             finished: false,
         };
@@ -175,7 +178,8 @@ impl RequestContext {
         answer.ok_or(next.unwrap_or(Next::PassError))
     }
 
-    pub fn on_accepted(&self, headers: &HeaderMap) {
+    pub fn on_accepted(&mut self, headers: &HeaderMap) {
+        self.plan = self.request.plan_entry(headers);
         if let Some(destinations) = &self.destinations {
             destinations.served();
         }
@@ -201,8 +205,12 @@ impl RequestContext {
         };
         let report = self.drive(|machine, cx| machine.handle_end(self.id, ending, cx));
         self.finished = true;
-        if let Some(entry) = report.and_then(|report| self.ledger_entry(&reply, report)) {
-            self.request.record_cost(&self.core, &self.conversation, entry);
+        // A request that failed has cost nothing.
+        if let Some(report) = report
+            && (self.answered_locally || reply.usage.is_some())
+        {
+            let entry = self.ledger_entry(report);
+            self.request.record_cost(&self.core, &self.conversation, entry, reply.usage);
         }
         let (now, mut state) = (self.core.now(), self.conversation.lock());
         state.seen = now;
@@ -211,27 +219,24 @@ impl RequestContext {
         }
     }
 
-    /// `None` for a request that has cost nothing.
-    fn ledger_entry(&self, reply: &Reply, report: RequestReport) -> Option<Entry> {
-        let entry = Entry { started: self.started, pause: report.waited, ..Entry::default() };
+    fn ledger_entry(&mut self, report: RequestReport) -> Entry {
+        let (started, plan) = (self.started, self.plan.take());
+        let entry = Entry { started, plan, pause: report.waited, ..Entry::default() };
         let compaction =
             Entry { kind: Kind::Compaction, trigger: Some(Trigger::Client), ..entry.clone() };
-        if self.answered_locally {
-            return Some(compaction);
-        }
-        let usage = self.request.usage(reply.usage?);
-        Some(match self.request.info.class {
+        match self.request.info.class {
+            _ if self.answered_locally => {
+                Entry { plan: self.request.plan_entry(&HeaderMap::new()), ..compaction }
+            }
             _ if self.core.storage.is_writer(&self.conversation.id.session) => {
-                Entry { kind: Kind::Handoff, usage, ..entry }
+                Entry { kind: Kind::Handoff, ..entry }
             }
-            Class::Side => Entry { kind: Kind::Auxiliary, usage, ..entry },
+            Class::Side => Entry { kind: Kind::Auxiliary, ..entry },
             Class::Compaction { .. } => {
-                Entry { usage, pause: elapsed(self.started, self.core.now()), ..compaction }
+                Entry { pause: elapsed(self.started, self.core.now()), ..compaction }
             }
-            Class::Step { .. } => {
-                Entry { kind: Kind::Turn, usage, shape: Some(report.metrics), ..entry }
-            }
-        })
+            Class::Step { .. } => Entry { kind: Kind::Turn, shape: Some(report.metrics), ..entry },
+        }
     }
 
     fn drive<T>(&self, input: impl FnOnce(&mut Machine, &mut Context) -> T) -> T {

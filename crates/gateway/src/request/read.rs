@@ -11,7 +11,7 @@ use wire::encoding::{self, Decoder};
 use wire::{BodyReader, NoRoom};
 
 use crate::net::{self, Response, Route};
-use crate::state::{ClientRequest, Conversation, Core};
+use crate::state::{ClientRequest, Conversation, Core, Terms};
 
 /// A request whose body has arrived.
 pub struct Incoming {
@@ -92,9 +92,18 @@ impl Incoming {
         let id = self.named.clone().unwrap_or_else(|| self.dialect.infer_conversation_id(&history));
         core.storage.observe(&id.session, &history);
         let conversation = core.conversation(&id).await;
+        let upstream = &self.route.upstream;
+        let account = core.accounts.identify(upstream, &self.headers, &history, &info);
         let request = Arc::new(ClientRequest {
-            account: core.accounts.identify(&self.route.upstream, &self.headers, &history, &info),
-            model: core.settings.get().models.get(&history.model(), info.long_context),
+            account,
+            terms: Terms::at_primary(
+                core,
+                &conversation.session,
+                &upstream.url,
+                account,
+                &history,
+                &info,
+            ),
             route: self.route.clone(),
             path: self.path.clone(),
             headers: self.headers.clone(),

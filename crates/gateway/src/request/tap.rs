@@ -16,7 +16,7 @@ use crate::net::Response;
 pub(super) fn attach(context: RequestContext, response: Response) -> Response {
     let tap = Tap::new(context.request.dialect(), response.headers());
     let mut reader = Some(Reader { context, tap, has_usage: false });
-    guard(&mut reader, |reader| {
+    guard(&mut reader, |mut reader| {
         reader.context.on_accepted(response.headers());
         Some(reader)
     });

@@ -1,16 +1,16 @@
-//! What is known of each upstream, account and model. It lives in memory only.
+//! What is known of each upstream, account and model. Only the learned limits are stored.
 
-use std::hash::{BuildHasher, Hash, RandomState};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
-use config::Upstream;
+use config::{Paths, Upstream};
 use conversation::{History, RequestInfo, Spec};
 use engine::quirks::{self, Quirks};
 use http::HeaderMap;
 use parking_lot::{Mutex, MutexGuard};
 
-#[derive(Default)]
 pub struct Accounts {
-    hasher: RandomState,
+    /// It has no random seed, so that a learned limit is found again after a restart.
+    hasher: BuildHasherDefault<DefaultHasher>,
     quirks: Mutex<Quirks>,
 }
 
@@ -22,6 +22,14 @@ pub struct Account {
 }
 
 impl Account {
+    /// What the user is shown, such as `subscription 3fa8`. It is the same for all tokens of a login.
+    pub fn label(self, info: &RequestInfo) -> String {
+        let credential = self.credential.to_hex();
+        let id = info.account_id.as_deref().unwrap_or(&credential);
+        let kind = if info.login { "subscription" } else { "API key" };
+        format!("{kind} {}", &blake3::hash(id.as_bytes()).to_hex()[..4])
+    }
+
     /// How the engine knows it. The first 64 bits of a credential's digest tell it from the next.
     pub fn id(self) -> quirks::Account {
         let credential =
@@ -51,6 +59,23 @@ impl Credential {
 }
 
 impl Accounts {
+    /// With a missing or damaged file, each limit is learned once more.
+    pub fn load(paths: &Paths) -> Self {
+        let json = std::fs::read(paths.learned_limits()).unwrap_or_default();
+        let quirks = Quirks::with_limits(serde_json::from_slice(&json).unwrap_or_default());
+        Self { hasher: BuildHasherDefault::new(), quirks: Mutex::new(quirks) }
+    }
+
+    /// Stores the learned limits if they have changed.
+    pub async fn save(&self, paths: &Paths) {
+        let Some(limits) = self.quirks().limits.take_unsaved() else { return };
+        let (path, json) = (paths.learned_limits(), serde_json::json!(limits).to_string());
+        let saved = host::blocking(move || config::files::write_private(&path, json.as_bytes()));
+        if let Err(error) = saved.await {
+            tracing::warn!("the limits that were learned will not outlast a restart: {error}");
+        }
+    }
+
     pub fn identify(
         &self,
         upstream: &Upstream,

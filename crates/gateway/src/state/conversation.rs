@@ -1,5 +1,6 @@
 //! One conversation: a session's main one, or a subagent's.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -225,7 +226,9 @@ impl Conversation {
             off: record.off || shared.load_failed || is_excluded,
             attended: client.is_some_and(|client| client.attended),
             client_compacts: client.is_some_and(|client| !client.compaction_off),
-            client_window: client.and_then(|client| client.window),
+            client_defers: client.is_some_and(|client| client.limits.can_defer),
+            folder: BuildHasherDefault::<DefaultHasher>::new()
+                .hash_one(client.map(|client| &client.folder)),
             idle_compaction: client.is_none_or(|client| !client.idle_compaction_off),
             idle_floor: client.and_then(|client| client.idle_floor),
             ..gateway

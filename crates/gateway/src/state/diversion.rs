@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use config::models::Model;
 use conversation::{ApiError, Cause};
 use engine::overflow::Limit;
 use futures_util::future::BoxFuture;
@@ -33,9 +32,6 @@ pub trait Diverter: Send + Sync {
 /// Another provider, as one request reaches it. Our own requests made from that one go there too.
 pub trait Diversion: Send + Sync {
     fn provider(&self) -> &str;
-
-    /// The prices and window of the provider's model.
-    fn model(&self) -> Model;
 
     /// True if requests are translated. Those have no signed summaries and no fallback.
     fn is_translated(&self) -> bool;

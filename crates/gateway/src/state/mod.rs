@@ -14,6 +14,7 @@ mod settings;
 mod signals;
 pub mod status;
 mod storage;
+mod terms;
 
 pub use accounts::{Account, Accounts};
 pub use conversation::{Conversation, Machine, Record};
@@ -26,3 +27,4 @@ pub use session::{Session, SessionRecord};
 pub use settings::LiveSettings;
 pub use signals::{SessionClosed, Signals};
 pub use storage::{Kept, Revision, Storage, Stored};
+pub use terms::Terms;

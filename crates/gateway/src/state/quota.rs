@@ -87,8 +87,8 @@ impl QuotaTracker {
         if changed {
             evict(&mut quotas, now);
         }
-        let quota = quotas.entry(credential).or_insert_with_key(|credential| CredentialQuota {
-            label: label(call, credential),
+        let quota = quotas.entry(credential).or_insert_with(|| CredentialQuota {
+            label: call.account.label(&call.info),
             seen: now,
             gauges: Vec::new(),
             limits: Limits::default(),
@@ -112,13 +112,6 @@ impl QuotaTracker {
             core.background.spawn_blocking(move || quotas.save(&paths));
         }
     }
-}
-
-fn label(call: &ClientRequest, credential: &str) -> String {
-    let account = &call.info.account_id;
-    let digest = blake3::hash(account.as_deref().unwrap_or(credential).as_bytes()).to_hex();
-    let kind = if call.info.login { "subscription" } else { "API key" };
-    format!("{kind} {}", &digest[..4])
 }
 
 /// Makes room for one more entry.

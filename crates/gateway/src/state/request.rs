@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use config::models::Model;
+use config::models::Premium;
 use conversation::view::{Carry, CarryLimits, ViewedRequest};
-use conversation::{ApiError, Dialect, Endpoint, History, RequestInfo};
-use engine::cost::{Lifetime, Usage};
+use conversation::{ApiError, Cause, Dialect, Endpoint, History, RequestInfo};
+use engine::cost::plan::{Level, Reading};
+use engine::cost::{Billing, Lifetime, Usage};
+use engine::learned::Limit;
 use engine::machine::{self, Destination, RequestFacts};
 use engine::policy::elapsed;
 use engine::view::ResolvedView;
 use http::HeaderMap;
-use store::ledger::Entry;
+use jiff::Timestamp;
+use store::ledger::{Entry, PlanEntry};
 use wire::Pieces;
 use wire::encoding::Decoder;
 
-use super::{Account, Conversation, Core, Diversion};
+use super::{Account, Conversation, Core, Diversion, Terms};
 use crate::net::{self, Response, Route};
 
 pub struct ClientRequest {
@@ -29,8 +32,7 @@ pub struct ClientRequest {
     pub history: History,
     pub info: RequestInfo,
     pub account: Account,
-    /// The prices and window that the settings gave for its model when it came.
-    pub model: Model,
+    pub terms: Terms,
     /// Overflow made it in place of the client's, for another model or another provider.
     pub diverted: bool,
     /// Present if it goes to another provider than the session's own upstream.
@@ -53,9 +55,10 @@ impl ClientRequest {
     }
 
     pub fn carry(&self, core: &Core) -> Carry {
-        let model = core.accounts.quirks().model(self.account.id(), self.model, core.now());
+        let facts = machine::Request::facts(self);
+        let learned = core.accounts.quirks().limits.get(Limit::Window, facts, core.now());
         let verbatim = core.settings.get().compaction.verbatim.0;
-        let limits = CarryLimits { verbatim, window: model.window };
+        let limits = CarryLimits { verbatim, window: learned.unwrap_or(facts.model.window) };
         Carry { seal_key: core.token.map(Into::into), ..limits.into() }
     }
 
@@ -97,17 +100,59 @@ impl ClientRequest {
         }
     }
 
-    /// Enters it, or a request made from it, in the ledger. `entry` has what is particular to that.
-    pub fn record_cost(&self, core: &Core, conversation: &Conversation, entry: Entry) {
+    /// The premium of it or of a request made from it. What the reply says comes first.
+    pub fn premium(&self, usage: conversation::Usage) -> Premium {
+        if self.diversion.as_ref().is_some_and(|diversion| diversion.is_translated()) {
+            return Premium::default();
+        }
+        Premium {
+            fast: usage.fast.unwrap_or(self.info.fast),
+            us_only: usage.us_only.unwrap_or(self.info.us_only),
+        }
+    }
+
+    /// What the ledger is to know of the plan, from the headers of a reply. `None` unless the
+    /// plan's allowance pays.
+    pub fn plan_entry(&self, headers: &HeaderMap) -> Option<PlanEntry> {
+        let (dialect, Billing::Plan(weights)) = (self.dialect(), self.terms.billing) else {
+            return None;
+        };
+        if dialect.read_allowance(headers).is_some_and(|allowance| allowance.in_overage) {
+            return None;
+        }
+        let gauges = dialect.read_gauges(headers);
+        let level = |name: &str| {
+            let gauge = gauges.iter().find(|gauge| gauge.name == name)?;
+            let resets = gauge.resets.and_then(|second| Timestamp::from_second(second).ok());
+            Some(Level { used: gauge.used, resets })
+        };
+        let spec = dialect.spec();
+        let reading =
+            Reading { five_hour: level(spec.five_hour_gauge), weekly: level(spec.weekly_gauge) };
+        Some(PlanEntry { account: self.account.label(&self.info), weights, reading })
+    }
+
+    /// Enters it, or a request made from it, in the ledger. `entry` has what is particular to that,
+    /// and `usage` is its reply's.
+    pub fn record_cost(
+        &self,
+        core: &Core,
+        conversation: &Conversation,
+        entry: Entry,
+        usage: Option<conversation::Usage>,
+    ) {
         let repository = conversation.session.lock().record.repository.clone();
+        let premium = self.premium(usage.unwrap_or_default());
         core.storage.record_cost(Entry {
             took: elapsed(entry.started, core.now()),
             session: conversation.id.session.clone(),
             agent: conversation.id.agent.clone(),
             repository: repository.map(|path| path.to_string_lossy().into_owned()),
             model: self.history.model().into_owned(),
-            prices: self.model.prices,
+            prices: self.terms.model.with_premium(premium).prices,
+            plan: if premium.fast { None } else { entry.plan },
             provider: self.diversion.as_ref().map(|diversion| diversion.provider().to_owned()),
+            usage: usage.map(|usage| self.usage(usage)).unwrap_or_default(),
             ..entry
         });
     }
@@ -127,13 +172,17 @@ impl machine::Request for ClientRequest {
             Some(diversion) if diversion.is_translated() => (Destination::Translated, None),
             Some(_) => (Destination::Secondary, None),
         };
+        let premium = self.premium(conversation::Usage::default());
         RequestFacts {
             class: self.info.class,
             account: self.account.id(),
-            model: self.model,
+            model: self.terms.model.with_premium(premium),
+            billing: self.terms.billing.of_request(premium),
+            uses_credits: premium.fast && self.terms.billing != Billing::Key,
+            is_auto_compaction: self.info.is_auto_compaction,
             cache_lifetime: cache_ttl.map(Lifetime::of),
             destination,
-            limits: self.dialect().spec().into(),
+            limits: self.terms.limits,
             body_fill: self.history.request().body().size() as f64 / wire::BODY_LIMIT as f64,
             has_optional_fields: self.info.has_optional_fields,
         }
@@ -169,6 +218,12 @@ impl Rejection {
         let decoded = Decoder::new(&parts.headers, MAX_ERROR_BYTES)
             .and_then(|mut decoder| decoder.push(&body));
         let error = dialect.read_error(parts.status, &decoded.unwrap_or_default());
+        // The client compacts only on its own API's words for a prompt that is too long.
+        if let Cause::TooLong(Some(excess)) = error.cause
+            && !error.message.contains(&dialect.too_long(excess).message)
+        {
+            return Self::new(dialect, dialect.too_long(excess));
+        }
         Box::new(Self { error, response: Response::from_parts(parts, Body::from(body)) })
     }
 

@@ -7,8 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use control::session;
 use conversation::ConversationId;
 use engine::event::Notice;
+use store::ledger::{Filter, PlanUse};
 
 use super::{Conversation, Core, Record, Revision};
+use crate::refusal::Refusal;
 
 /// What needs the user's attention, each with its remedy.
 pub fn problems(core: &Core) -> Vec<String> {
@@ -70,4 +72,11 @@ pub fn describe(core: &Core, conversation: &Conversation) -> session::Conversati
         swaps: status.swaps,
         pauses: status.pauses,
     }
+}
+
+/// What a session has used of its plan. It reads the disk.
+pub fn plan_use(core: &Core, session: &str) -> Result<Option<PlanUse>, Refusal> {
+    let filter = Filter { session: Some(session.to_owned()), ..Filter::default() };
+    let mut report = core.storage.ledger()?.plan_report(&filter, &core.settings.get().plan)?;
+    Ok(report.by_session.remove(session))
 }

@@ -35,10 +35,11 @@ pub struct AccountReport {
     pub weights: Weights,
     pub fitted: bool,
     pub fit: Option<Fit>,
+    pub about_weights: String,
     pub total: PlanUse,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub struct PlanUse {
     /// In dollars of input tokens, by the plan's weights.
     pub weighted: Amount,
@@ -47,7 +48,7 @@ pub struct PlanUse {
     pub weekly: Option<Amount>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Amount {
     pub used: f64,
     /// Negative for a loss.
@@ -189,6 +190,7 @@ pub(super) fn report(
             weights: account.calibration.weights(settings),
             fitted: account.calibration.fit_in_use(settings).is_some(),
             fit: account.calibration.fit,
+            about_weights: describe_weights(&account.calibration, settings),
         })
     };
     let mut accounts: Vec<_> = accounts.into_iter().filter_map(describe).collect();
@@ -196,34 +198,32 @@ pub(super) fn report(
     Ok(PlanReport { accounts, by_session })
 }
 
-impl AccountReport {
-    /// A sentence that says which weights are in use, and why.
-    pub fn describe_weights(&self, settings: &Plan) -> String {
-        let Weights { cache_read, output, .. } = self.weights;
-        let measured = self.fit.map(|Fit { cache_read: read, output, periods }| {
-            format!(
-                "over {periods} five-hour periods, a cache read counts {:.3} of an input token \
-                 ({:.3} to {:.3}), and output {:.1} ({:.1} to {:.1})",
-                read.value, read.low, read.high, output.value, output.low, output.high
-            )
-        });
-        let source = if settings.weights() == Plan::default().weights() {
-            "The default weights, a third party's fit,"
-        } else {
-            "The weights of your settings"
-        };
-        let assumed = format!(
-            "{source} are in use: a cache read counts {cache_read} of an input token, and output \
-             {output}."
-        );
-        match measured {
-            Some(measured) if self.fitted => {
-                format!("The weights are fitted to this account's readings: {measured}.")
-            }
-            Some(measured) if !settings.fit => format!("{assumed} By its readings {measured}."),
-            Some(measured) => format!("{assumed} The account's own fit is too loose: {measured}."),
-            None => format!("{assumed} The readings are too few to fit the account's own."),
+/// Sentences that say which weights are in use, and why.
+fn describe_weights(calibration: &Calibration, settings: &Plan) -> String {
+    let measured = calibration.fit.map(|Fit { cache_read: read, output, periods }| {
+        format!(
+            "over {periods} five-hour periods, a cache read counts {:.3} of an input token \
+             ({:.3} to {:.3}), and output {:.1} ({:.1} to {:.1})",
+            read.value, read.low, read.high, output.value, output.low, output.high
+        )
+    });
+    let source = if settings.weights() == Plan::default().weights() {
+        "The default weights, a third party's fit,"
+    } else {
+        "The weights of your settings"
+    };
+    let Plan { cache_read, output, .. } = settings;
+    let assumed = format!(
+        "{source} are in use: a cache read counts {cache_read} of an input token, and output \
+         {output}."
+    );
+    match measured {
+        Some(measured) if calibration.fit_in_use(settings).is_some() => {
+            format!("The weights are fitted to this account's readings: {measured}.")
         }
+        Some(measured) if !settings.fit => format!("{assumed} The fit is turned off: {measured}."),
+        Some(measured) => format!("{assumed} The account's own fit is too loose: {measured}."),
+        None => format!("{assumed} The readings are too few to fit the account's own."),
     }
 }
 

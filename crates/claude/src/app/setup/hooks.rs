@@ -119,7 +119,7 @@ pub(super) fn is_ours(command: &str) -> bool {
 }
 
 /// A matcher of plain words is a list of names. Any other is a regular expression.
-fn matches(matcher: &str, subject: &str) -> bool {
+pub(super) fn matches(matcher: &str, subject: &str) -> bool {
     if matches!(matcher, "" | "*") {
         true
     } else if matcher.chars().all(|c| c.is_ascii_alphanumeric() || "_- ,|".contains(c)) {

@@ -6,9 +6,10 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use config::units::Tokens;
-use engine::cost::ClientLimits;
+use engine::cost::{ClientLimits, WindowShare};
 use serde_json::{Map, Value, json};
 
+use super::hooks::{is_ours, matches};
 use super::{Setup, read_layers, take_option};
 use crate::app::env;
 
@@ -28,8 +29,23 @@ pub fn of_running_client(folder: &Path, var: impl Fn(&str) -> Option<String>) ->
 }
 
 impl Setup {
-    /// The variable that passes this command line's options on to the hooks, if one is needed.
-    pub fn limit_options(&self) -> Option<(&'static str, String)> {
+    /// The variables that the client and our hooks need for its limit.
+    pub fn limit_variables(&self) -> impl Iterator<Item = (&'static str, String)> {
+        self.limit_options().into_iter().chain(self.blocking_limit())
+    }
+
+    /// A client whose compaction is put off refuses to send more than 10k past its limit, unless
+    /// this is set. It is not put off if the user has a hook for that event, which would run at each try.
+    fn blocking_limit(&self) -> Option<(&'static str, String)> {
+        let ours = NO_BLOCKING_LIMIT.to_string();
+        let is_free = self.value(BLOCKING_LIMIT).is_none_or(|value| value == ours);
+        let can_defer =
+            self.hooks_stopper().is_none() && self.hooks("PreCompact", "auto").is_empty();
+        (is_free && can_defer).then_some((BLOCKING_LIMIT, ours))
+    }
+
+    /// Passes this command line's options on to the hooks.
+    fn limit_options(&self) -> Option<(&'static str, String)> {
         // The rest of `--settings` may hold a key.
         let mut settings = self.given.clone();
         settings.retain(|name, _| name == WINDOW || name == MODEL_SETTINGS);
@@ -57,8 +73,11 @@ fn resolve(
     let mut limits = ClientLimits {
         max_window: var(NO_LONG_WINDOW).is_some_and(|it| env::is_true(&it)).then_some(SHORT_WINDOW),
         unlisted_window: count(UNLISTED_WINDOW),
-        share: percent.filter(|percent| *percent > 0.0 && *percent <= 100.0).map(|it| it / 100.0),
-        max_output: count(MAX_OUTPUT),
+        share: percent
+            .filter(|percent| *percent > 0.0 && *percent <= 100.0)
+            .map(|percent| WindowShare { fraction: percent / 100.0, less_tokens: OUTPUT_RESERVE }),
+        can_defer: count(BLOCKING_LIMIT) == Some(NO_BLOCKING_LIMIT)
+            && !layers.iter().any(has_own_hook),
         ..ClientLimits::default()
     };
     let from_variable = var(WINDOW_VARIABLE).and_then(|text| text.trim().parse::<Tokens>().ok());
@@ -76,6 +95,15 @@ fn resolve(
         limits.window = setting_window(&layer[WINDOW]);
     }
     limits
+}
+
+/// Whether a settings file has a hook of the user's for the client's automatic compaction.
+fn has_own_hook(layer: &Value) -> bool {
+    let groups = layer["hooks"]["PreCompact"].as_array().into_iter().flatten();
+    let groups =
+        groups.filter(|group| matches(group["matcher"].as_str().unwrap_or_default(), "auto"));
+    let mut handlers = groups.filter_map(|group| group["hooks"].as_array()).flatten();
+    handlers.any(|handler| !is_ours(handler["command"].as_str().unwrap_or_default()))
 }
 
 /// A number up to 1,000 counts thousands.
@@ -102,11 +130,13 @@ const WINDOW_VARIABLE: &str = "CLAUDE_CODE_AUTO_COMPACT_WINDOW";
 const PERCENT: &str = "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE";
 const NO_LONG_WINDOW: &str = "CLAUDE_CODE_DISABLE_1M_CONTEXT";
 const UNLISTED_WINDOW: &str = "CLAUDE_CODE_MAX_CONTEXT_TOKENS";
-const MAX_OUTPUT: &str = "CLAUDE_CODE_MAX_OUTPUT_TOKENS";
+const BLOCKING_LIMIT: &str = "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE";
 /// In tokens.
 const MIN_WINDOW: u64 = 100_000;
 const SHORT_WINDOW: u64 = 200_000;
 const MAX_WINDOW: u64 = 1_000_000;
+const OUTPUT_RESERVE: u64 = 20_000;
+const NO_BLOCKING_LIMIT: u64 = 100_000_000;
 
 #[cfg(test)]
 mod tests {
@@ -115,7 +145,7 @@ mod tests {
     /// The thousands of tokens at which the client compacts.
     fn limit(model: &str, layers: &[Value], flag: Option<&str>, variables: &[(&str, &str)]) -> u64 {
         let var = |name: &str| Some(variables.iter().find(|it| it.0 == name)?.1.to_owned());
-        resolve(layers, flag, var).limit(model, 1_000_000) / 1_000
+        resolve(layers, flag, var).cap(model, 1_000_000, 33_000).unwrap_or(967_000) / 1_000
     }
 
     /// Claude Code 2.1.358 compacted within 1k of each of these.
@@ -129,7 +159,6 @@ mod tests {
             (OPUS, &[(WINDOW_VARIABLE, "0.15M")], 117),
             (OPUS, &[(WINDOW_VARIABLE, "150")], 67),
             (OPUS, &[(WINDOW_VARIABLE, "200000"), (PERCENT, "50")], 90),
-            (OPUS, &[(WINDOW_VARIABLE, "100000"), (MAX_OUTPUT, "14000")], 73),
             (OPUS, &[(UNLISTED_WINDOW, "150000")], 967),
             ("claude-opus-5-9", &[(UNLISTED_WINDOW, "150000")], 117),
         ] {

@@ -107,7 +107,8 @@ fn least_squares(spans: &[Span], weight: impl Fn(&Span) -> f64) -> Option<Vector
     for (index, original) in diagonal.into_iter().enumerate() {
         let pivot = rows[index][index];
         if !pivot.is_finite() || pivot <= original * MIN_INDEPENDENT_SHARE {
-            return None;
+            // Hours that add nothing to the tokens leave `d` at zero.
+            return (index == 3).then(|| [rows[0][4], rows[1][4], rows[2][4], 0.0]);
         }
         let unit = rows[index].map(|cell| cell / pivot);
         rows =

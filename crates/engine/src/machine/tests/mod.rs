@@ -1,5 +1,6 @@
 //! The machine on a virtual clock, with histories that have no bytes.
 
+mod client_limit;
 mod idle;
 mod properties;
 mod runaway;
@@ -236,8 +237,13 @@ fn rejection(status: u16, cause: Cause) -> Rejection {
     Rejection { status, cause, is_transient, retry_after: None, reports_quota: true }
 }
 
-const LIMITS: Limits =
-    Limits { reserve_tokens: 33_000, long_window: 1_000_000, max_bytes: u64::MAX, max_media: 100 };
+const LIMITS: Limits = Limits {
+    reserve_tokens: 33_000,
+    client_cap: None,
+    long_window: 1_000_000,
+    max_bytes: u64::MAX,
+    max_media: 100,
+};
 const REPLY: Digest = Digest([1; 16]);
 const TURN_OVER: Ending = Ending::TurnOver(REPLY);
 const TOOL_CALL: Ending = Ending::ToolCall(REPLY);

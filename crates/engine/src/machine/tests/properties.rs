@@ -221,13 +221,12 @@ impl World {
         let own = &mut self.terminals[terminal];
         self.conversations[own.conversation].machine.handle_end(id, ending, &mut self.env.cx());
         own.earlier.push(own.history.clone());
-        own.history.push(reply, self.rng.choice([500, 500, 3_000, 3_000, 25_000]).unwrap());
         // Two terminals of one session that send the very same requests cannot be told apart.
         let conversation = own.conversation;
         let sharing = self.terminals.iter().filter(|it| it.conversation == conversation).count();
-        if sharing > 1 {
-            self.terminals[terminal].history.push(Digest([terminal as u8 + 2; 16]), 10);
-        }
+        let own_words = if sharing > 1 { terminal as u64 + 1 } else { 0 };
+        let tokens = self.rng.choice([500, 500, 3_000, 3_000, 25_000]).unwrap();
+        self.terminals[terminal].history.push(reply, tokens + own_words);
         if self.rng.u8(..100) < self.rewrite_percent {
             self.replace_history(terminal);
         }

@@ -23,8 +23,8 @@ fn auto_rises_with_growth_and_falls_with_the_read_price_within_its_bounds() {
         session.threshold()
     };
     assert_eq!(threshold(1_000, "claude-opus-5-5"), 200_000);
-    // 42k + sqrt(2 * 15k * $0.376 / $0.20 a million)
-    assert_eq!(threshold(15_000, "claude-opus-5-5") / 1_000, 279);
+    // 45k + sqrt(2 * 15k * $0.40 / $0.20 a million)
+    assert_eq!(threshold(15_000, "claude-opus-5-5") / 1_000, 289);
     assert!(threshold(15_000, "claude-opus-5") < 250_000);
     assert_eq!(threshold(100_000, "claude-opus-5-5"), 400_000);
 }
@@ -33,11 +33,11 @@ fn auto_rises_with_growth_and_falls_with_the_read_price_within_its_bounds() {
 fn the_window_and_the_clients_own_limit_lower_any_threshold() {
     let mut session = Session::with_threshold(400_000);
     session.facts.model.window = 200_000;
-    assert_eq!(session.turn(127_000), Some(BY_SIZE));
+    assert_eq!(session.turn(137_000), Some(BY_SIZE));
 
     let mut session = Session::new();
-    session.env.session.client_window = Some(200_000);
-    assert_eq!(session.turn(127_000), Some(BY_SIZE));
+    session.facts.limits.client_cap = Some(167_000);
+    assert_eq!(session.turn(137_000), Some(BY_SIZE));
 }
 
 #[test]
@@ -46,9 +46,9 @@ fn a_growing_session_starts_earlier_by_what_it_adds_during_a_summary() {
     session.facts.model.window = 200_000;
     session.turn(20_000);
     session.wait(10).turn(45_000);
-    assert_eq!(session.threshold(), 102_000);
+    assert_eq!(session.threshold(), 124_500);
     session.wait(86).turn(45_000);
-    assert_eq!(session.threshold(), 127_000);
+    assert_eq!(session.threshold(), 137_000);
 }
 
 /// Summaries take from 0 to 2 requests, in loops from very fast to slow.
@@ -106,12 +106,12 @@ fn the_least_interval_holds_until_the_window_is_near() {
     let mut session = after_one();
     assert!(!session.wait(1_798).summarises_at(150_000));
     assert!(session.wait(1).summarises_at(150_000));
-    assert_eq!(after_one().turn(930_000), Some(BY_SIZE));
+    assert_eq!(after_one().turn(940_000), Some(BY_SIZE));
 }
 
 #[test]
 fn failures_back_off_and_less_so_near_the_window() {
-    for (context, waits) in [(400_000, [300, 600, 1_200]), (930_000, [5, 10, 20])] {
+    for (context, waits) in [(400_000, [300, 600, 1_200]), (940_000, [5, 10, 20])] {
         let mut session = Session::new();
         assert!(session.summarises_at(context));
         for wait in waits {
@@ -212,10 +212,10 @@ fn a_restore_holds_until_the_window_or_the_user_ends_it() {
         session.wait(600).turn(600_000);
         session.wait(600);
         assert_eq!(session.turn(600_000), None);
-        assert_eq!(session.threshold(), 927_000);
+        assert_eq!(session.threshold(), 937_000);
         session
     };
-    assert_eq!(restored().turn(930_000), Some(BY_SIZE));
+    assert_eq!(restored().turn(940_000), Some(BY_SIZE));
 
     let mut session = restored();
     assert_eq!(session.command(COMPACT), Ok(CommandResult::Started(600_000)));

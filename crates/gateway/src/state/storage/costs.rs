@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use config::Paths;
+use config::plan::{Plan, Weights};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use store::ledger::{Entry, Ledger, Spending};
@@ -34,6 +35,12 @@ impl Storage {
         let ledger = self.costs.ledger.opened()?;
         let is_complete = self.costs.unrecorded.lock().is_empty() && ledger.trouble().is_none();
         is_complete.then(|| ledger.spent_today(now))
+    }
+
+    /// The weights by which an account's plan counts tokens. It does not wait.
+    pub fn plan_weights(&self, account: &str, settings: &Plan) -> Weights {
+        let ledger = self.costs.ledger.opened();
+        ledger.map_or(settings.weights(), |ledger| ledger.plan_weights(account, settings))
     }
 
     /// For reports.

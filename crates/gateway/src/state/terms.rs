@@ -1,0 +1,70 @@
+//! The terms on which a request is served: its model, its limits, and how it is paid for.
+
+use config::models::Model;
+use conversation::{History, RequestInfo};
+use engine::cost::Billing;
+use engine::machine::Limits;
+use url::Url;
+
+use super::{Account, Core, Session};
+
+/// As the settings gave them when the request came.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    /// With API rates.
+    pub model: Model,
+    pub limits: Limits,
+    pub billing: Billing,
+}
+
+impl Terms {
+    /// For a request of `session` to its own upstream, at `url`.
+    pub fn at_primary(
+        core: &Core,
+        session: &Session,
+        url: &Url,
+        account: Account,
+        history: &History,
+        info: &RequestInfo,
+    ) -> Self {
+        let (settings, id) = (core.settings.get(), history.model());
+        let model = settings.models.get(&id, info.long_context);
+        let mut terms = Self::by_key(model, url, history);
+        if let Some(client) = &session.lock().record.client {
+            terms.limits.client_cap =
+                client.limits.cap(&id, model.window, terms.limits.reserve_tokens);
+        }
+        if info.login {
+            let label = account.label(info);
+            terms.billing = Billing::Plan(core.storage.plan_weights(&label, &settings.plan));
+        }
+        terms
+    }
+
+    /// For the same request with another model of the same upstream.
+    pub fn with_model(self, model: Model) -> Self {
+        Self { model, ..self }
+    }
+
+    /// For the same request at a secondary. The client's own limit stays.
+    pub fn at_secondary(self, model: Model, url: &Url, history: &History) -> Self {
+        let mut terms = Self::by_key(model, url, history);
+        terms.limits.client_cap = self.limits.client_cap;
+        terms
+    }
+
+    fn by_key(model: Model, url: &Url, history: &History) -> Self {
+        let spec = history.dialect().spec();
+        let mut limits = Limits::from(spec);
+        if model.window <= MAX_SHORT_WINDOW_TOKENS {
+            limits.max_media = spec.max_media_items_short_window;
+        }
+        if url.domain().is_some_and(|host| host.starts_with("bedrock-")) {
+            limits.max_bytes = MAX_BEDROCK_BYTES;
+        }
+        Self { model, limits, billing: Billing::Key }
+    }
+}
+
+const MAX_SHORT_WINDOW_TOKENS: u64 = 200_000;
+const MAX_BEDROCK_BYTES: u64 = 20_000_000;

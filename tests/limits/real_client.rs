@@ -1,0 +1,139 @@
+//! The client's own limit, under the real Claude Code. `scripts/e2e --test limits` runs these.
+
+use std::process::Command;
+
+use control::session::SummaryState;
+use serde_json::json;
+use sim::{Aim, Config, Fault, Kind, Script, Sim};
+use testkit::{Claude, Home, eventually};
+
+struct Rig {
+    home: Home,
+    sim: Sim,
+}
+
+impl Rig {
+    /// The prompt `work` adds 6.5k tokens in each of `steps`.
+    fn new(steps: usize) -> Self {
+        let sim = Sim::start(Config { keep_bodies: false, ..Config::default() }).unwrap();
+        sim.on("work", Script::new().bash_loop(steps, 26_000).answer("done"));
+        let home = Home::new(&sim.url());
+        home.install_claude();
+        // Only the client's limit can start a summary.
+        home.set(&[("compaction.threshold", "900k")]);
+        Self { home, sim }
+    }
+
+    fn largest_step(&self) -> u64 {
+        let steps = self.sim.records_where(|it| it.kind == Kind::Ordinary && it.status == 200);
+        steps.iter().map(|step| step.usage.prompt()).max().unwrap_or(0)
+    }
+
+    /// Our summary came, no step passed `ceiling`, and nothing stood still.
+    #[track_caller]
+    fn assert_ours_came_first(&self, claude: &Claude, ceiling: u64) {
+        let conversations = self.home.status().conversations;
+        let swaps: u32 = conversations.iter().map(|it| it.swaps).sum();
+        let pauses: u32 = conversations.iter().map(|it| it.pauses).sum();
+        assert_eq!((claude.count("compact_boundary"), pauses), (0, 0));
+        assert!(swaps > 0 && self.sim.violations().is_empty());
+        assert!(self.largest_step() < ceiling, "{}", self.largest_step());
+    }
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn ours_comes_first_under_each_setting_that_lowers_the_limit() {
+    let variable = |name: &'static str, value: &'static str| {
+        move |command: &mut Command| _ = command.env(name, value)
+    };
+    let ways: [(&dyn Fn(&mut Command), u64); _] = [
+        (&variable("CLAUDE_CODE_DISABLE_1M_CONTEXT", "1"), 167_000),
+        (&variable("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", "15"), 147_000),
+        (&variable("CLAUDE_CODE_AUTO_COMPACT_WINDOW", "200k"), 167_000),
+        (&|command| _ = command.args(["--autocompact", "150"]), 117_000),
+    ];
+    for (set, limit) in ways {
+        let rig = Rig::new(28);
+        let mut command = rig.home.claude(&[]);
+        set(&mut command);
+        let mut claude = Claude::start(&mut command);
+        claude.ask("hello");
+        // It was read, and has not had to be learned.
+        let threshold = rig.home.status().conversations[0].threshold.unwrap();
+        assert!(threshold.abs_diff(limit) < 5_000, "{threshold} for {limit}");
+        assert_eq!(claude.ask("work"), "done");
+        rig.assert_ours_came_first(&claude, limit + 33_000);
+    }
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn a_window_that_is_saved_in_mid_session_counts_at_once() {
+    let rig = Rig::new(16);
+    let mut claude = Claude::start(&mut rig.home.claude(&[]));
+    claude.ask("hello");
+    claude.ask("/autocompact 120k");
+    claude.ask("hello again");
+    assert!(rig.home.status().conversations[0].threshold < Some(100_000));
+    claude.ask("work");
+    rig.assert_ours_came_first(&claude, 120_000);
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn a_subagents_own_window_is_learned_without_a_pause() {
+    let rig = Rig::new(24);
+    let agent = "---\nname: small\ndescription: Small\nautoCompactWindow: 100000\n---\nBe brief.";
+    rig.home.write("project/.claude/agents/small.md", agent);
+    let task = json!({
+        "description": "Dig", "prompt": "work", "subagent_type": "small", "run_in_background": false,
+    });
+    rig.sim.on("delegate", Script::new().call("Agent", task).answer("delegated"));
+    let mut claude = Claude::start(&mut rig.home.claude(&[]));
+    assert_eq!(claude.ask("delegate"), "delegated");
+    assert!(rig.sim.records_where(|it| it.kind == Kind::ClientCompaction).is_empty());
+    rig.assert_ours_came_first(&claude, 107_000);
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn a_200k_window_is_used_past_the_clients_limit_while_a_summary_is_written() {
+    let rig = Rig::new(1);
+    rig.sim.hold_summaries();
+    let mut claude = Claude::start(&mut rig.home.claude(&["--model", "claude-sonnet-4-6"]));
+    // By itself the client refuses to send more than 177k.
+    while rig.largest_step() < 186_000 {
+        claude.ask("work");
+    }
+    rig.sim.release_summaries();
+    eventually("the summary", || rig.home.status().conversations[0].summary == SummaryState::Ready);
+    claude.ask("work");
+    rig.assert_ours_came_first(&claude, 200_000);
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn the_client_compacts_as_the_last_resort_when_ours_is_refused() {
+    for fault in [Fault::Bare429, Fault::Says("I cannot do that.".into())] {
+        let rig = Rig::new(32);
+        rig.sim.inject_times(Aim::Summary, fault, usize::MAX);
+        let mut claude = Claude::start(&mut rig.home.claude(&["--model", "claude-sonnet-4-6"]));
+        assert_eq!(claude.ask("work"), "done");
+        assert_eq!(claude.count("compact_boundary"), 1);
+    }
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn a_users_own_hook_is_not_run_at_every_step() {
+    let rig = Rig::new(28);
+    let log = rig.home.root.join("hook.log");
+    let hook = json!({ "type": "command", "command": format!("echo ran >> {}", log.display()) });
+    let settings = json!({ "hooks": { "PreCompact": [{ "hooks": [hook] }] } });
+    rig.home.write(".claude/settings.json", settings.to_string());
+    let mut claude = Claude::start(&mut rig.home.claude(&["--model", "claude-sonnet-4-6"]));
+    assert_eq!(claude.ask("work"), "done");
+    rig.assert_ours_came_first(&claude, 167_000);
+    assert!(std::fs::read_to_string(log).unwrap_or_default().lines().count() <= 2);
+}
