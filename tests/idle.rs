@@ -117,7 +117,7 @@ async fn settings_and_the_users_own_client_settings_limit_idle_work() {
         (&[("idle.mode", "off")], &[], (0, 0)),
         (&[("idle.mode", "warm-only")], &[], (2, 0)),
         (&[("compaction.enabled", "false")], &[], (0, 0)),
-        (&[("idle.daily_cap", "0.01")], &[], (1, 0)),
+        (&[("idle.daily_cap", "0.002")], &[], (1, 0)),
         (&[], &[("PAUSELESS_USER_IDLE_COMPACTION_OFF", "1")], (2, 0)),
         (&[], &[("CLAUDE_CODE_IDLE_COMPACT_MIN_TOKENS", "90000")], (2, 0)),
         // A client that was killed: no process can have this id.

@@ -47,7 +47,8 @@ fn ours_comes_first_under_each_setting_that_lowers_the_limit() {
     let variable = |name: &'static str, value: &'static str| {
         move |command: &mut Command| _ = command.env(name, value)
     };
-    let ways: [(&dyn Fn(&mut Command), u64); _] = [
+    type Set<'a> = &'a dyn Fn(&mut Command);
+    let ways: [(Set, u64); _] = [
         (&variable("CLAUDE_CODE_DISABLE_1M_CONTEXT", "1"), 167_000),
         (&variable("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", "15"), 147_000),
         (&variable("CLAUDE_CODE_AUTO_COMPACT_WINDOW", "200k"), 167_000),

@@ -12,7 +12,7 @@ pub fn once(paths: &Paths, settings: &Settings) -> Option<String> {
     Some(format!(
         "before your first session, said once:\n\
          It makes requests of its own on your login or key: summaries, and reads that keep an idle\n\
-         session's cache warm. Idle work stops at {} a day, at API prices.\n\
+         session's cache warm. Idle work stops at {} a day, or a plan's equivalent.\n\
          \x20 both off          pauseless config set compaction.enabled false\n\
          \x20 idle work off     pauseless config set idle.mode off\n\
          In a repository with a HANDOFF.md of yours, it also writes a handoff when a session ends.\n\

@@ -236,8 +236,8 @@ impl<R: Request + Clone> Machine<R> {
             interval: lifetime - head_start(lifetime),
             lifetime,
             price: reply.dollars(reply.context),
-            prize: reply.dollars(0) - reply.dollars(useful),
-            purse: state.risk.at_risk(),
+            saving: reply.dollars(0) - reply.dollars(useful),
+            at_risk: state.risk.at_risk(),
         };
         match rules.idle.keep_warm {
             KeepWarm::Times(times) => !swap_due && choice.reads < times.into(),

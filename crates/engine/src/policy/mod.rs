@@ -2,7 +2,7 @@
 //! the cache does.
 
 mod inputs;
-mod odds;
+mod returns;
 mod risk;
 mod size;
 
@@ -11,7 +11,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 pub use inputs::{Reply, Rules};
-pub(crate) use odds::{ReturnModel, WarmChoice};
+pub(crate) use returns::{ReturnModel, WarmChoice};
 pub(crate) use risk::RiskBudget;
 pub(crate) use size::{Size, soft_limit};
 

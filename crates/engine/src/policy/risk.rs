@@ -1,10 +1,11 @@
-//! How far ahead of the client alone a conversation is, which bounds what it may risk.
+//! What a conversation has saved so far, which bounds what its keep-warm reads may lose.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Reply, elapsed};
 
-/// A rough running account, in dollars. The ledger keeps the exact one.
+/// Rough running totals of its cost with the gateway and without, in the dollars of its billing.
+/// The ledger has the exact ones.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub(crate) struct RiskBudget {

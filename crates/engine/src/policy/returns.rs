@@ -30,9 +30,9 @@ pub(crate) struct WarmChoice {
     pub lifetime: Duration,
     /// Dollars: what one read costs, and what a return to a warm cache saves.
     pub price: f64,
-    pub prize: f64,
+    pub saving: f64,
     /// The dollars that may be lost if the silence turns out to be the end.
-    pub purse: f64,
+    pub at_risk: f64,
 }
 
 impl ReturnModel {
@@ -50,21 +50,22 @@ impl ReturnModel {
     }
 
     /// True if some run of reads that starts with this one is expected to save more than it costs.
-    /// A read that loses by itself may still be the way to the morning.
-    pub fn read_pays(&self, bet: &WarmChoice) -> bool {
-        let (interval, lifetime) = (bet.interval.as_secs_f64(), bet.lifetime.as_secs_f64());
-        let silent = |seconds: f64| self.still_silent(seconds, bet.tool_pending);
-        let affordable = if bet.tool_pending { u32::MAX } else { (bet.purse / bet.price) as u32 };
+    /// One read may cost more than it saves, while a run of them that spans the night pays.
+    pub fn read_pays(&self, choice: &WarmChoice) -> bool {
+        let (interval, lifetime) = (choice.interval.as_secs_f64(), choice.lifetime.as_secs_f64());
+        let silent = |seconds: f64| self.still_silent(seconds, choice.tool_pending);
+        let affordable =
+            if choice.tool_pending { u32::MAX } else { (choice.at_risk / choice.price) as u32 };
         let mut expected = 0.0;
-        (bet.reads + 1..=bet.reads.saturating_add(affordable).min(MAX_READS)).any(|read| {
+        (choice.reads + 1..=choice.reads.saturating_add(affordable).min(MAX_READS)).any(|read| {
             let at = f64::from(read) * interval;
             let rescued = silent(at - interval + lifetime) - silent(at + lifetime);
-            expected += rescued * bet.prize - silent(at) * bet.price;
+            expected += rescued * choice.saving - silent(at) * choice.price;
             expected > 0.0
         })
     }
 
-    /// In proportion to the chance that a silence lasts longer than this.
+    /// The chance that a silence lasts longer than `seconds`, up to a constant factor.
     ///
     /// The weights are a maximum-likelihood fit to the silences of 766 real sessions: see
     /// `docs/idle.md`.
@@ -82,7 +83,6 @@ impl ReturnModel {
     }
 }
 
-/// In seconds.
 const MIN_PAUSE_SECONDS: f64 = 300.0;
 const MIN_BREAK_SECONDS: f64 = 3_600.0;
 const MAX_BREAK_SECONDS: f64 = 20.0 * 3_600.0;
