@@ -1,64 +1,74 @@
-//! The six promises of `docs/architecture.md`, as checks on what the upstream received.
+//! Promises 1 to 5 of `docs/architecture.md`, as checks on what the upstreams received.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use control::{Answer, Lookup, Recall};
-use serde::Deserialize;
-use serde_json::value::RawValue;
-use sim::{Agent, Credential, Kind, Outcome, Record, Sim};
+use memchr::memmem;
+use serde_json::Value;
+use sim::{Agent, ApiError, Credential, Kind, Record, Sim, Step};
 use testkit::World;
+
+use crate::Tally;
+use crate::play::WINDOW;
 
 /// Each conversation's first prompt has it.
 pub const RULE: &str = "and never push";
+/// Every CLAUDE.md starts with it.
+pub const PROJECT_RULE: &str = "Run the tests before you commit.";
 /// Every credential starts with it.
 pub const SECRET: &str = "planted-credential";
 /// The secondary's.
 pub const KEY: &str = "planted-provider-key";
 
-/// The requests of clients that were served and checked.
-#[derive(Debug, Default)]
-pub struct Tally {
-    pub requests: usize,
-    pub with_summary: usize,
-    pub overflowed: usize,
-    /// New forks whose first request was rejected for its thinking, and went again without.
-    pub forks_stepped_down: usize,
-}
+/// A session, and one of its subagents.
+pub type Conversation = (String, Option<String>);
 
-/// The parts of a request that are compared, as they were written.
-#[derive(Deserialize)]
-struct Parts<'a> {
-    #[serde(borrow)]
-    messages: Vec<&'a RawValue>,
-    system: &'a RawValue,
-    tools: &'a RawValue,
-    metadata: &'a RawValue,
-}
-
+/// A client, and what is known of the requests that it has made.
+#[derive(Clone)]
 pub struct Session {
     pub agent: Agent,
+    /// It changes an old message before each request.
+    pub rewrites: bool,
+    /// Its connection may be to a gateway that has crashed.
+    pub has_stale_connection: bool,
+    /// Some request with this history was sent with a summary.
+    was_summarised: bool,
     /// The last request, unless the client has changed its history since.
     last: Option<Served>,
-    /// It has not been served yet, so the gateway cannot know which views its history went in.
-    is_new_fork: bool,
-    /// The requests that were rejected for that reason.
-    excused: Vec<String>,
 }
 
+#[derive(Clone)]
 struct Served {
     record: Arc<Record>,
-    /// The summary and the tools. The cache is lost when they change.
-    view: (Option<String>, String),
+    is_primary: bool,
+    history_tokens: u64,
+}
+
+/// What the upstreams received while one request of the client's was under way.
+pub struct Tries {
+    pub primary: Vec<Arc<Record>>,
+    pub secondary: Vec<Arc<Record>>,
 }
 
 impl Session {
     pub fn new(agent: Agent) -> Self {
-        Self { agent, last: None, is_new_fork: false, excused: Vec::new() }
+        Self {
+            agent,
+            rewrites: false,
+            has_stale_connection: false,
+            was_summarised: false,
+            last: None,
+        }
     }
 
-    pub fn fork(&self) -> Self {
-        Self { is_new_fork: true, ..Self::new(self.agent.fork()) }
+    /// The same history in another process.
+    pub fn with_agent(&self, agent: Agent) -> Self {
+        Self { agent, last: None, ..self.clone() }
+    }
+
+    pub fn conversation(&self) -> Conversation {
+        (self.agent.session().into(), self.agent.agent_id().map(String::from))
     }
 
     /// The agent, for a change that costs it the cache with or without us.
@@ -67,122 +77,164 @@ impl Session {
         &mut self.agent
     }
 
-    /// A request that waited would hang on the summaries that the simulator holds.
-    pub async fn step(&mut self, world: &World, secondary: Option<&Sim>, tally: &mut Tally) {
-        let (sent, received) = (self.agent.next_body(), world.sim.records().len());
-        let diverted = || secondary.map(Sim::records).unwrap_or_default();
-        let diverted_before = diverted().len();
-        let step = world.step_now(&mut self.agent).await;
-        let tries = world.sim.records().split_off(received);
-        let detours = diverted().split_off(diverted_before);
-        let last = self.last.take();
-        for record in tries.iter().filter(|it| self.is_new_fork && it.kind == Kind::Ordinary) {
-            if record.error.as_ref().is_some_and(|it| it.message.contains("`thinking` block")) {
-                self.excused.push(record.id.clone());
-                tally.forks_stepped_down += 1;
+    /// The next prompt as the client sends it, within the size of the tools.
+    pub fn client_tokens(&self) -> u64 {
+        self.agent.history_tokens() + self.agent.config.system_tokens as u64
+    }
+
+    /// Whether the next request may be too long in the view that the last one went in.
+    pub fn may_have_to_wait(&self) -> bool {
+        let in_last_view = self.last.as_ref().map(|last| {
+            last.record.usage.prompt() + self.agent.history_tokens() - last.history_tokens
+        });
+        in_last_view.unwrap_or(self.client_tokens()) > WINDOW / 10 * 9
+    }
+
+    /// The client may see only an error that the test has ordered.
+    pub fn check_error(&mut self, error: &ApiError, tries: &Tries, tally: &mut Tally) {
+        let may_wait = self.may_have_to_wait();
+        self.note_tries(tries);
+        let all = || tries.primary.iter().chain(&tries.secondary);
+        let last = all().rfind(|record| record.kind == Kind::Ordinary);
+        let failed = all().filter(|record| record.kind.is_summary() && record.fault.is_some());
+        let is_too_long = error.message.starts_with("prompt is too long");
+        let excuse = match last {
+            Some(last) if last.fault.is_some() && !is_too_long => "error: an injected fault",
+            None if error.status == 0 && self.has_stale_connection => "error: a restart",
+            // The client retries a passing error, and compacts after three summaries have failed.
+            _ if may_wait && failed.count() >= if is_too_long { 3 } else { 1 } => {
+                "error: the summary that it waited for failed"
             }
+            _ if is_too_long && self.rewrites && self.client_tokens() > WINDOW / 10 * 9 => {
+                "error: a rewritten history is left to the client"
+            }
+            _ => panic!("the client met an error of our making: {error:?}"),
+        };
+        self.has_stale_connection = false;
+        tally.add(excuse);
+    }
+
+    /// `history_tokens` is the size of the history that was sent.
+    pub fn check_served(
+        &mut self,
+        step: &Step,
+        history_tokens: u64,
+        tries: &Tries,
+        tally: &mut Tally,
+    ) {
+        let last = self.last.clone();
+        self.note_tries(tries);
+        self.has_stale_connection = false;
+        let served = |record: &&Arc<Record>| record.kind == Kind::Ordinary && record.status == 200;
+        let is_primary = !tries.secondary.iter().any(|record| served(&record));
+        let record = tries.primary.iter().chain(&tries.secondary).rfind(served).unwrap();
+        self.last = Some(Served { record: record.clone(), is_primary, history_tokens });
+        tally.add("requests");
+        if record.holds_summary() {
+            tally.add("with a summary");
         }
-        if let Outcome::WillRetry(error) | Outcome::Failed(error) = step.outcome {
-            // After three failed summaries in a row, what does not fit is left to the client.
-            let failed = tries.iter().filter(|it| it.kind.is_summary() && it.fault.is_some());
-            let ordered = tries.iter().any(|it| it.fault.is_some()) && error.status != 400
-                || failed.count() >= 3
-                || detours.iter().any(|it| it.fault.is_some());
-            let restarted = error.status == 0 && tries.iter().all(|it| it.kind != Kind::Ordinary);
-            return assert!(
-                ordered || restarted,
-                "the client met an error of our making: {error:?}"
-            );
-        }
-        // After a long wait the reply follows our pings, without the upstream's headers.
-        let served = |it: &&Arc<Record>| it.kind == Kind::Ordinary && it.status == 200;
-        let record = tries.iter().chain(&detours).rfind(served).unwrap().clone();
-        self.is_new_fork = false;
-        tally.requests += 1;
-        tally.with_summary += usize::from(record.holds_summary());
 
         // 2. The model sees the client's own history.
-        assert_eq!(record.chain, step.chain);
+        assert_eq!(record.chain, step.chain, "{} stands for another history", record.id);
+        assert_eq!(record.unloaded_calls, [""; 0], "{} lost a tool", record.id);
         // 3. The user's words stay.
-        assert!(record.mentions(RULE) && record.mentions(&self.agent.config.claude_md));
-        if detours.iter().any(|it| served(&it)) {
-            tally.overflowed += 1;
-            return;
-        }
-        // 1. What we have no reason to change leaves byte for byte.
-        let untouched = world.summaries().is_empty() && diverted_before == 0;
-        assert!(!untouched || record.body == sent.as_bytes());
-        // 4. Between changes of view, each request reads the one before from the cache.
-        let body: Parts = serde_json::from_slice(&record.body).unwrap();
-        let lead = record.holds_summary().then(|| body.messages[0].to_string());
-        let view = (lead, body.tools.to_string());
-        let stepped_down = tries.iter().any(|it| it.kind == Kind::Ordinary && it.status != 200);
-        if let Some(last) = last.filter(|last| !stepped_down && last.view == view)
-            && record.at < last.record.at + Duration::from_secs(300)
-        {
-            let (read, cached) = (record.usage.cache_read, last.record.usage.prompt());
-            assert!(read >= cached, "{} read {read} of {cached}", record.id);
-        }
-        // 5. The client's identity passes through.
-        let sent: Parts = serde_json::from_str(&sent).unwrap();
-        assert_eq!(
-            [body.system.get(), body.metadata.get()],
-            [sent.system.get(), sent.metadata.get()]
+        assert!(
+            record.mentions(RULE) && record.mentions(PROJECT_RULE),
+            "{} lost a rule",
+            record.id
         );
-        self.last = Some(Served { record, view });
-    }
-}
-
-pub async fn check_at_end(
-    world: &World,
-    secondary: Option<&Sim>,
-    sessions: &[Session],
-    strict: bool,
-) {
-    world.settle().await;
-    let invalid = [&world.sim]
-        .into_iter()
-        .chain(secondary)
-        .flat_map(Sim::violations)
-        .filter(|it| sessions.iter().all(|session| !session.excused.contains(&it.id)))
-        .filter_map(|it| Some((it.kind, it.error.clone()?)));
-    let invalid: Vec<_> =
-        invalid.filter(|(_, error)| !error.message.starts_with("prompt is too long")).collect();
-    assert!(!strict || invalid.is_empty(), "{invalid:#?}");
-
-    for Session { agent, last, .. } in sessions {
-        // 3. What was summarised can be found.
-        if agent.agent_id().is_none()
-            && last.as_ref().is_some_and(|last| last.record.holds_summary())
+        if !is_primary {
+            return tally.add("overflowed");
+        }
+        // 1 and 5. Without a summary a request leaves byte for byte, but for thinking that was
+        // bound to one. With one, all but the messages does, and so the client's identity.
+        let sent = self.agent.last_body();
+        if record.body == sent {
+            tally.add("byte for byte");
+        } else {
+            assert!(self.was_summarised, "{} was changed for no reason", record.id);
+            assert!(
+                from(&record.body, FIELDS) == from(sent, FIELDS),
+                "{}: other fields",
+                record.id
+            );
+            let is_whole = record.holds_summary() || unthinking(&record.body) == unthinking(sent);
+            assert!(is_whole, "{} has no summary, and lost more than thinking", record.id);
+        }
+        // 4. Between changes of view, each request reads the one before from the cache.
+        let is_turn = |record: &&Arc<Record>| record.kind == Kind::Ordinary;
+        if let Some(Served { record: last, is_primary: true, .. }) = last
+            && tries.primary.iter().filter(is_turn).count() == 1
+            && view(&last) == view(record)
+            && record.at < last.at + Duration::from_secs(300)
         {
+            let (read, cached) = (record.usage.cache_read, last.usage.prompt());
+            assert!(read >= cached, "{} read {read} of {cached}", record.id);
+            tally.add("read the cache");
+        }
+    }
+
+    pub fn note_tries(&mut self, tries: &Tries) {
+        let mut all = tries.primary.iter().chain(&tries.secondary);
+        self.was_summarised |=
+            all.any(|record| record.kind == Kind::Ordinary && record.holds_summary());
+        self.last = None;
+    }
+
+    /// 3. What was summarised can be found.
+    pub fn check_recall(&self, world: &World) {
+        let holds_summary = self.last.as_ref().is_some_and(|last| last.record.holds_summary());
+        if self.agent.agent_id().is_none() && holds_summary {
             let lookup = Lookup { query: Some(RULE.into()), ..Lookup::default() };
-            let recall =
-                Recall { session: Some(agent.session().into()), lookup, ..Recall::default() };
+            let session = Some(self.agent.session().into());
+            let recall = Recall { session, lookup, ..Recall::default() };
             let found = world.home.client().post::<Answer>("/recall", &recall).unwrap().text;
             assert!(found.starts_with("id "), "{found}");
         }
-        // 5. Our own requests too carry the credential of the session that they are for.
+    }
+
+    /// 5. Our own requests too carry the credential of the session that they are for.
+    pub fn check_credential(&self, sim: &Sim) {
         let (Credential::ApiKey(secret) | Credential::Subscription(secret)) =
-            &agent.config.credential;
-        for record in world.sim.records_where(|it| it.session() == Some(agent.session())) {
-            assert!(
-                record
-                    .header("x-api-key")
-                    .or(record.header("authorization"))
-                    .unwrap()
-                    .ends_with(secret)
-            );
+            &self.agent.config.credential;
+        for record in sim.records_where(|record| record.session() == Some(self.agent.session())) {
+            let sent = record.header("x-api-key").or(record.header("authorization"));
+            assert!(sent.unwrap().ends_with(secret), "{} has another's credential", record.id);
         }
     }
-    // 5. Each credential goes to its own provider alone, and into no file.
-    for (sim, foreign) in [(&world.sim, KEY)].into_iter().chain(secondary.zip(Some(SECRET))) {
-        for record in sim.records() {
-            let mut values = record.headers.values().map(|value| value.to_str().unwrap());
-            assert!(!values.any(|value| value.contains(foreign)) && !record.mentions(foreign));
+}
+
+/// 5. A credential goes to its own provider alone.
+pub fn check_free_of(record: &Record, credential: &str) {
+    let mut values = record.headers.values().map(|value| value.to_str().unwrap());
+    assert!(!values.any(|value| value.contains(credential)) && !record.mentions(credential));
+}
+
+/// In the client's bodies, all fields but the model follow the messages.
+const FIELDS: &str = r#"],"system":["#;
+
+fn from<'a>(body: &'a [u8], mark: &str) -> &'a [u8] {
+    &body[memmem::rfind(body, mark.as_bytes()).unwrap()..]
+}
+
+/// The number of the request that wrote the summary which `record` holds.
+pub fn summary_in(record: &Record) -> Option<&str> {
+    const MARK: &[u8] = b"Simulated summary ";
+    let rest = &record.body[memmem::find(&record.body, MARK)? + MARK.len()..];
+    str::from_utf8(&rest[..memchr::memchr(b'.', rest)?]).ok()
+}
+
+/// The summary, its form and the tools. The cache is lost when one of them changes.
+fn view(record: &Record) -> (Option<&str>, bool, &[u8]) {
+    (summary_in(record), record.holds_signed_block, from(&record.body, r#"],"tools":["#))
+}
+
+fn unthinking(body: &[u8]) -> Value {
+    let mut body: Value = serde_json::from_slice(body).unwrap();
+    for message in body["messages"].as_array_mut().unwrap() {
+        if let Some(blocks) = message["content"].as_array_mut() {
+            blocks.retain(|block| block["type"] != "thinking");
         }
     }
-    assert!(world.home.files_holding(SECRET).is_empty());
-    // 6. Nothing outside our own folder has changed, so there is nothing to undo.
-    let outside = walkdir::WalkDir::new(&world.home.root).into_iter().flatten();
-    assert_eq!(outside.filter(|it| !it.path().starts_with(&world.home.paths.data)).count(), 2);
+    body
 }
