@@ -51,7 +51,7 @@ pub enum CompactionEvent {
     After { manual: bool, summary: String },
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct HookOutcome {
     /// Why there must be no summary.
     pub block: Option<String>,
@@ -59,4 +59,5 @@ pub struct HookOutcome {
     pub texts: Vec<String>,
     /// Lines for the user.
     pub notices: Vec<String>,
+    pub has_background_hooks: bool,
 }

@@ -205,6 +205,15 @@ impl History {
         self.total(count).dropped_media
     }
 
+    /// Whether the first `count` messages end in a reply that the model is to go on with. No summary
+    /// can end there, and no text can be added there.
+    pub fn is_mid_reply(&self, count: usize) -> bool {
+        let mut items =
+            self.items[..count].iter().rev().filter(|item| item.role != Role::System).enumerate();
+        let reply = items.find(|(_, item)| item.role == Role::Assistant);
+        reply.is_some_and(|(later_messages, reply)| later_messages == 0 || reply.awaits_server_tool)
+    }
+
     pub fn has_thinking(&self, messages: Range<usize>) -> bool {
         self.items[messages].iter().any(|item| item.has_thinking)
     }

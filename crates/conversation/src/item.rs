@@ -22,6 +22,8 @@ pub struct Item<Detail: ?Sized = dyn Any + Send + Sync> {
     /// About how many bytes of text take as many tokens as the message.
     pub weight: u64,
     pub has_thinking: bool,
+    /// For the model's message: it calls a tool that runs on the server, whose result opens the next.
+    pub awaits_server_tool: bool,
     /// The result of [`Dialect::without_thinking`](crate::Dialect::without_thinking), once needed.
     pub without_thinking: OnceLock<Option<Bytes>>,
     pub detail: Detail,

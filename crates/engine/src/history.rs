@@ -31,6 +31,11 @@ pub trait HistoryIndex {
     /// Whether these messages still suit the request's model and tools.
     fn accepts(&self, inserted: &InsertedMessages) -> bool;
 
+    /// Only a real request can be.
+    fn is_mid_reply(&self, _count: usize) -> bool {
+        false
+    }
+
     fn content_turns(&self) -> impl DoubleEndedIterator<Item = Turn> {
         (0..self.turn_count()).map(|index| self.content_turn(index))
     }
@@ -107,6 +112,10 @@ impl HistoryIndex for History {
 
     fn has_thinking(&self, messages: Range<usize>) -> bool {
         self.has_thinking(messages)
+    }
+
+    fn is_mid_reply(&self, count: usize) -> bool {
+        self.is_mid_reply(count)
     }
 
     fn continues_a_summary(&self) -> bool {

@@ -103,7 +103,10 @@ impl ViewChoice {
 
     /// The view, beginning with the request that has this history.
     pub fn plan(self, history: &impl HistoryIndex, serial: u64, is_stored: bool) -> ViewPlan {
-        let Self { base, signed, drop_thinking, reason } = self;
+        // The signed form restates after the last turn, and the text form before the first.
+        let needs_text = self.signed && history.is_mid_reply(history.message_count());
+        let Self { base, signed, drop_thinking, reason } =
+            if needs_text { Self::text(self.base, self.reason) } else { self };
         let checkpoint = base.as_ref().map(|base| base.checkpoint.key);
         let view = Arc::new(View::new(history, serial, checkpoint, drop_thinking, reason));
         let cut = base.as_ref().map_or(0, |base| base.cut);

@@ -90,11 +90,32 @@ impl Claude {
     pub fn result(&mut self) -> String {
         loop {
             let line = self.lines.recv_timeout(PATIENCE).expect("the client went quiet");
-            self.seen.push(line.clone());
+            self.take(&line);
             if line["type"] == "result" {
                 assert_eq!(line["is_error"], false, "{line}");
                 return line["result"].as_str().unwrap_or_default().to_owned();
             }
+        }
+    }
+
+    /// Grants what the client asks for, in the middle of a turn, until `is_done`.
+    pub fn serve_until(&mut self, is_done: impl Fn() -> bool) {
+        eventually("the client", || {
+            while let Ok(line) = self.lines.try_recv() {
+                self.take(&line);
+            }
+            is_done()
+        });
+    }
+
+    /// With `--permission-prompt-tool=stdio`, it asks us in place of a person.
+    fn take(&mut self, line: &Value) {
+        self.seen.push(line.clone());
+        if line["type"] == "control_request" {
+            let allow = json!({ "behavior": "allow", "updatedInput": line["request"]["input"] });
+            let response = json!({ "subtype": "success", "request_id": line["request_id"], "response": allow });
+            let message = json!({ "type": "control_response", "response": response });
+            writeln!(self.child.stdin.as_mut().unwrap(), "{message}").unwrap();
         }
     }
 

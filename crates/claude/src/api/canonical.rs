@@ -35,6 +35,7 @@ pub(crate) struct Facts {
     /// About how many bytes of text take as many tokens as the message.
     pub weight: u64,
     pub has_thinking: bool,
+    awaits_server_tool: bool,
     pub outline: Outline,
 }
 
@@ -50,6 +51,7 @@ impl Facts {
             markers: message.blocks.iter().filter_map(Block::marker).map(str::to_owned).collect(),
             weight: json.len() as u64,
             has_thinking: message.has_thinking(),
+            awaits_server_tool: message.awaits_server_tool(),
             outline: Outline::of(json, &message),
         };
         let mut position = Position::Message;
@@ -80,6 +82,7 @@ impl Facts {
             media: self.media,
             weight: self.weight,
             has_thinking: self.has_thinking,
+            awaits_server_tool: self.awaits_server_tool,
             without_thinking: OnceLock::new(),
             detail: Detail { markers: self.markers, outline: self.outline },
         }

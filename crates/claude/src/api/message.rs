@@ -33,6 +33,14 @@ impl<'a> Message<'a> {
         self.blocks.iter().any(Block::is_thinking)
     }
 
+    /// Whether it calls a tool that runs on the server, and lacks the result.
+    pub fn awaits_server_tool(&self) -> bool {
+        let is_answered =
+            |id| self.blocks.iter().any(|block| block.fields.get("tool_use_id") == id);
+        let mut calls = self.blocks.iter().filter(|block| block.kind.ends_with("_tool_use"));
+        calls.any(|call| !is_answered(call.fields.get("id")))
+    }
+
     pub fn without_thinking(&self) -> String {
         let mut kept = self.blocks.iter().filter(|block| !block.is_thinking()).peekable();
         match kept.peek() {

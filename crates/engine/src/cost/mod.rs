@@ -128,7 +128,8 @@ pub const SUMMARY_TOKENS: u64 = 8_000;
 pub const SUMMARY_TIME: Duration = Duration::from_secs(85);
 /// What the agent typically reads again after a summary.
 pub const REREAD_TOKENS: u64 = 10_000;
-/// What one of our swaps typically carries verbatim.
+/// What one of our swaps carries on average beyond what the client's own compaction restores too.
+/// docs/compaction.md says how it was measured.
 pub const CARRIED_TOKENS: u64 = 7_000;
 /// The most that a system prompt and tools are taken to weigh. A first request that is larger
 /// resumes a conversation.

@@ -24,7 +24,7 @@ pub(super) struct Cut {
 }
 
 /// Cuts where the oldest request ended that is still cached and leaves only a short tail.
-/// `None` if the last reply broke off, and no turn before it is left to summarise.
+/// `None` if the last reply broke off or goes on from the one before, and no turn before it is left to summarise.
 pub(super) fn choose<R: Request>(
     last: &Answered<R>,
     branch: &Branch,
@@ -54,16 +54,18 @@ pub(super) fn choose<R: Request>(
         for point in points.iter().filter(|at| at.tokens + max_tail >= tokens && is_cached(at)) {
             let mut turns = history.content_turns().rev().take(points.len());
             if let Some(turn) = turns.find(|turn| turn.before == point.anchor)
+                && !history.is_mid_reply(turn.start)
                 && history.media_count(turn.start..count) <= MAX_TAIL_MEDIA
             {
                 return cut(turn.start, Some(turn.key), point.tokens);
             }
         }
     }
-    if last.ending == Some(Ending::Failed) {
+    if last.ending == Some(Ending::Failed) || history.is_mid_reply(count) {
         let turn = history
             .content_turns()
-            .next_back()
+            .rev()
+            .find(|turn| !history.is_mid_reply(turn.start))
             .filter(|turn| turn.start > last.view.layout().cut)?;
         return cut(turn.start, Some(turn.key), tokens);
     }

@@ -271,7 +271,9 @@ impl Gauge {
     /// it takes to make the request fit. `None` if no piece would remove enough.
     fn next_piece(&self, history: &impl HistoryIndex, start: Start) -> Option<(Turn, u64)> {
         let fullness = |count| self.fullness(history, start, count);
-        let mut turns = history.content_turns().filter(|turn| turn.start > start.cut);
+        let mut turns = history
+            .content_turns()
+            .filter(|turn| turn.start > start.cut && !history.is_mid_reply(turn.start));
         let first = turns.next()?;
         // A piece has at least one turn. Where that is most of the window, it also takes most of
         // the room that is left, or there would be a piece for each turn.

@@ -164,6 +164,11 @@ impl<R: Request + Clone> Machine<R> {
             && self.exchanges.iter().all(|exchange| exchange.awaited_job() != Some(id))
     }
 
+    /// What a job is about to ask for. `None` once it has ended.
+    pub fn job_plan(&self, id: JobId) -> Option<&SummaryPlan<R>> {
+        self.job(id).map(|job| &job.plan)
+    }
+
     /// Whether the request of the last [`JobStep::Ask`] is still wanted.
     pub fn is_asking(&self, id: JobId) -> bool {
         self.job(id).is_some_and(|job| matches!(job.stage, JobStage::Asking(_)))
@@ -465,6 +470,9 @@ impl<R: Request + Clone> Machine<R> {
             if rejection.status < 500 {
                 self.state.budget.refund(tokens);
             }
+        }
+        if failure == SummaryFailure::Blocked {
+            self.state.budget.refund(tokens);
         }
         let may_retry = !cx.session.stopping && self.can_afford(&request, tokens, cx);
         let Some(job) = self.job_mut(id) else { return };

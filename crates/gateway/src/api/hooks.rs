@@ -21,9 +21,15 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<Reply> {
     let (session, mut reply) = (&conversation.session, Reply::default());
     api.handoffs.on_hook(&call, &mut reply).await;
     open(session, &call.client).await;
+    let agent = call.process.as_ref().and_then(|process| process.agent.clone());
+    let caller = ConversationId { agent, ..conversation.id.clone() };
+    if let Some(process) = call.process.clone() {
+        session.lock().hooks.note_call(process, matches!(call.event, HookEvent::Start { .. }));
+    }
     match &call.event {
         HookEvent::Start { source: StartSource::Compact } => {
-            tell_machine(core, &conversation, Hook::Compacted, &mut reply).await;
+            tell_machine(core, &core.conversation(&caller).await, Hook::Compacted, &mut reply)
+                .await;
         }
         HookEvent::Start { .. } => {
             session.lock().notices.clear();
@@ -58,6 +64,12 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<Reply> {
     );
     if !is_unseen && reply.block.is_none() {
         reply.notices.extend(session.lock().notices.drain(..));
+    }
+    // After any other event, text for the model would be lost or would prolong the turn.
+    if matches!(call.event, HookEvent::Prompt | HookEvent::ToolDone { .. }) && reply.block.is_none()
+    {
+        let outputs = session.lock().hooks.of(&caller).take_outputs();
+        add_context(&mut reply, outputs.unwrap_or_default());
     }
     Json(reply)
 }
@@ -96,10 +108,14 @@ async fn tell_machine(
             let carry = request.carry(core);
             let words =
                 blocking(move || request.dialect().words_for_hook(&request.history, &carry));
-            let parts: Vec<_> = reply.context.take().into_iter().chain([words.await]).collect();
-            reply.context = Some(parts.join("\n")).filter(|context| !context.is_empty());
+            add_context(reply, words.await);
         }
     }
+}
+
+fn add_context(reply: &mut Reply, text: String) {
+    let parts: Vec<_> = reply.context.take().into_iter().chain([text]).collect();
+    reply.context = Some(parts.join("\n")).filter(|context| !context.is_empty());
 }
 
 fn offer(held: &Checkpoint) -> String {

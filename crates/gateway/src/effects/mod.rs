@@ -2,6 +2,7 @@
 
 mod keep_warm;
 mod own_request;
+mod session_tasks;
 mod summary;
 pub mod views;
 
@@ -34,6 +35,7 @@ pub fn close_session(core: &Arc<Core>, main: &Arc<Conversation>) {
     main.session.update(|session| {
         session.record.open = false;
         session.working = false;
+        session.hooks = Default::default();
     });
     let (session, last_request) = (main.id.session.clone(), main.latest_request());
     core.signals.session_closed.emit(SessionClosed { session, last_request });
@@ -59,7 +61,9 @@ fn carry_out(
         Effect::LinkArchive(request) => {
             core.storage.link_archive(id, request.history.root(), core.now());
         }
-        Effect::Swapped { .. } => {}
+        Effect::Swapped { request, checkpoint } => {
+            session_tasks::after_swap(&core, &conversation, &request, checkpoint)
+        }
         Effect::SyncCatalog(key) => {
             tasks.spawn(blocking(move || core.storage.sync_catalog(key)));
         }

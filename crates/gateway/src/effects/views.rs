@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 
-use conversation::Digest;
-use conversation::view::InsertedMessages;
+use conversation::view::{Carry, InsertedMessages};
+use conversation::{Digest, Workspace};
 use engine::catalog::Match;
 use engine::view::ViewPlan;
 use host::blocking;
 
+use super::session_tasks::read_workspace;
 use crate::net::Response;
 use crate::state::{ClientRequest, Conversation, Core};
 
@@ -24,7 +25,10 @@ pub async fn build(
     request: &Arc<ClientRequest>,
     plan: ViewPlan,
 ) -> Option<Arc<InsertedMessages>> {
-    let inserted = write(core, request, plan.located.base, plan.signed).await?;
+    // A request on the side, of which there can be dozens at once, does without.
+    let is_swap = plan.is_stored && plan.located.base.is_some();
+    let workspace = if is_swap { read_workspace(conversation).await } else { None };
+    let inserted = write(core, request, plan.located.base, plan.signed, workspace).await?;
     if plan.is_stored {
         // A branch that has gone on without this view must still know that after a crash.
         for other in core.conversations.all() {
@@ -45,9 +49,10 @@ pub(super) async fn write(
     request: &Arc<ClientRequest>,
     base: Option<Match>,
     signed: bool,
+    workspace: Option<Workspace>,
 ) -> Option<Arc<InsertedMessages>> {
     let Some(Match { checkpoint, cut }) = base else { return Some(Arc::default()) };
-    let (storage, carry) = (core.storage.clone(), request.carry(core));
+    let (storage, carry) = (core.storage.clone(), Carry { workspace, ..request.carry(core) });
     let request = request.clone();
     blocking(move || {
         let summary = storage.summary(checkpoint.key).ok()??;
@@ -60,10 +65,12 @@ pub(super) async fn write(
 /// The reply to the client's own compaction: the summary, and the messages after it.
 pub async fn answer_compaction(
     core: &Core,
+    conversation: &Conversation,
     request: &Arc<ClientRequest>,
     Match { checkpoint, cut }: Match,
 ) -> Option<Response> {
-    let (storage, carry) = (core.storage.clone(), request.carry(core));
+    let workspace = read_workspace(conversation).await;
+    let (storage, carry) = (core.storage.clone(), Carry { workspace, ..request.carry(core) });
     let request = request.clone();
     blocking(move || {
         let summary = storage.summary(checkpoint.key).ok()??;

@@ -172,7 +172,8 @@ impl RequestContext {
 
     /// Answers the client's own compaction from a summary. If that fails, returns the next step.
     pub async fn answer_compaction(&mut self, found: Match) -> Result<Response, Next> {
-        let answer = views::answer_compaction(&self.core, &self.request, found).await;
+        let answer =
+            views::answer_compaction(&self.core, &self.conversation, &self.request, found).await;
         self.answered_locally = answer.is_some();
         let next = self.drive(|machine, cx| machine.handle_answer(self.id, answer.is_some(), cx));
         answer.ok_or(next.unwrap_or(Next::PassError))

@@ -30,7 +30,7 @@ pub fn announce(core: &Core, conversation: &Conversation, kind: EventKind) {
         None => Some(kind.to_string()),
     };
     if let Some(notice) = notice {
-        push_bounded(&mut conversation.session.lock().notices, notice, MAX_NOTICES);
+        conversation.session.lock().notify(notice);
     }
     if settings.idle.notify && matches!(kind, EventKind::Held { .. }) {
         tokio::spawn(host::notify("pauseless".into(), kind.to_string()));
@@ -42,13 +42,17 @@ pub fn announce(core: &Core, conversation: &Conversation, kind: EventKind) {
     if is_wanted && let Some(command) = settings.events.command.clone() {
         core.background.spawn(run_command(command, format!("{}\n", serde_json::json!(event))));
     }
-    push_bounded(&mut core.events.0.lock(), event, MAX_EVENTS);
+    let mut events = core.events.0.lock();
+    if events.len() == MAX_EVENTS {
+        events.pop_front();
+    }
+    events.push_back(event);
 }
 
 /// A note that the session is shown even with `compaction.notices` off.
 pub fn note_always(core: &Core, conversation: &Conversation, text: String) {
     if !core.settings.get().compaction.notices {
-        push_bounded(&mut conversation.session.lock().notices, text.clone(), MAX_NOTICES);
+        conversation.session.lock().notify(text.clone());
     }
     announce(core, conversation, EventKind::Note { text });
 }
@@ -80,14 +84,6 @@ async fn run_command(command: String, event: String) {
     }
 }
 
-fn push_bounded<T>(newest: &mut VecDeque<T>, item: T, max_len: usize) {
-    if newest.len() == max_len {
-        newest.pop_front();
-    }
-    newest.push_back(item);
-}
-
-const MAX_NOTICES: usize = 8;
 const MAX_EVENTS: usize = 100;
 const COMMAND_TIME: Duration = Duration::from_secs(30);
 

@@ -15,6 +15,7 @@ mod signals;
 pub mod status;
 mod storage;
 mod terms;
+mod user_hooks;
 
 pub use accounts::{Account, Accounts};
 pub use conversation::{Conversation, Machine, Record};

@@ -8,6 +8,8 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
+use super::user_hooks::UserHooks;
+
 /// No other lock is taken while its own is held.
 #[derive(Default)]
 pub struct Session(Mutex<SessionState>);
@@ -25,6 +27,7 @@ pub struct SessionState {
     pub prompted: Option<Timestamp>,
     /// For the next hook to show.
     pub notices: VecDeque<String>,
+    pub hooks: UserHooks,
     /// The user has been told of the storage's present fault.
     pub(super) knows_of_fault: bool,
 }
@@ -71,6 +74,16 @@ impl Session {
     }
 }
 
+impl SessionState {
+    /// Queues a line for the next hook to show, in place of the oldest if there are too many.
+    pub fn notify(&mut self, notice: String) {
+        if self.notices.len() == MAX_NOTICES {
+            self.notices.pop_front();
+        }
+        self.notices.push_back(notice);
+    }
+}
+
 impl SessionRecord {
     pub fn pid(&self) -> Option<u32> {
         self.client.as_ref()?.pid
@@ -82,3 +95,5 @@ impl SessionRecord {
         self.open && process.is_some_and(|(pid, started)| host::process::is_same(pid, started))
     }
 }
+
+const MAX_NOTICES: usize = 8;

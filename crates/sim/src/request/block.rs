@@ -54,6 +54,8 @@ pub enum Content {
     },
     /// The call or the result of a tool that runs on the server.
     Server {
+        /// That of the call.
+        id: String,
         is_result: bool,
     },
 }
@@ -232,7 +234,8 @@ impl Block {
                     "type: Input tag '{kind}' does not match any of the expected tags"
                 );
                 self.tokens = tokens(&value.to_string());
-                Content::Server { is_result }
+                let id = value[if is_result { "tool_use_id" } else { "id" }].as_str();
+                Content::Server { id: id.unwrap_or_default().into(), is_result }
             }
         })
     }

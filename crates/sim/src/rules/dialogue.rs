@@ -20,12 +20,13 @@ pub(super) fn check(request: &Request) -> Checked {
     require!(images <= 600, "messages: too many images: {images} > 600 maximum");
     check_system_messages(request, &turns)?;
     let open = check_pairs(&turns)?;
+    let awaits_server = check_server_tools(&turns)?;
     let last = &turns[turns.len() - 1];
     match request.kind {
         Kind::CountTokens => {}
         Kind::Side if request.is_review() => {}
         Kind::SignedSummary => require!(
-            open.is_empty(),
+            open.is_empty() && !awaits_server,
             code "compaction_incomplete_turn",
             "compaction: the last turn has a tool call without a result"
         ),
@@ -67,7 +68,8 @@ fn check_system_messages(request: &Request, turns: &[Turn]) -> Checked {
     for (i, turn) in turns.iter().enumerate().filter(|(_, turn)| turn.role == Role::System) {
         let follows_input = turns[..i].last().is_some_and(|before| {
             let last = before.blocks.last().map(|block| &block.content);
-            before.role == Role::User || matches!(last, Some(Content::Server { is_result: true }))
+            before.role == Role::User
+                || matches!(last, Some(Content::Server { is_result: true, .. }))
         });
         let index = turn.index;
         require!(follows_input, "messages.{index}: role 'system' must follow a 'user' message");
@@ -118,6 +120,29 @@ fn check_pairs<'a>(turns: &[Turn<'a>]) -> Checked<BTreeSet<&'a str>> {
         (calls, caller) = (new_calls, turn.index);
     }
     Ok(calls)
+}
+
+/// A reply that calls the client's tools beside a server's leaves the server's call open, and the
+/// next reply has its result. Returns whether one is open at the end.
+fn check_server_tools(turns: &[Turn]) -> Checked<bool> {
+    let mut open = HashSet::new();
+    for turn in turns {
+        for (j, block) in turn.blocks.iter().enumerate() {
+            let at = format_args!("messages.{}.content.{j}", turn.index);
+            match (&block.content, turn.role) {
+                (Content::Server { id, is_result: false }, Role::Assistant) => _ = open.insert(id),
+                (Content::Server { id, is_result: true }, Role::Assistant) => {
+                    require!(open.remove(id), "{at}: unexpected `tool_use_id` found: {id}");
+                }
+                (Content::ToolResult { .. }, _) | (_, Role::Assistant | Role::System) => {}
+                (_, Role::User) => require!(
+                    open.is_empty(),
+                    "{at}: only `tool_result` blocks may follow a server tool's call that has no result"
+                ),
+            }
+        }
+    }
+    Ok(!open.is_empty())
 }
 
 fn unanswered(index: usize, calls: &BTreeSet<&str>) -> String {

@@ -17,6 +17,8 @@ pub(super) struct Work {
     /// The history has been in plan mode.
     pub has_planned: bool,
     jobs: HashMap<String, Job>,
+    /// Where the jobs write their output, once one has said so.
+    output_folder: Option<String>,
     tasks: Vec<Task>,
     /// Each with whether it was changed, oldest first.
     files: Vec<(String, bool)>,
@@ -27,6 +29,8 @@ struct Job {
     index: usize,
     is_agent: bool,
     description: String,
+    /// The name of its output file, if the description lacks that. A monitor does not say it.
+    output_name: Option<String>,
     /// How it ended.
     outcome: Option<String>,
 }
@@ -110,7 +114,17 @@ impl Work {
                 for (name, value) in given.chain(file.map(|file| ("output", file.to_owned()))) {
                     description += &format!(", {name}: {}", line(&value, MAX_LINE_BYTES));
                 }
-                let job = Job { index, is_agent: kind == "Agent", description, outcome: None };
+                if let Some((folder, _)) = file.and_then(|file| file.rsplit_once('/')) {
+                    self.output_folder = Some(line(folder, MAX_LINE_BYTES));
+                }
+                let output_name = (kind == "Monitor").then(|| format!("{id}.output"));
+                let job = Job {
+                    index,
+                    is_agent: kind == "Agent",
+                    description,
+                    output_name,
+                    outcome: None,
+                };
                 self.jobs.insert(id.into(), job);
             }
         }
@@ -136,7 +150,13 @@ impl Work {
             .map_or_else(|| word_after(text, "\" ("), |opening| word_after(text, opening));
         let outcome = word_after(text, "(status: ").filter(|status| *status != "running");
         let description = line(&text.replace(" is still running", ""), MAX_LINE_BYTES * 2);
-        let job = Job { index, is_agent, description, outcome: outcome.map(String::from) };
+        let job = Job {
+            index,
+            is_agent,
+            description,
+            output_name: None,
+            outcome: outcome.map(String::from),
+        };
         self.jobs.extend(id.map(|id| (id.to_owned(), job)));
     }
 
@@ -188,7 +208,12 @@ impl Work {
         let mut jobs: Vec<_> = self.jobs.values().collect();
         jobs.sort_by(|a, b| (b.index, &b.description).cmp(&(a.index, &a.description)));
         let running = jobs.iter().filter(|job| job.outcome.is_none()).take(MAX_LISTED_ITEMS);
-        let running: String = running.map(|job| format!("- {}\n", job.description)).collect();
+        let running: String = running
+            .map(|job| match self.output_folder.as_ref().zip(job.output_name.as_ref()) {
+                Some((folder, name)) => format!("- {}, output: {folder}/{name}\n", job.description),
+                None => format!("- {}\n", job.description),
+            })
+            .collect();
         let finished: String = (jobs.iter().filter(|job| job.is_agent))
             .filter_map(|job| Some(format!("- [{}] {}\n", job.outcome.as_ref()?, job.description)))
             .take(MAX_FINISHED_ITEMS)

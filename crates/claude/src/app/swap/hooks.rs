@@ -47,11 +47,12 @@ pub(super) async fn run(
     let input = format!("{}\n", Value::Object(input));
 
     let hooks = session.setup.hooks(name, matched);
+    let has_background_hooks = hooks.iter().any(|hook| hook.handler.is_async());
     let hooks =
         hooks.iter().enumerate().filter(|(_, hook)| hook.handler.is_async() == in_background);
     let runs =
         hooks.map(async |(index, hook)| (hook, call(session, hook, name, index, &input).await));
-    let mut outcome = HookOutcome::default();
+    let mut outcome = HookOutcome { has_background_hooks, ..HookOutcome::default() };
     for (hook, output) in join_all(runs).await {
         let taken = output.and_then(|output| take(&mut outcome, name, in_background, output));
         if let Err(error) = taken {

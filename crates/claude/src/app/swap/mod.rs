@@ -26,7 +26,6 @@ pub async fn run(Request { input, task }: Request) -> anyhow::Result<String> {
         Task::ReadWorkspace => serde_json::to_string(&read_workspace(&session?).await)?,
         Task::RunHooks { event, in_background } => serde_json::to_string(&match session {
             Ok(session) => hooks::run(&session, &event, in_background).await,
-            Err(_) if in_background => HookOutcome::default(),
             Err(error) => HookOutcome {
                 notices: vec![format!("your compaction hooks were not run: {error:#}")],
                 ..HookOutcome::default()
