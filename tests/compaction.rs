@@ -617,3 +617,12 @@ async fn a_summary_request_that_is_shortened_leaves_its_thinking_out() {
     let served = world.served(Kind::TextSummary).pop().unwrap();
     assert!(served.mentions("bytes left out") && world.sim.violations().is_empty());
 }
+
+#[tokio::test]
+async fn a_session_without_hooks_is_not_summarised_in_an_excluded_folder() {
+    for (excluded, is_summarised) in [("['/home/user']", false), ("['/home/other']", true)] {
+        let world = world(Config::default(), &[("compaction.exclude", excluded)]);
+        world.finish(&mut working(&world)).await;
+        assert_eq!(!world.summaries().is_empty(), is_summarised, "{excluded}");
+    }
+}

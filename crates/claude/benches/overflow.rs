@@ -46,10 +46,10 @@ fn main() {
 }
 
 fn run(body: &Bytes, protocol: Protocol) -> Translated {
-    let (manners, reasoning) = &Default::default();
+    let (quirks, reasoning) = &Default::default();
     translate(
         body.clone(),
-        Recipient { protocol, model: "some/model", window: u64::MAX, manners, reasoning },
+        Recipient { protocol, model: "some/model", window: u64::MAX, quirks, reasoning },
     )
     .unwrap()
 }

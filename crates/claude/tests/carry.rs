@@ -3,7 +3,7 @@
 use conversation::view::{CarryLimits, Layout, ViewedRequest};
 use conversation::{Class, Dialect, Endpoint, History};
 use pauseless_claude::Messages;
-use pauseless_claude::api::script;
+use pauseless_claude::api::inserted;
 use serde_json::{Value, json};
 
 const LIMITS: CarryLimits = CarryLimits { verbatim: 8_000, window: 1_000_000 };
@@ -35,7 +35,7 @@ fn read(messages: &[Value]) -> History {
 /// The text that stands in place of all these messages.
 fn carried(messages: &[Value]) -> String {
     let (history, cut) = (read(messages), messages.len());
-    let inserted = script::text(&history, cut, "summary", &LIMITS.into());
+    let inserted = inserted::text(&history, cut, "summary", &LIMITS.into());
     let layout = Layout { cut, start_index: cut, drop_thinking: true };
     let headers = &Default::default();
     let view =

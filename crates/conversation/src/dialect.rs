@@ -1,6 +1,7 @@
 //! The seam between the gateway and one client's use of one API.
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -43,6 +44,9 @@ pub trait Dialect: Sync {
 
     /// Changes when the model, the system prompt or the tools do, and the cache is lost with them.
     fn prefix_hash(&self, history: &History) -> u64;
+
+    /// The working folders that the request names to the model. It scans the whole body.
+    fn working_folders(&self, history: &History) -> Vec<PathBuf>;
 
     /// The first thing that the user typed.
     fn first_prompt(&self, history: &History) -> Option<String>;

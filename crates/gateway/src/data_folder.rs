@@ -12,7 +12,8 @@ use control::daemon::{self, Claim};
 use host::blocking;
 use parking_lot::Mutex;
 
-use crate::{Core, log};
+use crate::log;
+use crate::state::Core;
 
 pub struct DataFolder {
     core: Arc<Core>,

@@ -32,7 +32,7 @@ impl Embedded {
         let listener = TcpListener::bind(listen)?;
         listener.set_nonblocking(true)?;
         let gateway = Gateway::new(paths.clone(), listener.local_addr()?, clock, clients);
-        claim.publish(gateway.address)?;
+        claim.publish(gateway.core.address)?;
         let runtime = host::runtime()?;
         let listener = {
             let _inside = runtime.enter();
@@ -46,10 +46,10 @@ impl Embedded {
     }
 
     pub fn address(&self) -> SocketAddr {
-        self.gateway.address
+        self.gateway.core.address
     }
 
-    /// Starts what has come due. ClientRequest it after moving the clock.
+    /// Starts what has come due. Call it after moving the clock.
     pub async fn tick(&self) {
         let gateway = self.gateway.clone();
         _ = self.runtime.spawn(async move { gateway.upkeep.tick().await }).await;
@@ -57,8 +57,8 @@ impl Embedded {
 
     /// Waits until no summary or other work of the gateway's own is under way.
     pub async fn settled(&self) {
-        self.gateway.background.close();
-        self.gateway.background.wait().await;
+        self.gateway.core.background.close();
+        self.gateway.core.background.wait().await;
     }
 }
 

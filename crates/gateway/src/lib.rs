@@ -1,11 +1,15 @@
 //! The pauseless gateway: sockets, upstreams and timers. It carries out the engine's decisions.
 //!
-//! - `net` has the sockets and upstream pools, and `server` dispatches each request.
-//! - `messages` is the path of a Messages request, from its body to the end of its reply.
-//! - `work` is what the gateway does of its own accord: summaries, idle work, the archive.
-//! - `state` is what they share, and `api` lets commands and hooks at it.
+//! Each module uses only those on earlier lines.
 //!
-//! Locks are held only for moments, and a conversation's is taken before any other.
+//! - `net` has the sockets and the upstream pools.
+//! - `state` has the [`Core`] that all else shares, with a state machine for each conversation.
+//! - `effects` gives a machine its inputs, and carries out what it decides.
+//! - `request` is the path of a request that holds a history, and `upkeep` is the timer.
+//! - `overflow`, `handoff`, `lid` and `dashboard` are parts with their own state and routes.
+//! - `api` is the control API, and `server` dispatches each request.
+//!
+//! No lock is held across an `await`. The order is: a conversation, the catalog, the quirks.
 
 mod api;
 mod bearer;
@@ -30,7 +34,6 @@ use std::sync::Arc;
 use client::Clients;
 use config::Paths;
 use control::daemon::Claim;
-use engine::policy::elapsed;
 use host::blocking;
 use tokio::net::TcpListener;
 
@@ -46,16 +49,8 @@ pub struct Gateway {
     upkeep: Arc<upkeep::Upkeep>,
 }
 
-impl std::ops::Deref for Gateway {
-    type Target = Core;
-
-    fn deref(&self) -> &Core {
-        &self.core
-    }
-}
-
 impl Gateway {
-    /// It starts whatever state its files are in: trouble with them only costs features.
+    /// It starts whatever state its files are in: a fault in them only costs features.
     pub fn new(paths: Paths, address: SocketAddr, clock: Clock, clients: Clients) -> Arc<Self> {
         let core = Arc::new(Core::new(paths, address, clock, clients));
         Arc::new(Self {
@@ -71,29 +66,37 @@ impl Gateway {
     /// Serves until [`stop`](Self::stop). Then it closes the listener, saves its state, releases
     /// its claim, so that a successor can start, and finishes the replies that are under way.
     pub async fn serve(self: Arc<Self>, listener: TcpListener, claim: Option<Claim>) {
-        tracing::info!("version {} listening on http://{}", control::VERSION, self.address);
+        tracing::info!("version {} listening on http://{}", control::VERSION, self.core.address);
         self.upkeep.reopen_sessions().await;
         let upkeep = tokio::spawn(self.upkeep.clone().run());
         let handoffs = tokio::spawn(self.handoffs.clone().run());
         let lid_mode = tokio::spawn(self.lid_mode.clone().run());
         let folder = data_folder::DataFolder::new(self.core.clone(), claim);
-        let connections = server::serve(&self, listener, folder.clone()).await;
+        let api = api::router(api::Api {
+            core: self.core.clone(),
+            dashboard: self.dashboard.clone(),
+            handoffs: self.handoffs.clone(),
+            lid_mode: self.lid_mode.clone(),
+            overflow: self.overflow.clone(),
+        });
+        let connections =
+            server::serve(&self.core, self.overflow.clone(), api, listener, folder.clone()).await;
         upkeep.abort();
         handoffs.abort();
         _ = tokio::time::timeout(LETTING_GO_TIME, lid_mode).await;
-        for conversation in self.conversations.all() {
+        for conversation in self.core.conversations.all() {
             effects::drive(&self.core, &conversation, |machine, _| machine.cancel_jobs());
             conversation.save(&self.core).await;
         }
-        let storage = self.storage.clone();
+        let storage = self.core.storage.clone();
         blocking(move || storage.close()).await;
         folder.release();
         _ = tokio::time::timeout(DRAIN_TIME, connections.wait()).await;
-        self.storage.flush();
+        self.core.storage.flush();
     }
 
     pub fn stop(&self) {
-        self.stopping.cancel();
+        self.core.stopping.cancel();
     }
 }
 

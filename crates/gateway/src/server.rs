@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use config::Upstream;
 use conversation::{ApiError, Dialect, Endpoint};
+use host::blocking;
 use http::header::{AUTHORIZATION, HOST};
 use http::uri::Authority;
 use http::{Method, Request, StatusCode};
@@ -18,29 +19,29 @@ use tokio_util::task::TaskTracker;
 
 use crate::data_folder::DataFolder;
 use crate::net::{Handler, Ingress, Listener, Response, guard, refuse, relay, tunnel};
-use crate::{Gateway, api, blocking, request};
+use crate::request;
+use crate::state::{Core, Diverter};
 
 /// Returns when the gateway is stopped, with the connections that are still open.
 pub async fn serve(
-    gateway: &Arc<Gateway>,
+    core: &Arc<Core>,
+    diverter: Arc<dyn Diverter>,
+    api: axum::Router,
     socket: TcpListener,
     folder: Arc<DataFolder>,
 ) -> TaskTracker {
-    gateway.upstreams.resolver.load_saved(&gateway.paths);
-    let listener = Listener::new(
-        gateway.paths.clone(),
-        gateway.client().spec().api_host,
-        gateway.stopping.clone(),
-    );
+    core.upstreams.resolver.load_saved(&core.paths);
+    let listener =
+        Listener::new(core.paths.clone(), core.client().spec().api_host, core.stopping.clone());
     tokio::spawn(folder.clone().sweep_hourly());
-    let api = api::router(gateway.clone());
-    let server = Server { gateway: gateway.clone(), api, listener: listener.clone(), folder };
+    let server = Server { core: core.clone(), diverter, api, listener: listener.clone(), folder };
     listener.accept(socket, Arc::new(server)).await;
     listener.connections.clone()
 }
 
 struct Server {
-    gateway: Arc<Gateway>,
+    core: Arc<Core>,
+    diverter: Arc<dyn Diverter>,
     api: axum::Router,
     listener: Arc<Listener>,
     folder: Arc<DataFolder>,
@@ -49,7 +50,7 @@ struct Server {
 impl Handler for Server {
     async fn handle(self: Arc<Self>, ingress: Ingress, request: Request<Incoming>) -> Response {
         let endpoint = self.endpoint(request.method(), request.uri().path());
-        let dialect = endpoint.map_or(self.gateway.client().dialect(), |(dialect, _)| dialect);
+        let dialect = endpoint.map_or(self.core.client().dialect(), |(dialect, _)| dialect);
         self.dispatch(ingress, request).await.unwrap_or_else(|error| refuse(dialect, &error))
     }
 }
@@ -61,7 +62,7 @@ impl Server {
         request: Request<Incoming>,
     ) -> Result<Response, ApiError> {
         self.folder.check_soon();
-        self.gateway.settings.refresh_off_thread().await;
+        self.core.settings.refresh_off_thread().await;
         let target = request.uri().path_and_query().map_or("/", |path| path.as_str()).to_owned();
         let upstream = match ingress {
             Ingress::Plain if request.uri().authority().is_some() => {
@@ -88,7 +89,7 @@ impl Server {
         request: Request<Incoming>,
         target: String,
     ) -> Result<Response, ApiError> {
-        guard::check(request.headers(), self.gateway.address)?;
+        guard::check(request.headers(), self.core.address)?;
         // A command that has no token may have lost it with the data folder.
         if target.starts_with(control::API) && !request.headers().contains_key(AUTHORIZATION) {
             self.folder.clone().check().await;
@@ -122,7 +123,7 @@ impl Server {
         let url = Upstream::parse_url(&format!("{}://{host}", scheme.unwrap_or_default()));
         let url = url.map_err(|problem| ApiError::new(StatusCode::BAD_REQUEST, problem))?;
         let other =
-            self.gateway.upstreams.route(Upstream { url, ..(*upstream).clone() }.into()).await?;
+            self.core.upstreams.route(Upstream { url, ..(*upstream).clone() }.into()).await?;
         relay(&other, &target, request.map(Body::new), &self.listener.connections).await
     }
 
@@ -165,14 +166,14 @@ impl Server {
         path: String,
         request: Request<Incoming>,
     ) -> Result<Response, ApiError> {
-        let route = self.gateway.upstreams.route(upstream).await?;
+        let route = self.core.upstreams.route(upstream).await?;
         let request = request.map(Body::new);
         match self.endpoint(request.method(), path.split('?').next().unwrap_or_default()) {
             Some((dialect, endpoint)) => {
-                let (core, overflow) = (&self.gateway.core, self.gateway.overflow.clone());
+                let core = &self.core;
                 let incoming =
                     request::Incoming::receive(core, (dialect, endpoint), route, path, request);
-                request::handle(core, overflow, incoming.await?).await
+                request::handle(core, self.diverter.clone(), incoming.await?).await
             }
             None => relay(&route, &path, request, &self.listener.connections).await,
         }
@@ -180,33 +181,33 @@ impl Server {
 
     /// The dialect whose history a request holds, if any. `path` has no query.
     fn endpoint(&self, method: &Method, path: &str) -> Option<(&'static dyn Dialect, Endpoint)> {
-        let mut dialects = self.gateway.dialects();
+        let mut dialects = self.core.dialects();
         dialects.find_map(|dialect| Some((dialect, dialect.endpoint(method, path)?)))
     }
 
     /// Tells the watchdog whether the redirect would cut the machine off.
     async fn probe(&self, upstream: &Upstream) -> Result<Response, ApiError> {
         if upstream.url.host_str() == Some(self.api_host()) {
-            let checked = self.gateway.upstreams.resolver.check(&self.gateway.paths).await;
+            let checked = self.core.upstreams.resolver.check(&self.core.paths).await;
             checked.map_err(|error| ApiError::new(StatusCode::BAD_GATEWAY, error.to_string()))?;
         }
         Ok(Response::default())
     }
 
     async fn upstream(&self, route: Option<&str>) -> Result<Arc<Upstream>, ApiError> {
-        let gateway = &self.gateway;
+        let core = &self.core;
         let upstream = match route {
-            Some(id) => match gateway.upstreams.cached(id) {
+            Some(id) => match core.upstreams.cached(id) {
                 Some(upstream) => Some(upstream),
                 None => {
-                    let (gateway, id) = (gateway.clone(), id.to_owned());
-                    blocking(move || gateway.upstreams.stored(&gateway.paths, &id)).await
+                    let (core, id) = (core.clone(), id.to_owned());
+                    blocking(move || core.upstreams.stored(&core.paths, &id)).await
                 }
             },
-            None => gateway.settings.default_upstream(),
+            None => core.settings.default_upstream(),
         };
         // Guessing would send the session's key to a host that it was not meant for.
-        upstream.filter(|upstream| !upstream.is_at(gateway.address)).ok_or_else(|| {
+        upstream.filter(|upstream| !upstream.is_at(core.address)).ok_or_else(|| {
             let text = "pauseless does not know this session's upstream: see `pauseless status`, and start \
                 the session again with `pauseless run`";
             ApiError::new(StatusCode::BAD_REQUEST, text)
@@ -222,14 +223,14 @@ impl Server {
             return Err(ApiError::new(StatusCode::LOOP_DETECTED, text));
         }
         if upstream.extra_ca.is_none() {
-            let paths = self.gateway.paths.clone();
+            let paths = self.core.paths.clone();
             upstream.extra_ca = blocking(move || Installation::load(&paths)?.extra_ca).await;
         }
         Ok(upstream.into())
     }
 
     fn api_host(&self) -> &'static str {
-        self.gateway.client().spec().api_host
+        self.core.client().spec().api_host
     }
 
     fn is_api_host(&self, host: &Authority) -> bool {

@@ -45,7 +45,7 @@ impl Upkeep {
         conversations.sort_by_cached_key(|conversation| Reverse(conversation.lock().seen));
         let mut next = core
             .storage
-            .tend(core.now(), &core.settings.get().storage, || core.conversations.ids());
+            .maintain(core.now(), &core.settings.get().storage, || core.conversations.ids());
         let mut body_bytes = 0;
         for conversation in &conversations {
             if conversation.id.agent.is_none() && has_lost_its_client(conversation) {

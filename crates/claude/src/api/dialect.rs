@@ -1,6 +1,7 @@
 //! The Messages API behind the gateway's seam.
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -19,7 +20,7 @@ use super::canonical::Facts;
 use super::carry::{self, typed_text};
 use super::message::{Block, Message, Role};
 use super::{
-    MessagesHistory, class, error, headers, legacy, limits, own_request, phrases, reply, script,
+    MessagesHistory, class, error, headers, inserted, legacy, limits, own_request, phrases, reply,
 };
 
 /// Claude Code's use of the Messages API.
@@ -51,6 +52,10 @@ impl Dialect for Messages {
     }
 
     /// A message thread sends only its new messages. On this code the client stops using threads.
+    fn working_folders(&self, history: &History) -> Vec<PathBuf> {
+        super::folders::named_in(history)
+    }
+
     fn decline(&self, history: &History) -> Option<ApiError> {
         history.request().field("thread").map(|_| ApiError {
             code: Some("thread_unsupported_request".into()),
@@ -121,8 +126,8 @@ impl Dialect for Messages {
         carry: &Carry,
     ) -> InsertedMessages {
         match &summary.block {
-            Some(block) if signed => script::signed(history, cut, block, carry),
-            _ => script::text(history, cut, &summary.text, carry),
+            Some(block) if signed => inserted::signed(history, cut, block, carry),
+            _ => inserted::text(history, cut, &summary.text, carry),
         }
     }
 
@@ -132,11 +137,11 @@ impl Dialect for Messages {
 
     fn forward_request(&self, request: ViewedRequest<'_>) -> Outbound {
         let headers = headers::for_rewrite(request.headers, request.inserted.signed);
-        Outbound { headers, body: script::splice(request).finish() }
+        Outbound { headers, body: inserted::splice(request).finish() }
     }
 
     fn summary_request(&self, request: ViewedRequest<'_>, ask: SummaryRequest<'_>) -> Outbound {
-        let mut splice = script::splice(request);
+        let mut splice = inserted::splice(request);
         if let Some(longest) = ask.clip_bytes {
             own_request::lighten(&mut splice, longest);
         }
@@ -162,7 +167,7 @@ impl Dialect for Messages {
         request: ViewedRequest<'_>,
         drop_optional_fields: bool,
     ) -> Option<Outbound> {
-        let mut splice = script::splice(request);
+        let mut splice = inserted::splice(request);
         if drop_optional_fields {
             own_request::without_safeguards(&mut splice);
         }

@@ -9,15 +9,16 @@ pub mod carry;
 mod class;
 mod dialect;
 pub mod error;
+mod folders;
 pub mod headers;
 mod history;
+pub mod inserted;
 mod legacy;
 mod limits;
 pub mod message;
 pub(crate) mod own_request;
 pub mod phrases;
 pub mod reply;
-pub mod script;
 mod sections;
 
 pub use canonical::reply_fingerprint;

@@ -1,31 +1,12 @@
 //! What overflow must know of Claude Code before it diverts a request, and tell its user after.
 
-use std::path::PathBuf;
-
 use bytes::Bytes;
 use conversation::{History, Outbound};
 use http::HeaderMap;
 use http::header::USER_AGENT;
 use serde_json::json;
 
-use crate::api::{headers, own_request, phrases};
-
-/// The working folders that Claude Code names to the model in this request.
-pub fn named_folders(history: &History) -> Vec<PathBuf> {
-    let pieces = history.request().body().pieces();
-    let texts = pieces.iter().filter_map(|piece| str::from_utf8(piece).ok());
-    let named =
-        texts.flat_map(|text| text.split(phrases::WORKING_FOLDER).skip(1)).take(MAX_FOLDERS);
-    let named = named.filter_map(|rest| {
-        let line = rest[..rest.floor_char_boundary(MAX_PATH_BYTES)].split("\\n").next()?;
-        // The text ends with its line, or with its string.
-        let quoted = format!("\"{line}\"");
-        let folder: String =
-            serde_json::Deserializer::from_str(&quoted).into_iter().next()?.ok()?;
-        Some(PathBuf::from(folder.trim())).filter(|folder| folder.is_absolute())
-    });
-    named.collect()
-}
+use crate::api::{headers, own_request};
 
 /// Whether Claude Code itself has made the request, and not another program that uses the gateway.
 pub fn is_from_claude_code(headers: &HeaderMap) -> bool {
@@ -62,5 +43,3 @@ pub fn auto_mode_notice(provider: &str, judge: Option<&str>) -> String {
 
 /// The model that Claude Code asks whether an action is safe.
 pub const CLASSIFIER: &str = "claude-sonnet-5";
-const MAX_FOLDERS: usize = 16;
-const MAX_PATH_BYTES: usize = 4_096;

@@ -11,7 +11,7 @@ use super::{Broken, Recipient};
 
 pub(super) fn write_request(prompt: &Prompt, to: Recipient, out: &mut String) {
     let (request, max_tokens) = (&prompt.request, prompt.max_tokens(to));
-    let caches = to.is_claude() && to.manners.takes("cache_control");
+    let caches = to.is_claude() && to.quirks.takes("cache_control");
     *out += &format!(r#"{{"model":{},"max_tokens":{max_tokens}"#, json::quote(to.model));
     if !prompt.system.is_empty() {
         *out += r#","system":["#;
@@ -22,7 +22,7 @@ pub(super) fn write_request(prompt: &Prompt, to: Recipient, out: &mut String) {
     for (index, turn) in prompt.turns.iter().enumerate() {
         let role = if turn.by_model { "assistant" } else { "user" };
         out.extend([if index == 0 { "" } else { "," }, r#"{"role":""#, role, r#"","content":["#]);
-        if let Some(thinking) = to.reasoning.of(turn).filter(|_| to.manners.takes("thinking")) {
+        if let Some(thinking) = to.reasoning.of(turn).filter(|_| to.quirks.takes("thinking")) {
             out.extend([thinking, ","]);
         }
         // The second marker is where the last request ended, however many blocks came since.
@@ -50,7 +50,7 @@ pub(super) fn write_request(prompt: &Prompt, to: Recipient, out: &mut String) {
         ("stop_sequences", request.get("stop_sequences")),
         ("stream", request.get("stream")),
     ];
-    to.manners.write_optional(&members, out);
+    to.quirks.write_optional(&members, out);
     *out += "}";
 }
 

@@ -9,11 +9,11 @@ mod chat;
 pub mod diverting;
 mod failure;
 mod headers;
-mod manners;
 mod messages;
 mod native;
 pub(crate) mod output;
 pub(crate) mod prompt;
+mod quirks;
 mod reasoning;
 mod reply;
 #[cfg(test)]
@@ -25,9 +25,9 @@ use wire::Unreadable;
 
 pub use failure::read_error;
 pub use headers::{BadKey, headers, path};
-pub use manners::ProviderQuirks;
 use prompt::Prompt;
 pub use prompt::needs_anthropic;
+pub use quirks::ProviderQuirks;
 pub use reasoning::{Reasoning, Thought};
 pub use reply::{Broken, Translator};
 
@@ -43,7 +43,7 @@ pub struct Recipient<'a> {
     pub protocol: Protocol,
     pub model: &'a str,
     pub window: u64,
-    pub manners: &'a ProviderQuirks,
+    pub quirks: &'a ProviderQuirks,
     pub reasoning: &'a Reasoning,
 }
 

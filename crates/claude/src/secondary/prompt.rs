@@ -107,7 +107,7 @@ impl<'a> Prompt<'a> {
         let asked =
             asked.map(|asked: u64| asked.saturating_add(if unasked { REASONING_ROOM } else { 0 }));
         let room = to.window.saturating_sub(self.tokens + self.tokens / 5).max(MIN_ROOM_TOKENS);
-        asked.unwrap_or(u64::MAX).min(room).min(to.manners.most_output(to.is_claude())).max(1)
+        asked.unwrap_or(u64::MAX).min(room).min(to.quirks.max_output(to.is_claude())).max(1)
     }
 
     pub fn streams(&self) -> bool {
@@ -163,7 +163,7 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn piece(&mut self, part: Part<'a>) -> Option<Piece<'a>> {
-        let takes_media = self.to.manners.takes_media();
+        let takes_media = self.to.quirks.takes_media();
         match part {
             Part::Text(json) | Part::Document { text: Some(json), .. } => text(json.0),
             Part::Thinking(_) | Part::Call { input: "", .. } => None,

@@ -9,14 +9,14 @@ use crate::api::error;
 
 #[derive(Default)]
 struct Provider {
-    manners: ProviderQuirks,
+    quirks: ProviderQuirks,
     reasoning: Reasoning,
 }
 
 impl Provider {
     fn ask(&self, protocol: Protocol, model: &str, body: impl ToString) -> (Value, Sent) {
-        let Self { manners, reasoning } = self;
-        let to = Recipient { protocol, model, window: 100_000, manners, reasoning };
+        let Self { quirks, reasoning } = self;
+        let to = Recipient { protocol, model, window: 100_000, quirks, reasoning };
         let Translated { body, sent } = translate(body.to_string().into(), to).unwrap();
         (serde_json::from_slice(&body).unwrap(), sent)
     }
@@ -322,7 +322,7 @@ fn a_request_gives_way_once_to_each_complaint() {
     let mut complain = |status, message| {
         let sent = provider.chat(history()).to_string();
         let error = error::worded(StatusCode::from_u16(status).unwrap(), message);
-        provider.manners.give_way(&error, sent.as_bytes(), &mut provider.reasoning)
+        provider.quirks.give_way(&error, sent.as_bytes(), &mut provider.reasoning)
     };
     assert!(!complain(429, "too many images") && !complain(400, "temperature is not supported"));
     for (status, message) in [
@@ -358,9 +358,9 @@ fn the_output_limit_in_an_error_is_not_taken_for_the_window() {
 fn one_bad_image_is_not_held_against_the_next() {
     for (message, lasts) in [("image exceeds 5 MB", false), ("image input is not supported", true)]
     {
-        let (mut manners, error) =
+        let (mut quirks, error) =
             (ProviderQuirks::default(), error::worded(StatusCode::BAD_REQUEST, message));
-        assert!(manners.give_way(&error, br#""image_url""#, &mut Reasoning::default()));
-        assert_eq!((manners.takes_media(), manners.lasting().takes_media()), (false, !lasts));
+        assert!(quirks.give_way(&error, br#""image_url""#, &mut Reasoning::default()));
+        assert_eq!((quirks.takes_media(), quirks.lasting().takes_media()), (false, !lasts));
     }
 }

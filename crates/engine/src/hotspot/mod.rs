@@ -34,11 +34,11 @@ pub enum Verdict {
 /// Call [`decide`](Self::decide) after each check, and [`handle_join_end`](Self::handle_join_end)
 /// after each join, however it went: only the next check says whether it helped.
 #[derive(Debug, Default)]
-pub struct Watcher(Option<IdlePeriod>);
+pub struct Watcher(Option<Outage>);
 
 /// An unbroken run of checks that found the machine offline.
 #[derive(Debug)]
-struct IdlePeriod {
+struct Outage {
     misses: u8,
     /// The end of the last check or join.
     seen: Timestamp,
@@ -54,12 +54,12 @@ impl Watcher {
         }
         // After sleep the usual network needs a moment to come back, and the place may be new.
         let gap = settings.check_every.get() + MIN_SLEEP_TIME;
-        self.0.take_if(|spell| now < spell.seen || elapsed(spell.seen, now) > gap);
-        let spell = self.0.get_or_insert(IdlePeriod { misses: 0, seen: now, joins: None });
-        (spell.misses, spell.seen) = (spell.misses.saturating_add(1), now);
-        match spell.joins {
-            None if spell.misses >= settings.misses.0 => {
-                spell.joins = Some((now, now));
+        self.0.take_if(|outage| now < outage.seen || elapsed(outage.seen, now) > gap);
+        let outage = self.0.get_or_insert(Outage { misses: 0, seen: now, joins: None });
+        (outage.misses, outage.seen) = (outage.misses.saturating_add(1), now);
+        match outage.joins {
+            None if outage.misses >= settings.misses.0 => {
+                outage.joins = Some((now, now));
                 Verdict::Join
             }
             Some((first, _)) if elapsed(first, now) >= settings.give_up_after.0 => Verdict::GaveUp,
@@ -69,7 +69,7 @@ impl Watcher {
     }
 
     pub fn handle_join_end(&mut self, now: Timestamp) {
-        if let Some(IdlePeriod { seen, joins: Some((_, last)), .. }) = &mut self.0 {
+        if let Some(Outage { seen, joins: Some((_, last)), .. }) = &mut self.0 {
             (*seen, *last) = (now, now);
         }
     }

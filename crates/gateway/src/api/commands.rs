@@ -59,7 +59,7 @@ impl Target<'_> {
         if focus.as_ref().is_some_and(|focus| focus.chars().count() > limit) {
             return Err(format!("the focus is too long: keep it to {limit} characters").into());
         }
-        if let Some(fault) = self.core.storage.trouble() {
+        if let Some(fault) = self.core.storage.fault_notice() {
             return Err(fault.into());
         }
         let when = "The first request after it is ready carries it.";

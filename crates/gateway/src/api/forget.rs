@@ -7,39 +7,42 @@ use axum::Json;
 use axum::extract::State;
 use control::{Forget, Forgotten, Fork};
 use conversation::ConversationId;
+use host::blocking;
 
 use super::{Refusal, Shared};
+use crate::effects;
+use crate::state::Core;
 use crate::state::{Kept, Record};
-use crate::{Core, blocking, effects};
 
 pub async fn forget(
-    State(gateway): Shared,
+    State(api): Shared,
     Json(forget): Json<Forget>,
 ) -> Result<Json<Forgotten>, Refusal> {
     // What a fork uses must be on record before anything is found unused.
-    for conversation in gateway.conversations.all() {
-        conversation.save(&gateway).await;
+    for conversation in api.core.conversations.all() {
+        conversation.save(&api.core).await;
     }
     let session = match forget {
         Forget::Session(session) => Some(session),
         Forget::Everything => None,
-        Forget::Disk => return clear_disk(&gateway).await.map(Json),
+        Forget::Disk => return clear_disk(&api.core).await.map(Json),
     };
-    let handoffs = gateway.handoffs.forget(session.as_deref()).await;
+    let handoffs = api.handoffs.forget(session.as_deref()).await;
     let sessions = session.clone().map(|session| [vec![session], handoffs.writers].concat());
-    let live = gateway.conversations.ids();
-    let kept = gateway.storage.forget::<Record>(sessions.clone(), live, gateway.now()).await;
-    for conversation in gateway.conversations.all() {
+    let live = api.core.conversations.ids();
+    let kept = api.core.storage.forget::<Record>(sessions.clone(), live, api.core.now()).await;
+    for conversation in api.core.conversations.all() {
         let owner = &conversation.id.session;
         if sessions.as_ref().is_none_or(|sessions| sessions.contains(owner)) {
-            gateway.conversations.remove(&conversation.id);
-            effects::drive(&gateway.core, &conversation, |machine, _| machine.cancel_jobs());
+            api.core.conversations.remove(&conversation.id);
+            effects::drive(&api.core, &conversation, |machine, _| machine.cancel_jobs());
         }
     }
     let kept = handoffs.fault.map_or(kept, Err);
     let kept = kept.map_err(|fault| format!("not all could be deleted, so try again: {fault}"))?;
-    let text = describe(session.as_deref(), &kept, &handoffs.files);
-    let forks = blocking(move || kept.forks.into_iter().map(|id| fork(&gateway, id)).collect());
+    let client = api.core.client().dialect().spec().client_name;
+    let text = describe(client, session.as_deref(), &kept, &handoffs.files);
+    let forks = blocking(move || kept.forks.into_iter().map(|id| fork(&api.core, id)).collect());
     Ok(Json(Forgotten { text, forks: forks.await }))
 }
 
@@ -50,9 +53,12 @@ async fn clear_disk(core: &Core) -> Result<Forgotten, Refusal> {
             .into());
     }
     core.storage.clear_disk::<Record>(core.conversations.ids()).await?;
-    let text = "Deleted every summary and archived message from the disk. Open sessions keep \
-                theirs in memory. Cost records and Claude Code's own transcripts stay.";
-    Ok(Forgotten { text: text.into(), forks: Vec::new() })
+    let text = format!(
+        "Deleted every summary and archived message from the disk. Open sessions keep theirs in \
+         memory. Cost records and {}'s own transcripts stay.",
+        core.client().dialect().spec().client_name
+    );
+    Ok(Forgotten { text, forks: Vec::new() })
 }
 
 fn fork(core: &Core, session: String) -> Fork {
@@ -61,7 +67,12 @@ fn fork(core: &Core, session: String) -> Fork {
     Fork { title: main.and_then(|(_, record)| record.title), session }
 }
 
-fn describe(session: Option<&str>, kept: &Kept, handoffs: &BTreeSet<PathBuf>) -> String {
+fn describe(
+    client: &str,
+    session: Option<&str>,
+    kept: &Kept,
+    handoffs: &BTreeSet<PathBuf>,
+) -> String {
     let mut lines = vec![match session {
         None => "Deleted every summary, archived message and cost record. A session that goes on \
                  does so from memory alone."
@@ -76,8 +87,8 @@ fn describe(session: Option<&str>, kept: &Kept, handoffs: &BTreeSet<PathBuf>) ->
         ),
     }];
     lines.push(match session {
-        None => "Claude Code's own transcripts stay.".into(),
-        Some(_) => "Claude Code's own transcript stays.".into(),
+        None => format!("{client}'s own transcripts stay."),
+        Some(_) => format!("{client}'s own transcript stays."),
     });
     for file in handoffs {
         lines.push(format!("What was written to {} stays there, and in git.", file.display()));

@@ -17,12 +17,26 @@ use control::{Answer, Health};
 use http::StatusCode;
 
 use crate::bearer::bearer;
-pub use crate::refusal::Refusal;
-use crate::{Gateway, overflow};
+use crate::dashboard::Dashboard;
+use crate::handoff::Handoffs;
+use crate::lid::LidMode;
+use crate::overflow::{self, Overflow};
+use crate::refusal::Refusal;
+use crate::state::Core;
 
-pub type Shared = State<Arc<Gateway>>;
+/// The core, and the parts whose routes the control API includes.
+pub struct Api {
+    pub core: Arc<Core>,
+    pub dashboard: Arc<Dashboard>,
+    pub handoffs: Arc<Handoffs>,
+    pub lid_mode: Arc<LidMode>,
+    pub overflow: Arc<Overflow>,
+}
 
-pub fn router(gateway: Arc<Gateway>) -> Router {
+type Shared = State<Arc<Api>>;
+
+pub fn router(api: Api) -> Router {
+    let api = Arc::new(api);
     let routes = Router::new()
         .route("/health", get(health))
         .route("/stop", post(stop))
@@ -34,22 +48,22 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .route("/command", post(commands::command))
         .route("/recall", post(recall::recall))
         .route("/forget", post(forget::forget))
-        .merge(gateway.dashboard.routes())
-        .merge(gateway.handoffs.routes())
-        .merge(gateway.lid_mode.routes())
-        .merge(overflow::routes(gateway.overflow.clone()))
-        .layer(middleware::from_fn_with_state(gateway.clone(), admit));
-    Router::new().nest(control::API, routes).merge(gateway.dashboard.pages()).with_state(gateway)
+        .merge(api.dashboard.routes())
+        .merge(api.handoffs.routes())
+        .merge(api.lid_mode.routes())
+        .merge(overflow::routes(api.overflow.clone()))
+        .layer(middleware::from_fn_with_state(api.clone(), admit));
+    Router::new().nest(control::API, routes).merge(api.dashboard.pages()).with_state(api)
 }
 
 /// Other users of the machine can reach loopback too, so every call needs the token.
-async fn admit(State(gateway): Shared, request: Request, next: Next) -> Response {
-    let has_token = bearer(request.headers()).is_some_and(|given| Some(given) == gateway.token);
-    if !has_token && !gateway.dashboard.admits(&request) {
-        let text = format!("this call needs the token in {}", gateway.paths.token().display());
+async fn admit(State(api): Shared, request: Request, next: Next) -> Response {
+    let has_token = bearer(request.headers()).is_some_and(|given| Some(given) == api.core.token);
+    if !has_token && !api.dashboard.admits(&request) {
+        let text = format!("this call needs the token in {}", api.core.paths.token().display());
         return (StatusCode::UNAUTHORIZED, Json(Answer { text })).into_response();
     }
-    gateway.reload_settings().await;
+    api.core.reload_settings().await;
     next.run(request).await
 }
 
@@ -57,7 +71,7 @@ async fn health() -> Json<Health> {
     Json(Health { version: control::VERSION.into(), pid: std::process::id() })
 }
 
-async fn stop(State(gateway): Shared) -> Json<Answer> {
-    gateway.stop();
+async fn stop(State(api): Shared) -> Json<Answer> {
+    api.core.stopping.cancel();
     Json(Answer { text: "Stopping.".into() })
 }

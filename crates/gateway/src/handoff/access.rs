@@ -9,13 +9,14 @@ use client::ClientApp;
 use client::fork::Imitation;
 use config::{Upstream, env, routes};
 use control::handoff::{Environment, HandoffContext, Secrets, Variables};
+use host::blocking;
 use serde_json::Value;
 use url::Url;
 
 use super::Handoffs;
 use super::record::{JobRecord, LastRequest};
 use crate::state::ClientRequest;
-use crate::{Core, blocking};
+use crate::state::Core;
 
 impl JobRecord {
     /// Takes the route, the settings and the credential of one of the session's requests.

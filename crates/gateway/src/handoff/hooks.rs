@@ -3,10 +3,10 @@
 use control::handoff::{HandoffContext, State};
 use control::hook::{Call, ClientFacts, HookEvent, Reply, StartSource};
 use handoff::{ClientProcess, File, Git};
+use host::blocking;
 
 use super::Handoffs;
 use super::record::{JobRecord, open_job};
-use crate::blocking;
 
 impl Handoffs {
     /// Call this for every hook, before the core handles it: at an end, the core drops the request.

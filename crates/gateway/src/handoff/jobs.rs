@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use config::{Paths, routes};
 use control::handoff::State;
+use host::blocking;
 use parking_lot::{Mutex, MutexGuard};
 use store::handoffs::Jobs;
 use store::{Fault, Reopening};
 
 use super::record::JobRecord;
-use crate::{Core, blocking};
+use crate::state::Core;
 
 pub struct JobList {
     core: Arc<Core>,

@@ -25,7 +25,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::Core;
+use crate::state::Core;
 use crate::state::SessionClosed;
 use jobs::JobList;
 

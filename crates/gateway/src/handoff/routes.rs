@@ -6,10 +6,10 @@ use axum::extract::{self, Path};
 use axum::routing::get;
 use axum::{Json, Router};
 use control::handoff::{HandoffContext, Job, State, Write};
+use host::blocking;
 
 use super::Handoffs;
 use super::record::JobRecord;
-use crate::blocking;
 use crate::refusal::Refusal;
 
 type Shared = extract::State<Arc<Handoffs>>;

@@ -10,10 +10,10 @@ use config::handoff::Handoff;
 use control::handoff::State;
 use conversation::ConversationId;
 use engine::handoff::{EndedSession, SkipReason, is_abandoned};
+use host::blocking;
 
 use super::Handoffs;
 use super::record::JobRecord;
-use crate::blocking;
 use crate::state::{ClientRequest, SessionClosed};
 
 impl Handoffs {

@@ -10,10 +10,10 @@ use control::handoff::{Job, Secrets, State};
 use engine::handoff::{Decision, FailureKind, PendingJob, Retry, SkipReason, WaitReason};
 use handoff::fork::Failure;
 use handoff::{Draft, File, NAME, Section};
+use host::blocking;
 
 use super::Handoffs;
 use super::record::JobRecord;
-use crate::blocking;
 
 /// A section that is in the file.
 struct Written {

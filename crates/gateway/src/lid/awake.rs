@@ -5,12 +5,12 @@ use std::time::Duration;
 use config::awake::{Awake, Mode};
 use control::machine::AwakeStatus;
 use engine::awake::{AwakePolicy, Reading, Terms, Verdict};
+use host::blocking;
 use host::power::{Changes, Power, daemon};
 use lid::awake::LoopState;
 use tokio::time::{Instant, sleep_until};
 
 use super::LidMode;
-use crate::blocking;
 
 #[derive(Default)]
 pub struct AwakeState {

@@ -10,7 +10,7 @@ mod sessions;
 
 use std::sync::Arc;
 
-use crate::Core;
+use crate::state::Core;
 
 pub struct LidMode {
     core: Arc<Core>,

@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::LidMode;
-use crate::{blocking, elapsed};
+use engine::policy::elapsed;
+use host::blocking;
 
 /// The process ids of the clients that were running before this gateway, and that no hook has
 /// reported since. An idle client runs no hook.

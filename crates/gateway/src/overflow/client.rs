@@ -177,7 +177,7 @@ impl SecondaryClient {
                 Api::Chat => Protocol::Chat,
             };
             let (model, reasoning) = (&client.target.id, &client.reasoning.lock());
-            let to = Recipient { protocol, model, window, manners: &quirks, reasoning };
+            let to = Recipient { protocol, model, window, quirks: &quirks, reasoning };
             secondary::translate(body.joined(), to)
         });
         let translated = translated.await.map_err(|error| Failure::permanent(error.to_string()))?;

@@ -163,11 +163,13 @@ impl Overflow {
         let (latest_step, is_native) = (origin.latest_step.clone(), secondary.is_native());
         // This scans the whole body.
         let read = blocking(move || {
-            let mut folders = diverting::named_folders(&call.history);
+            let mut folders = call.dialect().working_folders(&call.history);
             folders.extend(by_hook);
             if call.info.class == Class::Side {
                 folders.extend(
-                    latest_step.iter().flat_map(|step| diverting::named_folders(&step.history)),
+                    latest_step
+                        .iter()
+                        .flat_map(|step| step.dialect().working_folders(&step.history)),
                 );
             }
             (

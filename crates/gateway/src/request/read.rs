@@ -113,6 +113,13 @@ impl Incoming {
             diverted: false,
             diversion: None,
         });
+        if !core.settings.get().compaction.exclude.is_empty()
+            && conversation.session.folders().is_empty()
+        {
+            let request = request.clone();
+            let named = blocking(move || request.dialect().working_folders(&request.history)).await;
+            conversation.session.lock().named_folders = named;
+        }
         if core.storage.catalog.lock().has_legacy(&request.history) {
             let (storage, request) = (core.storage.clone(), request.clone());
             blocking(move || storage.upgrade_legacy(&id.session, &request.history)).await;

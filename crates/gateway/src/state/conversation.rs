@@ -218,7 +218,7 @@ impl Conversation {
             stopping: core.stopping.is_cancelled(),
             ..SessionFacts::default()
         };
-        let is_excluded = self.session.folder().is_some_and(|at| core.settings.excludes(&at));
+        let is_excluded = self.session.folders().iter().any(|at| core.settings.excludes(at));
         let shared = self.session.lock();
         let (record, client) = (&shared.record, shared.record.client.as_ref());
         SessionFacts {

@@ -59,7 +59,7 @@ pub fn note_always(core: &Core, conversation: &Conversation, text: String) {
 
 /// Tells the session of a fault in the storage, once for each.
 pub fn warn_of_storage_fault(core: &Core, conversation: &Conversation) {
-    let fault = core.storage.trouble();
+    let fault = core.storage.fault_notice();
     let knew = std::mem::replace(&mut conversation.session.lock().knows_of_fault, fault.is_some());
     if !knew && let Some(text) = fault {
         announce(core, conversation, EventKind::Note { text });

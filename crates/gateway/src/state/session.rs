@@ -25,6 +25,8 @@ pub struct SessionState {
     pub working: bool,
     /// When the user last sent a prompt.
     pub prompted: Option<Timestamp>,
+    /// The folders that its requests name. They are read only while no hook has named one.
+    pub named_folders: Vec<PathBuf>,
     /// For the next hook to show.
     pub notices: VecDeque<String>,
     pub hooks: UserHooks,
@@ -67,6 +69,11 @@ impl Session {
     /// What the last hook said of the client.
     pub fn client(&self) -> Option<ClientFacts> {
         self.lock().record.client.clone()
+    }
+
+    /// Where it works: by the last hook, or without hooks by its requests.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        self.folder().map_or_else(|| self.lock().named_folders.clone(), |folder| vec![folder])
     }
 
     pub fn folder(&self) -> Option<PathBuf> {

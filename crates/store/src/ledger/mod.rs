@@ -25,7 +25,7 @@ pub use entry::{Entry, Kind, PlanEntry, Spending};
 pub use plan::{AccountReport, Amount, PlanReport, PlanUse};
 pub use report::{Filter, Group, Point, Report, Totals};
 
-/// `record`, `spent_today`, `plan_weights` and `trouble` never wait for the disk. Every other method does, and
+/// `record`, `spent_today`, `plan_weights` and `error` never wait for the disk. Every other method does, and
 /// sees all that was recorded before it.
 pub struct Ledger {
     shared: Arc<Shared>,
@@ -38,7 +38,7 @@ struct Shared {
     spending: Mutex<HashMap<Date, Spending>>,
     /// A copy of the table.
     accounts: Mutex<plan::Accounts>,
-    trouble: Mutex<Option<String>>,
+    error: Mutex<Option<String>>,
     zone: TimeZone,
 }
 
@@ -53,7 +53,7 @@ impl Ledger {
             accounts: Mutex::new(plan::accounts(&connection)?),
             connection: Mutex::new(connection),
             queue: Mutex::default(),
-            trouble: Mutex::default(),
+            error: Mutex::default(),
             zone: TimeZone::system(),
         });
         let (wake_writer, woken) = sync_channel(1);
@@ -61,7 +61,7 @@ impl Ledger {
         std::thread::Builder::new().name("ledger".into()).spawn(move || {
             for () in woken {
                 std::thread::sleep(BATCH_TIME);
-                // A failure is kept for `trouble`, and its rows are tried again with the next batch.
+                // A failure is kept for `error`, and its rows are tried again with the next batch.
                 let _ = Weak::upgrade(&weak).map(|shared| shared.flush());
             }
         })?;
@@ -95,8 +95,8 @@ impl Ledger {
     }
 
     /// Why the last batch could not be written, if it could not.
-    pub fn trouble(&self) -> Option<String> {
-        self.shared.trouble.lock().clone()
+    pub fn error(&self) -> Option<String> {
+        self.shared.error.lock().clone()
     }
 
     pub fn flush(&self) -> Result<(), Error> {
@@ -152,7 +152,7 @@ impl Shared {
         }
         let mut accounts = self.accounts.lock().clone();
         let written = write::batch(&mut connection, &batch, &mut accounts, |time| self.day(time));
-        *self.trouble.lock() = written.as_ref().err().map(Error::to_string);
+        *self.error.lock() = written.as_ref().err().map(Error::to_string);
         if written.is_err() {
             let mut queue = self.queue.lock();
             batch.append(&mut queue);

@@ -169,8 +169,8 @@ fn a_batch_that_cannot_be_written_is_reported_and_kept() {
     let refuse = |on: bool| ledger.shared.connection.lock().pragma_update(None, "query_only", on);
     refuse(true).unwrap();
     ledger.record(turn(0, u64::MAX / 4, u64::MAX / 4, 0));
-    assert!(ledger.flush().is_err() && ledger.trouble().is_some());
+    assert!(ledger.flush().is_err() && ledger.error().is_some());
     refuse(false).unwrap();
     assert_eq!(ledger.report(&Filter::default()).unwrap().total.requests, 1);
-    assert_eq!(ledger.trouble(), None);
+    assert_eq!(ledger.error(), None);
 }

@@ -31,10 +31,10 @@ fn write_reply(turn: &Turn, to: Recipient, out: &mut String) {
     write_texts(&turn.parts, out);
     *out += "\"";
     let calls = turn.parts.iter().any(|part| matches!(part, Piece::Call { .. }));
-    let taken = to.manners.takes("reasoning_content") && to.manners.takes("reasoning");
+    let taken = to.quirks.takes("reasoning_content") && to.quirks.takes("reasoning");
     match to.reasoning.of(turn).filter(|_| taken) {
         Some(reasoning) => out.extend([",", reasoning]),
-        None if calls && to.manners.demands_reasoning => *out += r#","reasoning_content":" ""#,
+        None if calls && to.quirks.demands_reasoning => *out += r#","reasoning_content":" ""#,
         None => {}
     }
     if calls {
@@ -135,7 +135,7 @@ fn write_parameters(prompt: &Prompt, to: Recipient, out: &mut String) {
         _ => json::quote("high"),
     });
     let limit_name =
-        if to.manners.newer_limit_name { "max_completion_tokens" } else { "max_tokens" };
+        if to.quirks.newer_limit_name { "max_completion_tokens" } else { "max_tokens" };
     let limit = prompt.max_tokens(to).to_string();
     let members = [
         (limit_name, Some(&*limit)),
@@ -150,5 +150,5 @@ fn write_parameters(prompt: &Prompt, to: Recipient, out: &mut String) {
         ("stream", request.get("stream")),
         ("stream_options", prompt.streams().then_some(r#"{"include_usage":true}"#)),
     ];
-    to.manners.write_optional(&members, out);
+    to.quirks.write_optional(&members, out);
 }

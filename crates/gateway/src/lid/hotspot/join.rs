@@ -9,13 +9,14 @@ use config::hotspot::Name;
 use control::Check;
 use control::machine::Join;
 use engine::hotspot::Finding;
+use host::blocking;
 use host::wifi::{self, Joined};
 use lid::hotspot::stored_password;
 use tokio::sync::Mutex;
 
 use super::probe;
 use crate::lid::LidMode;
-use crate::{Core, blocking};
+use crate::state::Core;
 
 impl LidMode {
     pub(in crate::lid) async fn join(&self, settings: &Arc<Settings>, name: &Name) -> Join {

@@ -8,7 +8,7 @@ use config::hotspot::Hotspot;
 use engine::hotspot::Finding;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
-use crate::Core;
+use crate::state::Core;
 
 /// `Online`, `Outage` or `Offline`. Any HTTP status is an answer, and a captive portal cannot give
 /// one, as it has no certificate for the host.

@@ -16,7 +16,7 @@ impl Storage {
         self.choices.known.read().is_forgotten(session)
     }
 
-    /// ClientRequest it with each request, before anything is stored for it. A session whose history holds
+    /// Call it with each request, before anything is stored for it. A session whose history holds
     /// a forgotten one's, as a later fork's does, is forgotten too. It does not wait.
     pub fn observe(&self, session: &str, history: &History) {
         let inherits = {

@@ -33,7 +33,7 @@ impl Storage {
     /// some of it: every cap then counts as reached. It does not wait.
     pub fn spent_today(&self, now: Timestamp) -> Option<Spending> {
         let ledger = self.costs.ledger.opened()?;
-        let is_complete = self.costs.unrecorded.lock().is_empty() && ledger.trouble().is_none();
+        let is_complete = self.costs.unrecorded.lock().is_empty() && ledger.error().is_none();
         is_complete.then(|| ledger.spent_today(now))
     }
 
@@ -83,9 +83,9 @@ impl Costs {
         Self { ledger, unrecorded: Mutex::default() }
     }
 
-    pub fn trouble(&self) -> Option<String> {
+    pub fn error(&self) -> Option<String> {
         match self.ledger.opened() {
-            Some(ledger) => ledger.trouble(),
+            Some(ledger) => ledger.error(),
             None => self.ledger.fault().map(|fault| fault.to_string()),
         }
     }

@@ -12,7 +12,7 @@ impl Storage {
     /// content, if the archived text is the same. Where the archive no longer has the text, only a
     /// session that has used a checkpoint gets it. It blocks.
     ///
-    /// ClientRequest it before the history is matched, if `Catalog::has_legacy` says so.
+    /// Call it before the history is matched, if `Catalog::has_legacy` says so.
     pub fn upgrade_legacy(&self, session: &str, history: &History) {
         let _alone = self.upgrading.lock();
         let old_keys: Vec<_> =

@@ -6,7 +6,7 @@
 //! flight. Where both tiers have a row, the one in memory is the newer.
 //!
 //! A fault stops new summaries and closes the spending caps, and never stops traffic. What could
-//! not be written waits in memory until [`Storage::tend`] finds that the fault has passed.
+//! not be written waits in memory until [`Storage::maintain`] finds that the fault has passed.
 //!
 //! | File | Its job |
 //! |---|---|
@@ -137,20 +137,20 @@ impl Storage {
     }
 
     /// [`Self::fault`] as the user is told it.
-    pub fn trouble(&self) -> Option<String> {
+    pub fn fault_notice(&self) -> Option<String> {
         self.fault().map(|fault| format!("no new summary is written, and traffic goes on: {fault}"))
     }
 
     /// All that needs the user's attention. It does not wait.
     pub fn problems(&self) -> Vec<String> {
-        let mut problems = Vec::from_iter(self.trouble());
+        let mut problems = Vec::from_iter(self.fault_notice());
         problems.extend(
             self.choices.write_fault().map(|fault| {
                 format!("a restart would lose your latest `off` or `forget`: {fault}")
             }),
         );
-        problems.extend(self.costs.trouble().map(|trouble| {
-            format!("costs are not being recorded, so nothing with a daily cap runs: {trouble}")
+        problems.extend(self.costs.error().map(|error| {
+            format!("costs are not being recorded, so nothing with a daily cap runs: {error}")
         }));
         problems.extend(self.damaged.lock().iter().map(|id| {
             let session = &id.session;

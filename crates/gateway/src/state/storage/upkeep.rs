@@ -12,7 +12,7 @@ use super::{Placement, Storage, Writes};
 
 pub struct Schedule {
     next_expiry: Timestamp,
-    /// The limits at the last call of `tend`.
+    /// The limits at the last call of `maintain`.
     limits: Option<config::Storage>,
     last_recovery: Option<Timestamp>,
     recovering: bool,
@@ -43,7 +43,7 @@ impl Storage {
 
     /// Queues the recovery and the expiry that are due, and returns when to call it again at the
     /// latest. Nothing of the `live` conversations expires. It does not wait.
-    pub fn tend(
+    pub fn maintain(
         &self,
         now: Timestamp,
         limits: &config::Storage,
@@ -181,7 +181,7 @@ impl Storage {
         self.disk.fault().is_some()
             || self.memory.fault().is_some()
             || self.choices.needs_sync()
-            || self.costs.trouble().is_some()
+            || self.costs.error().is_some()
             || self.has_failed_archive_writes()
     }
 

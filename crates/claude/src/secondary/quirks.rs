@@ -78,7 +78,7 @@ impl ProviderQuirks {
         !self.refuses_media
     }
 
-    pub(super) fn most_output(&self, claude: bool) -> u64 {
+    pub(super) fn max_output(&self, claude: bool) -> u64 {
         let step = self.outputs_refused + usize::from(!claude);
         OUTPUT_LIMITS[step.min(OUTPUT_LIMITS.len() - 1)]
     }
