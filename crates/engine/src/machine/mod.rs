@@ -10,6 +10,7 @@ mod cut;
 mod fallback;
 mod idle;
 mod input;
+mod job;
 mod output;
 mod reply;
 mod request;
@@ -62,7 +63,7 @@ pub struct Machine<R> {
     state: Persisted,
     /// The requests of the client's that are under way.
     exchanges: Vec<request::Exchange<R>>,
-    jobs: Vec<summary::Job<R>>,
+    jobs: Vec<job::Job<R>>,
     /// The newest step of the conversation.
     latest: Option<R>,
     /// The newest step whose reply has begun. It belongs to the first branch.

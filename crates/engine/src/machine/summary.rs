@@ -1,161 +1,25 @@
-//! Summary jobs: asking in the best form that the upstream takes, and making the checkpoint.
+//! Starting summary jobs, taking their results, and ending them.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use config::compaction::Trigger;
-use conversation::{BYTES_PER_TOKEN, Cause, Digest, Unusable};
+use conversation::Cause;
 use jiff::Timestamp;
 use tracing::debug;
 
 use super::branch::SummaryPhase;
 use super::cut::Cut;
+use super::job::{Job, JobStage, Silence, Tried};
 use super::{
     Context, Destination, Draft, Effect, Ending, JobId, JobStep, Machine, Rejection, Request,
     RequestId, SummaryFailure, SummaryPlan, SummaryView,
 };
-use crate::catalog::{Checkpoint, CheckpointState, Match, Source};
+use crate::catalog::CheckpointState;
 use crate::event::{EventKind, Notice};
 use crate::history::HistoryIndex;
 use crate::policy::elapsed;
 use crate::quirks::{Account, Quirk};
-
-pub(super) struct Job<R> {
-    id: JobId,
-    /// The request that is being sent, or is to be sent next.
-    plan: SummaryPlan<R>,
-    /// The key of the turn after the cut. `None` while the reply to `awaits_reply` is arriving.
-    key: Option<Digest>,
-    awaits_reply: Option<RequestId>,
-    /// The request that it is a piece of the rescue of.
-    rescues: Option<RequestId>,
-    is_cached: bool,
-    started: Timestamp,
-    stage: JobStage,
-    tried: Tried,
-}
-
-enum JobStage {
-    /// Nothing has been sent yet.
-    Queued,
-    /// The last request was given up, and the next is yet to be sent.
-    Retrying,
-    Asking(Silence),
-    /// The summary is written, and waits for its key.
-    Written(Draft),
-    Storing(Arc<Checkpoint>, Draft),
-}
-
-/// What a job has met so far. Each remedy is tried once.
-#[derive(Default)]
-struct Tried {
-    signed_rejected: bool,
-    optional_fields_rejected: bool,
-    outage: bool,
-    silence: bool,
-}
-
-struct Silence {
-    length: Duration,
-    measured_at: Timestamp,
-    reply_has_begun: bool,
-}
-
-impl<R: Request + Clone> Job<R> {
-    /// Whether it would replace more than the first `cut` messages of this history.
-    pub fn serves(&self, history: &impl HistoryIndex, cut: usize) -> bool {
-        let mut turns = history.content_turns().rev().take_while(|turn| turn.start > cut);
-        match self.key {
-            Some(key) => turns.any(|turn| turn.key == key),
-            None => {
-                let end = self.plan.request.history().content_end();
-                history.content_end() == end || turns.any(|turn| turn.before == end)
-            }
-        }
-    }
-
-    fn base(&self) -> Option<&Match> {
-        match &self.plan.view {
-            SummaryView::Sent(view) => view.base(),
-            SummaryView::Text(base) => base.as_ref(),
-        }
-    }
-
-    /// The serial of the view whose very bytes are summarised, if there is one.
-    fn made_under(&self) -> Option<u64> {
-        match &self.plan.view {
-            SummaryView::Sent(view)
-                if self.plan.max_text_bytes.is_none()
-                    && view.layout().start_index <= self.plan.count =>
-            {
-                Some(view.serial())
-            }
-            _ => None,
-        }
-    }
-
-    /// Whether the summary is nearly as large as what it replaces, in bytes and in tokens.
-    fn saves_little(&self, draft: &Draft) -> bool {
-        let SummaryPlan { request, view, count, tokens, trigger, .. } = &self.plan;
-        let history = request.history();
-        let bytes = match view {
-            SummaryView::Sent(view) => view.bytes(history, *count),
-            SummaryView::Text(_) => 0,
-        };
-        let replaced = bytes.max((tokens * BYTES_PER_TOKEN).saturating_sub(history.head_weight()));
-        draft.inserted_bytes > if *trigger == Trigger::Manual { replaced } else { replaced / 5 * 4 }
-    }
-
-    /// Changes the plan to one that may get past `failure`. Returns false if there is none.
-    fn fall_back(&mut self, failure: &SummaryFailure, window: u64) -> bool {
-        match failure {
-            SummaryFailure::Rejected(rejection) => self.fall_back_from(rejection, window),
-            SummaryFailure::NotSigned => {
-                self.tried.signed_rejected = true;
-                std::mem::take(&mut self.plan.signed)
-            }
-            SummaryFailure::Unusable(Unusable::CalledTool) if !self.plan.signed => {
-                !std::mem::replace(&mut self.plan.refuse_calls, true)
-            }
-            SummaryFailure::Silent => !std::mem::replace(&mut self.tried.silence, true),
-            _ => false,
-        }
-    }
-
-    fn fall_back_from(&mut self, rejection: &Rejection, window: u64) -> bool {
-        let base = self.base().cloned();
-        let (plan, tried) = (&mut self.plan, &mut self.tried);
-        let cut = base.as_ref().map_or(0, |base| base.cut);
-        let has_media = plan.request.history().media_count(cut..plan.count) > 0;
-        let has_optional = plan.request.facts().has_optional_fields && !plan.omit_optional_fields;
-        tried.optional_fields_rejected = false;
-        match rejection.cause {
-            _ if rejection.is_summary_outage() && !tried.outage => tried.outage = true,
-            Cause::Compaction | Cause::Invalid if rejection.status == 400 && has_optional => {
-                plan.omit_optional_fields = true;
-                tried.optional_fields_rejected = true;
-            }
-            Cause::Compaction | Cause::Invalid if plan.signed => {
-                plan.signed = false;
-                tried.signed_rejected = rejection.status < 500;
-            }
-            Cause::Thinking | Cause::Compaction if matches!(plan.view, SummaryView::Sent(_)) => {
-                plan.view = SummaryView::Text(base);
-            }
-            Cause::Invalid | Cause::TooLarge if has_media && plan.max_text_bytes.is_none() => {
-                plan.max_text_bytes = Some(usize::MAX);
-            }
-            Cause::TooLong(_) | Cause::TooLarge
-                if plan.max_text_bytes.is_none_or(|bytes| bytes > MIN_CLIP_BYTES) =>
-            {
-                let shorter = plan.max_text_bytes.map_or(usize::MAX, |bytes| bytes / 8);
-                plan.max_text_bytes = Some(shorter.min(window as usize));
-            }
-            _ => return false,
-        }
-        true
-    }
-}
 
 impl<R: Request + Clone> Machine<R> {
     /// Whether the job is to wait for a free slot. One that a request waits for is not.
@@ -189,7 +53,7 @@ impl<R: Request + Clone> Machine<R> {
                 JobStep::Ask(job.plan.clone())
             }
             (&JobStage::Written(draft), Some(key)) => {
-                let checkpoint = Arc::new(checkpoint(job, key, &draft, cx));
+                let checkpoint = Arc::new(job.checkpoint(key, &draft, cx));
                 job.stage = JobStage::Storing(checkpoint.clone(), draft);
                 JobStep::Store(checkpoint)
             }
@@ -520,39 +384,10 @@ impl<R: Request + Clone> Machine<R> {
     }
 }
 
-/// `turn` is the key of the turn after the cut.
-fn checkpoint<R: Request + Clone>(
-    job: &Job<R>,
-    turn: Digest,
-    draft: &Draft,
-    cx: &mut Context,
-) -> Checkpoint {
-    let SummaryPlan { request, count, tokens, trigger, .. } = &job.plan;
-    let source = Source::new(request.history(), *count, turn);
-    Checkpoint {
-        key: source.key(),
-        source,
-        serial: cx.catalog.next_serial(),
-        made_under: job.made_under(),
-        signed: draft.signed,
-        state: if *trigger == Trigger::Idle {
-            CheckpointState::Held
-        } else {
-            CheckpointState::Active
-        },
-        trigger: *trigger,
-        created: cx.now,
-        covered_tokens: *tokens,
-        inserted_tokens: draft.inserted_bytes / BYTES_PER_TOKEN,
-        dollars: request.facts().model.prices.map(|prices| draft.usage.dollars(&prices)),
-    }
-}
-
 fn read_cache(draft: &Draft) -> bool {
     draft.usage.cache_read >= draft.usage.context() / 2
 }
 
-const MIN_CLIP_BYTES: usize = 4_000;
 /// A signed summary may send nothing while it is written, so a reply that has begun gets as long as
 /// the client gives its own. The retry gets longer still, in case the upstream is only slow.
 const MAX_SILENCE_BEFORE_REPLY: Duration = Duration::from_mins(2);
