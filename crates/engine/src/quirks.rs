@@ -128,6 +128,12 @@ impl Quirks {
         !(is_stale || known.halted.holds(now) || known.throttled.holds(now))
     }
 
+    /// How much longer the provider has asked us to wait.
+    pub fn throttled_for(&self, account: Account, now: Timestamp) -> Option<Duration> {
+        let throttled @ Expiry(since, length) = self.of(account).throttled;
+        throttled.holds(now).then(|| length.saturating_sub(crate::policy::elapsed(since, now)))
+    }
+
     /// Whether some provider keeps refusing our own requests, so that none is made there.
     pub fn any_halted(&self, now: Timestamp) -> bool {
         self.accounts.values().any(|known| known.halted.holds(now))

@@ -99,8 +99,8 @@ impl Upkeep {
         let (is_open, is_main) = (conversation.session.is_open(), conversation.id.agent.is_none());
         let mut state = conversation.lock();
         let unused = elapsed(state.seen, self.core.now());
-        let latest = state.machine.latest_request();
-        let size = latest.map_or(0, |request| request.history.request().body().size());
+        let held = state.machine.held_request();
+        let size = held.map_or(0, |request| request.history.request().body().size());
         let lifetime = match is_main {
             true if is_open && has_idle_work => Duration::MAX,
             true => HOUR,

@@ -97,6 +97,12 @@ impl<R: Request + Clone> Machine<R> {
             return;
         }
         let facts = last.request.facts();
+        // After `/model`, or in another history, it says nothing of the last request's limit.
+        if request.facts().account.key != facts.account.key
+            || request.history().root() != last.request.history().root()
+        {
+            return;
+        }
         let added =
             request.history().full_weight().saturating_sub(last.request.history().full_weight());
         let seen = reply.context + (added as f64 * self.tokens_per_weight()) as u64;

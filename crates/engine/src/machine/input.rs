@@ -119,7 +119,8 @@ impl Context<'_> {
 
     /// What the upstream takes in one request, or less if it has refused that much.
     pub fn max_bytes(&self, facts: RequestFacts) -> u64 {
-        self.quirks.limits.get(Limit::Bytes, facts, self.now).unwrap_or(facts.limits.max_bytes)
+        let learned = self.quirks.limits.get(Limit::Bytes, facts, self.now);
+        learned.unwrap_or(u64::MAX).min(facts.limits.max_bytes)
     }
 
     /// Whether the user has turned compaction off, everywhere or here.
@@ -189,6 +190,10 @@ pub struct Rejection {
 }
 
 impl Rejection {
+    pub(super) fn transient(status: u16, cause: Cause, retry_after: Option<Duration>) -> Self {
+        Self { status, cause, is_transient: true, retry_after, reports_quota: false }
+    }
+
     /// The service cannot handle a signed summary just now. The API's guide says to try again.
     pub(super) fn is_summary_outage(&self) -> bool {
         self.cause == Cause::Compaction && self.status >= 500

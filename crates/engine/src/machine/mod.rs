@@ -191,6 +191,11 @@ impl<R: Request + Clone> Machine<R> {
         self.latest.as_ref()
     }
 
+    /// The request that keeps a history in memory: the newest step, or else the client's compaction.
+    pub fn held_request(&self) -> Option<&R> {
+        self.latest.as_ref().or(self.compacting.as_ref())
+    }
+
     /// The newest step whose reply has begun, and the view that it went in.
     pub fn answered_request(&self) -> Option<(&R, &ResolvedView)> {
         self.answered.as_ref().map(|answered| (&answered.request, &answered.view))

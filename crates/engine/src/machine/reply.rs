@@ -106,6 +106,10 @@ impl<R: Request + Clone> Machine<R> {
             let window = facts.limits.long_window.max(tokens);
             cx.quirks.limits.learn(Limit::Window, facts, window, cx.now);
         }
+        let bytes = view.bytes(history, history.message_count());
+        if bytes > cx.max_bytes(facts) {
+            cx.quirks.limits.forget(Limit::Bytes, facts);
+        }
         let branch = &self.state.branches[0];
         let continues = branch.view == LastView::from(view) && branch.root == Some(history.root());
         let previous = if continues { branch.reply.map(|reply| reply.context) } else { None };
@@ -121,7 +125,7 @@ impl<R: Request + Clone> Machine<R> {
             model: billing.price(cx.model(facts)),
             client_limit: limit,
             headroom: self.headroom(facts, cx),
-            fill: (view.bytes(history, count) as f64 / cx.max_bytes(facts) as f64)
+            fill: (bytes as f64 / cx.max_bytes(facts) as f64)
                 .max(f64::from(media) / f64::from(facts.limits.max_media)),
         };
         let (branch, window) = (self.state.branches[0].id, reply.model.window);
@@ -251,7 +255,11 @@ impl<R: Request + Clone> Machine<R> {
         cx: &mut Context,
     ) {
         let Checkpoint { key, trigger, covered_tokens, .. } = **checkpoint;
-        self.set_checkpoint_state(key, CheckpointState::Active, cx);
+        // A restore that came while this request was under way holds for the next.
+        if self.state.restore.is_none_or(|serial| exchange.attempt.sent.serial() > serial) {
+            self.set_checkpoint_state(key, CheckpointState::Active, cx);
+            self.state.restore = None;
+        }
         let was_cold = self.warm_until(&cx.rules).is_none_or(|until| until <= reply.started);
         let before = self.last_reply().map_or(0, |last| last.context).max(covered_tokens);
         let state = &mut self.state;
@@ -261,7 +269,6 @@ impl<R: Request + Clone> Machine<R> {
         if !exchange.was_rescued {
             state.backoff = Default::default();
         }
-        state.restore = None;
         state.summary_wanted = false;
         state.trigger = Some(trigger);
         state.swaps += 1;

@@ -13,8 +13,8 @@ use tracing::debug;
 use super::cut::Cut;
 use super::request::{Exchange, Stage};
 use super::{
-    Context, Effect, JobId, LocalError, Machine, Next, Request, RequestId, SummaryFailure,
-    SummaryView,
+    Context, Effect, JobId, LocalError, Machine, Next, Rejection, Request, RequestId,
+    SummaryFailure, SummaryView,
 };
 use crate::catalog::Match;
 use crate::event::EventKind;
@@ -30,7 +30,7 @@ pub(super) struct Rescue {
     failure: Option<SummaryFailure>,
 }
 
-/// How many requests in a row had pieces written from the same starting point.
+/// How many requests in a row paid for pieces from the same starting point.
 pub(super) struct RescueCount {
     from: Option<Digest>,
     last: Timestamp,
@@ -86,9 +86,22 @@ impl<R: Request + Clone> Machine<R> {
                 return self.give_up(exchange, Next::Refuse(LocalError::Stopping), cx);
             }
             let failure = rescue.failure.take();
-            if let Some(SummaryFailure::Rejected(rejection)) = failure
-                && rejection.is_transient
-            {
+            let serving = self.job_serving(history, start.cut);
+            // The client retries after these. After "too long" it would compact, and fail as well.
+            let transient = match &failure {
+                Some(SummaryFailure::Rejected(rejection)) if rejection.is_transient => {
+                    Some(*rejection)
+                }
+                Some(SummaryFailure::Silent) => {
+                    Some(Rejection::transient(504, Cause::Service, None))
+                }
+                None if serving.is_none() && !cx.is_off() => {
+                    let wait = cx.quirks.throttled_for(request.facts().account, cx.now);
+                    wait.map(|wait| Rejection::transient(429, Cause::Limit, Some(wait)))
+                }
+                _ => None,
+            };
+            if let Some(rejection) = transient {
                 self.end_wait(exchange, Trigger::Size);
                 return self.give_up(exchange, Next::PassSummaryError(rejection), cx);
             }
@@ -98,8 +111,7 @@ impl<R: Request + Clone> Machine<R> {
                     self.emit(EventKind::Failed { trigger: Trigger::Size, reason });
                     None
                 }
-                _ => self
-                    .job_serving(history, start.cut)
+                _ => serving
                     .or_else(|| self.start_piece(exchange, &rescue.gauge, deepest.as_ref(), cx)),
             };
             if let Some(job) = job {
@@ -159,15 +171,17 @@ impl<R: Request + Clone> Machine<R> {
         failure: Option<SummaryFailure>,
     ) {
         let exchange = self.exchanges.iter_mut().find(|exchange| exchange.id == owner);
-        let is_first = exchange.as_ref().is_none_or(|exchange| !exchange.was_rescued);
+        let mut is_first = exchange.as_ref().is_none_or(|exchange| !exchange.was_rescued);
         let is_written = failure.is_none();
+        let is_paid = is_written || matches!(failure, Some(SummaryFailure::Unusable(_)));
         if let Some(exchange) = exchange {
             exchange.was_rescued |= is_written;
             if let Stage::Rescuing(_, rescue) = &mut exchange.stage {
+                is_first &= rescue.failures == 0;
                 rescue.failure = failure;
             }
         }
-        if is_written && is_first {
+        if is_paid && is_first {
             let now = self.now();
             let earlier = self.rescues.take().filter(|rescues| {
                 rescues.from == from && elapsed(rescues.last, now) < RESCUE_MEMORY

@@ -41,6 +41,14 @@ impl<R: Request + Clone> Machine<R> {
     pub fn poll_job(&mut self, id: JobId, cx: &mut Context) -> JobStep<R> {
         self.state.clock.advance(cx.now);
         let now = self.now();
+        // Much can change while a job waits for a free slot.
+        if let Some(job) = self.job(id)
+            && matches!(job.stage, JobStage::Queued)
+            && (cx.session.stopping
+                || (job.plan.trigger != Trigger::Manual && !self.rules(cx).summaries))
+        {
+            self.cancel_job(id);
+        }
         let Some(job) = self.jobs.iter_mut().find(|job| job.id == id) else { return JobStep::Done };
         match (&job.stage, job.key) {
             (JobStage::Queued | JobStage::Retrying, _) => {
@@ -365,7 +373,8 @@ impl<R: Request + Clone> Machine<R> {
     fn fail_job(&mut self, id: JobId, failure: SummaryFailure) {
         let Some(job) = self.remove_job(id, SummaryPhase::None) else { return };
         if let Some(owner) = job.rescues {
-            return self.on_piece_ended(owner, None, Some(failure));
+            let from = job.base().map(|base| base.checkpoint.key);
+            return self.on_piece_ended(owner, from, Some(failure));
         }
         self.state.backoff.on_failure(self.now());
         self.emit(EventKind::Failed { trigger: job.plan.trigger, reason: failure.to_string() });

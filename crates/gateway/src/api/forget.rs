@@ -7,6 +7,7 @@ use axum::Json;
 use axum::extract::State;
 use control::{Forget, Forgotten, Fork};
 use conversation::ConversationId;
+use engine::machine::Hook;
 use host::blocking;
 
 use super::{Refusal, Shared};
@@ -35,7 +36,11 @@ pub async fn forget(
         let owner = &conversation.id.session;
         if sessions.as_ref().is_none_or(|sessions| sessions.contains(owner)) {
             api.core.conversations.remove(&conversation.id);
-            effects::drive(&api.core, &conversation, |machine, _| machine.cancel_jobs());
+            effects::drive(&api.core, &conversation, |machine, cx| {
+                machine.cancel_jobs();
+                // A request in flight still holds it, and must start no summary.
+                machine.handle_hook(Hook::Closed, cx);
+            });
         }
     }
     let kept = handoffs.fault.map_or(kept, Err);

@@ -141,7 +141,12 @@ impl RequestContext {
         };
         let text =
             format!("this request needs a summary to fit, and that drew a {}", rejection.status);
-        self.rejection = Some(Rejection::new(self.request.dialect(), ApiError::new(status, text)));
+        let mut passed = Rejection::new(self.request.dialect(), ApiError::new(status, text));
+        if let Some(wait) = rejection.retry_after {
+            let seconds = wait.as_millis().div_ceil(1_000) as u64;
+            passed.response.headers_mut().insert(http::header::RETRY_AFTER, seconds.into());
+        }
+        self.rejection = Some(passed);
         Next::PassError
     }
 

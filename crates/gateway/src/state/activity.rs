@@ -23,7 +23,7 @@ impl Conversation {
         let state = self.lock();
         let session = self.session.lock();
         Activity {
-            open: session.record.open,
+            open: session.record.open && session.record.pid().is_none_or(host::process::is_alive),
             working: session.working,
             in_flight: state.machine.requests_in_flight(),
             last_seen: state.seen,

@@ -111,3 +111,18 @@ fn what_is_added_during_a_summary_counts_as_its_verbatim_tail() {
         assert_eq!(150_000 - plan.tokens, tail);
     }
 }
+
+#[test]
+fn a_compaction_after_a_change_of_model_teaches_nothing_of_the_old_one() {
+    for (key, is_learned) in [(0, true), (1, false)] {
+        let mut session = Session::new();
+        session.turn(180_000);
+        let step = session.facts;
+        session.facts.account.key ^= key;
+        session.facts.class = Class::Compaction { instructed: false };
+        session.facts.is_auto_compaction = true;
+        session.begin();
+        let limit = session.machine.client_limit(step, &session.env.cx());
+        assert_eq!(limit < 200_000, is_learned);
+    }
+}

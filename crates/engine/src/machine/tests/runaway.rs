@@ -1,6 +1,7 @@
 //! Work that once ran away: loops, hangs and waste.
 
 use super::*;
+use crate::learned::Limit;
 
 impl Session {
     /// A session with a window of 200k, whose history of these steps has never been summarised.
@@ -29,6 +30,11 @@ impl Session {
 
     /// Sends the present history. Returns how many pieces it waited for, and its last step.
     fn rescue(&mut self) -> (u32, Next) {
+        self.rescue_with(Ok(draft(self.inserted, true)))
+    }
+
+    /// Each piece gets this result.
+    fn rescue_with(&mut self, result: Result<Draft, SummaryFailure>) -> (u32, Next) {
         let (id, mut next) = self.begin();
         for pieces in 0.. {
             next = self.reject_too_long(id, next);
@@ -36,7 +42,7 @@ impl Session {
                 self.machine.handle_end(id, Ending::Failed, &mut self.env.cx());
                 return (pieces, next);
             }
-            self.write();
+            self.finish(result.clone());
             next = self.machine.poll_request(id, &mut self.env.cx());
         }
         unreachable!()
@@ -223,4 +229,68 @@ fn a_tool_call_in_place_of_a_summary_is_refused_once() {
     };
     assert!(matches!(call_a_tool(), JobStep::Ask(plan) if plan.refuse_calls));
     assert!(matches!(call_a_tool(), JobStep::Done));
+}
+
+#[test]
+fn pieces_that_keep_failing_are_not_paid_for_with_each_request() {
+    let mut session = Session::outgrown([10_000; 25]);
+    let pieces: Vec<_> = (0..20).map(|_| session.wait(60).rescue_with(FAILED).0).collect();
+    assert_eq!((pieces[0], pieces.iter().sum::<u32>()), (3, 4));
+}
+
+#[test]
+fn a_passing_fault_in_a_rescue_reaches_the_client_as_one_that_it_retries() {
+    let passed = |(_, next)| match next {
+        Next::PassSummaryError(Rejection { status, retry_after, .. }) => {
+            (status, retry_after.map(|wait| wait.as_secs()))
+        }
+        other => panic!("{other:?}"),
+    };
+    let mut session = Session::outgrown([10_000; 25]);
+    let throttled = Rejection::transient(429, Cause::Limit, Some(Duration::from_secs(30)));
+    let throttled = Err(SummaryFailure::Rejected(throttled));
+    assert_eq!(passed(session.rescue_with(throttled)), (429, Some(30)));
+    assert_eq!(passed(session.wait(10).rescue()), (429, Some(20)));
+    assert_eq!(passed(session.wait(20).rescue_with(Err(SummaryFailure::Silent))), (504, None));
+    assert!(matches!(session.rescue(), (1, Next::Send { .. })));
+}
+
+#[test]
+fn a_queued_summary_is_not_sent_once_compaction_is_off_or_the_gateway_stops() {
+    let changes: [fn(&mut SessionFacts); 2] =
+        [|facts| facts.off = true, |facts| facts.stopping = true];
+    for change in changes {
+        let mut session = Session::with_threshold(100_000);
+        assert!(session.summarises_at(110_000));
+        change(&mut session.env.session);
+        assert!(matches!(session.ask(), JobStep::Done));
+    }
+}
+
+#[test]
+fn a_restore_during_the_request_that_swaps_holds() {
+    let mut session = Session::with_threshold(100_000);
+    session.turn(20_000);
+    session.turn(110_000);
+    session.write();
+    session.history.push(REPLY, 1_000);
+    let (id, _) = session.begin();
+    session.command(Command::Restore).unwrap();
+    session.answer(id, 30_000, TURN_OVER);
+    session.history.push(REPLY, 1_000);
+    assert!(matches!(session.begin(), (_, Next::Send { view, .. }) if view.base().is_none()));
+}
+
+#[test]
+fn a_learned_limit_in_bytes_never_rises_and_goes_once_it_is_passed() {
+    let mut session = Session::new();
+    session.facts.limits.max_bytes = 1_000_000;
+    let (facts, now) = (session.facts, session.env.now);
+    session.env.quirks.limits.learn(Limit::Bytes, facts, 2_000_000, now);
+    assert_eq!(session.env.cx().max_bytes(facts), 1_000_000);
+    session.env.quirks.limits.learn(Limit::Bytes, facts, 100_000, now);
+    session.turn(10_000);
+    assert_eq!(session.env.cx().max_bytes(facts), 100_000);
+    session.turn(50_000);
+    assert_eq!(session.env.cx().max_bytes(facts), 1_000_000);
 }
