@@ -31,8 +31,7 @@ async fn parallel_subagents_give_their_memory_back() {
         subagent.prompt(&format!("survey part {number}"));
     }
     futures_util::future::join_all(subagents.iter_mut().map(Agent::step)).await;
-    let mut turns =
-        std::pin::pin!(futures_util::future::join_all(subagents.iter_mut().map(Agent::step)));
+    let mut turns = Box::pin(futures_util::future::join_all(subagents.iter_mut().map(Agent::step)));
     let mut peak = before;
     let steps = loop {
         let steps = tokio::time::timeout(crate::MOMENT / 10, &mut turns).await;
@@ -45,6 +44,9 @@ async fn parallel_subagents_give_their_memory_back() {
     let bodies = (SUBAGENTS * RESULT_BYTES) as f64 / 1e6;
     assert!(peak > before + bodies / 2.0, "the figure misses the bodies: {peak} MB");
 
+    // A connection keeps its buffers for as long as the client holds it open.
+    drop(turns);
+    drop((subagents, main));
     until("the memory", || megabytes() < before + bodies / 4.0).await;
     tokio::time::sleep(5 * crate::SECOND).await;
     println!("{before:.0} MB before, {peak:.0} MB at most, {:.0} MB after", megabytes());

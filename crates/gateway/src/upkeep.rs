@@ -22,11 +22,13 @@ pub struct Upkeep {
     core: Arc<Core>,
     /// The size of the request bodies that conversations held at the last tick.
     body_bytes: AtomicUsize,
+    /// How many conversations were in memory then.
+    conversations: AtomicUsize,
 }
 
 impl Upkeep {
     pub fn new(core: Arc<Core>) -> Arc<Self> {
-        Arc::new(Self { core, body_bytes: AtomicUsize::new(0) })
+        Arc::new(Self { core, body_bytes: 0.into(), conversations: 0.into() })
     }
 
     /// A panic costs one tick.
@@ -57,7 +59,11 @@ impl Upkeep {
             body_bytes += self.evict(conversation, deadline.is_some(), body_bytes);
         }
         core.accounts.save(&core.paths).await;
-        if body_bytes < self.body_bytes.swap(body_bytes, Relaxed) {
+        let count = conversations.len();
+        let fewer_bytes = body_bytes < self.body_bytes.swap(body_bytes, Relaxed);
+        // By the time that a conversation goes, its connections have closed too.
+        let fewer_conversations = count < self.conversations.swap(count, Relaxed);
+        if fewer_bytes || fewer_conversations {
             host::resources::return_freed_memory();
         }
         let wait = elapsed(core.now(), next);

@@ -206,6 +206,8 @@ fn builder(upstream: &Upstream) -> anyhow::Result<ClientBuilder> {
         .no_proxy()
         .connector_layer(MapResponseLayer::new(note_connected))
         .connect_timeout(Duration::from_secs(10))
+        // Each idle HTTP/1 connection keeps its buffers.
+        .pool_max_idle_per_host(32)
         .pool_idle_timeout(Duration::from_secs(50))
         .tcp_keepalive(Duration::from_secs(4))
         .tcp_keepalive_interval(Duration::from_secs(2))
