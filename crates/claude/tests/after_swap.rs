@@ -33,6 +33,19 @@ fn instructions_and_git_are_restated_as_they_are_now() {
 }
 
 #[test]
+fn a_move_to_another_machine_ends_the_jobs_and_is_not_the_users_word() {
+    let session = (Session::new().open(&[], "go"))
+        .call("Agent", json!({ "description": "slow" }), "Async agent launched successfully.\nagentId: a1 (internal)")
+        .reply("ok")
+        .prompt("This session is being continued from another machine. Application state may have changed.")
+        .reply("ok")
+        .prompt("next");
+    for sent in session.swaps() {
+        lacks(&sent, &["Agent a1", "another machine"]);
+    }
+}
+
+#[test]
 fn only_jobs_that_still_run_are_listed_as_running() {
     let shell = |id| {
         format!(

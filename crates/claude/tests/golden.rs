@@ -212,6 +212,6 @@ fn requests() -> [(&'static str, Value); 9] {
     })
 }
 
-/// Scripts as version 0.1.1 stores them.
+/// Inserted messages as version 0.1.1 stores them.
 const STORED_TEXT: &str = r#"{"lead":["{\"role\":\"user\",\"content\":[{\"type\":\"text\",\"text\":\"A summary.\"}]}","{\"role\":\"system\",\"content\":[{\"type\":\"text\",\"text\":\"linux\"}]}"],"insertion":[],"tools":[],"has_system_message":true,"signed":false}"#;
 const STORED_SIGNED: &str = r#"{"lead":["{\"role\":\"assistant\",\"content\":[{\"type\":\"compaction\",\"content\":\"A summary.\",\"signature\":\"c2ln\"}]}"],"insertion":["{\"role\":\"user\",\"content\":[{\"type\":\"text\",\"text\":\"Restated.\"}]}"],"tools":["WebFetch"],"has_system_message":false,"signed":true}"#;

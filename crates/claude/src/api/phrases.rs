@@ -14,6 +14,8 @@ pub const COMPACTION_WISHES: [&str; 2] =
     ["\nAdditional Instructions:\n", "summary of the RECENT portion"];
 /// Opens the history after the client's own compaction.
 pub const CONTINUED: &str = "This session is being continued from a previous conversation";
+/// Opens the client's own message after `--teleport`.
+pub const MOVED: &str = "This session is being continued from another machine";
 /// Open the last text of a request that borrows the history for a question on the side.
 pub const SIDE_REQUESTS: [&str; 2] = ["This is a side question from the user", "[SUGGESTION MODE"];
 
@@ -62,6 +64,7 @@ pub const COMMAND_ARGS: &str = "command-args";
 
 /// Open text in a user message that the user did not type.
 pub const NOT_TYPED: &[&str] = &[
+    MOVED,
     "Another Claude session sent a message",
     "[handback-",
     "<teammate-message",

@@ -149,7 +149,9 @@ impl Pipe {
                 }
                 None => self.write(events::frame(event)).await?,
             }
-            if let Some(summary) = summary.take() {
+            // A summary that falls silent stays under way.
+            let falls_silent = matches!(record.fault, Some(Fault::Silent { .. }));
+            if !falls_silent && let Some(summary) = summary.take() {
                 let clock = summary.api.clock.clone();
                 self.ping_until(summary.written(), &clock).await?;
             }

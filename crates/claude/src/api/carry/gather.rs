@@ -161,6 +161,8 @@ impl Reader<'_> {
         } else if text.starts_with(phrases::CONTINUED) {
             self.is_continued |= self.index < self.opening;
             self.recover_dialogue(text);
+        } else if text.starts_with(phrases::MOVED) {
+            self.work.forget_jobs();
         } else if let Some(words) = mid_turn(text) {
             self.say(Voice::User, words);
         } else if text.starts_with(phrases::LOCAL_COMMAND) {

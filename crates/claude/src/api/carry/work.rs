@@ -169,6 +169,11 @@ impl Work {
         self.files.extend(path.map(|path| (path.into_owned(), false)));
     }
 
+    /// They ran on a machine that the session has left.
+    pub fn forget_jobs(&mut self) {
+        self.jobs.clear();
+    }
+
     fn end_job(&mut self, id: &str, outcome: &str) {
         if let Some(job) = self.jobs.get_mut(id) {
             job.outcome = Some(line(outcome, 20));

@@ -274,9 +274,11 @@ fn a_restore_during_the_request_that_swaps_holds() {
     session.turn(110_000);
     session.write();
     session.history.push(REPLY, 1_000);
-    let (id, _) = session.begin();
+    let (id, Next::Send { view, .. }) = session.begin() else { panic!("it was not sent") };
+    assert!(view.base().is_some());
     session.command(Command::Restore).unwrap();
-    session.answer(id, 30_000, TURN_OVER);
+    let tokens = view.full_weight(&session.history) / conversation::BYTES_PER_TOKEN;
+    session.answer(id, tokens, TURN_OVER);
     session.history.push(REPLY, 1_000);
     assert!(matches!(session.begin(), (_, Next::Send { view, .. }) if view.base().is_none()));
 }
