@@ -9,12 +9,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use control::handoff::{Job, State};
+use control::session::SummaryState;
 use serde_json::{Value, json};
 use sim::{AgentConfig, Config, Script, Sim};
 use store::handoffs::Jobs;
 use testkit::{Home, World};
 
 const DATABASES: [&str; 4] = ["pauseless.db", "archive.db", "ledger.db", "handoffs.db"];
+/// Version 0.1 has none.
+const CHOICES: &str = "choices.db";
 
 fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats")
@@ -33,7 +36,8 @@ async fn the_files_of_every_release_still_serve() {
         let sim = Sim::start(Config::default()).unwrap();
         let home = Home::new(&sim.url());
         home.set(&[("storage.keep", "99years")]);
-        for name in DATABASES {
+        let has_choices = folder.join(CHOICES).exists();
+        for name in DATABASES.into_iter().chain(has_choices.then_some(CHOICES)) {
             fs::copy(folder.join(name), home.paths.data.join(name)).unwrap();
         }
         let stats: Value = serde_json::from_str(&home.run(&["stats", "--json"]).ok()).unwrap();
@@ -51,6 +55,8 @@ async fn the_files_of_every_release_still_serve() {
         testkit::net::post_as(&agent, read("request.json")).await;
         let sent: Value = serde_json::from_str(&read("sent.json")).unwrap();
         assert_eq!(sim.records()[0].json(), sent);
+        let is_off = home.status().conversations[0].summary == SummaryState::Off;
+        assert_eq!(is_off, has_choices);
     }
 }
 
@@ -89,12 +95,14 @@ async fn record(folder: &Path) {
     assert!(world.last().holds_summary());
     fs::write(folder.join("sent.json"), &world.last().body).unwrap();
 
+    world.home.set(&[("compaction.enabled", "true")]);
+    world.home.run(&["off"]).ok();
     let job =
         Job { id: 1, state: State::Written, branch: Some("fix/lexer".into()), ..Job::default() };
     Jobs::open(&world.home.paths).unwrap().update(&[(1, Some(job))]).unwrap();
     // The ledger writes in batches.
     tokio::time::sleep(Duration::from_secs(2)).await;
-    for name in DATABASES {
+    for name in DATABASES.into_iter().chain([CHOICES]) {
         let database = rusqlite::Connection::open(world.home.paths.data.join(name)).unwrap();
         database.execute("VACUUM INTO ?1", [folder.join(name).to_str()]).unwrap();
     }

@@ -162,7 +162,7 @@ impl Reader<'_> {
             self.is_continued |= self.index < self.opening;
             self.recover_dialogue(text);
         } else if text.starts_with(phrases::MOVED) {
-            self.work.forget_jobs();
+            self.found.work.forget_jobs();
         } else if let Some(words) = mid_turn(text) {
             self.say(Voice::User, words);
         } else if text.starts_with(phrases::LOCAL_COMMAND) {
