@@ -3,18 +3,19 @@
 use std::io::{self, Read};
 use std::time::Duration;
 
+use client::ClientApp;
 use config::Paths;
 use control::hook::{Call, HookEvent, Reply};
 use control::{Client, Error, daemon};
 
 use super::handoff;
-use crate::CLIENT;
 
-pub fn run(paths: &Paths) {
+pub fn run(client: &dyn ClientApp, paths: &Paths) {
     let mut input = Vec::new();
     _ = io::stdin().read_to_end(&mut input);
-    let Some(hook) = CLIENT.read_hook(&input) else { return };
+    let Some(hook) = client.read_hook(&input) else { return };
     let Some(mut call) = hook.call() else { return };
+    call.client_id = Some(client.id().to_owned());
     hook.prepare(paths, &call);
     install::on_hook(paths, &call);
     call.handoff = handoff::context(paths, hook.worktree().unwrap_or(&call.client.folder)).ok();

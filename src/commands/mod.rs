@@ -1,5 +1,6 @@
 //! The subcommands, a file for each.
 
+mod agent;
 mod config;
 mod dashboard;
 mod demo;
@@ -95,15 +96,15 @@ enum Command {
     Overflow(overflow::Command),
     /// Print a status line for Claude Code, from the JSON on standard input
     Statusline,
-    /// Called by Claude Code's hooks
+    /// Called by the agent's hooks
     #[command(hide = true)]
-    Hook,
+    Hook(agent::Agent),
     /// Called by the gateway, in the environment of a session that it compacts
     #[command(hide = true, name = control::swap::SUBCOMMAND)]
     SwapTask,
-    /// Called by Claude Code as an MCP server
+    /// Called by the agent as an MCP server
     #[command(hide = true)]
-    Mcp,
+    Mcp(agent::Agent),
 }
 
 impl Cli {
@@ -144,9 +145,9 @@ impl Cli {
             Command::Lid(command) => lid::run(command, paths)?,
             Command::Overflow(command) => return overflow::run(command, paths),
             Command::Statusline => statusline::run(paths)?,
-            Command::Hook => hook::run(paths),
+            Command::Hook(agent) => hook::run(agent.client(), paths),
             Command::SwapTask => swap_task::run()?,
-            Command::Mcp => client::mcp::serve(paths.clone(), crate::CLIENT.spec())?,
+            Command::Mcp(agent) => client::mcp::serve(paths.clone(), agent.client().spec())?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -24,12 +24,22 @@ use crate::transcript::Transcript;
 /// The clients that pauseless serves: at least one. The first is meant wherever none is named.
 pub type Clients = &'static [&'static dyn ClientApp];
 
+/// The client with this [id](ClientApp::id), or else the first.
+pub fn find(clients: Clients, id: Option<&str>) -> &'static dyn ClientApp {
+    *clients.iter().find(|client| Some(client.id()) == id).unwrap_or(&clients[0])
+}
+
 /// One client, as a program on the user's machine. It has no state.
 pub trait ClientApp: Sync {
     fn spec(&self) -> &'static AppSpec;
 
     /// How it talks to its API.
     fn dialect(&self) -> &'static dyn Dialect;
+
+    /// As `--agent` and stored records name it.
+    fn id(&self) -> &'static str {
+        self.dialect().spec().client_id
+    }
 
     // Launch
 

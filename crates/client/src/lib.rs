@@ -11,4 +11,4 @@ pub mod start;
 pub mod supervise;
 pub mod transcript;
 
-pub use app::{AppSpec, ClientApp, Clients, Hook};
+pub use app::{AppSpec, ClientApp, Clients, Hook, find};

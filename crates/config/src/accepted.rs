@@ -188,10 +188,12 @@ enum Guard {
     Limit(fn(&Settings, &Settings) -> bool),
 }
 
-const GUARDED: [(&str, Guard); 19] = [
+const GUARDED: [(&str, Guard); 21] = [
     // Where requests go.
     ("listen", Guard::Kept),
     ("upstream.url", Guard::Kept),
+    ("upstream.openai_url", Guard::Kept),
+    ("upstream.chatgpt_url", Guard::Kept),
     ("upstream.proxy", Guard::Kept),
     ("upstream.no_proxy", Guard::Kept),
     ("overflow.mode", Guard::KeptIf(|old, _| old.overflow.mode == Mode::Off)),

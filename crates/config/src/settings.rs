@@ -102,6 +102,12 @@ impl fmt::Display for Intercept {
 pub struct Upstream {
     #[serde(deserialize_with = "http_url")]
     pub url: Url,
+    /// For Codex on an API key.
+    #[serde(deserialize_with = "http_url")]
+    pub openai_url: Url,
+    /// For Codex on a ChatGPT login.
+    #[serde(deserialize_with = "http_url")]
+    pub chatgpt_url: Url,
     /// Stands in for `HTTPS_PROXY`.
     pub proxy: Option<String>,
     /// Stands in for `NO_PROXY`.
@@ -161,8 +167,9 @@ impl Upstream {
 
 impl Default for Upstream {
     fn default() -> Self {
-        let url = Url::parse(ANTHROPIC).expect("a constant URL");
-        Self { url, proxy: None, no_proxy: None, extra_ca: None }
+        let [url, openai_url, chatgpt_url] =
+            [ANTHROPIC, OPENAI, CHATGPT].map(|url| Url::parse(url).expect("a constant URL"));
+        Self { url, openai_url, chatgpt_url, proxy: None, no_proxy: None, extra_ca: None }
     }
 }
 
@@ -196,3 +203,5 @@ pub struct Events {
 }
 
 const ANTHROPIC: &str = "https://api.anthropic.com";
+const OPENAI: &str = "https://api.openai.com/v1";
+const CHATGPT: &str = "https://chatgpt.com/backend-api/codex";

@@ -12,6 +12,8 @@ use crate::swap::SessionProcess;
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Call {
     pub session: String,
+    /// The id of the client whose hook this is.
+    pub client_id: Option<String>,
     #[serde(rename = "moment")]
     pub event: HookEvent,
     pub client: ClientFacts,
@@ -22,7 +24,7 @@ pub struct Call {
 
 impl Call {
     pub fn new(session: String, event: HookEvent, client: ClientFacts) -> Self {
-        Self { session, event, client, handoff: None, process: None }
+        Self { session, client_id: None, event, client, handoff: None, process: None }
     }
 }
 

@@ -13,6 +13,9 @@ use serde::{Deserialize, Serialize};
 pub struct Conversation {
     pub session: String,
     pub agent: Option<String>,
+    /// The id of its client.
+    #[serde(default)]
+    pub client: String,
     pub folder: Option<PathBuf>,
     /// The start of the first prompt.
     pub title: Option<String>,

@@ -144,6 +144,8 @@ pub trait Dialect: Sync {
 /// A dialect's constants.
 #[derive(Debug)]
 pub struct Spec {
+    /// The client, as `--agent` and stored records name it.
+    pub client_id: &'static str,
     /// The client, as its users call it.
     pub client_name: &'static str,
     pub fields: Fields,

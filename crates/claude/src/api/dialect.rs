@@ -243,6 +243,7 @@ fn respond(status: StatusCode, content_type: &'static str, body: Bytes) -> Respo
 }
 
 static SPEC: Spec = Spec {
+    client_id: "claude",
     client_name: "Claude Code",
     fields: Fields {
         messages: "messages",

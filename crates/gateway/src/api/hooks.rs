@@ -19,6 +19,9 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<Reply> {
     let core = &api.core;
     let conversation = core.conversation(&ConversationId::main(&call.session)).await;
     let (session, mut reply) = (&conversation.session, Reply::default());
+    if let Some(id) = &call.client_id {
+        session.set_client_id(id);
+    }
     api.handoffs.on_hook(&call, &mut reply).await;
     open(session, &call.client).await;
     let agent = call.process.as_ref().and_then(|process| process.agent.clone());

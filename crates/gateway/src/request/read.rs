@@ -92,6 +92,7 @@ impl Incoming {
         let id = self.named.clone().unwrap_or_else(|| self.dialect.infer_conversation_id(&history));
         core.storage.observe(&id.session, &history);
         let conversation = core.conversation(&id).await;
+        conversation.session.set_client_id(self.dialect.spec().client_id);
         let upstream = &self.route.upstream;
         let account = core.accounts.identify(upstream, &self.headers, &history, &info);
         let request = Arc::new(ClientRequest {

@@ -89,6 +89,10 @@ impl Core {
         self.clients[0]
     }
 
+    pub(crate) fn client_of(&self, session: &Session) -> &'static dyn ClientApp {
+        client::find(self.clients, session.lock().record.client_id.as_deref())
+    }
+
     pub(crate) fn dialects(&self) -> impl Iterator<Item = &'static dyn Dialect> {
         self.clients.iter().map(|client| client.dialect())
     }

@@ -38,6 +38,8 @@ pub struct SessionState {
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct SessionRecord {
+    /// The id of its client, by its hooks or its requests.
+    pub client_id: Option<String>,
     pub client: Option<ClientFacts>,
     /// When the client's process started, which tells it from a later one with its id.
     pub client_started: Option<u64>,
@@ -64,6 +66,12 @@ impl Session {
 
     pub fn is_open(&self) -> bool {
         self.lock().record.open
+    }
+
+    pub fn set_client_id(&self, id: &str) {
+        if self.lock().record.client_id.as_deref() != Some(id) {
+            self.update(|session| session.record.client_id = Some(id.to_owned()));
+        }
     }
 
     /// What the last hook said of the client.

@@ -54,10 +54,12 @@ pub fn known_conversations(core: &Core, only: Option<&str>) -> Vec<Arc<Conversat
 pub fn describe(core: &Core, conversation: &Conversation) -> session::Conversation {
     let status = conversation.status(core);
     let (open, folder) = (conversation.session.is_open(), conversation.session.folder());
+    let client = core.client_of(&conversation.session).id().to_owned();
     let state = conversation.lock();
     session::Conversation {
         session: conversation.id.session.clone(),
         agent: conversation.id.agent.clone(),
+        client,
         folder,
         title: state.title.clone(),
         model: state.model.clone(),

@@ -1,0 +1,1 @@
+//! How Codex talks to the Responses API.

@@ -1,0 +1,1 @@
+//! Codex as a program: launch, settings, hooks, rollouts and forks.

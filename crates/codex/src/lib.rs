@@ -1,0 +1,7 @@
+//! All that pauseless knows of Codex and the Responses API.
+//!
+//! - [`api`] is how the client talks to the API, behind [`conversation::Dialect`].
+//! - [`app`] is the program, behind [`client::ClientApp`].
+
+pub mod api;
+pub mod app;
