@@ -1,5 +1,7 @@
 //! `pauseless overflow …`, through the real binary.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use sim::{Aim, Config, Fault, Profile, Script, Sim};
 use testkit::{Home, Ran};
@@ -40,6 +42,21 @@ fn setup_test_and_remove() {
     setup(&home, "--provider openrouter --key-stdin", KEY).ok();
     assert_eq!(home.run(&["overflow", "remove"]).ok().matches("Deleted the key").count(), 2);
     assert!(home.files_holding(KEY).is_empty() && !home.run(&["status"]).ok().contains("Overflow"));
+}
+
+#[test]
+fn the_test_has_a_deadline_and_stays_within_the_cap() {
+    let rig = Rig::new(Profile::Chat, &[("overflow.daily_cap", "0.01")]);
+    let home = &rig.world.home;
+    assert!(home.run(&["overflow", "test"]).stdout.contains("more than is left of the daily cap"));
+    assert!(rig.secondary.records().is_empty());
+    home.set(&[("overflow.daily_cap", "1")]);
+    rig.secondary.configure(|config| config.reply_latency = Duration::from_secs(3_600));
+    let silent = home.run(&["overflow", "test", "--timeout", "1"]);
+    assert!(
+        silent.code == Some(1) && silent.stdout.contains("not answer within 1 s"),
+        "{silent:?}"
+    );
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use control::overflow::Serving;
 use serde_json::json;
 use sim::{AgentConfig, Aim, Fault, Profile, Script};
 
@@ -53,6 +54,28 @@ async fn a_secondary_gets_its_own_reasoning_back_and_the_client_never_sees_it() 
             );
         }
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_gateway_says_who_answers_a_session_for_as_long_as_that_lasts() {
+    let rig = Rig::new(Profile::Chat, &[]);
+    let mut agent = rig.subscriber();
+    let path = format!("/overflow/sessions/{}", agent.session());
+    let serving = || rig.world.home.client().get::<Option<Serving>>(&path).unwrap();
+    assert!(!rig.prompt_overflows(&mut agent).await);
+    assert!(serving().is_none() && !rig.state().limit_reached);
+
+    rig.reach_limit();
+    assert!(rig.prompt_overflows(&mut agent).await);
+    let now = serving().unwrap();
+    assert_eq!((&*now.model, now.limit.as_deref()), ("other/model", Some("5-hour limit")));
+    assert!(now.provider.is_some() && now.spent_today > 0.0);
+    assert!(rig.state().limit_reached && !rig.state().cap_reached);
+    rig.world.home.set(&[("overflow.daily_cap", "0.0001")]);
+    assert!(rig.state().cap_reached);
+
+    rig.reset();
+    assert!(serving().is_none() && !rig.state().limit_reached);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -18,7 +18,11 @@ pub enum Command {
     /// Choose the provider, its key and a daily spending cap
     Setup(Box<setup::Args>),
     /// Try a streamed tool call on the provider, step by step
-    Test,
+    Test {
+        /// How long each request may take [default: 30, or 180 for a local server]
+        #[arg(long, value_name = "SECONDS", value_parser = 1..=900)]
+        timeout: Option<i64>,
+    },
     /// Show the plan's limits, where requests go, and what was spent
     Status {
         /// Print JSON
@@ -38,7 +42,7 @@ pub enum Command {
 pub fn run(command: Command, paths: &Paths) -> anyhow::Result<ExitCode> {
     match command {
         Command::Setup(args) => setup::run(*args, paths)?,
-        Command::Test => return test(paths),
+        Command::Test { timeout } => return test(timeout, paths),
         Command::Status { json } => report::print(json, paths)?,
         Command::On => force(Mode::On, paths)?,
         Command::Off => force(Mode::Off, paths)?,
@@ -53,14 +57,16 @@ fn force(mode: Mode, paths: &Paths) -> anyhow::Result<()> {
     Ok(say(format!("Overflow: {}", report::headline(&settings.overflow)))?)
 }
 
-fn test(paths: &Paths) -> anyhow::Result<ExitCode> {
+fn test(timeout: Option<i64>, paths: &Paths) -> anyhow::Result<ExitCode> {
     let secondary = Settings::load(paths)?.overflow.secondary();
     let secondary = secondary.ok_or(anyhow::anyhow!(NOT_SET_UP))?;
     say(format!("Testing {} with two small requests.", secondary.name))?;
     let gateway = control::daemon::ensure_running(paths, None)?.with_timeout(TEST_TIME);
-    let checks: Vec<Check> = gateway.post("/overflow/test", &())?;
+    let query = timeout.map(|seconds| format!("?seconds={seconds}")).unwrap_or_default();
+    let checks: Vec<Check> = gateway.post(&format!("/overflow/test{query}"), &())?;
     checks.iter().try_for_each(say)?;
     Ok(if checks.iter().all(|check| check.ok) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-const TEST_TIME: Duration = Duration::from_secs(10 * 60);
+/// Above the longest that the gateway can be told to wait.
+const TEST_TIME: Duration = Duration::from_secs(35 * 60);

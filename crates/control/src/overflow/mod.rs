@@ -1,6 +1,7 @@
 //! Overflow: the plan's limits, and where requests go once one is reached.
 
 use config::overflow::Mode;
+use config::units::Dollars;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,10 @@ pub struct Overflow {
     /// Dollars on the secondary, estimated.
     pub spent_today: f64,
     pub daily_cap: f64,
+    /// Some account has used up a limit. Its [`Account::reached`] says which, and until when.
+    pub limit_reached: bool,
+    /// Nothing more goes to a secondary today.
+    pub cap_reached: bool,
     /// What keeps the secondary from being used, or why its last request failed.
     pub problem: Option<String>,
     /// The last used first.
@@ -50,6 +55,38 @@ pub struct Reached {
     /// Such as `all models` or `Opus models`.
     pub models: String,
     pub resets: Option<Timestamp>,
+}
+
+/// `GET /overflow/sessions/{session}`: who answers in place of the plan's model, while that lasts.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Serving {
+    /// `None` for another model of the same plan.
+    pub provider: Option<String>,
+    pub model: String,
+    /// Dollars on secondaries, by all sessions, estimated.
+    pub spent_today: f64,
+    pub daily_cap: f64,
+    /// Such as `5-hour limit`. `None` if overflow is forced on.
+    pub limit: Option<String>,
+    pub resets: Option<Timestamp>,
+}
+
+/// Such as `zai-org/GLM-5.3 at Together AI, $1.20 of $20.00 today`.
+impl std::fmt::Display for Serving {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (model, spent, cap) = (&self.model, Dollars(self.spent_today), Dollars(self.daily_cap));
+        match &self.provider {
+            Some(provider) => write!(f, "{model} at {provider}, {spent} of {cap} today"),
+            None => write!(f, "{model} on the same plan"),
+        }
+    }
+}
+
+/// The query of `POST /overflow/test`, which answers with a list of [`Check`](crate::Check)s.
+#[derive(Debug, Default, Deserialize, Serialize)]
+pub struct Trial {
+    /// How long each of its two requests may take. Without it 30, or 180 at a local server.
+    pub seconds: Option<u64>,
 }
 
 /// `POST /overflow/mode`.

@@ -121,7 +121,7 @@ impl Limits {
 }
 
 impl Limit {
-    fn holds(&self, now: Timestamp) -> bool {
+    pub fn holds(&self, now: Timestamp) -> bool {
         self.resets.is_none_or(|resets| now < resets)
     }
 }

@@ -4,19 +4,20 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use config::overflow::Mode;
 use control::Answer;
-use control::overflow::{Account, Allowance, Force, Overflow as Status, Reached};
+use control::overflow::{Account, Allowance, Force, Overflow as Status, Reached, Serving};
 use engine::overflow::period_name;
 use host::blocking;
 use http::StatusCode;
 use jiff::Timestamp;
 
 use super::Overflow;
+use super::routing::Blocked;
 use crate::state::CredentialQuota;
 
 pub(super) type Shared = State<Arc<Overflow>>;
@@ -24,9 +25,14 @@ pub(super) type Shared = State<Arc<Overflow>>;
 pub fn routes<S>(overflow: Arc<Overflow>) -> Router<S> {
     Router::new()
         .route("/overflow", get(async |State(overflow): Shared| Json(overflow.status())))
+        .route("/overflow/sessions/{session}", get(serving))
         .route("/overflow/mode", post(force))
         .route("/overflow/test", post(super::trial::run))
         .with_state(overflow)
+}
+
+async fn serving(State(overflow): Shared, Path(session): Path<String>) -> Json<Option<Serving>> {
+    Json(overflow.serving(&session))
 }
 
 async fn force(State(overflow): Shared, Json(force): Json<Force>) -> Response {
@@ -55,14 +61,18 @@ impl Overflow {
             }
             _ => None,
         };
+        let is_capped = |secondary| matches!(self.check_cap(secondary), Err(Blocked::CapSpent(_)));
+        let accounts: Vec<_> = quotas.into_iter().map(|quota| account(quota, now)).collect();
         Status {
+            limit_reached: accounts.iter().any(|account| !account.reached.is_empty()),
+            cap_reached: secondary.as_ref().is_some_and(is_capped),
             mode: overflow.mode,
             chain: overflow.chain.clone(),
             spent_today: self.spent_today().unwrap_or_default(),
             daily_cap: overflow.daily_cap.0,
             problem,
             secondary: secondary.map(|secondary| secondary.name),
-            accounts: quotas.into_iter().map(|quota| account(quota, now)).collect(),
+            accounts,
         }
     }
 }

@@ -3,7 +3,7 @@
 //! - `routing` reads the core's quotas, picks a request's destination, and makes a call for it. The
 //!   gateway treats that like any other, so views, summaries and the ledger work there unchanged.
 //! - `client` sends to the secondary with its `key`, and `relay` returns the reply or a `failure`.
-//! - `notices` tells the user, and `api` and `trial` serve the commands.
+//! - `notices` and `serving` tell the user, and `api` and `trial` serve the commands.
 
 mod api;
 mod client;
@@ -12,6 +12,7 @@ mod key;
 mod notices;
 mod relay;
 mod routing;
+mod serving;
 mod trial;
 
 use std::collections::HashMap;
@@ -34,6 +35,7 @@ pub struct Overflow {
     this: Weak<Self>,
     key: key::Cache,
     notices: notices::Sent,
+    sessions: serving::Sessions,
     /// By the secondary's model.
     quirks: Mutex<HashMap<(Secondary, String), ProviderQuirks>>,
     /// By conversation and the secondary's model. Each lives as long as a call that uses it.
@@ -48,6 +50,7 @@ impl Overflow {
             this: this.clone(),
             key: Default::default(),
             notices: Default::default(),
+            sessions: Default::default(),
             quirks: Default::default(),
             clients: Default::default(),
             last_error: Default::default(),
@@ -65,6 +68,7 @@ impl Diverter for Overflow {
     }
 
     fn served(&self, origin: &Origin, diverted: Option<&Diverted>) {
+        self.sessions.record(origin, diverted);
         self.notify_destination(origin, diverted);
     }
 

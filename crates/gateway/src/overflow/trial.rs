@@ -2,12 +2,14 @@
 //! It runs in the gateway, whose environment is the one that must have the key.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::Json;
-use axum::extract::State;
+use axum::extract::{Query, State};
 use bytes::Bytes;
-use config::units::Tokens;
+use config::models::Prices;
+use config::overflow::{Secondary, Target};
+use config::units::{Dollars, Tokens};
 use control::Check;
 use conversation::{Reply, Tap};
 use engine::cost::Usage;
@@ -19,14 +21,18 @@ use store::ledger::{Entry, Kind};
 use super::api::Shared;
 use super::{Overflow, SecondaryClient};
 
-pub async fn run(State(overflow): Shared) -> Json<Vec<Check>> {
-    let mut trial = Trial { overflow: &overflow, checks: Vec::new() };
+pub async fn run(
+    State(overflow): Shared,
+    Query(asked): Query<control::overflow::Trial>,
+) -> Json<Vec<Check>> {
+    let mut trial = Trial { overflow: &overflow, seconds: asked.seconds, checks: Vec::new() };
     trial.run().await;
     Json(trial.checks)
 }
 
 struct Trial<'a> {
     overflow: &'a Overflow,
+    seconds: Option<u64>,
     checks: Vec<Check>,
 }
 
@@ -78,12 +84,29 @@ impl Trial<'_> {
         };
         let settings = live.get();
         let secondary = settings.overflow.secondary().ok_or(config::overflow::NOT_SET_UP)?;
-        self.overflow.check_cap(&secondary).map_err(|reason| reason.to_string())?;
         let target = settings.overflow_target(&secondary, config::overflow::USUAL_MODEL, false);
+        self.check_room(&secondary, &target)?;
         let window = Tokens(target.model.window);
         let detail =
             format!("{} ({window} window) at {}, as {}", target.id, secondary.url, secondary.api);
         Ok((SecondaryClient::new(secondary, target, &primary), detail))
+    }
+
+    /// A request is sent only if the most that it can cost fits under the cap.
+    fn check_room(&self, secondary: &Secondary, target: &Target) -> Result<(), String> {
+        self.overflow.check_cap(secondary).map_err(|reason| reason.to_string())?;
+        let most =
+            Usage { input: MAX_PROMPT_TOKENS, output: MAX_OUTPUT_TOKENS, ..Usage::default() };
+        let most = most.dollars(&target.model.prices.unwrap_or(Prices::CAUTIOUS));
+        let cap = self.overflow.core.settings.get().overflow.daily_cap;
+        if !secondary.is_free() && self.overflow.spent_today().unwrap_or_default() + most > cap.0 {
+            return Err(format!(
+                "a request may cost {}, which is more than is left of the daily cap of {cap} \
+                 (`pauseless config set overflow.daily_cap` raises it)",
+                Dollars(most)
+            ));
+        }
+        Ok(())
     }
 
     async fn ask(
@@ -91,18 +114,31 @@ impl Trial<'_> {
         client: &Arc<SecondaryClient>,
         messages: &[Value],
     ) -> Result<(Reply, String), String> {
+        self.check_room(&client.secondary, &client.target)?;
         let schema = json!({ "type": "object", "properties": { "city": { "type": "string" } }, "required": ["city"] });
         let tool = json!({ "name": TOOL, "description": "Gives the weather in a city", "input_schema": schema });
         let body = json!({
-            "model": client.target.id, "max_tokens": 2_048, "stream": true, "tools": [tool], "messages": messages,
+            "model": client.target.id, "max_tokens": MAX_OUTPUT_TOKENS, "stream": true, "tools": [tool], "messages": messages,
         });
         let (overflow, body) = (self.overflow, Bytes::from(body.to_string()).into());
         let (started, began) = (overflow.core.now(), Instant::now());
-        let response = client.exchange(overflow, &HeaderMap::new(), &body, String::new()).await;
-        let response = response.map_err(|rejection| rejection.error.message)?;
-        let mut tap = Tap::new(&claude::Messages, response.headers());
-        tap.push(&axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default());
-        let reply = tap.finish();
+        let exchange = async {
+            let response = client.exchange(overflow, &HeaderMap::new(), &body, String::new()).await;
+            let response = response.map_err(|rejection| rejection.error.message)?;
+            let mut tap = Tap::new(&claude::Messages, response.headers());
+            let body = axum::body::to_bytes(response.into_body(), usize::MAX).await;
+            tap.push(&body.unwrap_or_default());
+            Ok::<_, String>(tap.finish())
+        };
+        let usual = if client.secondary.is_free() { LOCAL_SECONDS } else { HOSTED_SECONDS };
+        let seconds = self.seconds.unwrap_or(usual);
+        let reply = tokio::time::timeout(Duration::from_secs(seconds), exchange).await;
+        let reply = reply.map_err(|_| {
+            format!(
+                "{} did not answer within {seconds} s; `pauseless overflow test --timeout` waits longer",
+                client.secondary.name
+            )
+        })??;
         let counts = reply.usage.unwrap_or_default();
         overflow.core.storage.record_cost(Entry {
             started,
@@ -126,5 +162,10 @@ impl Trial<'_> {
     }
 }
 
+const HOSTED_SECONDS: u64 = 30;
+/// A local server may have to load its model first.
+const LOCAL_SECONDS: u64 = 180;
+const MAX_PROMPT_TOKENS: u64 = 1_000;
+const MAX_OUTPUT_TOKENS: u64 = 2_048;
 const TOOL: &str = "get_weather";
 const PROMPT: &str = "What is the weather in Paris? Use the get_weather tool.";
