@@ -29,9 +29,11 @@ pub fn saving(with: f64, without: f64) -> String {
     let verb = if with > without + 1e-9 { "lost" } else { "saved" };
     let difference = (without - with).abs();
     let percent = 100.0 * difference / without;
-    if without <= 0.0 {
+    if difference < 0.005 && (without <= 0.0 || percent < 0.05) {
+        "saved nothing".into()
+    } else if without <= 0.0 {
         format!("{verb} {}", Dollars(difference))
-    } else if difference < 0.005 && percent >= 0.05 {
+    } else if difference < 0.005 {
         format!("{verb} less than a cent ({percent:.1}%)")
     } else {
         format!("{verb} {} ({percent:.1}%)", Dollars(difference))

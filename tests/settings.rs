@@ -71,7 +71,7 @@ fn set_keeps_comments_and_changes_nothing_when_it_refuses() {
 
     home.run(&["config", "set", "compaction.threshold", "250k"]).ok();
     assert_eq!(file(), original.replace("300k", "250k"));
-    assert_eq!(home.run(&["config", "get", "compaction.threshold"]).ok(), "250000\n");
+    assert_eq!(home.run(&["config", "get", "compaction.threshold"]).ok(), "250k\n");
     for text in ["echo \"a\" 'b'\n[x]", "42"] {
         home.run(&["config", "set", "events.command", text]).ok();
         assert_eq!(home.run(&["config", "get", "events.command"]).ok(), format!("{text}\n"));

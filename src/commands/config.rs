@@ -49,7 +49,7 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<()> {
     match command {
         Command::Path => return Ok(say(paths.settings.display())?),
         Command::Get { name } => {
-            get(&Settings::load(paths)?, &name.unwrap_or_default())?;
+            get(&InForce::load(paths)?, &name.unwrap_or_default())?;
             return warn_of_held(paths);
         }
         Command::Set { name, value, consent } => {
@@ -93,8 +93,8 @@ fn change(paths: &Paths, edit: Edit, yes: bool) -> anyhow::Result<Settings> {
     Ok(edit.apply(paths)?)
 }
 
-fn get(settings: &Settings, name: &str) -> anyhow::Result<()> {
-    match config::get(settings, name)?.as_slice() {
+fn get(in_force: &InForce, name: &str) -> anyhow::Result<()> {
+    match in_force.get(name)?.as_slice() {
         // One value is printed bare, for scripts.
         [(key, Value::String(text))] if key.eq_ignore_ascii_case(name) => say(text)?,
         [(key, Value::Null)] if key.eq_ignore_ascii_case(name) => {}

@@ -2,6 +2,7 @@
 
 use anyhow::bail;
 use config::Paths;
+use config::checkout::Checkout;
 use control::session::{Command, Conversation, Scope, SessionCommand};
 use control::{Answer, Client, daemon};
 
@@ -31,12 +32,12 @@ impl Switch {
                 paths,
             );
         }
-        let repository = host::repository(&std::env::current_dir()?);
-        config::compaction::exclude(paths, &repository, off)?;
+        let checkout = Checkout::of(&std::env::current_dir()?);
+        config::compaction::exclude(paths, &checkout, off)?;
         Ok(say(format!(
             "Compaction is {} for {}.",
             if off { "off" } else { "on" },
-            repository.display()
+            checkout.repository.display()
         ))?)
     }
 }
@@ -45,7 +46,7 @@ impl Target {
     pub fn order(self, order: SessionCommand, paths: &Paths) -> anyhow::Result<()> {
         with_gateway(paths, |client| {
             let session = self.find(client)?.session;
-            Ok(say(client.post::<Answer>("/command", &Command { session, order })?.text)?)
+            Ok(say(client.post::<Answer>("/command", &Command::new(session, order))?.text)?)
         })
     }
 

@@ -15,9 +15,9 @@ const SECTIONS: [(&str, &[Field]); 7] = [
         "Compaction",
         &[
             ("Compact in the background", "false", "compaction.enabled", "false"),
-            ("Threshold", "300K", "compaction.threshold", "300000"),
+            ("Threshold", "300K", "compaction.threshold", "300K"),
             ("Least time between summaries", " 30m ", "compaction.min_interval", "30m"),
-            ("Your words kept verbatim", "4k", "compaction.verbatim", "4000"),
+            ("Your words kept verbatim", "4k", "compaction.verbatim", "4k"),
             (
                 "Instructions for every summary",
                 "List each ticket.",
@@ -40,7 +40,7 @@ const SECTIONS: [(&str, &[Field]); 7] = [
         &[
             ("When a session is idle", "warm-only", "idle.mode", "warm-only"),
             ("Keep-warm reads", "3", "idle.keep_warm", "3"),
-            ("Smallest context to summarise", "100k", "idle.floor", "100000"),
+            ("Smallest context to summarise", "100k", "idle.floor", "100k"),
             ("Daily cap for idle work", "2.5", "idle.daily_cap", "2.5"),
             ("Desktop notification", "true", "idle.notify", "true"),
         ],
@@ -71,7 +71,7 @@ const SECTIONS: [(&str, &[Field]); 7] = [
         &[
             ("Only while", "working", "awake.while", "working"),
             ("Time limit", "8h", "awake.limit", "8h"),
-            ("Battery floor", "30%", "awake.battery_floor", "30"),
+            ("Battery floor", "30%", "awake.battery_floor", "30%"),
         ],
     ),
     (
@@ -89,7 +89,7 @@ const SECTIONS: [(&str, &[Field]); 7] = [
         "Storage",
         &[
             ("Keep a conversation for", "12h", "storage.keep", "12h"),
-            ("Largest archive", "500MB", "storage.max_size", "500000000"),
+            ("Largest archive", "500MB", "storage.max_size", "500MB"),
             ("Keep text on disk", "false", "storage.enabled", "false"),
         ],
     ),

@@ -74,7 +74,7 @@ async fn forks_that_get_the_same_reply_and_send_the_same_prompt_keep_their_own_v
     let mut last = ask(&world, &mut parent, "again").await;
     assert!(last.holds_summary() && ask(&world, &mut fork, "again").await.holds_summary());
 
-    let restore = Command { session: fork.session().into(), order: SessionCommand::Restore };
+    let restore = Command::new(fork.session(), SessionCommand::Restore);
     world.home.client().post::<Answer>("/command", &restore).unwrap();
     for _ in 0..3 {
         assert!(!ask(&world, &mut fork, "again").await.holds_summary());

@@ -214,8 +214,8 @@ fn a_value_with_two_readings_is_refused() {
     for (name, value, printed) in [
         ("storage.keep", "90d", "90d"),
         ("storage.keep", "6min", "6min"),
-        ("storage.keep", "1h 30m", "1h 30min"),
-        ("storage.max_size", "5GB", "5000000000"),
+        ("storage.keep", "1h 30m", "1h 30m"),
+        ("storage.max_size", "5GB", "5GB"),
     ] {
         for value in [value, printed] {
             home.run(&["config", "set", name, value]).ok();

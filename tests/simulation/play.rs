@@ -140,8 +140,7 @@ impl Play {
             37..41 => {
                 let compact = SessionCommand::Compact { focus: None };
                 let order = rng.choice([SessionCommand::Restore, compact, SessionCommand::Decline]);
-                let command =
-                    Command { session: session.agent.session().into(), order: order.unwrap() };
+                let command = Command::new(session.agent.session(), order.unwrap());
                 // A session with no summary refuses to restore.
                 _ = self.world.home.client().post::<Answer>("/command", &command);
                 self.rejections.on_findings_lost();

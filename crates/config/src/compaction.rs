@@ -1,12 +1,12 @@
 //! The `[compaction]` settings.
 
 use std::fmt;
-use std::path::Path;
 use std::str::FromStr;
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::checkout::Checkout;
 use crate::units::{Period, Tokens, deserialize_from_text};
 use crate::{Error, Folders, Paths, Settings};
 
@@ -50,9 +50,16 @@ impl Default for Compaction {
     }
 }
 
-/// Adds a folder to the stored `compaction.exclude`, or takes it out.
-pub fn exclude(paths: &Paths, folder: &Path, excluded: bool) -> Result<(), Error> {
-    let entries = Settings::load(paths)?.compaction.exclude.with(folder, excluded);
+/// Adds a checkout's repository to the stored `compaction.exclude`, or takes it out.
+pub fn exclude(paths: &Paths, checkout: &Checkout, excluded: bool) -> Result<(), Error> {
+    let Checkout { repository, work_tree, .. } = checkout;
+    let listed = Settings::load(paths)?.compaction.exclude;
+    let entries = if excluded {
+        [listed.without(&[repository]), vec![repository.to_string_lossy().into_owned()]].concat()
+    } else {
+        // The worktree may have an entry of its own.
+        listed.without(&[repository, work_tree])
+    };
     let list: toml_edit::Array = entries.into_iter().collect();
     crate::set(paths, &[("compaction.exclude", &list.to_string())]).map(drop)
 }

@@ -20,6 +20,24 @@ pub fn get(settings: &Settings, name: &str) -> Result<Vec<(String, Value)>, Erro
     Ok(found)
 }
 
+impl InForce {
+    /// The same as [`get`], with each quantity as the user wrote it: `"400k"` or `"3months"`.
+    pub fn get(&self, name: &str) -> Result<Vec<(String, Value)>, Error> {
+        let file = toml_edit::de::from_str::<Value>(&with_lowercase_names(&self.text));
+        let written = flatten(&file.unwrap_or_default());
+        let is_quantity = |text: &str| text.starts_with(|c: char| c.is_ascii_digit() || c == '$');
+        let mut found = get(&self.settings, name)?;
+        for (key, value) in found.iter_mut().filter(|(_, it)| it.is_string() || it.is_number()) {
+            match written.iter().find(|(name, _)| name == key) {
+                Some((_, Value::String(text))) if is_quantity(text) => *value = text.trim().into(),
+                Some((_, number @ Value::Number(_))) => *value = number.clone(),
+                _ => {}
+            }
+        }
+        Ok(found)
+    }
+}
+
 pub fn set(paths: &Paths, changes: &[(&str, &str)]) -> Result<Settings, Error> {
     Edit::Set(changes).apply(paths)
 }

@@ -4,6 +4,8 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use crate::checkout::counterparts;
+
 /// Folders as the user wrote them. An entry that could never match is refused when it is read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Folders(Vec<String>);
@@ -13,7 +15,7 @@ impl Folders {
         self.0.is_empty()
     }
 
-    /// Whether `folder` is one of them, or below one. It looks at the disk.
+    /// Whether `folder` is one of them, below one, or in a worktree of one. It looks at the disk.
     pub fn covers(&self, folder: &Path) -> bool {
         self.matcher().covers(folder)
     }
@@ -28,12 +30,11 @@ impl Folders {
         self.0.iter().map(String::as_str).filter(|entry| !expand(entry).exists())
     }
 
-    /// The entries, with `folder` in them or not, however it was spelt there.
-    pub(crate) fn with(&self, folder: &Path, listed: bool) -> Vec<String> {
-        let real = resolve(folder);
+    /// The entries that name none of these folders, however they are spelt.
+    pub(crate) fn without(&self, folders: &[&Path]) -> Vec<String> {
+        let real: Vec<_> = folders.iter().map(|folder| resolve(folder)).collect();
         let mut entries = self.0.clone();
-        entries.retain(|entry| resolve(&expand(entry)) != real);
-        entries.extend(listed.then(|| folder.to_string_lossy().into_owned()));
+        entries.retain(|entry| !real.contains(&resolve(&expand(entry))));
         entries
     }
 }
@@ -68,10 +69,11 @@ impl<'de> Deserialize<'de> for Folders {
 pub struct FolderMatcher(Vec<PathBuf>);
 
 impl FolderMatcher {
-    /// It looks at the disk, but only at `folder`.
+    /// It looks at the disk, but only at `folder` and its repository.
     pub fn covers(&self, folder: &Path) -> bool {
         let is_listed = |folder: &PathBuf| self.0.iter().any(|listed| folder.starts_with(listed));
-        !self.0.is_empty() && spellings(folder).iter().any(is_listed)
+        !self.0.is_empty()
+            && counterparts(folder).iter().any(|it| spellings(it).iter().any(is_listed))
     }
 }
 

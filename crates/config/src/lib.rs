@@ -2,6 +2,7 @@
 
 pub mod accepted;
 pub mod awake;
+pub mod checkout;
 pub mod compaction;
 mod edit;
 pub mod env;

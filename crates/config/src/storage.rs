@@ -76,5 +76,5 @@ fn read_max_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Size, D::
     Ok(size)
 }
 
-/// A number this large can only be bytes, which is how `pauseless config get` prints a size.
+/// A number this large can only be bytes.
 const MIN_UNITLESS_BYTES: u64 = 10_000_000;

@@ -30,8 +30,8 @@ impl fmt::Display for Tokens {
     }
 }
 
-/// A number of bytes: `"500MB"` or `"2GB"`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+/// A number of bytes: `"500MB"` or `"2GB"`. It displays rounded, and is serialised exactly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Size(pub u64);
 
 impl FromStr for Size {
@@ -49,13 +49,24 @@ impl fmt::Display for Size {
         let (scale, unit) = match self.0 {
             ..1_000_000 => (1e3, "kB"),
             1_000_000..1_000_000_000 => (1e6, "MB"),
-            _ => (1e9, "GB"),
+            1_000_000_000..1_000_000_000_000 => (1e9, "GB"),
+            _ => (1e12, "TB"),
         };
         write!(f, "{}{unit}", (self.0 as f64 / scale * 10.0).round() / 10.0)
     }
 }
 
-/// An amount of money: `5`, `0.2` or `"$5"`. It displays as `$1.50` or `-$0.25`.
+impl Serialize for Size {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.to_string() {
+            text if text.parse() == Ok(*self) => serializer.serialize_str(&text),
+            _ => serializer.collect_str(&format_args!("{}MB", self.0 as f64 / 1e6)),
+        }
+    }
+}
+
+/// An amount of money: `5`, `0.2` or `"$5"`. It displays as `$1.50` or `-$0.25`, and where that
+/// would hide it, as `$0.003`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Dollars(pub f64);
 
@@ -72,7 +83,13 @@ impl FromStr for Dollars {
 
 impl fmt::Display for Dollars {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{}${:.2}", if self.0 <= -0.005 { "-" } else { "" }, self.0.abs()))
+        let (sign, amount) = (if self.0 < 0.0 { "-" } else { "" }, self.0.abs());
+        f.pad(&match amount {
+            ..0.000_05 => "$0.00".to_owned(),
+            0.000_05..0.000_5 => format!("{sign}${amount:.4}"),
+            0.000_5..0.005 => format!("{sign}${amount:.3}"),
+            _ => format!("{sign}${amount:.2}"),
+        })
     }
 }
 
@@ -136,6 +153,37 @@ impl Serialize for Period {
     }
 }
 
+/// A time that was measured. It displays rounded: `45 s`, `3 min 5 s`, `2 h 10 min` or `3 d 4 h`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Elapsed(pub Duration);
+
+impl Elapsed {
+    pub fn seconds(seconds: f64) -> Self {
+        Self(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+    }
+}
+
+impl fmt::Display for Elapsed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let both = |(large, large_unit), (small, small_unit)| match small {
+            0 => format!("{large} {large_unit}"),
+            _ => format!("{large} {large_unit} {small} {small_unit}"),
+        };
+        f.pad(&match self.0.as_secs_f64().round() as u64 {
+            all @ ..60 => format!("{all} s"),
+            all @ 60..3_600 => both((all / 60, "min"), (all % 60, "s")),
+            all @ 3_600..DAY_SECONDS => both((all / 3_600, "h"), (all / 60 % 60, "min")),
+            all => both((all / DAY_SECONDS, "d"), (all / 3_600 % 24, "h")),
+        })
+    }
+}
+
+/// `1 summary` or `2 summaries`.
+pub fn counted<N: fmt::Display>(count: N, one: &str, many: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {}", if count == "1" { one } else { many })
+}
+
 /// Deserializes a value from its text, or from a bare number as if that were quoted.
 pub fn from_text<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
@@ -184,3 +232,24 @@ fn scaled(text: &str, units: &[(&str, f64)]) -> Option<u64> {
 }
 
 const DAY_SECONDS: u64 = 86_400;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_is_stored_without_loss() {
+        for text in ["2GB", "1.5GB", "500MB", "1kB", "1TB", "1234.567891MB"] {
+            assert_eq!(serde_json::json!(text.parse::<Size>().unwrap()), text);
+        }
+    }
+
+    #[test]
+    fn small_amounts_and_long_times_stay_readable() {
+        let dollars = [0.0, -1e-9, 0.000_24, -0.003, 1.5].map(|it| Dollars(it).to_string());
+        assert_eq!(dollars, ["$0.00", "$0.00", "$0.0002", "-$0.003", "$1.50"]);
+        let times =
+            [0.2, 59.6, 185.0, 7_800.0, 273_600.0].map(|it| Elapsed::seconds(it).to_string());
+        assert_eq!(times, ["0 s", "1 min", "3 min 5 s", "2 h 10 min", "3 d 4 h"]);
+    }
+}

@@ -80,6 +80,10 @@ impl HookEvent {
 pub struct ClientFacts {
     pub pid: Option<u32>,
     pub folder: PathBuf,
+    /// A worktree of the client's own making that the session has entered.
+    pub worktree: Option<PathBuf>,
+    /// The name that the session has in its client. The last one holds while a hook gives none.
+    pub name: Option<String>,
     pub transcript: Option<PathBuf>,
     /// A person sits at it: it is no one-shot headless run.
     pub attended: bool,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use config::compaction::Trigger;
 use config::units::Tokens;
 pub use engine::event::SummaryState;
+pub use engine::label::{self, Label};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +17,11 @@ pub struct Conversation {
     /// The id of its client.
     #[serde(default)]
     pub client: String,
+    /// That of its session.
+    #[serde(default)]
+    pub label: Label,
     pub folder: Option<PathBuf>,
-    /// The start of the first prompt.
+    /// The start of its own first prompt.
     pub title: Option<String>,
     pub model: Option<String>,
     /// Its client is known to be running.
@@ -41,7 +45,7 @@ pub struct Conversation {
 impl Conversation {
     /// Enough of the id to name the session by.
     pub fn short_id(&self) -> &str {
-        self.session.get(..8).unwrap_or(&self.session)
+        &self.label.short_id
     }
 
     /// Such as `78k sent of 666k held · summary in force`.
@@ -52,14 +56,30 @@ impl Conversation {
             false => format!("{sent} sent · {}", self.summary),
         }
     }
+
+    /// [`Self::brief`], with what comes next and what has happened.
+    pub fn progress(&self) -> String {
+        let next = self.threshold.map(|it| format!(" · next summary at {}", Tokens(it)));
+        let (swaps, pauses) = (self.swaps, self.pauses);
+        format!("{}{} · swaps {swaps} · pauses {pauses}", self.brief(), next.unwrap_or_default())
+    }
 }
 
 /// `POST /command`.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Command {
     pub session: String,
+    /// The subagent whose conversation is meant, in place of the main one.
+    pub agent: Option<String>,
     #[serde(flatten)]
     pub order: SessionCommand,
+}
+
+impl Command {
+    /// For the session's main conversation.
+    pub fn new(session: impl Into<String>, order: SessionCommand) -> Self {
+        Self { session: session.into(), agent: None, order }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -73,6 +93,8 @@ pub enum SessionCommand {
     Decline,
     /// Read the summary in force, or else the one that waits.
     Summary,
+    /// Say which session this is, where it stands and who answers it.
+    Status,
     Off {
         scope: Scope,
     },

@@ -293,10 +293,7 @@ impl History {
 
     /// The start of the user's first prompt, on one line.
     pub fn title(&self) -> Option<String> {
-        let prompt = mask::mask_start(&self.dialect.first_prompt(self)?);
-        let words = prompt.split_whitespace().flat_map(|word| word.chars().chain([' ']));
-        let title: String = words.filter(|c| !c.is_control()).take(MAX_TITLE_CHARS).collect();
-        Some(title.trim_end().to_owned())
+        Some(crate::title(&self.dialect.first_prompt(self)?))
     }
 
     /// Whether the client has replaced what came before with a summary of its own.
@@ -323,5 +320,3 @@ impl History {
         count.checked_sub(1).map(|last| self.totals[last]).unwrap_or_default()
     }
 }
-
-const MAX_TITLE_CHARS: usize = 80;

@@ -12,6 +12,7 @@ mod part;
 pub mod quota;
 mod reply;
 mod request;
+mod title;
 mod too_long;
 pub mod view;
 mod workspace;
@@ -25,6 +26,7 @@ pub use item::{Item, Role};
 pub use part::{JsonString, Part};
 pub use reply::{Reply, StopReason, Tap, Unusable, Usage};
 pub use request::{Class, ConversationId, Endpoint, RequestInfo};
+pub use title::title;
 pub use workspace::{GitState, InstructionFile, Workspace};
 
 /// A rough count for text that the API has not counted yet.

@@ -7,6 +7,7 @@ pub mod event;
 pub mod handoff;
 pub mod history;
 pub mod hotspot;
+pub mod label;
 pub mod learned;
 pub mod machine;
 pub mod overflow;

@@ -7,6 +7,7 @@ pub mod choices;
 mod database;
 pub mod handoffs;
 pub mod journal;
+pub mod labels;
 pub mod ledger;
 mod reopening;
 pub mod retention;

@@ -6,12 +6,14 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
+use config::checkout::Checkout;
 use config::units::{Dollars, Tokens};
 use config::{Paths, Settings};
 use jiff::Timestamp;
 use serde_json::json;
 use store::ledger::{Filter, Group, Ledger, Report, Totals};
 
+use super::agent::Agent;
 use crate::terminal::saving;
 
 #[derive(clap::Args)]
@@ -28,6 +30,8 @@ pub struct Args {
     /// Count only this repository
     #[arg(long, value_name = "PATH")]
     repository: Option<PathBuf>,
+    #[command(flatten)]
+    agent: Agent,
     /// Print the totals and every row as JSON
     #[arg(long)]
     json: bool,
@@ -39,6 +43,7 @@ enum Table {
     Session,
     Repository,
     Model,
+    Agent,
 }
 
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
@@ -46,7 +51,8 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         since: args.days.map(|days| Filter::first_day(Timestamp::now(), days)),
         session: args.session,
         repository: (args.repository)
-            .map(|path| config::files::real(&path).to_string_lossy().into_owned()),
+            .map(|path| Checkout::of(&config::files::real(&path)).repository.display().to_string()),
+        client: args.agent.named.map(|client| client.id().to_owned()),
     };
     // Looking must not create the file.
     let path = paths.ledger();
@@ -56,13 +62,14 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         Ok::<_, store::Error>((ledger.report(&filter)?, ledger.plan_report(&filter, &settings)?))
     };
     let reports = if path.exists() { read() } else { Ok(Default::default()) };
-    let (Report { total: totals, by_day, by_session, by_repository, by_model }, plans) =
+    let (Report { total: totals, by_day, by_session, by_repository, by_model, by_client }, plans) =
         reports.with_context(|| format!("cannot read {}", path.display()))?;
     let tables = [
         (Table::Day, "day", by_day),
         (Table::Session, "session", by_session),
         (Table::Repository, "repository", by_repository),
         (Table::Model, "model", by_model),
+        (Table::Agent, "agent", by_client),
     ];
     let tables = tables.into_iter().filter(|(table, ..)| args.by.is_none_or(|by| by == *table));
 

@@ -25,6 +25,8 @@ pub struct Payload {
     prompt_id: Option<String>,
     agent_id: Option<String>,
     agent_type: Option<String>,
+    /// From `--name` or `/rename`. Only some events have it.
+    session_title: Option<String>,
     source: Option<StartSource>,
     reason: Option<String>,
     trigger: Option<String>,
@@ -65,6 +67,8 @@ impl Hook for Payload {
         let client = ClientFacts {
             pid: var(env::CLIENT_PID).and_then(|pid| pid.parse().ok()),
             folder,
+            worktree: self.worktree().map(Path::to_owned),
+            name: self.session_title.clone(),
             transcript: self.transcript_path.clone(),
             attended: is_set(env::ATTENDED),
             compaction_off: env::NO_AUTO_COMPACT

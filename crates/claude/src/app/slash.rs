@@ -22,6 +22,7 @@ pub fn parse(prompt: &str) -> Option<SessionCommand> {
         }
         "restore" => SessionCommand::Restore,
         "summary" => SessionCommand::Summary,
+        "status" => SessionCommand::Status,
         "decline" => SessionCommand::Decline,
         "off" => SessionCommand::Off { scope },
         "on" => SessionCommand::On { scope },
@@ -56,7 +57,8 @@ pub fn plugin(paths: &Paths) -> io::Result<PathBuf> {
     Ok(dir)
 }
 
-const COMMANDS: [(&str, &str, &str); 6] = [
+const COMMANDS: [(&str, &str, &str); 7] = [
+    ("status", "", "Show where this session stands, and who answers it"),
     ("compact", "[what to focus on]", "Summarise now, in the background"),
     ("restore", "", "Go back to the full history, or as far back as fits"),
     ("summary", "", "Show the summary in force"),

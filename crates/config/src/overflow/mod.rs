@@ -79,7 +79,9 @@ impl Overflow {
     /// The repository's file is never read, so saying no is all that it can do.
     pub fn forbids(&self, folder: &Path) -> bool {
         let forbids = |folder: &Path| folder.join(FORBIDDING_FILE).symlink_metadata().is_ok();
-        self.exclude.covers(folder) || files::real(folder).ancestors().any(forbids)
+        let places = crate::checkout::counterparts(folder);
+        self.exclude.covers(folder)
+            || places.iter().any(|it| files::real(it).ancestors().any(forbids))
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
+use config::checkout::Checkout;
 use config::units::{Dollars, Tokens};
 use control::Answer;
 use control::session::{self, Scope, SessionCommand};
@@ -16,13 +17,14 @@ use host::blocking;
 use super::Shared;
 use crate::effects;
 use crate::refusal::Refusal;
-use crate::state::{Conversation, Core};
+use crate::state::{Conversation, Core, status};
 
 pub async fn command(
     State(api): Shared,
     Json(command): Json<session::Command>,
 ) -> Result<Json<Answer>, Refusal> {
-    let conversation = api.core.conversation(&ConversationId::main(command.session)).await;
+    let id = ConversationId { session: command.session, agent: command.agent };
+    let conversation = api.core.conversation(&id).await;
     Ok(Json(Answer { text: run(&api.core, &conversation, command.order).await? }))
 }
 
@@ -38,6 +40,7 @@ pub(super) async fn run(
         SessionCommand::Restore => target.restore(),
         SessionCommand::Decline => target.decline(),
         SessionCommand::Summary => target.read_summary().await,
+        SessionCommand::Status => Ok(target.status()),
         SessionCommand::Off { scope } => target.switch(scope, true).await,
         SessionCommand::On { scope } => target.switch(scope, false).await,
     };
@@ -131,6 +134,13 @@ impl Target<'_> {
         Ok(text.into())
     }
 
+    fn status(&self) -> String {
+        let described = status::describe(self.core, self.conversation);
+        let mut lines = vec![format!("Session {}", described.label), described.progress()];
+        lines.extend(status::problems(self.core).iter().map(|it| format!("Problem: {it}")));
+        lines.join("\n")
+    }
+
     async fn read_summary(&self) -> Result<String, Refusal> {
         let status = self.conversation.status(self.core);
         let (key, role) = match (status.waiting, status.in_force) {
@@ -154,15 +164,24 @@ impl Target<'_> {
                 "this session".to_owned()
             }
             Scope::Repository => {
-                let repository = session.lock().record.repository.clone();
-                let repository = repository
+                let folder = (session.folder())
                     .ok_or("this session's folder is unknown: it was not started with hooks")?;
-                let (paths, folder) = (core.paths.clone(), repository.clone());
-                blocking(move || config::compaction::exclude(&paths, &folder, off)).await?;
+                let paths = core.paths.clone();
+                let exclude = move || {
+                    let checkout = Checkout::of(&folder);
+                    config::compaction::exclude(&paths, &checkout, off)
+                        .map(|()| checkout.repository)
+                };
+                let repository = blocking(exclude).await?;
                 core.reload_settings().await;
                 repository.display().to_string()
             }
         };
+        if self.conversation.id.agent.is_some() {
+            // The session's record is stored with its main conversation.
+            let main = ConversationId::main(&self.conversation.id.session);
+            core.conversation(&main).await.save(core).await;
+        }
         Ok(if off {
             self.ask_machine(Command::Withdraw)?;
             format!("Compaction is off for {place}. A summary in force stays until you restore.")

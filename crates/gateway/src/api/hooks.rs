@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
+use config::checkout::Checkout;
 use config::units::Tokens;
-use control::hook::{Call, ClientFacts, HookEvent, Reply, StartSource};
+use control::hook::{Call, HookEvent, Reply, StartSource};
 use conversation::ConversationId;
 use engine::catalog::Checkpoint;
 use engine::machine::{Hook, HookResult};
@@ -23,7 +24,7 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<Reply> {
         session.set_client_id(id);
     }
     api.handoffs.on_hook(&call, &mut reply).await;
-    open(session, &call.client).await;
+    open(session, &call).await;
     let agent = call.process.as_ref().and_then(|process| process.agent.clone());
     let caller = ConversationId { agent, ..conversation.id.clone() };
     if let Some(process) = call.process.clone() {
@@ -78,22 +79,37 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<Reply> {
 }
 
 /// Marks the session as open, with what the hook has said of its client.
-async fn open(session: &Session, client: &ClientFacts) {
+async fn open(session: &Session, call: &Call) {
+    let mut client = call.client.clone();
+    // It is stored only masked.
+    let name = client.name.take();
     let is_known = {
         let record = &session.lock().record;
-        record.open && record.client.as_ref() == Some(client)
+        record.open && record.client.as_ref() == Some(&client)
     };
-    if is_known {
+    // A tool's hook must be quick, so a change of branch is seen at the end of its turn.
+    if is_known && matches!(call.event, HookEvent::ToolDone { .. }) {
         return;
     }
-    let (folder, pid) = (client.folder.clone(), client.pid);
-    let look_up = move || (host::repository(&folder), pid.and_then(host::process::find));
-    let (repository, process) = blocking(look_up).await;
+    let folder = client.worktree.clone().unwrap_or_else(|| client.folder.clone());
+    let pid = client.pid.filter(|_| !is_known);
+    let look_up = move || {
+        let name = name.as_deref().map(conversation::title).filter(|name| !name.is_empty());
+        (Checkout::of(&folder), folder.exists(), name, pid.and_then(host::process::find))
+    };
+    let (checkout, exists, name, process) = blocking(look_up).await;
     session.update(|session| {
-        session.record.open = true;
-        session.record.client = Some(client.clone());
-        session.record.client_started = process.map(|process| process.started);
-        session.record.repository = Some(repository);
+        let record = &mut session.record;
+        record.open = true;
+        record.client = Some(client);
+        record.name = name.or(record.name.take());
+        if !is_known {
+            record.client_started = process.map(|process| process.started);
+        }
+        // The client may remove its worktree before its last hook.
+        if exists || record.repository.is_none() {
+            (record.repository, record.branch) = (Some(checkout.repository), checkout.branch);
+        }
     });
 }
 

@@ -41,6 +41,7 @@ pub fn router(api: Api) -> Router {
         .route("/health", get(health))
         .route("/stop", post(stop))
         .route("/status", get(status::status))
+        .route("/labels", get(status::labels))
         .route("/sessions", get(status::sessions))
         .route("/sessions/{session}", get(status::session))
         .route("/sessions/{session}/plan", get(status::plan))

@@ -1,18 +1,21 @@
 //! The routes that describe the gateway and its conversations.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::Json;
 use axum::extract::{Path, State};
-use control::{Status, session};
+use control::Status;
+use control::session::{self, Label, label};
 use conversation::ConversationId;
 use host::blocking;
-
 use store::ledger::PlanUse;
 
 use super::{Refusal, Shared};
-use crate::state::status::{describe, known_conversations, plan_use, problems};
+use crate::state::status::{
+    self, describe, known_conversations, live_conversations, plan_use, problems,
+};
 use crate::state::{Conversation, Core};
 
 pub async fn status(State(api): Shared) -> Json<Status> {
@@ -26,13 +29,17 @@ pub async fn status(State(api): Shared) -> Json<Status> {
         requests: core.requests.load(Relaxed),
         unreadable: core.unreadable.load(Relaxed),
         problems: problems(core),
-        conversations: list(core, &core.conversations.all()),
+        conversations: list(core, &live_conversations(core, None)),
         events: core.events.recent(),
     })
 }
 
 pub async fn sessions(State(api): Shared) -> Json<Vec<session::Conversation>> {
     Json(blocking(move || list(&api.core, &known_conversations(&api.core, None))).await)
+}
+
+pub async fn labels(State(api): Shared) -> Json<HashMap<String, Label>> {
+    Json(blocking(move || status::labels(&api.core)).await)
 }
 
 pub async fn session(
@@ -53,8 +60,9 @@ pub async fn plan(
 
 /// Those that are open or have sent something, the last used first.
 fn list(core: &Core, conversations: &[Arc<Conversation>]) -> Vec<session::Conversation> {
-    let described = conversations.iter().map(|conversation| describe(core, conversation));
-    let mut listed: Vec<_> = described.filter(|own| own.open || own.model.is_some()).collect();
+    let listed = conversations.iter().filter(|conversation| status::is_listed(conversation));
+    let mut listed: Vec<_> = listed.map(|conversation| describe(core, conversation)).collect();
+    label::tell_apart(listed.iter_mut().map(|own| &mut own.label));
     listed.sort_by_key(|own| std::cmp::Reverse(own.last_used));
     listed
 }

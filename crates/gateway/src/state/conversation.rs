@@ -63,7 +63,7 @@ impl Stored for Record {
 
     /// Exclusions go by the folder, so that stays known.
     fn after_forgetting(self) -> Self {
-        Self { session: self.session, ..Self::default() }
+        Self { session: SessionRecord { name: None, ..self.session }, ..Self::default() }
     }
 }
 
@@ -144,6 +144,9 @@ impl Conversation {
         let (model, state) = (request.history.model(), &mut *self.lock());
         if state.title.is_none() && state.model.is_none() {
             state.title = request.history.title();
+            if self.id.agent.is_none() {
+                self.session.lock().title = state.title.clone();
+            }
         }
         if state.model.as_deref() != Some(&model) {
             state.model = Some(model.into_owned());
@@ -192,6 +195,7 @@ impl Conversation {
         if self.id.agent.is_none() {
             let shared = &mut *self.session.lock();
             shared.record = record.session;
+            shared.title = record.title.clone();
             shared.load_failed = !revision.is_loaded();
         }
         state.machine.replace_persisted(record.machine);
@@ -218,7 +222,10 @@ impl Conversation {
             stopping: core.stopping.is_cancelled(),
             ..SessionFacts::default()
         };
-        let is_excluded = self.session.folders().iter().any(|at| core.settings.excludes(at));
+        let mut folders = self.session.folders();
+        // A worktree that has been removed no longer says which repository it belonged to.
+        folders.extend(self.session.lock().record.repository.clone());
+        let is_excluded = folders.iter().any(|at| core.settings.excludes(at));
         let shared = self.session.lock();
         let (record, client) = (&shared.record, shared.record.client.as_ref());
         SessionFacts {

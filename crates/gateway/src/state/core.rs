@@ -130,12 +130,14 @@ impl Core {
         repository: PathBuf,
     ) -> Arc<Conversation> {
         self.storage.add_writer(fork, parent);
-        let off = self.conversation(&ConversationId::main(parent)).await.session.lock().record.off;
+        let parent = self.conversation(&ConversationId::main(parent)).await;
+        let parent = parent.session.lock().record.clone();
         let conversation = self.conversation(&ConversationId::main(fork)).await;
         conversation.lock().title = Some(title);
         conversation.session.update(|session| {
-            session.record.off = off;
-            session.record.repository = Some(repository);
+            session.record.off = parent.off;
+            session.record.repository = parent.repository.or(Some(repository));
+            session.record.branch = parent.branch;
         });
         conversation
     }

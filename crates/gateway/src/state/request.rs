@@ -141,13 +141,18 @@ impl ClientRequest {
         entry: Entry,
         usage: Option<conversation::Usage>,
     ) {
-        let repository = conversation.session.lock().record.repository.clone();
+        let (repository, branch) = {
+            let record = &conversation.session.lock().record;
+            (record.repository.clone(), record.branch.clone())
+        };
         let premium = self.premium(usage.unwrap_or_default());
         core.storage.record_cost(Entry {
             took: elapsed(entry.started, core.now()),
             session: conversation.id.session.clone(),
             agent: conversation.id.agent.clone(),
+            client: self.dialect().spec().client_id.to_owned(),
             repository: repository.map(|path| path.to_string_lossy().into_owned()),
+            branch,
             model: self.history.model().into_owned(),
             prices: self.terms.model.with_premium(premium).prices,
             plan: if premium.fast { None } else { entry.plan },

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use control::hook::ClientFacts;
+use control::session::Label;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ pub struct SessionState {
     pub(super) is_unsaved: bool,
     /// The stored record could not be read. It may have turned compaction off.
     pub(super) load_failed: bool,
+    /// That of its main conversation.
+    pub(super) title: Option<String>,
     /// Between a prompt and the end of its turn. No hook says when the user interrupts one.
     pub working: bool,
     /// When the user last sent a prompt.
@@ -45,7 +48,11 @@ pub struct SessionRecord {
     pub client_started: Option<u64>,
     /// A hook has called, and the client has not been seen to end.
     pub open: bool,
+    /// For a worktree, the repository that it belongs to.
     pub repository: Option<PathBuf>,
+    pub branch: Option<String>,
+    /// The name that it has in its client, masked.
+    pub name: Option<String>,
     /// The user has turned compaction off for this session.
     pub off: bool,
 }
@@ -90,6 +97,18 @@ impl Session {
 }
 
 impl SessionState {
+    /// The client is left out if no hook or request has named it.
+    pub fn label(&self, session: &str) -> Label {
+        let record = &self.record;
+        Label {
+            client: record.client_id.clone().unwrap_or_default(),
+            name: record.name.clone(),
+            title: self.title.clone(),
+            branch: record.branch.clone(),
+            ..Label::new(session, record.repository.clone())
+        }
+    }
+
     /// Queues a line for the next hook to show, in place of the oldest if there are too many.
     pub fn notify(&mut self, notice: String) {
         if self.notices.len() == MAX_NOTICES {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use control::session;
+use control::session::{self, Label};
 use conversation::ConversationId;
 use engine::event::Notice;
 use store::ledger::{Filter, PlanUse};
@@ -35,31 +35,66 @@ pub fn problems(core: &Core) -> Vec<String> {
     problems
 }
 
-/// Those in memory and those that are only stored, of one session or of all. It reads the disk.
-pub fn known_conversations(core: &Core, only: Option<&str>) -> Vec<Arc<Conversation>> {
-    let live =
+/// The user's conversations that are in memory, which our own forks are not.
+pub fn live_conversations(core: &Core, only: Option<&str>) -> Vec<Arc<Conversation>> {
+    let mut live =
         only.map_or_else(|| core.conversations.all(), |id| core.conversations.of_session(id));
+    live.retain(|conversation| !core.storage.is_writer(&conversation.id.session));
+    live
+}
+
+/// Those and the ones that are only stored, of one session or of all. It reads the disk.
+pub fn known_conversations(core: &Core, only: Option<&str>) -> Vec<Arc<Conversation>> {
+    let live = live_conversations(core, only);
     let mut found: HashMap<_, _> = live.into_iter().map(|own| (own.id.clone(), own)).collect();
-    for (id, mut record) in core.storage.records::<Record>(only) {
+    let mut stored = core.storage.records::<Record>(only);
+    stored.retain(|(id, _)| !core.storage.is_writer(&id.session));
+    // A subagent shares what its main conversation has of the session, so that one goes first.
+    stored.sort_by_key(|(id, _)| id.agent.is_some());
+    for (id, mut record) in stored {
         // An open session is in memory.
         record.session.open = false;
-        let stored = |id: &ConversationId| {
-            Arc::new(Conversation::new(id.clone(), None, (record, Revision::default()), core.now()))
-        };
-        found.entry(id).or_insert_with_key(stored);
+        let session = found.get(&ConversationId::main(&id.session)).map(|it| it.session.clone());
+        found.entry(id).or_insert_with_key(|id| {
+            let stored = (record, Revision::default());
+            Arc::new(Conversation::new(id.clone(), session, stored, core.now()))
+        });
     }
     found.into_values().collect()
+}
+
+/// The label of every session of the user's that is open, stored or in the ledger, by its id. They
+/// are told apart from each other. It reads the disk.
+pub fn labels(core: &Core) -> HashMap<String, Label> {
+    // A fault in the ledger shows among the problems.
+    let billed = core.storage.ledger().ok().and_then(|ledger| ledger.labels().ok());
+    let mut known = known_conversations(core, None);
+    known.retain(|it| it.id.agent.is_none() && is_listed(it));
+    let known = known.iter().map(|conversation| label(core, conversation));
+    store::labels::merge(billed.unwrap_or_default(), known.collect())
+}
+
+/// The label of the conversation's session.
+pub fn label(core: &Core, conversation: &Conversation) -> Label {
+    let client = core.client_of(&conversation.session).id().to_owned();
+    Label { client, ..conversation.session.lock().label(&conversation.id.session) }
+}
+
+/// Whether it is open or has sent something.
+pub fn is_listed(conversation: &Conversation) -> bool {
+    conversation.session.is_open() || conversation.lock().model.is_some()
 }
 
 pub fn describe(core: &Core, conversation: &Conversation) -> session::Conversation {
     let status = conversation.status(core);
     let (open, folder) = (conversation.session.is_open(), conversation.session.folder());
-    let client = core.client_of(&conversation.session).id().to_owned();
+    let label = label(core, conversation);
     let state = conversation.lock();
     session::Conversation {
         session: conversation.id.session.clone(),
         agent: conversation.id.agent.clone(),
-        client,
+        client: label.client.clone(),
+        label,
         folder,
         title: state.title.clone(),
         model: state.model.clone(),

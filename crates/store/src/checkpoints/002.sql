@@ -58,3 +58,7 @@ UPDATE conversations SET state = json_patch('{}', json_object(
         'pauses', state -> '$.pauses'
     )
 )) WHERE json_valid(state);
+
+-- Version 1 stored a handoff's writer as a session. With no model it is not listed, and it expires.
+UPDATE conversations SET state = json_remove(state, '$.title', '$.model')
+WHERE iif(json_valid(state), state ->> '$.title' GLOB 'Handoff of session ????????', FALSE);

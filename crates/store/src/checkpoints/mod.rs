@@ -8,6 +8,7 @@ use std::path::Path;
 use conversation::view::{InsertedMessages, Summary};
 use conversation::{ConversationId, Digest};
 use engine::catalog::{Catalog, Checkpoint, View};
+use engine::label::Label;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rusqlite::types::Value;
@@ -207,6 +208,29 @@ impl Checkpoints {
              WHERE agent = '' AND iif(json_valid(state), state ->> '$.session.open', FALSE)",
         )?;
         Ok(select.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    /// The labels in the records of the sessions that have sent something.
+    pub fn labels(&self) -> Result<Vec<Label>, Error> {
+        let connection = self.0.lock();
+        let mut select = connection.prepare(
+            "SELECT session, state ->> '$.session.repository', state ->> '$.session.client_id',
+                    state ->> '$.session.name', state ->> '$.title', state ->> '$.session.branch'
+             FROM conversations
+             WHERE agent = '' AND iif(json_valid(state), state ->> '$.model' NOT NULL, FALSE)",
+        )?;
+        let rows = select.query_map([], |row| {
+            let text = |column: usize| row.get::<_, Option<String>>(column);
+            Ok(Label {
+                client: text(2)?.unwrap_or_default(),
+                name: text(3)?,
+                title: text(4)?,
+                branch: text(5)?,
+                ..Label::new(&row.get::<_, String>(0)?, text(1)?.map(Into::into))
+            })
+        })?;
+        // A record that cannot be read is skipped.
+        Ok(rows.flatten().collect())
     }
 
     /// The sessions that nothing has used since `time`, and those that have only records.

@@ -38,3 +38,16 @@ CREATE TABLE accounts (
     account TEXT PRIMARY KEY,
     state TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+-- Whose each session is, and where it last worked.
+CREATE TABLE sessions (
+    session TEXT PRIMARY KEY,
+    client TEXT NOT NULL,
+    repository TEXT,
+    branch TEXT
+) STRICT, WITHOUT ROWID;
+
+-- Version 1 had one client. It entered a handoff's writer as a session, with no request of a client's.
+INSERT INTO sessions
+SELECT session, 'claude', nullif(max(repository), ''), NULL FROM totals
+GROUP BY session HAVING sum(requests) > 0;

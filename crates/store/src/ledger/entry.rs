@@ -20,7 +20,10 @@ pub struct Entry {
     pub session: String,
     /// `None` for the main conversation.
     pub agent: Option<String>,
+    /// The id of the session's client. Empty for a request that belongs to no session of the user's.
+    pub client: String,
     pub repository: Option<String>,
+    pub branch: Option<String>,
     pub model: String,
     /// At API rates, with any premium.
     pub prices: Option<Prices>,

@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use config::Paths;
 use config::plan::{Plan, Weights};
+use engine::label::Label;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -109,6 +110,11 @@ impl Ledger {
 
     pub fn plan_report(&self, filter: &Filter, settings: &Plan) -> Result<PlanReport, Error> {
         self.with_connection(|connection| plan::report(connection, filter, settings))
+    }
+
+    /// The labels of its sessions, without names and titles.
+    pub fn labels(&self) -> Result<Vec<Label>, Error> {
+        self.with_connection(|connection| report::labels(connection))
     }
 
     /// A session's latest `most` requests, its subagents' and ours among them, oldest first.

@@ -6,6 +6,7 @@ use std::ops::AddAssign;
 
 use config::compaction::Trigger;
 use engine::cost::Miss;
+use engine::label::Label;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
@@ -121,15 +122,18 @@ pub struct Filter {
     /// A session's id, or the start of one.
     pub session: Option<String>,
     pub repository: Option<String>,
+    /// A client's id.
+    pub client: Option<String>,
 }
 
 impl Filter {
-    /// For a table with these three columns. It takes [`parameters`](Self::parameters).
+    /// For a table with the columns `day`, `session` and `repository`. It takes [`parameters`](Self::parameters).
     pub(super) const CONDITION: &str = "(?1 IS NULL OR day >= ?1)
-        AND (?2 IS NULL OR instr(session, ?2) = 1) AND (?3 IS NULL OR repository = ?3)";
+        AND (?2 IS NULL OR instr(session, ?2) = 1) AND (?3 IS NULL OR repository = ?3)
+        AND (?4 IS NULL OR session IN (SELECT session FROM sessions WHERE client = ?4))";
 
     pub(super) fn parameters(&self) -> impl Params {
-        (self.since.map(|day| day.to_string()), &self.session, &self.repository)
+        (self.since.map(|day| day.to_string()), &self.session, &self.repository, &self.client)
     }
 
     /// Where a period of so many days begins, if it ends with today.
@@ -139,7 +143,7 @@ impl Filter {
     }
 }
 
-/// Days and sessions come newest first, repositories and models dearest first.
+/// Days and sessions come newest first, the other groups dearest first.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Report {
     pub total: Totals,
@@ -147,11 +151,12 @@ pub struct Report {
     pub by_session: Vec<Group>,
     pub by_repository: Vec<Group>,
     pub by_model: Vec<Group>,
+    pub by_client: Vec<Group>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Group {
-    /// The day, session id, repository or model. Empty if it was not known.
+    /// The day, session id, repository, model or client's id. Empty if it was not known.
     pub key: String,
     /// A session's repository.
     pub repository: Option<String>,
@@ -186,17 +191,18 @@ pub struct Point {
     pub miss: Option<Miss>,
 }
 
-/// One pass over the rows, which is quicker than grouping them four times in SQL.
+/// One pass over the rows, which is quicker than grouping them five times in SQL.
 pub fn report(connection: &Connection, filter: &Filter) -> Result<Report, Error> {
     let mut statement = connection.prepare_cached(&format!(
-        "SELECT {}, last, day, session, repository, model FROM totals WHERE {}",
+        "SELECT {}, last, day, session, repository, model, coalesce(client, '')
+         FROM totals LEFT JOIN (SELECT session, client FROM sessions) USING (session) WHERE {}",
         Totals::columns(str::to_owned),
         Filter::CONDITION,
     ))?;
     let last = statement.column_index("last")?;
     let mut rows = statement.query(filter.parameters())?;
     let mut total = Totals::default();
-    let mut tables = <[HashMap<String, Group>; 4]>::default();
+    let mut tables = <[HashMap<String, Group>; 5]>::default();
     while let Some(row) = rows.next()? {
         let (totals, latest) = (Totals::from_row(row)?, time(row.get(last)?));
         total += totals;
@@ -210,17 +216,29 @@ pub fn report(connection: &Connection, filter: &Filter) -> Result<Report, Error>
             }
         }
     }
-    let [mut by_day, mut by_session, mut by_repository, mut by_model] = tables.map(|table| {
-        let mut groups = Vec::from_iter(table.into_iter().map(|(key, it)| Group { key, ..it }));
-        groups.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-        groups
-    });
+    let [mut by_day, mut by_session, mut by_repository, mut by_model, mut by_client] =
+        tables.map(|table| {
+            let mut groups = Vec::from_iter(table.into_iter().map(|(key, it)| Group { key, ..it }));
+            groups.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+            groups
+        });
     by_day.reverse();
     by_session.sort_by_key(|group| Reverse(group.last));
-    for groups in [&mut by_repository, &mut by_model] {
+    for groups in [&mut by_repository, &mut by_model, &mut by_client] {
         groups.sort_by(|a, b| b.totals.dollars.total_cmp(&a.totals.dollars));
     }
-    Ok(Report { total, by_day, by_session, by_repository, by_model })
+    Ok(Report { total, by_day, by_session, by_repository, by_model, by_client })
+}
+
+pub fn labels(connection: &Connection) -> Result<Vec<Label>, Error> {
+    let mut statement =
+        connection.prepare_cached("SELECT session, repository, client, branch FROM sessions")?;
+    let rows = statement.query_map([], |row| {
+        let (session, repository): (String, Option<String>) = (row.get(0)?, row.get(1)?);
+        let label = Label::new(&session, repository.map(Into::into));
+        Ok(Label { client: row.get(2)?, branch: row.get(3)?, ..label })
+    })?;
+    Ok(rows.collect::<Result<_, _>>()?)
 }
 
 pub fn series(connection: &Connection, session: &str, most: u32) -> Result<Vec<Point>, Error> {

@@ -26,6 +26,7 @@ fn entry(minute: i64, kind: Kind, usage: Usage) -> Entry {
     Entry {
         started: at(minute),
         session: "alpha".into(),
+        client: "claude".into(),
         repository: Some("/code/one".into()),
         model: "claude-opus-5-5".into(),
         prices: Models::default().get("claude-opus-5-5", false).prices,
@@ -102,7 +103,7 @@ fn groups_and_filters_divide_the_same_total() {
     ledger.record(turn(0, 100_000, 100_000, 0));
     ledger.record(turn(24 * 60, 100_000, 100_000, 0));
     let other = Entry { session: "beta".into(), repository: None, ..turn(24 * 60 + 1, 9, 9, 0) };
-    ledger.record(Entry { model: "novel".into(), prices: None, ..other });
+    ledger.record(Entry { model: "novel".into(), prices: None, client: "codex".into(), ..other });
 
     let report = ledger.report(&Filter::default()).unwrap();
     assert_eq!(report.by_session[1].repository.as_deref(), Some("/code/one"));
@@ -113,12 +114,14 @@ fn groups_and_filters_divide_the_same_total() {
     assert_eq!(rows(report.by_session), ["beta 1", "alpha 2"]);
     assert_eq!(rows(report.by_repository), ["/code/one 2", " 1"]);
     assert_eq!(rows(report.by_model), ["claude-opus-5-5 2", "novel 1"]);
+    assert_eq!(rows(report.by_client), ["claude 2", "codex 1"]);
 
     let count = |filter| ledger.report(&filter).unwrap().total.requests;
     assert_eq!(count(Filter { since: "2027-01-06".parse().ok(), ..Filter::default() }), 2);
     assert_eq!(count(Filter { session: Some("be".into()), ..Filter::default() }), 1);
     assert_eq!(count(Filter { session: Some("%".into()), ..Filter::default() }), 0);
     assert_eq!(count(Filter { repository: Some("/code/one".into()), ..Filter::default() }), 2);
+    assert_eq!(count(Filter { client: Some("codex".into()), ..Filter::default() }), 1);
     assert_eq!(ledger.series("beta", 1).unwrap()[0].dollars, None);
 }
 

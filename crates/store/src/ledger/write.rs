@@ -21,6 +21,7 @@ pub fn batch(
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let mut baselines = HashMap::new();
     let mut totals = HashMap::<_, (i64, Totals)>::new();
+    let mut latest = HashMap::new();
     let mut spending = HashMap::<_, Spending>::new();
     for entry in entries {
         let day = day_of(entry.ended());
@@ -28,6 +29,9 @@ pub fn batch(
         // See `Entry::anonymise`.
         if entry.session.is_empty() {
             continue;
+        }
+        if !entry.client.is_empty() {
+            latest.insert(&entry.session, entry);
         }
         let baseline =
             match baselines.entry((&*entry.session, entry.agent.as_deref().unwrap_or(""))) {
@@ -60,6 +64,12 @@ pub fn batch(
             serde_json::to_string(baseline)?,
         ))?;
     }
+    for Entry { session, client, repository, branch, .. } in latest.into_values() {
+        // A session that has once had hooks may go on without.
+        let sql = "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE
+            SET client = ?2, repository = coalesce(?3, repository), branch = iif(?3 IS NULL, branch, ?4)";
+        transaction.prepare_cached(sql)?.execute((session, client, repository, branch))?;
+    }
     let add_totals = format!(
         "INSERT INTO totals (session, day, repository, model, last, {}) VALUES (?, ?, ?, ?, ?, {})
          ON CONFLICT DO UPDATE SET last = max(last, excluded.last), {}",
@@ -91,7 +101,7 @@ pub fn batch(
 
 pub fn forget(connection: &mut Connection, session: Option<&str>) -> Result<(), Error> {
     let transaction = connection.transaction()?;
-    for table in ["requests", "totals", "plan_totals", "twins"] {
+    for table in ["requests", "totals", "plan_totals", "twins", "sessions"] {
         match session {
             Some(id) => {
                 transaction.execute(&format!("DELETE FROM {table} WHERE session = ?"), [id])

@@ -87,10 +87,7 @@ impl Trial {
             "the model ended the task early: try another with --model"
         );
         let session = client.id.clone().context("the client named no session")?;
-        let order = session::Command {
-            session: session.clone(),
-            order: SessionCommand::Compact { focus: None },
-        };
+        let order = session::Command::new(&session, SessionCommand::Compact { focus: None });
         Client::connect(&self.paths)?.post::<Answer>("/command", &order)?;
         let is_over =
             |it: &EventKind| matches!(it, EventKind::Ready { .. } | EventKind::Failed { .. });
