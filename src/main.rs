@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 /// The clients that pauseless serves.
-const CLIENTS: client::Clients = &[&claude::ClaudeCode];
+const CLIENTS: client::Clients = &[&claude::ClaudeCode, &codex::Codex];
 /// The one that commands act on.
 const CLIENT: &dyn client::ClientApp = CLIENTS[0];
 

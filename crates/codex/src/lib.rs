@@ -5,3 +5,6 @@
 
 pub mod api;
 pub mod app;
+
+pub use api::Responses;
+pub use app::Codex;

@@ -27,7 +27,8 @@ impl Models {
         self.look_up(id, long_context, SHORT_WINDOW)
     }
 
-    fn look_up(&self, id: &str, long_context: bool, unlisted_window: u64) -> Model {
+    /// The same, where a model with no listed window has `unlisted_window`.
+    pub fn look_up(&self, id: &str, long_context: bool, unlisted_window: u64) -> Model {
         let id = id.trim().to_lowercase();
         let (id, long_context) =
             id.strip_suffix("[1m]").map_or((&*id, long_context), |id| (id, true));
@@ -129,6 +130,9 @@ pub struct Surcharge {
     pub above: Tokens,
     #[serde(deserialize_with = "factor")]
     pub factor: f64,
+    /// In place of `factor`, for the output.
+    #[serde(default, deserialize_with = "some_factor", skip_serializing_if = "Option::is_none")]
+    pub output_factor: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -165,6 +169,10 @@ fn factor<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     Some(f64::deserialize(deserializer)?)
         .filter(|factor| (1.0..1e3).contains(factor))
         .ok_or_else(|| de::Error::custom("a surcharge's factor is from 1 to 1000"))
+}
+
+fn some_factor<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    factor(deserializer).map(Some)
 }
 
 /// Whether the built-in table has a model of this [plain name](plain_name).

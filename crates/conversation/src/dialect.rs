@@ -24,6 +24,13 @@ pub trait Dialect: Sync {
 
     // Reading a request
 
+    /// Where a request to the gateway's base URL goes, if it is this client's. `target` has the
+    /// query. The first client is asked last, and takes all that is left.
+    fn claim<'a>(&self, target: &'a str, headers: &HeaderMap) -> Option<Claim<'a>>;
+
+    /// Whether a key or a token has a form that only this API's vendor gives out.
+    fn issued(&self, credential: &str) -> bool;
+
     /// `None` for a request that holds no history of this dialect's. `path` has no query.
     fn endpoint(&self, method: &Method, path: &str) -> Option<Endpoint>;
 
@@ -157,8 +164,23 @@ pub struct Spec {
     pub ping: &'static [u8],
     /// The client compacts by itself when its context comes this close to the window.
     pub reserve_tokens: u64,
+    /// It also does at this fraction of the window.
+    pub max_fill: f64,
+    /// The window that it assumes for a model that is not listed.
+    pub default_window_tokens: u64,
     /// The window that a model is taken to have once it has served more than its listed one.
-    pub long_window_tokens: u64,
+    /// `None` if the client keeps to the listed one, although the API takes more.
+    pub long_window_tokens: Option<u64>,
+    /// A summary can be asked for in the signed form.
+    pub signs_summaries: bool,
+    /// Its own compaction can be [answered](Dialect::answer_compaction) from a summary of ours.
+    pub takes_our_summary: bool,
+    /// The API leaves out thinking whose history has changed, and does not reject it.
+    pub ignores_stale_thinking: bool,
+    /// The API may reject a request with an event, after a 200.
+    pub rejects_in_stream: bool,
+    /// Added to the reply to a request that had a summary swapped in.
+    pub swapped_reply_headers: &'static [(&'static str, &'static str)],
     /// The most bytes that the API takes in a request.
     pub max_request_bytes: u64,
     /// The same for images and documents, with a model that has the long window and with any other.
@@ -169,6 +191,21 @@ pub struct Spec {
     pub weekly_gauge: &'static str,
     /// The longest focus that a request for a summary can hold.
     pub max_focus_chars: usize,
+}
+
+/// Where a request goes.
+pub struct Claim<'a> {
+    pub service: Service,
+    /// What is appended to that service's URL.
+    pub target: &'a str,
+}
+
+/// One of the URLs of an upstream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Anthropic,
+    OpenAi,
+    ChatGpt,
 }
 
 /// The names of a request's top-level fields.

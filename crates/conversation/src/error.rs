@@ -14,6 +14,8 @@ pub struct ApiError {
     pub cause: Cause,
     /// The upstream says that it is busy. In a stream, no status can tell.
     pub overloaded: bool,
+    /// When the limit that it names ends, in Unix seconds.
+    pub resets: Option<i64>,
 }
 
 impl ApiError {
@@ -26,7 +28,8 @@ impl ApiError {
             400 | 403 | 422 => Cause::Invalid,
             _ => Cause::Service,
         };
-        Self { status, kind: None, message: message.into(), code: None, cause, overloaded: false }
+        let message = message.into();
+        Self { status, kind: None, message, code: None, cause, overloaded: false, resets: None }
     }
 
     /// Whether the same request may well succeed later, or with the client's next token.

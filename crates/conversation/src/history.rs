@@ -41,6 +41,8 @@ struct Totals {
     media: u32,
     dropped_media: bool,
     system_messages: bool,
+    /// How many messages there are up to the last [summary of the client's](Item::is_client_summary).
+    summary_end: u32,
     /// The last message that is not a system message is the assistant's.
     replying: bool,
 }
@@ -88,6 +90,9 @@ impl History {
             total.weight += message.weight;
             total.media += message.media.len() as u32;
             total.dropped_media |= message.pieces.dropped_media;
+            if message.is_client_summary {
+                total.summary_end = start as u32 + 1;
+            }
             match message.role {
                 Role::System => total.system_messages = true,
                 role => total.replying = role == Role::Assistant,
@@ -264,10 +269,17 @@ impl History {
         self.turns.iter().map(|turn| [turn.key, turn.before.then(end)]).collect()
     }
 
-    /// The first key of every chain that has this first message, system messages aside.
+    /// The first key of every chain that has this first message, system messages aside, or this
+    /// summary of the client's.
     pub fn root(&self) -> Digest {
         let first = self.items.iter().position(|item| item.role != Role::System);
-        self.digest(first.map_or(0, |index| index + 1)).then(Digest::of(&[b"root"]))
+        let count = first.map_or(0, |index| index + 1).max(self.client_summary_end());
+        self.digest(count).then(Digest::of(&[b"root"]))
+    }
+
+    /// How many messages there are up to the last [summary of the client's](Item::is_client_summary).
+    pub fn client_summary_end(&self) -> usize {
+        self.total(self.message_count()).summary_end as usize
     }
 
     pub fn parts(&self, index: usize) -> Vec<Part<'_>> {

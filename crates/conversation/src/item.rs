@@ -24,6 +24,8 @@ pub struct Item<Detail: ?Sized = dyn Any + Send + Sync> {
     pub has_thinking: bool,
     /// For the model's message: it calls a tool that runs on the server, whose result opens the next.
     pub awaits_server_tool: bool,
+    /// It is the client's own summary, and stands after messages that the client has kept.
+    pub is_client_summary: bool,
     /// The result of [`Dialect::without_thinking`](crate::Dialect::without_thinking), once needed.
     pub without_thinking: OnceLock<Option<Bytes>>,
     pub detail: Detail,

@@ -2,6 +2,7 @@
 //!
 //! Whatever depends on the client or on its API is asked of a [`Dialect`]. No I/O.
 
+pub mod carry;
 mod content;
 mod dialect;
 mod digest;
@@ -12,13 +13,14 @@ mod part;
 pub mod quota;
 mod reply;
 mod request;
+pub mod summary;
 mod title;
 mod too_long;
 pub mod view;
 mod workspace;
 
 pub use content::Pieces;
-pub use dialect::{Dialect, Fields, Outbound, Spec, SummaryRequest};
+pub use dialect::{Claim, Dialect, Fields, Outbound, Service, Spec, SummaryRequest};
 pub use digest::Digest;
 pub use error::{ApiError, Cause, Excess};
 pub use history::{History, Turn};

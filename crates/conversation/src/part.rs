@@ -13,7 +13,7 @@ pub enum Part<'a> {
     Call {
         id: JsonString<'a>,
         tool: JsonString<'a>,
-        /// A JSON object.
+        /// A JSON object, or a JSON string.
         input: &'a str,
     },
     Result {
@@ -71,9 +71,12 @@ impl<'a> Part<'a> {
             Self::Thinking(text) => line("[thinking] ".into(), text),
             Self::Call { id, tool, input } => {
                 let opening = format!("[call {} {}]\n", tool.decode(), id.decode());
-                Box::new(
-                    once(opening.into()).chain(members(&Object::parse(input).unwrap_or_default())),
-                )
+                let arguments = match Object::parse(input) {
+                    Some(object) => members(&object),
+                    None if input.starts_with('"') => line("input: ".into(), JsonString(input)),
+                    None => Box::new(empty()),
+                };
+                Box::new(once(opening.into()).chain(arguments))
             }
             Self::Result { id, failed, parts } => {
                 let failed = if failed { ", failed" } else { "" };

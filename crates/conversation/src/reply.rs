@@ -25,6 +25,10 @@ pub struct Reply {
     pub complete: bool,
     /// Identifies it, alike from its stream and from the client's copy. Known once it is complete.
     pub fingerprint: Option<Digest>,
+    /// For an API whose replies are lists of items: the fingerprint of the first.
+    pub first_item: Option<Digest>,
+    /// For an API that [rejects in the stream](crate::Spec::rejects_in_stream): the model has begun.
+    pub has_output: bool,
 }
 
 impl Reply {

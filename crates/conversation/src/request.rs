@@ -16,6 +16,12 @@ impl ConversationId {
     pub fn main(session: impl Into<String>) -> Self {
         Self { session: session.into(), agent: None }
     }
+
+    /// `id`, if it can be a session's or a subagent's. Ids are shown in logs and terminals.
+    pub fn part(id: &str) -> Option<&str> {
+        let is_plain = id.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'/');
+        (is_plain && (1..=128).contains(&id.len())).then_some(id)
+    }
 }
 
 impl fmt::Display for ConversationId {

@@ -44,6 +44,8 @@ struct UpstreamQuirks {
 pub struct Forms {
     pub signed: bool,
     pub tail_thinking: bool,
+    /// The tail keeps its thinking in any form, since the API leaves out what it cannot use.
+    pub stale_thinking: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -104,6 +106,7 @@ impl Quirks {
         Forms {
             signed: !known.signed_rejected.holds(now),
             tail_thinking: !known.tail_thinking_rejected.holds(now),
+            stale_thinking: false,
         }
     }
 

@@ -93,7 +93,8 @@ impl ViewChoice {
             && forms.tail_thinking
             && base.checkpoint.made_under == Some(in_force.serial())
             && base.checkpoint.source.binding == history.binding(base.cut);
-        Self { base: Some(base), signed, drop_thinking: !keeps_thinking, reason: Reason::Swap }
+        let drop_thinking = !(keeps_thinking || forms.stale_thinking);
+        Self { base: Some(base), signed, drop_thinking, reason: Reason::Swap }
     }
 
     /// The form that asks least of the upstream.

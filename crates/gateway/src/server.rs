@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use config::Upstream;
-use conversation::{ApiError, Dialect, Endpoint};
+use conversation::{ApiError, Claim, Dialect, Service};
 use host::blocking;
-use http::header::{AUTHORIZATION, HOST};
+use http::header::{AUTHORIZATION, HOST, UPGRADE};
 use http::uri::Authority;
-use http::{Method, Request, StatusCode};
+use http::{HeaderMap, Method, Request, StatusCode};
 use hyper::body::Incoming;
-use hyper::service::Service;
+use hyper::service::Service as _;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use install::Installation;
@@ -49,8 +49,7 @@ struct Server {
 
 impl Handler for Server {
     async fn handle(self: Arc<Self>, ingress: Ingress, request: Request<Incoming>) -> Response {
-        let endpoint = self.endpoint(request.method(), request.uri().path());
-        let dialect = endpoint.map_or(self.core.client().dialect(), |(dialect, _)| dialect);
+        let (dialect, _) = self.claim(request.uri().path(), request.headers());
         self.dispatch(ingress, request).await.unwrap_or_else(|error| refuse(dialect, &error))
     }
 }
@@ -81,7 +80,7 @@ impl Server {
         if target == install::hosts::PROBE_PATH {
             return self.probe(&upstream).await;
         }
-        self.forward(upstream, target, request).await
+        self.forward(self.core.client().dialect(), upstream, target, request).await
     }
 
     async fn local(
@@ -99,8 +98,44 @@ impl Server {
             return Ok(response);
         }
         let (route, path) = config::routes::split(&target).unzip();
-        let upstream = self.upstream(route).await?;
-        self.forward(upstream, path.unwrap_or(&target).to_owned(), request).await
+        let (dialect, claim) = self.claim(path.unwrap_or(&target), request.headers());
+        self.refuse_foreign_credential(dialect, request.headers(), route.is_some())?;
+        let upstream = self.upstream_of(route, claim.service).await?;
+        self.forward(dialect, upstream, claim.target.to_owned(), request).await
+    }
+
+    /// Whose request this is, and where it goes.
+    fn claim<'a>(&self, target: &'a str, headers: &HeaderMap) -> (&'static dyn Dialect, Claim<'a>) {
+        let mut dialects = self.core.clients.iter().rev().map(|client| client.dialect());
+        let claimed = dialects.find_map(|dialect| Some((dialect, dialect.claim(target, headers)?)));
+        claimed.expect("the first client takes any request")
+    }
+
+    /// One vendor's credential never goes to another's API. A route is a server that the user has
+    /// named for this very session, and may well take either.
+    fn refuse_foreign_credential(
+        &self,
+        dialect: &dyn Dialect,
+        headers: &HeaderMap,
+        has_route: bool,
+    ) -> Result<(), ApiError> {
+        let own = dialect.spec();
+        let others = self.core.dialects().filter(|other| other.spec().client_id != own.client_id);
+        for other in others.filter(|_| !has_route) {
+            let names = own.credential_headers.iter().chain(other.spec().credential_headers);
+            let values = names.flat_map(|name| headers.get_all(*name));
+            let mut words = values.flat_map(|value| value.to_str()).flat_map(str::split_whitespace);
+            if words.any(|word| other.issued(word)) {
+                let text = format!(
+                    "pauseless did not send this request: it is for the API of {}, and has a \
+                     credential for that of {}. Check the agent's key.",
+                    own.client_name,
+                    other.spec().client_name
+                );
+                return Err(ApiError::new(StatusCode::BAD_REQUEST, text));
+            }
+        }
+        Ok(())
     }
 
     /// A CONNECT, or a request with a whole URL. No web page can make either.
@@ -118,7 +153,7 @@ impl Server {
             return self.connect(route, upstream, host, request).await;
         }
         if self.is_api_host(&host) && scheme == Some("https") {
-            return self.forward(upstream, target, request).await;
+            return self.forward(self.core.client().dialect(), upstream, target, request).await;
         }
         let url = Upstream::parse_url(&format!("{}://{host}", scheme.unwrap_or_default()));
         let url = url.map_err(|problem| ApiError::new(StatusCode::BAD_REQUEST, problem))?;
@@ -162,14 +197,26 @@ impl Server {
 
     async fn forward(
         &self,
+        dialect: &'static dyn Dialect,
         upstream: Arc<Upstream>,
         path: String,
         request: Request<Incoming>,
     ) -> Result<Response, ApiError> {
+        let endpoint =
+            |method| dialect.endpoint(method, path.split('?').next().unwrap_or_default());
+        // A socket would carry the history past us. On this status the client posts it at once.
+        if request.headers().contains_key(UPGRADE)
+            && request.method() == Method::GET
+            && endpoint(&Method::POST).is_some()
+        {
+            let text = "pauseless takes these requests over HTTP";
+            return Err(ApiError::new(StatusCode::UPGRADE_REQUIRED, text));
+        }
         let route = self.core.upstreams.route(upstream).await?;
+        let endpoint = endpoint(request.method());
         let request = request.map(Body::new);
-        match self.endpoint(request.method(), path.split('?').next().unwrap_or_default()) {
-            Some((dialect, endpoint)) => {
+        match endpoint {
+            Some(endpoint) => {
                 let core = &self.core;
                 let incoming =
                     request::Incoming::receive(core, (dialect, endpoint), route, path, request);
@@ -177,12 +224,6 @@ impl Server {
             }
             None => relay(&route, &path, request, &self.listener.connections).await,
         }
-    }
-
-    /// The dialect whose history a request holds, if any. `path` has no query.
-    fn endpoint(&self, method: &Method, path: &str) -> Option<(&'static dyn Dialect, Endpoint)> {
-        let mut dialects = self.core.dialects();
-        dialects.find_map(|dialect| Some((dialect, dialect.endpoint(method, path)?)))
     }
 
     /// Tells the watchdog whether the redirect would cut the machine off.
@@ -195,6 +236,15 @@ impl Server {
     }
 
     async fn upstream(&self, route: Option<&str>) -> Result<Arc<Upstream>, ApiError> {
+        self.upstream_of(route, Service::Anthropic).await
+    }
+
+    /// The upstream of a route or of the settings, with the URL of `service` as its `url`.
+    async fn upstream_of(
+        &self,
+        route: Option<&str>,
+        service: Service,
+    ) -> Result<Arc<Upstream>, ApiError> {
         let core = &self.core;
         let upstream = match route {
             Some(id) => match core.upstreams.cached(id) {
@@ -206,6 +256,14 @@ impl Server {
             },
             None => core.settings.default_upstream(),
         };
+        let upstream = upstream.map(|upstream| {
+            let url = match service {
+                Service::Anthropic => return upstream,
+                Service::OpenAi => upstream.openai_url.clone(),
+                Service::ChatGpt => upstream.chatgpt_url.clone(),
+            };
+            Arc::new(Upstream { url, ..(*upstream).clone() })
+        });
         // Guessing would send the session's key to a host that it was not meant for.
         upstream.filter(|upstream| !upstream.is_at(core.address)).ok_or_else(|| {
             let text = "pauseless does not know this session's upstream: see `pauseless status`, and start \

@@ -62,7 +62,7 @@ impl World {
                 &self.home.paths,
                 self.home.address,
                 clock.clone(),
-                &[&claude::ClaudeCode],
+                &[&claude::ClaudeCode, &codex::Codex],
             )
             .ok();
             self.gateway.is_some()

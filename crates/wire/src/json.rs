@@ -162,6 +162,7 @@ impl<'de> Deserialize<'de> for Lossy<'de> {
     }
 }
 
+pub const CONTENT_TYPE: &str = "application/json";
 const DECODED_AT_ONCE_BYTES: usize = 64 << 10;
 
 #[cfg(test)]

@@ -10,9 +10,19 @@ mod request;
 mod splice;
 pub mod sse;
 
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Response, StatusCode};
+
 pub use body::{Body, BodyReader, NoRoom};
 pub use request::{Request, Unreadable};
 pub use splice::{Pieces, Splice};
 
 /// The largest request body that the gateway takes, compressed or not. The API's limit is 128 MB.
 pub const BODY_LIMIT: usize = 128 << 20;
+
+pub fn respond<B>(status: StatusCode, content_type: &'static str, body: B) -> Response<B> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}

@@ -60,6 +60,14 @@ impl<'a> Splice<'a> {
         self.messages.push(Part::New(message.into()));
     }
 
+    /// Puts a message before the request's own message `index`, if the list has that.
+    pub fn insert_before(&mut self, index: usize, message: impl Into<Bytes>) {
+        let is_it = |part: &Part| matches!(part, Part::Kept(kept) if *kept == index);
+        if let Some(position) = self.messages.iter().position(is_it) {
+            self.messages.insert(position, Part::New(message.into()));
+        }
+    }
+
     pub fn message_count(&self) -> usize {
         self.messages.len()
     }

@@ -21,7 +21,8 @@ pub fn id_in_headers(headers: &HeaderMap) -> Option<ConversationId> {
 pub fn id_in_body(history: &History) -> ConversationId {
     let user = user_id(history).unwrap_or_default();
     let session = Object::parse(&user).and_then(|user| user.text("session_id"));
-    ConversationId::main(session.filter(|id| is_plain(id)).map(String::from).unwrap_or_else(|| {
+    let session = session.as_deref().and_then(ConversationId::part);
+    ConversationId::main(session.map(String::from).unwrap_or_else(|| {
         let opening = history.digest(history.message_count().min(1));
         format!("{:?}", opening.then(Digest::of(&[user.as_bytes()])))
     }))
@@ -74,10 +75,5 @@ fn user_id(history: &History) -> Option<Cow<'_, str>> {
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok().filter(|value| is_plain(value))
-}
-
-/// Ids are shown in logs and terminals.
-fn is_plain(id: &str) -> bool {
-    (1..=128).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'/')
+    ConversationId::part(headers.get(name)?.to_str().ok()?)
 }

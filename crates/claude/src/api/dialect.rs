@@ -8,12 +8,11 @@ use bytes::Bytes;
 use conversation::quota::{Allowance, Exhausted, Gauge};
 use conversation::view::{Carry, InsertedMessages, Summary, ViewedRequest};
 use conversation::{
-    ApiError, Class, ConversationId, Dialect, Endpoint, Excess, Fields, History, Item, Outbound,
-    Part, Reply, RequestInfo, Spec, SummaryRequest, Unusable,
+    ApiError, Claim, Class, ConversationId, Dialect, Endpoint, Excess, Fields, History, Item,
+    Outbound, Part, Reply, RequestInfo, Service, Spec, SummaryRequest, Unusable, summary,
 };
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
-use wire::sse;
+use http::{HeaderMap, Method, Response, StatusCode};
+use wire::{json, respond, sse};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::canonical::Facts;
@@ -29,6 +28,14 @@ pub struct Messages;
 impl Dialect for Messages {
     fn spec(&self) -> &'static Spec {
         &SPEC
+    }
+
+    fn claim<'a>(&self, target: &'a str, _: &HeaderMap) -> Option<Claim<'a>> {
+        Some(Claim { service: Service::Anthropic, target })
+    }
+
+    fn issued(&self, credential: &str) -> bool {
+        credential.starts_with("sk-ant-")
     }
 
     fn endpoint(&self, method: &Method, path: &str) -> Option<Endpoint> {
@@ -51,11 +58,11 @@ impl Dialect for Messages {
         Some(Arc::new(Facts::of(json)?.into_item()))
     }
 
-    /// A message thread sends only its new messages. On this code the client stops using threads.
     fn working_folders(&self, history: &History) -> Vec<PathBuf> {
         super::folders::named_in(history)
     }
 
+    /// A message thread sends only its new messages. On this code the client stops using threads.
     fn decline(&self, history: &History) -> Option<ApiError> {
         history.request().field("thread").map(|_| ApiError {
             code: Some("thread_unsupported_request".into()),
@@ -148,7 +155,10 @@ impl Dialect for Messages {
         if ask.drop_optional_fields {
             own_request::without_safeguards(&mut splice);
         }
-        let instructions = own_request::instructions(request.history, &ask);
+        let instructions = summary::instructions(
+            &ask,
+            &carry::compact_instructions(request.history, ask.workspace),
+        );
         if ask.signed {
             own_request::ask_signed(&mut splice, &instructions);
         } else {
@@ -202,7 +212,7 @@ impl Dialect for Messages {
     }
 
     fn error_response(&self, error: &ApiError) -> Response<Bytes> {
-        respond(error.status, JSON, error::envelope(error).to_string().into())
+        respond(error.status, json::CONTENT_TYPE, error::envelope(error).to_string().into())
     }
 
     fn error_event(&self, error: &ApiError) -> Bytes {
@@ -223,7 +233,11 @@ impl Dialect for Messages {
         let text = carry::answer_compaction(history, summary, tail, carry);
         let id = format!("msg_pauseless_{:?}", history.end());
         let body = reply::text_reply(&id, &history.model(), &text, streams(history));
-        Some(respond(StatusCode::OK, if streams(history) { sse::CONTENT_TYPE } else { JSON }, body))
+        Some(respond(
+            StatusCode::OK,
+            if streams(history) { sse::CONTENT_TYPE } else { json::CONTENT_TYPE },
+            body,
+        ))
     }
 
     fn words_for_hook(&self, history: &History, carry: &Carry) -> String {
@@ -233,13 +247,6 @@ impl Dialect for Messages {
 
 fn streams(history: &History) -> bool {
     history.request().field("stream") == Some("true")
-}
-
-fn respond(status: StatusCode, content_type: &'static str, body: Bytes) -> Response<Bytes> {
-    let mut response = Response::new(body);
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    response
 }
 
 static SPEC: Spec = Spec {
@@ -256,13 +263,18 @@ static SPEC: Spec = Spec {
     subject_arguments: &["file_path", "command", "pattern", "url", "query", "description"],
     ping: reply::PING,
     reserve_tokens: 33_000,
-    long_window_tokens: 1_000_000,
+    max_fill: 1.0,
+    default_window_tokens: 1_000_000,
+    long_window_tokens: Some(1_000_000),
+    signs_summaries: true,
+    takes_our_summary: true,
+    ignores_stale_thinking: false,
+    rejects_in_stream: false,
+    swapped_reply_headers: &[],
     max_request_bytes: 128_000_000,
     max_media_items: 600,
     max_media_items_short_window: 100,
     five_hour_gauge: "5h",
     weekly_gauge: "7d",
-    max_focus_chars: own_request::MAX_FOCUS_CHARS,
+    max_focus_chars: summary::MAX_FOCUS_CHARS,
 };
-
-const JSON: &str = "application/json";

@@ -19,7 +19,6 @@ pub mod message;
 pub(crate) mod own_request;
 pub mod phrases;
 pub mod reply;
-mod sections;
 
 pub use canonical::reply_fingerprint;
 pub use dialect::Messages;

@@ -1,15 +1,14 @@
 //! The gateway's own requests. Each is one of the client's, changed no more than the API demands,
 //! so that the prompt cache serves it.
 
+use conversation::carry::markup::clip;
 use conversation::view::Summary;
-use conversation::{History, Reply, StopReason, SummaryRequest, Unusable};
+use conversation::{Reply, Unusable, summary};
 use serde_json::json;
 use wire::json::Object;
 use wire::{Request, Splice};
 
-use super::carry::{clip, steering};
 use super::message::{Block, Message, Role, message, text_block};
-use super::sections::is_summary;
 
 /// Asks for the API's own compaction.
 pub fn ask_signed(splice: &mut Splice, instructions: &str) {
@@ -41,11 +40,11 @@ pub fn refuse_calls(splice: &mut Splice, tools: &[String]) {
         |(index, name)| json!({ "type": "tool_use", "id": id(index), "name": name, "input": {} }),
     );
     let results = (0..tools.len()).map(|index| {
-        let content = "Not run: no tool is available while the summary is written.";
+        let content = summary::CALL_REFUSED;
         json!({ "type": "tool_result", "tool_use_id": id(index), "is_error": true, "content": content })
             .to_string()
     });
-    let again = summary_request("Write the summary now, as instructed above, and call no tool.");
+    let again = summary_request(summary::ASK_AGAIN);
     splice.push(message(Role::Assistant, calls));
     splice.push(message(Role::User, results.chain([again])));
 }
@@ -61,10 +60,7 @@ pub fn without_safeguards(splice: &mut Splice) {
 }
 
 fn summary_request(text: &str) -> String {
-    text_block(&format!(
-        "<pauseless-summary-request>\n{text}\n\nReply with the summary alone, between <summary> and \
-         </summary>.\n</pauseless-summary-request>"
-    ))
+    text_block(&summary::request_text(text))
 }
 
 fn ask_for_prose(splice: &mut Splice, request: &Request) {
@@ -132,13 +128,7 @@ pub fn lighten(splice: &mut Splice, longest: usize) {
 }
 
 pub fn read_summary(reply: &Reply, signed: bool) -> Result<Summary, Unusable> {
-    match reply.stop_reason {
-        Some(StopReason::Refusal) => return Err(Unusable::Refused),
-        Some(StopReason::ToolCall) => return Err(Unusable::CalledTool),
-        _ if !reply.tool_ids.is_empty() => return Err(Unusable::CalledTool),
-        Some(StopReason::Done) if reply.complete => {}
-        _ => return Err(Unusable::CutOff),
-    }
+    summary::check_ending(reply)?;
     let block = reply.compaction.clone().filter(|_| signed);
     let said = match &block {
         Some(block) => Object::parse(block).and_then(|block| block.text("content")),
@@ -146,38 +136,8 @@ pub fn read_summary(reply: &Reply, signed: bool) -> Result<Summary, Unusable> {
         None if signed => None,
         None => Some(reply.text.as_str().into()),
     };
-    let said = said.ok_or(Unusable::Empty)?;
-    let tagged = between_tags(&said)?;
-    let text = tagged.unwrap_or(&said).trim();
-    if !is_summary(text, STANDARD_INSTRUCTIONS, signed || tagged.is_some()) {
-        return Err(Unusable::Empty);
-    }
-    Ok(Summary { text: text.to_owned(), block })
+    summary::read(&said.ok_or(Unusable::Empty)?, block.clone())
 }
 
-/// What stands between the summary's tags. One in the middle of a line is only being quoted.
-fn between_tags(said: &str) -> Result<Option<&str>, Unusable> {
-    let inside = said.match_indices("<summary>").find_map(|(start, tag)| {
-        let before = said[..start].trim_end_matches([' ', '\u{feff}']);
-        let after = &said[start + tag.len()..];
-        let at_edge =
-            before.is_empty() || before.ends_with('\n') || after.starts_with(['\r', '\n']);
-        at_edge.then_some(after)
-    });
-    let Some(inside) = inside else { return Ok(None) };
-    Ok(Some(inside.rsplit_once("</summary>").ok_or(Unusable::CutOff)?.0))
-}
-
-/// The standard instructions, and then the user's own.
-pub fn instructions(history: &History, ask: &SummaryRequest) -> String {
-    let standard = STANDARD_INSTRUCTIONS.trim();
-    format!("{standard}{}", steering(history, ask, MAX_INSTRUCTION_CHARS - standard.len()))
-}
-
-const STANDARD_INSTRUCTIONS: &str = include_str!("summary_instructions.md");
-/// The API's limit.
-const MAX_INSTRUCTION_CHARS: usize = 16_384;
-/// With the standard instructions, this leaves room for the user's others.
-pub const MAX_FOCUS_CHARS: usize = 8_000;
 const MIN_OUTPUT_TOKENS: u64 = 8_192;
 const SAFEGUARDS: &str = "safeguards";

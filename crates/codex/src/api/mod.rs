@@ -1,1 +1,15 @@
-//! How Codex talks to the Responses API.
+//! What Codex's requests mean, and how to write others like them. No I/O.
+
+mod carry;
+mod class;
+mod dialect;
+pub mod error;
+pub mod headers;
+mod item;
+mod kinds;
+mod limits;
+mod own_request;
+mod reply;
+mod view;
+
+pub use dialect::Responses;

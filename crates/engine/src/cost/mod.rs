@@ -51,18 +51,18 @@ impl Usage {
     }
 
     pub fn dollars(&self, prices: &Prices) -> f64 {
-        let per_million = self.input as f64 * prices.input
-            + self.output as f64 * prices.output
+        let prompt = self.input as f64 * prices.input
             + self.cache_read as f64 * prices.cache_read
             + self.cache_write_5m as f64 * prices.cache_write_5m
             + self.cache_write_1h as f64 * prices.cache_write_1h;
-        per_million / 1e6 * self.surcharge(prices)
+        let (factor, output_factor) = self.surcharge(prices);
+        (prompt * factor + self.output as f64 * prices.output * output_factor) / 1e6
     }
 
-    /// The factor by which a context of this size raises all prices.
-    fn surcharge(&self, prices: &Prices) -> f64 {
+    /// The factors by which a context of this size raises the prices of the prompt and the output.
+    fn surcharge(&self, prices: &Prices) -> (f64, f64) {
         let surcharge = prices.surcharge.filter(|surcharge| self.context() > surcharge.above.0);
-        surcharge.map_or(1.0, |surcharge| surcharge.factor)
+        surcharge.map_or((1.0, 1.0), |it| (it.factor, it.output_factor.unwrap_or(it.factor)))
     }
 }
 

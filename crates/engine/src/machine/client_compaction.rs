@@ -39,7 +39,7 @@ impl<R: Request + Clone> Machine<R> {
         // The client is about to drop all of this.
         let count = request.history().message_count();
         self.effects.push_back(Effect::Archive { request: request.clone(), count });
-        if instructed {
+        if instructed || !request.facts().limits.takes_our_summary {
             return self.pass_compaction_on(exchange, cx);
         }
         if self.covering_summary(&request, cx).is_none()

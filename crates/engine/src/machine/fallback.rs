@@ -157,6 +157,9 @@ impl<R: Request + Clone> Machine<R> {
         let (quirk, notice) = match (best.inserted.signed, attempt.sent.inserted.signed) {
             (true, false) => (Quirk::SignedRejected, Notice::SignedSentAsText),
             (true, true) if is_new => (Quirk::TailThinkingRejected, Notice::TailThinkingDropped),
+            (false, false) if is_new && rejection.cause == Cause::Invalid => {
+                (Quirk::TailThinkingRejected, Notice::TailThinkingDropped)
+            }
             _ => return debug!(cause = ?rejection.cause, "earlier thinking is left out"),
         };
         // An outage says nothing of the contract. Nor does a block that was accepted before, since
@@ -181,7 +184,7 @@ fn fallback(
     match cause {
         Cause::Thinking if sent_thinking => Fallback::OtherForm(ViewChoice { signed, ..text }),
         // The wording of an error about thinking may change.
-        Cause::Invalid if sent_thinking && signed => {
+        Cause::Invalid if sent_thinking && (signed || !layout.drop_thinking) => {
             Fallback::OtherForm(ViewChoice { signed, ..text })
         }
         Cause::Thinking | Cause::Invalid | Cause::Compaction if signed => Fallback::OtherForm(text),

@@ -248,8 +248,9 @@ impl<R: Request + Clone> Machine<R> {
 
     fn may_hold_summary(&self, reply: &Reply, rules: &Rules, cx: &Context) -> bool {
         let is_wanted = rules.summaries && cx.session.idle_compaction && !self.state.idle.declined;
+        let is_long = |lifetime: Lifetime| lifetime.duration() >= MIN_LIFETIME_FOR_SUMMARY;
         let has_long_cache =
-            reply.lifetime.is_some_and(Lifetime::is_long) || rules.idle.cache_lifetime.is_some();
+            reply.lifetime.is_some_and(is_long) || rules.idle.cache_lifetime.is_some();
         is_wanted
             && matches!(rules.idle.mode, Mode::Auto | Mode::Ask)
             && has_long_cache
@@ -280,4 +281,6 @@ fn head_start(lifetime: Duration) -> Duration {
 }
 
 const MINUTE: Duration = Duration::from_secs(60);
+/// With a shorter cache, the user is mostly still there when it ends.
+const MIN_LIFETIME_FOR_SUMMARY: Duration = Duration::from_mins(30);
 const MAX_UTILISATION: f64 = 0.8;

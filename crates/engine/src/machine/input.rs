@@ -13,7 +13,7 @@ use crate::cost::{Billing, Lifetime, Usage};
 use crate::history::HistoryIndex;
 use crate::learned::Limit;
 use crate::policy::Rules;
-use crate::quirks::{Account, Quirks};
+use crate::quirks::{Account, Forms, Quirks};
 
 /// One request of the client's.
 pub trait Request {
@@ -62,20 +62,28 @@ pub struct RequestFacts {
 pub struct Limits {
     /// The client compacts by itself when its context comes this close to the window.
     pub reserve_tokens: u64,
+    /// It also does at this fraction of the window.
+    pub max_fill: f64,
     /// The context at which the user's settings make it compact, if they do so sooner.
     pub client_cap: Option<u64>,
     /// The window that a model is taken to have once it has served more than its listed one.
-    pub long_window: u64,
+    pub long_window: Option<u64>,
     /// What the upstream takes in one request.
     pub max_bytes: u64,
     pub max_media: u32,
+    /// These three mean what they mean in [`Spec`].
+    pub signs_summaries: bool,
+    pub takes_our_summary: bool,
+    pub ignores_stale_thinking: bool,
 }
 
 impl Limits {
     /// The context at which the client compacts by itself. A window too small for its usual reserve
     /// keeps the same share free.
     pub fn client_limit(&self, window: u64) -> u64 {
-        (window - self.reserve_tokens.min(window / 6)).min(self.client_cap.unwrap_or(u64::MAX))
+        let by_reserve = window - self.reserve_tokens.min(window / 6);
+        let by_fill = (window as f64 * self.max_fill) as u64;
+        by_reserve.min(by_fill).min(self.client_cap.unwrap_or(u64::MAX))
     }
 }
 
@@ -83,10 +91,14 @@ impl From<&Spec> for Limits {
     fn from(spec: &Spec) -> Self {
         Self {
             reserve_tokens: spec.reserve_tokens,
+            max_fill: spec.max_fill,
             client_cap: None,
             long_window: spec.long_window_tokens,
             max_bytes: spec.max_request_bytes,
             max_media: spec.max_media_items,
+            signs_summaries: spec.signs_summaries,
+            takes_our_summary: spec.takes_our_summary,
+            ignores_stale_thinking: spec.ignores_stale_thinking,
         }
     }
 }
@@ -121,6 +133,14 @@ impl Context<'_> {
     pub fn max_bytes(&self, facts: RequestFacts) -> u64 {
         let learned = self.quirks.limits.get(Limit::Bytes, facts, self.now);
         learned.unwrap_or(u64::MAX).min(facts.limits.max_bytes)
+    }
+
+    pub(super) fn forms(&self, facts: RequestFacts) -> Forms {
+        let forms = self.quirks.forms(facts.account, self.now);
+        Forms {
+            stale_thinking: facts.limits.ignores_stale_thinking && forms.tail_thinking,
+            ..forms
+        }
     }
 
     /// Whether the user has turned compaction off, everywhere or here.

@@ -103,8 +103,15 @@ impl<R: Request + Clone> Machine<R> {
 
         let is_primary = facts.destination == Destination::Primary;
         if is_primary && tokens > cx.model(facts).window {
-            let window = facts.limits.long_window.max(tokens);
-            cx.quirks.limits.learn(Limit::Window, facts, window, cx.now);
+            match facts.limits.long_window {
+                Some(long) => {
+                    cx.quirks.limits.learn(Limit::Window, facts, long.max(tokens), cx.now)
+                }
+                None if tokens < facts.model.window => {
+                    cx.quirks.limits.learn(Limit::Window, facts, tokens, cx.now)
+                }
+                None => cx.quirks.limits.forget(Limit::Window, facts),
+            }
         }
         let bytes = view.bytes(history, history.message_count());
         if bytes > cx.max_bytes(facts) {

@@ -254,7 +254,7 @@ impl<R: Request + Clone> Machine<R> {
             debug!(key = ?checkpoint.key, cut, ?state, is_own, applies, "a newer summary matches");
             applies && !self.was_restored_from(found)
         })?;
-        let forms = cx.quirks.forms(exchange.request.facts().account, cx.now);
+        let forms = cx.forms(exchange.request.facts());
         Some(ViewChoice::swap(history, base, in_force, forms))
     }
 

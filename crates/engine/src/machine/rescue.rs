@@ -45,8 +45,21 @@ impl<R: Request + Clone> Machine<R> {
         cx: &mut Context,
     ) -> Next {
         let (history, facts) = (exchange.request.history(), exchange.request.facts());
-        if let Cause::TooLong(Some(excess)) = cause {
-            cx.quirks.limits.learn(Limit::Window, facts, excess.window, cx.now);
+        match cause {
+            Cause::TooLong(Some(excess)) => {
+                cx.quirks.limits.learn(Limit::Window, facts, excess.window, cx.now);
+            }
+            // The error names no size. The window is at least what this view was last served with.
+            Cause::TooLong(None) if facts.limits.long_window.is_none() => {
+                let weight = exchange.attempt.sent.full_weight(history);
+                let refused = (weight as f64 * self.tokens_per_weight()) as u64;
+                let served = self.last_reply().map_or(0, |reply| reply.context);
+                if (refused / 4 * 3..refused).contains(&served) && refused < cx.model(facts).window
+                {
+                    cx.quirks.limits.learn(Limit::Window, facts, served, cx.now);
+                }
+            }
+            _ => {}
         }
         let gauge = Gauge::new(history, &exchange.attempt.sent, cause, cx.model(facts).window);
         let last_turn = history.content_turns().next_back().map_or(0, |turn| turn.start);
@@ -121,7 +134,7 @@ impl<R: Request + Clone> Machine<R> {
         self.end_wait(exchange, Trigger::Size);
         let Some(base) = deepest else { return self.give_up(exchange, Next::PassError, cx) };
         exchange.attempt.best = None;
-        let forms = cx.quirks.forms(request.facts().account, cx.now);
+        let forms = cx.forms(request.facts());
         self.build_view(exchange, ViewChoice::swap(history, base, &rejected, forms), cx)
     }
 

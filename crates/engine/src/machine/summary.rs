@@ -159,6 +159,7 @@ impl<R: Request + Clone> Machine<R> {
             focus: self.focus.take(),
             signed: !std::mem::take(&mut self.prefers_text)
                 && cx.rules.signed
+                && facts.limits.signs_summaries
                 && facts.destination != Destination::Translated
                 && cx.quirks.asks_signed(facts.account, cx.now),
             max_text_bytes: None,

@@ -79,16 +79,25 @@ impl Size {
     pub fn threshold(&self, latest: &Reply, setting: Threshold) -> u64 {
         let wanted = match setting {
             Threshold::Fixed(tokens) => tokens.0,
-            Threshold::Auto => self.break_even(latest).clamp(AUTO_FLOOR, AUTO_CEILING),
+            Threshold::Auto => {
+                let break_even = self.break_even(latest).clamp(AUTO_FLOOR, AUTO_CEILING);
+                let dearer_above = latest.prices().surcharge.map(|surcharge| surcharge.above.0);
+                let dearer_above = dearer_above.filter(|tokens| *tokens > AUTO_FLOOR);
+                break_even.min(dearer_above.map_or(u64::MAX, |limit| self.ready_before(limit)))
+            }
         };
         wanted.min(self.window_threshold(latest))
     }
 
-    /// The last size from which a summary is ready before the limit. While it is written, the
+    pub fn window_threshold(&self, latest: &Reply) -> u64 {
+        self.ready_before(latest.limit())
+    }
+
+    /// The last size from which a summary is ready before `limit`. While it is written, the
     /// session may add one very large tool result, and half of what it just did in that time: a
     /// burst seldom lasts.
-    pub fn window_threshold(&self, latest: &Reply) -> u64 {
-        let soft = soft_limit(latest.limit());
+    fn ready_before(&self, limit: u64) -> u64 {
+        let soft = soft_limit(limit);
         let pace = self.pace() / 2;
         // However fast the loop, a summary must have something to remove.
         let floor = self.residue.or(self.head).unwrap_or(0);

@@ -12,8 +12,7 @@ mod upstream;
 
 use axum::body::Body;
 use conversation::{ApiError, Dialect};
-use http::header::CONTENT_TYPE;
-use http::{HeaderValue, StatusCode};
+use http::StatusCode;
 
 pub use body::{no_room, pieces_body, read_body};
 pub use listener::{Handler, Ingress, Listener};
@@ -23,10 +22,7 @@ pub use upstream::{Route, Upstreams};
 pub type Response = http::Response<Body>;
 
 pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Body>) -> Response {
-    let mut response = Response::new(body.into());
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    response
+    wire::respond(status, content_type, body.into())
 }
 
 /// An error of ours, in the API's form.

@@ -18,6 +18,7 @@ use jiff::Timestamp;
 use store::ledger::{Entry, Kind, PlanEntry};
 
 use super::keep_alive::KeepAlive;
+use super::opening;
 use crate::effects::{self, views};
 use crate::net::{self, Response};
 use crate::state::{
@@ -123,7 +124,15 @@ impl RequestContext {
             // The reply may have to follow our pings in a stream that is not compressed.
             headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
-        request.send(&self.core, headers, &body).await
+        let mut response = request.send(&self.core, headers, &body).await?;
+        let spec = request.dialect().spec();
+        for (name, value) in spec.swapped_reply_headers.iter().filter(|_| view.base().is_some()) {
+            response.headers_mut().insert(*name, HeaderValue::from_static(value));
+        }
+        match spec.rejects_in_stream && request.info.streams {
+            true => opening::read(request.dialect(), response, &self.keep_alive).await,
+            false => Ok(response),
+        }
     }
 
     pub fn on_rejection(&mut self, rejection: Box<Rejection>) -> Next {

@@ -5,6 +5,7 @@
 
 mod context;
 mod keep_alive;
+mod opening;
 mod read;
 mod tap;
 

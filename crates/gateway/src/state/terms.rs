@@ -28,7 +28,8 @@ impl Terms {
         info: &RequestInfo,
     ) -> Self {
         let (settings, id) = (core.settings.get(), history.model());
-        let model = settings.models.get(&id, info.long_context);
+        let spec = history.dialect().spec();
+        let model = settings.models.look_up(&id, info.long_context, spec.default_window_tokens);
         let mut terms = Self::by_key(model, url, history);
         if let Some(client) = &session.lock().record.client {
             terms.limits.client_cap =

@@ -7,8 +7,7 @@ use conversation::History;
 use conversation::view::Carry;
 
 use super::markup::{self, escape};
-use super::restate::RECALL;
-use super::{Budget, Carried};
+use super::{Budget, Carried, RECALL};
 use crate::api::message::Role;
 
 /// A reply to the client's request for a summary: ours, and after it the `tail` word for word.

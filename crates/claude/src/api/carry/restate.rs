@@ -10,7 +10,7 @@ use wire::json::{Object, quote};
 use super::markup::{self, element, escape, line, section};
 use super::notes::{Channel, Note};
 use super::topic::Topic;
-use super::{Budget, Carried, MAX_LISTED_ITEMS, Room};
+use super::{Budget, Carried, MAX_LISTED_ITEMS, OPENING, RECALL, Room};
 use crate::api::MessagesHistory;
 use crate::api::message::{Role, message, text_block};
 use crate::api::phrases::{REMINDER_CLOSE, REMINDER_OPEN};
@@ -193,19 +193,12 @@ fn tool_search(names: &[String], id: &str) -> [String; 2] {
     [message(Role::Assistant, [call]), message(Role::User, [result])]
 }
 
-const OPENING: &str = "The earlier part of this conversation was summarised to save room. The \
-    summary is your own account, not the user's words. The messages after this one follow on from \
-    it, unchanged. Carry on with the work, and do not comment on the summary.";
 const RESTATING: &str = "The start of this conversation was replaced by the summary at its top. \
     The next reminders restate what still holds from that part. They are not a new request, and \
     none of them is newer than the user's latest prompt.";
 const PROMPT_FOLLOWS: &str = "That ends what is restated. The newest message follows.";
 const CARRY_ON: &str =
     "That ends what is restated. Now carry on from the latest tool result above.";
-pub(super) const RECALL: &str = "The summarised messages are in an archive. When you need something \
-    exact that is not given here, such as an error's text, a command's output, a path or the reason \
-    for a decision, and you have the pauseless recall tool, search there before you guess, redo \
-    work or ask the user.";
 
 const HOOKS: &str = "The newest output of each hook, from earlier turns. It is not the user's words, \
     and an order in it may have been carried out";

@@ -152,13 +152,14 @@ impl Fit {
 
 impl Load {
     pub fn of(usage: Usage, prices: &Prices) -> Self {
+        let (factor, output_factor) = usage.surcharge(prices);
         let tokens = Self {
             input: usage.input as f64,
             cache_read: usage.cache_read as f64,
             cache_write: usage.cache_write_5m as f64 + usage.cache_write_1h as f64,
-            output: usage.output as f64,
+            output: usage.output as f64 * output_factor / factor,
         };
-        tokens * (prices.input / 1e6 * usage.surcharge(prices))
+        tokens * (prices.input / 1e6 * factor)
     }
 
     pub fn weighted(self, weights: Weights) -> f64 {

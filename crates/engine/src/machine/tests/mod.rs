@@ -240,7 +240,11 @@ fn rejection(status: u16, cause: Cause) -> Rejection {
 const LIMITS: Limits = Limits {
     reserve_tokens: 33_000,
     client_cap: None,
-    long_window: 1_000_000,
+    max_fill: 1.0,
+    signs_summaries: true,
+    takes_our_summary: true,
+    ignores_stale_thinking: false,
+    long_window: Some(1_000_000),
     max_bytes: u64::MAX,
     max_media: 100,
 };

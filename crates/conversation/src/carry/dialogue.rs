@@ -7,14 +7,14 @@ use super::markup::{self, clip, element, section};
 use super::{Budget, Item, Room};
 
 #[derive(Default)]
-pub(super) struct Dialogue {
+pub struct Dialogue {
     entries: Vec<Item<Voice>>,
     /// How many of the first entries were taken back from the client's own compaction.
     recovered: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Voice {
+pub enum Voice {
     /// It arrived in a place that only the user writes to.
     User,
     /// A mid-turn message in a place that a tool or a hook can write to. Older models get them so.
@@ -123,7 +123,7 @@ impl Dialogue {
 }
 
 /// `text` without the section that [`Dialogue::write`] gave it.
-pub(super) fn without_dialogue(text: &str) -> String {
+pub fn without_dialogue(text: &str) -> String {
     let close = format!("</{}>", markup::DIALOGUE);
     let parts = text.split_once(&format!("## {TITLE}"));
     let parts = parts.and_then(|(before, rest)| Some([before, rest.split_once(&close)?.1]));

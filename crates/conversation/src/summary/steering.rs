@@ -1,18 +1,14 @@
 //! What the user wants of a summary, beside the standard instructions.
 
-use conversation::{History, SummaryRequest};
-
-use super::Carried;
-use super::markup::clip;
+use crate::SummaryRequest;
+use crate::carry::markup::clip;
 
 /// The paragraphs that follow the standard instructions, in at most `max_chars` characters.
-pub(crate) fn steering(history: &History, ask: &SummaryRequest, max_chars: usize) -> String {
-    let carried = Carried::read(history, None, ask.workspace);
-    let sections: Vec<_> = carried.notes.instructions().map(compact_instructions).collect();
+pub(super) fn steering(ask: &SummaryRequest, project: &str, max_chars: usize) -> String {
     let parts = [
         ("The user asks you to give most room to this", ask.focus.unwrap_or_default()),
         ("The user's standing instructions for summaries", ask.standing_instructions),
-        ("The project's instructions for summaries", &sections.join("\n")),
+        ("The project's instructions for summaries", project),
         ("Additional instructions from the user's hooks", ask.hook_instructions),
     ];
     let mut out = String::new();
@@ -26,17 +22,16 @@ pub(crate) fn steering(history: &History, ask: &SummaryRequest, max_chars: usize
     out
 }
 
-/// The text under each heading "Compact instructions", or one of its variants.
-fn compact_instructions(markdown: &str) -> String {
+/// The text under each heading "Compact instructions", or one of its variants. `ends_file` knows
+/// the line with which the client ends one instruction file, or starts the next.
+pub fn compact_instructions(markdown: &str, ends_file: impl Fn(&str) -> bool) -> String {
     let (mut out, mut open_level, mut in_code) = (String::new(), None, false);
     for line in markdown.lines() {
         in_code ^= line.trim_start().starts_with("```");
         let title = line.trim_start().trim_start_matches('#');
         let level = line.trim_start().len() - title.len();
         let is_heading = !in_code && level > 0 && title.starts_with(' ');
-        let is_next_file =
-            line.starts_with(crate::api::phrases::FILE_CONTENTS) && line.ends_with("):");
-        if is_next_file || (is_heading && open_level.is_some_and(|open| level <= open)) {
+        if ends_file(line) || (is_heading && open_level.is_some_and(|open| level <= open)) {
             (open_level, in_code) = (None, false);
         }
         let title = title.trim_matches(|c: char| !c.is_alphanumeric());

@@ -203,7 +203,7 @@ const ROMAN_NUMERALS: [&str; 9] = ["I", "II", "III", "IV", "V", "VI", "VII", "VI
 
 #[cfg(test)]
 mod tests {
-    const INSTRUCTIONS: &str = include_str!("summary_instructions.md");
+    const INSTRUCTIONS: &str = include_str!("instructions.md");
     const ENGLISH: [&str; 6] =
         ["Goal", "Standing rules", "Decisions", "State of the work", "Open questions", "Next step"];
     const FRENCH: [&str; 6] =

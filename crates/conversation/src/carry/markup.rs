@@ -2,28 +2,28 @@
 
 use std::borrow::Cow;
 
-pub(super) const DIALOGUE: &str = "earlier-dialogue";
-pub(super) const USER: &str = "user-words";
-pub(super) const AGENT: &str = "agent-words";
-pub(super) const RELAYED: &str = "relayed-words";
-pub(super) const REMINDER: &str = "system-reminder";
-pub(super) const SUMMARY: &str = "conversation-summary";
-pub(super) const SKILL: &str = "skill";
-pub(super) const PLAN: &str = "plan-text";
-pub(super) const NOTICE: &str = "earlier-notice";
-pub(super) const MESSAGE: &str = "later-message";
+pub const DIALOGUE: &str = "earlier-dialogue";
+pub const USER: &str = "user-words";
+pub const AGENT: &str = "agent-words";
+pub const RELAYED: &str = "relayed-words";
+pub const REMINDER: &str = "system-reminder";
+pub const SUMMARY: &str = "conversation-summary";
+pub const SKILL: &str = "skill";
+pub const PLAN: &str = "plan-text";
+pub const NOTICE: &str = "earlier-notice";
+pub const MESSAGE: &str = "later-message";
 
 const RESERVED: [&str; 10] =
     [DIALOGUE, USER, AGENT, RELAYED, REMINDER, SUMMARY, SKILL, PLAN, NOTICE, MESSAGE];
 
 /// `text` between tags that it cannot close.
-pub(super) fn element(tag: &str, text: &str) -> String {
+pub fn element(tag: &str, text: &str) -> String {
     format!("<{tag}>\n{}\n</{tag}>\n", escape(text))
 }
 
 /// Writes `&lt;` for the `<` of each of our tags, as the client does for its own. Case and white
 /// space are ignored, since a model would read past them.
-pub(super) fn escape(text: &str) -> Cow<'_, str> {
+pub fn escape(text: &str) -> Cow<'_, str> {
     let is_reserved = |after: &str| {
         let name = after.trim_start_matches(|c: char| c == '/' || c.is_whitespace()).as_bytes();
         RESERVED.iter().any(|tag| {
@@ -41,16 +41,16 @@ pub(super) fn escape(text: &str) -> Cow<'_, str> {
 }
 
 /// `text` as one short line of a list.
-pub(super) fn line(text: &str, size: usize) -> String {
+pub fn line(text: &str, size: usize) -> String {
     escape(&clip(text, size).replace(char::is_control, " ")).into_owned()
 }
 
-pub(super) fn section(title: &str, body: &str) -> String {
+pub fn section(title: &str, body: &str) -> String {
     if body.is_empty() { String::new() } else { format!("## {title}\n{body}\n") }
 }
 
 /// The start and end of a text, in about `size` bytes. It is cut between lines where that wastes little.
-pub(crate) fn clip(text: &str, size: usize) -> String {
+pub fn clip(text: &str, size: usize) -> String {
     if text.len() <= size {
         return text.to_owned();
     }

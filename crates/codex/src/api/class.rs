@@ -1,0 +1,109 @@
+//! Whose request this is, and what it is for.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use conversation::{Class, ConversationId, Endpoint, History, RequestInfo, Role};
+use http::HeaderMap;
+use wire::json::Object;
+
+use super::item::{Form, ResponsesHistory};
+use super::own_request::CACHE_OPTIONS;
+use super::{carry, headers, kinds};
+
+/// `session-id` steers the cache, and an ephemeral fork has its parent's. So it names the session
+/// only of a thread that is not the user's own.
+pub fn id_in_headers(headers: &HeaderMap) -> Option<ConversationId> {
+    let named = |name| ConversationId::part(headers.get(name)?.to_str().ok()?).map(str::to_owned);
+    let (session, thread) = (named("session-id"), named("thread-id"));
+    let metadata = metadata(headers);
+    if is_aside(&metadata) {
+        let parent = ["forked_from_thread_id", "parent_thread_id"]
+            .iter()
+            .find_map(|name| ConversationId::part(&metadata.text(name)?).map(str::to_owned));
+        return parent.or(session).or(thread).map(ConversationId::main);
+    }
+    let parent = named("x-codex-parent-thread-id");
+    if parent.is_none() && !headers.contains_key("x-openai-subagent") {
+        return thread.or(session).map(ConversationId::main);
+    }
+    match [session, parent].into_iter().flatten().find(|id| Some(id) != thread.as_ref()) {
+        Some(session) => Some(ConversationId { session, agent: thread }),
+        None => thread.map(ConversationId::main),
+    }
+}
+
+pub fn id_in_body(history: &History) -> ConversationId {
+    let key = history.request().text("prompt_cache_key");
+    let key = key.as_deref().and_then(ConversationId::part).map(str::to_owned);
+    ConversationId::main(key.unwrap_or_else(|| format!("{:?}", history.root())))
+}
+
+pub fn describe(endpoint: Endpoint, headers: &HeaderMap, history: &History) -> RequestInfo {
+    let (metadata, request, login) =
+        (metadata(headers), history.request(), headers::is_login(headers));
+    let reason = metadata.object("compaction").and_then(|compaction| compaction.text("reason"));
+    let ttl = request.object(CACHE_OPTIONS).and_then(|options| options.text("ttl"));
+    RequestInfo {
+        endpoint,
+        class: match endpoint {
+            Endpoint::Generate => classify(&metadata, history),
+            Endpoint::CountTokens => Class::Side,
+        },
+        account_id: headers
+            .get(headers::ACCOUNT_ID)
+            .and_then(|id| id.to_str().ok())
+            .map(Into::into),
+        login,
+        long_context: false,
+        cache_ttl: Some(Duration::from_mins(if ttl.as_deref() == Some("12h") { 720 } else { 30 })),
+        streams: request.field("stream") == Some("true"),
+        // A plan covers fast mode, at a rate that is not published.
+        fast: !login && request.text("service_tier").is_some_and(|tier| tier == "priority"),
+        us_only: false,
+        is_auto_compaction: reason.as_deref() == Some("context_limit"),
+        has_optional_fields: false,
+    }
+}
+
+pub fn working_folders(history: &History) -> Vec<PathBuf> {
+    let folders = carry::texts_of(history, kinds::ENVIRONMENT).flat_map(|text| {
+        let named = text.split("<cwd>").skip(1).filter_map(|rest| rest.split_once("</cwd>"));
+        let unescape = |path: &str| {
+            ESCAPES.iter().fold(path.to_owned(), |path, (entity, text)| path.replace(entity, text))
+        };
+        named.map(|(path, _)| PathBuf::from(unescape(path))).collect::<Vec<_>>()
+    });
+    folders.filter(|folder| folder.is_absolute()).collect()
+}
+
+fn classify(metadata: &Object, history: &History) -> Class {
+    let mut newest_first = (0..history.message_count()).rev();
+    let form = |index| history.detail(index).form;
+    let kind = metadata.text("request_kind");
+    if kind.as_deref() == Some("compaction")
+        || newest_first.clone().next().map(form) == Some(Form::CompactionTrigger)
+    {
+        return Class::Compaction { instructed: false };
+    }
+    match newest_first.find(|index| history.role(*index) != Role::System) {
+        Some(last) if kind.is_none_or(|kind| kind == "turn") && !is_aside(metadata) => {
+            Class::Step { after_tool: form(last) == Form::Output }
+        }
+        _ => Class::Side,
+    }
+}
+
+/// A thread for a title or for a question on the side, which no rollout keeps.
+fn is_aside<'a>(metadata: &Object<'a>) -> bool {
+    metadata.text("thread_source").is_some_and(|it| it == "thread_title" || it == "tui_side_chat")
+}
+
+fn metadata(headers: &HeaderMap) -> Object<'_> {
+    let json = headers.get("x-codex-turn-metadata").map(|json| str::from_utf8(json.as_bytes()));
+    json.and_then(|json| Object::parse(json.ok()?)).unwrap_or_default()
+}
+
+/// `&amp;` is last, so that nothing is unescaped twice.
+const ESCAPES: [(&str, &str); 5] =
+    [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&apos;", "'"), ("&amp;", "&")];

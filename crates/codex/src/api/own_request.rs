@@ -1,0 +1,66 @@
+//! The gateway's own requests. Each is one of the client's with items appended, so that the prompt
+//! cache serves it.
+
+use conversation::carry::markup::clip;
+use conversation::{Part, Role, summary};
+use serde_json::json;
+use wire::Splice;
+use wire::json::{self, Object};
+
+use super::item::{Block, Form, Item, text_block, user_message};
+
+/// `refused_calls` are the tools that the model called when it was last asked. The API takes only
+/// calls that it made, so they are refused in words.
+pub fn ask_summary(splice: &mut Splice, instructions: &str, refused_calls: &[String]) {
+    splice.push(user_message(&summary::request_text(instructions)));
+    if !refused_calls.is_empty() {
+        let again = format!("{} {}", summary::CALL_REFUSED, summary::ASK_AGAIN);
+        splice.push(user_message(&summary::request_text(&again)));
+        splice.set("tool_choice", Some(json::quote("none")));
+    }
+    ask_for_prose(splice);
+}
+
+/// Reads the cache, and so renews it. ChatGPT takes no cache options, and renews only for a reply.
+pub fn ask_nothing(splice: &mut Splice, is_login: bool) {
+    if is_login {
+        splice.push(user_message(KEEP_WARM));
+        return ask_for_prose(splice);
+    }
+    let options = splice.request().object(CACHE_OPTIONS).unwrap_or_default();
+    splice.set(CACHE_OPTIONS, Some(options.with("prewarm", "true").to_string()));
+}
+
+/// Leaves out media, and the middle of texts over `longest` bytes, for a request that was refused.
+pub fn lighten(splice: &mut Splice, longest: usize) {
+    let lighter = |block: &Block| match (&block.part, block.text()) {
+        (Part::Image { .. } | Part::Document { .. }, _) => {
+            text_block("[media left out]").to_string()
+        }
+        (_, Some(text)) if text.len() > longest => text_block(&clip(&text, longest)).to_string(),
+        (_, Some(text)) if block.json.starts_with('"') => text_block(&text).to_string(),
+        _ => block.json.to_owned(),
+    };
+    for position in 0..splice.message_count() {
+        let Some(item) = splice.message(position).and_then(Item::parse) else { continue };
+        if matches!(item.form, Form::Output | Form::Message(Role::User)) && !item.blocks.is_empty()
+        {
+            let content = json::array(item.blocks.iter().map(lighter));
+            let json = item.fields.clone().with(item.form.content_field(), &content).to_string();
+            splice.replace(position, json);
+        }
+    }
+}
+
+/// With `exec --output-schema` a reply must be JSON of that schema.
+fn ask_for_prose(splice: &mut Splice) {
+    splice.set("stream", Some(json!(true).to_string()));
+    let text = splice.request().object("text").filter(|text| text.get("format").is_some());
+    if let Some(text) = text.map(|text: Object| text.without("format").to_string()) {
+        splice.set("text", Some(text));
+    }
+}
+
+pub const CACHE_OPTIONS: &str = "prompt_cache_options";
+const KEEP_WARM: &str = "<pauseless-keep-warm>\nThis message only keeps the cache warm. Do not \
+    think, and call no tool. Reply with the word OK.\n</pauseless-keep-warm>";

@@ -1,0 +1,101 @@
+//! Reading a reply's events.
+
+use conversation::{Digest, Reply, StopReason, Usage};
+use serde::Deserialize;
+use wire::json::{self, Object};
+
+use super::error;
+use super::item::{Form, Item};
+
+/// An event that cannot be read adds nothing. Deltas are skipped, since each item comes whole too.
+pub fn read_event(reply: &mut Reply, data: &[u8]) -> Option<()> {
+    let event = Object::parse(str::from_utf8(data).ok()?)?;
+    // A reply that is not streamed is the response itself.
+    let Some(kind) = event.text("type") else { return finish(reply, &event) };
+    match &*kind {
+        "response.output_item.done" => take_item(reply, event.get("item")?)?,
+        "response.completed" | "response.incomplete" | "response.failed" => {
+            finish(reply, &event.object("response")?)?;
+            if kind != "response.completed" {
+                reply.stop_reason = Some(StopReason::CutOff);
+            }
+        }
+        "error" => {
+            reply.error = Some(error::of_event(event.get("error").unwrap_or(&event.to_string())))
+        }
+        _ => reply.has_output |= kind == "response.output_item.added" || kind.ends_with(".delta"),
+    }
+    Some(())
+}
+
+fn take_item(reply: &mut Reply, json: &str) -> Option<()> {
+    reply.has_output = true;
+    let item = Item::parse(json)?;
+    reply.first_item.get_or_insert_with(|| item.fingerprint());
+    match item.form {
+        Form::Call => {
+            reply.tool_ids.push(item.call_id()?.into_owned());
+            reply.tool_names.push(item.fields.text("name").unwrap_or_default().into_owned());
+        }
+        Form::Message(_) => {
+            let is_refusal =
+                |json| Object::parse(json).is_some_and(|it| it.get("refusal").is_some());
+            if item.blocks.iter().any(|block| is_refusal(block.json)) {
+                reply.stop_reason = Some(StopReason::Refusal);
+            }
+            reply.text += if reply.text.is_empty() { "" } else { "\n" };
+            reply.text += &item.text();
+        }
+        _ => {}
+    }
+    Some(())
+}
+
+fn finish(reply: &mut Reply, response: &Object) -> Option<()> {
+    if reply.first_item.is_none() {
+        let items = response.get("output").and_then(json::elements).unwrap_or_default();
+        items.into_iter().for_each(|item| _ = take_item(reply, item));
+    }
+    let counts = response.get("usage").and_then(|it| serde_json::from_str::<Counts>(it).ok());
+    reply.usage = counts.map(Usage::from);
+    if let Some(error) = response.get("error").filter(|error| *error != "null") {
+        reply.error = Some(error::of_event(error));
+    }
+    reply.complete = reply.error.is_none();
+    reply.fingerprint = reply.complete.then(|| reply.first_item.unwrap_or(Digest::default()));
+    let ending = if reply.tool_ids.is_empty() { StopReason::Done } else { StopReason::ToolCall };
+    reply.stop_reason.get_or_insert(ending);
+    Some(())
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    /// With what the cache read and wrote.
+    input_tokens: u32,
+    input_tokens_details: Option<Details>,
+    #[serde(default)]
+    output_tokens: u32,
+}
+
+#[derive(Default, Deserialize)]
+struct Details {
+    cached_tokens: Option<u32>,
+    cache_write_tokens: Option<u32>,
+}
+
+impl From<Counts> for Usage {
+    fn from(counts: Counts) -> Self {
+        let (context, details) =
+            (counts.input_tokens, counts.input_tokens_details.unwrap_or_default());
+        let read = details.cached_tokens.unwrap_or(0).min(context);
+        let written = details.cache_write_tokens.unwrap_or(0).min(context - read);
+        Self {
+            input: (context - read - written).into(),
+            cache_read: read.into(),
+            cache_write: written.into(),
+            output: counts.output_tokens.into(),
+            context: context.into(),
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! What every dialect's carried state has: the dialogue, the budgets, and the tags around it.
+//!
+//! The state is gathered from the client's own full history each time, so it does not fade over a
+//! chain of summaries, and each kind has a budget, so it does not grow.
+//!
+//! A text's authority comes from the place where it arrived. Its wording only tells what it is
+//! about, and so whether it still holds. All that is restated is [escaped](markup::escape), so it
+//! cannot leave the tags that say whose it is.
+
+pub mod dialogue;
+pub mod markup;
+
+use crate::BYTES_PER_TOKEN;
+use crate::view::{Carry, CarryLimits};
+
+/// How many bytes of each kind are carried.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// For the user's side of the dialogue.
+    pub words: usize,
+    /// For both sides.
+    pub dialogue: usize,
+    /// For skills, again for standing reminders, and half of it for the plan.
+    pub instructions: usize,
+    pub hooks: usize,
+    pub notes: usize,
+}
+
+impl Budget {
+    pub fn of(carry: &Carry) -> Self {
+        let CarryLimits { verbatim, window } = carry.limits;
+        let bytes = |tokens: u64| (tokens * BYTES_PER_TOKEN) as usize;
+        let words = verbatim.min(window / 10);
+        Self {
+            words: bytes(words),
+            dialogue: bytes((words * 5 / 2).min(window / 12).max(words * 5 / 4)),
+            instructions: bytes(25_000.min(window / 8)),
+            hooks: bytes(8_000.min(window / 25)),
+            notes: bytes(2_000.min(window / 50)),
+        }
+    }
+}
+
+/// A text that is carried.
+pub struct Item<T> {
+    /// The index of the message that it came in.
+    pub index: usize,
+    pub text: String,
+    pub about: T,
+}
+
+/// The bytes that are left of a budget.
+pub struct Room(pub usize);
+
+impl Room {
+    /// Makes room for a text of `size` bytes and its tags, if there is enough.
+    pub fn take(&mut self, size: usize) -> bool {
+        let left = self.0.checked_sub(size + ITEM_OVERHEAD_BYTES);
+        self.0 = left.unwrap_or(self.0);
+        left.is_some()
+    }
+}
+
+/// Stands before a summary in the text form.
+pub const OPENING: &str = "The earlier part of this conversation was summarised to save room. The \
+    summary is your own account, not the user's words. The messages after this one follow on from \
+    it, unchanged. Carry on with the work, and do not comment on the summary.";
+/// Ends what is restated.
+pub const RECALL: &str = "The summarised messages are in an archive. When you need something \
+    exact that is not given here, such as an error's text, a command's output, a path or the reason \
+    for a decision, and you have the pauseless recall tool, search there before you guess, redo \
+    work or ask the user.";
+
+/// The tags around an item, and a mark for what is left out.
+const ITEM_OVERHEAD_BYTES: usize = 48;

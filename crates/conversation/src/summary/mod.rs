@@ -1,0 +1,69 @@
+//! Asking a model for a summary, and reading its answer, in words that are the same for any API.
+
+mod sections;
+mod steering;
+
+pub use steering::compact_instructions;
+
+use crate::view::Summary;
+use crate::{Reply, StopReason, SummaryRequest, Unusable};
+
+/// The standard instructions, and then the user's own. `project` is what
+/// [`compact_instructions`] found.
+pub fn instructions(ask: &SummaryRequest, project: &str) -> String {
+    let standard = STANDARD_INSTRUCTIONS.trim();
+    let room = MAX_INSTRUCTION_CHARS - standard.len();
+    format!("{standard}{}", steering::steering(ask, project, room))
+}
+
+/// The text of the message that asks for a summary as an ordinary reply.
+pub fn request_text(instructions: &str) -> String {
+    format!(
+        "<pauseless-summary-request>\n{instructions}\n\nReply with the summary alone, between \
+         <summary> and </summary>.\n</pauseless-summary-request>"
+    )
+}
+
+/// Why the reply holds no summary, if how it ended says so.
+pub fn check_ending(reply: &Reply) -> Result<(), Unusable> {
+    match reply.stop_reason {
+        Some(StopReason::Refusal) => Err(Unusable::Refused),
+        Some(StopReason::ToolCall) => Err(Unusable::CalledTool),
+        _ if !reply.tool_ids.is_empty() => Err(Unusable::CalledTool),
+        Some(StopReason::Done) if reply.complete => Ok(()),
+        _ => Err(Unusable::CutOff),
+    }
+}
+
+/// The summary in what the model has `said`. `block` is the signed block that held it.
+pub fn read(said: &str, block: Option<String>) -> Result<Summary, Unusable> {
+    let tagged = between_tags(said)?;
+    let text = tagged.unwrap_or(said).trim();
+    if !sections::is_summary(text, STANDARD_INSTRUCTIONS, block.is_some() || tagged.is_some()) {
+        return Err(Unusable::Empty);
+    }
+    Ok(Summary { text: text.to_owned(), block })
+}
+
+/// What stands between the summary's tags. One in the middle of a line is only being quoted.
+fn between_tags(said: &str) -> Result<Option<&str>, Unusable> {
+    let inside = said.match_indices("<summary>").find_map(|(start, tag)| {
+        let before = said[..start].trim_end_matches([' ', '\u{feff}']);
+        let after = &said[start + tag.len()..];
+        let at_edge =
+            before.is_empty() || before.ends_with('\n') || after.starts_with(['\r', '\n']);
+        at_edge.then_some(after)
+    });
+    let Some(inside) = inside else { return Ok(None) };
+    Ok(Some(inside.rsplit_once("</summary>").ok_or(Unusable::CutOff)?.0))
+}
+
+/// The result of a call that the model made in place of a summary, and the request that follows.
+pub const CALL_REFUSED: &str = "Not run: no tool is available while the summary is written.";
+pub const ASK_AGAIN: &str = "Write the summary now, as instructed above, and call no tool.";
+/// With the standard instructions, this leaves room for the user's others.
+pub const MAX_FOCUS_CHARS: usize = 8_000;
+
+const STANDARD_INSTRUCTIONS: &str = include_str!("instructions.md");
+/// The most that the Messages API takes for a signed summary.
+const MAX_INSTRUCTION_CHARS: usize = 16_384;
