@@ -23,9 +23,8 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: cargo build --locked --release --package pauseless
-      - run: target/release/pauseless demo
-      - run: scripts/bundle target/release/pauseless dist/pauseless-${{ matrix.target }}
+      - run: scripts/bundle dist/pauseless-${{ matrix.target }}
+      - run: dist/pauseless-${{ matrix.target }}/pauseless demo
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}

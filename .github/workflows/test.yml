@@ -4,6 +4,9 @@ on:
   push:
     branches: [main]
   pull_request:
+  # An advisory can come with no change of ours.
+  schedule:
+    - cron: "17 5 * * 1"
 
 permissions:
   contents: read
@@ -26,6 +29,16 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - run: cargo clippy --locked --all-targets -- -D warnings
       - run: cargo test --locked
+
+  dependencies:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v5
+      - uses: EmbarkStudios/cargo-deny-action@v2
+        with:
+          command: check advisories licenses sources
+          rust-version: "1.95.0"
 
   # The linters, the type check for macOS, the packages, and the tests with the real client.
   everything:

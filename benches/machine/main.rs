@@ -16,7 +16,7 @@ fn main() {
     let (off, linux, mac) = (Laptop::new("linux"), Linux::new(), Mac::new());
     let daemon = mac.start_daemon();
     linux.add_wifi("true");
-    linux.upower("LidIsClosed", true);
+    linux.logind("LidClosed", "true");
     mac.put("lid", "Yes");
     off.serve();
     for laptop in [&*linux, &*mac] {

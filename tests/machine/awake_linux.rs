@@ -31,9 +31,10 @@ fn each_missing_part_is_named() {
 
     let linux = Linux::new();
     assert!(linux.run(&["hotspot", "status"]).ok().contains("has no Wi-Fi"));
-    linux.upower("LidIsPresent", false);
+    // A socket for headphones.
+    linux.switches("14");
     assert!(linux.run(&["awake", "status"]).ok().contains("has no lid"));
-    linux.upower("LidIsPresent", true);
+    linux.switches("1");
     linux.refuse_inhibitors();
     let refused = linux.run(&["awake", "on"]);
     assert!(refused.stdout.contains("Access denied") && refused.code == Some(1), "{refused:?}");
@@ -43,7 +44,7 @@ fn each_missing_part_is_named() {
 #[ignore = "needs D-Bus"]
 fn the_inhibitor_follows_the_plug_and_ends_with_the_gateway() {
     let linux = held(&[]);
-    linux.upower("LidIsClosed", true);
+    linux.logind("LidClosed", "true");
     linux.upower("OnBattery", true);
     eventually("sleep", || !linux.is_held() && linux.calls("logind", "Suspend") == 1);
     linux.upower("OnBattery", false);
@@ -71,7 +72,7 @@ fn letting_go_does_only_what_the_lid_would_have_done() {
         (linux.calls("logind", "Suspend"), linux.calls("logind", "Hibernate"))
     };
     assert_eq!(cycle(), (0, 0));
-    linux.upower("LidIsClosed", true);
+    linux.logind("LidClosed", "true");
     linux.logind("Docked", "true");
     assert_eq!(cycle(), (0, 0));
     linux.logind("Docked", "false");

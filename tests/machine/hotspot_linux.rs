@@ -64,7 +64,7 @@ fn it_joins_with_a_password_from_the_keychain_and_stays() {
 
     linux.serve();
     linux.tell("SessionStart");
-    linux.upower("LidIsClosed", true);
+    linux.logind("LidClosed", "true");
     linux.go_offline();
     eventually("the join", || linux.status("hotspot")["last_join"]["ok"] == true);
     linux.go_offline();

@@ -61,7 +61,7 @@ fn a_tool_loop_outlives_the_network_that_it_began_on() {
     let _gateway = Running::start(&mut on_laptop(linux.command(&["serve", "--background"])));
     eventually("the gateway", || control::daemon::running_at(&linux.paths).is_some());
     run(&["awake", "on", "--while=open"]);
-    linux.upower("LidIsClosed", true);
+    linux.logind("LidClosed", "true");
 
     let pause = "touch halfway; until [ -e go-on ]; do sleep 0.1; done";
     let script = Script::new().bash_loop(4, 2_000).bash(pause).bash_loop(4, 2_000);

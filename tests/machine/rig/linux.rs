@@ -47,10 +47,13 @@ impl Linux {
             ]);
         }
         eventually("the mocks", || [LOGIND, UPOWER, NETWORK].iter().all(|it| linux.answers(it)));
-        let properties = "{'Docked': <false>, 'HandleLidSwitch': <'suspend'>, \
+        let properties = "{'Docked': <false>, 'LidClosed': <false>, 'HandleLidSwitch': <'suspend'>, \
                           'HandleLidSwitchExternalPower': <''>}";
         linux.mock(LOGIND, "AddProperties", &[&format!("{LOGIND}.Manager"), properties]);
         linux.charge(80);
+        linux.switches("1");
+        // Newer versions of UPower know no lid.
+        linux.upower("LidIsPresent", false);
         linux
     }
 
@@ -75,6 +78,11 @@ impl Linux {
 
     pub fn logind(&self, property: &str, value: &str) {
         self.change(LOGIND, &path(LOGIND), &format!("{LOGIND}.Manager"), property, value);
+    }
+
+    /// The kernel's bitmap of an input device's switches.
+    pub fn switches(&self, bitmap: &str) {
+        self.put("sys/class/input/input0/capabilities/sw", &format!("{bitmap}\n"));
     }
 
     pub fn charge(&self, percent: u8) {

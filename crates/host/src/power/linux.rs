@@ -1,11 +1,11 @@
-//! Power on Linux: UPower knows the lid and the battery, and logind takes the inhibitor.
+//! Power on Linux: UPower knows the battery, and logind knows the lid and takes the inhibitor.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use engine::awake::Reading;
-use futures_util::stream::{BoxStream, StreamExt};
+use futures_util::stream::{BoxStream, StreamExt, select_all};
 use jiff::Timestamp;
 use zbus::{MatchRule, MessageStream, message, zvariant};
 
@@ -38,10 +38,9 @@ impl Power {
 
     /// `None` if there is no lid.
     pub async fn lid_shut(&self) -> Result<Option<bool>> {
-        match self.bus.get(UPOWER, "LidIsPresent").await? {
-            true => self.bus.get(UPOWER, "LidIsClosed").await.map(Some),
-            false => Ok(None),
-        }
+        // logind calls a lid that is not there open.
+        let is_shut = self.bus.get(LOGIND, "LidClosed").await?;
+        Ok((is_shut || has_lid_switch()).then_some(is_shut))
     }
 
     pub async fn hold(&mut self) -> Result<()> {
@@ -105,10 +104,23 @@ impl Power {
 }
 
 pub async fn changes() -> Result<BoxStream<'static, ()>> {
-    let rule = MatchRule::builder().msg_type(message::Type::Signal);
-    let rule = rule.interface(PROPERTIES)?.path(UPOWER.path)?.build();
-    let signals = MessageStream::for_match_rule(rule, &Bus::system().await?.0, None).await?;
-    Ok(signals.map(drop).boxed())
+    let (bus, mut sources) = (Bus::system().await?, Vec::new());
+    // logind signals the lid from systemd 256 on. Beside an older one, UPower still does.
+    for object in [UPOWER, LOGIND] {
+        let rule = MatchRule::builder().msg_type(message::Type::Signal);
+        let rule = rule.interface(PROPERTIES)?.path(object.path)?.build();
+        sources.push(MessageStream::for_match_rule(rule, &bus.0, None).await?);
+    }
+    Ok(select_all(sources).map(drop).boxed())
+}
+
+/// Whether an input device has `SW_LID`, which is the lowest bit of its switches, in hexadecimal.
+fn has_lid_switch() -> bool {
+    let devices = std::fs::read_dir(under_root("sys/class/input")).into_iter().flatten().flatten();
+    devices
+        .filter_map(|device| std::fs::read_to_string(device.path().join("capabilities/sw")).ok())
+        .filter_map(|switches| switches.trim_end().chars().last()?.to_digit(16))
+        .any(|lowest| lowest & 1 == 1)
 }
 
 /// Whether a zone has reached the point that its firmware calls hot, or is near the critical one.
