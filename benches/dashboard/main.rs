@@ -23,7 +23,7 @@ use store::ledger::Ledger;
 use testkit::Home;
 
 use browser::Browser;
-use conversation::Conversation;
+use conversation::{Conversation, Session};
 use probe::{Probe, percentile};
 
 fn main() -> anyhow::Result<()> {

@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde_json::json;
 use testkit::Ran;
 
-use crate::conversation::Conversation;
+use crate::conversation::{Conversation, Session};
 use crate::peers::Bench;
 use crate::probe::{Probe, percentile};
 

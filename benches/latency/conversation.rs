@@ -5,6 +5,19 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
+/// A session of either client.
+pub trait Session {
+    fn of_size(size: usize) -> Self;
+
+    /// Adds a tool call, and a result of so many lines.
+    fn extend(&mut self, lines: usize);
+
+    fn body(&self) -> Vec<u8>;
+
+    /// The client's own headers, and the one that tells the upstream which call to make.
+    fn headers(&self) -> String;
+}
+
 pub struct Conversation {
     pub session: String,
     rng: fastrand::Rng,
@@ -16,8 +29,8 @@ pub struct Conversation {
     rest: String,
 }
 
-impl Conversation {
-    pub fn of_size(size: usize) -> Self {
+impl Session for Conversation {
+    fn of_size(size: usize) -> Self {
         let mut rng = fastrand::Rng::with_seed(size as u64);
         let tool = |(number, name)| {
             let description = prose(&mut fastrand::Rng::with_seed(number), 400);
@@ -35,20 +48,16 @@ impl Conversation {
         conversation
     }
 
-    pub fn grow_to(&mut self, size: usize) {
-        while self.settled.len() + self.rest.len() < size {
-            let lines = self.rng.usize(5..120);
-            self.extend(lines);
-        }
+    fn headers(&self) -> String {
+        format!(
+            "anthropic-version: 2023-06-01\r\nx-api-key: sk-made-up\r\nx-claude-code-session-id: {}\r\n\
+             x-claude-code-request-class: main\r\nx-call: {}\r\n",
+            self.session,
+            self.next_call()
+        )
     }
 
-    /// The id of the tool call that the next reply makes.
-    pub fn next_call(&self) -> String {
-        format!("toolu_{}_{:06}", self.session, self.turns + 1)
-    }
-
-    /// Adds a tool call, and a result of so many lines.
-    pub fn extend(&mut self, lines: usize) {
+    fn extend(&mut self, lines: usize) {
         let id = self.next_call();
         self.turns += 1;
         let input = json!({ "command": format!("cat src/{}.rs", prose(&mut self.rng, 1)) });
@@ -57,21 +66,14 @@ impl Conversation {
             { "type": "text", "text": prose(&mut self.rng, 12) },
             { "type": "tool_use", "id": id, "name": "Bash", "input": input },
         ]});
-        let line = |number| {
-            format!(
-                "{number:>6}\tlet {} = \"{}\"; // → ok\n",
-                prose(&mut self.rng, 1),
-                prose(&mut self.rng, 5)
-            )
-        };
-        let output: String = (1..=lines).map(line).collect();
+        let output = listing(&mut self.rng, lines);
         let result = json!({ "tool_use_id": id, "type": "tool_result", "content": output });
         let previous =
             std::mem::replace(&mut self.last, json!({ "role": "user", "content": [result] }));
         write!(self.settled, "{previous},{reply},").unwrap();
     }
 
-    pub fn body(&self) -> Vec<u8> {
+    fn body(&self) -> Vec<u8> {
         let mut last = self.last.clone();
         last["content"][0]["cache_control"] = json!({ "type": "ephemeral" });
         let Self { settled, turns, rest, .. } = self;
@@ -83,7 +85,27 @@ impl Conversation {
     }
 }
 
-fn prose(rng: &mut fastrand::Rng, words: usize) -> String {
+impl Conversation {
+    pub fn grow_to(&mut self, size: usize) {
+        while self.settled.len() + self.rest.len() < size {
+            let lines = self.rng.usize(5..120);
+            self.extend(lines);
+        }
+    }
+
+    /// The id of the tool call that the next reply makes.
+    fn next_call(&self) -> String {
+        format!("toolu_{}_{:06}", self.session, self.turns + 1)
+    }
+}
+
+pub fn listing(rng: &mut fastrand::Rng, lines: usize) -> String {
+    let line =
+        |number| format!("{number:>6}\tlet {} = \"{}\"; // → ok\n", prose(rng, 1), prose(rng, 5));
+    (1..=lines).map(line).collect()
+}
+
+pub fn prose(rng: &mut fastrand::Rng, words: usize) -> String {
     (0..words).map(|_| WORDS[rng.usize(..WORDS.len())]).collect::<Vec<_>>().join(" ")
 }
 

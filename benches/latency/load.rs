@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::conversation::Conversation;
+use crate::conversation::{Conversation, Session};
 use crate::peers::Bench;
 use crate::probe::{Probe, percentile};
 use crate::requests::COUNTED;

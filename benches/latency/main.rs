@@ -2,6 +2,7 @@
 //!
 //! Arguments choose scenarios by name. `LITELLM` may name a `litellm` program to compare with too.
 
+mod codex;
 mod commands;
 mod conversation;
 mod load;
@@ -13,11 +14,12 @@ mod upstream;
 fn main() {
     let chosen: Vec<String> =
         std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let scenarios: [(&str, fn()); 10] = [
+    let scenarios: [(&str, fn()); 11] = [
         ("sizes", requests::sizes),
         ("unread", requests::unread),
         ("swap", requests::swap),
         ("variants", requests::variants),
+        ("codex", codex::bodies),
         ("modes", requests::modes),
         ("events", requests::events),
         ("busy", load::busy),

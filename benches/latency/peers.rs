@@ -102,6 +102,7 @@ impl Bench {
         let upstream = crate::upstream::start();
         let url = format!("http://{upstream}");
         let home = Home::new(&url);
+        home.set(&[("upstream.openai_url", &url), ("upstream.chatgpt_url", &url)]);
         home.set(settings);
         home.serve();
         Self { nginx: Peer::nginx(&home, &url), home, upstream }

@@ -11,7 +11,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
-use crate::conversation::Conversation;
+use crate::conversation::Session;
 
 /// One kept connection.
 pub struct Probe {
@@ -54,7 +54,7 @@ impl Probe {
     }
 
     /// Milliseconds from the first byte written to the first byte of the reply's body.
-    pub fn time(&mut self, conversation: &Conversation, headers: &str, body: &[u8]) -> f64 {
+    pub fn time(&mut self, conversation: &impl Session, headers: &str, body: &[u8]) -> f64 {
         let mut first = None;
         let start = self
             .exchange(conversation, headers, body, |_| _ = first.get_or_insert_with(Instant::now));
@@ -64,19 +64,17 @@ impl Probe {
     /// Calls `on_chunk` as the reply arrives, and returns when the request began.
     pub fn exchange(
         &mut self,
-        conversation: &Conversation,
+        conversation: &impl Session,
         headers: &str,
         body: &[u8],
         mut on_chunk: impl FnMut(&[u8]),
     ) -> Instant {
         let head = format!(
             "POST {} HTTP/1.1\r\nhost: {}\r\ncontent-type: application/json\r\n\
-             anthropic-version: 2023-06-01\r\nx-api-key: sk-made-up\r\nx-claude-code-session-id: {}\r\n\
-             x-claude-code-request-class: main\r\nx-call: {}\r\n{headers}content-length: {}\r\n\r\n",
+             {}{headers}content-length: {}\r\n\r\n",
             self.path,
             self.host,
-            conversation.session,
-            conversation.next_call(),
+            conversation.headers(),
             body.len()
         );
         let start = Instant::now();
@@ -92,7 +90,8 @@ impl Probe {
             let mut chunk = vec![0; size + 2];
             self.stream.read_exact(&mut chunk).unwrap();
             if size == 0 {
-                assert!(String::from_utf8_lossy(&reply).contains("message_stop"));
+                let reply = String::from_utf8_lossy(&reply);
+                assert!(reply.contains("message_stop") || reply.contains("response.completed"));
                 return start;
             }
             on_chunk(&chunk);

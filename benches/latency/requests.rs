@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use host::trust::Authority;
 
-use crate::conversation::{Conversation, MODEL};
+use crate::conversation::{Conversation, MODEL, Session};
 use crate::peers::{Bench, Peer};
 use crate::probe::{Probe, percentile};
 use crate::upstream::EPOCH;
@@ -186,7 +186,7 @@ impl Bench {
     }
 }
 
-fn plain(headers: &'static str) -> impl Fn(&Conversation) -> (&'static str, Vec<u8>) {
+pub fn plain<S: Session>(headers: &'static str) -> impl Fn(&S) -> (&'static str, Vec<u8>) {
     move |conversation| (headers, conversation.body())
 }
 
@@ -202,22 +202,23 @@ fn compare(
 }
 
 /// Each round sends the same new request to the direct path, the peer and the gateway, in a shuffled
-/// order. What one adds is its difference from the direct path in that round.
-fn compare_probes(
+/// order. What one adds is its difference from the direct path in that round. Returns that of the peer
+/// and of the gateway.
+pub fn compare_probes<S: Session>(
     label: &str,
     peer_name: &str,
     mut probes: [Probe; 3],
-    conversation: &mut Conversation,
+    conversation: &mut S,
     rounds: usize,
-    encode: impl Fn(&Conversation) -> (&'static str, Vec<u8>),
-) {
+    encode: impl Fn(&S) -> (&'static str, Vec<u8>),
+) -> [f64; 2] {
     let mut added = [Vec::new(), Vec::new()];
     let (mut order, mut rng) = ([0, 1, 2], fastrand::Rng::with_seed(0));
     let (size, mut age) = (conversation.body().len(), 0);
     while added[0].len() < rounds {
         // A small conversation would soon be of another size.
         if conversation.body().len() > size + size / 4 {
-            (*conversation, age) = (Conversation::of_size(size - size / 8), 0);
+            (*conversation, age) = (S::of_size(size - size / 8), 0);
         }
         age += 1;
         conversation.extend(3);
@@ -237,6 +238,7 @@ fn compare_probes(
         "{label:<24}{peer_name} adds {peer:.3} ms, pauseless {ours:.3} ms: {:.3}×",
         ours / peer
     );
+    [peer, ours]
 }
 
 const WARM_UP: usize = 3;

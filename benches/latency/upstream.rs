@@ -46,20 +46,27 @@ fn serve(mut stream: &TcpStream) -> io::Result<()> {
 
         let tokens =
             header("x-bytes-a-token").map_or(1_000, |it| size / it.parse::<u64>().unwrap());
+        if head[0].contains("/responses") {
+            let call = header("x-call").unwrap_or("call_1");
+            answer_codex(
+                stream,
+                tokens,
+                call,
+                memchr::memmem::find(&tail, b"<summary>").is_some(),
+            )?;
+            continue;
+        }
         let usage =
             json!({ "input_tokens": 1, "cache_read_input_tokens": tokens, "output_tokens": 1 });
         let message = json!({ "id": "msg_1", "type": "message", "role": "assistant", "model": "m", "content": [], "usage": usage });
-        let head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
         stream.write_all(
-            &[head, &*chunk(json!({ "type": "message_start", "message": message }))].concat(),
+            &[HEAD, &*chunk(json!({ "type": "message_start", "message": message }))].concat(),
         )?;
         let (block, stop_reason) = match tail.windows(11).any(|it| it == b"\"summarize\"") {
             true => {
                 std::thread::sleep(SUMMARY_TIME);
-                let section = |n| format!("{n}. Section. {}\n", format!("summary{n}").repeat(666));
-                let summary: String = (1..=6).map(section).collect();
                 (
-                    json!({ "type": "compaction", "content": summary, "signature": "c2ln" }),
+                    json!({ "type": "compaction", "content": summary(), "signature": "c2ln" }),
                     "compaction",
                 )
             }
@@ -87,11 +94,40 @@ fn serve(mut stream: &TcpStream) -> io::Result<()> {
     }
 }
 
+fn answer_codex(
+    mut stream: &TcpStream,
+    tokens: u64,
+    call: &str,
+    is_summary: bool,
+) -> io::Result<()> {
+    stream.write_all(
+        &[HEAD, &*chunk(json!({ "type": "response.created", "response": {} }))].concat(),
+    )?;
+    let item = if is_summary {
+        std::thread::sleep(SUMMARY_TIME);
+        json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": summary() }] })
+    } else {
+        json!({ "type": "custom_tool_call", "call_id": call, "name": "exec", "input": "" })
+    };
+    let usage = json!({ "input_tokens": tokens, "input_tokens_details": { "cached_tokens": tokens }, "output_tokens": 3 });
+    let end = [
+        json!({ "type": "response.output_item.done", "item": item }),
+        json!({ "type": "response.completed", "response": { "usage": usage } }),
+    ];
+    stream.write_all(&[&end.map(chunk).concat()[..], b"0\r\n\r\n"].concat())
+}
+
+fn summary() -> String {
+    (1..=6).map(|n| format!("{n}. Section. {}\n", format!("summary{n}").repeat(666))).collect()
+}
+
 fn chunk(event: Value) -> Vec<u8> {
     let event = wire::sse::event(&event);
     [format!("{:x}\r\n", event.len()).as_bytes(), &event, b"\r\n"].concat()
 }
 
+const HEAD: &[u8] =
+    b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
 /// A request for a summary says so within this many bytes of its end.
 const TAIL: u64 = 4_096;
 const SUMMARY_TIME: Duration = Duration::from_millis(300);

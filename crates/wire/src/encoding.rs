@@ -1,11 +1,16 @@
 //! Content encodings. Only a side copy is ever decoded: what is relayed keeps its bytes.
 
 use std::borrow::Cow;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
+use std::sync::Mutex;
 
+use bytes::Bytes;
 use flate2::write::{MultiGzDecoder, ZlibDecoder};
 use http::HeaderMap;
 use http::header::CONTENT_ENCODING;
+use zstd::zstd_safe::DCtx;
+
+use crate::Pieces;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -15,6 +20,45 @@ pub enum Error {
     TooLarge,
     #[error("it cannot be decompressed")]
     Damaged,
+}
+
+/// Decodes a whole body, and gives it to `take` in parts that are still in the processor's cache.
+pub fn decode<E: From<Error>>(
+    headers: &HeaderMap,
+    body: &[u8],
+    limit: usize,
+    mut take: impl FnMut(&[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    if !is_zstd(headers) {
+        let mut decoder = Decoder::new(headers, limit)?;
+        return body.chunks(ENCODED_PART_BYTES).try_for_each(|part| take(&decoder.push(part)?));
+    }
+    // A client may send zstd with every request, and a new context costs a window of fresh pages.
+    static SPARE: Mutex<Option<DCtx>> = Mutex::new(None);
+    let mut context = SPARE.lock().ok().and_then(|mut spare| spare.take()).unwrap_or_default();
+    let mut reader = zstd::stream::read::Decoder::with_context(body, &mut context);
+    let (mut part, mut room) = ([0; DECODED_PART_BYTES], limit);
+    while let size @ 1.. = reader.read(&mut part).map_err(|_| Error::Damaged)? {
+        room = room.checked_sub(size).ok_or(Error::TooLarge)?;
+        take(&part[..size])?;
+    }
+    drop(reader);
+    if let Ok(mut spare) = SPARE.lock() {
+        *spare = Some(context).filter(|context| context.sizeof() <= MAX_SPARE_BYTES);
+    }
+    Ok(())
+}
+
+pub fn is_zstd(headers: &HeaderMap) -> bool {
+    headers.get(CONTENT_ENCODING).is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"zstd"))
+}
+
+/// At the quickest of the usual levels.
+pub fn to_zstd(body: &Pieces) -> io::Result<Pieces> {
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
+    encoder.set_pledged_src_size(Some(body.size() as u64))?;
+    body.0.iter().try_for_each(|piece| encoder.write_all(piece))?;
+    Ok(Bytes::from(encoder.finish()?).into())
 }
 
 /// Decodes a body as it arrives, up to a limit on the total.
@@ -42,10 +86,6 @@ impl Decoder {
             }
             _ => return Err(Error::Unknown),
         }))
-    }
-
-    pub fn is_identity(&self) -> bool {
-        matches!(self.0, Codec::Identity)
     }
 
     /// What the next chunk adds to the decoded body.
@@ -86,3 +126,7 @@ impl Write for Capped {
         Ok(())
     }
 }
+
+const ENCODED_PART_BYTES: usize = 16 << 10;
+const DECODED_PART_BYTES: usize = 32 << 10;
+const MAX_SPARE_BYTES: usize = 4 << 20;

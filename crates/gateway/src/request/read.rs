@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use axum::body::Body;
 use conversation::{ApiError, ConversationId, Dialect, Endpoint, History};
 use host::blocking;
+use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, Request};
-use wire::encoding::{self, Decoder};
-use wire::{BodyReader, NoRoom};
+use wire::{BodyReader, NoRoom, Pieces, encoding};
 
 use crate::net::{self, Response, Route};
 use crate::state::{ClientRequest, Conversation, Core, Terms};
@@ -67,15 +67,14 @@ impl Incoming {
 
     pub(super) async fn read_history(&self) -> Result<History, Unread> {
         let (dialect, mut body, earlier) = (self.dialect, self.body.clone(), self.earlier.clone());
-        let mut decoder = Decoder::new(&self.headers, wire::BODY_LIMIT)?;
-        let is_quick = decoder.is_identity() && body.new_bytes() < MAX_INLINE_PARSE_BYTES;
+        let encoded = self.headers.contains_key(CONTENT_ENCODING).then(|| self.headers.clone());
+        let is_quick = encoded.is_none() && body.new_bytes() < MAX_INLINE_PARSE_BYTES;
         let read = move || {
             let earlier = earlier.as_ref().map(|earlier| &earlier.history);
-            if !decoder.is_identity() {
+            if let Some(headers) = encoded {
                 let mut reader = BodyReader::new(earlier.map(History::request), 0);
-                for chunk in body.pieces().iter().flat_map(|piece| piece.chunks(DECODE_BYTES)) {
-                    reader.push(&decoder.push(chunk)?)?;
-                }
+                let take = |part: &[u8]| reader.push(part).map_err(Unread::from);
+                encoding::decode(&headers, &Pieces::from(&body).joined(), wire::BODY_LIMIT, take)?;
                 body = reader.finish()?;
             }
             Ok(History::read(dialect, body, earlier)?)
@@ -136,5 +135,3 @@ impl Incoming {
 
 /// More new bytes than this are parsed on another thread, so that no stream has to wait.
 const MAX_INLINE_PARSE_BYTES: usize = 128 << 10;
-/// What this much decodes to is still in the processor's cache when it is compared.
-const DECODE_BYTES: usize = 16 << 10;

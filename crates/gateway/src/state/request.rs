@@ -12,11 +12,12 @@ use engine::learned::Limit;
 use engine::machine::{self, Destination, RequestFacts};
 use engine::policy::elapsed;
 use engine::view::ResolvedView;
-use http::HeaderMap;
+use http::header::CONTENT_ENCODING;
+use http::{HeaderMap, HeaderValue};
 use jiff::Timestamp;
 use store::ledger::{Entry, PlanEntry};
 use wire::Pieces;
-use wire::encoding::Decoder;
+use wire::encoding::{self, Decoder};
 
 use super::{Account, Conversation, Core, Diversion, Terms};
 use crate::net::{self, Response, Route};
@@ -73,13 +74,32 @@ impl ClientRequest {
             return diversion.send(&headers, body).await;
         }
         let sent = core.now();
-        let outcome = match self.route.post(&self.path, headers, body).await {
+        let (headers, body) = self.compress_as_the_client_did(headers, body.clone()).await;
+        let outcome = match self.route.post(&self.path, headers, &body).await {
             Ok(response) if response.status().is_success() => Ok(response),
             Ok(response) => Err(Rejection::read(self.dialect(), response).await),
             Err(error) => Err(Rejection::new(self.dialect(), error)),
         };
         core.quotas.track(core, self, sent, &outcome);
         outcome
+    }
+
+    /// A body of ours is as quick to upload as the client's. On loopback that would gain nothing.
+    async fn compress_as_the_client_did(
+        &self,
+        mut headers: HeaderMap,
+        body: Pieces,
+    ) -> (HeaderMap, Pieces) {
+        let is_ours = encoding::is_zstd(&self.headers) && !encoding::is_zstd(&headers);
+        if !is_ours || self.route.upstream.is_loopback() {
+            return (headers, body);
+        }
+        let plain = body.clone();
+        let Ok(body) = host::blocking(move || encoding::to_zstd(&plain)).await else {
+            return (headers, body);
+        };
+        headers.insert(CONTENT_ENCODING, HeaderValue::from_static("zstd"));
+        (headers, body)
     }
 
     /// The usage of a reply to it, or to a request made from it, by how that is billed.
