@@ -145,7 +145,7 @@ fn a_branch_keeps_to_its_own_view_of_a_request_that_another_repeats() {
     let (mut catalog, mut recent) = (Catalog::default(), RecentViews::default());
     let key = summarise(&mut catalog, &["a"]);
     let own = add_view(&mut catalog, &["a", "b"], Some(key), Reason::Swap);
-    recent.add(&history(&["a", "b"]), own.serial);
+    recent.add(&history(&["a", "b"]), own.serial, 0);
     let other = add_view(&mut catalog, &["a", "b"], Some(key), Reason::Swap);
     assert_eq!(in_force(&catalog, &["a", "b", "c"], &recent), Some(own.serial));
     assert_eq!(in_force(&catalog, &["a", "b", "c"], &RecentViews::default()), Some(other.serial));
@@ -156,7 +156,7 @@ fn a_branch_keeps_to_its_own_view_of_a_request_that_another_repeats() {
 fn a_branch_does_not_take_up_anothers_view_of_a_request_that_is_new_to_it() {
     let (mut catalog, mut recent) = (Catalog::default(), RecentViews::default());
     let key = summarise(&mut catalog, &["a"]);
-    recent.add(&history(&["a"]), RAW);
+    recent.add(&history(&["a"]), RAW, 0);
     let other = add_view(&mut catalog, &["a", "b"], Some(key), Reason::Swap);
     assert_eq!(in_force(&catalog, &["a", "b"], &recent), None);
     // After a crash, the newest requests may be missing from the list.

@@ -368,9 +368,9 @@ impl<R: Request + Clone> Machine<R> {
         // If the client has repeated this request meanwhile, it goes on from the newer one.
         let history = exchange.request.history();
         let is_repeated = self.is_overtaken(exchange.id, exchange.branch)
-            && self.has_sent(history.digest(history.message_count()));
+            && self.state.recent_views.is_repeated_after(history, exchange.id.0);
         if !is_repeated {
-            self.state.recent_views.add(history, kept.serial());
+            self.state.recent_views.add(history, kept.serial(), exchange.id.0);
         }
         for key in exchange.attempt.stored.drain(..) {
             if cx.catalog.settle_view(key, Some(key) == kept.key()) {

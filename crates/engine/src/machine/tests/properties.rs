@@ -7,13 +7,15 @@ use super::*;
 
 const WINDOW: u64 = 60_000;
 const SUMMARY_TOKENS: u64 = 2_000;
+/// Another terminal's request was taken for a repeat of this one's.
+const ONCE_FAILED: [u64; 1] = [1007];
 
 #[test]
 fn the_promises_hold_in_any_interleaving() {
     let seeds = std::env::var("SEEDS").unwrap_or("0..300".into());
     let (first, end) = seeds.split_once("..").expect("SEEDS is a range, such as 0..300");
     let (mut swaps, mut waits) = (0, 0);
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    for seed in (first.parse().unwrap()..end.parse().unwrap()).chain(ONCE_FAILED) {
         let played = std::panic::catch_unwind(|| World::new(seed).play());
         let (seed_swaps, seed_waits) = played.unwrap_or_else(|_| panic!("seed {seed} failed"));
         swaps += seed_swaps;
