@@ -83,6 +83,7 @@ impl Week {
                 model: MODEL.into(),
                 prices: Models::default().get(MODEL, false).prices,
                 plan: Some(PlanEntry {
+                    assumes_api_rates: false,
                     account: "subscription 0001".into(),
                     weights: Plan::default().weights(),
                     reading: Reading { five_hour: level("5h"), weekly: level("7d") },

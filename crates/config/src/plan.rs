@@ -18,6 +18,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// With the weights of the API's rates, for a plan whose own nobody has measured.
+    pub fn at_api_rates(self) -> Self {
+        Self { cache_read: 0.05, cache_write: 1.25, output: 5.0, ..self }
+    }
+
     pub fn weights(&self) -> Weights {
         Weights { cache_read: self.cache_read, cache_write: self.cache_write, output: self.output }
     }

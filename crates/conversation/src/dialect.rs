@@ -186,6 +186,10 @@ pub struct Spec {
     /// The same for images and documents, with a model that has the long window and with any other.
     pub max_media_items: u32,
     pub max_media_items_short_window: u32,
+    /// What users call a subscription.
+    pub plan_name: &'static str,
+    /// Nobody has measured what tokens take of it, so they are weighted as the API prices them.
+    pub plan_at_api_rates: bool,
     /// The names of the [gauges](Dialect::read_gauges) of a subscription's two limits.
     pub five_hour_gauge: &'static str,
     pub weekly_gauge: &'static str,

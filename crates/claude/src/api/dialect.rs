@@ -274,6 +274,8 @@ static SPEC: Spec = Spec {
     max_request_bytes: 128_000_000,
     max_media_items: 600,
     max_media_items_short_window: 100,
+    plan_name: "subscription",
+    plan_at_api_rates: false,
     five_hour_gauge: "5h",
     weekly_gauge: "7d",
     max_focus_chars: summary::MAX_FOCUS_CHARS,

@@ -216,6 +216,8 @@ static SPEC: Spec = Spec {
     max_request_bytes: 50_000_000,
     max_media_items: 500,
     max_media_items_short_window: 500,
+    plan_name: "ChatGPT plan",
+    plan_at_api_rates: true,
     five_hour_gauge: limits::FIVE_HOURS,
     weekly_gauge: limits::WEEK,
     max_focus_chars: summary::MAX_FOCUS_CHARS,

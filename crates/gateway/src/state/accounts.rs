@@ -19,6 +19,7 @@ pub struct Account {
     /// The upstream, the account and the model.
     key: u64,
     pub credential: Credential,
+    plan_name: &'static str,
 }
 
 impl Account {
@@ -26,7 +27,7 @@ impl Account {
     pub fn label(self, info: &RequestInfo) -> String {
         let credential = self.credential.to_hex();
         let id = info.account_id.as_deref().unwrap_or(&credential);
-        let kind = if info.login { "subscription" } else { "API key" };
+        let kind = if info.login { self.plan_name } else { "API key" };
         format!("{kind} {}", &blake3::hash(id.as_bytes()).to_hex()[..4])
     }
 
@@ -88,7 +89,7 @@ impl Accounts {
         let account = info.account_id.as_deref().ok_or(credential);
         let key =
             self.hasher.hash_one((&upstream.url, account, history.model(), info.long_context));
-        Account { key, credential }
+        Account { key, credential, plan_name: history.dialect().spec().plan_name }
     }
 
     /// The account as it is known at another provider, whose quirks are its own.

@@ -149,7 +149,8 @@ impl ClientRequest {
         let spec = dialect.spec();
         let reading =
             Reading { five_hour: level(spec.five_hour_gauge), weekly: level(spec.weekly_gauge) };
-        Some(PlanEntry { account: self.account.label(&self.info), weights, reading })
+        let (account, assumes_api_rates) = (self.account.label(&self.info), spec.plan_at_api_rates);
+        Some(PlanEntry { account, assumes_api_rates, weights, reading })
     }
 
     /// Enters it, or a request made from it, in the ledger. `entry` has what is particular to that,

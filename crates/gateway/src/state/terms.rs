@@ -37,7 +37,9 @@ impl Terms {
         }
         if info.login {
             let label = account.label(info);
-            terms.billing = Billing::Plan(core.storage.plan_weights(&label, &settings.plan));
+            let plan =
+                if spec.plan_at_api_rates { settings.plan.at_api_rates() } else { settings.plan };
+            terms.billing = Billing::Plan(core.storage.plan_weights(&label, &plan));
         }
         terms
     }

@@ -44,6 +44,8 @@ pub struct Entry {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlanEntry {
+    /// As in [`Calibration`](engine::cost::plan::Calibration).
+    pub assumes_api_rates: bool,
     /// A label that stays the same when the login's token is renewed.
     pub account: String,
     /// The weights in use when it was made.

@@ -78,6 +78,7 @@ pub(super) fn insert(
     day: Date,
 ) -> Result<(), Error> {
     let account = accounts.entry(plan.account.clone()).or_default();
+    account.calibration.assumes_api_rates = plan.assumes_api_rates;
     if entry.started >= account.seen && plan.reading != Reading::default() {
         let percent =
             |reading: Reading| reading.five_hour.map(|level| (level.used * 100.0).round());
@@ -135,7 +136,8 @@ pub(super) fn save(
     account: &mut Account,
 ) -> Result<(), Error> {
     if std::mem::take(&mut account.is_stale) {
-        account.calibration = Calibration::of(&samples(connection, name)?);
+        let assumes_api_rates = account.calibration.assumes_api_rates;
+        account.calibration = Calibration::of(&samples(connection, name)?, assumes_api_rates);
     }
     connection
         .prepare_cached("INSERT OR REPLACE INTO accounts VALUES (?, ?)")?
@@ -207,7 +209,10 @@ fn describe_weights(calibration: &Calibration, settings: &Plan) -> String {
             read.value, read.low, read.high, output.value, output.low, output.high
         )
     });
-    let source = if settings.weights() == Plan::default().weights() {
+    let settings = &if calibration.assumes_api_rates { settings.at_api_rates() } else { *settings };
+    let source = if calibration.assumes_api_rates {
+        "This plan's weights are not published, so those of the API's rates"
+    } else if settings.weights() == Plan::default().weights() {
         "The default weights, a third party's fit,"
     } else {
         "The weights of your settings"

@@ -58,6 +58,9 @@ pub struct Sample {
 pub struct Calibration {
     /// `None` while there are too few readings for an interval.
     pub fit: Option<Fit>,
+    /// The settings' weights are another vendor's, so the API's rates stand in for a fit.
+    #[serde(default)]
+    pub assumes_api_rates: bool,
     /// A recent load, and the share of the five-hour limit that it used.
     scale: Option<(Load, f64)>,
     /// How far the weekly reading rises for a rise of 1 in the five-hour one.
@@ -91,7 +94,7 @@ pub struct Shares {
 
 impl Calibration {
     /// `samples` are one account's, in the order of their start.
-    pub fn of(samples: &[Sample]) -> Self {
+    pub fn of(samples: &[Sample], assumes_api_rates: bool) -> Self {
         // Whether a reading includes its own request's prompt is not documented, so both are tried.
         let (spans, solution) = [Charging::AtEnd, Charging::PromptAtStart]
             .map(|charging| spans::find(samples, charging))
@@ -107,6 +110,7 @@ impl Calibration {
             .unwrap_or_default();
         let mut calibration = Self {
             fit: solution.map(|solution| solution.fit),
+            assumes_api_rates,
             scale: None,
             weekly_ratio: spans::weekly_ratio(samples),
         };
@@ -121,7 +125,8 @@ impl Calibration {
     }
 
     pub fn weights(&self, settings: &Plan) -> Weights {
-        self.fit_in_use(settings).map_or(settings.weights(), |fit| Weights {
+        let assumed = if self.assumes_api_rates { settings.at_api_rates() } else { *settings };
+        self.fit_in_use(settings).map_or(assumed.weights(), |fit| Weights {
             cache_read: fit.cache_read.value,
             cache_write: 1.0,
             output: fit.output.value,
