@@ -16,9 +16,13 @@ pub fn run(client: &dyn ClientApp, paths: &Paths) {
     let Some(hook) = client.read_hook(&input) else { return };
     let Some(mut call) = hook.call() else { return };
     call.client_id = Some(client.id().to_owned());
+    if let Some(process) = &mut call.process {
+        process.client_id.clone_from(&call.client_id);
+    }
     hook.prepare(paths, &call);
     install::on_hook(paths, &call);
-    call.handoff = handoff::context(paths, hook.worktree().unwrap_or(&call.client.folder)).ok();
+    let folder = call.client.worktree.as_ref().unwrap_or(&call.client.folder);
+    call.handoff = handoff::context(paths, client, folder).ok();
     let mut reply = tell(paths, &call).unwrap_or_else(|error| Reply {
         // A command must not go to the model instead.
         block: matches!(call.event, HookEvent::Command { .. }).then(|| error.to_string()),

@@ -1,16 +1,18 @@
 //! `pauseless swap-task`. See [`control::swap`].
 
+use control::swap::Request;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::terminal::say;
 
 pub fn run() -> anyhow::Result<()> {
-    let request = serde_json::from_reader(std::io::stdin().lock())?;
+    let request: Request = serde_json::from_reader(std::io::stdin().lock())?;
+    let client = client::find(crate::CLIENTS, request.client_id.as_deref());
     host::runtime()?.block_on(async {
         let mut ended = signal(SignalKind::terminate())?;
         // Dropping the task ends the hooks that it has started.
         tokio::select! {
-            answer = crate::CLIENT.run_swap_task(request) => Ok(say(answer?)?),
+            answer = client.run_swap_task(request) => Ok(say(answer?)?),
             _ = ended.recv() => anyhow::bail!("the gateway has given the task up"),
         }
     })

@@ -18,6 +18,7 @@ use serde_json::Value;
 
 use crate::fork::{ForkError, ForkSpec, Imitation};
 use crate::install::{InstallEdits, ReadOriginal};
+use crate::mcp::MetaKeys;
 use crate::start::{Intent, Setup};
 use crate::transcript::Transcript;
 
@@ -58,7 +59,7 @@ pub trait ClientApp: Sync {
     ) -> anyhow::Result<()>;
 
     /// Deletes the files that were written for sessions which have ended.
-    fn sweep(&self, paths: &Paths);
+    fn sweep(&self, _paths: &Paths) {}
 
     // Install
 
@@ -122,11 +123,8 @@ pub trait Hook {
     /// What to tell the gateway. `None` for an event that we do not know.
     fn call(&self) -> Option<Call>;
 
-    /// Where the session works, if it has entered a worktree of the client's own making.
-    fn worktree(&self) -> Option<&Path>;
-
     /// Does what the client's files need at this event. It fails silently, as hooks must.
-    fn prepare(&self, paths: &Paths, call: &Call);
+    fn prepare(&self, _paths: &Paths, _call: &Call) {}
 
     /// Why this prompt must be held back, if it must.
     fn blocked_reason(&self, call: &Call) -> Option<String>;
@@ -140,28 +138,31 @@ pub trait Hook {
 pub struct AppSpec {
     /// Its command.
     pub program: &'static str,
+    /// What stands between that and a session's id, to resume it.
+    pub resume_argument: &'static str,
     /// The host that the modes `proxy` and `hosts` take over. No other is ever decrypted.
     pub api_host: &'static str,
     /// The variable that names the session to its MCP servers and shell commands.
     pub session_variable: &'static str,
-    /// The variable that says where it sends its requests.
-    pub base_url_variable: &'static str,
+    /// The variable that says where it sends its requests, if that is a variable.
+    pub base_url_variable: Option<&'static str>,
     /// The variable that moves its folder of settings, and with it its stored login.
     pub config_variable: &'static str,
-    /// That of [`config::env::CREDENTIALS`] which holds a subscription's login.
-    pub login_variable: &'static str,
+    /// The variables that sign it in.
+    pub secret_variables: &'static [&'static str],
+    /// That of those which holds a subscription's login. Without one, it takes only its stored login.
+    pub login_variable: Option<&'static str>,
     /// Other variables that a fork must have as its session had them.
     pub fork_variables: &'static [&'static str],
-    /// The key in an MCP tool's `_meta` that has the client offer it with no search.
-    pub mcp_always_load: &'static str,
-    /// The key in an MCP call's `_meta` that holds the id of the model's tool call.
-    pub mcp_call_id: &'static str,
+    /// One of its processes can have several sessions open.
+    pub shares_process: bool,
+    pub mcp: MetaKeys,
 }
 
 impl AppSpec {
     /// What a handoff needs of the environment that `variable` reads.
     pub fn environment(&self, variable: impl Fn(&str) -> Option<String>) -> Environment {
         let own = self.fork_variables.iter().copied().chain([self.config_variable]);
-        Environment::read(own, self.base_url_variable, variable)
+        Environment::read(own, self.secret_variables, self.base_url_variable, variable)
     }
 }

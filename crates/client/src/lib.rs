@@ -4,11 +4,13 @@
 
 mod app;
 pub mod fork;
+pub mod hook;
 pub mod install;
 pub mod introduction;
 pub mod mcp;
 pub mod start;
 pub mod supervise;
 pub mod transcript;
+pub mod user_hooks;
 
 pub use app::{AppSpec, ClientApp, Clients, Hook, find};

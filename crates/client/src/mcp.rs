@@ -12,6 +12,23 @@ use serde_json::json;
 
 use crate::AppSpec;
 
+/// The keys in MCP's `_meta` that a client knows.
+#[derive(Debug)]
+pub struct MetaKeys {
+    /// Of a tool: the client offers it with no search.
+    pub always_load: Option<&'static str>,
+    pub caller: Caller,
+}
+
+/// How a call tells which conversation has made it.
+#[derive(Debug)]
+pub enum Caller {
+    /// By the id of the model's tool call.
+    CallId(&'static str),
+    /// By name. A thread that is not the session's own is a subagent.
+    Named { session: &'static str, thread: &'static str },
+}
+
 /// Serves on standard input and output until the client closes them.
 pub fn serve(paths: Paths, client: &'static AppSpec) -> anyhow::Result<()> {
     host::runtime()?.block_on(async {
@@ -36,6 +53,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
+        let meta = self.client.mcp.always_load.map(|key| json!({ key: true }));
         let tool = serde_json::from_value(json!({
             "name": "recall",
             "description": DESCRIPTION,
@@ -50,7 +68,7 @@ impl ServerHandler for Server {
                 },
             },
             "annotations": { "readOnlyHint": true, "openWorldHint": false },
-            "_meta": { self.client.mcp_always_load: true },
+            "_meta": meta,
         }));
         let tool = tool.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
         Ok(ListToolsResult::with_all_items(vec![tool]))
@@ -62,15 +80,21 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let look_up = || {
-            let recall = Recall {
-                tool_use_id: context
-                    .meta
-                    .get(self.client.mcp_call_id)
-                    .and_then(|id| id.as_str())
-                    .map(str::to_owned),
-                pid: Some(std::os::unix::process::parent_id()),
-                session: std::env::var(self.client.session_variable).ok(),
-                lookup: serde_json::from_value(request.arguments.unwrap_or_default().into())?,
+            let meta = |key| context.meta.get(key)?.as_str().map(str::to_owned);
+            let lookup = serde_json::from_value(request.arguments.unwrap_or_default().into())?;
+            let recall = match self.client.mcp.caller {
+                Caller::CallId(key) => Recall {
+                    tool_use_id: meta(key),
+                    pid: Some(std::os::unix::process::parent_id()),
+                    session: std::env::var(self.client.session_variable).ok(),
+                    agent: None,
+                    lookup,
+                },
+                Caller::Named { session, thread } => {
+                    let session = meta(session).or(meta(thread));
+                    let agent = meta(thread).filter(|thread| Some(thread) != session.as_ref());
+                    Recall { session, agent, lookup, ..Recall::default() }
+                }
             };
             anyhow::Ok(Client::connect(&self.paths)?.post::<Answer>("/recall", &recall)?.text)
         };

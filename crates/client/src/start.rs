@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::ffi::OsString;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::process::Command;
 
 use config::{Paths, Settings};
@@ -14,6 +15,8 @@ pub enum Intent {
     Help,
     /// Run a subcommand that starts no session.
     Utility,
+    /// The same, where it has no use for the gateway or for our settings either.
+    Standalone,
     Session,
 }
 
@@ -21,6 +24,11 @@ pub enum Intent {
 pub trait Setup {
     /// Why the client's requests would not, or must not, come to the gateway.
     fn bypass_reason(&self) -> Option<String>;
+
+    /// Where the session works, if the client's options can move it.
+    fn folder(&self) -> Option<&Path> {
+        None
+    }
 
     /// The option or the setting that keeps the client from running our hooks.
     fn hooks_stopper(&self) -> Option<&'static str>;

@@ -16,8 +16,13 @@ pub const HTTP_PROXY: [&str; 2] = ["http_proxy", "HTTP_PROXY"];
 pub const NO_PROXY: [&str; 2] = ["no_proxy", "NO_PROXY"];
 /// Every client's ways to be given a key or a login. The gateway is started without them, and no
 /// secondary's key may be read from one.
-pub const CREDENTIALS: [&str; 3] =
-    ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
+pub const CREDENTIALS: [&str; 5] = [
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CODEX_API_KEY",
+    "CODEX_ACCESS_TOKEN",
+];
 /// Headers that the client adds to each request, which often hold a key.
 pub const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
 /// Tells the hooks of a session from `run` where its gateway belongs.

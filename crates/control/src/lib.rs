@@ -57,6 +57,8 @@ pub struct Recall {
     /// The client's process, whose session changes with `/clear`.
     pub pid: Option<u32>,
     pub session: Option<String>,
+    /// A subagent of that session.
+    pub agent: Option<String>,
     pub lookup: Lookup,
 }
 

@@ -6,10 +6,12 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use client::ClientApp;
 use config::{Paths, Settings};
 use control::handoff::HandoffContext;
 use handoff::{Briefing, File, Git, MAX_BRIEFING_CHARS, NAME, SETTING};
 
+use crate::CLIENTS;
 use crate::terminal::say;
 pub use jobs::status;
 
@@ -36,15 +38,21 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<()> {
     let folder = std::env::current_dir()?;
     match command {
         Command::Init => init(paths, &folder)?,
-        Command::Write { session } => jobs::write(paths, context(paths, &folder)?, session)?,
-        Command::Show => say(briefing(&context(paths, &folder)?, None)?.text)?,
+        Command::Write { session } => {
+            jobs::write(paths, context(paths, CLIENTS[0], &folder)?, session)?
+        }
+        Command::Show => say(briefing(&context(paths, CLIENTS[0], &folder)?, None)?.text)?,
         Command::Status { json } => jobs::list(paths, json)?,
     }
     Ok(())
 }
 
 /// An error if handoffs are off in `folder`.
-pub fn context(paths: &Paths, folder: &Path) -> anyhow::Result<HandoffContext> {
+pub fn context(
+    paths: &Paths,
+    client: &dyn ClientApp,
+    folder: &Path,
+) -> anyhow::Result<HandoffContext> {
     let repository = handoff::repository(folder).with_context(|| {
         format!(
             "there is no git repository with a {NAME} here: `pauseless handoff init` creates one"
@@ -54,7 +62,7 @@ pub fn context(paths: &Paths, folder: &Path) -> anyhow::Result<HandoffContext> {
         Settings::load(paths)?.handoff.enabled,
         "handoffs are off: `pauseless config set handoff.enabled true` turns them on"
     );
-    let environment = crate::CLIENT.spec().environment(|name| std::env::var(name).ok());
+    let environment = client.spec().environment(|name| std::env::var(name).ok());
     Ok(HandoffContext { repository, environment })
 }
 
@@ -78,7 +86,7 @@ fn init(paths: &Paths, folder: &Path) -> anyhow::Result<()> {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => "Found",
         created => created.map(|_| "Created")?,
     };
-    let context = context(paths, &root)?;
+    let context = context(paths, CLIENTS[0], &root)?;
     File::open(&context.repository)?;
     let git = Git::new(&context.repository, &context.environment.plain);
     host::runtime()?.block_on(handoff::give_consent(&git))?;

@@ -22,6 +22,7 @@ use std::process::{Command, Output};
 
 use client::fork::{ForkError, ForkSpec, Imitation};
 use client::install::{InstallEdits, ReadOriginal};
+use client::mcp::{Caller, MetaKeys};
 use client::start::{Intent, Setup};
 use client::transcript::Transcript;
 use client::{AppSpec, ClientApp, Hook};
@@ -79,7 +80,7 @@ impl ClientApp for ClaudeCode {
     }
 
     fn read_hook(&self, input: &[u8]) -> Option<Box<dyn Hook>> {
-        Some(Box::new(serde_json::from_slice::<hook::Payload>(input).ok()?))
+        Some(Box::new(hook::ClaudeHook(serde_json::from_slice(input).ok()?)))
     }
 
     fn run_swap_task(
@@ -126,14 +127,19 @@ impl ClientApp for ClaudeCode {
 
 static SPEC: AppSpec = AppSpec {
     program: PROGRAM,
+    resume_argument: "--resume",
     api_host: API_HOST,
     session_variable: env::SESSION_ID,
-    base_url_variable: env::BASE_URL,
+    base_url_variable: Some(env::BASE_URL),
     config_variable: env::CLAUDE_CONFIG_DIR,
-    login_variable: env::LOGIN,
+    secret_variables: &[env::KEY, env::TOKEN, env::LOGIN, env::CUSTOM_HEADERS],
+    login_variable: Some(env::LOGIN),
     fork_variables: &[env::TOOL_SEARCH, "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"],
-    mcp_always_load: "anthropic/alwaysLoad",
-    mcp_call_id: "claudecode/toolUseId",
+    shares_process: false,
+    mcp: MetaKeys {
+        always_load: Some("anthropic/alwaysLoad"),
+        caller: Caller::CallId("claudecode/toolUseId"),
+    },
 };
 
 const PROGRAM: &str = "claude";

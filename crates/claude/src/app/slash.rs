@@ -5,29 +5,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use config::Paths;
-use control::session::{Scope, SessionCommand};
+use control::session::SessionCommand;
 
 use crate::app::launch::write_if_changed;
 
 /// The order in a prompt such as `/pauseless:compact the parser`.
 pub fn parse(prompt: &str) -> Option<SessionCommand> {
-    let command = prompt.trim().strip_prefix("/pauseless:")?;
+    let command = prompt.trim().strip_prefix(client::hook::COMMAND_PREFIX)?;
     let (name, rest) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
-    let rest = rest.trim();
-    let scope =
-        if rest.to_lowercase().contains("repo") { Scope::Repository } else { Scope::Session };
-    Some(match name {
-        "compact" => {
-            SessionCommand::Compact { focus: Some(rest.to_owned()).filter(|it| !it.is_empty()) }
-        }
-        "restore" => SessionCommand::Restore,
-        "summary" => SessionCommand::Summary,
-        "status" => SessionCommand::Status,
-        "decline" => SessionCommand::Decline,
-        "off" => SessionCommand::Off { scope },
-        "on" => SessionCommand::On { scope },
-        _ => return None,
-    })
+    client::hook::command(name, rest.trim())
 }
 
 /// The name and the text of each command's file.

@@ -1,5 +1,20 @@
 //! Codex as a program: launch, settings, hooks, rollouts and forks.
 
+pub mod additions;
+mod arguments;
+mod commands;
+pub mod env;
+mod hook;
+mod launch;
+mod release;
+mod residency;
+mod rollout;
+pub mod route;
+mod server;
+pub mod setup;
+mod swap;
+pub mod toml;
+
 use std::ffi::OsString;
 use std::io::{self, BufRead};
 use std::net::SocketAddr;
@@ -8,6 +23,7 @@ use std::process::{Command, Output};
 
 use client::fork::{ForkError, ForkSpec, Imitation};
 use client::install::{InstallEdits, ReadOriginal};
+use client::mcp::{Caller, MetaKeys};
 use client::start::{Intent, Setup};
 use client::transcript::Transcript;
 use client::{AppSpec, ClientApp, Hook};
@@ -32,25 +48,23 @@ impl ClientApp for Codex {
         &Responses
     }
 
-    fn intent(&self, _: &[OsString]) -> Intent {
-        Intent::Session
+    fn intent(&self, args: &[OsString]) -> Intent {
+        arguments::Arguments::parse(args).intent()
     }
 
-    fn read_setup(&self, _: &Path, _: &[OsString]) -> anyhow::Result<Box<dyn Setup>> {
-        anyhow::bail!(UNSUPPORTED)
+    fn read_setup(&self, folder: &Path, args: &[OsString]) -> anyhow::Result<Box<dyn Setup>> {
+        Ok(Box::new(setup::Setup::read(folder, args)?))
     }
 
     fn compact_transcript(
         &self,
-        _: &Paths,
-        _: SocketAddr,
-        _: &str,
-        _: &Path,
+        paths: &Paths,
+        gateway: SocketAddr,
+        session: &str,
+        folder: &Path,
     ) -> anyhow::Result<()> {
-        anyhow::bail!(UNSUPPORTED)
+        release::compact(paths, gateway, session, folder)
     }
-
-    fn sweep(&self, _: &Paths) {}
 
     fn install_edits(
         &self,
@@ -62,15 +76,15 @@ impl ClientApp for Codex {
         anyhow::bail!(UNSUPPORTED)
     }
 
-    fn read_hook(&self, _: &[u8]) -> Option<Box<dyn Hook>> {
-        None
+    fn read_hook(&self, input: &[u8]) -> Option<Box<dyn Hook>> {
+        Some(Box::new(hook::CodexHook::read(input)?))
     }
 
     fn run_swap_task(
         &self,
-        _: control::swap::Request,
+        request: control::swap::Request,
     ) -> LocalBoxFuture<'static, anyhow::Result<String>> {
-        Box::pin(async { anyhow::bail!(UNSUPPORTED) })
+        Box::pin(swap::run(request))
     }
 
     fn transcript_folder(&self) -> Option<PathBuf> {
@@ -109,15 +123,21 @@ impl ClientApp for Codex {
 }
 
 static SPEC: AppSpec = AppSpec {
-    program: "codex",
+    program: PROGRAM,
+    resume_argument: "resume",
     api_host: "api.openai.com",
-    session_variable: "CODEX_THREAD_ID",
-    base_url_variable: "OPENAI_BASE_URL",
-    config_variable: "CODEX_HOME",
-    login_variable: "CODEX_ACCESS_TOKEN",
+    session_variable: env::SESSION_ID,
+    base_url_variable: None,
+    config_variable: env::CODEX_HOME,
+    secret_variables: &[env::KEY],
+    login_variable: None,
     fork_variables: &[],
-    mcp_always_load: "",
-    mcp_call_id: "callId",
+    shares_process: true,
+    mcp: MetaKeys {
+        always_load: None,
+        caller: Caller::Named { session: "sessionId", thread: "threadId" },
+    },
 };
 
+const PROGRAM: &str = "codex";
 const UNSUPPORTED: &str = "pauseless only relays Codex's requests so far";

@@ -22,19 +22,20 @@ pub struct Environment {
 pub struct Secrets(pub Variables);
 
 impl Environment {
-    /// `own` are the client's variables to keep, and `base_url` is the one that names its upstream.
+    /// `own` are the client's variables to keep, `secrets` sign it in, and `base_url` names its
+    /// upstream.
     pub fn read<'a>(
         own: impl Iterator<Item = &'a str>,
-        base_url: &str,
+        secrets: &[&str],
+        base_url: Option<&str>,
         var: impl Fn(&str) -> Option<String>,
     ) -> Self {
         let var = |name: &str| var(name).filter(|value| !value.is_empty());
         let pair = |name: &str| Some((name.to_owned(), var(name)?));
-        let secrets = env::CREDENTIALS.into_iter().chain([env::CUSTOM_HEADERS]);
         Self {
             plain: PLAIN.into_iter().chain(own).filter_map(pair).collect(),
-            secrets: Secrets(secrets.filter_map(pair).collect()),
-            base_url: var(base_url),
+            secrets: Secrets(secrets.iter().copied().filter_map(pair).collect()),
+            base_url: base_url.and_then(var),
         }
     }
 }

@@ -59,6 +59,10 @@ async fn caller(core: &Core, recall: &Recall) -> Option<Arc<Conversation>> {
     };
     match all.iter().find(made_call).or_else(|| all.iter().find(has_process)) {
         Some(found) => Some(found.clone()),
-        None => Some(core.conversation(&ConversationId::main(recall.session.clone()?)).await),
+        None => {
+            let id =
+                ConversationId { session: recall.session.clone()?, agent: recall.agent.clone() };
+            Some(core.conversation(&id).await)
+        }
     }
 }

@@ -121,7 +121,8 @@ async fn run<T: DeserializeOwned>(
     task: Task,
     limit: Duration,
 ) -> anyhow::Result<T> {
-    let request = serde_json::to_vec(&Request { input: process.input.clone(), task })?;
+    let (client_id, input) = (process.client_id.clone(), process.input.clone());
+    let request = serde_json::to_vec(&Request { client_id, input, task })?;
     let mut command = Command::new(&process.program);
     command.arg(SUBCOMMAND).env_clear().envs(&process.variables.0).current_dir("/");
     let output = host::program::output(&mut command, &request, limit).await?;

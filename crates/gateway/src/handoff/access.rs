@@ -99,7 +99,7 @@ impl Handoffs {
             let login = record.request.as_ref().is_some_and(|request| request.login);
             let mut same_kind = Secrets::clone(secrets);
             same_kind.0.retain(|name, _| {
-                name == env::CUSTOM_HEADERS || (name == client.login_variable) == login
+                name == env::CUSTOM_HEADERS || (Some(&**name) == client.login_variable) == login
             });
             if same_kind.has_credential() {
                 tracing::debug!(job = record.job.id, "handoff: took a later session's credential");

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use regex::Regex;
+use client::user_hooks::{UserHook, matches};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -97,34 +97,23 @@ impl Hook {
     }
 }
 
-impl Handler {
-    /// Whether the client goes on without waiting for it.
-    pub fn is_async(&self) -> bool {
-        self.r#async || self.async_rewake
+impl UserHook for Hook {
+    fn is_async(&self) -> bool {
+        self.handler.r#async || self.handler.async_rewake
     }
 }
 
-/// Enough of it to tell which one it is. A URL's path and query may hold a secret.
-impl fmt::Display for Handler {
+/// A URL's path and query may hold a secret.
+impl fmt::Display for Hook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let url = reqwest::Url::parse(&self.url).ok();
+        let Handler { url, command, tool, .. } = &self.handler;
+        let url = reqwest::Url::parse(url).ok();
         let host = url.as_ref().and_then(|url| url.host_str()).unwrap_or_default();
-        write!(f, "{:.60}{host}{}", self.command.lines().next().unwrap_or_default(), self.tool)
+        write!(f, "{:.60}{host}{tool}", command.lines().next().unwrap_or_default())
     }
 }
 
 pub(super) fn is_ours(command: &str) -> bool {
     let words = shlex::split(command).unwrap_or_default();
     matches!(&words[..], [program, word] if program.ends_with("/pauseless") && word == "hook")
-}
-
-/// A matcher of plain words is a list of names. Any other is a regular expression.
-pub(super) fn matches(matcher: &str, subject: &str) -> bool {
-    if matches!(matcher, "" | "*") {
-        true
-    } else if matcher.chars().all(|c| c.is_ascii_alphanumeric() || "_- ,|".contains(c)) {
-        matcher.split(['|', ',']).any(|name| name.trim() == subject)
-    } else {
-        Regex::new(matcher).is_ok_and(|pattern| pattern.is_match(subject))
-    }
 }

@@ -5,11 +5,12 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use client::user_hooks::matches;
 use config::units::Tokens;
 use engine::cost::{ClientLimits, WindowShare};
 use serde_json::{Map, Value, json};
 
-use super::hooks::{is_ours, matches};
+use super::hooks::is_ours;
 use super::{Setup, read_layers, take_option};
 use crate::app::env;
 

@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
+use client::user_hooks::{Event, Output, PRE_COMPACT, SESSION_START, first_line};
 use config::files;
 use control::swap::{CompactionEvent, HookOutcome};
-use futures_util::future::join_all;
-use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::{Session, http_hook};
@@ -15,53 +14,20 @@ use crate::api::phrases;
 use crate::app::env;
 use crate::app::setup::{Handler, Hook, config_dir};
 
-/// What a hook gave back. A reply over HTTP counts as the output of a command that succeeded.
-pub(super) struct Output {
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
 pub(super) async fn run(
     session: &Session,
     event: &CompactionEvent,
     in_background: bool,
 ) -> HookOutcome {
-    let trigger = |manual: &bool| if *manual { "manual" } else { "auto" };
-    let (name, matched, fields) = match event {
-        CompactionEvent::Before { manual, focus } => {
-            let trigger = trigger(manual);
-            (PRE_COMPACT, trigger, json!({ "trigger": trigger, "custom_instructions": focus }))
-        }
-        CompactionEvent::Resumed { model } => {
-            (SESSION_START, "compact", json!({ "source": "compact", "model": model }))
-        }
-        CompactionEvent::After { manual, summary } => {
-            let trigger = trigger(manual);
-            ("PostCompact", trigger, json!({ "trigger": trigger, "compact_summary": summary }))
-        }
-    };
-    let mut input = session.input.clone();
-    input.insert("hook_event_name".into(), name.into());
-    input.extend(fields.as_object().cloned().unwrap_or_default());
-    let input = format!("{}\n", Value::Object(input));
-
-    let hooks = session.setup.hooks(name, matched);
-    let has_background_hooks = hooks.iter().any(|hook| hook.handler.is_async());
-    let hooks =
-        hooks.iter().enumerate().filter(|(_, hook)| hook.handler.is_async() == in_background);
-    let runs =
-        hooks.map(async |(index, hook)| (hook, call(session, hook, name, index, &input).await));
-    let mut outcome = HookOutcome { has_background_hooks, ..HookOutcome::default() };
-    for (hook, output) in join_all(runs).await {
-        let taken = output.and_then(|output| take(&mut outcome, name, in_background, output));
-        if let Err(error) = taken {
-            outcome.notices.push(format!("{name} hook [{}] failed: {error:#}", hook.handler));
-        }
-    }
-    outcome
+    let event = Event::new(event, session.input.clone());
+    let hooks = session.setup.hooks(event.name, event.subject);
+    let call =
+        async |index, hook: &Hook| call(session, hook, event.name, index, &event.input).await;
+    let take = |outcome: &mut HookOutcome, output| take(outcome, event.name, in_background, output);
+    event.run(&hooks, in_background, call, take).await
 }
 
+/// A reply over HTTP counts as the output of a command that succeeded.
 async fn call(
     session: &Session,
     hook: &Hook,
@@ -78,13 +44,7 @@ async fn call(
             if event == SESSION_START {
                 command.env(env::ENV_FILE, env_file(session, index).unwrap_or("/dev/null".into()));
             }
-            let output = host::program::output(&mut command, input.as_bytes(), limit).await?;
-            let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| {
-                String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_OUTPUT_BYTES)])
-                    .trim()
-                    .to_owned()
-            });
-            Ok(Output { code: output.status.code(), stdout, stderr })
+            Output::of(&mut command, input, limit).await
         }
         "http" if event != SESSION_START => {
             http_hook::post(&session.setup, &hook.handler, input, limit).await
@@ -151,18 +111,16 @@ fn take(
     in_background: bool,
     output: Output,
 ) -> anyhow::Result<()> {
-    let Output { code, stdout, stderr } = output;
-    let json = serde_json::from_str::<Value>(&stdout).ok().filter(Value::is_object);
+    let (json, code, Output { stdout, stderr, .. }) = (output.json(), output.code, &output);
     let field = |pointer| json.as_ref()?.pointer(pointer)?.as_str();
     let blocks = code == Some(2) || field("/decision") == Some("block");
     if event == PRE_COMPACT && blocks && !in_background {
-        let reason = field("/reason").unwrap_or(&stderr);
+        let reason = field("/reason").unwrap_or(stderr);
         outcome.block.get_or_insert_with(|| first_line(reason).to_owned());
         return Ok(());
     }
-    if code != Some(0) && json.is_none() {
-        let code = code.context("a signal ended it")?;
-        bail!("{}", format!("exit code {code} {}", first_line(&stderr)).trim_end());
+    if json.is_none() {
+        output.ensure_success()?;
     }
     let text = match (event, &json) {
         (SESSION_START, Some(_)) => {
@@ -175,7 +133,7 @@ fn take(
             bail!("this event takes no hookSpecificOutput, so print plain text")
         }
         (SESSION_START | PRE_COMPACT, _) if !in_background && code == Some(0) && stdout != "{}" => {
-            &stdout
+            stdout
         }
         _ => "",
     };
@@ -186,13 +144,4 @@ fn take(
     Ok(())
 }
 
-fn first_line(text: &str) -> &str {
-    let line = text.lines().next().unwrap_or_default();
-    &line[..line.floor_char_boundary(MAX_REASON_BYTES)]
-}
-
-const PRE_COMPACT: &str = "PreCompact";
-const SESSION_START: &str = "SessionStart";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
-pub(super) const MAX_OUTPUT_BYTES: usize = 1 << 20;
-const MAX_REASON_BYTES: usize = 300;

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use client::user_hooks::{MAX_OUTPUT_BYTES, Output};
 use regex::{Captures, Regex};
 use reqwest::redirect::Policy;
 
-use super::hooks::{MAX_OUTPUT_BYTES, Output};
 use crate::app::setup::{Handler, Setup};
 
 pub(super) async fn post(

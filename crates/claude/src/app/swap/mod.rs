@@ -11,7 +11,7 @@ mod markdown;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use control::swap::{HookOutcome, Request, Task};
+use control::swap::{Request, Task};
 use conversation::Workspace;
 use serde_json::{Map, Value};
 
@@ -20,16 +20,13 @@ use crate::app::setup::Setup;
 use loaded::Loaded;
 
 /// Returns the JSON to print.
-pub async fn run(Request { input, task }: Request) -> anyhow::Result<String> {
+pub async fn run(Request { input, task, .. }: Request) -> anyhow::Result<String> {
     let session = Session::new(input);
     Ok(match task {
         Task::ReadWorkspace => serde_json::to_string(&read_workspace(&session?).await)?,
         Task::RunHooks { event, in_background } => serde_json::to_string(&match session {
             Ok(session) => hooks::run(&session, &event, in_background).await,
-            Err(error) => HookOutcome {
-                notices: vec![format!("your compaction hooks were not run: {error:#}")],
-                ..HookOutcome::default()
-            },
+            Err(error) => client::user_hooks::not_run(error),
         })?,
     })
 }

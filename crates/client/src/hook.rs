@@ -1,0 +1,137 @@
+//! The hook protocol that Claude Code and Codex have in common.
+
+use std::path::{Path, PathBuf};
+
+use config::env;
+use control::handoff::Secrets;
+use control::hook::{HookEvent, Reply, StartSource};
+use control::session::{Scope, SessionCommand};
+use control::swap::SessionProcess;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+/// What the gateway's texts put before the name of a session command.
+pub const COMMAND_PREFIX: &str = "/pauseless:";
+
+/// Only what we use. A tool's output, which may be large, is skipped and never sent on.
+#[derive(Deserialize)]
+pub struct Payload {
+    pub hook_event_name: String,
+    pub session_id: String,
+    #[serde(default)]
+    pub cwd: PathBuf,
+    pub transcript_path: Option<PathBuf>,
+    pub agent_id: Option<String>,
+    /// Only some of Claude Code's events have it.
+    pub session_title: Option<String>,
+    agent_type: Option<String>,
+    prompt_id: Option<String>,
+    turn_id: Option<String>,
+    model: Option<Value>,
+    source: Option<StartSource>,
+    reason: Option<String>,
+    trigger: Option<String>,
+    /// Raw, since a lone surrogate in it must not lose the event.
+    prompt: Option<Box<RawValue>>,
+}
+
+impl Payload {
+    /// `None` for an event that we do not know. `parse` finds a session command in a prompt.
+    pub fn event(&self, parse: fn(&str) -> Option<SessionCommand>) -> Option<HookEvent> {
+        Some(match self.hook_event_name.as_str() {
+            "SessionStart" => {
+                HookEvent::Start { source: self.source.unwrap_or(StartSource::Other) }
+            }
+            "UserPromptSubmit" => {
+                let prompt =
+                    self.prompt.as_ref().map(|it| serde_json::from_str::<String>(it.get()));
+                let order = prompt.and_then(|prompt| parse(&prompt.ok()?));
+                order.map_or(HookEvent::Prompt, |order| HookEvent::Command { order })
+            }
+            "PostToolUse" | "PostToolUseFailure" => {
+                HookEvent::ToolDone { in_subagent: self.agent_id.is_some() }
+            }
+            "PreCompact" if self.trigger.as_deref() == Some("auto") => {
+                HookEvent::Compacting { agent: self.agent_id.clone() }
+            }
+            "Stop" => HookEvent::TurnOver,
+            "SessionEnd" => HookEvent::End { reason: self.reason.clone().unwrap_or_default() },
+            _ => return None,
+        })
+    }
+
+    /// How to start a process as the client has started this one.
+    pub fn process(&self) -> Option<SessionProcess> {
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        // Codex, which counts in turns, names the model to every hook.
+        let model = self.turn_id.as_ref().and(self.model.as_ref());
+        let fields = [
+            ("session_id", Some(&*self.session_id)),
+            ("transcript_path", self.transcript_path.as_deref().and_then(Path::to_str)),
+            ("cwd", self.cwd.to_str()),
+            ("prompt_id", self.prompt_id.as_deref()),
+            ("turn_id", self.turn_id.as_deref()),
+            ("model", model.and_then(Value::as_str)),
+            ("agent_id", self.agent_id.as_deref()),
+            ("agent_type", self.agent_type.as_deref()),
+        ];
+        Some(SessionProcess {
+            program: control::daemon::program().ok()?,
+            client_id: None,
+            variables: Secrets(variables.collect()),
+            agent: self.agent_id.clone(),
+            input: fields
+                .into_iter()
+                .filter_map(|(name, value)| Some((name.into(), value?.into())))
+                .collect(),
+        })
+    }
+
+    /// What to print. `None` if there is nothing to say.
+    pub fn output(&self, mut reply: Reply) -> Option<Value> {
+        if matches!(
+            self.source,
+            Some(StartSource::Startup | StartSource::Resume | StartSource::Fork)
+        ) {
+            reply.notices.extend(std::env::var(env::INTRODUCTION));
+        }
+        let mut output = Map::new();
+        if !reply.notices.is_empty() {
+            let lines: Vec<_> =
+                reply.notices.iter().map(|notice| format!("pauseless: {notice}")).collect();
+            output.insert("systemMessage".into(), lines.join("\n").into());
+        }
+        if let Some(context) = reply.context {
+            let specific =
+                json!({ "hookEventName": self.hook_event_name, "additionalContext": context });
+            output.insert("hookSpecificOutput".into(), specific);
+        }
+        if let Some(reason) = reply.block {
+            output.extend([
+                ("decision".into(), "block".into()),
+                ("reason".into(), format!("pauseless: {reason}").into()),
+            ]);
+        }
+        (!output.is_empty()).then_some(output.into())
+    }
+}
+
+/// The session command of this name. `rest` is what was typed after it.
+pub fn command(name: &str, rest: &str) -> Option<SessionCommand> {
+    let scope =
+        if rest.to_lowercase().contains("repo") { Scope::Repository } else { Scope::Session };
+    Some(match name {
+        "compact" => {
+            SessionCommand::Compact { focus: Some(rest.to_owned()).filter(|it| !it.is_empty()) }
+        }
+        "restore" => SessionCommand::Restore,
+        "summary" => SessionCommand::Summary,
+        "status" => SessionCommand::Status,
+        "decline" => SessionCommand::Decline,
+        "off" => SessionCommand::Off { scope },
+        "on" => SessionCommand::On { scope },
+        _ => return None,
+    })
+}

@@ -1,0 +1,71 @@
+//! Whether a ChatGPT workspace has data residency. Codex then picks a regional host and adds a
+//! header, and behind a base URL it does neither.
+//!
+//! Only the account service knows, so Codex is asked to ask it. A personal plan has no workspace.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use config::{Paths, Settings, Upstream, files, routes};
+use serde_json::{Value, json};
+
+use super::server::Server;
+use super::setup::Setup;
+use super::{PROGRAM, env, route};
+
+pub const WOULD_BE_LOST: &str =
+    "your ChatGPT workspace has data residency, which Codex would drop behind a base URL";
+
+/// An error if it may have, and that cannot be told.
+pub fn check(paths: &Paths, settings: &Settings, setup: &Setup) -> anyhow::Result<bool> {
+    let has_key = setup.args.is_headless() && setup.variable(&[env::KEY]).is_some();
+    // With a base URL of the user's own, there is nothing left to lose.
+    if has_key || !matches!(route::own_base_url(paths, settings, setup), Ok(None)) {
+        return Ok(false);
+    }
+    let store = setup.setting("/cli_auth_credentials_store").and_then(Value::as_str);
+    if setup.variable(&[env::TOKEN]).is_some() || matches!(store, Some("keyring" | "auto")) {
+        return ask(setup);
+    }
+    let Some(account) = stored_workspace(&setup.home) else { return Ok(false) };
+    let path = paths.routes().join(format!("{}.residency", routes::name(account.as_bytes())));
+    let age = path.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
+    let known = fs_err::read_to_string(&path).ok().and_then(|text| text.parse().ok());
+    if let Some(known) = known.filter(|_| age.is_some_and(|age| age < MAX_ANSWER_AGE)) {
+        return Ok(known);
+    }
+    let answer = ask(setup)?;
+    _ = files::write_private(&path, answer.to_string().as_bytes());
+    Ok(answer)
+}
+
+/// The id of the stored login's account, if that is on a workspace's plan.
+fn stored_workspace(home: &Path) -> Option<String> {
+    let stored = files::read_text(&home.join("auth.json")).ok()??;
+    let stored: Value = serde_json::from_str(&stored).ok()?;
+    let tokens = stored.get("tokens").filter(|_| stored["auth_mode"] != "apikey")?;
+    let claims = tokens["id_token"].as_str()?.split('.').nth(1)?.trim_end_matches('=');
+    let claims: Value =
+        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()?;
+    let plan = claims["https://api.openai.com/auth"]["chatgpt_plan_type"].as_str()?;
+    tokens["account_id"].as_str().filter(|_| !PERSONAL_PLANS.contains(&plan)).map(str::to_owned)
+}
+
+fn ask(setup: &Setup) -> anyhow::Result<bool> {
+    let mut command = Command::new(PROGRAM);
+    // The server takes no profile, so it is given what the session would sign in by.
+    command.args(setup.sign_in_options()?).arg("app-server").current_dir(&setup.folder);
+    let account = Server::start(&mut command, MAX_WAIT)?.call("account/read", json!({}))?;
+    let routing = &account["workspaceRouting"];
+    let usual = Upstream::default().chatgpt_url.origin().ascii_serialization();
+    let is_usual = routing["accountRoutingOverride"] == "NO_CONSTRAINT"
+        && routing["backendOrigin"].as_str().map(|it| it.trim_end_matches('/')) == Some(&usual);
+    Ok(!routing.is_null() && !is_usual)
+}
+
+const PERSONAL_PLANS: [&str; 6] = ["free", "go", "plus", "pro", "prolite", "promax"];
+const MAX_ANSWER_AGE: Duration = Duration::from_hours(24);
+const MAX_WAIT: Duration = Duration::from_secs(10);
