@@ -94,7 +94,10 @@ impl History {
                 total.summary_end = start as u32 + 1;
             }
             match message.role {
-                Role::System => total.system_messages = true,
+                Role::System => {
+                    total.system_messages = true;
+                    total.replying &= !message.ends_reply;
+                }
                 role => total.replying = role == Role::Assistant,
             }
             totals.push(total);
@@ -213,8 +216,8 @@ impl History {
     /// Whether the first `count` messages end in a reply that the model is to go on with. No summary
     /// can end there, and no text can be added there.
     pub fn is_mid_reply(&self, count: usize) -> bool {
-        let mut items =
-            self.items[..count].iter().rev().filter(|item| item.role != Role::System).enumerate();
+        let counts = |item: &&Arc<Item>| item.role != Role::System || item.ends_reply;
+        let mut items = self.items[..count].iter().rev().filter(counts).enumerate();
         let reply = items.find(|(_, item)| item.role == Role::Assistant);
         reply.is_some_and(|(later_messages, reply)| later_messages == 0 || reply.awaits_server_tool)
     }

@@ -24,6 +24,8 @@ pub struct Item<Detail: ?Sized = dyn Any + Send + Sync> {
     pub has_thinking: bool,
     /// For the model's message: it calls a tool that runs on the server, whose result opens the next.
     pub awaits_server_tool: bool,
+    /// For a system message: it can start a turn by itself, so the reply before it is over.
+    pub ends_reply: bool,
     /// It is the client's own summary, and stands after messages that the client has kept.
     pub is_client_summary: bool,
     /// The result of [`Dialect::without_thinking`](crate::Dialect::without_thinking), once needed.

@@ -69,6 +69,8 @@ pub struct RequestInfo {
     /// It asks for fast mode, and for inference in the United States only. Both cost more.
     pub fast: bool,
     pub us_only: bool,
+    /// It is on the side, in a thread of its own that names no session.
+    pub is_detached: bool,
     /// It is a compaction that the client has started by itself, and not after an error.
     pub is_auto_compaction: bool,
     /// It has fields that the API may not allow in the gateway's own requests. After a rejection,

@@ -83,6 +83,7 @@ impl Facts {
             weight: self.weight,
             has_thinking: self.has_thinking,
             awaits_server_tool: self.awaits_server_tool,
+            ends_reply: false,
             is_client_summary: false,
             without_thinking: OnceLock::new(),
             detail: Detail { markers: self.markers, outline: self.outline },

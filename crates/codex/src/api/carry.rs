@@ -110,6 +110,9 @@ impl Carried {
             .take_while(|later| history.role(*later) == Role::Assistant);
         let calls = rest.any(|later| history.detail(later).form == Form::Call);
         let voice = if calls { Voice::Narration } else { Voice::Answer };
+        if !calls {
+            self.statements.retain(|statement| statement.lifespan != Lifespan::Turn);
+        }
         self.dialogue.push(index, voice, &history.item(index).text());
     }
 
@@ -146,7 +149,7 @@ impl Carried {
             if is_repeated || (replaced.contains(kind) && kind != kinds::BASE_INSTRUCTIONS) {
                 continue;
             }
-            if *lifespan == Lifespan::Snapshot
+            if matches!(lifespan, Lifespan::Snapshot | Lifespan::Turn)
                 || (*lifespan == Lifespan::Delta && kinds::replaces_earlier(text))
             {
                 replaced.insert(kind);

@@ -61,6 +61,7 @@ pub fn describe(endpoint: Endpoint, headers: &HeaderMap, history: &History) -> R
         // A plan covers fast mode, at a rate that is not published.
         fast: !login && request.text("service_tier").is_some_and(|tier| tier == "priority"),
         us_only: false,
+        is_detached: metadata.text("thread_source").is_some_and(|source| source == TITLE),
         is_auto_compaction: reason.as_deref() == Some("context_limit"),
         has_optional_fields: false,
     }
@@ -96,7 +97,7 @@ fn classify(metadata: &Object, history: &History) -> Class {
 
 /// A thread for a title or for a question on the side, which no rollout keeps.
 fn is_aside<'a>(metadata: &Object<'a>) -> bool {
-    metadata.text("thread_source").is_some_and(|it| it == "thread_title" || it == "tui_side_chat")
+    metadata.text("thread_source").is_some_and(|it| it == TITLE || it == "tui_side_chat")
 }
 
 fn metadata(headers: &HeaderMap) -> Object<'_> {
@@ -104,6 +105,7 @@ fn metadata(headers: &HeaderMap) -> Object<'_> {
     json.and_then(|json| Object::parse(json.ok()?)).unwrap_or_default()
 }
 
+const TITLE: &str = "thread_title";
 /// `&amp;` is last, so that nothing is unescaped twice.
 const ESCAPES: [(&str, &str); 5] =
     [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&apos;", "'"), ("&amp;", "&")];

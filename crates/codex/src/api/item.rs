@@ -210,6 +210,8 @@ impl<'a> Item<'a> {
             has_thinking: self.form == Form::Reasoning
                 || (role == Role::Assistant && self.fields.get("id").is_some()),
             awaits_server_tool: false,
+            // A goal, or a hook, makes the model go on with no word from the user.
+            ends_reply: true,
             is_client_summary: self.form == Form::Compaction || self.blocks.iter().any(is_summary),
             without_thinking: OnceLock::new(),
             detail: Detail {

@@ -13,6 +13,8 @@ pub enum Lifespan {
     Unattributed,
     /// It told of something that is over.
     Event,
+    /// It holds until the turn is over.
+    Turn,
     /// The newest states all that holds.
     Snapshot,
     /// It may change only a part of what came before, so all are kept in order.
@@ -25,6 +27,7 @@ pub fn lifespan(form: Form, kind: &str) -> Lifespan {
     match kind {
         USER_TEXT if form == Form::Message(Role::User) => Lifespan::Dialogue,
         UNKNOWN if form == Form::Message(Role::User) => Lifespan::Unattributed,
+        _ if kind.starts_with("goal.") => Lifespan::Turn,
         _ if is_one_of(&SNAPSHOTS) => Lifespan::Snapshot,
         _ if is_one_of(&EVENTS) || is_from_other_agent(kind) => Lifespan::Event,
         _ if kind.starts_with("hooks.") => Lifespan::Hook,
@@ -66,11 +69,10 @@ pub const BASE_INSTRUCTIONS: &str = "model.base_instructions";
 pub const CLIENT_SUMMARY: &str = "compaction.summary";
 pub const UNKNOWN: &str = "unknown";
 
-const SNAPSHOTS: [&str; 10] = [
+const SNAPSHOTS: [&str; 9] = [
     "collaboration_mode.",
     "current_time.",
     "exec.command_sessions",
-    "goal.",
     "model_switch.",
     "multi_agent.mode_instructions",
     "rollout_budget.",

@@ -10,6 +10,8 @@ mod kinds;
 mod limits;
 mod own_request;
 mod reply;
+#[cfg(test)]
+mod tests;
 mod view;
 
 pub use dialect::Responses;

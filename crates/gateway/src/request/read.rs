@@ -88,7 +88,9 @@ impl Incoming {
         history: History,
     ) -> (Arc<Conversation>, Arc<ClientRequest>) {
         let info = self.dialect.describe(self.endpoint, &self.headers, &history);
-        let id = self.named.clone().unwrap_or_else(|| self.dialect.infer_conversation_id(&history));
+        let id = info.is_detached.then(|| self.session_in_same_folder(core, &history)).flatten();
+        let id = id.or(self.named.clone());
+        let id = id.unwrap_or_else(|| self.dialect.infer_conversation_id(&history));
         core.storage.observe(&id.session, &history);
         let conversation = core.conversation(&id).await;
         conversation.session.set_client_id(self.dialect.spec().client_id);
@@ -125,6 +127,17 @@ impl Incoming {
             blocking(move || storage.upgrade_legacy(&id.session, &request.history)).await;
         }
         (conversation, request)
+    }
+
+    /// The client's most recent session in the folder that the request names.
+    fn session_in_same_folder(&self, core: &Core, history: &History) -> Option<ConversationId> {
+        let folder = self.dialect.working_folders(history).pop()?;
+        let sessions = core.conversations.all().into_iter().filter(|other| {
+            let is_ours = core.client_of(&other.session).id() == self.dialect.spec().client_id;
+            is_ours && other.session.folder().as_ref() == Some(&folder)
+        });
+        let newest = sessions.max_by_key(|other| other.lock().seen)?;
+        Some(ConversationId::main(&newest.id.session))
     }
 
     pub(super) async fn relay_untouched(self, reason: &str) -> Result<Response, ApiError> {
