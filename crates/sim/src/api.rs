@@ -23,6 +23,7 @@ use crate::secondary::{self, chat};
 use crate::threads::{Sending, Threads};
 use crate::{
     ApiError, Clock, Config, Kind, Message, Part, Profile, Record, Request, Stop, Usage, reply,
+    responses,
 };
 
 /// All the state of one simulator.
@@ -38,8 +39,8 @@ pub(crate) struct Api {
     requests: AtomicU64,
     /// For each summary's request, the last request that had begun when the summary arrived.
     arrivals: Mutex<HashMap<u64, u64>>,
-    memos: Memos,
-    cache: Mutex<Cache>,
+    pub memos: Memos,
+    pub cache: Mutex<Cache>,
     threads: Mutex<Threads>,
 }
 
@@ -48,6 +49,8 @@ pub(crate) struct Exchange {
     pub number: u64,
     pub config: Config,
     pub record: Record,
+    /// It is for the Responses side.
+    pub openai: bool,
     pub streamed: bool,
     pub reply_headers: Headers,
     pub sending: Sending,
@@ -63,10 +66,13 @@ impl Api {
             Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
         };
         let headers = request.headers.iter().filter_map(copy).collect();
+        let openai = responses::login::is_for_openai(&path, &request.headers);
+        let id_header = if openai { "x-request-id" } else { "request-id" };
         Exchange {
             number,
+            openai,
             config: self.config.read().clone(),
-            reply_headers: vec![("request-id".into(), id.clone())],
+            reply_headers: vec![(id_header.into(), id.clone())],
             record: Record::new(id, self.clock.now(), path, headers),
             streamed: false,
             sending: Sending::default(),
@@ -80,6 +86,9 @@ impl Api {
             return Ok(json!({"message": "hello"}));
         }
         rules::single_headers(&exchange.record.headers, &exchange.config)?;
+        if exchange.openai {
+            return self.answer_as_openai(exchange, (method, &path), body);
+        }
         let not_found = || ApiError::new(404, "Not found");
         let (_, endpoint) = path.rsplit_once("/v1/").ok_or_else(not_found)?;
         let profile = exchange.config.profile;

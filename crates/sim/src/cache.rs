@@ -10,18 +10,20 @@ use crate::{Content, Request, Role, Usage};
 
 /// A request as the cache sees it: every place where a cached prefix can end.
 pub(crate) struct Prompt {
-    cuts: Vec<Cut>,
-    min_tokens: u64,
+    pub cuts: Vec<Cut>,
+    pub min_tokens: u64,
+    /// How many positions a breakpoint searches, its own included.
+    pub lookback: usize,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Cut {
-    key: Prefix,
+pub(crate) struct Cut {
+    pub key: Prefix,
     /// From the start of the prompt.
-    tokens: u64,
+    pub tokens: u64,
     /// For the lookback, in which a run of tool calls or of results counts once.
-    position: usize,
-    marker: Option<Ttl>,
+    pub position: usize,
+    pub marker: Option<Ttl>,
 }
 
 #[derive(Default)]
@@ -92,7 +94,7 @@ impl Prompt {
         if let (Some(marker), Some(last)) = (params.marker, cuts.last_mut()) {
             last.marker.get_or_insert(marker.ttl());
         }
-        Self { cuts, min_tokens: request.spec.min_cached_tokens }
+        Self { cuts, min_tokens: request.spec.min_cached_tokens, lookback: 20 }
     }
 
     pub fn tokens(&self) -> u64 {
@@ -113,7 +115,8 @@ impl Cache {
         let mut usage = Usage::default();
         for (i, breakpoint, _) in prompt.breakpoints() {
             let reach = prompt.cuts[..=i].iter().rev();
-            for cut in reach.take_while(|cut| breakpoint.position - cut.position < LOOKBACK) {
+            for cut in reach.take_while(|cut| breakpoint.position - cut.position < prompt.lookback)
+            {
                 if let Some(entry) = self.entries.get_mut(&cut.key.digest)
                     && entry.visible_from <= now
                 {
@@ -142,5 +145,3 @@ impl Cache {
         usage
     }
 }
-
-const LOOKBACK: usize = 20;

@@ -28,6 +28,8 @@ enum Family {
     Opus,
     Sonnet,
     Haiku,
+    /// With the window that Codex gives it.
+    Gpt(u64),
 }
 
 impl Spec {
@@ -35,6 +37,15 @@ impl Spec {
     pub fn find(id: &str) -> Option<&'static Self> {
         let undated = id.rsplit_once("-20").map_or(id, |(name, _)| name);
         MODELS.iter().find(|spec| spec.id == undated)
+    }
+
+    pub fn find_gpt(id: &str) -> Option<&'static Self> {
+        GPT_MODELS.iter().find(|spec| spec.id == id)
+    }
+
+    /// From gpt-5.6 on, cache writes are billed and reasoning is bound to its prefix.
+    pub fn is_recent_gpt(&self) -> bool {
+        self.version >= 56
     }
 
     pub fn binding(&self) -> Binding {
@@ -61,10 +72,14 @@ impl Spec {
         self.version < 46
     }
 
-    pub fn window(&self, long_context_beta: bool) -> u64 {
+    /// The one that a client assumes, or with `long` the most that the API takes.
+    pub fn window(&self, long: bool) -> u64 {
+        if let Gpt(window) = self.family {
+            return if long && self.is_recent_gpt() { 922_000 } else { window };
+        }
         match self.version {
             47.. => 1_000_000,
-            46 if long_context_beta => 1_000_000,
+            46 if long => 1_000_000,
             _ => 200_000,
         }
     }
@@ -74,6 +89,9 @@ impl Spec {
     }
 
     pub fn dollars(&self, usage: &Usage) -> f64 {
+        if let Gpt(_) = self.family {
+            return self.gpt_dollars(usage);
+        }
         let long = (self.family, self.version) == (Haiku, 55) && usage.prompt() > 100_000;
         let at_input_price = usage.input as f64
             + 1.25 * usage.cache_write_5m as f64
@@ -82,9 +100,18 @@ impl Spec {
         let micro = at_input_price * self.input_price + usage.cache_read as f64 * self.read_price;
         micro * if long { 5e-6 } else { 1e-6 }
     }
+
+    /// Above 272k tokens the whole request costs more.
+    fn gpt_dollars(&self, usage: &Usage) -> f64 {
+        let (input, output) = if usage.prompt() > 272_000 { (2.0, 1.5) } else { (1.0, 1.0) };
+        let written = 1.25 * usage.cache_write_5m as f64 + 2.5 * usage.cache_write_1h as f64;
+        let prompt = (usage.input as f64 + written) * self.input_price
+            + usage.cache_read as f64 * self.read_price;
+        (prompt * input + 5.0 * usage.output as f64 * self.input_price * output) * 1e-6
+    }
 }
 
-use Family::{Fable, Haiku, Opus, Sonnet};
+use Family::{Fable, Gpt, Haiku, Opus, Sonnet};
 
 const fn spec(
     id: &'static str,
@@ -111,4 +138,18 @@ pub(crate) static MODELS: [Spec; 15] = [
     spec("claude-sonnet-4-6", (Sonnet, 46), (3.0, 0.30), 1024),
     spec("claude-haiku-5-5", (Haiku, 55), (0.10, 0.01), 512),
     spec("claude-haiku-4-5", (Haiku, 45), (1.0, 0.10), 4096),
+];
+
+static GPT_MODELS: [Spec; 10] = [
+    spec("gpt-6.3-astra", (Gpt(272_000), 63), (8.0, 0.40), 1024),
+    spec("gpt-6.2-astra", (Gpt(272_000), 62), (8.0, 0.40), 1024),
+    spec("gpt-6.2-sol", (Gpt(500_000), 62), (2.0, 0.10), 1024),
+    spec("gpt-6.1-sol", (Gpt(500_000), 61), (2.0, 0.10), 1024),
+    spec("gpt-6.1-terra", (Gpt(500_000), 61), (1.0, 0.05), 1024),
+    spec("gpt-6-astra", (Gpt(272_000), 60), (10.0, 1.0), 1024),
+    spec("gpt-6-luna", (Gpt(272_000), 60), (0.10, 0.01), 1024),
+    // The prices from here on are made up.
+    spec("gpt-5.6-luna", (Gpt(272_000), 56), (0.10, 0.01), 1024),
+    spec("codex-auto-review", (Gpt(272_000), 56), (0.10, 0.01), 1024),
+    spec("gpt-5.5", (Gpt(272_000), 55), (5.0, 0.50), 1024),
 ];

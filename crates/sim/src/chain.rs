@@ -25,8 +25,11 @@ pub struct Chain {
 const MARK: &str = "[sim-covers ";
 
 impl Chain {
-    /// The chain of a request body's `messages`, or `None` if they are not valid messages.
+    /// The chain of a request body's `messages` or `input`, or `None` if they are not valid.
     pub fn of_body(body: &Value) -> Option<Self> {
+        if body.get("input").is_some() {
+            return crate::responses::chain_of_body(body);
+        }
         let parse = |message: &Value| Message::parse(message.clone()).ok();
         let messages: Vec<_> =
             body["messages"].as_array()?.iter().map(parse).collect::<Option<_>>()?;

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use crate::{Limits, Meter, Profile};
+use crate::{Limits, Meter, OpenAiUnknowns, Profile, TooLong};
 
 #[derive(Clone, Debug)]
 pub struct Config {
     pub profile: Profile,
     pub unknowns: Unknowns,
+    pub openai: OpenAiUnknowns,
+    /// The form of that error on the Responses side.
+    pub too_long: TooLong,
     /// The account was made after 2026-08-31, so every binding model refuses mismatched thinking.
     pub new_account: bool,
     /// On-demand compaction is offered, on the models that have it.
@@ -96,6 +99,8 @@ impl Default for Config {
         Self {
             profile: Profile::default(),
             unknowns: Unknowns::default(),
+            openai: OpenAiUnknowns::default(),
+            too_long: TooLong::default(),
             new_account: true,
             compaction: true,
             threads: true,

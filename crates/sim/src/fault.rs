@@ -54,7 +54,7 @@ pub enum Fault {
 /// Which requests a fault strikes.
 #[derive(Clone)]
 pub enum Aim {
-    /// Any request to `/v1/messages`.
+    /// Any request for a reply.
     Any,
     Ordinary,
     /// The gateway's summaries, in either form.

@@ -1,9 +1,10 @@
-//! A strict stand-in for the Messages API, for tests and the demo.
+//! A strict stand-in for the Messages API and the Responses API, for tests and the demo.
 //!
 //! - [`Sim`] is the API: it refuses what the real one is documented to refuse, keeps a prompt
 //!   cache on a [`Clock`] that tests move, injects [`Fault`]s, and keeps a [`Record`] of everything.
 //! - A [`Script`] tells the model behind it what to do on a prompt.
-//! - [`Agent`] is a client that behaves on the wire as Claude Code does.
+//! - [`Agent`] is a client that behaves on the wire as Claude Code does, and [`CodexAgent`] one
+//!   that behaves as Codex does.
 //!
 //! It shares no code with the gateway, so that it can catch the gateway's mistakes.
 
@@ -23,7 +24,9 @@ mod model;
 mod record;
 mod reply;
 mod request;
+mod responses;
 mod rules;
+mod scripted;
 mod seal;
 mod secondary;
 mod server;
@@ -41,5 +44,8 @@ pub use model::Script;
 pub use record::{Kind, Record, Usage};
 pub use reply::{Part, Reply, Stop};
 pub use request::{Block, Content, Message, Request, Role};
+pub use responses::client::{CodexAgent, CodexConfig, CodexLogin};
+pub use responses::{OpenAiUnknowns, TooLong};
+pub use scripted::Scripted;
 pub use secondary::Profile;
 pub use server::Sim;

@@ -18,6 +18,13 @@ pub struct Limits {
 
 pub(crate) type Headers = Vec<(String, String)>;
 
+/// How much of one of a plan's limits is used.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading {
+    pub used: f64,
+    pub resets: SystemTime,
+}
+
 const HOUR: Duration = Duration::from_secs(3600);
 
 impl Limits {
@@ -48,7 +55,7 @@ impl Limits {
                 None => "allowed",
             };
             let used = if spent_for.is_some() { 1.0 } else { used };
-            let reset = timestamp(now + spent_for.unwrap_or(period)).as_second().to_string();
+            let reset = unix_seconds(now + spent_for.unwrap_or(period)).to_string();
             if claimed {
                 fields.extend([("status".into(), status.into()), ("reset".into(), reset.clone())]);
             }
@@ -80,6 +87,10 @@ impl Limits {
             })
             .collect()
     }
+}
+
+pub(crate) fn unix_seconds(time: SystemTime) -> i64 {
+    timestamp(time).as_second()
 }
 
 fn timestamp(time: SystemTime) -> Timestamp {

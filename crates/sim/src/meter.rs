@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::Usage;
 use crate::catalog::Spec;
-use crate::limits::Headers;
+use crate::limits::{Reading, unix_seconds};
 
 /// One account's use of its two limits. Clones share it, so a test can charge use on another
 /// device to the meter that it has put into [`Config`](crate::Config).
@@ -56,7 +55,9 @@ impl Tariff {
         let tokens = (usage.input + usage.cache_write()) as f64
             + usage.cache_read as f64 * self.cache_read
             + usage.output as f64 * self.output;
-        Spec::find(model).map_or(0.0, |spec| tokens * spec.input_price / 1e6)
+        Spec::find(model)
+            .or(Spec::find_gpt(model))
+            .map_or(0.0, |spec| tokens * spec.input_price / 1e6)
     }
 }
 
@@ -69,13 +70,24 @@ impl Meter {
     /// Charges a request, and returns the headers in which its reply reports the limits. They
     /// round down to whole percent.
     pub fn serve(&self, now: SystemTime, model: &str, usage: Usage) -> Vec<(String, String)> {
+        let readings = self.read(now, model, usage).into_iter().zip(PERIODS);
+        let fields = readings.flat_map(|(Reading { used, resets }, (name, _))| {
+            [("utilization", used.to_string()), ("reset", unix_seconds(resets).to_string())].map(
+                |(field, value)| (format!("anthropic-ratelimit-unified-{name}-{field}"), value),
+            )
+        });
+        fields.collect()
+    }
+
+    /// The same, as readings.
+    pub(crate) fn read(&self, now: SystemTime, model: &str, usage: Usage) -> [Reading; 2] {
         let prompt = Usage { output: 0, ..usage };
         let first =
             if self.tariff.counts_prompt_first { self.tariff.dollars(model, prompt) } else { 0.0 };
         self.charge(now, first);
-        let headers = self.headers();
+        let readings = self.readings();
         self.charge(now, self.tariff.dollars(model, usage) - first);
-        headers
+        readings
     }
 
     /// Charges use that no request here shows, as on another device.
@@ -88,19 +100,15 @@ impl Meter {
         }
     }
 
-    fn headers(&self) -> Headers {
-        let allowances = [self.tariff.five_hour, self.tariff.weekly];
-        let periods = self.periods.lock().into_iter().zip(allowances).zip(PERIODS);
-        let fields = periods.flat_map(|((period, allowance), (name, _))| {
-            let used = (period.dollars / allowance * 100.0).floor().min(100.0) / 100.0;
-            let reset = Timestamp::try_from(period.ends).unwrap_or(Timestamp::MAX).as_second();
-            [("utilization", used.to_string()), ("reset", reset.to_string())].map(
-                |(field, value)| (format!("anthropic-ratelimit-unified-{name}-{field}"), value),
-            )
-        });
-        fields.collect()
+    fn readings(&self) -> [Reading; 2] {
+        let (periods, allowances) =
+            (self.periods.lock(), [self.tariff.five_hour, self.tariff.weekly]);
+        [0, 1].map(|i| Reading {
+            used: (periods[i].dollars / allowances[i] * 100.0).floor().min(100.0) / 100.0,
+            resets: periods[i].ends,
+        })
     }
 }
 
-const PERIODS: [(&str, Duration); 2] =
+pub(crate) const PERIODS: [(&str, Duration); 2] =
     [("5h", Duration::from_secs(5 * 3_600)), ("7d", Duration::from_secs(7 * 86_400))];

@@ -11,7 +11,7 @@ use crate::{ApiError, Chain, Fault, Stop};
 
 #[derive(Clone, Debug)]
 pub struct Record {
-    /// The reply's `request-id` header.
+    /// The reply's `request-id` or `x-request-id` header.
     pub id: String,
     /// When it arrived, on the simulator's clock.
     pub at: SystemTime,
@@ -23,11 +23,13 @@ pub struct Record {
     pub body_bytes: usize,
     pub kind: Kind,
     pub model: String,
+    /// For an error that was sent as `response.failed` after a 200, that of the error.
     pub status: u16,
     pub error: Option<ApiError>,
     pub fault: Option<Fault>,
     /// The error is one that Claude Code brings on itself: after its own compaction it keeps the
-    /// last reply with its thinking, is refused, and tries again without.
+    /// last reply with its thinking, is refused, and tries again without. Or it answers
+    /// Codex's attempt at a WebSocket.
     pub clients_own_error: bool,
     /// As billed: for a signed summary, that of its iteration.
     pub usage: Usage,
@@ -35,10 +37,11 @@ pub struct Record {
     pub stop: Option<Stop>,
     /// The history that the request stands for: its summary's, then its own messages.
     pub chain: Chain,
+    /// On the Responses side, a `compaction` item.
     pub holds_signed_block: bool,
     /// The gateway's or the client's own.
     pub holds_text_summary: bool,
-    /// The deferred and added tools that the model can call.
+    /// The deferred and added tools that the model can call. On the Responses side, all tools.
     pub loaded_tools: BTreeSet<String>,
     /// Tools that the reply calls although the model cannot see them.
     pub unloaded_calls: Vec<String>,
@@ -59,7 +62,7 @@ pub enum Kind {
     TextSummary,
     /// The client's own request for a summary.
     ClientCompaction,
-    /// `max_tokens: 0`.
+    /// `max_tokens: 0`, `prewarm`, or the gateway's request for a tiny reply.
     KeepWarm,
     /// A title, a probe or a side question.
     Side,
@@ -73,6 +76,7 @@ pub struct Usage {
     /// Prompt tokens that were neither read from the cache nor written to it.
     pub input: u64,
     pub cache_read: u64,
+    /// The shorter and the longer lifetime, which OpenAI has as 30 minutes and 12 hours.
     pub cache_write_5m: u64,
     pub cache_write_1h: u64,
     pub output: u64,
@@ -112,12 +116,13 @@ impl Record {
     }
 
     pub fn session(&self) -> Option<&str> {
-        self.header("x-claude-code-session-id")
+        self.header("x-claude-code-session-id").or(self.header("session-id"))
     }
 
     /// `None` for a main conversation.
     pub fn agent(&self) -> Option<&str> {
-        self.header("x-claude-code-agent-id")
+        let thread = self.header("x-codex-parent-thread-id").and(self.header("thread-id"));
+        self.header("x-claude-code-agent-id").or(thread)
     }
 
     pub fn holds_summary(&self) -> bool {

@@ -107,13 +107,17 @@ impl Reply {
             Part::Text(text) => !text.trim().is_empty(),
             Part::Call { .. } => true,
         });
-        let max_tokens = request.params.max_tokens.unwrap_or(u64::MAX);
+        self.cut_to(request.params.max_tokens, request.kind)
+    }
+
+    pub(crate) fn cut_to(self, max_tokens: Option<u64>, kind: Kind) -> Self {
+        let max_tokens = max_tokens.unwrap_or(u64::MAX);
         if self.tokens() <= max_tokens {
             return self;
         }
         let mut text = self.joined_text();
         text.truncate(text.floor_char_boundary(max_tokens as usize * 4));
-        let nothing = text.trim().is_empty() || request.kind == Kind::SignedSummary;
+        let nothing = text.trim().is_empty() || kind == Kind::SignedSummary;
         Self { parts: if nothing { vec![] } else { vec![Part::Text(text)] }, stop: Stop::MaxTokens }
     }
 

@@ -72,7 +72,7 @@ pub fn free_address() -> SocketAddr {
 }
 
 impl Home {
-    /// With a port of its own, and `upstream` as `upstream.url`.
+    /// With a port of its own, and `upstream` in place of each vendor.
     pub fn new(upstream: &str) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let root = dir.path().canonicalize().unwrap();
@@ -80,6 +80,11 @@ impl Home {
         fs::create_dir(&project).unwrap();
         let home = Self { paths, root, project, address: free_address(), _dir: dir };
         home.set(&[("listen", &home.address.to_string()), ("upstream.url", upstream)]);
+        let base = upstream.trim_end_matches('/');
+        home.set(&[
+            ("upstream.openai_url", &format!("{base}/v1")),
+            ("upstream.chatgpt_url", &format!("{base}/backend-api/codex")),
+        ]);
         // While this folder exists, secrets go into it, and no real keychain is touched.
         config::files::create_private_dir(&home.paths.secrets()).unwrap();
         home

@@ -2,18 +2,21 @@
 //!
 //! - [`Home`] is a throwaway home, and the real binary in it.
 //! - [`World`] adds the simulator, and a gateway on the simulator's clock.
-//! - [`Claude`] and [`Screen`] drive the real client, headless and in a terminal. Tests that use
-//!   them are `#[ignore]`d, and `scripts/e2e` runs them.
+//! - [`Claude`], [`codex`] and [`Screen`] drive the real clients, headless and in a terminal. Tests
+//!   that use them are `#[ignore]`d, and `scripts/e2e` runs them.
 
 mod claude;
+pub mod codex;
 mod home;
 pub mod net;
+mod screen;
 mod world;
 
 use std::time::{Duration, Instant};
 
-pub use claude::{Claude, Screen};
+pub use claude::Claude;
 pub use home::{Home, Ran, free_address};
+pub use screen::Screen;
 pub use world::World;
 
 /// Waits for something that another process is about to do.

@@ -7,7 +7,9 @@ use std::time::Duration;
 use control::EventKind;
 use gateway::Embedded;
 use jiff::{SignedDuration, Timestamp};
-use sim::{Agent, AgentConfig, Config, Kind, Outcome, Record, Sim, Step};
+use sim::{
+    Agent, AgentConfig, CodexAgent, CodexConfig, Config, Kind, Outcome, Record, Scripted, Sim, Step,
+};
 
 use crate::{Home, PATIENCE};
 
@@ -30,7 +32,10 @@ impl World {
         sim.clock().freeze();
         let home = Home::new(&sim.url());
         if let Some(window) = &window {
-            home.set(&[("models.claude-opus-5-6.window", window)]);
+            home.set(&[
+                ("models.claude-opus-5-6.window", window),
+                ("models.gpt-6-3-astra.window", window),
+            ]);
         }
         home.set(settings);
         let (skew, readings_to_panic) = Default::default();
@@ -77,9 +82,15 @@ impl World {
         Agent::new(self.home.url(), config)
     }
 
+    /// It believes in the window that the gateway was given, unless `config` has one.
+    pub fn codex(&self, mut config: CodexConfig) -> CodexAgent {
+        self.sim.configure(|sim| config.window = config.window.or(sim.window));
+        CodexAgent::new(format!("{}/v1", self.home.url()), config)
+    }
+
     /// One request, a second later, which must have reached the model as the client's own history.
     /// It does not wait for the gateway's background work.
-    pub async fn step_now(&self, agent: &mut Agent) -> Step {
+    pub async fn step_now(&self, agent: &mut impl Scripted) -> Step {
         self.sim.clock().advance(Duration::from_secs(1));
         let step = tokio::time::timeout(PATIENCE, agent.step()).await.expect("the request hung");
         let answered = matches!(step.outcome, Outcome::CalledTools | Outcome::Answered(_));
@@ -93,19 +104,19 @@ impl World {
     }
 
     /// One request, and whatever it sets off in the background.
-    pub async fn step(&self, agent: &mut Agent) -> Step {
+    pub async fn step(&self, agent: &mut impl Scripted) -> Step {
         let step = self.step_now(agent).await;
         self.settle().await;
         step
     }
 
     /// A prompt, to the end of its turn.
-    pub async fn run(&self, agent: &mut Agent, prompt: &str) -> Vec<Step> {
+    pub async fn run(&self, agent: &mut impl Scripted, prompt: &str) -> Vec<Step> {
         agent.prompt(prompt);
         self.finish(agent).await
     }
 
-    pub async fn finish(&self, agent: &mut Agent) -> Vec<Step> {
+    pub async fn finish(&self, agent: &mut impl Scripted) -> Vec<Step> {
         let mut steps = Vec::new();
         while agent.is_busy() {
             steps.push(self.step(agent).await);

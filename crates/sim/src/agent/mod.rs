@@ -4,9 +4,9 @@ mod config;
 mod history;
 mod request;
 mod step;
-mod texts;
-mod tools;
-mod transport;
+pub(crate) mod texts;
+pub(crate) mod tools;
+pub(crate) mod transport;
 
 use std::sync::Arc;
 
@@ -63,9 +63,7 @@ struct Pending {
 
 impl Agent {
     pub fn new(base_url: impl Into<String>, config: AgentConfig) -> Self {
-        // It talks to loopback, so it takes neither a proxy nor trust roots from the machine.
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build();
-        Self::with_client(http.expect("a client with no outside settings"), base_url, config)
+        Self::with_client(loopback_client(), base_url, config)
     }
 
     /// For a test that needs a proxy, or a certificate of its own.
@@ -251,7 +249,13 @@ impl Agent {
     }
 }
 
-fn uuid() -> String {
+/// It takes neither a proxy nor trust roots from the machine.
+pub(crate) fn loopback_client() -> reqwest::Client {
+    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build();
+    http.expect("a client with no outside settings")
+}
+
+pub(crate) fn uuid() -> String {
     let hex = format!("{:032x}", fastrand::u128(..));
     format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
 }

@@ -64,7 +64,7 @@ pub(super) fn continuation(summary: &str) -> Value {
     text(format!("{CLIENT_CONTINUATION} that ran out of context.\n\nSummary:\n{summary}"))
 }
 
-pub(super) fn filler(sentence: &str, bytes: usize) -> String {
+pub(crate) fn filler(sentence: &str, bytes: usize) -> String {
     let mut filler = sentence.repeat(bytes.div_ceil(sentence.len()));
     filler.truncate(bytes);
     filler

@@ -92,7 +92,7 @@ impl Tools {
 }
 
 /// An image block with about `bytes` bytes of data, different each time.
-pub(super) fn image(bytes: usize) -> Value {
+pub(crate) fn image(bytes: usize) -> Value {
     let unique =
         base64::engine::general_purpose::STANDARD.encode(&fastrand::u128(..).to_le_bytes()[..12]);
     let data = filler(&unique, bytes.next_multiple_of(4).max(unique.len()));
@@ -100,7 +100,7 @@ pub(super) fn image(bytes: usize) -> Value {
 }
 
 /// Understands `echo TEXT`, and the `… | head -c BYTES` of a script's loops.
-fn shell(command: &str) -> String {
+pub(crate) fn shell(command: &str) -> String {
     let size = command.rsplit_once("head -c ").and_then(|(_, bytes)| bytes.parse().ok());
     match (size, command.strip_prefix("echo ")) {
         (Some(bytes), _) => {

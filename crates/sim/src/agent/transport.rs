@@ -43,13 +43,8 @@ async fn exchange(
             .is_none_or(|s| status == 200 || s != "rejected")
         && header("retry-after").and_then(|wait| wait.parse::<u64>().ok()) <= Some(60);
 
-    let bytes = response.bytes().await.map_err(broken)?;
-    let mut reader: Box<dyn Read> = match header("content-encoding") {
-        Some("gzip") => Box::new(flate2::read::GzDecoder::new(&bytes[..])),
-        _ => Box::new(&bytes[..]),
-    };
-    let mut text = String::new();
-    reader.read_to_string(&mut text).map_err(broken)?;
+    let (text, ending) = read_text(response).await;
+    ending?;
     if status != 200 {
         Err(serde_json::from_str(&text).map_or(ApiError::new(status, text), |e| error(status, &e)))
     } else if header("content-type").is_some_and(|kind| kind.starts_with("text/event-stream")) {
@@ -57,6 +52,24 @@ async fn exchange(
     } else {
         serde_json::from_str(&text).map_err(broken)
     }
+}
+
+/// As much of the body as arrived, and whether that was all.
+pub(crate) async fn read_text(mut response: reqwest::Response) -> (String, Result<(), ApiError>) {
+    let mut bytes = Vec::new();
+    let mut ending = loop {
+        match response.chunk().await {
+            Ok(Some(chunk)) => bytes.extend(chunk),
+            end => break end.map(drop).map_err(broken),
+        }
+    };
+    if crate::request::header(response.headers(), "content-encoding") == Some("gzip") {
+        let packed = std::mem::take(&mut bytes);
+        let unpacked = flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut bytes);
+        ending = ending.and(unpacked.map(drop).map_err(broken));
+    }
+    let text = String::from_utf8_lossy(&bytes).into_owned();
+    (text, ending.and(str::from_utf8(&bytes).map(drop).map_err(broken)))
 }
 
 /// The message that a stream of events spells out.
@@ -115,6 +128,6 @@ fn error(status: u16, envelope: &Value) -> ApiError {
     ApiError { status, message, code: error["details"]["error_code"].as_str().map(str::to_owned) }
 }
 
-fn broken(cause: impl std::fmt::Display) -> ApiError {
+pub(crate) fn broken(cause: impl std::fmt::Display) -> ApiError {
     ApiError::new(0, format!("{cause:#}"))
 }

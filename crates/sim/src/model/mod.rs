@@ -73,6 +73,9 @@ impl Model {
         if let Some(script) = started {
             return Some(Place { script, step: 0 });
         }
+        if request.has_new_task() {
+            return None;
+        }
         let blocks =
             &request.last_exchange().0.or(request.messages.first().map(Arc::as_ref))?.blocks;
         blocks.iter().find_map(|block| match &block.content {

@@ -38,6 +38,11 @@ impl Script {
         self.call("Bash", bash_input(command))
     }
 
+    /// One reply that has Codex run this JavaScript.
+    pub fn exec(self, script: &str) -> Self {
+        self.call("exec", script.into())
+    }
+
     /// Loads a deferred tool.
     pub fn tool_search(self, tool: &str) -> Self {
         self.call("ToolSearch", json!({"query": format!("select:{tool}"), "max_results": 1}))

@@ -28,6 +28,8 @@ pub struct Block {
 #[derive(Clone, Debug)]
 pub enum Content {
     Text(String),
+    /// What a Codex agent asks of another.
+    Task(String),
     Thinking,
     ToolUse {
         id: String,
@@ -126,6 +128,13 @@ impl Block {
     pub fn text(&self) -> Option<&str> {
         match &self.content {
             Content::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn task(&self) -> Option<&str> {
+        match &self.content {
+            Content::Task(text) => Some(text),
             _ => None,
         }
     }
@@ -301,7 +310,7 @@ pub(crate) fn compaction_digests(block: &Value) -> (Digest, Digest) {
     (Digest::of_json(content), Digest::of_json(block["tool_changes"].clone()))
 }
 
-pub(super) fn string(value: &Value, field: &str) -> Checked<String> {
+pub(crate) fn string(value: &Value, field: &str) -> Checked<String> {
     let text = value[field].as_str().map(str::to_owned);
     text.ok_or_else(|| ApiError::invalid(format!("{field}: Field required")))
 }
@@ -334,5 +343,5 @@ fn call_id(value: &Value, field: &str) -> Checked<String> {
 const CLIENT_OPENINGS: [&str; 4] =
     [CLIENT_INSTRUCTION, "Tool loaded.", "Base directory for this skill:", "Skill /"];
 
-const IMAGE_TOKENS: u64 = 1500;
+pub(crate) const IMAGE_TOKENS: u64 = 1500;
 const DOCUMENT_TOKENS: u64 = 3000;

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use super::Tool;
 use crate::digest::Digest;
 use crate::error::Checked;
+use crate::responses::Item;
 use crate::{Block, Message};
 
 #[derive(Default)]
@@ -17,9 +18,10 @@ pub(crate) struct Memos {
     pub(super) messages: Memo<Message>,
     pub(super) systems: Memo<Vec<Block>>,
     pub(super) tools: Memo<Tool>,
+    pub items: Memo<Item>,
 }
 
-pub(super) struct Memo<T>(Mutex<Entries<T>>);
+pub(crate) struct Memo<T>(Mutex<Entries<T>>);
 
 struct Entries<T> {
     parsed: HashMap<Digest, Arc<T>>,

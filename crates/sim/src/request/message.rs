@@ -69,7 +69,7 @@ impl Role {
         match content {
             Content::Text(_) => true,
             Content::Thinking | Content::ToolUse { .. } => self == Self::Assistant,
-            Content::ToolResult { .. } | Content::Media => self == Self::User,
+            Content::ToolResult { .. } | Content::Media | Content::Task(_) => self == Self::User,
             Content::ToolAddition { .. } | Content::ToolRemoval { .. } => self == Self::System,
             Content::Compaction(_) | Content::Server { .. } => self != Self::System,
         }

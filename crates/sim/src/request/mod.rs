@@ -11,7 +11,7 @@ use std::sync::Arc;
 use axum::http::HeaderMap;
 
 pub use block::{Block, Content};
-pub(crate) use block::{Marker, Seal, Ttl, compaction_digests};
+pub(crate) use block::{IMAGE_TOKENS, Marker, Seal, Ttl, compaction_digests, string};
 pub(crate) use memo::Memos;
 pub use message::{Message, Role};
 pub(crate) use params::{Body, Compaction, Effort, OnMismatch, Params, ThinkingMode, Thread};
@@ -47,7 +47,7 @@ pub(crate) struct Login {
 pub(crate) const CLIENT_INSTRUCTION: &str = "CRITICAL: Respond with TEXT ONLY";
 pub(crate) const CLIENT_CONTINUATION: &str =
     "This session is being continued from a previous conversation";
-const GATEWAY_INSTRUCTION: &str = "<pauseless-summary-request>";
+pub(crate) const GATEWAY_INSTRUCTION: &str = "<pauseless-summary-request>";
 pub(crate) const ATTRIBUTION: &str = "x-anthropic-billing-header:";
 
 impl Request {
@@ -77,9 +77,14 @@ impl Request {
         }
     }
 
-    /// What the user has typed since the model's last reply.
+    /// What the user has typed since the model's last reply, or another agent has asked for.
     pub fn new_prompts(&self) -> impl DoubleEndedIterator<Item = &str> {
-        self.new_user_blocks().filter_map(Block::typed)
+        self.new_user_blocks().filter_map(|block| block.typed().or(block.task()))
+    }
+
+    /// Whether a subagent starts here. The calls before its task are its parent's.
+    pub(crate) fn has_new_task(&self) -> bool {
+        self.new_user_blocks().any(|block| block.task().is_some())
     }
 
     pub fn holds_signed_block(&self) -> bool {

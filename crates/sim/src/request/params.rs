@@ -45,7 +45,7 @@ pub(crate) struct Body<'a> {
 }
 
 /// Everything in a body but the model and the prompt.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Params {
     pub max_tokens: Option<u64>,
     pub stream: bool,

@@ -12,6 +12,7 @@ use axum::http::HeaderMap;
 use crate::digest::Digest;
 use crate::error::{Checked, require};
 use crate::request::{Login, has_beta, header};
+use crate::responses::login::is_openai_credential;
 use crate::{ApiError, Config, Kind, Request};
 
 /// No header may come on two lines, unless the test's own client sends it so.
@@ -22,7 +23,7 @@ pub(crate) fn single_headers(headers: &HeaderMap, config: &Config) -> Checked {
     Ok(())
 }
 
-/// Any credential is good. What follows a `#` in it is no part of the account, so that a test can
+/// Any credential but OpenAI's is good. What follows a `#` in it is no part of the account, so that a test can
 /// refresh a token.
 pub(crate) fn authenticate(headers: &HeaderMap) -> Checked<Login> {
     let key = header(headers, "x-api-key").filter(|key| !key.is_empty());
@@ -30,6 +31,9 @@ pub(crate) fn authenticate(headers: &HeaderMap) -> Checked<Login> {
     // The SDKs send an API key as a bearer too.
     let key = key.or(token.filter(|token| token.starts_with("sk-ant-api")));
     let credential = key.or(token).ok_or(ApiError::new(401, "x-api-key header is required"))?;
+    if is_openai_credential(credential) || headers.contains_key("chatgpt-account-id") {
+        return Err(ApiError::new(401, "This credential is OpenAI's."));
+    }
     if key.is_none() && !has_beta(headers, beta::OAUTH) {
         return Err(ApiError::new(401, "OAuth authentication is currently not supported."));
     }

@@ -15,7 +15,7 @@ use super::events;
 use crate::api::{Api, Exchange};
 use crate::fault::overloaded;
 use crate::secondary::chat;
-use crate::{Clock, Fault, Profile};
+use crate::{Clock, Fault, Profile, responses};
 
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -38,8 +38,8 @@ pub(super) async fn deliver(api: Arc<Api>, exchange: Exchange, answer: Value) ->
         && record.header("accept-encoding").is_some_and(|accepted| accepted.contains("gzip"));
     let content_type =
         if *streamed { "text/event-stream; charset=utf-8" } else { "application/json" };
-    let mut response =
-        Response::builder().status(record.status).header("content-type", content_type);
+    let status = if *streamed { 200 } else { record.status };
+    let mut response = Response::builder().status(status).header("content-type", content_type);
     for (name, value) in &exchange.reply_headers {
         response = response.header(name, value);
     }
@@ -116,12 +116,13 @@ impl Pipe {
 
     async fn stream(
         &mut self,
-        Exchange { record, config, number, .. }: &Exchange,
+        Exchange { record, config, number, openai, .. }: &Exchange,
         message: &Value,
         mut summary: Option<Summary>,
     ) -> io::Result<()> {
         let mut noise = config.noisy_streams.then(|| fastrand::Rng::with_seed(*number));
         let events = match config.profile {
+            _ if *openai => responses::events::of(message, config.too_long),
             Profile::Chat => chat::chunks(message).into_iter().map(Value::String).collect(),
             _ => events::of(message),
         };
@@ -131,7 +132,12 @@ impl Pipe {
             match record.fault {
                 Some(Fault::Cut { after_events }) if due(after_events) => return self.cut().await,
                 Some(Fault::StreamError { after_events }) if due(after_events) => {
-                    let error = config.profile.envelope(&overloaded(), &record.id);
+                    let error = if *openai {
+                        let failure = responses::error::overloaded();
+                        responses::events::last(&responses::error::failed(&failure, record))
+                    } else {
+                        config.profile.envelope(&overloaded(), &record.id)
+                    };
                     return self.write(events::frame(&error)).await;
                 }
                 Some(Fault::Silent { after_events }) if due(after_events) => {
@@ -142,7 +148,7 @@ impl Pipe {
             }
             match &mut noise {
                 Some(rng) => {
-                    for chunk in events::noisy_chunks(event, rng) {
+                    for chunk in events::noisy_chunks(event, *openai, rng) {
                         self.write(chunk).await?;
                         tokio::task::yield_now().await;
                     }
@@ -153,7 +159,7 @@ impl Pipe {
             let falls_silent = matches!(record.fault, Some(Fault::Silent { .. }));
             if !falls_silent && let Some(summary) = summary.take() {
                 let clock = summary.api.clock.clone();
-                self.ping_until(summary.written(), &clock).await?;
+                self.ping_until(summary.written(), &clock, &events::ping(*openai)).await?;
             }
         }
         Ok(())
@@ -164,6 +170,7 @@ impl Pipe {
         &mut self,
         done: impl Future<Output = ()>,
         clock: &Clock,
+        ping: &Value,
     ) -> io::Result<()> {
         tokio::pin!(done);
         loop {
@@ -174,7 +181,7 @@ impl Pipe {
                 () = tokio::time::sleep(PING_INTERVAL) => {}
                 () = clock.sleep_until(clock.now() + PING_INTERVAL) => {}
             }
-            self.write(events::frame(&events::ping())).await?;
+            self.write(events::frame(ping)).await?;
         }
     }
 

@@ -22,7 +22,7 @@ pub(super) fn of(message: &Value) -> Vec<Value> {
         events
             .push(json!({"type": "content_block_start", "index": index, "content_block": opening}));
         if index == 0 {
-            events.push(ping());
+            events.push(ping(false));
         }
         let event = |delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
         events.extend(deltas.into_iter().map(event));
@@ -33,8 +33,8 @@ pub(super) fn of(message: &Value) -> Vec<Value> {
     events
 }
 
-pub(super) fn ping() -> Value {
-    json!({"type": "ping"})
+pub(super) fn ping(openai: bool) -> Value {
+    json!({"type": if openai { "keepalive" } else { "ping" }})
 }
 
 pub(super) fn frame(event: &Value) -> Vec<u8> {
@@ -42,9 +42,9 @@ pub(super) fn frame(event: &Value) -> Vec<u8> {
 }
 
 /// The event as the network may deliver it: padded, among others, and split at any byte.
-pub(super) fn noisy_chunks(event: &Value, rng: &mut fastrand::Rng) -> Vec<Vec<u8>> {
+pub(super) fn noisy_chunks(event: &Value, openai: bool, rng: &mut fastrand::Rng) -> Vec<Vec<u8>> {
     let mut bytes = match rng.u8(..4) {
-        0 => frame(&ping()),
+        0 => frame(&ping(openai)),
         1 => frame(&json!({"type": "future_event", "note": "ünknown"})),
         _ => Vec::new(),
     };
@@ -85,7 +85,7 @@ fn split(block: &Value) -> (Value, Vec<Value>) {
 }
 
 /// Even a short text comes in several pieces, so that a reader has to join them.
-fn pieces(kind: &str, field: &str, text: &str) -> Vec<Value> {
+pub(crate) fn pieces(kind: &str, field: &str, text: &str) -> Vec<Value> {
     let characters: Vec<char> = text.chars().collect();
     let size = characters.len().div_ceil(2).clamp(1, 500);
     characters.chunks(size).map(|c| json!({"type": kind, field: String::from_iter(c)})).collect()

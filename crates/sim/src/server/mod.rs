@@ -1,7 +1,7 @@
 //! The simulator as a test holds it.
 
 mod deliver;
-mod events;
+pub(crate) mod events;
 mod receive;
 
 use std::io;
@@ -51,6 +51,16 @@ impl Sim {
     /// The base URL, with no slash at the end.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
+    }
+
+    /// The base URL for Codex's requests on an API key.
+    pub fn openai_url(&self) -> String {
+        format!("{}/v1", self.url())
+    }
+
+    /// The same on a ChatGPT login.
+    pub fn chatgpt_url(&self) -> String {
+        format!("{}/backend-api/codex", self.url())
     }
 
     pub fn address(&self) -> SocketAddr {

@@ -4,16 +4,21 @@ use std::io::Read;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::response::Response;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use serde_json::Value;
 
 use super::deliver::deliver;
-use crate::ApiError;
 use crate::api::{Api, Exchange};
 use crate::error::Checked;
+use crate::{ApiError, TooLong, responses};
 
 pub(super) async fn handle(State(api): State<Arc<Api>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
+    if let Some(answer) = responses::accounts::answer(&head) {
+        return answer;
+    }
     let mut exchange = api.begin(&head);
     let body = axum::body::to_bytes(body, exchange.config.max_body_bytes).await;
     let worker = api.clone();
@@ -28,7 +33,7 @@ pub(super) async fn handle(State(api): State<Arc<Api>>, request: Request) -> Res
             worker.answer(&mut exchange, head.method.as_str(), &body)
         });
         let answer = answer.unwrap_or_else(|error| {
-            let envelope = exchange.config.profile.envelope(&error, &exchange.record.id);
+            let envelope = envelope(&mut exchange, &error);
             exchange.record.status = error.status;
             exchange.record.error = Some(error);
             envelope
@@ -39,10 +44,19 @@ pub(super) async fn handle(State(api): State<Arc<Api>>, request: Request) -> Res
     let done = if is_small { Ok(work()) } else { tokio::task::spawn_blocking(work).await };
     match done {
         Ok((exchange, answer)) => deliver(api, exchange, answer).await,
-        Err(failure) => {
-            let reply = (axum::http::StatusCode::INTERNAL_SERVER_ERROR, failure.to_string());
-            axum::response::IntoResponse::into_response(reply)
-        }
+        Err(failure) => (StatusCode::INTERNAL_SERVER_ERROR, failure.to_string()).into_response(),
+    }
+}
+
+/// An error is streamed only where the Responses side reports it after a 200.
+fn envelope(exchange: &mut Exchange, error: &ApiError) -> Value {
+    let Exchange { config, record, openai, streamed, .. } = exchange;
+    *streamed &= config.too_long != TooLong::Status
+        && error.code.as_deref() == Some(responses::error::TOO_LONG);
+    match (*openai, *streamed) {
+        (true, true) => responses::error::failed(error, record),
+        (true, false) => responses::error::envelope(error, record),
+        (false, _) => config.profile.envelope(error, &record.id),
     }
 }
 

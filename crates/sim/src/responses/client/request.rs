@@ -1,0 +1,146 @@
+//! The client's requests as it writes them.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::items::{self, Entry};
+use super::{CodexAgent, CodexLogin};
+use crate::responses::limits::TURN_STATE;
+use crate::responses::login::ACCOUNT;
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Purpose {
+    Turn,
+    Compaction,
+    /// A side chat, which is a thread of its own over the same history.
+    Aside(String),
+}
+
+impl CodexAgent {
+    pub(super) fn input_for(&self, purpose: &Purpose) -> Vec<Arc<Entry>> {
+        let mut input = self.history.clone();
+        match purpose {
+            Purpose::Turn => {}
+            Purpose::Aside(question) => {
+                input.push(Entry::new(items::message("user", &[("user.text", question)]), false));
+            }
+            Purpose::Compaction => {
+                if self.history_tokens() > self.window()
+                    && let Some(last) = input.last_mut().filter(|last| last.is_output())
+                {
+                    let mut stub = last.value.clone();
+                    stub["output"] = "Output exceeded the available model context.".into();
+                    *last = Entry::new(stub, false);
+                }
+                input.push(Entry::new(json!({"type": "compaction_trigger"}), false));
+            }
+        }
+        input
+    }
+
+    pub(super) fn body_for(&self, purpose: &Purpose, input: &[Arc<Entry>]) -> String {
+        let ids = &self.ids;
+        let mut rest = json!({
+            "tool_choice": "auto",
+            "parallel_tool_calls": false,
+            "reasoning": {"effort": self.config.effort, "context": "all_turns"},
+            "store": false,
+            "include": ["reasoning.encrypted_content"],
+            "prompt_cache_key": ids.session,
+            "text": {"verbosity": "low"},
+            "client_metadata": {
+                "session_id": ids.session,
+                "thread_id": self.thread_for(purpose),
+                "turn_id": ids.turn,
+                "x-codex-window-id": self.window_id(purpose),
+                "x-codex-turn-metadata": self.metadata(purpose).to_string(),
+            },
+        });
+        if let Some(parent) = &ids.parent {
+            rest["client_metadata"]["x-codex-parent-thread-id"] = parent.as_str().into();
+            rest["client_metadata"]["x-openai-subagent"] = "collab_spawn".into();
+        }
+        let input = input.iter().map(|entry| entry.json.as_str()).collect::<Vec<_>>().join(",");
+        let (model, rest) = (json!(self.config.model), rest.to_string());
+        format!(r#"{{"model":{model},"stream":true,"input":[{input}],{}"#, &rest[1..])
+    }
+
+    /// Without `content-encoding`, which comes with the compression.
+    pub(super) fn headers_for(&self, purpose: &Purpose) -> Vec<(&'static str, String)> {
+        let mut headers = vec![
+            ("version", "0.177.4".into()),
+            ("x-codex-beta-features", "remote_compaction_v2".into()),
+            ("x-codex-window-id", self.window_id(purpose)),
+            ("x-codex-turn-metadata", self.metadata(purpose).to_string()),
+            ("x-openai-internal-codex-responses-lite", "true".into()),
+            ("x-client-request-id", self.thread_for(purpose)),
+            ("session-id", self.ids.session.clone()),
+            ("thread-id", self.thread_for(purpose)),
+            ("accept", "text/event-stream".into()),
+            ("content-type", "application/json".into()),
+            ("authorization", format!("Bearer {}", self.config.login.secret())),
+            ("originator", "codex_exec".into()),
+            ("user-agent", "codex_exec/0.177.4 (simulated)".into()),
+            ("accept-encoding", "zstd,gzip".into()),
+        ];
+        if let CodexLogin::ChatGpt { account, .. } = &self.config.login {
+            headers.push((ACCOUNT, account.clone()));
+            headers.push(("x-codex-routing-hint", format!("model={}", self.config.model)));
+        }
+        if let Some(parent) = &self.ids.parent {
+            headers.push(("x-codex-parent-thread-id", parent.clone()));
+            headers.push(("x-openai-subagent", "collab_spawn".into()));
+        }
+        headers.extend(self.turn_state.clone().map(|state| (TURN_STATE, state)));
+        headers
+    }
+
+    fn thread_for(&self, purpose: &Purpose) -> String {
+        match purpose {
+            Purpose::Aside(_) => self.ids.turn.clone(),
+            _ => self.ids.thread.clone(),
+        }
+    }
+
+    fn window_id(&self, purpose: &Purpose) -> String {
+        format!("{}:{}", self.thread_for(purpose), self.ids.window)
+    }
+
+    fn metadata(&self, purpose: &Purpose) -> Value {
+        let ids = &self.ids;
+        let source = match (purpose, &ids.parent) {
+            (Purpose::Aside(_), _) => "tui_side_chat",
+            (_, Some(_)) => "subagent",
+            (_, None) => "user",
+        };
+        let mut metadata = json!({
+            "session_id": ids.session,
+            "thread_id": self.thread_for(purpose),
+            "agent_name": self.name(),
+            "turn_id": ids.turn,
+            "window_id": self.window_id(purpose),
+            "window_number": ids.window,
+            "request_kind": if *purpose == Purpose::Compaction { "compaction" } else { "turn" },
+            "history_initialization": ids.initialization,
+            "thread_source": source,
+            "workspaces": {items::PROJECT: {"has_changes": false}},
+            "model": self.config.model,
+            "reasoning_effort": self.effort,
+        });
+        if *purpose == Purpose::Compaction {
+            metadata["compaction"] = match self.compaction {
+                Some(true) => json!({"trigger": "manual", "reason": "user_requested"}),
+                _ => json!({"trigger": "auto", "reason": "context_limit"}),
+            };
+        }
+        for (field, id) in
+            [("parent_thread_id", &ids.parent), ("forked_from_thread_id", &ids.forked_from)]
+        {
+            if let Some(id) = id {
+                metadata[field] = id.as_str().into();
+            }
+        }
+        metadata
+    }
+}

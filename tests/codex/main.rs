@@ -1,0 +1,3 @@
+//! Codex through the gateway: scripted on the virtual clock, and the real one under `scripts/e2e`.
+
+mod simulator;
