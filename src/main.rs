@@ -6,22 +6,29 @@ mod terminal;
 use std::io;
 use std::process::ExitCode;
 
-use clap::Parser;
-
 /// The clients that pauseless serves.
 const CLIENTS: client::Clients = &[&claude::ClaudeCode, &codex::Codex];
 /// The one that commands act on.
 const CLIENT: &dyn client::ClientApp = CLIENTS[0];
 
 fn main() -> ExitCode {
-    match commands::Cli::parse().run() {
+    match commands::Cli::from_arguments().run() {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            terminal::complain("error", explain(&error));
             ExitCode::FAILURE
         }
     }
+}
+
+fn explain(error: &anyhow::Error) -> String {
+    // Most commands ask for their folder, and the system's error for that names nothing.
+    let is_missing = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
+    if error.downcast_ref().is_some_and(is_missing) && std::env::current_dir().is_err() {
+        return "the folder that this shell is in has been deleted: change to another".into();
+    }
+    format!("{error:#}")
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {

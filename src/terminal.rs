@@ -1,17 +1,52 @@
-//! Writing to the terminal, and asking there.
+//! Writing to the terminal, and asking there. Data goes to standard output, all else to standard
+//! error. Quantities are written by [`config::units`].
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::ensure;
+use config::files::without_error_numbers;
 use config::units::Dollars;
+use unicode_width::UnicodeWidthStr;
 
-/// Prints a line of data. Control characters are replaced, since conversations hold any bytes and
-/// a terminal would obey them.
+/// Prints a line of data.
 pub fn say(text: impl Display) -> io::Result<()> {
-    let text = text.to_string().replace("\r\n", "\n");
-    let text = text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}");
-    writeln!(io::stdout(), "{text}")
+    writeln!(io::stdout(), "{}", lines(&text.to_string()))
+}
+
+pub fn warn(problem: impl Display) {
+    complain("warning", problem);
+}
+
+/// Prints a problem after a word such as `error`.
+pub fn complain(word: &str, problem: impl Display) {
+    _ = writeln!(io::stderr(), "{word}: {}", lines(&without_error_numbers(&problem.to_string())));
+}
+
+/// Text on one line with its control characters replaced, since conversations, ids and paths hold
+/// any bytes and a terminal would obey them.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
+/// Rows in columns, each as wide as its widest cell. The first `text_columns` are aligned left, and
+/// the rest, which hold figures, right. A column that has only a heading is left out.
+pub fn table(rows: &[Vec<String>], text_columns: usize) -> String {
+    let cell = |row: &Vec<String>, column: usize| printable(row.get(column).map_or("", |it| it));
+    let columns = 0..rows.iter().map(Vec::len).max().unwrap_or(0);
+    let widths: Vec<_> = columns
+        .filter(|column| rows.iter().skip(1).any(|row| !cell(row, *column).is_empty()))
+        .map(|column| (column, rows.iter().map(|row| cell(row, column).width()).max().unwrap_or(0)))
+        .collect();
+    let line = |row| {
+        let cells = widths.iter().map(|&(column, width)| {
+            let text = cell(row, column);
+            let padding = " ".repeat(width - text.width());
+            if column < text_columns { text + &padding } else { padding + &text }
+        });
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
 /// Fails unless the user agrees, or has done so with `--yes`.
@@ -38,4 +73,10 @@ pub fn saving(with: f64, without: f64) -> String {
     } else {
         format!("{verb} {} ({percent:.1}%)", Dollars(difference))
     }
+}
+
+/// [`printable`], with line breaks and tabs kept.
+fn lines(text: &str) -> String {
+    let text = text.replace("\r\n", "\n");
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
 }

@@ -166,8 +166,7 @@ fn notices_commands_and_the_status_line_show_on_the_screen() {
     screen.wait_for("requests of its own");
     screen.type_line("work");
     screen.wait_for("all worked");
-    for notice in ["pauseless: summarising", "pauseless: context down", "held · summary in force"]
-    {
+    for notice in ["pauseless: context down", "held · summary in force"] {
         screen.wait_for(notice);
     }
     let requests = rig.sim.records_where(|it| it.kind == Kind::Ordinary).len();

@@ -1,5 +1,8 @@
 //! `pauseless config`, and the settings file as people save it.
 
+use config::Settings;
+use config::compaction::Threshold;
+use config::units::Tokens;
 use testkit::{Home, Ran};
 
 fn with_file(contents: impl AsRef<[u8]>) -> Home {
@@ -12,8 +15,8 @@ fn with_file(contents: impl AsRef<[u8]>) -> Home {
 #[test]
 fn a_file_reads_the_same_however_it_was_saved() {
     let clean = "intercept = \"base-url\"\n[compaction]\nthreshold = 250000\nform = \"text\"\nnotices = false\n";
-    let expected = with_file(clean).run(&["config", "get"]).ok();
-    assert!(expected.contains("compaction.threshold = 250000"));
+    let expected = Settings::load(&with_file(clean).paths).unwrap();
+    assert_eq!(expected.compaction.threshold, Threshold::Fixed(Tokens(250_000)));
     let utf16: Vec<u8> =
         format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for variant in [
@@ -24,7 +27,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
         clean.replace("250000", "250_000").into_bytes(),
         utf16,
     ] {
-        assert_eq!(with_file(&variant).run(&["config", "get"]).ok(), expected, "{variant:?}");
+        assert_eq!(Settings::load(&with_file(&variant).paths).unwrap(), expected, "{variant:?}");
     }
 }
 

@@ -19,7 +19,7 @@ impl Agent {
     }
 }
 
-fn parser() -> impl TypedValueParser<Value = &'static dyn ClientApp> {
+pub fn parser() -> impl TypedValueParser<Value = &'static dyn ClientApp> {
     PossibleValuesParser::new(CLIENTS.iter().map(|client| client.id()))
         .map(|id| client::find(CLIENTS, Some(&id.to_lowercase())))
 }

@@ -7,15 +7,20 @@ use config::accepted::InForce;
 use config::{Edit, Paths, Settings, files};
 use serde_json::Value;
 
-use crate::terminal::{confirm, say};
+use crate::terminal::{confirm, say, warn};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Print a setting, a section, or all settings
-    Get { name: Option<String> },
+    Get {
+        /// Such as compaction.threshold, or idle
+        name: Option<String>,
+    },
     /// Change a setting; a running gateway takes it up at once
     Set {
+        /// Such as compaction.threshold
         name: String,
+        /// Such as 300k, 90d, 2GB, true or '["~/work"]'
         #[arg(allow_hyphen_values = true)]
         value: String,
         #[command(flatten)]
@@ -23,6 +28,7 @@ pub enum Command {
     },
     /// Return a setting to its default
     Unset {
+        /// Such as compaction.threshold
         name: String,
         #[command(flatten)]
         consent: Consent,
@@ -59,8 +65,14 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<()> {
             }
         }
         Command::Unset { name, consent } => _ = change(paths, Edit::Unset(&name), consent.yes)?,
-        Command::Accept(consent) => _ = change(paths, Edit::Accept, consent.yes)?,
-        Command::Restore => _ = Edit::Restore.apply(paths)?,
+        Command::Accept(consent) => {
+            change(paths, Edit::Accept, consent.yes)?;
+            eprintln!("The file is in force as it is.");
+        }
+        Command::Restore => {
+            Edit::Restore.apply(paths)?;
+            eprintln!("The file has all the settings that are in force.");
+        }
         Command::Edit => edit(paths)?,
     }
     let settings = Settings::load(paths)?;
@@ -80,7 +92,7 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<()> {
 /// Says so if the settings in force are not those of the file.
 pub fn warn_of_held(paths: &Paths) -> anyhow::Result<()> {
     if let Some(notice) = InForce::load(paths)?.notice() {
-        eprintln!("warning: {notice}");
+        warn(notice);
     }
     Ok(())
 }
@@ -94,14 +106,23 @@ fn change(paths: &Paths, edit: Edit, yes: bool) -> anyhow::Result<Settings> {
 }
 
 fn get(in_force: &InForce, name: &str) -> anyhow::Result<()> {
+    let meaning = |key: &str, value: &Value| {
+        Settings::meaning_of_empty(key).filter(|_| value.as_array().is_some_and(Vec::is_empty))
+    };
     match in_force.get(name)?.as_slice() {
         // One value is printed bare, for scripts.
         [(key, Value::String(text))] if key.eq_ignore_ascii_case(name) => say(text)?,
         [(key, Value::Null)] if key.eq_ignore_ascii_case(name) => {}
-        [(key, value)] if key.eq_ignore_ascii_case(name) => say(value)?,
-        found => found.iter().try_for_each(|(key, value)| match value {
-            Value::Null => say(format!("# {key} is not set")),
-            value => say(format!("{key} = {value}")),
+        [(key, value)] if key.eq_ignore_ascii_case(name) => {
+            say(value)?;
+            if let Some(meaning) = meaning(key, value) {
+                eprintln!("An empty list means {meaning}.");
+            }
+        }
+        found => found.iter().try_for_each(|(key, value)| match (value, meaning(key, value)) {
+            (Value::Null, _) => say(format!("# {key} is not set")),
+            (value, Some(meaning)) => say(format!("{key} = {value}  # {meaning}")),
+            (value, None) => say(format!("{key} = {value}")),
         })?,
     }
     Ok(())
@@ -120,7 +141,7 @@ fn edit(paths: &Paths) -> anyhow::Result<()> {
         .args(["-c", r#"eval "${VISUAL:-${EDITOR:-vi}}" '"$1"'"#, "sh"])
         .arg(&paths.settings)
         .status()?;
-    ensure!(status.success(), "the editor failed ({status}): set VISUAL or EDITOR");
+    ensure!(status.success(), "the editor failed: name another in VISUAL or EDITOR");
     let held =
         InForce::load(paths).context("saved, but it needs another `pauseless config edit`")?.held;
     if !held.is_empty() && std::io::stdin().is_terminal() {

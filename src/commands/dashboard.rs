@@ -30,7 +30,7 @@ impl Opening {
             files::write_private(&file, page.as_bytes())?;
             match open::that_detached(&file) {
                 Ok(()) => eprintln!("Opening the dashboard in your browser."),
-                Err(error) => eprintln!("No browser could be started ({error})."),
+                Err(_) => eprintln!("No browser could be started, so open the link yourself."),
             }
         }
         eprintln!("This link signs one browser in, within five minutes:");

@@ -3,13 +3,13 @@
 use config::Paths;
 use control::{Forget, Forgotten};
 
-use super::session;
+use super::{session, target};
 use crate::terminal::say;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 pub struct Args {
-    /// The session's id, or the start of it, as `pauseless status` and `pauseless recall` show it
+    /// A session's name, title or id, or the start of one
     session: Option<String>,
     /// Every session
     #[arg(long)]
@@ -21,8 +21,9 @@ pub struct Args {
 
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     session::with_gateway(paths, |client| {
+        let labels = target::labels(paths)?;
         let forget = match &args.session {
-            Some(name) => Forget::Session(session::find(client, Some(name))?.session),
+            Some(name) => Forget::Session(target::find_label(name, &labels)?.session),
             None if args.disk => Forget::Disk,
             None => Forget::Everything,
         };
@@ -33,7 +34,8 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         }
         for fork in forks {
             let title = fork.title.map(|title| format!("  # {title}")).unwrap_or_default();
-            say(format!("  pauseless forget {:.8}{title}", fork.session))?;
+            let id = labels.get(&fork.session).map_or(&fork.session, |label| &label.short_id);
+            say(format!("  pauseless forget {id}{title}"))?;
         }
         Ok(())
     })

@@ -7,6 +7,7 @@ mod demo;
 mod estimate;
 mod forget;
 mod handoff;
+mod help;
 mod hook;
 mod install;
 mod lid;
@@ -21,16 +22,19 @@ mod status;
 mod statusline;
 mod stop;
 mod swap_task;
+mod target;
 
 use std::os::unix::fs::MetadataExt;
 use std::process::ExitCode;
 
 use ::config::Paths;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{CommandFactory, FromArgMatches};
 use control::session::SessionCommand;
 use serde::de::DeserializeOwned;
+use target::Target;
 
-/// A local gateway that compacts long Claude Code sessions in the background.
+/// A local gateway that compacts long Claude Code and Codex sessions in the background.
 #[derive(clap::Parser)]
 #[command(version)]
 pub struct Cli {
@@ -57,25 +61,25 @@ enum Command {
     /// Summarise a session now, in the background
     Compact {
         #[command(flatten)]
-        target: session::Target,
+        target: Target,
         /// What the summary should give most room to
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         focus: Option<String>,
     },
-    /// Go back to a session's full history, or as far back as fits the window
-    Restore(session::Target),
+    /// Go back to a session's full history, or as far back as fits
+    Restore(Target),
     /// Print a session's summary
-    Summary(session::Target),
+    Summary(Target),
     /// Turn down the summary that is held for an idle session
-    Decline(session::Target),
+    Decline(Target),
     /// Turn compaction off for a session or a repository
     Off(session::Switch),
-    /// Turn it on again
+    /// Turn compaction on again
     On(session::Switch),
     /// Search the messages that summaries have replaced
     Recall(recall::Args),
-    /// Make a session that has outgrown the window resumable without the gateway
-    Release(session::Target),
+    /// Make an outgrown session resumable without the gateway
+    Release(release::Args),
     /// Delete what is stored of a session, or of all
     Forget(forget::Args),
     /// Show what pauseless saved
@@ -94,8 +98,8 @@ enum Command {
     /// Keep working on a second provider when the plan's limit is reached
     #[command(subcommand)]
     Overflow(overflow::Command),
-    /// Print a status line for Claude Code, from the JSON on standard input
-    Statusline,
+    /// Print one line about a session, for a status bar
+    Statusline(statusline::Args),
     /// Called by the agent's hooks
     #[command(hide = true)]
     Hook(agent::Agent),
@@ -108,6 +112,14 @@ enum Command {
 }
 
 impl Cli {
+    /// It prints help or a mistake itself, and then exits.
+    pub fn from_arguments() -> Self {
+        let mut command = help::grouped(Self::command());
+        let matches = command.try_get_matches_from_mut(std::env::args_os());
+        let parsed = matches.and_then(|matches| Self::from_arg_matches(&matches));
+        parsed.unwrap_or_else(|error| help::exit(error, &command))
+    }
+
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let paths = &Paths::discover()?;
         let is_for_root = matches!(
@@ -127,15 +139,15 @@ impl Cli {
             Command::Status(args) => status::run(args, paths)?,
             Command::Config(command) => config::run(command, paths)?,
             Command::Compact { target, focus } => {
-                target.order(SessionCommand::Compact { focus }, paths)?
+                session::order(&target, SessionCommand::Compact { focus }, paths)?
             }
-            Command::Restore(target) => target.order(SessionCommand::Restore, paths)?,
-            Command::Summary(target) => target.order(SessionCommand::Summary, paths)?,
-            Command::Decline(target) => target.order(SessionCommand::Decline, paths)?,
+            Command::Restore(target) => session::order(&target, SessionCommand::Restore, paths)?,
+            Command::Summary(target) => session::order(&target, SessionCommand::Summary, paths)?,
+            Command::Decline(target) => session::order(&target, SessionCommand::Decline, paths)?,
             Command::Off(switch) => switch.set(true, paths)?,
             Command::On(switch) => switch.set(false, paths)?,
             Command::Recall(args) => recall::run(args, paths)?,
-            Command::Release(target) => release::run(target, paths)?,
+            Command::Release(args) => release::run(args, paths)?,
             Command::Forget(args) => forget::run(args, paths)?,
             Command::Stats(args) => stats::run(args, paths)?,
             Command::Estimate(args) => estimate::run(args, paths)?,
@@ -144,7 +156,7 @@ impl Cli {
             Command::Install(command) => return install::run(command, paths),
             Command::Lid(command) => lid::run(command, paths)?,
             Command::Overflow(command) => return overflow::run(command, paths),
-            Command::Statusline => statusline::run(paths)?,
+            Command::Statusline(args) => statusline::run(args, paths)?,
             Command::Hook(agent) => hook::run(agent.client(), paths),
             Command::SwapTask => swap_task::run()?,
             Command::Mcp(agent) => client::mcp::serve(paths.clone(), agent.client().spec())?,

@@ -3,7 +3,7 @@
 use config::Paths;
 use store::archive::{Archive, Request};
 
-use super::session;
+use super::target;
 use crate::terminal::say;
 
 #[derive(clap::Args)]
@@ -15,7 +15,7 @@ pub struct Args {
     #[arg(short, long = "query", value_name = "TEXT", allow_hyphen_values = true)]
     queries: Vec<String>,
     /// Search only this session and its ancestors
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "NAME")]
     session: Option<String>,
     /// Which page of hits
     #[arg(long, value_name = "N")]
@@ -33,7 +33,8 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     let archive = Archive::open(path.exists().then_some(&path))?;
     let scope = match &args.session {
         Some(name) => {
-            let found = session::with_gateway(paths, |client| session::find(client, Some(name)))?;
+            let found = target::find_label(name, &target::labels(paths)?)?;
+            eprintln!("Session {found}");
             Some(archive.scope_of_session(&found.session)?)
         }
         None => None,

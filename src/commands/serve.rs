@@ -11,6 +11,8 @@ use gateway::Gateway;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::terminal::warn;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Listen here, whatever the settings say
@@ -41,7 +43,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         }
         Ok(claim) => claim,
         Err(error) => {
-            eprintln!("warning: {error}; relaying traffic only");
+            warn(format!("{error}; relaying traffic only"));
             None
         }
     };
@@ -57,7 +59,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         });
         let listener = listener.with_context(|| {
             format!(
-                "cannot listen on {listen} (choose another port with `pauseless config set listen`)"
+                "cannot listen on {listen} (choose another port with `pauseless config set listen 127.0.0.1:PORT`)"
             )
         })?;
         let gateway =
@@ -73,7 +75,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
             });
         }
         if let Some(Err(error)) = claim.as_mut().map(|claim| claim.publish(listen)) {
-            eprintln!("warning: commands and hooks will not find this gateway: {error}");
+            warn(format!("commands and hooks will not find this gateway: {error}"));
         }
         gateway.serve(listener, claim).await;
         Ok(())

@@ -2,15 +2,19 @@
 
 use config::Paths;
 use config::accepted::InForce;
-use config::units::Tokens;
+use config::files::without_error_numbers;
+use control::session::{Conversation, Label};
 use control::{Client, Status};
 use serde_json::{Value, json};
 
-use super::session;
+use super::session::with_gateway;
+use super::target::Target;
 use crate::terminal::say;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Show only this session, by its name, title or id
+    session: Option<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -31,12 +35,21 @@ impl Section {
         if as_json {
             return say(format!("{:#}", self.json));
         }
-        self.lines.iter().try_for_each(|(label, text)| say(format!("{label:<10}{text}")))?;
-        self.problems.iter().try_for_each(|problem| say(format!("\nProblem: {problem}")))
+        let lines = self.lines.iter().map(|(label, text)| format!("{label:<10}{text}"));
+        let problems = self.problems.iter().map(|problem| format!("\nProblem: {problem}"));
+        lines.chain(problems).try_for_each(|line| say(without_error_numbers(&line)))
     }
 }
 
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
+    if args.session.is_some() {
+        let main = with_gateway(paths, |client| Target { session: args.session }.find(client))?;
+        return Ok(say(if args.json {
+            format!("{:#}", json!(main))
+        } else {
+            describe(&main, &[])
+        })?);
+    }
     let status: Option<Status> = Client::ask(paths, "/status")?;
     let [(_, mut all), features @ ..] = sections(paths, status.as_ref())?;
     for (name, section) in features {
@@ -48,15 +61,28 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     }
     (all.json["running"], all.json["problems"]) = (json!(status.is_some()), json!(all.problems));
     all.print(args.json)?;
-    for conversation in
-        status.iter().filter(|_| !args.json).flat_map(|status| &status.conversations)
-    {
-        say(format!("\n{}", session::headline(conversation)))?;
-        let next = conversation.threshold.map(|it| format!(" · next summary at {}", Tokens(it)));
-        let counts = format!("swaps {} · pauses {}", conversation.swaps, conversation.pauses);
-        say(format!("  {}{} · {counts}", conversation.brief(), next.unwrap_or_default()))?;
+    let conversations =
+        status.filter(|_| !args.json).map(|it| it.conversations).unwrap_or_default();
+    for main in conversations.iter().filter(|it| it.agent.is_none()) {
+        say(format!("\n{}", describe(main, &conversations)))?;
     }
     Ok(())
+}
+
+/// A session, with those of `all` that are its subagents.
+fn describe(main: &Conversation, all: &[Conversation]) -> String {
+    let state = match main.open {
+        true => "open".to_owned(),
+        false => format!("last used {}", control::local_time(main.last_used)),
+    };
+    let mut lines = vec![format!("{} · {state}", main.label)];
+    lines.extend(main.details());
+    for subagent in all.iter().filter(|it| it.session == main.session && it.agent.is_some()) {
+        let task = Label { title: subagent.title.clone(), ..Label::default() }.short_heading();
+        let task = task.map(|task| format!(" \"{task}\"")).unwrap_or_default();
+        lines.push(format!("subagent{task}: {} · {}", subagent.context(), subagent.summary));
+    }
+    lines.join("\n  ")
 }
 
 /// The gateway's section, and then each feature's.

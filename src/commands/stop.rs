@@ -11,7 +11,7 @@ pub fn run(paths: &Paths) -> anyhow::Result<()> {
     daemon::stop(paths)?;
     if install::Installation::load(paths).is_some() {
         eprintln!(
-            "Stopped the gateway. Plain `claude` needs it, so it starts again until `pauseless disable`."
+            "Stopped the gateway. The agent that you have enabled needs it, so it starts again until `pauseless disable`."
         );
         return Ok(());
     }

@@ -215,7 +215,7 @@ async fn a_change_that_deletes_asks_and_a_slip_is_pointed_out() {
     browser.sees("There is no folder /no/such");
 
     browser.follow("Storage");
-    for (answer, size) in [("Cancel", "2000000000\n"), ("Delete", "1000\n")] {
+    for (answer, size) in [("Cancel", "2GB\n"), ("Delete", "1kB\n")] {
         browser.set("Largest archive", "1kB");
         browser.sees("This deletes the oldest");
         browser.is_sound();

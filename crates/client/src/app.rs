@@ -78,6 +78,12 @@ pub trait ClientApp: Sync {
     /// What the client gave to `pauseless hook`. `None` if it cannot be read.
     fn read_hook(&self, input: &[u8]) -> Option<Box<dyn Hook>>;
 
+    /// The session that a status line is for, by what the client gave to that command. `None` if
+    /// it cannot be read, or the client runs no such command.
+    fn read_status_input(&self, _input: &[u8]) -> Option<String> {
+        None
+    }
+
     /// Does for a swap what the client does beside the summary when it compacts. It runs in the
     /// session's own environment, and returns the JSON to print. Dropping it ends the hooks
     /// that it has started.

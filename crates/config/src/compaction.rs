@@ -26,8 +26,7 @@ pub struct Compaction {
     /// Added to the instructions for every summary.
     #[serde(deserialize_with = "instructions")]
     pub instructions: String,
-    /// Show a line in Claude Code when a summary starts, is swapped in or fails.
-    pub notices: bool,
+    pub notices: Notices,
     /// Have `run` show our status line, where the user has none of their own.
     pub status_line: bool,
     /// Folders, such as repositories, in which no summary is written.
@@ -43,7 +42,7 @@ impl Default for Compaction {
             form: Form::Auto,
             verbatim: Tokens(8_000),
             instructions: String::new(),
-            notices: true,
+            notices: Notices::Brief,
             status_line: false,
             exclude: Folders::default(),
         }
@@ -51,7 +50,7 @@ impl Default for Compaction {
 }
 
 /// Adds a checkout's repository to the stored `compaction.exclude`, or takes it out.
-pub fn exclude(paths: &Paths, checkout: &Checkout, excluded: bool) -> Result<(), Error> {
+pub fn exclude(paths: &Paths, checkout: &Checkout, excluded: bool) -> Result<Settings, Error> {
     let Checkout { repository, work_tree, .. } = checkout;
     let listed = Settings::load(paths)?.compaction.exclude;
     let entries = if excluded {
@@ -61,7 +60,7 @@ pub fn exclude(paths: &Paths, checkout: &Checkout, excluded: bool) -> Result<(),
         listed.without(&[repository, work_tree])
     };
     let list: toml_edit::Array = entries.into_iter().collect();
-    crate::set(paths, &[("compaction.exclude", &list.to_string())]).map(drop)
+    crate::set(paths, &[("compaction.exclude", &list.to_string())])
 }
 
 /// The size of context at which a summary starts.
@@ -98,7 +97,40 @@ impl Serialize for Threshold {
     }
 }
 
-deserialize_from_text!(Threshold);
+deserialize_from_text!(Threshold, Notices);
+
+/// How much the user is told in their client. Overflow is announced at every level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Notices {
+    /// Written `false`.
+    Off,
+    /// Written `true`: a swap, a failure, and what needs the user's attention.
+    Brief,
+    /// Each step of a summary too, and those of subagents.
+    All,
+}
+
+impl FromStr for Notices {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match &*text.to_lowercase() {
+            "false" | "off" => Ok(Self::Off),
+            "true" | "on" => Ok(Self::Brief),
+            "all" => Ok(Self::All),
+            _ => Err(format!("`{text}` is not one of: true, false, all")),
+        }
+    }
+}
+
+impl Serialize for Notices {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::All => serializer.serialize_str("all"),
+            level => serializer.serialize_bool(*level == Self::Brief),
+        }
+    }
+}
 
 /// How a summary is asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -120,7 +152,7 @@ pub enum Trigger {
     Idle,
     /// The user asked pauseless for it.
     Manual,
-    /// Claude Code asked for it.
+    /// The client asked for it.
     Client,
 }
 

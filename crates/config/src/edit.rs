@@ -147,6 +147,7 @@ impl Draft {
 
 fn set_one(document: &mut DocumentMut, name: &str, text: &str, path: &Path) -> Result<(), Error> {
     let typed = text.parse::<toml_edit::Value>().ok();
+    let earlier_mistake = Settings::parse(&document.to_string(), path).err();
     let mut first_problem = None;
     for mut value in typed.into_iter().chain([text.into()]) {
         let (table, key) = parent(document, name)?;
@@ -157,6 +158,14 @@ fn set_one(document: &mut DocumentMut, name: &str, text: &str, path: &Path) -> R
         *slot = Item::Value(value);
         match Settings::parse(&document.to_string(), path) {
             Ok(_) => return Ok(()),
+            // The file has a mistake elsewhere, and the new value is not to blame.
+            Err(Error::Invalid { problem, .. }) if matches!(&earlier_mistake, Some(Error::Invalid { problem: earlier, .. }) if *earlier == problem) =>
+            {
+                let mistake = earlier_mistake.map(|it| it.to_string()).unwrap_or_default();
+                return Err(Error::Refused(format!(
+                    "{mistake}. Mend that first, with `pauseless config edit`"
+                )));
+            }
             // The first problem is about the value as it was typed.
             Err(Error::Invalid { problem, .. }) => _ = first_problem.get_or_insert(problem),
             Err(other) => return Err(other),
@@ -170,7 +179,7 @@ pub(crate) fn document(text: &str, path: &Path) -> Result<DocumentMut, Error> {
     with_lowercase_names(text).parse().or_else(|error: toml_edit::TomlError| {
         // This words the same error with its line.
         Settings::parse(text, path)?;
-        Err(Error::Refused(error.to_string()))
+        Err(Error::Refused(crate::wording::syntax(error.message())))
     })
 }
 

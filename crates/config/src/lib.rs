@@ -20,6 +20,7 @@ pub mod routes;
 mod settings;
 mod storage;
 pub mod units;
+mod wording;
 
 pub use edit::{Edit, get, set, unset};
 pub use folders::{FolderMatcher, Folders};

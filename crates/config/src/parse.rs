@@ -8,11 +8,11 @@ use toml_edit::{Document, TableLike};
 
 use crate::accepted::InForce;
 use crate::edit::flatten;
-use crate::{Paths, Settings, Upstream};
+use crate::{Paths, Settings, Upstream, files, wording};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error(transparent)]
+    #[error("{}", files::without_error_numbers(&.0.to_string()))]
     Io(#[from] io::Error),
     #[error("{}, line {line}: {problem}", path.display())]
     Invalid { path: PathBuf, line: usize, problem: String },
@@ -46,11 +46,11 @@ impl Settings {
             };
             let span = error.span().unwrap_or_default();
             // Keywords have no letter case. Other values, such as paths, keep theirs.
+            let written = &text[span.clone()];
             let keyword = error.message().starts_with("unknown variant")
-                || text[span.clone()].eq_ignore_ascii_case("true")
-                || text[span.clone()].eq_ignore_ascii_case("false");
-            if !keyword || !text[span.clone()].bytes().any(|byte| byte.is_ascii_uppercase()) {
-                return Err(invalid(&text, span.start, explain(error.message())));
+                || ["true", "false"].iter().any(|word| written.eq_ignore_ascii_case(word));
+            if !keyword || !written.bytes().any(|byte| byte.is_ascii_uppercase()) {
+                return Err(invalid(&text, span.start, explain(&text, span, error.message())));
             }
             text[span].make_ascii_lowercase();
             text = with_lowercase_names(&text);
@@ -98,15 +98,22 @@ pub(crate) fn with_lowercase_names(text: &str) -> String {
     if lowered == text { lowered } else { with_lowercase_names(&lowered) }
 }
 
-/// Rewords serde's "unknown field `a`, expected one of `b`, `c`" to name the nearest.
-fn explain(message: &str) -> String {
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    match quoted.next() {
-        Some(given) if message.starts_with("unknown field") => unknown_setting(given, quoted),
-        Some(given) if message.starts_with("unknown variant") => {
-            format!("`{given}` is not one of: {}", quoted.collect::<Vec<_>>().join(", "))
+/// Words the parser's `message` about this span of the text.
+fn explain(text: &str, span: Range<usize>, message: &str) -> String {
+    if Document::parse(text).is_err() {
+        return wording::syntax(message);
+    }
+    let written = &text[span.clone()];
+    if !wording::wants_keyword(message) {
+        return wording::meaning(message, written);
+    }
+    // serde lists the keywords only if it finds text that is none of them.
+    let with_text = [&text[..span.start], "\"\"", &text[span.end..]].concat();
+    match toml_edit::de::from_str::<Settings>(&with_text) {
+        Err(error) if error.message().starts_with("unknown variant") => {
+            wording::meaning(error.message(), written)
         }
-        _ => message.to_owned(),
+        _ => "this takes one word, in quotes".into(),
     }
 }
 

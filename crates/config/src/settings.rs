@@ -31,6 +31,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// What it means if this setting is an empty list, where that is not plainly "none".
+    pub fn meaning_of_empty(name: &str) -> Option<&'static str> {
+        (name == "events.triggers").then_some("all triggers")
+    }
+
     /// The entries of the exclusion lists at or under `name` that name no folder at present.
     pub fn absent_exclusions(&self, name: &str) -> Vec<&str> {
         let lists = [

@@ -14,8 +14,8 @@ use crate::{API, Answer, daemon};
 pub enum Error {
     #[error("the gateway is not running: `pauseless run` or `pauseless serve` starts it")]
     NotRunning,
-    #[error("the gateway does not answer: {0}")]
-    Unreachable(#[from] ureq::Error),
+    #[error("{}", unreachable(.0))]
+    Unreachable(ureq::Error),
     /// The gateway's own words.
     #[error("{0}")]
     Refused(String),
@@ -23,6 +23,23 @@ pub enum Error {
     DidNotStart(String),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+/// Not as a source, which would be printed after the words that replace it.
+impl From<ureq::Error> for Error {
+    fn from(error: ureq::Error) -> Self {
+        Self::Unreachable(error)
+    }
+}
+
+fn unreachable(error: &ureq::Error) -> String {
+    let problem = match error {
+        ureq::Error::Timeout(_) => "did not answer in time".into(),
+        ureq::Error::Json(_) => "gave an answer that this version cannot read".into(),
+        ureq::Error::Io(error) => format!("does not answer ({})", error.kind()),
+        _ => "does not answer".to_owned(),
+    };
+    format!("the gateway {problem}: try again, or end it with `pauseless stop`")
 }
 
 pub struct Client {

@@ -39,6 +39,7 @@ pub struct Check {
 impl std::fmt::Display for Check {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let detail = self.detail.trim_start_matches("pauseless overflow: ").trim_end();
+        let detail = config::files::without_error_numbers(detail);
         write!(f, "{:<8}{:<13}{detail}", if self.ok { "ok" } else { "FAILED" }, self.name)
     }
 }

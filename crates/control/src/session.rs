@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 
 use config::compaction::Trigger;
-use config::units::Tokens;
+use config::units::{Tokens, counted};
 pub use engine::event::SummaryState;
 pub use engine::label::{self, Label};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use crate::overflow::Serving;
 
 /// A session's main conversation or one of its subagents. `GET /sessions` lists all that are stored.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -24,6 +26,8 @@ pub struct Conversation {
     /// The start of its own first prompt.
     pub title: Option<String>,
     pub model: Option<String>,
+    /// Who answers in place of the plan's model, while that lasts.
+    pub overflow: Option<Serving>,
     /// Its client is known to be running.
     pub open: bool,
     pub last_used: Timestamp,
@@ -48,20 +52,42 @@ impl Conversation {
         &self.label.short_id
     }
 
-    /// Such as `78k sent of 666k held · summary in force`.
-    pub fn brief(&self) -> String {
-        let sent = Tokens(self.sent_tokens);
-        match self.held_tokens > self.sent_tokens {
-            true => format!("{sent} sent of {} held · {}", Tokens(self.held_tokens), self.summary),
-            false => format!("{sent} sent · {}", self.summary),
+    /// Such as `78k sent of 666k held`.
+    pub fn context(&self) -> String {
+        let (sent, held) = (Tokens(self.sent_tokens), Tokens(self.held_tokens));
+        // The client's share is an estimate, and a little more means nothing.
+        match self.held_tokens > self.sent_tokens && held.to_string() != sent.to_string() {
+            true => format!("{sent} sent of {held} held"),
+            false => format!("{sent} sent"),
         }
     }
 
-    /// [`Self::brief`], with what comes next and what has happened.
-    pub fn progress(&self) -> String {
+    pub fn answering_model(&self) -> Option<&str> {
+        self.overflow.as_ref().map(|serving| &*serving.model).or(self.model.as_deref())
+    }
+
+    /// Lines that say where it stands, who answers it, and what the user has to do.
+    pub fn details(&self) -> Vec<String> {
+        let Some(model) = &self.model else { return vec!["no request yet".into()] };
         let next = self.threshold.map(|it| format!(" · next summary at {}", Tokens(it)));
-        let (swaps, pauses) = (self.swaps, self.pauses);
-        format!("{}{} · swaps {swaps} · pauses {pauses}", self.brief(), next.unwrap_or_default())
+        let answering = match &self.overflow {
+            Some(serving) => format!("overflow to {serving}"),
+            None => model.clone(),
+        };
+        let swaps = counted(self.swaps, "swap", "swaps");
+        let pauses = counted(self.pauses, "pause", "pauses");
+        let mut lines = vec![
+            format!("{} · {}{}", self.context(), self.summary, next.unwrap_or_default()),
+            format!("{answering} · {swaps} · {pauses}"),
+        ];
+        if self.outgrown && self.agent.is_none() {
+            let remedy = match self.open {
+                true => "type /compact in it".into(),
+                false => format!("run `pauseless release {}`", self.short_id()),
+            };
+            lines.push(format!("outgrown: to resume it without the gateway, first {remedy}"));
+        }
+        lines
     }
 }
 

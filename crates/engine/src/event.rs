@@ -57,10 +57,17 @@ pub enum EventKind {
     /// Anything else that the user should know.
     Note {
         text: String,
+        /// What the text was made from, if it is the machine's.
+        #[serde(skip)]
+        notice: Option<Notice>,
     },
 }
 
 impl EventKind {
+    pub fn note(text: String) -> Self {
+        Self::Note { text, notice: None }
+    }
+
     pub fn trigger(&self) -> Option<Trigger> {
         match self {
             Self::Started { trigger, .. }
@@ -80,12 +87,12 @@ impl fmt::Display for EventKind {
         match *self {
             Self::Approaching { context, threshold } => write!(
                 f,
-                "context at {}; a background summary starts at {}",
+                "context at {}; a background summary starts at about {}",
                 Tokens(context),
                 Tokens(threshold)
             ),
             Self::Started { trigger, context } => {
-                write!(f, "summarising {} in the background ({trigger})", Tokens(context))
+                write!(f, "summarising the first {} in the background ({trigger})", Tokens(context))
             }
             Self::Ready { trigger, seconds } => {
                 write!(
@@ -96,7 +103,7 @@ impl fmt::Display for EventKind {
             Self::Held { trigger, context } => write!(
                 f,
                 "summary of {} held ({trigger}), for use if the cache expires before you return; \
-                 /pauseless:decline turns it down",
+                 `pauseless decline` turns it down",
                 Tokens(context)
             ),
             Self::Swapped { trigger, before, after, saved_dollars } => {
@@ -134,10 +141,10 @@ impl fmt::Display for EventKind {
             }
             Self::ClientCompacted { trigger, instant } => write!(
                 f,
-                "the client's own compaction was {} ({trigger})",
+                "the agent's own compaction was {} ({trigger})",
                 if instant { "answered from a ready summary" } else { "passed on to the model" }
             ),
-            Self::Note { ref text } => f.write_str(text),
+            Self::Note { ref text, .. } => f.write_str(text),
         }
     }
 }
@@ -166,7 +173,7 @@ pub enum Notice {
 
 impl From<Notice> for EventKind {
     fn from(notice: Notice) -> Self {
-        Self::Note { text: notice.to_string() }
+        Self::Note { text: notice.to_string(), notice: Some(notice) }
     }
 }
 
@@ -190,13 +197,13 @@ impl fmt::Display for Notice {
             }
             Self::Halted => {
                 "the provider keeps refusing the gateway's own requests, so they stop for six hours \
-                 and the client compacts by itself; `pauseless compact` tries again"
+                 and the agent compacts by itself; `pauseless compact` tries again"
             }
             Self::ReplyBrokeOff => {
                 "the reply broke off, so the summary starts again with the next request"
             }
             Self::NearBodyLimit { percent, compacts } => {
-                write!(f, "the client's own history is at {percent}% of what the gateway takes; ")?;
+                write!(f, "the agent's own history is at {percent}% of what the gateway takes; ")?;
                 if compacts { "it is compacted now" } else { "run /compact soon" }
             }
             Self::Restarted { summary_wanted: false } => {

@@ -10,6 +10,7 @@ pub mod hotspot;
 pub mod label;
 pub mod learned;
 pub mod machine;
+pub mod notices;
 pub mod overflow;
 pub mod policy;
 pub mod quirks;

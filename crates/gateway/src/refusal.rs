@@ -10,7 +10,7 @@ pub struct Refusal(pub String);
 
 impl<E: std::fmt::Display> From<E> for Refusal {
     fn from(error: E) -> Self {
-        Self(format!("{error:#}"))
+        Self(config::files::without_error_numbers(&format!("{error:#}")))
     }
 }
 

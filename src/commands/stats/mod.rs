@@ -2,36 +2,41 @@
 
 mod plan;
 
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
+use client::ClientApp;
 use config::checkout::Checkout;
-use config::units::{Dollars, Tokens};
+use config::units::{Dollars, Elapsed, Tokens};
 use config::{Paths, Settings};
+use control::session::Label;
+use control::session::label::Unmatched;
 use jiff::Timestamp;
 use serde_json::json;
 use store::ledger::{Filter, Group, Ledger, Report, Totals};
 
-use super::agent::Agent;
-use crate::terminal::saving;
+use super::{agent, target};
+use crate::terminal::{self, saving};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Show every row of one table [default: the first rows of each]
-    #[arg(long, value_enum, ignore_case = true)]
+    #[arg(long, value_name = "TABLE", value_enum, ignore_case = true)]
     by: Option<Table>,
     /// Count only this many days, today included
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     days: Option<u16>,
-    /// Count only sessions whose id starts with this
-    #[arg(long, value_name = "ID")]
+    /// Count only this session, by its name, title or id
+    #[arg(long, value_name = "NAME")]
     session: Option<String>,
-    /// Count only this repository
+    /// Count only this repository and its worktrees, by its path or name
     #[arg(long, value_name = "PATH")]
     repository: Option<PathBuf>,
-    #[command(flatten)]
-    agent: Agent,
+    /// Count only this agent's sessions
+    #[arg(long, value_name = "NAME", ignore_case = true, value_parser = agent::parser())]
+    agent: Option<&'static dyn ClientApp>,
     /// Print the totals and every row as JSON
     #[arg(long)]
     json: bool,
@@ -46,13 +51,16 @@ enum Table {
     Agent,
 }
 
+type Labels = HashMap<String, Label>;
+
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
+    // A fault in the ledger is reported below.
+    let labels = target::labels(paths).unwrap_or_default();
     let filter = Filter {
         since: args.days.map(|days| Filter::first_day(Timestamp::now(), days)),
-        session: args.session,
-        repository: (args.repository)
-            .map(|path| Checkout::of(&config::files::real(&path)).repository.display().to_string()),
-        client: args.agent.named.map(|client| client.id().to_owned()),
+        session: args.session.map(|name| sessions_named(name, &labels)).transpose()?,
+        repository: args.repository.map(|path| repository_named(&path, &labels)).transpose()?,
+        client: args.agent.map(|client| client.id().to_owned()),
     };
     // Looking must not create the file.
     let path = paths.ledger();
@@ -81,6 +89,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
                 let mut row = group.to_json();
                 if table == Table::Session {
                     row["plan"] = json!(plans.by_session.get(&group.key));
+                    row["label"] = json!(labels.get(&group.key));
                 }
                 row
             };
@@ -88,18 +97,28 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         }
         writeln!(out, "{all:#}")?;
     } else if totals == Totals::default() {
-        let hint = "`pauseless estimate` prices your past sessions";
-        writeln!(out, "No recorded request matches. Use `pauseless run` first; {hint}.")?;
+        let hint = match filter == Filter::default() {
+            true => " Use `pauseless run` first; `pauseless estimate` prices your past sessions.",
+            false => " `pauseless stats` shows all that there are.",
+        };
+        writeln!(out, "No recorded request matches.{hint}")?;
     } else {
         write_overview(&mut out, &totals)?;
         for account in &plans.accounts {
             plan::write_account(&mut out, account)?;
         }
         for (table, name, groups) in tables {
-            let most = args.by.map_or(FIRST_ROWS, |_| usize::MAX);
-            write_table(&mut out, name, &groups, most)?;
+            // With one agent, that table would repeat the total.
+            if table == Table::Agent && groups.len() < 2 && args.by.is_none() {
+                continue;
+            }
+            let shown = &groups[..args.by.map_or(FIRST_ROWS, |_| usize::MAX).min(groups.len())];
+            writeln!(out, "\n{}", group_table(table, name, shown, &labels))?;
+            if let more @ 1.. = groups.len() - shown.len() {
+                writeln!(out, "and {more} more: `pauseless stats --by {name}` lists them")?;
+            }
             if table == Table::Session {
-                plan::write_sessions(&mut out, &groups[..most.min(groups.len())], &plans)?;
+                plan::write_sessions(&mut out, shown, &plans, &labels)?;
             }
         }
     }
@@ -138,44 +157,86 @@ fn write_overview(out: &mut impl Write, totals: &Totals) -> io::Result<()> {
     }
     writeln!(
         out,
-        "Tokens sent: {}, against {} without. Pauses: {} ({:.0} s), against {} ({:.0} s).",
+        "Tokens sent: {}, against {} without. Pauses: {} ({}), against {} ({}).",
         tokens(totals.context_tokens),
         tokens(totals.twin_context_tokens),
         totals.pauses,
-        totals.pause_seconds,
+        Elapsed::seconds(totals.pause_seconds),
         totals.twin_pauses,
-        totals.twin_pause_seconds,
+        Elapsed::seconds(totals.twin_pause_seconds),
     )
 }
 
-fn write_table(out: &mut impl Write, name: &str, groups: &[Group], most: usize) -> io::Result<()> {
-    let shown = &groups[..most.min(groups.len())];
-    let width = shown.iter().map(|group| label(group).chars().count()).fold(name.len(), usize::max);
-    writeln!(out)?;
-    let mut row = |label: &str, cells: [&str; 5]| {
-        writeln!(out, "{label:<width$}{}", cells.map(|cell| format!("{cell:>11}")).concat())
+fn group_table(table: Table, name: &str, groups: &[Group], labels: &Labels) -> String {
+    let names = if table == Table::Session { &SESSION_COLUMNS[..] } else { &[name] };
+    let heading = [names, &["requests", "summaries", "with", "without", "saved"]].concat();
+    let row = |Group { key, totals, .. }: &Group| {
+        let mut row = match table {
+            Table::Session => session_cells(key, totals, labels).to_vec(),
+            _ if key.is_empty() => vec![UNKNOWN.into()],
+            _ => vec![key.clone()],
+        };
+        row.extend([totals.requests, totals.summaries].map(|count| count.to_string()));
+        row.extend([totals.dollars, totals.twin_dollars, totals.saved_dollars()].map(|dollars| {
+            if totals.is_priced() { Dollars(dollars).to_string() } else { "unknown".into() }
+        }));
+        row
     };
-    row(name, ["requests", "summaries", "with", "without", "saved"])?;
-    for group @ Group { totals, .. } in shown {
-        let [with, without, saved] =
-            [totals.dollars, totals.twin_dollars, totals.saved_dollars()].map(|dollars| {
-                if totals.is_priced() { Dollars(dollars).to_string() } else { "unknown".into() }
-            });
-        let [requests, summaries] = [totals.requests, totals.summaries].map(|it| it.to_string());
-        row(&label(group), [&requests, &summaries, &with, &without, &saved])?;
-    }
-    match groups.len() - shown.len() {
-        0 => Ok(()),
-        more => writeln!(out, "and {more} more: `pauseless stats --by {name}` lists them"),
+    let heading = heading.into_iter().map(String::from).collect();
+    terminal::table(&[vec![heading], groups.iter().map(row).collect()].concat(), names.len())
+}
+
+/// In the order of [`SESSION_COLUMNS`].
+fn session_cells(session: &str, totals: &Totals, labels: &Labels) -> [String; 4] {
+    match labels.get(session) {
+        Some(label) => {
+            let (id, client) = (Some(label.short_id.clone()), Some(label.client.clone()));
+            [id, label.short_heading(), label.place(), client].map(Option::unwrap_or_default)
+        }
+        // Version 0.1 entered a handoff's writer as a session, and not whose it was.
+        None if totals.requests == 0 && totals.handoff_dollars > 0.0 => {
+            ["(handoff)", "", "", ""].map(String::from)
+        }
+        None => [session, "", "", ""].map(String::from),
     }
 }
 
-/// Ids and paths come from outside, and must not drive the terminal.
-fn label(group: &Group) -> String {
-    match &*group.key {
-        "" => "(unknown)".to_owned(),
-        key => key.replace(char::is_control, "?"),
+/// What the ids of the sessions that count start with.
+fn sessions_named(name: String, labels: &Labels) -> anyhow::Result<String> {
+    let prefix = name.to_lowercase();
+    match target::find_label(&name, labels) {
+        Ok(label) => {
+            eprintln!("Session {label}");
+            Ok(label.session)
+        }
+        Err(error)
+            if error.is::<Unmatched>() && !labels.keys().any(|id| id.starts_with(&prefix)) =>
+        {
+            Err(error)
+        }
+        Err(_) => Ok(name),
     }
 }
 
+/// A path, or a repository's name as the tables show it.
+fn repository_named(name: &Path, labels: &Labels) -> anyhow::Result<String> {
+    let known = labels.values().filter_map(|label| label.repository.as_deref());
+    let named: BTreeSet<_> = known.filter(|path| path.ends_with(name)).collect();
+    let paths: Vec<_> = named.iter().map(|path| path.to_string_lossy()).collect();
+    match &paths[..] {
+        _ if name.exists() => {
+            Ok(Checkout::of(&config::files::real(name)).repository.to_string_lossy().into_owned())
+        }
+        [] => Ok(name.to_string_lossy().into_owned()),
+        [only] => Ok(only.to_string()),
+        several => bail!(
+            "`{}` could mean several repositories; name one of these:\n  {}",
+            name.display(),
+            several.join("\n  ")
+        ),
+    }
+}
+
+const SESSION_COLUMNS: [&str; 4] = ["session", "name", "repository", "agent"];
+const UNKNOWN: &str = "(unknown)";
 const FIRST_ROWS: usize = 7;

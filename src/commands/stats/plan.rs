@@ -7,6 +7,9 @@ use engine::cost::plan::Level;
 use jiff::Timestamp;
 use store::ledger::{AccountReport, Amount, Group, PlanReport, PlanUse};
 
+use super::{Labels, session_cells};
+use crate::terminal::table;
+
 pub fn write_account(out: &mut impl Write, account: &AccountReport) -> io::Result<()> {
     let PlanUse { weighted, five_hour, weekly } = account.total;
     let verb = if weighted.saved < 0.0 { "lost" } else { "saved" };
@@ -36,25 +39,17 @@ pub fn write_sessions(
     out: &mut impl Write,
     sessions: &[Group],
     plans: &PlanReport,
+    labels: &Labels,
 ) -> io::Result<()> {
-    let rows: Vec<_> = (sessions.iter())
-        .filter_map(|group| Some((super::label(group), plans.by_session.get(&group.key)?)))
-        .filter(|(_, used)| used.five_hour.is_some())
-        .collect();
-    let Some(width) = rows.iter().map(|(label, _)| label.chars().count()).max() else {
-        return Ok(());
-    };
-    let width = width.max("session".len());
-    writeln!(out)?;
-    let mut row = |label: &str, cells: [[String; 2]; 2]| {
-        let cells: String = cells.iter().flatten().map(|cell| format!("{cell:>11}")).collect();
-        writeln!(out, "{label:<width$}{cells}")
-    };
-    row(
-        "session",
-        ["5h", "week"].map(|limit| [format!("{limit} used"), format!("{limit} saved")]),
-    )?;
-    rows.iter().try_for_each(|(label, used)| row(label, [used.five_hour, used.weekly].map(cells)))
+    let heading = ["session", "name", "5h used", "5h saved", "week used", "week saved"];
+    let mut rows = vec![heading.map(String::from).to_vec()];
+    for Group { key, totals, .. } in sessions {
+        if let Some(used) = plans.by_session.get(key).filter(|used| used.five_hour.is_some()) {
+            let [id, name, ..] = session_cells(key, totals, labels);
+            rows.push([[id, name], cells(used.five_hour), cells(used.weekly)].concat());
+        }
+    }
+    if rows.len() > 1 { writeln!(out, "\n{}", table(&rows, 2)) } else { Ok(()) }
 }
 
 fn cells(amount: Option<Amount>) -> [String; 2] {

@@ -23,7 +23,10 @@ pub fn settings(program: &Path, is_hooked: impl Fn(&str) -> bool) -> anyhow::Res
 }
 
 pub fn status_line(program: &Path) -> anyhow::Result<Value> {
-    Ok(json!({ "type": "command", "command": command(program, "statusline")? }))
+    // By itself the client runs it only after a message, and a summary ends between messages.
+    Ok(
+        json!({ "type": "command", "command": command(program, "statusline")?, "refreshInterval": 3 }),
+    )
 }
 
 pub fn mcp_servers(program: &Path) -> Value {

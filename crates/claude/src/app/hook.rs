@@ -70,6 +70,12 @@ impl Hook for ClaudeHook {
     }
 }
 
+/// The session that the input of a status line command names.
+pub fn read_status_input(input: &[u8]) -> Option<String> {
+    let input: Value = serde_json::from_slice(input).ok()?;
+    Some(input.get("session_id")?.as_str()?.to_owned())
+}
+
 /// The worktree of the client's own making that a folder is in.
 pub(crate) fn worktree(folder: &Path) -> Option<&Path> {
     folder

@@ -83,6 +83,10 @@ impl ClientApp for ClaudeCode {
         Some(Box::new(hook::ClaudeHook(serde_json::from_slice(input).ok()?)))
     }
 
+    fn read_status_input(&self, input: &[u8]) -> Option<String> {
+        hook::read_status_input(input)
+    }
+
     fn run_swap_task(
         &self,
         request: control::swap::Request,

@@ -14,7 +14,7 @@ use engine::cost::{Lifetime, Usage};
 use engine::machine::{Command, CommandResult, RestoreTarget};
 use host::blocking;
 
-use super::Shared;
+use super::{Api, Shared};
 use crate::effects;
 use crate::refusal::Refusal;
 use crate::state::{Conversation, Core, status};
@@ -25,27 +25,39 @@ pub async fn command(
 ) -> Result<Json<Answer>, Refusal> {
     let id = ConversationId { session: command.session, agent: command.agent };
     let conversation = api.core.conversation(&id).await;
-    Ok(Json(Answer { text: run(&api.core, &conversation, command.order).await? }))
+    Ok(Json(Answer { text: run(&api, &conversation, command.order).await? }))
 }
 
 /// What it changes is stored before it returns.
 pub(super) async fn run(
-    core: &Arc<Core>,
+    api: &Api,
     conversation: &Arc<Conversation>,
     command: SessionCommand,
 ) -> Result<String, Refusal> {
+    let core = &api.core;
     let target = Target { core, conversation };
     let answer = match command {
         SessionCommand::Compact { focus } => target.compact(focus),
         SessionCommand::Restore => target.restore(),
         SessionCommand::Decline => target.decline(),
         SessionCommand::Summary => target.read_summary().await,
-        SessionCommand::Status => Ok(target.status()),
+        SessionCommand::Status => Ok(report(api, conversation).await),
         SessionCommand::Off { scope } => target.switch(scope, true).await,
         SessionCommand::On { scope } => target.switch(scope, false).await,
     };
     conversation.save(core).await;
     answer
+}
+
+async fn report(api: &Api, conversation: &Conversation) -> String {
+    let described = super::status::describe(api, conversation);
+    let (core, session) = (api.core.clone(), described.session.clone());
+    let plan = blocking(move || status::plan_use(&core, &session).ok().flatten()).await;
+    let mut lines = vec![format!("Session {}", described.label)];
+    lines.extend(described.details());
+    lines.extend(plan.and_then(|plan| plan.shares()));
+    lines.extend(status::problems(&api.core).iter().map(|problem| format!("Problem: {problem}")));
+    lines.join("\n")
 }
 
 /// The conversation that a command acts on.
@@ -57,8 +69,8 @@ struct Target<'a> {
 impl Target<'_> {
     fn compact(&self, focus: Option<String>) -> Result<String, Refusal> {
         let focus = focus.filter(|focus| !focus.trim().is_empty());
-        let limits = self.core.dialects().map(|dialect| dialect.spec().max_focus_chars);
-        let limit = limits.min().unwrap_or_default();
+        let limit =
+            self.core.client_of(&self.conversation.session).dialect().spec().max_focus_chars;
         if focus.as_ref().is_some_and(|focus| focus.chars().count() > limit) {
             return Err(format!("the focus is too long: keep it to {limit} characters").into());
         }
@@ -134,13 +146,6 @@ impl Target<'_> {
         Ok(text.into())
     }
 
-    fn status(&self) -> String {
-        let described = status::describe(self.core, self.conversation);
-        let mut lines = vec![format!("Session {}", described.label), described.progress()];
-        lines.extend(status::problems(self.core).iter().map(|it| format!("Problem: {it}")));
-        lines.join("\n")
-    }
-
     async fn read_summary(&self) -> Result<String, Refusal> {
         let status = self.conversation.status(self.core);
         let (key, role) = match (status.waiting, status.in_force) {
@@ -164,13 +169,14 @@ impl Target<'_> {
                 "this session".to_owned()
             }
             Scope::Repository => {
-                let folder = (session.folder())
+                let repository = session.lock().record.repository.clone();
+                // A worktree may be gone by now.
+                let folder = (session.folder().filter(|folder| folder.exists()).or(repository))
                     .ok_or("this session's folder is unknown: it was not started with hooks")?;
                 let paths = core.paths.clone();
                 let exclude = move || {
                     let checkout = Checkout::of(&folder);
-                    config::compaction::exclude(&paths, &checkout, off)
-                        .map(|()| checkout.repository)
+                    config::compaction::exclude(&paths, &checkout, off).map(|_| checkout.repository)
                 };
                 let repository = blocking(exclude).await?;
                 core.reload_settings().await;
@@ -187,7 +193,8 @@ impl Target<'_> {
             format!("Compaction is off for {place}. A summary in force stays until you restore.")
         } else if self.conversation.inspect_machine(core, |_, cx| cx.is_off()) {
             format!(
-                "Compaction is on for {place}, but still off for this session by another setting."
+                "Compaction is on for {place} itself, but still off here by another setting: \
+                 `compaction.enabled`, `compaction.exclude`, or the session's own `off`."
             )
         } else {
             format!("Compaction is on for {place}.")

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 
 use axum::Json;
 use axum::extract::State;
+use config::units::counted;
+use control::session::Label;
 use control::{Forget, Forgotten, Fork};
-use conversation::ConversationId;
 use engine::machine::Hook;
 use host::blocking;
 
 use super::{Refusal, Shared};
 use crate::effects;
-use crate::state::Core;
-use crate::state::{Kept, Record};
+use crate::state::{Core, Kept, Record, status};
 
 pub async fn forget(
     State(api): Shared,
@@ -28,6 +28,8 @@ pub async fn forget(
         Forget::Everything => None,
         Forget::Disk => return clear_disk(&api.core).await.map(Json),
     };
+    let core = api.core.clone();
+    let labels = blocking(move || status::labels(&core)).await;
     let handoffs = api.handoffs.forget(session.as_deref()).await;
     let sessions = session.clone().map(|session| [vec![session], handoffs.writers].concat());
     let live = api.core.conversations.ids();
@@ -45,10 +47,14 @@ pub async fn forget(
     }
     let kept = handoffs.fault.map_or(kept, Err);
     let kept = kept.map_err(|fault| format!("not all could be deleted, so try again: {fault}"))?;
-    let client = api.core.client().dialect().spec().client_name;
-    let text = describe(client, session.as_deref(), &kept, &handoffs.files);
-    let forks = blocking(move || kept.forks.into_iter().map(|id| fork(&api.core, id)).collect());
-    Ok(Json(Forgotten { text, forks: forks.await }))
+    let label = session.map(|id| labels.get(&id).cloned().unwrap_or_else(|| Label::new(&id, None)));
+    let text = describe(&api.core, label.as_ref(), &kept, &handoffs.files);
+    let forks = kept.forks.into_iter().map(|session| {
+        let title = labels.get(&session).and_then(Label::heading).map(str::to_owned);
+        Fork { session, title }
+    });
+    let forks = forks.collect();
+    Ok(Json(Forgotten { text, forks }))
 }
 
 async fn clear_disk(core: &Core) -> Result<Forgotten, Refusal> {
@@ -58,23 +64,14 @@ async fn clear_disk(core: &Core) -> Result<Forgotten, Refusal> {
             .into());
     }
     core.storage.clear_disk::<Record>(core.conversations.ids()).await?;
-    let text = format!(
-        "Deleted every summary and archived message from the disk. Open sessions keep theirs in \
-         memory. Cost records and {}'s own transcripts stay.",
-        core.client().dialect().spec().client_name
-    );
-    Ok(Forgotten { text, forks: Vec::new() })
-}
-
-fn fork(core: &Core, session: String) -> Fork {
-    let records = core.storage.records::<Record>(Some(&session));
-    let main = records.into_iter().find(|(id, _)| *id == ConversationId::main(&session));
-    Fork { title: main.and_then(|(_, record)| record.title), session }
+    let text = "Deleted every summary and archived message from the disk. Open sessions keep theirs \
+                in memory. Cost records and your agent's own transcripts stay.";
+    Ok(Forgotten { text: text.into(), forks: Vec::new() })
 }
 
 fn describe(
-    client: &str,
-    session: Option<&str>,
+    core: &Core,
+    session: Option<&Label>,
     kept: &Kept,
     handoffs: &BTreeSet<PathBuf>,
 ) -> String {
@@ -83,7 +80,7 @@ fn describe(
                  does so from memory alone."
             .to_owned(),
         Some(session) => format!(
-            "Deleted {} session {session:.8}. If it goes on, it does so from memory alone.",
+            "Deleted {} session {session}. If it goes on, it does so from memory alone.",
             if kept.forks.is_empty() {
                 "the summaries, archived messages and cost records of"
             } else {
@@ -92,21 +89,21 @@ fn describe(
         ),
     }];
     lines.push(match session {
-        None => format!("{client}'s own transcripts stay."),
-        Some(_) => format!("{client}'s own transcript stays."),
+        None => "Your agent's own transcripts stay.".into(),
+        Some(label) => {
+            let client = client::find(core.clients, Some(&label.client));
+            format!("{}'s own transcript stays.", client.dialect().spec().client_name)
+        }
     });
     for file in handoffs {
         lines.push(format!("What was written to {} stays there, and in git.", file.display()));
     }
     if !kept.forks.is_empty() {
-        let counted = |count: u64, one: &str, many: &str| {
-            format!("{count} {}", if count == 1 { one } else { many })
-        };
         lines.push(format!(
             "{} and {} stay, because {} them.",
             counted(kept.messages, "message", "messages"),
-            counted(kept.summaries as u64, "summary", "summaries"),
-            counted(kept.forks.len() as u64, "fork shares", "forks share"),
+            counted(kept.summaries, "summary", "summaries"),
+            counted(kept.forks.len(), "fork shares", "forks share"),
         ));
     }
     lines.join("\n")

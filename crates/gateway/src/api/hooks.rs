@@ -14,7 +14,7 @@ use host::blocking;
 
 use super::{Shared, commands};
 use crate::effects;
-use crate::state::{Conversation, Core, Session};
+use crate::state::{Conversation, Core, Session, notices};
 
 pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<Reply> {
     let core = &api.core;
@@ -47,7 +47,7 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<Reply> {
         }
         HookEvent::Command { order } => {
             tell_machine(core, &conversation, Hook::UserAction, &mut reply).await;
-            let answer = commands::run(core, &conversation, order.clone()).await;
+            let answer = commands::run(&api, &conversation, order.clone()).await;
             reply.block = Some(answer.unwrap_or_else(|refusal| refusal.0));
         }
         HookEvent::Compacting { agent } => {
@@ -67,7 +67,7 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<Reply> {
             | HookEvent::End { .. }
     );
     if !is_unseen && reply.block.is_none() {
-        reply.notices.extend(session.lock().notices.drain(..));
+        reply.notices.extend(notices::take(core, session));
     }
     // After any other event, text for the model would be lost or would prolong the turn.
     if matches!(call.event, HookEvent::Prompt | HookEvent::ToolDone { .. }) && reply.block.is_none()

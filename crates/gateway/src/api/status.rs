@@ -12,11 +12,9 @@ use conversation::ConversationId;
 use host::blocking;
 use store::ledger::PlanUse;
 
-use super::{Refusal, Shared};
-use crate::state::status::{
-    self, describe, known_conversations, live_conversations, plan_use, problems,
-};
-use crate::state::{Conversation, Core};
+use super::{Api, Refusal, Shared};
+use crate::state::Conversation;
+use crate::state::status::{self, known_conversations, live_conversations, plan_use, problems};
 
 pub async fn status(State(api): Shared) -> Json<Status> {
     let core = &api.core;
@@ -29,13 +27,13 @@ pub async fn status(State(api): Shared) -> Json<Status> {
         requests: core.requests.load(Relaxed),
         unreadable: core.unreadable.load(Relaxed),
         problems: problems(core),
-        conversations: list(core, &live_conversations(core, None)),
+        conversations: list(&api, &live_conversations(core, None)),
         events: core.events.recent(),
     })
 }
 
 pub async fn sessions(State(api): Shared) -> Json<Vec<session::Conversation>> {
-    Json(blocking(move || list(&api.core, &known_conversations(&api.core, None))).await)
+    Json(blocking(move || list(&api, &known_conversations(&api.core, None))).await)
 }
 
 pub async fn labels(State(api): Shared) -> Json<HashMap<String, Label>> {
@@ -46,8 +44,13 @@ pub async fn session(
     State(api): Shared,
     Path(session): Path<String>,
 ) -> Json<session::Conversation> {
-    let conversation = api.core.conversation(&ConversationId::main(session)).await;
-    Json(describe(&api.core, &conversation))
+    let id = ConversationId::main(session);
+    // A status line asks every few seconds, which must not count as use of the session.
+    let conversation = match api.core.conversations.get(&id) {
+        Some(conversation) if conversation.is_loaded() => conversation,
+        _ => api.core.conversation(&id).await,
+    };
+    Json(describe(&api, &conversation))
 }
 
 /// What the session has used of its plan. `None` if it has made no request on one.
@@ -58,10 +61,17 @@ pub async fn plan(
     blocking(move || Ok(Json(plan_use(&api.core, &session)?))).await
 }
 
+/// With what overflow knows of it.
+pub(super) fn describe(api: &Api, conversation: &Conversation) -> session::Conversation {
+    let ConversationId { session, agent } = &conversation.id;
+    let overflow = api.overflow.serving(session).filter(|_| agent.is_none());
+    session::Conversation { overflow, ..status::describe(&api.core, conversation) }
+}
+
 /// Those that are open or have sent something, the last used first.
-fn list(core: &Core, conversations: &[Arc<Conversation>]) -> Vec<session::Conversation> {
+fn list(api: &Api, conversations: &[Arc<Conversation>]) -> Vec<session::Conversation> {
     let listed = conversations.iter().filter(|conversation| status::is_listed(conversation));
-    let mut listed: Vec<_> = listed.map(|conversation| describe(core, conversation)).collect();
+    let mut listed: Vec<_> = listed.map(|conversation| describe(api, conversation)).collect();
     label::tell_apart(listed.iter_mut().map(|own| &mut own.label));
     listed.sort_by_key(|own| std::cmp::Reverse(own.last_used));
     listed

@@ -48,7 +48,7 @@ impl Sessions {
 
 impl Overflow {
     /// `None` as soon as the session's next request would try the plan again.
-    pub(super) fn serving(&self, session: &str) -> Option<Serving> {
+    pub fn serving(&self, session: &str) -> Option<Serving> {
         let LastStep { provider, model, limit } = self.sessions.0.lock().get(session)?.clone();
         let settings = self.core.settings.get();
         let lasts = match settings.overflow.mode {

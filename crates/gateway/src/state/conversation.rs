@@ -95,6 +95,11 @@ impl Conversation {
         self.state.lock()
     }
 
+    /// False while its stored record cannot be read.
+    pub fn is_loaded(&self) -> bool {
+        self.lock().revision.is_loaded()
+    }
+
     /// The newest step of the conversation, while it is in memory.
     pub fn latest_request(&self) -> Option<Arc<ClientRequest>> {
         self.lock().machine.latest_request().cloned()
@@ -148,7 +153,9 @@ impl Conversation {
                 self.session.lock().title = state.title.clone();
             }
         }
-        if state.model.as_deref() != Some(&model) {
+        // Once an overflow has ended, the session is back on the model that it asks for.
+        let is_kept = request.diverted && state.model.is_some();
+        if !is_kept && state.model.as_deref() != Some(&model) {
             state.model = Some(model.into_owned());
         }
     }
@@ -179,13 +186,13 @@ impl Conversation {
 
     /// Replaces a record that did not load, once the fault has passed.
     pub(super) async fn load_again(&self, core: &Core) {
-        if self.lock().revision.is_loaded() || core.storage.fault().is_some() {
+        if self.is_loaded() || core.storage.fault().is_some() {
             return;
         }
         self.save(core).await;
         let (storage, id) = (core.storage.clone(), self.id.clone());
         let (record, revision) = blocking(move || storage.load::<Record>(&id)).await;
-        if revision.is_loaded() && !self.lock().revision.is_loaded() {
+        if revision.is_loaded() && !self.is_loaded() {
             self.take_record((record, revision));
         }
     }

@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use config::compaction::Notices;
+use control::session::Label;
 use control::{Event, EventKind};
 use parking_lot::Mutex;
 use tokio::process::Command;
 
-use super::{Conversation, Core};
+use super::{Conversation, Core, status};
 
 /// The latest events of all conversations.
 #[derive(Default)]
@@ -20,41 +22,15 @@ impl Events {
 }
 
 pub fn announce(core: &Core, conversation: &Conversation, kind: EventKind) {
-    let (id, settings, kind) = (&conversation.id, core.settings.get(), masked(kind));
-    tracing::info!("{id}: {kind}");
-    let notice = match id.agent {
-        _ if !settings.compaction.notices => None,
-        // A subagent's warning is of no use to the user.
-        Some(_) if matches!(kind, EventKind::Approaching { .. }) => None,
-        Some(_) => Some(format!("subagent: {kind}")),
-        None => Some(kind.to_string()),
-    };
-    if let Some(notice) = notice {
-        conversation.session.lock().notify(notice);
-    }
-    if settings.idle.notify && matches!(kind, EventKind::Held { .. }) {
-        tokio::spawn(host::notify("pauseless".into(), kind.to_string()));
-    }
-    let wanted = &settings.events.triggers;
-    let is_wanted = kind.trigger().is_some_and(|why| wanted.is_empty() || wanted.contains(&why));
-    let event =
-        Event { time: core.now(), session: id.session.clone(), agent: id.agent.clone(), kind };
-    if is_wanted && let Some(command) = settings.events.command.clone() {
-        core.background.spawn(run_command(command, format!("{}\n", serde_json::json!(event))));
-    }
-    let mut events = core.events.0.lock();
-    if events.len() == MAX_EVENTS {
-        events.pop_front();
-    }
-    events.push_back(event);
+    let (event, level) = (record(core, conversation, kind), core.settings.get().compaction.notices);
+    conversation.session.lock().notices.push_event(&event, level);
 }
 
 /// A note that the session is shown even with `compaction.notices` off.
 pub fn note_always(core: &Core, conversation: &Conversation, text: String) {
-    if !core.settings.get().compaction.notices {
-        conversation.session.lock().notify(text.clone());
-    }
-    announce(core, conversation, EventKind::Note { text });
+    let Event { agent, kind, .. } = record(core, conversation, EventKind::note(text));
+    let prefix = if agent.is_some() { "subagent: " } else { "" };
+    conversation.session.lock().notify(format!("{prefix}{kind}"));
 }
 
 /// Tells the session of a fault in the storage, once for each.
@@ -62,13 +38,44 @@ pub fn warn_of_storage_fault(core: &Core, conversation: &Conversation) {
     let fault = core.storage.fault_notice();
     let knew = std::mem::replace(&mut conversation.session.lock().knows_of_fault, fault.is_some());
     if !knew && let Some(text) = fault {
-        announce(core, conversation, EventKind::Note { text });
+        record(core, conversation, EventKind::note(text));
+        if core.settings.get().compaction.notices != Notices::Off {
+            conversation.session.lock().notices.push_storage_fault();
+        }
     }
+}
+
+/// Tells all but the client.
+fn record(core: &Core, conversation: &Conversation, kind: EventKind) -> Event {
+    let (id, settings, kind) = (&conversation.id, core.settings.get(), masked(kind));
+    tracing::info!("{id}: {kind}");
+    if settings.idle.notify && matches!(kind, EventKind::Held { .. }) {
+        // Other users can read a program's arguments, so the session goes by its id.
+        let label = Label { name: None, title: None, ..status::label(core, conversation) };
+        tokio::spawn(host::notify(format!("pauseless: {label}"), kind.to_string()));
+    }
+    let wanted = &settings.events.triggers;
+    let is_wanted = kind.trigger().is_some_and(|why| wanted.is_empty() || wanted.contains(&why));
+    let event =
+        Event { time: core.now(), session: id.session.clone(), agent: id.agent.clone(), kind };
+    // Our own forks are no sessions of the user's.
+    if core.storage.is_writer(&id.session) {
+        return event;
+    }
+    if is_wanted && let Some(command) = settings.events.command.clone() {
+        core.background.spawn(run_command(command, format!("{}\n", serde_json::json!(event))));
+    }
+    let mut events = core.events.0.lock();
+    if events.len() == MAX_EVENTS {
+        events.pop_front();
+    }
+    events.push_back(event.clone());
+    event
 }
 
 /// Free text may quote an upstream's error.
 fn masked(mut kind: EventKind) -> EventKind {
-    if let EventKind::Failed { reason: text, .. } | EventKind::Note { text } = &mut kind {
+    if let EventKind::Failed { reason: text, .. } | EventKind::Note { text, .. } = &mut kind {
         *text = mask::mask(text);
     }
     kind
@@ -93,8 +100,7 @@ mod tests {
 
     #[test]
     fn an_events_text_is_masked() {
-        let note =
-            |text: &str| EventKind::Note { text: format!("cannot reach http://me:{text}@proxy") };
+        let note = |text: &str| EventKind::note(format!("cannot reach http://me:{text}@proxy"));
         assert_eq!(masked(note("madeUp1")), note("[masked]"));
     }
 }

@@ -7,6 +7,7 @@ mod conversations;
 mod core;
 mod diversion;
 pub mod events;
+pub mod notices;
 mod quota;
 mod request;
 mod session;

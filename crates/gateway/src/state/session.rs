@@ -1,6 +1,5 @@
 //! What a session's main conversation and its subagents share.
 
-use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use control::hook::ClientFacts;
@@ -9,6 +8,7 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
+use super::notices::Queue;
 use super::user_hooks::UserHooks;
 
 /// No other lock is taken while its own is held.
@@ -31,7 +31,7 @@ pub struct SessionState {
     /// The folders that its requests name. They are read only while no hook has named one.
     pub named_folders: Vec<PathBuf>,
     /// For the next hook to show.
-    pub notices: VecDeque<String>,
+    pub notices: Queue,
     pub hooks: UserHooks,
     /// The user has been told of the storage's present fault.
     pub(super) knows_of_fault: bool,
@@ -109,12 +109,9 @@ impl SessionState {
         }
     }
 
-    /// Queues a line for the next hook to show, in place of the oldest if there are too many.
+    /// Queues a line for the next hook to show, whatever `compaction.notices` says.
     pub fn notify(&mut self, notice: String) {
-        if self.notices.len() == MAX_NOTICES {
-            self.notices.pop_front();
-        }
-        self.notices.push_back(notice);
+        self.notices.push_line(notice);
     }
 }
 
@@ -129,5 +126,3 @@ impl SessionRecord {
         self.open && process.is_some_and(|(pid, started)| host::process::is_same(pid, started))
     }
 }
-
-const MAX_NOTICES: usize = 8;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use config::units::counted;
 use control::session::{self, Label};
 use conversation::ConversationId;
 use engine::event::Notice;
@@ -28,11 +29,11 @@ pub fn problems(core: &Core) -> Vec<String> {
     }
     if unreadable > 0 {
         problems.push(format!(
-            "{unreadable} unreadable requests were relayed untouched, and so not compacted; the log \
-             says why"
+            "{} relayed untouched, and so not compacted; the log says why",
+            counted(unreadable, "unreadable request was", "unreadable requests were")
         ));
     }
-    problems
+    problems.iter().map(|problem| config::files::without_error_numbers(problem)).collect()
 }
 
 /// The user's conversations that are in memory, which our own forks are not.
@@ -98,6 +99,7 @@ pub fn describe(core: &Core, conversation: &Conversation) -> session::Conversati
         folder,
         title: state.title.clone(),
         model: state.model.clone(),
+        overflow: None,
         open,
         last_used: status.last_used,
         sent_tokens: status.sent_tokens,

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::ops::AddAssign;
 
 use config::plan::{Plan, Weights};
+use config::units::Percent;
 use engine::cost::BaselineUsage;
 use engine::cost::plan::{Calibration, Fit, Level, Load, MAX_SAMPLE_AGE, Reading, Sample};
 use jiff::Timestamp;
@@ -233,6 +234,16 @@ fn describe_weights(calibration: &Calibration, settings: &Plan) -> String {
 }
 
 impl PlanUse {
+    /// Such as `5h: used 3.1%, saved 0.80% · week: used 0.45%, saved 0.12%`, once that is known.
+    pub fn shares(&self) -> Option<String> {
+        let share = |name: &str, Amount { used, saved }| {
+            let verb = if saved < 0.0 { "lost" } else { "saved" };
+            format!("{name}: used {}, {verb} {}", Percent(used), Percent(saved.abs()))
+        };
+        let weekly = self.weekly.map(|amount| format!(" · {}", share("week", amount)));
+        Some(share("5h", self.five_hour?) + &weekly.unwrap_or_default())
+    }
+
     fn of(real: Load, alone: Load, calibration: &Calibration, settings: &Plan) -> Self {
         let weights = calibration.weights(settings);
         let [used, saved] = [real, alone - real].map(|load| calibration.shares(load, settings));

@@ -1,0 +1,86 @@
+//! The lines that wait for a session's next hook. [`engine::notices`] decides which are shown.
+
+use std::collections::VecDeque;
+
+use control::{Event, EventKind};
+use conversation::ConversationId;
+use engine::event::Notice;
+use engine::notices;
+
+use super::{Core, Session};
+
+#[derive(Default)]
+pub struct Queue(VecDeque<Queued>);
+
+enum Queued {
+    Event(Event),
+    /// The storage's fault, as it is when it is shown.
+    StorageFault,
+    /// It is shown at every level.
+    Line(String),
+}
+
+impl Queue {
+    pub fn push_line(&mut self, line: String) {
+        self.push(Queued::Line(line));
+    }
+
+    pub(super) fn push_storage_fault(&mut self) {
+        self.0.retain(|queued| !matches!(queued, Queued::StorageFault));
+        self.push(Queued::StorageFault);
+    }
+
+    /// Call it for every event, since one that is not shown may still outdate another.
+    pub(super) fn push_event(&mut self, event: &Event, level: config::compaction::Notices) {
+        self.0.retain(|queued| match queued {
+            Queued::Event(older) if older.agent == event.agent => {
+                !notices::supersedes(&event.kind, &older.kind)
+            }
+            _ => true,
+        });
+        if level >= notices::level(&event.kind, event.agent.is_some()) {
+            self.push(Queued::Event(event.clone()));
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// If there are too many, the oldest event gives way, or else the oldest line.
+    fn push(&mut self, queued: Queued) {
+        if self.0.len() == MAX_QUEUED {
+            let event = self.0.iter().position(|queued| matches!(queued, Queued::Event(_)));
+            self.0.remove(event.unwrap_or(0));
+        }
+        self.0.push_back(queued);
+    }
+}
+
+/// Empties the session's queue, and returns the lines that still hold.
+pub fn take(core: &Core, session: &Session) -> Vec<String> {
+    let queue = std::mem::take(&mut session.lock().notices);
+    let show = |queued| match queued {
+        Queued::Event(event) => current(core, event),
+        Queued::StorageFault => core.storage.fault_notice().as_deref().map(mask::mask),
+        Queued::Line(line) => Some(line),
+    };
+    queue.0.into_iter().filter_map(show).collect()
+}
+
+fn current(core: &Core, Event { time, session, agent, kind }: Event) -> Option<String> {
+    if matches!(kind, EventKind::Note { notice: Some(Notice::Halted), .. })
+        && !core.accounts.quirks().any_halted(core.now())
+    {
+        return None;
+    }
+    let prefix = if agent.is_some() { "subagent: " } else { "" };
+    let kind = match core.conversations.get(&ConversationId { session, agent }) {
+        Some(conversation) => notices::current(kind, time, &conversation.status(core))?,
+        // Of a subagent that has ended, only what it found out about the upstream still holds.
+        None => Some(kind).filter(|kind| matches!(kind, EventKind::Note { .. }))?,
+    };
+    Some(format!("{prefix}{kind}"))
+}
+
+const MAX_QUEUED: usize = 8;
