@@ -150,6 +150,16 @@ fn the_writer_keeps_nothing_of_a_session_that_is_forgotten() {
     assert!(steps(&sim).iter().find(|it| it.mentions(ASKED)).unwrap().holds_summary());
     assert!(home.run(&["recall", "quokka-7731"]).ok().starts_with("id "));
 
+    // The writer's fork is no session of the user's, and what it cost is its parent's.
+    let json =
+        |command| serde_json::from_str::<Value>(&home.run(&[command, "--json"]).ok()).unwrap();
+    let (status, stats) = (json("status"), json("stats"));
+    let stored: Value = home.client().get("/sessions").unwrap();
+    for listed in [&status["conversations"], &stored, &stats["by_session"]] {
+        assert_eq!(listed.as_array().unwrap().len(), 1, "{listed}");
+    }
+    assert!(stats["by_session"][0]["handoff_dollars"].as_f64() > Some(0.0));
+
     let said = home.run(&["forget", &session]).ok();
     assert!(said.contains("HANDOFF.md") && !said.contains("fork"), "{said}");
     for text in ["quokka-7731", "Simulated summary"] {

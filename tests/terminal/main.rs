@@ -6,6 +6,7 @@ mod commands;
 mod features;
 mod names;
 mod notices;
+mod real_client;
 mod snapshot;
 mod status_line;
 mod wording;
@@ -21,11 +22,7 @@ const NOWHERE: &str = "http://127.0.0.1:1";
 /// With no gateway. Every host that it could ask is `upstream`.
 fn home(upstream: &str) -> Home {
     let home = Home::new(upstream);
-    home.set(&[
-        ("upstream.openai_url", upstream),
-        ("upstream.chatgpt_url", upstream),
-        ("hotspot.witnesses", &json!([upstream]).to_string()),
-    ]);
+    home.set(&[("hotspot.witnesses", &json!([upstream]).to_string())]);
     home
 }
 

@@ -3,7 +3,7 @@
 use control::Answer;
 use control::session::{Command, SessionCommand};
 use serde_json::json;
-use sim::Config;
+use sim::{CodexConfig, Config};
 use testkit::{Ran, World};
 
 use crate::{
@@ -51,6 +51,18 @@ async fn a_name_is_masked_follows_a_rename_and_is_forgotten() {
     world.home.run(&["forget", "hello th"]).ok();
     assert!(world.home.files_holding("wombat").is_empty());
     assert!(world.home.files_holding("topic").is_empty());
+}
+
+#[tokio::test]
+async fn a_name_that_is_given_after_the_last_prompt_is_read_at_the_end() {
+    let world = world(Config::default(), &[]);
+    let agent = session(&world, &world.home.project, Some("first"), "hello").await;
+    let named = |name| json!({ "type": "custom-title", "customTitle": name }).to_string();
+    let quoting = json!({ "type": "user", "customTitle": "quoted", "message": named("quoted") });
+    let lines = ["x".repeat(100_000), named("second"), named("third"), quoting.to_string()];
+    let transcript = world.home.write("transcript.jsonl", lines.join("\r\n"));
+    world.home.hook("SessionEnd", agent.session(), json!({ "transcript_path": transcript }));
+    assert_eq!(label_in_stats(&world)["name"], "third");
 }
 
 #[tokio::test]
@@ -144,6 +156,31 @@ async fn inside_a_session_of_either_agent_that_session_is_meant() {
     );
     assert!(decline(&[(claude, "another")]).failed().contains("has not used the gateway"));
     assert!(acted_on(decline(&[(codex, outer.session())])).contains("outer"));
+}
+
+#[tokio::test]
+async fn each_session_is_shown_with_its_agent() {
+    let world = world(Config::default(), &[]);
+    let home = &world.home;
+    session(&world, &home.project, None, "hello from one").await;
+    let mut codex = world.codex(CodexConfig::default());
+    world.run(&mut codex, "hello from the other").await;
+    world.run(&mut codex, "hello again").await;
+    let status = home.run(&["status"]).ok();
+    assert!(
+        status.contains("one\" (project, claude, ") && status.contains("other\" (codex, "),
+        "{status}"
+    );
+
+    let agents = json_of(home, &["stats", "--json"])["by_agent"].take();
+    let mut agents: Vec<_> = (agents.as_array().unwrap().iter())
+        .map(|row| format!("{} {}", row["key"].as_str().unwrap(), row["requests"]))
+        .collect();
+    agents.sort();
+    assert_eq!(agents, ["claude 1", "codex 2"]);
+    let only = home.run(&["stats", "--agent", "Codex"]).ok();
+    assert!(only.contains("from the other") && !only.contains("claude"), "{only}");
+    assert!(home.run(&["forget", codex.session()]).ok().contains("Codex's own transcript"));
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ use control::hook::{Call, ClientFacts, HookEvent, Reply};
 use serde_json::Value;
 
 use crate::app::setup::Originals;
+use crate::app::transcript::read_recent_name;
 use crate::app::{env, environment, settings_file, slash};
 
 pub struct ClaudeHook(pub Payload);
@@ -22,11 +23,16 @@ impl Hook for ClaudeHook {
         let tokens = |name| var(name)?.trim().parse().ok();
         let folder = var(env::PROJECT_DIR).map_or_else(|| payload.cwd.clone(), PathBuf::from);
         let limits = crate::app::setup::limits::of_running_client(&folder, var);
+        let name = match event {
+            // `/rename` calls no hook, and this one has no name in it.
+            HookEvent::End { .. } => payload.transcript_path.as_deref().and_then(read_recent_name),
+            _ => payload.session_title.clone(),
+        };
         let client = ClientFacts {
             pid: var(env::CLIENT_PID).and_then(|pid| pid.parse().ok()),
             folder,
             worktree: worktree(&payload.cwd).map(Path::to_owned),
-            name: payload.session_title.clone(),
+            name,
             transcript: payload.transcript_path.clone(),
             attended: is_set(env::ATTENDED),
             compaction_off: env::NO_AUTO_COMPACT
