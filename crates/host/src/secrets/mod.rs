@@ -4,18 +4,21 @@
 //! secrets are then files in it. Nothing falls back to files unasked. Every call blocks, and may be
 //! made from any thread.
 
+#[cfg(not(target_os = "macos"))]
+mod linux;
+#[cfg(any(target_os = "macos", test))]
+mod macos;
+
 use std::io;
 use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 
-#[cfg(target_os = "macos")]
-use apple_native_keyring_store::keychain::Store;
 use config::Paths;
-use keyring_core::api::CredentialStoreApi;
-use keyring_core::{Entry, Error as Refusal};
 #[cfg(not(target_os = "macos"))]
-use zbus_secret_service_keyring_store::Store;
+use linux::carry_out;
+#[cfg(target_os = "macos")]
+use macos::carry_out;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -35,15 +38,14 @@ pub fn get(paths: &Paths, name: &str) -> Result<Option<String>, Error> {
         // An editor adds a line end.
         Some(file) => Ok(config::files::read_text(&file)?
             .map(|text| text.trim_end_matches(['\r', '\n']).to_owned())),
-        None => in_keychain(paths, name, Entry::get_password),
+        None => in_keychain(paths, name, Action::Get),
     }
 }
 
 pub fn set(paths: &Paths, name: &str, secret: &str) -> Result<(), Error> {
-    let secret = secret.to_owned();
     match file(paths, name) {
         Some(file) => Ok(config::files::write_private(&file, secret.as_bytes())?),
-        None => in_keychain(paths, name, move |entry| entry.set_password(&secret)).map(drop),
+        None => in_keychain(paths, name, Action::Set(secret.into())).map(drop),
     }
 }
 
@@ -53,7 +55,7 @@ pub fn delete(paths: &Paths, name: &str) -> Result<bool, Error> {
         Some(Ok(())) => Ok(true),
         Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => Ok(false),
         Some(Err(error)) => Err(error.into()),
-        None => Ok(in_keychain(paths, name, Entry::delete_credential)?.is_some()),
+        None => Ok(in_keychain(paths, name, Action::Delete)?.is_some()),
     }
 }
 
@@ -62,25 +64,19 @@ fn file(paths: &Paths, name: &str) -> Option<PathBuf> {
     Some(paths.secrets()).filter(|folder| folder.is_dir()).map(|folder| folder.join(name))
 }
 
-/// Each call connects anew, so a keychain that starts after the gateway is still found. It has a
-/// thread of its own, because a locked keychain waits for a person who may not be there.
-fn in_keychain<T: Send + 'static>(
-    paths: &Paths,
-    name: &str,
-    act: impl FnOnce(&Entry) -> Result<T, Refusal> + Send + 'static,
-) -> Result<Option<T>, Error> {
+enum Action {
+    Get,
+    Set(String),
+    Delete,
+}
+
+/// `None` if there is no such secret. It has a thread of its own, because a locked keychain waits
+/// for a person who may not be there.
+fn in_keychain(paths: &Paths, name: &str, action: Action) -> Result<Option<String>, Error> {
     let (name, (done, outcome)) = (name.to_owned(), mpsc::channel());
-    std::thread::spawn(move || {
-        let entry = Store::new().and_then(|store| store.build(SERVICE, &name, None));
-        _ = done.send(entry.and_then(|entry| act(&entry)));
-    });
-    let cause = match outcome.recv_timeout(PATIENCE) {
-        Ok(Ok(value)) => return Ok(Some(value)),
-        Ok(Err(Refusal::NoEntry)) => return Ok(None),
-        Ok(Err(refusal)) => refusal.to_string(),
-        Err(_) => "it did not answer".to_owned(),
-    };
-    Err(Error::Keychain { cause, folder: paths.secrets() })
+    std::thread::spawn(move || _ = done.send(carry_out(&name, action)));
+    let outcome = outcome.recv_timeout(PATIENCE).unwrap_or(Err("it did not answer".into()));
+    outcome.map_err(|cause| Error::Keychain { cause, folder: paths.secrets() })
 }
 
 const SERVICE: &str = "pauseless";
