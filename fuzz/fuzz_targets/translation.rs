@@ -6,16 +6,22 @@ use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
 use serde::de::IgnoredAny;
-use claude::secondary::{Protocol, Recipient, Translator, translate};
+use claude::secondary::{Protocol, ProviderQuirks, Recipient, Translator, translate};
+use client::overflow::ReplyReader;
+use config::overflow::Provider;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut parts = data.splitn(2, |byte| *byte == 0);
     let (request, reply) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
-    for (protocol, model) in
-        [(Protocol::Chat, "m"), (Protocol::Messages, "m"), (Protocol::Messages, "claude")]
-    {
-        let (manners, reasoning) = &Default::default();
-        let to = Recipient { protocol, model, window: 100_000, manners, reasoning };
+    for (protocol, model, provider) in [
+        (Protocol::Chat, "m", None),
+        (Protocol::Chat, "m", Some(Provider::Gemini)),
+        (Protocol::Chat, "m", Some(Provider::Mistral)),
+        (Protocol::Messages, "m", None),
+        (Protocol::Messages, "claude", None),
+    ] {
+        let (quirks, originals) = (&ProviderQuirks::of(provider), &|_: &_| None);
+        let to = Recipient { protocol, model, window: 100_000, quirks, originals };
         let Ok(translated) = translate(Bytes::copy_from_slice(request), to) else { return };
         serde_json::from_slice::<IgnoredAny>(&translated.body).unwrap();
 

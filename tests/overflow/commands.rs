@@ -71,6 +71,77 @@ fn the_key_may_be_in_the_gateways_environment() {
 }
 
 #[test]
+fn setup_and_doctor_ask_the_running_gateway_for_the_key_and_their_remedy_works() {
+    for (flags, name) in [("--provider mistral --model m", "Mistral AI"), ("--agent codex", "")] {
+        let home = Home::new("http://127.0.0.1:1");
+        home.serve();
+        // As with a service, the shell has the variable and the gateway does not.
+        let mut command = home.command(&["overflow", "setup", "--key-env", "MY_KEY"]);
+        let complaint = Ran::of(command.args(flags.split(' ')).env("MY_KEY", KEY), "").failed();
+        assert!(
+            complaint.contains("settings are saved, but the gateway has no variable MY_KEY"),
+            "{complaint}"
+        );
+        let doctor = || home.run(&["doctor"]).stdout;
+        assert!(
+            doctor().contains("PROBLEM  overflow: the gateway has no variable MY_KEY"),
+            "{}",
+            doctor()
+        );
+
+        let remedy = complaint.split('`').find(|it| it.starts_with("printenv")).unwrap();
+        let remedy = remedy.replace("pauseless", &Home::binary().to_string_lossy());
+        let said = Ran::of(home.program("sh").args(["-c", &remedy]).env("MY_KEY", KEY), "").ok();
+        assert!(said.contains(&format!("Checked: the gateway reads the key for {name}")), "{said}");
+        assert!(
+            doctor().contains("from the keychain") && !doctor().contains("overflow: the gateway")
+        );
+        let settings = std::fs::read_to_string(&home.paths.settings).unwrap();
+        assert!(
+            !settings.contains("MY_KEY") && settings.contains("\"m\"") != name.is_empty(),
+            "{settings}"
+        );
+    }
+}
+
+#[test]
+fn each_agents_key_is_kept_and_removed_by_itself() {
+    let openai = Sim::start(Config::default()).unwrap();
+    openai.on("weather", Script::new().call("get_weather", json!({ "city": "Paris" })));
+    let home = Home::new(&openai.url());
+    // Claude Code's secondary may be at the very same host.
+    setup(&home, &format!("--url {} --key-stdin", openai.openai_url()), "for-claude").ok();
+    home.run(&["overflow", "off"]).ok();
+    assert!(setup(&home, "--agent codex --model m", "").failed().contains("the same model"));
+    assert!(
+        setup(&home, "--agent codex --key-stdin", "sk-ant-api03-x")
+            .failed()
+            .contains("Claude Code")
+    );
+    assert!(setup(&home, "--agent codex --key-stdin", "sk-proj-for-codex").ok().contains("off; "));
+    let both = home.run(&["overflow", "auto"]).ok();
+    assert!(both.contains("Claude Code goes to") && both.contains("and Codex goes to"), "{both}");
+
+    assert_eq!(
+        home.run(&["overflow", "test", "--agent", "codex"]).ok().matches("\nok ").count(),
+        5
+    );
+    assert!(
+        openai
+            .records()
+            .iter()
+            .all(|it| it.header("authorization") == Some("Bearer sk-proj-for-codex"))
+    );
+    home.run(&["overflow", "remove", "--agent", "codex"]).ok();
+    assert_eq!(["for-claude", "for-codex"].map(|key| home.files_holding(key).len()), [1, 0]);
+    let status: Value =
+        serde_json::from_str(&home.run(&["overflow", "status", "--json"]).ok()).unwrap();
+    assert!(
+        status["secondaries"]["claude"].is_string() && status["secondaries"]["codex"].is_null()
+    );
+}
+
+#[test]
 fn a_bad_setup_changes_nothing_and_a_new_one_leaves_nothing_of_the_old() {
     let home = Home::new("http://127.0.0.1:1");
     setup(&home, "--provider Together --model old --key-env OLD_KEY --daily-cap 7", "").ok();

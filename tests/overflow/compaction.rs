@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use sim::{Kind, Profile, Script};
 
-use crate::{FOREIGN, Rig};
+use crate::{ALL, FOREIGN, Rig};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_swapped_view_goes_there_and_summaries_go_on() {
-    for profile in [Profile::Chat, Profile::Messages, Profile::Anthropic] {
+    for profile in ALL {
         let rig = Rig::new(profile, &[("compaction.threshold", "30k")]);
         rig.on("work", Script::new().tool_search("WebFetch").bash_loop(45, 12_000));
         let mut agent = rig.subscriber();
@@ -65,16 +65,19 @@ async fn a_history_too_large_for_the_secondary_is_summarised_to_fit() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn what_cannot_be_made_to_fit_is_refused_in_anthropics_words() {
+async fn what_cannot_be_made_to_fit_gets_the_plans_error_or_else_anthropics_words() {
     let rig = Rig::new(Profile::Chat, &[]);
     rig.secondary.configure(|config| config.window = Some(4_000));
-    rig.reach_limit();
     let config = sim::AgentConfig { system_tokens: 9_000, ..sim::AgentConfig::subscriber() };
-    let (status, message, _) = rig.refusal(&mut rig.world.agent(config)).await;
+    rig.world.home.run(&["overflow", "on"]).ok();
+    let (status, message, _) = rig.refusal(&mut rig.world.agent(config.clone())).await;
     assert!(status == 400 && message.starts_with("prompt is too long: "), "{message}");
     assert!(
         message.ends_with(" tokens > 4000 maximum") && rig.world.said("4k window of other/model")
     );
+    rig.world.home.run(&["overflow", "auto"]).ok();
+    rig.reach_limit();
+    rig.assert_left_at_the_limit(&mut rig.world.agent(config), "4k window of other/model").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -6,19 +6,84 @@ use sim::{AgentConfig, Aim, ApiError, Fault, Profile};
 
 use crate::{FOREIGN, KEY, Rig};
 
+fn error(status: u16, message: &str) -> Fault {
+    Fault::Error(ApiError::new(status, message))
+}
+
 #[tokio::test(flavor = "multi_thread")]
-async fn each_failure_is_named_with_the_reset_time() {
-    let error = |status, message: &str| Fault::Error(ApiError::new(status, message));
-    for profile in [Profile::Chat, Profile::Messages, Profile::Anthropic] {
+async fn at_a_limit_each_failure_leaves_the_plans_own_error_and_a_notice() {
+    let check = async |profile| {
         let rig = Rig::new(profile, &[]);
-        let resets = rig.reach_limit();
+        rig.reach_limit();
+        let throttled = Fault::Throttled { retry_after: Duration::from_secs(600) };
+        for (fault, words) in [
+            (error(401, &format!("bad key {KEY}")), "refuses the key in the keychain"),
+            (error(402, "pay"), "wants more credit"),
+            (error(404, "what"), "check `overflow.model`"),
+            (error(400, "you said something private"), "refuses the request with a 400"),
+            (throttled, "is limiting requests"),
+            (Fault::Overloaded, "has failed with a 529"),
+        ] {
+            rig.secondary.inject_times(Aim::Any, fault, usize::MAX);
+            rig.assert_left_at_the_limit(&mut rig.subscriber(), words).await;
+            rig.secondary.clear_faults();
+            let problem = rig.state().problem.unwrap();
+            assert!(problem.contains("it says: ") && !problem.contains(KEY), "{problem}");
+        }
+        assert!(!rig.world.said("private"), "notices are logged");
+        assert!(rig.prompt_overflows(&mut rig.subscriber()).await && rig.state().problem.is_none());
+
+        // Nothing listens there, and no key is stored for it.
+        let url = format!("http://{}/v1", testkit::free_address());
+        rig.world.home.set(&[("overflow.url", &url)]);
+        let words = if profile == Profile::Chat { "is down" } else { "no key for" };
+        rig.assert_left_at_the_limit(&mut rig.subscriber(), words).await;
+        rig.world.home.set(&[("overflow.key_env", "UNSET_KEY")]);
+        rig.assert_left_at_the_limit(&mut rig.subscriber(), "no variable UNSET_KEY").await;
+    };
+    tokio::join!(check(Profile::Chat), check(Profile::Anthropic));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_passing_fault_does_not_stop_the_work() {
+    let rig = Rig::new(Profile::Chat, &[]);
+    rig.reach_limit();
+    for fault in [Fault::Overloaded, Fault::Bare429] {
+        rig.secondary.inject(Aim::Any, fault);
+        assert!(rig.prompt_overflows(&mut rig.subscriber()).await);
+    }
+    assert!(!rig.world.said("no overflow"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn after_a_failure_in_an_open_stream_the_retry_gets_the_plans_error() {
+    let rig = Rig::new(Profile::Chat, &[]);
+    rig.reach_limit();
+    let throttled = Fault::Throttled { retry_after: Duration::from_secs(6) };
+    rig.secondary.inject(Aim::Any, throttled);
+    rig.secondary.inject(Aim::Any, error(402, "pay"));
+    let mut agent = rig.subscriber();
+    agent.prompt("hello");
+    let opened = testkit::net::post_as(&agent, agent.next_body()).await;
+    assert!(opened.status() == 200 && opened.text().await.unwrap().contains("rate_limit_error"));
+    rig.assert_left_at_the_limit(&mut agent, "wants more credit").await;
+    assert_eq!(rig.secondary.records().len(), 2);
+    rig.world.sim.clock().advance(Duration::from_secs(31));
+    rig.world.step(&mut agent).await;
+    assert_eq!(rig.served().len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn with_overflow_forced_and_no_limit_the_client_is_told_each_failure() {
+    for profile in [Profile::Chat, Profile::Messages, Profile::Anthropic] {
+        let rig = Rig::new(profile, &[("overflow.mode", "on")]);
         for (fault, words, retried) in [
             (error(401, &format!("bad key {KEY}")), "refuses the key in the keychain", false),
             (error(402, "pay"), "wants more credit", false),
             (error(404, "what"), "check `overflow.model`", false),
-            (error(400, "odd"), "refuses the request (400: odd)", true),
+            (error(400, "odd"), "refuses the request with a 400 (it says: odd)", true),
             (Fault::Bare429, "is limiting requests", true),
-            (Fault::Overloaded, "has failed (529", true),
+            (Fault::Overloaded, "has failed with a 529", true),
             (Fault::Cut { after_events: 5 }, "broke off its reply", true),
             (Fault::StreamError { after_events: 5 }, "Overloaded", true),
         ] {
@@ -28,7 +93,7 @@ async fn each_failure_is_named_with_the_reset_time() {
                     rig.world.agent(AgentConfig { stream, ..AgentConfig::subscriber() });
                 let (status, message, retries) = rig.refusal(&mut agent).await;
                 assert!(
-                    message.contains(words) && message.contains(&resets),
+                    message.contains(words) && message.contains("forced on"),
                     "{profile:?}: {message}"
                 );
                 assert!(
@@ -39,13 +104,6 @@ async fn each_failure_is_named_with_the_reset_time() {
         }
         assert!(rig.state().problem.is_some() && rig.prompt_overflows(&mut rig.subscriber()).await);
         assert_eq!(rig.state().problem, None);
-
-        // Nothing listens there, and no key is stored for it.
-        let url = format!("http://{}/v1", testkit::free_address());
-        rig.world.home.set(&[("overflow.url", &url)]);
-        let (status, message, _) = rig.refusal(&mut rig.subscriber()).await;
-        let words = if profile == Profile::Anthropic { "no key for" } else { "is down" };
-        assert!(status == 502 && message.contains(words) && message.contains(&resets), "{message}");
     }
 }
 
@@ -98,8 +156,7 @@ async fn the_client_gets_pings_while_the_provider_is_silent() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_key_is_hidden_also_in_an_error_that_keeps_its_words() {
-    let rig = Rig::new(Profile::Anthropic, &[]);
-    rig.reach_limit();
+    let rig = Rig::new(Profile::Anthropic, &[("overflow.mode", "on")]);
     let error = ApiError::new(400, format!("prompt is too long for the key {KEY}"));
     rig.secondary.inject_times(Aim::Any, Fault::Error(error), usize::MAX);
     let (_, message, _) = rig.refusal(&mut rig.subscriber()).await;

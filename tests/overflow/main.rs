@@ -1,10 +1,12 @@
 //! Overflow to a second provider. Both the plan and the secondary are simulators, except in `llama`.
 
+mod codex;
 mod commands;
 mod compaction;
 mod failures;
 mod llama;
 mod money;
+mod providers;
 mod real_client;
 mod switch;
 
@@ -19,6 +21,9 @@ use testkit::World;
 const KEY: &str = "planted-secondary-key";
 const LIMIT: Duration = Duration::from_secs(20 * 60);
 const FOREIGN: [Profile; 2] = [Profile::Chat, Profile::Messages];
+const PRESETS: [Profile; 2] = [Profile::Gemini, Profile::Mistral];
+const ALL: [Profile; 5] =
+    [Profile::Chat, Profile::Messages, Profile::Anthropic, Profile::Gemini, Profile::Mistral];
 
 struct Rig {
     world: World,
@@ -32,6 +37,8 @@ impl Rig {
         let url = format!("{}/v1", secondary.url());
         let own = match profile {
             Profile::Anthropic => vec![("overflow.provider", "anthropic")],
+            Profile::Gemini => vec![("overflow.provider", "gemini")],
+            Profile::Mistral => vec![("overflow.provider", "mistral")],
             Profile::Messages => {
                 vec![("overflow.api", "messages"), ("overflow.model", "other/model")]
             }
@@ -93,6 +100,21 @@ impl Rig {
             Step { outcome: Outcome::WillRetry(error), .. } => (error.status, error.message, true),
             step => panic!("{step:?}"),
         }
+    }
+
+    /// The client has got the plan's own 429, and the session a notice with these words.
+    async fn assert_left_at_the_limit(&self, agent: &mut Agent, words: &str) {
+        agent.prompt("hello");
+        let response = testkit::net::post_as(agent, agent.next_body()).await;
+        let status = response.headers().get("anthropic-ratelimit-unified-status");
+        assert_eq!(
+            (response.status().as_u16(), status.map(|it| it.as_bytes())),
+            (429, Some(&b"rejected"[..]))
+        );
+        assert!(!response.text().await.unwrap().contains("pauseless"));
+        let notice = self.world.event_kinds().pop().unwrap().to_string();
+        assert!(notice.starts_with("no overflow: ") && notice.contains(words), "{notice}");
+        assert!(notice.contains("5-hour limit resets") && !notice.contains(KEY), "{notice}");
     }
 
     fn served(&self) -> Vec<Arc<Record>> {

@@ -25,8 +25,8 @@ async fn each_credential_goes_only_to_its_own_provider() {
         );
         assert!(ours.contains("planted-login") && !ours.contains(KEY));
 
-        let (status, message, _) = rig.refusal(&mut rig.world.agent(login(KEY))).await;
-        assert!(status == 502 && message.contains("Claude Code's own credential"), "{message}");
+        let mut same = rig.world.agent(login(KEY));
+        rig.assert_left_at_the_limit(&mut same, "Claude Code's own credential").await;
         assert_eq!(rig.secondary.records().len(), 1);
     }
 }

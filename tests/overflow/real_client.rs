@@ -59,6 +59,18 @@ fn one_tool_loop_through_an_anthropic_key() {
     there_and_back(Profile::Anthropic);
 }
 
+#[test]
+#[ignore = "needs the real client"]
+fn one_tool_loop_through_gemini() {
+    there_and_back(Profile::Gemini);
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn one_tool_loop_through_mistral() {
+    there_and_back(Profile::Mistral);
+}
+
 /// Returns the screen once a command that needs a verdict has been answered for.
 fn in_auto_mode(rig: &Rig) -> Screen {
     let home = &rig.world.home;
@@ -104,7 +116,7 @@ fn auto_mode_keeps_anthropics_check_under_an_anthropic_key() {
 
 #[test]
 #[ignore = "needs the real client"]
-fn a_refused_key_is_shown_at_once_with_the_reset_time() {
+fn with_a_refused_key_the_client_shows_its_own_limit_and_then_why() {
     let rig = Rig::new(Profile::Chat, &[]);
     rig.world.home.install_claude();
     rig.reach_limit();
@@ -112,6 +124,7 @@ fn a_refused_key_is_shown_at_once_with_the_reset_time() {
     let screen =
         Screen::start(&rig.world.home, Claude::subscriber(&mut rig.world.home.claude(&[])));
     screen.type_line("hello");
+    screen.wait_for("limit · resets");
+    screen.type_line("again");
     screen.wait_for("refuses the key");
-    screen.wait_for("resets");
 }

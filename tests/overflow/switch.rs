@@ -6,11 +6,11 @@ use control::overflow::Serving;
 use serde_json::json;
 use sim::{AgentConfig, Aim, Fault, Profile, Script};
 
-use crate::{FOREIGN, Rig, limit};
+use crate::{ALL, FOREIGN, Rig, limit};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn one_tool_loop_goes_to_the_secondary_and_comes_back() {
-    for profile in [Profile::Chat, Profile::Messages, Profile::Anthropic] {
+    for profile in ALL {
         let rig = Rig::new(profile, &[]);
         let fetch = json!({ "url": "https://example.test" });
         let script =
@@ -40,7 +40,7 @@ async fn one_tool_loop_goes_to_the_secondary_and_comes_back() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_secondary_gets_its_own_reasoning_back_and_the_client_never_sees_it() {
-    for profile in FOREIGN {
+    for profile in FOREIGN.into_iter().chain([Profile::Mistral]) {
         for stream in [true, false] {
             let rig = Rig::new(profile, &[]);
             rig.on("work", Script::new().bash_loop(2, 100));

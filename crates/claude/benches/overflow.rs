@@ -4,6 +4,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use client::overflow::ReplyReader;
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use pauseless_claude::secondary::{Protocol, Recipient, Translated, Translator, translate};
@@ -46,10 +47,10 @@ fn main() {
 }
 
 fn run(body: &Bytes, protocol: Protocol) -> Translated {
-    let (quirks, reasoning) = &Default::default();
+    let (quirks, originals) = (&Default::default(), &|_: &_| None);
     translate(
         body.clone(),
-        Recipient { protocol, model: "some/model", window: u64::MAX, quirks, reasoning },
+        Recipient { protocol, model: "some/model", window: u64::MAX, quirks, originals },
     )
     .unwrap()
 }

@@ -37,6 +37,9 @@ pub trait ClientApp: Sync {
     /// How it talks to its API.
     fn dialect(&self) -> &'static dyn Dialect;
 
+    /// How its requests leave the plan at a limit.
+    fn overflow(&self) -> &'static dyn crate::overflow::Adapter;
+
     /// As `--agent` and stored records name it.
     fn id(&self) -> &'static str {
         self.dialect().spec().client_id

@@ -8,6 +8,7 @@ pub mod hook;
 pub mod install;
 pub mod introduction;
 pub mod mcp;
+pub mod overflow;
 pub mod start;
 pub mod supervise;
 pub mod transcript;

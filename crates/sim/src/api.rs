@@ -19,7 +19,7 @@ use crate::request::{Login, Memos, Seal, has_beta};
 use crate::rules::thinking::Bound;
 use crate::rules::tools::Loaded;
 use crate::rules::{self, beta, compaction};
-use crate::secondary::{self, chat};
+use crate::secondary;
 use crate::threads::{Sending, Threads};
 use crate::{
     ApiError, Clock, Config, Kind, Message, Part, Profile, Record, Request, Stop, Usage, reply,
@@ -124,12 +124,10 @@ impl Api {
 
     fn answer_as(&self, profile: Profile, exchange: &mut Exchange, body: &[u8]) -> Checked<Value> {
         let login = secondary::authenticate(&exchange.record.headers)?;
-        let (model, body) = profile.admit(body)?;
+        let (model, body) = profile.admit(body, login)?;
         let request = self.read(exchange, login, body.to_string().as_bytes(), None)?;
         exchange.record.model.clone_from(&model);
-        let mut message = self.generate(exchange, &request)?;
-        secondary::spoil(&mut message, &model);
-        Ok(if profile == Profile::Chat { chat::completion(&message) } else { message })
+        Ok(profile.reply(self.generate(exchange, &request)?, &model, login))
     }
 
     fn read(

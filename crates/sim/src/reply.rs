@@ -137,6 +137,7 @@ impl Reply {
                 Part::Text(text) => json!({"type": "text", "text": text}),
                 Part::Call { name, input, label } => {
                     let id = format!("toolu_{label}_{:012x}", fastrand::u64(..1 << 48));
+                    crate::secondary::ids::remember(&id);
                     json!({"type": "tool_use", "id": id, "name": name, "input": input})
                 }
             };

@@ -103,6 +103,9 @@ fn examine(paths: &Paths, settings: &Settings, report: &mut Report) -> anyhow::R
         Some(gateway) => upstream(paths, settings, &*setup, gateway.address),
         None => no_gateway(paths, settings),
     })?;
+    crate::commands::overflow::key_findings(paths, settings)
+        .into_iter()
+        .try_for_each(|it| report.add(it))?;
     for (_, section) in status::sections(paths, status.as_ref())? {
         for (label, text) in &section.lines {
             say(format!("         {}: {text}", label.to_lowercase()))?;

@@ -1,12 +1,13 @@
 //! What `status` and `overflow status` say of overflow.
 
-use config::overflow::{Mode, Overflow as Choices, USUAL_MODEL};
+use config::overflow::{Mode, Slot};
 use config::units::{Dollars, Tokens};
 use config::{Paths, Settings};
 use control::overflow::{Account, Overflow};
 use control::{Client, local_time};
-use serde_json::json;
+use serde_json::{Map, json};
 
+use crate::CLIENTS;
 use crate::commands::status::Section;
 
 /// What `pauseless status` says of this feature.
@@ -19,47 +20,58 @@ pub fn print(json: bool, paths: &Paths) -> anyhow::Result<()> {
     Ok(section(&Settings::load(paths)?, paths).print(json)?)
 }
 
-pub fn headline(choices: &Choices) -> String {
-    let secondary = choices.secondary().map(|secondary| secondary.name);
-    let ways: Vec<_> = choices.chain.iter().cloned().chain(secondary.clone()).collect();
-    match (choices.mode, secondary) {
-        _ if ways.is_empty() => "not set up; `pauseless overflow setup` chooses a provider".into(),
-        (Mode::Off, _) => "off; `pauseless overflow auto` turns it on".into(),
-        (Mode::On, Some(name)) => {
-            format!("on; every request goes to {name}, until `pauseless overflow auto`")
+pub fn headline(settings: &Settings) -> String {
+    let mode = settings.overflow.mode;
+    let is_forced = mode == Mode::On && settings.secondaries().next().is_some();
+    let ways = CLIENTS.iter().filter_map(|client| {
+        let slot = client.overflow().slot();
+        let chain = settings.overflow.chain_of(slot).iter().filter(|_| !is_forced).cloned();
+        let ways: Vec<_> = chain.chain(settings.secondary(slot).map(|it| it.name)).collect();
+        let name = client.dialect().spec().client_name;
+        (!ways.is_empty()).then(|| format!("{name} goes to {}", ways.join(", then ")))
+    });
+    match ways.collect::<Vec<_>>().join(", and ") {
+        ways if ways.is_empty() => {
+            "not set up; `pauseless overflow setup` chooses a provider".into()
         }
-        _ => format!("auto; at a limit, requests go to {}", ways.join(", then ")),
+        _ if mode == Mode::Off => "off; `pauseless overflow auto` turns it on".into(),
+        ways if is_forced => format!("on; {ways}, until `pauseless overflow auto`"),
+        ways => format!("auto; at a limit, {ways}"),
     }
 }
 
 fn section(settings: &Settings, paths: &Paths) -> Section {
     let choices = &settings.overflow;
     let live: Option<Overflow> = Client::connect(paths).and_then(|it| it.get("/overflow")).ok();
-    let mut lines = vec![("Overflow", headline(choices))];
-    let secondary = choices.secondary();
-    if let Some(secondary) = &secondary {
-        let target = settings.overflow_target(secondary, USUAL_MODEL, false);
-        let window = Tokens(target.model.window);
-        lines.push(("Secondary", format!("{} ({window} window) at {}", target.id, secondary.url)));
-        let cap = format!("{} a day", choices.daily_cap);
-        let basis = if target.model.prices.is_some() {
-            "estimated"
-        } else {
-            "at cautious prices, as the model's are unknown"
+    let mut lines = vec![("Overflow", headline(settings))];
+    let (mut is_paid, mut is_priced) = (false, true);
+    for secondary in settings.secondaries() {
+        let target = settings.overflow_target(&secondary, secondary.slot().usual_model(), false);
+        let model = match secondary.slot() {
+            Slot::Provider => format!("{} ({} window)", target.id, Tokens(target.model.window)),
+            Slot::OpenAiKey => "Codex's own model, on a key".into(),
         };
-        match &live {
-            _ if secondary.is_free() => {}
-            Some(live) => lines
-                .push(("Spent", format!("{} today of {cap} ({basis})", Dollars(live.spent_today)))),
-            None => lines.push(("Cap", cap)),
-        }
+        lines.push(("Secondary", format!("{model} at {}", secondary.shown_url())));
+        is_paid |= !secondary.is_free();
+        is_priced &= target.model.prices.is_some();
     }
+    let cap = format!("{} a day", choices.daily_cap);
+    let basis =
+        if is_priced { "estimated" } else { "at cautious prices, as the model's are unknown" };
+    lines.extend(is_paid.then(|| match &live {
+        Some(live) => ("Spent", format!("{} today of {cap} ({basis})", Dollars(live.spent_today))),
+        None => ("Cap", cap),
+    }));
     lines.extend(live.iter().flat_map(|live| &live.accounts).flat_map(limits));
     let problem = live.as_ref().and_then(|live| live.problem.as_ref());
     let problems = problem.map(|problem| format!("overflow: {problem}")).into_iter().collect();
+    let secondaries = CLIENTS.iter().filter_map(|client| {
+        Some((client.id().to_owned(), settings.secondary(client.overflow().slot())?.name.into()))
+    });
     let at_rest = json!({
         "mode": choices.mode,
-        "secondary": secondary.map(|secondary| secondary.name),
+        "secondary": settings.secondaries().next().map(|secondary| secondary.name),
+        "secondaries": Map::from_iter(secondaries),
         "chain": choices.chain,
         "daily_cap": choices.daily_cap,
     });

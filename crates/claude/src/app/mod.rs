@@ -47,6 +47,10 @@ impl ClientApp for ClaudeCode {
         &Messages
     }
 
+    fn overflow(&self) -> &'static dyn client::overflow::Adapter {
+        &crate::secondary::ToProvider
+    }
+
     fn intent(&self, args: &[OsString]) -> Intent {
         launch::intent(args)
     }

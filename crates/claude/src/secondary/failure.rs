@@ -1,5 +1,6 @@
 //! Other providers' errors, whose shapes and words all differ.
 
+use client::overflow::Broken;
 use conversation::{ApiError, Cause, Excess};
 use http::StatusCode;
 use serde_json::Value;
@@ -10,6 +11,11 @@ use crate::api::error;
 /// with the figures of `expected` where the provider gives none.
 pub fn read_error(status: StatusCode, body: &[u8], expected: Excess) -> ApiError {
     let message = describe(body);
+    // Gemini answers a wrong key with a 400.
+    let is_about_key = ["API key not valid", "valid API key", "API key expired"];
+    if status == StatusCode::BAD_REQUEST && is_about_key.iter().any(|it| message.contains(it)) {
+        return ApiError::new(StatusCode::UNAUTHORIZED, message);
+    }
     let limited = matches!(status.as_u16(), 401 | 402 | 429);
     let (Some(Cause::TooLong(named)), false) = (Cause::too_long(&message), limited) else {
         return error::worded(status, message);
@@ -20,8 +26,13 @@ pub fn read_error(status: StatusCode, body: &[u8], expected: Excess) -> ApiError
     error::too_long(Excess { tokens: tokens.max(window + 1), window })
 }
 
+/// For an event that holds an error.
+pub fn said(data: &str) -> Broken {
+    Broken::Said(describe(data.as_bytes()))
+}
+
 /// The words in an error's body, on one short line.
-pub(crate) fn describe(body: &[u8]) -> String {
+fn describe(body: &[u8]) -> String {
     let json: Value = serde_json::from_slice(body).unwrap_or_default();
     // A router wraps the error of the provider behind it.
     let places = [

@@ -7,7 +7,7 @@ use wire::json::{self, Object};
 use super::output::{Output, Usage};
 use super::prompt::{Piece, Prompt};
 use super::tools::short_name;
-use super::{Broken, Recipient};
+use super::{Broken, Recipient, failure};
 
 pub(super) fn write_request(prompt: &Prompt, to: Recipient, out: &mut String) {
     let (request, max_tokens) = (&prompt.request, prompt.max_tokens(to));
@@ -22,16 +22,15 @@ pub(super) fn write_request(prompt: &Prompt, to: Recipient, out: &mut String) {
     for (index, turn) in prompt.turns.iter().enumerate() {
         let role = if turn.by_model { "assistant" } else { "user" };
         out.extend([if index == 0 { "" } else { "," }, r#"{"role":""#, role, r#"","content":["#]);
-        if let Some(thinking) = to.reasoning.of(turn).filter(|_| to.quirks.takes("thinking")) {
-            out.extend([thinking, ","]);
-        }
+        out.extend(turn.thinking.iter().flat_map(|block| [block, ","]));
         // The second marker is where the last request ended, however many blocks came since.
         write_blocks(&turn.parts, caches && [1, 3].contains(&(prompt.turns.len() - index)), out);
         *out += "]}";
     }
     *out += "]";
 
-    let tools = json::array(prompt.tools.iter().map(|tool| tool.definition("input_schema")));
+    let tools =
+        json::array(prompt.tools.iter().map(|tool| tool.definition("input_schema", to.quirks)));
     let choice = prompt.tool_choice().map(|choice| {
         let name = choice.text("name").map(|name| json::quote(&short_name(name)));
         name.as_deref().map_or(choice.clone(), |name| choice.with("name", name)).to_string()
@@ -61,7 +60,7 @@ fn write_blocks(parts: &[Piece], mark_last: bool, out: &mut String) {
             Piece::Text(text) => out.extend([r#""text","text":""#, text, "\""]),
             Piece::Image(source) => out.extend([r#""image","source":"#, &source.to_string()]),
             Piece::Document(source) => out.extend([r#""document","source":"#, source]),
-            Piece::Call { id, name, input } => {
+            Piece::Call { id, name, input, members } => {
                 let name = json::quote(name);
                 out.extend([
                     r#""tool_use","id":""#,
@@ -71,6 +70,7 @@ fn write_blocks(parts: &[Piece], mark_last: bool, out: &mut String) {
                     r#","input":"#,
                     input,
                 ]);
+                members.write(out);
             }
             Piece::Result { id, parts, failed } => {
                 out.extend([r#""tool_result","tool_use_id":""#, id, r#"","content":["#]);
@@ -137,7 +137,7 @@ impl Reader {
                 take_facts(&event, output);
                 output.finish();
             }
-            _ if event.get("error").is_some() => return Err(Broken::said(data)),
+            _ if event.get("error").is_some() => return Err(failure::said(data)),
             _ => {}
         }
         Ok(())
@@ -154,6 +154,7 @@ impl Reader {
                 let call = output.begin_call(&text("id"));
                 call.name = text("name").into();
                 call.whole_input = block.get("input").map(str::to_owned);
+                call.members.take_unknown(block, &["type", "id", "name", "input"]);
             }
             // Only Anthropic's own server tools may stand in a history.
             _ => {}

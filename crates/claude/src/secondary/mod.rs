@@ -2,34 +2,39 @@
 //!
 //! A request is read into a [`Prompt`], which holds only what any model can take, and is written
 //! out as Messages or as Chat Completions. A reply of either kind is rebuilt by a [`Translator`],
-//! so nothing enters the client's history that Anthropic would later refuse.
+//! so nothing enters the client's history that Anthropic would later refuse. What the client
+//! cannot keep is stored as an `original`, and goes back to the model that gave it.
 
+mod adapter;
 mod body;
 mod chat;
-pub mod diverting;
+mod exchange;
 mod failure;
 mod headers;
 mod messages;
 mod native;
+mod original;
 pub(crate) mod output;
 pub(crate) mod prompt;
 mod quirks;
-mod reasoning;
 mod reply;
+mod schema;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tools;
 
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
 use bytes::Bytes;
+use client::overflow::{Broken, Originals, ReplyKey};
 use wire::Unreadable;
 
-pub use failure::read_error;
-pub use headers::{BadKey, headers, path};
+pub use adapter::ToProvider;
 use prompt::Prompt;
-pub use prompt::needs_anthropic;
 pub use quirks::ProviderQuirks;
-pub use reasoning::{Reasoning, Thought};
-pub use reply::{Broken, Translator};
+pub use reply::Translator;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Protocol {
@@ -44,7 +49,7 @@ pub struct Recipient<'a> {
     pub model: &'a str,
     pub window: u64,
     pub quirks: &'a ProviderQuirks,
-    pub reasoning: &'a Reasoning,
+    pub originals: Originals<'a>,
 }
 
 impl Recipient<'_> {
@@ -69,11 +74,18 @@ pub struct Sent {
     model: String,
     /// Each shortened tool name, with the client's.
     aliases: Vec<(String, String)>,
+    /// The names of the provider's own fields that it has got back.
+    restored_fields: HashSet<String>,
+    has_own_ids: bool,
+    reasons: Arc<AtomicBool>,
+    /// Originals to store again, now that the provider has taken them in this form.
+    reduced: Vec<(ReplyKey, String)>,
 }
 
 pub fn translate(body: Bytes, to: Recipient) -> Result<Translated, Unreadable> {
     let body = body::without_lone_surrogates(body);
-    let prompt = Prompt::read(body::Body::read(&body)?, to);
+    let mut prompt = Prompt::read(body::Body::read(&body)?, to);
+    let restored = original::restore(&mut prompt.turns, to);
     let mut out = String::with_capacity(body.len() + body.len() / 8);
     match to.protocol {
         Protocol::Messages => messages::write_request(&prompt, to, &mut out),
@@ -85,6 +97,10 @@ pub fn translate(body: Bytes, to: Recipient) -> Result<Translated, Unreadable> {
         protocol: to.protocol,
         model: to.model.into(),
         aliases: prompt.tools.iter().filter_map(tools::Tool::alias).collect(),
+        reasons: to.quirks.reasons.clone(),
+        restored_fields: restored.fields,
+        has_own_ids: restored.has_own_ids,
+        reduced: restored.reduced,
     };
     Ok(Translated { body: out.into(), sent })
 }

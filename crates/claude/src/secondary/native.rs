@@ -3,7 +3,7 @@
 
 use wire::json::Object;
 
-use super::Broken;
+use super::{Broken, failure};
 
 #[derive(Default)]
 pub(super) struct Passage {
@@ -16,7 +16,7 @@ impl Passage {
         let kind =
             Object::parse(data).and_then(|event| event.text("type")).ok_or(Broken::Garbled)?;
         match &*kind {
-            "error" => return Err(Broken::said(data)),
+            "error" => return Err(failure::said(data)),
             "message" => self.ready += data,
             _ => {
                 self.ready.extend(["event: ", &kind, "\ndata: ", &data.replace('\n', " "), "\n\n"])

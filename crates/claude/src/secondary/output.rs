@@ -4,21 +4,24 @@
 //! interleave their pieces, and since a client runs a call as soon as its block has ended.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::Ordering::Relaxed;
 
+use client::overflow::ReplyKey;
 use serde_json::{Value, json};
 use wire::json::{self, Object};
 
+use super::Sent;
+use super::original::{Members, Original, OriginalCall};
 use super::prompt::MAX_ID_BYTES;
-use super::{Sent, Thought};
 use crate::api::message::text_block;
 
 pub struct Output {
     pub usage: Usage,
     pub calls: Vec<Call>,
-    /// The reasoning of a Messages reply.
+    /// Reasoning that came as blocks of content.
     pub thinking_blocks: Vec<String>,
-    /// That of a Chat Completions reply, with the name of the field that it came in.
-    pub reasoning: Option<(&'static str, String)>,
+    /// The members of the message that the provider wants back, such as its reasoning.
+    pub members: Members,
     sent: Sent,
     nonce: u64,
     text: String,
@@ -29,7 +32,7 @@ pub struct Output {
     stop: Option<(&'static str, Option<String>)>,
     /// What is ready for the client.
     pub(super) ready: String,
-    pub(super) thought: Option<Thought>,
+    pub(super) originals: Vec<(ReplyKey, String)>,
     pub(super) finished: bool,
 }
 
@@ -43,7 +46,10 @@ pub struct Usage {
 
 #[derive(Default)]
 pub struct Call {
+    /// The client's.
     id: String,
+    given_id: String,
+    pub members: Members,
     pub name: String,
     pub arguments: String,
     /// For a call whose input does not come in pieces.
@@ -51,12 +57,13 @@ pub struct Call {
 }
 
 impl Output {
-    pub(super) fn new(sent: Sent) -> Self {
+    pub(super) fn new(mut sent: Sent) -> Self {
         let mut output = Self {
             usage: Usage::default(),
             calls: Vec::new(),
             thinking_blocks: Vec::new(),
-            reasoning: None,
+            members: Members::default(),
+            originals: std::mem::take(&mut sent.reduced),
             sent,
             nonce: RandomState::new().hash_one(()),
             text: String::new(),
@@ -64,7 +71,6 @@ impl Output {
             block_start: None,
             stop: None,
             ready: String::new(),
-            thought: None,
             finished: false,
         };
         // The real counts come last, and an estimate here would be taken for the context's size.
@@ -94,9 +100,9 @@ impl Output {
         let unique = self.nonce.wrapping_add(self.calls.len() as u64);
         let id = match genuine && self.calls.iter().all(|call| call.id != given) {
             true => plain,
-            false => format!("toolu_{plain:.17}_{unique:016x}"),
+            false => format!("toolu_{unique:016x}_{}", &plain[plain.len().saturating_sub(17)..]),
         };
-        self.calls.push_mut(Call { id, ..Call::default() })
+        self.calls.push_mut(Call { id, given_id: given.into(), ..Call::default() })
     }
 
     /// Takes either protocol's name for the reason.
@@ -129,20 +135,23 @@ impl Output {
         if self.block_start.is_some() {
             self.event("content_block_stop", r#","index":0"#);
         }
-        let mut first_call = None;
+        let (mut first_call, mut calls) = (None, Vec::new());
         for call in std::mem::take(&mut self.calls) {
             let Some(input) = call.input(whole) else { continue };
             content.push(self.write_call(&call, &input, content.len()));
-            first_call.get_or_insert(call.id);
+            first_call.get_or_insert_with(|| call.id.clone());
+            calls.extend(call.into_original(&calls));
         }
         let reason = if whole && first_call.is_some() { "tool_use" } else { reason };
         let sequence = sequence.filter(|_| reason == "stop_sequence");
 
-        let thinking = Some(self.thinking_blocks.join(",")).filter(|blocks| !blocks.is_empty());
-        let field =
-            self.reasoning.take().map(|(name, text)| format!("\"{name}\":{}", json::quote(&text)));
-        self.thought =
-            thinking.or(field).map(|json| Thought::new(first_call.as_deref(), &said, json));
+        let (members, blocks) = (self.members.clone(), std::mem::take(&mut self.thinking_blocks));
+        self.sent.reasons.fetch_or(!(members.is_empty() && blocks.is_empty()), Relaxed);
+        let original = Original { members, blocks, calls };
+        if !original.is_empty() {
+            let key = first_call.map_or_else(|| ReplyKey::Text(said.trim().into()), ReplyKey::Call);
+            self.originals.push((key, original.to_json()));
+        }
         if self.sent.streams {
             let delta = json!({ "stop_reason": reason, "stop_sequence": sequence });
             self.event("message_delta", &format!(r#","delta":{delta},"usage":{usage}"#));
@@ -199,8 +208,9 @@ impl Output {
     fn final_usage(&self) -> Value {
         let Usage { input, cache_read, cache_write, output } = self.usage;
         let calls = self.calls.iter().map(|call| call.arguments.len());
-        let reasoning = self.reasoning.iter().map(|(_, text)| text).chain(&self.thinking_blocks);
-        let written = self.text.len() + calls.chain(reasoning.map(String::len)).sum::<usize>();
+        let reasoning = REASONING_FIELDS.iter().filter_map(|name| self.members.get(name));
+        let reasoning = reasoning.map(str::len).chain(self.thinking_blocks.iter().map(String::len));
+        let written = self.text.len() + calls.chain(reasoning).sum::<usize>();
         json!({
             "input_tokens": if input + cache_read + cache_write == 0 { self.sent.tokens } else { input },
             "cache_read_input_tokens": cache_read,
@@ -235,6 +245,14 @@ impl Output {
 }
 
 impl Call {
+    /// `None` if the client keeps all that there is to it. `earlier` are those of the same reply.
+    fn into_original(self, earlier: &[OriginalCall]) -> Option<OriginalCall> {
+        let Self { id: client_id, given_id, members, .. } = self;
+        let is_repeated = earlier.iter().any(|call| call.id.as_ref() == Some(&given_id));
+        let id = Some(given_id).filter(|id| !id.is_empty() && *id != client_id && !is_repeated);
+        (id.is_some() || !members.is_empty()).then_some(OriginalCall { client_id, id, members })
+    }
+
     /// `None` for a call that has no name, or was cut off with its reply.
     fn input(&self, reply_is_whole: bool) -> Option<String> {
         let arguments = match self.arguments.trim() {
@@ -255,5 +273,7 @@ impl Call {
     }
 }
 
+/// The names under which Chat Completions servers send reasoning as text.
+pub const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
 const THINK_OPEN: &str = "<think>";
 const THINK_CLOSE: &str = "</think>";

@@ -2,6 +2,7 @@
 //! the bulk of a request is only ever copied.
 
 use std::borrow::Cow;
+use std::sync::atomic::Ordering::Relaxed;
 
 use conversation::Part;
 use wire::Request;
@@ -9,6 +10,7 @@ use wire::json::{self, Object};
 
 use super::Recipient;
 use super::body::{Body, Content, Entry};
+use super::original::Members;
 use super::tools::{Tool, Toolbox};
 use crate::api::message::Block;
 
@@ -26,9 +28,13 @@ pub struct Prompt<'a> {
     pub tokens: u64,
 }
 
+#[derive(Default)]
 pub struct Turn<'a> {
     pub by_model: bool,
     pub parts: Vec<Piece<'a>>,
+    /// The recipient's own, for a reply that it gave: its members, and its thinking blocks.
+    pub members: Members,
+    pub thinking: Vec<String>,
 }
 
 /// A [`Part`] as the recipient can take it.
@@ -39,12 +45,14 @@ pub enum Piece<'a> {
     Image(Object<'a>),
     Document(&'a str),
     Call {
-        id: &'a str,
+        /// The inside of a JSON string, as is a result's.
+        id: Cow<'a, str>,
         name: Cow<'a, str>,
         input: &'a str,
+        members: Members,
     },
     Result {
-        id: &'a str,
+        id: Cow<'a, str>,
         parts: Vec<Piece<'a>>,
         failed: bool,
     },
@@ -66,7 +74,7 @@ impl<'a> Prompt<'a> {
         let mut add = |by_model, parts: Vec<Piece<'a>>| match turns.last_mut() {
             _ if parts.is_empty() => {}
             Some(last) if last.by_model == by_model => last.parts.extend(parts),
-            _ => turns.push(Turn { by_model, parts }),
+            _ => turns.push(Turn { by_model, parts, ..Turn::default() }),
         };
         for Entry { role, content, output_config } in messages {
             let config = output_config.and_then(|config| Object::parse(config.get()));
@@ -103,7 +111,8 @@ impl<'a> Prompt<'a> {
     pub fn max_tokens(&self, to: Recipient) -> u64 {
         let asked = self.request.get("max_tokens").and_then(|count| count.parse().ok());
         // Some models reason unasked, and would use up a short reply such as auto mode's verdict.
-        let unasked = !(self.thinks() || to.is_claude() || to.reasoning.is_empty());
+        let reasons = to.quirks.reasons.load(Relaxed);
+        let unasked = reasons && !self.thinks() && !to.is_claude();
         let asked =
             asked.map(|asked: u64| asked.saturating_add(if unasked { REASONING_ROOM } else { 0 }));
         let room = to.window.saturating_sub(self.tokens + self.tokens / 5).max(MIN_ROOM_TOKENS);
@@ -169,7 +178,7 @@ impl<'a> Reader<'a, '_> {
             Part::Thinking(_) | Part::Call { input: "", .. } => None,
             Part::Call { id, tool, input } => {
                 let name = self.toolbox.load(json::text(tool.0)?);
-                Some(Piece::Call { id: call_id(id.0)?, name, input })
+                Some(Piece::Call { id: call_id(id.0)?, name, input, members: Members::default() })
             }
             Part::Result { id, failed, parts } => Some(Piece::Result {
                 id: call_id(id.0)?,
@@ -229,8 +238,11 @@ fn text(json: &str) -> Option<Piece<'_>> {
     (!blank).then_some(Piece::Text(escaped.into()))
 }
 
-fn call_id(json: &str) -> Option<&str> {
-    inside(json).map(|id| if id.contains('\\') { id } else { id.get(..MAX_ID_BYTES).unwrap_or(id) })
+/// Of one that is too long the end is kept, which is its random part.
+fn call_id(json: &str) -> Option<Cow<'_, str>> {
+    let id = inside(json)?;
+    let start = if id.contains('\\') { 0 } else { id.len().saturating_sub(MAX_ID_BYTES) };
+    Some(id.get(start..).unwrap_or(id).into())
 }
 
 /// The strictest limit among Chat Completions servers.

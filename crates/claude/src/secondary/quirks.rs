@@ -1,14 +1,19 @@
 //! What one model of one provider takes. Servers that call themselves compatible differ in small
 //! ways, and say so in their errors, so a request starts rich and gives way where it is refused.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use config::overflow::Provider;
 use conversation::{ApiError, Cause};
 
-use super::Reasoning;
+use super::{Translated, schema};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct ProviderQuirks {
     /// Optional fields that it has refused.
-    refused: Vec<&'static str>,
+    refused: Vec<String>,
     refuses_media: bool,
     /// The refusal was of this request's images, and says nothing of others.
     media_at_fault: bool,
@@ -18,26 +23,85 @@ pub struct ProviderQuirks {
     pub(crate) newer_limit_name: bool,
     /// Every earlier call must come with reasoning, also one that another model made.
     pub(crate) demands_reasoning: bool,
+    /// The first call of every earlier reply must have a thought signature, as for Gemini.
+    pub(crate) demands_signatures: bool,
+    /// A user's message may not follow a tool's, as for Mistral.
+    pub(crate) demands_reply_to_results: bool,
+    /// A call's id is nine letters and digits.
+    pub(crate) has_short_ids: bool,
+    /// It repeats its ids, and then refuses a history in which they repeat.
+    pub(crate) refuses_own_ids: bool,
+    /// A tool's message names the tool.
+    pub(crate) names_results: bool,
+    /// Reasoning is either off or `high`.
+    pub(crate) has_one_effort: bool,
+    has_plain_schemas: bool,
+    /// It has been seen to reason. Replies set this, so all copies share it.
+    pub(crate) reasons: Arc<AtomicBool>,
+    /// It has refused its own signatures in this request, so they are left out.
+    pub(crate) drops_opaque_parts: bool,
 }
 
 impl ProviderQuirks {
-    /// Returns whether the request `sent` is worth another try, in the form that it now takes.
-    pub fn give_way(&mut self, error: &ApiError, sent: &[u8], reasoning: &mut Reasoning) -> bool {
+    /// What the provider's documentation says. Others are found out by their errors.
+    pub fn of(provider: Option<Provider>) -> Self {
+        match provider {
+            Some(Provider::Gemini) => Self {
+                demands_signatures: true,
+                has_plain_schemas: true,
+                names_results: true,
+                reasons: Arc::new(true.into()),
+                ..Self::default()
+            },
+            // Its last chunk has the usage unasked.
+            Some(Provider::Mistral) => Self {
+                refused: vec!["stream_options".into()],
+                demands_reply_to_results: true,
+                has_short_ids: true,
+                names_results: true,
+                has_one_effort: true,
+                ..Self::default()
+            },
+            _ => Self::default(),
+        }
+    }
+
+    /// Returns whether the request `last` is worth another try, in the form that it now takes.
+    pub fn give_way(&mut self, error: &ApiError, last: &Translated) -> bool {
+        let Translated { body, sent } = last;
         // llama.cpp reports a request that it cannot take as a 500.
         let about_request = matches!(error.cause, Cause::Invalid | Cause::Thinking)
             || matches!(error.status.as_u16(), 404 | 500);
         let message = error.message.to_lowercase();
         let says = |words: &[&str]| about_request && words.iter().any(|it| message.contains(it));
         let has =
-            |text: &str| memchr::memmem::find(sent, format!("\"{text}\"").as_bytes()).is_some();
+            |text: &str| memchr::memmem::find(body, format!("\"{text}\"").as_bytes()).is_some();
         let named = |field: &&str| says(&[field]) && has(field) && self.takes(field);
         let refused = OPTIONAL.into_iter().find(named);
 
         if says(&["reasoning_content"]) && says(&["missing", "must be passed"]) {
             return !std::mem::replace(&mut self.demands_reasoning, true);
         }
-        // Claude's thinking is bound to what stood before it, which a summary or a new tool changes.
-        if says(&["signature", "`thinking` block"]) && reasoning.clear() {
+        let mut restored = sent.restored_fields.iter().filter(|_| says(&UNKNOWN_FIELD));
+        if let Some(field) = restored.find(|field| says(&[&field.to_lowercase()])) {
+            self.refused.push(field.clone());
+            return true;
+        }
+        let rules = [
+            (&mut self.demands_signatures, says(&["thought_signature"]) && says(&["missing"])),
+            (&mut self.demands_reply_to_results, says(&["role 'user' after role 'tool'"])),
+            (&mut self.has_short_ids, says(&["with a length of 9"])),
+            (&mut self.has_plain_schemas, says(&["function_declarations", "response_schema"])),
+            (&mut self.refuses_own_ids, sent.has_own_ids && says(&["duplicate", "unique"])),
+            // Signatures are bound to a key, a model, or all that stood before them, which a
+            // summary or a new tool changes.
+            (
+                &mut self.drops_opaque_parts,
+                !sent.restored_fields.is_empty() && says(&["signature", "`thinking` block"]),
+            ),
+        ];
+        if let Some((rule, _)) = rules.into_iter().find(|(rule, is_named)| *is_named && !**rule) {
+            *rule = true;
             return true;
         }
         if says(&["max_completion_tokens"])
@@ -46,7 +110,7 @@ impl ProviderQuirks {
         {
             self.newer_limit_name = true;
         } else if let Some(field) = refused {
-            self.refused.push(field);
+            self.refused.push(field.into());
         } else if says(&["max_tokens", "max_completion_tokens", "max_new_tokens"]) {
             self.outputs_refused += 1;
             return self.outputs_refused < OUTPUT_LIMITS.len();
@@ -66,12 +130,17 @@ impl ProviderQuirks {
         Self {
             refuses_media: self.refuses_media && !self.media_at_fault,
             media_at_fault: false,
+            drops_opaque_parts: false,
             ..self
         }
     }
 
     pub(crate) fn takes(&self, field: &str) -> bool {
-        !self.refused.contains(&field)
+        !self.refused.iter().any(|refused| refused == field)
+    }
+
+    pub(crate) fn schema<'a>(&self, json: &'a str) -> Cow<'a, str> {
+        if self.has_plain_schemas { schema::plain(json).into() } else { json.into() }
     }
 
     pub(super) fn takes_media(&self) -> bool {
@@ -109,4 +178,6 @@ const OPTIONAL: [&str; 13] = [
     "stop_sequences",
     "stop",
 ];
+const UNKNOWN_FIELD: [&str; 6] =
+    ["extra input", "unknown", "unrecognized", "unsupported", "not permitted", "not allowed"];
 const OUTPUT_LIMITS: [u64; 5] = [64_000, 32_000, 16_000, 8_000, 4_000];

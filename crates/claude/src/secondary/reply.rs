@@ -1,6 +1,7 @@
 //! A secondary's reply on its way to the client.
 
 use bytes::Bytes;
+use client::overflow::{Broken, ReplyKey, ReplyReader};
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use wire::sse;
@@ -8,26 +9,14 @@ use wire::sse;
 use super::chat;
 use super::native::Passage;
 use super::output::Output;
-use super::{Protocol, Sent, Thought, failure, messages};
+use super::{Protocol, Sent, messages};
 
-/// Takes the provider's bytes with [`push`](Self::push) and [`end`](Self::end), and gives the
-/// client's with [`take`](Self::take). The client gets the form that it asked for, streamed or
-/// not, whichever the provider sends.
+/// The client gets the form that it asked for, streamed or not, whichever the provider sends.
 pub struct Translator {
     framing: Framing,
     source: Source,
     room: usize,
-}
-
-/// Why a reply is not whole.
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Broken {
-    #[error("broke off its reply")]
-    CutOff,
-    #[error("sent a reply that cannot be read; check `overflow.url` and `overflow.api`")]
-    Garbled,
-    #[error("broke off its reply with an error ({0})")]
-    Said(String),
+    writes_events: bool,
 }
 
 enum Framing {
@@ -49,6 +38,8 @@ impl Translator {
             true => Framing::Events(sse::Reader::default()),
             false => Framing::Whole(Vec::new()),
         };
+        let writes_events =
+            sent.as_ref().map_or(matches!(framing, Framing::Events(_)), |sent| sent.streams);
         let source = match sent {
             None => Source::Native(Passage::default()),
             Some(sent) if sent.protocol == Protocol::Chat => {
@@ -56,10 +47,12 @@ impl Translator {
             }
             Some(sent) => Source::Messages(Default::default(), Output::new(sent)),
         };
-        Self { framing, source, room: MAX_REPLY_BYTES }
+        Self { framing, source, room: MAX_REPLY_BYTES, writes_events }
     }
+}
 
-    pub fn push(&mut self, chunk: &[u8]) -> Result<(), Broken> {
+impl ReplyReader for Translator {
+    fn push(&mut self, chunk: &[u8]) -> Result<(), Broken> {
         self.room = self.room.checked_sub(chunk.len()).ok_or(Broken::Garbled)?;
         let mut outcome = Ok(());
         match &mut self.framing {
@@ -73,8 +66,7 @@ impl Translator {
         outcome
     }
 
-    /// The provider has no more to send.
-    pub fn end(&mut self) -> Result<(), Broken> {
+    fn end(&mut self) -> Result<(), Broken> {
         let unfinished = match &self.framing {
             Framing::Whole(body) => self.source.take(body).map(|()| Broken::Garbled)?,
             // The last event may lack its blank line, or be only half there.
@@ -85,23 +77,26 @@ impl Translator {
         };
         match &mut self.source {
             // Not every server marks the end of the stream as well.
-            Source::Messages(_, output) | Source::Chat(_, output) if output.has_stopped() => {
-                output.finish()
-            }
+            Source::Messages(_, output) if output.has_stopped() => output.finish(),
+            Source::Chat(reader, output) if output.has_stopped() => reader.finish(output),
             _ => {}
         }
         if self.is_finished() { Ok(()) } else { Err(unfinished) }
     }
 
-    pub fn reads_events(&self) -> bool {
+    fn writes_events(&self) -> bool {
+        self.writes_events
+    }
+
+    fn reads_events(&self) -> bool {
         matches!(self.framing, Framing::Events(_))
     }
 
-    pub fn is_finished(&self) -> bool {
+    fn is_finished(&self) -> bool {
         self.source.is_finished()
     }
 
-    pub fn take(&mut self) -> Bytes {
+    fn take(&mut self) -> Bytes {
         std::mem::take(match &mut self.source {
             Source::Native(passage) => &mut passage.ready,
             Source::Messages(_, output) | Source::Chat(_, output) => &mut output.ready,
@@ -109,11 +104,12 @@ impl Translator {
         .into()
     }
 
-    /// Present once the reply is finished, if the model reasoned.
-    pub fn take_thought(&mut self) -> Option<Thought> {
+    fn take_originals(&mut self) -> Vec<(ReplyKey, String)> {
         match &mut self.source {
-            Source::Native(_) => None,
-            Source::Messages(_, output) | Source::Chat(_, output) => output.thought.take(),
+            Source::Native(_) => Vec::new(),
+            Source::Messages(_, output) | Source::Chat(_, output) => {
+                std::mem::take(&mut output.originals)
+            }
         }
     }
 }
@@ -134,12 +130,6 @@ impl Source {
             Self::Native(passage) => passage.finished,
             Self::Messages(_, output) | Self::Chat(_, output) => output.finished,
         }
-    }
-}
-
-impl Broken {
-    pub(crate) fn said(data: &str) -> Self {
-        Self::Said(failure::describe(data.as_bytes()))
     }
 }
 

@@ -1,23 +1,43 @@
+use std::collections::HashMap;
+
+use client::overflow::ReplyReader;
+use config::overflow::Provider as Preset;
 use conversation::{Cause, Excess};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 use wire::sse;
 
+use super::failure::read_error;
 use super::*;
 use crate::api::error;
 
 #[derive(Default)]
 struct Provider {
     quirks: ProviderQuirks,
-    reasoning: Reasoning,
+    originals: HashMap<ReplyKey, String>,
 }
 
 impl Provider {
+    fn preset(preset: Preset) -> Self {
+        Self { quirks: ProviderQuirks::of(Some(preset)), ..Self::default() }
+    }
+
+    fn translate(&self, protocol: Protocol, model: &str, body: impl ToString) -> Translated {
+        let (quirks, originals) =
+            (&self.quirks, &|key: &ReplyKey| self.originals.get(key).cloned());
+        let to = Recipient { protocol, model, window: 100_000, quirks, originals };
+        translate(body.to_string().into(), to).unwrap()
+    }
+
+    /// Whether a Chat request is tried again after this error.
+    fn gives_way(&mut self, body: &Value, status: u16, message: &str) -> bool {
+        let error = error::worded(StatusCode::from_u16(status).unwrap(), message);
+        self.quirks.give_way(&error, &self.translate(Protocol::Chat, "m", body))
+    }
+
     fn ask(&self, protocol: Protocol, model: &str, body: impl ToString) -> (Value, Sent) {
-        let Self { quirks, reasoning } = self;
-        let to = Recipient { protocol, model, window: 100_000, quirks, reasoning };
-        let Translated { body, sent } = translate(body.to_string().into(), to).unwrap();
+        let Translated { body, sent } = self.translate(protocol, model, body);
         (serde_json::from_slice(&body).unwrap(), sent)
     }
 
@@ -37,7 +57,7 @@ impl Provider {
                 Translator::new(Some(self.ask(protocol, "m", request).1), &headers);
             stream.as_bytes().chunks(size).try_for_each(|chunk| translator.push(chunk))?;
             translator.end()?;
-            translator.take_thought().into_iter().for_each(|it| self.reasoning.keep(it));
+            self.originals.extend(translator.take_originals());
             Ok(translator.take())
         };
         let whole: Value = serde_json::from_slice(&run(false, 4_096)?).unwrap();
@@ -257,6 +277,110 @@ fn reasoning_goes_back_to_the_model_and_never_to_the_client() {
     }
 }
 
+/// The history after these replies, each with the results of its calls.
+fn after(replies: &[&Value]) -> Value {
+    let mut messages = vec![json!({ "role": "user", "content": "Go." })];
+    for reply in replies {
+        let ids = reply["content"].as_array().unwrap().iter().filter_map(|block| block.get("id"));
+        let results =
+            ids.map(|id| json!({ "type": "tool_result", "tool_use_id": id, "content": "ok" }));
+        messages.push(json!({ "role": "assistant", "content": reply["content"] }));
+        messages.push(json!({ "role": "user", "content": results.collect::<Value>() }));
+    }
+    json!({ "messages": messages })
+}
+
+fn whole_call(id: &str) -> Value {
+    json!({ "id": id, "type": "function", "function": { "name": "Read", "arguments": "{}" } })
+}
+
+#[test]
+fn ids_and_opaque_fields_go_back_as_they_came() {
+    let signature = json!({ "google": { "thought_signature": "é/+=" } });
+    let detail = |text| json!([{ "type": "reasoning.text", "index": 0, "text": text }]);
+    let sealed = json!({ "type": "reasoning.encrypted", "index": 0, "data": "x" });
+    let events = [
+        delta(json!({ "reasoning_details": detail("be") })),
+        delta(json!({ "reasoning_details": detail("cause"), "token_ids": [1] })),
+        delta(json!({ "reasoning_details": [sealed], "tool_calls": [whole_call("a.\":0")] })),
+        delta(json!({ "tool_calls": [{ "extra_content": signature }] })),
+        delta(json!({ "tool_calls": [whole_call("b")] })),
+        finish("stop"),
+    ];
+    let mut provider = Provider::preset(Preset::Gemini);
+    let reply = provider.reply(Protocol::Chat, &events).unwrap();
+    assert!(!reply.to_string().contains("signature"));
+    let messages = provider.chat(after(&[&reply]))["messages"].take();
+    let mut first = whole_call("a.\":0");
+    first["extra_content"] = signature;
+    let details = [&detail("because")[0], &sealed];
+    assert_eq!(
+        messages[1],
+        json!({ "role": "assistant", "reasoning_details": details, "tool_calls": [first, whole_call("b")] })
+    );
+    assert_eq!(
+        messages[2],
+        json!({ "role": "tool", "tool_call_id": "a.\":0", "name": "Read", "content": "ok" })
+    );
+}
+
+#[test]
+fn whole_calls_with_no_id_come_apart() {
+    let call = delta(json!({ "tool_calls": [whole_call("")] }));
+    let mut provider = Provider::default();
+    let reply = provider.reply(Protocol::Chat, &[call.clone(), call, finish("stop")]).unwrap();
+    let messages = provider.chat(after(&[&reply]))["messages"].take();
+    assert_ne!(messages[2]["tool_call_id"], messages[3]["tool_call_id"]);
+    assert_eq!(messages[3]["tool_call_id"], reply["content"][1]["id"]);
+}
+
+#[test]
+fn what_a_provider_refuses_of_its_own_is_left_out() {
+    let mut call = whole_call("call_0");
+    call["extra_content"] = "signed".into();
+    let events = [delta(json!({ "tool_calls": [call] })), finish("stop")];
+    for (complaint, gone, is_stored) in [
+        ("Duplicate tool call id", "\"call_0\"", false),
+        ("extra_content: Extra inputs are not permitted", "signed", false),
+        ("Corrupted thought signature", "signed", true),
+    ] {
+        let mut provider = Provider::default();
+        let replies = [(); 2].map(|()| provider.reply(Protocol::Chat, &events).unwrap());
+        assert_ne!(replies[0]["content"][0]["id"], replies[1]["content"][0]["id"]);
+        let history = after(&replies.each_ref());
+        assert!(provider.chat(&history).to_string().contains(gone));
+        assert!(provider.gives_way(&history, 400, complaint));
+        assert!(!provider.gives_way(&history, 400, complaint), "{complaint}");
+
+        let (_, sent) = provider.ask(Protocol::Chat, "m", &history);
+        assert_eq!(!sent.reduced.is_empty(), is_stored);
+        provider.originals.extend(sent.reduced);
+        provider.quirks = provider.quirks.lasting();
+        assert!(!provider.chat(&history).to_string().contains(gone), "{complaint}");
+    }
+}
+
+#[test]
+fn calls_made_elsewhere_get_mistrals_ids_and_order_of_roles() {
+    let call =
+        |id| json!({ "content": [{ "type": "tool_use", "id": id, "name": "Read", "input": {} }] });
+    let mut history = after(&[&call("toolu_a_123456789"), &call("toolu_b_123456789"), &call("c")]);
+    for (index, text) in [(2, "<system-reminder>Mind.</system-reminder>"), (6, "Stop.")] {
+        let content = history["messages"][index]["content"].as_array_mut().unwrap();
+        content.push(json!({ "type": "text", "text": text }));
+    }
+    let messages = Provider::preset(Preset::Mistral).chat(history)["messages"].take();
+    let roles: Vec<_> =
+        messages.as_array().unwrap().iter().map(|it| it["role"].as_str().unwrap()).collect();
+    assert_eq!(roles.join(" "), "user assistant tool assistant tool assistant tool assistant user");
+    assert_eq!(messages[2]["content"], "ok\n\n<system-reminder>Mind.</system-reminder>");
+    let ids = [2, 4, 6].map(|index| {
+        assert_eq!(messages[index]["tool_call_id"], messages[index - 1]["tool_calls"][0]["id"]);
+        messages[index]["tool_call_id"].as_str().unwrap()
+    });
+    assert!(ids.iter().all(|id| id.len() == 9) && HashSet::from(ids).len() == 3, "{ids:?}");
+}
+
 #[test]
 fn usage_is_split_by_cache_or_else_estimated() {
     let said = [delta(json!({ "content": "12345678" })), finish("stop")];
@@ -270,6 +394,8 @@ fn usage_is_split_by_cache_or_else_estimated() {
         counts(&[&said[..], &[json!({ "choices": [], "usage": usage })]].concat()),
         [20, 70, 5]
     );
+    let gemini = json!({ "prompt_tokens": 90, "completion_tokens": 5, "total_tokens": 400 });
+    assert_eq!(counts(&[&said[..], &[json!({ "usage": gemini })]].concat()), [90, 0, 310]);
     assert!(matches!(counts(&said), [1_500..1_700, 0, 2]));
 }
 
@@ -302,6 +428,16 @@ fn every_providers_too_long_is_put_in_anthropics_words() {
             9_000,
             8_192,
         ),
+        (
+            json!([{ "error": { "message": "The input token count (150000) exceeds the maximum number of tokens allowed (131072)." } }]),
+            150_000,
+            131_072,
+        ),
+        (
+            json!({ "message": "Prompt contains 140000 tokens and 0 draft tokens, too large for model with 131072 maximum context length" }),
+            140_000,
+            131_072,
+        ),
         (json!({ "message": "Input is too long for requested model." }), 50_000, 45_000),
         (
             json!({ "message": "exceeded model token limit: 45000 (requested: 52000)" }),
@@ -319,11 +455,7 @@ fn every_providers_too_long_is_put_in_anthropics_words() {
 #[test]
 fn a_request_gives_way_once_to_each_complaint() {
     let mut provider = Provider::default();
-    let mut complain = |status, message| {
-        let sent = provider.chat(history()).to_string();
-        let error = error::worded(StatusCode::from_u16(status).unwrap(), message);
-        provider.quirks.give_way(&error, sent.as_bytes(), &mut provider.reasoning)
-    };
+    let mut complain = |status, message| provider.gives_way(&history(), status, message);
     assert!(!complain(429, "too many images") && !complain(400, "temperature is not supported"));
     for (status, message) in [
         (400, "Unrecognized request argument: reasoning_effort"),
@@ -358,9 +490,9 @@ fn the_output_limit_in_an_error_is_not_taken_for_the_window() {
 fn one_bad_image_is_not_held_against_the_next() {
     for (message, lasts) in [("image exceeds 5 MB", false), ("image input is not supported", true)]
     {
-        let (mut quirks, error) =
-            (ProviderQuirks::default(), error::worded(StatusCode::BAD_REQUEST, message));
-        assert!(quirks.give_way(&error, br#""image_url""#, &mut Reasoning::default()));
+        let mut provider = Provider::default();
+        assert!(provider.gives_way(&history(), 400, message));
+        let quirks = provider.quirks;
         assert_eq!((quirks.takes_media(), quirks.lasting().takes_media()), (false, !lasts));
     }
 }

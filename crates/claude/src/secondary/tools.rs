@@ -7,6 +7,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use wire::json::{self, Object};
 
+use super::ProviderQuirks;
+
 pub struct Tool<'a> {
     name: Cow<'a, str>,
     /// JSON, as is `schema`.
@@ -29,9 +31,10 @@ impl<'a> Tool<'a> {
     }
 
     /// As JSON, with the schema under the name that the protocol has for it.
-    pub fn definition(&self, schema_name: &str) -> String {
+    pub fn definition(&self, schema_name: &str, quirks: &ProviderQuirks) -> String {
         let (name, Self { description, schema, .. }) =
             (json::quote(&short_name(self.name.clone())), self);
+        let schema = quirks.schema(schema);
         format!(r#"{{"name":{name},"description":{description},"{schema_name}":{schema}}}"#)
     }
 

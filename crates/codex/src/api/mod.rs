@@ -8,6 +8,7 @@ pub mod headers;
 mod item;
 mod kinds;
 mod limits;
+mod overflow;
 mod own_request;
 mod reply;
 #[cfg(test)]
@@ -15,3 +16,4 @@ mod tests;
 mod view;
 
 pub use dialect::Responses;
+pub use overflow::ToApiKey;

@@ -48,6 +48,10 @@ impl ClientApp for Codex {
         &Responses
     }
 
+    fn overflow(&self) -> &'static dyn client::overflow::Adapter {
+        &crate::api::ToApiKey
+    }
+
     fn intent(&self, args: &[OsString]) -> Intent {
         arguments::Arguments::parse(args).intent()
     }

@@ -1,6 +1,7 @@
 //! The `[overflow]` settings.
 
 mod provider;
+mod slot;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,6 +13,7 @@ use url::Url;
 use crate::units::{Dollars, Tokens};
 use crate::{Error, Folders, Paths, Settings, Upstream, edit, env, files};
 pub use provider::{Provider, Secondary, Target};
+pub use slot::{OpenAiKey, Slot};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -42,6 +44,7 @@ pub struct Overflow {
     pub on_spend_cap: bool,
     /// Folders whose sessions never go to the secondary.
     pub exclude: Folders,
+    pub codex: OpenAiKey,
 }
 
 impl Default for Overflow {
@@ -60,6 +63,7 @@ impl Default for Overflow {
             chain: Vec::new(),
             on_spend_cap: false,
             exclude: Folders::default(),
+            codex: OpenAiKey::default(),
         }
     }
 }
@@ -67,7 +71,10 @@ impl Default for Overflow {
 impl Overflow {
     /// Whether there is anywhere to overflow to.
     pub fn is_set_up(&self) -> bool {
-        self.provider.is_some() || self.url.is_some() || !self.chain.is_empty()
+        self.provider.is_some()
+            || self.url.is_some()
+            || !self.chain.is_empty()
+            || self.codex.enabled
     }
 
     /// Whether any request can be diverted.
@@ -86,41 +93,48 @@ impl Overflow {
 }
 
 pub fn set_mode(paths: &Paths, mode: Mode) -> Result<Settings, Error> {
-    if mode == Mode::On && Settings::load(paths)?.overflow.secondary().is_none() {
+    if mode == Mode::On && Settings::load(paths)?.secondaries().next().is_none() {
         return Err(Error::Refused(NOT_SET_UP.into()));
     }
     crate::set(paths, &[("overflow.mode", &serde_json::json!(mode).to_string())])
 }
 
-/// Replaces the secondary's settings with `choices` in one step, so that no request goes to one
+/// Replaces one secondary's settings with `choices` in one step, so that no request goes to one
 /// provider with another's key or model. `keep_map` spares `[overflow.models]`.
 pub fn choose(
     paths: &Paths,
+    slot: Slot,
     choices: &[(String, &str)],
     keep_map: bool,
 ) -> Result<Settings, Error> {
-    let confirmed = ["overflow.mode", "overflow.url", "overflow.region"];
+    let mut replaced = match slot {
+        Slot::Provider => vec!["provider", "url", "api", "region", "model", "window", "key_env"],
+        Slot::OpenAiKey => vec!["codex"],
+    };
+    replaced.extend((slot == Slot::Provider && !keep_map).then_some("models"));
+    // The mode is the other secondary's too.
+    if Settings::load(paths)?.secondaries().all(|secondary| secondary.slot() == slot) {
+        replaced.push("mode");
+    }
+    let names: Vec<_> = replaced.iter().map(|name| format!("overflow.{name}")).collect();
+    let confirmed: Vec<_> = names.iter().map(String::as_str).collect();
     edit::rewrite(paths, &confirmed, |document| {
-        let of_secondary =
-            ["mode", "provider", "url", "api", "region", "model", "window", "key_env"];
         let (section, _) = edit::parent(document, "overflow.mode")?;
-        for name in of_secondary.into_iter().chain((!keep_map).then_some("models")) {
+        for name in &replaced {
             section.remove(name);
         }
         for (name, text) in choices {
-            let number =
-                text.parse::<toml_edit::Value>().ok().filter(|it| it.is_integer() || it.is_float());
-            let number = number.filter(|_| name != "overflow.model");
+            let plain = text.parse::<toml_edit::Value>().ok();
+            let plain = plain.filter(|it| it.is_integer() || it.is_float() || it.is_bool());
+            let plain = plain.filter(|_| name != "overflow.model");
             let (table, key) = edit::parent(document, name)?;
-            table.insert(&key, toml_edit::value(number.unwrap_or_else(|| (*text).into())));
+            table.insert(&key, toml_edit::value(plain.unwrap_or_else(|| (*text).into())));
         }
         Ok(())
     })
 }
 
 pub const NOT_SET_UP: &str = "no secondary is set up: `pauseless overflow setup` chooses one";
-/// Stands for the client's model where there is no request to go by.
-pub const USUAL_MODEL: &str = "claude-opus-5-6";
 /// Keeps the folder that holds it, and all below, off the secondary.
 pub const FORBIDDING_FILE: &str = ".pauseless-no-overflow";
 
@@ -139,6 +153,9 @@ pub enum Mode {
 pub enum Api {
     Messages,
     Chat,
+    /// Codex's own, which no setting chooses.
+    #[serde(skip_deserializing)]
+    Responses,
 }
 
 impl fmt::Display for Api {
@@ -146,6 +163,7 @@ impl fmt::Display for Api {
         f.pad(match self {
             Self::Messages => "Messages",
             Self::Chat => "Chat Completions",
+            Self::Responses => "Responses",
         })
     }
 }
@@ -174,7 +192,8 @@ fn variable_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<St
     }
     if env::CREDENTIALS.contains(&name.as_str()) {
         return Err(de::Error::custom(format!(
-            "{name} is Claude Code's own credential: put the secondary's key in another variable"
+            "{name} is an agent's own credential, which the gateway is started without: put the \
+             secondary's key in another variable, or store it with --key-stdin"
         )));
     }
     Ok(Some(name))

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Api, Overflow};
+use super::{Api, Overflow, Slot};
 use crate::Settings;
 use crate::models::{Model, Prices, plain_name};
 
@@ -16,17 +16,21 @@ pub enum Provider {
     Bedrock,
     OpenRouter,
     Together,
+    Gemini,
+    Mistral,
     Ollama,
     #[serde(rename = "llama.cpp", alias = "llamacpp", alias = "llama-cpp")]
     LlamaCpp,
 }
 
 impl Provider {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::Anthropic,
         Self::Bedrock,
         Self::OpenRouter,
         Self::Together,
+        Self::Gemini,
+        Self::Mistral,
         Self::Ollama,
         Self::LlamaCpp,
     ];
@@ -37,6 +41,8 @@ impl Provider {
             Self::Bedrock => "Amazon Bedrock",
             Self::OpenRouter => "OpenRouter",
             Self::Together => "Together AI",
+            Self::Gemini => "the Gemini API",
+            Self::Mistral => "Mistral AI",
             Self::Ollama => "Ollama",
             Self::LlamaCpp => "llama.cpp",
         }
@@ -55,6 +61,8 @@ impl Provider {
             }
             Self::OpenRouter => "https://openrouter.ai/api/v1",
             Self::Together => "https://api.together.ai/v1",
+            Self::Gemini => "https://generativelanguage.googleapis.com/v1beta/openai",
+            Self::Mistral => "https://api.mistral.ai/v1",
             Self::Ollama => "http://127.0.0.1:11434/v1",
             Self::LlamaCpp => "http://127.0.0.1:8080/v1",
         };
@@ -63,7 +71,7 @@ impl Provider {
 
     fn api(self) -> Api {
         match self {
-            Self::Together | Self::LlamaCpp => Api::Chat,
+            Self::Together | Self::Gemini | Self::Mistral | Self::LlamaCpp => Api::Chat,
             _ => Api::Messages,
         }
     }
@@ -74,6 +82,8 @@ impl Provider {
             Self::Bedrock => Some("AWS_BEARER_TOKEN_BEDROCK"),
             Self::OpenRouter => Some("OPENROUTER_API_KEY"),
             Self::Together => Some("TOGETHER_API_KEY"),
+            Self::Gemini => Some("GEMINI_API_KEY"),
+            Self::Mistral => Some("MISTRAL_API_KEY"),
             _ => None,
         }
     }
@@ -96,6 +106,10 @@ impl Provider {
             }
             Self::Together if asked.contains("haiku") => "zai-org/GLM-5.3-Flash".into(),
             Self::Together => "zai-org/GLM-5.3".into(),
+            Self::Gemini if asked.contains("haiku") => "gemini-3.5-flash-lite".into(),
+            Self::Gemini => "gemini-3.8-flash".into(),
+            Self::Mistral if asked.contains("haiku") => "mistral-small-latest".into(),
+            Self::Mistral => "mistral-large-4-0".into(),
             Self::Ollama => "qwen3-coder".into(),
             // It serves the model that it was started with, under any name.
             Self::LlamaCpp => "default".into(),
@@ -127,9 +141,18 @@ pub struct Secondary {
 }
 
 impl Secondary {
+    pub fn slot(&self) -> Slot {
+        if self.api == Api::Responses { Slot::OpenAiKey } else { Slot::Provider }
+    }
+
+    /// Without a password or a query, which `upstream.openai_url` may have.
+    pub fn shown_url(&self) -> String {
+        self.url.origin().ascii_serialization() + self.url.path()
+    }
+
     /// A key belongs to one origin, so a change of URL never sends it to another.
     pub fn keychain_name(&self) -> String {
-        format!("overflow {}", self.url.origin().ascii_serialization())
+        self.slot().keychain_prefix().to_owned() + &self.url.origin().ascii_serialization()
     }
 
     pub fn is_free(&self) -> bool {
@@ -137,12 +160,15 @@ impl Secondary {
     }
 
     pub fn needs_key(&self) -> bool {
-        self.provider.is_some_and(|provider| !provider.is_local())
+        self.api == Api::Responses || self.provider.is_some_and(|provider| !provider.is_local())
     }
 
     /// It is the very API that the plan is on, so nothing needs translating.
     pub fn is_native(&self) -> bool {
-        self.provider == Some(Provider::Anthropic) && self.api == Api::Messages
+        matches!(
+            (self.provider, self.api),
+            (Some(Provider::Anthropic), Api::Messages) | (_, Api::Responses)
+        )
     }
 }
 
@@ -170,9 +196,10 @@ impl Overflow {
         let endpoint = [("/chat/completions", Api::Chat), ("/messages", Api::Messages)]
             .into_iter()
             .find_map(|(endpoint, api)| Some((path.strip_suffix(endpoint)?, api)));
+        let usual = by_host.and_then(preset_url);
         url.set_path(match endpoint {
             Some((base, _)) => base,
-            None if path.is_empty() => "/v1",
+            None if path.is_empty() => usual.as_ref().map_or("/v1", Url::path),
             None => &path,
         });
         let api = self.api.or(endpoint.map(|(_, api)| api)).or(provider.map(Provider::api));
@@ -195,6 +222,9 @@ impl Settings {
         asked: &str,
         long_context: bool,
     ) -> Target {
+        if secondary.slot() == Slot::OpenAiKey {
+            return Target { id: asked.into(), model: self.models.get(asked, long_context) };
+        }
         let overflow = &self.overflow;
         let named = overflow.models.iter().filter(|(part, _)| asked.contains(part.as_str()));
         let chosen = named.max_by_key(|(part, _)| part.len()).map(|(_, id)| id);
@@ -279,6 +309,13 @@ mod tests {
             let (secondary, _) = resolve(&format!("url = '{url}'"), "");
             assert_eq!((secondary.url.as_str(), secondary.api), ("http://a.test/v1", api));
         }
+    }
+
+    #[test]
+    fn a_presets_host_alone_names_it_and_its_path() {
+        let (secondary, target) = resolve("url = 'https://generativelanguage.googleapis.com'", "");
+        assert_eq!((secondary.url.path(), secondary.api), ("/v1beta/openai", Api::Chat));
+        assert!(target.id.starts_with("gemini-"));
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Overflow: the plan's limits, and where requests go once one is reached.
 
+use std::collections::BTreeMap;
+
 use config::overflow::Mode;
 use config::units::Dollars;
 use jiff::Timestamp;
@@ -9,8 +11,10 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Overflow {
     pub mode: Mode,
-    /// The provider's name. `None` until one is set up.
+    /// The name of the first of `secondaries`. `None` until one is set up.
     pub secondary: Option<String>,
+    /// Each provider's name, by the id of the client that overflows to it.
+    pub secondaries: BTreeMap<String, String>,
     /// Other models of the plan, which are tried first.
     pub chain: Vec<String>,
     /// Dollars on the secondary, estimated.
@@ -66,7 +70,7 @@ pub struct Serving {
     /// Dollars on secondaries, by all sessions, estimated.
     pub spent_today: f64,
     pub daily_cap: f64,
-    /// Such as `5-hour limit`. `None` if overflow is forced on.
+    /// Such as `5-hour limit`. `None` if no limit is the reason.
     pub limit: Option<String>,
     pub resets: Option<Timestamp>,
 }
@@ -82,9 +86,12 @@ impl std::fmt::Display for Serving {
     }
 }
 
-/// The query of `POST /overflow/test`, which answers with a list of [`Check`](crate::Check)s.
+/// The query of `POST /overflow/test` and of `POST /overflow/keys`, which only reads the keys. Both
+/// answer with a list of [`Check`](crate::Check)s.
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Trial {
+    /// A client's id. Without it, every secondary is tried.
+    pub agent: Option<String>,
     /// How long each of its two requests may take. Without it 30, or 180 at a local server.
     pub seconds: Option<u64>,
 }

@@ -122,7 +122,8 @@ impl<R: Request + Clone> Machine<R> {
     }
 
     /// In a history that is long enough to have had a summary, thinking that does not belong was
-    /// made under a view that has since been deleted. In a short one it is the client's own fault.
+    /// made under a view that has since been deleted. In a short one it is the client's own fault,
+    /// unless the API ignores stale thinking: then it is another account's, as after overflow.
     fn drop_orphaned_thinking(
         &mut self,
         exchange: &mut Exchange<R>,
@@ -132,7 +133,9 @@ impl<R: Request + Clone> Machine<R> {
         let history = exchange.request.history();
         let tokens = history.weight(0..history.message_count()) / BYTES_PER_TOKEN;
         let long = LONG_HISTORY_TOKENS.min(cx.model(exchange.request.facts()).window / 2);
-        if cause != Cause::Thinking || tokens < long {
+        let is_foreign = exchange.request.facts().limits.ignores_stale_thinking
+            && history.has_thinking(0..history.message_count());
+        if cause != Cause::Thinking || (tokens < long && !is_foreign) {
             return None;
         }
         self.notify(Notice::OrphanedThinking);

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use config::overflow::{Mode, Overflow};
+use config::overflow::{Mode, Overflow, Slot};
 use conversation::quota::Exhausted;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -46,8 +46,31 @@ pub enum Scope {
 pub enum Destination {
     Plan,
     Chain(String, Limit),
-    /// With no limit if the user has forced it.
-    Secondary(Option<Limit>),
+    Secondary(Reason),
+}
+
+/// Why a request leaves the model that it asked for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reason {
+    Limit(Limit),
+    /// By the user.
+    Forced,
+    /// Its history has an item from the secondary that the plan cannot read.
+    Sealed,
+}
+
+impl Reason {
+    pub fn limit(&self) -> Option<&Limit> {
+        if let Self::Limit(limit) = self { Some(limit) } else { None }
+    }
+}
+
+/// How long to wait before the secondary gets a request again, after `tries` that have met a
+/// passing fault and have taken `elapsed`. `None` if the client is to get the plan's error, after
+/// which it tries no more.
+pub fn retry_wait(asked: Option<Duration>, tries: u32, elapsed: Duration) -> Option<Duration> {
+    let wait = asked.unwrap_or(FIRST_WAIT * tries * tries);
+    (tries < MAX_TRIES && elapsed.saturating_add(wait) <= MAX_RETRY_TIME).then_some(wait)
 }
 
 impl Limits {
@@ -85,6 +108,10 @@ impl Limits {
         self.0.iter().filter(move |limit| limit.holds(now))
     }
 
+    pub fn on(&self, model: &str, now: Timestamp) -> Option<&Limit> {
+        self.reached(now).filter(|limit| limit.scope.covers(model)).last()
+    }
+
     /// Decides for one request. `skipped` names the models of the chain that cannot take it.
     ///
     /// A limit can lift early, as when the user buys more. So now and then a request tries the plan
@@ -92,13 +119,14 @@ impl Limits {
     pub fn route(
         &mut self,
         settings: &Overflow,
+        slot: Slot,
         model: &str,
         skipped: &[String],
         now: Timestamp,
     ) -> Destination {
         match settings.mode {
             Mode::Off => return Destination::Plan,
-            Mode::On => return Destination::Secondary(None),
+            Mode::On => return Destination::Secondary(Reason::Forced),
             Mode::Auto => {}
         }
         let mut limit_on = |model: &str| {
@@ -112,10 +140,10 @@ impl Limits {
         };
         let limit = limit_on(model).filter(|it| it.kind != Kind::SpendCap || settings.on_spend_cap);
         let Some(limit) = limit else { return Destination::Plan };
-        let mut chain = settings.chain.iter().filter(|other| !skipped.contains(other));
+        let mut chain = settings.chain_of(slot).iter().filter(|other| !skipped.contains(other));
         match chain.find(|other| limit_on(other).is_none()) {
             Some(other) => Destination::Chain(other.clone(), limit),
-            None => Destination::Secondary(Some(limit)),
+            None => Destination::Secondary(Reason::Limit(limit)),
         }
     }
 }
@@ -178,7 +206,13 @@ pub fn period_name(name: &str) -> String {
     .fold(name.to_owned(), |name, (wire, plain)| name.replace(wire, plain))
 }
 
-const RECHECK: Duration = Duration::from_secs(30 * 60);
+/// After a failure that the client saw only in its stream. Its retry comes within this time.
+pub const REST_AFTER_FAILURE: Duration = Duration::from_secs(30);
+const MAX_TRIES: u32 = 3;
+const FIRST_WAIT: Duration = Duration::from_millis(250);
+/// Providers limit requests by the minute.
+const MAX_RETRY_TIME: Duration = Duration::from_secs(65);
+pub const RECHECK: Duration = Duration::from_secs(30 * 60);
 const RECHECK_UNDATED: Duration = Duration::from_secs(5 * 60);
 
 #[cfg(test)]
@@ -201,7 +235,8 @@ mod tests {
     }
 
     fn overflows(limits: &mut Limits, model: &str, second: i64) -> bool {
-        limits.route(&Overflow::default(), model, &[], at(second)) != Destination::Plan
+        limits.route(&Overflow::default(), Slot::Provider, model, &[], at(second))
+            != Destination::Plan
     }
 
     #[test]
@@ -216,6 +251,17 @@ mod tests {
             assert_eq!(models.map(|model| overflows(&mut limits, model, 199)), expected);
             assert!(!overflows(&mut limits, OPUS, 200));
         }
+    }
+
+    #[test]
+    fn a_passing_fault_is_waited_out_for_a_minute_at_most() {
+        let seconds = Duration::from_secs;
+        assert_eq!(retry_wait(Some(seconds(40)), 1, seconds(1)), Some(seconds(40)));
+        assert_eq!(retry_wait(Some(seconds(40)), 2, seconds(41)), None);
+        assert_eq!(
+            [2, 3].map(|tries| retry_wait(None, tries, seconds(1))),
+            [Some(seconds(1)), None]
+        );
     }
 
     #[test]

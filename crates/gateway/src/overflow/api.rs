@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use config::overflow::Mode;
-use control::Answer;
-use control::overflow::{Account, Allowance, Force, Overflow as Status, Reached, Serving};
+use control::overflow::{Account, Allowance, Force, Overflow as Status, Reached, Serving, Trial};
+use control::{Answer, Check};
 use engine::overflow::period_name;
 use host::blocking;
 use http::StatusCode;
@@ -28,11 +28,23 @@ pub fn routes<S>(overflow: Arc<Overflow>) -> Router<S> {
         .route("/overflow/sessions/{session}", get(serving))
         .route("/overflow/mode", post(force))
         .route("/overflow/test", post(super::trial::run))
+        .route("/overflow/keys", post(check_keys))
         .with_state(overflow)
 }
 
 async fn serving(State(overflow): Shared, Path(session): Path<String>) -> Json<Option<Serving>> {
     Json(overflow.serving(&session))
+}
+
+/// Only the gateway knows what its own environment and its own keychain hold.
+async fn check_keys(State(overflow): Shared, Query(asked): Query<Trial>) -> Json<Vec<Check>> {
+    let mut checks = Vec::new();
+    for (_, secondary) in overflow.secondaries(asked.agent.as_deref()) {
+        let found = overflow.check_key(&secondary).await;
+        let (name, ok) = ("Key".into(), found.is_ok());
+        checks.push(Check { name, ok, detail: found.unwrap_or_else(|problem| problem) });
+    }
+    Json(checks)
 }
 
 async fn force(State(overflow): Shared, Json(force): Json<Force>) -> Response {
@@ -48,30 +60,31 @@ impl Overflow {
     fn status(&self) -> Status {
         let (settings, now) = (self.core.settings.get(), self.core.now());
         let overflow = &settings.overflow;
-        let secondary = overflow.secondary();
+        let secondaries = self.secondaries(None);
         let mut quotas = self.core.quotas.all();
         quotas.sort_by_key(|quota| Reverse(quota.seen));
         // A login's token is renewed every few hours. The newest stands for the account.
         let mut labels = HashSet::new();
         quotas.retain(|quota| labels.insert(quota.label.clone()));
-        let problem = match &secondary {
-            Some(secondary) if overflow.mode != Mode::Off => {
-                let blocked = self.check_available(secondary).err();
-                blocked.map(|reason| reason.to_string()).or(self.last_error.of(secondary))
-            }
-            _ => None,
-        };
+        let mut in_use = secondaries.iter().filter(|_| overflow.mode != Mode::Off);
+        let problem = in_use.find_map(|(_, secondary)| {
+            let blocked = self.check_available(secondary).err();
+            blocked.map(|reason| reason.to_string()).or(self.last_errors.of(secondary))
+        });
         let is_capped = |secondary| matches!(self.check_cap(secondary), Err(Blocked::CapSpent(_)));
         let accounts: Vec<_> = quotas.into_iter().map(|quota| account(quota, now)).collect();
         Status {
             limit_reached: accounts.iter().any(|account| !account.reached.is_empty()),
-            cap_reached: secondary.as_ref().is_some_and(is_capped),
+            cap_reached: secondaries.iter().any(|(_, secondary)| is_capped(secondary)),
             mode: overflow.mode,
             chain: overflow.chain.clone(),
             spent_today: self.spent_today().unwrap_or_default(),
             daily_cap: overflow.daily_cap.0,
             problem,
-            secondary: secondary.map(|secondary| secondary.name),
+            secondary: secondaries.first().map(|(_, secondary)| secondary.name.clone()),
+            secondaries: (secondaries.iter())
+                .map(|(app, secondary)| (app.id().to_owned(), secondary.name.clone()))
+                .collect(),
             accounts,
         }
     }

@@ -6,23 +6,24 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use claude::api::error;
-use claude::secondary::{self, Protocol, ProviderQuirks, Reasoning, Recipient, Sent, Translated};
+use client::ClientApp;
+use client::overflow::{Exchange, ReplyReader};
 use config::Upstream;
-use config::overflow::{Api, Secondary, Target};
-use conversation::Excess;
+use config::overflow::{Secondary, Target};
+use conversation::{ApiError, BYTES_PER_TOKEN};
 use futures_util::future::BoxFuture;
 use host::blocking;
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use wire::Pieces;
 
 use super::Overflow;
 use super::failure::Failure;
 use super::key::Key;
-use super::relay::{MAX_SILENT_TIME, Relay};
+use super::originals::Originals;
+use super::relay::{self, MAX_SILENT_TIME, Relay};
 use crate::net::{Response, Route};
-use crate::state::{Diversion, Rejection};
+use crate::state::{Diversion, Rejection, Setback};
 
 /// The handle on one request that goes to the secondary.
 pub(super) struct ToSecondary {
@@ -30,8 +31,7 @@ pub(super) struct ToSecondary {
     pub client: Arc<SecondaryClient>,
     /// Where the session works.
     pub folders: Arc<[PathBuf]>,
-    /// When the plan is back, for the end of each error.
-    pub outlook: String,
+    pub setback: Mutex<Option<Setback>>,
 }
 
 impl Diversion for ToSecondary {
@@ -40,11 +40,15 @@ impl Diversion for ToSecondary {
     }
 
     fn is_translated(&self) -> bool {
-        self.client.is_translated()
+        !self.client.secondary.is_native()
     }
 
     fn estimated_tokens(&self) -> u64 {
         self.client.last_tokens.load(Relaxed)
+    }
+
+    fn setback(&self) -> Option<Setback> {
+        self.setback.lock().clone()
     }
 
     fn send<'a>(
@@ -53,65 +57,77 @@ impl Diversion for ToSecondary {
         body: &'a Pieces,
     ) -> BoxFuture<'a, Result<Response, Box<Rejection>>> {
         Box::pin(async move {
-            let refuse = |reason| Failure::permanent(reason).into_rejection(&self.outlook);
-            let overflow = self.overflow.upgrade();
-            let overflow = overflow.ok_or_else(|| refuse("the gateway has stopped".into()))?;
-            // A summary may be sent long after its call was routed.
-            let allowed = overflow.check_folders(&self.folders).await;
-            let available = allowed.and(overflow.check_available(&self.client.secondary));
-            available.map_err(|reason| refuse(reason.to_string()))?;
-            self.client.exchange(&overflow, headers, body, self.outlook.clone()).await
+            let exchange = async {
+                let overflow = self.overflow.upgrade();
+                let overflow =
+                    overflow.ok_or_else(|| Failure::permanent("the gateway has stopped"))?;
+                // A summary may be sent long after its call was routed.
+                let allowed = overflow.check_folders(&self.folders).await;
+                let available = allowed.and(overflow.check_available(&self.client.secondary));
+                available.map_err(|reason| Failure::permanent(reason.to_string()))?;
+                self.client.exchange(&overflow, headers, body).await
+            };
+            let outcome = exchange.await;
+            *self.setback.lock() = outcome.as_ref().err().map(|failure| failure.setback.clone());
+            outcome.map_err(|failure| self.client.rejection(*failure))
         })
     }
 }
 
-/// One conversation's client for one model of the secondary. It keeps the model's reasoning.
+/// A client for one model of the secondary, on behalf of one conversation.
 pub struct SecondaryClient {
+    pub app: &'static dyn ClientApp,
     pub secondary: Secondary,
     pub target: Target,
+    pub(super) originals: Originals,
+    /// When the plan is back, for the end of each error.
+    pub(super) outlook: String,
     upstream: Arc<Upstream>,
-    pub(super) reasoning: Mutex<Reasoning>,
     /// The last prompt's estimated size, which stands for the usage of a reply that was cut short.
     last_tokens: AtomicU64,
 }
 
+/// A reply that has begun, with its reader unless it passes as it is.
+type Accepted = (Response, Option<Box<dyn ReplyReader>>);
+
 impl SecondaryClient {
     /// It is reached through the same proxy, and with the same certificates, as `primary`.
-    pub(super) fn new(secondary: Secondary, target: Target, primary: &Upstream) -> Arc<Self> {
+    pub(super) fn new(
+        app: &'static dyn ClientApp,
+        (secondary, target): (Secondary, Target),
+        primary: &Upstream,
+        originals: Originals,
+        outlook: String,
+    ) -> Arc<Self> {
         let upstream = Arc::new(Upstream { url: secondary.url.clone(), ..primary.clone() });
-        let (reasoning, last_tokens) = Default::default();
-        Arc::new(Self { secondary, target, upstream, reasoning, last_tokens })
+        let last_tokens = AtomicU64::new(0);
+        Arc::new(Self { app, secondary, target, originals, outlook, upstream, last_tokens })
     }
 
-    pub fn is_translated(&self) -> bool {
-        !self.secondary.is_native()
-    }
-
-    /// `outlook` ends each error: it says when the plan is back.
     pub(super) async fn exchange(
         self: &Arc<Self>,
         overflow: &Overflow,
         client_headers: &HeaderMap,
         body: &Pieces,
-        outlook: String,
-    ) -> Result<Response, Box<Rejection>> {
-        let last_error = overflow.last_error.clone();
+    ) -> Result<Response, Box<Failure>> {
+        let last_errors = &overflow.last_errors;
         let exchange = async {
             let key = overflow.key(&self.secondary).await.map_err(Failure::permanent)?;
-            let asking = tokio::time::timeout(
-                MAX_SILENT_TIME,
-                self.ask(overflow, client_headers, body, &key),
-            );
-            let silent = || Failure::transient(format!("{} does not answer", self.secondary.name));
-            let (sent, response) = asking.await.map_err(|_| silent())??;
-            last_error.clear();
-            Relay::answer(self.clone(), sent, response, key, outlook.clone(), last_error.clone())
-                .await
+            let asking = self.ask(overflow, client_headers, body, &key);
+            let silent = |_| Failure::transient(format!("{} does not answer", self.secondary.name));
+            let accepted =
+                tokio::time::timeout(MAX_SILENT_TIME, asking).await.map_err(silent)??;
+            last_errors.clear(&self.secondary);
+            match accepted {
+                (response, None) => Ok(relay::unchanged(self.app.overflow(), response)),
+                (response, Some(reader)) => {
+                    Relay::new(self.clone(), response, reader, key)
+                        .answer(last_errors.clone())
+                        .await
+                }
+            }
         };
-        exchange.await.map_err(|failure| {
-            last_error.record(&self.secondary, &failure);
-            failure.into_rejection(&outlook)
-        })
+        exchange.await.inspect_err(|failure| last_errors.record(&self.secondary, failure))
     }
 
     /// Sends the request, and again without each feature that the provider refuses.
@@ -121,71 +137,77 @@ impl SecondaryClient {
         client_headers: &HeaderMap,
         body: &Pieces,
         key: &Key,
-    ) -> Result<(Option<Sent>, Response), Failure> {
+    ) -> Result<Accepted, Box<Failure>> {
         if self.upstream.is_at(overflow.core.address) {
-            return Err(Failure::permanent("`overflow.url` is the gateway's own address".into()));
+            return Err(Failure::permanent("the secondary's URL is the gateway's own address"));
         }
-        let headers = secondary::headers(&self.secondary, key.secret.as_deref(), client_headers)
-            .map_err(|problem| {
-                Failure::permanent(format!("the key in {} {problem}", key.source))
-            })?;
-        let route = overflow
-            .core
-            .upstreams
-            .route(self.upstream.clone())
-            .await
-            .map_err(|error| self.unreachable(error))?;
-        if !self.is_translated() {
-            return match self.post(&route, &headers, body, 0).await {
-                Ok(response) => Ok((None, response)),
-                Err(refusal) => Err(self.classify(overflow, refusal, key)),
-            };
-        }
-        let model = (self.secondary.clone(), self.target.id.clone());
-        let mut quirks = overflow.quirks.lock().get(&model).cloned().unwrap_or_default();
+        let headers = self.headers(key, client_headers)?;
+        let route = overflow.core.upstreams.route(self.upstream.clone()).await;
+        let route = route.map_err(|error| self.unreachable(&error))?;
+        let Some(translation) = overflow.translation(self) else {
+            self.last_tokens.store(body.size() as u64 / BYTES_PER_TOKEN, Relaxed);
+            let response = self.post(&route, &headers, body).await?;
+            if response.status().is_success() {
+                return Ok((response, None));
+            }
+            let (parts, body) = read_whole(response).await;
+            let error = self.app.dialect().read_error(parts.status, &body);
+            return Err(self.classify(overflow, error, &parts.headers, key));
+        };
+        let mut exchange = translation.begin();
         loop {
-            let Translated { body, sent } = self.translate(body, &quirks).await?;
-            match self.post(&route, &headers, &body.clone().into(), sent.tokens).await {
-                Ok(response) => {
-                    self.last_tokens.store(sent.tokens, Relaxed);
-                    overflow.quirks.lock().insert(model, quirks.lasting());
-                    return Ok((Some(sent), response));
-                }
-                Err(refusal)
-                    if quirks.give_way(&refusal.error, &body, &mut self.reasoning.lock()) =>
-                {
-                    tracing::info!(
-                        "{} asks for a plainer request: {quirks:?}",
-                        self.secondary.name
-                    );
-                }
-                Err(refusal) => return Err(self.classify(overflow, refusal, key)),
+            let written;
+            (exchange, written) = self.write(exchange, body).await;
+            let (written, tokens) =
+                written.map_err(|error| self.classify(overflow, error, &HeaderMap::new(), key))?;
+            let response = self.post(&route, &headers, &written.into()).await?;
+            if response.status().is_success() {
+                self.last_tokens.store(tokens, Relaxed);
+                let reader = exchange.accepted(response.headers());
+                return Ok((response, Some(reader)));
+            }
+            let (parts, body) = read_whole(response).await;
+            let error = exchange.read_error(parts.status, &body);
+            if !exchange.give_way(&error) {
+                return Err(self.classify(overflow, error, &parts.headers, key));
             }
         }
     }
 
-    async fn translate(
-        self: &Arc<Self>,
-        body: &Pieces,
-        quirks: &ProviderQuirks,
-    ) -> Result<Translated, Failure> {
-        let (client, body, quirks) = (self.clone(), body.clone(), quirks.clone());
-        let window = self.target.model.window;
-        let translated = blocking(move || {
-            let protocol = match client.secondary.api {
-                Api::Messages => Protocol::Messages,
-                Api::Chat => Protocol::Chat,
-            };
-            let (model, reasoning) = (&client.target.id, &client.reasoning.lock());
-            let to = Recipient { protocol, model, window, quirks: &quirks, reasoning };
-            secondary::translate(body.joined(), to)
-        });
-        let translated = translated.await.map_err(|error| Failure::permanent(error.to_string()))?;
-        // Some servers would silently drop the start of it.
-        match translated.sent.tokens {
-            tokens if tokens > window => Err(error::too_long(Excess { tokens, window }).into()),
-            _ => Ok(translated),
+    fn headers(&self, key: &Key, clients: &HeaderMap) -> Result<HeaderMap, Box<Failure>> {
+        let (spec, secret) = (self.app.dialect().spec(), key.secret.as_deref());
+        let refuse =
+            |problem: &str| Failure::permanent(format!("the key in {} {problem}", key.source));
+        let credentials = spec.credential_headers.iter().flat_map(|name| clients.get_all(*name));
+        let mut words = credentials.flat_map(HeaderValue::to_str).flat_map(str::split_whitespace);
+        if words.any(|word| Some(word) == secret) {
+            let name = spec.client_name;
+            return Err(refuse(&format!(
+                "is {name}'s own credential, which never goes to a secondary"
+            )));
         }
+        let header = |(name, value): (HeaderName, String)| {
+            let mut value =
+                HeaderValue::try_from(value).map_err(|_| refuse("is more than one line"))?;
+            value.set_sensitive(spec.credential_headers.contains(&name.as_str()));
+            Ok((name, value))
+        };
+        let fields = self.app.overflow().headers(&self.secondary, secret, clients);
+        fields.into_iter().map(header).collect()
+    }
+
+    /// This goes over the whole body, and reads the database.
+    async fn write(
+        self: &Arc<Self>,
+        mut exchange: Box<dyn Exchange>,
+        body: &Pieces,
+    ) -> (Box<dyn Exchange>, Result<(Bytes, u64), ApiError>) {
+        let (client, body) = (self.clone(), body.clone());
+        blocking(move || {
+            let written = exchange.write(body.joined(), &|key| client.originals.get(key));
+            (exchange, written)
+        })
+        .await
     }
 
     async fn post(
@@ -193,28 +215,15 @@ impl SecondaryClient {
         route: &Route,
         headers: &HeaderMap,
         body: &Pieces,
-        tokens: u64,
-    ) -> Result<Response, Failure> {
-        let response = route
-            .post(secondary::path(&self.secondary), headers.clone(), body)
-            .await
-            .map_err(|error| self.unreachable(error))?;
-        if response.status().is_success() {
-            return Ok(response);
-        }
-        let (parts, body) = response.into_parts();
-        let body: Bytes = axum::body::to_bytes(body, MAX_ERROR_BYTES).await.unwrap_or_default();
-        let expected = Excess { tokens, window: self.target.model.window };
-        let error = if self.is_translated() {
-            secondary::read_error(parts.status, &body, expected)
-        } else {
-            error::parse(parts.status, &body)
-        };
-        Err(Failure {
-            retry_after: conversation::quota::retry_after(&parts.headers),
-            ..error.into()
-        })
+    ) -> Result<Response, Box<Failure>> {
+        let path = self.app.overflow().path(&self.secondary);
+        route.post(path, headers.clone(), body).await.map_err(|error| self.unreachable(&error))
     }
+}
+
+async fn read_whole(error: Response) -> (http::response::Parts, Bytes) {
+    let (parts, body) = error.into_parts();
+    (parts, axum::body::to_bytes(body, MAX_ERROR_BYTES).await.unwrap_or_default())
 }
 
 const MAX_ERROR_BYTES: usize = 1 << 20;

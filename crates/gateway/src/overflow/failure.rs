@@ -1,143 +1,161 @@
-//! The secondary's failures, in Anthropic's form and in words that the user can act on.
+//! The secondary's failures, in words that the user can act on.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use claude::api::error;
-use config::overflow::Secondary;
+use config::overflow::{Secondary, Slot};
+use config::units::Tokens;
+use conversation::quota::{self, Exhausted};
 use conversation::{ApiError, Cause};
 use http::header::RETRY_AFTER;
-use http::{HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use parking_lot::Mutex;
 
 use super::key::Key;
 use super::{Overflow, SecondaryClient};
-use crate::state::Rejection;
+use crate::state::{Rejection, Setback};
 
-/// Why a secondary's last request failed, for `status` to show.
+/// Why each secondary's last request failed, for `status` to show. It is never stored or logged.
 #[derive(Clone, Default)]
-pub(super) struct LastError(Arc<Mutex<Option<(Secondary, String)>>>);
+pub(super) struct LastErrors(Arc<Mutex<HashMap<Secondary, String>>>);
 
-impl LastError {
+impl LastErrors {
+    /// A request that is too long, or has another account's ciphertext, is mended and sent again.
     pub fn record(&self, secondary: &Secondary, failure: &Failure) {
-        // Such an error says nothing of the provider's health, and may quote the conversation.
-        let status = failure.error.status;
-        if !status.is_client_error() || status == StatusCode::TOO_MANY_REQUESTS {
-            *self.0.lock() = Some((secondary.clone(), failure.error.message.clone()));
+        if !matches!(failure.error.cause, Cause::TooLong(_) | Cause::Thinking) {
+            self.0.lock().insert(secondary.clone(), failure.error.message.clone());
         }
     }
 
-    pub fn clear(&self) {
-        *self.0.lock() = None;
+    pub fn clear(&self, secondary: &Secondary) {
+        self.0.lock().remove(secondary);
     }
 
     pub fn of(&self, secondary: &Secondary) -> Option<String> {
-        self.0.lock().clone().filter(|(failed, _)| failed == secondary).map(|(_, text)| text)
+        self.0.lock().get(secondary).cloned()
     }
 }
 
 /// A request that the secondary has not served.
 pub(super) struct Failure {
+    /// Its message has the provider's own words too.
     pub error: ApiError,
-    /// Another try would end the same way.
-    pub permanent: bool,
-    pub retry_after: Option<Duration>,
-}
-
-impl SecondaryClient {
-    pub(super) fn unreachable(&self, error: ApiError) -> Failure {
-        let reason = error.message.trim_start_matches("pauseless ");
-        let mut failure = Failure::transient(format!("{} is down ({reason})", self.secondary.name));
-        failure.error.code = Some(UNREACHED.into());
-        failure
-    }
-
-    /// On a 401 Claude Code would doubt its own login, and on a 404 it would try older models, so
-    /// neither is passed on as such.
-    pub(super) fn classify(&self, overflow: &Overflow, mut failure: Failure, key: &Key) -> Failure {
-        let (error, name) = (&failure.error, &self.secondary.name);
-        match error.cause {
-            // Claude Code compacts on these exact words. The provider's own might quote the key.
-            Cause::TooLong(Some(excess)) => return error::too_long(excess).into(),
-            Cause::TooLong(None) => {
-                return error::worded(error.status, "prompt is too long").into();
-            }
-            _ if error.code.as_deref() == Some(UNREACHED) => return failure,
-            _ => {}
-        }
-        let said = format!("{}: {}", error.status.as_u16(), key.hidden_in(&error.message));
-        let message = match (error.status.as_u16(), error.cause) {
-            (401 | 403, _) => {
-                overflow.key.clear();
-                return Failure::permanent(match key.secret {
-                    Some(_) => format!(
-                        "{name} refuses the key in {} ({said}); `pauseless overflow setup` sets another",
-                        key.source
-                    ),
-                    None => format!("{name} wants a key ({said}), and {}", key.source),
-                });
-            }
-            (300..400 | 404 | 405, _) => {
-                return Failure::permanent(format!(
-                    "{name} has no model {} at {} ({said}); check `overflow.model`, `overflow.url` and `overflow.api`",
-                    self.target.id, self.secondary.url
-                ));
-            }
-            (429, _) => {
-                failure.retry_after.get_or_insert(SHORT_WAIT);
-                format!("{name} is limiting requests ({said})")
-            }
-            (_, Cause::Limit) => {
-                return Failure::permanent(format!("{name} wants more credit ({said})"));
-            }
-            (400..500, _) => format!("{name} refuses the request ({said})"),
-            // For a 529, Claude Code would show words of its own, about Anthropic.
-            _ => {
-                let message = format!("{name} has failed ({said})");
-                failure.error.status = StatusCode::BAD_GATEWAY;
-                message
-            }
-        };
-        let error =
-            ApiError { code: failure.error.code, ..error::worded(failure.error.status, message) };
-        Failure { error, ..failure }
-    }
+    pub setback: Setback,
+    /// No other try would end differently, in any view.
+    is_permanent: bool,
 }
 
 impl Failure {
-    pub fn transient(message: String) -> Self {
-        ApiError::new(StatusCode::BAD_GATEWAY, message).into()
+    pub fn transient(text: impl Into<String>) -> Box<Self> {
+        let text = text.into();
+        let error = ApiError::new(StatusCode::BAD_GATEWAY, text.clone());
+        let setback = Setback { text, is_transient: true, retry_after: None };
+        Box::new(Self { error, setback, is_permanent: false })
     }
 
-    pub fn permanent(message: String) -> Self {
-        Self { permanent: true, ..Self::transient(message) }
+    pub fn permanent(text: impl Into<String>) -> Box<Self> {
+        let mut failure = Self::transient(text);
+        (failure.is_permanent, failure.setback.is_transient) = (true, false);
+        failure
     }
 
-    /// The error as the client gets it. `outlook` says when the plan is back.
-    pub fn into_rejection(self, outlook: &str) -> Box<Rejection> {
-        let Self { mut error, permanent, retry_after } = self;
-        // Claude Code knows that error by its words.
+    /// Adds the provider's own words to the error.
+    pub fn quoting(mut self: Box<Self>, words: &str) -> Box<Self> {
+        self.error.message += &format!(" (it says: {words})");
+        self
+    }
+}
+
+impl SecondaryClient {
+    pub(super) fn unreachable(&self, error: &ApiError) -> Box<Failure> {
+        let reason = error.message.trim_start_matches("pauseless ");
+        Failure::transient(format!("{} is down ({reason})", self.secondary.name))
+    }
+
+    /// On a 401 the client would doubt its own login, and on a 404 it might try older models, so
+    /// neither is passed on as such.
+    pub(super) fn classify(
+        &self,
+        overflow: &Overflow,
+        error: ApiError,
+        headers: &HeaderMap,
+        key: &Key,
+    ) -> Box<Failure> {
+        let (name, model, dialect) = (&self.secondary.name, &self.target.id, self.app.dialect());
+        let (status, slot) = (error.status.as_u16(), self.secondary.slot());
+        let words = key.hidden_in(&error.message);
+        let as_it_came = |text: String| {
+            let mut failure = Failure::transient(text);
+            failure.error = ApiError { message: failure.error.message, ..error.clone() };
+            failure.setback.is_transient = status == 429;
+            failure
+        };
+        let lacks_credit = dialect.read_exhausted(headers, &error) == Some(Exhausted::SpendCap)
+            || (error.cause == Cause::Limit && status != 429);
+        let mut failure = match (status, error.cause) {
+            // The client knows this error by its exact words.
+            (_, Cause::TooLong(excess)) => {
+                let window = Tokens(excess.map_or(self.target.model.window, |it| it.window));
+                let mut failure = as_it_came(format!(
+                    "the request cannot be made to fit the {window} window of {model} at {name}"
+                ));
+                if slot == Slot::Provider {
+                    failure.setback.text += "; if that takes more, set `overflow.window`";
+                }
+                failure.error =
+                    excess.map_or(ApiError { message: words, ..error }, |it| dialect.too_long(it));
+                return failure;
+            }
+            (401 | 403, _) => {
+                overflow.keys.clear();
+                Failure::permanent(match key.secret {
+                    Some(_) => format!(
+                        "{name} refuses the key in {} with a {status}; `{} --key-stdin` stores another",
+                        key.source,
+                        slot.setup_command()
+                    ),
+                    None => format!("{name} wants a key, and {}", key.source),
+                })
+            }
+            (300..400 | 404 | 405, _) => Failure::permanent(format!(
+                "{name} has no model {model} at {}; check {}",
+                self.secondary.shown_url(),
+                match slot {
+                    Slot::Provider => "`overflow.model`, `overflow.url` and `overflow.api`",
+                    Slot::OpenAiKey => "`upstream.openai_url`, and the models that the key may use",
+                }
+            )),
+            _ if lacks_credit => Failure::permanent(format!("{name} wants more credit")),
+            (429, _) => as_it_came(format!("{name} is limiting requests")),
+            (400..500, Cause::Thinking) => {
+                as_it_came(format!("{name} cannot read what another account has encrypted"))
+            }
+            (400..500, _) => as_it_came(format!("{name} refuses the request with a {status}")),
+            // For a 529, Claude Code would show words of its own, about Anthropic.
+            _ => Failure::transient(format!("{name} has failed with a {status}")),
+        };
+        failure.setback.retry_after = quota::retry_after(headers);
+        failure.quoting(&words)
+    }
+
+    /// The error as the client gets it where the plan has none to give.
+    pub(super) fn rejection(&self, failure: Failure) -> Box<Rejection> {
+        let Failure { mut error, setback, is_permanent } = failure;
         if !matches!(error.cause, Cause::TooLong(_)) {
-            error.message = format!("pauseless overflow: {}. {outlook}", error.message);
+            error.message = format!("pauseless overflow: {}. {}", error.message, self.outlook);
         }
-        let mut rejection = Rejection::new(&claude::Messages, error);
+        let is_throttled = error.status == StatusCode::TOO_MANY_REQUESTS;
+        let retry_after = setback.retry_after.or(is_throttled.then_some(SHORT_WAIT));
+        let mut rejection = Rejection::new(self.app.dialect(), error);
         let headers = rejection.response.headers_mut();
         headers.extend(retry_after.map(|wait| (RETRY_AFTER, wait.as_secs().into())));
-        if permanent || retry_after.is_some() {
-            headers.insert(
-                "x-should-retry",
-                HeaderValue::from_static(if permanent { "false" } else { "true" }),
-            );
+        if is_permanent || retry_after.is_some() {
+            let verdict = if is_permanent { "false" } else { "true" };
+            headers.insert("x-should-retry", HeaderValue::from_static(verdict));
         }
         rejection
     }
 }
 
-impl From<ApiError> for Failure {
-    fn from(error: ApiError) -> Self {
-        Self { error, permanent: false, retry_after: None }
-    }
-}
-
-const UNREACHED: &str = "secondary_unreachable";
 const SHORT_WAIT: Duration = Duration::from_secs(5);

@@ -1,8 +1,10 @@
 //! Overflow: while a limit of the plan is reached, its requests go to another model or provider.
+//! What differs between clients is behind [`client::overflow::Adapter`].
 //!
 //! - `routing` reads the core's quotas, picks a request's destination, and makes a call for it. The
 //!   gateway treats that like any other, so views, summaries and the ledger work there unchanged.
-//! - `client` sends to the secondary with its `key`, and `relay` returns the reply or a `failure`.
+//! - `client` sends to the secondary with its `key` and its `originals`, and `relay` returns the
+//!   reply. After a `failure`, `recourse` says what follows.
 //! - `notices` and `serving` tell the user, and `api` and `trial` serve the commands.
 
 mod api;
@@ -10,6 +12,8 @@ mod client;
 mod failure;
 mod key;
 mod notices;
+mod originals;
+mod recourse;
 mod relay;
 mod routing;
 mod serving;
@@ -18,43 +22,63 @@ mod trial;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use claude::secondary::ProviderQuirks;
+use ::client::ClientApp;
+use ::client::overflow::Translation;
 use config::overflow::Secondary;
-use conversation::{Cause, ConversationId};
+use conversation::ApiError;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
+use self::client::SecondaryClient;
 pub use api::routes;
-use client::SecondaryClient;
 
-use crate::state::{Core, Diverted, Diverter, Origin};
+use crate::state::{Core, Diverted, Diverter, Origin, Recourse, Tries};
 
 pub struct Overflow {
     core: Arc<Core>,
     /// For diverted calls, which the core holds. A strong reference there would be a cycle.
     this: Weak<Self>,
-    key: key::Cache,
+    keys: key::Cache,
     notices: notices::Sent,
     sessions: serving::Sessions,
-    /// By the secondary's model.
-    quirks: Mutex<HashMap<(Secondary, String), ProviderQuirks>>,
-    /// By conversation and the secondary's model. Each lives as long as a call that uses it.
-    clients: Mutex<HashMap<(ConversationId, String), Weak<SecondaryClient>>>,
-    last_error: failure::LastError,
+    translations: Mutex<HashMap<ModelAt, Option<Arc<dyn Translation>>>>,
+    setbacks: recourse::Setbacks,
+    last_errors: failure::LastErrors,
 }
+
+/// A secondary, one of its models, and that model's window.
+type ModelAt = (Secondary, String, u64);
 
 impl Overflow {
     pub fn new(core: Arc<Core>) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
             core,
             this: this.clone(),
-            key: Default::default(),
+            keys: Default::default(),
             notices: Default::default(),
             sessions: Default::default(),
-            quirks: Default::default(),
-            clients: Default::default(),
-            last_error: Default::default(),
+            translations: Default::default(),
+            setbacks: Default::default(),
+            last_errors: Default::default(),
         })
+    }
+
+    fn app(&self, origin: &Origin) -> &'static dyn ClientApp {
+        ::client::find(self.core.clients, Some(origin.call.dialect().spec().client_id))
+    }
+
+    /// The secondaries that are set up, each with its client. `only` is a client's id.
+    fn secondaries(&self, only: Option<&str>) -> Vec<(&'static dyn ClientApp, Secondary)> {
+        let settings = self.core.settings.get();
+        let apps = self.core.clients.iter().filter(|app| only.is_none_or(|id| id == app.id()));
+        apps.filter_map(|app| Some((*app, settings.secondary(app.overflow().slot())?))).collect()
+    }
+
+    fn translation(&self, client: &SecondaryClient) -> Option<Arc<dyn Translation>> {
+        let SecondaryClient { app, secondary, target, .. } = client;
+        let mut translations = self.translations.lock();
+        let known = translations.entry((secondary.clone(), target.id.clone(), target.model.window));
+        known.or_insert_with(|| app.overflow().translation(secondary, target)).clone()
     }
 }
 
@@ -72,9 +96,17 @@ impl Diverter for Overflow {
         self.notify_destination(origin, diverted);
     }
 
-    fn failed(&self, origin: &Origin, diverted: &Diverted, cause: Cause) {
-        if let Cause::TooLong(Some(excess)) = cause {
-            self.notify_too_long(origin, &diverted.call, excess.window);
-        }
+    fn failed(
+        &self,
+        origin: &Origin,
+        diverted: &Diverted,
+        error: &ApiError,
+        tries: Tries,
+    ) -> Recourse {
+        self.recourse(origin, diverted, error, tries)
+    }
+
+    fn found_unreadable<'a>(&'a self, origin: &'a Origin) -> BoxFuture<'a, ()> {
+        Box::pin(self.on_unreadable_history(origin))
     }
 }

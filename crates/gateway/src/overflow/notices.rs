@@ -2,16 +2,14 @@
 
 use std::collections::HashMap;
 
-use claude::secondary::diverting;
-use config::units::Tokens;
 use control::local_time;
 use conversation::Class;
-use engine::overflow::{Limit, Scope};
+use engine::overflow::{Limit, Reason, Scope};
 use parking_lot::Mutex;
 
 use super::Overflow;
 use super::routing::Blocked;
-use crate::state::{ClientRequest, Diversion, Diverted, Origin, events};
+use crate::state::{Diverted, Origin, events};
 
 /// The last notice on each subject, by session. A session's subagents share it.
 #[derive(Default)]
@@ -22,7 +20,7 @@ enum Subject {
     /// Where the requests for this model go.
     Destination(String),
     Blocked,
-    AutoMode,
+    Caveat,
     Window,
 }
 
@@ -33,14 +31,18 @@ impl Overflow {
         }
         let model = origin.call.history.model();
         let subject = Subject::Destination(model.to_string());
-        let Some(Diverted { call, limit }) = diverted else {
-            let session = origin.conversation.id.session.clone();
+        let session = origin.conversation.id.session.clone();
+        let Some(Diverted { call, reason }) = diverted else {
             let was_diverted = self.notices.0.lock().remove(&(session, subject)).is_some();
             if was_diverted {
                 self.notify(origin, format!("overflow has ended: back on {model}"));
             }
             return;
         };
+        // After a notice that there is no overflow, the user is told that there is again.
+        if self.notices.0.lock().remove(&(session.clone(), Subject::Blocked)).is_some() {
+            self.notices.0.lock().remove(&(session, Subject::Destination(model.to_string())));
+        }
         let place = match &call.diversion {
             Some(diversion) => format!("at {}", diversion.provider()),
             None => "on the same plan".into(),
@@ -48,46 +50,30 @@ impl Overflow {
         let text = format!(
             "overflow: this conversation now goes to {} {place}. {}",
             call.history.model(),
-            outlook(limit.as_ref())
+            outlook(reason)
         );
         self.notify_once(origin, subject, text);
-        if let Some(diversion) = &call.diversion
-            && diversion.is_translated()
-            && diverting::is_in_auto_mode(&origin.call.history)
-            && let Some(text) = self.auto_mode(&**diversion, limit.as_ref())
+        let (settings, adapter) = (self.core.settings.get(), self.app(origin).overflow());
+        let for_all_models = reason.limit().is_none_or(|limit| limit.scope == Scope::All);
+        if call.diversion.is_some()
+            && let Some(secondary) = settings.secondary(adapter.slot())
+            && let Some(text) =
+                adapter.caveat(&settings, &secondary, &origin.call.history, for_all_models)
         {
-            self.notify_once(origin, Subject::AutoMode, text);
+            self.notify_once(origin, Subject::Caveat, text);
         }
     }
 
-    pub(super) fn notify_blocked(&self, origin: &Origin, reason: &Blocked, limit: Option<&Limit>) {
-        if matches!(origin.call.info.class, Class::Step { .. }) {
-            let text = format!("no overflow: {reason}. {}", outlook(limit));
+    pub(super) fn notify_blocked(&self, origin: &Origin, blocked: &Blocked, reason: &Reason) {
+        if origin.call.info.class != Class::Side {
+            let text = format!("no overflow: {blocked}. {}", outlook(reason));
             self.notify_once(origin, Subject::Blocked, text);
         }
     }
 
     /// The client's own message for a prompt that is too long does not say whose window it is.
-    pub(super) fn notify_too_long(&self, origin: &Origin, call: &ClientRequest, window: u64) {
-        let Some(diversion) = &call.diversion else { return };
-        let text = format!(
-            "overflow: the request cannot be made to fit the {} window of {} at {}; if that takes more, set `overflow.window`",
-            Tokens(window),
-            call.history.model(),
-            diversion.provider()
-        );
-        self.notify_once(origin, Subject::Window, text);
-    }
-
-    /// The gateway gives no verdict itself, so Claude Code falls back on its own classifier.
-    fn auto_mode(&self, diversion: &dyn Diversion, limit: Option<&Limit>) -> Option<String> {
-        let mut judge = None;
-        if limit.is_none_or(|limit| limit.scope == Scope::All) {
-            let settings = self.core.settings.get();
-            let secondary = settings.overflow.secondary()?;
-            judge = Some(settings.overflow_target(&secondary, diverting::CLASSIFIER, false).id);
-        }
-        Some(diverting::auto_mode_notice(diversion.provider(), judge.as_deref()))
+    pub(super) fn notify_too_long(&self, origin: &Origin, text: &str) {
+        self.notify_once(origin, Subject::Window, format!("overflow: {text}"));
     }
 
     fn notify_once(&self, origin: &Origin, subject: Subject, text: String) {
@@ -109,13 +95,18 @@ impl Overflow {
 }
 
 /// When the plan is back.
-pub fn outlook(limit: Option<&Limit>) -> String {
-    match limit.map(|limit| (&limit.kind, limit.resets)) {
-        Some((kind, Some(resets))) => format!("The {kind} resets {}.", local_time(resets)),
-        Some((kind, None)) => {
+pub fn outlook(reason: &Reason) -> String {
+    match reason {
+        Reason::Limit(Limit { kind, resets: Some(resets), .. }) => {
+            format!("The {kind} resets {}.", local_time(*resets))
+        }
+        Reason::Limit(Limit { kind, .. }) => {
             format!("The {kind} is reached, with no reset time; it is tried every few minutes.")
         }
-        None => "Overflow is forced on; `pauseless overflow auto` ends that.".into(),
+        Reason::Forced => "Overflow is forced on; `pauseless overflow auto` ends that.".into(),
+        Reason::Sealed => "The plan cannot read an agent's message that was encrypted on the key. \
+                           A new session starts on the plan."
+            .into(),
     }
 }
 

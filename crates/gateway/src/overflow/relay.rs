@@ -1,4 +1,5 @@
-//! Bringing the secondary's reply to the client.
+//! Bringing the secondary's reply to the client. Most of its headers stay behind, since the client
+//! would take the secondary's limits for the plan's.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -6,105 +7,120 @@ use std::time::Duration;
 
 use axum::body::Body;
 use bytes::Bytes;
-use claude::api::{error, reply};
-use claude::secondary::{Broken, Sent, Translator};
+use client::overflow::{Adapter, Broken, ReplyReader};
 use http::StatusCode;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http_body_util::BodyExt;
 use tokio::time::timeout;
-use wire::sse;
+use wire::{json, sse};
 
 use super::SecondaryClient;
-use super::failure::{Failure, LastError};
+use super::failure::{Failure, LastErrors};
 use super::key::Key;
 use crate::net::{self, Response};
+
+/// For a reply that needs no translation.
+pub fn unchanged(adapter: &dyn Adapter, mut response: Response) -> Response {
+    let given = std::mem::take(response.headers_mut());
+    let passed = given.iter().filter(|(name, _)| {
+        [CONTENT_TYPE, CONTENT_ENCODING].contains(name)
+            || adapter.reply_headers().contains(&name.as_str())
+    });
+    response.headers_mut().extend(passed.map(|(name, value)| (name.clone(), value.clone())));
+    response
+}
 
 pub struct Relay {
     client: Arc<SecondaryClient>,
     body: Body,
-    translator: Translator,
+    reader: Box<dyn ReplyReader>,
     key: Key,
+    silence: Duration,
 }
 
 impl Relay {
-    /// Only the content type of the reply's headers goes on, since the client would take the
-    /// secondary's limits for the plan's.
-    pub(super) async fn answer(
+    pub(super) fn new(
         client: Arc<SecondaryClient>,
-        sent: Option<Sent>,
         response: Response,
+        reader: Box<dyn ReplyReader>,
         key: Key,
-        outlook: String,
-        last_error: LastError,
-    ) -> Result<Response, Failure> {
-        let streams = sent.as_ref().map(|sent| sent.streams);
-        let translator = Translator::new(sent, response.headers());
-        let streamed = translator.reads_events();
-        let streams = streams.unwrap_or(streamed);
-        let mut relay = Self { client, body: response.into_body(), translator, key };
-        let content_type = if streams { sse::CONTENT_TYPE } else { "application/json" };
-        if !(streams && streamed) {
-            while !relay.translator.is_finished() {
-                let read = timeout(MAX_SILENT_TIME, relay.read()).await;
-                read.unwrap_or(Err(Broken::CutOff)).map_err(|broken| relay.failure(&broken))?;
+    ) -> Self {
+        Self { client, body: response.into_body(), reader, key, silence: Duration::ZERO }
+    }
+
+    pub(super) async fn answer(
+        mut self,
+        last_errors: LastErrors,
+    ) -> Result<Response, Box<Failure>> {
+        let streams = self.reader.writes_events();
+        let content_type = if streams { sse::CONTENT_TYPE } else { json::CONTENT_TYPE };
+        if !(streams && self.reader.reads_events()) {
+            while !self.reader.is_finished() {
+                let read = timeout(MAX_SILENT_TIME, self.read()).await;
+                read.unwrap_or(Err(Broken::CutOff)).map_err(|broken| self.failure(&broken))?;
             }
-            return Ok(net::respond(StatusCode::OK, content_type, relay.translator.take()));
+            self.store_originals().await;
+            return Ok(net::respond(StatusCode::OK, content_type, self.reader.take()));
         }
-        let start = (Some((relay, Duration::ZERO)), outlook, last_error);
-        let events =
-            futures_util::stream::unfold(start, |(state, outlook, last_error)| async move {
-                let (mut relay, mut silence) = state?;
-                let (events, state) = match relay.next_events(&mut silence).await {
-                    Ok(events) => {
-                        (events, (!relay.translator.is_finished()).then_some((relay, silence)))
-                    }
-                    Err(broken) => {
-                        let failure = relay.failure(&broken);
-                        last_error.record(&relay.client.secondary, &failure);
-                        (
-                            sse::event(&error::envelope(&failure.into_rejection(&outlook).error)),
-                            None,
-                        )
-                    }
-                };
-                Some((Ok::<_, Infallible>(events), (state, outlook, last_error)))
-            });
+        let events = futures_util::stream::unfold(Some((self, last_errors)), |state| async move {
+            let (mut relay, last_errors) = state?;
+            let (events, is_over) = match relay.next_events().await {
+                Ok(events) => (events, relay.reader.is_finished()),
+                Err(broken) => {
+                    let (client, failure) = (&relay.client, relay.failure(&broken));
+                    last_errors.record(&client.secondary, &failure);
+                    (client.app.dialect().error_event(&client.rejection(*failure).error), true)
+                }
+            };
+            Some((Ok::<_, Infallible>(events), (!is_over).then_some((relay, last_errors))))
+        });
         Ok(net::respond(StatusCode::OK, content_type, Body::from_stream(events)))
     }
 
     /// A ping, if the provider is silent or sends only what is held back.
-    async fn next_events(&mut self, silence: &mut Duration) -> Result<Bytes, Broken> {
+    async fn next_events(&mut self) -> Result<Bytes, Broken> {
         let events = timeout(sse::PING_INTERVAL, async {
             loop {
-                let ready = self.translator.take();
+                let ready = self.reader.take();
                 if !ready.is_empty() {
                     return Ok(ready);
                 }
                 self.read().await?;
-                *silence = Duration::ZERO;
+                self.silence = Duration::ZERO;
             }
         });
-        events.await.unwrap_or_else(|_| {
-            *silence += sse::PING_INTERVAL;
-            let ping = Bytes::from_static(reply::PING);
-            if *silence < MAX_SILENT_TIME { Ok(ping) } else { Err(Broken::CutOff) }
-        })
+        let events = events.await.unwrap_or_else(|_| {
+            self.silence += sse::PING_INTERVAL;
+            let ping = Bytes::from_static(self.client.app.dialect().spec().ping);
+            if self.silence < MAX_SILENT_TIME { Ok(ping) } else { Err(Broken::CutOff) }
+        })?;
+        self.store_originals().await;
+        Ok(events)
     }
 
     async fn read(&mut self) -> Result<(), Broken> {
         match self.body.frame().await {
-            Some(Ok(frame)) => self.translator.push(&frame.into_data().unwrap_or_default())?,
-            Some(Err(_)) => self.translator.end().map_err(|_| Broken::CutOff)?,
-            None => self.translator.end()?,
+            Some(Ok(frame)) => self.reader.push(&frame.into_data().unwrap_or_default()),
+            Some(Err(_)) => self.reader.end().map_err(|_| Broken::CutOff),
+            None => self.reader.end(),
         }
-        if let Some(thought) = self.translator.take_thought() {
-            self.client.reasoning.lock().keep(thought);
-        }
-        Ok(())
     }
 
-    fn failure(&self, broken: &Broken) -> Failure {
-        let message = self.key.hidden_in(&format!("{} {broken}", self.client.secondary.name));
-        Failure { permanent: *broken == Broken::Garbled, ..Failure::transient(message) }
+    /// The client's next request needs them, so they are stored before it has the reply's end.
+    async fn store_originals(&mut self) {
+        let (client, originals) = (self.client.clone(), self.reader.take_originals());
+        if !originals.is_empty() {
+            host::blocking(move || client.originals.add(originals)).await;
+        }
+    }
+
+    fn failure(&self, broken: &Broken) -> Box<Failure> {
+        let text = format!("{} {broken}", self.client.secondary.name);
+        match broken {
+            Broken::CutOff => Failure::transient(text),
+            Broken::Garbled => Failure::permanent(text),
+            Broken::Said(words) => Failure::transient(text).quoting(&self.key.hidden_in(words)),
+        }
     }
 }
 

@@ -1,18 +1,20 @@
 //! Choosing a request's destination.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use claude::secondary::diverting;
-use config::overflow::{FORBIDDING_FILE, Mode, Secondary, Target};
+use config::overflow::{FORBIDDING_FILE, Mode, Secondary, Slot};
 use config::units::Dollars;
 use conversation::{Class, History};
-use engine::overflow::Destination;
+use engine::overflow::{Destination, Limit, Reason};
 use host::blocking;
-use http::header::CONTENT_ENCODING;
+use http::Method;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use wire::json;
 
 use super::client::ToSecondary;
+use super::failure::Failure;
+use super::originals::Originals;
 use super::{Overflow, SecondaryClient, notices};
 use crate::state::{ClientRequest, Diversion, Diverted, Origin};
 
@@ -25,8 +27,11 @@ pub(super) enum Blocked {
     Excluded,
     #[error("the session's folder is not known, and may be one that forbids it")]
     UnknownFolder,
-    #[error("only Anthropic can answer this request")]
-    NeedsAnthropic,
+    #[error("{0}")]
+    NeedsPlan(&'static str),
+    /// Its key is out of reach, or it has just failed this conversation.
+    #[error("{0}")]
+    Failed(String),
     #[error(
         "the daily cap cannot be kept while the ledger cannot be read (`pauseless status` says why)"
     )]
@@ -39,61 +44,55 @@ impl Overflow {
     pub(super) async fn route(&self, origin: &Origin, skipped: &[String]) -> Option<Diverted> {
         let (settings, asked) = (self.core.settings.get(), &origin.call);
         let (id, model) = (&origin.conversation.id, asked.history.model());
+        let slot = self.app(origin).overflow().slot();
+        let secondary = settings.secondary(slot);
         let quota = || self.core.quotas.get(asked.account.credential);
-        if settings.overflow.mode == Mode::On && quota().is_none() {
-            self.verify_credential(asked).await;
+        if settings.overflow.mode == Mode::On && secondary.is_some() && quota().is_none() {
+            self.verify_credential(origin).await;
         }
         let destination =
-            quota()?.limits.route(&settings.overflow, &model, skipped, self.core.now());
+            quota()?.limits.route(&settings.overflow, slot, &model, skipped, self.core.now());
         tracing::debug!(conversation = %id, %model, ?skipped, ?destination, "overflow");
-        let (call, limit) = match destination {
+        let reason = match destination {
+            Destination::Plan if self.is_sealed(origin) => Reason::Sealed,
             Destination::Plan => return None,
             Destination::Chain(other, limit) => {
-                (self.divert(asked, other, None).await?, Some(limit))
+                let call = Arc::new(self.divert(asked, other, None).await?);
+                return Some(Diverted { call, reason: Reason::Limit(limit) });
             }
-            Destination::Secondary(limit) => {
-                let secondary = settings.overflow.secondary()?;
-                let folders = match self.check_request(origin, &secondary).await {
-                    Ok(folders) => folders,
-                    Err(reason) => {
-                        tracing::debug!(conversation = %id, ?reason, "overflow is blocked");
-                        self.notify_blocked(origin, &reason, limit.as_ref());
-                        return None;
-                    }
-                };
-                let target = settings.overflow_target(&secondary, &model, asked.info.long_context);
-                let other = target.id.clone();
-                let handle = ToSecondary {
-                    overflow: self.this.clone(),
-                    client: self.client(origin, secondary, target),
-                    folders,
-                    outlook: notices::outlook(limit.as_ref()),
-                };
-                (self.divert(asked, other, Some(handle)).await?, limit)
+            Destination::Secondary(reason) => reason,
+        };
+        let secondary = secondary?;
+        let folders = match self.check_request(origin, &secondary).await {
+            Ok(folders) => folders,
+            Err(blocked) => {
+                tracing::debug!(conversation = %id, ?blocked, "overflow is blocked");
+                self.notify_blocked(origin, &blocked, &reason);
+                return None;
             }
         };
-        Some(Diverted { call: Arc::new(call), limit })
+        let mut target = settings.overflow_target(&secondary, &model, asked.info.long_context);
+        if slot == Slot::OpenAiKey {
+            target.model = asked.terms.model;
+            self.record_visit(origin).await;
+        }
+        let other = target.id.clone();
+        let originals = Originals::stored(&self.core.storage, id, &secondary, &other);
+        let (app, primary, outlook) =
+            (self.app(origin), &asked.route.upstream, notices::outlook(&reason));
+        let handle = ToSecondary {
+            overflow: self.this.clone(),
+            client: SecondaryClient::new(app, (secondary, target), primary, originals, outlook),
+            folders,
+            setback: Default::default(),
+        };
+        Some(Diverted { call: Arc::new(self.divert(asked, other, Some(handle)).await?), reason })
     }
 
-    /// The conversation's client for this model: the one in use, if there is one.
-    fn client(
-        &self,
-        origin: &Origin,
-        secondary: Secondary,
-        target: Target,
-    ) -> Arc<SecondaryClient> {
-        let key = (origin.conversation.id.clone(), target.id.clone());
-        let mut clients = self.clients.lock();
-        if let Some(client) = clients.get(&key).and_then(Weak::upgrade)
-            && client.secondary == secondary
-            && client.target == target
-        {
-            return client;
-        }
-        let client = SecondaryClient::new(secondary, target, &origin.call.route.upstream);
-        clients.retain(|_, client| client.strong_count() > 0);
-        clients.insert(key, Arc::downgrade(&client));
-        client
+    /// The limit that the plan would answer this request with, as far as is known.
+    pub(super) fn limit_on(&self, origin: &Origin) -> Option<Limit> {
+        let quota = self.core.quotas.get(origin.call.account.credential)?;
+        quota.limits.on(&origin.call.history.model(), self.core.now()).cloned()
     }
 
     /// The same request, for another model.
@@ -103,12 +102,13 @@ impl Overflow {
         model: String,
         handle: Option<ToSecondary>,
     ) -> Option<ClientRequest> {
-        let source = asked.clone();
+        let (source, app) = (asked.clone(), handle.as_ref().map(|handle| handle.client.app));
         // This copies the whole body.
         let history = blocking(move || {
             let mut splice = source.history.splice();
             splice.keep(0..source.history.message_count());
             splice.set("model", Some(json::quote(&model)));
+            app.inspect(|app| app.overflow().fit(&mut splice, &source.info));
             History::read(source.dialect(), splice.finish().joined(), Some(&source.history)).ok()
         });
         let history = history.await?;
@@ -142,13 +142,17 @@ impl Overflow {
         })
     }
 
-    /// Forced overflow never reaches the upstream, so a free token count checks the credential.
-    async fn verify_credential(&self, call: &ClientRequest) {
-        let (path, request) =
-            diverting::credential_check(&call.path, &call.headers, &call.history.model());
-        if let Ok(response) = call.route.post(&path, request.headers, &request.body).await
-            && response.status().is_success()
-        {
+    /// Forced overflow never reaches the upstream, so a free request checks the credential.
+    async fn verify_credential(&self, origin: &Origin) {
+        let (call, adapter) = (&origin.call, self.app(origin).overflow());
+        let (method, path, mut request) =
+            adapter.credential_check(&call.path, &call.headers, &call.history.model());
+        request.headers.remove(CONTENT_LENGTH);
+        let response = match method {
+            Method::POST => call.route.post(&path, request.headers, &request.body).await,
+            method => call.route.send(method, &path, request.headers, None).await,
+        };
+        if let Some(response) = response.ok().filter(|response| response.status().is_success()) {
             self.core.quotas.track(&self.core, call, self.core.now(), &Ok(response));
         }
     }
@@ -160,7 +164,8 @@ impl Overflow {
         secondary: &Secondary,
     ) -> Result<Arc<[PathBuf]>, Blocked> {
         let (call, by_hook) = (origin.call.clone(), origin.folder.clone());
-        let (latest_step, is_native) = (origin.latest_step.clone(), secondary.is_native());
+        let (latest_step, adapter) = (origin.latest_step.clone(), self.app(origin).overflow());
+        let destination = secondary.clone();
         // This scans the whole body.
         let read = blocking(move || {
             let mut folders = call.dialect().working_folders(&call.history);
@@ -172,22 +177,26 @@ impl Overflow {
                         .flat_map(|step| step.dialect().working_folders(&step.history)),
                 );
             }
-            (
-                Arc::from(folders),
-                !is_native && claude::secondary::needs_anthropic(call.history.request()),
-            )
+            (Arc::from(folders), adapter.needs_plan(&destination, &call.history, &call.info))
         });
-        let (folders, needs_anthropic) = read.await;
+        let (folders, needs_plan) = read.await;
         self.check_folders(&folders).await?;
-        // Without hooks, Claude Code asks for a title before any request names the folder.
-        let is_claude = diverting::is_from_claude_code(&origin.call.headers);
-        if folders.is_empty() && origin.call.info.class == Class::Side && is_claude {
+        // Without hooks, a client asks for a title before any request names the folder.
+        let is_client = adapter.is_from_client(&origin.call.headers);
+        if folders.is_empty() && origin.call.info.class == Class::Side && is_client {
             return Err(Blocked::UnknownFolder);
         }
-        if needs_anthropic {
-            return Err(Blocked::NeedsAnthropic);
+        if let Some(reason) = needs_plan {
+            return Err(Blocked::NeedsPlan(reason));
         }
-        self.check_available(secondary).map(|()| folders)
+        self.check_available(secondary)?;
+        self.check_rested(origin)?;
+        // The keychain may be slow, and no stream is opened for the client before this is known.
+        let key = self.key(secondary).await;
+        key.map(|_| folders).map_err(|problem| {
+            self.last_errors.record(secondary, &Failure::permanent(&problem));
+            Blocked::Failed(problem)
+        })
     }
 
     /// Whether a session that works in these folders may go to the secondary.

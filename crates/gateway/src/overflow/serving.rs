@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use config::overflow::Mode;
 use control::overflow::Serving;
 use conversation::Class;
-use engine::overflow::Limit;
+use engine::overflow::Reason;
 use parking_lot::Mutex;
 
 use super::Overflow;
@@ -19,8 +19,7 @@ pub struct Sessions(Mutex<HashMap<String, LastStep>>);
 struct LastStep {
     provider: Option<String>,
     model: String,
-    /// `None` if overflow was forced.
-    limit: Option<Limit>,
+    reason: Reason,
 }
 
 impl Sessions {
@@ -30,7 +29,7 @@ impl Sessions {
             return;
         }
         let mut sessions = self.0.lock();
-        let Some(Diverted { call, limit }) = diverted else {
+        let Some(Diverted { call, reason }) = diverted else {
             sessions.remove(&id.session);
             return;
         };
@@ -40,7 +39,7 @@ impl Sessions {
         let step = LastStep {
             provider: call.diversion.as_ref().map(|diversion| diversion.provider().to_owned()),
             model: call.history.model().into_owned(),
-            limit: limit.clone(),
+            reason: reason.clone(),
         };
         sessions.insert(id.session.clone(), step);
     }
@@ -49,20 +48,21 @@ impl Sessions {
 impl Overflow {
     /// `None` as soon as the session's next request would try the plan again.
     pub fn serving(&self, session: &str) -> Option<Serving> {
-        let LastStep { provider, model, limit } = self.sessions.0.lock().get(session)?.clone();
+        let LastStep { provider, model, reason } = self.sessions.0.lock().get(session)?.clone();
         let settings = self.core.settings.get();
         let lasts = match settings.overflow.mode {
             Mode::Off => false,
             Mode::On => true,
-            Mode::Auto => limit.as_ref().is_some_and(|limit| limit.holds(self.core.now())),
+            Mode::Auto if reason == Reason::Sealed => true,
+            Mode::Auto => reason.limit().is_some_and(|limit| limit.holds(self.core.now())),
         };
         (lasts && settings.overflow.is_set_up()).then(|| Serving {
             provider,
             model,
             spent_today: self.spent_today().unwrap_or_default(),
             daily_cap: settings.overflow.daily_cap.0,
-            limit: limit.as_ref().map(|limit| limit.kind.to_string()),
-            resets: limit.and_then(|limit| limit.resets),
+            limit: reason.limit().map(|limit| limit.kind.to_string()),
+            resets: reason.limit().and_then(|limit| limit.resets),
         })
     }
 }

@@ -7,18 +7,20 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::extract::{Query, State};
 use bytes::Bytes;
+use client::ClientApp;
 use config::models::Prices;
-use config::overflow::{Secondary, Target};
+use config::overflow::{NOT_SET_UP, Secondary, Target};
 use config::units::{Dollars, Tokens};
 use control::Check;
 use conversation::{Reply, Tap};
 use engine::cost::Usage;
 use engine::policy::elapsed;
 use http::HeaderMap;
-use serde_json::{Value, json};
+use serde_json::json;
 use store::ledger::{Entry, Kind};
 
 use super::api::Shared;
+use super::originals::Originals;
 use super::{Overflow, SecondaryClient};
 
 pub async fn run(
@@ -26,7 +28,16 @@ pub async fn run(
     Query(asked): Query<control::overflow::Trial>,
 ) -> Json<Vec<Check>> {
     let mut trial = Trial { overflow: &overflow, seconds: asked.seconds, checks: Vec::new() };
-    trial.run().await;
+    let secondaries = overflow.secondaries(asked.agent.as_deref());
+    if secondaries.is_empty() {
+        trial.check::<()>(
+            "Settings",
+            Err(overflow.core.settings.error().unwrap_or(NOT_SET_UP.into())),
+        );
+    }
+    for (app, secondary) in secondaries {
+        trial.run(app, secondary).await;
+    }
     Json(trial.checks)
 }
 
@@ -37,35 +48,23 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    async fn run(&mut self) -> Option<()> {
-        let overflow = self.overflow;
-        let client = self.check("Settings", self.client())?;
-        overflow.key.clear();
-        let key = overflow.key(&client.secondary).await.map(|key| match key.secret {
-            Some(_) => ((), format!("from {}", key.source)),
-            None => ((), "none is stored, so none is sent".into()),
-        });
-        self.check("Key", key)?;
+    async fn run(&mut self, app: &'static dyn ClientApp, secondary: Secondary) -> Option<()> {
+        let client = self.check("Settings", self.client(app, secondary))?;
+        let key = self.overflow.check_key(&client.secondary).await;
+        self.check("Key", key.map(|detail| ((), detail)))?;
 
-        let mut messages = vec![json!({ "role": "user", "content": PROMPT })];
-        let reply = self.ask(&client, &messages).await;
+        let reply = self.ask(&client, None).await;
         let reply = self.check("Stream", reply)?;
         let call = reply.tool_ids.first().map(|id| (id, "the model called the tool".into()));
-        let no_call =
-            "the model called no tool; Claude Code needs one that does (llama.cpp needs --jinja)";
-        let id = self.check("Tool call", call.ok_or(no_call.into()))?;
+        let no_call = format!(
+            "the model called no tool; {} needs one that does (llama.cpp needs --jinja)",
+            app.dialect().spec().client_name
+        );
+        let id = self.check("Tool call", call.ok_or(no_call))?;
 
-        let call =
-            json!({ "type": "tool_use", "id": id, "name": TOOL, "input": { "city": "Paris" } });
-        let result =
-            json!({ "type": "tool_result", "tool_use_id": id, "content": "21 degrees, sunny" });
-        messages.push(json!({ "role": "assistant", "content": [call] }));
-        messages.push(json!({ "role": "user", "content": [result] }));
-        let answer = self.ask(&client, &messages).await.and_then(|(reply, detail)| {
-            reply
-                .has_content()
-                .then_some(((), detail))
-                .ok_or("the reply to the result was empty".into())
+        let answer = self.ask(&client, Some(id)).await.and_then(|(reply, detail)| {
+            let empty = "the reply to the result was empty";
+            reply.has_content().then_some(((), detail)).ok_or(empty.into())
         });
         self.check("Tool result", answer)
     }
@@ -77,26 +76,33 @@ impl Trial<'_> {
         value
     }
 
-    fn client(&self) -> Result<(Arc<SecondaryClient>, String), String> {
+    fn client(
+        &self,
+        app: &'static dyn ClientApp,
+        secondary: Secondary,
+    ) -> Result<(Arc<SecondaryClient>, String), String> {
         let live = &self.overflow.core.settings;
         let (None, Some(primary)) = (live.error(), live.default_upstream()) else {
             return Err(live.error().unwrap_or_default());
         };
-        let settings = live.get();
-        let secondary = settings.overflow.secondary().ok_or(config::overflow::NOT_SET_UP)?;
-        let target = settings.overflow_target(&secondary, config::overflow::USUAL_MODEL, false);
+        let target = live.get().overflow_target(&secondary, secondary.slot().usual_model(), false);
         self.check_room(&secondary, &target)?;
-        let window = Tokens(target.model.window);
-        let detail =
-            format!("{} ({window} window) at {}, as {}", target.id, secondary.url, secondary.api);
-        Ok((SecondaryClient::new(secondary, target, &primary), detail))
+        let (window, url) = (Tokens(target.model.window), secondary.shown_url());
+        let detail = format!("{} ({window} window) at {url}, as {}", target.id, secondary.api);
+        let originals = Originals::InMemory(Default::default());
+        let client =
+            SecondaryClient::new(app, (secondary, target), &primary, originals, String::new());
+        Ok((client, detail))
     }
 
     /// A request is sent only if the most that it can cost fits under the cap.
     fn check_room(&self, secondary: &Secondary, target: &Target) -> Result<(), String> {
         self.overflow.check_cap(secondary).map_err(|reason| reason.to_string())?;
-        let most =
-            Usage { input: MAX_PROMPT_TOKENS, output: MAX_OUTPUT_TOKENS, ..Usage::default() };
+        let most = Usage {
+            input: MAX_PROMPT_TOKENS,
+            output: MAX_BILLED_OUTPUT_TOKENS,
+            ..Usage::default()
+        };
         let most = most.dollars(&target.model.prices.unwrap_or(Prices::CAUTIOUS));
         let cap = self.overflow.core.settings.get().overflow.daily_cap;
         if !secondary.is_free() && self.overflow.spent_today().unwrap_or_default() + most > cap.0 {
@@ -109,23 +115,20 @@ impl Trial<'_> {
         Ok(())
     }
 
+    /// With the id of the model's call, this sends its result.
     async fn ask(
         &self,
         client: &Arc<SecondaryClient>,
-        messages: &[Value],
+        call_id: Option<&str>,
     ) -> Result<(Reply, String), String> {
         self.check_room(&client.secondary, &client.target)?;
-        let schema = json!({ "type": "object", "properties": { "city": { "type": "string" } }, "required": ["city"] });
-        let tool = json!({ "name": TOOL, "description": "Gives the weather in a city", "input_schema": schema });
-        let body = json!({
-            "model": client.target.id, "max_tokens": MAX_OUTPUT_TOKENS, "stream": true, "tools": [tool], "messages": messages,
-        });
+        let body = client.app.overflow().trial_request(&client.target.id, &content(), call_id);
         let (overflow, body) = (self.overflow, Bytes::from(body.to_string()).into());
         let (started, began) = (overflow.core.now(), Instant::now());
         let exchange = async {
-            let response = client.exchange(overflow, &HeaderMap::new(), &body, String::new()).await;
-            let response = response.map_err(|rejection| rejection.error.message)?;
-            let mut tap = Tap::new(&claude::Messages, response.headers());
+            let response = client.exchange(overflow, &HeaderMap::new(), &body).await;
+            let response = response.map_err(|failure| failure.error.message)?;
+            let mut tap = Tap::new(client.app.dialect(), response.headers());
             let body = axum::body::to_bytes(response.into_body(), usize::MAX).await;
             tap.push(&body.unwrap_or_default());
             Ok::<_, String>(tap.finish())
@@ -144,6 +147,7 @@ impl Trial<'_> {
             started,
             took: elapsed(started, overflow.core.now()),
             session: "overflow-test".into(),
+            client: client.app.id().into(),
             model: client.target.id.clone(),
             prices: client.target.model.prices,
             kind: Kind::Auxiliary,
@@ -155,10 +159,21 @@ impl Trial<'_> {
             return Err(error.message);
         }
         let seconds = began.elapsed().as_secs_f64();
-        Ok((
-            reply,
-            format!("{} tokens in, {} out, in {seconds:.1} s", counts.context, counts.output),
-        ))
+        let detail =
+            format!("{} tokens in, {} out, in {seconds:.1} s", counts.context, counts.output);
+        Ok((reply, detail))
+    }
+}
+
+fn content() -> client::overflow::Trial {
+    client::overflow::Trial {
+        prompt: "What is the weather in Paris? Use the get_weather tool.",
+        tool: "get_weather",
+        description: "Gives the weather in a city",
+        schema: json!({ "type": "object", "properties": { "city": { "type": "string" } }, "required": ["city"] }),
+        input: json!({ "city": "Paris" }),
+        result: "21 degrees, sunny",
+        max_output_tokens: MAX_OUTPUT_TOKENS,
     }
 }
 
@@ -167,5 +182,5 @@ const HOSTED_SECONDS: u64 = 30;
 const LOCAL_SECONDS: u64 = 180;
 const MAX_PROMPT_TOKENS: u64 = 1_000;
 const MAX_OUTPUT_TOKENS: u64 = 2_048;
-const TOOL: &str = "get_weather";
-const PROMPT: &str = "What is the weather in Paris? Use the get_weather tool.";
+/// A translation leaves more room to a model that reasons unasked.
+const MAX_BILLED_OUTPUT_TOKENS: u64 = 3 * MAX_OUTPUT_TOKENS;

@@ -220,12 +220,14 @@ impl RequestContext {
         };
         let report = self.drive(|machine, cx| machine.handle_end(self.id, ending, cx));
         self.finished = true;
-        // A request that failed has cost nothing.
+        // A request that failed has cost nothing, but a secondary's cap counts each that has begun.
+        let has_begun = reply.has_output && self.request.diversion.is_some();
+        let usage = reply.usage.or(has_begun.then(Default::default));
         if let Some(report) = report
-            && (self.answered_locally || reply.usage.is_some())
+            && (self.answered_locally || usage.is_some())
         {
             let entry = self.ledger_entry(report);
-            self.request.record_cost(&self.core, &self.conversation, entry, reply.usage);
+            self.request.record_cost(&self.core, &self.conversation, entry, usage);
         }
         let (now, mut state) = (self.core.now(), self.conversation.lock());
         state.seen = now;

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use conversation::{ApiError, Cause};
-use engine::overflow::Limit;
+use engine::overflow::Reason;
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use wire::Pieces;
@@ -25,8 +26,42 @@ pub trait Diverter: Send + Sync {
     /// The request has been served, as `diverted` or as the client made it.
     fn served(&self, origin: &Origin, diverted: Option<&Diverted>);
 
-    /// A diverted request has been rejected, and the client gets the error.
-    fn failed(&self, origin: &Origin, diverted: &Diverted, cause: Cause);
+    /// Another provider has rejected the request in every view.
+    fn failed(
+        &self,
+        origin: &Origin,
+        diverted: &Diverted,
+        error: &ApiError,
+        tries: Tries,
+    ) -> Recourse;
+
+    /// The client's own upstream has rejected the history's ciphertext in every view.
+    fn found_unreadable<'a>(&'a self, origin: &'a Origin) -> BoxFuture<'a, ()>;
+}
+
+/// A request's failures at another provider so far.
+#[derive(Clone, Copy)]
+pub struct Tries {
+    pub count: u32,
+    /// Since the request came.
+    pub elapsed: Duration,
+}
+
+pub enum Recourse {
+    /// The same provider again, after this wait.
+    Retry(Duration),
+    /// The client's own upstream, whose answer is final. So a client gets its plan's own error.
+    Plan,
+    PassError,
+}
+
+/// Why another provider has not served a request.
+#[derive(Clone)]
+pub struct Setback {
+    /// It has none of the provider's words, which may quote the conversation, so it can be logged.
+    pub text: String,
+    pub is_transient: bool,
+    pub retry_after: Option<Duration>,
 }
 
 /// Another provider, as one request reaches it. Our own requests made from that one go there too.
@@ -38,6 +73,9 @@ pub trait Diversion: Send + Sync {
 
     /// The last prompt's estimated size, for a reply that reports no usage.
     fn estimated_tokens(&self) -> u64;
+
+    /// `None` if the provider has accepted the last body that it was sent.
+    fn setback(&self) -> Option<Setback>;
 
     /// `headers` are the client's. The provider gets none of its credentials.
     fn send<'a>(
@@ -61,8 +99,7 @@ pub struct Origin {
 pub struct Diverted {
     /// It has a [`Diversion`] unless it goes to another model of the same plan.
     pub call: Arc<ClientRequest>,
-    /// The limit that caused it. `None` if the user has forced overflow.
-    pub limit: Option<Limit>,
+    pub reason: Reason,
 }
 
 /// The destinations that one request tries in turn: [`first`](Self::first), then
@@ -73,6 +110,8 @@ pub struct Destinations {
     current: Option<Diverted>,
     tried: Vec<Arc<ClientRequest>>,
     skipped: Vec<String>,
+    started: Instant,
+    failures: u32,
 }
 
 impl Destinations {
@@ -96,7 +135,16 @@ impl Destinations {
             folder: conversation.session.folder(),
             latest_step: conversation.latest_request(),
         };
-        Some(Self { diverter, origin, current: None, tried: Vec::new(), skipped: Vec::new() })
+        let (current, tried, skipped) = Default::default();
+        Some(Self {
+            diverter,
+            origin,
+            current,
+            tried,
+            skipped,
+            started: Instant::now(),
+            failures: 0,
+        })
     }
 
     pub async fn first(&mut self) -> Arc<ClientRequest> {
@@ -110,8 +158,20 @@ impl Destinations {
         if let Some(diverted) = &self.current
             && rejected.diversion.is_some()
         {
-            self.diverter.failed(&self.origin, diverted, cause);
+            self.failures += 1;
+            let tries = Tries { count: self.failures, elapsed: self.started.elapsed() };
+            match self.diverter.failed(&self.origin, diverted, error, tries) {
+                Recourse::Retry(wait) => tokio::time::sleep(wait).await,
+                Recourse::Plan => self.current = None,
+                Recourse::PassError => return None,
+            }
+            return Some(self.call());
+        }
+        if self.failures > 0 {
             return None;
+        }
+        if cause == Cause::Thinking && self.current.is_none() {
+            self.diverter.found_unreadable(&self.origin).await;
         }
         if error.status.is_client_error() && cause != Cause::Limit {
             self.skipped.push(rejected.history.model().into_owned());

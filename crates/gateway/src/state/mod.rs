@@ -22,7 +22,9 @@ pub use accounts::{Account, Accounts};
 pub use conversation::{Conversation, Machine, Record};
 pub use conversations::Conversations;
 pub use core::{Clock, Core};
-pub use diversion::{Destinations, Diversion, Diverted, Diverter, Origin};
+pub use diversion::{
+    Destinations, Diversion, Diverted, Diverter, Origin, Recourse, Setback, Tries,
+};
 pub use quota::{CredentialQuota, QuotaTracker};
 pub use request::{ClientRequest, Rejection};
 pub use session::{Session, SessionRecord};

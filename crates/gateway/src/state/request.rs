@@ -107,14 +107,16 @@ impl ClientRequest {
         let for_an_hour = self.info.cache_ttl.map(Lifetime::of).is_some_and(Lifetime::is_long);
         let by_marker = if for_an_hour { usage.cache_write } else { 0 };
         let cache_write_1h = usage.cache_write_long.unwrap_or(by_marker).min(usage.cache_write);
-        let input = match &self.diversion {
-            Some(diversion) if usage.context == 0 => diversion.estimated_tokens(),
-            _ => usage.input,
+        // The API's own cache has nearly all of a step. Another provider may have no cache.
+        let (input, cache_read) = match self.diversion.as_ref().filter(|_| usage.context == 0) {
+            Some(diversion) if diversion.is_translated() => (diversion.estimated_tokens(), 0),
+            Some(diversion) => (usage.input, diversion.estimated_tokens()),
+            None => (usage.input, usage.cache_read),
         };
         Usage {
             input,
             output: usage.output,
-            cache_read: usage.cache_read,
+            cache_read,
             cache_write_5m: usage.cache_write - cache_write_1h,
             cache_write_1h,
         }

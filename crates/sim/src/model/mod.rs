@@ -79,7 +79,10 @@ impl Model {
         let blocks =
             &request.last_exchange().0.or(request.messages.first().map(Arc::as_ref))?.blocks;
         blocks.iter().find_map(|block| match &block.content {
-            Content::ToolUse { id, .. } => id.split('_').find_map(Place::parse),
+            Content::ToolUse { id, .. } => {
+                let place = |id: &str| id.split('_').find_map(Place::parse);
+                place(id).or_else(|| place(&crate::secondary::ids::as_made(id)?))
+            }
             Content::Text(text) | Content::Compaction(text) => {
                 Place::parse(text.split_once(PLACE_MARK)?.1.split_once(']')?.0)
             }

@@ -7,6 +7,7 @@ use super::{CLIENT_INSTRUCTION, Tool, tokens};
 use crate::digest::Digest;
 use crate::error::{Checked, require};
 use crate::seal::{self, CompactionSeal, ThinkingSeal};
+use crate::secondary::ids::random_part;
 use crate::{ApiError, Chain};
 
 #[derive(Clone, Debug)]
@@ -204,7 +205,7 @@ impl Block {
                 let input = value["input"].clone();
                 require!(input.is_object(), "input: Input should be a valid dictionary");
                 self.tokens = tokens(&name) + tokens(&input.to_string());
-                self.identity = Digest::of(&id);
+                self.identity = Digest::of(random_part(&id));
                 Content::ToolUse { id, name, input }
             }
             "tool_result" => self.read_result(value)?,
@@ -299,7 +300,7 @@ impl Block {
             self.digest = self.digest.then(part.digest);
         }
         self.tokens += 1;
-        self.identity = Digest::of(&id).then(Digest::default());
+        self.identity = Digest::of(random_part(&id)).then(Digest::default());
         Ok(Content::ToolResult { id, text, is_error, references })
     }
 }

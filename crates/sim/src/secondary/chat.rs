@@ -108,7 +108,7 @@ fn assistant_blocks(message: &Value) -> Checked<Vec<Value>> {
 }
 
 /// A Messages reply as a completion.
-pub(crate) fn completion(message: &Value) -> Value {
+pub(super) fn completion(message: &Value) -> Value {
     let joined = |field| -> String {
         list(&message["content"]).filter_map(|block| block[field].as_str()).collect()
     };
@@ -138,10 +138,8 @@ pub(crate) fn completion(message: &Value) -> Value {
     })
 }
 
-/// The data of a completion's events. The pieces of parallel calls are interleaved.
-pub(crate) fn chunks(completion: &Value) -> Vec<String> {
-    let choice = &completion["choices"][0];
-    let said = &choice["message"];
+/// A message in pieces. Those of parallel calls are interleaved.
+pub(super) fn deltas(said: &Value) -> Vec<Value> {
     let halves = |text: &Value| {
         let text = text.as_str().unwrap_or_default();
         let (first, second) = text.split_at(text.floor_char_boundary(text.len() / 2));
@@ -160,6 +158,12 @@ pub(crate) fn chunks(completion: &Value) -> Vec<String> {
             deltas.push(json!({"tool_calls": [piece]}));
         }
     }
+    deltas
+}
+
+/// The data of the events that bring `deltas`, and then the end of the completion.
+pub(super) fn chunks(deltas: Vec<Value>, completion: &Value) -> Vec<String> {
+    let choice = &completion["choices"][0];
     let chunk =
         |delta, reason| json!({"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]});
     let ending = [

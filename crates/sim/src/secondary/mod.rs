@@ -1,9 +1,12 @@
 //! Other providers. They refuse whatever is Anthropic's alone, and answer with what Anthropic would
-//! refuse: made-up signatures, blank text, and call ids that are ill-formed and repeat.
+//! refuse: made-up signatures, blank text, and call ids that are ill-formed.
 //!
 //! A request that passes becomes an ordinary one, so the same model, rules and faults apply.
 
-pub(crate) mod chat;
+mod chat;
+mod gemini;
+pub(crate) mod ids;
+mod mistral;
 
 use axum::http::HeaderMap;
 use serde_json::{Value, json};
@@ -22,19 +25,33 @@ pub enum Profile {
     Messages,
     /// Chat Completions, for any model name.
     Chat,
+    /// Chat Completions with thought signatures, and a subset of JSON Schema.
+    Gemini,
+    /// Chat Completions with short ids, a strict order of roles, and reasoning in the content.
+    Mistral,
 }
 
 impl Profile {
+    pub(crate) fn speaks_chat(self) -> bool {
+        matches!(self, Self::Chat | Self::Gemini | Self::Mistral)
+    }
+
     pub(crate) fn endpoint(self) -> &'static str {
-        if self == Self::Chat { "chat/completions" } else { "messages" }
+        if self.speaks_chat() { "chat/completions" } else { "messages" }
     }
 
     /// The model that was named, and the request as Anthropic would take it.
-    pub(crate) fn admit(self, body: &[u8]) -> Checked<(String, Value)> {
-        let body: Value = serde_json::from_slice(body)?;
+    pub(crate) fn admit(self, body: &[u8], login: Login) -> Checked<(String, Value)> {
+        let mut body: Value = serde_json::from_slice(body)?;
         let model =
             body["model"].as_str().ok_or(ApiError::invalid("model is required"))?.to_owned();
-        let mut body = if self == Self::Chat { chat::as_messages(&body)? } else { plain(body)? };
+        match self {
+            Self::Gemini => gemini::as_chat(&mut body, signer(login, &model))?,
+            Self::Mistral => mistral::as_chat(&mut body)?,
+            _ => {}
+        }
+        let mut body = if self.speaks_chat() { chat::as_messages(&body)? } else { plain(body)? };
+        take_own_ids(&mut body);
         require!(
             body["max_tokens"]
                 .as_u64()
@@ -45,6 +62,32 @@ impl Profile {
         Ok((model, body))
     }
 
+    /// The reply of Anthropic's model, as this provider gives it.
+    pub(crate) fn reply(self, mut message: Value, model: &str, login: Login) -> Value {
+        spoil(&mut message, model);
+        if !self.speaks_chat() {
+            return message;
+        }
+        let mut completion = chat::completion(&message);
+        match self {
+            Self::Gemini => gemini::complete(&mut completion, signer(login, model)),
+            Self::Mistral => mistral::complete(&mut completion),
+            _ => {}
+        }
+        completion
+    }
+
+    /// The data of the events of a completion.
+    pub(crate) fn chunks(self, completion: &Value) -> Vec<String> {
+        let said = &completion["choices"][0]["message"];
+        let deltas = match self {
+            Self::Gemini => gemini::deltas(said),
+            Self::Mistral => mistral::deltas(said),
+            _ => chat::deltas(said),
+        };
+        chat::chunks(deltas, completion)
+    }
+
     pub(crate) fn envelope(self, error: &ApiError, request_id: &str) -> Value {
         if self == Self::Anthropic {
             return error.envelope(request_id);
@@ -53,6 +96,11 @@ impl Profile {
             .message
             .strip_prefix("prompt is too long: ")
             .and_then(|rest| rest.strip_suffix(" maximum")?.split_once(" tokens > "));
+        match self {
+            Self::Gemini => return gemini::envelope(error, counts),
+            Self::Mistral => return mistral::envelope(error, counts),
+            _ => {}
+        }
         let message = counts.map_or(error.message.clone(), |(size, window)| {
             format!("This model's maximum context length is {window} tokens. However, your messages resulted in {size} tokens.")
         });
@@ -67,14 +115,26 @@ pub(crate) fn authenticate(headers: &HeaderMap) -> Checked<Login> {
     Ok(Login { account: Digest::of(key), subscription: false })
 }
 
-/// Turns the reply of Anthropic's model into another provider's.
-pub(crate) fn spoil(message: &mut Value, model: &str) {
+fn signer(login: Login, model: &str) -> Digest {
+    login.account.then(Digest::of(model))
+}
+
+/// A provider takes the ids that it has made, which the rules for Anthropic's would refuse.
+fn take_own_ids(body: &mut Value) {
+    let blocks =
+        list_mut(&mut body["messages"]).flat_map(|message| list_mut(&mut message["content"]));
+    for (name, value) in blocks.filter_map(Value::as_object_mut).flatten() {
+        if let ("id" | "tool_use_id", Some(id)) = (name.as_str(), value.as_str()) {
+            *value = id.replace(OWN_ID_START, "call_").into();
+        }
+    }
+}
+
+fn spoil(message: &mut Value, model: &str) {
     let Value::Array(mut content) = message["content"].take() else { return };
-    for (index, block) in content.iter_mut().enumerate() {
+    for block in &mut content {
         if let Some(id) = block["id"].as_str() {
-            // The label holds the model's place in its script.
-            block["id"] =
-                format!("call_{}_.:{index}", id.split('_').nth(1).unwrap_or_default()).into();
+            block["id"] = format!("{OWN_ID_START}{}", ids::random_part(id)).into();
         } else if block["type"] == "thinking" {
             block["signature"] = SIGNATURE.into();
         }
@@ -90,7 +150,7 @@ fn plain(mut body: Value) -> Checked<Value> {
     only(&body, fields)?;
     list(&body["system"]).try_for_each(plain_block)?;
     list(&body["tools"]).try_for_each(|tool| only(tool, "name description input_schema"))?;
-    for message in body["messages"].as_array_mut().into_iter().flatten() {
+    for message in list_mut(&mut body["messages"]) {
         only(message, "role content")?;
         require!(message["role"] != "system", "role: must be user or assistant");
         if let Value::Array(blocks) = &mut message["content"] {
@@ -119,9 +179,19 @@ fn only(object: &Value, fields: &str) -> Checked {
     unknown.map_or(Ok(()), |name| Err(ApiError::extra_input(name)))
 }
 
+fn list_mut(value: &mut Value) -> impl Iterator<Item = &mut Value> {
+    value.as_array_mut().into_iter().flatten()
+}
+
+/// Removes a member. It is null if there is none.
+fn take(object: &mut Value, name: &str) -> Value {
+    object.as_object_mut().and_then(|object| object.remove(name)).unwrap_or_default()
+}
+
 fn list(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
+const OWN_ID_START: &str = "functions.call:";
 const SIGNATURE: &str = "made-up-signature";
 const MAX_OUTPUT_TOKENS: u64 = 32_768;

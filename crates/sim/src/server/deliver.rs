@@ -14,8 +14,7 @@ use tokio::sync::mpsc;
 use super::events;
 use crate::api::{Api, Exchange};
 use crate::fault::overloaded;
-use crate::secondary::chat;
-use crate::{Clock, Fault, Profile, responses};
+use crate::{Clock, Fault, responses};
 
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -123,7 +122,9 @@ impl Pipe {
         let mut noise = config.noisy_streams.then(|| fastrand::Rng::with_seed(*number));
         let events = match config.profile {
             _ if *openai => responses::events::of(message, config.too_long),
-            Profile::Chat => chat::chunks(message).into_iter().map(Value::String).collect(),
+            profile if profile.speaks_chat() => {
+                profile.chunks(message).into_iter().map(Value::String).collect()
+            }
             _ => events::of(message),
         };
         for (sent, event) in events.iter().enumerate() {

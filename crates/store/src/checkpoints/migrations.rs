@@ -8,6 +8,7 @@ pub fn all() -> Vec<M<'static>> {
         M::up(include_str!("001.sql")),
         M::up(include_str!("002.sql")),
         M::up_with_hook("", mask_titles),
+        M::up(include_str!("004.sql")),
     ]
 }
 

@@ -94,6 +94,24 @@ impl Checkpoints {
         Ok(text.optional()?.flatten())
     }
 
+    /// Stores what a secondary gave with its replies. A row that is replaced keeps its session.
+    pub fn add_originals(&self, session: &str, rows: &[(Digest, String)]) -> Result<(), Error> {
+        let insert =
+            "INSERT INTO originals VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET text = ?3";
+        let mut connection = self.0.lock();
+        let transaction = connection.transaction()?;
+        for (key, text) in rows {
+            transaction.execute(insert, params![key.0, session, text])?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    pub fn original(&self, key: Digest) -> Result<Option<String>, Error> {
+        let connection = self.0.lock();
+        let mut select = connection.prepare_cached("SELECT text FROM originals WHERE key = ?1")?;
+        Ok(select.query_row([key.0], |row| Ok(row.get(0).ok())).optional()?.flatten())
+    }
+
     /// The keys of the records that a session has made or used.
     pub fn used_by(&self, session: &str) -> Result<Vec<Digest>, Error> {
         let connection = self.0.lock();
@@ -115,11 +133,13 @@ impl Checkpoints {
     /// Takes from `other` a session's conversations, and the records that it uses here or there.
     pub fn copy_from(&self, other: &Self, session: &str, rule: OnConflict) -> Result<(), Error> {
         let keys = [self.used_by(session)?, other.used_by(session)?].concat();
-        let (mut records, conversations);
+        let (mut records, conversations, originals);
         {
             let source = other.0.lock();
             let select = "SELECT * FROM conversations WHERE session = ?1";
             conversations = whole_rows(&source, select, [session])?;
+            let select = "SELECT * FROM originals WHERE session = ?1";
+            originals = whole_rows(&source, select, [session])?;
             records = Vec::new();
             for key in &keys {
                 records.extend(whole_rows(
@@ -135,7 +155,9 @@ impl Checkpoints {
         };
         let mut connection = self.0.lock();
         let transaction = connection.transaction()?;
-        for (table, rows) in [("conversations", conversations), ("records", records)] {
+        for (table, rows) in
+            [("conversations", conversations), ("records", records), ("originals", originals)]
+        {
             for row in rows {
                 let marks = vec!["?"; row.len()].join(", ");
                 let insert = format!("{verb} INTO {table} VALUES ({marks})");
@@ -238,7 +260,9 @@ impl Checkpoints {
         let connection = self.0.lock();
         let mut select = connection.prepare(
             "SELECT session FROM conversations GROUP BY session HAVING max(used) < ?1
-             UNION SELECT session FROM uses WHERE session NOT IN (SELECT session FROM conversations)",
+             UNION SELECT session FROM uses WHERE session NOT IN (SELECT session FROM conversations)
+             UNION SELECT session FROM originals
+             WHERE session NOT IN (SELECT session FROM conversations)",
         )?;
         Ok(select.query_map([time.as_second()], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
@@ -247,7 +271,7 @@ impl Checkpoints {
     pub fn forget(&self, session: Option<&str>) -> Result<Vec<Digest>, Error> {
         let mut connection = self.0.lock();
         let transaction = connection.transaction()?;
-        for table in ["conversations", "uses"] {
+        for table in ["conversations", "uses", "originals"] {
             let delete = format!("DELETE FROM {table} WHERE ?1 IS NULL OR session = ?1");
             transaction.execute(&delete, [session])?;
         }

@@ -1,5 +1,6 @@
 //! The Chat Completions side of the translation in [`secondary`](crate::secondary).
 
+mod opaque;
 mod reply;
 mod request;
 

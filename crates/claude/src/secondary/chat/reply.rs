@@ -2,19 +2,21 @@
 
 use wire::json::{self, Object};
 
-use crate::secondary::Broken;
+use super::opaque::Opaque;
 use crate::secondary::output::{Output, Usage};
+use crate::secondary::{Broken, failure};
 
 #[derive(Default)]
 pub struct Reader {
     /// The provider's index and id for each of the output's calls.
     calls: Vec<(Option<String>, String)>,
+    opaque: Opaque,
 }
 
 impl Reader {
     pub fn take(&mut self, data: &str, output: &mut Output) -> Result<(), Broken> {
         if data == "[DONE]" {
-            output.finish();
+            self.finish(output);
             return Ok(());
         }
         let chunk = Object::parse(data).ok_or(Broken::Garbled)?;
@@ -22,7 +24,7 @@ impl Reader {
         let choice = choices.into_iter().next().unwrap_or_default();
         let reason = choice.text("finish_reason").filter(|reason| !reason.is_empty());
         if chunk.get("error").is_some_and(|error| error != "null") {
-            return Err(Broken::said(data));
+            return Err(failure::said(data));
         } else if reason.as_deref() == Some("error") {
             return Err(Broken::CutOff);
         }
@@ -43,14 +45,15 @@ impl Reader {
         Ok(())
     }
 
+    pub fn finish(&mut self, output: &mut Output) {
+        std::mem::take(&mut self.opaque).hand_over(output);
+        output.finish();
+    }
+
     fn take_delta(&mut self, delta: &Object, whole: bool, output: &mut Output) {
-        let reasoning = |name| Some((name, string(delta, name)?));
-        if let Some((name, text)) =
-            ["reasoning_content", "reasoning"].into_iter().find_map(reasoning)
-        {
-            output.reasoning.get_or_insert((name, String::new())).1 += &text;
-        }
+        self.opaque.take(delta);
         let parts = delta.get("content").filter(|it| it.starts_with('[')).and_then(json::objects);
+        parts.iter().flatten().for_each(|part| self.opaque.take_thinking(part));
         let parts = parts.iter().flatten().map(|part| string(part, "text"));
         for text in parts.chain(["content", "refusal"].map(|name| string(delta, name))).flatten() {
             output.say(&text);
@@ -65,8 +68,16 @@ impl Reader {
         let (index, id) = (piece.get("index"), string(piece, "id"));
         let function = piece.object("function").unwrap_or_default();
         let name = string(&function, "name");
+        // Gemini has sent whole calls with neither.
+        let is_last_whole =
+            || output.calls.last().is_some_and(|last| Object::parse(&last.arguments).is_some());
+        let starts_anew = id.is_none()
+            && name.is_some()
+            && function.get("arguments").is_some_and(|it| it.len() > 2)
+            && is_last_whole();
         let known = self.calls.iter().rposition(|(its_index, its_id)| {
             let same_id = id.as_ref().is_none_or(|id| id == its_id || name.is_none());
+            let same_id = same_id && !starts_anew;
             !whole && same_id && index.is_none_or(|index| its_index.as_deref() == Some(index))
         });
         let call = match known {
@@ -77,6 +88,7 @@ impl Reader {
                 output.begin_call(&id)
             }
         };
+        call.members.take_unknown(piece, &["index", "id", "type", "function"]);
         if let Some(name) = name.filter(|name| *name != call.name) {
             call.name += &name;
         }
@@ -94,7 +106,10 @@ fn read_usage(usage: &Object) -> Usage {
     let details = usage.object("prompt_tokens_details").unwrap_or_default();
     let cached = count(&details, "cached_tokens").or(count(usage, "cached_tokens"));
     let cache_read = cached.unwrap_or(0).min(prompt);
-    let output = count(usage, "completion_tokens").unwrap_or(0);
+    // Gemini bills reasoning as output, and counts it only in the total.
+    let beyond_prompt =
+        count(usage, "total_tokens").filter(|_| prompt > 0).map(|all| all.saturating_sub(prompt));
+    let output = count(usage, "completion_tokens").max(beyond_prompt).unwrap_or(0);
     Usage { input: prompt - cache_read, cache_read, cache_write: 0, output }
 }
 

@@ -12,6 +12,7 @@
 //! |---|---|
 //! | `records` | Loading and saving what is known of a conversation. |
 //! | `checkpoints` | Summaries and views. |
+//! | `originals` | What a secondary gave with its replies, and wants back. |
 //! | `archiving` | The archive, whose writes are queued for the `worker`. |
 //! | `costs` | The ledger, and what counts against the caps. |
 //! | `choices` | What was forgotten, and what the user has turned off. |
@@ -29,6 +30,7 @@ mod choices;
 mod costs;
 mod erase;
 mod legacy;
+mod originals;
 mod records;
 mod upkeep;
 mod worker;
