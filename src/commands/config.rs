@@ -67,11 +67,11 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<()> {
         Command::Unset { name, consent } => _ = change(paths, Edit::Unset(&name), consent.yes)?,
         Command::Accept(consent) => {
             change(paths, Edit::Accept, consent.yes)?;
-            eprintln!("The file is in force as it is.");
+            say("The file is in force as it is.")?;
         }
         Command::Restore => {
             Edit::Restore.apply(paths)?;
-            eprintln!("The file has all the settings that are in force.");
+            say("The file has all the settings that are in force.")?;
         }
         Command::Edit => edit(paths)?,
     }

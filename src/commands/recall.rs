@@ -1,5 +1,6 @@
 //! `pauseless recall`.
 
+use anyhow::Context;
 use config::Paths;
 use store::archive::{Archive, Request};
 
@@ -30,7 +31,8 @@ pub struct Args {
 
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     let path = paths.archive();
-    let archive = Archive::open(path.exists().then_some(&path))?;
+    let archive = Archive::open(path.exists().then_some(&path))
+        .with_context(|| format!("cannot read {}", path.display()))?;
     let scope = match &args.session {
         Some(name) => {
             let found = target::find_label(name, &target::labels(paths)?)?;

@@ -42,6 +42,7 @@ async fn the_files_of_every_release_still_serve() {
         }
         let stats: Value = serde_json::from_str(&home.run(&["stats", "--json"]).ok()).unwrap();
         assert!(stats["total"]["summaries"].as_u64() > Some(0));
+        assert_eq!(stats["by_agent"][0]["key"], "claude");
         home.serve();
         assert_eq!(home.status().problems, [""; 0]);
         assert!(home.run(&["summary"]).ok().starts_with("The summary in force"));

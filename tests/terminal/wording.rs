@@ -11,7 +11,7 @@ use testkit::{Home, Ran};
 pub fn assert_plain(text: &str) {
     static RAW: LazyLock<Regex> = LazyLock::new(|| {
         let patterns = [
-            r"os error|\$0\.00 \(|\d\.\.=|invalid digit|panicked|at line \d+ column",
+            r"os error|\$0\.00 \(|\d\.\.=|invalid digit|Error code|panicked|at line \d+ column",
             r"\b(Some|Ok|Err|ExitStatus|Os)[(]|\b[A-Z]\w+ \{ \w+:",
             r"\b[uif](8|16|32|64|size)\b|invalid (type|length)|invalid value:|, expected |wanted ",
             r"unknown (field|variant)|missing field|untagged|\bstruct\b",
@@ -75,6 +75,18 @@ fn a_slip_in_the_file_gets_its_remedy() {
         let error = Settings::parse(text, Path::new("config.toml")).unwrap_err().to_string();
         assert_plain(&error);
         assert!(error.contains(remedy), "{text}: {error}");
+    }
+}
+
+#[test]
+fn a_damaged_database_is_named_with_its_remedy() {
+    let home = crate::home(crate::NOWHERE);
+    for (path, command) in [(home.paths.ledger(), "stats"), (home.paths.archive(), "recall word")] {
+        std::fs::write(&path, "not a database, ".repeat(500)).unwrap();
+        let complaint = home.run(&Vec::from_iter(command.split(' '))).failed();
+        assert_plain(&complaint);
+        assert!(complaint.contains(path.to_str().unwrap()), "{complaint}");
+        assert!(complaint.ends_with("move it away, and start again\n"), "{complaint}");
     }
 }
 

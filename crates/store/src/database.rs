@@ -16,13 +16,26 @@ pub enum Error {
     #[error("{} was written by a newer pauseless: upgrade to use it", .0.display())]
     Newer(PathBuf),
     #[error("{0}{remedy}", remedy = remedy(.0))]
-    Sqlite(#[from] rusqlite::Error),
-    #[error("a stored record cannot be read: {0}")]
-    Record(#[from] serde_json::Error),
+    Sqlite(rusqlite::Error),
+    #[error("a stored record is damaged, and cannot be read")]
+    Record(serde_json::Error),
     #[error("the database cannot be brought to this version's format: {0}")]
     Migration(Box<rusqlite_migration::Error>),
     #[error(transparent)]
     Archive(Box<archive::Error>),
+}
+
+// Neither is a `source`, which would be printed again, in the library's terms, after the remedy.
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Record(error)
+    }
 }
 
 impl From<archive::Error> for Error {
