@@ -164,6 +164,8 @@ fn damaged_and_foreign_lines_are_counted_and_change_nothing() {
         "repeated_lines": 300, "unbilled_replies": 0, "other_lines": 2, "unreadable_lines": 5,
     });
     assert_eq!(user.json(&["estimate", "b.jsonl"])["skipped"], skipped);
+    // A line of media and one that is still being written are no damage.
+    assert!(user.text(&["estimate", "b.jsonl"]).contains("since they are damaged: 3."));
 }
 
 #[test]
@@ -206,7 +208,8 @@ fn the_real_clients_transcripts_count_each_request_once() {
     let session = user.json(&["estimate", "../.claude/projects/session.jsonl"]);
     let growth = [0, 2_000, 4_000, 6_000, 6_050, 8_050];
     assert_eq!(session["without"]["context_tokens"], 6 * 22_003 + growth.iter().sum::<u32>());
-    assert!(user.text(&["estimate"]).contains("forks copied, which count once: 6"));
+    let text = user.text(&["estimate"]);
+    assert!(text.starts_with("Claude Code sessions: ") && !text.contains("left out"), "{text}");
 }
 
 #[test]
@@ -316,7 +319,7 @@ fn an_unknown_model_gets_no_dollars() {
     assert!(with["dollars"].is_null() && without["dollars"].is_null());
     assert!(with["summaries"].as_u64() > Some(0));
     let text = user.text(&["estimate", "a.csv"]);
-    assert!(text.contains("\"novel\"") && !text.contains('$'), "{text}");
+    assert!(text.contains("known for novel:") && !text.contains('$'), "{text}");
 
     let as_opus = user.bills("a.csv", &novel, &["--model", "claude-opus-5-5"]);
     assert_eq!(as_opus, user.bills("b.csv", trace(&long_session()), &[]));

@@ -60,6 +60,8 @@ pub fn run(Args { args }: Args, paths: &Paths) -> anyhow::Result<ExitCode> {
         }
         introduced_at = Some(requests());
     }
+    let id = handoff::new_id();
+    launch.command.env(env::LAUNCH, &id);
     let started = Timestamp::now();
     supervise::keep_gateway_alive(paths.clone(), gateway.address);
     let code = supervise::run(client, &mut launch.command);
@@ -69,6 +71,7 @@ pub fn run(Args { args }: Args, paths: &Paths) -> anyhow::Result<ExitCode> {
     }
     let code = code?;
     mention_outgrown(paths, client, folder, started);
+    super::handoff::announce(paths, &id);
     Ok(code.into())
 }
 

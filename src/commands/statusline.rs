@@ -61,7 +61,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
 fn read_input() -> anyhow::Result<Option<String>> {
     let mut input = Vec::new();
     if !io::stdin().is_terminal() {
-        client::transcript::decode(io::stdin()).read_to_end(&mut input)?;
+        client::transcript::decode(io::stdin())?.read_to_end(&mut input)?;
     }
     if input.trim_ascii().is_empty() {
         return Ok(None);

@@ -6,8 +6,8 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use config::{Paths, Settings, Upstream};
-use control::handoff::{Environment, Variables};
+use config::{Paths, Settings};
+use control::handoff::Environment;
 use control::hook::{Call, Reply};
 use control::swap;
 use conversation::{Dialect, History, RequestInfo};
@@ -97,8 +97,18 @@ pub trait ClientApp: Sync {
 
     // Transcripts
 
-    /// Where it keeps them. `None` with no home folder.
-    fn transcript_folder(&self) -> Option<PathBuf>;
+    /// Where it keeps them, the usual place first. Empty with no home folder.
+    fn transcript_folders(&self) -> Vec<PathBuf>;
+
+    /// Whether this line shows a file to be one of its own. The first client has all other files.
+    fn owns_transcript(&self, _line: &[u8]) -> bool {
+        false
+    }
+
+    /// The files that hold a session's history, of which `transcript` has the end.
+    fn history_files(&self, transcript: &Path) -> Vec<PathBuf> {
+        vec![transcript.to_owned()]
+    }
 
     fn read_transcript(&self, text: &mut dyn BufRead) -> io::Result<Transcript>;
 
@@ -110,18 +120,9 @@ pub trait ClientApp: Sync {
     /// What a fork needs in order to make its request as this one was made.
     fn imitate(&self, headers: &HeaderMap, history: &History, info: &RequestInfo) -> Imitation;
 
-    /// The variables that lead a fork to the gateway as its session was led. It writes files.
-    /// `settings` are those of an [`Imitation`].
-    fn fork_routing(
-        &self,
-        paths: &Paths,
-        gateway: SocketAddr,
-        upstream: &Upstream,
-        settings: &Value,
-    ) -> anyhow::Result<Variables>;
-
-    /// A fork that answers the prompt on its standard input, and can use no tool.
-    fn fork_command(&self, fork: &ForkSpec<'_>) -> Command;
+    /// A fork that answers the prompt on its standard input, through the gateway, and can use no
+    /// tool. It writes the files that the command names.
+    fn fork_command(&self, fork: &ForkSpec) -> Result<Command, ForkError>;
 
     /// The fork's answer. That and the error may quote a credential.
     fn read_fork(&self, output: &Output) -> Result<String, ForkError>;
@@ -159,12 +160,15 @@ pub struct AppSpec {
     pub config_variable: &'static str,
     /// The variables that sign it in.
     pub secret_variables: &'static [&'static str],
-    /// That of those which holds a subscription's login. Without one, it takes only its stored login.
+    /// That of those which holds a subscription's login. Without one, a fork may always try what the
+    /// client has stored, since [`ClientApp::fork_command`] checks that it is the session's.
     pub login_variable: Option<&'static str>,
     /// Other variables that a fork must have as its session had them.
     pub fork_variables: &'static [&'static str],
     /// One of its processes can have several sessions open.
     pub shares_process: bool,
+    /// A hook can put off its own compaction, and the turn goes on.
+    pub defers_compaction: bool,
     pub mcp: MetaKeys,
 }
 

@@ -1,7 +1,10 @@
 //! A fork of a session, run by the client itself, that is asked one thing and then discarded.
 
-use std::path::Path;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
 
+use config::{Paths, Upstream};
 use control::handoff::{Secrets, Variables};
 use serde_json::Value;
 
@@ -13,21 +16,27 @@ pub struct Imitation {
     pub credential: Secrets,
 }
 
-pub struct ForkSpec<'a> {
-    /// The fork's own session id.
-    pub id: &'a str,
-    pub transcript: &'a Path,
-    pub folder: &'a Path,
+#[derive(Clone)]
+pub struct ForkSpec {
+    /// The session id by which the gateway is to know the fork.
+    pub id: String,
+    /// The session that is forked.
+    pub session: String,
+    pub transcript: PathBuf,
+    pub folder: PathBuf,
     /// The executable of the session's process, which may be an interpreter.
-    pub executable: Option<&'a Path>,
-    /// They lead it to the gateway, on the session's route.
+    pub executable: Option<PathBuf>,
+    pub paths: Paths,
+    pub gateway: SocketAddr,
+    /// The session's.
+    pub upstream: Arc<Upstream>,
     pub variables: Variables,
-    /// Without a credential here, the client uses the login that it has stored.
-    pub secrets: &'a Secrets,
+    /// Without a credential here, the client uses the one that it has stored.
+    pub secrets: Secrets,
     /// Those of an [`Imitation`].
-    pub settings: &'a Value,
+    pub settings: Value,
     /// In place of the session's own.
-    pub model: Option<&'a str>,
+    pub model: Option<String>,
 }
 
 /// Why a fork gave no answer.
@@ -42,3 +51,13 @@ pub enum ForkError {
     /// The client's words for any other failure.
     Failed(String),
 }
+
+impl From<anyhow::Error> for ForkError {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Failed(format!("{error:#}"))
+    }
+}
+
+/// A hook that denies every tool call.
+pub const DENY: &str =
+    "echo 'No tool can be used now. Reply with the handoff, as text.' >&2; exit 2";

@@ -1,7 +1,8 @@
 //! What a client's transcripts record: the times and sizes of requests, and none of their text.
 
-use std::io::{self, BufRead, BufReader};
-use std::ops::AddAssign;
+use std::collections::HashMap;
+use std::io::{self, BufRead, BufReader, Read};
+use std::ops::{AddAssign, ControlFlow};
 use std::path::Path;
 
 use config::models::Premium;
@@ -14,6 +15,8 @@ pub struct Transcript {
     pub conversations: Vec<Conversation>,
     /// The ids that [`Recorded::model`] counts into.
     pub models: Vec<String>,
+    /// By the same numbers, the windows that the client says it went by.
+    pub windows: HashMap<usize, u64>,
     pub skipped: Skipped,
 }
 
@@ -21,6 +24,9 @@ pub struct Transcript {
 pub struct Conversation {
     /// The session's own, and not a subagent's.
     pub main: bool,
+    /// If it starts with a history whose requests are in another file: about how many tokens of that
+    /// no summary replaces.
+    pub head: Option<u32>,
     pub requests: Vec<Recorded>,
 }
 
@@ -44,6 +50,9 @@ pub struct Skipped {
     pub other_lines: u64,
     /// Lines that are cut off, damaged or too long.
     pub unreadable_lines: u64,
+    /// Those of them in which nothing is amiss: they hold large media, or are still being written.
+    #[serde(skip)]
+    pub partial_lines: u64,
 }
 
 impl AddAssign for Skipped {
@@ -52,6 +61,7 @@ impl AddAssign for Skipped {
         self.unbilled_replies += other.unbilled_replies;
         self.other_lines += other.other_lines;
         self.unreadable_lines += other.unreadable_lines;
+        self.partial_lines += other.partial_lines;
     }
 }
 
@@ -65,15 +75,47 @@ impl Transcript {
     }
 }
 
-/// A file's text as UTF-8, whatever byte order mark it has.
+/// A file's text as UTF-8, whatever byte order mark it has, and unpacked if it is zstd.
 pub fn open(path: &Path) -> io::Result<impl BufRead + use<>> {
-    Ok(decode(fs_err::File::open(path)?))
+    decode(fs_err::File::open(path)?)
 }
 
-pub fn decode(bytes: impl io::Read) -> impl BufRead {
+pub fn decode<'a>(bytes: impl Read + 'a) -> io::Result<impl BufRead + 'a> {
+    let mut bytes = BufReader::new(bytes);
+    let plain: Box<dyn Read> = match bytes.fill_buf()?.starts_with(&ZSTD_MAGIC) {
+        true => Box::new(zstd::Decoder::with_buffer(bytes)?),
+        false => Box::new(bytes),
+    };
     let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
-        .build(bytes);
-    BufReader::with_capacity(1 << 16, text)
+        .build(plain);
+    Ok(BufReader::with_capacity(1 << 16, text))
 }
+
+/// Calls `visit` for each line that is not blank. One that is too long is cut short. Returns how many
+/// are [not whole](Skipped::partial_lines).
+pub fn for_each_line(
+    mut input: impl BufRead,
+    mut visit: impl FnMut(&[u8]) -> ControlFlow<()>,
+) -> io::Result<u64> {
+    let (mut bytes, mut partial) = (Vec::new(), 0);
+    while input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
+        let cut_short = bytes.len() as u64 == MAX_LINE_BYTES && !bytes.ends_with(b"\n");
+        if cut_short {
+            input.skip_until(b'\n')?;
+        }
+        let text = bytes.trim_ascii();
+        partial +=
+            u64::from(!bytes.ends_with(b"\n") && text.starts_with(b"{") && !text.ends_with(b"}"));
+        if !text.is_empty() && visit(text).is_break() {
+            break;
+        }
+        bytes.clear();
+    }
+    Ok(partial)
+}
+
+/// Lines grow this long only by holding media, which a reply never does.
+const MAX_LINE_BYTES: u64 = 16 << 20;
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];

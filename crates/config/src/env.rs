@@ -27,6 +27,8 @@ pub const CREDENTIALS: [&str; 5] = [
 pub const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
 /// Tells the hooks of a session from `run` where its gateway belongs.
 pub const GATEWAY: &str = "PAUSELESS_GATEWAY";
+/// Tells the hooks of a session which `run` has started it.
+pub const LAUNCH: &str = "PAUSELESS_LAUNCH";
 /// The first-use notice, for our hook to show in the client.
 pub const INTRODUCTION: &str = "PAUSELESS_INTRODUCTION";
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::quote::{escape, quote};
 use crate::{File, Git, NAME, Section, has_consent};
 
-/// The client puts a hook's text of over 10,000 characters in a file, and shows only its start.
+/// Claude Code puts a hook's text of over 10,000 characters in a file, and shows only its start.
 pub const MAX_BRIEFING_CHARS: usize = 9_800;
 
 pub struct Briefing {
@@ -82,19 +82,21 @@ pub(crate) fn clip(text: &str, room: usize) -> String {
     format!("{}{CUT}", &start[..end])
 }
 
-/// Each part takes what it needs, in order, but leaves a little for each one after it.
+/// Each part takes what it needs, in order, but leaves a little for each one after it. A later
+/// part first gets no more than its share, and then, in order, the room that is left.
 fn fit(opening: &str, parts: &[(String, String)], limit: usize) -> String {
     let parts = parts.iter().filter(|(_, text)| !text.is_empty());
     let parts: Vec<_> =
         parts.map(|(label, text)| format!("\n\n# {label}\n\n{}", quote(text))).collect();
-    let mut briefing = opening.to_owned();
-    for (index, part) in parts.iter().enumerate() {
-        let later: usize =
-            parts[index + 1..].iter().map(|part| length(part).min(MIN_PART_CHARS)).sum();
-        let room = limit.saturating_sub(length(&briefing) + later);
-        briefing += &clip(part, if index == 0 { room } else { room.min(MAX_LATER_PART_CHARS) });
+    let mut shown: Vec<_> = parts.iter().map(|part| clip(part, MIN_PART_CHARS)).collect();
+    for max_later in [MAX_LATER_PART_CHARS, usize::MAX] {
+        for (index, part) in parts.iter().enumerate() {
+            let taken = length(opening) + shown.iter().map(|text| length(text)).sum::<usize>();
+            let room = (limit + length(&shown[index])).saturating_sub(taken);
+            shown[index] = clip(part, if index == 0 { room } else { room.min(max_later) });
+        }
     }
-    briefing
+    opening.to_owned() + &shown.concat()
 }
 
 async fn commits(git: &Git, file: &File) -> anyhow::Result<String> {

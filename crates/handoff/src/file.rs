@@ -78,7 +78,7 @@ impl File {
         bail!("another program holds the lock on {}", self.root.display())
     }
 
-    /// Adds the section, unless it is there. Returns the earlier contents if it was added.
+    /// Adds the section in place of its session's last, unless it is there. Returns the earlier contents if it was added.
     pub fn add(&self, section: &Section) -> anyhow::Result<Option<Vec<u8>>> {
         self.replace(|old| section.add_to(old))
     }

@@ -1,6 +1,7 @@
 //! The writer: a fork of the session, in the client itself, that is asked for the handoff.
 
-use std::io::{self, BufReader};
+use std::collections::HashSet;
+use std::io;
 use std::path::Path;
 use std::process::Output;
 use std::time::Duration;
@@ -24,9 +25,12 @@ pub enum Failure {
     Other(String),
 }
 
-pub async fn write(client: &'static dyn ClientApp, fork: &ForkSpec<'_>) -> Result<Draft, Failure> {
-    let program = client.spec().program;
-    let mut command = Command::from(client.fork_command(fork));
+pub async fn write(client: &'static dyn ClientApp, fork: ForkSpec) -> Result<Draft, Failure> {
+    let (program, credentials) = (client.spec().program, credentials(&fork));
+    let transcript = fork.transcript.clone();
+    let command = blocking(move || client.fork_command(&fork)).await;
+    let mut command =
+        Command::from(command.map_err(|error| failure(error, &credentials, program))?);
     let prompt = include_str!("instructions.md");
     let output = host::program::output(&mut command, prompt.as_bytes(), TIMEOUT).await;
     let output = output.map_err(|error| {
@@ -35,12 +39,11 @@ pub async fn write(client: &'static dyn ClientApp, fork: &ForkSpec<'_>) -> Resul
             _ => format!("cannot run `{program}`: {error}"),
         })
     })?;
-    let (credentials, transcript) = (credentials(fork), fork.transcript.to_owned());
     blocking(move || read(client, &output, &credentials, &transcript)).await
 }
 
 /// The session's credential, and the values of the headers that the user has added.
-fn credentials(fork: &ForkSpec<'_>) -> Vec<String> {
+fn credentials(fork: &ForkSpec) -> Vec<String> {
     let lines = fork.secrets.0.values().flat_map(|value| value.lines());
     let values = lines.map(|line| line.split_once(": ").map_or(line, |(_, value)| value));
     values.filter(|value| value.len() >= MIN_SECRET_BYTES).map(String::from).collect()
@@ -53,24 +56,33 @@ fn read(
     transcript: &Path,
 ) -> Result<Draft, Failure> {
     let failed = format!("`{}` failed", client.spec().program);
+    let answer = client.read_fork(output).map_err(|error| {
+        let crash = format!("{failed}: {}", secrets::failure_line(output, credentials));
+        failure(error, credentials, &crash)
+    })?;
+    let mut repeated = HashSet::new();
+    for path in client.history_files(transcript) {
+        let found =
+            client::transcript::open(&path).and_then(|it| secrets::repeated_in(&answer, it));
+        repeated.extend(found.map_err(|error| {
+            Failure::Other(format!("the reply cannot be checked for secrets: {error}"))
+        })?);
+    }
+    let answer = mask_known(&answer, credentials.iter().chain(&repeated));
+    Draft::read(&answer).ok_or(Failure::Final("the reply held no handoff".into()))
+}
+
+/// `crash` is what to say if the client has said nothing.
+fn failure(error: ForkError, credentials: &[String], crash: &str) -> Failure {
     let reason = |words: &str| {
-        mask(&mask_known(words, credentials)).lines().next().unwrap_or(&failed).to_owned()
+        mask(&mask_known(words, credentials)).lines().next().unwrap_or(crash).to_owned()
     };
-    let answer = client.read_fork(output).map_err(|error| match error {
-        ForkError::Crashed => {
-            Failure::Other(format!("{failed}: {}", secrets::failure_line(output, credentials)))
-        }
+    match error {
+        ForkError::Crashed => Failure::Other(crash.into()),
         ForkError::Unusable(why) => Failure::Final(why.into()),
         ForkError::SignIn(words) => Failure::SignIn(reason(&words)),
         ForkError::Failed(words) => Failure::Other(reason(&words)),
-    })?;
-    let repeated = fs_err::File::open(transcript)
-        .and_then(|file| secrets::repeated_in(&answer, BufReader::new(file)))
-        .map_err(|error| {
-            Failure::Other(format!("the reply cannot be checked for secrets: {error}"))
-        })?;
-    let answer = mask_known(&answer, credentials.iter().chain(&repeated));
-    Draft::read(&answer).ok_or(Failure::Final("the reply held no handoff".into()))
+    }
 }
 
 const TIMEOUT: Duration = Duration::from_secs(15 * 60);

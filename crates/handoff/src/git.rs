@@ -13,7 +13,7 @@ use crate::secrets::failure_line;
 
 #[derive(Clone)]
 pub struct Git {
-    root: PathBuf,
+    pub(crate) root: PathBuf,
     variables: Variables,
     limit: Duration,
 }

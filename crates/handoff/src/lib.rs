@@ -15,6 +15,7 @@ mod git;
 mod quote;
 mod secrets;
 mod section;
+mod tasks;
 
 pub use briefing::{Briefing, MAX_BRIEFING_CHARS, brief, brief_late, length};
 pub use client::ClientProcess;
@@ -24,3 +25,4 @@ pub use draft::Draft;
 pub use file::{File, NAME, repository};
 pub use git::Git;
 pub use section::{Section, new_id};
+pub use tasks::find_tasks;

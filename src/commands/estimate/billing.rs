@@ -1,5 +1,6 @@
 //! Which billing to replay: the one that was asked for, or the user's likely one.
 
+use client::ClientApp;
 use config::Paths;
 use config::plan::{Plan, Weights};
 use engine::cost::{Billing, Lifetime};
@@ -47,9 +48,10 @@ impl Pricing {
         }
     }
 
-    /// The start of a sentence.
-    pub fn name(&self) -> &'static str {
+    /// The start of a sentence about the sessions of `clients`.
+    pub fn name(&self, clients: &[&dyn ClientApp]) -> &'static str {
         match (self.kind, self.is_guess) {
+            _ if !clients.iter().any(|client| goes_by_billing(*client)) => "At API rates",
             (Kind::Key, false) => "On an API key",
             (Kind::Key, true) => "On an API key, your likely billing",
             (Kind::Plan, false) => "On a plan",
@@ -57,8 +59,19 @@ impl Pricing {
         }
     }
 
-    /// What was assumed, in whole lines.
-    pub fn describe(&self) -> String {
+    /// What was assumed for the sessions of `clients`, in whole lines.
+    pub fn describe(&self, clients: &[&dyn ClientApp]) -> String {
+        let lines = clients.iter().map(|client| match goes_by_billing(*client) {
+            true => self.describe_billing(),
+            false => format!(
+                "{} has the 30-minute cache and API rates, on a plan too, whose weights are not published.",
+                client.dialect().spec().client_name
+            ),
+        });
+        lines.collect::<Vec<_>>().join("\n")
+    }
+
+    fn describe_billing(&self) -> String {
         let Weights { cache_read, cache_write, .. } = self.weights;
         let (assumed, cache, other) = match self.kind {
             Kind::Key => {
@@ -83,17 +96,26 @@ impl Pricing {
     }
 }
 
+/// Whether its sessions are priced differently on a key and on a plan.
+pub fn goes_by_billing(client: &dyn ClientApp) -> bool {
+    !client.dialect().spec().plan_at_api_rates
+}
+
 /// Claude Code gives a subscriber's main conversation the one-hour cache, and a key the other.
 fn likely(sources: &[Source]) -> Kind {
-    let latest = &sources[sources.len().saturating_sub(MAX_SAMPLED_FILES)..];
     let lead_of_hour = |source: &Source| {
-        let conversations = source.read_start().map(|it| it.conversations).unwrap_or_default();
-        let main = conversations.into_iter().filter(|conversation| conversation.main);
-        main.flat_map(|conversation| conversation.requests)
-            .map(|recorded| if recorded.request.lifetime == Lifetime::Hour { 1 } else { -1 })
-            .sum::<i64>()
+        let (_, start) =
+            source.read_start().ok()?.filter(|(client, _)| goes_by_billing(*client))?;
+        let main = start.conversations.into_iter().filter(|conversation| conversation.main);
+        let lifetimes = main.flat_map(|it| it.requests).map(|recorded| recorded.request.lifetime);
+        Some(lifetimes.map(|lifetime| if lifetime == Lifetime::Hour { 1 } else { -1 }).sum::<i64>())
     };
-    if latest.par_iter().filter(|source| source.is_file).map(lead_of_hour).sum::<i64>() > 0 {
+    let leads = |batch: &[Source]| -> Vec<_> {
+        batch.par_iter().filter(|source| source.is_file).filter_map(lead_of_hour).collect()
+    };
+    // The latest files may all be another agent's.
+    let mut batches = sources.rchunks(MAX_SAMPLED_FILES).map(leads);
+    if batches.find(|leads| !leads.is_empty()).is_some_and(|leads| leads.iter().sum::<i64>() > 0) {
         Kind::Plan
     } else {
         Kind::Key

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use client::ClientApp;
 use config::Settings;
 use config::compaction::Threshold;
 use config::idle::Mode;
@@ -26,6 +27,10 @@ pub struct Table<'a> {
     pricing: &'a Pricing,
     #[serde(skip)]
     first: Comparison,
+    #[serde(skip)]
+    clients: Vec<&'static dyn ClientApp>,
+    /// The ids of those.
+    agents: Vec<&'static str>,
     billing: Kind,
     without: Side,
     options: Vec<Row>,
@@ -87,11 +92,13 @@ impl<'a> Table<'a> {
         });
         let first = reports[0].all();
         let (billing, without) = (pricing.kind, first.without);
-        Self { pricing, first, billing, without, options: options.collect() }
+        let clients = reports[0].clients();
+        let agents = clients.iter().map(|client| client.id()).collect();
+        Self { pricing, first, clients, agents, billing, without, options: options.collect() }
     }
 
     pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        writeln!(out, "{}, with subagents included:\n", self.pricing.name())?;
+        writeln!(out, "{}, with subagents included:\n", self.pricing.name(&self.clients))?;
         let mut line =
             |name: &str, [cost, saved, summaries, pauses]: [String; 4], command: &str| {
                 let line =
@@ -99,7 +106,11 @@ impl<'a> Table<'a> {
                 writeln!(out, "{}", line.trim_end())
             };
         line("", ["cost", "saved", "summaries", "pauses"].map(String::from), "to set it")?;
-        line("Claude Code alone", self.cells(&self.without), "")?;
+        let alone = match self.clients[..] {
+            [only] => format!("{} alone", only.dialect().spec().client_name),
+            _ => "The agents alone".into(),
+        };
+        line(&alone, self.cells(&self.without), "")?;
         for Row { name, commands, current, with } in &self.options {
             let name = if *current { format!("{name} *") } else { name.clone() };
             line(&name, self.cells(with), &commands[0])?;
@@ -112,7 +123,7 @@ impl<'a> Table<'a> {
         }
         writeln!(out)?;
         self.first.write_unpriced(out)?;
-        writeln!(out, "{}", self.pricing.describe())?;
+        writeln!(out, "{}", self.pricing.describe(&self.clients))?;
         writeln!(
             out,
             "These are estimates from a replay. Every summary loses detail, which is not priced."

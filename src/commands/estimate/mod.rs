@@ -12,7 +12,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
+use client::ClientApp;
 use config::models::parse_window;
 use config::units::Tokens;
 use config::{Paths, Settings};
@@ -20,6 +21,8 @@ use engine::policy::Rules;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rayon::prelude::*;
 
+use super::agent::Agent;
+use crate::CLIENTS;
 use billing::{Kind, Pricing};
 use replayer::{File, Replayer, Scenario};
 use report::Report;
@@ -27,8 +30,10 @@ use sources::Source;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Transcripts (.jsonl), traces (.csv) or folders of them [default: Claude Code's own]
+    /// Transcripts (.jsonl), traces (.csv) or folders of them [default: your agents' own]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    agent: Agent,
     /// Price them as an API key or as a subscription pays [default: as recorded, at API rates]
     #[arg(long, value_enum, ignore_case = true)]
     billing: Option<Kind>,
@@ -48,9 +53,10 @@ pub struct Args {
 
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     let settings = Settings::load(paths)?;
-    let roots = if args.paths.is_empty() { vec![own_transcripts()?] } else { args.paths.clone() };
+    let roots =
+        if args.paths.is_empty() { own_transcripts(args.agent)? } else { args.paths.clone() };
     let mut unread = Vec::new();
-    let sources = sources::find(&roots, &mut unread)?;
+    let sources = sources::find(&roots, args.agent, &mut unread)?;
     let pricing = || Pricing::new(args.billing, &sources, paths, &settings.plan);
     let mut rules = Rules { summaries: true, ..Rules::from(&settings) };
     rules.idle.cache_lifetime = None;
@@ -64,10 +70,14 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         let reports = replay_all(&sources, &replayer, unread)?;
         ensure!(
             !reports[0].is_empty(),
-            "found no requests in {} ({} lines unreadable): name Claude Code's transcripts \
-             (.jsonl), traces (.csv), or a folder of them",
+            "found no requests in {}{}: name transcripts (.jsonl) of {}, traces (.csv), or a \
+             folder of them",
             roots.iter().map(|root| root.display().to_string()).collect::<Vec<_>>().join(", "),
-            reports[0].skipped.unreadable_lines,
+            match reports[0].skipped.unreadable_lines {
+                0 => String::new(),
+                count => format!(" (unreadable lines: {count})"),
+            },
+            names(args.agent).join(" or "),
         );
         Ok(reports)
     };
@@ -98,14 +108,30 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     Ok(out.flush()?)
 }
 
-fn own_transcripts() -> anyhow::Result<PathBuf> {
-    let folder = crate::CLIENT.transcript_folder().context("no home folder: name a PATH")?;
+/// The folders in which the chosen agents keep their sessions, as far as they exist.
+fn own_transcripts(agent: Agent) -> anyhow::Result<Vec<PathBuf>> {
+    let folders = chosen(agent).flat_map(|client| client.transcript_folders());
+    let folders: Vec<_> = folders.filter(|folder| folder.exists()).collect();
+    let lack = |client: &dyn ClientApp| {
+        let (name, usual) = (client.dialect().spec().client_name, client.transcript_folders());
+        Some(format!("{name} has no past sessions in {}", usual.first()?.display()))
+    };
+    let lacks: Vec<_> = chosen(agent).filter_map(lack).collect();
+    ensure!(!lacks.is_empty(), "no home folder: name a PATH");
     ensure!(
-        folder.exists(),
-        "Claude Code has no past sessions in {}: come back after some, or name a folder of transcripts",
-        folder.display()
+        !folders.is_empty(),
+        "{}: come back after some, or name a folder of transcripts",
+        lacks.join(", and ")
     );
-    Ok(folder)
+    Ok(folders)
+}
+
+fn chosen(agent: Agent) -> impl Iterator<Item = &'static dyn ClientApp> {
+    CLIENTS.iter().copied().filter(move |it| agent.named.is_none_or(|named| named.id() == it.id()))
+}
+
+fn names(agent: Agent) -> Vec<&'static str> {
+    chosen(agent).map(|client| client.dialect().spec().client_name).collect()
 }
 
 /// Reads each file once, and returns a report for each of the replayer's scenarios.
@@ -127,7 +153,10 @@ fn replay_all(
         let mut files = Vec::new();
         for (source, transcript) in batch.iter().zip(read) {
             match transcript {
-                Ok(transcript) => files.push(File::new(&source.path, transcript, &mut seen)),
+                Ok(Some((client, transcript))) => {
+                    files.push(File::new(&source.path, client, transcript, &mut seen))
+                }
+                Ok(None) => {}
                 Err(error) if source.named => return Err(error),
                 Err(error) => unread.push(format!("{error:#}")),
             }
@@ -135,7 +164,7 @@ fn replay_all(
         let compared: Vec<_> = files.par_iter().map(|file| replayer.compare(file)).collect();
         for (file, scenarios) in files.iter().zip(compared) {
             for (report, (main, subagents)) in reports.iter_mut().zip(scenarios) {
-                report.add(file.path, file.transcript.skipped, main, subagents);
+                report.add(file, main, subagents);
             }
         }
     }

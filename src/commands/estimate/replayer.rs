@@ -2,15 +2,17 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::time::Duration;
 
+use client::ClientApp;
 use client::transcript::{Conversation, Transcript};
 use config::models::{Model, Models};
-use conversation::Dialect;
 use engine::cost::replay::{Bill, Replay, Request};
 use engine::cost::{Billing, Lifetime};
 use engine::policy::Rules;
 use rayon::prelude::*;
 
+use super::billing::goes_by_billing;
 use super::report::Comparison;
 
 #[derive(Clone, Copy)]
@@ -30,6 +32,7 @@ pub struct Replayer<'a> {
 
 pub struct File<'a> {
     pub path: &'a Path,
+    pub client: &'static dyn ClientApp,
     pub transcript: Transcript,
     /// For each request of each conversation, whether an earlier file holds it too.
     inherited: Vec<Vec<bool>>,
@@ -37,23 +40,29 @@ pub struct File<'a> {
 
 impl<'a> File<'a> {
     /// `seen` has the identities of the requests in earlier files, and gets this one's.
-    pub fn new(path: &'a Path, transcript: Transcript, seen: &mut HashSet<u64>) -> Self {
+    pub fn new(
+        path: &'a Path,
+        client: &'static dyn ClientApp,
+        transcript: Transcript,
+        seen: &mut HashSet<u64>,
+    ) -> Self {
         let mark = |conversation: &Conversation| {
             let identities = conversation.requests.iter().map(|recorded| recorded.identity);
             identities.map(|identity| identity.is_some_and(|id| !seen.insert(id))).collect()
         };
         let inherited = transcript.conversations.iter().map(mark).collect();
-        Self { path, transcript, inherited }
+        Self { path, client, transcript, inherited }
     }
 }
 
 impl Replayer<'_> {
     /// For each scenario, the file's main conversation and the sum of its subagents'.
     pub fn compare(&self, file: &File) -> Vec<(Comparison, Comparison)> {
-        let models = self.models_of(&file.transcript);
+        let models = self.models_of(file);
         let mut sums = vec![<(Comparison, Comparison)>::default(); self.scenarios.len()];
         for (conversation, inherited) in file.transcript.conversations.iter().zip(&file.inherited) {
-            let replayed = Replayed { conversation, inherited, models: &models };
+            let replayed =
+                Replayed { client: file.client, conversation, inherited, models: &models };
             for (sum, comparison) in sums.iter_mut().zip(replayed.compare(self.scenarios)) {
                 *(if conversation.main { &mut sum.0 } else { &mut sum.1 }) += comparison;
             }
@@ -61,23 +70,28 @@ impl Replayer<'_> {
         sums
     }
 
-    fn models_of<'a>(&'a self, transcript: &'a Transcript) -> Vec<(&'a str, Model)> {
+    fn models_of<'a>(&'a self, file: &'a File) -> Vec<(&'a str, Model)> {
+        let (transcript, unlisted) =
+            (&file.transcript, file.client.dialect().spec().default_window_tokens);
         let mut largest = vec![0; transcript.models.len()];
         for recorded in transcript.conversations.iter().flat_map(|it| &it.requests) {
             largest[recorded.model] = recorded.request.context.max(largest[recorded.model]);
         }
-        let resolve = |(id, largest): (&'a String, u32)| {
+        let resolve = |(number, (id, largest)): (usize, (&'a String, u32))| {
             let id = self.model.unwrap_or(id);
             // Files do not say whether the long window was on, but a context that needs it does.
-            let long = u64::from(largest) > self.models.get(id, false).window;
-            let model = self.models.get(id, long);
-            (id, Model { window: self.window.unwrap_or(model.window), ..model })
+            let long = u64::from(largest) > self.models.look_up(id, false, unlisted).window;
+            let model = self.models.look_up(id, long, unlisted);
+            let recorded =
+                transcript.windows.get(&number).copied().filter(|_| self.model.is_none());
+            (id, Model { window: self.window.or(recorded).unwrap_or(model.window), ..model })
         };
-        transcript.models.iter().zip(largest).map(resolve).collect()
+        transcript.models.iter().zip(largest).enumerate().map(resolve).collect()
     }
 }
 
 struct Replayed<'a> {
+    client: &'static dyn ClientApp,
     conversation: &'a Conversation,
     inherited: &'a [bool],
     /// The ids and models that requests refer to by number.
@@ -113,17 +127,31 @@ impl Replayed<'_> {
 
     /// `rules` is `None` for the client alone.
     fn bill(&self, rules: Option<Rules>, billing: Option<Billing>) -> Bill {
-        let main = self.conversation.main;
+        let (main, spec) = (self.conversation.main, self.client.dialect().spec());
+        let billing = billing.filter(|_| goes_by_billing(self.client));
         let lifetime = billing.map(|billing| match billing {
             Billing::Plan(_) if main => Lifetime::Hour,
             _ => Lifetime::FiveMinutes,
         });
-        let mut replay = Replay::new(rules, main, claude::Messages.spec().into());
+        let mut replay =
+            Replay::new(rules, main, spec.into(), self.client.spec().defers_compaction);
+        let mut head = self.conversation.head;
         for (recorded, inherited) in self.conversation.requests.iter().zip(self.inherited) {
             let rates = self.models[recorded.model].1.with_premium(recorded.premium);
             let model = billing.unwrap_or(Billing::Key).of_request(recorded.premium).price(rates);
             let lifetime = lifetime.unwrap_or(recorded.request.lifetime);
             let request = Request { lifetime, ..recorded.request };
+            if let Some(head) = head.take() {
+                replay.inherit(
+                    Request {
+                        context: head.min(request.context),
+                        output: 0,
+                        took: Duration::ZERO,
+                        ..request
+                    },
+                    model,
+                );
+            }
             if *inherited { replay.inherit(request, model) } else { replay.send(request, model) }
         }
         replay.finish()

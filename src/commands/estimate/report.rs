@@ -1,17 +1,20 @@
 //! The estimate's totals, as text or JSON.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::ops::AddAssign;
 use std::path::{Path, PathBuf};
 
+use client::ClientApp;
 use client::transcript::Skipped;
 use config::units::{Dollars, Tokens};
 use engine::cost::SUMMARY_TIME;
 use engine::cost::replay::Bill;
 use serde::{Serialize, Serializer};
 
-use super::billing::Pricing;
+use super::billing::{Pricing, goes_by_billing};
+use super::replayer::File;
+use crate::CLIENTS;
 use crate::terminal::saving;
 
 #[derive(Default, Serialize)]
@@ -22,15 +25,25 @@ pub struct Report {
     /// Sessions that cost over 5% more with the gateway.
     dearer_sessions: u64,
     subagents: Comparison,
+    /// The same for each agent that has requests, by its id.
+    agents: BTreeMap<&'static str, AgentTotals>,
     pub skipped: Skipped,
     /// Why each file or folder that was skipped could not be read.
     pub unread: Vec<String>,
     sessions: Vec<Session>,
 }
 
+#[derive(Default, Serialize)]
+struct AgentTotals {
+    #[serde(flatten)]
+    total: Comparison,
+    subagents: Comparison,
+}
+
 #[derive(Serialize)]
 struct Session {
     name: String,
+    agent: &'static str,
     #[serde(serialize_with = "lossy")]
     path: PathBuf,
     #[serde(flatten)]
@@ -62,21 +75,32 @@ pub struct Side {
 }
 
 impl Report {
-    pub fn add(&mut self, path: &Path, skipped: Skipped, main: Comparison, subagents: Comparison) {
-        self.skipped += skipped;
+    pub fn add(&mut self, file: &File, main: Comparison, subagents: Comparison) {
+        let (path, agent) = (file.path, file.client.id());
+        self.skipped += file.transcript.skipped;
+        if main.requests + subagents.requests > 0 {
+            let totals = self.agents.entry(agent).or_default();
+            totals.total += main.clone();
+            totals.subagents += subagents.clone();
+        }
         self.subagents += subagents;
         self.total += main.clone();
         if main.requests > 0 {
             let dearer = main.dollars().is_some_and(|(with, without)| with > 1.05 * without);
             self.dearer_sessions += u64::from(dearer);
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            let session = Session { name, path: path.to_owned(), comparison: main };
+            let session = Session { name, agent, path: path.to_owned(), comparison: main };
             self.sessions.push(session);
         }
     }
 
     pub fn is_empty(&self) -> bool {
         self.total.requests + self.subagents.requests == 0
+    }
+
+    /// Those that have requests.
+    pub fn clients(&self) -> Vec<&'static dyn ClientApp> {
+        CLIENTS.iter().copied().filter(|client| self.agents.contains_key(client.id())).collect()
     }
 
     pub fn sort_sessions(&mut self) {
@@ -97,9 +121,13 @@ impl Report {
         pricing: &Pricing,
         billed: Option<&Self>,
     ) -> io::Result<()> {
-        let all = self.all();
-        self.total.write_table("Sessions", out)?;
-        self.subagents.write_table("Subagents", out)?;
+        let (all, clients) = (self.all(), self.clients());
+        for client in &clients {
+            let (name, totals) = (client.dialect().spec().client_name, &self.agents[client.id()]);
+            totals.total.write_table(&format!("{name} sessions"), out)?;
+            totals.subagents.write_table(&format!("{name} subagents"), out)?;
+        }
+        let billed = billed.filter(|_| clients.iter().any(|client| goes_by_billing(*client)));
 
         if let Some((with, without)) = all.dollars() {
             writeln!(out, "pauseless would have {}.", saving(with, without))?;
@@ -113,13 +141,18 @@ impl Report {
             writeln!(out, "Sessions over 5% dearer with it: {}.", self.dearer_sessions)?;
         }
         if let Some((with, without)) = billed.and_then(|billed| billed.all().dollars()) {
-            writeln!(out, "\n{}, it would have {}.", pricing.name(), saving(with, without))?;
+            writeln!(
+                out,
+                "\n{}, it would have {}.",
+                pricing.name(&clients),
+                saving(with, without)
+            )?;
         }
         all.write_unpriced(out)?;
+        let damaged = self.skipped.unreadable_lines.saturating_sub(self.skipped.partial_lines);
         for (count, what) in [
-            (all.copied_requests, "Requests that forks copied, which count once"),
-            (self.skipped.unreadable_lines, "Unreadable lines"),
-            (self.unread.len() as u64, "Unreadable files"),
+            (damaged, "Lines left out, since they are damaged"),
+            (self.unread.len() as u64, "Files left out, since they cannot be read"),
         ] {
             if count > 0 {
                 writeln!(out, "{what}: {count}.")?;
@@ -131,7 +164,7 @@ impl Report {
             writeln!(out)?;
         }
         if all.dollars().is_some() {
-            writeln!(out, "{}", pricing.describe())?;
+            writeln!(out, "{}", pricing.describe(&clients))?;
         }
         writeln!(
             out,
@@ -165,10 +198,14 @@ impl Comparison {
         }
         writeln!(
             out,
-            "Conversations left out of the dollars: {}. No prices are known for {:?}: set them \
+            "Conversations left out of the dollars: {}. No prices are known for {}: set them \
              under [models.\"ID\"], or pass --model.",
             self.unpriced_conversations,
-            Vec::from_iter(&self.unpriced_models),
+            self.unpriced_models
+                .iter()
+                .map(|id| if id.is_empty() { "requests that name no model" } else { id })
+                .collect::<Vec<_>>()
+                .join(", "),
         )
     }
 

@@ -40,7 +40,7 @@ pub fn read(mut input: impl BufRead) -> anyhow::Result<Transcript> {
         let model = transcript.model_number(text(&row, columns.model));
         requests.push(Recorded { request, model, premium: Default::default(), identity: None });
     }
-    transcript.conversations.push(Conversation { main: true, requests });
+    transcript.conversations.push(Conversation { main: true, head: None, requests });
     Ok(transcript)
 }
 

@@ -13,7 +13,7 @@ use handoff::{Briefing, File, Git, MAX_BRIEFING_CHARS, NAME, SETTING};
 
 use crate::CLIENTS;
 use crate::terminal::say;
-pub use jobs::status;
+pub use jobs::{announce, status};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -21,8 +21,8 @@ pub enum Command {
     Init,
     /// Write a handoff now, for this repository's latest session
     Write {
-        /// The start of another session's id
-        #[arg(long, value_name = "ID")]
+        /// Another session's name, title or id, or the start of one
+        #[arg(long, value_name = "SESSION")]
         session: Option<String>,
     },
     /// Print what a new session here would be told
@@ -63,7 +63,7 @@ pub fn context(
         "handoffs are off: `pauseless config set handoff.enabled true` turns them on"
     );
     let environment = client.spec().environment(|name| std::env::var(name).ok());
-    Ok(HandoffContext { repository, environment })
+    Ok(HandoffContext { repository, environment, launch: std::env::var(config::env::LAUNCH).ok() })
 }
 
 /// `announcement` is the gateway's word of a handoff that is still being written.

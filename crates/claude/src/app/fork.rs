@@ -4,12 +4,11 @@
 //! So the fork loads none of the user's settings, hooks, plugins or MCP servers. None of them runs
 //! a second time, and none can give it another key or another host than the session had.
 
-use std::net::SocketAddr;
 use std::path::Path;
 use std::process::{Command, Output};
 
-use client::fork::{ForkError, ForkSpec, Imitation};
-use config::{Paths, Upstream, routes};
+use client::fork::{DENY, ForkError, ForkSpec, Imitation};
+use config::routes;
 use control::handoff::{Secrets, Variables};
 use conversation::{History, RequestInfo};
 use http::HeaderMap;
@@ -63,15 +62,11 @@ pub fn imitate(headers: &HeaderMap, history: &History, info: &RequestInfo) -> Im
 }
 
 /// The client lays its requests out by where it takes them to be going.
-pub fn routing(
-    paths: &Paths,
-    gateway: SocketAddr,
-    upstream: &Upstream,
-    settings: &Value,
-) -> anyhow::Result<Variables> {
+fn routing(fork: &ForkSpec, request: &RequestSettings) -> anyhow::Result<Variables> {
+    let (paths, gateway, upstream) = (&fork.paths, fork.gateway, &*fork.upstream);
     let route = routes::save(paths, upstream)?;
     let extra_ca = upstream.extra_ca.as_deref().and_then(Path::to_str);
-    let routing = if RequestSettings::read(settings).intercepted {
+    let routing = if request.intercepted {
         let bundle = environment::trust_authority(paths, extra_ca)?;
         vec![
             (env::HTTPS_PROXY[0], Some(routes::proxy_url(gateway, Some(&route)))),
@@ -90,13 +85,13 @@ pub fn routing(
     Ok(routing.collect())
 }
 
-pub fn command(fork: &ForkSpec<'_>) -> Command {
-    let request = RequestSettings::read(fork.settings);
+pub fn command(fork: &ForkSpec) -> anyhow::Result<Command> {
+    let request = RequestSettings::read(&fork.settings);
     // An update may have removed the session's version.
-    let own = fork.executable.filter(|path| is_client(path) && path.exists());
+    let own = fork.executable.as_deref().filter(|path| is_client(path) && path.exists());
     let mut command = Command::new(own.unwrap_or(PROGRAM.as_ref()));
-    command.current_dir(fork.folder).env_clear().envs(&fork.variables).envs(&fork.secrets.0);
-    command.envs(QUIET);
+    command.current_dir(&fork.folder).env_clear().envs(&fork.variables).envs(&fork.secrets.0);
+    command.envs(routing(fork, &request)?).envs(QUIET);
     if !fork.variables.contains_key(env::TOOL_SEARCH) {
         command.env(env::TOOL_SEARCH, "true");
     }
@@ -110,10 +105,14 @@ pub fn command(fork: &ForkSpec<'_>) -> Command {
     // Taking the tools away would miss the cache. `dontAsk` alone would let reads through.
     let deny = json!({ "type": "command", "command": DENY });
     let settings = json!({ "hooks": { "PreToolUse": [{ "hooks": [deny] }] } });
-    command.arg("--resume").arg(fork.transcript).args(["--fork-session", "--session-id", fork.id]);
-    command.arg(format!("--model={}", fork.model.unwrap_or(&request.model)));
+    command.arg("--resume").arg(&fork.transcript).args([
+        "--fork-session",
+        "--session-id",
+        &fork.id,
+    ]);
+    command.arg(format!("--model={}", fork.model.as_ref().unwrap_or(&request.model)));
     command.arg(format!("--settings={settings}")).args(OPTIONS);
-    command
+    Ok(command)
 }
 
 /// Not so for an interpreter. The client's own installer keeps it as claude/versions/NUMBER.
@@ -165,4 +164,3 @@ const QUIET: [(&str, &str); 3] = [
     // The job tries again later, and others wait behind it now.
     ("CLAUDE_CODE_MAX_RETRIES", "2"),
 ];
-const DENY: &str = "echo 'No tool can be used now. Reply with the handoff, as text.' >&2; exit 2";

@@ -26,13 +26,11 @@ use client::mcp::{Caller, MetaKeys};
 use client::start::{Intent, Setup};
 use client::transcript::Transcript;
 use client::{AppSpec, ClientApp, Hook};
-use config::{Paths, Settings, Upstream};
-use control::handoff::Variables;
+use config::{Paths, Settings};
 use conversation::{Dialect, History, RequestInfo};
 use engine::handoff::Work;
 use futures_util::future::LocalBoxFuture;
 use http::HeaderMap;
-use serde_json::Value;
 
 use crate::Messages;
 
@@ -98,8 +96,8 @@ impl ClientApp for ClaudeCode {
         Box::pin(swap::run(request))
     }
 
-    fn transcript_folder(&self) -> Option<PathBuf> {
-        Some(setup::config_dir()?.join("projects"))
+    fn transcript_folders(&self) -> Vec<PathBuf> {
+        setup::config_dir().map(|folder| folder.join("projects")).into_iter().collect()
     }
 
     fn read_transcript(&self, text: &mut dyn BufRead) -> io::Result<Transcript> {
@@ -114,18 +112,8 @@ impl ClientApp for ClaudeCode {
         fork::imitate(headers, history, info)
     }
 
-    fn fork_routing(
-        &self,
-        paths: &Paths,
-        gateway: SocketAddr,
-        upstream: &Upstream,
-        settings: &Value,
-    ) -> anyhow::Result<Variables> {
-        fork::routing(paths, gateway, upstream, settings)
-    }
-
-    fn fork_command(&self, fork: &ForkSpec<'_>) -> Command {
-        fork::command(fork)
+    fn fork_command(&self, fork: &ForkSpec) -> Result<Command, ForkError> {
+        Ok(fork::command(fork)?)
     }
 
     fn read_fork(&self, output: &Output) -> Result<String, ForkError> {
@@ -144,6 +132,7 @@ static SPEC: AppSpec = AppSpec {
     login_variable: Some(env::LOGIN),
     fork_variables: &[env::TOOL_SEARCH, "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"],
     shares_process: false,
+    defers_compaction: true,
     mcp: MetaKeys {
         always_load: Some("anthropic/alwaysLoad"),
         caller: Caller::CallId("claudecode/toolUseId"),

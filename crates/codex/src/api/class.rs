@@ -17,6 +17,12 @@ pub fn id_in_headers(headers: &HeaderMap) -> Option<ConversationId> {
     let named = |name| ConversationId::part(headers.get(name)?.to_str().ok()?).map(str::to_owned);
     let (session, thread) = (named("session-id"), named("thread-id"));
     let metadata = metadata(headers);
+    let source = metadata.text("thread_source");
+    if let Some(id) =
+        source.as_ref().and_then(|it| ConversationId::part(it.strip_prefix(OWN_FORK)?))
+    {
+        return Some(ConversationId::main(id));
+    }
     if is_aside(&metadata) {
         let parent = ["forked_from_thread_id", "parent_thread_id"]
             .iter()
@@ -106,6 +112,8 @@ fn metadata(headers: &HeaderMap) -> Object<'_> {
 }
 
 const TITLE: &str = "thread_title";
+/// Codex picks a fork's id itself, so a fork of ours has this and our id for its `thread_source`.
+pub const OWN_FORK: &str = "pauseless-";
 /// `&amp;` is last, so that nothing is unescaped twice.
 const ESCAPES: [(&str, &str); 5] =
     [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&apos;", "'"), ("&amp;", "&")];

@@ -15,5 +15,6 @@ mod reply;
 mod tests;
 mod view;
 
+pub use class::OWN_FORK;
 pub use dialect::Responses;
 pub use overflow::ToApiKey;

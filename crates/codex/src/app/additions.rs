@@ -20,6 +20,11 @@ pub struct OurHook {
 }
 
 impl OurHook {
+    pub fn new(event: &'static str, handler: Handler) -> Self {
+        let trust = json!({ "trusted_hash": handler.hash(event, None) });
+        Self { event, group: json!({ "hooks": [handler] }), trust }
+    }
+
     /// The key of `trust`, if `group` is the element `index` of its array in the file `source`.
     pub fn trust_key(&self, source: &Path, index: usize) -> String {
         hooks::key(source.display(), self.event, index, 0)
@@ -42,8 +47,7 @@ pub fn hooks(program: &Path, paths: &Paths) -> anyhow::Result<Vec<OurHook>> {
             additional_context_limit: takes_context.then_some(MAX_CONTEXT_TOKENS),
             ..Handler::default()
         };
-        let trust = json!({ "trusted_hash": handler.hash(event, None) });
-        OurHook { event, group: json!({ "hooks": [handler] }), trust }
+        OurHook::new(event, handler)
     };
     Ok(HOOK_EVENTS.map(hook).into())
 }

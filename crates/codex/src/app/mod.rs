@@ -4,8 +4,10 @@ pub mod additions;
 mod arguments;
 mod commands;
 pub mod env;
+mod fork;
 mod hook;
 mod launch;
+mod login;
 mod release;
 mod residency;
 mod rollout;
@@ -27,13 +29,11 @@ use client::mcp::{Caller, MetaKeys};
 use client::start::{Intent, Setup};
 use client::transcript::Transcript;
 use client::{AppSpec, ClientApp, Hook};
-use config::{Paths, Settings, Upstream};
-use control::handoff::Variables;
+use config::{Paths, Settings};
 use conversation::{Dialect, History, RequestInfo};
 use engine::handoff::Work;
 use futures_util::future::LocalBoxFuture;
 use http::HeaderMap;
-use serde_json::Value;
 
 use crate::Responses;
 
@@ -91,38 +91,37 @@ impl ClientApp for Codex {
         Box::pin(swap::run(request))
     }
 
-    fn transcript_folder(&self) -> Option<PathBuf> {
-        None
+    fn transcript_folders(&self) -> Vec<PathBuf> {
+        let in_home = |home: PathBuf| ["sessions", "archived_sessions"].map(|name| home.join(name));
+        env::codex_home().into_iter().flat_map(in_home).collect()
     }
 
-    fn read_transcript(&self, _: &mut dyn BufRead) -> io::Result<Transcript> {
-        Err(io::Error::other(UNSUPPORTED))
+    fn owns_transcript(&self, line: &[u8]) -> bool {
+        rollout::is_rollout(line)
     }
 
-    fn read_work(&self, _: &Path, _: &dyn Fn(Work) -> bool) -> io::Result<Work> {
-        Err(io::Error::other(UNSUPPORTED))
+    fn history_files(&self, transcript: &Path) -> Vec<PathBuf> {
+        rollout::history(transcript)
     }
 
-    fn imitate(&self, _: &HeaderMap, _: &History, _: &RequestInfo) -> Imitation {
-        Imitation { settings: Value::Null, credential: Default::default() }
+    fn read_transcript(&self, text: &mut dyn BufRead) -> io::Result<Transcript> {
+        rollout::read(text)
     }
 
-    fn fork_routing(
-        &self,
-        _: &Paths,
-        _: SocketAddr,
-        _: &Upstream,
-        _: &Value,
-    ) -> anyhow::Result<Variables> {
-        anyhow::bail!(UNSUPPORTED)
+    fn read_work(&self, transcript: &Path, is_enough: &dyn Fn(Work) -> bool) -> io::Result<Work> {
+        rollout::read_work(transcript, is_enough)
     }
 
-    fn fork_command(&self, _: &ForkSpec<'_>) -> Command {
-        Command::new(SPEC.program)
+    fn imitate(&self, headers: &HeaderMap, history: &History, _: &RequestInfo) -> Imitation {
+        fork::imitate(headers, history)
     }
 
-    fn read_fork(&self, _: &Output) -> Result<String, ForkError> {
-        Err(ForkError::Unusable(UNSUPPORTED))
+    fn fork_command(&self, fork: &ForkSpec) -> Result<Command, ForkError> {
+        fork::command(fork)
+    }
+
+    fn read_fork(&self, output: &Output) -> Result<String, ForkError> {
+        fork::read(output)
     }
 }
 
@@ -135,8 +134,9 @@ static SPEC: AppSpec = AppSpec {
     config_variable: env::CODEX_HOME,
     secret_variables: &[env::KEY],
     login_variable: None,
-    fork_variables: &[],
+    fork_variables: &["CODEX_SQLITE_HOME", "TMPDIR"],
     shares_process: true,
+    defers_compaction: false,
     mcp: MetaKeys {
         always_load: None,
         caller: Caller::Named { session: "sessionId", thread: "threadId" },

@@ -3,15 +3,13 @@
 //!
 //! Only the account service knows, so Codex is asked to ask it. A personal plan has no workspace.
 
-use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use config::{Paths, Settings, Upstream, files, routes};
 use serde_json::{Value, json};
 
+use super::login::Stored;
 use super::server::Server;
 use super::setup::Setup;
 use super::{PROGRAM, env, route};
@@ -30,7 +28,10 @@ pub fn check(paths: &Paths, settings: &Settings, setup: &Setup) -> anyhow::Resul
     if setup.variable(&[env::TOKEN]).is_some() || matches!(store, Some("keyring" | "auto")) {
         return ask(setup);
     }
-    let Some(account) = stored_workspace(&setup.home) else { return Ok(false) };
+    let is_workspace =
+        |it: &Stored| it.plan().is_some_and(|plan| !PERSONAL_PLANS.contains(&&*plan));
+    let stored = Stored::read(&setup.home).filter(is_workspace);
+    let Some(account) = stored.as_ref().and_then(Stored::account) else { return Ok(false) };
     let path = paths.routes().join(format!("{}.residency", routes::name(account.as_bytes())));
     let age = path.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
     let known = fs_err::read_to_string(&path).ok().and_then(|text| text.parse().ok());
@@ -40,18 +41,6 @@ pub fn check(paths: &Paths, settings: &Settings, setup: &Setup) -> anyhow::Resul
     let answer = ask(setup)?;
     _ = files::write_private(&path, answer.to_string().as_bytes());
     Ok(answer)
-}
-
-/// The id of the stored login's account, if that is on a workspace's plan.
-fn stored_workspace(home: &Path) -> Option<String> {
-    let stored = files::read_text(&home.join("auth.json")).ok()??;
-    let stored: Value = serde_json::from_str(&stored).ok()?;
-    let tokens = stored.get("tokens").filter(|_| stored["auth_mode"] != "apikey")?;
-    let claims = tokens["id_token"].as_str()?.split('.').nth(1)?.trim_end_matches('=');
-    let claims: Value =
-        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()?;
-    let plan = claims["https://api.openai.com/auth"]["chatgpt_plan_type"].as_str()?;
-    tokens["account_id"].as_str().filter(|_| !PERSONAL_PLANS.contains(&plan)).map(str::to_owned)
 }
 
 fn ask(setup: &Setup) -> anyhow::Result<bool> {

@@ -133,16 +133,13 @@ impl Gateway {
 }
 
 impl Replay {
-    /// `rules` is `None` for the client alone. A subagent's conversation is not `main`.
-    pub fn new(rules: Option<Rules>, main: bool, limits: Limits) -> Self {
+    /// `rules` is `None` for the client alone. A subagent's conversation is not `main`. With
+    /// `client_defers`, a hook can put off the client's own compaction.
+    pub fn new(rules: Option<Rules>, main: bool, limits: Limits, client_defers: bool) -> Self {
         let gateway = rules.map(|rules| Gateway {
             machine: Machine::new(Persisted::default()),
             rules,
-            session: SessionFacts {
-                is_subagent: !main,
-                client_defers: true,
-                ..SessionFacts::default()
-            },
+            session: SessionFacts { is_subagent: !main, client_defers, ..SessionFacts::default() },
             catalog: Catalog::default(),
             quirks: Quirks::default(),
             inserted: SyntheticRequest::inserted(

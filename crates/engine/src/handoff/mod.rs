@@ -43,6 +43,10 @@ impl Work {
 pub enum SkipReason {
     Disabled,
     FileGone,
+    /// The session worked in a worktree that is no longer there, and nor may its branch be.
+    WorktreeGone,
+    /// A later visit to the session gets the handoff.
+    Superseded,
     /// The file is someone else's, and the user has not turned handoffs on there.
     NoConsent,
     NoRequest,
@@ -187,6 +191,10 @@ impl fmt::Display for SkipReason {
         f.write_str(match self {
             Self::Disabled => "handoffs are off",
             Self::FileGone => "HANDOFF.md is no longer there",
+            Self::WorktreeGone => {
+                "its worktree was removed; `pauseless handoff write` in the repository writes it there"
+            }
+            Self::Superseded => "a later visit to the session has taken its place",
             Self::NoConsent => {
                 "writing is off in this repository: `pauseless handoff init` turns it on"
             }

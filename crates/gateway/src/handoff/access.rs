@@ -4,19 +4,16 @@
 //! it, the job takes that of a later session in the same repository, and only one that was meant
 //! for the same upstream.
 
-use anyhow::Context;
 use client::ClientApp;
 use client::fork::Imitation;
 use config::{Upstream, env, routes};
 use control::handoff::{Environment, HandoffContext, Secrets, Variables};
 use host::blocking;
-use serde_json::Value;
 use url::Url;
 
 use super::Handoffs;
 use super::record::{JobRecord, LastRequest};
 use crate::state::ClientRequest;
-use crate::state::Core;
 
 impl JobRecord {
     /// Takes the route, the settings and the credential of one of the session's requests.
@@ -41,27 +38,21 @@ impl JobRecord {
         }
     }
 
-    /// Whether the writer can sign in: with the credential in memory, or with the login that the
-    /// client has stored, if the job's upstream is `default`, where every plain session sends it.
-    pub fn can_sign_in(&self, default: &Upstream) -> bool {
+    /// Whether the writer can sign in: with the credential in memory, or with what the client has
+    /// stored. Unless the client can tell that to be the session's, it must be a login, and the job's
+    /// upstream must be `default`, where every plain session sends it.
+    pub fn can_sign_in(&self, client: &dyn ClientApp, default: &Upstream) -> bool {
+        let is_plain_login = self.request.as_ref().is_some_and(|request| request.login)
+            && self.upstream().is_some_and(|upstream| upstream.url == default.url);
+        let may_use_stored = client.spec().login_variable.is_none() || is_plain_login;
         self.runtime.secrets.has_credential()
-            || (self.request.as_ref().is_some_and(|request| request.login)
-                && !self.runtime.stored_login_refused
-                && self.upstream().is_some_and(|upstream| upstream.url == default.url))
-    }
-
-    /// The session's variables, and those that lead the writer to the gateway as the session was
-    /// led. It writes files.
-    pub fn writer_variables(&self, core: &Core) -> anyhow::Result<Variables> {
-        let upstream = self.upstream().context("the session's upstream is no longer known")?;
-        let settings = self.request.as_ref().map_or(&Value::Null, |request| &request.settings);
-        let routing = core.client().fork_routing(&core.paths, core.address, upstream, settings)?;
-        Ok(self.variables.clone().into_iter().chain(routing).collect())
+            || (may_use_stored && !self.runtime.stored_login_refused)
     }
 }
 
 /// The credential of a hook or a command, and the upstream that it is meant for.
 pub struct Offer<'a> {
+    client: &'static dyn ClientApp,
     context: &'a HandoffContext,
     url: Option<Url>,
     secrets: &'a Secrets,
@@ -71,24 +62,26 @@ impl Handoffs {
     /// `own` is the calling session's job. Its credential comes first, as it is from a real request.
     pub(super) async fn offer<'a>(
         &self,
+        client: &'static dyn ClientApp,
         context: &'a HandoffContext,
         own: Option<&'a JobRecord>,
     ) -> Offer<'a> {
         if let Some(own) = own.filter(|own| own.runtime.secrets.has_credential()) {
             let url = own.upstream().map(|upstream| upstream.url.clone());
-            return Offer { context, url, secrets: &own.runtime.secrets };
+            return Offer { client, context, url, secrets: &own.runtime.secrets };
         }
         let url = self.destination(&context.environment).await;
-        Offer { context, url, secrets: &context.environment.secrets }
+        Offer { client, context, url, secrets: &context.environment.secrets }
     }
 
     /// Gives the credential to the pending jobs in its repository that lack one.
-    pub(super) fn share_credential(&self, Offer { context, url, secrets }: &Offer) {
-        let client = self.core.client().spec();
+    pub(super) fn share_credential(&self, Offer { client, context, url, secrets }: &Offer) {
+        let (id, client) = (client.id(), client.spec());
         let config_dir = |variables: &Variables| variables.get(client.config_variable).cloned();
         let mut jobs = self.jobs.lock();
         let takers = jobs.iter_mut().filter(|record| {
             record.job.state.is_pending()
+                && self.client_of(record).id() == id
                 && !record.runtime.secrets.has_credential()
                 && record.job.repository == context.repository
                 && config_dir(&record.variables) == config_dir(&context.environment.plain)

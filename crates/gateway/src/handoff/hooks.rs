@@ -1,7 +1,10 @@
 //! Following a session through its hooks.
 
+use client::ClientApp;
+use config::checkout::Checkout;
 use control::handoff::{HandoffContext, State};
 use control::hook::{Call, ClientFacts, HookEvent, Reply, StartSource};
+use control::session::Label;
 use handoff::{ClientProcess, File, Git};
 use host::blocking;
 
@@ -20,8 +23,8 @@ impl Handoffs {
             }
             _ => return self.count_or_close(call),
         };
-        let own = self.update_job(session, &call.client, context, is_end).await;
-        let offer = self.offer(context, Some(&own)).await;
+        let own = self.update_job(session, self.caller(call), &call.client, context, is_end).await;
+        let offer = self.offer(self.caller(call), context, Some(&own)).await;
         self.count_or_close(call);
         // After the close: a gateway that has just started has seen no request of this session, so
         // the session's own job may need the hook's credential.
@@ -39,6 +42,7 @@ impl Handoffs {
     pub(super) async fn update_job(
         &self,
         session: &str,
+        app: &dyn ClientApp,
         facts: &ClientFacts,
         context: &HandoffContext,
         is_end: bool,
@@ -52,6 +56,16 @@ impl Handoffs {
                 (context.repository.clone(), git.branch().await)
             }
         };
+        let main = known.as_ref().filter(|it| it.job.repository == repository);
+        let main = main.and_then(|record| record.job.label.repository.clone());
+        let (root, named) = (repository.clone(), facts.transcript.clone());
+        let earlier = known.as_ref().and_then(|record| record.transcript.clone());
+        let (main, transcript) = blocking(move || {
+            // After it has removed its worktree, a client names a file that is not there.
+            let existing = [&named, &earlier].into_iter().flatten().find(|path| path.exists());
+            (main.unwrap_or_else(|| Checkout::of(&root).repository), existing.cloned().or(named))
+        })
+        .await;
         let client = match (known.and_then(|record| record.client), facts.pid) {
             (Some(client), Some(pid)) if client.pid == pid => Some(client),
             (_, Some(pid)) => blocking(move || ClientProcess::find(pid)).await,
@@ -65,15 +79,21 @@ impl Handoffs {
         record.job.repository = repository;
         record.job.branch = branch;
         record.job.updated = self.core.now();
-        record.transcript = facts.transcript.clone();
+        record.job.label = Label { client: app.id().into(), ..Label::new(session, Some(main)) };
+        record.transcript = transcript;
+        record.launch.clone_from(&context.launch);
         record.attended = facts.attended;
         record.client = client;
         record.variables = context.environment.plain.clone();
         record.record_custom_headers(&context.environment);
         if let Some(call) = last_request {
-            record.record_request(self.core.client(), &call);
+            record.record_request(app, &call);
         }
         record.clone()
+    }
+
+    fn caller(&self, call: &Call) -> &'static dyn ClientApp {
+        client::find(self.core.clients, call.client_id.as_deref())
     }
 
     /// Counts a prompt, and closes the jobs whose session this hook shows to be over.
@@ -83,7 +103,7 @@ impl Handoffs {
         let has_switched = matches!(
             &call.event,
             HookEvent::Start { source: StartSource::Clear | StartSource::Resume }
-        );
+        ) && !self.caller(call).spec().shares_process;
         for record in self.jobs.lock().iter_mut().filter(|record| record.job.state == State::Open) {
             let same_session = record.job.session == call.session;
             let same_client =
@@ -110,16 +130,23 @@ impl Handoffs {
         if pending.is_empty() {
             return;
         }
-        for JobRecord { job, .. } in &pending {
+        for record in &pending {
+            // A login that no variable can bring may have been renewed for this session.
+            let client = self.client_of(record);
+            let is_renewed =
+                client.spec().login_variable.is_none() && client.id() == own.job.label.client;
             // The handoff is needed now, so a job that has failed does not wait out its backoff.
-            self.jobs.update(job.id, |record| record.runtime.not_before = None);
+            self.jobs.update(record.job.id, |record| {
+                record.job.retry = None;
+                record.runtime.stored_login_refused &= !is_renewed;
+            });
         }
         self.wake_writer.notify_one();
         let awaits = pending.iter().map(|record| record.job.id).collect();
         self.jobs.update(own.job.id, |record| record.awaits = awaits);
         reply.context = Some(COMING.into());
         reply.notices.push(
-            "the last session's handoff is still to come; Claude gets it when it lands".into(),
+            "the last session's handoff is still to come; the model gets it when it lands".into(),
         );
     }
 
@@ -154,7 +181,7 @@ impl Handoffs {
         }
         if !written.is_empty() {
             reply.context = Some(handoff::brief_late(&written));
-            reply.notices.push("Claude now has the last session's handoff".into());
+            reply.notices.push("the model now has the last session's handoff".into());
         } else if pending.is_empty() {
             reply.context = Some(NOT_COMING.into());
             let notice = "no handoff was written: `pauseless handoff status` says why";

@@ -5,12 +5,14 @@
 //!   too, so an end that no gateway saw is found by the next.
 //! - `writer` runs the jobs that are due, one at a time.
 //! - `access` knows where a job's request goes, and with which credential.
+//! - `listing` adds what the user is shown and no job stores.
 //!
 //! The rules for skipping, retrying and the cap are in [`engine::handoff`].
 
 mod access;
 mod hooks;
 mod jobs;
+mod listing;
 mod record;
 mod routes;
 mod watch;
@@ -20,6 +22,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use client::ClientApp;
 use control::handoff::State;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -28,6 +31,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use crate::state::Core;
 use crate::state::SessionClosed;
 use jobs::JobList;
+use record::JobRecord;
 
 pub struct Handoffs {
     core: Arc<Core>,
@@ -47,6 +51,10 @@ impl Handoffs {
             wake_writer: Notify::new(),
             core,
         })
+    }
+
+    fn client_of(&self, record: &JobRecord) -> &'static dyn ClientApp {
+        client::find(self.core.clients, Some(&record.job.label.client))
     }
 
     /// Runs for as long as the gateway serves.

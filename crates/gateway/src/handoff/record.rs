@@ -21,6 +21,8 @@ pub struct JobRecord {
     pub transcript: Option<PathBuf>,
     pub client: Option<ClientProcess>,
     pub variables: Variables,
+    /// As in [`HandoffContext`](control::handoff::HandoffContext).
+    pub launch: Option<String>,
     pub attended: bool,
     /// Since the client was last started.
     pub prompts: u32,
@@ -56,12 +58,12 @@ pub struct LastRequest {
     pub end: Digest,
 }
 
-/// What is never stored. So after a restart a job is due at once.
+/// What is never stored.
 #[derive(Clone, Default, PartialEq)]
 pub struct Runtime {
     pub secrets: Secrets,
-    pub not_before: Option<Timestamp>,
     pub stored_login_refused: bool,
+    pub has_sought_task: bool,
 }
 
 impl JobRecord {
@@ -72,6 +74,7 @@ impl JobRecord {
     pub fn set_state(&mut self, state: State, note: Option<String>, now: Timestamp) {
         self.job.state = state;
         self.job.note = note;
+        (self.job.attempt_failed, self.job.retry) = (false, None);
         self.job.updated = now;
         if state.is_final() {
             self.runtime = Runtime::default();
@@ -95,9 +98,15 @@ impl JobRecord {
         Git::new(&self.job.repository, &self.variables)
     }
 
-    /// A copy with no credential and no conversation text.
+    /// Whether its session worked in a worktree that has been removed.
+    pub fn has_lost_worktree(&self) -> bool {
+        let Job { repository, label, .. } = &self.job;
+        label.repository.as_ref().is_some_and(|main| main != repository) && !repository.exists()
+    }
+
+    /// A copy with no credential and no conversation text. After a restart it is due at once.
     pub fn for_storing(&self) -> Self {
-        let job = Job { task: None, ..self.job.clone() };
+        let job = Job { task: None, retry: None, ..self.job.clone() };
         Self { job, runtime: Runtime::default(), ..self.clone() }
     }
 }

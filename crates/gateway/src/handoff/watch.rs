@@ -37,7 +37,8 @@ impl Handoffs {
         let is_new = |record: &JobRecord| record.job.state == State::Waiting && !record.qualified;
         for record in self.jobs.select(is_new) {
             let (id, settings) = (record.job.id, self.core.settings.get());
-            let (client, git) = (self.core.client(), record.git());
+            let (client, git) = (self.client_of(&record), record.git());
+            let session = record.job.session.clone();
             let mut reason =
                 blocking(move || skip_reason(client, &record, &settings.handoff)).await;
             // If git cannot tell now, the writer asks again.
@@ -51,6 +52,9 @@ impl Handoffs {
                 }
                 _ => record.qualified = true,
             });
+            if reason.is_none() {
+                self.skip_earlier(&session, id);
+            }
         }
         let mut jobs = self.jobs.lock();
         // A session in which nothing was typed or sent is not worth a line in the list.
@@ -63,6 +67,19 @@ impl Handoffs {
             surplus -= usize::from(is_dropped);
             !is_dropped
         });
+    }
+
+    /// A session has one section, so only its last job need run.
+    fn skip_earlier(&self, session: &str, id: i64) {
+        for record in self.jobs.lock().iter_mut() {
+            if record.job.session == session
+                && record.job.id < id
+                && record.job.state == State::Waiting
+            {
+                let note = SkipReason::Superseded.to_string();
+                record.set_state(State::Skipped, Some(note), self.core.now());
+            }
+        }
     }
 
     async fn close_abandoned(&self) {
@@ -119,7 +136,7 @@ impl Handoffs {
         let mut jobs = self.jobs.lock();
         let record = jobs.iter_mut().find(|record| record.is_open_for(session));
         if let (Some(record), Some(call)) = (record, call) {
-            record.record_request(self.core.client(), &call);
+            record.record_request(self.client_of(record), &call);
         }
     }
 }
@@ -137,9 +154,9 @@ fn skip_reason(
         attended: record.attended,
         prompts: record.prompts,
     };
-    session.skip_reason(settings, || {
-        client.read_work(transcript?, &|work| work.is_enough(settings)).ok()
-    })
+    let work = || client.read_work(transcript?, &|work| work.is_enough(settings)).ok();
+    let reason = session.skip_reason(settings, work);
+    reason.or_else(|| record.has_lost_worktree().then_some(SkipReason::WorktreeGone))
 }
 
 const TICK: Duration = Duration::from_secs(2);

@@ -2,6 +2,7 @@
 //!
 //! Every step can be taken again after a crash: the section's id shows how far the job got.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -14,6 +15,7 @@ use host::blocking;
 
 use super::Handoffs;
 use super::record::JobRecord;
+use crate::state::Conversation;
 
 /// A section that is in the file.
 struct Written {
@@ -36,17 +38,9 @@ impl Handoffs {
 
     /// Marks the job as being written if it can run now. Otherwise it notes why not.
     fn try_start(&self, id: i64) -> Option<JobRecord> {
-        let (now, settings) = (self.core.now(), self.core.settings.get());
-        let spent = self.core.storage.spent_today(now).map(|spent| spent.handoff);
+        let (now, spent) = (self.core.now(), self.spent_today());
         let started = self.jobs.update(id, |record| {
-            let pending = PendingJob {
-                attempts: record.job.attempts,
-                forced: record.forced,
-                ended: record.ended,
-                not_before: record.runtime.not_before,
-                can_sign_in: record.can_sign_in(&settings.upstream),
-            };
-            let decision = pending.decide(now, &settings.handoff, spent);
+            let decision = self.decide(record, spent);
             let before = (record.job.state, record.job.note.clone());
             match decision {
                 Decision::Start => {
@@ -55,7 +49,10 @@ impl Handoffs {
                 }
                 // The note keeps the last attempt's error.
                 Decision::Wait(WaitReason::Backoff) => {}
-                Decision::Wait(reason) => record.job.note = Some(reason.to_string()),
+                Decision::Wait(reason) => {
+                    (record.job.note, record.job.attempt_failed) =
+                        (Some(reason.to_string()), false);
+                }
                 Decision::Skip(reason) => {
                     record.set_state(State::Skipped, Some(reason.to_string()), now);
                 }
@@ -65,11 +62,33 @@ impl Handoffs {
                 }
             }
             if before != (record.job.state, record.job.note.clone()) {
-                tracing::debug!(job = id, ?pending, ?spent, ?decision, "handoff: decided");
+                tracing::debug!(
+                    job = id,
+                    attempts = record.job.attempts,
+                    ?spent,
+                    ?decision,
+                    "handoff: decided"
+                );
             }
             (decision == Decision::Start).then(|| record.clone())
         });
         started.flatten()
+    }
+
+    pub(super) fn decide(&self, record: &JobRecord, spent_today: Option<f64>) -> Decision {
+        let settings = self.core.settings.get();
+        let pending = PendingJob {
+            attempts: record.job.attempts,
+            forced: record.forced,
+            ended: record.ended,
+            not_before: record.job.retry,
+            can_sign_in: record.can_sign_in(self.client_of(record), &settings.upstream),
+        };
+        pending.decide(self.core.now(), &settings.handoff, spent_today)
+    }
+
+    pub(super) fn spent_today(&self) -> Option<f64> {
+        self.core.storage.spent_today(self.core.now()).map(|spent| spent.handoff)
     }
 
     async fn run_job(&self, record: JobRecord) {
@@ -116,12 +135,15 @@ impl Handoffs {
             file.section(&id).map(|section| (file, section))
         })
         .await?;
-        let branch = record.job.branch.as_deref();
+        let (session, branch) = (&record.job.session, record.job.branch.as_deref());
         let section = match existing {
-            Some(section) => section,
+            Some(mut section) => {
+                section.session.clone_from(session);
+                section
+            }
             None => {
                 let draft = self.run_fork(record).await?;
-                Section::new(&record.section_id, record.ended, branch, draft)
+                Section::new(&record.section_id, session, record.ended, branch, draft)
             }
         };
         let _lock = file.lock().await?;
@@ -147,7 +169,7 @@ impl Handoffs {
             && let Some(earlier) = earlier
         {
             let copy = section.clone();
-            let is_gone = reason == SkipReason::FileGone;
+            let is_gone = matches!(reason, SkipReason::FileGone | SkipReason::WorktreeGone);
             if is_gone || blocking(move || file.take_back(&copy, &earlier)).await? {
                 return Err(reason.into());
             }
@@ -172,9 +194,12 @@ impl Handoffs {
         if !self.core.settings.get().handoff.enabled || !self.jobs.contains(record) {
             return Some(SkipReason::Disabled);
         }
-        let root = record.job.repository.clone();
-        let is_gone = blocking(move || handoff::repository(&root) != Some(root)).await;
-        is_gone.then_some(SkipReason::FileGone)
+        let (root, record) = (record.job.repository.clone(), record.clone());
+        blocking(move || match record.has_lost_worktree() {
+            true => Some(SkipReason::WorktreeGone),
+            false => (handoff::repository(&root) != Some(root)).then_some(SkipReason::FileGone),
+        })
+        .await
     }
 
     /// Returns once there is a reason to stop at two checks in a row: an editor or a checkout may
@@ -193,30 +218,32 @@ impl Handoffs {
     async fn run_fork(&self, record: &JobRecord) -> anyhow::Result<Draft> {
         let Job { session, repository, .. } = &record.job;
         let request = record.request.as_ref().context("the session made no request")?;
-        let (core, copy) = (self.core.clone(), record.clone());
-        let (variables, transcript) = blocking(move || {
-            (copy.writer_variables(&core), copy.transcript.filter(|path| path.exists()))
-        })
-        .await;
-        let transcript =
-            transcript.ok_or(Failure::Final("the session's transcript is gone".into()))?;
-        let settings = self.core.settings.get();
+        let upstream = record.upstream().context("the session's upstream is no longer known")?;
+        let transcript = record.transcript.clone();
+        let transcript = blocking(move || transcript.filter(|path| path.exists())).await;
+        let (settings, client) = (self.core.settings.get(), self.client_of(record));
         let fork = ForkSpec {
-            id: &record.section_id,
-            transcript: &transcript,
-            folder: repository,
-            executable: record.client.as_ref().and_then(|process| process.program.as_deref()),
-            variables: variables?,
-            secrets: &record.runtime.secrets,
-            settings: &request.settings,
-            model: settings.handoff.model.as_deref().filter(|model| !model.trim().is_empty()),
+            id: record.section_id.clone(),
+            session: session.clone(),
+            transcript: transcript
+                .ok_or(Failure::Final("the session's transcript is gone".into()))?,
+            folder: repository.clone(),
+            executable: record.client.as_ref().and_then(|process| process.program.clone()),
+            paths: self.core.paths.clone(),
+            gateway: self.core.address,
+            upstream: upstream.clone(),
+            variables: record.variables.clone(),
+            secrets: record.runtime.secrets.clone(),
+            settings: request.settings.clone(),
+            model: settings.handoff.model_for(client.id()).map(str::to_owned),
         };
         let title = format!("Handoff of session {session:.8}");
-        let own = self.core.open_own_fork(fork.id, session, title, repository.clone()).await;
+        let own = self.core.open_own_fork(&fork.id, session, title, repository.clone()).await;
         // Dropping the fork ends its process, and with it the request that is being paid for.
         let draft = tokio::select! {
-            draft = handoff::fork::write(self.core.client(), &fork) => draft.map_err(Into::into),
+            draft = handoff::fork::write(client, fork) => draft.map_err(Into::into),
             reason = self.wait_for_stop(record) => Err(reason.into()),
+            () = wait_for_runaway(&own) => Err(Failure::Final("the model kept calling tools".into()).into()),
         };
         // The fork runs no hooks, so nothing else reports its end.
         own.lock().machine.release_requests();
@@ -228,7 +255,8 @@ impl Handoffs {
             Some(Failure::Final(_)) => FailureKind::Permanent,
             Some(Failure::SignIn(_)) if record.runtime.secrets.has_credential() => {
                 record.runtime.secrets = Secrets::default();
-                let has_stored_login = record.can_sign_in(&self.core.settings.get().upstream);
+                let has_stored_login =
+                    record.can_sign_in(self.client_of(record), &self.core.settings.get().upstream);
                 FailureKind::CredentialRefused { has_stored_login }
             }
             Some(Failure::SignIn(_)) => {
@@ -241,9 +269,19 @@ impl Handoffs {
         tracing::debug!(job = record.job.id, ?kind, ?retry, "handoff: an attempt failed");
         let state = if retry == Retry::Never { State::Failed } else { State::Waiting };
         record.set_state(state, Some(format!("{error:#}")), now);
+        record.job.attempt_failed = state == State::Waiting;
         if let Retry::After(backoff) = retry {
-            record.runtime.not_before = now.checked_add(backoff).ok();
+            record.job.retry = now.checked_add(backoff).ok();
         }
+    }
+}
+
+/// Returns once a fork has taken too many steps. Not every client can be given such a limit.
+async fn wait_for_runaway(fork: &Conversation) {
+    let mut steps = HashSet::new();
+    while steps.len() <= MAX_FORK_STEPS {
+        tokio::time::sleep(STOP_CHECK_INTERVAL).await;
+        steps.extend(fork.latest_request().map(|request| request.history.end()));
     }
 }
 
@@ -255,4 +293,6 @@ fn notify(job: Job) {
     tokio::spawn(host::notify(title, text));
 }
 
+/// A fork that follows its instructions makes one.
+const MAX_FORK_STEPS: usize = 3;
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(500);

@@ -1,7 +1,7 @@
 //! One line of a transcript. Its text is skipped over, and decoded only on request.
 
 use std::borrow::Cow;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
 use std::ops::ControlFlow;
 
 use config::models::Premium;
@@ -13,22 +13,10 @@ use serde_json::value::RawValue;
 
 /// Calls `visit` for each line that is not blank, with `None` for one that cannot be understood.
 pub fn for_each(
-    mut input: impl BufRead,
+    input: impl BufRead,
     mut visit: impl FnMut(Option<Line>) -> ControlFlow<()>,
-) -> io::Result<()> {
-    let mut bytes = Vec::new();
-    while input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
-        let cut_short = bytes.len() as u64 == MAX_LINE_BYTES && !bytes.ends_with(b"\n");
-        if cut_short {
-            input.skip_until(b'\n')?;
-        }
-        let text = bytes.trim_ascii();
-        if !text.is_empty() && visit(Line::parse(text)).is_break() {
-            break;
-        }
-        bytes.clear();
-    }
-    Ok(())
+) -> io::Result<u64> {
+    client::transcript::for_each_line(input, |bytes| visit(Line::parse(bytes)))
 }
 
 /// A field that was skipped over. It is null if it is missing or cannot be decoded.
@@ -162,6 +150,3 @@ impl Usage<'_> {
         }
     }
 }
-
-/// Lines grow this long only by holding media, which a reply never does.
-const MAX_LINE_BYTES: u64 = 16 << 20;

@@ -15,7 +15,7 @@ use super::line::{self, Kind, Line, Message};
 /// Reads to the end. A line that cannot be understood is counted and passed over.
 pub fn read(input: impl BufRead) -> io::Result<Transcript> {
     let mut reader = Reader::default();
-    line::for_each(input, |line| {
+    reader.transcript.skipped.partial_lines = line::for_each(input, |line| {
         if line.and_then(|line| reader.take(&line)).is_none() {
             reader.transcript.skipped.unreadable_lines += 1;
         }
@@ -24,7 +24,7 @@ pub fn read(input: impl BufRead) -> io::Result<Transcript> {
     let mut transcript = reader.transcript;
     transcript.conversations = (reader.threads.into_iter())
         .filter(|thread| !thread.requests.is_empty())
-        .map(|thread| Conversation { main: thread.main, requests: thread.requests })
+        .map(|thread| Conversation { main: thread.main, head: None, requests: thread.requests })
         .collect();
     Ok(transcript)
 }

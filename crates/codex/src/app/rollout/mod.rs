@@ -1,5 +1,11 @@
 //! Rollouts: the files in which Codex keeps its threads, a line for each event.
 
 mod files;
+mod line;
+mod reader;
+mod work;
 
-pub use files::{find, thread_name};
+pub use files::{find, history, thread_name};
+pub use line::is_rollout;
+pub use reader::read;
+pub use work::read_work;

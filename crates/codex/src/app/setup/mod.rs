@@ -185,7 +185,8 @@ fn read_variables(path: &Path) -> BTreeMap<String, String> {
 pub const CONFIG_FILE: &str = "config.toml";
 /// What Codex calls the settings of its command line, where it names a file.
 pub const COMMAND_LINE: &str = "/<session-flags>/config.toml";
-const SIGN_IN_SETTINGS: [&str; 2] = ["cli_auth_credentials_store", "chatgpt_base_url"];
+/// They say where Codex finds its login, and which service that is for.
+pub const SIGN_IN_SETTINGS: [&str; 2] = ["cli_auth_credentials_store", "chatgpt_base_url"];
 const SYSTEM_FOLDER: &str = "/etc/codex";
 const REQUIREMENTS_FILE: &str = "requirements.toml";
 const ONLY_MANAGED: &str = "allow_managed_hooks_only";
