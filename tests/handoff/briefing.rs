@@ -63,6 +63,21 @@ fn the_briefing_fits_the_clients_limit_with_the_handoff_first() {
 }
 
 #[test]
+fn a_short_section_leaves_its_room_to_the_users_notes() {
+    let (_sim, home) = start();
+    home.write(
+        "project/HANDOFF.md",
+        "A note of my own, at length.\n".repeat(265) + "Beware of the cache.",
+    );
+    Session::new(&home).work().end().outcome();
+    let briefing = Session::new(&home).begin("startup");
+    assert!(
+        briefing.contains("half done") && briefing.contains("Beware of the cache."),
+        "{briefing}"
+    );
+}
+
+#[test]
 fn after_clear_the_new_handoff_is_announced_and_comes_once_it_lands() {
     let (_sim, home) = start();
     let hold = home.write("hold", "");

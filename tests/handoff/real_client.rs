@@ -96,7 +96,30 @@ fn ends_with_a_handoff(subscriber: bool, end: impl FnOnce(&Home, &Screen)) {
 #[test]
 #[ignore = "needs the real client"]
 fn exit_gives_a_handoff() {
-    ends_with_a_handoff(true, |_, screen| screen.type_line("/exit"));
+    ends_with_a_handoff(true, |_, screen| {
+        screen.type_line("/exit");
+        screen.wait_for("and will then be committed on main");
+    });
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn a_worktree_that_is_removed_at_exit_is_named_as_the_reason() {
+    let (sim, home) = start(&[]);
+    let screen = Screen::start(&home, &home.claude(&["-w", "spike"]));
+    type_prompts(&sim, &screen, &["alpha", "beta", "gamma"]);
+    screen.type_line("/exit");
+    eventually("the exit", || {
+        let text = screen.text();
+        if text.contains("Remove worktree") {
+            screen.press("Down");
+            screen.press("Enter");
+        }
+        text.contains("exited with")
+    });
+    assert!(screen.text().contains("its worktree was removed"), "{:?}", home.jobs());
+    assert!(home.run(&["handoff", "write"]).ok().contains("committed as"));
+    assert!(home.handoff().contains(TEXT) && steps(&sim).pop().unwrap().mentions("gamma"));
 }
 
 #[test]
