@@ -26,6 +26,9 @@ pub struct Baseline {
     /// converts bytes to tokens.
     measured: (u64, u64),
     kept_warm: bool,
+    /// The last request, if a secondary served it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diverted: Option<Exchange>,
 }
 
 /// One request of the client's, as it really went.
@@ -75,6 +78,10 @@ pub enum Miss {
     HeadChanged,
     /// The client rewound or compacted its history.
     HistoryChanged,
+    /// It moved to a secondary or back. Each provider has a cache of its own.
+    Overflow,
+    /// A secondary served both, and reported little or nothing as cached.
+    Secondary,
     Unexplained,
 }
 
@@ -97,7 +104,14 @@ impl Baseline {
         self.grow(&now);
         let last = self.last.replace(now);
         let kept_warm = std::mem::take(&mut self.kept_warm);
-        let miss = last.map_or(Some(Miss::First), |last| now.miss_after(&last));
+        let cause = last.map_or(Some(Miss::First), |last| now.miss_after(&last));
+        // A return from a secondary names the miss, and changes nothing in the baseline's cache.
+        let miss = match self.diverted.take() {
+            Some(diverted) if cause != Some(Miss::Swap) => {
+                now.misses(diverted.usage.context()).then_some(Miss::Overflow)
+            }
+            _ => cause,
+        };
 
         let expired = last.is_some_and(|last| last.expired_by(now.started));
         let untouched =
@@ -108,7 +122,7 @@ impl Baseline {
         }
         // A cold baseline still finds what other sessions keep cached, as a cold real request does.
         let shared = real.cache_read.min(self.head);
-        let mut read = match miss {
+        let mut read = match cause {
             Some(Miss::Expired | Miss::HeadChanged) => shared,
             // A fork or a resume that found its history cached would have found it without us too.
             Some(Miss::First) if real.cache_read > real.context() / 2 => {
@@ -136,6 +150,25 @@ impl Baseline {
             None => Usage { input: self.context(), ..Usage::default() },
         };
         BaselineUsage { usage: Usage { output: real.output, ..usage }, compaction, miss }
+    }
+
+    /// Takes a request that a secondary served. That has its own tokenizer and cache, so no saving
+    /// is claimed there.
+    pub fn handle_diverted(
+        &mut self,
+        started: Timestamp,
+        real: Usage,
+        metrics: RequestMetrics,
+    ) -> BaselineUsage {
+        let now = Exchange { started, usage: real, metrics };
+        let miss = match (self.diverted.replace(now), self.last) {
+            (None, None) => Some(Miss::First),
+            (None, Some(last)) => now.misses(last.usage.context()).then_some(Miss::Overflow),
+            (Some(last), _) if !now.misses(last.usage.context()) => None,
+            (Some(last), _) if last.metrics.view != metrics.view => Some(Miss::Swap),
+            (Some(_), _) => Some(Miss::Secondary),
+        };
+        BaselineUsage { usage: real, compaction: None, miss }
     }
 
     /// One of our requests has renewed the real cache. The baseline's cache still expires.
@@ -203,9 +236,14 @@ impl Exchange {
         crate::policy::elapsed(self.started, now) > lifetime
     }
 
+    /// Whether it read clearly less from the cache than the tokens that could be there.
+    fn misses(&self, cached: u64) -> bool {
+        let expected = cached.min(self.usage.context());
+        self.usage.cache_read < expected - expected / 10
+    }
+
     fn miss_after(&self, last: &Self) -> Option<Miss> {
-        let expected = (last.usage.context() - last.usage.input).min(self.usage.context());
-        if self.usage.cache_read >= expected - expected / 10 {
+        if !self.misses(last.usage.context() - last.usage.input) {
             return None;
         }
         Some(if self.metrics.head != last.metrics.head {

@@ -31,19 +31,32 @@ struct Conversation {
 impl Conversation {
     /// The client sends `history` tokens, of which `sent` leave and `read` are cached.
     fn send(&mut self, history: u64, sent: u64, read: u64) -> BaselineUsage {
+        let shape = self.next(history, sent);
+        self.baseline.handle_request(self.now(), hourly(sent, read), shape)
+    }
+
+    /// The same to a secondary, which reports no cache writes.
+    fn divert(&mut self, sent: u64, read: u64) -> Option<Miss> {
+        let shape = self.next(sent, sent);
+        let usage = Usage { input: sent - read, cache_read: read, ..Usage::default() };
+        let alone = self.baseline.handle_diverted(self.now(), usage, shape);
+        assert_eq!(alone.usage, usage);
+        alone.miss
+    }
+
+    fn next(&mut self, history: u64, sent: u64) -> RequestMetrics {
         self.minute += 1;
-        let shape = RequestMetrics {
+        // A restart between any two requests changes nothing.
+        self.baseline =
+            serde_json::from_str(&serde_json::to_string(&self.baseline).unwrap()).unwrap();
+        RequestMetrics {
             lifetime: Some(Lifetime::Hour),
             client_limit: 500_000,
             view: (history != sent).then(|| history - sent),
             head: self.head,
             client_bytes: history * 4,
             sent_bytes: sent * 4,
-        };
-        // A restart between any two requests changes nothing.
-        self.baseline =
-            serde_json::from_str(&serde_json::to_string(&self.baseline).unwrap()).unwrap();
-        self.baseline.handle_request(self.now(), hourly(sent, read), shape)
+        }
     }
 
     fn now(&self) -> Timestamp {
@@ -86,6 +99,21 @@ fn the_baseline_grows_with_the_real_one_and_pays_for_its_own_cold_cache() {
     conversation.minute += 60;
     let late = conversation.send(331_000, 61_000, 0);
     assert_eq!((late.usage, late.miss), (hourly(331_000, 0), Some(Miss::Expired)));
+}
+
+#[test]
+fn misses_at_a_secondary_and_on_the_way_back_are_put_down_to_overflow() {
+    let mut conversation = Conversation::default();
+    conversation.send(100_000, 100_000, 0);
+    assert_eq!(conversation.divert(101_000, 0), Some(Miss::Overflow));
+    assert_eq!(conversation.divert(102_000, 0), Some(Miss::Secondary));
+    assert_eq!(conversation.divert(150_000, 102_000), None);
+    assert_eq!(conversation.send(151_000, 151_000, 100_000).miss, Some(Miss::Overflow));
+    assert_eq!(conversation.send(152_000, 152_000, 0).miss, Some(Miss::Unexplained));
+
+    conversation.divert(153_000, 0);
+    conversation.minute += 120;
+    assert_eq!(conversation.send(154_000, 154_000, 0).miss, Some(Miss::Overflow));
 }
 
 #[test]

@@ -51,3 +51,7 @@ CREATE TABLE sessions (
 INSERT INTO sessions
 SELECT session, 'claude', nullif(max(repository), ''), NULL FROM totals
 GROUP BY session HAVING sum(requests) > 0;
+
+-- For the report on one conversation of a long session.
+CREATE INDEX requests_of_subagent ON requests (session, agent, started) WHERE agent NOT NULL;
+CREATE INDEX missed_requests ON requests (session, agent, started) WHERE miss NOT NULL;

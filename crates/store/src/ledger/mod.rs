@@ -1,5 +1,6 @@
 //! The usage and cost of every request, beside what it would have been without the gateway.
 
+mod conversation;
 mod entry;
 mod plan;
 mod report;
@@ -22,6 +23,7 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 
 use crate::{Error, database};
+pub use conversation::{ConversationReport, Costs};
 pub use entry::{Entry, Kind, PlanEntry, Spending};
 pub use plan::{AccountReport, Amount, PlanReport, PlanUse};
 pub use report::{Filter, Group, Point, Report, Totals};
@@ -119,7 +121,19 @@ impl Ledger {
 
     /// A session's latest `most` requests, its subagents' and ours among them, oldest first.
     pub fn series(&self, session: &str, most: u32) -> Result<Vec<Point>, Error> {
-        self.with_connection(|connection| report::series(connection, session, most))
+        self.with_connection(|connection| {
+            report::series(connection, (session, None), "?3 IS NULL", most)
+        })
+    }
+
+    /// One of a session's conversations, with its latest `most` requests.
+    pub fn conversation(
+        &self,
+        session: &str,
+        agent: Option<&str>,
+        most: u32,
+    ) -> Result<ConversationReport, Error> {
+        self.with_connection(|connection| conversation::report(connection, session, agent, most))
     }
 
     /// Deletes one session's rows, or all rows. What was spent today still counts against the caps.

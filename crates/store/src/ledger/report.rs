@@ -241,13 +241,21 @@ pub fn labels(connection: &Connection) -> Result<Vec<Label>, Error> {
     Ok(rows.collect::<Result<_, _>>()?)
 }
 
-pub fn series(connection: &Connection, session: &str, most: u32) -> Result<Vec<Point>, Error> {
-    let mut statement = connection.prepare_cached(
+/// The latest `most` requests of a session that meet `condition`, oldest first. In that SQL, `?3`
+/// is `agent`.
+pub fn series(
+    connection: &Connection,
+    (session, agent): (&str, Option<&str>),
+    condition: &str,
+    most: u32,
+) -> Result<Vec<Point>, Error> {
+    let mut statement = connection.prepare_cached(&format!(
         "SELECT started, agent, model, kind, trigger, provider, context, twin_context, cache_read,
                 dollars, twin_dollars, pause_seconds, twin_pause_seconds, miss
-         FROM requests WHERE session = ? ORDER BY started DESC, rowid DESC LIMIT ?",
-    )?;
-    let rows = statement.query_and_then((session, most), |row| {
+         FROM requests WHERE session = ?1 AND {condition}
+         ORDER BY started DESC, rowid DESC LIMIT ?2",
+    ))?;
+    let rows = statement.query_and_then((session, most, agent), |row| {
         Ok(Point {
             started: time(row.get(0)?),
             agent: row.get(1)?,

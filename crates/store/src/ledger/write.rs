@@ -131,11 +131,11 @@ fn load_baseline(connection: &Connection, key: (&str, &str)) -> Result<Baseline,
 fn usage_alone(entry: &Entry, baseline: &mut Baseline) -> BaselineUsage {
     let plain = |usage| BaselineUsage { usage, compaction: None, miss: None };
     match (entry.kind, entry.shape) {
-        // A secondary has its own tokenizer and cache, so no saving is claimed there.
+        (Kind::Turn, Some(shape)) if entry.usage.context() > 0 => match entry.provider {
+            Some(_) => baseline.handle_diverted(entry.started, entry.usage, shape),
+            None => baseline.handle_request(entry.started, entry.usage, shape),
+        },
         _ if entry.provider.is_some() && !entry.kind.is_ours() => plain(entry.usage),
-        (Kind::Turn, Some(shape)) if entry.usage.context() > 0 => {
-            baseline.handle_request(entry.started, entry.usage, shape)
-        }
         (Kind::Turn | Kind::Auxiliary, _) => plain(entry.usage),
         (Kind::Compaction, _) => plain(baseline.compaction(entry.started, entry.usage)),
         (Kind::Summary | Kind::KeepWarm | Kind::Handoff, _) => {
@@ -157,7 +157,8 @@ fn figures(entry: &Entry, baseline: &BaselineUsage) -> Totals {
         Kind::Compaction => SUMMARY_TIME,
         _ => baseline.compaction.map_or(Duration::ZERO, |_| SUMMARY_TIME),
     };
-    let missed_by_us = matches!(baseline.miss, Some(Miss::Swap | Miss::Unexplained));
+    let missed_by_us =
+        matches!(baseline.miss, Some(Miss::Swap | Miss::Overflow | Miss::Unexplained));
     Totals {
         requests: theirs.into(),
         unpriced_requests: entry.prices.is_none().into(),
