@@ -158,8 +158,6 @@ pub struct Spec {
     pub fields: Fields,
     /// The headers that may hold a credential.
     pub credential_headers: &'static [&'static str],
-    /// The arguments that best say what a call of one of the client's tools is about, best first.
-    pub subject_arguments: &'static [&'static str],
     /// An event that says nothing, and keeps the client waiting.
     pub ping: &'static [u8],
     /// The client compacts by itself when its context comes this close to the window.

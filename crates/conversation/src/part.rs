@@ -64,7 +64,7 @@ impl<'a> Part<'a> {
     ///
     /// A search of the archive pairs calls with results by their first lines, so those are part of
     /// the stored format.
-    pub(crate) fn render(self) -> TextPieces<'a> {
+    pub fn render(self) -> TextPieces<'a> {
         match self {
             Self::Text(text) => line("".into(), text),
             Self::Thinking(text) if text.decode().is_empty() => Box::new(empty()),

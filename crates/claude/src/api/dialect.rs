@@ -261,7 +261,6 @@ static SPEC: Spec = Spec {
         body_bound: &["fallback_credit_token"],
     },
     credential_headers: &["authorization", headers::API_KEY],
-    subject_arguments: &["file_path", "command", "pattern", "url", "query", "description"],
     ping: reply::PING,
     reserve_tokens: 33_000,
     max_fill: 1.0,

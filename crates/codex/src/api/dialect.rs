@@ -200,7 +200,6 @@ static SPEC: Spec = Spec {
         body_bound: &[],
     },
     credential_headers: &["authorization"],
-    subject_arguments: &["cmd", "input"],
     // A comment would not keep the stream open.
     ping: b"data: {\"type\":\"keepalive\"}\n\n",
     reserve_tokens: 0,

@@ -7,10 +7,9 @@ use std::collections::HashMap;
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use conversation::view::Summary;
-use conversation::{ConversationId, History, Part, Role};
+use conversation::{ConversationId, History, JsonString, Part, Role};
 use engine::view::ResolvedView;
 use serde::{Deserialize, Serialize};
-use wire::json::Object;
 
 use super::Shared;
 
@@ -73,30 +72,43 @@ fn weigh(history: &History, view: &ResolvedView, tokens: u64, summary: Option<Su
     let summary = summary
         .map_or(0, |it| it.block.filter(|_| view.inserted.signed).unwrap_or(it.text).len() as u64);
     let share = |weight: u64| weight * tokens / whole.max(1);
+    // A client may open its history with its tools and instructions. A swap restates those.
+    let opening = (0..count).take_while(|index| history.role(*index) == Role::System).count();
+    let (cut, inserted) = (view.layout().cut, view.inserted.weight().saturating_sub(summary));
+    let mut opening_weight = history.weight(0..opening);
+    if cut > 0 {
+        opening_weight = opening_weight.min(inserted);
+    }
+    let definitions = (0..opening).filter(|index| history.parts(*index).is_empty());
+    let definitions: u64 = definitions.map(|index| history.weight(index..index + 1)).sum();
+    let definitions = definitions.min(opening_weight);
     let mut context = Context {
         tokens,
-        system: share(system),
-        tools: share(history.head_weight().saturating_sub(system)),
+        system: share(system + opening_weight - definitions),
+        tools: share(history.head_weight().saturating_sub(system) + definitions),
         summary: share(summary),
-        carried: share(view.inserted.weight().saturating_sub(summary)),
+        carried: share(inserted.saturating_sub(opening_weight)),
         ..Context::default()
     };
     let mut calls = HashMap::new();
-    for index in view.layout().cut..count {
-        let parts = history.parts(index);
+    for index in cut.max(opening)..count {
+        let mut parts = history.parts(index);
+        // Ciphertext has no parts, and still takes room.
+        if parts.is_empty() {
+            parts.push(Part::Text(JsonString::default()));
+        }
         let all_parts: u64 = parts.iter().map(size).sum();
-        for part in &parts {
-            let tokens = share(history.weight(index..index + 1) * size(part) / all_parts);
+        for part in parts {
+            let tokens = share(history.weight(index..index + 1) * size(&part) / all_parts);
             *match (part, history.role(index)) {
                 (Part::Result { id, .. }, _) => {
-                    let call = calls.remove(id).unwrap_or_default();
+                    let call = calls.get(&id).cloned().unwrap_or_default();
                     context.largest_results.push(ToolResult { tokens, ..call });
                     &mut context.results
                 }
-                (Part::Call { id, tool, input }, _) => {
-                    let subject = subject(input, spec.subject_arguments);
-                    calls
-                        .insert(*id, ToolResult { tool: tool.decode().into(), subject, tokens: 0 });
+                (call @ Part::Call { id, tool, .. }, _) => {
+                    let (tool, subject) = (tool.decode().into(), subject(call));
+                    calls.insert(id, ToolResult { tool, subject, tokens: 0 });
                     &mut context.replies
                 }
                 (_, Role::Assistant) => &mut context.replies,
@@ -114,11 +126,10 @@ fn size(part: &Part) -> u64 {
     part.size().max(1) as u64
 }
 
-fn subject(input: &str, arguments: &[&str]) -> String {
-    let input = Object::parse(input).unwrap_or_default();
-    let subject = arguments.iter().find_map(|name| input.text(name)).unwrap_or_default();
-    subject.chars().take(MAX_SUBJECT_CHARS).collect()
+/// As the archive names it.
+fn subject(call: Part) -> String {
+    let body: String = call.render().skip(1).collect();
+    store::archive::subject(&body).unwrap_or_default()
 }
 
 const LARGEST: usize = 6;
-const MAX_SUBJECT_CHARS: usize = 200;

@@ -45,6 +45,7 @@ mod rekey;
 mod scope;
 mod search;
 mod sessions;
+mod subject;
 mod text;
 
 use std::path::{Path, PathBuf};
@@ -62,6 +63,7 @@ pub use recall::{MAX_QUERIES, MAX_RESULT_CHARS, Request};
 pub use scope::Scope;
 pub use search::{Excerpt, Hit, Hits};
 pub use sessions::session_of;
+pub use subject::subject;
 
 use crate::database;
 

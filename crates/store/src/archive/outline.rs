@@ -8,7 +8,7 @@ use std::ops::Range;
 use memchr::memmem;
 use rusqlite::Connection;
 
-use super::text::{self, PART_CHARS};
+use super::text::PART_CHARS;
 use super::{Entry, Result, read};
 
 pub struct Outline {
@@ -16,6 +16,9 @@ pub struct Outline {
     pub turn: i64,
     /// At least one.
     pub blocks: Vec<Block>,
+    /// The model's next message is part of the same reply. Some APIs give thinking, words and each
+    /// call a message of their own.
+    pub goes_on: bool,
 }
 
 #[derive(Clone)]
@@ -59,7 +62,10 @@ impl Outline {
         if blocks.len() > 1 && blocks[0].body.is_empty() {
             blocks.remove(0);
         }
-        Ok(Self { message, turn, blocks })
+        let next = "SELECT 1 FROM message AS own JOIN message AS next ON next.id = own.end_part
+                    WHERE own.id = ? AND next.turn = own.turn AND next.role = own.role";
+        let goes_on = message.role == ASSISTANT && db.prepare_cached(next)?.exists([id])?;
+        Ok(Self { message, turn, blocks, goes_on })
     }
 
     /// The block that holds this character.
@@ -82,7 +88,11 @@ impl Outline {
 
     /// The model's message that ends a turn.
     pub fn is_reply(&self) -> bool {
-        self.is_assistants() && self.is_only_said()
+        self.is_assistants() && self.is_only_said() && !self.goes_on
+    }
+
+    pub fn first_call(&self) -> Option<&Block> {
+        self.blocks.iter().find(|block| matches!(block.kind, BlockKind::Call { .. }))
     }
 
     fn is_only_said(&self) -> bool {
@@ -101,18 +111,6 @@ fn parse(line: &str) -> Option<BlockKind> {
     Some(BlockKind::Result { id: id.to_owned(), failed: id != result })
 }
 
-/// The file, command or query in the start of a call's body, which has a line for each argument.
-pub fn subject(body: &str) -> Option<String> {
-    let value =
-        |name: &&str| body.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
-    let subject = SUBJECTS.iter().find_map(value)?;
-    let (head, rest) = text::split(subject, MAX_SUBJECT_CHARS);
-    Some(if rest.is_empty() { head.to_owned() } else { format!("{head}…") })
-}
-
 const ASSISTANT: &str = "assistant";
 const USER: &str = "user";
-const SUBJECTS: [&str; 8] =
-    ["file_path", "notebook_path", "command", "url", "pattern", "path", "query", "description"];
-const MAX_SUBJECT_CHARS: usize = 160;
 const MAX_LINE_BYTES: usize = 300;

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use rusqlite::Connection;
 
 use super::matching::{self, Coverage};
-use super::outline::{self, Block, BlockKind, Outline};
+use super::outline::{Block, BlockKind, Outline};
 use super::query::Query;
 use super::text::PART_CHARS;
 use super::{Result, Scope, read};
@@ -122,7 +122,7 @@ impl<'a> Passages<'a> {
         let is_call =
             |block: &&Block| matches!(&block.kind, BlockKind::Call { id: own, .. } if own == id);
         let has_call = |outline: &Outline| outline.blocks.iter().any(|block| is_call(&block));
-        if let Some(outline) = self.walk(result, Direction::Back, ADJACENT, has_call)?
+        if let Some(outline) = self.walk(result, Direction::Back, MAX_CALL_DISTANCE, has_call)?
             && let Some(block) = outline.blocks.iter().find(is_call)
         {
             pieces.push(self.piece(&outline, block, Role::Context, 0..usize::MAX)?);
@@ -134,7 +134,7 @@ impl<'a> Passages<'a> {
         let is_result =
             |block: &&Block| matches!(&block.kind, BlockKind::Result { id: own, .. } if own == id);
         let has_result = |outline: &Outline| outline.blocks.iter().any(|block| is_result(&block));
-        if let Some(outline) = self.walk(call, Direction::On, ADJACENT, has_result)?
+        if let Some(outline) = self.walk(call, Direction::On, MAX_CALL_DISTANCE, has_result)?
             && let Some(block) = outline.blocks.iter().find(is_result)
         {
             pieces.push(self.piece(&outline, block, Role::Answer, 0..usize::MAX)?);
@@ -165,12 +165,13 @@ impl<'a> Passages<'a> {
                 self.walk(own, Direction::On, ADJACENT, Outline::is_prompt)?,
                 Role::Context,
             ));
-        } else if let Some(call) = own.blocks.get(1)
+        } else if let Some(outline) = self.with_next_call(own)?
+            && let Some(call) = outline.first_call()
             && let BlockKind::Call { id, .. } = &call.kind
         {
             // What the model says in the midst of its work announces the call that follows.
-            pieces.push(self.piece(own, call, Role::Context, 0..usize::MAX)?);
-            self.add_result(pieces, own, id)?;
+            pieces.push(self.piece(&outline, call, Role::Context, 0..usize::MAX)?);
+            self.add_result(pieces, &outline, id)?;
         }
         for (outline, role) in neighbours {
             if let Some(outline) = outline
@@ -187,6 +188,15 @@ impl<'a> Passages<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The message, from this one to the end of its reply, that has the first call.
+    fn with_next_call(&mut self, own: &Rc<Outline>) -> Result<Option<Rc<Outline>>> {
+        let ends_search = |outline: &Outline| outline.first_call().is_some() || !outline.goes_on;
+        if ends_search(own) {
+            return Ok(Some(own.clone()));
+        }
+        self.walk(own, Direction::On, MAX_CALL_DISTANCE, ends_search)
     }
 
     /// Finds the best place among those characters of a block that are in `within`.
@@ -273,11 +283,13 @@ pub fn label(
 
 fn subject(db: &Connection, message: i64, call: &Block) -> Result<Option<String>> {
     let head = call.body.start..call.body.end.min(call.body.start + PART_CHARS);
-    Ok(outline::subject(&read::excerpt(db, message, head)?))
+    Ok(super::subject(&read::excerpt(db, message, head)?))
 }
 
 /// Neighbours are at most this many messages apart, since a system message may stand between.
 pub const ADJACENT: usize = 2;
+/// Where each call and each result is a message, those of parallel calls stand between.
+const MAX_CALL_DISTANCE: usize = 48;
 const NEAR_CHARS: usize = 700;
 const SHORT_CHARS: usize = 120;
 /// Of a neighbour. A match further in is a hit of its own.

@@ -5,9 +5,10 @@ use std::ops::{Range, RangeInclusive};
 
 use rusqlite::{Connection, OptionalExtension};
 
+use super::prune::rows;
 use super::{Archive, Key, Result};
 
-/// One archived turn and its ancestors, as they were when the scope was made.
+/// Archived turns with their ancestors, as they were when the scope was made.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
     pub(super) turns: HashSet<i64>,
@@ -34,6 +35,12 @@ impl Archive {
     /// The scope of the chain that the session last added or linked.
     pub fn scope_of_session(&self, session: &str) -> Result<Scope> {
         self.reading(|db| ancestry(db, newest(db, session)?))
+    }
+
+    /// The scope of every chain that the session has used, rewound ones too.
+    pub fn scope_of_all_branches(&self, session: &str) -> Result<Scope> {
+        let sql = "SELECT turn FROM claim WHERE session = ?";
+        self.reading(|db| ancestry(db, rows(db, sql, [session], |row| row.get(0))?))
     }
 }
 
@@ -120,22 +127,24 @@ pub fn newest(db: &Connection, session: &str) -> Result<Option<i64>> {
         .optional()?)
 }
 
-fn ancestry(db: &Connection, tip: Option<i64>) -> Result<Scope> {
+fn ancestry(db: &Connection, tips: impl IntoIterator<Item = i64>) -> Result<Scope> {
     // A parent is older than its child, so one scan backwards meets them all. It starts anew where
     // other conversations' turns lie between.
     let mut older = db.prepare_cached(
         "SELECT id, parent, first_part, end_part FROM turn WHERE id <= ? ORDER BY id DESC",
     )?;
     let (mut turns, mut parts) = (HashSet::new(), Vec::new());
-    let mut next = tip;
-    while let Some(start) = next.take() {
+    let mut starts = Vec::from_iter(tips);
+    while let Some(start) = starts.pop() {
         let mut rows = older.query([start])?;
         while let Some(row) = rows.next()? {
-            let id = row.get(0)?;
-            turns.insert(id);
+            let (id, parent): (i64, Option<i64>) = (row.get(0)?, row.get(1)?);
+            if !turns.insert(id) {
+                break;
+            }
             parts.push(row.get(2)?..row.get(3)?);
-            next = row.get(1)?;
-            if next != Some(id - 1) {
+            if parent != Some(id - 1) {
+                starts.extend(parent);
                 break;
             }
         }

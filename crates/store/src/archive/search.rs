@@ -102,7 +102,10 @@ fn rank(
         let mut rank = passage.coverage.rank(query);
         rank.score *= candidates::brevity(passage.hit().block.body.len()).sqrt();
         candidate.rank = Rank { class: rank.class.max(candidate.rank.class), score: rank.score };
-        if passage.tool.as_ref().is_some_and(|tool| tool.ends_with(OWN_TOOL)) {
+        // A script's subject starts with the tool that it calls.
+        let called = passage.subject.as_deref().and_then(|subject| subject.split(' ').next());
+        if [passage.tool.as_deref(), called].into_iter().flatten().any(|it| it.ends_with(OWN_TOOL))
+        {
             // An earlier search has every word of the question, and at best a copy of the answer.
             candidate.rank = Rank { class: Class::SomeWords, score: rank.score / 2.0 };
         } else if passage.hit().block.kind == BlockKind::Said {

@@ -181,3 +181,68 @@ fn nine_questions_in_ten_of_a_generated_session_are_answered_by_the_first_hit() 
         marks.questions
     );
 }
+
+/// A conversation in which thinking, words, each call and each result are messages of their own.
+fn itemised(turns: &[&[(&str, &str)]]) -> Archive {
+    let archive = Archive::open(None).unwrap();
+    let keys: Vec<_> = (0..turns.len() as u128).map(u128::to_le_bytes).collect();
+    let message =
+        |(role, text): &(&str, &str)| Message { role: (*role).into(), text: (*text).into() };
+    archive.add("session", &keys, |at| turns[at].iter().map(message).collect(), NOW).unwrap();
+    archive
+}
+
+#[test]
+fn items_of_one_reply_are_paired_across_the_parallel_calls_between_them() {
+    let call =
+        |id: u8| format!("[call exec c{id}]\ninput: tools.exec_command({{cmd: 'cat f{id}'}})");
+    let calls = [1, 2, 3, 4].map(call);
+    let archive = itemised(&[
+        &[("user", "Which file names the quokka?")],
+        &[
+            ("assistant", "[thinking] Four candidates."),
+            ("assistant", "Reading the shortlist."),
+            ("assistant", &calls[0]),
+            ("assistant", &calls[1]),
+            ("assistant", &calls[2]),
+            ("assistant", &calls[3]),
+            ("user", "[result of c1]\nwombat"),
+            ("user", "[result of c2]\nnumbat"),
+            ("user", "[result of c3]\nbilby"),
+            ("user", "[result of c4]\ndingo"),
+        ],
+        &[("assistant", "[thinking] None has it."), ("assistant", "No file does.")],
+    ]);
+    let texts =
+        |query| Vec::from_iter(first(&archive, query).passage.into_iter().map(|it| it.text));
+    let found = first(&archive, "bilby");
+    assert_eq!((found.tool.unwrap(), found.subject.unwrap()), ("exec".into(), "cat f3".into()));
+    assert_eq!(texts("cat f2")[1], "numbat");
+    assert_eq!(texts("shortlist")[2], "wombat");
+    assert_eq!(texts("quokka")[1], "No file does.");
+}
+
+#[test]
+fn a_script_is_named_by_what_it_runs() {
+    for (input, subject) in [
+        (
+            r#"text((await tools.exec_command({"cmd": "echo \"hi\"", "login": false})).output)"#,
+            r#"echo "hi""#,
+        ),
+        (
+            "const cmds = 1;\nawait tools.exec_command({\n  workdir: '/w',\n  cmd: `make\nls`})",
+            "make",
+        ),
+        (r#"{"cmd":"cargo test\nls"}"#, "cargo test"),
+        (
+            r#"tools.apply_patch("*** Begin Patch\n*** Update File: src/a.rs\n@@")"#,
+            "apply_patch src/a.rs",
+        ),
+        ("*** Begin Patch\n*** Add File: b.md\n+path: x", "b.md"),
+        ("tools.mcp__pauseless__recall({query: 'the port'})", "mcp__pauseless__recall the port"),
+        ("\n  text(1 + 1)\n", "text(1 + 1)"),
+    ] {
+        let named = pauseless_store::archive::subject(&format!("input: {input}"));
+        assert_eq!(named.as_deref(), Some(subject));
+    }
+}
