@@ -6,11 +6,12 @@ mod report;
 mod scenes;
 mod stage;
 mod week;
+mod workspace;
 
 use std::io::{self, IsTerminal};
 use std::time::{Duration, SystemTime};
 
-use control::hook::{HookEvent, StartSource};
+use control::hook::{Call, ClientFacts, HookEvent, StartSource};
 use sim::{Agent, AgentConfig, Script};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -61,7 +62,8 @@ async fn compare() -> anyhow::Result<()> {
 async fn play(mut stage: Stage) -> anyhow::Result<Outcome> {
     let mut agent =
         Agent::new(stage.url(), AgentConfig { system_tokens: 20_000, ..AgentConfig::subscriber() });
-    stage.hook(&agent, "", HookEvent::Start { source: StartSource::Startup })?;
+    let start = HookEvent::Start { source: StartSource::Startup };
+    stage.hook(Call::new(agent.session().to_owned(), start, ClientFacts::default()))?;
     for Task { prompt, calls, then_away } in DAY {
         stage.sim.on(prompt, Script::new().bash_loop(calls, RESULT_BYTES).answer("Done."));
         agent.prompt(prompt);

@@ -41,6 +41,20 @@ pub fn tool_result(repository: &Repository, input: &Value) -> Option<Value> {
     Some(output.into())
 }
 
+/// The call that `pauseless overflow test` asks for, and an answer to its result.
+pub fn trial() -> Script {
+    Script::new().call("get_weather", json!({ "city": "Paris" })).answer("It is sunny in Paris.")
+}
+
+pub fn handoff(scene: &Scene) -> String {
+    let Repository { files: [first, .., last], test, decision, .. } = scene.repository;
+    format!(
+        "Task: {}\n\n### State\nReworked {first}. `{test}` passes.\n\n\
+         ### Decisions\n{decision}\n\n### Next\nUpdate {last}.",
+        scene.outcome
+    )
+}
+
 /// A summary for the scene that the request belongs to. `None` for any other request.
 pub fn summary(request: &Request) -> Option<Reply> {
     if !request.kind.is_summary() {

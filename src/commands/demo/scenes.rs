@@ -3,6 +3,11 @@
 pub struct Scene {
     pub start: Start,
     pub repository: &'static Repository,
+    pub branch: &'static str,
+    /// As the user has named the session.
+    pub name: Option<&'static str>,
+    /// The title of its handoff.
+    pub outcome: &'static str,
     pub model: &'static str,
     /// A subagent's task, which comes after the first prompt's.
     pub subagent: Option<&'static str>,
@@ -30,18 +35,20 @@ pub enum Start {
 }
 
 pub struct Repository {
-    /// No such folder exists, so nothing can be read from it or written to it.
-    pub folder: &'static str,
+    pub name: &'static str,
     pub files: [&'static str; 5],
     pub test: &'static str,
     pub error: &'static str,
     pub decision: &'static str,
 }
 
-pub static WEEK: [Scene; 9] = [
+pub static WEEK: [Scene; 10] = [
     Scene {
         start: Start::Day { ago: 6, hour: 9 },
         repository: &BILLING,
+        branch: "ledger-schema",
+        name: Some("invoice migration"),
+        outcome: "Invoices are on the ledger schema, and backfilled",
         model: OPUS,
         subagent: Some("Find every query that reads the old invoice table"),
         overflows: false,
@@ -53,6 +60,9 @@ pub static WEEK: [Scene; 9] = [
     Scene {
         start: Start::Day { ago: 5, hour: 10 },
         repository: &STOREFRONT,
+        branch: "checkout-form",
+        name: None,
+        outcome: "The checkout uses the new form library",
         model: OLDER_OPUS,
         subagent: None,
         overflows: false,
@@ -61,6 +71,9 @@ pub static WEEK: [Scene; 9] = [
     Scene {
         start: Start::Day { ago: 4, hour: 14 },
         repository: &PLATFORM,
+        branch: "main",
+        name: None,
+        outcome: "Fix the health check that rolled back the deploy",
         model: SONNET,
         subagent: None,
         overflows: true,
@@ -72,6 +85,9 @@ pub static WEEK: [Scene; 9] = [
     Scene {
         start: Start::Day { ago: 3, hour: 9 },
         repository: &BILLING,
+        branch: "proration",
+        name: None,
+        outcome: "Proration, with refunds and credit notes",
         model: OPUS,
         subagent: None,
         overflows: false,
@@ -81,8 +97,22 @@ pub static WEEK: [Scene; 9] = [
         ],
     },
     Scene {
+        start: Start::Day { ago: 3, hour: 14 },
+        repository: &STOREFRONT,
+        branch: "image-pipeline",
+        name: None,
+        outcome: "Product images come in three sizes",
+        model: CODEX_MODEL,
+        subagent: None,
+        overflows: false,
+        tasks: &[task("Serve product images in three sizes, and keep the build green", 110, 0)],
+    },
+    Scene {
         start: Start::Day { ago: 2, hour: 9 },
         repository: &STOREFRONT,
+        branch: "main",
+        name: None,
+        outcome: "Round the cart total once",
         model: SONNET,
         subagent: None,
         overflows: false,
@@ -91,6 +121,9 @@ pub static WEEK: [Scene; 9] = [
     Scene {
         start: Start::Day { ago: 2, hour: 13 },
         repository: &PLATFORM,
+        branch: "aws-provider",
+        name: None,
+        outcome: "Upgrade the AWS provider",
         model: OLDER_OPUS,
         subagent: Some("List the modules that pin the old provider"),
         overflows: false,
@@ -99,6 +132,9 @@ pub static WEEK: [Scene; 9] = [
     Scene {
         start: Start::Day { ago: 1, hour: 9 },
         repository: &STOREFRONT,
+        branch: "server-rendering",
+        name: Some("server rendering"),
+        outcome: "Product, search and category pages render on the server",
         model: OPUS,
         subagent: Some("Audit the product page for accessibility"),
         overflows: false,
@@ -111,6 +147,9 @@ pub static WEEK: [Scene; 9] = [
     Scene {
         start: Start::MinutesAgo(400),
         repository: &PLATFORM,
+        branch: "namespaces",
+        name: None,
+        outcome: "One staging namespace for each team",
         model: OPUS,
         subagent: None,
         overflows: false,
@@ -119,6 +158,9 @@ pub static WEEK: [Scene; 9] = [
     Scene {
         start: Start::MinutesAgo(115),
         repository: &BILLING,
+        branch: "webhooks",
+        name: Some("webhook retries"),
+        outcome: "Webhooks are idempotent and load-tested",
         model: OPUS,
         subagent: Some("Read the payment provider's retry rules"),
         overflows: false,
@@ -136,13 +178,15 @@ const fn task(prompt: &'static str, calls: usize, then_away: u64) -> Task {
     Task { prompt, calls, then_away }
 }
 
+/// A scene with this model is played by Codex.
+pub const CODEX_MODEL: &str = "gpt-6.3-astra";
 const OPUS: &str = "claude-opus-5-6";
 const SONNET: &str = "claude-sonnet-5-6";
 /// Its window is 200k.
 const OLDER_OPUS: &str = "claude-opus-4-6";
 
 static BILLING: Repository = Repository {
-    folder: "/pauseless-demo/billing-service",
+    name: "billing-service",
     files: [
         "src/invoice.rs",
         "src/ledger/entry.rs",
@@ -156,7 +200,7 @@ static BILLING: Repository = Repository {
 };
 
 static STOREFRONT: Repository = Repository {
-    folder: "/pauseless-demo/storefront",
+    name: "storefront",
     files: [
         "app/checkout/page.tsx",
         "app/product/page.tsx",
@@ -170,7 +214,7 @@ static STOREFRONT: Repository = Repository {
 };
 
 static PLATFORM: Repository = Repository {
-    folder: "/pauseless-demo/platform",
+    name: "platform",
     files: [
         "modules/network/main.tf",
         "modules/cluster/nodes.tf",

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use config::Paths;
-use control::hook::{self, ClientFacts, HookEvent};
+use control::hook;
 use control::{Client, Event, EventKind, Status};
 use engine::cost::{SUMMARY_TIME, SUMMARY_TOKENS};
 use engine::policy::elapsed;
 use gateway::Embedded;
 use jiff::Timestamp;
-use sim::{Agent, Kind, Sim};
+use sim::{Agent, Kind, Scripted, Sim};
 use tempfile::TempDir;
 
 use super::report;
@@ -57,7 +57,8 @@ impl Stage {
         let stage = Self::direct(began)?;
         let home = tempfile::tempdir()?;
         let paths = Paths::under(home.path());
-        config::set(&paths, &[("upstream.url", &stage.sim.url())])?;
+        let (url, openai) = (stage.sim.url(), format!("{}/v1", stage.sim.url()));
+        config::set(&paths, &[("upstream.url", &url), ("upstream.openai_url", &openai)])?;
         let clock = stage.sim.clock().clone();
         let clock = Arc::new(move || Timestamp::try_from(clock.now()).unwrap_or_default());
         let gateway =
@@ -79,21 +80,16 @@ impl Stage {
             .map_or(self.sim.url(), |front| format!("http://{}", front.gateway.address()))
     }
 
-    /// Calls the hook that Claude Code calls at this moment of a session.
-    pub fn hook(&self, agent: &Agent, folder: &str, event: HookEvent) -> anyhow::Result<()> {
+    /// Calls a hook, as a client that runs in this process.
+    pub fn hook(&self, mut call: hook::Call) -> anyhow::Result<()> {
         let Some(front) = &self.front else { return Ok(()) };
-        let client = ClientFacts {
-            pid: Some(std::process::id()),
-            folder: folder.into(),
-            ..ClientFacts::default()
-        };
-        let call = hook::Call::new(agent.session().to_owned(), event, client);
+        call.client.pid = Some(std::process::id());
         front.client.post::<hook::Reply>("/hook", &call)?;
         Ok(())
     }
 
     /// Sends requests, a step's time apart, until the turn is over or `most` have been sent.
-    pub async fn work(&mut self, agent: &mut Agent, most: usize) -> anyhow::Result<()> {
+    pub async fn work(&mut self, agent: &mut impl Scripted, most: usize) -> anyhow::Result<()> {
         for _ in 0..most {
             if !agent.is_busy() {
                 break;
@@ -105,7 +101,7 @@ impl Stage {
     }
 
     /// One request. If it has to wait for a summary, the clock moves on until that is written.
-    async fn step(&mut self, agent: &mut Agent) -> anyhow::Result<()> {
+    async fn step(&mut self, agent: &mut impl Scripted) -> anyhow::Result<()> {
         let first = self.sim.records().len();
         let mut step = std::pin::pin!(agent.step());
         let step = loop {
