@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
-use sim::{AgentConfig, Config, Script};
+use sim::{AgentConfig, CodexConfig, Config, Script};
 use testkit::{Home, World, eventually};
 
 fn request(home: &Home, method: Method, path: &str) -> RequestBuilder {
@@ -71,6 +71,36 @@ fn the_command_starts_the_gateway_and_keeps_the_link_out_of_the_browsers_argumen
         arguments.trim() == file.to_str().unwrap()
     });
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn with_no_browser_the_command_says_so_in_plain_words() {
+    if cfg!(target_os = "macos") {
+        return; // The system's opener cannot be replaced there.
+    }
+    let home = Home::new("http://127.0.0.1:9");
+    home.install("xdg-open", "exit 3");
+    let opener = home.program("sh").args(["-c", "command -v xdg-open"]).output().unwrap().stdout;
+    let folder = String::from_utf8(opener).unwrap().replace("/xdg-open\n", "");
+    let ran = testkit::Ran::of(home.command(&["dashboard"]).env("PATH", folder), "");
+    let said = "No browser could be started, so open the link yourself.\n";
+    assert!(ran.stderr.starts_with(said), "{}", ran.stderr);
+    assert!(ran.ok().contains("/#code="));
+}
+
+#[tokio::test]
+async fn a_short_storage_time_is_not_overrun_by_an_hour() {
+    let settings = [("compaction.threshold", "30k"), ("storage.keep", "10min")];
+    let world = World::start(Config::default(), &settings);
+    world.sim.on("build", Script::new().bash_loop(16, 10_000).answer("ok"));
+    let mut agent = world.agent(AgentConfig::default());
+    world.run(&mut agent, "build the quokka").await;
+    world.home.hook("SessionEnd", agent.session(), json!({ "reason": "other" }));
+    let hits = || world.home.client().get::<Value>("/archive?query=quokka").unwrap()["hits"].take();
+    world.wait(Duration::from_mins(8)).await;
+    assert_ne!(hits(), json!([]));
+    world.wait(Duration::from_mins(4)).await;
+    eventually("the text to go", || hits() == json!([]));
 }
 
 #[tokio::test]
@@ -147,4 +177,29 @@ async fn the_figures_are_those_of_stats_and_the_contexts_parts_add_up() {
     let largest = &context["largest_results"][0];
     assert!(largest["subject"].as_str().unwrap().ends_with("16000"), "{largest}");
     assert!(largest["tokens"].as_u64().unwrap().abs_diff(4_000) < 400, "{largest}");
+}
+
+#[tokio::test]
+async fn a_codex_context_adds_up_and_recall_pairs_its_parallel_calls() {
+    let world = World::start(Config::default(), &[("compaction.threshold", "30k")]);
+    let echo = |word| ("Bash", json!({ "command": format!("echo {word}") }));
+    let calls = ["wombat", "numbat", "quokka", "bilby"].map(echo);
+    world.sim.on("build", Script::new().parallel(calls).bash_loop(16, 10_000).answer("ok"));
+    let mut codex = world.codex(CodexConfig::default());
+    world.run(&mut codex, "build it").await;
+    assert_eq!(world.swaps(), 1);
+
+    let gateway = world.home.client();
+    let context: Value = gateway.get(&format!("/history/{}/context", codex.session())).unwrap();
+    let tokens = |part: &str| context[part].as_u64().unwrap();
+    let parts = ["system", "tools", "summary", "carried", "prompts", "replies", "results"];
+    assert!(parts.map(tokens).iter().sum::<u64>().abs_diff(tokens("tokens")) < 100, "{context:#}");
+    assert!(tokens("system").abs_diff(1_500) < 500 && tokens("tools") > 0, "{context:#}");
+    let largest = &context["largest_results"][0];
+    assert!(largest["subject"].as_str().unwrap().starts_with("seq -f"), "{largest}");
+
+    let lookup = json!({ "session": codex.session(), "lookup": { "query": "numbat" } });
+    let found = gateway.post::<control::Answer>("/recall", &lookup).unwrap().text;
+    assert!(found.contains("exec echo numbat"), "{found}");
+    assert!(found.contains("Script completed") && !found.contains("quokka"), "{found}");
 }

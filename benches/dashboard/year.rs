@@ -16,6 +16,7 @@ pub fn entry(row: u32, end: Timestamp) -> anyhow::Result<Entry> {
     Ok(Entry {
         started: Timestamp::from_second(end.as_second() - i64::from(ROWS - row) * 30)?,
         session: session(number),
+        client: "claude".into(),
         repository: Some(format!("/home/someone/code/project-{}", number % 40)),
         model: model.into(),
         prices: Models::default().get(model, false).prices,

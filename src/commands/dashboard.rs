@@ -1,7 +1,7 @@
 //! `pauseless dashboard`.
 
-use config::{Paths, files};
-use control::{Answer, Client, daemon};
+use config::{Paths, env, files};
+use control::{Answer, Client, SignIn, daemon};
 
 use crate::terminal::say;
 
@@ -18,7 +18,13 @@ pub fn run(opening: Opening, paths: &Paths) -> anyhow::Result<()> {
 
 impl Opening {
     pub fn show(&self, gateway: &Client, paths: &Paths) -> anyhow::Result<()> {
-        let link = || gateway.post::<Answer>("/sign-in-link", &()).map(|answer| answer.text);
+        let folders = crate::CLIENTS.iter().map(|client| {
+            let folder = env::folder(client.spec().config_variable)
+                .and_then(|folder| std::path::absolute(folder).ok());
+            (client.id().to_owned(), folder.map(|folder| folder.display().to_string()))
+        });
+        let sign_in = SignIn { config_folders: folders.collect() };
+        let link = || gateway.post::<Answer>("/sign-in-link", &sign_in).map(|answer| answer.text);
         if !self.no_open {
             // Every user can read a browser's arguments, so the link goes through a private file.
             let file = paths.sign_in_page();

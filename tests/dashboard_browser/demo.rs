@@ -23,13 +23,27 @@ fn the_demo_serves_a_week_that_is_marked_leaves_the_machine_alone_and_cleans_up(
     browser.sees_in("Plan limits", "% used");
     browser.sees_in("Use of your plan", "pauseless saved an estimated");
     assert_eq!(browser.step(json!(["count", "[aria-label='Needs attention']"])), 0);
-    browser.is_sound();
+    browser.is_sound_in_every_look();
 
     browser.follow("Sessions");
-    browser.sees("9 sessions, 2 open");
+    browser.sees("10 sessions, 2 open");
+    browser.sees("storefront · image-pipeline · Codex");
+    browser.is_sound_in_every_look();
     browser.follow("Why did last night's deploy roll back?");
     browser.sees_in("Context of each request", "Overflow");
     browser.sees_in("Use of your plan", "100% is one period's allowance");
+
+    browser.is_sound_in_every_look();
+
+    browser.follow("Settings");
+    browser.follow("Handoffs");
+    browser.sees_in("Recent jobs", "Upgrade the AWS provider");
+    browser.sees_in("Recent jobs", "Written");
+    browser.is_sound_in_every_look();
+    browser.follow("Overflow");
+    browser.press("Test it for Claude Code");
+    browser.sees("Tool result");
+    browser.sees_no("Failed");
 
     let turn_on = "fetch('/pauseless/api/machine/awake/on', { method: 'POST', headers: \
         { authorization: 'Bearer ' + localStorage['pauseless-key'] } }).then(it => it.status)";

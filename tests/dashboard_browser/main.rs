@@ -2,11 +2,15 @@
 #![cfg(target_os = "linux")]
 
 mod browser;
+mod codex;
 mod demo;
+mod listing;
 mod machine;
+mod outcomes;
 #[path = "../machine/rig/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the machine's own tests use the rest")]
 mod rig;
+mod saving;
 mod sessions;
 mod settings;
 
@@ -19,6 +23,32 @@ impl Browser {
     #[track_caller]
     fn sees(&mut self, text: &str) {
         self.step(json!(["sees", text]));
+    }
+
+    #[track_caller]
+    fn sees_no(&mut self, text: &str) {
+        self.step(json!(["seesNo", text]));
+    }
+
+    /// Beside the setting with this label.
+    #[track_caller]
+    fn sees_at(&mut self, label: &str, text: &str) {
+        self.step(json!(["seesIn", "group", format!("{label} setting"), text]));
+    }
+
+    #[track_caller]
+    fn evaluate(&mut self, script: &str) -> serde_json::Value {
+        self.step(json!(["evaluate", script]))
+    }
+
+    #[track_caller]
+    fn go_to(&mut self, address: &str) {
+        self.evaluate(&format!("location.hash = {}", json!(address)));
+    }
+
+    #[track_caller]
+    fn key(&mut self, key: &str) {
+        self.step(json!(["press", key]));
     }
 
     /// In the card of this name.
@@ -50,11 +80,74 @@ impl Browser {
 
     #[track_caller]
     fn is_sound_in_every_look(&mut self) {
-        for look in [json!(["look", 360, 740, "dark"]), json!(["look", 1280, 800, "light"])] {
-            self.step(look);
+        let place = std::panic::Location::caller();
+        for (width, height, scheme) in [(360, 740, "dark"), (1280, 800, "light")] {
+            self.step(json!(["look", width, height, scheme]));
             self.is_sound();
+            if let Ok(folder) = std::env::var("PAUSELESS_TEST_SCREENSHOTS") {
+                let file = place.file().rsplit('/').next().unwrap();
+                let path = format!("{folder}/{file}-{}-{scheme}.png", place.line());
+                self.step(json!(["screenshot", path, true]));
+            }
         }
     }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_estimate_is_of_the_callers_transcripts_names_what_it_leaves_out_and_outlasts_back() {
+    let home = Home::new("http://127.0.0.1:9");
+    let transcript = include_str!("../transcripts/session.jsonl");
+    home.write("work/projects/p/past.jsonl", transcript.replace("\"claude-", "\"unknown-"));
+    home.serve();
+    let mut command = home.command(&["dashboard", "--no-open"]);
+    let link = testkit::Ran::of(command.env("CLAUDE_CONFIG_DIR", home.root.join("work")), "").ok();
+    let mut browser = Browser::start();
+    browser.step(json!(["open", link.trim()]));
+    browser.sees("pauseless run --agent codex");
+    browser.press("Estimate my past sessions");
+    browser.sees("with no known price for unknown-");
+    browser.sees_no("$0.00");
+    browser.follow("Settings");
+    browser.sees("Threshold");
+    browser.step(json!(["back"]));
+    browser.sees("with no known price for unknown-");
+    browser.is_sound_in_every_look();
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_wrong_address_is_said_to_be_one_and_a_new_link_works_at_once_after_a_restart() {
+    let mut world = testkit::World::start(sim::Config::default(), &[]);
+    let mut browser = Browser::signed_in(&world.home);
+    for address in [
+        "#/overview/abc",
+        "#/overview/0",
+        "#/settings/%",
+        "#/settings/constructor",
+        "#/settings/idle/more",
+        "#/sessions/a/b/c",
+        "#/__proto__",
+    ] {
+        browser.go_to(address);
+        browser.sees("There is no such page");
+        browser.follow("Go to the overview");
+        browser.sees("Start a session");
+    }
+    browser.go_to("#/sessions/nobody");
+    browser.sees("Nothing is stored of this session");
+    browser.is_sound();
+
+    world.restart();
+    browser.sees("Sign in from your terminal");
+    // With no timer, nothing is read again unless the sign-in itself causes it.
+    browser.evaluate(
+        "for (let id = setTimeout(() => {}); id > 0; id--) clearTimeout(id); \
+         window.setTimeout = () => 0; 0",
+    );
+    let link = world.home.run(&["dashboard", "--no-open"]).ok();
+    browser.go_to(link.trim().split_once('#').unwrap().1);
+    browser.sees("Start a session");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use testkit::{World, eventually};
 use crate::Browser;
 
 /// A session with hooks, in `folder`, whose prompts each add about 20k tokens.
-async fn session(world: &World, folder: &str, prompt: &str) -> Agent {
+pub async fn session(world: &World, folder: &str, prompt: &str) -> Agent {
     let script = Script::new().bash("echo the needle is here").bash_loop(8, 10_000);
     world.sim.on("", script.answer("Done."));
     let mut agent = world.agent(AgentConfig::subscriber());
@@ -16,7 +16,7 @@ async fn session(world: &World, folder: &str, prompt: &str) -> Agent {
     agent
 }
 
-fn open(world: &World, title: &str) -> Browser {
+pub fn open(world: &World, title: &str) -> Browser {
     let mut browser = Browser::signed_in(&world.home);
     browser.follow("Sessions");
     browser.follow(title);
@@ -67,8 +67,10 @@ async fn a_swap_appears_with_no_reload_and_the_figures_are_those_of_stats() {
     let stats: serde_json::Value =
         serde_json::from_str(&world.home.run(&["stats", "--json"]).ok()).unwrap();
     let dollars = |name: &str| format!("${:.2}", stats["total"][name].as_f64().unwrap().abs());
-    browser.sees_in("Net saving", &dollars("saved_dollars"));
-    browser.sees_in("Net saving", &dollars("twin_dollars"));
+    let is_loss = stats["total"]["saved_dollars"].as_f64().unwrap() < 0.0;
+    let net = if is_loss { "Net loss" } else { "Net saving" };
+    browser.sees_in(net, &dollars("saved_dollars"));
+    browser.sees_in(net, &dollars("twin_dollars"));
     browser.sees_in("Where the saving comes from", &dollars("summary_dollars"));
     browser.sees_in("By repository", &dollars("dollars"));
     browser.is_sound_in_every_look();
@@ -92,20 +94,22 @@ async fn each_button_of_a_session_has_its_effect() {
     browser.sees_in("Cache misses", "The cache had expired");
 
     browser.press("Compact now");
-    browser.sees("Summary ready");
+    browser.sees("A summary is ready");
     world.run(&mut agent, "Go on").await;
+    browser.sees_no("A summary is ready");
     assert!(world.last().holds_signed_block);
 
     browser.press("Restore history");
     browser.sees("The next request carries the full history");
     world.run(&mut agent, "Go on").await;
+    browser.sees_no("The next request carries");
     assert!(!world.last().holds_signed_block);
 
-    browser.press("Forget");
+    browser.press("Forget session");
     browser.is_sound();
     browser.step(json!(["press", "Escape"]));
     assert_ne!(world.home.files_holding("the needle is here").len(), 0);
-    browser.press("Forget");
+    browser.press("Forget session");
     browser.press("Forget it");
     browser.sees_in("Forgotten", "Claude Code's own transcript stays");
     browser.follow("Sessions");
@@ -124,7 +128,7 @@ async fn forgetting_names_the_fork_that_keeps_text_and_offers_to_forget_it_too()
     world.run(&mut fork, "Try another way").await;
     let mut browser = Browser::signed_in(&world.home);
     browser.step(json!(["open", format!("{}/#/sessions/{}", world.home.url(), parent.session())]));
-    browser.press("Forget");
+    browser.press("Forget session");
     browser.press("Forget it");
     browser.sees_in("Forgotten", "stay, because 1 fork shares them");
     browser.sees_in("Forgotten", &format!("Fix the cart ({:.8})", fork.session()));

@@ -25,7 +25,7 @@ const SECTIONS: [(&str, &[Field]); 7] = [
                 "List each ticket.",
             ),
             ("Form of a summary", "text", "compaction.form", "text"),
-            ("Notices in Claude Code", "false", "compaction.notices", "false"),
+            ("Notices in the agent", "all", "compaction.notices", "all"),
             ("Status line", "true", "compaction.status_line", "true"),
             (
                 "Excluded folders",
@@ -150,7 +150,9 @@ async fn overflow_is_tested_switched_and_reported_and_its_key_stays_away() {
     let mut browser = Browser::signed_in(&world.home);
     browser.follow("Settings");
     browser.follow("Overflow");
-    browser.sees("pauseless overflow setup");
+    browser.sees("the Gemini API, Mistral AI");
+    browser.sees("pauseless overflow setup --agent codex");
+    browser.is_sound_in_every_look();
     browser.set("Use the secondary", "on");
     browser.step(json!(["seesIn", "group", "Use the secondary setting", "overflow setup"]));
 
@@ -158,8 +160,9 @@ async fn overflow_is_tested_switched_and_reported_and_its_key_stays_away() {
     host::secrets::set(&world.home.paths, &format!("overflow {}", secondary.url()), KEY).unwrap();
     let url = format!("{}/v1", secondary.url());
     world.home.set(&[("overflow.provider", "anthropic"), ("overflow.url", &url)]);
-    browser.press("Test the secondary");
+    browser.press("Test it for Claude Code");
     browser.sees("Passed");
+    assert!(!browser.evaluate("document.body.innerText").to_string().contains("Claude-opus"));
     assert!(!secondary.records().is_empty());
     assert!(
         !browser.step(json!(["evaluate", "document.body.innerHTML"])).to_string().contains(KEY)
@@ -174,30 +177,64 @@ async fn overflow_is_tested_switched_and_reported_and_its_key_stays_away() {
     browser.follow("Sessions");
     browser.follow("Before the limit");
     browser.sees_in("Context of each request", "Overflow");
+    browser.sees_in("Cache misses", "Overflow moved it to another provider");
+    browser.sees("This session is answered by claude-opus");
+    browser.is_sound_in_every_look();
+    browser.follow("Sessions");
+    browser.sees("1 session,");
     browser.follow("Overview");
     browser.sees_in("Needs attention", "is reached");
     browser.is_sound();
     browser.follow("Open its settings");
+    browser.sees_in("Overflow", "limit of subscription");
+    browser.is_sound_in_every_look();
     browser.set("Use the secondary", "off");
     eventually("the mode", || world.home.run(&["config", "get", "overflow.mode"]).ok() == "off\n");
 }
 
 #[tokio::test]
 #[ignore = "needs Chromium"]
-async fn a_handoffs_job_is_listed() {
-    let world = World::start(Config::default(), &[]);
+async fn a_handoff_names_its_session_shows_a_failed_attempt_and_keeps_its_title() {
+    let settings = [("handoff.min_prompts", "1"), ("handoff.notify", "false")];
+    let mut world = World::start(Config::default(), &settings);
+    world.home.write(".gitconfig", "[user]\nname = A\nemail = a@example.com\n");
     testkit::Ran::of(world.home.program("git").args(["init", "-b", "trunk"]), "").ok();
     world.home.run(&["handoff", "init"]).ok();
-    let mut agent = world.agent(AgentConfig::default());
-    world.home.hook("SessionStart", agent.session(), json!({ "source": "startup" }));
-    world.home.hook("UserPromptSubmit", agent.session(), json!({ "prompt": "hello" }));
+    world.home.install("claude", "echo 'out of luck' >&2; exit 1");
+    let mut agent = world.agent(AgentConfig::subscriber());
+    let (session, transcript) = (agent.session().to_owned(), world.home.write("t.jsonl", ""));
+    let facts = json!({
+        "source": "startup", "prompt": "hello", "reason": "other",
+        "transcript_path": transcript, "session_title": "the lexer",
+    });
+    world.home.hook("SessionStart", &session, facts.clone());
+    world.home.hook("UserPromptSubmit", &session, facts.clone());
     world.run(&mut agent, "hello").await;
+    world.home.hook("SessionEnd", &session, facts);
 
     let mut browser = Browser::signed_in(&world.home);
-    browser.follow("Settings");
-    browser.follow("Handoffs");
-    browser.sees_in("Recent jobs", "trunk");
+    browser.sees_in("Needs attention", "out of luck");
+    browser.follow("Open its settings");
+    for text in ["1 attempt failed", "the lexer", "trunk · Claude Code", "It is tried again at"] {
+        browser.sees_in("Recent jobs", text);
+    }
     browser.is_sound_in_every_look();
+
+    let reply = json!({ "is_error": false, "result": "Task: Mend the lexer\n\nIt is mended." });
+    world.home.install("claude", &format!("cat >/dev/null; printf '%s' '{reply}'"));
+    world.sim.clock().advance(Duration::from_mins(10));
+    browser.sees_in("Recent jobs", "Written");
+    browser.follow("Sessions");
+    browser.sees("1 session, 0 open");
+
+    world.gateway().tick().await;
+    world.restart();
+    browser.step(json!(["open", world.home.run(&["dashboard", "--no-open"]).ok().trim()]));
+    browser.sees("Where the saving comes from");
+    browser.go_to("#/settings/handoffs");
+    browser.sees_in("Recent jobs", "Mend the lexer");
+    browser.follow("the lexer");
+    browser.sees("Context sent");
 }
 
 #[tokio::test]

@@ -95,6 +95,11 @@ pub trait ClientApp: Sync {
         request: swap::Request,
     ) -> LocalBoxFuture<'static, anyhow::Result<String>>;
 
+    /// A text of the gateway's, with the session commands in it as they are typed in this client.
+    fn respell(&self, text: &str) -> String {
+        text.to_owned()
+    }
+
     // Transcripts
 
     /// Where it keeps them, the usual place first. Empty with no home folder.

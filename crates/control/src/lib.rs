@@ -77,6 +77,14 @@ pub struct Lookup {
     pub offset: Option<usize>,
 }
 
+/// `POST /sign-in-link`.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct SignIn {
+    /// By client id, the folder that the caller's environment moves its settings to, if any. The
+    /// gateway's own environment is that of whichever terminal happened to start it.
+    pub config_folders: std::collections::BTreeMap<String, Option<String>>,
+}
+
 /// `POST /forget`.
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]

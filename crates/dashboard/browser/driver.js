@@ -39,6 +39,11 @@ const steps = {
   focus: (selector) => page.locator(selector).focus(),
   sees: (text) => page.getByText(text).filter({ visible: true }).first().waitFor(),
   seesIn: (role, name, text) => find(role, name).getByText(text).first().waitFor(),
+  /** Waits until no such text is shown. */
+  seesNo: (text) =>
+    page.getByText(text).filter({ visible: true }).first().waitFor({ state: "hidden" }),
+  back: () => page.goBack({ waitUntil: "commit" }).then(() => {}),
+  value: (label) => field(label).inputValue(),
   count: (selector) => page.locator(selector).count(),
   evaluate: (script) => page.evaluate(script),
   async set(label, value) {

@@ -1,13 +1,16 @@
 // The frame around the views: signing in, navigation, and the state of the gateway.
 
-import { hasKey, signIn, signOut } from "./lib/api.js";
+import { currentKey, signIn, signOut } from "./lib/api.js";
 import { setNow } from "./lib/format.js";
 import { useLive } from "./lib/hooks.js";
 import { tags } from "./lib/html.js";
+import { currentRoute } from "./lib/route.js";
 import { OverviewView } from "./overview/view.js";
-import { action, badge, command, notice, prose } from "./parts/basics.js";
+import { action, badge, command, noSuchPage, notice, prose } from "./parts/basics.js";
 import { SessionView } from "./sessions/detail.js";
+import { setClients } from "./sessions/labels.js";
 import { SessionsView } from "./sessions/list.js";
+import { Unsaved } from "./settings/edits.js";
 import { SettingsView } from "./settings/view.js";
 import { useLayoutEffect, useState } from "./vendor/hooks.js";
 import { h, render } from "./vendor/preact.js";
@@ -24,14 +27,14 @@ const VIEWS = [
 
 /** @param {{ route: string[], reason?: string }} props */
 function App({ route, reason }) {
-  /** @type {{ data?: About, failure?: import("./lib/api.js").Failure }} */
+  /** @type {import("./lib/hooks.js").Live<About>} */
   const { data: about, failure } = useLive("/about", 2000);
   useLayoutEffect(() => about && setNow(about.now), [about]);
+  if (about) setClients(about.clients);
   if (failure?.status === 401) return h(SignedOut, { reason });
-  const current = VIEWS.find(({ name }) => name === route[0])?.name ?? "overview";
   const links = VIEWS.map(({ name, label, icon }) =>
     a(
-      { href: `#/${name}`, "aria-current": name === current && "page" },
+      { href: `#/${name}`, "aria-current": name === route[0] && "page" },
       svg({ viewBox: "0 0 24 24", "aria-hidden": true }, path({ d: icon })),
       label,
     ),
@@ -57,15 +60,17 @@ function App({ route, reason }) {
           strong("This is a demo. "),
           "Scripted sessions ran through the real gateway against a simulated API.",
         ),
-      view(current, route.slice(1), about),
+      h(Unsaved, {}),
+      view(route, about),
     ),
   );
 }
 
-/** @param {string} name @param {string[]} route @param {About | undefined} about */
-function view(name, [first, second], about) {
-  if (name === "settings") return h(SettingsView, { section: first, demo: about?.demo ?? false });
-  if (name === "overview") return h(OverviewView, { period: first, about });
+/** @param {string[]} route @param {About | undefined} about */
+function view([name, first = "", second, ...more], about) {
+  if (name === "settings" && !second) return h(SettingsView, { section: first, about });
+  if (name === "overview" && !second) return h(OverviewView, { period: first, about });
+  if (name !== "sessions" || more.length) return noSuchPage();
   return first
     ? h(SessionView, { key: first, id: first, agent: second ?? null })
     : h(SessionsView, {});
@@ -95,14 +100,16 @@ function Root() {
   useLayoutEffect(() => {
     async function follow() {
       const reason = await signIn().catch((failure) => failure.message);
-      setState({ route: location.hash.split("/").slice(1).map(decodeURIComponent), reason });
+      setState({ route: currentRoute(), reason });
       scrollTo(0, 0);
     }
     addEventListener("hashchange", follow);
     follow();
   }, []);
   if (!state) return null;
-  return hasKey() ? h(App, state) : h(SignedOut, state);
+  // A new key starts afresh, without the refusals of the old one.
+  const key = currentKey();
+  return key ? h(App, { key, ...state }) : h(SignedOut, state);
 }
 
 render(h(Root, {}), document.body);

@@ -25,7 +25,12 @@ impl Bus {
             let connection = tokio::time::timeout(PATIENCE, builder.build()).await?;
             connection.map_err(|error| anyhow!("{error}"))
         };
-        connect.await.map(Self).context("this machine has no D-Bus system bus")
+        connect.await.map(Self).map_err(|_| {
+            anyhow!(
+                "this machine has no D-Bus system bus that answers, and this needs one: start \
+                 the `dbus` service. A container or WSL has none, and no lid or Wi-Fi of its own"
+            )
+        })
     }
 
     pub async fn call<T: DeserializeOwned + Type>(

@@ -80,6 +80,10 @@ impl ClientApp for Codex {
         anyhow::bail!(UNSUPPORTED)
     }
 
+    fn respell(&self, text: &str) -> String {
+        commands::respell(text)
+    }
+
     fn read_hook(&self, input: &[u8]) -> Option<Box<dyn Hook>> {
         Some(Box::new(hook::CodexHook::read(input)?))
     }

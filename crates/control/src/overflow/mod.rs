@@ -34,6 +34,8 @@ pub struct Overflow {
 pub struct Account {
     /// Such as `subscription 3fa9`. It gives nothing of the credential away.
     pub label: String,
+    /// The id of the client that uses it. `None` stands for the first.
+    pub client: Option<String>,
     /// When the upstream last answered it, which is how old these figures are.
     pub seen: Timestamp,
     /// Empty for an API key.

@@ -26,7 +26,7 @@ export async function signOut() {
   location.reload();
 }
 
-export const hasKey = () => localStorage.getItem(KEY) !== null;
+export const currentKey = () => localStorage.getItem(KEY);
 
 /** The answer's JSON, unparsed. @param {string} path */
 export const getText = (path) => send(`/pauseless/api${path}`);
@@ -36,9 +36,12 @@ export const get = async (path) => JSON.parse(await getText(path));
 
 /** Everything on the page is read again afterwards. @param {string} path @param {object | string} [body] @returns {Promise<any>} */
 export async function post(path, body = {}) {
-  const answer = JSON.parse(await send(`/pauseless/api${path}`, body));
-  dispatchEvent(new Event("changed"));
-  return answer;
+  try {
+    return JSON.parse(await send(`/pauseless/api${path}`, body));
+  } finally {
+    // An action that fails may have done a part of its work.
+    dispatchEvent(new Event("changed"));
+  }
 }
 
 /** @param {Record<string, string | number | null>} values Those that are `null` are left out. */
@@ -52,7 +55,7 @@ async function send(url, body) {
   const response = await fetch(url, {
     method: body ? "POST" : "GET",
     headers: {
-      authorization: `Bearer ${localStorage.getItem(KEY)}`,
+      authorization: `Bearer ${currentKey()}`,
       "content-type": "application/json",
     },
     body: JSON.stringify(body),
@@ -61,11 +64,12 @@ async function send(url, body) {
   }).catch(() => {
     throw new Failure("the gateway does not answer", 0);
   });
-  const text = await response.text();
+  const text = await response.text().catch(() => {
+    throw new Failure("the gateway's answer broke off", 0);
+  });
   if (response.ok) return text;
   const isJson = response.headers.get("content-type") === "application/json";
-  throw new Failure(
-    (isJson && JSON.parse(text).text) || text || response.statusText,
-    response.status,
-  );
+  // Any other answer is the router's, in words for a programmer.
+  const unknown = `the gateway did not take this request (${response.status}): reload the page`;
+  throw new Failure((isJson && JSON.parse(text).text) || unknown, response.status);
 }

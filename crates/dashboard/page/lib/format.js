@@ -70,8 +70,13 @@ export const moment = dates({ month: "short", day: "numeric", hour: "numeric", m
 /** For a date with no time, which is parsed as midnight in UTC. */
 export const day = dates({ month: "short", day: "numeric", timeZone: "UTC" });
 
-/** @param {string | null} path */
-export const folderName = (path) => path?.split("/").findLast(Boolean) ?? "No repository";
+/** Joins the parts that are there. @param {unknown[]} parts */
+export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 
-/** The gateway's messages start in lower case, to follow `error:`. @param {string} text */
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/**
+ * The gateway's messages start in lower case, to follow `error:`. An id, a path or the program's
+ * name stays as it is.
+ * @param {string} text
+ */
+export const sentence = (text) =>
+  text.replace(/^(?!pauseless)[a-z](?=[a-z']*([,:;.]?(\s|$)))/, (first) => first.toUpperCase());

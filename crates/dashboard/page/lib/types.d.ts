@@ -8,7 +8,15 @@ export interface Answer {
   text: string;
 }
 
+export interface Client {
+  id: string;
+  name: string;
+  program: string;
+  overflow: { setup: string; presets: string[]; chain: string[] };
+}
+
 export interface About {
+  clients: Client[];
   version: string;
   demo: boolean;
   now: string;
@@ -20,22 +28,25 @@ export interface About {
 /** `null` where no price is known. */
 type Dollars = number | null;
 
-export interface Totals {
+export interface Costs {
   requests: number;
   unpriced_requests: number;
-  summaries: number;
-  keep_warm_reads: number;
   cache_misses: number;
   pauses: number;
   twin_pauses: number;
+  dollars: Dollars;
+  twin_dollars: Dollars;
+  saved_dollars: Dollars;
+}
+
+export interface Totals extends Costs {
+  summaries: number;
+  keep_warm_reads: number;
   context_tokens: number;
   twin_context_tokens: number;
   cache_read_tokens: number;
   pause_seconds: number;
   twin_pause_seconds: number;
-  dollars: Dollars;
-  twin_dollars: Dollars;
-  saved_dollars: Dollars;
   gross_dollars: Dollars;
   summary_dollars: Dollars;
   keep_warm_dollars: Dollars;
@@ -71,13 +82,32 @@ export interface Overview {
   by_day: Group[];
   by_repository: Group[];
   by_model: Group[];
-  events: {
-    time: string;
-    session: string;
-    repository: string | null;
-    event: string;
-    text: string;
-  }[];
+  by_client: Group[];
+  repository_names: Record<string, string>;
+  events: Activity[];
+}
+
+/** What a session is known by. */
+export interface Label {
+  session: string;
+  short_id: string;
+  client: string;
+  name: string | null;
+  title: string | null;
+  repository: string | null;
+  repository_name: string | null;
+  branch: string | null;
+}
+
+export interface Activity {
+  session: string;
+  label: Label;
+  time: string;
+  agent: string | null;
+  event: string;
+  text: string;
+  /** Its conversation still stands as the event says. */
+  is_current: boolean;
 }
 
 interface Bill {
@@ -90,11 +120,15 @@ export interface Comparison {
   with: Bill;
   without: Bill;
   conversations: number;
+  unpriced_conversations: number;
+  unpriced_models: string[];
   requests: number;
 }
 
 export interface Estimate extends Comparison {
   subagents: Comparison;
+  agents: Record<string, Comparison>;
+  unread: string[];
 }
 
 export type Trigger = "size" | "idle" | "manual" | "client";
@@ -104,6 +138,7 @@ export interface Conversation {
   title: string | null;
   model: string | null;
   open: boolean;
+  last_used: string;
   sent_tokens: number;
   held_tokens: number;
   threshold: number | null;
@@ -114,15 +149,20 @@ export interface Conversation {
 
 export interface Session {
   session: string;
-  repository: string | null;
+  label: Label;
   last_used: string;
   main: Conversation | null;
   subagents: Conversation[];
+  /** Those whose task has all the filter's words. */
+  matching_subagents: string[];
   totals: Totals;
 }
 
 export interface Sessions {
+  /** Those that match the filter, and the open ones among them. */
   count: number;
+  open: number;
+  all: number;
   sessions: Session[];
 }
 
@@ -137,7 +177,21 @@ export interface Request {
   dollars: Dollars;
   pause_seconds: number;
   twin_pause_seconds: number;
-  miss: "first" | "expired" | "swap" | "head-changed" | "history-changed" | "unexplained" | null;
+  miss: Miss | null;
+}
+
+export type Miss =
+  | "first"
+  | "expired"
+  | "swap"
+  | "head-changed"
+  | "history-changed"
+  | "overflow"
+  | "secondary"
+  | "unexplained";
+
+export interface ConversationCosts extends Costs {
+  latest_misses: Request[];
 }
 
 export interface Summary {
@@ -154,6 +208,14 @@ export interface SessionDetail extends Session {
   plan: PlanUse | null;
   summaries: Summary[];
   requests: Request[];
+  /** The conversation that was asked for. */
+  shown: {
+    agent: string | null;
+    costs: ConversationCosts;
+    earlier_requests: number;
+    summary_wanted: boolean;
+    failure: { time: string; text: string } | null;
+  };
 }
 
 export type Part = "system" | "tools" | "summary" | "carried" | "prompts" | "replies" | "results";
@@ -195,7 +257,8 @@ export interface Hits {
   hits: Hit[];
   more: boolean;
   needles: string[];
-  titles: Record<string, string>;
+  /** Only in a search of all sessions. */
+  labels: Record<string, Label>;
 }
 
 export interface ArchivePage {
@@ -218,6 +281,8 @@ export interface Settings {
   /** The excluded folders that do not exist, by setting. */
   absent: Record<string, string[]>;
   values: Record<string, Value>;
+  /** The same, with quantities as they were typed. */
+  written: Record<string, Value>;
   defaults: Record<string, Value>;
   /** Counted only with storage off. `null` if the files cannot be read. */
   sessions_on_disk: number | null;
@@ -240,22 +305,36 @@ export interface Field {
 
 export interface Overflow {
   mode: "auto" | "on" | "off";
-  secondary: string | null;
+  /** Each one's name, by its client's id. */
+  secondaries: Record<string, string>;
+  cap_reached: boolean;
   spent_today: number;
   daily_cap: number;
   problem: string | null;
   accounts: {
     label: string;
+    client: string | null;
     seen: string;
     allowances: { name: string; used: number; resets: string | null }[];
     reached: { limit: string; models: string; resets: string | null }[];
   }[];
 }
 
+export interface Serving {
+  provider: string | null;
+  model: string;
+  spent_today: number;
+  daily_cap: number;
+  limit: string | null;
+}
+
 export interface Handoff {
+  session: string;
+  label: Label;
+  attempt_failed: boolean;
+  retry: string | null;
   id: number;
-  repository: string;
-  branch: string | null;
+  attempts: number;
   state: "open" | "waiting" | "writing" | "written" | "skipped" | "failed";
   updated: string;
   task: string | null;

@@ -4,7 +4,9 @@ import { plural } from "../lib/format.js";
 import { useLive } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
 import { prose } from "../parts/basics.js";
-import { reset } from "./limits.js";
+import { clientName } from "../sessions/labels.js";
+import { hasFailed } from "../settings/handoffs.js";
+import { reachedLimits } from "./limits.js";
 
 /** @import { About, Feature, Handoff, Overflow } from "../lib/types.js" */
 
@@ -19,13 +21,13 @@ export function Attention({ about, overflow, unpriced }) {
   /** @type {{ data?: Feature }} */
   const { data: hotspot } = useLive(about?.hotspot ? "/machine/hotspot" : null, 60_000);
 
-  const latest = handoffs?.find(({ state }) => state === "written" || state === "failed");
+  const latest = handoffs?.find((job) => job.state === "written" || hasFailed(job));
   const items = [
     ...(about?.problems ?? []).map((text) => li(prose(text))),
     ...inSettings("overflow", overflowProblems(overflow)),
     ...inSettings(
       "handoffs",
-      latest?.state === "failed" ? [`a handoff failed: ${latest.note}`] : [],
+      latest && hasFailed(latest) ? [`a handoff failed: ${latest.note}`] : [],
     ),
     ...inSettings("lid", awake?.problems),
     ...inSettings("hotspot", hotspot?.problems),
@@ -61,18 +63,9 @@ const inSettings = (section, texts = []) =>
 /** @param {Overflow | undefined} overflow */
 function overflowProblems(overflow) {
   if (!overflow) return [];
-  const { accounts, secondary, mode, problem } = overflow;
-  const remedy =
-    secondary && mode !== "off"
-      ? `go to ${secondary}`
-      : "must wait, unless overflow is set up and on";
-  const reached = accounts
-    .flatMap((account) => account.reached)
-    .map(({ limit, models, resets }) => {
-      const until = resets ? ` (${reset(resets)})` : "";
-      return `the ${limit} is reached${until}, so requests to ${models} ${remedy}`;
-    });
-  const forced =
-    mode === "on" ? [`overflow is forced on, so every request goes to ${secondary}`] : [];
-  return [...reached, ...forced, ...(problem ? [problem] : [])];
+  const { secondaries, mode, problem } = overflow;
+  const forced = Object.entries(mode === "on" ? secondaries : {}).map(
+    ([id, name]) => `overflow is forced on, so the requests of ${clientName(id)} go to ${name}`,
+  );
+  return [...reachedLimits(overflow), ...forced, ...(problem ? [problem] : [])];
 }

@@ -4,6 +4,7 @@ import { day, money } from "../lib/format.js";
 import { tags } from "../lib/html.js";
 import { card, grid, legend } from "../parts/basics.js";
 import { Chart, colour, tip } from "../parts/chart.js";
+import { footnote, savedCell } from "../parts/money.js";
 import { useMemo } from "../vendor/hooks.js";
 import { h } from "../vendor/preact.js";
 import { parts } from "./saving.js";
@@ -38,7 +39,9 @@ export function Days({ overview }) {
   });
   const rows = overview.by_day.map((it) => [
     day(it.key),
-    ...[it.twin_dollars, it.dollars, it.saved_dollars].map(money),
+    money(it.twin_dollars),
+    money(it.dollars),
+    savedCell(it),
   ]);
   return card(
     "Cost by day",
@@ -50,6 +53,7 @@ export function Days({ overview }) {
     details(
       summary("As a table"),
       grid("Days", [["Day"], ["Without", "number"], ["With", "number"], ["Saved", "number"]], rows),
+      footnote(overview.by_day),
     ),
   );
 }

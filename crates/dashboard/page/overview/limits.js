@@ -3,6 +3,7 @@
 import { ago, duration, moment, percent, secondsSince, sentence } from "../lib/format.js";
 import { tags } from "../lib/html.js";
 import { card, meter, quiet } from "../parts/basics.js";
+import { allClients } from "../sessions/labels.js";
 
 /** @import { Overflow } from "../lib/types.js" */
 
@@ -31,8 +32,31 @@ export function limits(overflow) {
   );
 }
 
+/** Each limit that is used up, with what becomes of its requests. @param {Overflow} overflow */
+export function reachedLimits({ accounts, secondaries, mode, cap_reached, problem }) {
+  /** @param {string | null} id */
+  function outcome(id) {
+    const client = allClients().find((it) => id === null || it.id === id);
+    if (mode === "off") return "must wait: overflow is off";
+    const secondary = client && secondaries[client.id];
+    const ways = [
+      ...(client?.overflow.chain ?? []),
+      ...(secondary && !cap_reached ? [secondary] : []),
+    ];
+    if (ways.length)
+      return `${problem ? "are to go" : "go"} to ${ways.join(", then ")}, unless their folder is excluded`;
+    return `must wait: ${secondary ? "the daily cap is spent" : `${client?.name} has no secondary`}`;
+  }
+  return accounts.flatMap(({ label, client, reached }) =>
+    reached.map(({ limit, models, resets }) => {
+      const until = resets ? ` (${reset(resets)})` : "";
+      return `the ${limit} of ${label} is reached${until}, so requests to ${models} ${outcome(client)}`;
+    }),
+  );
+}
+
 /** @param {string} time */
-export function reset(time) {
+function reset(time) {
   const left = -secondsSince(time);
   return left > 0 ? `resets in ${duration(left)}, ${moment(time)}` : `was reset ${ago(time)}`;
 }

@@ -1,6 +1,6 @@
 // The net saving, taken apart, and what it assumes.
 
-import { count, money } from "../lib/format.js";
+import { count, money, plural } from "../lib/format.js";
 import { tags } from "../lib/html.js";
 import { card } from "../parts/basics.js";
 
@@ -13,6 +13,10 @@ export function parts(totals) {
   const less = (/** @type {number | null} */ dollars) => money(dollars && -dollars);
   /** @type {[string, string][]} */
   const handoffs = totals.handoff_dollars ? [["Handoffs", less(totals.handoff_dollars)]] : [];
+  /** @type {[string, string][]} */
+  const left = totals.unpriced_requests
+    ? [["Left out, with no price", plural(totals.unpriced_requests, "request")]]
+    : [];
   return [
     ["Context not resent", money(totals.gross_dollars)],
     [`Summaries (${count(totals.summaries)})`, less(totals.summary_dollars)],
@@ -20,6 +24,7 @@ export function parts(totals) {
     ["Extra cache writes", less(totals.extra_write_dollars)],
     ...handoffs,
     ["Net saving", money(totals.saved_dollars)],
+    ...left,
   ];
 }
 
@@ -27,7 +32,7 @@ export function parts(totals) {
 export function saving({ total, assumed_pause_seconds }) {
   const assumptions = [
     "Dollars are at API prices, which a plan does not pay. Its shares of each limit are shown apart.",
-    "Each conversation has a baseline without pauseless. It grows as the real one does, pays for its own expired caches, and compacts where Claude Code would.",
+    "Each conversation has a baseline without pauseless. It grows as the real one does, pays for its own expired caches, and compacts where its agent would.",
     `Each of the baseline's compactions counts as a pause of ${assumed_pause_seconds} s.`,
     "The baseline does the same work. If the model reads a file again after a summary, the baseline is charged for that too, which flatters the saving.",
     "No saving is claimed for requests that a secondary provider served.",
@@ -37,7 +42,9 @@ export function saving({ total, assumed_pause_seconds }) {
     null,
     dl(
       { class: "pairs sum" },
-      parts(total).map(([name, value]) => div(dt(name), dd(value))),
+      parts(total).map(([name, value]) =>
+        div({ class: name === "Net saving" ? "total" : undefined }, dt(name), dd(value)),
+      ),
     ),
     details(
       summary("Assumptions behind this estimate"),

@@ -1,13 +1,15 @@
 // The overview: what was saved, and what needs attention.
 
 import { query } from "../lib/api.js";
-import { ago, count, duration, folderName, money, percent, plural, tokens } from "../lib/format.js";
+import { count, duration, money, percent, plural, tokens } from "../lib/format.js";
 import { useLive } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
-import { card, figure, grid, Heading, pending, prose, quiet, tabs } from "../parts/basics.js";
+import { card, figure, grid, Heading, noSuchPage, pending, tabs } from "../parts/basics.js";
+import { footnote, isLoss, netSaving, savedCell } from "../parts/money.js";
 import { planUse } from "../parts/plan.js";
-import { sessionLink } from "../sessions/labels.js";
+import { clientName } from "../sessions/labels.js";
 import { h } from "../vendor/preact.js";
+import { activity } from "./activity.js";
 import { Attention } from "./attention.js";
 import { Days } from "./days.js";
 import { limits } from "./limits.js";
@@ -16,14 +18,18 @@ import { Welcome } from "./welcome.js";
 
 /** @import { About, Group, Overflow, Overview, Totals } from "../lib/types.js" */
 
-const { a, div, li, span, ul } = tags;
+const { div, span } = tags;
 
 const PERIODS = { 7: "7 days", 30: "30 days", 90: "90 days", all: "All" };
 
-/** @param {{ period?: string, about?: About }} props */
-export function OverviewView({ period = "7", about }) {
-  /** @type {{ data?: Overview, failure?: Error }} */
-  const { data, failure } = useLive(
+/** @param {{ period: string, about?: About }} props */
+export const OverviewView = (props) =>
+  Object.hasOwn(PERIODS, props.period) ? h(Period, props) : noSuchPage();
+
+/** @param {{ period: string, about?: About }} props */
+function Period({ period, about }) {
+  /** @type {import("../lib/hooks.js").Live<Overview>} */
+  const { data, failure, isStale } = useLive(
     `/overview${query({ days: period === "all" ? null : period })}`,
   );
   /** @type {{ data?: Overflow }} */
@@ -40,17 +46,25 @@ export function OverviewView({ period = "7", about }) {
     h(Attention, { about, overflow, unpriced: data?.total.unpriced_requests ?? 0 }),
     (failure || !data) && pending(failure),
     data?.unused && h(Welcome, {}),
-    used && [
-      figures(data.total),
-      data.plans.map((plan) => planUse(plan.total, plan)),
-      div({ class: "split" }, h(Days, { overview: data }), saving(data)),
-      div({ class: "split" }, activity(data.events), limits(overflow)),
+    used &&
       div(
-        { class: "halves" },
-        groups("Repository", data.by_repository, folderName),
-        groups("Model", data.by_model, (model) => model),
+        { class: "column", "aria-busy": isStale },
+        figures(data.total),
+        data.plans.map((plan) => planUse(plan.total, plan)),
+        div({ class: "split" }, h(Days, { overview: data }), saving(data)),
+        div({ class: "split" }, activity(data.events), limits(overflow)),
+        div(
+          { class: "halves" },
+          groups(
+            "Repository",
+            data.by_repository,
+            (path) => data.repository_names[path] || "No repository",
+          ),
+          groups("Model", data.by_model, (model) => model),
+        ),
+        data.by_client.filter((it) => it.key).length > 1 &&
+          groups("Agent", data.by_client, (id) => clientName(id) || "No session"),
       ),
-    ],
   ];
 }
 
@@ -60,16 +74,15 @@ function figures(total) {
   const share = percent(saved === null ? null : Math.abs(saved), total.twin_dollars, 1);
   const waited = Math.max(0, total.twin_pause_seconds - total.pause_seconds);
   return div(
-    { class: "figures lead" },
-    figure(
-      "Net saving",
-      money(saved),
-      `${share} ${(saved ?? 0) < 0 ? "over" : "of"} an estimated ${money(total.twin_dollars)}`,
+    { class: "figures" },
+    netSaving(
+      total,
+      `${share} ${isLoss(saved) ? "over" : "of"} an estimated ${money(total.twin_dollars)}, at API prices`,
     ),
     figure(
       "Pauses avoided",
       count(Math.max(0, avoided)),
-      `${avoided > 0 ? `About ${duration(waited)} saved; ` : ""}${count(total.pauses)} taken`,
+      `${avoided > 0 && waited > 0 ? `About ${duration(waited)} saved; ` : ""}${count(total.pauses)} taken, ${count(total.twin_pauses)} without pauseless`,
     ),
     figure(
       "Tokens sent",
@@ -84,24 +97,6 @@ function figures(total) {
   );
 }
 
-/** @param {Overview["events"]} events */
-function activity(events) {
-  const shown = events.filter(({ event }) => !["approaching", "ready"].includes(event)).slice(0, 6);
-  const lines = shown.map(({ time, session, repository, event, text }) =>
-    li(
-      span({ class: `dot ${{ swapped: "good", failed: "bad", paused: "bad" }[event] ?? ""}` }),
-      a({ href: sessionLink(session) }, prose(text)),
-      span({ class: "muted when wide" }, repository && folderName(repository)),
-      span({ class: "muted when since" }, ago(time)),
-    ),
-  );
-  return card(
-    "Recent activity",
-    null,
-    lines.length ? ul({ class: "lines" }, lines) : quiet("No summary since the gateway started."),
-  );
-}
-
 /** @param {string} kind @param {Group[]} all @param {(key: string) => string} name */
 function groups(kind, all, name) {
   const title = `By ${kind.toLowerCase()}`;
@@ -109,7 +104,7 @@ function groups(kind, all, name) {
     span({ title: it.key }, name(it.key)),
     count(it.requests),
     money(it.dollars),
-    money(it.saved_dollars),
+    savedCell(it),
   ]);
   return card(
     title,
@@ -124,5 +119,6 @@ function groups(kind, all, name) {
       ],
       rows,
     ),
+    footnote(all),
   );
 }

@@ -4,15 +4,17 @@ import { post } from "../lib/api.js";
 import { count, money, percent, plural, tokens } from "../lib/format.js";
 import { useAction } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
-import { action, card, command, grid, prose, said } from "../parts/basics.js";
+import { action, card, command, grid, notice, prose, said } from "../parts/basics.js";
+import { isLoss } from "../parts/money.js";
+import { allClients, clientName } from "../sessions/labels.js";
 
 /** @import { Comparison, Estimate } from "../lib/types.js" */
 
-const { div, p } = tags;
+const { div, p, strong } = tags;
 
 export function Welcome() {
   /** @type {import("../lib/hooks.js").Action<Estimate>} */
-  const estimate = useAction();
+  const estimate = useAction("estimate");
   const label = estimate.busy ? "Replaying…" : "Estimate my past sessions";
   return div(
     { class: "halves" },
@@ -21,18 +23,25 @@ export function Welcome() {
       null,
       p(
         { class: "muted" },
-        "Nothing has passed through the gateway yet. Start Claude Code with this command, and the session appears here at once.",
+        "Nothing has passed through the gateway yet. Start your agent with its command, and the session appears here at once.",
       ),
-      command("pauseless run"),
-      p({ class: "muted" }, prose("To have plain `claude` use it from now on:")),
-      command("pauseless enable"),
+      allClients().map(({ id, name, program }, index) => {
+        // The first is meant wherever none is named.
+        const option = index ? ` --agent ${id}` : "";
+        return [
+          p(strong(name)),
+          command(`pauseless run${option}`),
+          p({ class: "muted" }, prose(`To have plain \`${program}\` use it from now on:`)),
+          command(`pauseless enable${option}`),
+        ];
+      }),
     ),
     card(
       "What would it have saved?",
       null,
       p(
         { class: "muted" },
-        "Replay the transcripts that Claude Code has kept on this machine, with pauseless and without. Nothing is sent anywhere.",
+        "Replay the transcripts that your agents have kept on this machine, with pauseless and without. Nothing is sent anywhere.",
       ),
       div(
         action(label, () => estimate.run(() => post("/estimate")), {
@@ -55,14 +64,31 @@ function result(estimate) {
     );
   const [without = 0, withIt = 0] = both("dollars");
   const difference = Math.abs(without - withIt);
-  const verdict = `${money(difference)} (${percent(difference, without, 1)}) ${withIt > without ? "lost" : "saved"}`;
+  const verdict =
+    difference < 0.005
+      ? "Less than a cent's difference"
+      : `${money(difference)} (${percent(difference, without, 1)}) ${withIt > without ? "lost" : "saved"}`;
+  const parts = [estimate, estimate.subagents];
+  const unpriced = parts.reduce((sum, part) => sum + part.unpriced_conversations, 0);
+  const models = [...new Set(parts.flatMap((part) => part.unpriced_models))].join(", ");
+  const left = [
+    unpriced > 0 &&
+      `The dollars leave out ${plural(unpriced, "conversation")}, with no known price for ${models}. Set it under \`[models."ID"]\` with \`pauseless config edit\`.`,
+    estimate.unread.length > 0 &&
+      `All figures leave out ${plural(estimate.unread.length, "file")} that could not be read.`,
+  ];
+  const agents = Object.entries(estimate.agents).map(
+    ([id, { conversations }]) => `${plural(conversations, "session")} of ${clientName(id)}`,
+  );
+  const tone = isLoss(without - withIt) ? "bad" : "";
   return [
-    p({ class: "value" }, without ? verdict : "No prices are known"),
+    p({ class: `value ${tone}` }, without ? verdict : "No prices are known"),
+    left.map((text) => text && notice("warn", prose(text))),
     grid(
       "Estimate",
-      [[plural(estimate.conversations, "session")], ["Without", "number"], ["With", "number"]],
+      [["Figure"], ["Without", "number"], ["With", "number"]],
       [
-        ["Cost of context", ...both("dollars").map(money)],
+        ["Cost of context", ...both("dollars").map((dollars) => money(without ? dollars : null))],
         ["Tokens sent", ...both("context_tokens").map(tokens)],
         ["Pauses", ...both("pauses").map(count)],
       ],
@@ -70,7 +96,7 @@ function result(estimate) {
     p(
       { class: "muted small" },
       prose(
-        "An estimate at API prices, subagents included. `pauseless estimate` prints the details.",
+        `From ${agents.join(" and ")}, with their subagents. It prices context alone, at API prices. \`pauseless estimate\` prints the details.`,
       ),
     ),
   ];

@@ -23,14 +23,24 @@ export function Heading({ title, lead, aside }) {
 export const card = (title, aside, ...children) =>
   section({ class: "card", "aria-label": title }, header(h2(title), aside), ...children);
 
-/** @param {string} label @param {string} value @param {Children} detail */
-export const figure = (label, value, detail) =>
+/**
+ * @param {string} label @param {string} value @param {Children} detail
+ * @param {{ tone?: Tone, leavesOut?: string | false }} more
+ */
+export const figure = (label, value, detail, { tone, leavesOut } = {}) =>
   section(
     { class: "card figure", "aria-label": label },
     h2(label),
-    p({ class: "value" }, value),
+    p({ class: `value ${tone ?? ""}` }, value),
     p({ class: "muted" }, detail),
+    leavesOut && p({ class: "caveat" }, `Leaves out ${leavesOut}`),
   );
+
+/** In place of a view, for an address that names none. */
+export const noSuchPage = () => [
+  h(Heading, { title: "There is no such page" }),
+  p("The address may be mistyped. ", a({ href: "#/overview" }, "Go to the overview")),
+];
 
 /** @param {Tone} tone @param {string} text */
 export const badge = (tone, text) => span({ class: `badge ${tone}` }, text);
@@ -42,10 +52,14 @@ export const notice = (tone, ...children) => div({ class: `notice ${tone}` }, ..
 export const quiet = (...children) => p({ class: "muted quiet" }, ...children);
 
 /** Text in which commands stand between backticks. @param {string} text */
-export const prose = (text) =>
-  sentence(text)
+export const withCode = (text) =>
+  text
+    .replaceAll(/ \(os error \d+\)/g, "")
     .split("`")
     .map((piece, index) => (index % 2 ? code(piece) : piece));
+
+/** The same as a sentence. @param {string} text */
+export const prose = (text) => withCode(sentence(text));
 
 /** @param {string} label @param {() => void} onClick */
 export const action = (label, onClick, { kind = "", disabled = false } = {}) =>
@@ -57,7 +71,15 @@ export const command = (text) => h(Command, { text });
 /** @param {{ text: string }} props */
 function Command({ text }) {
   const [label, setLabel] = useState("Copy");
-  const copy = () => navigator.clipboard.writeText(text).then(() => setLabel("Copied"));
+  async function copy() {
+    try {
+      await navigator.clipboard.writeText(text);
+      setLabel("Copied");
+    } catch {
+      setLabel("Not copied");
+    }
+    setTimeout(() => setLabel("Copy"), 3000);
+  }
   return div({ class: "command" }, code(text), action(label, copy));
 }
 

@@ -34,11 +34,12 @@ export function planUse({ weighted, five_hour, weekly }, source) {
       strong(saved),
       " of what these requests would have used.",
     ),
-    grid(
-      "Shares of each limit",
-      [["Limit"], ["Used", "number"], ["Without", "number"], ["Saved", "number"]],
-      [row("Five-hour", five_hour), row("Weekly", weekly)],
-    ),
+    (five_hour || weekly) &&
+      grid(
+        "Shares of each limit",
+        [["Limit"], ["Used", "number"], ["Without", "number"], ["Saved", "number"]],
+        [row("Five-hour", five_hour), row("Weekly", weekly)],
+      ),
     p({ class: "muted small" }, notes.filter(Boolean).join(" ")),
   );
 }

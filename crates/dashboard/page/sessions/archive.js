@@ -1,91 +1,48 @@
 // Searching the messages that summaries replaced, and reading them.
 
-import { get, query } from "../lib/api.js";
-import { count, moment, plural, sentence } from "../lib/format.js";
-import { useAction } from "../lib/hooks.js";
+import { query } from "../lib/api.js";
+import { count, dotted, moment, plural, sentence } from "../lib/format.js";
+import { useLive } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
-import { action, card, quiet, said } from "../parts/basics.js";
-import { sessionLink } from "./labels.js";
+import { useKept } from "../lib/kept.js";
+import { action, card, pending, quiet } from "../parts/basics.js";
+import { useLayoutEffect, useRef } from "../vendor/hooks.js";
+import { h } from "../vendor/preact.js";
+import { origin, sessionLink, sessionTitle } from "./labels.js";
 
+/** @import { Live } from "../lib/hooks.js" */
 /** @import { ArchivePage, Excerpt, Hit, Hits } from "../lib/types.js" */
-/** @typedef {Hits & { words: string, page: number }} Found */
+/** @typedef {{ words: string, page: number, reading?: { id: number, offset: number } }} Place */
 
 const { a, button, div, form, input, li, mark, p, pre, span, ul } = tags;
 
 /** With `null`, it searches all sessions. @param {{ conversation: string | null }} props */
 export function Archive({ conversation }) {
-  /** @type {import("../lib/hooks.js").Action<{ found: Found, reading?: ArchivePage }>} */
-  const { result, error, run } = useAction();
-  /** @param {string} words @param {number} page */
-  const search = (words, page) =>
-    run(async () => {
-      const hits = await get(`/archive${query({ query: words, conversation, page })}`);
-      return { found: { ...hits, words, page } };
-    });
-  /** @param {Found} found @param {number | null} id */
-  const read = (found, id, offset = 0) =>
-    run(async () => ({
-      found,
-      reading: id === null ? null : await get(`/archive/${id}${query({ offset })}`),
-    }));
+  const [place, go] = useKept(
+    `search ${conversation}`,
+    /** @type {Place} */ ({ words: "", page: 1 }),
+  );
+  const { words, page, reading } = place;
+  /** @type {Live<Hits>} */
+  const found = useLive(
+    words ? `/archive${query({ query: words, conversation, page })}` : null,
+    Infinity,
+  );
   /** @param {Event & { currentTarget: HTMLFormElement }} event */
   function onSubmit(event) {
     event.preventDefault();
-    search(String(new FormData(event.currentTarget).get("words")), 1);
+    const typed = String(new FormData(event.currentTarget).get("words")).trim();
+    // More may have been archived since the same search.
+    if (typed === words) dispatchEvent(new Event("changed"));
+    go({ words: typed, page: 1 });
   }
-
-  /** @param {Found} found */
-  function hits(found) {
-    const { words, page, more } = found;
-    if (!found.hits.length) {
-      return quiet(page > 1 ? "No more hits." : "No archived message has any of those words.");
-    }
-    /** @param {Excerpt} excerpt */
-    const quoted = ({ id, kind, text, cut_before, cut_after, read_from }) =>
-      button(
-        { type: "button", class: "hit", onClick: () => read(found, id, read_from) },
-        span({ class: "muted" }, sentence(kind)),
-        span(cut_before && "…", marked(text, found.needles), cut_after && "…"),
-      );
-    const lines = found.hits.map((hit) =>
-      li(
-        conversation === null && p({ class: "source" }, origin(hit, found.titles)),
-        remarks(hit),
-        hit.passage.map(quoted),
-      ),
-    );
-    return [
-      ul({ class: "hits" }, lines),
-      div(
-        { class: "row" },
-        page > 1 && action("Previous hits", () => search(words, page - 1)),
-        more && action("More hits", () => search(words, page + 1)),
-      ),
-    ];
+  function results() {
+    if (!words) return null;
+    if (!found.data || found.isStale) return pending(found.isStale ? undefined : found.failure);
+    return reading
+      ? h(Message, { place, reading, go, needles: found.data.needles })
+      : hits(found.data, place, go);
   }
-
-  /** @param {Found} found @param {ArchivePage} page */
-  function message(found, { message, tool, subject, offset, text, next_offset, before, after }) {
-    const size = plural(message.chars, "character");
-    const about = [[tool ?? sentence(message.role), subject].filter(Boolean).join(" "), size];
-    return [
-      p({ class: "muted source" }, about.join(" · ")),
-      // The key makes each page a new element, which starts unscrolled.
-      pre(
-        { class: "text", tabIndex: 0, key: `${message.id} ${offset}` },
-        marked(text, found.needles),
-      ),
-      div(
-        { class: "row" },
-        action("Back to hits", () => read(found, null)),
-        offset > 0 && action("From its start", () => read(found, message.id)),
-        next_offset !== null && action("Read on", () => read(found, message.id, next_offset)),
-        before !== null && action("Message before", () => read(found, before)),
-        after !== null && action("Message after", () => read(found, after)),
-      ),
-    ];
-  }
-
   return card(
     conversation === null ? "Search all sessions" : "Archive",
     null,
@@ -94,27 +51,106 @@ export function Archive({ conversation }) {
       input({
         type: "search",
         name: "words",
-        required: true,
+        defaultValue: words,
         "aria-label": "Search the archive",
         placeholder: "A question, an error, a path…",
+        onInput: (event) => event.currentTarget.value || go({ words: "", page: 1 }),
       }),
       button("Search"),
     ),
-    said({ error }),
-    !result &&
-      p(
-        { class: "muted" },
-        "Every message that a summary replaced is kept here. The model searches it too.",
-      ),
-    result && (result.reading ? message(result.found, result.reading) : hits(result.found)),
+    results(),
+    p(
+      { class: "muted small" },
+      "This searches the messages that a summary replaced, in rewound branches too. It leaves out what was never summarised.",
+    ),
   );
 }
 
-/** @param {Hit} hit @param {Hits["titles"]} titles */
-function origin({ message }, titles) {
-  const [session = "", agent] = message.session.split("/");
-  const title = titles[message.session] ?? `Session ${session.slice(0, 8)}`;
-  return [a({ href: sessionLink(session, agent) }, title), ` · ${moment(message.archived_at)}`];
+/** @param {Hits} found @param {Place} place @param {(place: Place) => void} go */
+function hits({ hits, more, needles, labels }, { words, page }, go) {
+  /** @param {Excerpt} excerpt */
+  const quoted = ({ id, kind, text, cut_before, cut_after, read_from }) =>
+    button(
+      {
+        type: "button",
+        class: "hit",
+        onClick: () => go({ words, page, reading: { id, offset: read_from } }),
+      },
+      span({ class: "muted" }, sentence(kind)),
+      span(cut_before && "…", marked(text, needles), cut_after && "…"),
+    );
+  /** @param {Hit} hit */
+  function source({ message }) {
+    const [session = "", agent] = message.session.split("/");
+    const label = labels[session];
+    if (!label) return null;
+    return p(
+      { class: "source" },
+      a({ href: sessionLink(session, agent) }, sessionTitle(label)),
+      ` · ${dotted(agent && "a subagent", origin(label), moment(message.archived_at))}`,
+    );
+  }
+  return [
+    hits.length
+      ? ul(
+          { class: "hits", key: page },
+          hits.map((hit) => li(source(hit), remarks(hit), hit.passage.map(quoted))),
+        )
+      : quiet(page > 1 ? "No more hits." : "No archived message has any of those words."),
+    (page > 1 || more) &&
+      div(
+        { class: "row" },
+        page > 1 && action("Previous hits", () => go({ words, page: page - 1 })),
+        more && action("More hits", () => go({ words, page: page + 1 })),
+      ),
+  ];
+}
+
+/**
+ * @param {{
+ *   place: Place, reading: { id: number, offset: number }, go: (place: Place) => void,
+ *   needles: string[]
+ * }} props
+ */
+function Message({ place, reading, go, needles }) {
+  /** @type {Live<ArchivePage>} */
+  const { data, failure, isStale } = useLive(
+    `/archive/${reading.id}${query({ offset: reading.offset })}`,
+    Infinity,
+  );
+  const text = useRef(/** @type {HTMLPreElement | null} */ (null));
+  // Each page is read from its top, wherever the last was left.
+  useLayoutEffect(() => {
+    text.current?.scrollTo(0, 0);
+    text.current?.scrollIntoView({ block: "nearest" });
+  }, [data?.message.id, data?.offset]);
+  const back = action("Back to hits", () => go({ ...place, reading: undefined }));
+  if (!data) return [pending(failure), div({ class: "row" }, back)];
+
+  const { message, tool, subject, offset, next_offset, before, after } = data;
+  /** @param {string} label @param {number} id */
+  const read = (label, id, offset = 0) =>
+    action(label, () => isStale || go({ ...place, reading: { id, offset } }));
+  const size = plural(message.chars, "character");
+  const isWhole = offset === 0 && next_offset === null;
+  const extent = isWhole
+    ? size
+    : `${count(offset + 1)} to ${count(next_offset ?? message.chars)} of ${size}`;
+  return [
+    p(
+      { class: "muted source" },
+      dotted([tool ?? sentence(message.role), subject].filter(Boolean).join(" "), extent),
+    ),
+    pre({ class: "text", tabIndex: 0, ref: text }, marked(data.text, needles)),
+    div(
+      { class: "row" },
+      back,
+      offset > 0 && read("From its start", message.id),
+      next_offset !== null && read("Read on", message.id, next_offset),
+      before !== null && read("Message before", before),
+      after !== null && read("Message after", after),
+    ),
+  ];
 }
 
 /** @param {Hit} hit */
@@ -124,7 +160,7 @@ function remarks({ tool, subject, copies, lacks }) {
     copies > 0 && `${count(copies)} older ${copies === 1 ? "copy" : "copies"}`,
     lacks.length > 0 && `Lacks: ${lacks.join(", ")}`,
   ];
-  return p({ class: "muted source" }, remarks.filter(Boolean).join(" · "));
+  return p({ class: "muted source" }, dotted(...remarks));
 }
 
 /** @param {string} text @param {string[]} needles */

@@ -5,6 +5,7 @@ import { useAction } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
 import { action, card, prose, said } from "../parts/basics.js";
 import { ask } from "../parts/dialog.js";
+import { useState } from "../vendor/hooks.js";
 import { sessionLink } from "./labels.js";
 
 /** @import { Forgotten } from "../lib/types.js" */
@@ -19,7 +20,7 @@ const { a, div, p } = tags;
 export async function forget(session, outgrown = false) {
   const text = [
     "Its summaries, archived messages and cost records are deleted, except for what a fork of it shares.",
-    "If it goes on, it does so from memory alone. Claude Code's own transcript stays.",
+    "If it goes on, it does so from memory alone. The agent's own transcript stays.",
     outgrown &&
       "It no longer fits the window without its summary, so going on with it will mean a pause.",
   ];
@@ -29,17 +30,16 @@ export async function forget(session, outgrown = false) {
 
 /** The gateway's answer, with a button for each fork that keeps something. @param {{ first: Forgotten }} props */
 export function Outcome({ first }) {
-  /** @type {import("../lib/hooks.js").Action<Forgotten | undefined>} */
-  const { result, error, busy, run } = useAction();
-  const { text, forks } = result ?? first;
+  const { error, busy, run } = useAction();
+  const [{ text, forks }, setLatest] = useState(first);
   /** @param {string} session */
   const forgetFork = (session) =>
     run(async () => {
       const answer = await forget(session);
-      if (!answer) return result;
+      if (!answer) return;
       const known = new Set([session, ...answer.forks.map((fork) => fork.session)]);
       const others = forks.filter((fork) => !known.has(fork.session));
-      return { text: answer.text, forks: [...answer.forks, ...others] };
+      setLatest({ text: answer.text, forks: [...answer.forks, ...others] });
     });
   return card(
     "Forgotten",

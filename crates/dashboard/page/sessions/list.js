@@ -1,14 +1,15 @@
 // Every session, the open ones first.
 
 import { query } from "../lib/api.js";
-import { ago, count, folderName, money, plural, tokens } from "../lib/format.js";
+import { ago, count, dotted, money, plural, tokens } from "../lib/format.js";
 import { useLive } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
+import { useKept } from "../lib/kept.js";
 import { action, badge, grid, Heading, meter, pending, prose, quiet } from "../parts/basics.js";
-import { useState } from "../vendor/hooks.js";
+import { footnote, savedCell } from "../parts/money.js";
 import { h } from "../vendor/preact.js";
 import { Archive } from "./archive.js";
-import { sessionLink, sessionTitle, stateBadge, subagentTitle } from "./labels.js";
+import { origin, sessionLink, sessionTitle, stateBadge, subagentTitle } from "./labels.js";
 
 /** @import { Conversation, Session, Sessions } from "../lib/types.js" */
 
@@ -18,36 +19,39 @@ const PAGE = 50;
 const SUBAGENTS_LISTED = 3;
 
 export function SessionsView() {
-  const [words, setWords] = useState("");
-  const [limit, setLimit] = useState(PAGE);
+  const [words, setWords] = useKept("session filter", "");
+  const [limit, setLimit] = useKept("sessions listed", PAGE);
   /** @type {{ data?: Sessions, failure?: Error }} */
   const { data, failure } = useLive(`/history${query({ query: words, limit })}`);
   const filter = input({
     type: "search",
     class: "filter",
     "aria-label": "Filter sessions",
-    placeholder: "Filter by repository or prompt",
+    placeholder: "Filter by name, prompt, branch, agent…",
+    value: words,
     onInput: (event) => setWords(event.currentTarget.value),
   });
-  const open = data?.sessions.filter((it) => it.main?.open).length;
-  const lead = data && `${plural(data.count, "session")}, ${open} open`;
-  const none = words ? "No session matches." : "No session yet. `pauseless run` starts one.";
+  const matching = data && data.count < data.all ? `${count(data.count)} of ` : "";
+  const lead = data && `${matching}${plural(data.all, "session")}, ${count(data.open)} open`;
+  const none = data?.all ? "No session matches." : "No session yet. `pauseless run` starts one.";
   return [
     h(Heading, { title: "Sessions", lead, aside: filter }),
     (failure || !data) && pending(failure),
-    data && (data.count > 0 || words !== "") && h(Archive, { conversation: null }),
+    data && data.all > 0 && h(Archive, { conversation: null }),
     data &&
       div(
         { class: "card sessions" },
         data.count ? table(data.sessions) : quiet(prose(none)),
-        data.count > limit && action("Show more", () => setLimit(limit + PAGE)),
+        footnote(data.sessions.map((it) => it.totals)),
+        data.count > limit &&
+          action(`Show more (${count(data.count - limit)} left)`, () => setLimit(limit + PAGE)),
       ),
   ];
 }
 
 /** @param {Session[]} sessions */
-const table = (sessions) =>
-  grid(
+function table(sessions) {
+  return grid(
     "Sessions",
     [
       ["Session", "name"],
@@ -63,30 +67,31 @@ const table = (sessions) =>
       session.main && stateBadge(session.main.summary),
       count(session.totals.requests),
       money(session.totals.dollars),
-      money(session.totals.saved_dollars),
+      savedCell(session.totals),
     ]),
   );
+}
 
 /** @param {Session} session */
 function name(session) {
-  const { repository, subagents, main } = session;
-  const more = subagents.length - SUBAGENTS_LISTED;
-  const listed = subagents
+  const { label, subagents, main, matching_subagents } = session;
+  const matching = subagents.filter((it) => it.agent && matching_subagents.includes(it.agent));
+  const listed = (matching.length ? matching : subagents)
     .slice(-SUBAGENTS_LISTED)
     .map((it) => li(a({ href: sessionLink(session.session, it.agent) }, subagentTitle(it))));
+  const more = subagents.length - listed.length;
   return [
-    a({ class: "title", href: sessionLink(session.session) }, sessionTitle(session)),
+    a({ class: "title", href: sessionLink(session.session) }, sessionTitle(label)),
     p(
       { class: "muted" },
       main?.open && badge("good", "Open"),
-      span({ title: repository ?? undefined }, folderName(repository)),
-      ` · ${ago(session.last_used)}`,
+      span({ title: label.repository ?? undefined }, dotted(origin(label), ago(session.last_used))),
     ),
     listed.length > 0 &&
       ul(
         { class: "subagents", "aria-label": "Subagents" },
         listed,
-        more > 0 && li(`and ${more} more`),
+        more > 0 && li(`and ${count(more)} more`),
       ),
   ];
 }

@@ -16,7 +16,7 @@ const TRIGGERS = {
   size: "Reached the threshold",
   idle: "Written while idle",
   manual: "You asked for it",
-  client: "Claude Code asked for it",
+  client: "The agent asked for it",
 };
 
 /** @param {string} path @param {Summary[]} all */
@@ -26,13 +26,13 @@ export const summaries = (path, all) =>
     null,
     all.length
       ? div(all.map((head) => h(Entry, { key: head.serial, path, head })))
-      : quiet("None is stored for this session."),
+      : quiet("None is stored for this conversation."),
   );
 
 /** @param {{ path: string, head: Summary }} props */
 function Entry({ path, head }) {
-  const { result, error, run } = useAction();
-  const onToggle = () => result || run(() => get(`${path}/summaries/${head.serial}`));
+  const { result, error, busy, run } = useAction();
+  const onToggle = () => result || busy || run(() => get(`${path}/summaries/${head.serial}`));
   return details(
     { class: "entry", onToggle },
     summary(

@@ -2,6 +2,7 @@
 // takes a fixed width, so that a night does not squeeze a day's work into a line.
 
 import { clock, duration, moment, money, plural, tokens } from "../lib/format.js";
+import { tags } from "../lib/html.js";
 import { card, legend, quiet } from "../parts/basics.js";
 import { Chart, colour, font, tip } from "../parts/chart.js";
 import { useMemo } from "../vendor/hooks.js";
@@ -11,11 +12,13 @@ import { h } from "../vendor/preact.js";
 /** @import { Request } from "../lib/types.js" */
 /** @typedef {Request & { x: number, idle: number, swapped: boolean, paused: boolean }} Step */
 
+const { p } = tags;
+
 const IDLE_SECONDS = 600;
 
-/** @param {{ requests: Request[], agent: string | null }} props */
-export function Timeline({ requests, agent }) {
-  const { steps, data } = useMemo(() => lay(requests, agent), [requests, agent]);
+/** @param {{ requests: Request[], earlier: number }} props `earlier` counts those that are not given. */
+export function Timeline({ requests, earlier }) {
+  const { steps, data } = useMemo(() => lay(requests), [requests]);
   const title = "Context of each request";
   if (steps.length < 2)
     return card(title, null, quiet("The chart starts with the second request."));
@@ -50,17 +53,18 @@ export function Timeline({ requests, agent }) {
       under: (plot) => drawBands(plot, steps),
       over: (plot) => drawMarks(plot, steps),
     }),
+    earlier > 0 &&
+      p({ class: "muted small" }, `The chart leaves out ${plural(earlier, "earlier request")}.`),
   );
 }
 
-/** @param {Request[]} requests @param {string | null} agent */
-function lay(requests, agent) {
-  const own = requests.filter((it) => it.agent === agent);
-  const idleWidth = Math.max(2, Math.round(own.length / 20));
+/** @param {Request[]} requests */
+function lay(requests) {
+  const idleWidth = Math.max(2, Math.round(requests.length / 20));
   /** @type {Step[]} */
   const steps = [];
   let paused = false;
-  for (const request of own) {
+  for (const request of requests) {
     paused ||= request.pause_seconds > 0;
     if (request.kind !== "turn" || request.context === 0) continue;
     const last = steps.at(-1) ?? { ...request, x: -1 };

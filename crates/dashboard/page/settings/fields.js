@@ -35,17 +35,18 @@ export const COMPACTION = [
     name: "compaction.form",
     label: "Form of a summary",
     choices: { auto: "Signed where possible", text: "Always text" },
-    help: "A signed summary keeps the model's recent thinking valid.",
+    help: "A signed summary keeps the model's recent thinking valid. Codex gets text.",
   },
   {
     name: "compaction.notices",
-    label: "Notices in Claude Code",
-    help: "A line when a summary starts, is swapped in or fails.",
+    label: "Notices in the agent",
+    choices: { true: "Swaps and failures", all: "Every step, subagents too", false: "None" },
+    help: "Lines in the session, which the model never sees. Overflow is announced at every level.",
   },
   {
     name: "compaction.status_line",
     label: "Status line",
-    help: "Shown by `pauseless run` if you have none of your own.",
+    help: "In Claude Code, shown by `pauseless run` if you have none of your own.",
   },
   {
     name: "compaction.exclude",
@@ -146,12 +147,12 @@ export const OVERFLOW = [
   {
     name: "overflow.daily_cap",
     label: "Daily cap for the secondary",
-    help: "In dollars. Past it, requests get the plan's own error until its limit resets.",
+    help: "In dollars, for both agents, by the local day, with summaries and tests. Past it, nothing more goes to the secondary until midnight. Requests that are under way still finish.",
   },
   {
     name: "overflow.chain",
     label: "Models to try first",
-    help: "Other models of your plan, one on each line.",
+    help: "Other models of your Claude plan, one on each line. Codex has no such list.",
   },
   {
     name: "overflow.on_spend_cap",

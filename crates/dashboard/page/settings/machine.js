@@ -6,7 +6,9 @@ import { useAction, useLive } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
 import { action, command, notice, pending, prose, said } from "../parts/basics.js";
 import { ask } from "../parts/dialog.js";
-import { choice } from "./field.js";
+import { useState } from "../vendor/hooks.js";
+import { h } from "../vendor/preact.js";
+import { Choice } from "./field.js";
 import { steps } from "./steps.js";
 
 /** @import { Action } from "../lib/hooks.js" */
@@ -25,24 +27,30 @@ const MODE = {
 export function LidPanel() {
   /** @type {{ data?: Awake, failure?: Error }} */
   const { data, failure } = useLive("/machine/awake", SELDOM);
-  /** @type {Action<AwakeOutcome | undefined>} */
-  const switching = useAction();
+  const [last, setLast] = useState(/** @type {(AwakeOutcome & { mode: string }) | null} */ (null));
   if (!data) return pending(failure);
   /** @param {string} mode */
   async function turn(mode) {
-    if (mode === "off") return post("/machine/awake/off");
-    const answer = await post("/machine/awake/on", { mode });
-    if (answer.outcome !== "confirm") return answer;
-    const agreed = await ask("Stay awake on battery?", answer.text, "Stay awake");
-    return agreed ? post("/machine/awake/on", { mode, confirmed: true }) : undefined;
+    setLast(null);
+    /** @type {AwakeOutcome} */
+    let answer = await post(`/machine/awake/${mode === "off" ? "off" : "on"}`, {
+      mode: mode === "off" ? undefined : mode,
+    });
+    if (answer.outcome === "confirm") {
+      const agreed = await ask("Stay awake on battery?", answer.text, "Stay awake");
+      if (!agreed) throw new Error("you did not confirm it");
+      answer = await post("/machine/awake/on", { mode, confirmed: true });
+    }
+    setLast({ ...answer, mode });
+    if (answer.outcome === "needs-root") throw new Error(answer.text);
   }
   const mode = data.settings.enabled ? data.settings.mode : "off";
-  const root = switching.result?.command;
   return [
     state(data),
-    choice(MODE, mode, (chosen) => switching.run(() => turn(chosen))),
-    said(switching),
-    root && command(root),
+    h(Choice, { field: MODE, value: mode, store: turn }),
+    // Each holds only until the mode is changed, here or in a terminal.
+    last?.command && mode === "off" && command(last.command),
+    said({ result: last?.outcome === "done" && last.mode === mode ? last : {} }),
   ];
 }
 
@@ -70,7 +78,7 @@ export function HotspotPanel() {
     if (await ask("Join the hotspot now?", text, "Join"))
       test.run(() => post("/machine/hotspot/test"));
   }
-  const join = test.result ?? data.last_join;
+  const join = !test.busy && !test.error && (test.result ?? data.last_join);
   return [
     state(data),
     form(
@@ -106,5 +114,5 @@ export function HotspotPanel() {
 /** @param {Feature} feature */
 const state = ({ state, missing, problems }) => [
   p(strong("Now: "), prose(state)),
-  [missing, ...problems].map((text) => text && notice("warn", prose(text))),
+  [...new Set([missing, ...problems])].map((text) => text && notice("warn", prose(text))),
 ];

@@ -2,7 +2,7 @@
 
 import { sentence } from "../lib/format.js";
 import { tags } from "../lib/html.js";
-import { badge, prose } from "../parts/basics.js";
+import { badge, withCode } from "../parts/basics.js";
 
 const { li, ol, span, strong } = tags;
 
@@ -13,7 +13,11 @@ export const steps = (all) =>
     all.map(({ name, ok, detail }) =>
       li(
         ok ? badge("good", "Passed") : badge("bad", "Failed"),
-        span(strong(sentence(name)), " ", prose(detail)),
+        span(
+          strong(`${sentence(name)}:`),
+          " ",
+          withCode(detail.replace(/^pauseless overflow: /, "")),
+        ),
       ),
     ),
   );

@@ -2,7 +2,7 @@
 
 import { useLive } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
-import { card, Heading, notice, pending, prose, tabs } from "../parts/basics.js";
+import { card, Heading, noSuchPage, notice, pending, prose, tabs } from "../parts/basics.js";
 import { h } from "../vendor/preact.js";
 import { Setting } from "./field.js";
 import * as fields from "./fields.js";
@@ -12,9 +12,9 @@ import { OverflowPanel } from "./overflow.js";
 import { LeftOnDisk } from "./storage.js";
 
 /** @import { FunctionComponent } from "preact" */
-/** @import { Field, Settings } from "../lib/types.js" */
+/** @import { About, Field, Settings } from "../lib/types.js" */
 
-const { code, div, fieldset, p } = tags;
+const { code, div, fieldset, p, strong } = tags;
 
 /**
  * @typedef {object} Section
@@ -73,12 +73,13 @@ const SECTIONS = {
   },
 };
 
-/** @param {{ section?: string, demo: boolean }} props */
-export function SettingsView({ section: name = "compaction", demo }) {
+/** @param {{ section: string, about?: About }} props */
+export function SettingsView({ section: name, about }) {
   /** @type {{ data?: Settings, failure?: Error }} */
   const { data: settings, failure } = useLive("/settings", 2000);
-  const section = SECTIONS[name];
-  const locked = demo && (name === "lid" || name === "hotspot");
+  const section = Object.hasOwn(SECTIONS, name) && SECTIONS[name];
+  if (!section) return noSuchPage();
+  const locked = about?.demo && (name === "lid" || name === "hotspot");
   return [
     h(Heading, { title: "Settings", lead: "Changes take effect at once, with no restart." }),
     tabs(
@@ -90,9 +91,9 @@ export function SettingsView({ section: name = "compaction", demo }) {
       ]),
     ),
     (failure || !settings) && pending(failure),
-    settings?.problem && notice("warn", prose(settings.problem)),
+    settings?.problem &&
+      notice("warn", strong("The settings file needs attention. "), prose(settings.problem)),
     settings &&
-      section &&
       div(
         { class: "settings", key: name },
         card(

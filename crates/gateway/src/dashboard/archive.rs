@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
+use control::session::Label;
 use serde::{Deserialize, Serialize};
 use store::archive::{self, Hits, MAX_RESULT_CHARS};
 
@@ -28,6 +29,8 @@ struct Found {
     hits: Hits,
     /// In a search of all sessions, the title of each conversation that has a hit.
     titles: HashMap<String, String>,
+    /// And the label of each such session, by its id.
+    labels: HashMap<String, Label>,
 }
 
 pub async fn search(State(dashboard): Shared, Query(search): Query<Search>) -> Response {
@@ -38,7 +41,7 @@ pub async fn search(State(dashboard): Shared, Query(search): Query<Search>) -> R
                 return everywhere(core, &search.query, page);
             };
             let archive = core.storage.archive_of(archive::session_of(&conversation))?;
-            let scope = archive.scope_of_session(&conversation)?;
+            let scope = archive.scope_of_all_branches(&conversation)?;
             let hits = archive.search(&search.query, Some(&scope), MAX_RESULT_CHARS, page)?;
             Ok(Found { hits, ..Found::default() })
         })
@@ -55,14 +58,17 @@ fn everywhere(core: &Core, query: &str, page: usize) -> Result<Found, Refusal> {
         all.hits.append(&mut hits);
         all = Hits { more: all.more || more, needles, ..all };
     }
-    let mut titles = HashMap::new();
-    for conversation in status::known_conversations(core, None) {
+    let (known, mut titles) = (status::known_conversations(core, None), HashMap::new());
+    for conversation in &known {
         let name = conversation.id.to_string();
         if all.hits.iter().any(|hit| hit.message.session == name) {
-            titles.extend(status::describe(core, &conversation).title.map(|title| (name, title)));
+            titles.extend(status::describe(core, conversation).title.map(|title| (name, title)));
         }
     }
-    Ok(Found { hits: all, titles })
+    let mut labels = super::sessions::labels(core, &known)?;
+    labels
+        .retain(|id, _| all.hits.iter().any(|hit| archive::session_of(&hit.message.session) == id));
+    Ok(Found { hits: all, titles, labels })
 }
 
 #[derive(Deserialize)]

@@ -2,8 +2,10 @@
 //!
 //! One thread relays all traffic, so whatever reads a database or a history here runs off it.
 
+mod activity;
 mod archive;
 mod context;
+mod detail;
 mod overview;
 mod page;
 mod sessions;
@@ -45,8 +47,8 @@ impl Dashboard {
             .route("/overview", get(overview::overview))
             .route("/estimate", post(overview::estimate))
             .route("/history", get(sessions::list))
-            .route("/history/{session}", get(sessions::detail))
-            .route("/history/{session}/summaries/{serial}", get(sessions::summary))
+            .route("/history/{session}", get(detail::detail))
+            .route("/history/{session}/summaries/{serial}", get(detail::summary))
             .route("/history/{session}/context", get(context::context))
             .route("/archive", get(archive::search))
             .route("/archive/{id}", get(archive::read))

@@ -5,28 +5,33 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::extract::{Path, Query, State};
+use axum::extract::{Query, State};
 use axum::response::Response;
-use control::session;
-use engine::catalog::{Checkpoint, CheckpointState};
+use control::session::{self, Label};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::{Value, json};
-use store::ledger::{Filter, PlanUse, Point, Totals};
+use serde_json::json;
+use store::ledger::{Filter, Totals};
 
 use super::Shared;
 use crate::refusal::Refusal;
 use crate::state::{Conversation, Core, status};
 
 #[derive(Default, Serialize)]
-struct Session {
+pub struct Session {
     session: String,
+    label: Label,
     repository: Option<String>,
     last_used: Timestamp,
     main: Option<session::Conversation>,
     subagents: Vec<session::Conversation>,
+    /// The subagents whose first prompt has all the filter's words.
+    matching_subagents: Vec<String>,
     #[serde(serialize_with = "as_in_stats")]
     totals: Totals,
+    /// What the filter sees of each conversation, with its subagent's id.
+    #[serde(skip)]
+    openings: Vec<(Option<String>, String)>,
 }
 
 #[derive(Deserialize)]
@@ -39,125 +44,88 @@ pub struct Listing {
 pub async fn list(State(dashboard): Shared, Query(listing): Query<Listing>) -> Response {
     dashboard
         .answer(move |core| {
-            let mut sessions = join(core, status::known_conversations(core, None), None)?;
-            for word in listing.query.to_lowercase().split_whitespace() {
-                sessions.retain(|session| session.mentions(word));
+            let known = status::known_conversations(core, None);
+            let mut sessions = Vec::from_iter(join(core, &known, None)?.into_values());
+            let (all, query) = (sessions.len(), listing.query.to_lowercase());
+            let words = Vec::from_iter(query.split_whitespace());
+            if !words.is_empty() {
+                sessions.retain_mut(|session| session.apply_filter(core, &words));
             }
-            sessions.sort_by_key(|it| {
-                Reverse((it.main.as_ref().is_some_and(|it| it.open), it.last_used))
-            });
-            let count = sessions.len();
+            sessions.sort_by(|a, b| a.order().cmp(&b.order()));
+            let (count, open) = (sessions.len(), sessions.iter().filter(|it| it.is_open()).count());
             sessions.truncate(listing.limit.unwrap_or(LISTED));
-            Ok(json!({ "count": count, "sessions": sessions }))
+            Ok(json!({ "all": all, "count": count, "open": open, "sessions": sessions }))
         })
         .await
 }
 
-#[derive(Serialize)]
-struct Detail {
-    #[serde(flatten)]
-    session: Session,
-    plan: Option<PlanUse>,
-    summaries: Vec<Value>,
-    requests: Vec<Point>,
+/// The labels of the ledger's sessions and of these conversations', by id.
+pub fn labels(core: &Core, known: &[Arc<Conversation>]) -> Result<HashMap<String, Label>, Refusal> {
+    let mains = known.iter().filter(|it| it.id.agent.is_none() && status::is_listed(it));
+    let named = mains.map(|conversation| status::label(core, conversation)).collect();
+    Ok(store::labels::merge(core.storage.ledger()?.labels()?, named))
 }
 
-pub async fn detail(State(dashboard): Shared, Path(id): Path<String>) -> Response {
-    dashboard
-        .answer(move |core| {
-            let conversations = status::known_conversations(core, Some(&id));
-            let keys = |conversation: &Arc<Conversation>| {
-                let status = conversation.status(core);
-                (status.in_force, status.waiting)
-            };
-            let (in_force, waiting): (Vec<_>, Vec<_>) = conversations.iter().map(keys).unzip();
-            let describe = |head: &Arc<Checkpoint>| {
-                let state = match head.state {
-                    _ if in_force.contains(&Some(head.key)) => "in-force",
-                    CheckpointState::Held if waiting.contains(&Some(head.key)) => "held",
-                    _ if waiting.contains(&Some(head.key)) => "ready",
-                    CheckpointState::Declined => "declined",
-                    CheckpointState::Held => "unused",
-                    CheckpointState::Active => "earlier",
-                };
-                json!({
-                    "serial": head.serial,
-                    "state": state,
-                    "trigger": head.trigger,
-                    "created": head.created,
-                    "signed": head.signed,
-                    "covered_tokens": head.covered_tokens,
-                    "lead_tokens": head.inserted_tokens,
-                    "dollars": head.dollars,
-                })
-            };
-            let summaries = core.storage.checkpoints_of(&id)?.iter().map(describe).collect();
-            let session =
-                join(core, conversations, Some(&id))?.into_iter().find(|it| it.session == id);
-            Ok(Detail {
-                session: session.ok_or("nothing is stored of this session")?,
-                plan: status::plan_use(core, &id)?,
-                summaries,
-                requests: core.storage.ledger()?.series(&id, CHARTED)?,
-            })
-        })
-        .await
-}
-
-pub async fn summary(
-    State(dashboard): Shared,
-    Path((id, serial)): Path<(String, u64)>,
-) -> Response {
-    dashboard
-        .answer(move |core| {
-            let gone = "this summary has been deleted";
-            let head = core
-                .storage
-                .checkpoints_of(&id)?
-                .into_iter()
-                .find(|it| it.serial == serial)
-                .ok_or(gone)?;
-            let summary = core.storage.summary(head.key)?;
-            Ok(control::Answer { text: summary.ok_or(gone)?.text })
-        })
-        .await
-}
-
-fn join(
+/// The user's sessions by id, or `only` one. What has no label is a fork or a test of our own.
+pub fn join(
     core: &Core,
-    conversations: Vec<Arc<Conversation>>,
+    known: &[Arc<Conversation>],
     only: Option<&str>,
-) -> Result<Vec<Session>, Refusal> {
+) -> Result<HashMap<String, Session>, Refusal> {
+    let mut labels = labels(core, known)?;
+    labels.retain(|id, _| only.is_none_or(|only| only == id));
+    let mut sessions = HashMap::from_iter(labels.into_iter().map(|(id, label)| {
+        let repository = label.repository.as_ref().map(|it| it.to_string_lossy().into_owned());
+        (id.clone(), Session { session: id, label, repository, ..Session::default() })
+    }));
     let filter = Filter { session: only.map(str::to_owned), ..Filter::default() };
-    let mut sessions = HashMap::new();
     for group in core.storage.ledger()?.report(&filter)?.by_session {
-        let (repository, last_used, totals) = (group.repository, group.last, group.totals);
-        sessions.insert(group.key, Session { repository, last_used, totals, ..Session::default() });
-    }
-    for conversation in conversations {
-        let described = status::describe(core, &conversation);
-        if !described.open && described.model.is_none() {
-            continue;
+        if let Some(session) = sessions.get_mut(&group.key) {
+            (session.last_used, session.totals) = (group.last, group.totals);
         }
-        let session = sessions.entry(described.session.clone()).or_default();
+    }
+    for conversation in known.iter().filter(|conversation| status::is_listed(conversation)) {
+        let Some(session) = sessions.get_mut(&conversation.id.session) else { continue };
+        let described = status::describe(core, conversation);
+        let opening = conversation.lock().opening.clone().or(described.title.clone());
+        session.openings.extend(opening.map(|text| (described.agent.clone(), text)));
         session.last_used = session.last_used.max(described.last_used);
-        if described.agent.is_some() {
-            session.subagents.push(described);
-            session.subagents.sort_by_key(|it| it.last_used);
-        } else {
-            let folder = described.folder.as_ref().map(|it| it.to_string_lossy().into_owned());
-            session.repository = session.repository.take().or(folder);
-            session.main = Some(described);
+        match described.agent {
+            Some(_) => session.subagents.push(described),
+            None => session.main = Some(described),
         }
     }
-    Ok(sessions.into_iter().map(|(session, it)| Session { session, ..it }).collect())
+    for session in sessions.values_mut() {
+        session.subagents.sort_by(|a, b| (a.last_used, &a.agent).cmp(&(b.last_used, &b.agent)));
+    }
+    Ok(sessions)
 }
 
 impl Session {
-    fn mentions(&self, lowercase_word: &str) -> bool {
-        let title = self.main.as_ref().and_then(|main| main.title.as_ref());
-        let texts = [Some(&self.session), self.repository.as_ref(), title];
-        texts.into_iter().flatten().any(|text| text.to_lowercase().contains(lowercase_word))
+    fn is_open(&self) -> bool {
+        self.main.as_ref().is_some_and(|main| main.open)
+    }
+
+    fn order(&self) -> impl Ord {
+        (Reverse((self.is_open(), self.last_used)), &self.session)
+    }
+
+    /// Whether it has all the lowercase `words` somewhere.
+    fn apply_filter(&mut self, core: &Core, words: &[&str]) -> bool {
+        let Label { name, title, branch, client, .. } = &self.label;
+        let model = self.main.as_ref().and_then(|main| main.model.as_ref());
+        let facts = [name, title, branch, &self.repository].into_iter().flatten();
+        let facts = facts.chain([&self.session, client]).chain(model).map(String::as_str);
+        let client = core.clients.iter().find(|it| it.id() == client);
+        let facts = facts.chain(client.map(|it| it.dialect().spec().client_name));
+        let mut text = Vec::from_iter(facts).join("\n").to_lowercase();
+        for (agent, opening) in &self.openings {
+            let opening = opening.to_lowercase();
+            let has_all = words.iter().all(|word| opening.contains(word));
+            self.matching_subagents.extend(agent.clone().filter(|_| has_all));
+            text = text + "\n" + &opening;
+        }
+        words.iter().all(|word| text.contains(word))
     }
 }
 
@@ -166,4 +134,3 @@ fn as_in_stats<S: Serializer>(totals: &Totals, serializer: S) -> Result<S::Ok, S
 }
 
 const LISTED: usize = 50;
-const CHARTED: u32 = 3_000;

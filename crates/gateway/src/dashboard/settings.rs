@@ -54,6 +54,13 @@ fn store(paths: &Paths, change: &Change, now: Timestamp) -> Result<Option<String
     }
     let values = change.value.as_deref().map(|value| [(name, value)]);
     let edit = values.as_ref().map_or(Edit::Unset(name), |values| Edit::Set(values));
+    // A mistake in the file fails every change but the one that mends it.
+    if edit.preview(paths).is_err()
+        && let Err(mistake) = Settings::load(paths)
+    {
+        let remedy = "Mend that first, with `pauseless config edit`";
+        return Err(format!("the settings file has a mistake: {mistake}. {remedy}").into());
+    }
     if !change.confirmed
         && let Some(question) = store::retention::question(paths, edit, now)?
     {
@@ -64,10 +71,9 @@ fn store(paths: &Paths, change: &Change, now: Timestamp) -> Result<Option<String
 }
 
 fn describe(core: &Core) -> Result<Value, Refusal> {
-    let values = |settings: &Settings| {
-        let mut all = config::get(settings, "")?;
+    let offered = |mut all: Vec<(String, Value)>| {
         all.retain(|(name, _)| OFFERED.contains(&name.as_str()));
-        Ok::<_, Refusal>(Map::from_iter(all))
+        Map::from_iter(all)
     };
     let settings = core.settings.get();
     let absent = ["compaction.exclude", "overflow.exclude"]
@@ -79,8 +85,9 @@ fn describe(core: &Core) -> Result<Value, Refusal> {
         "sessions_on_disk": left_on_disk,
         "problem": core.settings.error(),
         "absent": Map::from_iter(absent),
-        "values": values(&settings)?,
-        "defaults": values(&Settings::default())?,
+        "values": offered(config::get(&settings, "")?),
+        "written": offered(core.settings.in_force().get("")?),
+        "defaults": offered(config::get(&Settings::default(), "")?),
     }))
 }
 

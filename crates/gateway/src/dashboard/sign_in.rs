@@ -3,14 +3,15 @@
 //! The key is no cookie, which every port of this host and the upstream would be sent. It lives in
 //! memory only, so it is worthless to whoever takes the port after this gateway has gone.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use axum::Json;
+use axum::body::Bytes;
 use axum::extract::{Request, State};
 use blake3::Hash;
-use control::Answer;
 use control::daemon::new_secret;
+use control::{Answer, SignIn};
 use http::{HeaderMap, Method};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -25,15 +26,21 @@ use crate::refusal::Refusal;
 #[derive(Default)]
 pub struct Browsers {
     /// With the time at which each expires.
-    codes: Mutex<HashMap<Hash, Timestamp>>,
-    keys: Mutex<HashSet<Hash>>,
+    codes: Mutex<HashMap<Hash, (Timestamp, SignIn)>>,
+    keys: Mutex<HashMap<Hash, SignIn>>,
+}
+
+impl Browsers {
+    /// What the command that signed this browser in said of its terminal.
+    pub fn sign_in_of(&self, headers: &HeaderMap) -> Option<SignIn> {
+        self.keys.lock().get(&bearer(headers)?).cloned()
+    }
 }
 
 impl Dashboard {
     /// Whether the request is from a browser that has signed in, and asks only what the page does.
     pub fn admits(&self, request: &Request) -> bool {
-        let signed_in =
-            bearer(request.headers()).is_some_and(|key| self.browsers.keys.lock().contains(&key));
+        let signed_in = self.browsers.sign_in_of(request.headers()).is_some();
         let path = request.uri().path().trim_start_matches(control::API);
         signed_in
             && (request.method() == Method::GET
@@ -42,11 +49,13 @@ impl Dashboard {
     }
 }
 
-pub async fn link(State(dashboard): Shared) -> Result<Json<Answer>, Refusal> {
+/// The body is optional.
+pub async fn link(State(dashboard): Shared, body: Bytes) -> Result<Json<Answer>, Refusal> {
+    let sign_in = serde_json::from_slice(&body).unwrap_or_default();
     let (code, now) = (new_secret()?, dashboard.core.now());
     let mut codes = dashboard.browsers.codes.lock();
-    codes.retain(|_, expires| *expires > now);
-    codes.insert(blake3::hash(code.as_bytes()), now + LINK_TIME);
+    codes.retain(|_, (expires, _)| *expires > now);
+    codes.insert(blake3::hash(code.as_bytes()), (now + LINK_TIME, sign_in));
     // A fragment is never sent to a server, and so is in no log.
     Ok(Json(Answer { text: format!("http://{}/#code={code}", dashboard.core.address) }))
 }
@@ -60,12 +69,12 @@ pub async fn sign_in(
     State(dashboard): Shared,
     Json(Code { code }): Json<Code>,
 ) -> Result<Json<Value>, Refusal> {
-    let expires = dashboard.browsers.codes.lock().remove(&blake3::hash(code.as_bytes()));
-    if expires.is_none_or(|expires| expires <= dashboard.core.now()) {
-        return Err("this link has been used or has expired".into());
-    }
+    let found = dashboard.browsers.codes.lock().remove(&blake3::hash(code.as_bytes()));
+    let (_, sign_in) = found
+        .filter(|(expires, _)| *expires > dashboard.core.now())
+        .ok_or("this link has been used or has expired")?;
     let key = new_secret()?;
-    dashboard.browsers.keys.lock().insert(blake3::hash(key.as_bytes()));
+    dashboard.browsers.keys.lock().insert(blake3::hash(key.as_bytes()), sign_in);
     Ok(Json(json!({ "key": key })))
 }
 

@@ -175,6 +175,7 @@ impl Job {
     async fn store(&mut self, checkpoint: Arc<Checkpoint>) -> Result<(), String> {
         let summary = self.summary.take().expect("a draft comes before it is stored");
         let (storage, session) = (self.core.storage.clone(), self.conversation.id.session.clone());
+        self.conversation.lock().summaries.push(checkpoint.serial);
         let stored = blocking(move || storage.add_checkpoint(&session, checkpoint, &summary));
         stored.await.map_err(|fault| fault.to_string())
     }

@@ -91,7 +91,7 @@ impl Overflow {
 }
 
 fn account(quota: CredentialQuota, now: Timestamp) -> Account {
-    let CredentialQuota { label, seen, gauges, limits } = quota;
+    let CredentialQuota { label, client, seen, gauges, limits } = quota;
     let allowances = gauges.into_iter().map(|gauge| {
         let resets = gauge.resets.and_then(|second| Timestamp::from_second(second).ok());
         let name = period_name(&gauge.name);
@@ -105,5 +105,5 @@ fn account(quota: CredentialQuota, now: Timestamp) -> Account {
         models: limit.scope.to_string(),
         resets: limit.resets,
     });
-    Account { label, seen, allowances: allowances.collect(), reached: reached.collect() }
+    Account { label, client, seen, allowances: allowances.collect(), reached: reached.collect() }
 }

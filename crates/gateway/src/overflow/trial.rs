@@ -146,8 +146,8 @@ impl Trial<'_> {
         overflow.core.storage.record_cost(Entry {
             started,
             took: elapsed(started, overflow.core.now()),
+            // With no client, it is not listed as a session of the user's.
             session: "overflow-test".into(),
-            client: client.app.id().into(),
             model: client.target.id.clone(),
             prices: client.target.model.prices,
             kind: Kind::Auxiliary,

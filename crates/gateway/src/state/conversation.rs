@@ -30,6 +30,10 @@ pub struct State {
     /// Inputs go through `effects::drive`, which carries out what follows from them.
     pub machine: Machine,
     pub title: Option<String>,
+    /// More of the first prompt than the title has, masked, to find the conversation by.
+    pub opening: Option<String>,
+    /// The serials of the summaries that were written for it.
+    pub summaries: Vec<u64>,
     pub model: Option<String>,
     /// When a request, a hook or a command last came.
     pub seen: Timestamp,
@@ -48,6 +52,8 @@ pub struct Record {
     /// A subagent's has the default.
     pub session: SessionRecord,
     pub title: Option<String>,
+    pub opening: Option<String>,
+    pub summaries: Vec<u64>,
     pub model: Option<String>,
     pub machine: Persisted,
 }
@@ -78,6 +84,8 @@ impl Conversation {
         let state = State {
             machine: Machine::new(Persisted::default()),
             title: None,
+            opening: None,
+            summaries: Vec::new(),
             model: None,
             seen: now,
             tool_ids: Vec::new(),
@@ -149,6 +157,8 @@ impl Conversation {
         let (model, state) = (request.history.model(), &mut *self.lock());
         if state.title.is_none() && state.model.is_none() {
             state.title = request.history.title();
+            let prompt = request.dialect().first_prompt(&request.history);
+            state.opening = prompt.as_deref().map(mask::mask_start);
             if self.id.agent.is_none() {
                 self.session.lock().title = state.title.clone();
             }
@@ -175,9 +185,14 @@ impl Conversation {
             if !std::mem::take(&mut state.is_unsaved) && state.uses.is_empty() {
                 return;
             }
-            let (title, model) = (state.title.clone(), state.model.clone());
-            let record =
-                Record { session, title, model, machine: state.machine.persisted().clone() };
+            let record = Record {
+                session,
+                title: state.title.clone(),
+                opening: state.opening.clone(),
+                summaries: state.summaries.clone(),
+                model: state.model.clone(),
+                machine: state.machine.persisted().clone(),
+            };
             state.revision.snapshot(&self.id, &record, std::mem::take(&mut state.uses))
         };
         let (storage, now) = (core.storage.clone(), core.now());
@@ -207,6 +222,8 @@ impl Conversation {
         }
         state.machine.replace_persisted(record.machine);
         state.title = record.title;
+        state.opening = record.opening;
+        state.summaries = record.summaries;
         state.model = record.model;
         state.revision = revision;
     }

@@ -29,6 +29,8 @@ pub struct QuotaTracker {
 pub struct CredentialQuota {
     /// The same for all of an account's credentials.
     pub label: String,
+    /// The id of the client that uses it.
+    pub client: Option<String>,
     pub seen: Timestamp,
     pub gauges: Vec<Gauge>,
     pub limits: Limits,
@@ -89,6 +91,7 @@ impl QuotaTracker {
         }
         let quota = quotas.entry(credential).or_insert_with(|| CredentialQuota {
             label: call.account.label(&call.info),
+            client: Some(call.dialect().spec().client_id.to_owned()),
             seen: now,
             gauges: Vec::new(),
             limits: Limits::default(),

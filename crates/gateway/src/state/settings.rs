@@ -52,6 +52,13 @@ impl LiveSettings {
         self.loaded.lock().settings.clone()
     }
 
+    /// The same, with the text that they were read from. It waits for a reading that is under way.
+    pub fn in_force(&self) -> InForce {
+        let accepted = self.accepted.lock();
+        let (settings, text) = ((*self.get()).clone(), accepted.text.clone().unwrap_or_default());
+        InForce { settings, text, held: Vec::new() }
+    }
+
     /// Whether `compaction.exclude` covers this folder. The first call for each resolves its symlinks.
     pub fn excludes(&self, folder: &Path) -> bool {
         let loaded = &mut *self.loaded.lock();

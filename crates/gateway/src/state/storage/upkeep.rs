@@ -65,10 +65,11 @@ impl Storage {
         let before = schedule.limits.replace(limits.clone());
         let is_lower = before
             .is_some_and(|before| limits.keep < before.keep || limits.max_size < before.max_size);
-        let expires =
-            is_lower || schedule.next_expiry <= now || schedule.next_expiry > now + EXPIRY_INTERVAL;
+        // A short time is looked at more often, so that text does not outlast it by much.
+        let latest = now + (limits.keep.0 / 10).clamp(FIRST_EXPIRY_DELAY, MAX_EXPIRY_INTERVAL);
+        let expires = is_lower || schedule.next_expiry <= now || schedule.next_expiry > latest;
         if expires {
-            schedule.next_expiry = now + EXPIRY_INTERVAL;
+            schedule.next_expiry = latest;
         }
         let next_expiry = schedule.next_expiry;
         drop(schedule);
@@ -231,6 +232,6 @@ impl Storage {
 }
 
 const RECOVERY_INTERVAL: Duration = Duration::from_secs(10);
-const EXPIRY_INTERVAL: Duration = Duration::from_secs(3_600);
+const MAX_EXPIRY_INTERVAL: Duration = Duration::from_secs(3_600);
 /// How long a restarted gateway waits for open sessions to call in.
 const FIRST_EXPIRY_DELAY: Duration = Duration::from_secs(60);

@@ -1,0 +1,143 @@
+//! One session, or one of its conversations: requests, summaries, and how the last of those went.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, Query, State};
+use axum::response::Response;
+use conversation::ConversationId;
+use engine::catalog::CheckpointState;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use store::ledger::{Costs, PlanUse, Point};
+
+use super::sessions::{self, Session};
+use super::{Shared, activity};
+use crate::refusal::Refusal;
+use crate::state::{Conversation, Core, status};
+
+#[derive(Deserialize)]
+pub struct Which {
+    /// A subagent's id, or empty for the main conversation. Without it, all are meant.
+    agent: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Detail {
+    #[serde(flatten)]
+    session: Session,
+    plan: Option<PlanUse>,
+    summaries: Vec<Value>,
+    requests: Vec<Point>,
+    shown: Option<Shown>,
+}
+
+/// The one conversation that was asked for.
+#[derive(Serialize)]
+struct Shown {
+    agent: Option<String>,
+    costs: Costs,
+    earlier_requests: i64,
+    /// A summary starts with its next request.
+    summary_wanted: bool,
+    failure: Option<Value>,
+}
+
+pub async fn detail(
+    State(dashboard): Shared,
+    Path(id): Path<String>,
+    Query(Which { agent }): Query<Which>,
+) -> Response {
+    dashboard
+        .answer(move |core| {
+            let known = status::known_conversations(core, Some(&id));
+            let session = sessions::join(core, &known, Some(&id))?.remove(&id);
+            let session = session.ok_or("nothing is stored of this session")?;
+            let wanted = agent.map(|agent| ConversationId {
+                session: id.clone(),
+                agent: Some(agent).filter(|agent| !agent.is_empty()),
+            });
+            let (requests, shown) = match &wanted {
+                Some(wanted) => show(core, wanted, &known).map(|(it, shown)| (it, Some(shown)))?,
+                None => (core.storage.ledger()?.series(&id, CHARTED)?, None),
+            };
+            let summaries = summaries(core, &id, &known, wanted.as_ref())?;
+            Ok(Detail { session, plan: status::plan_use(core, &id)?, summaries, requests, shown })
+        })
+        .await
+}
+
+fn show(
+    core: &Core,
+    id: &ConversationId,
+    known: &[Arc<Conversation>],
+) -> Result<(Vec<Point>, Shown), Refusal> {
+    let report = core.storage.ledger()?.conversation(&id.session, id.agent.as_deref(), CHARTED)?;
+    let conversation = known.iter().find(|conversation| conversation.id == *id);
+    if id.agent.is_some() && conversation.is_none() && report.costs.requests == 0 {
+        return Err("this session has no such subagent".into());
+    }
+    let shown = Shown {
+        agent: id.agent.clone(),
+        costs: report.costs,
+        earlier_requests: report.earlier_requests,
+        summary_wanted: conversation.is_some_and(|it| it.status(core).summary_wanted),
+        failure: conversation.and_then(|it| activity::last_failure(core, it)),
+    };
+    Ok((report.requests, shown))
+}
+
+/// A summary belongs to the conversation that it was written for, and to any that uses it now. One
+/// that a fork has from its parent belongs to the main conversation.
+fn summaries(
+    core: &Core,
+    session: &str,
+    known: &[Arc<Conversation>],
+    only: Option<&ConversationId>,
+) -> Result<Vec<Value>, Refusal> {
+    let shown = known.iter().filter(|it| only.is_none_or(|only| it.id == *only));
+    let (in_force, waiting): (Vec<_>, Vec<_>) =
+        shown.map(|it| it.status(core)).map(|it| (it.in_force, it.waiting)).unzip();
+    let mut described = Vec::new();
+    for head in core.storage.checkpoints_of(session)? {
+        let author = known.iter().find(|it| it.lock().summaries.contains(&head.serial));
+        let agent = author.and_then(|author| author.id.agent.as_ref());
+        let state = match head.state {
+            _ if in_force.contains(&Some(head.key)) => "in-force",
+            CheckpointState::Held if waiting.contains(&Some(head.key)) => "held",
+            _ if waiting.contains(&Some(head.key)) => "ready",
+            _ if only.is_some_and(|only| only.agent.as_ref() != agent) => continue,
+            CheckpointState::Declined => "declined",
+            CheckpointState::Held => "unused",
+            CheckpointState::Active => "earlier",
+        };
+        described.push(json!({
+            "serial": head.serial,
+            "agent": agent,
+            "state": state,
+            "trigger": head.trigger,
+            "created": head.created,
+            "signed": head.signed,
+            "covered_tokens": head.covered_tokens,
+            "lead_tokens": head.inserted_tokens,
+            "dollars": head.dollars,
+        }));
+    }
+    Ok(described)
+}
+
+pub async fn summary(
+    State(dashboard): Shared,
+    Path((id, serial)): Path<(String, u64)>,
+) -> Response {
+    dashboard
+        .answer(move |core| {
+            let gone = "this summary has been deleted";
+            let heads = core.storage.checkpoints_of(&id)?;
+            let head = heads.into_iter().find(|it| it.serial == serial).ok_or(gone)?;
+            let summary = core.storage.summary(head.key)?;
+            Ok(control::Answer { text: summary.ok_or(gone)?.text })
+        })
+        .await
+}
+
+const CHARTED: u32 = 3_000;
