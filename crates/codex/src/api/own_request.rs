@@ -24,7 +24,9 @@ pub fn ask_summary(splice: &mut Splice, instructions: &str, refused_calls: &[Str
 /// Reads the cache, and so renews it. ChatGPT takes no cache options, and renews only for a reply.
 pub fn ask_nothing(splice: &mut Splice, is_login: bool) {
     if is_login {
-        splice.push(user_message(KEEP_WARM));
+        // A repeated message would find its own entry, and renew that in place of the client's.
+        let nonce = fastrand::u32(..);
+        splice.push(user_message(&format!("<{KEEP_WARM}>\n{ASK_OK} ({nonce})\n</{KEEP_WARM}>")));
         return ask_for_prose(splice);
     }
     let options = splice.request().object(CACHE_OPTIONS).unwrap_or_default();
@@ -62,5 +64,5 @@ fn ask_for_prose(splice: &mut Splice) {
 }
 
 pub const CACHE_OPTIONS: &str = "prompt_cache_options";
-const KEEP_WARM: &str = "<pauseless-keep-warm>\nThis message only keeps the cache warm. Do not \
-    think, and call no tool. Reply with the word OK.\n</pauseless-keep-warm>";
+const KEEP_WARM: &str = "pauseless-keep-warm";
+const ASK_OK: &str = "This message only keeps the cache warm. Do not think, and call no tool. Reply with the word OK.";
