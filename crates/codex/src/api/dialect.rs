@@ -33,6 +33,7 @@ impl Dialect for Responses {
 
     fn issued(&self, credential: &str) -> bool {
         ["sk-proj-", "sk-svcacct-", "sk-admin-"].iter().any(|start| credential.starts_with(start))
+            || headers::account_claims(credential).is_some()
     }
 
     fn endpoint(&self, method: &Method, path: &str) -> Option<Endpoint> {

@@ -1,8 +1,11 @@
 //! The request headers that pauseless reads or changes.
 
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use conversation::{Claim, Service};
 use http::HeaderMap;
 use http::header::{AUTHORIZATION, CONTENT_ENCODING};
+use serde_json::Value;
 
 /// Codex's requests are known by their path or their headers, and any other for OpenAI by its key.
 pub(super) fn claim<'a>(target: &'a str, headers: &HeaderMap) -> Option<Claim<'a>> {
@@ -24,6 +27,14 @@ pub(super) fn claim<'a>(target: &'a str, headers: &HeaderMap) -> Option<Claim<'a
 /// Whether it is made on a ChatGPT login, and not with a key.
 pub fn is_login(headers: &HeaderMap) -> bool {
     headers.contains_key(ACCOUNT_ID)
+}
+
+/// What a ChatGPT token, which is a JWT, says of its account.
+pub fn account_claims(token: &str) -> Option<Value> {
+    let claims = token.split('.').nth(1)?.trim_end_matches('=');
+    let mut claims: Value =
+        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()?;
+    Some(claims.get_mut("https://api.openai.com/auth")?.take())
 }
 
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {

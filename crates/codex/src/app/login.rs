@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::Value;
+
+use crate::api::headers::account_claims;
 
 pub struct Stored(Value);
 
@@ -27,9 +27,7 @@ impl Stored {
 
     /// The login's plan, such as `plus`.
     pub fn plan(&self) -> Option<String> {
-        let claims = self.0["tokens"]["id_token"].as_str()?.split('.').nth(1)?;
-        let claims = BASE64_URL_SAFE_NO_PAD.decode(claims.trim_end_matches('=')).ok()?;
-        let claims: Value = serde_json::from_slice(&claims).ok()?;
-        claims["https://api.openai.com/auth"]["chatgpt_plan_type"].as_str().map(str::to_owned)
+        let claims = account_claims(self.0["tokens"]["id_token"].as_str()?)?;
+        claims["chatgpt_plan_type"].as_str().map(str::to_owned)
     }
 }
