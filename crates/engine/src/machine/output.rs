@@ -55,8 +55,9 @@ pub enum LocalError {
 /// The next step for a summary job.
 #[derive(Clone, Debug)]
 pub enum JobStep<R> {
-    /// Send this request, and call `handle_summary`. Report each part of the reply with
-    /// `handle_summary_progress`. Drop the request, and call `poll_job`, once `is_asking` is false.
+    /// Send this request, and call `handle_summary`. Report the reply's start with
+    /// `handle_summary_accepted`, and each part with `handle_summary_progress`. Drop the request,
+    /// and call `poll_job`, once `is_asking` is false.
     Ask(SummaryPlan<R>),
     /// Wait for [`Effect::Wake`], and call `poll_job`.
     Wait,

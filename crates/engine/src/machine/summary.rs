@@ -69,6 +69,19 @@ impl<R: Request + Clone> Machine<R> {
         }
     }
 
+    /// The upstream has taken the job's request. What that shows holds even if the job is dropped.
+    pub fn handle_summary_accepted(&mut self, id: JobId, cx: &mut Context) {
+        let Some(job) = self.job(id) else { return };
+        let (account, tried) = (job.plan.request.facts().account, &job.tried);
+        let signed_rejected = tried.signed_rejected && job.plan.max_text_bytes.is_none();
+        if tried.optional_fields_rejected {
+            cx.quirks.learn(account, Quirk::OptionalFieldsRejected, cx.now);
+        }
+        if signed_rejected {
+            self.learn(account, Quirk::SignedRejected, Notice::SignedNotOffered, cx);
+        }
+    }
+
     /// A part of the reply to the job's request has arrived.
     pub fn handle_summary_progress(&mut self, id: JobId) {
         if let Some(JobStage::Asking(silence)) = self.job_mut(id).map(|job| &mut job.stage) {
@@ -303,22 +316,16 @@ impl<R: Request + Clone> Machine<R> {
     }
 
     fn on_draft(&mut self, id: JobId, draft: Draft, cx: &mut Context) {
+        self.handle_summary_accepted(id, cx);
         let Some(job) = self.jobs.iter_mut().find(|job| job.id == id) else { return };
         debug!(job = id.0, ?draft, "a summary is written");
         job.stage = JobStage::Written(draft);
         let (account, signed) = (job.plan.request.facts().account, job.plan.signed);
-        let signed_rejected = job.tried.signed_rejected && job.plan.max_text_bytes.is_none();
         let missed_cache = job.is_cached && job.made_under().is_some() && !read_cache(&draft);
         // A request cannot go on without its piece, however little that saves.
         let saves_little = job.rescues.is_none() && job.saves_little(&draft);
         let covered = job.plan.tokens;
         cx.quirks.learn(account, Quirk::Served, cx.now);
-        if job.tried.optional_fields_rejected {
-            cx.quirks.learn(account, Quirk::OptionalFieldsRejected, cx.now);
-        }
-        if signed_rejected {
-            self.learn(account, Quirk::SignedRejected, Notice::SignedNotOffered, cx);
-        }
         if missed_cache && cx.quirks.learn(account, Quirk::MissedCache { signed }, cx.now) && signed
         {
             self.notify(Notice::SignedMissedCache);

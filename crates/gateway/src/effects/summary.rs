@@ -156,7 +156,15 @@ impl Job {
 
         let entry = Entry { kind: Kind::Summary, trigger: Some(plan.trigger), ..Entry::default() };
         let own = OwnRequest::new(&self.core, &self.conversation, &request, entry);
-        let on_progress = || self.conversation.lock().machine.handle_summary_progress(self.id);
+        let began = std::sync::Once::new();
+        let on_progress = || {
+            began.call_once(|| {
+                super::drive(&self.core, &self.conversation, |machine, cx| {
+                    machine.handle_summary_accepted(self.id, cx)
+                });
+            });
+            self.conversation.lock().machine.handle_summary_progress(self.id);
+        };
         let reply = own.send(outbound, on_progress).await.map_err(SummaryFailure::Rejected)?;
         if signed && reply.ignored_compaction() {
             return Err(SummaryFailure::NotSigned);
