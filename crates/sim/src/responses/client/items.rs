@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::agent::texts::filler;
-use crate::responses::item::{AGENTS_MD, Item, METADATA};
+use crate::responses::item::{AGENTS_MD, Item, METADATA, list};
 use crate::responses::output::unique;
 
 /// An item, serialised and parsed once, since it is sent thousands of times.
@@ -31,7 +31,7 @@ impl Entry {
     }
 
     pub fn has_label(&self, label: &str) -> bool {
-        self.value[METADATA]["content_item_kinds"][0] == label
+        list(&self.value[METADATA]["content_item_kinds"]).iter().any(|it| it == label)
     }
 
     pub fn is_output(&self) -> bool {

@@ -60,6 +60,7 @@ struct Ids {
     /// Counts the client's compactions.
     window: u32,
     initialization: &'static str,
+    source: &'static str,
 }
 
 impl CodexAgent {
@@ -80,6 +81,7 @@ impl CodexAgent {
                 forked_from: None,
                 window: 0,
                 initialization: "new",
+                source: "user",
             },
             history: Vec::new(),
             pending: Vec::new(),
@@ -133,14 +135,25 @@ impl CodexAgent {
         self.deltas.push(items::tools(&[("late", &[name])]));
     }
 
-    /// `/goal`: an output that has no call.
+    /// `/goal`: a message, and an output that has no call.
     pub fn set_goal(&mut self, objective: &str) {
+        let tag = "codex_internal_context";
+        let text =
+            format!("<{tag} source=\"user_goal\">\nUser set the goal: {objective:?}\n</{tag}>");
+        self.deltas.push(items::message("user", &[("user.goal", &text)]));
         self.deltas.push(json!({
             "type": "function_call_output",
             "id": output::unique("fco"),
             "name": "goal_objective",
+            "namespace": "agent",
             "output": objective,
         }));
+    }
+
+    /// Has the script of an earlier call, which runs on, print more.
+    pub fn add_late_output(&mut self, call_id: &str, text: &str) {
+        let call = json!({"type": "custom_tool_call", "call_id": call_id});
+        self.deltas.push(items::output(&call, text.into()));
     }
 
     /// From the next prompt on, by a `configuration_update`.
@@ -184,8 +197,8 @@ impl CodexAgent {
             self.history.iter_mut().take(count).rfind(|it| it.has_label("user.text"))
         {
             let mut value = entry.value.clone();
-            let text = value["content"][0]["text"].as_str().unwrap_or_default();
-            value["content"][0]["text"] = format!("{text} Now, edit {}.", uuid()).into();
+            let (text, last) = (text_of(&value), list(&value["content"]).len() - 1);
+            value["content"][last]["text"] = format!("{text} Now, edit {}.", uuid()).into();
             *entry = Entry::new(value, entry.opens_turn);
         }
     }
@@ -205,8 +218,10 @@ impl CodexAgent {
         fork.ids = Ids {
             session: thread.clone(),
             thread,
+            parent: None,
             forked_from: Some(self.ids.thread.clone()),
             initialization: "cold_fork",
+            source: "user",
             window: 0,
             ..fork.ids
         };
@@ -254,9 +269,13 @@ impl CodexAgent {
         tokens + self.history.iter().skip(covered).map(|entry| entry.tokens()).sum::<u64>()
     }
 
-    /// The size of the client's own history.
+    /// The size of the client's own history, with what is waiting to join it.
     pub fn history_tokens(&self) -> u64 {
-        self.history.iter().map(|entry| entry.tokens()).sum()
+        let mut next = self.clone();
+        if !next.pending.is_empty() {
+            next.record_pending();
+        }
+        next.history.iter().map(|entry| entry.tokens()).sum()
     }
 
     pub fn chain(&self) -> Chain {
@@ -285,6 +304,7 @@ impl CodexAgent {
             thread: uuid(),
             parent: Some(self.ids.thread.clone()),
             initialization: "warm_fork",
+            source: "subagent",
             window: 0,
             ..child.ids
         };

@@ -9,37 +9,31 @@ use super::{CodexAgent, CodexLogin};
 use crate::responses::limits::TURN_STATE;
 use crate::responses::login::ACCOUNT;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
     Turn,
     Compaction,
-    /// A side chat, which is a thread of its own over the same history.
-    Aside(String),
 }
 
 impl CodexAgent {
-    pub(super) fn input_for(&self, purpose: &Purpose) -> Vec<Arc<Entry>> {
+    pub(super) fn input_for(&self, purpose: Purpose) -> Vec<Arc<Entry>> {
         let mut input = self.history.clone();
-        match purpose {
-            Purpose::Turn => {}
-            Purpose::Aside(question) => {
-                input.push(Entry::new(items::message("user", &[("user.text", question)]), false));
-            }
-            Purpose::Compaction => {
-                if self.history_tokens() > self.window()
-                    && let Some(last) = input.last_mut().filter(|last| last.is_output())
-                {
-                    let mut stub = last.value.clone();
+        if purpose == Purpose::Compaction {
+            let mut size: u64 = input.iter().map(|entry| entry.tokens()).sum();
+            for output in input.iter_mut().rev().take_while(|entry| entry.is_output()) {
+                if size > self.window() {
+                    size -= output.tokens();
+                    let mut stub = output.value.clone();
                     stub["output"] = "Output exceeded the available model context.".into();
-                    *last = Entry::new(stub, false);
+                    *output = Entry::new(stub, false);
                 }
-                input.push(Entry::new(json!({"type": "compaction_trigger"}), false));
             }
+            input.push(Entry::new(json!({"type": "compaction_trigger"}), false));
         }
         input
     }
 
-    pub(super) fn body_for(&self, purpose: &Purpose, input: &[Arc<Entry>]) -> String {
+    pub(super) fn body_for(&self, purpose: Purpose, input: &[Arc<Entry>]) -> String {
         let ids = &self.ids;
         let mut rest = json!({
             "tool_choice": "auto",
@@ -51,9 +45,9 @@ impl CodexAgent {
             "text": {"verbosity": "low"},
             "client_metadata": {
                 "session_id": ids.session,
-                "thread_id": self.thread_for(purpose),
+                "thread_id": ids.thread,
                 "turn_id": ids.turn,
-                "x-codex-window-id": self.window_id(purpose),
+                "x-codex-window-id": self.window_id(),
                 "x-codex-turn-metadata": self.metadata(purpose).to_string(),
             },
         });
@@ -67,16 +61,16 @@ impl CodexAgent {
     }
 
     /// Without `content-encoding`, which comes with the compression.
-    pub(super) fn headers_for(&self, purpose: &Purpose) -> Vec<(&'static str, String)> {
+    pub(super) fn headers_for(&self, purpose: Purpose) -> Vec<(&'static str, String)> {
         let mut headers = vec![
             ("version", "0.177.4".into()),
             ("x-codex-beta-features", "remote_compaction_v2".into()),
-            ("x-codex-window-id", self.window_id(purpose)),
+            ("x-codex-window-id", self.window_id()),
             ("x-codex-turn-metadata", self.metadata(purpose).to_string()),
             ("x-openai-internal-codex-responses-lite", "true".into()),
-            ("x-client-request-id", self.thread_for(purpose)),
+            ("x-client-request-id", self.ids.thread.clone()),
             ("session-id", self.ids.session.clone()),
-            ("thread-id", self.thread_for(purpose)),
+            ("thread-id", self.ids.thread.clone()),
             ("accept", "text/event-stream".into()),
             ("content-type", "application/json".into()),
             ("authorization", format!("Bearer {}", self.config.login.secret())),
@@ -96,39 +90,27 @@ impl CodexAgent {
         headers
     }
 
-    fn thread_for(&self, purpose: &Purpose) -> String {
-        match purpose {
-            Purpose::Aside(_) => self.ids.turn.clone(),
-            _ => self.ids.thread.clone(),
-        }
+    fn window_id(&self) -> String {
+        format!("{}:{}", self.ids.thread, self.ids.window)
     }
 
-    fn window_id(&self, purpose: &Purpose) -> String {
-        format!("{}:{}", self.thread_for(purpose), self.ids.window)
-    }
-
-    fn metadata(&self, purpose: &Purpose) -> Value {
+    fn metadata(&self, purpose: Purpose) -> Value {
         let ids = &self.ids;
-        let source = match (purpose, &ids.parent) {
-            (Purpose::Aside(_), _) => "tui_side_chat",
-            (_, Some(_)) => "subagent",
-            (_, None) => "user",
-        };
         let mut metadata = json!({
             "session_id": ids.session,
-            "thread_id": self.thread_for(purpose),
+            "thread_id": ids.thread,
             "agent_name": self.name(),
             "turn_id": ids.turn,
-            "window_id": self.window_id(purpose),
+            "window_id": self.window_id(),
             "window_number": ids.window,
-            "request_kind": if *purpose == Purpose::Compaction { "compaction" } else { "turn" },
+            "request_kind": if purpose == Purpose::Compaction { "compaction" } else { "turn" },
             "history_initialization": ids.initialization,
-            "thread_source": source,
+            "thread_source": ids.source,
             "workspaces": {items::PROJECT: {"has_changes": false}},
             "model": self.config.model,
             "reasoning_effort": self.effort,
         });
-        if *purpose == Purpose::Compaction {
+        if purpose == Purpose::Compaction {
             metadata["compaction"] = match self.compaction {
                 Some(true) => json!({"trigger": "manual", "reason": "user_requested"}),
                 _ => json!({"trigger": "auto", "reason": "context_limit"}),

@@ -51,23 +51,32 @@ impl CodexAgent {
         }
     }
 
-    /// `/side`: a question over the whole history that leaves no trace in it.
-    pub async fn aside(&mut self, question: &str) -> Step {
-        self.send(Purpose::Aside(question.into())).await
+    /// As the feature `async_compaction` would: a trigger whose item is not taken up.
+    pub async fn compact_in_background(&self) -> Step {
+        self.clone().send(Purpose::Compaction).await
+    }
+
+    /// `/side`: a question in a fork that is thrown away.
+    pub async fn aside(&self, question: &str) -> Step {
+        let mut side = self.fork();
+        side.ids.source = "tui_side_chat";
+        side.prompt(question);
+        side.record_pending();
+        side.send(Purpose::Turn).await
     }
 
     /// The body that [`step`](Self::step) would send, before any compression.
     pub fn next_body(&self) -> String {
         let mut next = self.clone();
         let purpose = next.prepare();
-        next.body_for(&purpose, &next.input_for(&purpose))
+        next.body_for(purpose, &next.input_for(purpose))
     }
 
     /// The headers that go with [`next_body`](Self::next_body).
     pub fn next_headers(&self) -> Vec<(&'static str, String)> {
         let mut next = self.clone();
         let purpose = next.prepare();
-        next.headers_for(&purpose)
+        next.headers_for(purpose)
     }
 
     /// The body of the last request, before any compression.
@@ -93,11 +102,11 @@ impl CodexAgent {
     }
 
     async fn send(&mut self, purpose: Purpose) -> Step {
-        let input = self.input_for(&purpose);
+        let input = self.input_for(purpose);
         let chain = dialogue::chain(input.iter().filter_map(|entry| entry.parsed.as_ref()));
-        self.last_body = self.body_for(&purpose, &input).into();
+        self.last_body = self.body_for(purpose, &input).into();
         let url = format!("{}/responses", self.base_url.trim_end_matches('/'));
-        let headers = self.headers_for(&purpose).into_iter();
+        let headers = self.headers_for(purpose).into_iter();
         let request = headers.fold(self.http.post(url), |request, (k, v)| request.header(k, v));
         let began = Instant::now();
         let zstd = self.config.login.is_chatgpt();
@@ -109,7 +118,6 @@ impl CodexAgent {
         let messages = received.items.iter().filter(|item| item["type"] == "message");
         let said = messages.map(text_of).collect();
         let accepted = match purpose {
-            Purpose::Aside(_) => received.usage.map(|_| Outcome::Answered(said)),
             Purpose::Compaction => received.usage.and_then(|_| self.install(received.items)),
             Purpose::Turn => {
                 // The finished items of a stream that broke stay in the history.
@@ -117,7 +125,7 @@ impl CodexAgent {
                 received.usage.map(|usage| self.end_step(usage, called, said))
             }
         };
-        let outcome = accepted.unwrap_or_else(|error| self.fail(&purpose, error));
+        let outcome = accepted.unwrap_or_else(|error| self.fail(error));
         Step { outcome, request_id: received.request_id, chain, usage, elapsed }
     }
 
@@ -136,11 +144,8 @@ impl CodexAgent {
         if self.busy { Outcome::CalledTools } else { Outcome::Answered(said) }
     }
 
-    fn fail(&mut self, purpose: &Purpose, error: ApiError) -> Outcome {
+    fn fail(&mut self, error: ApiError) -> Outcome {
         self.errors.push(error.clone());
-        if matches!(purpose, Purpose::Aside(_)) {
-            return Outcome::Failed(error);
-        }
         let code = error.code.as_deref();
         let passes = matches!(error.status, 0 | 413 | 429 | 500..)
             && !matches!(code, Some(PLAN_LIMIT | "insufficient_quota"));
