@@ -4,19 +4,14 @@ use sim::{Config, Kind, Script, Sim};
 use testkit::codex::{Exec, Login};
 use testkit::{Home, Screen, eventually};
 
+use crate::support::assert_no_violation;
+
 fn start(login: Login) -> (Home, Sim) {
     let sim = Sim::start(Config { noisy_streams: true, ..Config::default() }).unwrap();
     let home = Home::new(&sim.url());
     home.install_codex(login, &sim);
     home.write("project/AGENTS.md", "Tabs are forbidden.");
     (home, sim)
-}
-
-#[track_caller]
-fn assert_no_violation(sim: &Sim) {
-    let errors: Vec<_> =
-        sim.violations().iter().map(|it| (it.path.clone(), it.error.clone())).collect();
-    assert_eq!(errors, []);
 }
 
 #[test]
