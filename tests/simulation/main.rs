@@ -4,6 +4,7 @@
 //! a failure, and names each seed that failed. `docs/simulator.md` has the command for a million.
 
 mod bounds;
+mod client;
 mod play;
 mod promises;
 mod rejections;
@@ -67,7 +68,14 @@ fn the_promises_hold_on_every_request() {
     println!("summaries used at most {:.0}% of their bound", max_share_of_bound * 100.0);
     assert_eq!(failed, [0; 0], "these seeds failed");
     if first == 0 && requests >= DEFAULT_REQUESTS {
-        for name in ["with a summary", "byte for byte", "overflowed", "waited", "undone"] {
+        for name in [
+            "with a summary",
+            "byte for byte",
+            "overflowed",
+            "waited",
+            "undone",
+            "Codex: with a summary",
+        ] {
             assert!(tally.get(name) > 0, "no seed got as far as `{name}`");
         }
     }

@@ -1,8 +1,8 @@
 //! One seed: a world, its clients, and a random run of what can happen to them.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use control::Answer;
@@ -10,18 +10,18 @@ use control::hook::{self, ClientFacts, HookEvent};
 use control::session::{Command, SessionCommand};
 use fastrand::Rng;
 use sim::{
-    AgentConfig, Aim, Attribution, Chain, Config, Credential, Fault, Kind, Outcome, Profile,
-    Script, Sim, Stop, Unknowns,
+    Aim, Chain, Config, Fault, Kind, OpenAiUnknowns, Outcome, Profile, Script, Sim, Stop, TooLong,
+    Unknowns,
 };
-use testkit::{PATIENCE, World};
+use testkit::{PATIENCE, Ran, World};
 
 use crate::bounds::Bounds;
-use crate::promises::{self, Conversation, KEY, PROJECT_RULE, RULE, SECRET, Session, Tries};
+use crate::client::{CLAUDE_MODELS, CODEX_MODELS, Client};
+use crate::promises::{self, Conversation, KEY, RULE, SECRET, Session, Tries};
 use crate::rejections::Rejections;
 use crate::{Tally, undo};
 
 pub const WINDOW: u64 = 60_000;
-const MODELS: [&str; 3] = ["claude-opus-5-6", "claude-sonnet-5-6", "claude-sonnet-4-6"];
 const ACTIONS: usize = 300;
 const MAX_SESSIONS: usize = 5;
 /// Prints each action, and each request that an upstream receives.
@@ -56,6 +56,8 @@ struct Play {
     secondary: Option<Sim>,
     /// Its histories pass the window, so requests have to wait. The other seeds are much cheaper.
     is_large: bool,
+    /// The chance that a new session is Codex's.
+    codex_share: f32,
     sessions: Vec<Session>,
     /// Summaries stay unfinished across requests.
     holds_summaries: bool,
@@ -72,14 +74,17 @@ impl Play {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         // Even seeds have the likely answers to what the API's documentation leaves open.
-        let unknowns = if seed.is_multiple_of(2) {
-            Unknowns::default()
+        let (unknowns, openai) = if seed.is_multiple_of(2) {
+            Default::default()
         } else {
-            rng.choice(Unknowns::each_way()).unwrap()
+            rng.choice(Unknowns::each_way()).zip(rng.choice(OpenAiUnknowns::each_way())).unwrap()
         };
+        let codex_share = [0.0, 1.0, 0.5, 1.0, 0.0][(seed / 2 % 5) as usize];
         let is_large = seed % 23 == 1;
         let config = Config {
             unknowns,
+            openai,
+            too_long: rng.choice(TooLong::ALL).unwrap(),
             window: Some(WINDOW),
             summary_tokens: 100,
             noisy_streams: rng.u8(..10) == 0,
@@ -87,7 +92,9 @@ impl Play {
         };
         let threshold = if is_large { rng.u64(6_000..16_000) } else { rng.u64(2_000..3_200) };
         let (threshold, window) = (threshold.to_string(), WINDOW.to_string());
-        let windows = MODELS.map(|model| format!("models.{model}.window"));
+        let models = CLAUDE_MODELS.iter().chain(&CODEX_MODELS);
+        let windows: Vec<_> =
+            models.map(|it| format!("models.{}.window", it.replace('.', "-"))).collect();
         let mut settings = vec![
             ("compaction.threshold", &*threshold),
             ("compaction.form", rng.choice(["auto", "auto", "text"]).unwrap()),
@@ -98,18 +105,26 @@ impl Play {
         let world = World::start(config.clone(), &settings);
         teach(&world.sim, is_large);
         let secondary = seed.is_multiple_of(3).then(|| add_secondary(&world, config, &mut rng));
+        let codex_overflows = seed.is_multiple_of(3) && codex_share > 0.0;
+        if codex_overflows {
+            let mut setup =
+                world.home.command(&["overflow", "setup", "--agent=codex", "--key-stdin"]);
+            Ran::of(&mut setup, &format!("sk-proj-{KEY}")).ok();
+        }
+        let audited = (world.sim.records().len(), 0);
         secondary.iter().for_each(|secondary| teach(secondary, is_large));
         Self {
             rng,
             world,
             secondary,
             is_large,
+            codex_share,
             sessions: Vec::new(),
             holds_summaries: is_large,
             senders: HashMap::new(),
-            audited: (0, 0),
+            audited,
             bounds: Bounds::default(),
-            rejections: Rejections::new(unknowns),
+            rejections: Rejections::new(unknowns, openai),
             tally: Tally::default(),
         }
     }
@@ -124,10 +139,10 @@ impl Play {
             println!("client {index} {:?}, action {roll}", session.conversation());
         }
         match roll {
-            0..5 => _ = session.disturb().rewind(),
+            0..5 => session.disturb().rewind(),
             5..9 if has_room => self.add_session(index),
             9..11 => self.restart(),
-            11..15 if is_idle => session.disturb().switch_model(rng.choice(MODELS).unwrap()),
+            11..15 if is_idle => session.disturb().switch_model(rng),
             15..21 => inject(&self.world.sim, rng),
             21..31 => self.holds_summaries = !self.holds_summaries,
             31..35 => self.stay_away().await,
@@ -145,7 +160,7 @@ impl Play {
                 _ = self.world.home.client().post::<Answer>("/command", &command);
                 self.rejections.on_findings_lost();
             }
-            41..44 => session.agent.add_context("Plan mode has changed."),
+            41..44 => session.agent.change_state(rng),
             44..48 if is_idle && session.agent.history_tokens() > 0 => {
                 self.count_request(index);
                 self.sessions[index].agent.aside("why?").await;
@@ -160,6 +175,15 @@ impl Play {
                     self.world.sim.inject(Aim::Any, limit);
                 }
             }
+            55..58
+                if let Client::Codex(agent) = &mut session.agent
+                    && !is_idle =>
+            {
+                agent.interrupt()
+            }
+            58..60 if session.agent.is_codex() && session.has_been_served() => {
+                self.compact(index).await
+            }
             _ => {
                 self.prepare(index);
                 self.step(index).await;
@@ -169,30 +193,20 @@ impl Play {
 
     fn open(&mut self) {
         let rng = &mut self.rng;
-        let secret = format!("{SECRET}-{}", rng.u32(..));
-        let kind = if rng.bool() { Credential::Subscription } else { Credential::ApiKey };
-        let mut agent = self.world.agent(AgentConfig {
-            credential: kind(secret),
-            hints: rng.bool(),
-            gzip: rng.u8(..20) == 0,
-            stream: rng.u8(..5) > 0,
-            attribution: rng.choice([Attribution::Steady, Attribution::Changing]).unwrap(),
-            auto_mode: rng.bool(),
-            auto_compact: false,
-            claude_md: PROJECT_RULE.into(),
-            // Enough for the cache of each model.
-            system_tokens: 1_000,
-            ..AgentConfig::default()
-        });
+        let new = if rng.f32() < self.codex_share { Client::codex } else { Client::claude };
+        let mut agent = new(&self.world, rng);
         if self.is_large && rng.u8(..3) == 0 {
             let lines = rng.u64(WINDOW / 2..WINDOW * 7 / 10) as usize / 7;
-            agent.attach_file("/project/spec.md", &"Every line of it is needed.\n".repeat(lines));
+            agent.open_with(&"Every line of it is needed.\n".repeat(lines));
             self.tally.add("huge openings");
         }
         let client = ClientFacts { pid: Some(std::process::id()), ..ClientFacts::default() };
-        let call = hook::Call::new(agent.session().into(), HookEvent::Prompt, client);
+        let mut call = hook::Call::new(agent.session().into(), HookEvent::Prompt, client);
+        call.client_id = Some(agent.id().into());
         self.world.home.client().post::<hook::Reply>("/hook", &call).unwrap();
         let mut session = Session::new(agent);
+        session.is_refused = session.agent.is_on_chatgpt() && !self.rejections.openai.own_requests;
+        session.overflows_to_key = session.agent.is_codex() && self.secondary.is_some();
         session.rewrites = rng.u8(..if self.is_large { 3 } else { 12 }) == 0;
         self.sessions.push(session);
     }
@@ -210,7 +224,7 @@ impl Play {
                 self.tally.add("second terminals");
                 from.with_agent(from.agent.clone())
             }
-            2 => subagent(from),
+            2 => from.subagent("loop"),
             _ => return self.open(),
         };
         self.sessions.push(session);
@@ -220,9 +234,8 @@ impl Play {
     async fn run_brief_subagents(&mut self, parent: usize) {
         let index = self.sessions.len();
         for _ in 0..self.rng.u8(1..4) {
-            let mut session = subagent(&self.sessions[parent]);
             let filler = "Look at this. ".repeat(if self.is_large { 5_000 } else { 700 });
-            session.agent.prompt(&format!("Now, hello {RULE}. {filler}"));
+            let session = self.sessions[parent].subagent(&format!("hello. {filler}"));
             let id = session.conversation().1;
             self.sessions.push(session);
             self.step(index).await;
@@ -237,6 +250,16 @@ impl Play {
             self.audit();
             self.tally.add("brief subagents");
         }
+    }
+
+    /// Codex's own compaction, which only the API can answer.
+    async fn compact(&mut self, index: usize) {
+        self.release_summaries().await;
+        self.count_request(index);
+        let Client::Codex(agent) = self.sessions[index].disturb() else { return };
+        let step = agent.compact().await;
+        let tries = self.new_records();
+        self.sessions[index].check_compaction(&step, &tries, &mut self.tally);
     }
 
     fn restart(&mut self) {
@@ -276,9 +299,9 @@ impl Play {
         let prompt = format!("Now, {task} {rule}");
         if rng.u8(..12) == 0 {
             // The first image in a history makes the API drop its cached messages.
-            session.disturb().prompt_with_images(&prompt, 1, 200);
+            session.disturb().prompt(&prompt, 1);
         } else {
-            session.agent.prompt(&prompt);
+            session.agent.prompt(&prompt, 0);
         }
     }
 
@@ -360,25 +383,37 @@ impl Play {
 
     fn new_records(&self) -> Tries {
         let secondary = self.secondary.as_ref().map(|sim| sim.records_from(self.audited.1));
-        let primary = self.world.sim.records_from(self.audited.0);
-        Tries { primary, secondary: secondary.unwrap_or_default() }
+        // Codex overflows to the API that the world's simulator is too, on a key of its own.
+        let has_key = |record: &Arc<sim::Record>| {
+            record.path == "/v1/responses" && record.header("authorization").unwrap().ends_with(KEY)
+        };
+        let (mut diverted, primary): (Vec<_>, _) =
+            self.world.sim.records_from(self.audited.0).into_iter().partition(has_key);
+        diverted.extend(secondary.unwrap_or_default());
+        Tries { primary, secondary: diverted }
     }
 
     /// Checks each request that an upstream has received since the last call, whoever made it.
     fn audit(&mut self) {
         let Tries { primary, secondary } = self.new_records();
-        self.audited = (self.audited.0 + primary.len(), self.audited.1 + secondary.len());
+        let on_key = secondary.iter().filter(|record| promises::is_openais(record)).count();
+        self.audited.0 += primary.len() + on_key;
+        self.audited.1 += secondary.len() - on_key;
         if *TRACE {
             primary.iter().chain(&secondary).for_each(|record| println!("  {}", describe(record)));
         }
         for record in &primary {
-            let conversation = (record.session().unwrap().into(), record.agent().map(String::from));
             promises::check_free_of(record, KEY);
-            self.rejections.check(&conversation, record, &mut self.tally);
-            self.bounds.on_upstream_request(&conversation, record);
         }
         for record in &secondary {
             promises::check_free_of(record, SECRET);
+        }
+        for record in primary.iter().chain(&secondary[..on_key]) {
+            let conversation = (record.session().unwrap().into(), record.agent().map(String::from));
+            self.rejections.check(&conversation, record, &mut self.tally);
+            self.bounds.on_upstream_request(&conversation, record);
+        }
+        for record in &secondary[on_key..] {
             assert!(
                 record.error.is_none() || record.fault.is_some(),
                 "secondary: {:?}",
@@ -424,13 +459,6 @@ fn describe(record: &sim::Record) -> String {
     )
 }
 
-fn subagent(parent: &Session) -> Session {
-    let mut session = Session::new(parent.agent.subagent());
-    // They share their connections.
-    session.has_stale_connection = parent.has_stale_connection;
-    session
-}
-
 fn add_secondary(world: &World, primary: Config, rng: &mut Rng) -> Sim {
     let (profile, api) =
         rng.choice([(Profile::Chat, "chat"), (Profile::Messages, "messages")]).unwrap();
@@ -464,7 +492,7 @@ fn inject(sim: &Sim, rng: &mut Rng) {
         (Aim::Summary, Fault::Cut { after_events: 2 }),
         (Aim::Summary, Fault::CompactionUnavailable),
         (Aim::Ordinary, Fault::Overloaded),
-        (Aim::Ordinary, Fault::Cut { after_events: rng.usize(..5) }),
+        (Aim::Ordinary, Fault::Cut { after_events: rng.usize(..10) }),
         (Aim::Ordinary, Fault::StreamError { after_events: 2 }),
         (Aim::Ordinary, Fault::Throttled { retry_after: Duration::from_secs(1) }),
         (Aim::Ordinary, Fault::PlanLimit { claim: "five_hour", resets_in }),

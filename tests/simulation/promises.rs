@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use control::{Answer, Lookup, Recall};
 use memchr::memmem;
-use serde_json::Value;
-use sim::{Agent, ApiError, Credential, Kind, Record, Sim, Step};
+use sim::{ApiError, CodexAgent, Kind, Outcome, Record, Sim, Step};
 use testkit::World;
 
 use crate::Tally;
+use crate::client::{Client, SYSTEM_TOKENS};
 use crate::play::WINDOW;
 
 /// Each conversation's first prompt has it.
 pub const RULE: &str = "and never push";
-/// Every CLAUDE.md starts with it.
+/// Every CLAUDE.md and AGENTS.md starts with it.
 pub const PROJECT_RULE: &str = "Run the tests before you commit.";
-/// Every credential starts with it.
+/// Every credential has it.
 pub const SECRET: &str = "planted-credential";
 /// The secondary's.
 pub const KEY: &str = "planted-provider-key";
@@ -27,13 +27,17 @@ pub type Conversation = (String, Option<String>);
 /// A client, and what is known of the requests that it has made.
 #[derive(Clone)]
 pub struct Session {
-    pub agent: Agent,
+    pub agent: Client,
     /// It changes an old message before each request.
     pub rewrites: bool,
+    /// Its upstream takes no request of the gateway's own.
+    pub is_refused: bool,
+    /// It overflows to a key, but not with its own compaction, nor with an item that the key cannot read.
+    pub overflows_to_key: bool,
     /// Its connection may be to a gateway that has crashed.
     pub has_stale_connection: bool,
-    /// Some request with this history was sent with a summary.
-    was_summarised: bool,
+    /// Some request with this history was sent with a summary, or without its reasoning.
+    was_rewritten: bool,
     /// The last request, unless the client has changed its history since.
     last: Option<Served>,
 }
@@ -52,19 +56,33 @@ pub struct Tries {
 }
 
 impl Session {
-    pub fn new(agent: Agent) -> Self {
+    pub fn new(agent: Client) -> Self {
         Self {
             agent,
             rewrites: false,
+            is_refused: false,
+            overflows_to_key: false,
             has_stale_connection: false,
-            was_summarised: false,
+            was_rewritten: false,
             last: None,
         }
     }
 
     /// The same history in another process.
-    pub fn with_agent(&self, agent: Agent) -> Self {
+    pub fn with_agent(&self, agent: Client) -> Self {
         Self { agent, last: None, ..self.clone() }
+    }
+
+    /// It shares its parent's connections, and one of Codex's its history too.
+    pub fn subagent(&self, task: &str) -> Self {
+        let mut session = self.with_agent(self.agent.subagent(task));
+        session.was_rewritten &= self.agent.is_codex();
+        session.rewrites &= self.agent.is_codex();
+        session
+    }
+
+    pub fn has_been_served(&self) -> bool {
+        self.last.is_some()
     }
 
     pub fn conversation(&self) -> Conversation {
@@ -72,14 +90,14 @@ impl Session {
     }
 
     /// The agent, for a change that costs it the cache with or without us.
-    pub fn disturb(&mut self) -> &mut Agent {
+    pub fn disturb(&mut self) -> &mut Client {
         self.last = None;
         &mut self.agent
     }
 
     /// The next prompt as the client sends it, within the size of the tools.
     pub fn client_tokens(&self) -> u64 {
-        self.agent.history_tokens() + self.agent.config.system_tokens as u64
+        self.agent.history_tokens() + SYSTEM_TOKENS as u64
     }
 
     /// Whether the next request may be too long in the view that the last one went in.
@@ -95,9 +113,9 @@ impl Session {
         let may_wait = self.may_have_to_wait();
         self.note_tries(tries);
         let all = || tries.primary.iter().chain(&tries.secondary);
-        let last = all().rfind(|record| record.kind == Kind::Ordinary);
+        let last = all().rfind(|record| is_clients(record));
         let failed = all().filter(|record| record.kind.is_summary() && record.fault.is_some());
-        let is_too_long = error.message.starts_with("prompt is too long");
+        let is_too_long = is_too_long(error);
         let excuse = match last {
             Some(last) if last.fault.is_some() && !is_too_long => "error: an injected fault",
             None if error.status == 0 && self.has_stale_connection => "error: a restart",
@@ -105,6 +123,13 @@ impl Session {
             _ if may_wait && failed.count() >= if is_too_long { 3 } else { 1 } => {
                 "error: the summary that it waited for failed"
             }
+            _ if self.overflows_to_key
+                && error.code.as_deref() == Some("usage_limit_reached")
+                && memmem::find(self.agent.last_body(), br#"{"type":"compaction"#).is_some() =>
+            {
+                "error: a compaction waits for the plan"
+            }
+            _ if may_wait && self.is_refused => "error: no summary can be had",
             _ if is_too_long && self.rewrites && self.client_tokens() > WINDOW / 10 * 9 => {
                 "error: a rewritten history is left to the client"
             }
@@ -130,8 +155,15 @@ impl Session {
         let record = tries.primary.iter().chain(&tries.secondary).rfind(served).unwrap();
         self.last = Some(Served { record: record.clone(), is_primary, history_tokens });
         tally.add("requests");
-        if record.holds_summary() {
-            tally.add("with a summary");
+        if self.agent.is_codex() {
+            tally.add("Codex: requests");
+        }
+        if holds_our_summary(record) {
+            tally.add(if self.agent.is_codex() {
+                "Codex: with a summary"
+            } else {
+                "with a summary"
+            });
         }
 
         // 2. The model sees the client's own history.
@@ -144,7 +176,11 @@ impl Session {
             record.id
         );
         if !is_primary {
-            return tally.add("overflowed");
+            return tally.add(if self.agent.is_codex() {
+                "Codex: overflowed"
+            } else {
+                "overflowed"
+            });
         }
         // 1 and 5. Without a summary a request leaves byte for byte, but for thinking that was
         // bound to one. With one, all but the messages does, and so the client's identity.
@@ -152,14 +188,16 @@ impl Session {
         if record.body == sent {
             tally.add("byte for byte");
         } else {
-            assert!(self.was_summarised, "{} was changed for no reason", record.id);
-            assert!(
-                from(&record.body, FIELDS) == from(sent, FIELDS),
-                "{}: other fields",
-                record.id
-            );
-            let is_whole = record.holds_summary() || unthinking(&record.body) == unthinking(sent);
+            assert!(self.was_rewritten, "{} was changed for no reason", record.id);
+            let mark = self.agent.mark_after_history();
+            assert!(from(&record.body, mark) == from(sent, mark), "{}: other fields", record.id);
+            let is_whole = holds_our_summary(record)
+                || self.agent.unthinking(&record.body) == self.agent.unthinking(sent);
             assert!(is_whole, "{} has no summary, and lost more than thinking", record.id);
+        }
+        // 3. So does the state that Codex has told the model of.
+        if let Client::Codex(agent) = &self.agent {
+            check_state(record, agent);
         }
         // 4. Between changes of view, each request reads the one before from the cache.
         let is_turn = |record: &&Arc<Record>| record.kind == Kind::Ordinary;
@@ -168,22 +206,39 @@ impl Session {
             && view(&last) == view(record)
             && record.at < last.at + Duration::from_secs(300)
         {
-            let (read, cached) = (record.usage.cache_read, last.usage.prompt());
+            // OpenAI's entry ends at the last prompt or output, and leaves out the state after it.
+            let rest = if self.agent.is_codex() { last.usage.input } else { 0 };
+            let (read, cached) = (record.usage.cache_read, last.usage.prompt() - rest);
             assert!(read >= cached, "{} read {read} of {cached}", record.id);
             tally.add("read the cache");
         }
     }
 
+    /// 2 and 3. The item is the API's own, and stands for the client's whole history.
+    pub fn check_compaction(&mut self, step: &Step, tries: &Tries, tally: &mut Tally) {
+        if let Outcome::Failed(error) = &step.outcome {
+            return self.check_error(error, tries, tally);
+        }
+        self.note_tries(tries);
+        self.has_stale_connection = false;
+        let mut all = tries.primary.iter().chain(&tries.secondary);
+        let record = all.rfind(|record| record.kind == Kind::ClientCompaction).unwrap();
+        assert_eq!((record.status, record.chain), (200, step.chain), "{}", record.id);
+        assert_eq!(self.agent.chain(), step.chain, "the item of {} is not the API's", record.id);
+        tally.add("Codex: its own compactions");
+    }
+
     pub fn note_tries(&mut self, tries: &Tries) {
         let mut all = tries.primary.iter().chain(&tries.secondary);
-        self.was_summarised |=
-            all.any(|record| record.kind == Kind::Ordinary && record.holds_summary());
+        self.was_rewritten |= all.any(|record| is_clients(record) && holds_our_summary(record));
+        // Reasoning that the other account has rejected is left out from then on.
+        self.was_rewritten |= tries.primary.iter().chain(&tries.secondary).any(|it| is_foreign(it));
         self.last = None;
     }
 
     /// 3. What was summarised can be found.
     pub fn check_recall(&self, world: &World) {
-        let holds_summary = self.last.as_ref().is_some_and(|last| last.record.holds_summary());
+        let holds_summary = self.last.as_ref().is_some_and(|last| holds_our_summary(&last.record));
         if self.agent.agent_id().is_none() && holds_summary {
             let lookup = Lookup { query: Some(RULE.into()), ..Lookup::default() };
             let session = Some(self.agent.session().into());
@@ -195,11 +250,15 @@ impl Session {
 
     /// 5. Our own requests too carry the credential of the session that they are for.
     pub fn check_credential(&self, sim: &Sim) {
-        let (Credential::ApiKey(secret) | Credential::Subscription(secret)) =
-            &self.agent.config.credential;
+        let secret = self.agent.secret();
         for record in sim.records_where(|record| record.session() == Some(self.agent.session())) {
             let sent = record.header("x-api-key").or(record.header("authorization"));
+            if sent.unwrap().ends_with(KEY) {
+                assert!(self.overflows_to_key && record.header("chatgpt-account-id").is_none());
+                continue;
+            }
             assert!(sent.unwrap().ends_with(secret), "{} has another's credential", record.id);
+            assert!(record.path.starts_with(self.agent.upstream_path()), "{}", record.path);
         }
     }
 }
@@ -210,8 +269,45 @@ pub fn check_free_of(record: &Record, credential: &str) {
     assert!(!values.any(|value| value.contains(credential)) && !record.mentions(credential));
 }
 
-/// In the client's bodies, all fields but the model follow the messages.
-const FIELDS: &str = r#"],"system":["#;
+pub fn is_foreign(record: &Record) -> bool {
+    record.error.as_ref().and_then(|it| it.code.as_deref()) == Some("invalid_encrypted_content")
+}
+
+pub fn is_too_long(error: &ApiError) -> bool {
+    error.message.starts_with("prompt is too long")
+        || error.code.as_deref() == Some("context_length_exceeded")
+}
+
+/// The newest of each kind of state in the client's history is in the request.
+fn check_state(record: &Record, agent: &CodexAgent) {
+    let sent = str::from_utf8(agent.last_body()).unwrap();
+    for mark in ["Revision ", "Reach goal ", "late_"] {
+        let Some((_, rest)) = sent.rsplit_once(mark) else { continue };
+        let number = rest.split_inclusive(|it: char| !it.is_ascii_digit()).next().unwrap();
+        let wanted = format!("{mark}{number}");
+        assert!(
+            memmem::find(&record.body, wanted.as_bytes()).is_some(),
+            "{} lost {wanted}",
+            record.id
+        );
+    }
+    let update = sent.rsplit_once(r#""configuration_update","reasoning":{"effort":""#);
+    let effort = update.and_then(|(_, rest)| rest.split('"').next());
+    assert_eq!(record.effort.as_deref(), effort.or(Some(&agent.config.effort)), "{}", record.id);
+}
+
+fn is_clients(record: &Record) -> bool {
+    matches!(record.kind, Kind::Ordinary | Kind::ClientCompaction)
+}
+
+pub fn is_openais(record: &Record) -> bool {
+    record.path.ends_with("/responses")
+}
+
+/// A `compaction` item is always Codex's own.
+fn holds_our_summary(record: &Record) -> bool {
+    record.holds_text_summary || (record.holds_signed_block && !is_openais(record))
+}
 
 fn from<'a>(body: &'a [u8], mark: &str) -> &'a [u8] {
     &body[memmem::rfind(body, mark.as_bytes()).unwrap()..]
@@ -226,15 +322,6 @@ pub fn summary_in(record: &Record) -> Option<&str> {
 
 /// The summary, its form and the tools. The cache is lost when one of them changes.
 fn view(record: &Record) -> (Option<&str>, bool, &[u8]) {
-    (summary_in(record), record.holds_signed_block, from(&record.body, r#"],"tools":["#))
-}
-
-fn unthinking(body: &[u8]) -> Value {
-    let mut body: Value = serde_json::from_slice(body).unwrap();
-    for message in body["messages"].as_array_mut().unwrap() {
-        if let Some(blocks) = message["content"].as_array_mut() {
-            blocks.retain(|block| block["type"] != "thinking");
-        }
-    }
-    body
+    let tools = if is_openais(record) { &[] } else { from(&record.body, r#"],"tools":["#) };
+    (summary_in(record), record.holds_signed_block, tools)
 }

@@ -3,26 +3,33 @@
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
-use sim::{Chain, Kind, Record, Unknowns};
+use sim::{Chain, Kind, OpenAiUnknowns, Record, Unknowns};
 
 use crate::Tally;
-use crate::promises::{Conversation, summary_in};
+use crate::promises::{Conversation, is_foreign, is_too_long, summary_in};
 
 /// For each request of the client's: its own first try or a summary's, and one that was estimated
 /// to fit.
 const MAX_TOO_LONG: u32 = 2;
+/// With the reasoning, and without it.
+const MAX_FOREIGN: u32 = 2;
+/// After so many in a row, the gateway's own requests stop.
+const MAX_REFUSALS: u32 = 3;
 /// How long the gateway remembers what an upstream has shown.
 const QUIRK_MEMORY: Duration = Duration::from_hours(6);
 
 /// The primary's. A secondary has no excuse.
 pub struct Rejections {
     unknowns: Unknowns,
+    pub openai: OpenAiUnknowns,
     accounts: HashMap<Conversation, Account>,
 }
 
 #[derive(Default)]
 struct Account {
     too_long: u32,
+    /// Tries of the client's last request that held another account's ciphertext.
+    foreign: u32,
     /// The gateway cannot know which views a new fork's history went in.
     is_new_fork: bool,
     /// With a second terminal: the view that each history was last served in.
@@ -37,16 +44,17 @@ struct Account {
 /// The summary, whether it was signed, and how many thinking blocks reached the model.
 type View = (Option<String>, bool, usize);
 
-/// Finding out one unknown part of the contract costs one rejection. It may cost another after
+/// Finding out one unknown part of the contract costs one rejection, or a few. It may cost as many after
 /// each occasion on which the finding is lost.
 struct Probe {
+    cost: u32,
     left: u32,
     last: SystemTime,
 }
 
 impl Rejections {
-    pub fn new(unknowns: Unknowns) -> Self {
-        Self { unknowns, accounts: HashMap::new() }
+    pub fn new(unknowns: Unknowns, openai: OpenAiUnknowns) -> Self {
+        Self { unknowns, openai, accounts: HashMap::new() }
     }
 
     pub fn on_fork(&mut self, conversation: &Conversation) {
@@ -58,21 +66,22 @@ impl Rejections {
     }
 
     pub fn on_client_request(&mut self, conversation: &Conversation) {
-        self.account(conversation).too_long = 0;
+        let account = self.account(conversation);
+        (account.too_long, account.foreign) = (0, 0);
     }
 
     /// A restart, a jump of the clock, or something that cut short the try after a rejection.
     pub fn on_findings_lost(&mut self) {
         let probes = self.accounts.values_mut().flat_map(|account| account.probes.values_mut());
-        // One of the two is for a request that was already on its way.
-        probes.for_each(|probe| probe.left = (probe.left + 1).min(2));
+        // One more is for a request that was already on its way.
+        probes.for_each(|probe| probe.left = probe.cost + probe.left.min(1));
     }
 
     pub fn check(&mut self, conversation: &Conversation, record: &Record, tally: &mut Tally) {
         if record.fault.is_some() {
             return self.on_findings_lost();
         }
-        let unknowns = self.unknowns;
+        let (unknowns, openai) = (self.unknowns, self.openai);
         let account = self.account(conversation);
         // Without hints, a side question looks like a turn.
         let is_turn =
@@ -91,10 +100,16 @@ impl Rejections {
         };
         let says = |text| error.message.contains(text);
         let context = format!("{} {:?}: {error:?}", record.id, record.kind);
-        if says("prompt is too long") {
+        if is_too_long(error) {
             account.too_long += 1;
             assert!(account.too_long <= MAX_TOO_LONG, "too long again, {context}");
             return tally.add("rejected: too long");
+        }
+        if is_foreign(record) && !(openai.foreign_reasoning_dropped && openai.items_cross_accounts)
+        {
+            account.foreign += 1;
+            assert!(account.foreign <= MAX_FOREIGN, "foreign again, {context}");
+            return tally.add("rejected: another account's ciphertext");
         }
         if says("`thinking` block") && account.is_new_fork {
             // A side question leaves the fork as new as it was.
@@ -111,13 +126,19 @@ impl Rejections {
             "rejected: safeguards"
         } else if says("compaction") && !unknowns.oauth_compaction {
             "rejected: compaction on a login"
+        } else if error.status == 403 && !openai.own_requests {
+            "rejected: a request of our own"
         } else {
             panic!("rejected with no excuse, {context}")
         };
         let key = (part, record.kind, record.model.clone());
-        let probe = account.probes.entry(key).or_insert(Probe { left: 1, last: record.at });
+        let cost = if error.status == 403 { MAX_REFUSALS } else { 1 };
+        let probe =
+            account.probes.entry(key).or_insert(Probe { cost, left: cost, last: record.at });
         if record.at < probe.last + QUIRK_MEMORY {
             probe.left = probe.left.checked_sub(1).unwrap_or_else(|| panic!("again {context}"));
+        } else {
+            probe.left = probe.left.max(cost - 1);
         }
         probe.last = record.at;
         tally.add(part);
