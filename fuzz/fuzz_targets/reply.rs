@@ -3,14 +3,20 @@
 #![no_main]
 
 use claude::Messages;
+use codex::Responses;
 use conversation::{Dialect, Tap};
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    check(&Messages, data);
+    check(&Responses, data);
+});
+
+fn check(dialect: &'static dyn Dialect, data: &[u8]) {
     let read = |kind, encoding, size: usize| {
         let headers = [(CONTENT_TYPE, kind), (CONTENT_ENCODING, encoding)];
-        let mut tap = Tap::new(&Messages, &HeaderMap::from_iter(
+        let mut tap = Tap::new(dialect, &HeaderMap::from_iter(
             headers.map(|(name, it)| (name, HeaderValue::from_static(it))),
         ));
         data.chunks(size).for_each(|chunk| tap.push(chunk));
@@ -20,5 +26,6 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         assert_eq!(read(kind, "identity", usize::MAX), read(kind, "identity", data.len() % 7 + 1));
     }
     read("text/event-stream", ["gzip", "deflate", "br", "zstd"][data.len() % 4], 16);
-    Messages.read_error(StatusCode::BAD_REQUEST, data);
-});
+    let error = dialect.read_error(StatusCode::BAD_REQUEST, data);
+    dialect.read_exhausted(&HeaderMap::new(), &error);
+}

@@ -5,22 +5,28 @@
 
 use bytes::Bytes;
 use claude::Messages;
+use codex::Responses;
 use conversation::view::{CarryLimits, Layout, Summary, ViewedRequest};
 use conversation::{Dialect, Endpoint, History, SummaryRequest};
 use serde_json::Value;
 use wire::BodyReader;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    check(&Messages, data);
+    check(&Responses, data);
+});
+
+fn check(dialect: &'static dyn Dialect, data: &[u8]) {
     let mut bodies = data.splitn(2, |byte| *byte == 0).map(Bytes::copy_from_slice);
     let first = bodies.next().unwrap_or_default();
     let body = bodies.next().unwrap_or_else(|| first.clone());
-    let earlier = History::read(&Messages, first, None).ok();
+    let earlier = History::read(dialect, first, None).ok();
     let mut intake = BodyReader::new(earlier.as_ref().map(History::request), 0).with_shortest_piece(8);
     body.chunks(1 + data.len() % 50).for_each(|chunk| intake.push(chunk).unwrap());
     let shared = intake.finish().unwrap();
     assert_eq!(shared.pieces().concat(), body);
     let (history, alone) =
-        match (History::read(&Messages, shared, earlier.as_ref()), History::read(&Messages, body.clone(), None)) {
+        match (History::read(dialect, shared, earlier.as_ref()), History::read(dialect, body.clone(), None)) {
             (Ok(history), Ok(alone)) => (history, alone),
             (fast, full) => return assert_eq!(fast.err(), full.err()),
         };
@@ -34,22 +40,26 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let messages = (0..count).map(|index| {
             serde_json::from_str::<Value>(history.request().message(index).unwrap()).unwrap()
         });
-        assert_eq!(tree["messages"], messages.collect::<Value>());
+        assert_eq!(tree[dialect.spec().fields.messages], messages.collect::<Value>());
     }
 
     let (history, headers) = (&history, &Default::default());
-    Messages.describe(Endpoint::Generate, headers, history);
+    dialect.describe(Endpoint::Generate, headers, history);
+    dialect.first_prompt(history);
+    dialect.working_folders(history);
     let carry = &CarryLimits { verbatim: 300, window: 4_000 }.into();
     let summary = Summary { text: "summary".into(), block: Some(r#"{"type":"compaction"}"#.into()) };
     for turn in history.turns().iter().rev().take(2) {
-        Messages.answer_compaction(history, "summary", turn.start..count, carry);
+        dialect.answer_compaction(history, "summary", turn.start..count, carry);
         for signed in [true, false] {
-            let inserted = &Messages.inserted_messages(history, turn.start, &summary, signed, carry);
+            let inserted = &dialect.inserted_messages(history, turn.start, &summary, signed, carry);
             let layout = Layout { cut: turn.start, start_index: count, drop_thinking: !signed };
             let view = ViewedRequest { headers, history, inserted, layout, count };
             let ask = SummaryRequest { clip_bytes: Some(20), ..SummaryRequest::default() };
-            let request = Messages.summary_request(view, ask);
-            History::read(&Messages, request.body.joined(), None).unwrap();
+            let requests = [dialect.summary_request(view, ask), dialect.forward_request(view)];
+            for request in requests.into_iter().chain(dialect.keep_warm_request(view, false)) {
+                History::read(dialect, request.body.joined(), None).unwrap();
+            }
         }
     }
-});
+}
