@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::time::Duration;
 
-use client::ClientApp;
+use client::{ClientApp, Hook};
 use config::Paths;
 use control::hook::{Call, HookEvent, Reply};
 use control::{Client, Error, daemon};
@@ -21,6 +21,9 @@ pub fn run(client: &dyn ClientApp, paths: &Paths) {
     }
     hook.prepare(paths, &call);
     install::on_hook(paths, &call);
+    if let Some(bypass) = hook.bypass(paths) {
+        return print(&*hook, install::on_bypass(paths, &call, bypass));
+    }
     let folder = call.client.worktree.as_ref().unwrap_or(&call.client.folder);
     call.handoff = handoff::context(paths, client, folder).ok();
     let mut reply = tell(paths, &call).unwrap_or_else(|error| Reply {
@@ -40,6 +43,10 @@ pub fn run(client: &dyn ClientApp, paths: &Paths) {
             Err(error) => reply.notices.push(format!("no briefing: {error:#}")),
         }
     }
+    print(&*hook, reply);
+}
+
+fn print(hook: &dyn Hook, reply: Reply) {
     if let Some(output) = hook.output(reply) {
         _ = serde_json::to_writer(io::stdout(), &output);
     }

@@ -1,10 +1,13 @@
 //! `enable`, its three modes, `doctor`, and undoing it all. `scripts/e2e` runs those that need more
 //! than Rust.
 
+mod bypass;
+mod codex;
 mod doctor;
 #[cfg(target_os = "linux")]
 mod hosts;
 mod launch;
+mod leftovers;
 mod packaging;
 mod proxy;
 mod real_client;

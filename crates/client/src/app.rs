@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use config::{Paths, Settings};
+use config::Paths;
 use control::handoff::Environment;
 use control::hook::{Call, Reply};
 use control::swap;
@@ -17,10 +17,11 @@ use http::HeaderMap;
 use serde_json::Value;
 
 use crate::fork::{ForkError, ForkSpec, Imitation};
-use crate::install::{InstallEdits, ReadOriginal};
+use crate::install::Installer;
 use crate::mcp::MetaKeys;
 use crate::start::{Intent, Setup};
 use crate::transcript::Transcript;
+use crate::trial::Trial;
 
 /// The clients that pauseless serves: at least one. The first is meant wherever none is named.
 pub type Clients = &'static [&'static dyn ClientApp];
@@ -66,15 +67,10 @@ pub trait ClientApp: Sync {
 
     // Install
 
-    /// What makes the plain program use the gateway. Working it out writes nothing. `program` is
-    /// pauseless itself.
-    fn install_edits(
-        &self,
-        paths: &Paths,
-        settings: &Settings,
-        program: &Path,
-        read_original: ReadOriginal<'_>,
-    ) -> anyhow::Result<InstallEdits>;
+    fn installer(&self) -> &'static dyn Installer;
+
+    /// Its part in `doctor --live`.
+    fn trial(&self) -> &'static dyn Trial;
 
     // Hooks
 
@@ -141,11 +137,24 @@ pub trait Hook {
     /// Does what the client's files need at this event. It fails silently, as hooks must.
     fn prepare(&self, _paths: &Paths, _call: &Call) {}
 
+    /// How this session's requests go past the gateway, if they do.
+    fn bypass(&self, _paths: &Paths) -> Option<Bypass> {
+        None
+    }
+
     /// Why this prompt must be held back, if it must.
     fn blocked_reason(&self, call: &Call) -> Option<String>;
 
     /// What to print. `None` if there is nothing to say.
     fn output(&self, reply: Reply) -> Option<Value>;
+}
+
+/// How a client that runs our hooks keeps its requests from the gateway.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Bypass {
+    Elsewhere,
+    /// It has the gateway for its proxy, and would refuse our certificate.
+    Unread,
 }
 
 /// A client's constants.

@@ -12,6 +12,7 @@ pub mod overflow;
 pub mod start;
 pub mod supervise;
 pub mod transcript;
+pub mod trial;
 pub mod user_hooks;
 
-pub use app::{AppSpec, ClientApp, Clients, Hook, find};
+pub use app::{AppSpec, Bypass, ClientApp, Clients, Hook, find};

@@ -36,6 +36,9 @@ pub trait Setup {
     /// A setting of this folder's that wins over those which `enable` makes.
     fn overriding_setting(&self) -> Option<&'static str>;
 
+    /// The base URL or the proxy that the client would turn to first, without pauseless.
+    fn own_server(&self) -> Option<String>;
+
     /// A variable as the client would see it without pauseless.
     fn value(&self, name: &str) -> Option<String>;
 

@@ -92,6 +92,8 @@ data_files! {
     installation: "enabled.json",
     /// A file for each client that is running.
     clients: "clients",
+    /// A file for each running client that uses the gateway as its proxy, and must not be decrypted.
+    unread_clients: "unread",
     /// The slash commands, for a session from `run`.
     plugin: "plugin",
     /// The plans' limits, as last reported.

@@ -5,7 +5,9 @@
 //! damaged.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
+
+use url::{Host, Url};
 
 use crate::{Paths, Upstream, files};
 
@@ -27,7 +29,7 @@ pub fn proxy_url(gateway: SocketAddr, id: Option<&str>) -> String {
 
 /// The same upstream always gets the same one.
 pub fn id(upstream: &Upstream) -> io::Result<String> {
-    Ok(name(&serde_json::to_vec(upstream)?))
+    Ok(name(&encode(upstream)?))
 }
 
 /// A name for a file that belongs to a route, made from what tells it from others.
@@ -35,9 +37,14 @@ pub fn name(contents: &[u8]) -> String {
     blake3::hash(contents).to_hex()[..ID_LENGTH].to_owned()
 }
 
+/// Whether [`name`] can have made it.
+pub fn is_name(text: &str) -> bool {
+    text.len() == ID_LENGTH && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 /// Stores a route, and returns its id.
 pub fn save(paths: &Paths, upstream: &Upstream) -> io::Result<String> {
-    let json = serde_json::to_vec(upstream)?;
+    let json = encode(upstream)?;
     let id = name(&json);
     if load(paths, &id).is_none() {
         files::write_private(&paths.routes().join(&id), &json)?;
@@ -46,7 +53,7 @@ pub fn save(paths: &Paths, upstream: &Upstream) -> io::Result<String> {
 }
 
 pub fn load(paths: &Paths, id: &str) -> Option<Upstream> {
-    if id.len() != ID_LENGTH || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+    if !is_name(id) {
         return None;
     }
     serde_json::from_slice(&fs_err::read(paths.routes().join(id)).ok()?).ok()
@@ -56,6 +63,36 @@ pub fn load(paths: &Paths, id: &str) -> Option<Upstream> {
 pub fn split(path: &str) -> Option<(&str, &str)> {
     let routed = path.strip_prefix(PREFIX)?;
     Some(routed.split_at(routed.find(['/', '?']).unwrap_or(routed.len())))
+}
+
+/// The address and the route of a URL that [`base_url`] or [`proxy_url`] can have made. Without a
+/// route, any other server on this machine has such a URL too.
+pub fn read_url(text: &str) -> Option<(SocketAddr, Option<String>)> {
+    let url = Url::parse(text).ok().filter(|url| url.scheme() == "http")?;
+    let ip: IpAddr = match url.host()? {
+        Host::Ipv4(ip) => ip.into(),
+        Host::Ipv6(ip) => ip.into(),
+        Host::Domain("localhost") => [127, 0, 0, 1].into(),
+        Host::Domain(_) => return None,
+    };
+    let id = match url.username() {
+        PROXY_USER => url.password(),
+        _ => split(url.path()).map(|(id, _)| id),
+    };
+    let address = SocketAddr::new(ip, url.port_or_known_default()?);
+    ip.is_loopback().then(|| (address, id.filter(|id| is_name(id)).map(str::to_owned)))
+}
+
+/// Ids stand in users' settings, so a field that routes have gained since 0.1 is left out while it
+/// has its default.
+fn encode(upstream: &Upstream) -> io::Result<Vec<u8>> {
+    let (mut route, usual) =
+        (serde_json::to_value(upstream)?, serde_json::to_value(Upstream::default())?);
+    if let Some(fields) = route.as_object_mut() {
+        let is_later = |name: &str| matches!(name, "openai_url" | "chatgpt_url");
+        fields.retain(|name, value| !(is_later(name) && *value == usual[name]));
+    }
+    Ok(serde_json::to_vec(&route)?)
 }
 
 const ID_LENGTH: usize = 24;

@@ -90,10 +90,24 @@ pub fn find(paths: &Paths) -> Option<SocketAddr> {
 
 /// Waits for any answer at this address. It sends no token, and so needs no file.
 pub fn ping(address: SocketAddr, timeout: Duration) -> io::Result<()> {
+    knock(address, timeout)?.read(&mut [0; 1024]).map(drop)
+}
+
+/// Whether what listens at this address is a gateway, of any home. An error if nothing does.
+pub fn is_gateway(address: SocketAddr) -> io::Result<bool> {
+    let mut answer = Vec::new();
+    _ = knock(address, PING_TIME)?.take(4096).read_to_end(&mut answer);
+    Ok(String::from_utf8_lossy(&answer).contains(NO_TOKEN))
+}
+
+/// How a gateway's answer to a call without the token starts.
+pub const NO_TOKEN: &str = "this call needs the token in";
+
+fn knock(address: SocketAddr, timeout: Duration) -> io::Result<TcpStream> {
     let mut stream = TcpStream::connect_timeout(&address, timeout)?;
     stream.set_read_timeout(Some(timeout))?;
     stream.write_all(format!("GET {API}/health HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
-    stream.read(&mut [0; 1024]).map(drop)
+    Ok(stream)
 }
 
 /// Whether a gateway accepts connections, also one that could not write its address down.

@@ -26,7 +26,7 @@ pub use error::{ApiError, Cause, Excess};
 pub use history::{History, Turn};
 pub use item::{Item, Role};
 pub use part::{JsonString, Part};
-pub use reply::{Reply, StopReason, Tap, Unusable, Usage};
+pub use reply::{Reply, StopReason, TRANSFORMED, Tap, Unusable, Usage};
 pub use request::{Class, ConversationId, Endpoint, RequestInfo};
 pub use title::title;
 pub use workspace::{GitState, InstructionFile, Workspace};

@@ -29,7 +29,12 @@ pub struct Reply {
     pub first_item: Option<Digest>,
     /// For an API that [rejects in the stream](crate::Spec::rejects_in_stream): the model has begun.
     pub has_output: bool,
+    /// For an API that reports what it has dropped from the history: the reason for each item.
+    pub transformations: Option<Vec<String>>,
 }
+
+/// What stands before those reasons in the gateway's log, where `doctor --live` reads them.
+pub const TRANSFORMED: &str = "the API's input transformations:";
 
 impl Reply {
     pub fn has_content(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Dispatch: each request goes to the control API, to a dialect's path, or unread to its upstream.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -64,10 +65,10 @@ impl Server {
         self.core.settings.refresh_off_thread().await;
         let target = request.uri().path_and_query().map_or("/", |path| path.as_str()).to_owned();
         let upstream = match ingress {
-            Ingress::Plain if request.uri().authority().is_some() => {
-                return self.proxy(request, target).await;
+            Ingress::Plain(peer) if request.uri().authority().is_some() => {
+                return self.proxy(peer, request, target).await;
             }
-            Ingress::Plain => return self.local(request, target).await,
+            Ingress::Plain(_) => return self.local(request, target).await,
             Ingress::Proxied(route) => self.upstream(route.as_deref()).await?,
             Ingress::Redirected => self.upstream_of_redirect().await?,
         };
@@ -141,6 +142,7 @@ impl Server {
     /// A CONNECT, or a request with a whole URL. No web page can make either.
     async fn proxy(
         self: Arc<Self>,
+        peer: SocketAddr,
         request: Request<Incoming>,
         target: String,
     ) -> Result<Response, ApiError> {
@@ -150,7 +152,7 @@ impl Server {
         let host =
             host.ok_or_else(|| ApiError::new(StatusCode::BAD_REQUEST, "no host is named"))?;
         if request.method() == Method::CONNECT {
-            return self.connect(route, upstream, host, request).await;
+            return self.connect(peer, route, upstream, host, request).await;
         }
         if self.is_api_host(&host) && scheme == Some("https") {
             return self.forward(self.core.client().dialect(), upstream, target, request).await;
@@ -162,15 +164,19 @@ impl Server {
         relay(&other, &target, request.map(Body::new), &self.listener.connections).await
     }
 
-    /// Only the API's host is decrypted.
+    /// Only the API's host is decrypted, and only for a client that trusts our authority.
     async fn connect(
         self: Arc<Self>,
+        peer: SocketAddr,
         route: Option<String>,
         upstream: Arc<Upstream>,
         host: Authority,
         request: Request<Incoming>,
     ) -> Result<Response, ApiError> {
-        let onward = if self.is_api_host(&host) {
+        let core = self.core.clone();
+        let distrusts =
+            move || install::unread::is_from(&core.paths, core.clients[0], peer, core.address);
+        let onward = if self.is_api_host(&host) && !blocking(distrusts).await {
             None
         } else {
             Some(tunnel::open(upstream, &host).await.map_err(|error| {

@@ -1,6 +1,6 @@
 //! The files that an enabled install depends on, in the supervisor's memory.
 //!
-//! Claude Code's settings outlive the data folder. If that is deleted, plain `claude` would be left
+//! A client's settings outlive the data folder. If that is deleted, the client would be left
 //! with a dead port, and `disable` with no record of what to undo.
 
 use std::io;

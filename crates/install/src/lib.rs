@@ -2,6 +2,7 @@
 //!
 //! - [`Plan`] is what `enable` would still have to do, which is also the drift.
 //! - [`undo`] replays the journal that the plan writes ahead of each change.
+//! - [`leftovers`] finds our values in a client's files where the journal does not know them.
 //! - [`supervisor`] holds the gateway's port and keeps it running, under a service manager or without.
 //! - [`hosts`] is the part that runs as root in that mode.
 
@@ -10,18 +11,24 @@ mod file;
 pub mod hosts;
 mod installation;
 mod json;
+pub mod leftovers;
+mod patch;
 mod plan;
 mod secret;
 pub mod sessions;
 mod step;
 pub mod supervisor;
+mod target;
+mod toml;
 pub mod undo;
+pub mod unread;
 
+use client::Bypass;
 use config::Paths;
-use control::hook::{Call, HookEvent};
+use control::hook::{Call, HookEvent, Reply};
 
 pub use installation::Installation;
-pub use plan::Plan;
+pub use plan::{Plan, Served};
 pub use secret::Secret;
 pub use step::{Step, check_port};
 pub use supervisor::revive;
@@ -32,7 +39,7 @@ pub const FEATURE: &str = "enable";
 /// What a hook does before it calls the gateway. It fails silently, as hooks must.
 pub fn on_hook(paths: &Paths, call: &Call) {
     if let (HookEvent::Start { .. }, Some(pid)) = (&call.event, call.client.pid) {
-        sessions::register(paths, pid);
+        sessions::register(&paths.clients(), pid);
     }
     if !matches!(call.event, HookEvent::End { .. }) {
         revive(paths);
@@ -42,4 +49,15 @@ pub fn on_hook(paths: &Paths, call: &Call) {
             _ = control::daemon::ensure_running(paths, address);
         }
     }
+}
+
+/// What a hook answers in a session that goes past the gateway, which is told nothing of it. Putting
+/// off such a session's own compaction would leave it with none.
+pub fn on_bypass(paths: &Paths, call: &Call, bypass: Bypass) -> Reply {
+    if let (Bypass::Unread, Some(pid)) = (bypass, call.client.pid) {
+        unread::register(paths, pid);
+    }
+    let text = "this session does not go through the gateway, since its own settings win over ours";
+    let is_command = matches!(call.event, HookEvent::Command { .. });
+    Reply { block: is_command.then(|| text.into()), ..Reply::default() }
 }

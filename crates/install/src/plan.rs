@@ -1,11 +1,11 @@
 //! What stands between the machine and what the settings ask for.
 
 use std::net::TcpStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use client::ClientApp;
-use client::install::{FileEdit, InstallEdits};
+use client::install::{Contents, FileEdit, InstallEdits};
 use config::{Intercept, Paths, Settings, Upstream, files};
 use control::daemon;
 use host::service::{Manager, system, user};
@@ -14,44 +14,66 @@ use serde_json::Value;
 use store::journal::{Edit, Entry};
 
 use crate::step::{self, Step};
-use crate::{Installation, file, hosts, json, sessions, supervisor};
+use crate::target::Target;
+use crate::{Installation, hosts, patch, sessions, supervisor};
 
 /// Making it changes nothing, and refuses all that can be known to fail.
 pub struct Plan {
-    pub mode: Intercept,
-    /// Its origin.
-    pub upstream: String,
+    /// How each of the clients that it was made for is served.
+    pub clients: Vec<Served>,
     /// `None` where hooks must start the gateway.
     pub manager: Option<Manager>,
     /// In order. There are none if all is as it should be.
     pub steps: Vec<Step>,
 }
 
+pub struct Served {
+    pub client: &'static dyn ClientApp,
+    pub mode: Intercept,
+    /// Where its requests go on to.
+    pub destination: String,
+}
+
 impl Plan {
-    /// `entries` are the journal's.
+    /// For these clients, beside any others that are enabled. `entries` are the journal's.
     pub fn new(
         paths: &Paths,
         settings: &Settings,
-        client: &dyn ClientApp,
+        clients: &[&'static dyn ClientApp],
         entries: &[Entry],
     ) -> anyhow::Result<Self> {
         let (listen, program) = (settings.listen.address(), daemon::program()?);
-        let read_original = |path: &Path| Ok(Target::read(path.to_owned(), entries)?.theirs);
-        let InstallEdits { mode, upstream, own_files, files } =
-            client.install_edits(paths, settings, &program, &read_original)?;
-        let edits = files.into_iter().filter_map(|edit| edit_step(edit, entries).transpose());
-        let edits = edits.collect::<anyhow::Result<Vec<_>>>()?;
-        let (host, earlier) = (client.spec().api_host, Installation::load(paths));
-        let installation = Installation {
-            mode,
+        let earlier = Installation::load(paths);
+        let mut installation = Installation {
             listen,
-            program,
-            extra_ca: upstream.extra_ca.clone(),
-            search_path: (earlier.as_ref())
-                .map_or_else(|| std::env::var("PATH").ok(), |it| it.search_path.clone()),
+            program: program.clone(),
+            ..earlier.clone().unwrap_or_else(|| Installation::new(listen, &program))
         };
-        let manager = Some(Manager::NATIVE).filter(|it| user::is_available(*it));
         let redirected = entries.iter().any(step::is_redirect);
+        let (mut served, mut first, mut prepare, mut last) = (vec![], vec![], vec![], vec![]);
+        for &client in clients {
+            let read = |path: &Path| read(paths, client, path, entries);
+            let InstallEdits { mode, upstream, destination, own_files, files } =
+                client.installer().edits(paths, settings, &program, &read)?;
+            installation.add(client);
+            if client.installer().has_modes() {
+                (installation.mode, installation.extra_ca) = (mode, upstream.extra_ca.clone());
+                let host = client.spec().api_host;
+                let leaves = redirected && mode != Intercept::Hosts;
+                first.extend(leaves.then_some(Step::LeaveHosts { host }));
+            }
+            if !own_files.are_written(paths)? {
+                prepare.push(Step::Prepare(own_files));
+            }
+            for edit in files {
+                last.extend(edit_step(paths, client, edit, entries)?);
+            }
+            if mode == Intercept::Hosts {
+                last.extend(redirect(client, &upstream, &installation, redirected)?);
+            }
+            served.push(Served { client, mode, destination });
+        }
+        let manager = Some(Manager::NATIVE).filter(|it| user::is_available(*it));
         let running = daemon::running_at(paths);
         ensure!(
             running.is_none_or(|it| it == listen) || sessions::open(paths) == 0,
@@ -59,22 +81,14 @@ impl Plan {
         );
         step::check_port(paths, listen)?;
 
-        let mut steps = Vec::new();
-        steps.extend((redirected && mode != Intercept::Hosts).then_some(Step::LeaveHosts { host }));
+        let mut steps = first;
         steps.extend(
-            (earlier.as_ref() != Some(&installation)).then(|| Step::Record(installation.clone())),
+            (earlier.as_ref() != Some(&installation)).then_some(Step::Record(installation)),
         );
-        let redirect = match mode {
-            Intercept::Hosts => redirect(host, &upstream, &installation, redirected)?,
-            _ => None,
-        };
-        if !own_files.are_written(paths)? {
-            steps.push(Step::Prepare(own_files));
-        }
+        steps.extend(prepare);
         if let Some(manager) = manager {
             let file = user::file(manager, supervisor::SERVICE)?;
-            let definition =
-                supervisor::service(paths, &installation.program).definition(manager, false);
+            let definition = supervisor::service(paths, &program).definition(manager, false);
             if files::read_text(&file)?.as_ref() != Some(&definition) {
                 steps.push(Step::Service { file, definition });
             }
@@ -83,64 +97,77 @@ impl Plan {
             && daemon::is_supervised(paths)
             && daemon::greet(paths).is_some();
         steps.extend((!answers || earlier.is_none()).then_some(Step::Start(listen)));
-        steps.extend(edits);
-        steps.extend(redirect);
-        Ok(Self { mode, upstream: upstream.origin(), manager, steps })
+        steps.extend(last);
+        Ok(Self { clients: served, manager, steps })
     }
 }
 
-/// A JSON file of the client's.
-struct Target<'a> {
-    path: PathBuf,
-    now: Value,
-    /// What it would hold without our entries.
-    theirs: Value,
-    recorded: Vec<&'a Edit>,
-}
-
-impl<'a> Target<'a> {
-    fn read(path: PathBuf, entries: &'a [Entry]) -> anyhow::Result<Self> {
-        let (text, patches) = (file::read(&path)?, step::patches(entries, &path));
-        let now = json::parse(text.as_deref()).with_context(|| json::advice(&path))?;
-        let theirs = json::parse(json::undo(text.as_deref(), patches)?.as_deref())?;
-        Ok(Self { path, now, theirs, recorded: patches.iter().flat_map(|it| &it.edits).collect() })
+fn read(
+    paths: &Paths,
+    client: &dyn ClientApp,
+    path: &Path,
+    entries: &[Entry],
+) -> anyhow::Result<Contents> {
+    let target = Target::read(paths, client, path, entries)?;
+    // Going on would send the user's key to an upstream that it was not meant for.
+    if let Some(name) = target.lost.first() {
+        bail!(
+            "{name} in {} is from another install of pauseless, and stands for a setting that this \
+             machine has no record of: put your own value there, or delete it if you have none",
+            path.display()
+        );
     }
-
-    fn step(self, ours: Value) -> anyhow::Result<Option<Step>> {
-        let advice = || json::advice(&self.path);
-        let wanted = json::missing(&self.theirs, &ours).with_context(advice)?;
-        let absent = json::missing(&self.now, &ours).with_context(advice)?;
-        let obsolete = self
-            .recorded
-            .into_iter()
-            .filter(|edit| wanted.iter().all(|it| it.ours() != edit.ours()));
-        let mut names = Vec::new();
-        for edit in absent.iter().chain(obsolete) {
-            let (Edit::Set { at, .. } | Edit::Append { at, .. }) = edit else { continue };
-            names.extend(at.first().filter(|name| !names.contains(*name)).cloned());
-        }
-        Ok((!names.is_empty()).then_some(Step::Json { path: self.path, ours, names }))
-    }
+    Ok(Contents { theirs: target.theirs()?, now: target.now })
 }
 
 /// `None` if the edit is in place.
-fn edit_step(edit: FileEdit, entries: &[Entry]) -> anyhow::Result<Option<Step>> {
+fn edit_step(
+    paths: &Paths,
+    client: &'static dyn ClientApp,
+    edit: FileEdit,
+    entries: &[Entry],
+) -> anyhow::Result<Option<Step>> {
     match edit {
-        FileEdit::Json { path, ours } => Target::read(path, entries)?.step(ours),
+        FileEdit::Merge { path, ours, in_place } => {
+            let target = Target::read(paths, client, &path, entries)?;
+            let names = drifted(&target, in_place.as_ref().unwrap_or(&ours));
+            let names = names.with_context(|| patch::advice(&path))?;
+            Ok((!names.is_empty()).then_some(Step::Merge { client, path, ours, names }))
+        }
         FileEdit::Commands { folder, mut files } => {
             // The user may have made a file that is there their own.
             files.retain(|(name, _)| !folder.join(name).exists());
-            Ok((!files.is_empty()).then_some(Step::Commands { folder, files }))
+            Ok((!files.is_empty()).then_some(Step::Commands { client, folder, files }))
         }
     }
 }
 
+/// The top-level names under which a value of ours is absent, or no longer wanted.
+fn drifted(target: &Target, ours: &Value) -> anyhow::Result<Vec<String>> {
+    let wanted = patch::missing(&target.theirs()?, ours)?;
+    let absent = patch::missing(&target.now, ours)?;
+    let present = target.patches.iter().flat_map(|patch| &patch.edits);
+    // A table that is still wanted stands here if the user has added to it, which is no drift.
+    let is_wanted = |edit: &Edit| match edit {
+        Edit::Set { at, ours: Value::Object(_), .. } => patch::get(ours, at).is_some(),
+        _ => wanted.iter().any(|it| it.ours() == edit.ours()),
+    };
+    let obsolete = present.filter(|edit| !is_wanted(edit));
+    let mut names = Vec::new();
+    for edit in absent.iter().chain(obsolete) {
+        let (Edit::Set { at, .. } | Edit::Append { at, .. }) = edit else { continue };
+        names.extend(at.first().filter(|name| !names.contains(*name)).cloned());
+    }
+    Ok(names)
+}
+
 fn redirect(
-    host: &'static str,
+    client: &'static dyn ClientApp,
     upstream: &Upstream,
     installation: &Installation,
     recorded: bool,
 ) -> anyhow::Result<Option<Step>> {
+    let host = client.spec().api_host;
     let instead = "use `pauseless enable --mode proxy`";
     ensure!(
         system::is_available(),
@@ -164,5 +191,5 @@ fn redirect(
         && system::is_installed(Manager::NATIVE, &service)
         && hosts_file::is_redirected()
         && hosts::works(host).is_ok();
-    Ok((!is_current).then_some(Step::Hosts { service, host }))
+    Ok((!is_current).then_some(Step::Hosts { client, service }))
 }

@@ -1,19 +1,20 @@
 //! The clients that still need the gateway. A gateway that has restarted knows only those that have
 //! called since, so each also leaves a file with its process id for a name, and its start in it.
 
+use std::path::Path;
 use std::time::Duration;
 
 use config::{Paths, files};
 use control::session::Conversation;
 use control::{Client, Status};
 
-/// For a hook: notes the client that has run it.
-pub(crate) fn register(paths: &Paths, pid: u32) {
-    if !registered(paths).contains(&pid)
+/// For a hook: notes the client that has run it in `folder`.
+pub(crate) fn register(folder: &Path, pid: u32) {
+    if !running(folder).contains(&pid)
         && let Some(process) = host::process::find(pid)
     {
         _ = files::write_private(
-            &paths.clients().join(pid.to_string()),
+            &folder.join(pid.to_string()),
             process.started.to_string().as_bytes(),
         );
     }
@@ -32,9 +33,13 @@ pub fn open(paths: &Paths) -> usize {
     known.max(registered(paths).len())
 }
 
-/// Those that are still running. The files of the others go.
 pub fn registered(paths: &Paths) -> Vec<u32> {
-    let files = fs_err::read_dir(paths.clients()).into_iter().flatten().flatten();
+    running(&paths.clients())
+}
+
+/// Those in `folder` that are still running. The files of the others go.
+pub(crate) fn running(folder: &Path) -> Vec<u32> {
+    let files = fs_err::read_dir(folder).into_iter().flatten().flatten();
     let alive = files.filter_map(|file| {
         let pid = file.file_name().to_str()?.parse().ok()?;
         let started = fs_err::read_to_string(file.path()).ok().and_then(|it| it.parse().ok());

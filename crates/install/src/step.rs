@@ -5,15 +5,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use client::ClientApp;
 use client::install::OwnFiles;
 use config::Paths;
 use control::daemon;
 use host::service::{Manager, Script, Service, system, user};
 use host::trust::{Authority, hosts_file};
 use serde_json::Value;
-use store::journal::{Edit, Entry, Journal, Patch, Undo};
+use store::journal::{Edit, Entry, Journal, Undo};
 
-use crate::{FEATURE, Installation, file, hosts, json, supervisor, undo};
+use crate::patch::{self, Format};
+use crate::target::{self, Target};
+use crate::{FEATURE, Installation, file, hosts, supervisor, undo};
 
 pub enum Step {
     /// Take out the redirect of a mode that is no longer wanted.
@@ -30,18 +33,20 @@ pub enum Step {
     /// Nothing after this is done until the gateway has answered.
     Start(SocketAddr),
     Commands {
+        client: &'static dyn ClientApp,
         folder: PathBuf,
         files: Vec<(String, String)>,
     },
     /// `names` are those of the entries that are not yet as they should be.
-    Json {
+    Merge {
+        client: &'static dyn ClientApp,
         path: PathBuf,
         ours: Value,
         names: Vec<String>,
     },
     Hosts {
+        client: &'static dyn ClientApp,
         service: Service,
-        host: &'static str,
     },
 }
 
@@ -59,31 +64,32 @@ impl Step {
             Self::Commands { folder, .. } => {
                 format!("add the slash commands in {}", folder.display())
             }
-            Self::Json { path, names, .. } => {
+            Self::Merge { path, names, .. } => {
                 format!("set {} in {}", names.join(", "), path.display())
             }
-            Self::Hosts { host, .. } => {
+            Self::Hosts { client, .. } => {
+                let host = client.spec().api_host;
                 format!("as root, send {host} to the gateway for this whole machine")
             }
         }
     }
 
     /// The change in full, where the summary does not say it all.
-    pub fn detail(&self, entries: &[Entry]) -> anyhow::Result<Option<String>> {
+    pub fn detail(&self, paths: &Paths, entries: &[Entry]) -> anyhow::Result<Option<String>> {
         Ok(match self {
             Self::Service { definition, .. } => Some(definition.clone()),
-            Self::Json { path, ours, .. } => {
+            Self::Merge { client, path, ours, .. } => {
                 // Only our own values, since the user's beside them may be secrets.
-                let theirs = json::undo(file::read(path)?.as_deref(), patches(entries, path))?;
-                let edits = json::missing(&json::parse(theirs.as_deref())?, ours)?;
+                let theirs = Target::read(paths, *client, path, entries)?.theirs()?;
+                let edits = patch::missing(&theirs, ours)?;
                 let lines = edits.iter().filter_map(|edit| match edit {
-                    Edit::Create { .. } => None,
+                    Edit::Create { .. } | Edit::Rename { .. } => None,
                     Edit::Set { at, ours, .. } => Some(format!("{} = {ours}\n", at.join("."))),
                     Edit::Append { at, ours } => Some(format!("{} += {ours}\n", at.join("."))),
                 });
                 Some(lines.collect())
             }
-            Self::Hosts { service, host } => Some(format!(
+            Self::Hosts { client, service } => Some(format!(
                 "copy this program to {}\n\
                  trust a certificate authority that can vouch for {host} alone\n\
                  install the service {}, which holds port 443\n\
@@ -91,6 +97,7 @@ impl Step {
                 system::program(Manager::NATIVE, &service.name).display(),
                 system::file(Manager::NATIVE, &service.name).display(),
                 hosts_file::PATH,
+                host = client.spec().api_host,
             )),
             _ => None,
         })
@@ -107,7 +114,7 @@ impl Step {
             }
             Self::Prepare(files) => files.write(paths)?,
             Self::Service { file, definition } => {
-                record_folders(journal, file)?;
+                record_folders(journal, None, file)?;
                 let undo = Undo::UserService { name: supervisor::SERVICE.into() };
                 journal.record(Entry::new(
                     FEATURE,
@@ -119,20 +126,22 @@ impl Step {
                 Script::default().write(file, definition).then(load).run()?;
             }
             Self::Start(address) => start(paths, *address)?,
-            Self::Commands { folder, files } => {
+            Self::Commands { client, folder, files } => {
                 for (name, text) in files {
                     let path = folder.join(name);
-                    record_folders(journal, &path)?;
-                    record_new(journal, &path)?;
+                    record_folders(journal, Some(*client), &path)?;
+                    journal.record(new_file(Some(*client), &path))?;
                     file::write(&path, text)?;
                 }
             }
-            Self::Json { path, ours, .. } => patch(journal, path, ours)?,
-            Self::Hosts { service, host } => {
+            Self::Merge { client, path, ours, .. } => merge(journal, *client, path, ours)?,
+            Self::Hosts { client, service } => {
+                let host = client.spec().api_host;
                 let script =
                     hosts::script(service, &Authority::load_or_create(paths, host)?, host)?;
                 let undo = Undo::SystemService { name: service.name.clone() };
-                journal.record(Entry::new(FEATURE, format!("the redirect of {host}"), undo))?;
+                let entry = Entry::new(FEATURE, format!("the redirect of {host}"), undo);
+                journal.record(entry.for_client(Some(client.id())))?;
                 script.run_as_root()?;
                 let is_in = || {
                     std::thread::sleep(Duration::from_millis(100));
@@ -152,15 +161,6 @@ impl Step {
 
 pub(crate) fn is_redirect(entry: &Entry) -> bool {
     matches!(&entry.undo, Undo::SystemService { name } if name == hosts::SERVICE)
-}
-
-/// What the journal knows to be ours in a file.
-pub(crate) fn patches<'a>(entries: &'a [Entry], file: &Path) -> &'a [Patch] {
-    let found = entries.iter().find_map(|entry| match &entry.undo {
-        Undo::Unpatch { path, patches } if path == file => Some(patches.as_slice()),
-        _ => None,
-    });
-    found.unwrap_or_default()
 }
 
 fn start(paths: &Paths, address: SocketAddr) -> anyhow::Result<()> {
@@ -188,35 +188,42 @@ pub fn check_port(paths: &Paths, address: SocketAddr) -> anyhow::Result<()> {
 }
 
 /// Replaces our earlier values with `ours`, in one write.
-fn patch(journal: &mut Journal, path: &Path, ours: &Value) -> anyhow::Result<()> {
-    record_folders(journal, path)?;
-    let entry = |patches| {
-        let undo = Undo::Unpatch { path: path.to_owned(), patches };
-        Entry::new(FEATURE, format!("our entries in {}", path.display()), undo)
-    };
-    let earlier = patches(journal.entries(), path).to_vec();
+fn merge(
+    journal: &mut Journal,
+    client: &dyn ClientApp,
+    path: &Path,
+    ours: &Value,
+) -> anyhow::Result<()> {
+    record_folders(journal, Some(client), path)?;
+    let (entries, format) = (journal.entries().to_vec(), Format::of(path));
     loop {
-        let old = file::read(path)?;
-        let (new, patch) = json::apply(json::undo(old.as_deref(), &earlier)?.as_deref(), ours)?;
+        let old = Target::read(&journal.paths, client, path, &entries)?;
+        let (new, patch) = format.apply(old.undone()?.as_deref(), ours)?;
         // Until the write is known to be done, the file may hold either.
-        journal.replace(entry(earlier.iter().chain([&patch]).cloned().collect()))?;
+        let both = old.patches.iter().chain([&patch]).cloned().collect();
+        journal.replace(target::entry(client, path, both))?;
         // A running client may have saved the file in the meantime.
-        if file::read(path)? == old {
+        if file::read(path)? == old.text {
             file::write(path, &new)?;
-            return Ok(journal.replace(entry(vec![patch]))?);
+            return Ok(journal.replace(target::entry(client, path, vec![patch]))?);
         }
     }
 }
 
 /// Records the folders above `file` that are about to be made, the outermost first.
-fn record_folders(journal: &mut Journal, file: &Path) -> anyhow::Result<()> {
+fn record_folders(
+    journal: &mut Journal,
+    client: Option<&dyn ClientApp>,
+    file: &Path,
+) -> anyhow::Result<()> {
     let missing: Vec<_> = file.ancestors().skip(1).take_while(|it| !it.exists()).collect();
-    missing.into_iter().rev().try_for_each(|folder| record_new(journal, folder))
+    missing.into_iter().rev().try_for_each(|folder| Ok(journal.record(new_file(client, folder))?))
 }
 
-fn record_new(journal: &mut Journal, path: &Path) -> anyhow::Result<()> {
+/// The entry for a file or a folder of our making.
+pub(crate) fn new_file(client: Option<&dyn ClientApp>, path: &Path) -> Entry {
     let undo = Undo::Remove { path: path.to_owned() };
-    Ok(journal.record(Entry::new(FEATURE, path.display().to_string(), undo))?)
+    Entry::new(FEATURE, path.display().to_string(), undo).for_client(client.map(|it| it.id()))
 }
 
 const START_TIME: Duration = Duration::from_secs(30);

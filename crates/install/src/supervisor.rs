@@ -14,6 +14,7 @@ use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use client::Clients;
 use config::{Paths, env};
 use control::daemon::{self, Claim};
 use host::service::{Manager, Service, user};
@@ -24,7 +25,7 @@ use signal_hook::iterator::Signals;
 use store::journal::{Journal, Undo};
 
 use crate::backup::Backup;
-use crate::{FEATURE, Installation, sessions, undo};
+use crate::{FEATURE, Installation, leftovers, sessions, undo};
 
 pub(crate) const SERVICE: &str = "gateway";
 
@@ -76,7 +77,7 @@ pub fn nudge(paths: &Paths) {
 }
 
 /// Runs until it is told to end, or until `disable` has been run and the last session has closed.
-pub fn run(paths: &Paths) -> anyhow::Result<()> {
+pub fn run(paths: &Paths, clients: Clients) -> anyhow::Result<()> {
     let Some(installation) = Installation::load(paths) else { return Ok(()) };
     let Some(mut claim) = Claim::take_as_supervisor(paths)? else { return Ok(()) };
     let (sender, news) = channel();
@@ -89,6 +90,7 @@ pub fn run(paths: &Paths) -> anyhow::Result<()> {
     _ = claim.publish(std::process::id());
     let mut supervisor = Supervisor {
         paths,
+        clients,
         listener: bind(paths, installation.listen)
             .inspect_err(|error| log(paths, format_args!("{error:#}")))?,
         installation,
@@ -133,6 +135,7 @@ enum News {
 
 struct Supervisor<'a> {
     paths: &'a Paths,
+    clients: Clients,
     /// The last that was read, which outlasts `disable`.
     installation: Installation,
     listener: TcpListener,
@@ -212,6 +215,7 @@ impl Supervisor<'_> {
     fn step_aside(&mut self) {
         self.program_seen = Instant::now();
         let undone = Journal::open(self.paths).map_err(Into::into).and_then(|mut journal| {
+            leftovers::adopt(&mut journal, self.clients)?;
             let is_ours = |entry: &store::journal::Entry| {
                 entry.feature == FEATURE && !matches!(entry.undo, Undo::SystemService { .. })
             };

@@ -3,17 +3,43 @@
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail, ensure};
-use config::Paths;
+use client::ClientApp;
+use config::{Intercept, Paths};
 use host::service::{Manager, Script, Service, system, user};
 use host::trust::hosts_file;
 use store::journal::{Entry, Journal, Undo};
 
-use crate::{file, hosts, json};
+use crate::patch::{self, Format};
+use crate::{FEATURE, Installation, file, hosts};
+
+/// Undoes `enable` for these clients. The service goes with the last client.
+pub fn disable(
+    journal: &mut Journal,
+    clients: &[&dyn ClientApp],
+    mut done: impl FnMut(&Entry),
+) -> anyhow::Result<()> {
+    let is_chosen = |id: &String| clients.iter().any(|client| client.id() == id);
+    let is_theirs = |it: &Entry| it.feature == FEATURE && it.client.as_ref().is_some_and(is_chosen);
+    replay(journal, is_theirs, &mut done)?;
+    let others_stay =
+        journal.entries().iter().any(|it| it.feature == FEATURE && it.client.is_some());
+    if !others_stay {
+        return replay(journal, |entry| entry.feature == FEATURE, done);
+    }
+    if let Some(mut installation) = Installation::load(&journal.paths) {
+        installation.clients.retain(|id| !is_chosen(id));
+        if clients.iter().any(|client| client.installer().has_modes()) {
+            (installation.mode, installation.extra_ca) = (Intercept::BaseUrl, None);
+        }
+        installation.save(&journal.paths)?;
+    }
+    Ok(())
+}
 
 /// Undoes the chosen entries, the newest first, and tells `done` of each.
 ///
 /// A feature's older changes are what its newer ones stand on, so it stops at its first failure
-/// and keeps the rest for the next try. Other features go on.
+/// and keeps the rest for the next try. Other features go on, and so do other clients.
 pub fn replay(
     journal: &mut Journal,
     chosen: impl Fn(&Entry) -> bool,
@@ -22,13 +48,17 @@ pub fn replay(
     let entries: Vec<_> = journal.entries().iter().rev().filter(|it| chosen(it)).cloned().collect();
     let (mut stuck, mut failures) = (Vec::new(), Vec::new());
     for entry in &entries {
-        if stuck.contains(&&entry.feature) {
+        let holds_up = |failed: &&Entry| {
+            failed.feature == entry.feature
+                && (entry.client.is_none() || failed.client == entry.client)
+        };
+        if stuck.iter().any(holds_up) {
             continue;
         }
         match undo(&journal.paths, &entry.undo).and_then(|()| Ok(journal.strike(&entry.what)?)) {
             Ok(()) => done(entry),
             Err(error) => {
-                stuck.push(&entry.feature);
+                stuck.push(entry);
                 failures.push(format!("cannot undo {}: {error:#}", entry.what));
             }
         }
@@ -50,7 +80,10 @@ fn undo(paths: &Paths, undo: &Undo) -> anyhow::Result<()> {
         Undo::Unpatch { path, patches } => {
             file::discard_draft(path)?;
             let now = file::read(path)?;
-            match json::undo(now.as_deref(), patches).with_context(|| json::advice(path))? {
+            match Format::of(path)
+                .undo(now.as_deref(), patches)
+                .with_context(|| patch::advice(path))?
+            {
                 before if before == now => {}
                 Some(before) => file::write(path, &before)?,
                 None => file::remove(path)?,

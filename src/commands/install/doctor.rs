@@ -1,5 +1,6 @@
 //! `pauseless doctor`.
 
+use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -7,18 +8,22 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use client::start::Setup;
-use config::{Intercept, Paths, Settings};
+use config::{Intercept, Paths, Settings, routes};
 use control::{Status, daemon};
 use host::trust::hosts_file;
-use install::Installation;
+use install::{Installation, leftovers};
 use serde_json::Value;
 
-use crate::CLIENT;
+use super::agents::{self, Client};
+use crate::CLIENTS;
+use crate::commands::agent::Agent;
 use crate::commands::status;
 use crate::terminal::say;
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    agent: Agent,
     /// Repair what can be repaired
     #[arg(long)]
     fix: bool,
@@ -26,16 +31,18 @@ pub struct Args {
     #[arg(long, conflicts_with = "fix")]
     live: bool,
     /// The model for --live
-    #[arg(long, default_value = "sonnet", requires = "live")]
-    model: String,
+    #[arg(long, requires = "live")]
+    model: Option<String>,
     /// Do not ask before spending, or before a step that needs root
     #[arg(long, short)]
     yes: bool,
 }
 
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<ExitCode> {
+    let in_use = || agents::in_use(Installation::load(paths).as_ref());
+    let clients = args.agent.named.map_or_else(in_use, |client| vec![client]);
     if args.live {
-        return super::live::run(paths, &args.model, args.yes);
+        return super::live::run(paths, clients[0], args.model.as_deref(), args.yes);
     }
     let mut report = Report::default();
     match Settings::load(paths) {
@@ -43,7 +50,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<ExitCode> {
             if args.fix {
                 fix(paths, &settings, args.yes).unwrap_or_else(|it| eprintln!("error: {it:#}"));
             }
-            examine(paths, &settings, &mut report)?;
+            examine(paths, &settings, &clients, &mut report)?;
         }
         Err(error) => report.add(Err(error.into()))?,
     }
@@ -74,35 +81,77 @@ fn fix(paths: &Paths, settings: &Settings, yes: bool) -> anyhow::Result<()> {
         eprintln!("- close {} to other users", path.display());
         fs_err::set_permissions(path, PermissionsExt::from_mode(mode & 0o700))?;
     }
-    if Installation::load(paths).is_some() {
-        super::enable::carry_out(paths, settings, yes)?;
+    let installation = Installation::load(paths);
+    let mut stale = CLIENTS.to_vec();
+    stale.retain(|client| {
+        installation.as_ref().is_none_or(|it| !it.has(*client))
+            && leftovers::problem(paths, *client).is_some()
+    });
+    if !stale.is_empty() {
+        super::uninstall::take_out(paths, &stale)?;
+    }
+    if installation.is_some() {
+        super::enable::carry_out(paths, settings, &agents::enabled(installation.as_ref()), yes)?;
     }
     Ok(())
 }
 
-fn examine(paths: &Paths, settings: &Settings, report: &mut Report) -> anyhow::Result<()> {
+fn examine(
+    paths: &Paths,
+    settings: &Settings,
+    clients: &[Client],
+    report: &mut Report,
+) -> anyhow::Result<()> {
     let installation = Installation::load(paths);
-    let setup = CLIENT.read_setup(&std::env::current_dir()?, &[])?;
     report.add(Ok(format!("the settings in {} are valid", paths.settings.display())))?;
-    report.add(client_version())?;
-    report.add(this_folder(&*setup, installation.as_ref()))?;
+    let mut setups = Vec::new();
+    for (nth, &client) in clients.iter().enumerate() {
+        report.add(client_version(client))?;
+        let is_enabled = installation.as_ref().is_some_and(|it| it.has(client));
+        let setup = client.read_setup(&std::env::current_dir()?, &[]);
+        let finding = setup.and_then(|setup| {
+            let finding = this_folder(client, &*setup, is_enabled);
+            setups.push((client, setup));
+            finding
+        });
+        // A second agent may be on the machine with no wish to use it through pauseless.
+        let is_wanted = is_enabled || nth == 0;
+        report.add(
+            finding.or_else(|error| if is_wanted { Err(error) } else { Ok(format!("{error:#}")) }),
+        )?;
+    }
     for (path, _) in exposed(paths) {
         let fix = "`pauseless doctor --fix` closes it";
         report.add(Err(anyhow::anyhow!("other users can read {}: {fix}", path.display())))?;
     }
-    if hosts_file::is_redirected() && installation.is_none_or(|it| it.mode != Intercept::Hosts) {
+    if hosts_file::is_redirected()
+        && installation.as_ref().is_none_or(|it| it.mode != Intercept::Hosts)
+    {
         report.add(Err(anyhow::anyhow!(
             "{} sends {} to another install of pauseless: run `pauseless disable` as its user",
             hosts_file::PATH,
-            CLIENT.spec().api_host
+            CLIENTS[0].spec().api_host
         )))?;
     }
     let gateway = daemon::greet(paths).map(|(client, _)| client);
     let status: Option<Status> = gateway.as_ref().map(|it| it.get("/status")).transpose()?;
-    report.add(match &gateway {
-        Some(gateway) => upstream(paths, settings, &*setup, gateway.address),
-        None => no_gateway(paths, settings),
-    })?;
+    if gateway.is_none() {
+        report.add(no_gateway(paths, settings))?;
+    }
+    for (client, setup) in setups.iter().filter(|(_, setup)| setup.bypass_reason().is_none()) {
+        let is_enabled = installation.as_ref().is_some_and(|it| it.has(*client));
+        // What is ours in its files is reported below.
+        if !is_enabled && leftovers::problem(paths, *client).is_some() {
+            continue;
+        }
+        match (&gateway, dead_server(*client, &**setup)) {
+            (_, Some(problem)) => report.add(Err(problem))?,
+            (Some(gateway), _) => {
+                report.add(upstream(paths, settings, &**setup, gateway.address))?
+            }
+            (None, None) => {}
+        }
+    }
     crate::commands::overflow::key_findings(paths, settings)
         .into_iter()
         .try_for_each(|it| report.add(it))?;
@@ -117,8 +166,8 @@ fn examine(paths: &Paths, settings: &Settings, report: &mut Report) -> anyhow::R
     Ok(())
 }
 
-pub fn client_version() -> anyhow::Result<String> {
-    let (program, name) = (CLIENT.spec().program, CLIENT.dialect().spec().client_name);
+pub fn client_version(client: Client) -> anyhow::Result<String> {
+    let (program, name) = (client.spec().program, agents::name(client));
     let output = Command::new(program).arg("--version").output();
     let output =
         output.ok().with_context(|| format!("`{program}` is not on PATH: install {name}"))?;
@@ -126,7 +175,7 @@ pub fn client_version() -> anyhow::Result<String> {
     Ok(format!("{program} is {}", String::from_utf8_lossy(&output.stdout).trim()))
 }
 
-fn this_folder(setup: &dyn Setup, installation: Option<&Installation>) -> anyhow::Result<String> {
+fn this_folder(client: Client, setup: &dyn Setup, is_enabled: bool) -> anyhow::Result<String> {
     if let Some(reason) = setup.bypass_reason() {
         bail!("{reason}; sessions here run without pauseless until that changes");
     }
@@ -134,15 +183,25 @@ fn this_folder(setup: &dyn Setup, installation: Option<&Installation>) -> anyhow
         bail!(
             "{}'s `{name}` turns our hooks off, and with them notices, commands and idle work: \
              remove that setting",
-            CLIENT.dialect().spec().client_name
+            agents::name(client)
         );
     }
-    if installation.is_some()
-        && let Some(name) = setup.overriding_setting()
-    {
+    if is_enabled && let Some(name) = setup.overriding_setting() {
         bail!("this folder's settings set {name}, which wins over ours: use `pauseless run` here");
     }
-    Ok("nothing keeps sessions in this folder from the gateway".into())
+    Ok(format!("nothing keeps {}'s sessions in this folder from the gateway", agents::name(client)))
+}
+
+/// A base URL or a proxy on this machine, with nothing behind it.
+fn dead_server(client: Client, setup: &dyn Setup) -> Option<anyhow::Error> {
+    let (address, _) = routes::read_url(&setup.own_server()?)?;
+    TcpStream::connect_timeout(&address, Duration::from_secs(2)).is_err().then(|| {
+        anyhow::anyhow!(
+            "{}'s own base URL or proxy is {address}, where nothing listens: start what belongs \
+             there, or take it out of the agent's settings and your shell",
+            agents::name(client)
+        )
+    })
 }
 
 fn no_gateway(paths: &Paths, settings: &Settings) -> anyhow::Result<String> {
@@ -160,9 +219,6 @@ fn upstream(
     setup: &dyn Setup,
     gateway: std::net::SocketAddr,
 ) -> anyhow::Result<String> {
-    if setup.bypass_reason().is_some() {
-        return Ok("the upstream was not tried from this folder".into());
-    }
     let probe = setup.probe(paths, settings, gateway)?;
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
     let client = client

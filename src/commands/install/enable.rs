@@ -1,16 +1,22 @@
 //! `pauseless enable`.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use config::{Intercept, Paths, Settings};
-use install::{FEATURE, Installation, Plan, Step, undo};
+use control::daemon;
+use install::{Installation, Plan, Served, Step, undo};
 use store::journal::{Entry, Journal};
 
+use super::agents::{self, Client};
+use crate::CLIENTS;
+use crate::commands::agent::Agent;
 use crate::commands::keyword;
 use crate::terminal::{confirm, say};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// How requests reach the gateway; it becomes the `intercept` setting. Remote Control needs
+    #[command(flatten)]
+    agent: Agent,
+    /// How Claude Code's requests reach the gateway; it becomes the `intercept` setting. Remote Control needs
     /// proxy or hosts, and hosts needs root
     #[arg(long, ignore_case = true, value_parser = keyword::<Intercept>(MODES))]
     mode: Option<Intercept>,
@@ -23,32 +29,39 @@ pub struct Args {
 }
 
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
+    let by_mode = args.mode.filter(|mode| *mode != Intercept::BaseUrl).map(|_| CLIENTS[0]);
+    let client = args.agent.named.or(by_mode).unwrap_or_else(|| agents::installed()[0]);
+    let (name, has_modes) = (agents::name(client), client.installer().has_modes());
+    ensure!(has_modes || by_mode.is_none(), "{name} has only the mode base-url: leave out --mode");
     let mut settings = Settings::load(paths)?;
-    let new_mode = args.mode.filter(|mode| *mode != settings.intercept);
+    let new_mode = args.mode.filter(|mode| has_modes && *mode != settings.intercept);
     settings.intercept = new_mode.unwrap_or(settings.intercept);
+    let clients = with_others(paths, &settings, client)?;
     let plan = match args.dry_run {
-        true => return show(paths, &settings),
-        false => carry_out(paths, &settings, args.yes)?,
+        true => return show(paths, &settings, &clients),
+        false => carry_out(paths, &settings, &clients, args.yes)?,
     };
     if let Some(mode) = new_mode {
         config::set(paths, &[("intercept", &mode.to_string())])?;
     }
-    let mode = plan.mode;
+    let Served { mode, destination, .. } = &plan.clients[0];
     if plan.steps.is_empty() {
         return Ok(say(format!("Already enabled, in {mode} mode. Nothing was changed."))?);
     }
     say(format!(
-        "Enabled in {mode} mode: new `claude` sessions use the gateway, which {} will start.\n\
+        "Enabled in {mode} mode: new {} sessions use the gateway, which {} will start.\n\
          `pauseless disable` undoes this.",
+        agents::programs(&[client]),
         super::starter(&plan)
     ))?;
-    say(format!("Requests go on to {}.", plan.upstream))?;
-    if plan.mode != settings.intercept {
+    say(format!("Requests go on to {destination}."))?;
+    client.installer().open_sessions_note().into_iter().try_for_each(say)?;
+    if has_modes && *mode != settings.intercept {
         say("Your own base URL, or your organisation's proxy, rules out the other modes.")?;
-    } else if plan.mode == Intercept::BaseUrl {
-        say(
-            "Claude Code turns Remote Control off in this mode. To keep it: pauseless enable --mode proxy",
-        )?;
+    } else if has_modes && *mode == Intercept::BaseUrl {
+        say(format!(
+            "{name} turns Remote Control off in this mode. To keep it: pauseless enable --mode proxy"
+        ))?;
     }
     if let Some(text) = client::introduction::once(paths, &settings) {
         eprintln!("\npauseless: {text}");
@@ -56,13 +69,27 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Takes the steps that are still to take. A first install that fails is undone.
-pub fn carry_out(paths: &Paths, settings: &Settings, yes: bool) -> anyhow::Result<Plan> {
+/// This client, and after it those that are enabled if the gateway's address or program changes.
+fn with_others(paths: &Paths, settings: &Settings, client: Client) -> anyhow::Result<Vec<Client>> {
+    let (listen, program) = (settings.listen.address(), daemon::program()?);
+    let moved = Installation::load(paths).filter(|it| it.listen != listen || it.program != program);
+    let others = agents::enabled(moved.as_ref()).into_iter().filter(|it| it.id() != client.id());
+    Ok([client].into_iter().chain(others).collect())
+}
+
+/// Takes the steps that are still to take. A client's first install that fails is undone.
+pub fn carry_out(
+    paths: &Paths,
+    settings: &Settings,
+    clients: &[Client],
+    yes: bool,
+) -> anyhow::Result<Plan> {
     let mut journal = Journal::open(paths)?;
-    let is_first = Installation::load(paths).is_none();
-    let plan = Plan::new(paths, settings, crate::CLIENT, journal.entries())?;
+    let (earlier, mut new) = (Installation::load(paths), clients.to_vec());
+    new.retain(|client| earlier.as_ref().is_none_or(|it| !it.has(*client)));
+    let plan = Plan::new(paths, settings, clients, journal.entries())?;
     if let Some(step) = plan.steps.iter().find(|step| matches!(step, Step::Hosts { .. })) {
-        describe(step, journal.entries())?;
+        describe(paths, step, journal.entries())?;
         say(
             "Every user's requests to that host then pass through your gateway. Sessions that are \
              open\nnow do not trust it yet, and must be restarted.",
@@ -73,10 +100,10 @@ pub fn carry_out(paths: &Paths, settings: &Settings, yes: bool) -> anyhow::Resul
         eprintln!("- {}", step.summary());
         if let Err(error) = step.take(paths, &mut journal) {
             let error = error.context(format!("cannot {}", step.summary()));
-            if !is_first {
+            if new.is_empty() {
                 return Err(error);
             }
-            undo::replay(&mut journal, |entry| entry.feature == FEATURE, |_| {})
+            undo::disable(&mut journal, &new, |_| {})
                 .with_context(|| format!("{error:#}\nThen"))?;
             anyhow::bail!("{error:#}\nThe steps before it were undone.");
         }
@@ -84,18 +111,18 @@ pub fn carry_out(paths: &Paths, settings: &Settings, yes: bool) -> anyhow::Resul
     Ok(plan)
 }
 
-fn show(paths: &Paths, settings: &Settings) -> anyhow::Result<()> {
+fn show(paths: &Paths, settings: &Settings, clients: &[Client]) -> anyhow::Result<()> {
     let entries = Journal::read(paths)?;
-    let plan = Plan::new(paths, settings, crate::CLIENT, &entries)?;
+    let plan = Plan::new(paths, settings, clients, &entries)?;
     if plan.steps.is_empty() {
         say("Already enabled. Nothing would change.")?;
     }
-    plan.steps.iter().try_for_each(|step| describe(step, &entries))
+    plan.steps.iter().try_for_each(|step| describe(paths, step, &entries))
 }
 
-fn describe(step: &Step, entries: &[Entry]) -> anyhow::Result<()> {
+fn describe(paths: &Paths, step: &Step, entries: &[Entry]) -> anyhow::Result<()> {
     say(format!("This would {}", step.summary()))?;
-    for line in step.detail(entries)?.unwrap_or_default().lines() {
+    for line in step.detail(paths, entries)?.unwrap_or_default().lines() {
         say(format!("    {line}").trim_end())?;
     }
     Ok(())

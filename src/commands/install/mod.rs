@@ -1,5 +1,6 @@
 //! Installing for good, checking the result, and undoing it.
 
+mod agents;
 mod doctor;
 mod enable;
 mod live;
@@ -11,18 +12,20 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use config::{Paths, Settings};
-use install::{Installation, Plan, hosts};
+use install::{Installation, Plan, hosts, leftovers};
 use serde_json::json;
 use store::journal::Journal;
 
+use super::agent::Agent;
 use super::status::Section;
+use crate::CLIENTS;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Make plain `claude` use the gateway
+    /// Make plain `claude` or `codex` use the gateway
     Enable(enable::Args),
     /// Undo `enable`; open sessions keep working
-    Disable,
+    Disable(Agent),
     /// Undo every change that pauseless has made to this machine
     Uninstall(uninstall::Args),
     /// Find what is wrong, and say how to fix it
@@ -52,7 +55,7 @@ pub enum RootHosts {
 pub fn run(command: Command, paths: &Paths) -> anyhow::Result<ExitCode> {
     match command {
         Command::Enable(args) => enable::run(args, paths)?,
-        Command::Disable => uninstall::disable(paths)?,
+        Command::Disable(agent) => uninstall::disable(agent, paths)?,
         Command::Uninstall(args) => uninstall::run(args, paths)?,
         Command::Doctor(args) => return doctor::run(args, paths),
         Command::Completions { shell } => manual::completions(shell)?,
@@ -62,10 +65,10 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<ExitCode> {
                 // So that it outlives the hook and the terminal that started it.
                 _ = nix::unistd::setsid();
             }
-            install::supervisor::run(paths)?
+            install::supervisor::run(paths, CLIENTS)?
         }
         Command::RootHosts(RootHosts::Serve { gateway, user }) => {
-            hosts::serve(gateway, user, crate::CLIENT.spec().api_host)?
+            hosts::serve(gateway, user, CLIENTS[0].spec().api_host)?
         }
         Command::RootHosts(RootHosts::Release) => hosts::release()?,
         Command::RootHosts(RootHosts::Undo) => hosts::undo()?,
@@ -75,29 +78,49 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<ExitCode> {
 
 /// What `pauseless status` says of this feature.
 pub fn status(paths: &Paths) -> Section {
-    let Some(installation) = Installation::load(paths) else {
-        let problems = match Journal::read(paths) {
-            Ok(entries) if entries.iter().all(|it| it.feature != install::FEATURE) => Vec::new(),
-            Ok(_) => vec!["an install was left half done: `pauseless disable` undoes it".into()],
-            Err(error) => vec![error.to_string()],
-        };
+    let installation = Installation::load(paths);
+    let enabled = agents::enabled(installation.as_ref());
+    let others = CLIENTS.iter().filter(|it| installation.as_ref().is_none_or(|all| !all.has(**it)));
+    let mut problems: Vec<_> = others.filter_map(|it| leftovers::problem(paths, *it)).collect();
+    let Some(installation) = installation else {
+        match Journal::read(paths) {
+            Ok(entries) if entries.iter().all(|it| it.feature != install::FEATURE) => {}
+            Ok(_) => {
+                problems.push("an install was left half done: `pauseless disable` undoes it".into())
+            }
+            Err(error) => problems.push(error.to_string()),
+        }
         return Section { problems, ..Section::default() };
     };
-    let plan = || Plan::new(paths, &Settings::load(paths)?, crate::CLIENT, &Journal::read(paths)?);
-    let mode = installation.mode;
-    let (line, problems) = match plan() {
-        Ok(plan) => {
-            let drift = plan.steps.iter().map(|step| {
-                format!("the install has drifted; `pauseless doctor --fix` will {}", step.summary())
-            });
-            (format!("{mode} mode, started by {}", starter(&plan)), drift.collect())
+    // One by one, so that trouble with one agent does not hide the other's.
+    let (mut names, mut start) = (Vec::new(), String::new());
+    for &client in &enabled {
+        let plan = || Plan::new(paths, &Settings::load(paths)?, &[client], &Journal::read(paths)?);
+        let found = plan().map_or_else(
+            |error| vec![format!("{error:#}")],
+            |plan| {
+                start = format!(", started by {}", starter(&plan));
+                let fix = "the install has drifted; `pauseless doctor --fix` will";
+                plan.steps.iter().map(|step| format!("{fix} {}", step.summary())).collect()
+            },
+        );
+        for problem in found {
+            problems.extend(Some(problem).filter(|it| !problems.contains(it)));
         }
-        Err(error) => (format!("{mode} mode"), vec![format!("{error:#}")]),
-    };
-    let json = json!({ "mode": mode, "in_order": problems.is_empty(), "keeper_pid": control::daemon::supervisor_pid(paths) });
-    Section { lines: vec![("Enabled", line)], problems, json }
+        names.push(match client.installer().has_modes() {
+            true => format!("{} in {} mode", agents::name(client), installation.mode),
+            false => agents::name(client).to_owned(),
+        });
+    }
+    let json = json!({
+        "mode": installation.mode,
+        "agents": installation.clients,
+        "in_order": problems.is_empty(),
+        "keeper_pid": control::daemon::supervisor_pid(paths),
+    });
+    Section { lines: vec![("Enabled", names.join(" and ") + &start)], problems, json }
 }
 
 fn starter(plan: &Plan) -> String {
-    plan.manager.map_or("Claude Code's hooks".into(), |manager| manager.to_string())
+    plan.manager.map_or("the agent's hooks".into(), |manager| manager.to_string())
 }

@@ -5,9 +5,12 @@ use std::time::Duration;
 use config::{Paths, Settings};
 use control::daemon;
 use control::session::Conversation;
-use install::{FEATURE, sessions, undo};
+use install::{FEATURE, Installation, leftovers, sessions, undo};
 use store::journal::{Entry, Journal, Undo};
 
+use super::agents::{self, Client};
+use crate::CLIENTS;
+use crate::commands::agent::Agent;
 use crate::terminal::{confirm, say};
 
 #[derive(clap::Args)]
@@ -20,15 +23,39 @@ pub struct Args {
     yes: bool,
 }
 
-pub fn disable(paths: &Paths) -> anyhow::Result<()> {
-    let is_ours = |entry: &Entry| entry.feature == FEATURE;
-    if !Journal::read(paths)?.iter().any(is_ours) {
+pub fn disable(agent: Agent, paths: &Paths) -> anyhow::Result<()> {
+    let (entries, installation) = (Journal::read(paths)?, Installation::load(paths));
+    let mut clients = agent.named.map_or(CLIENTS.to_vec(), |client| vec![client]);
+    clients.retain(|client| {
+        installation.as_ref().is_some_and(|it| it.has(*client))
+            || entries.iter().any(|entry| entry.client.as_deref() == Some(client.id()))
+            || leftovers::exist(paths, *client, &entries)
+    });
+    let has_remnant = agent.named.is_none() && entries.iter().any(|it| it.feature == FEATURE);
+    if clients.is_empty() && !has_remnant {
         return Ok(say("Not enabled. Nothing was changed.")?);
     }
-    warn_of_outgrown(paths);
-    replay(paths, is_ours)?;
-    say("Disabled: new `claude` sessions no longer use the gateway.")?;
-    let_go(paths)
+    warn_of_outgrown(paths, &clients);
+    take_out(paths, &clients)?;
+    say(match clients.is_empty() {
+        true => "Disabled.".into(),
+        false => format!(
+            "Disabled: new {} sessions no longer use the gateway.",
+            agents::programs(&clients)
+        ),
+    })?;
+    clients.iter().filter_map(|it| it.installer().open_sessions_note()).try_for_each(say)?;
+    match &agents::enabled(Installation::load(paths).as_ref())[..] {
+        [] => let_go(paths),
+        others => Ok(say(format!("The gateway stays, for {}.", agents::programs(others)))?),
+    }
+}
+
+/// Leaves these clients' files with nothing of ours, whether the journal knew of it or not.
+pub fn take_out(paths: &Paths, clients: &[Client]) -> anyhow::Result<()> {
+    let mut journal = Journal::open(paths)?;
+    adopt(&mut journal, clients)?;
+    undo::disable(&mut journal, clients, report)
 }
 
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
@@ -36,12 +63,17 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         !args.purge || sessions::open(paths) == 0,
         "sessions are open and need what --purge would delete: close them first, or leave it out"
     );
-    if warn_of_outgrown(paths) {
+    if warn_of_outgrown(paths, CLIENTS) {
         confirm("Uninstall all the same?", args.yes)?;
     }
     let gateway = daemon::greet(paths).map(|(_, health)| health.pid);
-    if !Journal::read(paths)?.is_empty() {
-        replay(paths, |_| true)?;
+    let entries = Journal::read(paths)?;
+    if !entries.is_empty()
+        || CLIENTS.iter().any(|client| leftovers::exist(paths, *client, &entries))
+    {
+        let mut journal = Journal::open(paths)?;
+        adopt(&mut journal, CLIENTS)?;
+        undo::replay(&mut journal, |_| true, report)?;
     }
     // A gateway that stays for open sessions must not go on holding the machine.
     if Settings::load(paths).is_ok_and(|it| it.awake.enabled || it.hotspot.name.is_some()) {
@@ -61,12 +93,15 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     Ok(say(format!("The program itself is {}.", daemon::program()?.display()))?)
 }
 
-fn replay(paths: &Paths, chosen: impl Fn(&Entry) -> bool) -> anyhow::Result<()> {
-    undo::replay(&mut Journal::open(paths)?, chosen, |entry| {
-        if !matches!(entry.undo, Undo::Remove { .. }) {
-            eprintln!("- undo {}", entry.what);
-        }
-    })
+fn adopt(journal: &mut Journal, clients: &[Client]) -> anyhow::Result<()> {
+    leftovers::adopt(journal, clients)?.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    Ok(())
+}
+
+fn report(entry: &Entry) {
+    if !matches!(entry.undo, Undo::Remove { .. }) {
+        eprintln!("- undo {}", entry.what);
+    }
 }
 
 /// Ends the gateway, unless sessions still need it.
@@ -90,7 +125,7 @@ fn let_go(paths: &Paths) -> anyhow::Result<()> {
 }
 
 /// Returns whether there are any.
-fn warn_of_outgrown(paths: &Paths) -> bool {
+fn warn_of_outgrown(paths: &Paths, clients: &[Client]) -> bool {
     if !paths.database().exists() {
         return false;
     }
@@ -100,7 +135,11 @@ fn warn_of_outgrown(paths: &Paths) -> bool {
         eprintln!("warning: cannot tell whether a session has outgrown the window: {error}");
         Vec::new()
     });
-    outgrown.retain(|it| it.outgrown && it.agent.is_none());
+    let is_chosen = |it: &Conversation| {
+        let own = client::find(CLIENTS, Some(&it.client));
+        clients.iter().any(|client| client.id() == own.id())
+    };
+    outgrown.retain(|it| it.outgrown && it.agent.is_none() && is_chosen(it));
     if outgrown.is_empty() {
         return false;
     }
@@ -115,6 +154,6 @@ fn warn_of_outgrown(paths: &Paths) -> bool {
             folder.unwrap_or_default()
         );
     }
-    eprintln!("Each of these commands makes one resumable with plain `claude`.");
+    eprintln!("Each of these commands makes one resumable without the gateway.");
     true
 }

@@ -7,8 +7,7 @@ use serde_json::{Map, Value, json};
 /// The settings that we add, apart from the environment. `program` is our own binary, and
 /// `is_hooked` tells the events that have our hook already.
 pub fn settings(program: &Path, is_hooked: impl Fn(&str) -> bool) -> anyhow::Result<Value> {
-    // Past the timeout the client goes on without the hook.
-    let hook = json!([{ "hooks": [{ "type": "command", "command": command(program, "hook")?, "timeout": 20 }] }]);
+    let hook = json!([{ "hooks": [handler(&command(program, "hook")?)] }]);
     let hooks: Map<_, _> = HOOK_EVENTS
         .iter()
         .filter(|event| !is_hooked(event))
@@ -17,9 +16,17 @@ pub fn settings(program: &Path, is_hooked: impl Fn(&str) -> bool) -> anyhow::Res
     Ok(json!({
         "hooks": hooks,
         "permissions": { "allow": [RECALL_TOOL] },
-        // Ours replaces it: it is announced, and can be declined and undone.
-        "idleCompaction": false,
     }))
+}
+
+/// Whether a group of hooks is one that [`settings`] has made, for any copy of pauseless.
+pub fn is_our_group(group: &Value) -> bool {
+    let command = group["hooks"][0]["command"].as_str().unwrap_or_default();
+    runs(command, "hook") && group["hooks"] == json!([handler(command)])
+}
+
+pub fn is_our_status_line(line: &Value) -> bool {
+    runs(line["command"].as_str().unwrap_or_default(), "statusline")
 }
 
 pub fn status_line(program: &Path) -> anyhow::Result<Value> {
@@ -49,6 +56,20 @@ pub fn merge(theirs: &mut Value, ours: Value) {
     }
 }
 
+fn handler(command: &str) -> Value {
+    // Past the timeout the client goes on without the hook.
+    json!({ "type": "command", "command": command, "timeout": 20 })
+}
+
+/// Whether [`command`] has made this one.
+fn runs(command: &str, subcommand: &str) -> bool {
+    let words = shlex::split(command).unwrap_or_default();
+    let is_ours = |program: &str| {
+        program.rsplit_once('/').is_some_and(|(_, name)| name.starts_with("pauseless"))
+    };
+    matches!(&words[..], [program, word] if is_ours(program) && word == subcommand)
+}
+
 fn command(program: &Path, subcommand: &str) -> anyhow::Result<String> {
     Ok(shlex::try_join([&*program.to_string_lossy(), subcommand])?)
 }
@@ -62,4 +83,4 @@ const HOOK_EVENTS: [&str; 7] = [
     "Stop",
     "SessionEnd",
 ];
-const RECALL_TOOL: &str = "mcp__pauseless__recall";
+pub const RECALL_TOOL: &str = "mcp__pauseless__recall";

@@ -21,6 +21,9 @@ pub const OTHER_PROVIDERS: [&str; 6] = [
 pub const HINT_HEADERS: &str = "CLAUDE_CODE_GATEWAY_HINT_HEADERS";
 /// Some versions of the client turn tool search off under a base URL unless this is set.
 pub const TOOL_SEARCH: &str = "ENABLE_TOOL_SEARCH";
+/// Under a base URL the client gets a tool call's input only whole, unless this is set. A long
+/// write then looks like a hang.
+pub const TOOL_STREAMING: &str = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING";
 /// Set by the client for hooks: its process id, its project folder, and whether a person is there.
 pub const CLIENT_PID: &str = "CLAUDE_PID";
 pub const PROJECT_DIR: &str = "CLAUDE_PROJECT_DIR";

@@ -41,7 +41,11 @@ impl Environment {
         let is_fixed = mode == Intercept::Proxy
             && proxying.any(|name| setup.variable(name).is_some_and(|it| it.1 == Source::Managed));
         let mode = if own_url || is_fixed { Intercept::BaseUrl } else { mode };
-        let route = (upstream != settings.upstream).then(|| routes::id(&upstream)).transpose()?;
+        let is_own = upstream != settings.upstream;
+        // So the route stays the same when only Codex's upstreams change.
+        let Upstream { openai_url, chatgpt_url, .. } = Upstream::default();
+        let upstream = Upstream { openai_url, chatgpt_url, ..upstream };
+        let route = is_own.then(|| routes::id(&upstream)).transpose()?;
         let network = Upstream::default().with_environment(|name| setup.value(name));
         let mut ours = BTreeMap::new();
         let mut set = |names: &[&str], value: String| {
@@ -79,7 +83,7 @@ impl Environment {
         });
         let originals = Originals(replaced.collect());
         ours.insert(Originals::VARIABLE.into(), originals.file(paths)?.0.to_string_lossy().into());
-        ours.extend(switches(paths, setup, mode));
+        ours.extend(switches(paths, setup, mode, own_url));
         let is_routed = route.is_some() && mode != Intercept::Hosts;
         Ok(Self { mode, variables: ours, upstream, is_routed, originals })
     }
@@ -143,6 +147,12 @@ fn bundle_file(paths: &Paths, theirs: Option<&str>) -> PathBuf {
     paths.routes().join(format!("{}.pem", routes::name(theirs.unwrap_or_default().as_bytes())))
 }
 
+/// Whether [`bundle_file`] has named it, on any machine.
+pub fn is_bundle_file(path: &Path) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".pem"));
+    name.is_some_and(routes::is_name) && path.parent().is_some_and(|it| it.ends_with("routes"))
+}
+
 /// The session's upstream, and whether that is a base URL of the user's own.
 fn upstream(
     paths: &Paths,
@@ -167,17 +177,17 @@ fn upstream(
 }
 
 /// What the client and our hooks must be told besides.
-fn switches(paths: &Paths, setup: &Setup, mode: Intercept) -> Vec<(String, String)> {
+fn switches(paths: &Paths, setup: &Setup, mode: Intercept, own_url: bool) -> Vec<(String, String)> {
     let mut switches = Vec::new();
     let mut set = |name: &str, value: &str| switches.push((name.to_owned(), value.to_owned()));
-    if mode == Intercept::BaseUrl {
-        set(env::HINT_HEADERS, "1");
+    for (name, ours) in SWITCHES.into_iter().filter(|_| mode == Intercept::BaseUrl) {
         // What is inherited may be our own, from a session around this process.
-        if setup
-            .variable(env::TOOL_SEARCH)
-            .is_none_or(|it| it == ("true".into(), Source::Environment))
-        {
-            set(env::TOOL_SEARCH, "true");
+        let is_free =
+            setup.variable(name).is_none_or(|it| it == (ours.into(), Source::Environment));
+        // With the user's own base URL it was off already, and that server may refuse it.
+        let is_wanted = name != env::TOOL_STREAMING || !own_url;
+        if name == env::HINT_HEADERS || is_free && is_wanted {
+            set(name, ours);
         }
     }
     if env::folder(env::HOME).is_some() {
@@ -205,4 +215,7 @@ fn covers_api_host(entry: &str) -> bool {
     API_HOST.ends_with(&name)
 }
 
+/// What a base URL would otherwise turn off.
+pub const SWITCHES: [(&str, &str); 3] =
+    [(env::HINT_HEADERS, "1"), (env::TOOL_SEARCH, "true"), (env::TOOL_STREAMING, "1")];
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];

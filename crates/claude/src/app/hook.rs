@@ -58,6 +58,10 @@ impl Hook for ClaudeHook {
         }
     }
 
+    fn bypass(&self, paths: &Paths) -> Option<client::Bypass> {
+        super::bypass::of_hook(paths)
+    }
+
     fn blocked_reason(&self, call: &Call) -> Option<String> {
         let is_misled = call.event == HookEvent::Prompt
             && Originals::inherited()?.hides_base_url(call.client.pid?);

@@ -41,6 +41,10 @@ impl client::start::Setup for Setup {
         routing.find(|name| self.variable(name).is_some_and(|(_, from)| from == Source::Project))
     }
 
+    fn own_server(&self) -> Option<String> {
+        [env::BASE_URL].into_iter().chain(env::HTTPS_PROXY).find_map(|name| self.value(name))
+    }
+
     fn value(&self, name: &str) -> Option<String> {
         self.value(name)
     }
@@ -125,7 +129,9 @@ pub fn through_gateway(
         &mut merged,
         additions::settings(&program, |event| setup.has_our_hook(event))?,
     );
-    additions::merge(&mut merged, json!({ "env": variables }));
+    // Ours replaces the client's idle compaction: it is announced, and can be declined and undone.
+    // `enable` leaves this to the hook, since its settings also reach clients that go past us.
+    additions::merge(&mut merged, json!({ "env": variables, "idleCompaction": false }));
     if settings.compaction.status_line && setup.setting("statusLine").is_none() {
         merged["statusLine"] = additions::status_line(&program)?;
     }

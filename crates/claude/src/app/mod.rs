@@ -1,6 +1,7 @@
 //! Claude Code as a program: launch, settings, hooks, transcripts and forks.
 
 mod additions;
+mod bypass;
 pub mod env;
 mod environment;
 mod fork;
@@ -13,6 +14,7 @@ mod setup;
 mod slash;
 mod swap;
 mod transcript;
+mod trial;
 
 use std::ffi::OsString;
 use std::io::{self, BufRead};
@@ -21,12 +23,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use client::fork::{ForkError, ForkSpec, Imitation};
-use client::install::{InstallEdits, ReadOriginal};
+use client::install::Installer;
 use client::mcp::{Caller, MetaKeys};
 use client::start::{Intent, Setup};
 use client::transcript::Transcript;
+use client::trial::Trial;
 use client::{AppSpec, ClientApp, Hook};
-use config::{Paths, Settings};
+use config::Paths;
 use conversation::{Dialect, History, RequestInfo};
 use engine::handoff::Work;
 use futures_util::future::LocalBoxFuture;
@@ -71,14 +74,12 @@ impl ClientApp for ClaudeCode {
         settings_file::sweep(paths);
     }
 
-    fn install_edits(
-        &self,
-        paths: &Paths,
-        settings: &Settings,
-        program: &Path,
-        read_original: ReadOriginal<'_>,
-    ) -> anyhow::Result<InstallEdits> {
-        install::edits(paths, settings, program, read_original)
+    fn installer(&self) -> &'static dyn Installer {
+        &install::Files
+    }
+
+    fn trial(&self) -> &'static dyn Trial {
+        &trial::Headless
     }
 
     fn read_hook(&self, input: &[u8]) -> Option<Box<dyn Hook>> {
@@ -130,7 +131,11 @@ static SPEC: AppSpec = AppSpec {
     config_variable: env::CLAUDE_CONFIG_DIR,
     secret_variables: &[env::KEY, env::TOKEN, env::LOGIN, env::CUSTOM_HEADERS],
     login_variable: Some(env::LOGIN),
-    fork_variables: &[env::TOOL_SEARCH, "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"],
+    fork_variables: &[
+        env::TOOL_SEARCH,
+        env::TOOL_STREAMING,
+        "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
+    ],
     shares_process: false,
     defers_compaction: true,
     mcp: MetaKeys {

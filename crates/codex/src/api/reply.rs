@@ -58,6 +58,9 @@ fn finish(reply: &mut Reply, response: &Object) -> Option<()> {
     }
     let counts = response.get("usage").and_then(|it| serde_json::from_str::<Counts>(it).ok());
     reply.usage = counts.map(Usage::from);
+    let reason = |entry| Some(Object::parse(entry)?.text("reason")?.into_owned());
+    let entries = response.get("input_transformations").and_then(json::elements);
+    reply.transformations = entries.map(|all| all.into_iter().filter_map(reason).collect());
     if let Some(error) = response.get("error").filter(|error| *error != "null") {
         reply.error = Some(error::of_event(error));
     }

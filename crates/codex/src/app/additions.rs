@@ -60,6 +60,11 @@ pub fn is_our_hook(command: &str) -> bool {
     })
 }
 
+/// Whether [`hooks`] has made it, and no user.
+pub fn is_as_written(command: &str) -> bool {
+    command.starts_with("exec ") && is_our_hook(command)
+}
+
 /// The table `mcp_servers.pauseless`.
 pub fn mcp_server(program: &Path, paths: &Paths) -> Value {
     let mut server = json!({

@@ -30,6 +30,10 @@ impl client::start::Setup for Setup {
         None
     }
 
+    fn own_server(&self) -> Option<String> {
+        route::before_enable(self)
+    }
+
     fn value(&self, name: &str) -> Option<String> {
         self.variable(&[name])
     }

@@ -6,6 +6,7 @@ mod commands;
 pub mod env;
 mod fork;
 mod hook;
+mod install;
 mod launch;
 mod login;
 mod release;
@@ -16,6 +17,7 @@ mod server;
 pub mod setup;
 mod swap;
 pub mod toml;
+mod trial;
 
 use std::ffi::OsString;
 use std::io::{self, BufRead};
@@ -24,12 +26,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use client::fork::{ForkError, ForkSpec, Imitation};
-use client::install::{InstallEdits, ReadOriginal};
+use client::install::Installer;
 use client::mcp::{Caller, MetaKeys};
 use client::start::{Intent, Setup};
 use client::transcript::Transcript;
+use client::trial::Trial;
 use client::{AppSpec, ClientApp, Hook};
-use config::{Paths, Settings};
+use config::Paths;
 use conversation::{Dialect, History, RequestInfo};
 use engine::handoff::Work;
 use futures_util::future::LocalBoxFuture;
@@ -70,14 +73,12 @@ impl ClientApp for Codex {
         release::compact(paths, gateway, session, folder)
     }
 
-    fn install_edits(
-        &self,
-        _: &Paths,
-        _: &Settings,
-        _: &Path,
-        _: ReadOriginal<'_>,
-    ) -> anyhow::Result<InstallEdits> {
-        anyhow::bail!(UNSUPPORTED)
+    fn installer(&self) -> &'static dyn Installer {
+        &install::Files
+    }
+
+    fn trial(&self) -> &'static dyn Trial {
+        &trial::Served
     }
 
     fn respell(&self, text: &str) -> String {

@@ -2,11 +2,12 @@
 
 use std::net::SocketAddr;
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
 use config::{Paths, Settings, Upstream, routes};
 use url::Url;
 
 use super::env;
+use super::install::Note;
 use super::setup::Setup;
 
 /// The setting that says where Codex sends its requests.
@@ -24,16 +25,29 @@ pub fn own_base_url(
     settings: &Settings,
     setup: &Setup,
 ) -> anyhow::Result<Option<Url>> {
-    let Some((text, _)) = setup.routing(&format!("/{BASE_URL}")) else { return Ok(None) };
-    let url = Upstream::parse_url(text).map_err(|problem| anyhow!("{BASE_URL} is {problem}"))?;
+    let Some(text) = before_enable(setup).filter(|text| !text.is_empty()) else { return Ok(None) };
+    let url = Upstream::parse_url(&text).map_err(|problem| anyhow!("{BASE_URL} is {problem}"))?;
     if let Some((id, _)) = routes::split(url.path()) {
-        let route = routes::load(paths, id).filter(|it| it.openai_url == it.chatgpt_url);
-        return Ok(route.map(|route| route.openai_url));
+        // Guessing would send the user's key to an upstream that it was not meant for.
+        let route = routes::load(paths, id).with_context(|| {
+            format!("{BASE_URL} is from another install of pauseless: run `pauseless disable --agent codex`")
+        })?;
+        return Ok((route.openai_url == route.chatgpt_url).then_some(route.openai_url));
     }
     let named = Upstream { url, ..Upstream::default() };
     let mut gateways = control::daemon::running_at(paths).into_iter();
     let is_ours = named.is_at(settings.listen.address()) || gateways.any(|it| named.is_at(it));
     Ok((!is_ours).then_some(named.url))
+}
+
+/// The text of the setting, or of the one that `enable` has noted to have replaced.
+pub fn before_enable(setup: &Setup) -> Option<String> {
+    let (text, _) = setup.routing(&format!("/{BASE_URL}"))?;
+    let mut notes = setup.values("/mcp_servers").filter_map(|(servers, _)| Note::on(text, servers));
+    match notes.next().and_then(|note| note.before) {
+        Some(before) => before.as_str().map(str::to_owned),
+        None => Some(text.to_owned()),
+    }
 }
 
 /// The settings' upstream, with the user's own base URL, proxy and certificates.

@@ -60,6 +60,14 @@ impl Server {
         }
     }
 
+    /// The next message, if one has come.
+    pub fn poll(&mut self) -> anyhow::Result<Option<Value>> {
+        match self.next_message(Instant::now()) {
+            Err(RecvTimeoutError::Disconnected) => bail!(ENDED),
+            message => Ok(message.ok()),
+        }
+    }
+
     /// Gives it the time to write its files.
     pub fn finish(mut self) {
         drop(self.child.stdin.take());

@@ -45,6 +45,16 @@ impl<R: Request + Clone> Machine<R> {
     }
 
     pub(super) fn on_compaction_hook(&mut self, cx: &Context) -> HookResult<R> {
+        // Its idle compaction, which ours replaces, and which says nothing of its limit.
+        let is_long_ago = |time| elapsed(time, self.now()) > MAX_SILENCE;
+        if self.last_reply().is_some_and(|reply| is_long_ago(reply.started))
+            && self.state.idle.user_acted.is_none_or(is_long_ago)
+            && self.exchanges.is_empty()
+            && !self.state.client.step_is_unaccepted
+            && !cx.session.is_subagent
+        {
+            return if self.rules(cx).summaries { HookResult::Defer } else { HookResult::Proceed };
+        }
         self.state.client.has_asked = true;
         self.state.client.skips_hook = false;
         let has_room = self.last_reply().is_none_or(|reply| {

@@ -61,7 +61,7 @@ pub fn router(api: Api) -> Router {
 async fn admit(State(api): Shared, request: Request, next: Next) -> Response {
     let has_token = bearer(request.headers()).is_some_and(|given| Some(given) == api.core.token);
     if !has_token && !api.dashboard.admits(&request) {
-        let text = format!("this call needs the token in {}", api.core.paths.token().display());
+        let text = format!("{} {}", control::daemon::NO_TOKEN, api.core.paths.token().display());
         return (StatusCode::UNAUTHORIZED, Json(Answer { text })).into_response();
     }
     api.core.reload_settings().await;

@@ -4,6 +4,7 @@
 //! from port 443 for a redirected host.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -36,8 +37,8 @@ pub trait Handler: Send + Sync + 'static {
 /// How a connection arrived.
 #[derive(Clone)]
 pub enum Ingress {
-    /// In the clear, to the gateway's own address.
-    Plain,
+    /// In the clear, to the gateway's own address, from this peer.
+    Plain(SocketAddr),
     /// Through the gateway as a proxy to the API's host, with the id of a route or without.
     Proxied(Option<String>),
     /// To the API's host, which the hosts file points at this machine.
@@ -64,8 +65,8 @@ impl Listener {
     pub async fn accept(self: &Arc<Self>, socket: TcpListener, handler: Arc<impl Handler>) {
         while let Some(accepted) = self.stopping.run_until_cancelled(socket.accept()).await {
             match accepted {
-                Ok((stream, _)) => {
-                    self.connections.spawn(self.clone().serve_tcp(stream, handler.clone()));
+                Ok((stream, peer)) => {
+                    self.connections.spawn(self.clone().serve_tcp(stream, peer, handler.clone()));
                 }
                 Err(error) => {
                     // Most likely out of file descriptors, which passes as connections end.
@@ -100,7 +101,12 @@ impl Listener {
         })
     }
 
-    async fn serve_tcp(self: Arc<Self>, stream: TcpStream, handler: Arc<impl Handler>) {
+    async fn serve_tcp(
+        self: Arc<Self>,
+        stream: TcpStream,
+        peer: SocketAddr,
+        handler: Arc<impl Handler>,
+    ) {
         _ = stream.set_nodelay(true);
         let (mut first, used) = ([0], AtomicBool::new(false));
         tokio::select! {
@@ -109,7 +115,7 @@ impl Listener {
         }
         match first {
             [TLS_HANDSHAKE] => self.serve_tls(stream, Ingress::Redirected, handler).await,
-            _ => self.serve_http(stream, Ingress::Plain, handler).await,
+            _ => self.serve_http(stream, Ingress::Plain(peer), handler).await,
         }
     }
 

@@ -45,6 +45,9 @@ impl Reader {
         if !self.has_usage {
             report_usage(&self.context, &reply);
         }
+        if let Some(reasons) = &reply.transformations {
+            tracing::debug!("{} {}", conversation::TRANSFORMED, reasons.join(" ").escape_debug());
+        }
         self.context.finish(reply);
         None
     }

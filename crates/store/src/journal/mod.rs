@@ -2,6 +2,7 @@
 //!
 //! It is a JSON file and no database, so that a person can read it when all else has failed.
 
+mod format;
 mod patch;
 
 use std::fs::File;
@@ -24,6 +25,9 @@ pub struct Journal {
 pub struct Entry {
     /// The feature that made the change. Its changes are undone together, the newest first.
     pub feature: String,
+    /// The id of the client that the change is for. One that serves them all has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
     /// What was changed, for a person to read. No two entries have the same.
     pub what: String,
     pub undo: Undo,
@@ -37,7 +41,7 @@ pub enum Undo {
     Run { command: Vec<String> },
     /// Removes a file, or a folder if it is empty.
     Remove { path: PathBuf },
-    /// Takes our values out of a JSON file. A second patch stands here while it replaces the first.
+    /// Takes our values out of a JSON or TOML file. A second patch stands here while it replaces the first.
     Unpatch { path: PathBuf, patches: Vec<Patch> },
     /// Deletes a secret from the keychain.
     Secret { name: String },
@@ -50,7 +54,11 @@ pub enum Undo {
 
 impl Entry {
     pub fn new(feature: &str, what: impl Into<String>, undo: Undo) -> Self {
-        Self { feature: feature.to_owned(), what: what.into(), undo }
+        Self { feature: feature.to_owned(), client: None, what: what.into(), undo }
+    }
+
+    pub fn for_client(self, id: Option<&str>) -> Self {
+        Self { client: id.map(str::to_owned), ..self }
     }
 }
 
@@ -65,12 +73,8 @@ impl Journal {
     pub fn read(paths: &Paths) -> io::Result<Vec<Entry>> {
         let path = paths.journal();
         let Some(text) = files::read_text(&path)? else { return Ok(Vec::new()) };
-        serde_json::from_str(&text).map_err(|error| {
-            io::Error::other(format!(
-                "the undo journal {} is damaged ({error}): mend it, or undo what it lists by hand \
-                 and delete it",
-                path.display()
-            ))
+        format::read(&text).map_err(|problem| {
+            io::Error::other(format!("the undo journal {} {problem}", path.display()))
         })
     }
 
@@ -102,6 +106,6 @@ impl Journal {
     }
 
     fn save(&self) -> io::Result<()> {
-        files::write_private(&self.paths.journal(), &serde_json::to_vec_pretty(&self.entries)?)
+        files::write_private(&self.paths.journal(), &format::write(&self.entries)?)
     }
 }

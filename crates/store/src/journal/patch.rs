@@ -1,4 +1,4 @@
-//! What was put into a JSON file of the user's, which tells our values from theirs.
+//! What was put into a JSON or TOML file of the user's, which tells our values from theirs.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -29,6 +29,12 @@ pub enum Edit {
         at: Vec<String>,
         ours: Value,
     },
+    /// An entry of the user's, in a TOML file, that is named by a position which ours have moved.
+    /// Undoing names it `to`.
+    Rename {
+        at: Vec<String>,
+        to: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -50,10 +56,12 @@ pub enum Layout {
 
 impl Edit {
     /// The place, and what we put there.
-    pub fn ours(&self) -> (&[String], &Value) {
-        let (Self::Create { at, empty: ours }
-        | Self::Set { at, ours, .. }
-        | Self::Append { at, ours }) = self;
-        (at, ours)
+    pub fn ours(&self) -> Option<(&[String], &Value)> {
+        match self {
+            Self::Create { at, empty: ours }
+            | Self::Set { at, ours, .. }
+            | Self::Append { at, ours } => Some((at, ours)),
+            Self::Rename { .. } => None,
+        }
     }
 }

@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 use crate::app::env;
 
 pub use hooks::{Handler, Hook};
-pub use originals::{Originals, Replaced};
+pub use originals::{Originals, Replaced, replaced_in};
 
 pub struct Setup {
     /// The command line without `--settings`.
@@ -70,10 +70,10 @@ impl Setup {
         let mut layers = read_layers(folder, &args, given.clone());
         layers.push((Source::State, serde_json::json!({ "env": state["env"] })));
         // Never a project's, which could name a file that says anything.
-        let enabled =
-            layers.iter().find(|(source, _)| *source == Source::User).and_then(|(_, user)| {
-                Originals::load(user["env"][Originals::VARIABLE].as_str()?.as_ref())
-            });
+        let enabled = layers
+            .iter()
+            .find(|(source, _)| *source == Source::User)
+            .and_then(|(_, user)| Originals::of_settings(&user["env"]));
         let (enabled, inherited) =
             (enabled.unwrap_or_default(), Originals::inherited().unwrap_or_default());
         Ok(Self { args, given, layers, state, folder: folder.to_owned(), enabled, inherited })

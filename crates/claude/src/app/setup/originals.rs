@@ -7,8 +7,10 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use client::install::REPLACED;
 use config::{Paths, Upstream, files, routes};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::app::env;
 
@@ -27,8 +29,32 @@ impl Originals {
     /// The variable that names the file.
     pub const VARIABLE: &str = "PAUSELESS_ORIGINALS";
 
-    pub fn load(path: &Path) -> Option<Self> {
+    fn load(path: &Path) -> Option<Self> {
         serde_json::from_slice(&fs_err::read(path).ok()?).ok()
+    }
+
+    /// Those that the `env` of a settings file names.
+    pub fn of_settings(variables: &Value) -> Option<Self> {
+        let path = Path::new(variables[Self::VARIABLE].as_str()?);
+        Self::load(path).or_else(|| Self::rebuild(path.file_stem()?.to_str()?, variables))
+    }
+
+    /// For settings that have come without the file. Its name is a digest of its contents, so it
+    /// shows whether the variables still hold what `enable` gave them.
+    fn rebuild(digest: &str, variables: &Value) -> Option<Self> {
+        let (replaced, base_url) = (replaced_in(variables), &[env::BASE_URL][..]);
+        let proxy = [&env::HTTPS_PROXY[..], &env::NO_PROXY, &[env::EXTRA_CA_CERTS]].concat();
+        let sets =
+            [base_url, &[base_url, &env::NO_PROXY].concat(), &proxy, &[base_url, &proxy].concat()];
+        let entry = |name: &&str| {
+            let theirs = replaced.get(*name).and_then(Value::as_str).map(str::to_owned);
+            let (ours, in_settings) = (variables[name].as_str()?.to_owned(), theirs.is_some());
+            Some((name.to_string(), Replaced { ours, theirs, in_settings }))
+        };
+        let mut candidates = sets
+            .into_iter()
+            .filter_map(|names| Some(Self(names.iter().map(entry).collect::<Option<_>>()?)));
+        candidates.find(|it| serde_json::to_vec(it).is_ok_and(|text| routes::name(&text) == digest))
     }
 
     /// Those of the client that has started this process.
@@ -48,8 +74,10 @@ impl Originals {
         let in_force = self.0.get(env::BASE_URL).filter(|it| !it.in_settings);
         let in_force = in_force.filter(|it| std::env::var(env::BASE_URL) == Ok(it.ours.clone()));
         let Some(Replaced { ours, theirs, .. }) = in_force else { return false };
-        let Some(given) = variable_at_start(client, env::BASE_URL) else { return false };
-        let Ok(given) = Upstream::parse_url(&given) else { return false };
+        let Some(client) = host::process::find(client) else { return false };
+        let Some(Ok(given)) = client.variable(env::BASE_URL).map(Upstream::parse_url) else {
+            return false;
+        };
         let theirs =
             theirs.as_ref().map_or(Ok(Upstream::default().url), |it| Upstream::parse_url(it));
         Ok(&given) != theirs.as_ref()
@@ -59,7 +87,7 @@ impl Originals {
     /// For a SessionStart hook: has the agent's shell commands see the user's own values.
     pub fn restore_in_shell(&self) -> anyhow::Result<()> {
         let Some(path) = std::env::var_os(SHELL_FILE) else { return Ok(()) };
-        let mut script = format!("unset {}\n", Self::VARIABLE);
+        let mut script = format!("unset {} {REPLACED}\n", Self::VARIABLE);
         // A value that a project's settings have put over ours is not ours to take back.
         let in_force =
             self.0.iter().filter(|(name, it)| std::env::var(name) == Ok(it.ours.clone()));
@@ -85,10 +113,12 @@ impl Originals {
     }
 }
 
-/// A variable as a process was given it.
-fn variable_at_start(pid: u32, name: &str) -> Option<String> {
-    let mut variables = host::process::find(pid)?.variables.into_iter();
-    variables.find_map(|it| Some(it.to_str()?.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+/// What the `env` of a settings file says that our values in that file have replaced.
+pub fn replaced_in(variables: &Value) -> Map<String, Value> {
+    variables[REPLACED]
+        .as_str()
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_default()
 }
 
 /// The client runs this file before each of the agent's shell commands.

@@ -51,6 +51,16 @@ impl Setup {
         Self::at(folder, args)
     }
 
+    /// What holds in every folder, with `user` in the place of the user's settings file.
+    pub fn everywhere(mut user: Value) -> anyhow::Result<Self> {
+        let mut setup = Self::read(Path::new("/"), &[])?;
+        setup.layers.retain(|layer| layer.source != Source::Project);
+        for layer in setup.layers.iter_mut().filter(|layer| layer.source == Source::User) {
+            layer.settings = user.take();
+        }
+        Ok(setup)
+    }
+
     /// For a session that works in `folder`, in the running process `pid`.
     pub fn of_process(pid: u32, folder: &Path) -> anyhow::Result<Self> {
         let process = host::process::find(pid).context("Codex's process was not found")?;
@@ -141,7 +151,7 @@ impl Setup {
     }
 
     /// The strongest first.
-    fn values(&self, pointer: &str) -> impl Iterator<Item = (&Value, Source)> {
+    pub fn values(&self, pointer: &str) -> impl Iterator<Item = (&Value, Source)> {
         let layers = self.layers.iter().rev();
         layers.filter_map(move |layer| Some((layer.settings.pointer(pointer)?, layer.source)))
     }

@@ -126,3 +126,12 @@ fn a_compaction_after_a_change_of_model_teaches_nothing_of_the_old_one() {
         assert_eq!(limit < 200_000, is_learned);
     }
 }
+
+#[test]
+fn the_clients_idle_compaction_is_put_off_and_teaches_no_limit() {
+    let mut session = small_window();
+    session.reach(60_000);
+    session.env.session.client_defers = false;
+    assert!(session.wait(54 * 60).defers());
+    assert!(session.reach(62_000).is_none() && session.reach(90_000).is_none());
+}

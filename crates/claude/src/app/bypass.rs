@@ -1,0 +1,55 @@
+//! A running client that has our settings, and whose requests do not come to the gateway.
+//!
+//! Under Claude Desktop, the variables that the client was started with win over the settings. A
+//! project's settings win in any client, and a cloud provider ignores them.
+
+use client::Bypass;
+use config::{Paths, Upstream, files, routes};
+use host::process::Process;
+use host::trust::Authority;
+
+use super::setup::Originals;
+use super::{API_HOST, env};
+
+/// For a hook, which has the client's variables as they are in force.
+pub fn of_hook(paths: &Paths) -> Option<Bypass> {
+    let originals = Originals::inherited()?;
+    let ours = |name| originals.0.get(name).map(|it| it.ours.as_str());
+    let variable = |name| std::env::var(name).ok();
+    let is_set = |name| variable(name).is_some_and(|value| env::is_true(&value));
+    let address = |url: &str| routes::read_url(url).map(|(address, _)| address);
+
+    if let Some(proxy) = ours(env::HTTPS_PROXY[0]) {
+        if variable(env::HTTPS_PROXY[0]).is_some_and(|it| address(&it) != address(proxy)) {
+            return Some(Bypass::Elsewhere);
+        }
+        if variable(env::EXTRA_CA_CERTS).is_some_and(|bundle| lacks_authority(paths, &bundle)) {
+            return Some(Bypass::Unread);
+        }
+    }
+    let is_elsewhere = match (ours(env::BASE_URL).and_then(address), variable(env::BASE_URL)) {
+        (Some(gateway), Some(url)) => address(&url) != Some(gateway),
+        (Some(_), None) => is_set(MANAGED_BY_HOST),
+        (None, url) => url
+            .and_then(|it| Upstream::parse_url(&it).ok())
+            .is_some_and(|url| url.host_str() != Some(API_HOST) && address(url.as_str()).is_none()),
+    };
+    (is_elsewhere || env::OTHER_PROVIDERS.into_iter().any(is_set)).then_some(Bypass::Elsewhere)
+}
+
+/// Whether it is Claude Desktop's, and was given certificates that ours are not among.
+pub fn distrusts_from_start(paths: &Paths, process: &Process) -> bool {
+    process.variable(ENTRYPOINT).is_some_and(|name| name.starts_with("claude-desktop"))
+        && process.variable(env::EXTRA_CA_CERTS).is_some_and(|it| lacks_authority(paths, it))
+}
+
+fn lacks_authority(paths: &Paths, bundle: &str) -> bool {
+    let text = files::read_text(bundle.as_ref()).ok().flatten().unwrap_or_default();
+    let text = text.replace('\r', "");
+    Authority::load(paths).ok().flatten().is_some_and(|it| !text.contains(it.certificate.trim()))
+}
+
+/// Names the program that has started the client.
+const ENTRYPOINT: &str = "CLAUDE_CODE_ENTRYPOINT";
+/// Has the client ignore a base URL in the settings.
+const MANAGED_BY_HOST: &str = "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST";

@@ -1,0 +1,250 @@
+//! `enable` for Codex, alone and beside Claude Code.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use sim::{Config, Script, Sim};
+use testkit::Ran;
+use testkit::codex::{Exec, KEY, Login};
+
+use crate::support::{Machine, NOWHERE, SETTINGS};
+
+const CONFIG: &str = ".codex/config.toml";
+const ENABLE: [&str; 2] = ["enable", "--agent=codex"];
+const THEIRS: &str = r#"# Mine
+model = "gpt-6.2-sol"
+openai_base_url   = 'http://127.0.0.1:2/corp'  # at work
+
+[[hooks.Stop]]
+hooks = [{ type = "command", command = "say done" }]
+
+[mcp_servers.docs]  # keep
+command = "docs"
+"#;
+
+fn machine() -> Machine {
+    let machine = Machine::new(NOWHERE);
+    machine.install("codex", "echo codex-cli 0.177.4");
+    machine
+}
+
+fn config(machine: &Machine) -> Value {
+    ::codex::app::toml::read(&machine.root.join(CONFIG)).unwrap()
+}
+
+#[test]
+fn disable_gives_back_every_byte_of_files_as_users_save_them() {
+    let machine = machine();
+    let windows = format!("\u{feff}{}", THEIRS.replace('\n', "\r\n"));
+    let inline = "hooks = { Stop = [] }\nmcp_servers.pauseless.command = 'pauseless'";
+    for text in
+        [None, Some(""), Some(THEIRS), Some(THEIRS.trim_end()), Some(&windows), Some(inline)]
+    {
+        text.into_iter().for_each(|text| _ = machine.write(CONFIG, text));
+        let before = machine.snapshot();
+        assert!(machine.run(&ENABLE).ok().contains("threads that are open keep"));
+        let url = config(&machine)["openai_base_url"].as_str().unwrap().to_owned();
+        assert!(url.starts_with(&machine.url()) && url.ends_with("/v1"));
+        assert_eq!(url.contains("/route/"), text.is_some_and(|it| it.contains("corp")));
+        assert_eq!(config(&machine)["hooks"]["state"].as_object().unwrap().len(), 7);
+        assert!(machine.run(&["enable"]).ok().contains("Nothing was changed"), "{text:?}");
+        // Nor does Claude Code's upstream concern it.
+        machine.set(&[("upstream.url", &format!("http://{}", testkit::free_address()))]);
+        assert_eq!(machine.problems(), json!([]));
+        machine.run(&["disable"]).ok();
+        assert_eq!((machine.snapshot(), machine.gateway_pid()), (before, None));
+    }
+}
+
+#[test]
+fn what_was_changed_since_stays_and_a_later_hook_keeps_its_trust() {
+    let machine = machine();
+    let real = machine.write("dotfiles/codex.toml", THEIRS);
+    fs::create_dir(machine.root.join(".codex")).unwrap();
+    std::os::unix::fs::symlink(&real, machine.root.join(CONFIG)).unwrap();
+    machine.run(&ENABLE).ok();
+    let key = |index| format!("{}:stop:{index}:0", machine.root.join(CONFIG).display());
+    let later = |index| {
+        format!(
+            "\n# Later\n[[hooks.Stop]]\nhooks = [{{ type = \"command\", command = \"later\" }}]\n\n\
+             [hooks.state.\"{}\"]\ntrusted_hash = \"theirs\"\n",
+            key(index)
+        )
+    };
+    let edited = machine.read(CONFIG).replace("gpt-6.2-sol", "gpt-6-luna");
+    let edited =
+        edited.replace("[mcp_servers.pauseless]\n", "[mcp_servers.pauseless]\nenabled = false\n");
+    machine.write(CONFIG, edited + &later(2));
+    assert_eq!(machine.problems(), json!([]));
+    machine.run(&["disable"]).ok();
+    assert_eq!(machine.read(CONFIG), THEIRS.replace("gpt-6.2-sol", "gpt-6-luna") + &later(1));
+    assert!(machine.root.join(CONFIG).is_symlink());
+}
+
+#[test]
+fn a_copy_from_another_machine_is_found_and_restored() {
+    let machine = machine();
+    for theirs in ["model = 'x'\n", THEIRS] {
+        let other = self::machine();
+        other.write(CONFIG, theirs);
+        other.run(&ENABLE).ok();
+        let (copy, address) = (other.read(CONFIG), other.address.to_string());
+        drop(other);
+        machine.write(CONFIG, &copy);
+        let ran = machine.run(&["doctor"]);
+        assert!(ran.code == Some(1) && ran.stdout.contains("Codex cannot work"), "{ran:#?}");
+        machine.run(&ENABLE).ok();
+        assert!(!machine.read(CONFIG).contains(&address) && machine.problems() == json!([]));
+        machine.write(CONFIG, &copy);
+        machine.run(&["disable"]).ok();
+        assert_eq!(machine.read(CONFIG).replace('"', "'"), theirs.replace('"', "'"));
+
+        let own = "http://127.0.0.1:4/v1";
+        machine.write(CONFIG, &copy);
+        machine.write(
+            CONFIG,
+            copy.replacen(config(&machine)["openai_base_url"].as_str().unwrap(), own, 1),
+        );
+        machine.run(&["disable"]).ok();
+        assert_eq!(config(&machine)["openai_base_url"], own);
+        assert!(!machine.read(CONFIG).contains("pauseless"));
+    }
+}
+
+#[test]
+fn what_would_break_codex_is_refused_with_the_reason() {
+    let machine = machine();
+    for (text, reason) in [
+        ("model_provider = 'azure'", "model_provider is \"azure\""),
+        ("a = 1\nkey = planted", "at line 2"),
+        ("hooks = 1", "`hooks` must be an object"),
+        ("openai_base_url = 'corp'", "not an http or https URL"),
+    ] {
+        machine.write(CONFIG, text);
+        let before = machine.snapshot();
+        let complaint = machine.run(&ENABLE).failed();
+        assert!(complaint.contains(reason) && !complaint.contains("planted"), "{complaint}");
+        assert_eq!(machine.snapshot(), before);
+    }
+    machine.write(CONFIG, "");
+    assert!(
+        machine
+            .run(&["enable", "--agent=codex", "--mode=proxy"])
+            .failed()
+            .contains("only the mode")
+    );
+    let mut enable = machine.command(&ENABLE);
+    enable.env("ALL_PROXY", "http://127.0.0.1:3");
+    assert!(Ran::of(&mut enable, "").failed().contains("NO_PROXY=127.0.0.1"));
+    // The proxy stays in the route for a shell that lacks it.
+    Ran::of(enable.env("NO_PROXY", "127.0.0.1"), "").ok();
+    assert!(machine.read(CONFIG).contains("/route/") && machine.problems() == json!([]));
+}
+
+#[test]
+fn both_agents_share_one_service_and_each_can_go_alone() {
+    let machine = machine();
+    assert!(!machine.run(&["doctor"]).ok().to_lowercase().contains("claude"));
+    machine.install("claude", "echo '2.1.358 (Claude Code)'");
+    let before = machine.snapshot();
+    for (first, last, file) in [("claude", "codex", CONFIG), ("codex", "claude", SETTINGS)] {
+        machine.run(&["enable", "--mode=proxy"]).ok();
+        let supervisor = control::daemon::supervisor_pid(&machine.paths);
+        machine.run(&ENABLE).ok();
+        assert!(machine.run(&["status"]).ok().contains("Claude Code in proxy mode and Codex"));
+        let kept = machine.read(file);
+        assert!(machine.run(&["disable", "--agent", first]).ok().contains("gateway stays"));
+        assert!(machine.run(&["disable", "--agent", first]).ok().contains("Not enabled"));
+        assert_eq!((machine.read(file), machine.problems()), (kept, json!([])));
+        assert_eq!(control::daemon::supervisor_pid(&machine.paths), supervisor);
+        machine.run(&["disable", "--agent", last]).ok();
+        assert_eq!((&machine.snapshot(), machine.gateway_pid()), (&before, None));
+    }
+    machine.run(&["enable"]).ok();
+    machine.run(&ENABLE).ok();
+    let moved = testkit::free_address().to_string();
+    machine.set(&[("listen", &moved)]);
+    machine.run(&ENABLE).ok();
+    assert!(machine.read(SETTINGS).contains(&moved) && machine.read(CONFIG).contains(&moved));
+    // One agent's broken file does not keep the other's from being restored.
+    let enabled = machine.read(CONFIG);
+    machine.write(CONFIG, format!("{enabled}["));
+    assert!(machine.run(&["disable"]).failed().contains("must be mended"));
+    assert!(!machine.root.join(SETTINGS).exists() && machine.gateway_pid().is_some());
+    machine.write(CONFIG, enabled);
+    machine.run(&["uninstall"]).ok();
+    assert_eq!(machine.snapshot(), before);
+}
+
+/// With the simulator as the user's own base URL.
+fn real(login: Login, sim: &Sim) -> Machine {
+    let machine = Machine::new(NOWHERE);
+    machine.set(&[("upstream.openai_url", NOWHERE), ("upstream.chatgpt_url", NOWHERE)]);
+    machine.install_codex(login, sim);
+    let url = sim.openai_url();
+    machine.write(CONFIG, format!("openai_base_url = \"{url}\"\n{}", machine.read(CONFIG)));
+    machine
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn plain_codex_compacts_starts_the_gateway_and_works_after_disable() {
+    for login in Login::BOTH {
+        let sim = Sim::start(Config::default()).unwrap();
+        sim.on("build it", Script::new().bash_loop(14, 20_000).answer("built"));
+        let machine = real(login, &sim);
+        machine.set(&[("compaction.threshold", "40k")]);
+        let before = machine.read(CONFIG);
+        machine.run(&ENABLE).ok();
+        machine.kill_all();
+        assert_eq!(Exec::run(machine.plain_codex(&[]), &["build it"]).answer(), "built");
+        let conversation = machine.status().conversations.remove(0);
+        // Only a trusted hook starts the gateway, and tells it the folder.
+        assert!(conversation.swaps >= 1 && conversation.folder.is_some(), "{conversation:?}");
+        assert!(
+            sim.records()
+                .iter()
+                .any(|it| String::from_utf8_lossy(&it.body).contains("mcp__pauseless"))
+        );
+        assert!(machine.run(&["doctor"]).ok().contains("answers"));
+
+        // Codex writes the file anew, in its own layout.
+        Ran::of(&mut machine.plain_codex(&["mcp", "add", "docs", "--", "true"]), "").ok();
+        assert_eq!(machine.problems(), json!([]));
+        machine.run(&["disable"]).ok();
+        let after = machine.read(CONFIG);
+        assert_eq!(
+            after.replace("\n[mcp_servers.docs]\ncommand = \"true\"\n", ""),
+            before,
+            "{after}"
+        );
+        assert_eq!(machine.gateway_pid(), None);
+        Exec::run(machine.plain_codex(&[]), &["hello"]).answer();
+    }
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn the_live_trial_reports_what_the_api_does() {
+    for login in Login::BOTH {
+        let sim = Sim::start(Config::default()).unwrap();
+        let step =
+            r#"text((await tools.exec_command({cmd: "sh step.sh", yield_time_ms: 30000})).output)"#;
+        sim.on(
+            "sh step.sh",
+            (0..6).fold(Script::new(), |script, _| script.exec(step)).answer("done"),
+        );
+        let machine = real(login, &sim);
+        machine.run(&ENABLE).ok();
+        let report = machine.run(&["doctor", "--live", "--agent=codex", "--yes"]).ok();
+        println!("{report}");
+        for finding in [
+            "accepted in text form",
+            "ok       input_transformations",
+            "ok       cache: keep-warm read",
+        ] {
+            assert!(report.contains(finding) && !report.contains(KEY), "{finding}");
+        }
+        assert_eq!(machine.status().requests, 0);
+    }
+}
