@@ -8,8 +8,6 @@ use std::process::ExitCode;
 
 /// The clients that pauseless serves.
 const CLIENTS: client::Clients = &[&claude::ClaudeCode, &codex::Codex];
-/// The one that commands act on.
-const CLIENT: &dyn client::ClientApp = CLIENTS[0];
 
 fn main() -> ExitCode {
     match commands::Cli::from_arguments().run() {

@@ -64,22 +64,24 @@ async fn under_each_entrypoint_the_client_works_through_the_gateway_or_past_it()
         let mut enable = machine.command(&["enable", "--mode", mode]);
         Ran::of(enable.env("HTTPS_PROXY", &proxy).env("NO_PROXY", "127.0.0.1"), "").ok();
         let prompts = |sim: &Sim| sim.records_where(|it| it.path.starts_with("/v1/messages"));
+        let own = [("ANTHROPIC_BASE_URL", API), ("NODE_EXTRA_CA_CERTS", bundle.to_str().unwrap())];
+        let with_proxy = [own[0], own[1], ("HTTPS_PROXY", &proxy)];
+        // With no proxy of ours either, only that one leads to the API here.
+        let own = if mode == "proxy" { &own[..] } else { &with_proxy };
         let cases = [
-            ("claude-desktop", true, &past),
-            ("claude-desktop", true, &past),
-            ("claude-desktop", false, &through),
-            ("claude-vscode", true, &through),
+            ("claude-desktop", own, &past),
+            ("claude-desktop", own, &past),
+            ("claude-desktop", &with_proxy, &past),
+            ("claude-desktop", &[], &through),
+            ("claude-vscode", own, &through),
         ];
-        for (nth, (entrypoint, has_own, sim)) in cases.into_iter().enumerate() {
+        for (nth, (entrypoint, own, sim)) in cases.into_iter().enumerate() {
             let (before, log) = (prompts(sim).len(), machine.log());
             let mut claude = machine.plain_claude(&["-p", "hello"]);
             claude.env("CLAUDE_CODE_ENTRYPOINT", entrypoint).env("CLAUDE_CODE_MAX_RETRIES", "0");
-            claude.env("HTTPS_PROXY", &proxy);
-            if has_own {
-                claude.env("ANTHROPIC_BASE_URL", API).env("NODE_EXTRA_CA_CERTS", &bundle);
-            }
+            claude.envs(own.iter().copied());
             Ran::of(&mut claude, "").ok();
-            assert!(prompts(sim).len() > before, "{mode} {entrypoint} {has_own}");
+            assert!(prompts(sim).len() > before, "{mode} {entrypoint} {own:?}");
             // Only the machine's first such session makes requests before it is known.
             assert!(
                 nth == 0

@@ -20,7 +20,8 @@ pub fn of_hook(paths: &Paths) -> Option<Bypass> {
     let address = |url: &str| routes::read_url(url).map(|(address, _)| address);
 
     if let Some(proxy) = ours(env::HTTPS_PROXY[0]) {
-        if variable(env::HTTPS_PROXY[0]).is_some_and(|it| address(&it) != address(proxy)) {
+        let in_force = env::HTTPS_PROXY.into_iter().find_map(variable);
+        if in_force.is_some_and(|it| address(&it) != address(proxy)) {
             return Some(Bypass::Elsewhere);
         }
         if variable(env::EXTRA_CA_CERTS).is_some_and(|bundle| lacks_authority(paths, &bundle)) {

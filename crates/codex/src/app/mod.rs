@@ -149,4 +149,3 @@ static SPEC: AppSpec = AppSpec {
 };
 
 const PROGRAM: &str = "codex";
-const UNSUPPORTED: &str = "pauseless only relays Codex's requests so far";
