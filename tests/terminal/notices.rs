@@ -64,6 +64,25 @@ async fn a_failure_is_shown_unless_a_summary_has_succeeded_since() {
 }
 
 #[tokio::test]
+async fn a_limit_that_has_reset_since_is_not_shown() {
+    let secondary =
+        [("overflow.url", crate::NOWHERE), ("overflow.model", "a/B"), ("overflow.daily_cap", "0")];
+    let resets_in = Duration::from_mins(20);
+    for (later, expected) in [(resets_in / 2, 1), (resets_in * 2, 0)] {
+        let world = world(Config::default(), &secondary);
+        let mut agent = world.agent(AgentConfig::subscriber());
+        world.run(&mut agent, "hello").await;
+        world.home.hook("SessionStart", agent.session(), json!({ "source": "resume" }));
+        world.sim.inject(Aim::Any, Fault::PlanLimit { claim: "five_hour", resets_in });
+        agent.prompt("hello");
+        world.step(&mut agent).await;
+        assert!(world.said("no overflow"));
+        world.sim.clock().advance(later);
+        assert_eq!(shown(&world, &agent, "UserPromptSubmit").len(), expected);
+    }
+}
+
+#[tokio::test]
 async fn a_swap_that_the_user_has_undone_is_not_shown() {
     let world = world(Config::default(), &[]);
     let agent = session(&world, &world.home.project, None, "work").await;

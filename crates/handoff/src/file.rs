@@ -13,7 +13,7 @@ pub const NAME: &str = "HANDOFF.md";
 
 /// The root of the work tree that `folder` is in, if handoffs are on there.
 pub fn repository(folder: &Path) -> Option<PathBuf> {
-    let root = host::repository(&folder.canonicalize().ok()?);
+    let root = config::checkout::work_tree(&folder.canonicalize().ok()?).to_owned();
     let is_on = root.join(".git").exists() && root.join(NAME).symlink_metadata().is_ok();
     is_on.then_some(root)
 }
@@ -38,7 +38,7 @@ impl File {
         let name = path.strip_prefix(&root).ok().and_then(Path::to_str);
         let name = name.filter(|name| {
             !name.split('/').any(|part| part.eq_ignore_ascii_case(".git"))
-                && host::repository(&path) == root
+                && config::checkout::work_tree(&path) == root
         });
         let Some(name) = name.map(str::to_owned) else {
             bail!("{NAME} is a symlink that leaves the repository: make it a plain file");

@@ -5,7 +5,6 @@ mod notify;
 pub mod power;
 pub mod process;
 pub mod program;
-mod repository;
 pub mod resources;
 pub mod secrets;
 pub mod service;
@@ -14,7 +13,6 @@ pub mod trust;
 pub mod wifi;
 
 pub use notify::notify;
-pub use repository::repository;
 
 /// An async runtime that works on the thread that drives it.
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {

@@ -79,7 +79,7 @@ pub fn briefing(context: &HandoffContext, announcement: Option<&str>) -> anyhow:
 }
 
 fn init(paths: &Paths, folder: &Path) -> anyhow::Result<()> {
-    let root = host::repository(folder);
+    let root = config::checkout::work_tree(folder);
     ensure!(root.join(".git").exists(), "this is no git repository: run `git init` first");
     let path = root.join(NAME);
     let done = match fs_err::File::create_new(&path) {

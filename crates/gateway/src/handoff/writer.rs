@@ -237,8 +237,7 @@ impl Handoffs {
             settings: request.settings.clone(),
             model: settings.handoff.model_for(client.id()).map(str::to_owned),
         };
-        let title = format!("Handoff of session {session:.8}");
-        let own = self.core.open_own_fork(&fork.id, session, title, repository.clone()).await;
+        let own = self.core.open_own_fork(&fork.id, session, repository.clone()).await;
         // Dropping the fork ends its process, and with it the request that is being paid for.
         let draft = tokio::select! {
             draft = handoff::fork::write(client, fork) => draft.map_err(Into::into),

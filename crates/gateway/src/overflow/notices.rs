@@ -52,7 +52,7 @@ impl Overflow {
             call.history.model(),
             outlook(reason)
         );
-        self.notify_once(origin, subject, text);
+        self.notify_once(origin, subject, text, Some(reason));
         let (settings, adapter) = (self.core.settings.get(), self.app(origin).overflow());
         let for_all_models = reason.limit().is_none_or(|limit| limit.scope == Scope::All);
         if call.diversion.is_some()
@@ -60,23 +60,29 @@ impl Overflow {
             && let Some(text) =
                 adapter.caveat(&settings, &secondary, &origin.call.history, for_all_models)
         {
-            self.notify_once(origin, Subject::Caveat, text);
+            self.notify_once(origin, Subject::Caveat, text, Some(reason));
         }
     }
 
     pub(super) fn notify_blocked(&self, origin: &Origin, blocked: &Blocked, reason: &Reason) {
         if origin.call.info.class != Class::Side {
             let text = format!("no overflow: {blocked}. {}", outlook(reason));
-            self.notify_once(origin, Subject::Blocked, text);
+            self.notify_once(origin, Subject::Blocked, text, Some(reason));
         }
     }
 
     /// The client's own message for a prompt that is too long does not say whose window it is.
     pub(super) fn notify_too_long(&self, origin: &Origin, text: &str) {
-        self.notify_once(origin, Subject::Window, format!("overflow: {text}"));
+        self.notify_once(origin, Subject::Window, format!("overflow: {text}"), None);
     }
 
-    fn notify_once(&self, origin: &Origin, subject: Subject, text: String) {
+    fn notify_once(
+        &self,
+        origin: &Origin,
+        subject: Subject,
+        text: String,
+        reason: Option<&Reason>,
+    ) {
         let mut sent = self.notices.0.lock();
         if sent.len() > MAX_SENT_NOTICES {
             sent.clear();
@@ -84,13 +90,15 @@ impl Overflow {
         let last = sent.insert((origin.conversation.id.session.clone(), subject), text.clone());
         drop(sent);
         if last.as_ref() != Some(&text) {
-            self.notify(origin, text);
+            // What a limit has caused is out of date once that has reset.
+            let until = reason.and_then(|reason| reason.limit()?.resets);
+            events::note_always(&self.core, &origin.conversation, text, until);
         }
     }
 
     /// These are shown even with `compaction.notices` off: the user must know where their work goes.
     fn notify(&self, origin: &Origin, text: String) {
-        events::note_always(&self.core, &origin.conversation, text);
+        events::note_always(&self.core, &origin.conversation, text, None);
     }
 }
 

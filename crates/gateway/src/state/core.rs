@@ -121,19 +121,17 @@ impl Core {
     }
 
     /// Call this before the first request of a session that pauseless forks from `parent`. Such a
-    /// fork gets no background work, is billed as a handoff, and is forgotten with its parent.
+    /// fork is never listed, gets no background work, is billed as a handoff, and is forgotten with its parent.
     pub(crate) async fn open_own_fork(
         &self,
         fork: &str,
         parent: &str,
-        title: String,
         repository: PathBuf,
     ) -> Arc<Conversation> {
         self.storage.add_writer(fork, parent);
         let parent = self.conversation(&ConversationId::main(parent)).await;
         let parent = parent.session.lock().record.clone();
         let conversation = self.conversation(&ConversationId::main(fork)).await;
-        conversation.lock().title = Some(title);
         conversation.session.update(|session| {
             session.record.off = parent.off;
             session.record.repository = parent.repository.or(Some(repository));

@@ -6,6 +6,7 @@ use std::time::Duration;
 use config::compaction::Notices;
 use control::session::Label;
 use control::{Event, EventKind};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::process::Command;
 
@@ -26,11 +27,16 @@ pub fn announce(core: &Core, conversation: &Conversation, kind: EventKind) {
     conversation.session.lock().notices.push_event(&event, level);
 }
 
-/// A note that the session is shown even with `compaction.notices` off.
-pub fn note_always(core: &Core, conversation: &Conversation, text: String) {
+/// A note that the session is shown even with `compaction.notices` off, but not after `until`.
+pub fn note_always(
+    core: &Core,
+    conversation: &Conversation,
+    text: String,
+    until: Option<Timestamp>,
+) {
     let Event { agent, kind, .. } = record(core, conversation, EventKind::note(text));
     let prefix = if agent.is_some() { "subagent: " } else { "" };
-    conversation.session.lock().notify(format!("{prefix}{kind}"));
+    conversation.session.lock().notices.push_line(format!("{prefix}{kind}"), until);
 }
 
 /// Tells the session of a fault in the storage, once for each.

@@ -6,6 +6,7 @@ use control::{Event, EventKind};
 use conversation::ConversationId;
 use engine::event::Notice;
 use engine::notices;
+use jiff::Timestamp;
 
 use super::{Core, Session};
 
@@ -16,13 +17,13 @@ enum Queued {
     Event(Event),
     /// The storage's fault, as it is when it is shown.
     StorageFault,
-    /// It is shown at every level.
-    Line(String),
+    /// It is shown at every level, unless the time has come at which it stops being true.
+    Line(String, Option<Timestamp>),
 }
 
 impl Queue {
-    pub fn push_line(&mut self, line: String) {
-        self.push(Queued::Line(line));
+    pub fn push_line(&mut self, line: String, until: Option<Timestamp>) {
+        self.push(Queued::Line(line, until));
     }
 
     pub(super) fn push_storage_fault(&mut self) {
@@ -63,7 +64,7 @@ pub fn take(core: &Core, session: &Session) -> Vec<String> {
     let show = |queued| match queued {
         Queued::Event(event) => current(core, event),
         Queued::StorageFault => core.storage.fault_notice().as_deref().map(mask::mask),
-        Queued::Line(line) => Some(line),
+        Queued::Line(line, until) => until.is_none_or(|until| core.now() < until).then_some(line),
     };
     queue.0.into_iter().filter_map(show).collect()
 }

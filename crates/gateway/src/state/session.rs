@@ -111,7 +111,7 @@ impl SessionState {
 
     /// Queues a line for the next hook to show, whatever `compaction.notices` says.
     pub fn notify(&mut self, notice: String) {
-        self.notices.push_line(notice);
+        self.notices.push_line(notice, None);
     }
 }
 

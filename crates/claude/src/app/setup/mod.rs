@@ -239,7 +239,7 @@ fn read_managed(file: &Path) -> Value {
 
 /// The repository's root, and for a linked work tree that of the checkout it was made from.
 fn main_checkout(folder: &Path) -> PathBuf {
-    let root = host::repository(folder);
+    let root = config::checkout::work_tree(folder).to_owned();
     let linked = || {
         let link = fs_err::read_to_string(root.join(".git")).ok()?;
         let own = root.join(link.strip_prefix("gitdir:")?.trim());

@@ -8,7 +8,7 @@ use tokio::process::Command;
 
 /// `None` outside a repository.
 pub(super) async fn state(folder: &Path) -> Option<GitState> {
-    if !host::repository(folder).join(".git").exists() {
+    if !config::checkout::work_tree(folder).join(".git").exists() {
         return None;
     }
     let git = async |args: &[&str], limit| {

@@ -158,8 +158,8 @@ impl Setup {
 
     /// Those from the project's root down to the folder, if the user trusts the project.
     fn project_files(&self) -> Vec<PathBuf> {
-        let root = host::repository(&self.folder);
-        let main = config::checkout::Checkout::of(&self.folder).repository;
+        let config::checkout::Checkout { work_tree: root, repository: main, .. } =
+            config::checkout::Checkout::of(&self.folder);
         let trust = |folder: &Path| {
             let mut tables = self.values("/projects");
             tables.find_map(|(projects, _)| projects[folder.to_str()?]["trust_level"].as_str())
