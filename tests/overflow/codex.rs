@@ -1,5 +1,6 @@
 //! Codex, from a ChatGPT plan to an API key and back.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -8,7 +9,7 @@ use sim::{
     Aim, CodexAgent, CodexConfig, Config, Fault, Kind, Outcome, Profile, Record, Script, Sim,
 };
 use testkit::codex::{Exec, Login};
-use testkit::{Ran, World};
+use testkit::{Home, Ran, Screen, World};
 
 use crate::{LIMIT, Rig, limit};
 
@@ -279,4 +280,37 @@ fn with_a_refused_key_the_real_codex_shows_its_own_limit() {
     let exec = Exec::run(rig.world.home.codex(&[]), &["hello"]);
     assert!(matches!(exec.errors()[..], [error] if error.contains("usage limit")), "{exec:?}");
     assert!(rig.world.said("refuses the key") && rig.api.records().len() == 1);
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn the_real_codex_shows_where_it_goes_and_the_key_gets_what_it_would_send_there() {
+    let rig = CodexRig::new(false, &[]);
+    let home = &rig.world.home;
+    home.install_codex(Login::ChatGpt, &rig.world.sim);
+    rig.on("build it", Script::new().bash_loop(2, 50).answer("all built"));
+    rig.reach_limit();
+    let screen = Screen::start_codex(home, &home.codex(&[]));
+    screen.type_line("build it");
+    screen.wait_for("all built");
+    screen.wait_for("now goes to gpt-6.3-astra");
+    rig.reset();
+    screen.type_line("hello");
+    screen.wait_for("back on gpt-6.3-astra, on the plan");
+    rig.assert_apart(&testkit::codex::token());
+
+    // The key's host has got no header or field that Codex would not send it by itself.
+    let own = Home::new(&rig.api.url());
+    own.install_codex(Login::ApiKey, &rig.api);
+    let overflowed = rig.served().remove(0);
+    let screen = Screen::start_codex(&own, &own.codex_at(&rig.api.openai_url(), &[]));
+    screen.type_line("build it again");
+    screen.wait_for("all built");
+    let direct = rig.served().into_iter().find(|it| it.mentions("again") && it.mentions("call_id"));
+    let names = |record: &Record| {
+        let (body, headers) = (record.json(), record.headers.keys().map(ToString::to_string));
+        let objects = [&body, &body["client_metadata"]].map(|it| it.as_object().unwrap().keys());
+        objects.into_iter().flatten().cloned().chain(headers).collect::<BTreeSet<_>>()
+    };
+    assert_eq!(&names(&overflowed) - &names(&direct.unwrap()), BTreeSet::new());
 }

@@ -35,7 +35,8 @@ impl Overflow {
         let Some(Diverted { call, reason }) = diverted else {
             let was_diverted = self.notices.0.lock().remove(&(session, subject)).is_some();
             if was_diverted {
-                self.notify(origin, format!("overflow has ended: back on {model}"));
+                let place = if origin.call.info.login { ", on the plan" } else { "" };
+                self.notify(origin, format!("overflow has ended: back on {model}{place}"));
             }
             return;
         };
