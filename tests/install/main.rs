@@ -8,6 +8,7 @@ mod doctor;
 mod hosts;
 mod launch;
 mod leftovers;
+mod overflow_key;
 mod packaging;
 mod proxy;
 mod real_client;
