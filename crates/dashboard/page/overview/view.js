@@ -50,20 +50,23 @@ function Period({ period, about }) {
       div(
         { class: "column", "aria-busy": isStale },
         figures(data.total),
-        data.plans.map((plan) => planUse(plan.total, plan)),
         div({ class: "split" }, h(Days, { overview: data }), saving(data)),
+        data.plans.map((plan) => planUse(plan.total, plan)),
         div({ class: "split" }, activity(data.events), limits(overflow)),
         div(
           { class: "halves" },
-          groups(
-            "Repository",
-            data.by_repository,
-            (path) => data.repository_names[path] || "No repository",
+          div(
+            { class: "column" },
+            groups(
+              "Repository",
+              data.by_repository,
+              (path) => data.repository_names[path] || "No repository",
+            ),
+            data.by_client.filter((it) => it.key).length > 1 &&
+              groups("Agent", data.by_client, (id) => clientName(id) || "No session"),
           ),
           groups("Model", data.by_model, (model) => model),
         ),
-        data.by_client.filter((it) => it.key).length > 1 &&
-          groups("Agent", data.by_client, (id) => clientName(id) || "No session"),
       ),
   ];
 }

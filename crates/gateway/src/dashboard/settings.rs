@@ -58,8 +58,7 @@ fn store(paths: &Paths, change: &Change, now: Timestamp) -> Result<Option<String
     if edit.preview(paths).is_err()
         && let Err(mistake) = Settings::load(paths)
     {
-        let remedy = "Mend that first, with `pauseless config edit`";
-        return Err(format!("the settings file has a mistake: {mistake}. {remedy}").into());
+        return Err(format!("the settings file has a mistake, which `pauseless config edit` lets you mend. {mistake}").into());
     }
     if !change.confirmed
         && let Some(question) = store::retention::question(paths, edit, now)?
