@@ -137,7 +137,8 @@ async fn forgetting_names_the_fork_that_keeps_text_and_offers_to_forget_it_too()
 
     browser.press("Forget this fork too");
     browser.press("Forget it");
-    browser.sees_in("Forgotten", &format!("cost records of session {:.8}", fork.session()));
+    browser.sees_in("Forgotten", "cost records of session \"Fix the cart\"");
+    browser.sees_in("Forgotten", &format!("{:.8}). If it goes on", fork.session()));
     assert_eq!(browser.step(json!(["count", "button.careful"])), 0);
     assert_eq!(world.home.files_holding("the needle is here").len(), 0);
     browser.is_sound();
