@@ -121,7 +121,9 @@ impl Stage {
             }
         };
         match step.outcome {
-            sim::Outcome::Failed(error) => anyhow::bail!("the simulated session failed: {error:?}"),
+            sim::Outcome::Failed(error) => {
+                anyhow::bail!("the simulated session failed: {}", error.message)
+            }
             _ => self.catch_up().await,
         }
     }

@@ -86,7 +86,7 @@ fn init(paths: &Paths, folder: &Path) -> anyhow::Result<()> {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => "Found",
         created => created.map(|_| "Created")?,
     };
-    let context = context(paths, CLIENTS[0], &root)?;
+    let context = context(paths, CLIENTS[0], root)?;
     File::open(&context.repository)?;
     let git = Git::new(&context.repository, &context.environment.plain);
     host::runtime()?.block_on(handoff::give_consent(&git))?;

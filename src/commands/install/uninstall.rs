@@ -11,7 +11,7 @@ use store::journal::{Entry, Journal, Undo};
 use super::agents::{self, Client};
 use crate::CLIENTS;
 use crate::commands::agent::Agent;
-use crate::terminal::{confirm, say};
+use crate::terminal::{confirm, printable, say};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -147,13 +147,8 @@ fn warn_of_outgrown(paths: &Paths, clients: &[Client]) -> bool {
         "warning: these sessions have outgrown the model's window, and need the gateway to resume:"
     );
     for session in &outgrown {
-        let folder = session.folder.as_ref().map(|it| format!("  # in {it:?}"));
-        eprintln!(
-            "  pauseless release {}{}",
-            session.short_id().escape_debug(),
-            folder.unwrap_or_default()
-        );
+        eprintln!("  pauseless release {}  # {}", printable(session.short_id()), session.label);
     }
-    eprintln!("Each of these commands makes one resumable without the gateway.");
+    eprintln!("Each of these makes one resumable without the gateway, and `--all` every one.");
     true
 }
