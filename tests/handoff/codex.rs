@@ -45,7 +45,7 @@ fn exit_gives_a_handoff_from_the_cache_with_no_tool_or_hook() {
             "notify = ['sh', '-c', 'echo >> ~/turns']\n{}",
             home.read(".codex/config.toml")
         );
-        home.write(".codex/config.toml", &settings);
+        home.write(".codex/config.toml", settings);
         let options = [
             "-m",
             "gpt-6.2-astra",
@@ -62,7 +62,8 @@ fn exit_gives_a_handoff_from_the_cache_with_no_tool_or_hook() {
         let last = steps(&sim).pop().unwrap();
         screen.type_line("/exit");
         screen.wait_for("and will then be committed on main");
-        let turns = home.read("turns");
+        let files = || ["turns", ".codex/config.toml"].map(|name| home.read(name));
+ let before = files();
 
         let job = home.outcome(last.session().unwrap());
         assert_eq!(job.commit, Some(home.git("rev-parse --short HEAD")), "{job}");
@@ -77,7 +78,7 @@ fn exit_gives_a_handoff_from_the_cache_with_no_tool_or_hook() {
         );
         assert_eq!(first.header("authorization"), last.header("authorization"));
         assert!(end.mentions("No tool can be used now") && !end.mentions("not for the writer"));
-        assert_eq!((home.read("turns"), home.read(".codex/config.toml")), (turns, settings));
+        assert_eq!(files(), before);
         assert_eq!(sim.violations().len(), 0);
         assert_eq!(home.client().get::<Vec<serde_json::Value>>("/handoffs").unwrap().len(), 1);
     }
@@ -114,7 +115,7 @@ fn work_begun_in_one_agent_is_briefed_in_the_other() {
 
 #[test]
 #[ignore = "needs the real client"]
-fn a_new_thread_ends_the_last_and_an_open_one_can_be_written() {
+fn clear_ends_the_last_thread_and_an_open_one_can_be_written() {
     let (sim, home) = start(Login::ApiKey, Script::new());
     let screen = Screen::start_codex(&home, &home.codex(&[]));
     type_prompts(&sim, &screen, &["alpha", "beta", "gamma"]);

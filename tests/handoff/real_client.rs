@@ -109,15 +109,7 @@ fn a_worktree_that_is_removed_at_exit_is_named_as_the_reason() {
     let screen = Screen::start(&home, &home.claude(&["-w", "spike"]));
     type_prompts(&sim, &screen, &["alpha", "beta", "gamma"]);
     screen.type_line("/exit");
-    eventually("the exit", || {
-        let text = screen.text();
-        if text.contains("Remove worktree") {
-            screen.press("Down");
-            screen.press("Enter");
-        }
-        text.contains("exited with")
-    });
-    assert!(screen.text().contains("its worktree was removed"), "{:?}", home.jobs());
+    screen.wait_for("its worktree was removed");
     assert!(home.run(&["handoff", "write"]).ok().contains("committed as"));
     assert!(home.handoff().contains(TEXT) && steps(&sim).pop().unwrap().mentions("gamma"));
 }

@@ -106,6 +106,11 @@ pub trait ClientApp: Sync {
         false
     }
 
+    /// Where a transcript is now that is no longer at the path which a hook gave.
+    fn find_moved_transcript(&self, _transcript: &Path) -> Option<PathBuf> {
+        None
+    }
+
     /// The files that hold a session's history, of which `transcript` has the end.
     fn history_files(&self, transcript: &Path) -> Vec<PathBuf> {
         vec![transcript.to_owned()]

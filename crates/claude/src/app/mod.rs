@@ -101,6 +101,10 @@ impl ClientApp for ClaudeCode {
         setup::config_dir().map(|folder| folder.join("projects")).into_iter().collect()
     }
 
+    fn find_moved_transcript(&self, transcript: &Path) -> Option<PathBuf> {
+        transcript::find_moved(transcript)
+    }
+
     fn read_transcript(&self, text: &mut dyn BufRead) -> io::Result<Transcript> {
         transcript::read(text)
     }

@@ -59,6 +59,12 @@ impl<R: Request + Clone> Machine<R> {
             self.keep_best_view(&mut exchange, cx);
         }
         self.resolve_cuts(id, ending);
+        // Codex calls the hook for this only with its next turn, which may not come through here.
+        let facts = exchange.request.facts();
+        let is_compaction = matches!(facts.class, Class::Compaction { .. });
+        if is_compaction && !facts.limits.takes_our_summary && matches!(ending, Ending::TurnOver(_)) {
+            self.state.outgrown = false;
+        }
         if let Some(last) = self.answered.as_mut().filter(|last| last.id == id) {
             last.ending = Some(ending);
             self.state.idle.tool_pending = matches!(ending, Ending::ToolCall(_));

@@ -57,15 +57,13 @@ impl Handoffs {
             }
         };
         let main = known.as_ref().filter(|it| it.job.repository == repository);
-        let main = main.and_then(|record| record.job.label.repository.clone());
-        let (root, named) = (repository.clone(), facts.transcript.clone());
-        let earlier = known.as_ref().and_then(|record| record.transcript.clone());
-        let (main, transcript) = blocking(move || {
-            // After it has removed its worktree, a client names a file that is not there.
-            let existing = [&named, &earlier].into_iter().flatten().find(|path| path.exists());
-            (main.unwrap_or_else(|| Checkout::of(&root).repository), existing.cloned().or(named))
-        })
-        .await;
+        let main = match main.and_then(|record| record.job.label.repository.clone()) {
+            Some(main) => main,
+            None => {
+                let root = repository.clone();
+                blocking(move || Checkout::of(&root).repository).await
+            }
+        };
         let client = match (known.and_then(|record| record.client), facts.pid) {
             (Some(client), Some(pid)) if client.pid == pid => Some(client),
             (_, Some(pid)) => blocking(move || ClientProcess::find(pid)).await,
@@ -80,7 +78,7 @@ impl Handoffs {
         record.job.branch = branch;
         record.job.updated = self.core.now();
         record.job.label = Label { client: app.id().into(), ..Label::new(session, Some(main)) };
-        record.transcript = transcript;
+        record.transcript = facts.transcript.clone().or(record.transcript.take());
         record.launch.clone_from(&context.launch);
         record.attended = facts.attended;
         record.client = client;
@@ -99,23 +97,39 @@ impl Handoffs {
     /// Counts a prompt, and closes the jobs whose session this hook shows to be over.
     fn count_or_close(&self, call: &Call) {
         let is_end = matches!(call.event, HookEvent::End { .. });
-        // A client that switches to another session has left its last one, even if no hook said so.
-        let has_switched = matches!(
-            &call.event,
-            HookEvent::Start { source: StartSource::Clear | StartSource::Resume }
-        ) && !self.caller(call).spec().shares_process;
-        for record in self.jobs.lock().iter_mut().filter(|record| record.job.state == State::Open) {
+        let mut jobs = self.jobs.lock();
+        let left = self.left_by_switch(call, &jobs);
+        for record in jobs.iter_mut().filter(|record| record.job.state == State::Open) {
             let same_session = record.job.session == call.session;
-            let same_client =
-                record.client.as_ref().is_some_and(|client| Some(client.pid) == call.client.pid);
             if same_session && !is_end {
                 record.prompts += u32::from(call.event == HookEvent::Prompt);
-            } else if same_session || (has_switched && same_client) {
+            } else if same_session || left.contains(&record.job.id) {
                 record.close(self.core.now());
             } else {
                 continue;
             }
             self.wake_watch.notify_one();
+        }
+    }
+
+    /// The jobs whose session a client has left by switching to another, even if no hook said so.
+    fn left_by_switch(&self, call: &Call, jobs: &[JobRecord]) -> Vec<i64> {
+        let HookEvent::Start { source } = call.event else { return Vec::new() };
+        let others = jobs.iter().filter(|record| {
+            record.job.state == State::Open
+                && record.job.session != call.session
+                && record.client.as_ref().is_some_and(|client| Some(client.pid) == call.client.pid)
+        });
+        match (source, self.caller(call).spec().shares_process) {
+            (StartSource::Clear | StartSource::Resume, false) => others.map(|it| it.job.id).collect(),
+            // The end of the one that was cleared is reported only a minute later. It is taken to
+            // be the last that was used here, and a wrong guess only brings a handoff forward.
+            (StartSource::Clear, true) => {
+                let root = call.handoff.as_ref().map(|context| &context.repository);
+                let here = others.filter(|record| Some(&record.job.repository) == root);
+                here.max_by_key(|it| it.job.updated).map(|it| it.job.id).into_iter().collect()
+            }
+            _ => Vec::new(),
         }
     }
 

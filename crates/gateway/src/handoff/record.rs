@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use client::ClientApp;
 use config::Upstream;
 use control::handoff::{Job, Secrets, State, Variables};
 use conversation::Digest;
@@ -96,6 +97,12 @@ impl JobRecord {
 
     pub fn git(&self) -> Git {
         Git::new(&self.job.repository, &self.variables)
+    }
+
+    /// `None` if it is gone. It reads the disk.
+    pub fn find_transcript(&self, client: &dyn ClientApp) -> Option<PathBuf> {
+        let named = self.transcript.as_ref()?;
+        if named.exists() { Some(named.clone()) } else { client.find_moved_transcript(named) }
     }
 
     /// Whether its session worked in a worktree that has been removed.

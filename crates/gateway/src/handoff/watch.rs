@@ -146,7 +146,7 @@ fn skip_reason(
     record: &JobRecord,
     settings: &Handoff,
 ) -> Option<SkipReason> {
-    let transcript = record.transcript.as_ref().filter(|path| path.exists());
+    let transcript = record.find_transcript(client);
     let session = EndedSession {
         has_request: record.request.is_some(),
         has_new_history: record.has_new_history(),
@@ -154,7 +154,7 @@ fn skip_reason(
         attended: record.attended,
         prompts: record.prompts,
     };
-    let work = || client.read_work(transcript?, &|work| work.is_enough(settings)).ok();
+    let work = || client.read_work(&transcript?, &|work| work.is_enough(settings)).ok();
     let reason = session.skip_reason(settings, work);
     reason.or_else(|| record.has_lost_worktree().then_some(SkipReason::WorktreeGone))
 }
