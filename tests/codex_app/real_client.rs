@@ -208,8 +208,12 @@ fn an_outgrown_session_is_named_at_exit_and_can_be_released() {
     assert!(said.contains(&format!("`codex resume {thread}`")), "{said}");
     assert!(!session(&home, thread).outgrown);
     sim.on("go on", Script::new().answer("went on"));
-    let plain = Exec::run(home.codex_at(&sim.chatgpt_url(), &[]), &["resume", thread, "go on"]);
-    assert_eq!((plain.answer(), sim.violations().len()), ("went on", 0));
+    let resumed = Exec::run(home.codex(&[]), &["resume", thread, "go on"]);
+    assert_eq!((resumed.answer(), sim.violations().len()), ("went on", 0));
+    let after = session(&home, thread);
+    assert!(
+        steps(&sim).pop().unwrap().holds_signed_block && after.held_tokens == after.sent_tokens
+    );
 }
 
 /// An account service that gives every workspace this routing. It counts the questions.

@@ -63,7 +63,7 @@ fn exit_gives_a_handoff_from_the_cache_with_no_tool_or_hook() {
         screen.type_line("/exit");
         screen.wait_for("and will then be committed on main");
         let files = || ["turns", ".codex/config.toml"].map(|name| home.read(name));
- let before = files();
+        let before = files();
 
         let job = home.outcome(last.session().unwrap());
         assert_eq!(job.commit, Some(home.git("rev-parse --short HEAD")), "{job}");

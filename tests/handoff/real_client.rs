@@ -110,7 +110,10 @@ fn a_worktree_that_is_removed_at_exit_is_named_as_the_reason() {
     type_prompts(&sim, &screen, &["alpha", "beta", "gamma"]);
     screen.type_line("/exit");
     screen.wait_for("its worktree was removed");
-    assert!(home.run(&["handoff", "write"]).ok().contains("committed as"));
+    let mut write = home.command(&["handoff", "write"]);
+    assert!(
+        Ran::of(write.env("ANTHROPIC_API_KEY", "made-up-key"), "").ok().contains("committed as")
+    );
     assert!(home.handoff().contains(TEXT) && steps(&sim).pop().unwrap().mentions("gamma"));
 }
 

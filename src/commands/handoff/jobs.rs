@@ -87,7 +87,7 @@ pub fn announce(paths: &Paths, launch: &str) {
 fn advice(paths: &Paths) -> anyhow::Result<String> {
     let context = match super::context(paths, CLIENTS[0], &std::env::current_dir()?) {
         Ok(context) => context,
-        Err(why) => return Ok(format!("Here {why}.")),
+        Err(why) => return Ok(format!("None will be written, since {why}.")),
     };
     let git = Git::new(&context.repository, &context.environment.plain);
     Ok(match host::runtime()?.block_on(handoff::has_consent(&git))? {

@@ -20,8 +20,9 @@ pub const WOULD_BE_LOST: &str =
 /// An error if it may have, and that cannot be told.
 pub fn check(paths: &Paths, settings: &Settings, setup: &Setup) -> anyhow::Result<bool> {
     let has_key = setup.args.is_headless() && setup.variable(&[env::KEY]).is_some();
-    // With a base URL of the user's own, there is nothing left to lose.
-    if has_key || !matches!(route::own_base_url(paths, settings, setup), Ok(None)) {
+    // With a base URL of the user's own there is nothing left to lose, unless it has the backend's path.
+    let own = route::own_base_url(paths, settings, setup).ok().flatten();
+    if has_key || own.is_some_and(|url| !url.path().trim_end_matches('/').ends_with(BACKEND_PATH)) {
         return Ok(false);
     }
     let store = setup.setting("/cli_auth_credentials_store").and_then(Value::as_str);
@@ -55,6 +56,7 @@ fn ask(setup: &Setup) -> anyhow::Result<bool> {
     Ok(!routing.is_null() && !is_usual)
 }
 
+const BACKEND_PATH: &str = "/backend-api/codex";
 const PERSONAL_PLANS: [&str; 6] = ["free", "go", "plus", "pro", "prolite", "promax"];
 const MAX_ANSWER_AGE: Duration = Duration::from_hours(24);
 const MAX_WAIT: Duration = Duration::from_secs(10);

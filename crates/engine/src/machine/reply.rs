@@ -62,7 +62,8 @@ impl<R: Request + Clone> Machine<R> {
         // Codex calls the hook for this only with its next turn, which may not come through here.
         let facts = exchange.request.facts();
         let is_compaction = matches!(facts.class, Class::Compaction { .. });
-        if is_compaction && !facts.limits.takes_our_summary && matches!(ending, Ending::TurnOver(_)) {
+        if is_compaction && !facts.limits.takes_our_summary && matches!(ending, Ending::TurnOver(_))
+        {
             self.state.outgrown = false;
         }
         if let Some(last) = self.answered.as_mut().filter(|last| last.id == id) {

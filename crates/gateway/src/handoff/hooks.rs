@@ -121,7 +121,9 @@ impl Handoffs {
                 && record.client.as_ref().is_some_and(|client| Some(client.pid) == call.client.pid)
         });
         match (source, self.caller(call).spec().shares_process) {
-            (StartSource::Clear | StartSource::Resume, false) => others.map(|it| it.job.id).collect(),
+            (StartSource::Clear | StartSource::Resume, false) => {
+                others.map(|it| it.job.id).collect()
+            }
             // The end of the one that was cleared is reported only a minute later. It is taken to
             // be the last that was used here, and a wrong guess only brings a handoff forward.
             (StartSource::Clear, true) => {

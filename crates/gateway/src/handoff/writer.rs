@@ -219,7 +219,8 @@ impl Handoffs {
         let Job { session, repository, .. } = &record.job;
         let request = record.request.as_ref().context("the session made no request")?;
         let upstream = record.upstream().context("the session's upstream is no longer known")?;
-        let (settings, client, copy) = (self.core.settings.get(), self.client_of(record), record.clone());
+        let (settings, client, copy) =
+            (self.core.settings.get(), self.client_of(record), record.clone());
         let transcript = blocking(move || copy.find_transcript(client)).await;
         let fork = ForkSpec {
             id: record.section_id.clone(),
