@@ -133,6 +133,14 @@ fn commands_are_plain_prompts_that_the_model_never_sees() {
     assert!(
         !last.holds_summary() && !last.mentions("pauseless status") && !last.mentions("quokka")
     );
+
+    screen.type_line("/exit");
+    screen.wait_for("exited with 0");
+    for subcommand in ["resume", "fork"] {
+        let screen = Screen::start_until(&home, &home.codex(&[subcommand, "--last"]), "was asked");
+        screen.type_line("pauseless status");
+        screen.wait_for("(project, codex");
+    }
 }
 
 #[test]

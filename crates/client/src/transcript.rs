@@ -7,7 +7,7 @@ use std::path::Path;
 
 use config::models::Premium;
 use engine::cost::replay::Request;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// What one file holds.
 #[derive(Debug, Default)]
@@ -114,6 +114,27 @@ pub fn for_each_line(
         bytes.clear();
     }
     Ok(partial)
+}
+
+/// `None` for a line that is not a JSON object, or one whose `type` `is_needed` and that is not shaped
+/// like an `L`. Lines of other types are free to use its names for anything.
+pub fn parse_line<'a, L, K>(bytes: &'a [u8], is_needed: impl Fn(K) -> bool) -> Option<L>
+where
+    L: Default + Deserialize<'a>,
+    K: Default + Deserialize<'a>,
+{
+    #[derive(Deserialize)]
+    struct Typed<K> {
+        #[serde(default, rename = "type")]
+        kind: K,
+    }
+    if !bytes.starts_with(b"{") {
+        return None;
+    }
+    serde_json::from_slice(bytes).ok().or_else(|| {
+        let Typed { kind } = serde_json::from_slice(bytes).ok()?;
+        (!is_needed(kind)).then(L::default)
+    })
 }
 
 /// Lines grow this long only by holding media, which a reply never does.

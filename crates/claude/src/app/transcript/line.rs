@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, BufRead};
 use std::ops::ControlFlow;
 
+use client::transcript::{for_each_line, parse_line};
 use config::models::Premium;
 use engine::cost::Lifetime;
 use jiff::Timestamp;
@@ -16,7 +17,8 @@ pub fn for_each(
     input: impl BufRead,
     mut visit: impl FnMut(Option<Line>) -> ControlFlow<()>,
 ) -> io::Result<u64> {
-    client::transcript::for_each_line(input, |bytes| visit(Line::parse(bytes)))
+    let is_message = |kind| matches!(kind, Kind::User | Kind::Assistant);
+    for_each_line(input, |bytes| visit(parse_line(bytes, is_message)))
 }
 
 /// A field that was skipped over. It is null if it is missing or cannot be decoded.
@@ -88,25 +90,6 @@ pub struct Usage<'a> {
 struct CacheCreation {
     ephemeral_5m_input_tokens: Option<u32>,
     ephemeral_1h_input_tokens: Option<u32>,
-}
-
-impl<'a> Line<'a> {
-    /// `None` for a line that is not a JSON object, or a message that is not shaped like one.
-    fn parse(bytes: &'a [u8]) -> Option<Self> {
-        #[derive(Deserialize)]
-        struct Typed {
-            #[serde(default, rename = "type")]
-            kind: Kind,
-        }
-        if !bytes.starts_with(b"{") {
-            return None;
-        }
-        serde_json::from_slice(bytes).ok().or_else(|| {
-            // Lines of other types are free to use these names for anything.
-            let Typed { kind } = serde_json::from_slice(bytes).ok()?;
-            (!matches!(kind, Kind::User | Kind::Assistant)).then(Self::default)
-        })
-    }
 }
 
 impl Message<'_> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, BufRead};
 use std::ops::ControlFlow;
 
-use client::transcript::for_each_line;
+use client::transcript::{for_each_line, parse_line};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -15,7 +15,9 @@ pub fn for_each(
     input: impl BufRead,
     mut visit: impl FnMut(Option<Line>) -> ControlFlow<()>,
 ) -> io::Result<u64> {
-    for_each_line(input, |bytes| visit(Line::parse(bytes)))
+    for_each_line(input, |bytes| {
+        visit(parse_line(bytes, |kind: Kind| kind == Kind::TokenUsageRecord))
+    })
 }
 
 pub fn is_rollout(line: &[u8]) -> bool {
@@ -105,23 +107,4 @@ pub struct ThreadSettings<'a> {
 #[derive(Deserialize)]
 pub struct HistoryBase<'a> {
     pub thread_id: &'a str,
-}
-
-impl<'a> Line<'a> {
-    /// `None` for a line that is not a JSON object, or a record of usage that is not shaped like one.
-    fn parse(bytes: &'a [u8]) -> Option<Self> {
-        #[derive(Deserialize)]
-        struct Typed {
-            #[serde(default, rename = "type")]
-            kind: Kind,
-        }
-        if !bytes.starts_with(b"{") {
-            return None;
-        }
-        serde_json::from_slice(bytes).ok().or_else(|| {
-            // Lines of other types are free to use these names for anything.
-            let Typed { kind } = serde_json::from_slice(bytes).ok()?;
-            (kind != Kind::TokenUsageRecord).then(Self::default)
-        })
-    }
 }
