@@ -20,7 +20,7 @@ pub fn run(client: &dyn ClientApp, paths: &Paths) {
         process.client_id.clone_from(&call.client_id);
     }
     hook.prepare(paths, &call);
-    install::on_hook(paths, &call);
+    install::on_hook(paths, client, &call);
     if let Some(bypass) = hook.bypass(paths) {
         return print(&*hook, install::on_bypass(paths, &call, bypass));
     }

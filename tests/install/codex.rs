@@ -176,6 +176,22 @@ fn both_agents_share_one_service_and_each_can_go_alone() {
     assert_eq!(machine.snapshot(), before);
 }
 
+/// This test's process stands for Codex's background server.
+#[test]
+fn the_gateway_stays_for_an_open_thread_and_not_for_the_server_that_had_it() {
+    let machine = machine();
+    machine.run(&ENABLE).ok();
+    let hook = |event| {
+        let payload =
+            json!({ "hook_event_name": event, "session_id": "one", "cwd": machine.project });
+        Ran::of(&mut machine.command(&["hook", "--agent=codex"]), &payload.to_string()).ok();
+    };
+    hook("SessionStart");
+    assert!(machine.run(&["disable"]).ok().contains("keeps serving"));
+    hook("SessionEnd");
+    testkit::eventually("the gateway's end", || machine.gateway_pid().is_none());
+}
+
 /// With the simulator as the user's own base URL.
 fn real(login: Login, sim: &Sim) -> Machine {
     let machine = Machine::new(NOWHERE);

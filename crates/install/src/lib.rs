@@ -23,7 +23,7 @@ mod toml;
 pub mod undo;
 pub mod unread;
 
-use client::Bypass;
+use client::{Bypass, ClientApp};
 use config::Paths;
 use control::hook::{Call, HookEvent, Reply};
 
@@ -37,8 +37,10 @@ pub use supervisor::revive;
 pub const FEATURE: &str = "enable";
 
 /// What a hook does before it calls the gateway. It fails silently, as hooks must.
-pub fn on_hook(paths: &Paths, call: &Call) {
-    if let (HookEvent::Start { .. }, Some(pid)) = (&call.event, call.client.pid) {
+pub fn on_hook(paths: &Paths, client: &dyn ClientApp, call: &Call) {
+    // A process that serves many sessions outlives them, and so says nothing of which are open.
+    let pid = call.client.pid.filter(|_| !client.spec().shares_process);
+    if let (HookEvent::Start { .. }, Some(pid)) = (&call.event, pid) {
         sessions::register(&paths.clients(), pid);
     }
     if !matches!(call.event, HookEvent::End { .. }) {

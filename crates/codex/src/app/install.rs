@@ -94,9 +94,7 @@ impl Installer for Files {
     }
 
     fn open_sessions_note(&self) -> Option<&'static str> {
-        Some(
-            "Codex threads that are open keep the URL that they have, until they are resumed anew.",
-        )
+        Some("Codex threads that are open keep the URL that they started with.")
     }
 }
 
