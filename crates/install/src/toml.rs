@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use anyhow::{Context, anyhow};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use store::journal::Edit;
 use toml_edit::{Document, Item, Key, Table};
 
@@ -22,8 +22,19 @@ pub fn parse(text: &str) -> anyhow::Result<Value> {
 }
 
 /// Each edit that replaces a value learns how that was spelt.
-pub fn make(text: &str, edits: &mut [Edit]) -> anyhow::Result<String> {
+pub fn make(text: &str, edits: &mut Vec<Edit>) -> anyhow::Result<String> {
     let mut text = Text(text.to_owned());
+    // A table that only the headers of its subtables have named may get a header of its own.
+    let document = text.document()?;
+    let parents = edits.iter().filter_map(|edit| Some(edit.ours()?.0.split_last()?.1));
+    let lacks_header = |at: &&[String]| {
+        let table = find(&document, at).and_then(Item::as_table);
+        !at.is_empty() && table.is_some_and(|it| it.is_implicit() && !it.is_dotted())
+    };
+    let headers = parents.filter(lacks_header);
+    let headers: Vec<_> =
+        headers.map(|at| Edit::Create { at: at.into(), empty: json!({}) }).collect();
+    edits.splice(..0, headers);
     for edit in edits {
         match edit {
             // A table or an array comes with its first member.
@@ -56,6 +67,7 @@ pub fn unmake(text: &str, edits: &[Edit]) -> anyhow::Result<String> {
                     text.set(&[&renamed, std::slice::from_ref(name)].concat(), &spell(value)?)?;
                 }
             }
+            Edit::Create { at, .. } if !is_ours => text.remove_bare_header(at)?,
             _ if !is_ours => {}
             Edit::Set { at, theirs: Some(theirs), .. } => _ = text.set(at, theirs)?,
             Edit::Set { at, .. } | Edit::Create { at, .. } => text.remove(at)?,
@@ -123,6 +135,14 @@ impl Text {
             }
             None => self.delete(self.lines_of(item)),
         }
+        Ok(())
+    }
+
+    /// That of a table which has nothing but subtables.
+    fn remove_bare_header(&mut self, at: &[String]) -> anyhow::Result<()> {
+        let document = self.document()?;
+        let bare = find(&document, at).filter(|it| members(it).is_empty()).and_then(Item::as_table);
+        self.delete(bare.and_then(|table| self.header(table)).into_iter().collect());
         Ok(())
     }
 
@@ -194,13 +214,18 @@ impl Text {
     }
 
     fn lines_of_table(&self, table: &Table) -> Vec<Range<usize>> {
-        let header = table.span().filter(|_| has_header(table)).map(|span| {
+        let members = table.iter().flat_map(|(_, item)| self.lines_of(item));
+        self.header(table).into_iter().chain(members).collect()
+    }
+
+    /// Its line, with the blank one before it.
+    fn header(&self, table: &Table) -> Option<Range<usize>> {
+        table.span().filter(|_| has_header(table)).map(|span| {
             let line = self.lines(span.start..span.start);
             let before = self.lines(line.start.saturating_sub(1)..line.start.saturating_sub(1));
             let has_gap = self.0[before.clone()].trim().is_empty();
             if has_gap { before.start..line.end } else { line }
-        });
-        header.into_iter().chain(table.iter().flat_map(|(_, item)| self.lines_of(item))).collect()
+        })
     }
 
     /// The whole lines that a span touches.
@@ -258,8 +283,7 @@ fn spell(value: &Value) -> anyhow::Result<String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
+    use super::json;
     use crate::patch::Format::Toml;
 
     /// Every way in which TOML can spell the tables that we add to, in every way of saving it.

@@ -1,6 +1,6 @@
 //! Reading a reply's events.
 
-use conversation::{Digest, Reply, StopReason, Usage};
+use conversation::{Reply, StopReason, Usage};
 use serde::Deserialize;
 use wire::json::{self, Object};
 
@@ -65,7 +65,7 @@ fn finish(reply: &mut Reply, response: &Object) -> Option<()> {
         reply.error = Some(error::of_event(error));
     }
     reply.complete = reply.error.is_none();
-    reply.fingerprint = reply.complete.then(|| reply.first_item.unwrap_or(Digest::default()));
+    reply.fingerprint = reply.complete.then(|| reply.first_item.unwrap_or_default());
     let ending = if reply.tool_ids.is_empty() { StopReason::Done } else { StopReason::ToolCall };
     reply.stop_reason.get_or_insert(ending);
     Some(())
