@@ -33,8 +33,10 @@ pub fn play(seed: u64) -> (Tally, f64) {
     runtime.block_on(async {
         let mut play = Play::new(seed);
         let mut before = None;
-        if seed.is_multiple_of(200) {
-            play.world.restart_after(|home| before = Some(undo::enable(home, &mut play.rng)));
+        if matches!(seed % 200, 0 | 2) {
+            let enable =
+                if play.codex_share > 0.0 { undo::enable_codex } else { undo::enable_claude };
+            play.world.restart_after(|home| before = Some(enable(home, &mut play.rng)));
         }
         play.open();
         for _ in 0..if play.is_large { ACTIONS / 3 } else { ACTIONS } {
@@ -236,7 +238,8 @@ impl Play {
         for _ in 0..self.rng.u8(1..4) {
             let filler = "Look at this. ".repeat(if self.is_large { 5_000 } else { 700 });
             let session = self.sessions[parent].subagent(&format!("hello. {filler}"));
-            let id = session.conversation().1;
+            // One of Codex's starts with its parent's history, and may need a summary to fit.
+            let (id, may_be_rescued) = (session.conversation().1, session.may_have_to_wait());
             self.sessions.push(session);
             self.step(index).await;
             self.sessions.pop();
@@ -244,7 +247,7 @@ impl Play {
             let own = self.world.sim.records_from(self.audited.0).into_iter();
             let mut own = own.filter(|record| record.agent() == id.as_deref());
             assert!(
-                !own.any(|record| record.kind.is_summary()),
+                may_be_rescued || !own.any(|record| record.kind.is_summary()),
                 "an ended subagent was summarised"
             );
             self.audit();

@@ -37,8 +37,8 @@ struct Account {
     /// Two terminals sent one request, and were served in different views. The gateway knows views
     /// by the request, so it takes the first terminal's next one for the second's.
     mixed_up: u32,
-    /// By the part of the contract, the kind of request and the model.
-    probes: HashMap<(&'static str, Kind, String), Probe>,
+    /// By the part of the contract, the kind of request, the model, and whether it had `safeguards`.
+    probes: HashMap<(&'static str, Kind, String, bool), Probe>,
 }
 
 /// The summary, whether it was signed, and how many thinking blocks reached the model.
@@ -131,7 +131,8 @@ impl Rejections {
         } else {
             panic!("rejected with no excuse, {context}")
         };
-        let key = (part, record.kind, record.model.clone());
+        // An error that names compaction may be about that field beside it, so both are tried.
+        let key = (part, record.kind, record.model.clone(), record.mentions("safeguards"));
         let cost = if error.status == 403 { MAX_REFUSALS } else { 1 };
         let probe =
             account.probes.entry(key).or_insert(Probe { cost, left: cost, last: record.at });
