@@ -14,16 +14,14 @@ pub(super) struct Entry {
     pub json: String,
     /// `None` if the API would refuse it.
     pub parsed: Option<Item>,
-    /// A turn began with it.
-    pub opens_turn: bool,
 }
 
 pub(super) const PROJECT: &str = "/home/user/project";
 
 impl Entry {
-    pub fn new(value: Value, opens_turn: bool) -> Arc<Self> {
+    pub fn new(value: Value) -> Arc<Self> {
         let (json, parsed) = (value.to_string(), Item::parse(value.clone()).ok());
-        Arc::new(Self { value, json, parsed, opens_turn })
+        Arc::new(Self { value, json, parsed })
     }
 
     pub fn tokens(&self) -> u64 {

@@ -36,8 +36,9 @@ pub struct CodexAgent {
     pending: Vec<Value>,
     /// State that has changed, which goes before the next prompt.
     deltas: Vec<Value>,
-    /// What the history last said of AGENTS.md and of the effort.
-    stated: Option<(String, String)>,
+    stated: Stated,
+    /// Where each turn since the last compaction begins, and what had been stated before it.
+    turns: Vec<(usize, Stated)>,
     /// The effort in force. The request's own field keeps `config.effort`.
     effort: String,
     turn_state: Option<String>,
@@ -49,6 +50,9 @@ pub struct CodexAgent {
     retries: u32,
     last_body: Bytes,
 }
+
+/// What the history last said of AGENTS.md and of the effort.
+type Stated = Option<(Arc<str>, String)>;
 
 #[derive(Clone)]
 struct Ids {
@@ -87,6 +91,7 @@ impl CodexAgent {
             pending: Vec::new(),
             deltas: Vec::new(),
             stated: None,
+            turns: Vec::new(),
             turn_state: None,
             busy: false,
             measured: None,
@@ -178,13 +183,12 @@ impl CodexAgent {
 
     /// Goes back to just before the last prompt. Returns whether there was one.
     pub fn rewind(&mut self) -> bool {
-        let Some(start) = self.history.iter().rposition(|entry| entry.opens_turn) else {
+        let Some((start, stated)) = self.turns.pop() else {
             return false;
         };
         self.history.truncate(start);
         self.pending.clear();
-        // What the history says of the state is now unknown, so it is said again.
-        self.stated = (start > 0).then(Default::default);
+        self.stated = stated;
         self.measured = self.measured.map(|(tokens, _)| (tokens, start)).filter(|_| start > 0);
         (self.busy, self.compaction) = (false, None);
         true
@@ -199,7 +203,7 @@ impl CodexAgent {
             let mut value = entry.value.clone();
             let (text, last) = (text_of(&value), list(&value["content"]).len() - 1);
             value["content"][last]["text"] = format!("{text} Now, edit {}.", uuid()).into();
-            *entry = Entry::new(value, entry.opens_turn);
+            *entry = Entry::new(value);
         }
     }
 
@@ -335,7 +339,7 @@ impl CodexAgent {
         let CodexConfig { agents_md, .. } = &self.config;
         match &self.stated {
             None if has_prompt => added.extend(items::state(agents_md)),
-            Some((stated, _)) if has_prompt && stated != agents_md => {
+            Some((stated, _)) if has_prompt && **stated != **agents_md => {
                 added.push(items::changed_agents_md(agents_md));
             }
             _ => {}
@@ -343,26 +347,21 @@ impl CodexAgent {
         added.append(&mut self.deltas);
         added.append(&mut self.pending);
         if has_prompt {
-            let stated = self.stated.replace((agents_md.clone(), self.effort.clone()));
+            let stated = self.stated.replace((agents_md.as_str().into(), self.effort.clone()));
+            self.turns.push((self.history.len(), stated.clone()));
             if stated.is_none_or(|(_, effort)| effort != self.effort) {
                 added.push(items::effort(&self.effort));
             }
         }
-        for (i, item) in added.into_iter().enumerate() {
-            self.history.push(Entry::new(self.stamped(item), has_prompt && i == 0));
-        }
+        added.into_iter().for_each(|item| self.push(item));
     }
 
-    fn push(&mut self, item: Value) {
-        self.history.push(Entry::new(self.stamped(item), false));
-    }
-
-    fn stamped(&self, mut item: Value) -> Value {
+    fn push(&mut self, mut item: Value) {
         let is_bare = ["additional_tools", "configuration_update", "compaction"];
         if !is_bare.iter().any(|kind| item["type"] == *kind) {
             item[METADATA]["turn_id"] = self.ids.turn.as_str().into();
         }
-        item
+        self.history.push(Entry::new(item));
     }
 }
 

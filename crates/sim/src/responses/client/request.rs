@@ -25,10 +25,10 @@ impl CodexAgent {
                     size -= output.tokens();
                     let mut stub = output.value.clone();
                     stub["output"] = "Output exceeded the available model context.".into();
-                    *output = Entry::new(stub, false);
+                    *output = Entry::new(stub);
                 }
             }
-            input.push(Entry::new(json!({"type": "compaction_trigger"}), false));
+            input.push(Entry::new(json!({"type": "compaction_trigger"})));
         }
         input
     }

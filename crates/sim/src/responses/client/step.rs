@@ -177,15 +177,14 @@ impl CodexAgent {
         let mut kept: Vec<_> = fitting.collect();
         kept.reverse();
         let is_mid_turn = self.busy && self.pending.is_empty();
-        self.stated = None;
+        (self.stated, self.turns) = (None, Vec::new());
         if is_mid_turn {
             let last = kept.len().saturating_sub(1);
             kept.splice(last..last, items::state(&self.config.agents_md));
-            self.stated = Some((self.config.agents_md.clone(), self.effort.clone()));
+            self.stated = Some((self.config.agents_md.as_str().into(), self.effort.clone()));
         }
         let head = items::head(self.config.system_tokens).into_iter();
-        self.history =
-            head.chain(kept).chain([item]).map(|it| items::Entry::new(it, false)).collect();
+        self.history = head.chain(kept).chain([item]).map(items::Entry::new).collect();
         self.config.effort.clone_from(&self.effort);
         self.pauses += usize::from(self.compaction == Some(false));
         self.ids.window += 1;
