@@ -236,7 +236,9 @@ impl Play {
     async fn run_brief_subagents(&mut self, parent: usize) {
         let index = self.sessions.len();
         for _ in 0..self.rng.u8(1..4) {
-            let filler = "Look at this. ".repeat(if self.is_large { 5_000 } else { 700 });
+            // Beside a huge opening, which one of Codex's inherits, a long task fits no window.
+            let is_long = self.is_large && !self.sessions[parent].agent.is_codex();
+            let filler = "Look at this. ".repeat(if is_long { 5_000 } else { 700 });
             let session = self.sessions[parent].subagent(&format!("hello. {filler}"));
             // One of Codex's starts with its parent's history, and may need a summary to fit.
             let (id, may_be_rescued) = (session.conversation().1, session.may_have_to_wait());
@@ -451,7 +453,7 @@ impl Play {
     }
 }
 
-fn describe(record: &sim::Record) -> String {
+pub fn describe(record: &sim::Record) -> String {
     let sim::Record { id, kind, model, status, fault, holds_signed_block, thinking_kept, .. } =
         record;
     let (summary, items) = (promises::summary_in(record), record.chain.items);

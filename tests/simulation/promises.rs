@@ -10,7 +10,7 @@ use testkit::World;
 
 use crate::Tally;
 use crate::client::{Client, SYSTEM_TOKENS};
-use crate::play::WINDOW;
+use crate::play::{WINDOW, describe};
 
 /// Each conversation's first prompt has it.
 pub const RULE: &str = "and never push";
@@ -133,7 +133,10 @@ impl Session {
             _ if is_too_long && self.rewrites && self.client_tokens() > WINDOW / 10 * 9 => {
                 "error: a rewritten history is left to the client"
             }
-            _ => panic!("the client met an error of our making: {error:?}"),
+            _ => {
+                let tries: Vec<_> = all().map(|record| describe(record)).collect();
+                panic!("the client met an error of our making: {error:?} after {tries:#?}")
+            }
         };
         self.has_stale_connection = false;
         tally.add(excuse);
