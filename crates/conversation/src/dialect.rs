@@ -169,6 +169,8 @@ pub struct Spec {
     /// The window that a model is taken to have once it has served more than its listed one.
     /// `None` if the client keeps to the listed one, although the API takes more.
     pub long_window_tokens: Option<u64>,
+    /// The smallest context that gets an idle summary, unless the user has set another.
+    pub idle_floor_tokens: Option<u64>,
     /// A summary can be asked for in the signed form.
     pub signs_summaries: bool,
     /// Its own compaction can be [answered](Dialect::answer_compaction) from a summary of ours.

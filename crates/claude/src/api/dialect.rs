@@ -266,6 +266,7 @@ static SPEC: Spec = Spec {
     max_fill: 1.0,
     default_window_tokens: 1_000_000,
     long_window_tokens: Some(1_000_000),
+    idle_floor_tokens: None,
     signs_summaries: true,
     takes_our_summary: true,
     ignores_stale_thinking: false,

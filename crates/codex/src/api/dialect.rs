@@ -207,6 +207,8 @@ static SPEC: Spec = Spec {
     max_fill: 0.9,
     default_window_tokens: 272_000,
     long_window_tokens: None,
+    // Few threads reach the usual floor. From here, a summary pays if two in five are resumed.
+    idle_floor_tokens: Some(140_000),
     signs_summaries: false,
     takes_our_summary: false,
     ignores_stale_thinking: true,

@@ -133,6 +133,19 @@ fn a_summary_is_found_only_by_the_instructions_and_images_that_it_was_made_from(
     assert_ne!(with_one, read(&items).content_turns()[1].key);
 }
 
+/// Summaries, views and the archive are stored under these keys.
+#[test]
+fn the_stored_keys_do_not_change() {
+    let later = [reply("Done."), goal("G"), effort("low"), said("user", "user.text", "More.")];
+    let history = read(&[&opening()[..], &step("a"), &later].concat());
+    let keys: Vec<_> =
+        history.chain(history.message_count()).into_iter().map(|(key, _)| key).collect();
+    assert_eq!(
+        format!("{keys:?} {:?}", history.end()),
+        "[ff1b5b5c8380, ff01d9c511b6, 5522ac168411, 63b0d9db50d5] e5a2c3955c34"
+    );
+}
+
 #[test]
 fn the_clients_own_compaction_starts_a_new_archive_chain() {
     let compaction = json!({ "type": "compaction", "id": "cmp_1", "encrypted_content": "X" });

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use config::compaction::Trigger;
-use config::idle::{KeepWarm, Mode};
+use config::idle::{Idle, KeepWarm, Mode};
 use conversation::Cause;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -254,11 +254,18 @@ impl<R: Request + Clone> Machine<R> {
         is_wanted
             && matches!(rules.idle.mode, Mode::Auto | Mode::Ask)
             && has_long_cache
-            && reply.context >= cx.session.idle_floor.unwrap_or(rules.idle.floor.0)
+            && reply.context >= self.idle_floor(rules, cx)
             && !self.is_restored()
             && self.current_summary(cx).is_none()
             && self.would_remove_enough(reply)
             && self.state.backoff.allows(Schedule::IDLE, self.now())
+    }
+
+    fn idle_floor(&self, rules: &Rules, cx: &Context) -> u64 {
+        let clients =
+            self.answered.as_ref().and_then(|last| last.request.facts().limits.idle_floor_tokens);
+        let clients = clients.filter(|_| rules.idle.floor == Idle::default().floor);
+        cx.session.idle_floor.or(clients).unwrap_or(rules.idle.floor.0)
     }
 
     fn is_warm(&self, rules: &Rules) -> bool {

@@ -71,7 +71,8 @@ pub struct Limits {
     /// What the upstream takes in one request.
     pub max_bytes: u64,
     pub max_media: u32,
-    /// These three mean what they mean in [`Spec`].
+    /// These mean what they mean in [`Spec`].
+    pub idle_floor_tokens: Option<u64>,
     pub signs_summaries: bool,
     pub takes_our_summary: bool,
     pub ignores_stale_thinking: bool,
@@ -96,6 +97,7 @@ impl From<&Spec> for Limits {
             long_window: spec.long_window_tokens,
             max_bytes: spec.max_request_bytes,
             max_media: spec.max_media_items,
+            idle_floor_tokens: spec.idle_floor_tokens,
             signs_summaries: spec.signs_summaries,
             takes_our_summary: spec.takes_our_summary,
             ignores_stale_thinking: spec.ignores_stale_thinking,

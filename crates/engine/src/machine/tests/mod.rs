@@ -241,6 +241,7 @@ const LIMITS: Limits = Limits {
     reserve_tokens: 33_000,
     client_cap: None,
     max_fill: 1.0,
+    idle_floor_tokens: None,
     signs_summaries: true,
     takes_our_summary: true,
     ignores_stale_thinking: false,
