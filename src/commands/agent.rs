@@ -7,7 +7,7 @@ use crate::CLIENTS;
 
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct Agent {
-    /// The coding agent
+    /// The coding agent, if it is not the usual one or all of them
     #[arg(long = "agent", value_name = "NAME", ignore_case = true, value_parser = parser())]
     pub named: Option<&'static dyn ClientApp>,
 }

@@ -100,7 +100,10 @@ pub fn sections(
                         status.listen, status.version, status.pid
                     ),
                 ),
-                ("Upstream", status.upstream.clone()),
+                (
+                    "Upstream",
+                    [&[status.upstream.clone()], &*status.other_upstreams].concat().join(", "),
+                ),
                 (
                     "Requests",
                     format!("{}, of which {} unreadable", status.requests, status.unreadable),

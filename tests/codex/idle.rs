@@ -19,6 +19,20 @@ fn work(world: &World) -> (usize, usize) {
 }
 
 #[tokio::test]
+async fn with_default_settings_only_a_large_thread_gets_a_held_summary() {
+    for (steps, summaries) in [(10, 0), (16, 1)] {
+        let world = World::start(Config::default(), &[]);
+        world.sim.on("work", Script::new().bash_loop(steps, 38_000).answer("done"));
+        let [key, _] = CodexConfig::both_logins();
+        let _agent = worked(&world, key).await;
+        let tokens = world.last().usage.prompt();
+        world.wait(MINUTE * 60 * 12).await;
+        assert_eq!(world.summaries().len(), summaries, "at {tokens} tokens");
+        assert!(tokens < 200_000);
+    }
+}
+
+#[tokio::test]
 async fn each_login_is_kept_warm_in_the_way_that_it_takes() {
     for config in CodexConfig::both_logins() {
         let (world, mut agent) = idle_thread(Config::default(), config).await;

@@ -21,6 +21,9 @@ pub struct Status {
     pub listen: String,
     /// The origin of `upstream.url`.
     pub upstream: String,
+    /// Those of `upstream.openai_url` and `upstream.chatgpt_url`.
+    #[serde(default)]
+    pub other_upstreams: Vec<String>,
     pub started: Timestamp,
     /// Messages requests since the start.
     pub requests: u64,

@@ -37,7 +37,9 @@ pub fn find(
     let mut found = Vec::new();
     let mut known = HashSet::new();
     for root in roots {
-        fs_err::metadata(root).context("name a transcript, a trace, or a folder of them")?;
+        std::fs::metadata(root).with_context(|| {
+            format!("name a transcript, a trace, or a folder of them: {}", root.display())
+        })?;
         for entry in WalkDir::new(root).follow_links(true) {
             let (metadata, entry) = match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
                 Ok(listed) => listed,

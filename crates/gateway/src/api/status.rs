@@ -17,12 +17,14 @@ use crate::state::Conversation;
 use crate::state::status::{self, known_conversations, live_conversations, plan_use, problems};
 
 pub async fn status(State(api): Shared) -> Json<Status> {
-    let core = &api.core;
+    let (core, settings) = (&api.core, api.core.settings.get());
+    let others = [&settings.upstream.openai_url, &settings.upstream.chatgpt_url];
     Json(Status {
         version: control::VERSION.into(),
         pid: std::process::id(),
         listen: core.address.to_string(),
-        upstream: core.settings.get().upstream.origin(),
+        upstream: settings.upstream.origin(),
+        other_upstreams: others.map(|url| url.origin().ascii_serialization()).into(),
         started: core.started,
         requests: core.requests.load(Relaxed),
         unreadable: core.unreadable.load(Relaxed),
