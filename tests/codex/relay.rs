@@ -41,6 +41,20 @@ async fn a_short_thread_leaves_byte_for_byte_with_all_its_headers() {
 }
 
 #[tokio::test]
+async fn a_rewritten_body_is_packed_as_the_clients_was_unless_it_stays_on_loopback() {
+    for (host, encoding) in [("127.0.0.1", None), ("0.0.0.0", Some("zstd"))] {
+        let world = world(Config::default(), &[]);
+        // The second address reaches the same listener, and is not known to be loopback.
+        world.home.set(&[("upstream.chatgpt_url", &world.sim.url().replace("127.0.0.1", host))]);
+        worked(&world, CodexConfig::chatgpt()).await;
+        assert!(world.last().holds_text_summary);
+        for sent in [&world.last(), &world.summaries()[0]] {
+            assert_eq!(sent.header("content-encoding"), encoding);
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_body_that_cannot_be_read_is_relayed_untouched_and_counted() {
     let world = world(Config::default(), &[]);
     let agent = working(&world, CodexConfig::chatgpt());

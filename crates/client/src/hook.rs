@@ -91,10 +91,7 @@ impl Payload {
 
     /// What to print. `None` if there is nothing to say.
     pub fn output(&self, mut reply: Reply) -> Option<Value> {
-        if matches!(
-            self.source,
-            Some(StartSource::Startup | StartSource::Resume | StartSource::Fork)
-        ) {
+        if matches!(self.source, Some(StartSource::Startup | StartSource::Resume)) {
             reply.notices.extend(std::env::var(env::INTRODUCTION));
         }
         let mut output = Map::new();

@@ -1,8 +1,8 @@
 //! The items that stand in place of a summarised history.
 //!
 //! Codex states its instructions as items, and later changes as further items. Those that still
-//! hold are sent again as they came, in their own roles and order, so nothing gains authority and
-//! the cache still has the first of them. Then come the summary and the dialogue.
+//! hold are sent again as they came, in their own roles and order, so nothing gains authority.
+//! Then come the summary and the dialogue.
 
 use std::collections::HashSet;
 
@@ -182,6 +182,7 @@ fn json(history: &History, index: usize) -> &str {
 
 const NEW_TASK: &str = "Message Type: NEW_TASK";
 const TASK: &str = "Your own task is in the newest NEW_TASK message, and the summary says how far \
-    you have got with it. What the user typed was said to the agent that started you.";
+    you have got with it. All before that message was inherited: what the user typed, and the \
+    replies up to then, are from the agent that started you.";
 const LEFT_OUT: &str = "Some older instructions, skills or hook outputs are left out for length. \
     Read a skill again if you need it.";
