@@ -1,14 +1,24 @@
 //! `pauseless forget`.
 
+use anyhow::Context;
 use config::Paths;
 use control::{Forget, Forgotten};
 
 use super::{session, target};
-use crate::terminal::say;
+use crate::terminal::{confirm, say};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    what: What,
+    /// Do not ask, where only the start of a name or title is given
+    #[arg(long)]
+    yes: bool,
+}
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-pub struct Args {
+struct What {
     /// A session's name, title or id, or the start of one
     session: Option<String>,
     /// Every session
@@ -19,11 +29,17 @@ pub struct Args {
     disk: bool,
 }
 
-pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
+pub fn run(Args { what: args, yes }: Args, paths: &Paths) -> anyhow::Result<()> {
     session::with_gateway(paths, |client| {
         let labels = target::labels(paths)?;
         let forget = match &args.session {
-            Some(name) => Forget::Session(target::find_label(name, &labels)?.session),
+            Some(name) => {
+                let label = target::find_label(name, &labels)?;
+                // Once the session that was meant is gone, the same words may fit another.
+                confirm(&format!("Forget {label}?"), yes || label.is_named_by(name))
+                    .with_context(|| format!("`{name}` is only the start of {label}"))?;
+                Forget::Session(label.session)
+            }
             None if args.disk => Forget::Disk,
             None => Forget::Everything,
         };

@@ -44,7 +44,7 @@ pub struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Run `claude` through the gateway; all arguments are passed on
+    /// Run `claude` through the gateway, or `codex` after --agent codex
     #[command(disable_help_flag = true)]
     Run(run::Args),
     /// Watch it work against a simulated API, with no account and no network

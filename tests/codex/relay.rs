@@ -180,6 +180,34 @@ async fn each_credential_reaches_its_own_vendor_alone() {
 }
 
 #[tokio::test]
+async fn a_route_for_a_proxy_alone_still_keeps_the_vendors_apart() {
+    let world = world(Config::default(), &[]);
+    let settings = config::Settings::load(&world.home.paths).unwrap();
+    let upstream = Upstream { no_proxy: Some("localhost".into()), ..settings.upstream };
+    let id = routes::save(&world.home.paths, &upstream).unwrap();
+    let base_url = routes::base_url(world.home.address, Some(&id));
+    for (path, key) in [("responses", "sk-ant-api03-made-up"), ("messages", testkit::codex::KEY)] {
+        let reply = http().post(format!("{base_url}/v1/{path}")).bearer_auth(key).send().await;
+        assert!(reply.unwrap().text().await.unwrap().contains("Check the agent's key"));
+    }
+    assert_eq!(world.sim.records().len(), 0);
+}
+
+#[tokio::test]
+async fn a_script_that_inherits_claude_codes_base_url_still_reaches_the_users_server() {
+    let world = world(Config::default(), &[]);
+    let own = Upstream { url: world.sim.url().parse().unwrap(), ..Upstream::default() };
+    // Were the request sent to OpenAI after all, it would end at this proxy, which is not there.
+    let own = Upstream { proxy: Some(format!("http://{}", testkit::free_address())), ..own };
+    let id = routes::save(&world.home.paths, &own).unwrap();
+    let base_url = routes::base_url(world.home.address, Some(&id));
+    for path in ["/key/info", "/v1/chat/completions", "/v1/responses"] {
+        http().post(format!("{base_url}{path}")).bearer_auth("sk-1234").send().await.unwrap();
+        assert_eq!(world.sim.records().last().unwrap().path, path);
+    }
+}
+
+#[tokio::test]
 async fn a_credential_in_the_other_vendors_request_goes_nowhere() {
     let world = world(Config::default(), &[]);
     let login = sim::CodexLogin::ApiKey("sk-ant-api03-made-up".into());

@@ -56,7 +56,7 @@ async fn the_files_of_every_release_still_serve() {
         testkit::net::post_as(&agent, read("request.json")).await;
         let sent: Value = serde_json::from_str(&read("sent.json")).unwrap();
         assert_eq!(sim.records()[0].json(), sent);
-        let is_off = home.status().conversations[0].summary == SummaryState::Off;
+        let is_off = home.status().conversations.iter().any(|it| it.summary == SummaryState::Off);
         assert_eq!(is_off, has_choices);
     }
 }

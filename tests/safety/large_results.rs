@@ -10,11 +10,15 @@ const RESULT_BYTES: usize = 30_000_000;
 /// More than a release build takes when idle.
 const IDLE_RELEASE_BYTES: usize = 15_000_000;
 
-/// The most memory that the process has ever had resident, in bytes.
+/// The most memory that the process has ever had resident, in bytes, without the pages of its code.
+/// A debug build has several times those of a release.
 fn peak_memory(pid: u32) -> usize {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() * 1024
+    let bytes = |name| {
+        let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() * 1024
+    };
+    bytes("VmHWM:") - bytes("RssFile:")
 }
 
 /// The index skips runs of spaces, so this is quick, and counts the copies of the text.
@@ -44,7 +48,6 @@ async fn archive_a_result(line: fn(u32) -> String) {
     home.set(&[("models.claude-opus-5-6.window", "20M"), ("compaction.threshold", "100k")]);
     home.serve();
     let pid = home.gateway_pid().unwrap();
-    // Most of this is the code of a debug build.
     let idle = peak_memory(pid);
     sim.on("read", Script::new().call("Read", json!({ "file_path": "/big.log" })).answer("read"));
     let mut agent =

@@ -48,7 +48,8 @@ async fn a_name_is_masked_follows_a_rename_and_is_forgotten() {
         assert!(ran.stderr.contains(&expected) && ran.stdout.contains("wombat[2J fix"), "{ran:?}");
         assert!(home.gateway_pid().is_none());
     });
-    world.home.run(&["forget", "hello th"]).ok();
+    assert!(world.home.run(&["forget", "hello th"]).failed().contains("only the start of"));
+    world.home.run(&["forget", "hello th", "--yes"]).ok();
     assert!(world.home.files_holding("wombat").is_empty());
     assert!(world.home.files_holding("topic").is_empty());
 }

@@ -202,6 +202,8 @@ pub struct Claim<'a> {
     pub service: Service,
     /// What is appended to that service's URL.
     pub target: &'a str,
+    /// False if only its path or the form of its key suggests whose it is.
+    pub is_certain: bool,
 }
 
 /// One of the URLs of an upstream.

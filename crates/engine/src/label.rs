@@ -102,6 +102,16 @@ pub fn tell_apart<'a>(labels: impl IntoIterator<Item = &'a mut Label>) {
     }
 }
 
+impl Label {
+    /// Whether `query` is its whole name or title, or the start of its id.
+    pub fn is_named_by(&self, query: &str) -> bool {
+        let query = query.trim().to_lowercase();
+        let is_it = |text: &String| text.to_lowercase() == query;
+        self.session.to_lowercase().starts_with(&query)
+            || self.name.iter().chain(&self.title).any(is_it)
+    }
+}
+
 /// The shortest ending of `path` that none of the `others` has, such as `work/api`.
 pub fn repository_name(path: &Path, others: &BTreeSet<PathBuf>) -> String {
     let shared = |other: &PathBuf| {

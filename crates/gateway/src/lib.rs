@@ -15,6 +15,7 @@ mod api;
 mod bearer;
 mod dashboard;
 mod data_folder;
+mod destination;
 mod effects;
 mod embedded;
 mod handoff;

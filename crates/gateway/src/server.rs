@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use config::Upstream;
-use conversation::{ApiError, Claim, Dialect, Service};
+use conversation::{ApiError, Dialect};
 use host::blocking;
 use http::header::{AUTHORIZATION, HOST, UPGRADE};
 use http::uri::Authority;
-use http::{HeaderMap, Method, Request, StatusCode};
+use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
-use hyper::service::Service as _;
+use hyper::service::Service;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use install::Installation;
@@ -19,6 +19,7 @@ use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
 
 use crate::data_folder::DataFolder;
+use crate::destination::{self, Destination};
 use crate::net::{Handler, Ingress, Listener, Response, guard, refuse, relay, tunnel};
 use crate::request;
 use crate::state::{Core, Diverter};
@@ -50,7 +51,8 @@ struct Server {
 
 impl Handler for Server {
     async fn handle(self: Arc<Self>, ingress: Ingress, request: Request<Incoming>) -> Response {
-        let (dialect, _) = self.claim(request.uri().path(), request.headers());
+        let claim = destination::claims(&self.core, request.uri().path(), request.headers()).next();
+        let dialect = claim.map_or(self.core.client().dialect(), |(dialect, _)| dialect);
         self.dispatch(ingress, request).await.unwrap_or_else(|error| refuse(dialect, &error))
     }
 }
@@ -99,44 +101,9 @@ impl Server {
             return Ok(response);
         }
         let (route, path) = config::routes::split(&target).unzip();
-        let (dialect, claim) = self.claim(path.unwrap_or(&target), request.headers());
-        self.refuse_foreign_credential(dialect, request.headers(), route.is_some())?;
-        let upstream = self.upstream_of(route, claim.service).await?;
-        self.forward(dialect, upstream, claim.target.to_owned(), request).await
-    }
-
-    /// Whose request this is, and where it goes.
-    fn claim<'a>(&self, target: &'a str, headers: &HeaderMap) -> (&'static dyn Dialect, Claim<'a>) {
-        let mut dialects = self.core.clients.iter().rev().map(|client| client.dialect());
-        let claimed = dialects.find_map(|dialect| Some((dialect, dialect.claim(target, headers)?)));
-        claimed.expect("the first client takes any request")
-    }
-
-    /// One vendor's credential never goes to another's API. A route is a server that the user has
-    /// named for this very session, and may well take either.
-    fn refuse_foreign_credential(
-        &self,
-        dialect: &dyn Dialect,
-        headers: &HeaderMap,
-        has_route: bool,
-    ) -> Result<(), ApiError> {
-        let own = dialect.spec();
-        let others = self.core.dialects().filter(|other| other.spec().client_id != own.client_id);
-        for other in others.filter(|_| !has_route) {
-            let names = own.credential_headers.iter().chain(other.spec().credential_headers);
-            let values = names.flat_map(|name| headers.get_all(*name));
-            let mut words = values.flat_map(|value| value.to_str()).flat_map(str::split_whitespace);
-            if words.any(|word| other.issued(word)) {
-                let text = format!(
-                    "pauseless did not send this request: it is for the API of {}, and has a \
-                     credential for that of {}. Check the agent's key.",
-                    own.client_name,
-                    other.spec().client_name
-                );
-                return Err(ApiError::new(StatusCode::BAD_REQUEST, text));
-            }
-        }
-        Ok(())
+        let (upstream, target) = (self.known_upstream(route).await?, path.unwrap_or(&target));
+        let to = Destination::of(&self.core, upstream, target, request.headers())?;
+        self.forward(to.dialect, self.elsewhere(to.upstream)?, to.target.to_owned(), request).await
     }
 
     /// A CONNECT, or a request with a whole URL. No web page can make either.
@@ -242,15 +209,15 @@ impl Server {
     }
 
     async fn upstream(&self, route: Option<&str>) -> Result<Arc<Upstream>, ApiError> {
-        self.upstream_of(route, Service::Anthropic).await
+        self.elsewhere(self.known_upstream(route).await?)
     }
 
-    /// The upstream of a route or of the settings, with the URL of `service` as its `url`.
-    async fn upstream_of(
-        &self,
-        route: Option<&str>,
-        service: Service,
-    ) -> Result<Arc<Upstream>, ApiError> {
+    /// Refuses an upstream that is this gateway.
+    fn elsewhere(&self, upstream: Arc<Upstream>) -> Result<Arc<Upstream>, ApiError> {
+        Some(upstream).filter(|it| !it.is_at(self.core.address)).ok_or_else(unknown_upstream)
+    }
+
+    async fn known_upstream(&self, route: Option<&str>) -> Result<Arc<Upstream>, ApiError> {
         let core = &self.core;
         let upstream = match route {
             Some(id) => match core.upstreams.cached(id) {
@@ -262,20 +229,8 @@ impl Server {
             },
             None => core.settings.default_upstream(),
         };
-        let upstream = upstream.map(|upstream| {
-            let url = match service {
-                Service::Anthropic => return upstream,
-                Service::OpenAi => upstream.openai_url.clone(),
-                Service::ChatGpt => upstream.chatgpt_url.clone(),
-            };
-            Arc::new(Upstream { url, ..(*upstream).clone() })
-        });
         // Guessing would send the session's key to a host that it was not meant for.
-        upstream.filter(|upstream| !upstream.is_at(core.address)).ok_or_else(|| {
-            let text = "pauseless does not know this session's upstream: see `pauseless status`, and start \
-                the session again with `pauseless run`";
-            ApiError::new(StatusCode::BAD_REQUEST, text)
-        })
+        upstream.ok_or_else(unknown_upstream)
     }
 
     async fn upstream_of_redirect(&self) -> Result<Arc<Upstream>, ApiError> {
@@ -301,4 +256,10 @@ impl Server {
         host.host().trim_end_matches('.').eq_ignore_ascii_case(self.api_host())
             && host.port_u16().is_none_or(|port| port == 443)
     }
+}
+
+fn unknown_upstream() -> ApiError {
+    let text = "pauseless does not know this session's upstream: see `pauseless status`, and start \
+        the session again with `pauseless run`";
+    ApiError::new(StatusCode::BAD_REQUEST, text)
 }

@@ -38,7 +38,7 @@ pub(crate) fn service(paths: &Paths, program: &Path) -> Service {
     });
     Service {
         name: SERVICE.into(),
-        description: "pauseless gateway for Claude Code".into(),
+        description: "pauseless gateway for coding agents".into(),
         program: program.to_owned(),
         args: vec!["keep".into()],
         env: folders.collect(),

@@ -31,7 +31,7 @@ impl Dialect for Messages {
     }
 
     fn claim<'a>(&self, target: &'a str, _: &HeaderMap) -> Option<Claim<'a>> {
-        Some(Claim { service: Service::Anthropic, target })
+        Some(Claim { service: Service::Anthropic, target, is_certain: true })
     }
 
     fn issued(&self, credential: &str) -> bool {

@@ -21,7 +21,8 @@ pub(super) fn claim<'a>(target: &'a str, headers: &HeaderMap) -> Option<Claim<'a
             && !has_header(&ANTHROPIC_HEADERS)
             && (has_header(&OWN_HEADERS) || bearer(headers).is_some_and(is_key)));
     let service = if is_login(headers) { Service::ChatGpt } else { Service::OpenAi };
-    is_ours.then_some(Claim { service, target })
+    let is_certain = has_header(&OWN_HEADERS) || bearer(headers).is_none();
+    is_ours.then_some(Claim { service, target, is_certain })
 }
 
 /// Whether it is made on a ChatGPT login, and not with a key.
@@ -60,5 +61,5 @@ pub const ACCOUNT_ID: &str = "chatgpt-account-id";
 pub const TURN_STATE: &str = "x-codex-turn-state";
 
 const BASE_PATHS: [&str; 2] = ["/v1", "/backend-api/codex"];
-const OWN_HEADERS: [&str; 5] = ["originator", ACCOUNT_ID, "x-codex-", "x-openai-", "openai-"];
+const OWN_HEADERS: [&str; 4] = ["originator", ACCOUNT_ID, "x-codex-", "x-openai-"];
 const ANTHROPIC_HEADERS: [&str; 3] = ["anthropic-", "x-claude-", "x-app"];

@@ -69,10 +69,12 @@ impl Hook for CodexHook {
         let settings = Settings::load(&paths).ok()?;
         let (url, _) = setup.routing(&format!("/{BASE_URL}"))?;
         let is_led_here = url.starts_with(&routes::base_url(settings.listen.address(), None));
-        (is_led_here && residency::check(&paths, &settings, setup).ok()?).then(|| {
-            let remedy = "Run `pauseless disable --agent codex`, and start Codex again.";
-            format!("{}. {remedy}", residency::WOULD_BE_LOST)
-        })
+        let reason = match is_led_here.then(|| residency::check(&paths, &settings, setup))? {
+            Ok(has_residency) => has_residency.then_some(residency::WOULD_BE_LOST)?.to_owned(),
+            Err(error) if residency::is_workspace_login(setup) => residency::unknown(&error),
+            Err(_) => return None,
+        };
+        Some(format!("{reason}. Run `pauseless disable --agent codex`, and start Codex again."))
     }
 
     fn output(&self, mut reply: Reply) -> Option<Value> {

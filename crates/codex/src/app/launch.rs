@@ -54,8 +54,13 @@ impl client::start::Setup for Setup {
         let set = self.routing(&format!("/{BASE_URL}")).map(|(text, _)| text.parse().ok());
         if set.is_some_and(|set| set != own) {
             // An empty one is the default.
-            command
-                .args(toml::option(BASE_URL, &own.map(String::from).unwrap_or_default().into())?);
+            let own = Value::from(own.map(String::from).unwrap_or_default());
+            anyhow::ensure!(
+                client::install::may_be_noted(&own),
+                "your own {BASE_URL} may hold a secret, which other users could read on Codex's \
+                 command line: run `pauseless disable --agent codex`, and start plain `codex`"
+            );
+            command.args(toml::option(BASE_URL, &own)?);
         }
         command.args(args);
         Ok(Launch { command, files: None })
@@ -107,10 +112,7 @@ pub fn bypass(setup: &Setup) -> Option<String> {
     match residency::check(&paths, &settings, setup) {
         Ok(false) => None,
         Ok(true) => Some(residency::WOULD_BE_LOST.into()),
-        Err(error) => Some(format!(
-            "Codex cannot say whether your ChatGPT workspace has data residency, which a base URL \
-             would lose ({error:#})"
-        )),
+        Err(error) => Some(residency::unknown(&error)),
     }
 }
 

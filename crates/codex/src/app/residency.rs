@@ -29,8 +29,6 @@ pub fn check(paths: &Paths, settings: &Settings, setup: &Setup) -> anyhow::Resul
     if setup.variable(&[env::TOKEN]).is_some() || matches!(store, Some("keyring" | "auto")) {
         return ask(setup);
     }
-    let is_workspace =
-        |it: &Stored| it.plan().is_some_and(|plan| !PERSONAL_PLANS.contains(&&*plan));
     let stored = Stored::read(&setup.home).filter(is_workspace);
     let Some(account) = stored.as_ref().and_then(Stored::account) else { return Ok(false) };
     let path = paths.routes().join(format!("{}.residency", routes::name(account.as_bytes())));
@@ -39,9 +37,29 @@ pub fn check(paths: &Paths, settings: &Settings, setup: &Setup) -> anyhow::Resul
     if let Some(known) = known.filter(|_| age.is_some_and(|age| age < MAX_ANSWER_AGE)) {
         return Ok(known);
     }
-    let answer = ask(setup)?;
+    // An old answer is better than none.
+    let answer = match (ask(setup), known) {
+        (Err(_), Some(known)) => return Ok(known),
+        (answer, _) => answer?,
+    };
     _ = files::write_private(&path, answer.to_string().as_bytes());
     Ok(answer)
+}
+
+pub fn is_workspace_login(setup: &Setup) -> bool {
+    Stored::read(&setup.home).is_some_and(|stored| is_workspace(&stored))
+}
+
+/// For an error of [`check`].
+pub fn unknown(error: &anyhow::Error) -> String {
+    format!(
+        "Codex cannot say whether your ChatGPT workspace has data residency, which a base URL \
+         would lose ({error:#})"
+    )
+}
+
+fn is_workspace(login: &Stored) -> bool {
+    login.plan().is_some_and(|plan| !PERSONAL_PLANS.contains(&&*plan))
 }
 
 fn ask(setup: &Setup) -> anyhow::Result<bool> {

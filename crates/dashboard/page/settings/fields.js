@@ -134,6 +134,7 @@ export const HANDOFFS = [
     label: "Model",
     help: "Empty for the session's own, which reads its warm cache.",
   },
+  { name: "handoff.codex_model", label: "Model for Codex", help: "Empty for the thread's own." },
   { name: "handoff.daily_cap", label: "Daily cap for handoffs", help: "In dollars at API prices." },
   {
     name: "handoff.notify",
