@@ -98,7 +98,10 @@ fn ends_with_a_handoff(subscriber: bool, end: impl FnOnce(&Home, &Screen)) {
 fn exit_gives_a_handoff() {
     ends_with_a_handoff(true, |_, screen| {
         screen.type_line("/exit");
-        screen.wait_for("and will then be committed on main");
+        // The simulator's writer may be done before the client has exited.
+        let shown = screen.wait_for("exited with 0");
+        let told = ["and will then be committed on main", "handoff: written and committed as"];
+        assert!(told.iter().any(|text| shown.contains(text)), "{shown}");
     });
 }
 
@@ -196,7 +199,9 @@ fn the_writer_uses_the_checkpoint_and_the_sessions_route_and_no_tool_or_hook() {
     let calls =
         [("Bash", json!({ "command": "touch ran" })), ("Read", json!({ "file_path": secret }))];
     sim.on(ASKED, Script::new().parallel(calls).answer(REPLY));
-    let hook = json!([{ "hooks": [{ "type": "command", "command": "echo >> ~/starts" }] }]);
+    // A swap runs those for `compact`.
+    let hook = json!([{ "type": "command", "command": "echo >> ~/starts" }]);
+    let hook = json!([{ "matcher": "startup|resume|fork|clear", "hooks": hook }]);
     let settings =
         json!({ "hooks": { "SessionStart": hook }, "permissions": { "allow": ["Bash", "Read"] } });
     home.write(".claude/settings.json", settings.to_string());

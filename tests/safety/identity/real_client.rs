@@ -62,8 +62,8 @@ impl Rig {
 #[ignore = "needs the real client"]
 fn the_same_words_about_another_file_get_no_summary_of_the_first() {
     let rig = Rig::new();
-    // Long enough to be worth a summary.
-    always_say(&rig.sim, "ok ".repeat(20_000));
+    // More than a swap carries of the dialogue, and so worth a summary.
+    always_say(&rig.sim, "ok ".repeat(60_000));
     let mut first = rig.attach("project", "aardvark");
     rig.compact(&mut first);
     for (folder, word) in [("other", "bandicoot"), ("project", "capybara")] {
