@@ -102,7 +102,9 @@ pub fn sections(
                 ),
                 (
                     "Upstream",
-                    [&[status.upstream.clone()], &*status.other_upstreams].concat().join(", "),
+                    [std::slice::from_ref(&status.upstream), &*status.other_upstreams]
+                        .concat()
+                        .join(", "),
                 ),
                 (
                     "Requests",
