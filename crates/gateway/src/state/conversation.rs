@@ -230,7 +230,7 @@ impl Conversation {
 
     /// The one place where locks nest: the conversation's, then the catalog's, then the quirks'.
     fn in_context<T>(&self, core: &Core, work: impl FnOnce(&mut State, &mut Context) -> T) -> T {
-        let _span = tracing::info_span!("conversation", id = %self.id).entered();
+        let _span = tracing::debug_span!("conversation", id = %self.id).entered();
         let (rules, mut session) = (Rules::from(&*core.settings.get()), self.session_facts(core));
         let state = &mut *self.lock();
         session.off |= !state.revision.is_loaded();
