@@ -15,6 +15,9 @@ use crate::error::{Checked, require};
 use crate::fault::FaultQueue;
 use crate::limits::Headers;
 use crate::model::Model;
+use crate::personality::discovery;
+use crate::personality::lenient::{self, Translated};
+use crate::record::RECORD_HEADER;
 use crate::request::{Login, Memos, Seal, has_beta};
 use crate::rules::thinking::Bound;
 use crate::rules::tools::Loaded;
@@ -52,6 +55,8 @@ pub(crate) struct Exchange {
     /// It is for the Responses side.
     pub openai: bool,
     pub streamed: bool,
+    /// A stream has a Content-Type.
+    pub labels_streams: bool,
     pub reply_headers: Headers,
     pub sending: Sending,
 }
@@ -67,12 +72,22 @@ impl Api {
         };
         let headers = request.headers.iter().filter_map(copy).collect();
         let openai = responses::login::is_for_openai(&path, &request.headers);
-        let id_header = if openai { "x-request-id" } else { "request-id" };
+        let config = self.config.read().clone();
+        let id_header = match (config.personality.omits_headers, openai) {
+            (true, _) => RECORD_HEADER,
+            (false, true) => "x-request-id",
+            (false, false) => "request-id",
+        };
+        let mut reply_headers = vec![(id_header.into(), id.clone())];
+        if config.personality.is_llama_cpp {
+            reply_headers.push(("server".into(), "llama.cpp".into()));
+        }
         Exchange {
             number,
             openai,
-            config: self.config.read().clone(),
-            reply_headers: vec![(id_header.into(), id.clone())],
+            labels_streams: !config.personality.omits_headers,
+            config,
+            reply_headers,
             record: Record::new(id, self.clock.now(), path, headers),
             streamed: false,
             sending: Sending::default(),
@@ -85,7 +100,16 @@ impl Api {
         if path.ends_with("/api/hello") {
             return Ok(json!({"message": "hello"}));
         }
-        rules::single_headers(&exchange.record.headers, &exchange.config)?;
+        if method == "GET" {
+            if let Some(description) = discovery::answer(&path, &exchange.config) {
+                return Ok(description);
+            }
+            exchange.record.clients_own_error = path.ends_with("/props");
+        }
+        let is_lenient = exchange.config.personality.lenient;
+        if !is_lenient {
+            rules::single_headers(&exchange.record.headers, &exchange.config)?;
+        }
         if exchange.openai {
             return self.answer_as_openai(exchange, (method, &path), body);
         }
@@ -96,14 +120,26 @@ impl Api {
             let served = (method, endpoint) == ("POST", profile.endpoint());
             return if served { self.answer_as(profile, exchange, body) } else { Err(not_found()) };
         }
-        let login = rules::authenticate(&exchange.record.headers)?;
+        let login = match is_lenient {
+            true => lenient::authenticate(&exchange.record.headers),
+            false => rules::authenticate(&exchange.record.headers)?,
+        };
+        let mut read = |kind| {
+            if !is_lenient {
+                return self.read(exchange, login, body, kind);
+            }
+            let translated = Translated::messages(body)?;
+            let request = self.read(exchange, login, &translated.body, kind);
+            translated.describe(&mut exchange.record);
+            request
+        };
         match (method, endpoint) {
             ("POST", "messages") => {
-                let request = self.read(exchange, login, body, None)?;
+                let request = read(None)?;
                 self.generate(exchange, &request)
             }
             ("POST", "messages/count_tokens") => {
-                let request = self.read(exchange, login, body, Some(Kind::CountTokens))?;
+                let request = read(Some(Kind::CountTokens))?;
                 Ok(json!({"input_tokens": Prompt::of(&request, &Default::default()).tokens()}))
             }
             ("GET", "models") => {
@@ -137,11 +173,12 @@ impl Api {
         body: &[u8],
         kind: Option<Kind>,
     ) -> Checked<Request> {
-        let Exchange { number, config, record, .. } = exchange;
+        let Exchange { number, config, record, streamed, .. } = exchange;
         let mut request = Request::parse(*number, login, &record.headers, body, &self.memos)?;
         request.kind = kind.unwrap_or(request.kind);
         record.kind = request.kind;
         record.model.clone_from(&request.model);
+        *streamed = request.params.stream && kind.is_none();
         require!(
             config.threads || request.params.thread.is_none(),
             code "thread_unsupported_request",
@@ -170,14 +207,18 @@ impl Api {
         let prompt = Prompt::of(request, &bound.dropped);
         let long_context = request.has_beta(beta::LONG_CONTEXT);
         let (size, window) =
-            (prompt.tokens(), config.window.unwrap_or(request.spec.window(long_context)));
-        require!(size <= window, "prompt is too long: {size} tokens > {window} maximum");
+            (prompt.tokens(), config.window_for(request.spec.window(long_context)));
+        record.is_too_long = size > window;
+        if record.is_too_long {
+            return Err(config.personality.too_long(size, window).unwrap_or_else(|| {
+                ApiError::invalid(format!("prompt is too long: {size} tokens > {window} maximum"))
+            }));
+        }
 
-        record.fault = self.faults.lock().take(request);
+        record.fault = self.faults.lock().take(request, record.kind);
         if let Some(fault) = &record.fault
             && let Some(error) = fault.error(request.params.stream)
         {
-            reply_headers.extend(fault.headers(record.at));
             return Err(error);
         }
 
@@ -186,7 +227,8 @@ impl Api {
         if let Some(fault) = &record.fault {
             reply = fault.spoil(reply, request.kind);
         }
-        let reply = reply.within(request);
+        let room = config.personality.lenient.then_some(window - size);
+        let reply = reply.within(request).cut_to(room, request.kind);
         let (content, stop) = match (request.kind, reply.stop, reply.joined_text()) {
             (Kind::SignedSummary, Stop::EndTurn, summary) if !summary.is_empty() => {
                 (vec![compaction::block(request, &summary, &bound, &loaded)], Stop::Compaction)
@@ -211,9 +253,13 @@ impl Api {
             self.cache.lock().serve(&prompt, timing, config.cache_lifetime)
         };
         record.usage = Usage { output: reply.tokens(), ..input };
+        if config.personality.lenient {
+            record.usage = lenient::without_cache_writes(record.usage);
+        }
         record.dollars = request.spec.dollars(&record.usage);
         record.stop = Some(stop);
         reply_headers.extend(match request.login.subscription {
+            _ if config.personality.omits_headers => Vec::new(),
             true => config.limits.of_subscription(record.at),
             false => config.limits.of_api_key(record.at),
         });
@@ -225,7 +271,8 @@ impl Api {
             reply_headers.extend(readings);
         }
 
-        let message = reply::message(request, content, stop, record.usage, bound.transformations);
+        let mut message =
+            reply::message(request, content, stop, record.usage, bound.transformations);
         if request.params.thread.is_some()
             && let Ok(said) =
                 Message::parse(json!({"role": "assistant", "content": message["content"]}))
@@ -233,7 +280,7 @@ impl Api {
             let id = message["id"].as_str().unwrap_or_default().to_owned();
             self.threads.lock().store(request, (id, said), &exchange.sending, record.at);
         }
-        exchange.streamed = request.params.stream;
+        config.personality.usage.distort(&mut message);
         Ok(message)
     }
 

@@ -140,7 +140,7 @@ pub(crate) static MODELS: [Spec; 15] = [
     spec("claude-haiku-4-5", (Haiku, 45), (1.0, 0.10), 4096),
 ];
 
-static GPT_MODELS: [Spec; 10] = [
+pub(crate) static GPT_MODELS: [Spec; 10] = [
     spec("gpt-6.3-astra", (Gpt(272_000), 63), (8.0, 0.40), 1024),
     spec("gpt-6.2-astra", (Gpt(272_000), 62), (8.0, 0.40), 1024),
     spec("gpt-6.2-sol", (Gpt(500_000), 62), (2.0, 0.10), 1024),

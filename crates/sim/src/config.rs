@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use crate::{Limits, Meter, OpenAiUnknowns, Profile, TooLong};
+use crate::personality::discovery::DEFAULT_WINDOW;
+use crate::{Limits, Meter, OpenAiUnknowns, Personality, Profile, TooLong};
 
 #[derive(Clone, Debug)]
 pub struct Config {
     pub profile: Profile,
+    pub personality: Personality,
     pub unknowns: Unknowns,
     pub openai: OpenAiUnknowns,
-    /// The form of that error on the Responses side.
+    /// The form in which the Responses side refuses a prompt over the window. It also says whether
+    /// a stream begins before an error that the personality sends as an event.
     pub too_long: TooLong,
     /// The account was made after 2026-08-31, so every binding model refuses mismatched thinking.
     pub new_account: bool,
@@ -94,10 +97,18 @@ impl Default for Unknowns {
     }
 }
 
+impl Config {
+    /// The window in force for a model whose own is `of_model`.
+    pub(crate) fn window_for(&self, of_model: u64) -> u64 {
+        self.window.unwrap_or(if self.personality.tells_window { DEFAULT_WINDOW } else { of_model })
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {
             profile: Profile::default(),
+            personality: Personality::default(),
             unknowns: Unknowns::default(),
             openai: OpenAiUnknowns::default(),
             too_long: TooLong::default(),

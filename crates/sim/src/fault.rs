@@ -69,13 +69,13 @@ impl Aim {
         Self::When(Arc::new(test))
     }
 
-    fn hits(&self, request: &Request) -> bool {
+    fn hits(&self, request: &Request, kind: Kind) -> bool {
         match self {
             Self::Any => true,
-            Self::Ordinary => request.kind == Kind::Ordinary,
-            Self::Summary => request.kind.is_summary(),
-            Self::KeepWarm => request.kind == Kind::KeepWarm,
-            Self::Kind(kind) => request.kind == *kind,
+            Self::Ordinary => kind == Kind::Ordinary,
+            Self::Summary => kind.is_summary(),
+            Self::KeepWarm => kind == Kind::KeepWarm,
+            Self::Kind(aimed) => kind == *aimed,
             Self::When(test) => test(request),
         }
     }
@@ -91,9 +91,9 @@ impl FaultQueue {
         }
     }
 
-    /// The oldest fault that is aimed at this request.
-    pub fn take(&mut self, request: &Request) -> Option<Fault> {
-        let index = self.0.iter().position(|(aim, ..)| aim.hits(request))?;
+    /// The oldest fault that is aimed at this request. `kind` is what its sender asked for.
+    pub fn take(&mut self, request: &Request, kind: Kind) -> Option<Fault> {
+        let index = self.0.iter().position(|(aim, ..)| aim.hits(request, kind))?;
         let (_, fault, left) = &mut self.0[index];
         *left -= 1;
         Some(if *left == 0 { self.0.remove(index).1 } else { fault.clone() })

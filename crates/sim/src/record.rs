@@ -9,9 +9,12 @@ use serde_json::{Value, json};
 
 use crate::{ApiError, Chain, Fault, Stop};
 
+/// It lets the scripted clients find their records where a reply has no request id.
+pub(crate) const RECORD_HEADER: &str = "x-sim-record";
+
 #[derive(Clone, Debug)]
 pub struct Record {
-    /// The reply's `request-id` or `x-request-id` header.
+    /// The reply's `request-id` or `x-request-id` header, or `x-sim-record` where those are omitted.
     pub id: String,
     /// When it arrived, on the simulator's clock.
     pub at: SystemTime,
@@ -29,8 +32,14 @@ pub struct Record {
     pub fault: Option<Fault>,
     /// The error is one that Claude Code brings on itself: after its own compaction it keeps the
     /// last reply with its thinking, is refused, and tries again without. Or it answers
-    /// Codex's attempt at a WebSocket.
+    /// Codex's attempt at a WebSocket, or a question for `/props` that the server lacks.
     pub clients_own_error: bool,
+    /// The error is for a prompt over the window, whatever its words.
+    pub is_too_long: bool,
+    /// A lenient server dropped what made it a request of its `kind`, and the model simply answered.
+    pub is_ignored: bool,
+    /// A lenient server dropped its `compaction` block or item, so the model lacked that history.
+    pub dropped_summary: bool,
     /// As billed: for a signed summary, that of its iteration.
     pub usage: Usage,
     pub dollars: f64,
@@ -97,6 +106,9 @@ impl Record {
             error: None,
             fault: None,
             clients_own_error: false,
+            is_too_long: false,
+            is_ignored: false,
+            dropped_summary: false,
             usage: Usage::default(),
             dollars: 0.0,
             stop: None,

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use crate::error::Checked;
 use crate::request::{ThinkingMode, tokens};
-use crate::rules::beta;
 use crate::rules::thinking::Bound;
+use crate::rules::{beta, resumption};
 use crate::{Block, Content, Kind, Request, Role, Usage};
 
 pub(crate) const SUMMARY_SECTIONS: &str = "
@@ -174,6 +174,9 @@ pub(crate) fn message(
         iteration["type"] = "compaction".into();
         message["usage"] =
             json!({"input_tokens": 0, "output_tokens": 0, "iterations": [iteration]});
+    }
+    if let Some(details) = resumption::stop_details(request, stop) {
+        message["stop_details"] = details;
     }
     if request.has_beta(beta::BINDING) {
         message["input_transformations"] = transformations.into();

@@ -15,6 +15,8 @@ pub struct AgentConfig {
     pub auto_mode: bool,
     /// Send a `fallback_credit_token`, which is valid in that one body.
     pub fallback_credit: bool,
+    /// Enable `resumption`, and continue a reply that stops at `max_tokens` with its token.
+    pub resumption: bool,
     pub stream: bool,
     pub gzip: bool,
     pub effort: String,
@@ -59,6 +61,7 @@ impl Default for AgentConfig {
             auto_compact: true,
             auto_mode: false,
             fallback_credit: false,
+            resumption: false,
             stream: true,
             gzip: false,
             effort: "medium".into(),

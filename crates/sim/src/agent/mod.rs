@@ -46,6 +46,8 @@ pub struct Agent {
     compaction: Option<request::Compaction>,
     /// The trigger of a compaction since the last reply.
     just_compacted: Option<&'static str>,
+    /// The token with which the next request continues the last reply.
+    resumption_token: Option<Value>,
     compactions: u32,
     requests: u64,
     retries: u32,
@@ -88,6 +90,7 @@ impl Agent {
             measured: None,
             compaction: None,
             just_compacted: None,
+            resumption_token: None,
             compactions: 0,
             requests: 0,
             retries: 0,
@@ -108,7 +111,7 @@ impl Agent {
         }
         let images = std::iter::repeat_with(|| tools::image(bytes_each)).take(images);
         self.add_user([text(prompt)].into_iter().chain(images).collect(), true);
-        (self.busy, self.prompt_id) = (true, uuid());
+        (self.busy, self.prompt_id, self.resumption_token) = (true, uuid(), None);
     }
 
     /// Names a file with `@` in the next prompt, so that its text goes along.

@@ -46,6 +46,7 @@ impl Agent {
     pub(super) fn headers_for(&self, purpose: &Purpose) -> Vec<(&'static str, String)> {
         let mut betas = BETAS.to_vec();
         betas.extend(self.config.auto_mode.then_some(beta::SAFEGUARDS));
+        betas.extend(self.config.resumption.then_some(beta::RESUMPTION));
         let credential = match &self.config.credential {
             Credential::ApiKey(key) => ("x-api-key", key.clone()),
             Credential::Subscription(token) => {
@@ -105,6 +106,9 @@ impl Agent {
             let context = json!({"v": 1, "permission_mode": "auto"});
             rest["safeguards"] =
                 json!([{"type": "dangerous_tool_use", "classifier_context": context}]);
+        }
+        if self.config.resumption && *purpose == Purpose::Turn {
+            rest["resumption"] = json!({"type": "enabled", "token": self.resumption_token});
         }
         let mut body = format!(r#"{{"model":{},"messages":["#, json!(self.config.model));
         history.write(&mut body, &marker, marked_before);

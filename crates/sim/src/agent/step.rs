@@ -98,6 +98,7 @@ impl Agent {
         let limit = self.config.window.unwrap_or(model_window).saturating_sub(COMPACTION_MARGIN);
         let due = self.config.auto_compact
             && self.just_compacted.is_none()
+            && self.resumption_token.is_none()
             && self.measured.is_some()
             && self.context() >= limit;
         let compaction =
@@ -171,6 +172,11 @@ impl Agent {
                 }
                 self.measured = Some((usage.prompt() + usage.output, self.history.0.len()));
                 (self.just_compacted, self.retries, self.busy) = (None, 0, !results.is_empty());
+                self.resumption_token = message["stop_details"]["resumption"].get("token").cloned();
+                if self.resumption_token.is_some() {
+                    self.busy = true;
+                    return Ok(Outcome::WillRetry(ApiError::new(200, "The reply was paused.")));
+                }
                 if results.is_empty() {
                     return Ok(Outcome::Answered(said));
                 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use crate::ApiError;
+use crate::record::RECORD_HEADER;
 
 pub(super) struct Received {
     pub request_id: Option<String>,
@@ -37,7 +38,7 @@ async fn exchange(
     let response = request.send().await.map_err(broken)?;
     let (status, headers) = (response.status().as_u16(), response.headers().clone());
     let header = |name| crate::request::header(&headers, name);
-    received.request_id = header("request-id").map(str::to_owned);
+    received.request_id = header("request-id").or(header(RECORD_HEADER)).map(str::to_owned);
     received.may_retry = header("x-should-retry") != Some("false")
         && header("anthropic-ratelimit-unified-status")
             .is_none_or(|s| status == 200 || s != "rejected")
@@ -45,9 +46,10 @@ async fn exchange(
 
     let (text, ending) = read_text(response).await;
     ending?;
+    let streams = !text.starts_with('{');
     if status != 200 {
         Err(serde_json::from_str(&text).map_or(ApiError::new(status, text), |e| error(status, &e)))
-    } else if header("content-type").is_some_and(|kind| kind.starts_with("text/event-stream")) {
+    } else if header("content-type").map_or(streams, |kind| kind.starts_with("text/event-stream")) {
         assemble(&text)
     } else {
         serde_json::from_str(&text).map_err(broken)
@@ -104,7 +106,9 @@ fn assemble(stream: &str) -> Result<Value, ApiError> {
                 open = None;
             }
             ("message_delta", Some(message), None) => {
-                message["stop_reason"] = event["delta"]["stop_reason"].take();
+                for field in ["stop_reason", "stop_details"] {
+                    message[field] = event["delta"][field].take();
+                }
                 for (field, count) in event["usage"].as_object().into_iter().flatten() {
                     message["usage"][field] = count.clone();
                 }

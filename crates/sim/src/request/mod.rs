@@ -14,7 +14,9 @@ pub use block::{Block, Content};
 pub(crate) use block::{IMAGE_TOKENS, Marker, Seal, Ttl, compaction_digests, string};
 pub(crate) use memo::Memos;
 pub use message::{Message, Role};
-pub(crate) use params::{Body, Compaction, Effort, OnMismatch, Params, ThinkingMode, Thread};
+pub(crate) use params::{
+    Body, Compaction, Effort, OnMismatch, Params, Resumption, ThinkingMode, Thread,
+};
 pub(crate) use tool::Tool;
 
 use crate::catalog::Spec;

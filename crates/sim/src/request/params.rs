@@ -33,6 +33,7 @@ pub(crate) struct Body<'a> {
     pub safeguards: Option<IgnoredAny>,
     pub diagnostics: Option<IgnoredAny>,
     pub fallback_credit_token: Option<String>,
+    pub resumption: Option<Resumption>,
     pub temperature: Option<f64>,
     pub top_p: Option<f64>,
     pub top_k: Option<u64>,
@@ -53,6 +54,7 @@ pub(crate) struct Params {
     pub output: OutputConfig,
     pub compaction: Option<Compaction>,
     pub thread: Option<Thread>,
+    pub resumption: Option<Resumption>,
     pub marker: Option<Marker>,
     pub context_management: Option<Value>,
     pub tool_choice: Option<Value>,
@@ -128,6 +130,13 @@ pub(crate) enum Thread {
     Continue { previous_message_id: String },
 }
 
+#[derive(Debug, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase", deny_unknown_fields)]
+pub(crate) enum Resumption {
+    Enabled { token: Option<String> },
+    Disabled {},
+}
+
 impl Body<'_> {
     /// The only `fallback_credit_token` that is valid in this body.
     pub fn credit_token(&self) -> String {
@@ -146,6 +155,7 @@ impl From<Body<'_>> for Params {
             output: body.output_config,
             compaction: body.compaction,
             thread: body.thread,
+            resumption: body.resumption,
             marker: body.cache_control,
             context_management: body.context_management,
             tool_choice: body.tool_choice,
@@ -169,6 +179,11 @@ impl Params {
 
     pub fn on_mismatch(&self) -> Option<OnMismatch> {
         Some(self.thinking.as_ref()?.block_binding?.prefix_mismatch_behavior)
+    }
+
+    /// Whether the request continues a reply that stopped at a limit.
+    pub fn resumes(&self) -> bool {
+        matches!(self.resumption, Some(Resumption::Enabled { token: Some(_) }))
     }
 
     pub fn forces_tool(&self) -> bool {

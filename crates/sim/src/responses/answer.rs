@@ -14,6 +14,8 @@ use crate::cache::Timing;
 use crate::catalog::Spec;
 use crate::error::Checked;
 use crate::limits::unix_seconds;
+use crate::personality::chatgpt;
+use crate::personality::lenient::{self, Translated};
 use crate::request::{Login, Params};
 use crate::{ApiError, Part, Record, Request, Stop, Usage};
 
@@ -24,11 +26,27 @@ impl Api {
         (method, path): (&str, &str),
         body: &[u8],
     ) -> Checked<Value> {
-        let login = login::authenticate(path, &exchange.record.headers)?;
+        let (personality, headers) = (exchange.config.personality, &exchange.record.headers);
+        let login = match personality.lenient {
+            true => lenient::authenticate(headers),
+            false => login::authenticate(path, headers)?,
+        };
+        if personality.chatgpt && login.subscription {
+            exchange.labels_streams = false;
+            exchange.reply_headers.extend(chatgpt::reply_headers(headers, login)?);
+        }
         match (method, path.rsplit('/').next().unwrap_or_default()) {
             ("POST", "responses") => {
-                let body: Body = serde_json::from_slice(body)?;
-                let (items, request) = self.read_items(exchange, login, &body)?;
+                let translated =
+                    personality.lenient.then(|| Translated::responses(body, personality));
+                let translated = translated.transpose()?;
+                let body: Body =
+                    serde_json::from_slice(translated.as_ref().map_or(body, |it| &it.body))?;
+                let read = self.read_items(exchange, login, &body);
+                if let Some(translated) = &translated {
+                    translated.describe(&mut exchange.record);
+                }
+                let (items, request) = read?;
                 self.respond(exchange, (&body, &items), &request)
             }
             ("GET", "responses") if exchange.record.headers.contains_key("upgrade") => {
@@ -75,6 +93,7 @@ impl Api {
         describe(record, (body, &items), &request);
         rules::parameters(body, &request, config.openai)?;
         rules::sequence(&items, &request)?;
+        config.personality.check_roles(&request)?;
         Ok((items, request))
     }
 
@@ -87,15 +106,17 @@ impl Api {
         let bound = Bound::check(items, request, config.openai)?;
         (record.thinking_kept, record.thinking_dropped) = (bound.kept, bound.dropped.len());
         let prompt = cache::prompt((body, items), request, &bound, config);
-        if prompt.tokens() > config.window.unwrap_or(request.spec.window(true)) {
-            return Err(error::too_long());
+        let personality = config.personality;
+        let (size, window) = (prompt.tokens(), config.window_for(request.spec.window(true)));
+        record.is_too_long = size > window;
+        if record.is_too_long {
+            return Err(personality.too_long(size, window).unwrap_or_else(error::too_long));
         }
 
-        record.fault = self.faults.lock().take(request);
+        record.fault = self.faults.lock().take(request, record.kind);
         if let Some(fault) = &record.fault
             && let Some(error) = error::of_fault(fault, body.stream)
         {
-            reply_headers.extend(limits::refused(fault, config, record.at));
             return Err(error);
         }
 
@@ -107,7 +128,15 @@ impl Api {
         if body.tool_choice.as_ref().is_some_and(|choice| choice == "none") {
             reply.parts.retain(|part| !matches!(part, Part::Call { .. }));
         }
-        let reply = reply.cut_to(body.max_output_tokens, request.kind);
+        let room = personality.lenient.then_some(window - size);
+        let mut reply =
+            reply.cut_to(body.max_output_tokens, request.kind).cut_to(room, request.kind);
+        record.stop = Some(reply.stop);
+        if personality.lenient
+            && matches!(reply.stop, Stop::MaxTokens | Stop::ModelContextWindowExceeded)
+        {
+            reply.stop = Stop::EndTurn;
+        }
         let mut writer = Writer {
             account: request.login.account,
             prefix: bound.prefix,
@@ -122,18 +151,18 @@ impl Api {
         let timing = Timing { request: record.at, response: record.at + config.reply_latency };
         let lifetime = cache::lifetime(body, request, config);
         let mut usage = self.cache.lock().serve(&prompt, timing, Some(lifetime));
-        if !request.spec.is_recent_gpt() {
-            let (input, cache_read) = (usage.input + usage.cache_write(), usage.cache_read);
-            usage = Usage { input, cache_read, ..Usage::default() };
+        if personality.lenient || !request.spec.is_recent_gpt() {
+            usage = lenient::without_cache_writes(usage);
         }
         record.usage = Usage { output: reply.tokens(), ..usage };
         record.dollars = request.spec.dollars(&record.usage);
-        record.stop = Some(reply.stop);
-        reply_headers.extend(limits::served(request, record, config));
+        if !personality.omits_headers {
+            reply_headers.extend(limits::served(request, record, config));
+        }
 
         let is_cut = matches!(reply.stop, Stop::MaxTokens | Stop::ModelContextWindowExceeded)
             && !body.prewarms();
-        Ok(json!({
+        let mut response = json!({
             "id": format!("resp_{}", record.id),
             "object": "response",
             "created_at": unix_seconds(record.at),
@@ -144,7 +173,9 @@ impl Api {
             "input_transformations": bound.transformations,
             "output": output,
             "usage": output::usage(record.usage),
-        }))
+        });
+        personality.usage.distort(&mut response);
+        Ok(response)
     }
 }
 

@@ -7,8 +7,6 @@ pub struct OpenAiUnknowns {
     pub reasoning_survives_compaction: bool,
     /// ChatGPT's backend takes a gateway's own requests.
     pub own_requests: bool,
-    /// It takes one that carries the `x-codex-turn-state` of a client's turn.
-    pub second_request_in_turn: bool,
     /// A plan's cache lasts 30 minutes, like a key's, and not five.
     pub plan_cache_lasts: bool,
     /// `prewarm` reads and renews the entry that the client wrote.
@@ -37,7 +35,6 @@ impl OpenAiUnknowns {
         Self {
             reasoning_survives_compaction: answer,
             own_requests: answer,
-            second_request_in_turn: answer,
             plan_cache_lasts: answer,
             prewarm_renews: answer,
             foreign_reasoning_dropped: answer,
@@ -46,13 +43,12 @@ impl OpenAiUnknowns {
     }
 
     /// All on, each one off by itself, and all off.
-    pub fn each_way() -> [Self; 9] {
+    pub fn each_way() -> [Self; 8] {
         let on = Self::all(true);
         [
             on,
             Self { reasoning_survives_compaction: false, ..on },
             Self { own_requests: false, ..on },
-            Self { second_request_in_turn: false, ..on },
             Self { plan_cache_lasts: false, ..on },
             Self { prewarm_renews: false, ..on },
             Self { foreign_reasoning_dropped: false, ..on },

@@ -54,10 +54,10 @@ impl Item {
     pub(crate) fn parse(value: Value) -> Checked<Self> {
         // A message may leave its type out.
         let kind = value["type"].as_str().unwrap_or("message");
-        let Some((_, id_prefix, fields)) = SHAPES.iter().find(|(name, ..)| *name == kind) else {
+        let Some((id_prefix, fields)) = shape(kind) else {
             return Err(ApiError::invalid(format!("type: Invalid value: '{kind}'")));
         };
-        only(&value, &format!("id {METADATA} {fields}"))?;
+        only(&value, &fields)?;
         let id = value.get("id").filter(|id| !id.is_null()).map(|_| string(&value, "id"));
         let id = id.transpose()?;
         if let Some(id) = &id {
@@ -236,6 +236,12 @@ impl Item {
     fn say(&mut self, role: Role, content: Content, identity: Digest) {
         self.said = message(role, vec![block(content, identity)]);
     }
+}
+
+/// How the id of an item of this type begins, and the names of its fields but `type`.
+pub(crate) fn shape(kind: &str) -> Option<(&'static str, String)> {
+    let (_, id_prefix, fields) = SHAPES.iter().find(|(name, ..)| *name == kind)?;
+    Some((id_prefix, format!("id {METADATA} {fields}")))
 }
 
 /// The names in a list of tools, with those inside its namespaces.

@@ -34,7 +34,7 @@ pub(super) fn served(request: &Request, record: &Record, config: &Config) -> Hea
 }
 
 /// For one that a fault refused.
-pub(super) fn refused(fault: &Fault, config: &Config, now: SystemTime) -> Headers {
+pub(crate) fn refused(fault: &Fault, config: &Config, now: SystemTime) -> Headers {
     match fault {
         Fault::PlanLimit { claim, resets_in } => {
             let mut readings = stated(config, now);

@@ -55,14 +55,8 @@ pub(super) fn parameters(body: &Body, request: &Request, unknowns: OpenAiUnknown
         state.is_none_or(|it| it == turn_state(request.login)),
         "{TURN_STATE}: not issued here"
     );
-    if request.kind.is_summary() || request.kind == Kind::KeepWarm {
-        if !unknowns.own_requests {
-            return Err(ApiError::new(403, "This client is not allowed."));
-        }
-        require!(
-            unknowns.second_request_in_turn || state.is_none(),
-            "Another request of this turn is under way."
-        );
+    if (request.kind.is_summary() || request.kind == Kind::KeepWarm) && !unknowns.own_requests {
+        return Err(ApiError::new(403, "This client is not allowed."));
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ pub const TOOL_CHANGES: &str = "mid-conversation-tool-changes-2026-07-01";
 pub const INLINE_TOOLS: &str = "inline-tools-2026-09-15";
 pub const DISPLAY_UPDATES: &str = "thinking-display-updates-2026-08-18";
 pub const SAFEGUARDS: &str = "dangerous-tool-use-2026-09-03";
+pub const RESUMPTION: &str = "resumption-2026-10-08";
 pub const LONG_CONTEXT: &str = "context-1m-2025-08-07";
 
 pub(super) fn check(request: &Request) -> Checked {
@@ -26,6 +27,7 @@ pub(super) fn check(request: &Request) -> Checked {
     let gates = [
         ("context_management", params.context_management.is_some(), CONTEXT_MANAGEMENT),
         ("safeguards", params.has_safeguards, SAFEGUARDS),
+        ("resumption", params.resumption.is_some(), RESUMPTION),
         ("thread", params.thread.is_some(), "message-threads-2026-08-12"),
         ("diagnostics", params.has_diagnostics, "cache-diagnosis-2026-04-07"),
         ("thinking.block_binding", params.on_mismatch().is_some(), BINDING),

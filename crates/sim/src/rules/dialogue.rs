@@ -33,7 +33,9 @@ pub(super) fn check(request: &Request) -> Checked {
         _ => {
             require!(open.is_empty(), "{}", unanswered(last.index, &open));
             require!(
-                last.role != Role::Assistant || request.spec.has_prefill(),
+                last.role != Role::Assistant
+                    || request.spec.has_prefill()
+                    || request.params.resumes(),
                 "This model does not support assistant message prefill. \
                  The conversation must end with a user message."
             );

@@ -4,6 +4,7 @@ pub(crate) mod beta;
 pub(crate) mod compaction;
 mod dialogue;
 mod parameters;
+pub(crate) mod resumption;
 pub(crate) mod thinking;
 pub(crate) mod tools;
 
@@ -49,6 +50,10 @@ pub(crate) fn authenticate(headers: &HeaderMap) -> Checked<Login> {
 
 /// Every rule that needs neither the thinking signatures nor the size of the prompt.
 pub(crate) fn check(request: &Request, config: &Config) -> Checked {
+    config.personality.check_roles(request)?;
+    if config.personality.lenient {
+        return dialogue::check(request);
+    }
     compaction::check(request, config)?;
     beta::check(request)?;
     let is_own = request.kind.is_summary() || request.kind == Kind::KeepWarm;
@@ -57,6 +62,7 @@ pub(crate) fn check(request: &Request, config: &Config) -> Checked {
         "safeguards: not available for this request"
     );
     parameters::check(request)?;
+    resumption::check(request)?;
     dialogue::check(request)?;
     tools::check(request)
 }

@@ -14,13 +14,13 @@ use tokio::sync::mpsc;
 use super::events;
 use crate::api::{Api, Exchange};
 use crate::fault::overloaded;
-use crate::{Clock, Fault, responses};
+use crate::{Clock, Fault, TooLong, responses};
 
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) async fn deliver(api: Arc<Api>, exchange: Exchange, answer: Value) -> Response {
     let Exchange { config, record, streamed, .. } = &exchange;
-    let mut writing = (record.kind.writes_summary() && record.status == 200)
+    let mut writing = ((record.kind.writes_summary() || record.is_ignored) && record.status == 200)
         .then(|| Summary::begin(api.clone(), &exchange));
     api.records.send_modify(|records| records.push(Arc::new(record.clone())));
     api.clock.sleep_until(record.at + config.reply_latency).await;
@@ -38,7 +38,10 @@ pub(super) async fn deliver(api: Arc<Api>, exchange: Exchange, answer: Value) ->
     let content_type =
         if *streamed { "text/event-stream; charset=utf-8" } else { "application/json" };
     let status = if *streamed { 200 } else { record.status };
-    let mut response = Response::builder().status(status).header("content-type", content_type);
+    let mut response = Response::builder().status(status);
+    if !*streamed || exchange.labels_streams {
+        response = response.header("content-type", content_type);
+    }
     for (name, value) in &exchange.reply_headers {
         response = response.header(name, value);
     }
@@ -57,7 +60,7 @@ pub(super) async fn deliver(api: Arc<Api>, exchange: Exchange, answer: Value) ->
     response.body(body).expect("the simulator's own headers are valid")
 }
 
-/// A summary that is under way, from its request until it is written or abandoned.
+/// A summary, or the reply to an ignored request, until it is written or abandoned.
 struct Summary {
     api: Arc<Api>,
     number: u64,
@@ -122,10 +125,21 @@ impl Pipe {
         let mut noise = config.noisy_streams.then(|| fastrand::Rng::with_seed(*number));
         let events = match config.profile {
             _ if *openai => responses::events::of(message, config.too_long),
+            profile if record.error.is_some() => {
+                let begins = config.too_long == TooLong::Failed && !profile.speaks_chat();
+                let start = begins.then(|| events::empty_start(record));
+                start.into_iter().chain([message.clone()]).collect()
+            }
             profile if profile.speaks_chat() => {
                 profile.chunks(message).into_iter().map(Value::String).collect()
             }
             _ => events::of(message),
+        };
+        // The reply to an ignored request is held just before its end, so that its content shows.
+        let held_after = match (record.is_ignored, *openai) {
+            (false, _) => 0,
+            (true, true) => events.len().saturating_sub(2),
+            (true, false) => events.len().saturating_sub(3),
         };
         for (sent, event) in events.iter().enumerate() {
             // However late a break was asked for, it comes before the stream is complete.
@@ -158,7 +172,10 @@ impl Pipe {
             }
             // A summary that falls silent stays under way.
             let falls_silent = matches!(record.fault, Some(Fault::Silent { .. }));
-            if !falls_silent && let Some(summary) = summary.take() {
+            if !falls_silent
+                && sent >= held_after
+                && let Some(summary) = summary.take()
+            {
                 let clock = summary.api.clock.clone();
                 self.ping_until(summary.written(), &clock, &events::ping(*openai)).await?;
             }

@@ -2,19 +2,28 @@
 
 use serde_json::{Value, json};
 
+use crate::Record;
+
 pub(super) fn of(message: &Value) -> Vec<Value> {
     let mut start = message.clone();
     start["content"] = json!([]);
     start["stop_reason"] = Value::Null;
-    start["usage"]["output_tokens"] = u64::from(message["usage"]["output_tokens"] != 0).into();
-    remove(&mut start["usage"], "iterations");
-    let mut delta = json!({"stop_reason": message["stop_reason"], "stop_sequence": null});
-    if let Some(results) = remove(&mut start, "safeguard_results") {
-        delta["safeguard_results"] = results;
+    if let Some(usage) = start.get_mut("usage") {
+        usage["output_tokens"] = u64::from(usage["output_tokens"] != 0).into();
+        remove(usage, "iterations");
     }
-    // Only `message_start` splits the cache writes by lifetime.
-    let mut usage = message["usage"].clone();
-    remove(&mut usage, "cache_creation");
+    let mut delta = json!({"stop_reason": message["stop_reason"], "stop_sequence": null});
+    for field in ["safeguard_results", "stop_details"] {
+        if let Some(value) = remove(&mut start, field) {
+            delta[field] = value;
+        }
+    }
+    let mut ending = json!({"type": "message_delta", "delta": delta});
+    if let Some(usage) = message.get("usage") {
+        ending["usage"] = usage.clone();
+        // Only `message_start` splits the cache writes by lifetime.
+        remove(&mut ending["usage"], "cache_creation");
+    }
 
     let mut events = vec![json!({"type": "message_start", "message": start})];
     for (index, block) in message["content"].as_array().into_iter().flatten().enumerate() {
@@ -28,9 +37,21 @@ pub(super) fn of(message: &Value) -> Vec<Value> {
         events.extend(deltas.into_iter().map(event));
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
-    events.push(json!({"type": "message_delta", "delta": delta, "usage": usage}));
+    events.push(ending);
     events.push(json!({"type": "message_stop"}));
     events
+}
+
+/// The start of a stream that a gateway sends before it has heard from the model.
+pub(super) fn empty_start(record: &Record) -> Value {
+    json!({"type": "message_start", "message": {
+        "id": format!("msg_{}", record.id),
+        "type": "message",
+        "role": "assistant",
+        "model": record.model,
+        "content": [],
+        "usage": {"input_tokens": 0, "output_tokens": 0},
+    }})
 }
 
 pub(super) fn ping(openai: bool) -> Value {

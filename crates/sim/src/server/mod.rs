@@ -107,7 +107,8 @@ impl Sim {
         *self.api.faults.lock() = Default::default();
     }
 
-    /// No summary, the client's included, is finished until it is released.
+    /// No summary, the client's included, is finished until it is released. Nor is the reply to a
+    /// request that a lenient server has ignored, which counts as a summary under way.
     pub fn hold_summaries(&self) {
         self.api.summaries_held.send_replace(true);
     }

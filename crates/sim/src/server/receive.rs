@@ -48,15 +48,24 @@ pub(super) async fn handle(State(api): State<Arc<Api>>, request: Request) -> Res
     }
 }
 
-/// An error is streamed only where the Responses side reports it after a 200.
+/// Also decides whether the error is streamed after a 200.
 fn envelope(exchange: &mut Exchange, error: &ApiError) -> Value {
-    let Exchange { config, record, openai, streamed, .. } = exchange;
-    *streamed &= config.too_long != TooLong::Status
-        && error.code.as_deref() == Some(responses::error::TOO_LONG);
-    match (*openai, *streamed) {
-        (true, true) => responses::error::failed(error, record),
-        (true, false) => responses::error::envelope(error, record),
-        (false, _) => config.profile.envelope(error, &record.id),
+    let Exchange { config, record, openai, streamed, reply_headers, .. } = exchange;
+    let is_openais_too_long = error.code.as_deref() == Some(responses::error::TOO_LONG);
+    *streamed &= config.personality.errors_in_stream
+        || (is_openais_too_long && config.too_long != TooLong::Status);
+    if let Some(fault) = record.fault.as_ref().filter(|_| !*streamed) {
+        reply_headers.extend(match *openai {
+            true => responses::limits::refused(fault, config, record.at),
+            false => fault.headers(record.at),
+        });
+    }
+    let servers_own = config.personality.too_long_envelope(error).filter(|_| record.is_too_long);
+    match (*openai, *streamed, servers_own) {
+        (true, true, _) => responses::error::failed(error, record),
+        (_, _, Some(envelope)) => envelope,
+        (true, false, None) => responses::error::envelope(error, record),
+        (false, _, None) => config.profile.envelope(error, &record.id),
     }
 }
 

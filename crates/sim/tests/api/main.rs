@@ -4,6 +4,7 @@ mod agent;
 mod cache;
 mod compaction;
 mod faults;
+mod personalities;
 mod responses;
 mod support;
 mod thinking;

@@ -8,7 +8,7 @@ use crate::support::{Answer, Api, MINUTE, edited, with};
 const LABELS: &str = "internal_chat_message_metadata_passthrough";
 
 /// A thread in the middle of a tool loop, and the body that it would send next.
-async fn thread(config: CodexConfig) -> (Api, CodexAgent, Value) {
+pub async fn thread(config: CodexConfig) -> (Api, CodexAgent, Value) {
     let api = Api::new(&[]);
     api.sim.on("work", Script::new().bash_loop(30, 4_000).answer("done"));
     let mut agent = CodexAgent::new(api.sim.openai_url(), config);
@@ -21,19 +21,15 @@ async fn thread(config: CodexConfig) -> (Api, CodexAgent, Value) {
 }
 
 /// With the agent's headers, and `more`. The answer's body is that of a stream's last event.
-async fn post(api: &Api, agent: &CodexAgent, body: &Value, more: &[(&str, &str)]) -> Answer {
+pub async fn post(api: &Api, agent: &CodexAgent, body: &Value, more: &[(&str, &str)]) -> Answer {
     let headers = agent.next_headers();
     let headers = headers.iter().map(|(name, value)| (*name, &**value)).chain(more.iter().copied());
     let request = api.http.post(format!("{}/responses", agent.base_url)).body(body.to_string());
     let response = headers.fold(request, |it, (k, v)| it.header(k, v)).send().await.unwrap();
-    let headers = response.headers().clone();
-    let record = api.sim.record(headers["x-request-id"].to_str().unwrap()).unwrap();
-    let text = response.text().await.unwrap();
-    let last = text.rsplit_once("\ndata: ").map_or(&*text, |(_, data)| data);
-    Answer { headers, record, body: serde_json::from_str(last).unwrap() }
+    api.read(response).await
 }
 
-fn input(body: &mut Value) -> &mut Vec<Value> {
+pub fn input(body: &mut Value) -> &mut Vec<Value> {
     body["input"].as_array_mut().unwrap()
 }
 
@@ -41,7 +37,7 @@ fn first<'a>(body: &'a mut Value, kind: &str) -> &'a mut Value {
     input(body).iter_mut().find(|item| item["type"] == kind).unwrap()
 }
 
-fn user(text: &str) -> Value {
+pub fn user(text: &str) -> Value {
     json!({"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]})
 }
 
@@ -199,8 +195,6 @@ async fn chatgpt_takes_no_cache_options_and_reports_its_limits() {
     let answer = post(&api, &agent, &own, &[]).await;
     assert_eq!(answer.record.kind, Kind::KeepWarm);
     assert_eq!(answer.headers["x-codex-secondary-used-percent"], "42");
-    api.sim.configure(|config| config.openai.second_request_in_turn = false);
-    post(&api, &agent, &own, &[]).await.is_error(400, "of this turn");
     api.sim.configure(|config| config.openai.own_requests = false);
     post(&api, &agent, &own, &[]).await.is_error(403, "not allowed");
 

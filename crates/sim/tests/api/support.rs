@@ -46,11 +46,19 @@ impl Api {
     }
 
     pub async fn send(&self, request: reqwest::RequestBuilder) -> Answer {
-        let response = request.send().await.unwrap();
-        let headers = response.headers().clone();
-        let record = self.sim.record(headers["request-id"].to_str().unwrap()).unwrap();
-        assert_eq!(response.status(), record.status);
-        Answer { headers, record, body: response.json().await.unwrap() }
+        self.read(request.send().await.unwrap()).await
+    }
+
+    /// The body of a streamed answer is that of its last event.
+    pub async fn read(&self, response: reqwest::Response) -> Answer {
+        let (status, headers) = (response.status(), response.headers().clone());
+        let id =
+            ["request-id", "x-request-id", "x-sim-record"].iter().find_map(|it| headers.get(*it));
+        let record = self.sim.record(id.unwrap().to_str().unwrap()).unwrap();
+        let text = response.text().await.unwrap();
+        let last_event = text.rsplit_once("\ndata: ").map(|(_, data)| data);
+        assert_eq!(status, if last_event.is_some() { 200 } else { record.status });
+        Answer { headers, record, body: serde_json::from_str(last_event.unwrap_or(&text)).unwrap() }
     }
 
     pub async fn post(&self, body: &Value) -> Answer {

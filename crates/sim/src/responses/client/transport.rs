@@ -4,6 +4,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use crate::agent::transport::{broken, read_text};
+use crate::record::RECORD_HEADER;
 use crate::request::header;
 use crate::responses::error::TOO_LONG;
 use crate::responses::limits::TURN_STATE;
@@ -39,7 +40,8 @@ async fn exchange(
     };
     let response = request.send().await.map_err(broken)?;
     let status = response.status().as_u16();
-    received.request_id = header(response.headers(), "x-request-id").map(str::to_owned);
+    let id = ["x-request-id", RECORD_HEADER].iter().find_map(|it| header(response.headers(), it));
+    received.request_id = id.map(str::to_owned);
     received.turn_state = header(response.headers(), TURN_STATE).map(str::to_owned);
     let (text, ending) = read_text(response).await;
     if status != 200 {
