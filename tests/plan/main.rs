@@ -2,4 +2,5 @@
 
 mod fit;
 mod gateway;
+mod tiers;
 mod week;

@@ -18,9 +18,9 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// With the weights of the API's rates, for a plan whose own nobody has measured.
+    /// With ChatGPT's weights. Its rate card follows the API's prices, with no fee for cache writes.
     pub fn at_api_rates(self) -> Self {
-        Self { cache_read: 0.05, cache_write: 1.25, output: 5.0, ..self }
+        Self { cache_read: USUAL_READ_RATIO, cache_write: 1.0, output: USUAL_OUTPUT_RATIO, ..self }
     }
 
     pub fn weights(&self) -> Weights {
@@ -45,15 +45,49 @@ pub struct Weights {
 }
 
 impl Weights {
-    /// What a model's tokens cost on a plan. The input price stays, and so sets the unit.
+    /// What a model's tokens cost on a plan. Its standard input price sets the unit.
     pub fn apply(self, list: Prices) -> Prices {
+        let input = list.input * list.on_plan.all;
         Prices {
-            output: list.input * self.output,
-            cache_read: list.input * self.cache_read,
-            cache_write_5m: list.input * self.cache_write,
-            cache_write_1h: list.input * self.cache_write,
+            input,
+            output: input * self.output * list.on_plan.output,
+            cache_read: input * self.cache_read * list.on_plan.cache_read,
+            cache_write_5m: input * self.cache_write,
+            cache_write_1h: input * self.cache_write,
+            on_plan: ModelWeights::EVEN,
             ..list
         }
+    }
+}
+
+/// Factors on an account's [`Weights`] for one model and tier, where a plan's rate card has them.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub struct ModelWeights {
+    /// For every kind of token.
+    pub all: f64,
+    pub cache_read: f64,
+    pub output: f64,
+}
+
+impl ModelWeights {
+    pub const EVEN: Self = Self { all: 1.0, cache_read: 1.0, output: 1.0 };
+
+    /// The factors that turn [ChatGPT's weights](Plan::at_api_rates) into the ratios of `prices`.
+    pub(crate) fn as_priced(prices: &Prices) -> Self {
+        if prices.input == 0.0 {
+            return Self::EVEN;
+        }
+        Self {
+            all: 1.0,
+            cache_read: prices.cache_read / prices.input / USUAL_READ_RATIO,
+            output: prices.output / prices.input / USUAL_OUTPUT_RATIO,
+        }
+    }
+}
+
+impl Default for ModelWeights {
+    fn default() -> Self {
+        Self::EVEN
     }
 }
 
@@ -67,4 +101,7 @@ fn weight<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     Ok(weight)
 }
 
+/// The prices of OpenAI's newest models, as multiples of their input price.
+const USUAL_READ_RATIO: f64 = 0.05;
+const USUAL_OUTPUT_RATIO: f64 = 5.0;
 const MAX_WEIGHT: f64 = 100.0;

@@ -74,6 +74,8 @@ pub struct Usage {
     /// Whether it was served in fast mode, and within the United States only, if the reply says.
     pub fast: Option<bool>,
     pub us_only: Option<bool>,
+    /// The name of the service tier that served it, if the reply names a known one.
+    pub tier: Option<&'static str>,
 }
 
 /// Watches a reply's bytes. It never fails: what it cannot read stays unknown.

@@ -69,6 +69,8 @@ pub struct RequestInfo {
     /// It asks for fast mode, and for inference in the United States only. Both cost more.
     pub fast: bool,
     pub us_only: bool,
+    /// The name of the service tier that it asks for, if that is a known one.
+    pub tier: Option<&'static str>,
     /// It is on the side, in a thread of its own that names no session.
     pub is_detached: bool,
     /// It is a compaction that the client has started by itself, and not after an error.

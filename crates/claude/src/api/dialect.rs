@@ -84,6 +84,7 @@ impl Dialect for Messages {
             streams: streams(history),
             fast: history.request().field("speed") == Some("\"fast\""),
             us_only: history.request().field("inference_geo") == Some("\"us\""),
+            tier: None,
             is_detached: false,
             is_auto_compaction: class::is_auto_compaction(headers),
             has_optional_fields: own_request::has_safeguards(history.request()),

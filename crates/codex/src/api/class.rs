@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use config::models::Tier;
 use conversation::{Class, ConversationId, Endpoint, History, RequestInfo, Role};
 use http::HeaderMap;
 use wire::json::Object;
@@ -46,8 +47,7 @@ pub fn id_in_body(history: &History) -> ConversationId {
 }
 
 pub fn describe(endpoint: Endpoint, headers: &HeaderMap, history: &History) -> RequestInfo {
-    let (metadata, request, login) =
-        (metadata(headers), history.request(), headers::is_login(headers));
+    let (metadata, request) = (metadata(headers), history.request());
     let reason = metadata.object("compaction").and_then(|compaction| compaction.text("reason"));
     let ttl = request.object(CACHE_OPTIONS).and_then(|options| options.text("ttl"));
     RequestInfo {
@@ -60,13 +60,13 @@ pub fn describe(endpoint: Endpoint, headers: &HeaderMap, history: &History) -> R
             .get(headers::ACCOUNT_ID)
             .and_then(|id| id.to_str().ok())
             .map(Into::into),
-        login,
+        login: headers::is_login(headers),
         long_context: false,
         cache_ttl: Some(Duration::from_mins(if ttl.as_deref() == Some("12h") { 720 } else { 30 })),
         streams: request.field("stream") == Some("true"),
-        // A plan covers fast mode, at a rate that is not published.
-        fast: !login && request.text("service_tier").is_some_and(|tier| tier == "priority"),
+        fast: false,
         us_only: false,
+        tier: request.text("service_tier").and_then(|name| Tier::named(&name)).map(Tier::name),
         is_detached: metadata.text("thread_source").is_some_and(|source| source == TITLE),
         is_auto_compaction: reason.as_deref() == Some("context_limit"),
         has_optional_fields: false,

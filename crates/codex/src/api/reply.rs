@@ -1,5 +1,6 @@
 //! Reading a reply's events.
 
+use config::models::Tier;
 use conversation::{Reply, StopReason, Usage};
 use serde::Deserialize;
 use wire::json::{self, Object};
@@ -57,7 +58,8 @@ fn finish(reply: &mut Reply, response: &Object) -> Option<()> {
         items.into_iter().for_each(|item| _ = take_item(reply, item));
     }
     let counts = response.get("usage").and_then(|it| serde_json::from_str::<Counts>(it).ok());
-    reply.usage = counts.map(Usage::from);
+    let tier = response.text("service_tier").and_then(|name| Tier::named(&name)).map(Tier::name);
+    reply.usage = counts.map(|counts| Usage { tier, ..counts.into() });
     let reason = |entry| Some(Object::parse(entry)?.text("reason")?.into_owned());
     let entries = response.get("input_transformations").and_then(json::elements);
     reply.transformations = entries.map(|all| all.into_iter().filter_map(reason).collect());

@@ -239,7 +239,7 @@ impl Settings {
             self.models.get_at_secondary(&id, false)
         };
         let (window, prices) = match secondary.is_free() {
-            true => (LOCAL_WINDOW, Some(FREE)),
+            true => (LOCAL_WINDOW, Some(Prices::CAUTIOUS.times(0.0))),
             false => (listed.window, listed.prices),
         };
         Target { id, model: Model { window: overflow.window.map_or(window, |it| it.0), prices } }
@@ -247,14 +247,6 @@ impl Settings {
 }
 
 const LOCAL_WINDOW: u64 = 65_536;
-const FREE: Prices = Prices {
-    input: 0.0,
-    output: 0.0,
-    cache_read: 0.0,
-    cache_write_5m: 0.0,
-    cache_write_1h: 0.0,
-    surcharge: None,
-};
 
 #[cfg(test)]
 mod tests {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use config::overflow::{FORBIDDING_FILE, Mode, Secondary, Slot};
 use config::units::Dollars;
-use conversation::{Class, History};
+use conversation::{Class, History, RequestInfo};
 use engine::overflow::{Destination, Limit, Reason};
 use host::blocking;
 use http::Method;
@@ -128,6 +128,8 @@ impl Overflow {
                 asked.terms.with_model(models.get(&history.model(), asked.info.long_context))
             }
         };
+        // A plan's service tier is not asked of the secondary.
+        let tier = asked.info.tier.filter(|_| handle.is_none() || !asked.info.login);
         Some(ClientRequest {
             terms,
             route: asked.route.clone(),
@@ -135,7 +137,7 @@ impl Overflow {
             headers,
             original: history.request().body().into(),
             history,
-            info: asked.info.clone(),
+            info: RequestInfo { tier, ..asked.info.clone() },
             account,
             diverted: true,
             diversion: handle.map(|handle| Arc::new(handle) as Arc<dyn Diversion>),

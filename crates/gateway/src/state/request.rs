@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use config::models::Premium;
+use config::models::{Model, Premium, Tier};
 use conversation::view::{Carry, CarryLimits, ViewedRequest};
 use conversation::{ApiError, Cause, Dialect, Endpoint, History, RequestInfo};
 use engine::cost::plan::{Level, Reading};
@@ -133,6 +133,14 @@ impl ClientRequest {
         }
     }
 
+    /// Its model, at the API rates that it or a request made from it pays.
+    fn priced_model(&self, usage: conversation::Usage) -> Model {
+        // ChatGPT's backend answers `default` whichever tier has served the request.
+        let served = usage.tier.filter(|_| self.terms.billing == Billing::Key);
+        let tier = served.or(self.info.tier).and_then(Tier::named).unwrap_or_default();
+        self.terms.model.with_premium(self.premium(usage)).at_tier(tier)
+    }
+
     /// What the ledger is to know of the plan, from the headers of a reply. `None` unless the
     /// plan's allowance pays.
     pub fn plan_entry(&self, headers: &HeaderMap) -> Option<PlanEntry> {
@@ -177,7 +185,7 @@ impl ClientRequest {
             repository: repository.map(|path| path.to_string_lossy().into_owned()),
             branch,
             model: self.history.model().into_owned(),
-            prices: self.terms.model.with_premium(premium).prices,
+            prices: self.priced_model(usage.unwrap_or_default()).prices,
             plan: if premium.fast { None } else { entry.plan },
             provider: self.diversion.as_ref().map(|diversion| diversion.provider().to_owned()),
             usage: usage.map(|usage| self.usage(usage)).unwrap_or_default(),
@@ -204,7 +212,7 @@ impl machine::Request for ClientRequest {
         RequestFacts {
             class: self.info.class,
             account: self.account.id(),
-            model: self.terms.model.with_premium(premium),
+            model: self.priced_model(conversation::Usage::default()),
             billing: self.terms.billing.of_request(premium),
             uses_credits: premium.fast && self.terms.billing != Billing::Key,
             is_auto_compaction: self.info.is_auto_compaction,

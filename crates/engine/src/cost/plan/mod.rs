@@ -160,11 +160,11 @@ impl Load {
         let (factor, output_factor) = usage.surcharge(prices);
         let tokens = Self {
             input: usage.input as f64,
-            cache_read: usage.cache_read as f64,
+            cache_read: usage.cache_read as f64 * prices.on_plan.cache_read,
             cache_write: usage.cache_write_5m as f64 + usage.cache_write_1h as f64,
-            output: usage.output as f64 * output_factor / factor,
+            output: usage.output as f64 * prices.on_plan.output * output_factor / factor,
         };
-        tokens * (prices.input / 1e6 * factor)
+        tokens * (prices.input * prices.on_plan.all / 1e6 * factor)
     }
 
     pub fn weighted(self, weights: Weights) -> f64 {

@@ -1,11 +1,15 @@
 //! The `[models]` settings, laid over the built-in table of windows and prices.
 
+mod prices;
+
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use crate::plan::ModelWeights;
 use crate::units::{Dollars, Tokens};
+pub use prices::{Premium, Prices, Surcharge, Tier, TierFactors};
 
 /// The user's entries, by model id.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -50,14 +54,22 @@ impl Models {
             let of_cache = |price: fn(&Entry) -> Option<Dollars>, times_input: f64| {
                 entries().take(priced).find_map(price).map_or(input * times_input, |price| price.0)
             };
-            Some(Prices {
+            let prices = Prices {
                 input,
                 output: entries().find_map(|entry| entry.output)?.0,
                 cache_read: of_cache(|entry| entry.cache_read, 0.1),
                 cache_write_5m: of_cache(|entry| entry.cache_write_5m, 1.25),
                 cache_write_1h: of_cache(|entry| entry.cache_write_1h, 2.0),
                 surcharge: entries().find_map(|entry| entry.surcharge),
-            })
+                tiers: entries().find_map(|entry| entry.tiers).unwrap_or_default(),
+                on_plan: ModelWeights::EVEN,
+            };
+            let on_plan = if name.starts_with("gpt-") {
+                ModelWeights::as_priced(&prices)
+            } else {
+                prices.on_plan
+            };
+            Some(Prices { on_plan, ..prices })
         });
         Model { window, prices }
     }
@@ -75,64 +87,11 @@ impl Model {
     pub fn with_premium(self, premium: Premium) -> Self {
         Self { prices: self.prices.map(|prices| prices.with_premium(premium)), ..self }
     }
-}
 
-/// Dollars for a million tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Prices {
-    pub input: f64,
-    pub output: f64,
-    pub cache_read: f64,
-    pub cache_write_5m: f64,
-    pub cache_write_1h: f64,
-    pub surcharge: Option<Surcharge>,
-}
-
-impl Prices {
-    /// Replaces unknown prices in decisions and caps, and is never shown. No listed model has a
-    /// higher ratio of read to write price, so these prices justify the least idle work.
-    pub const CAUTIOUS: Self = Self {
-        input: 5.0,
-        output: 25.0,
-        cache_read: 0.5,
-        cache_write_5m: 6.25,
-        cache_write_1h: 10.0,
-        surcharge: None,
-    };
-
-    fn with_premium(self, premium: Premium) -> Self {
-        let factor = if premium.fast { FAST_FACTOR } else { 1.0 }
-            * if premium.us_only { US_ONLY_FACTOR } else { 1.0 };
-        Self {
-            input: self.input * factor,
-            output: self.output * factor,
-            cache_read: self.cache_read * factor,
-            cache_write_5m: self.cache_write_5m * factor,
-            cache_write_1h: self.cache_write_1h * factor,
-            surcharge: self.surcharge,
-        }
+    /// The same model, as a request that is served at `tier` pays for it.
+    pub fn at_tier(self, tier: Tier) -> Self {
+        Self { prices: self.prices.map(|prices| prices.at_tier(tier)), ..self }
     }
-}
-
-/// The options of a request that multiply the price of all its tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Premium {
-    /// Fast mode. A plan does not cover it, so a subscriber pays for it from usage credits.
-    pub fast: bool,
-    /// Inference in the United States only.
-    pub us_only: bool,
-}
-
-/// A request whose context is larger than `above` costs `factor` times as much.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct Surcharge {
-    pub above: Tokens,
-    #[serde(deserialize_with = "factor")]
-    pub factor: f64,
-    /// In place of `factor`, for the output.
-    #[serde(default, deserialize_with = "some_factor", skip_serializing_if = "Option::is_none")]
-    pub output_factor: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -149,6 +108,7 @@ struct Entry {
     cache_write_5m: Option<Dollars>,
     cache_write_1h: Option<Dollars>,
     surcharge: Option<Surcharge>,
+    tiers: Option<TierFactors>,
 }
 
 /// Reads a window's size, and catches a forgotten `k`.
@@ -163,16 +123,6 @@ pub(crate) fn window<'de, D: Deserializer<'de>>(
 ) -> Result<Option<Tokens>, D::Error> {
     let Tokens(count) = Tokens::deserialize(deserializer)?;
     parse_window(&count.to_string()).map(Some).map_err(de::Error::custom)
-}
-
-fn factor<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
-    Some(f64::deserialize(deserializer)?)
-        .filter(|factor| (1.0..1e3).contains(factor))
-        .ok_or_else(|| de::Error::custom("a surcharge's factor is from 1 to 1000"))
-}
-
-fn some_factor<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
-    factor(deserializer).map(Some)
 }
 
 /// Whether the built-in table has a model of this [plain name](plain_name).
@@ -201,8 +151,6 @@ static BUILT_IN: LazyLock<Models> = LazyLock::new(|| {
     toml_edit::de::from_str(include_str!("models.toml")).expect("the built-in table is valid")
 });
 
-const FAST_FACTOR: f64 = 2.0;
-const US_ONLY_FACTOR: f64 = 1.1;
 const SHORT_WINDOW: u64 = 200_000;
 const LONG_WINDOW: u64 = 1_000_000;
 const SMALLEST_WINDOW: Tokens = Tokens(2_000);
@@ -252,6 +200,20 @@ mod tests {
     }
 
     #[test]
+    fn a_chatgpt_plan_counts_tokens_as_each_models_prices_do_with_no_fee_for_writes() {
+        let weights = crate::plan::Plan::default().at_api_rates().weights();
+        for (id, tier, expected) in [
+            ("gpt-6.2-sol", Tier::Standard, [2.0, 0.1, 2.0, 10.0]),
+            ("gpt-6-astra", Tier::Standard, [10.0, 1.0, 10.0, 50.0]),
+            ("gpt-6-astra", Tier::Fast, [25.0, 2.5, 25.0, 125.0]),
+        ] {
+            let list = Models::default().get(id, false).at_tier(tier).prices.unwrap();
+            let Prices { input, cache_read, cache_write_5m, output, .. } = weights.apply(list);
+            assert_eq!([input, cache_read, cache_write_5m, output], expected, "{id}");
+        }
+    }
+
+    #[test]
     fn a_long_window_needs_the_beta_and_a_model_that_has_one() {
         let window = |id, beta| Models::default().get(id, beta).window;
         assert_eq!(window("claude-sonnet-4-6", false), 200_000);
@@ -281,7 +243,8 @@ mod tests {
 
     #[test]
     fn nonsense_is_refused() {
-        for entry in ["window = 200", "input = -1", "input = nan", "windw = '1M'"] {
+        for entry in ["window = 200", "input = -1", "input = nan", "windw = '1M'", "tiers.fast = 0"]
+        {
             assert!(
                 toml_edit::de::from_str::<Models>(&format!("[m]\n{entry}")).is_err(),
                 "{entry}"
