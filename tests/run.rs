@@ -93,6 +93,7 @@ fn the_users_own_settings_are_merged_and_left_as_they_are() {
             (merged["hooks"]["Stop"].as_array().unwrap().len(), &merged["idleCompaction"]),
             (2, &json!(false))
         );
+        assert_eq!(merged["precomputeCompactionEnabled"], false);
     }
     assert_eq!(std::fs::read_to_string(file).unwrap(), text);
 

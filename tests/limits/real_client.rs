@@ -24,6 +24,17 @@ impl Rig {
         Self { home, sim }
     }
 
+    /// Starts plain `claude` after `enable`, or else `pauseless run`, with a window of 200k.
+    fn start_in_200k(&self, is_enabled: bool) -> Claude {
+        let args = ["--model", "claude-sonnet-4-6"];
+        if !is_enabled {
+            return Claude::start(&mut self.home.claude(&args));
+        }
+        ["systemctl", "launchctl"].iter().for_each(|name| self.home.install(name, "exit 1"));
+        self.home.run(&["enable"]).ok();
+        Claude::start(&mut self.home.plain_claude(&args))
+    }
+
     fn largest_step(&self) -> u64 {
         let steps = self.sim.records_where(|it| it.kind == Kind::Ordinary && it.status == 200);
         steps.iter().map(|step| step.usage.prompt()).max().unwrap_or(0)
@@ -48,7 +59,9 @@ fn ours_comes_first_under_each_setting_that_lowers_the_limit() {
         move |command: &mut Command| _ = command.env(name, value)
     };
     type Set<'a> = &'a dyn Fn(&mut Command);
+    let account = r#"[{"model": "opus", "tokens": 180000}]"#;
     let ways: [(Set, u64); _] = [
+        (&variable("CLAUDE_CODE_ACCOUNT_AUTO_COMPACT_WINDOWS", account), 147_000),
         (&variable("CLAUDE_CODE_DISABLE_1M_CONTEXT", "1"), 167_000),
         (&variable("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", "15"), 147_000),
         (&variable("CLAUDE_CODE_AUTO_COMPACT_WINDOW", "200k"), 167_000),
@@ -104,13 +117,56 @@ fn a_200k_window_is_used_past_the_clients_limit_while_a_summary_is_written() {
     rig.sim.hold_summaries();
     let mut claude = Claude::start(&mut rig.home.claude(&["--model", "claude-sonnet-4-6"]));
     // By itself the client refuses to send more than 177k.
-    while rig.largest_step() < 186_000 {
-        claude.ask("work");
+    rig.sim.on("a little", Script::new().bash_loop(1, 4_000).answer("done"));
+    while rig.largest_step() < 177_500 {
+        claude.ask(if rig.largest_step() < 168_000 { "work" } else { "a little" });
     }
     rig.sim.release_summaries();
     eventually("the summary", || rig.home.status().conversations[0].summary == SummaryState::Ready);
     claude.ask("work");
-    rig.assert_ours_came_first(&claude, 200_000);
+    rig.assert_ours_came_first(&claude, 180_000);
+}
+
+/// The client precomputes its compaction from 144k on, and tries again at each prompt.
+#[test]
+#[ignore = "needs the real client"]
+fn the_clients_precompute_neither_runs_nor_moves_our_threshold() {
+    for is_enabled in [false, true] {
+        let rig = Rig::new(1);
+        rig.sim.hold_summaries();
+        let mut claude = rig.start_in_200k(is_enabled);
+        while rig.largest_step() < 160_000 {
+            claude.ask("work");
+        }
+        rig.sim.release_summaries();
+        let conversation = || rig.home.status().conversations.remove(0);
+        eventually("the summary", || conversation().summary == SummaryState::Ready);
+        claude.ask("work");
+        assert!(rig.sim.records_where(|it| it.kind == Kind::ClientCompaction).is_empty());
+        rig.assert_ours_came_first(&claude, 167_000);
+        // A new gateway has forgotten the pace, which also lowers the threshold.
+        rig.home.run(&["stop"]).ok();
+        claude.ask("hello");
+        let threshold = conversation().threshold.unwrap();
+        assert!(threshold.abs_diff(150_000) < 500, "{threshold}");
+    }
+}
+
+/// This also shows that the rig's flags reach the client.
+#[test]
+#[ignore = "needs the real client"]
+fn the_client_precomputes_where_compaction_is_off() {
+    for is_enabled in [false, true] {
+        let rig = Rig::new(1);
+        rig.home.set(&[("compaction.enabled", "false")]);
+        let mut claude = rig.start_in_200k(is_enabled);
+        while rig.largest_step() < 152_000 {
+            claude.ask("work");
+        }
+        let compactions = || rig.sim.records_where(|it| it.kind == Kind::ClientCompaction);
+        eventually("the precompute", || compactions().len() == 1);
+        assert_eq!(claude.count("compact_boundary"), 0);
+    }
 }
 
 #[test]

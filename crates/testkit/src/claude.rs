@@ -4,11 +4,23 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::{Home, PATIENCE, eventually};
 
 const KEY: &str = "made-up-key";
+/// The feature flags that bear on requests, and that published caches of real accounts have on.
+/// The client gets them from its server, and reads its cache where it has none.
+const FLAGS: [&str; 4] = [
+    // It precomputes its compaction.
+    "tengu_sepia_moth",
+    // Its compaction request shares the conversation's cache.
+    "tengu_compact_cache_prefix",
+    // It streams a tool call's input.
+    "tengu_fgts",
+    // It asks the model to suggest the next prompt.
+    "tengu_chomp_inflection",
+];
 
 impl Home {
     /// Puts the real client on this home's PATH, past its first-run questions.
@@ -22,6 +34,7 @@ impl Home {
             "theme": "dark",
             "customApiKeyResponses": { "approved": [KEY], "rejected": [] },
             "projects": { self.project.to_str().unwrap(): { "hasTrustDialogAccepted": true } },
+            "cachedGrowthBookFeatures": Map::from_iter(FLAGS.map(|flag| (flag.into(), true.into()))),
         });
         self.write(".claude.json", state.to_string());
     }

@@ -8,7 +8,7 @@ use config::Paths;
 use control::hook::{Call, ClientFacts, HookEvent, Reply};
 use serde_json::Value;
 
-use crate::app::setup::Originals;
+use crate::app::setup::{Originals, limits};
 use crate::app::transcript::read_recent_name;
 use crate::app::{env, environment, settings_file, slash};
 
@@ -22,14 +22,15 @@ impl Hook for ClaudeHook {
         let is_set = |name: &str| var(name).is_some_and(|value| env::is_true(&value));
         let tokens = |name| var(name)?.trim().parse().ok();
         let folder = var(env::PROJECT_DIR).map_or_else(|| payload.cwd.clone(), PathBuf::from);
-        let limits = crate::app::setup::limits::of_running_client(&folder, var);
+        let pid = var(env::CLIENT_PID).and_then(|pid| pid.parse().ok());
+        let limits = limits::of_running_client(&folder, pid, var);
         let name = match event {
             // `/rename` calls no hook, and this one has no name in it.
             HookEvent::End { .. } => payload.transcript_path.as_deref().and_then(read_recent_name),
             _ => payload.session_title.clone(),
         };
         let client = ClientFacts {
-            pid: var(env::CLIENT_PID).and_then(|pid| pid.parse().ok()),
+            pid,
             folder,
             worktree: worktree(&payload.cwd).map(Path::to_owned),
             name,

@@ -129,9 +129,13 @@ pub fn through_gateway(
         &mut merged,
         additions::settings(&program, |event| setup.has_our_hook(event))?,
     );
-    // Ours replaces the client's idle compaction: it is announced, and can be declined and undone.
+    // Our idle summary replaces the client's: it is announced, and can be declined and undone.
     // `enable` leaves this to the hook, since its settings also reach clients that go past us.
     additions::merge(&mut merged, json!({ "env": variables, "idleCompaction": false }));
+    // The hook blocks the precompute too, but only after the user's own hooks have run for it.
+    if settings.compaction.enabled && !settings.compaction.exclude.covers(&setup.folder) {
+        merged["precomputeCompactionEnabled"] = false.into();
+    }
     if settings.compaction.status_line && setup.setting("statusLine").is_none() {
         merged["statusLine"] = additions::status_line(&program)?;
     }

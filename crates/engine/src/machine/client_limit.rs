@@ -1,15 +1,19 @@
 //! The context at which the client compacts by itself: learning it, and putting that compaction off.
 //!
-//! The client keeps a reserve below the window for its own summary. While it can be put off, the
-//! conversation may use that room, and so needs fewer summaries. Putting it off is safe: if a request
-//! then does not fit and cannot be rescued, the client compacts after the error.
+//! The client keeps a reserve below the window, for the model's reply and for its own summary. While
+//! its compaction can be put off, the conversation may use the summary's part of that reserve.
+//!
+//! Both clients can also compact in the background, well below their limit. Claude Code asks its
+//! hook for that just as it does at the limit, but only once in a turn. Codex sends the same request
+//! as at the limit, but goes on with its steps meanwhile. Neither says anything of the limit.
 
 use std::time::Duration;
 
+use conversation::{Class, Digest};
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
-use super::{Context, HookResult, Machine, Request, RequestFacts};
+use super::{Context, Ending, HookResult, Machine, Request, RequestFacts};
 use crate::history::HistoryIndex;
 use crate::learned::Limit;
 use crate::policy::elapsed;
@@ -20,12 +24,36 @@ use crate::policy::elapsed;
 pub(super) struct ClientConduct {
     /// The [key](Limit::key) of a limit that no setting tells, and its tokens.
     limit: Option<(u64, u64)>,
-    /// It has compacted by itself without asking, so the hook does not reach it.
+    /// The client has compacted by itself without asking, so the hook does not reach it.
     skips_hook: bool,
-    /// It has asked to compact since the last reply.
+    /// The client has asked to compact since the last reply.
     has_asked: bool,
+    /// The context of the last step, if that step followed a tool result and an ask to compact.
+    asked_at: Option<u64>,
+    /// The client's last automatic compaction, until the next step is answered.
+    compaction: Option<Compaction>,
+    /// The window has cut a reply short, so this conversation needs the client's whole reserve.
+    reply_was_cut: bool,
     /// The upstream has not taken the last step. The client may have to compact to go on.
     pub step_is_unaccepted: bool,
+}
+
+/// A compaction that came sooner than the client's settings say.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+struct Compaction {
+    /// The root of the history that was summarised.
+    root: Digest,
+    /// The [key](Limit::key) of the limit that the compaction may show.
+    key: u64,
+    tokens: u64,
+}
+
+impl ClientConduct {
+    /// Stops putting the client's compaction off in this conversation.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub fn on_reply_cut_by_window(&mut self) {
+        self.reply_was_cut = true;
+    }
 }
 
 impl<R: Request + Clone> Machine<R> {
@@ -40,12 +68,12 @@ impl<R: Request + Clone> Machine<R> {
         if !self.can_defer(cx) {
             return 0;
         }
-        let room = cx.model(facts).window.saturating_sub(self.client_limit(facts, cx));
+        let room = max_prompt(cx.model(facts).window).saturating_sub(self.client_limit(facts, cx));
         room.min(facts.limits.reserve_tokens)
     }
 
     pub(super) fn on_compaction_hook(&mut self, cx: &Context) -> HookResult<R> {
-        // Its idle compaction, which ours replaces, and which says nothing of its limit.
+        // An ask after a long silence is for the client's idle compaction, which ours replaces.
         let is_long_ago = |time| elapsed(time, self.now()) > MAX_SILENCE;
         if self.last_reply().is_some_and(|reply| is_long_ago(reply.started))
             && self.state.idle.user_acted.is_none_or(is_long_ago)
@@ -57,13 +85,14 @@ impl<R: Request + Clone> Machine<R> {
         }
         self.state.client.has_asked = true;
         self.state.client.skips_hook = false;
-        let has_room = self.last_reply().is_none_or(|reply| {
-            reply.context + MIN_OUTPUT_TOKENS.min(reply.headroom / 4) < reply.limit()
-        });
-        let defers = self.can_defer(cx)
-            && !self.state.client.step_is_unaccepted
-            && (has_room || self.is_swap_due(cx));
-        debug!(defers, has_room, "the client asks to compact");
+        let is_beside_a_step = self.has_step_under_way();
+        let follows_an_error = self.state.client.step_is_unaccepted && !is_beside_a_step;
+        let may_be_background = is_beside_a_step || self.may_ask_for_background();
+        let has_room = self.last_reply().is_none_or(|reply| reply.context < reply.limit());
+        let defers = !follows_an_error
+            && (self.can_block(cx) && may_be_background
+                || self.can_defer(cx) && (has_room || self.is_swap_due(cx)));
+        debug!(defers, may_be_background, has_room, "the client asks to compact");
         if defers { HookResult::Defer } else { HookResult::Proceed }
     }
 
@@ -76,12 +105,20 @@ impl<R: Request + Clone> Machine<R> {
         tokens: u64,
         cx: &mut Context,
     ) {
-        let has_asked = std::mem::take(&mut self.state.client.has_asked);
+        self.learn_from_finished_compaction(facts, cx);
+        let conduct = &mut self.state.client;
+        let has_asked = std::mem::take(&mut conduct.has_asked);
+        let first_ask = conduct.asked_at.take();
         let Some(previous) = previous else { return };
         let limit = Limit::Client { folder: cx.session.folder };
         if has_asked {
-            let seen = tokens.max(previous);
-            if self.is_below_known_limit(seen, facts, cx) {
+            // Only at its limit does the client ask before two steps in a row of one tool loop.
+            if facts.class != (Class::Step { after_tool: true }) {
+                return;
+            }
+            conduct.asked_at = Some(tokens.max(previous));
+            if let Some(seen) = first_ask.filter(|seen| self.is_below_known_limit(*seen, facts, cx))
+            {
                 debug!(seen, "the client compacts sooner than its settings say");
                 self.state.client.limit = Some((limit.key(facts), seen));
             }
@@ -98,16 +135,18 @@ impl<R: Request + Clone> Machine<R> {
     }
 
     /// The client has sent a compaction that the user did not ask for.
-    pub(super) fn learn_from_compaction(&mut self, request: &R, cx: &mut Context) {
+    pub(super) fn learn_from_compaction(&mut self, request: &R, cx: &Context) {
         let has_asked = std::mem::take(&mut self.state.client.has_asked);
         let (Some(last), Some(reply)) = (&self.answered, self.last_reply()) else { return };
-        // The client also compacts a session that has been idle, at any size.
-        if elapsed(reply.started, self.now()) > MAX_SILENCE || self.state.client.step_is_unaccepted
+        // The client also compacts at any size when idle, after an error, and in the background.
+        if elapsed(reply.started, self.now()) > MAX_SILENCE
+            || self.state.client.step_is_unaccepted
+            || self.has_step_under_way()
         {
             return;
         }
         let facts = last.request.facts();
-        // After `/model`, or in another history, it says nothing of the last request's limit.
+        // After `/model`, or in another history, a compaction says nothing of the last request's limit.
         if request.facts().account.key != facts.account.key
             || request.history().root() != last.request.history().root()
         {
@@ -118,22 +157,54 @@ impl<R: Request + Clone> Machine<R> {
         let seen = reply.context + (added as f64 * self.tokens_per_weight()) as u64;
         debug!(seen, has_asked, "the client compacts by itself");
         self.state.client.skips_hook = !has_asked;
-        if self.is_below_known_limit(seen, facts, cx) {
-            let limit = Limit::Client { folder: cx.session.folder };
-            self.state.client.limit = Some((limit.key(facts), seen));
+        let key = Limit::Client { folder: cx.session.folder }.key(facts);
+        let compaction = Compaction { root: request.history().root(), key, tokens: seen };
+        self.state.client.compaction =
+            self.is_below_known_limit(seen, facts, cx).then_some(compaction);
+    }
+
+    /// A compaction shows the limit only if the client has waited for it, so that the first step
+    /// after the request has a new history.
+    fn learn_from_finished_compaction(&mut self, facts: RequestFacts, cx: &mut Context) {
+        let Some(Compaction { root, key, tokens }) = self.state.client.compaction.take() else {
+            return;
+        };
+        let limit = Limit::Client { folder: cx.session.folder };
+        let has_waited = self.latest.as_ref().is_some_and(|step| step.history().root() != root);
+        debug!(tokens, has_waited, "the first step after the client's compaction");
+        if has_waited && key == limit.key(facts) {
+            self.state.client.limit = Some((key, tokens));
             // Each kind of subagent may have a window of its own.
             if !cx.session.is_subagent {
-                cx.quirks.limits.learn(limit, facts, seen, cx.now);
+                cx.quirks.limits.learn(limit, facts, tokens, cx.now);
             }
         }
     }
 
-    fn can_defer(&self, cx: &Context) -> bool {
+    /// Whether the client's next ask to compact can be for a background compaction.
+    fn may_ask_for_background(&self) -> bool {
+        let ending = self.answered.as_ref().and_then(|last| last.ending);
+        let repeats =
+            self.state.client.asked_at.is_some() && matches!(ending, Some(Ending::ToolCall(_)));
+        !repeats && self.last_reply().is_some_and(|reply| reply.context < reply.client_limit)
+    }
+
+    fn has_step_under_way(&self) -> bool {
+        self.exchanges.iter().any(|exchange| exchange.is_step())
+    }
+
+    /// Whether our summaries can take the place of a compaction that the hook blocks.
+    fn can_block(&self, cx: &Context) -> bool {
         cx.session.client_defers
             && !cx.session.is_own_fork
-            && !self.state.client.skips_hook
             && self.rules(cx).summaries
             && self.state.backoff.failures() < MAX_FAILURES
+    }
+
+    /// Whether the hook may block the compaction at each step past the client's limit.
+    fn can_defer(&self, cx: &Context) -> bool {
+        let ClientConduct { skips_hook, reply_was_cut, .. } = self.state.client;
+        cx.session.client_defers && !skips_hook && !reply_was_cut && self.can_block(cx)
     }
 
     fn learned_limit(&self, facts: RequestFacts, cx: &Context) -> Option<u64> {
@@ -148,8 +219,13 @@ impl<R: Request + Clone> Machine<R> {
     }
 }
 
-/// With less room than this for its reply, a step is not worth sending.
-const MIN_OUTPUT_TOKENS: u64 = 4_000;
+/// The largest prompt that leaves the model room for a long reply.
+fn max_prompt(window: u64) -> u64 {
+    window - REPLY_TOKENS.min(window / 10)
+}
+
+/// The part of its reserve that Claude Code keeps for the model's reply.
+const REPLY_TOKENS: u64 = 20_000;
 /// After this many failed summaries in a row, the client compacts at its own limit.
 const MAX_FAILURES: u32 = 2;
 /// The client's idle compaction comes after 54 minutes.

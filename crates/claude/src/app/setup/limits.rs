@@ -17,15 +17,22 @@ use crate::app::env;
 /// Tells our hooks the options that bear on the limit, as a JSON array of arguments.
 const OPTIONS: &str = "PAUSELESS_LIMIT_OPTIONS";
 
-/// The limits of the client that runs this hook in `folder`. `var` reads its environment.
-pub fn of_running_client(folder: &Path, var: impl Fn(&str) -> Option<String>) -> ClientLimits {
+/// The limits of the client that runs this hook in `folder`. `var` reads the hook's environment.
+pub fn of_running_client(
+    folder: &Path,
+    pid: Option<u32>,
+    var: impl Fn(&str) -> Option<String>,
+) -> ClientLimits {
     let args: Vec<String> =
         var(OPTIONS).and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
     let args: Vec<OsString> = args.into_iter().map(OsString::from).collect();
     let given =
         take_option(&args, "--settings").1.and_then(|json| serde_json::from_str(&json).ok());
     let layers = read_layers(folder, &args, given.unwrap_or_default());
-    let layers: Vec<_> = layers.into_iter().map(|(_, layer)| layer).collect();
+    let mut layers: Vec<_> = layers.into_iter().map(|(_, layer)| layer).collect();
+    // The client takes this variable only from its own start, and hides it from its hooks.
+    let client = pid.and_then(host::process::find);
+    layers.extend(client.and_then(|client| account_layer(client.variable(ACCOUNT_WINDOWS)?)));
     resolve(&layers, take_option(&args, FLAG).1.as_deref(), var)
 }
 
@@ -89,13 +96,28 @@ fn resolve(
         if limits.window.is_some() {
             break;
         }
-        let models = layer[MODEL_SETTINGS].as_object().into_iter().flat_map(Map::iter);
-        limits.model_windows.extend(models.filter_map(|(model, settings)| {
+        let mut models: Vec<_> = layer[MODEL_SETTINGS].as_object().into_iter().flatten().collect();
+        // A model's id outranks the name of its family.
+        models.sort_by_key(|(model, _)| !model.contains('-'));
+        limits.model_windows.extend(models.into_iter().filter_map(|(model, settings)| {
             Some((model.clone(), setting_window(&settings[WINDOW])?))
         }));
         limits.window = setting_window(&layer[WINDOW]);
     }
     limits
+}
+
+/// The windows that are saved in the user's account, as the weakest layer of settings. `text` is a
+/// list such as `[{"model": "opus", "tokens": 300000}]`, where a model's first valid entry counts.
+fn account_layer(text: &str) -> Option<Value> {
+    let mut models = Map::new();
+    for entry in serde_json::from_str::<Vec<Value>>(text).ok()? {
+        let tokens = entry["tokens"].as_u64().filter(|tokens| *tokens >= MIN_WINDOW);
+        if let Some((model, tokens)) = entry["model"].as_str().zip(tokens) {
+            models.entry(model).or_insert(json!({ WINDOW: tokens }));
+        }
+    }
+    Some(json!({ MODEL_SETTINGS: models }))
 }
 
 /// Whether a settings file has a hook of the user's for the client's automatic compaction.
@@ -128,6 +150,7 @@ const FLAG: &str = "--autocompact";
 const WINDOW: &str = "autoCompactWindow";
 const MODEL_SETTINGS: &str = "modelSettings";
 const WINDOW_VARIABLE: &str = "CLAUDE_CODE_AUTO_COMPACT_WINDOW";
+const ACCOUNT_WINDOWS: &str = "CLAUDE_CODE_ACCOUNT_AUTO_COMPACT_WINDOWS";
 const PERCENT: &str = "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE";
 const NO_LONG_WINDOW: &str = "CLAUDE_CODE_DISABLE_1M_CONTEXT";
 const UNLISTED_WINDOW: &str = "CLAUDE_CODE_MAX_CONTEXT_TOKENS";
@@ -185,6 +208,25 @@ mod tests {
         assert_eq!(limit(OPUS, &layers, Some("auto"), &[]), 967);
         assert_eq!(limit(OPUS, &layers, Some("150"), &[(WINDOW_VARIABLE, "200k")]), 167);
         assert_eq!(limit(OPUS, &layers, None, &[(WINDOW_VARIABLE, "abc")]), 87);
+    }
+
+    /// Claude Code 2.1.358 reported the window behind each of these limits.
+    #[test]
+    fn the_accounts_windows_count_where_no_setting_does() {
+        let entry = |model: &str, tokens: Value| json!({ "model": model, "tokens": tokens });
+        let valid = entry(OPUS, json!(300_000));
+        for (list, settings, expected) in [
+            (json!([valid]), Value::Null, 267),
+            (json!([valid]), json!({ WINDOW: 400_000 }), 367),
+            (json!([5, valid, entry(OPUS, json!(400_000))]), Value::Null, 267),
+            (json!([entry("opus", json!(400_000)), valid]), Value::Null, 267),
+            (json!([entry(OPUS, json!("auto")), entry("opus", json!(300_000))]), Value::Null, 267),
+            (json!([entry(OPUS, json!(50_000)), entry(OPUS, json!("300k"))]), Value::Null, 967),
+            (json!({ OPUS: 300_000 }), Value::Null, 967),
+        ] {
+            let layers = [settings, account_layer(&list.to_string()).unwrap_or_default()];
+            assert_eq!(limit(OPUS, &layers, None, &[]), expected, "{list}");
+        }
     }
 
     const OPUS: &str = "claude-opus-5-6";

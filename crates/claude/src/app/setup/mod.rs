@@ -26,7 +26,7 @@ pub struct Setup {
     layers: Vec<(Source, Value)>,
     /// The client's own state file, with a few settings and the folders that are trusted.
     state: Value,
-    folder: PathBuf,
+    pub folder: PathBuf,
     /// What `enable` has replaced.
     enabled: Originals,
     /// What a session around this process has replaced.

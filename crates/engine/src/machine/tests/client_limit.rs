@@ -20,20 +20,45 @@ impl Session {
         let grown = self.wait(100).turn(context);
         grown.or(self.wait(100).turn(context))
     }
+
+    /// One more step of a tool loop.
+    fn step(&mut self, context: u64) {
+        self.wait(100).request(context, TOOL_CALL);
+    }
+
+    /// Sends the client's automatic compaction, and leaves it unanswered.
+    fn begin_compaction(&mut self) -> RequestId {
+        let step = self.facts;
+        self.facts.class = Class::Compaction { instructed: false };
+        self.facts.is_auto_compaction = true;
+        let (id, _) = self.begin();
+        self.facts = step;
+        id
+    }
+
+    /// Ends the client's compaction, and sends the first step of the history that it leaves.
+    fn finish_compaction(&mut self, id: RequestId) {
+        self.machine.handle_end(id, TURN_OVER, &mut self.env.cx());
+        (self.history, self.context) = (SyntheticHistory::new(1), 0);
+        self.turn(20_000);
+    }
+
+    fn client_limit(&mut self) -> u64 {
+        self.machine.client_limit(self.facts, &self.env.cx())
+    }
 }
 
 #[test]
 fn the_room_above_the_clients_limit_is_used_until_it_is_gone() {
     let mut session = small_window();
-    for context in (30_000..=168_000).step_by(2_000) {
+    for context in (30_000..=148_000).step_by(2_000) {
         assert!(!session.wait(100).summarises_at(context));
     }
+    assert!(session.wait(100).summarises_at(150_000));
+    session.reach(179_000);
     assert!(session.defers());
-    assert!(session.wait(100).summarises_at(170_000));
-    session.reach(190_000);
-    assert!(session.defers());
-    session.reach(198_000);
-    assert!(!session.defers());
+    session.reach(181_000);
+    assert!(!session.defers(), "less than 20k is left for the reply");
     session.write();
     assert!(session.defers(), "the next request carries the summary");
 }
@@ -46,6 +71,7 @@ fn a_compaction_that_may_follow_an_error_is_never_put_off() {
     let too_long = Cause::TooLong(Some(Excess { tokens: 320_000, window: 200_000 }));
     let next =
         session.machine.handle_rejection(id, rejection(400, too_long), &mut session.env.cx());
+    session.machine.handle_end(id, Ending::Failed, &mut session.env.cx());
     assert!(matches!(next, Next::PassError) && !session.defers());
 }
 
@@ -69,9 +95,11 @@ fn without_summaries_of_ours_the_client_compacts_at_its_own_limit() {
 fn a_limit_that_the_hook_shows_holds_across_a_restart_until_the_client_passes_it() {
     let mut session = small_window();
     session.facts.model.window = 1_000_000;
-    session.reach(66_000);
-    assert!(session.defers());
-    session.reach(68_000);
+    session.step(66_000);
+    for context in [68_000, 68_000] {
+        assert!(session.defers());
+        session.step(context);
+    }
     // The client's reserve above that, less a quarter.
     assert_eq!(session.threshold(), 75_750);
     session.restart();
@@ -88,7 +116,7 @@ fn the_size_after_a_swap_is_not_taken_for_the_clients_limit() {
     assert!(session.defers());
     session.swap_to(40_000);
     session.reach(40_000);
-    assert_eq!(session.threshold(), 170_000);
+    assert_eq!(session.threshold(), 150_000);
 }
 
 #[test]
@@ -117,13 +145,11 @@ fn a_compaction_after_a_change_of_model_teaches_nothing_of_the_old_one() {
     for (key, is_learned) in [(0, true), (1, false)] {
         let mut session = Session::new();
         session.turn(180_000);
-        let step = session.facts;
         session.facts.account.key ^= key;
-        session.facts.class = Class::Compaction { instructed: false };
-        session.facts.is_auto_compaction = true;
-        session.begin();
-        let limit = session.machine.client_limit(step, &session.env.cx());
-        assert_eq!(limit < 200_000, is_learned);
+        let compaction = session.begin_compaction();
+        session.facts.account.key ^= key;
+        session.finish_compaction(compaction);
+        assert_eq!(session.client_limit() < 200_000, is_learned);
     }
 }
 
@@ -134,4 +160,52 @@ fn the_clients_idle_compaction_is_put_off_and_teaches_no_limit() {
     session.env.session.client_defers = false;
     assert!(session.wait(54 * 60).defers());
     assert!(session.reach(62_000).is_none() && session.reach(90_000).is_none());
+}
+
+#[test]
+fn claude_codes_precompute_is_blocked_in_each_turn_and_teaches_no_limit() {
+    let mut session = small_window();
+    session.step(144_000);
+    for context in [145_000, 146_000, 147_000] {
+        // The client asks after the reply that passes its mark, and again beside the next prompt.
+        assert!(session.defers());
+        session.wait(100).turn(context);
+        session.history.push(REPLY, 0);
+        let (id, _) = session.begin();
+        assert!(session.defers(), "a step under way is no step that has failed");
+        session.answer(id, context, TOOL_CALL);
+        session.step(context);
+    }
+    assert_eq!((session.client_limit(), session.threshold()), (167_000, 150_000));
+}
+
+#[test]
+fn a_compaction_that_runs_beside_the_steps_teaches_no_limit() {
+    for step_comes_first in [false, true] {
+        let mut session = Session::new();
+        session.step(177_000);
+        let limit = session.client_limit();
+        let early = (!step_comes_first).then(|| session.begin_compaction());
+        session.history.push(REPLY, 1_000);
+        let (step, _) = session.begin();
+        for event in [ReplyEvent::Accepted(None), ReplyEvent::Usage(178_000)] {
+            session.machine.handle_reply(step, event, &mut session.env.cx());
+        }
+        let compaction = early.unwrap_or_else(|| session.begin_compaction());
+        session.machine.handle_end(step, TOOL_CALL, &mut session.env.cx());
+        session.finish_compaction(compaction);
+        assert_eq!(session.client_limit(), limit);
+    }
+}
+
+#[test]
+fn once_the_window_has_cut_a_reply_the_client_compacts_at_its_own_limit() {
+    let mut session = small_window();
+    session.reach(170_000);
+    assert!(session.defers());
+    session.machine.state.client.on_reply_cut_by_window();
+    assert!(!session.defers());
+    session.restart();
+    session.reach(60_000);
+    assert_eq!(session.threshold(), 137_000);
 }
