@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::ops::{AddAssign, ControlFlow};
 use std::path::Path;
 
-use config::models::Premium;
+use config::models::{Premium, Tier};
 use engine::cost::replay::Request;
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,7 @@ pub struct Recorded {
     pub request: Request,
     pub model: usize,
     pub premium: Premium,
+    pub tier: Tier,
     /// The same in every file to which a fork has copied this request.
     pub identity: Option<u64>,
 }

@@ -137,7 +137,8 @@ impl Replayed<'_> {
             Replay::new(rules, main, spec.into(), self.client.spec().defers_compaction);
         let mut head = self.conversation.head;
         for (recorded, inherited) in self.conversation.requests.iter().zip(self.inherited) {
-            let rates = self.models[recorded.model].1.with_premium(recorded.premium);
+            let rates =
+                self.models[recorded.model].1.with_premium(recorded.premium).at_tier(recorded.tier);
             let model = billing.unwrap_or(Billing::Key).of_request(recorded.premium).price(rates);
             let lifetime = lifetime.unwrap_or(recorded.request.lifetime);
             let request = Request { lifetime, ..recorded.request };

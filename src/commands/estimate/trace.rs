@@ -38,7 +38,13 @@ pub fn read(mut input: impl BufRead) -> anyhow::Result<Transcript> {
             last.called_tool = !request.after_prompt;
         }
         let model = transcript.model_number(text(&row, columns.model));
-        requests.push(Recorded { request, model, premium: Default::default(), identity: None });
+        requests.push(Recorded {
+            request,
+            model,
+            premium: Default::default(),
+            tier: Default::default(),
+            identity: None,
+        });
     }
     transcript.conversations.push(Conversation { main: true, head: None, requests });
     Ok(transcript)

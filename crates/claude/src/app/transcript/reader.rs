@@ -123,6 +123,7 @@ impl Reader {
                     request,
                     model,
                     premium: usage.premium(),
+                    tier: Default::default(),
                     identity,
                 });
                 thread.requests.len() - 1

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use client::transcript::{Conversation, Recorded, Transcript};
-use config::models::Premium;
+use config::models::{Premium, Tier};
 use engine::cost::Lifetime;
 use engine::cost::replay::Request;
 use jiff::Timestamp;
@@ -43,7 +43,7 @@ struct Reader {
     totals: Usage,
     model: String,
     window: Option<u64>,
-    premium: Premium,
+    tier: Tier,
     step: Step,
     /// The last request's reply had an item. That of Codex's own compaction has none.
     was_answered: bool,
@@ -103,7 +103,7 @@ impl Reader {
             }
             (Kind::EventMsg, "thread_settings_applied") => {
                 let tier = payload.thread_settings.as_ref().and_then(|it| it.service_tier);
-                self.premium.fast = tier == Some("priority");
+                self.tier = tier.and_then(Tier::named).unwrap_or_default();
             }
             _ => {}
         }
@@ -177,7 +177,13 @@ impl Reader {
         let model = self.transcript.model_number(&self.model);
         let window = self.window.filter(|it| *it > 0).map(|usable| usable.saturating_mul(100) / 95);
         self.transcript.windows.extend(window.map(|window| (model, window)));
-        self.requests.push(Recorded { request, model, premium: self.premium, identity });
+        self.requests.push(Recorded {
+            request,
+            model,
+            premium: Premium::default(),
+            tier: self.tier,
+            identity,
+        });
         self.was_answered = step.answered.is_some();
     }
 
