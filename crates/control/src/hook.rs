@@ -91,6 +91,8 @@ pub struct ClientFacts {
     pub compaction_off: bool,
     /// The user has turned the client's idle compaction off, and so ours too.
     pub idle_compaction_off: bool,
+    /// After a hook has blocked its compaction, the client sends a context of any size.
+    pub sends_when_blocked: bool,
     /// The user's floor for idle compaction.
     pub idle_floor: Option<u64>,
     pub limits: ClientLimits,

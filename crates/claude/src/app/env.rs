@@ -36,6 +36,8 @@ pub const IDLE_FLOOR: &str = "CLAUDE_CODE_IDLE_COMPACT_MIN_TOKENS";
 /// Tell our hooks that the user's own Claude Code settings turn these off.
 pub const USER_IDLE_COMPACTION_OFF: &str = "PAUSELESS_USER_IDLE_COMPACTION_OFF";
 pub const USER_AUTO_COMPACT_OFF: &str = "PAUSELESS_USER_AUTO_COMPACT_OFF";
+/// Tells our hooks that the user, or a plugin, has a hook for the client's automatic compaction.
+pub const USER_COMPACTION_HOOK: &str = "PAUSELESS_USER_COMPACTION_HOOK";
 /// A key, a token for a gateway of the user's, and a subscription's login.
 pub const KEY: &str = CREDENTIALS[0];
 pub const TOKEN: &str = CREDENTIALS[1];

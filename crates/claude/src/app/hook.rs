@@ -41,6 +41,7 @@ impl Hook for ClaudeHook {
                 .chain([env::USER_AUTO_COMPACT_OFF])
                 .any(is_set),
             idle_compaction_off: is_set(env::USER_IDLE_COMPACTION_OFF),
+            sends_when_blocked: limits::sends_when_blocked(var),
             idle_floor: tokens(env::IDLE_FLOOR),
             limits,
         };

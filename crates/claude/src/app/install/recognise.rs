@@ -62,8 +62,14 @@ pub fn settings(content: &Value, context: &Context<'_>) -> Recognised {
 
 /// Whether only pauseless sets it.
 pub fn is_own_variable(name: &str) -> bool {
-    [Originals::VARIABLE, REPLACED, env::USER_IDLE_COMPACTION_OFF, env::USER_AUTO_COMPACT_OFF]
-        .contains(&name)
+    [
+        Originals::VARIABLE,
+        REPLACED,
+        env::USER_IDLE_COMPACTION_OFF,
+        env::USER_AUTO_COMPACT_OFF,
+        env::USER_COMPACTION_HOOK,
+    ]
+    .contains(&name)
 }
 
 /// The `env` of a settings file, and what it says of itself.

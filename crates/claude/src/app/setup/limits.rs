@@ -36,20 +36,25 @@ pub fn of_running_client(
     resolve(&layers, take_option(&args, FLAG).1.as_deref(), var)
 }
 
+/// Whether the client that runs this hook sends a context of any size after a blocked compaction.
+pub fn sends_when_blocked(var: impl Fn(&str) -> Option<String>) -> bool {
+    var(BLOCKING_LIMIT).is_some_and(|limit| limit.trim().parse() == Ok(NO_BLOCKING_LIMIT))
+}
+
 impl Setup {
     /// The variables that the client and our hooks need for its limit.
     pub fn limit_variables(&self) -> impl Iterator<Item = (&'static str, String)> {
-        self.limit_options().into_iter().chain(self.blocking_limit())
+        let has_hook = !self.hooks("PreCompact", "auto").is_empty();
+        let own_hook = has_hook.then(|| (env::USER_COMPACTION_HOOK, "1".to_owned()));
+        self.limit_options().into_iter().chain(self.blocking_limit()).chain(own_hook)
     }
 
-    /// A client whose compaction is put off refuses to send more than 10k past its limit, unless
-    /// this is set. It is not put off if the user has a hook for that event, which would run at each try.
+    /// Without this variable, a client whose compaction is blocked refuses to send more than 10k
+    /// past its limit.
     fn blocking_limit(&self) -> Option<(&'static str, String)> {
         let ours = NO_BLOCKING_LIMIT.to_string();
         let is_free = self.value(BLOCKING_LIMIT).is_none_or(|value| value == ours);
-        let can_defer =
-            self.hooks_stopper().is_none() && self.hooks("PreCompact", "auto").is_empty();
-        (is_free && can_defer).then_some((BLOCKING_LIMIT, ours))
+        (is_free && self.hooks_stopper().is_none()).then_some((BLOCKING_LIMIT, ours))
     }
 
     /// Passes this command line's options on to the hooks.
@@ -84,7 +89,9 @@ fn resolve(
         share: percent
             .filter(|percent| *percent > 0.0 && *percent <= 100.0)
             .map(|percent| WindowShare { fraction: percent / 100.0, less_tokens: OUTPUT_RESERVE }),
-        can_defer: count(BLOCKING_LIMIT) == Some(NO_BLOCKING_LIMIT)
+        // A hook of the user's would run at each step for which the compaction is put off.
+        can_defer: sends_when_blocked(&var)
+            && !var(env::USER_COMPACTION_HOOK).is_some_and(|it| env::is_true(&it))
             && !layers.iter().any(has_own_hook),
         ..ClientLimits::default()
     };
