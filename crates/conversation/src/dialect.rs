@@ -12,7 +12,7 @@ use crate::quota::{Allowance, Exhausted, Gauge};
 use crate::view::{Carry, InsertedMessages, Summary, ViewedRequest};
 use crate::{
     ApiError, ConversationId, Endpoint, Excess, History, Item, Part, Reply, RequestInfo, Unusable,
-    Workspace,
+    Workspace, summary,
 };
 
 /// How one client talks to its API. The gateway and the engine know a client only by this trait.
@@ -104,6 +104,13 @@ pub trait Dialect: Sync {
         drop_optional_fields: bool,
     ) -> Option<Outbound>;
 
+    /// Whether the model answers the [`keep_warm_request`](Self::keep_warm_request) that is made
+    /// from a request with these headers. Otherwise any output shows that the server ignored it.
+    fn answers_keep_warm(&self, headers: &HeaderMap) -> bool;
+
+    /// The client's request in a view, allowing the least output that the API does.
+    fn probe_request(&self, request: ViewedRequest<'_>) -> Outbound;
+
     // Reading a reply
 
     /// Adds one event's data, or the whole body of a reply that is not streamed, to `reply`.
@@ -114,6 +121,9 @@ pub trait Dialect: Sync {
 
     /// `body` is decoded already.
     fn read_error(&self, status: StatusCode, body: &[u8]) -> ApiError;
+
+    /// The same for the data of an event that reports an error.
+    fn read_error_event(&self, data: &[u8]) -> ApiError;
 
     /// `None` if the reply has none of a subscription's headers.
     fn read_allowance(&self, headers: &HeaderMap) -> Option<Allowance>;
@@ -177,8 +187,13 @@ pub struct Spec {
     pub takes_our_summary: bool,
     /// The API leaves out thinking whose history has changed, and does not reject it.
     pub ignores_stale_thinking: bool,
-    /// The API may reject a request with an event, after a 200.
-    pub rejects_in_stream: bool,
+    /// The client takes the opening events of a second reply in one stream, so those of a reply that
+    /// may yet be rejected need not be held back.
+    pub takes_second_opening: bool,
+    /// The hosts of the vendor's own API.
+    pub vendor_hosts: &'static [&'static str],
+    /// The header in which the API names the backend that has a turn's cache, and gets that back.
+    pub turn_header: Option<&'static str>,
     /// Added to the reply to a request that had a summary swapped in.
     pub swapped_reply_headers: &'static [(&'static str, &'static str)],
     /// The most bytes that the API takes in a request.
@@ -245,6 +260,9 @@ pub struct SummaryRequest<'a> {
     /// The tools that the model called when it was last asked for text. Each call is refused, and
     /// the summary asked for again.
     pub refused_calls: &'a [String],
+    /// Put a reply before the instructions, for a chat template whose roles must alternate.
+    pub alternate_roles: bool,
+    pub length: summary::Length,
 }
 
 /// A request that is ready to go upstream, to the path of the one that it was made from.

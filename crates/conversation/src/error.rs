@@ -8,7 +8,7 @@ pub struct ApiError {
     pub status: StatusCode,
     /// The upstream's name for it, kept so that it can be passed on.
     pub kind: Option<String>,
-    /// May quote the request, so it is never logged.
+    /// May quote the request, so only an [excerpt](crate::excerpt) of it is shown or logged.
     pub message: String,
     pub code: Option<String>,
     pub cause: Cause,
@@ -32,6 +32,23 @@ impl ApiError {
         Self { status, kind: None, message, code: None, cause, overloaded: false, resets: None }
     }
 
+    /// The status that an error in a stream would have had outside one. Servers give it as a number
+    /// in one of the error's fields, or by one of the names that `status_of_name` knows.
+    pub fn status_in_stream(
+        error: &serde_json::Value,
+        status_of_name: impl Fn(&str) -> Option<u16>,
+    ) -> StatusCode {
+        let fields = ["code", "status", "type"].map(|name| &error[name]);
+        let status_of = |field: &serde_json::Value| match field.as_str() {
+            Some(text) => text.parse().ok().or_else(|| status_of_name(text)),
+            None => field.as_u64()?.try_into().ok(),
+        };
+        let status = fields.into_iter().filter_map(status_of).find(|it| (400..600).contains(it));
+        status
+            .and_then(|it| StatusCode::from_u16(it).ok())
+            .unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+    }
+
     /// Whether the same request may well succeed later, or with the client's next token.
     pub fn is_transient(&self) -> bool {
         matches!(self.cause, Cause::Limit | Cause::Unauthorized)
@@ -45,6 +62,9 @@ impl ApiError {
 pub enum Cause {
     /// More tokens than the window, with both counts if the error gives them.
     TooLong(Option<Excess>),
+    /// The prompt fits, but not with all the output that the request allows. The client mends this
+    /// itself, by asking for less.
+    NoRoomForOutput,
     /// Too many bytes.
     TooLarge,
     /// Thinking does not belong to the history before it.

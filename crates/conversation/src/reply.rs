@@ -1,7 +1,6 @@
 //! Reading a reply from the side, streamed or not.
 
 use http::HeaderMap;
-use http::header::CONTENT_TYPE;
 use wire::encoding::Decoder;
 use wire::sse;
 
@@ -20,6 +19,8 @@ pub struct Reply {
     /// A signed summary, as the API wrote it.
     pub compaction: Option<String>,
     pub stop_reason: Option<StopReason>,
+    /// The API says that the window, and not the request's own limit, has ended it.
+    pub filled_window: bool,
     /// An error that came after the 200.
     pub error: Option<ApiError>,
     pub complete: bool,
@@ -27,8 +28,10 @@ pub struct Reply {
     pub fingerprint: Option<Digest>,
     /// For an API whose replies are lists of items: the fingerprint of the first.
     pub first_item: Option<Digest>,
-    /// For an API that [rejects in the stream](crate::Spec::rejects_in_stream): the model has begun.
+    /// The model has begun, so the upstream has taken the request.
     pub has_output: bool,
+    /// About how much the model has written so far, thinking included and a signed summary aside.
+    pub output_bytes: u64,
     /// For an API that reports what it has dropped from the history: the reason for each item.
     pub transformations: Option<Vec<String>>,
 }
@@ -39,6 +42,11 @@ pub const TRANSFORMED: &str = "the API's input transformations:";
 impl Reply {
     pub fn has_content(&self) -> bool {
         !(self.text.is_empty() && self.tool_ids.is_empty())
+    }
+
+    /// Whether anything in it was known to the dialect.
+    pub fn is_readable(&self) -> bool {
+        self.has_output || self.complete || self.usage.is_some() || self.error.is_some()
     }
 
     /// Whether the model went on with the conversation, as it does where the upstream ignores a
@@ -79,6 +87,9 @@ pub struct Usage {
 }
 
 /// Watches a reply's bytes. It never fails: what it cannot read stays unknown.
+///
+/// The first byte says whether they are events or one JSON value. `Content-Type` does not: ChatGPT's
+/// backend sends none.
 pub struct Tap {
     dialect: &'static dyn Dialect,
     decoder: Option<Decoder>,
@@ -89,20 +100,22 @@ pub struct Tap {
 }
 
 enum Form {
+    /// Nothing but white space has come.
+    Unknown,
     Events(sse::Reader),
     Whole(Vec<u8>),
 }
 
 impl Tap {
     pub fn new(dialect: &'static dyn Dialect, headers: &HeaderMap) -> Self {
-        let kind = headers.get(CONTENT_TYPE).map(|kind| kind.as_bytes()).unwrap_or_default();
-        let form = if kind.starts_with(sse::CONTENT_TYPE.as_bytes()) {
-            Form::Events(sse::Reader::default())
-        } else {
-            Form::Whole(Vec::new())
-        };
         let decoder = Decoder::new(headers, MAX_REPLY_BYTES).ok();
-        Self { dialect, decoder, form, room: MAX_REPLY_BYTES, reply: Reply::default() }
+        Self {
+            dialect,
+            decoder,
+            form: Form::Unknown,
+            room: MAX_REPLY_BYTES,
+            reply: Reply::default(),
+        }
     }
 
     pub fn push(&mut self, chunk: &[u8]) {
@@ -112,23 +125,49 @@ impl Tap {
             return;
         };
         self.room -= decoded.len();
-        match &mut self.form {
-            Form::Events(reader) => {
-                reader.push(&decoded, |data| self.dialect.read_event(data, &mut self.reply))
-            }
-            Form::Whole(body) => body.extend_from_slice(&decoded),
+        let mut decoded = &decoded[..];
+        if let Form::Unknown = self.form {
+            let is_filler =
+                |byte: &u8| byte.is_ascii_whitespace() || BYTE_ORDER_MARK.contains(byte);
+            let Some(first) = decoded.iter().position(|byte| !is_filler(byte)) else { return };
+            decoded = &decoded[first..];
+            self.form = match decoded[0] {
+                b'{' => Form::Whole(Vec::new()),
+                _ => Form::Events(sse::Reader::default()),
+            };
         }
+        self.read(decoded);
     }
 
     pub fn reply(&self) -> &Reply {
         &self.reply
     }
 
+    /// Whether the reply is a stream of events, as far as it has come.
+    pub fn is_stream(&self) -> bool {
+        matches!(self.form, Form::Events(_))
+    }
+
     pub fn finish(mut self) -> Reply {
-        if let Form::Whole(body) = &self.form {
-            self.dialect.read_event(body, &mut self.reply);
+        match &self.form {
+            Form::Whole(body) => self.dialect.read_event(body, &mut self.reply),
+            // Some servers leave out the blank line after their last event.
+            _ => self.read(b"\n\n"),
         }
         self.reply
+    }
+
+    fn read(&mut self, decoded: &[u8]) {
+        let Self { dialect, form, reply, .. } = self;
+        match form {
+            Form::Unknown => {}
+            Form::Whole(body) => body.extend_from_slice(decoded),
+            Form::Events(reader) => reader.push_named(decoded, |name, data| match name {
+                // An error's data may be in any form, and need not repeat the event's name.
+                b"error" => reply.error = Some(dialect.read_error_event(data)),
+                _ => dialect.read_event(data, reply),
+            }),
+        }
     }
 }
 
@@ -147,3 +186,4 @@ pub enum Unusable {
 
 /// Far above what 128k tokens of output take as events.
 const MAX_REPLY_BYTES: usize = 64 << 20;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();

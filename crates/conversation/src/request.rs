@@ -75,6 +75,9 @@ pub struct RequestInfo {
     pub is_detached: bool,
     /// It is a compaction that the client has started by itself, and not after an error.
     pub is_auto_compaction: bool,
+    /// It has a token that continues the last reply. The API takes that only with the very request
+    /// that the reply answered.
+    pub resumes_reply: bool,
     /// It has fields that the API may not allow in the gateway's own requests. After a rejection,
     /// those go once without them.
     pub has_optional_fields: bool,

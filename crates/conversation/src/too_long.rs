@@ -1,8 +1,17 @@
-//! The words in which providers say that a prompt is too long.
+//! The words in which the best-known servers say that a prompt is too long. They spare a probe, and
+//! often name the window. Any other server's error is found out by the state machine's probe.
+
+use http::StatusCode;
 
 use crate::{Cause, Excess};
 
 impl Cause {
+    /// [`Cause::TooLong`], if that is what an error with this status says. A limit on tokens per
+    /// minute has much the same words, and a relay gives an error in mid-stream the status 500.
+    pub fn too_long_with(status: StatusCode, message: &str) -> Option<Self> {
+        matches!(status.as_u16(), 400 | 403 | 413 | 422 | 500).then(|| Self::too_long(message))?
+    }
+
     /// [`Cause::TooLong`], if that is what an error's message says.
     pub fn too_long(message: &str) -> Option<Self> {
         let message = message.to_lowercase();

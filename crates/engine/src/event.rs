@@ -35,6 +35,8 @@ pub enum EventKind {
     Failed {
         trigger: Trigger,
         reason: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        remedy: Option<String>,
     },
     /// The history is no longer the one that was summarised, from this message on if known.
     NoLongerFits {
@@ -123,8 +125,9 @@ impl fmt::Display for EventKind {
                     _ => Ok(()),
                 }
             }
-            Self::Failed { trigger, ref reason } => {
-                write!(f, "summary failed ({trigger}): {reason}; the history is unchanged")
+            Self::Failed { trigger, ref reason, ref remedy } => {
+                write!(f, "summary failed ({trigger}): {reason}; the history is unchanged")?;
+                remedy.as_ref().map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
             }
             Self::NoLongerFits { message } => {
                 write!(f, "the summary no longer fits: the history changed")?;
@@ -160,6 +163,15 @@ pub enum Notice {
     /// The provider has refused three of our own requests in a row.
     Halted,
     ReplyBrokeOff,
+    /// A keep-warm request was answered like any other.
+    KeepWarmIgnored,
+    /// A request failed because one of ours ran beside it.
+    Collided,
+    /// An error that named no cause is taken for "too long", since a smaller request passed.
+    InferredTooLong {
+        status: u16,
+        tokens: u64,
+    },
     /// The client's own history has this share of the largest body that the gateway takes.
     NearBodyLimit {
         percent: u8,
@@ -201,6 +213,23 @@ impl fmt::Display for Notice {
             }
             Self::ReplyBrokeOff => {
                 "the reply broke off, so the summary starts again with the next request"
+            }
+            Self::KeepWarmIgnored => {
+                "the upstream answered a keep-warm read with a whole reply, so none is sent there \
+                 any more"
+            }
+            Self::Collided => {
+                "the upstream cannot run a summary beside the agent's request, so from now on they \
+                 take turns, and a request may wait for a summary"
+            }
+            Self::InferredTooLong { status, tokens } => {
+                write!(
+                    f,
+                    "the upstream answers {status} at about {} and takes a smaller request, so this \
+                     session is kept below that size; ",
+                    Tokens(tokens)
+                )?;
+                "`models.ID.window` sets the model's window for all sessions"
             }
             Self::NearBodyLimit { percent, compacts } => {
                 write!(f, "the agent's own history is at {percent}% of what the gateway takes; ")?;

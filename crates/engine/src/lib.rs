@@ -13,6 +13,8 @@ pub mod machine;
 pub mod notices;
 pub mod overflow;
 pub mod policy;
+pub mod problem;
 pub mod quirks;
+pub mod server;
 mod synthetic;
 pub mod view;

@@ -65,6 +65,11 @@ pub fn current(kind: EventKind, time: Timestamp, status: &Status) -> Option<Even
 fn needs_attention(notice: Notice) -> bool {
     matches!(
         notice,
-        Notice::Halted | Notice::NearBodyLimit { .. } | Notice::Restarted { summary_wanted: true }
+        Notice::Halted
+            | Notice::NearBodyLimit { .. }
+            | Notice::Restarted { summary_wanted: true }
+            | Notice::KeepWarmIgnored
+            | Notice::Collided
+            | Notice::InferredTooLong { .. }
     )
 }

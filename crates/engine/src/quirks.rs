@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::learned::LearnedLimits;
+use crate::server::Servers;
 
 /// Opaque ids, from which no credential can be recovered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,6 +22,7 @@ pub struct Account {
 pub struct Quirks {
     accounts: HashMap<u64, UpstreamQuirks>,
     pub limits: LearnedLimits,
+    pub servers: Servers,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,6 +31,7 @@ struct UpstreamQuirks {
     signed_failed: Expiry,
     tail_thinking_rejected: Expiry,
     optional_fields_rejected: Expiry,
+    roles_alternate: Expiry,
     signed_missed_cache: Expiry,
     text_missed_cache: Expiry,
     /// The credential that drew a 401.
@@ -56,6 +59,8 @@ pub enum Quirk {
     TailThinkingRejected,
     /// A request of ours was served only without the client's optional fields.
     OptionalFieldsRejected,
+    /// A request for a summary was served only with a reply before its instructions.
+    RolesAlternate,
     /// A summary did not read a cache that was warm.
     MissedCache {
         signed: bool,
@@ -71,7 +76,7 @@ pub enum Quirk {
 
 impl Quirks {
     pub fn with_limits(limits: LearnedLimits) -> Self {
-        Self { accounts: HashMap::new(), limits }
+        Self { limits, ..Self::default() }
     }
 
     /// Returns true if this changes what is done in a way that the user should be told of.
@@ -90,6 +95,7 @@ impl Quirks {
                 return known.refusals >= MAX_REFUSALS && known.halted.renew(now);
             }
             Quirk::OptionalFieldsRejected => known.optional_fields_rejected = expiry,
+            Quirk::RolesAlternate => known.roles_alternate = expiry,
             Quirk::Unauthorized => known.stale_credential = Some((account.credential, expiry)),
             Quirk::Throttled(wait) => known.throttled = Expiry::after(now, wait.min(MEMORY)),
             Quirk::Served => {
@@ -120,6 +126,10 @@ impl Quirks {
 
     pub fn omits_optional_fields(&self, account: Account, now: Timestamp) -> bool {
         self.of(account).optional_fields_rejected.holds(now)
+    }
+
+    pub fn needs_alternating_roles(&self, account: Account, now: Timestamp) -> bool {
+        self.of(account).roles_alternate.holds(now)
     }
 
     /// Whether a request of our own may be made with this credential.

@@ -13,6 +13,7 @@ use crate::cost::{Billing, Lifetime};
 use crate::history::HistoryIndex;
 use crate::machine::{Destination, Limits, Request, RequestFacts};
 use crate::quirks::Account;
+use crate::server::ServedModel;
 
 #[derive(Clone, Debug)]
 pub(crate) struct SyntheticRequest {
@@ -31,11 +32,14 @@ impl SyntheticRequest {
         RequestFacts {
             class: Class::Step { after_tool },
             account: Account::default(),
+            conversation: 0,
+            served: ServedModel { server: 0, model: 0, is_vendor: true },
             model,
             // The model has the prices of whichever billing is meant.
             billing: Billing::Key,
             uses_credits: false,
             is_auto_compaction: false,
+            resumes_reply: false,
             cache_lifetime,
             destination: Destination::Primary,
             limits: Limits { max_bytes: u64::MAX, ..limits },

@@ -64,6 +64,15 @@ impl ResolvedView {
         history.head_weight() + self.inserted.weight() + kept
     }
 
+    /// Whether an upstream can truly have counted the prompt in this view as `tokens`. The bounds
+    /// are wide: deferred tools and old thinking may count for nothing, and a server's own tools add
+    /// pages that the request does not hold.
+    pub fn can_have_tokens(&self, history: &impl HistoryIndex, tokens: u64) -> bool {
+        let weight = self.full_weight(history);
+        let least = (weight - history.head_weight()) / MAX_BYTES_PER_TOKEN;
+        (least.max(1)..=weight + MAX_HIDDEN_TOKENS).contains(&tokens)
+    }
+
     /// About the size on the wire of this view of the first `count` messages.
     pub fn bytes(&self, history: &impl HistoryIndex, count: usize) -> u64 {
         self.inserted.weight() + history.bytes(self.layout().cut..count)
@@ -115,3 +124,6 @@ impl ViewChoice {
         ViewPlan { located: LocatedView { view, base, layout }, signed, is_stored }
     }
 }
+
+const MAX_BYTES_PER_TOKEN: u64 = 24;
+const MAX_HIDDEN_TOKENS: u64 = 200_000;

@@ -4,16 +4,22 @@
 use bytes::Bytes;
 use serde_json::Value;
 
-/// Finds the data of each event. The APIs repeat an event's name in its data, so names are skipped.
+/// Finds the name and the data of each event.
 #[derive(Default)]
 pub struct Reader {
     line: Vec<u8>,
+    name: Vec<u8>,
     data: Vec<u8>,
 }
 
 impl Reader {
     /// Calls `on_data` for each event that this chunk completes.
     pub fn push(&mut self, chunk: &[u8], mut on_data: impl FnMut(&[u8])) {
+        self.push_named(chunk, |_, data| on_data(data));
+    }
+
+    /// The same, with the event's name, which is empty if it has none.
+    pub fn push_named(&mut self, chunk: &[u8], mut on_event: impl FnMut(&[u8], &[u8])) {
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', chunk) {
             self.line.extend_from_slice(&chunk[start..end]);
@@ -22,8 +28,13 @@ impl Reader {
             if let Some(data) = line.strip_prefix(b"data:") {
                 self.data.extend_from_slice(data);
                 self.data.push(b'\n');
-            } else if line.is_empty() && !self.data.is_empty() {
-                on_data(self.data.trim_ascii());
+            } else if let Some(name) = line.strip_prefix(b"event:") {
+                name.trim_ascii().clone_into(&mut self.name);
+            } else if line.is_empty() {
+                if !self.data.is_empty() {
+                    on_event(&self.name, self.data.trim_ascii());
+                }
+                self.name.clear();
                 self.data.clear();
             }
             self.line.clear();

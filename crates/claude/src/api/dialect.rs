@@ -87,6 +87,7 @@ impl Dialect for Messages {
             tier: None,
             is_detached: false,
             is_auto_compaction: class::is_auto_compaction(headers),
+            resumes_reply: own_request::resumes_reply(history.request()),
             has_optional_fields: own_request::has_safeguards(history.request()),
         }
     }
@@ -162,9 +163,9 @@ impl Dialect for Messages {
             &carry::compact_instructions(request.history, ask.workspace),
         );
         if ask.signed {
-            own_request::ask_signed(&mut splice, &instructions);
+            own_request::ask_signed(&mut splice, &instructions, ask.length);
         } else {
-            own_request::ask_text(&mut splice, &instructions);
+            own_request::ask_text(&mut splice, &instructions, ask.length, ask.alternate_roles);
             if !ask.refused_calls.is_empty() {
                 own_request::refuse_calls(&mut splice, ask.refused_calls);
             }
@@ -189,6 +190,19 @@ impl Dialect for Messages {
         })
     }
 
+    fn answers_keep_warm(&self, _: &HeaderMap) -> bool {
+        false
+    }
+
+    fn probe_request(&self, request: ViewedRequest<'_>) -> Outbound {
+        let mut splice = inserted::splice(request);
+        own_request::ask_little(&mut splice);
+        Outbound {
+            headers: headers::for_own_request(request.headers, false),
+            body: splice.finish(),
+        }
+    }
+
     fn read_event(&self, data: &[u8], reply: &mut Reply) {
         reply::read_event(reply, data);
     }
@@ -199,6 +213,10 @@ impl Dialect for Messages {
 
     fn read_error(&self, status: StatusCode, body: &[u8]) -> ApiError {
         error::parse(status, body)
+    }
+
+    fn read_error_event(&self, data: &[u8]) -> ApiError {
+        error::of_event(data)
     }
 
     fn read_allowance(&self, headers: &HeaderMap) -> Option<Allowance> {
@@ -271,7 +289,9 @@ static SPEC: Spec = Spec {
     signs_summaries: true,
     takes_our_summary: true,
     ignores_stale_thinking: false,
-    rejects_in_stream: false,
+    takes_second_opening: false,
+    vendor_hosts: &["api.anthropic.com"],
+    turn_header: None,
     swapped_reply_headers: &[],
     max_request_bytes: 128_000_000,
     max_media_items: 600,

@@ -20,7 +20,8 @@ pub fn worded(status: StatusCode, message: impl Into<String>) -> ApiError {
 pub fn parse(status: StatusCode, body: &[u8]) -> ApiError {
     let envelope: Value = serde_json::from_slice(body).unwrap_or_default();
     let text = |pointer| envelope.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
-    let message = text("/error/message").unwrap_or_else(|| String::from_utf8_lossy(body).into());
+    let message = text("/error/message").or(text("/message")).or(text("/error"));
+    let message = message.unwrap_or_else(|| String::from_utf8_lossy(body).into());
     let kind = text("/error/type");
     let error = ApiError {
         overloaded: kind.as_deref() == Some(OVERLOADED),
@@ -31,17 +32,18 @@ pub fn parse(status: StatusCode, body: &[u8]) -> ApiError {
     ApiError { cause: cause(&error), ..error }
 }
 
+/// An error in a stream, with the status that it would have had outside one.
+pub(super) fn of_event(data: &[u8]) -> ApiError {
+    let event: Value = serde_json::from_slice(data).unwrap_or_default();
+    let status_of_kind = |kind: &str| KINDS.iter().find(|it| it.1 == kind).map(|it| it.0);
+    let error = event.get("error").unwrap_or(&event);
+    parse(ApiError::status_in_stream(error, status_of_kind), data)
+}
+
 pub fn envelope(error: &ApiError) -> Value {
-    let kind = error.kind.as_deref().unwrap_or(match error.status.as_u16() {
-        401 => "authentication_error",
-        403 => "permission_error",
-        404 => "not_found_error",
-        413 => "request_too_large",
-        429 => "rate_limit_error",
-        529 => OVERLOADED,
-        400..500 => "invalid_request_error",
-        _ => "api_error",
-    });
+    let named = KINDS.iter().find(|(status, _)| *status == error.status.as_u16()).map(|it| it.1);
+    let general = if error.status.is_client_error() { INVALID } else { "api_error" };
+    let kind = error.kind.as_deref().or(named).unwrap_or(general);
     let mut inner = json!({ "type": kind, "message": error.message });
     if let Some(code) = &error.code {
         inner["details"] = json!({ "error_code": code });
@@ -58,7 +60,8 @@ fn cause(error: &ApiError) -> Cause {
             Cause::Compaction
         }
         400 if says(&["you have reached your specified", "credit balance"]) => Cause::Limit,
-        400 | 403 | 422 if let Some(too_long) = Cause::too_long(&message) => too_long,
+        400 if says(&["`max_tokens` exceed context limit"]) => Cause::NoRoomForOutput,
+        _ if let Some(too_long) = Cause::too_long_with(error.status, &message) => too_long,
         400 if says(&["too much media", "too many images and documents"]) => Cause::TooLarge,
         400 if says(&["`thinking` block", "`redacted_thinking`"]) => Cause::Thinking,
         400 | 403 | 422 if says(&["compaction", "compact-20"]) => Cause::Compaction,
@@ -67,6 +70,18 @@ fn cause(error: &ApiError) -> Cause {
 }
 
 const OVERLOADED: &str = "overloaded_error";
+const INVALID: &str = "invalid_request_error";
+/// The API's name for the error of each status.
+const KINDS: [(u16, &str); 8] = [
+    (400, INVALID),
+    (401, "authentication_error"),
+    (402, "billing_error"),
+    (403, "permission_error"),
+    (404, "not_found_error"),
+    (413, "request_too_large"),
+    (429, "rate_limit_error"),
+    (529, OVERLOADED),
+];
 
 #[cfg(test)]
 mod tests {
@@ -96,7 +111,7 @@ mod tests {
             (
                 400,
                 "input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000",
-                Cause::Invalid,
+                Cause::NoRoomForOutput,
             ),
         ] {
             let error = worded(StatusCode::from_u16(status).unwrap(), message);

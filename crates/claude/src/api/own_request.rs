@@ -2,6 +2,7 @@
 //! so that the prompt cache serves it.
 
 use conversation::carry::markup::clip;
+use conversation::summary::Length;
 use conversation::view::Summary;
 use conversation::{Reply, Unusable, summary};
 use serde_json::json;
@@ -11,24 +12,27 @@ use wire::{Request, Splice};
 use super::message::{Block, Message, Role, message, text_block};
 
 /// Asks for the API's own compaction.
-pub fn ask_signed(splice: &mut Splice, instructions: &str) {
-    let request = splice.request();
+pub fn ask_signed(splice: &mut Splice, instructions: &str, length: Length) {
     let compaction = json!({ "type": "summarize", "instructions": instructions });
     splice.set("compaction", Some(compaction.to_string()));
     splice.set("context_management", None);
-    ask_for_prose(splice, request);
+    ask_for_prose(splice, length);
 }
 
 /// Asks for a summary as an ordinary reply.
-pub fn ask_text(splice: &mut Splice, instructions: &str) {
+pub fn ask_text(splice: &mut Splice, instructions: &str, length: Length, alternate_roles: bool) {
     let last = splice.message_count().checked_sub(1).and_then(|last| splice.message(last));
-    // Only a reply may follow a system message.
-    if last.and_then(Message::parse).is_some_and(|last| last.role == Role::System) {
-        splice
-            .push(message(Role::Assistant, [text_block("[The work pauses here for a summary.]")]));
+    let needs_reply = match last.and_then(Message::parse).map(|last| last.role) {
+        // Only a reply may follow a system message.
+        Some(Role::System) => true,
+        Some(Role::User) => alternate_roles,
+        _ => false,
+    };
+    if needs_reply {
+        splice.push(message(Role::Assistant, [text_block(summary::FILLER_REPLY)]));
     }
     splice.push(message(Role::User, [summary_request(instructions)]));
-    ask_for_prose(splice, splice.request());
+    ask_for_prose(splice, length);
 }
 
 /// Follows [`ask_text`], when the model has answered that with calls of these tools: refuses each
@@ -63,7 +67,9 @@ fn summary_request(text: &str) -> String {
     text_block(&summary::request_text(text))
 }
 
-fn ask_for_prose(splice: &mut Splice, request: &Request) {
+fn ask_for_prose(splice: &mut Splice, length: Length) {
+    let request = splice.request();
+    splice.set(RESUMPTION, None);
     // A summary can take minutes, which only a stream survives.
     splice.set("stream", Some("true".into()));
     splice.set("stop_sequences", None);
@@ -77,21 +83,45 @@ fn ask_for_prose(splice: &mut Splice, request: &Request) {
         );
     }
     let allowed = request.field("max_tokens").and_then(|count| count.parse().ok()).unwrap_or(0u64);
-    if allowed < MIN_OUTPUT_TOKENS {
-        splice.set("max_tokens", Some(MIN_OUTPUT_TOKENS.to_string()));
+    let wanted = match length.max_output_tokens {
+        Some(most) if thinking_budget(request).is_none() => most,
+        _ => allowed.max(MIN_OUTPUT_TOKENS),
+    };
+    if wanted != allowed {
+        splice.set("max_tokens", Some(wanted.to_string()));
     }
+}
+
+/// Asks for the shortest reply that the API allows.
+pub fn ask_little(splice: &mut Splice) {
+    splice.set("stream", Some("true".into()));
+    splice.set(RESUMPTION, None);
+    if thinking_budget(splice.request()).is_none() {
+        splice.set("max_tokens", Some("1".into()));
+    }
+}
+
+/// Whether the request continues a reply that stopped at a limit.
+pub fn resumes_reply(request: &Request) -> bool {
+    request.object(RESUMPTION).is_some_and(|resumption| resumption.text("token").is_some())
+}
+
+/// `max_tokens` must exceed a fixed budget for thinking, and changing that would miss the cache.
+fn thinking_budget(request: &Request) -> Option<&str> {
+    request.object("thinking")?.get("budget_tokens")
 }
 
 /// Asks for nothing, which reads the cache and so renews it. Returns whether that is possible.
 pub fn ask_nothing(splice: &mut Splice) -> bool {
     let request = splice.request();
-    let thinking = request.object("thinking").and_then(|thinking| thinking.text("type"));
-    // The API refuses an empty reply with a thinking budget, and changing that would miss the cache.
-    let budgeted = thinking.is_some_and(|kind| kind == "enabled");
+    splice.set(RESUMPTION, None);
     splice.set("stream", None);
     splice.set("max_tokens", Some("0".into()));
     let formatted = request.object("output_config").is_some_and(|it| it.get("format").is_some());
-    !(budgeted || formatted || forces_a_tool(request))
+    !(thinking_budget(request).is_some()
+        || resumes_reply(request)
+        || formatted
+        || forces_a_tool(request))
 }
 
 fn forces_a_tool(request: &Request) -> bool {
@@ -141,3 +171,4 @@ pub fn read_summary(reply: &Reply, signed: bool) -> Result<Summary, Unusable> {
 
 const MIN_OUTPUT_TOKENS: u64 = 8_192;
 const SAFEGUARDS: &str = "safeguards";
+const RESUMPTION: &str = "resumption";

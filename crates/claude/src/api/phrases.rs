@@ -17,7 +17,11 @@ pub const CONTINUED: &str = "This session is being continued from a previous con
 /// Opens the client's own message after `--teleport`.
 pub const MOVED: &str = "This session is being continued from another machine";
 /// Open the last text of a request that borrows the history for a question on the side.
-pub const SIDE_REQUESTS: [&str; 2] = ["This is a side question from the user", "[SUGGESTION MODE"];
+pub const SIDE_REQUESTS: [&str; 3] = [
+    "This is a side question from the user",
+    "[SUGGESTION MODE",
+    "The user stepped away and is coming back",
+];
 
 /// Open the text that replaces an image or a document.
 pub const MEDIA_PLACEHOLDERS: [&str; 6] = [

@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 use conversation::{Reply, StopReason, Usage};
-use http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
 use wire::json::{self, Object};
@@ -14,12 +13,16 @@ use super::error;
 /// An event that cannot be read adds nothing.
 pub fn read_event(reply: &mut Reply, data: &[u8]) -> Option<()> {
     let event = Object::parse(str::from_utf8(data).ok()?)?;
-    match &*event.text("type")? {
+    let is_error = event.get("error").is_some_and(|error| error != "null");
+    match &*if is_error { "error".into() } else { event.text("type")? } {
         "content_block_delta" => {
             let delta = event.object("delta")?;
-            if delta.text("type")? == "text_delta" {
+            let kind = delta.text("type")?;
+            if kind == "text_delta" {
                 reply.text += &delta.text("text")?;
             }
+            let written = ["text", "thinking", "partial_json"].iter().find_map(|it| delta.get(it));
+            reply.output_bytes += written.map_or(0, |json| json.len().saturating_sub(2) as u64);
         }
         "message_start" => take_message(reply, &event.object("message")?),
         "content_block_start" => take_block(reply, event.get("content_block")?)?,
@@ -32,7 +35,7 @@ pub fn read_event(reply: &mut Reply, data: &[u8]) -> Option<()> {
             take_message(reply, &event);
             finish(reply);
         }
-        "error" => reply.error = Some(error::parse(StatusCode::INTERNAL_SERVER_ERROR, data)),
+        "error" => reply.error = Some(error::of_event(data)),
         _ => {}
     }
     Some(())
@@ -41,8 +44,11 @@ pub fn read_event(reply: &mut Reply, data: &[u8]) -> Option<()> {
 fn take_message(reply: &mut Reply, message: &Object) {
     if let Some(counts) = message.get("usage").and_then(|it| serde_json::from_str(it).ok()) {
         update(reply.usage.get_or_insert_default(), &counts);
+        // A relay may open the stream before it has asked its own upstream, and counts nothing then.
+        reply.has_output |= reply.usage.is_some_and(|usage| usage.context > 0);
     }
     if let Some(reason) = message.text("stop_reason") {
+        reply.filled_window = reason == "model_context_window_exceeded";
         reply.stop_reason = Some(match &*reason {
             "end_turn" | "compaction" => StopReason::Done,
             "tool_use" => StopReason::ToolCall,
@@ -57,9 +63,16 @@ fn take_message(reply: &mut Reply, message: &Object) {
 
 fn take_block(reply: &mut Reply, json: &str) -> Option<()> {
     let block = Object::parse(json)?;
+    reply.has_output = true;
     match &*block.text("type")? {
-        "text" => reply.text += &block.text("text")?,
+        "text" => {
+            let text = block.text("text")?;
+            reply.output_bytes += text.len() as u64;
+            reply.text += &text;
+        }
+        "thinking" => reply.output_bytes += block.text("thinking")?.len() as u64,
         "tool_use" => {
+            reply.output_bytes += json.len() as u64;
             reply.tool_ids.push(block.text("id")?.into_owned());
             reply.tool_names.push(block.text("name")?.into_owned());
         }
@@ -170,7 +183,7 @@ mod tests {
     use std::io::Write;
 
     use conversation::Tap;
-    use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+    use http::header::CONTENT_ENCODING;
     use http::{HeaderMap, HeaderValue};
 
     use super::*;
@@ -188,18 +201,57 @@ mod tests {
             for size in [1, 7, body.len()] {
                 let mut tap = Tap::new(
                     &crate::Messages,
-                    &HeaderMap::from_iter([
-                        (
-                            CONTENT_TYPE,
-                            HeaderValue::from_static("text/event-stream; charset=utf-8"),
-                        ),
-                        (CONTENT_ENCODING, HeaderValue::from_static(encoding)),
-                    ]),
+                    &HeaderMap::from_iter([(CONTENT_ENCODING, HeaderValue::from_static(encoding))]),
                 );
                 body.chunks(size).for_each(|chunk| tap.push(chunk));
                 let reply = tap.finish();
                 assert_eq!((reply.text.as_str(), reply.complete), ("héllo\n世界", true));
             }
+        }
+    }
+
+    #[test]
+    fn a_reply_is_read_by_its_content_whatever_its_type_says() {
+        let [events, whole] =
+            [true, false].map(|stream| text_reply("msg_1", "model", "hi", stream));
+        let unterminated = events.trim_ascii_end();
+        for body in [&events[..], &whole, unterminated] {
+            for lead in ["", "\u{feff}", "\r\n \n"] {
+                for kind in [None, Some("application/json"), Some("text/event-stream")] {
+                    let header =
+                        |kind| (http::header::CONTENT_TYPE, HeaderValue::from_static(kind));
+                    let mut tap =
+                        Tap::new(&crate::Messages, &kind.map(header).into_iter().collect());
+                    [lead.as_bytes(), body].concat().chunks(1).for_each(|byte| tap.push(byte));
+                    let reply = tap.finish();
+                    assert_eq!((reply.text.as_str(), reply.complete), ("hi", true));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn an_error_in_a_stream_has_the_cause_that_its_status_would_give() {
+        use conversation::Cause;
+        for (event, status, cause) in [
+            (
+                r#"data: {"type":"error","error":{"type":"rate_limit_error","message":"slow"}}"#,
+                429,
+                Cause::Limit,
+            ),
+            (r#"data: {"error":{"code":"401","message":"who"}}"#, 401, Cause::Unauthorized),
+            (r#"data: {"type":"error","error":{"type":"overloaded_error"}}"#, 529, Cause::Service),
+            (
+                "event: error\ndata: {\"code\":500,\"message\":\"Context size has been exceeded.\"}",
+                500,
+                Cause::TooLong(None),
+            ),
+            ("event: error\ndata: it broke", 500, Cause::Service),
+        ] {
+            let mut tap = Tap::new(&crate::Messages, &HeaderMap::new());
+            tap.push(event.as_bytes());
+            let error = tap.finish().error.unwrap();
+            assert_eq!((error.status.as_u16(), error.cause), (status, cause), "{event}");
         }
     }
 

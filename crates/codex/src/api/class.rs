@@ -48,7 +48,8 @@ pub fn id_in_body(history: &History) -> ConversationId {
 
 pub fn describe(endpoint: Endpoint, headers: &HeaderMap, history: &History) -> RequestInfo {
     let (metadata, request) = (metadata(headers), history.request());
-    let reason = metadata.object("compaction").and_then(|compaction| compaction.text("reason"));
+    let compaction = metadata.object("compaction").unwrap_or_default();
+    let says = |field, value| compaction.text(field).is_some_and(|text| text == value);
     let ttl = request.object(CACHE_OPTIONS).and_then(|options| options.text("ttl"));
     RequestInfo {
         endpoint,
@@ -68,7 +69,9 @@ pub fn describe(endpoint: Endpoint, headers: &HeaderMap, history: &History) -> R
         us_only: false,
         tier: request.text("service_tier").and_then(|name| Tier::named(&name)).map(Tier::name),
         is_detached: metadata.text("thread_source").is_some_and(|source| source == TITLE),
-        is_auto_compaction: reason.as_deref() == Some("context_limit"),
+        // A compaction after a turn has a threshold of its own, which is not the limit.
+        is_auto_compaction: says("reason", "context_limit") && !says("phase", "post_turn"),
+        resumes_reply: false,
         has_optional_fields: false,
     }
 }

@@ -117,21 +117,34 @@ impl Dialect for Responses {
         }
         let instructions =
             summary::instructions(&ask, &carry::compact_instructions(request.history));
-        own_request::ask_summary(&mut splice, &instructions, ask.refused_calls);
+        own_request::ask_summary(
+            &mut splice,
+            &instructions,
+            &ask,
+            headers::is_login(request.headers),
+        );
         Outbound { headers: headers::for_own_request(request.headers), body: splice.finish() }
     }
 
     /// Before gpt-5.6 there is no `prewarm`, and no stated lifetime of the cache.
     fn keep_warm_request(&self, request: ViewedRequest<'_>, _: bool) -> Option<Outbound> {
         let model = request.history.model();
-        let version =
-            model.strip_prefix("gpt-").and_then(|rest| rest.split('-').next()?.parse().ok());
-        if version.is_some_and(|version: f32| version < 5.6) {
+        if gpt_version(&model).is_some_and(|version| version < (5, 6)) {
             return None;
         }
         let mut splice = view::splice(request);
         own_request::ask_nothing(&mut splice, headers::is_login(request.headers));
         Some(Outbound { headers: headers::for_own_request(request.headers), body: splice.finish() })
+    }
+
+    fn answers_keep_warm(&self, headers: &HeaderMap) -> bool {
+        headers::is_login(headers)
+    }
+
+    fn probe_request(&self, request: ViewedRequest<'_>) -> Outbound {
+        let mut splice = view::splice(request);
+        own_request::ask_little(&mut splice, headers::is_login(request.headers));
+        Outbound { headers: headers::for_rewrite(request.headers), body: splice.finish() }
     }
 
     fn read_event(&self, data: &[u8], reply: &mut Reply) {
@@ -145,6 +158,10 @@ impl Dialect for Responses {
 
     fn read_error(&self, status: StatusCode, body: &[u8]) -> ApiError {
         error::parse(status, body)
+    }
+
+    fn read_error_event(&self, data: &[u8]) -> ApiError {
+        error::of_event(data)
     }
 
     fn read_allowance(&self, headers: &HeaderMap) -> Option<Allowance> {
@@ -165,7 +182,7 @@ impl Dialect for Responses {
     }
 
     fn error_event(&self, error: &ApiError) -> Bytes {
-        let response = json!({ "status": "failed", "error": error::to_json(error) });
+        let response = json!({ "status": "failed", "error": error::in_stream(error) });
         sse::event(&json!({ "type": "response.failed", "response": response }))
     }
 
@@ -190,6 +207,13 @@ impl Dialect for Responses {
     }
 }
 
+/// The major and the minor number in an id such as `gpt-5.10-codex`.
+fn gpt_version(model: &str) -> Option<(u32, u32)> {
+    let version = model.strip_prefix("gpt-")?.split('-').next()?;
+    let (major, minor) = version.split_once('.').unwrap_or((version, "0"));
+    Some((major.parse().ok()?, minor.parse().ok()?))
+}
+
 static SPEC: Spec = Spec {
     client_id: "codex",
     client_name: "Codex",
@@ -212,7 +236,9 @@ static SPEC: Spec = Spec {
     signs_summaries: false,
     takes_our_summary: false,
     ignores_stale_thinking: true,
-    rejects_in_stream: true,
+    takes_second_opening: true,
+    vendor_hosts: &["api.openai.com", "chatgpt.com"],
+    turn_header: Some(headers::TURN_STATE),
     // Without it, on gpt-5.5 Codex adds all the reasoning that it holds to the reported size.
     swapped_reply_headers: &[("x-reasoning-included", "true")],
     max_request_bytes: 50_000_000,

@@ -16,31 +16,43 @@ pub fn too_long(excess: Excess) -> ApiError {
 /// A body that is not the API's envelope becomes the message.
 pub fn parse(status: StatusCode, body: &[u8]) -> ApiError {
     let envelope: Value = serde_json::from_slice(body).unwrap_or_default();
-    let error = read(status, &envelope["error"]);
+    let error = read(status, envelope.get("error").unwrap_or(&envelope));
     // ChatGPT's backend has errors with only this.
     let message = [&error.message, envelope["detail"].as_str().unwrap_or_default()]
         .into_iter()
         .find(|text| !text.is_empty());
-    ApiError {
-        message: message.map_or_else(|| String::from_utf8_lossy(body).into(), Into::into),
-        ..error
-    }
+    let message: String = message.map_or_else(|| String::from_utf8_lossy(body).into(), Into::into);
+    let cause = match error.cause {
+        Cause::Invalid | Cause::TooLarge | Cause::Service => Cause::too_long_with(status, &message),
+        _ => None,
+    };
+    ApiError { cause: cause.unwrap_or(error.cause), message, ..error }
 }
 
 /// An error in a stream, with the status that it would have had outside one.
-pub(super) fn of_event(json: &str) -> ApiError {
-    let error: Value = serde_json::from_str(json).unwrap_or_default();
-    let is =
-        |names: &[&str]| names.iter().any(|name| error["code"] == *name || error["type"] == *name);
-    let status = match () {
-        () if is(&[PLAN_LIMIT, NO_CREDIT, "rate_limit_exceeded"]) => StatusCode::TOO_MANY_REQUESTS,
-        () if is(&[TOO_LONG, BAD_CIPHERTEXT, "invalid_prompt", "invalid_request_error"]) => {
-            StatusCode::BAD_REQUEST
+pub(super) fn of_event(data: &[u8]) -> ApiError {
+    let event: Value = serde_json::from_slice(data).unwrap_or_default();
+    let status_of_name = |name: &str| match name {
+        PLAN_LIMIT | NO_CREDIT | RATE_LIMIT | "rate_limit_error" | "credit_balance_exhausted" => {
+            Some(429)
         }
-        () if is(&[OVERLOADED, "slow_down"]) => StatusCode::SERVICE_UNAVAILABLE,
-        () => StatusCode::INTERNAL_SERVER_ERROR,
+        _ if name.ends_with("_spend_limit_exceeded") => Some(429),
+        TOO_LONG | BAD_CIPHERTEXT | "invalid_prompt" | "invalid_request_error" => Some(400),
+        "invalid_api_key" | "authentication_error" => Some(401),
+        OVERLOADED | "slow_down" => Some(503),
+        _ => None,
     };
-    read(status, &error)
+    let error = event.get("error").unwrap_or(&event);
+    parse(ApiError::status_in_stream(error, status_of_name), data)
+}
+
+/// The error for a stream whose status has been sent. Codex takes a plan's limit in an event for
+/// final, and shows no time of reset. After this one it retries, and gets the whole 429.
+pub(super) fn in_stream(error: &ApiError) -> Value {
+    if ![&error.kind, &error.code].iter().any(|name| name.as_deref() == Some(PLAN_LIMIT)) {
+        return to_json(error);
+    }
+    json!({ "type": "rate_limit_error", "code": RATE_LIMIT, "message": error.message })
 }
 
 pub fn to_json(error: &ApiError) -> Value {
@@ -64,9 +76,10 @@ fn read(status: StatusCode, error: &Value) -> ApiError {
         // The API's words name no size.
         Some(TOO_LONG) => Cause::too_long(&known.message).unwrap_or(Cause::TooLong(None)),
         Some(BAD_CIPHERTEXT) => Cause::Thinking,
-        _ if status != StatusCode::BAD_REQUEST => known.cause,
-        _ if known.message.contains("'reasoning'") => Cause::Thinking,
-        _ => Cause::too_long(&known.message).unwrap_or(known.cause),
+        _ if status == StatusCode::BAD_REQUEST && known.message.contains("'reasoning'") => {
+            Cause::Thinking
+        }
+        _ => known.cause,
     };
     let overloaded = code.as_deref() == Some(OVERLOADED);
     ApiError {
@@ -84,3 +97,4 @@ pub(super) const NO_CREDIT: &str = "insufficient_quota";
 const TOO_LONG: &str = "context_length_exceeded";
 const BAD_CIPHERTEXT: &str = "invalid_encrypted_content";
 const OVERLOADED: &str = "server_is_overloaded";
+const RATE_LIMIT: &str = "rate_limit_exceeded";

@@ -49,7 +49,8 @@ pub fn for_rewrite(clients: &HeaderMap) -> HeaderMap {
     headers
 }
 
-/// The same for a request of the gateway's own, which is no part of the client's turn.
+/// The same for a request of the gateway's own. The request that it is made from may belong to a
+/// turn that has ended, so the gateway adds the token of the turn that is under way, if there is one.
 pub(super) fn for_own_request(clients: &HeaderMap) -> HeaderMap {
     let mut headers = for_rewrite(clients);
     headers.remove(TURN_STATE);

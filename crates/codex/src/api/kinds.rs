@@ -54,7 +54,7 @@ pub fn replaces_earlier(text: &str) -> bool {
         || (first.starts_with("The previously provided ") && first.ends_with(" no longer apply."))
 }
 
-/// The kind of a block that has no label, as in a thread that an older client began.
+/// The kind of a block that has no label, as with a custom provider or an older client.
 pub fn guess(form: Form, part: &Part) -> &'static str {
     let (Form::Message(Role::User), Part::Text(text)) = (form, part) else { return UNKNOWN };
     let text = text.0.trim_start_matches('"');
@@ -82,7 +82,8 @@ const SNAPSHOTS: [&str; 9] = [
 ];
 /// `user.` is here for images and the like. What the user typed has been taken by then.
 const EVENTS: [&str; 5] = ["compaction.", "generic.turn_aborted", "images.", "shell.", "user."];
-const OPENINGS: [(&str, &str); 7] = [
+const OPENINGS: [(&str, &str); 8] = [
+    ("Another language model started to solve this problem", CLIENT_SUMMARY),
     ("# AGENTS.md instructions", AGENTS_MD),
     ("<environment_context>", ENVIRONMENT),
     ("<skill>", "skills.selected_skill_instructions"),

@@ -2,23 +2,44 @@
 //! cache serves it.
 
 use conversation::carry::markup::clip;
-use conversation::{Part, Role, summary};
+use conversation::{Part, Role, SummaryRequest, summary};
 use serde_json::json;
 use wire::Splice;
 use wire::json::{self, Object};
 
 use super::item::{Block, Form, Item, text_block, user_message};
 
-/// `refused_calls` are the tools that the model called when it was last asked. The API takes only
-/// calls that it made, so they are refused in words.
-pub fn ask_summary(splice: &mut Splice, instructions: &str, refused_calls: &[String]) {
-    splice.push(user_message(&summary::request_text(instructions)));
-    if !refused_calls.is_empty() {
-        let again = format!("{} {}", summary::CALL_REFUSED, summary::ASK_AGAIN);
-        splice.push(user_message(&summary::request_text(&again)));
+/// The API takes only calls that it made, so the last ones are refused in words.
+pub fn ask_summary(splice: &mut Splice, instructions: &str, ask: &SummaryRequest, is_login: bool) {
+    let mut push = |text: &str| {
+        if ask.alternate_roles {
+            let content = [json!({ "type": "output_text", "text": summary::FILLER_REPLY })];
+            splice.push(
+                json!({ "type": "message", "role": "assistant", "content": content }).to_string(),
+            );
+        }
+        splice.push(user_message(&summary::request_text(text)));
+    };
+    push(instructions);
+    if !ask.refused_calls.is_empty() {
+        push(&format!("{} {}", summary::CALL_REFUSED, summary::ASK_AGAIN));
         splice.set("tool_choice", Some(json::quote("none")));
     }
+    limit_output(splice, ask.length.max_output_tokens, is_login);
     ask_for_prose(splice);
+}
+
+/// Asks for the shortest reply that the API allows.
+pub fn ask_little(splice: &mut Splice, is_login: bool) {
+    splice.set("stream", Some(json!(true).to_string()));
+    limit_output(splice, Some(MIN_OUTPUT_TOKENS), is_login);
+}
+
+/// ChatGPT's backend refuses the field.
+fn limit_output(splice: &mut Splice, tokens: Option<u64>, is_login: bool) {
+    if let Some(tokens) = tokens.filter(|_| !is_login) {
+        splice.set("max_output_tokens", Some(tokens.to_string()));
+    }
 }
 
 /// Reads the cache, and so renews it. ChatGPT takes no cache options, and renews only for a reply.
@@ -63,6 +84,7 @@ fn ask_for_prose(splice: &mut Splice) {
     }
 }
 
+const MIN_OUTPUT_TOKENS: u64 = 16;
 pub const CACHE_OPTIONS: &str = "prompt_cache_options";
 const KEEP_WARM: &str = "pauseless-keep-warm";
 const ASK_OK: &str = "This message only keeps the cache warm. Do not think, and call no tool. Reply with the word OK.";

@@ -12,7 +12,10 @@ use super::item::{Form, Item};
 pub fn read_event(reply: &mut Reply, data: &[u8]) -> Option<()> {
     let event = Object::parse(str::from_utf8(data).ok()?)?;
     // A reply that is not streamed is the response itself.
-    let Some(kind) = event.text("type") else { return finish(reply, &event) };
+    let Some(kind) = event.text("type") else {
+        let is_response = ["output", "usage", "error"].iter().any(|it| event.get(it).is_some());
+        return is_response.then(|| finish(reply, &event))?;
+    };
     match &*kind {
         "response.output_item.done" => take_item(reply, event.get("item")?)?,
         "response.completed" | "response.incomplete" | "response.failed" => {
@@ -21,16 +24,20 @@ pub fn read_event(reply: &mut Reply, data: &[u8]) -> Option<()> {
                 reply.stop_reason = Some(StopReason::CutOff);
             }
         }
-        "error" => {
-            reply.error = Some(error::of_event(event.get("error").unwrap_or(&event.to_string())))
+        "error" => reply.error = Some(error::of_event(data)),
+        "response.output_item.added" => reply.has_output = true,
+        _ if kind.ends_with(".delta") => {
+            reply.has_output = true;
+            reply.output_bytes += event.get("delta")?.len().saturating_sub(2) as u64;
         }
-        _ => reply.has_output |= kind == "response.output_item.added" || kind.ends_with(".delta"),
+        _ => {}
     }
     Some(())
 }
 
 fn take_item(reply: &mut Reply, json: &str) -> Option<()> {
     reply.has_output = true;
+    reply.output_bytes = reply.output_bytes.max(1);
     let item = Item::parse(json)?;
     reply.first_item.get_or_insert_with(|| item.fingerprint());
     match item.form {
@@ -64,7 +71,7 @@ fn finish(reply: &mut Reply, response: &Object) -> Option<()> {
     let entries = response.get("input_transformations").and_then(json::elements);
     reply.transformations = entries.map(|all| all.into_iter().filter_map(reason).collect());
     if let Some(error) = response.get("error").filter(|error| *error != "null") {
-        reply.error = Some(error::of_event(error));
+        reply.error = Some(error::of_event(error.as_bytes()));
     }
     reply.complete = reply.error.is_none();
     reply.fingerprint = reply.complete.then(|| reply.first_item.unwrap_or_default());

@@ -1,8 +1,10 @@
 //! Asking a model for a summary, and reading its answer, in words that are the same for any API.
 
+mod length;
 mod sections;
 mod steering;
 
+pub use length::Length;
 pub use steering::compact_instructions;
 
 use crate::view::Summary;
@@ -11,7 +13,7 @@ use crate::{Reply, StopReason, SummaryRequest, Unusable};
 /// The standard instructions, and then the user's own. `project` is what
 /// [`compact_instructions`] found.
 pub fn instructions(ask: &SummaryRequest, project: &str) -> String {
-    let standard = STANDARD_INSTRUCTIONS.trim();
+    let standard = STANDARD_INSTRUCTIONS.trim().replace("{words}", &ask.length.words_as_text());
     let room = MAX_INSTRUCTION_CHARS - standard.len();
     format!("{standard}{}", steering::steering(ask, project, room))
 }
@@ -61,6 +63,8 @@ fn between_tags(said: &str) -> Result<Option<&str>, Unusable> {
 /// The result of a call that the model made in place of a summary, and the request that follows.
 pub const CALL_REFUSED: &str = "Not run: no tool is available while the summary is written.";
 pub const ASK_AGAIN: &str = "Write the summary now, as instructed above, and call no tool.";
+/// The reply that stands before the instructions where no user's message may.
+pub const FILLER_REPLY: &str = "[The work pauses here for a summary.]";
 /// With the standard instructions, this leaves room for the user's others.
 pub const MAX_FOCUS_CHARS: usize = 8_000;
 

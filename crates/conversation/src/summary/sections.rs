@@ -92,7 +92,15 @@ impl<'a> Outline<'a> {
             asked.sections.len()
         };
         let share = if is_ours { MAX_PREAMBLE_PERCENT } else { MAX_DOUBTFUL_PREAMBLE_PERCENT };
-        filled.len() >= needed && self.preamble_bytes * 100 <= self.text.len() * share
+        // With no closing tag, only the last section shows that the text was not cut off.
+        let is_last = |section: &&Section| {
+            asked.sections.last().is_some_and(|last| last.label.eq_ignore_ascii_case(section.label))
+        };
+        let is_whole = framed
+            || spans_all
+            || filled.len() >= asked.sections.len()
+            || filled.iter().any(is_last);
+        is_whole && filled.len() >= needed && self.preamble_bytes * 100 <= self.text.len() * share
     }
 }
 
@@ -304,6 +312,14 @@ mod tests {
             "",
         ] {
             assert!(!is_summary(text, true) && !is_summary(text, false), "{text}");
+        }
+    }
+
+    #[test]
+    fn untagged_text_needs_its_last_section() {
+        for labels in [ENGLISH, FRENCH] {
+            let text = write(NUMBERED[0], DIGITS[0], labels, &[0, 1, 2, 3]);
+            assert!(is_summary(&text, true) && !is_summary(&text, false), "{text}");
         }
     }
 

@@ -38,7 +38,7 @@ impl Source {
 
     /// Whether the first `cut` messages have the same images and documents. Near a model's limit
     /// the client drops old ones, and after a rewind or a change of model they are back.
-    pub(super) fn has_media_of(&self, history: &impl HistoryIndex, cut: usize) -> bool {
+    pub(crate) fn has_media_of(&self, history: &impl HistoryIndex, cut: usize) -> bool {
         let own = || self.media.iter().copied();
         own().eq(history.media(cut))
             || (history.has_dropped_media(cut) && is_subsequence(history.media(cut), own()))

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::policy::elapsed;
 
-/// Counts the summaries since one was last swapped in. Each that failed or went unused doubles the
+/// Counts the summaries since one last paid for itself. Each that failed or went unused doubles the
 /// wait before the next. The first unused one is free, since a rewind is enough to cause it.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -17,6 +17,16 @@ pub(super) struct Backoff {
     unused: u32,
     /// The last start or failure.
     since: Timestamp,
+    /// The summary in force, until it has paid for itself.
+    unpaid: Option<Unpaid>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+struct Unpaid {
+    /// How many more requests must go in its view.
+    requests: u64,
+    /// The summaries that count again if it is lost before then, itself included.
+    unused: u32,
 }
 
 /// The first wait, and the longest.
@@ -40,6 +50,28 @@ impl Backoff {
         self.on_withdrawal();
         self.failed += 1;
         self.since = now;
+    }
+
+    /// A summary of `covered` tokens is swapped in, and saves each request `saved` tokens. The next
+    /// may start at once, as long as this one stays in force.
+    pub fn on_swap(&mut self, covered: u64, saved: u64) {
+        let requests = (covered * PAYBACK_FACTOR).div_ceil(saved.max(1));
+        let unpaid = Some(Unpaid { requests, unused: self.failed + self.unused });
+        *self = Self { unpaid, ..Self::default() };
+    }
+
+    /// One more request has gone in the view of the last.
+    pub fn on_use(&mut self) {
+        let unpaid = self.unpaid.filter(|unpaid| unpaid.requests > 1);
+        self.unpaid = unpaid.map(|unpaid| Unpaid { requests: unpaid.requests - 1, ..unpaid });
+    }
+
+    /// The summary in force no longer matches the history.
+    pub fn on_loss(&mut self, now: Timestamp) {
+        if let Some(unpaid) = self.unpaid.take() {
+            self.unused += unpaid.unused;
+            self.since = now;
+        }
     }
 
     /// The summary was dropped before any request for it was sent.
@@ -90,3 +122,7 @@ impl TokenBudget {
         self.debt.saturating_add(tokens) <= capacity
     }
 }
+
+/// A summary reads its history once, and its output and the new cache entry cost about three times
+/// as much again.
+const PAYBACK_FACTOR: u64 = 4;

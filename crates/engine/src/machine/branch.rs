@@ -9,6 +9,7 @@ use conversation::Digest;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::reattach::Coverage;
 use super::{JobId, RequestId};
 use crate::catalog::Reason;
 use crate::history::HistoryIndex;
@@ -31,6 +32,9 @@ pub(super) struct Branch {
     pub reply: Option<Reply>,
     pub size: Size,
     pub summary: SummaryPhase,
+    /// What the summary in force covers, and what the written one does.
+    pub coverage: Option<Coverage>,
+    pub waiting_coverage: Option<Coverage>,
     pub last_summary_start: Option<Timestamp>,
     /// The user has been told that the threshold is near.
     pub warned: bool,

@@ -9,6 +9,7 @@ use super::{Context, Effect, LocalError, Machine, Next, Request, RequestId};
 use crate::catalog::{CheckpointState, Match};
 use crate::event::{EventKind, Notice};
 use crate::history::HistoryIndex;
+use crate::problem::ProblemKind;
 
 impl<R: Request + Clone> Machine<R> {
     /// Takes the result of [`Next::Answer`]. If the summary's text was gone, returns the next step.
@@ -70,6 +71,7 @@ impl<R: Request + Clone> Machine<R> {
 
     fn report_client_compaction(&mut self, instant: bool) {
         self.compacting = None;
+        self.effects.push_back(Effect::Resolved(ProblemKind::SummaryFailed));
         self.state.trigger = Some(Trigger::Client);
         if instant {
             self.state.backoff = Default::default();

@@ -50,7 +50,6 @@ struct Compaction {
 
 impl ClientConduct {
     /// Stops putting the client's compaction off in this conversation.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub fn on_reply_cut_by_window(&mut self) {
         self.reply_was_cut = true;
     }

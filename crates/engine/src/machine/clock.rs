@@ -23,6 +23,10 @@ impl Clock {
         self.now
     }
 
+    pub fn without_time(self) -> Self {
+        Self { now: Timestamp::default(), ..self }
+    }
+
     pub fn to_wall(self, time: Timestamp) -> Timestamp {
         time.checked_sub(self.offset).unwrap_or(Timestamp::MIN)
     }

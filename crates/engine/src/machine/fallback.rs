@@ -9,12 +9,12 @@ use conversation::{BYTES_PER_TOKEN, Cause};
 use tracing::debug;
 
 use super::branch::SummaryPhase;
+use super::probe::Probe;
 use super::request::{Exchange, Stage};
-use super::{Context, Destination, Machine, Next, Rejection, Request, RequestId};
+use super::{Context, Destination, Machine, Next, Rejection, Request, RequestId, SummaryFailure};
 use crate::catalog::{CheckpointState, Reason};
-use crate::event::{EventKind, Notice};
+use crate::event::Notice;
 use crate::history::HistoryIndex;
-use crate::learned::Limit;
 use crate::quirks::Quirk;
 use crate::view::{LocatedView, ViewChoice};
 
@@ -25,6 +25,13 @@ pub(super) struct StepDown {
     cause: Option<Rejection>,
     /// The request has been sent again unchanged.
     resent: bool,
+}
+
+impl StepDown {
+    /// The request was too long, so the views that were tried show nothing of the upstream.
+    pub fn forget_cause(&mut self) {
+        self.cause = None;
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -49,25 +56,34 @@ impl<R: Request + Clone> Machine<R> {
             let step_down = &mut exchange.attempt.step_down;
             step_down.rejections += 1;
             debug!(request = id.0, ?rejection, rejections = step_down.rejections, "rejected");
+            // Any server but the vendor's may answer 413 for a rate of tokens, or for one message.
+            let is_vendor = exchange.request.facts().served.is_vendor;
             let next = match rejection.cause {
                 _ if step_down.rejections >= MAX_TRIES => None,
-                Cause::TooLong(_) | Cause::TooLarge => {
-                    step_down.cause = None;
-                    if rejection.status == 413 {
-                        let (history, facts) =
-                            (exchange.request.history(), exchange.request.facts());
-                        let bytes = exchange.attempt.sent.bytes(history, history.message_count());
-                        cx.quirks.limits.learn(
-                            Limit::Bytes,
-                            facts,
-                            bytes.max(MIN_LEARNED_BYTES),
-                            cx.now,
-                        );
-                    }
-                    Some(machine.start_rescue(exchange, rejection.cause, cx))
+                cause if let Some(next) = machine.yield_after_collision(exchange, cause, cx) => {
+                    Some(next)
                 }
-                _ if exchange.request.facts().destination == Destination::Translated => None,
-                _ => machine.step_down(exchange, rejection, cx),
+                _ if exchange.attempt.probe == Probe::Passed
+                    && let Some(next) = machine.suspect_size(exchange, rejection, cx) =>
+                {
+                    Some(next)
+                }
+                Cause::TooLarge
+                    if !is_vendor
+                        && let Some(next) = machine.suspect_size(exchange, rejection, cx) =>
+                {
+                    Some(next)
+                }
+                Cause::TooLarge if machine.probe_failed => None,
+                cause @ (Cause::TooLong(_) | Cause::TooLarge) => {
+                    let is_inferred = exchange.attempt.probe != Probe::None;
+                    Some(machine.start_rescue(exchange, rejection, cause, is_inferred, cx))
+                }
+                _ if exchange.request.facts().destination == Destination::Translated => {
+                    machine.suspect_size(exchange, rejection, cx)
+                }
+                _ => (machine.step_down(exchange, rejection, cx))
+                    .or_else(|| machine.suspect_size(exchange, rejection, cx)),
             };
             next.unwrap_or_else(|| machine.give_up(exchange, Next::PassError, cx))
         })
@@ -153,8 +169,7 @@ impl<R: Request + Clone> Machine<R> {
             self.set_checkpoint_state(key, CheckpointState::Declined, cx);
             self.replace_phase(SummaryPhase::Written(key), SummaryPhase::None);
             self.state.backoff.on_failure(self.now());
-            let reason = "the upstream rejected it in every form".into();
-            return self.emit(EventKind::Failed { trigger, reason });
+            return self.report_failure(trigger, &SummaryFailure::Unsendable);
         }
         let is_new = best.layout().start_index == exchange.request.history().message_count();
         let (quirk, notice) = match (best.inserted.signed, attempt.sent.inserted.signed) {
@@ -199,5 +214,3 @@ fn fallback(
 const OUTAGE_DELAY: Duration = Duration::from_millis(500);
 const MAX_TRIES: u32 = 8;
 const LONG_HISTORY_TOKENS: u64 = 100_000;
-/// A 413 for less than this is for one message or for a rate of tokens, and is no limit to keep to.
-const MIN_LEARNED_BYTES: u64 = 500_000;

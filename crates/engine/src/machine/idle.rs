@@ -13,6 +13,8 @@ use super::backoff::Schedule;
 use super::request::Exchange;
 use super::{Context, Effect, Machine, Request, WarmPlan, Warming};
 use crate::cost::{Lifetime, Usage};
+use crate::event::Notice;
+use crate::learned::Feature;
 use crate::policy::{Reply, Rules, WarmChoice, elapsed};
 use crate::quirks::Quirk;
 
@@ -80,6 +82,8 @@ pub(super) enum IdleWork {
 pub(super) enum SkipReason {
     Subagent,
     ClientClosed,
+    /// The server runs the model itself, and its cache does not expire with time.
+    LocalServer,
     /// The timer was over a minute late, as after sleep.
     Late,
     /// The last keep-warm request has still not ended.
@@ -116,6 +120,12 @@ impl<R: Request + Clone> Machine<R> {
                     return self.keep_warm(true);
                 }
                 self.state.idle.is_over = true;
+            }
+            (Warming::Ignored, Some(facts)) => {
+                self.state.idle.is_over = true;
+                if cx.quirks.limits.learn_support(Feature::KeepWarm, facts, false, cx.now) {
+                    self.notify(Notice::KeepWarmIgnored);
+                }
             }
             _ => self.state.idle.is_over = true,
         }
@@ -165,15 +175,15 @@ impl<R: Request + Clone> Machine<R> {
         let (now, rules, session) = (self.now(), self.rules(cx), cx.session);
         let due = self.idle_deadline(&rules).filter(|due| *due <= now)?;
         let (reply, lifetime) = self.last_reply().zip(self.cache_lifetime(&rules))?;
-        let uses_credits =
-            self.answered.as_ref().is_some_and(|last| last.request.facts().uses_credits);
+        let facts = self.answered.as_ref()?.request.facts();
         let reasons = [
             (session.is_subagent, SkipReason::Subagent),
             (!session.open || session.is_own_fork, SkipReason::ClientClosed),
+            (cx.quirks.servers.is_serial(facts.served, cx.now), SkipReason::LocalServer),
             (self.state.idle.warming.is_some(), SkipReason::ReadUnanswered),
             (!self.is_warm(&rules), SkipReason::CacheCold),
             (elapsed(due, now) > MINUTE, SkipReason::Late),
-            (self.allowance.in_overage || uses_credits, SkipReason::Overage),
+            (self.allowance.in_overage || facts.uses_credits, SkipReason::Overage),
             (self.allowance.utilisation > MAX_UTILISATION, SkipReason::NearPlanLimit),
         ];
         if let Some((_, reason)) = reasons.into_iter().find(|(holds, _)| *holds) {
@@ -186,7 +196,9 @@ impl<R: Request + Clone> Machine<R> {
                 _ => Err(SkipReason::DailyCap),
             }
         };
-        if self.is_read_worthwhile(&reply, &rules, cx) {
+        if cx.supports(Feature::KeepWarm, facts) != Some(false)
+            && self.is_read_worthwhile(&reply, &rules, cx)
+        {
             let read = Usage { cache_read: reply.context, ..Usage::default() };
             return Some(afford(read).map(IdleWork::KeepWarm));
         }

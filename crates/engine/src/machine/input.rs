@@ -11,9 +11,11 @@ use jiff::Timestamp;
 use crate::catalog::Catalog;
 use crate::cost::{Billing, Lifetime, Usage};
 use crate::history::HistoryIndex;
-use crate::learned::Limit;
+use crate::learned::{Feature, Limit};
 use crate::policy::Rules;
+use crate::problem::Quoted;
 use crate::quirks::{Account, Forms, Quirks};
+use crate::server::ServedModel;
 
 /// One request of the client's.
 pub trait Request {
@@ -40,6 +42,9 @@ impl<R: Request> Request for Arc<R> {
 pub struct RequestFacts {
     pub class: Class,
     pub account: Account,
+    /// A hash of its conversation's id.
+    pub conversation: u64,
+    pub served: ServedModel,
     /// The window that the settings give for its model, and its API rates with any premium.
     pub model: Model,
     pub billing: Billing,
@@ -47,6 +52,8 @@ pub struct RequestFacts {
     pub uses_credits: bool,
     /// It is a compaction that the client has started because of the context's size, or its age.
     pub is_auto_compaction: bool,
+    /// It has a token that continues the last reply, and holds only in that reply's view.
+    pub resumes_reply: bool,
     /// How long its prompt stays cached. `None` turns idle work off.
     pub cache_lifetime: Option<Lifetime>,
     pub destination: Destination,
@@ -125,29 +132,63 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// A window that the upstream has named replaces the one in the settings.
+    /// The request's model, with the window that the upstream has named or shown.
     pub fn model(&self, facts: RequestFacts) -> Model {
-        let learned = self.quirks.limits.get(Limit::Window, facts, self.now);
-        Model { window: learned.unwrap_or(facts.model.window), ..facts.model }
+        Model { window: self.quirks.window(facts, self.now), ..facts.model }
     }
 
     /// What the upstream takes in one request, or less if it has refused that much.
     pub fn max_bytes(&self, facts: RequestFacts) -> u64 {
-        let learned = self.quirks.limits.get(Limit::Bytes, facts, self.now);
-        learned.unwrap_or(u64::MAX).min(facts.limits.max_bytes)
+        let learned = [Limit::Bytes, Limit::ConversationBytes]
+            .map(|limit| self.quirks.limits.get(limit, facts, self.now));
+        learned.into_iter().flatten().fold(facts.limits.max_bytes, u64::min)
     }
 
     pub(super) fn forms(&self, facts: RequestFacts) -> Forms {
         let forms = self.quirks.forms(facts.account, self.now);
         Forms {
+            signed: forms.signed && self.takes_signed(facts),
             stale_thinking: facts.limits.ignores_stale_thinking && forms.tail_thinking,
             ..forms
         }
     }
 
+    /// Whether a signed summary may go where this request goes. A server that does not know the
+    /// block drops it and answers, so the model would lose the whole history without any error. The
+    /// translation for a secondary writes the block as text.
+    pub(super) fn takes_signed(&self, facts: RequestFacts) -> bool {
+        self.rules.signed
+            && (facts.destination == Destination::Translated
+                || self.supports(Feature::SignedSummary, facts) == Some(true))
+    }
+
+    pub(super) fn supports(&self, feature: Feature, facts: RequestFacts) -> Option<bool> {
+        self.quirks.limits.supports(feature, facts, self.now)
+    }
+
     /// Whether the user has turned compaction off, everywhere or here.
     pub fn is_off(&self) -> bool {
         !self.rules.summaries || self.session.off
+    }
+}
+
+impl Quirks {
+    /// The window of the request's model. A local server knows its own exactly, while a gateway may
+    /// only repeat a table, so an error that named a size also bounds what a gateway says.
+    pub fn window(&self, facts: RequestFacts, now: Timestamp) -> u64 {
+        let told = self.servers.description(facts.served);
+        let is_exact = told.is_local && told.window.is_some();
+        let (named, inferred) = match is_exact {
+            true => (None, None),
+            false => (
+                self.limits.get(Limit::Window, facts, now),
+                self.limits.get(Limit::ConversationWindow, facts, now),
+            ),
+        };
+        [told.window, inferred]
+            .into_iter()
+            .flatten()
+            .fold(named.unwrap_or(facts.model.window), u64::min)
     }
 }
 
@@ -228,6 +269,13 @@ pub enum ReplyEvent {
     Accepted(Option<Allowance>),
     /// The size of the prompt, in tokens.
     Usage(u64),
+    /// The reply has ended with no usage, or with this count of its prompt, which
+    /// [cannot be true](crate::view::ResolvedView::can_have_tokens).
+    Uncounted(Option<u64>),
+    /// An error with this cause has ended the reply half way.
+    Broken(Cause),
+    /// The prompt and the reply have filled the window, which ended the reply.
+    CutByWindow,
 }
 
 /// How a request ended. A whole reply has its fingerprint.
@@ -260,8 +308,9 @@ pub struct Draft {
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum SummaryFailure {
-    #[error("the request drew a {}{}", .0.status, advice(.0.cause))]
-    Rejected(Rejection),
+    /// With the upstream's words, which are masked and quote nothing of the conversation.
+    #[error("the request drew a {}{}{}", .0.status, advice(.0.cause), Quoted(.1))]
+    Rejected(Rejection, String),
     #[error(transparent)]
     Unusable(#[from] Unusable),
     /// The upstream ignored the request for a signed summary, and went on with the conversation.
@@ -277,6 +326,24 @@ pub enum SummaryFailure {
     Storage(String),
     #[error("a fault in pauseless")]
     Panicked,
+    #[error("the upstream rejected it in every form")]
+    Unsendable,
+}
+
+impl SummaryFailure {
+    /// What the user can do about it. `None` for a failure that the user has chosen.
+    pub(super) fn remedy(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Blocked => return None,
+            Self::Unusable(_) | Self::NotSigned => {
+                "`pauseless compact` tries again; if this model cannot write one, use a stronger \
+                 one, or type /compact"
+            }
+            Self::SavesLittle => "the next one starts when the context has grown",
+            Self::Storage(_) => "`pauseless doctor` checks the storage",
+            _ => "it is tried again later, or now with `pauseless compact`",
+        })
+    }
 }
 
 fn advice(cause: Cause) -> &'static str {
@@ -293,6 +360,8 @@ fn advice(cause: Cause) -> &'static str {
 pub enum Warming {
     Served(Usage),
     Rejected(Rejection),
+    /// The model wrote a reply, although the request asked for none.
+    Ignored,
     /// It could not be made, or its reply had no usage.
     Failed,
 }

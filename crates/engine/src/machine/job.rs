@@ -7,6 +7,7 @@ use config::compaction::Trigger;
 use conversation::{BYTES_PER_TOKEN, Cause, Digest, Unusable};
 use jiff::Timestamp;
 
+use super::reattach::Coverage;
 use super::{
     Context, Draft, JobId, Rejection, Request, RequestId, SummaryFailure, SummaryPlan, SummaryView,
 };
@@ -23,6 +24,8 @@ pub(super) struct Job<R> {
     /// The request that it is a piece of the rescue of.
     pub rescues: Option<RequestId>,
     pub is_cached: bool,
+    /// A request of the client's has been at the upstream beside its last request.
+    pub is_overlapped: bool,
     pub started: Timestamp,
     pub stage: JobStage,
     pub tried: Tried,
@@ -44,7 +47,9 @@ pub(super) enum JobStage {
 pub(super) struct Tried {
     pub signed_rejected: bool,
     pub optional_fields_rejected: bool,
+    pub roles_rejected: bool,
     pub outage: bool,
+    pub collision: bool,
     pub silence: bool,
 }
 
@@ -65,6 +70,13 @@ impl<R: Request + Clone> Job<R> {
                 history.content_end() == end || turns.any(|turn| turn.before == end)
             }
         }
+    }
+
+    /// Whether it will serve this history once it is [copied](super::reattach).
+    pub fn serves_dialogue(&self, history: &impl HistoryIndex, cut: usize) -> bool {
+        let SummaryPlan { request, count, .. } = &self.plan;
+        let own = Coverage::new(Digest::default(), request.history(), *count);
+        own.and_then(|own| own.reattached_turn(history)).is_some_and(|turn| turn.start > cut)
     }
 
     pub fn base(&self) -> Option<&Match> {
@@ -102,11 +114,8 @@ impl<R: Request + Clone> Job<R> {
     /// Changes the plan to one that may get past `failure`. Returns false if there is none.
     pub fn fall_back(&mut self, failure: &SummaryFailure, window: u64) -> bool {
         match failure {
-            SummaryFailure::Rejected(rejection) => self.fall_back_from(rejection, window),
-            SummaryFailure::NotSigned => {
-                self.tried.signed_rejected = true;
-                std::mem::take(&mut self.plan.signed)
-            }
+            SummaryFailure::Rejected(rejection, _) => self.fall_back_from(rejection, window),
+            SummaryFailure::NotSigned => std::mem::take(&mut self.plan.signed),
             SummaryFailure::Unusable(Unusable::CalledTool) if !self.plan.signed => {
                 !std::mem::replace(&mut self.plan.refuse_calls, true)
             }
@@ -122,6 +131,13 @@ impl<R: Request + Clone> Job<R> {
         let has_media = plan.request.history().media_count(cut..plan.count) > 0;
         let has_optional = plan.request.facts().has_optional_fields && !plan.omit_optional_fields;
         tried.optional_fields_rejected = false;
+        tried.roles_rejected = false;
+        // A chat template that raises an error gives a 400 on some servers, and a 500 on others.
+        let may_be_template = !plan.request.facts().served.is_vendor
+            && matches!(
+                (rejection.status, rejection.cause),
+                (400, Cause::Invalid) | (500, Cause::Service)
+            );
         match rejection.cause {
             _ if rejection.is_summary_outage() && !tried.outage => tried.outage = true,
             Cause::Compaction | Cause::Invalid if rejection.status == 400 && has_optional => {
@@ -138,7 +154,11 @@ impl<R: Request + Clone> Job<R> {
             Cause::Invalid | Cause::TooLarge if has_media && plan.max_text_bytes.is_none() => {
                 plan.max_text_bytes = Some(usize::MAX);
             }
-            Cause::TooLong(_) | Cause::TooLarge
+            _ if may_be_template && !plan.signed && !plan.alternate_roles => {
+                plan.alternate_roles = true;
+                tried.roles_rejected = rejection.status == 400;
+            }
+            Cause::TooLong(_) | Cause::TooLarge | Cause::NoRoomForOutput
                 if plan.max_text_bytes.is_none_or(|bytes| bytes > MIN_CLIP_BYTES) =>
             {
                 let shorter = plan.max_text_bytes.map_or(usize::MAX, |bytes| bytes / 8);

@@ -12,10 +12,14 @@ mod idle;
 mod input;
 mod job;
 mod output;
+mod overlap;
+mod probe;
+mod reattach;
 mod reply;
 mod request;
 mod rescue;
 mod schedule;
+mod stall;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -77,6 +81,13 @@ pub struct Machine<R> {
     /// The last request for a signed summary gave none, so the next asks for text.
     prefers_text: bool,
     rescues: Option<rescue::RescueCount>,
+    /// How often in a row the client has been told to retry because a summary had a passing error.
+    rescue_outages: u32,
+    /// A probe has failed since the upstream last took a step, so the client's retries buy no other.
+    probe_failed: bool,
+    stall: stall::Stall,
+    /// The last step's size was estimated from its bytes.
+    is_uncounted: bool,
     /// What the last reply said of a subscription's limits.
     allowance: Allowance,
     /// The session has ended, and has sent nothing since.
@@ -114,6 +125,13 @@ pub struct Persisted {
     pauses: u32,
 }
 
+impl Persisted {
+    /// This state without the time of its last input, which changes when nothing else does.
+    pub fn without_clock(&self) -> Self {
+        Self { clock: self.clock.without_time(), ..self.clone() }
+    }
+}
+
 /// A step whose reply has begun. Our own requests are made from it.
 struct Answered<R> {
     id: RequestId,
@@ -137,6 +155,10 @@ impl<R: Request + Clone> Machine<R> {
             focus: None,
             prefers_text: false,
             rescues: None,
+            rescue_outages: 0,
+            probe_failed: false,
+            stall: stall::Stall::default(),
+            is_uncounted: false,
             allowance: Allowance::default(),
             closed: false,
             near_body_limit: false,

@@ -12,6 +12,7 @@ use super::Rejection;
 use crate::catalog::{Checkpoint, Match};
 use crate::cost::{Lifetime, RequestMetrics};
 use crate::event::{EventKind, SummaryState};
+use crate::problem::{Problem, ProblemKind};
 use crate::view::{ResolvedView, ViewPlan};
 
 /// Later requests have higher ids.
@@ -31,6 +32,11 @@ pub enum Next {
     Build(ViewPlan),
     /// Send it in this view, and call `handle_reply` or `handle_rejection`.
     Send { view: ResolvedView, delay: Option<Duration> },
+    /// Send only the messages from this index on, hang up once the upstream has taken them, and
+    /// call `handle_probe`.
+    Probe { cut: usize },
+    /// Store the text of the checkpoint `from` once more under `copy`, and call `handle_copy`.
+    Copy { from: Digest, copy: Arc<Checkpoint> },
     /// Wait for [`Effect::Wake`], and call `poll_request`.
     Wait,
     /// Answer the client's compaction with this summary and the messages after it, and call
@@ -82,6 +88,13 @@ pub struct SummaryPlan<R> {
     pub omit_optional_fields: bool,
     /// Repeat the last reply, refuse its tool calls, and ask again.
     pub refuse_calls: bool,
+    /// Put a reply before the instructions, for a chat template whose roles must alternate.
+    pub alternate_roles: bool,
+    /// The window to which the summary's length is scaled: the model's, or less if the client's
+    /// own limit suggests that.
+    pub window: u64,
+    /// Hang up as soon as the reply is not a signed summary, since the upstream may not know them.
+    pub is_trial: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -129,6 +142,9 @@ pub enum Effect<R> {
         uses: Vec<Digest>,
     },
     Emit(EventKind),
+    /// The conversation has this problem, until it is [resolved](Self::Resolved).
+    Problem(Problem),
+    Resolved(ProblemKind),
 }
 
 /// What the ledger needs to know of a request that has ended.
@@ -136,6 +152,8 @@ pub enum Effect<R> {
 pub struct RequestReport {
     /// How long it waited for a summary.
     pub waited: Duration,
+    /// A step of the conversation ran beside it, so the session did not stand still for it.
+    pub ran_in_background: bool,
     pub metrics: RequestMetrics,
 }
 

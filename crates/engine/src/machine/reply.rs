@@ -20,28 +20,47 @@ use crate::event::EventKind;
 use crate::history::HistoryIndex;
 use crate::learned::Limit;
 use crate::policy::{Reply, elapsed};
+use crate::problem::{Problem, ProblemKind};
 
 impl<R: Request + Clone> Machine<R> {
     pub fn handle_reply(&mut self, id: RequestId, event: ReplyEvent, cx: &mut Context) {
         self.with_exchange(id, cx, |machine, exchange, cx| match event {
             ReplyEvent::Accepted(allowance) => {
-                machine.allowance = allowance.unwrap_or(machine.allowance);
+                // A key's replies report no allowance, and end what a plan's last said.
+                let is_on_plan = exchange.request.facts().billing != Billing::Key;
+                let kept = if is_on_plan { machine.allowance } else { Default::default() };
+                machine.allowance = allowance.unwrap_or(kept);
                 exchange.stage = Stage::Accepted;
+                machine.count_queueing(exchange);
                 if exchange.is_step() {
+                    (machine.probe_failed, machine.rescue_outages) = (false, 0);
                     machine.state.client.step_is_unaccepted = false;
                     machine.learn_from_step_down(exchange, cx);
                     let sent = exchange.attempt.sent.clone();
                     machine.settle_view(exchange, &sent, cx);
                 }
             }
-            ReplyEvent::Usage(tokens) if matches!(exchange.stage, Stage::Accepted) => {
+            ReplyEvent::CutByWindow => machine.state.client.on_reply_cut_by_window(),
+            ReplyEvent::Broken(cause) => machine.on_broken_reply(exchange, cause, cx),
+            _ if !matches!(exchange.stage, Stage::Accepted) => {}
+            _ if !exchange.is_step() => exchange.stage = Stage::Replying,
+            ReplyEvent::Usage(tokens) => {
                 exchange.stage = Stage::Replying;
-                if exchange.is_step() {
-                    // No sum of sizes may overflow, whatever the upstream reports.
-                    machine.on_usage(exchange, tokens.min(u32::MAX.into()), cx);
+                // No sum of sizes may overflow, whatever the upstream reports.
+                let tokens = tokens.min(u32::MAX.into());
+                if std::mem::take(&mut machine.is_uncounted) {
+                    machine.effects.push_back(Effect::Resolved(ProblemKind::Uncounted));
                 }
+                machine.learn_from_served(exchange, tokens, cx);
+                machine.on_usage(exchange, tokens, cx);
             }
-            ReplyEvent::Usage(_) => {}
+            ReplyEvent::Uncounted(reported) => {
+                exchange.stage = Stage::Replying;
+                machine.is_uncounted = true;
+                machine.effects.push_back(Effect::Problem(Problem::Uncounted { reported }));
+                let weight = exchange.attempt.sent.full_weight(exchange.request.history());
+                machine.on_usage(exchange, weight / UNCOUNTED_BYTES_PER_TOKEN, cx);
+            }
         });
     }
 
@@ -79,6 +98,7 @@ impl<R: Request + Clone> Machine<R> {
         let view = &exchange.attempt.sent;
         Some(RequestReport {
             waited: exchange.waited.unwrap_or_default(),
+            ran_in_background: exchange.ran_beside_step,
             metrics: RequestMetrics {
                 lifetime: facts.cache_lifetime,
                 client_limit: self.client_limit(facts, cx),
@@ -96,6 +116,38 @@ impl<R: Request + Clone> Machine<R> {
         self.resolve_cuts(id, Ending::Failed);
     }
 
+    /// The upstream has served a prompt of this many tokens, which disproves any smaller limit.
+    fn learn_from_served(&self, exchange: &Exchange<R>, tokens: u64, cx: &mut Context) {
+        let (history, facts) = (exchange.request.history(), exchange.request.facts());
+        if tokens > cx.model(facts).window {
+            cx.quirks.servers.handle_served(facts.served, tokens);
+            let inferred = cx.quirks.limits.get(Limit::ConversationWindow, facts, cx.now);
+            match inferred.filter(|window| tokens > *window) {
+                // An inferred window is only a lower bound, so a little more does not disprove it.
+                Some(window) if tokens < window + window / 3 => {
+                    cx.quirks.limits.learn(Limit::ConversationWindow, facts, tokens, cx.now)
+                }
+                Some(_) => cx.quirks.limits.forget(Limit::ConversationWindow, facts),
+                None => {}
+            }
+        }
+        if facts.destination == Destination::Primary && tokens > cx.model(facts).window {
+            match facts.limits.long_window {
+                Some(long) => {
+                    cx.quirks.limits.learn(Limit::Window, facts, long.max(tokens), cx.now)
+                }
+                None if tokens < facts.model.window => {
+                    cx.quirks.limits.learn(Limit::Window, facts, tokens, cx.now)
+                }
+                None => cx.quirks.limits.forget(Limit::Window, facts),
+            }
+        }
+        if exchange.attempt.sent.bytes(history, history.message_count()) > cx.max_bytes(facts) {
+            cx.quirks.limits.forget(Limit::Bytes, facts);
+            cx.quirks.limits.forget(Limit::ConversationBytes, facts);
+        }
+    }
+
     /// The reply to a step has begun, and its prompt has this many tokens.
     fn on_usage(&mut self, exchange: &Exchange<R>, tokens: u64, cx: &mut Context) {
         let (request, view) = (&exchange.request, &exchange.attempt.sent);
@@ -109,21 +161,7 @@ impl<R: Request + Clone> Machine<R> {
         branch::select(&mut self.state.branches, branch, history);
 
         let is_primary = facts.destination == Destination::Primary;
-        if is_primary && tokens > cx.model(facts).window {
-            match facts.limits.long_window {
-                Some(long) => {
-                    cx.quirks.limits.learn(Limit::Window, facts, long.max(tokens), cx.now)
-                }
-                None if tokens < facts.model.window => {
-                    cx.quirks.limits.learn(Limit::Window, facts, tokens, cx.now)
-                }
-                None => cx.quirks.limits.forget(Limit::Window, facts),
-            }
-        }
         let bytes = view.bytes(history, history.message_count());
-        if bytes > cx.max_bytes(facts) {
-            cx.quirks.limits.forget(Limit::Bytes, facts);
-        }
         let branch = &self.state.branches[0];
         let continues = branch.view == LastView::from(view) && branch.root == Some(history.root());
         let previous = if continues { branch.reply.map(|reply| reply.context) } else { None };
@@ -149,6 +187,7 @@ impl<R: Request + Clone> Machine<R> {
         self.follow_waiting_summary(exchange, compacted, cx);
         let same_view = !self.follow_view(exchange, &reply, compacted, cx);
         self.update_statistics(&reply, same_view, previous_start);
+        self.follow_coverage(exchange, cx);
 
         // A fork comes to share the archive here, and a restart makes up for what it cut short.
         let archived = self.answered.as_ref().and_then(|last| last.view.base());
@@ -173,6 +212,7 @@ impl<R: Request + Clone> Machine<R> {
         let (request, view) = (request.clone(), view.clone());
         self.answered = Some(Answered { id: exchange.id, request, view, ending: None });
         self.schedule_summary(cx);
+        self.report_stall(&reply, cx);
     }
 
     /// Returns true if the client has replaced its history with a summary of its own.
@@ -193,12 +233,19 @@ impl<R: Request + Clone> Machine<R> {
     fn follow_waiting_summary(&mut self, exchange: &Exchange<R>, compacted: bool, cx: &Context) {
         let (history, view) = (exchange.request.history(), &exchange.attempt.sent);
         let branch = &self.state.branches[0];
-        let is_lost =
-            |key| cx.catalog.checkpoint(key).is_some() && cx.catalog.find(history, key).is_none();
+        let is_lost = |key| {
+            cx.catalog.checkpoint(key).is_some()
+                && cx.catalog.find(history, key).is_none()
+                && !cx
+                    .catalog
+                    .matches(history)
+                    .any(|it| Self::is_copy(&it.checkpoint, Some(key), cx))
+        };
         let (serves, matches) = match branch.summary {
             SummaryPhase::None => (false, true),
             SummaryPhase::Writing(job) => self.job(job).map_or((false, true), |job| {
-                (job.serves(history, view.layout().cut), job.serves(history, 0))
+                let serves = |cut| job.serves(history, cut) || job.serves_dialogue(history, cut);
+                (serves(view.layout().cut), serves(0))
             }),
             SummaryPhase::Written(key) => {
                 let newer = cx.catalog.newer(history, view.located.as_ref());
@@ -216,6 +263,9 @@ impl<R: Request + Clone> Machine<R> {
         }
         if !matches {
             branch.last_summary_start = None;
+        }
+        if view_lost && !compacted {
+            self.state.backoff.on_loss(self.now());
         }
         if (view_lost || !matches) && !compacted {
             let last = self.answered.as_ref().map(|last| last.request.history());
@@ -245,7 +295,9 @@ impl<R: Request + Clone> Machine<R> {
         self.effects.push_back(Effect::Persist { uses });
 
         // An earlier try of this very request may have made the view, so the view itself tells.
-        let other_summary = new.checkpoint != old.checkpoint;
+        let is_copy =
+            view.base().is_some_and(|it| Self::is_copy(&it.checkpoint, old.checkpoint, cx));
+        let other_summary = new.checkpoint != old.checkpoint && !is_copy;
         let swapped_here = view.reason() == Some(Reason::Swap)
             && other_summary
             && new.serial > old.serial
@@ -281,7 +333,7 @@ impl<R: Request + Clone> Machine<R> {
         let tail = if exchange.was_rescued { 0 } else { before - covered_tokens };
         state.branches[0].size.handle_swap(tail);
         if !exchange.was_rescued {
-            state.backoff = Default::default();
+            state.backoff.on_swap(covered_tokens, before.saturating_sub(reply.context));
         }
         state.summary_wanted = false;
         state.trigger = Some(trigger);
@@ -315,6 +367,9 @@ impl<R: Request + Clone> Machine<R> {
         } else {
             state.returns.handle_tool_result();
         }
+        if same_view {
+            state.backoff.on_use();
+        }
         let branch = &mut state.branches[0];
         let comparable = if same_view { branch.reply.as_ref() } else { None };
         let kept = comparable.map_or(branch.size.head(), |last| last.context);
@@ -324,3 +379,6 @@ impl<R: Request + Clone> Machine<R> {
         state.idle = IdlePeriod::after(reply);
     }
 }
+
+/// Code and JSON take fewer bytes for a token than prose, and a summary must not start too late.
+const UNCOUNTED_BYTES_PER_TOKEN: u64 = 3;

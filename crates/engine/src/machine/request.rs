@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use conversation::view::InsertedMessages;
-use conversation::{BYTES_PER_TOKEN, Class, Digest};
+use conversation::{BYTES_PER_TOKEN, Class, Digest, Excess};
 use jiff::Timestamp;
 use tracing::debug;
 
 use super::branch::{self, SummaryPhase};
 use super::fallback::StepDown;
 use super::idle::Verdict;
+use super::overlap::Overlap;
+use super::probe::Probe;
 use super::rescue::Rescue;
 use super::{Context, Effect, JobId, Machine, Next, Request, RequestId};
 use crate::catalog::{CheckpointState, Match, Reason};
@@ -31,6 +33,9 @@ pub(super) struct Exchange<R> {
     pub waited: Option<Duration>,
     /// Summaries were written for it alone.
     pub was_rescued: bool,
+    pub overlap: Overlap,
+    /// A step of the conversation has been under way beside it.
+    pub ran_beside_step: bool,
 }
 
 pub(super) enum Stage {
@@ -42,6 +47,8 @@ pub(super) enum Stage {
     Joining(JobId),
     /// It did not fit, and waits for this summary.
     Rescuing(JobId, Rescue),
+    /// It failed beside this summary, and is sent again after it.
+    Yielding(JobId),
     Answering,
     /// The upstream has taken it, and its usage is not known yet.
     Accepted,
@@ -57,6 +64,9 @@ pub(super) struct Attempt {
     pub best: Option<ResolvedView>,
     pub sent: ResolvedView,
     pub step_down: StepDown,
+    pub probe: Probe,
+    /// By how much the last view that was sent is too long, if the upstream has shown that it is.
+    pub excess: Option<Excess>,
     /// The keys of the views that were stored for it.
     stored: Vec<Digest>,
 }
@@ -69,9 +79,13 @@ impl<R: Request + Clone> Exchange<R> {
 
     pub fn awaited_job(&self) -> Option<JobId> {
         match self.stage {
-            Stage::Joining(job) | Stage::Rescuing(job, _) => Some(job),
+            Stage::Joining(job) | Stage::Rescuing(job, _) | Stage::Yielding(job) => Some(job),
             _ => None,
         }
+    }
+
+    pub fn is_at_upstream(&self) -> bool {
+        matches!(self.stage, Stage::Sending | Stage::Accepted | Stage::Replying)
     }
 }
 
@@ -94,8 +108,14 @@ impl<R: Request + Clone> Machine<R> {
             attempt: Attempt::default(),
             waited: None,
             was_rescued: false,
+            overlap: Overlap::default(),
+            ran_beside_step: self.exchanges.iter().any(|other| {
+                // A step whose reply is ending may still be here when the next request comes.
+                other.is_step() && !matches!(other.stage, Stage::Accepted | Stage::Replying)
+            }),
         };
         if exchange.is_step() {
+            self.exchanges.iter_mut().for_each(|other| other.ran_beside_step = true);
             self.latest = Some(exchange.request.clone());
             self.closed = false;
             self.state.client.step_is_unaccepted = true;
@@ -165,9 +185,22 @@ impl<R: Request + Clone> Machine<R> {
             }
             match std::mem::replace(&mut exchange.stage, Stage::Sending) {
                 Stage::Rescuing(_, rescue) => machine.continue_rescue(exchange, rescue, cx),
+                Stage::Yielding(_) => machine.after_yielding(exchange, cx),
                 _ => machine.on_joined(exchange, cx),
             }
         })
+    }
+
+    /// After [`Next::PassError`]: the request's size and the window, if the error means "too long".
+    /// The client compacts only if it is told so in its own API's words.
+    pub fn excess(&self, id: RequestId) -> Option<Excess> {
+        self.exchanges.iter().find(|exchange| exchange.id == id)?.attempt.excess
+    }
+
+    /// Whether an upstream can truly have counted the prompt of this request as `tokens`.
+    pub fn is_plausible_usage(&self, id: RequestId, tokens: u64) -> bool {
+        let exchange = self.exchanges.iter().find(|exchange| exchange.id == id);
+        exchange.is_some_and(|it| it.attempt.sent.can_have_tokens(it.request.history(), tokens))
     }
 
     /// Runs `work` with the exchange taken out of the machine, so that both can be changed.
@@ -191,6 +224,9 @@ impl<R: Request + Clone> Machine<R> {
 
     /// Finds the view in force for the request's history.
     pub(super) fn locate_view(&mut self, exchange: &mut Exchange<R>, cx: &mut Context) -> Next {
+        if let Some(copy) = self.plan_copy(exchange, cx) {
+            return copy;
+        }
         let history = exchange.request.history();
         let Some(located) = cx.catalog.claim_view(history, &self.state.recent_views) else {
             return self.choose_view(exchange, ResolvedView::default(), cx);
@@ -214,17 +250,22 @@ impl<R: Request + Clone> Machine<R> {
         in_force: ResolvedView,
         cx: &mut Context,
     ) -> Next {
-        let mut change = None;
-        if exchange.is_step() {
+        let (mut change, facts) = (None, exchange.request.facts());
+        if exchange.is_step() && !facts.resumes_reply {
             change = self.swap(exchange, &in_force, cx);
             change = change.or_else(|| self.restore(&exchange.request, &in_force, cx));
         }
+        let signed = in_force.inserted.signed && cx.takes_signed(facts);
         if let (None, Some(located)) = (&change, &in_force.located)
-            && !exchange.request.history().accepts(&in_force.inserted)
+            && (signed != in_force.inserted.signed
+                || !exchange.request.history().accepts(&in_force.inserted))
         {
-            debug!(request = exchange.id.0, "the view no longer suits the model or its tools");
+            debug!(
+                request = exchange.id.0,
+                "the view no longer suits the upstream, model or tools"
+            );
             let plain = ViewChoice::text(located.base.clone(), located.view.reason);
-            change = Some(ViewChoice { signed: in_force.inserted.signed, ..plain });
+            change = Some(ViewChoice { signed, ..plain });
         }
         exchange.attempt.in_force = in_force.clone();
         match change {
@@ -244,7 +285,10 @@ impl<R: Request + Clone> Machine<R> {
         let newer = cx.catalog.newer(history, in_force.located.as_ref());
         let (base, _) = newer.into_iter().find(|(found, state)| {
             let phase = SummaryPhase::Written(found.checkpoint.key);
-            let is_own = self.state.branches.iter().any(|branch| branch.summary == phase);
+            let is_own = self.state.branches.iter().any(|branch| {
+                branch.summary == phase
+                    || Self::is_copy(&found.checkpoint, branch.view.checkpoint, cx)
+            });
             let applies = match state {
                 CheckpointState::Active => is_own || !cx.is_off(),
                 CheckpointState::Held => is_own && self.verdict(cx) == Verdict::Apply,
@@ -300,6 +344,15 @@ impl<R: Request + Clone> Machine<R> {
         })
     }
 
+    /// The estimated size of the prompt that was last sent for this request.
+    pub(super) fn sent_tokens(&self, exchange: &Exchange<R>) -> u64 {
+        self.tokens_in(&exchange.attempt.sent, exchange.request.history())
+    }
+
+    pub(super) fn tokens_in(&self, view: &ResolvedView, history: &R::History) -> u64 {
+        (view.full_weight(history) as f64 * self.tokens_per_weight()) as u64
+    }
+
     /// How the upstream counted the last request that it answered.
     pub(super) fn tokens_per_weight(&self) -> f64 {
         match self.answered.as_ref().zip(self.last_reply()) {
@@ -337,7 +390,9 @@ impl<R: Request + Clone> Machine<R> {
         debug!(request = exchange.id.0, view = view.serial(), cut = view.layout().cut, "send");
         exchange.attempt.best.get_or_insert_with(|| view.clone());
         exchange.attempt.sent = view.clone();
+        exchange.attempt.excess = None;
         exchange.stage = Stage::Sending;
+        self.note_sent(exchange);
         Next::Send { view, delay: None }
     }
 

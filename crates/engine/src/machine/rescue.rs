@@ -6,14 +6,14 @@
 use std::time::Duration;
 
 use config::compaction::Trigger;
-use conversation::{BYTES_PER_TOKEN, Cause, Class, Digest, Turn};
+use conversation::{BYTES_PER_TOKEN, Cause, Class, Digest, Excess, Turn};
 use jiff::Timestamp;
 use tracing::debug;
 
 use super::cut::Cut;
 use super::request::{Exchange, Stage};
 use super::{
-    Context, Effect, JobId, LocalError, Machine, Next, Rejection, Request, RequestId,
+    Context, Effect, JobId, LocalError, Machine, Next, Rejection, Request, RequestFacts, RequestId,
     SummaryFailure, SummaryView,
 };
 use crate::catalog::Match;
@@ -38,30 +38,50 @@ pub(super) struct RescueCount {
 }
 
 impl<R: Request + Clone> Machine<R> {
+    /// `cause` is what `rejection` is taken to mean. `is_inferred` says that a probe has shown that.
     pub(super) fn start_rescue(
         &mut self,
         exchange: &mut Exchange<R>,
+        rejection: Rejection,
         cause: Cause,
+        is_inferred: bool,
         cx: &mut Context,
     ) -> Next {
         let (history, facts) = (exchange.request.history(), exchange.request.facts());
-        match cause {
-            Cause::TooLong(Some(excess)) => {
+        let refused = self.sent_tokens(exchange);
+        let bytes = exchange.attempt.sent.bytes(history, history.message_count());
+        // The window is at least what was last served, and less than what is now refused.
+        let served = self.last_reply().map(|reply| reply.context).filter(|it| *it < refused);
+        match (cause, served) {
+            (Cause::TooLong(Some(excess)), _) => {
                 cx.quirks.limits.learn(Limit::Window, facts, excess.window, cx.now);
             }
-            // The error names no size. The window is at least what this view was last served with.
-            Cause::TooLong(None) if facts.limits.long_window.is_none() => {
-                let weight = exchange.attempt.sent.full_weight(history);
-                let refused = (weight as f64 * self.tokens_per_weight()) as u64;
-                let served = self.last_reply().map_or(0, |reply| reply.context);
-                if (refused / 4 * 3..refused).contains(&served) && refused < cx.model(facts).window
-                {
-                    cx.quirks.limits.learn(Limit::Window, facts, served, cx.now);
-                }
+            (Cause::TooLong(None), Some(served)) if refused < cx.model(facts).window => {
+                let least = refused / 4 * 3;
+                let is_certain =
+                    !is_inferred && served >= least && facts.limits.long_window.is_none();
+                let limit = if is_certain { Limit::Window } else { Limit::ConversationWindow };
+                cx.quirks.limits.learn(limit, facts, served.max(least), cx.now);
+            }
+            (Cause::TooLarge, _) if is_inferred => {
+                cx.quirks.limits.learn(Limit::ConversationBytes, facts, bytes, cx.now);
+            }
+            (Cause::TooLarge, _) if rejection.status == 413 => {
+                cx.quirks.limits.learn(Limit::Bytes, facts, bytes.max(MIN_LEARNED_BYTES), cx.now);
             }
             _ => {}
         }
-        let gauge = Gauge::new(history, &exchange.attempt.sent, cause, cx.model(facts).window);
+        self.follow_window(facts, cx);
+        let window = cx.model(facts).window;
+        let gauge = Gauge::new(history, &exchange.attempt.sent, cause, window, refused);
+        exchange.attempt.step_down.forget_cause();
+        exchange.attempt.excess = match cause {
+            Cause::TooLong(named) => named.or(Some(Excess {
+                tokens: refused.max(gauge.window as u64 + 1),
+                window: gauge.window as u64,
+            })),
+            _ => None,
+        };
         let last_turn = history.content_turns().next_back().map_or(0, |turn| turn.start);
         if gauge.fullness(history, Start { cut: last_turn, inserted: 0 }, history.message_count())
             >= 1.0
@@ -70,6 +90,17 @@ impl<R: Request + Clone> Machine<R> {
             return self.give_up(exchange, Next::PassError, cx);
         }
         self.continue_rescue(exchange, Rescue { gauge, failures: 0, failure: None }, cx)
+    }
+
+    /// Has the first branch's threshold go by a window that has just shown.
+    fn follow_window(&mut self, facts: RequestFacts, cx: &Context) {
+        let (window, client_limit) = (cx.model(facts).window, self.client_limit(facts, cx));
+        let headroom = self.headroom(facts, cx);
+        let last = self.state.branches.first_mut().and_then(|branch| branch.reply.as_mut());
+        if let Some(reply) = last.filter(|reply| window < reply.model.window) {
+            (reply.model.window, reply.client_limit, reply.headroom) =
+                (window, client_limit, headroom);
+        }
     }
 
     pub(super) fn continue_rescue(
@@ -100,9 +131,9 @@ impl<R: Request + Clone> Machine<R> {
             }
             let failure = rescue.failure.take();
             let serving = self.job_serving(history, start.cut);
-            // The client retries after these. After "too long" it would compact, and fail as well.
+            // The client retries after these, and loses nothing if they pass.
             let transient = match &failure {
-                Some(SummaryFailure::Rejected(rejection)) if rejection.is_transient => {
+                Some(SummaryFailure::Rejected(rejection, _)) if rejection.is_transient => {
                     Some(*rejection)
                 }
                 Some(SummaryFailure::Silent) => {
@@ -114,14 +145,19 @@ impl<R: Request + Clone> Machine<R> {
                 }
                 _ => None,
             };
-            if let Some(rejection) = transient {
+            // An outage may be one of our requests alone, so the client is soon left to compact.
+            // A limit would stop its compaction too, and that compaction has no other way out.
+            let is_outage =
+                transient.is_some_and(|it| it.cause != Cause::Limit) && exchange.is_step();
+            self.rescue_outages += u32::from(is_outage);
+            let is_lasting = is_outage && self.rescue_outages > MAX_OUTAGES;
+            if let Some(rejection) = transient.filter(|_| !is_lasting) {
                 self.end_wait(exchange, Trigger::Size);
                 return self.give_up(exchange, Next::PassSummaryError(rejection), cx);
             }
             let job = match failure {
-                Some(failure) if !rescue.retries_after(&failure) => {
-                    let reason = failure.to_string();
-                    self.emit(EventKind::Failed { trigger: Trigger::Size, reason });
+                Some(failure) if is_lasting || !rescue.retries_after(&failure) => {
+                    self.report_failure(Trigger::Size, &failure);
                     None
                 }
                 _ => serving
@@ -207,13 +243,18 @@ impl<R: Request + Clone> Machine<R> {
     pub(super) fn wait(&mut self, exchange: &mut Exchange<R>, stage: Stage) -> Next {
         exchange.stage = stage;
         debug!(request = exchange.id.0, job = ?exchange.awaited_job(), "waits for a summary");
+        self.begin_wait(exchange);
+        // A job that a request waits for leaves the queue.
+        self.effects.push_back(Effect::Wake);
+        Next::Wait
+    }
+
+    /// A request counts as one pause, however often it waits.
+    pub(super) fn begin_wait(&mut self, exchange: &mut Exchange<R>) {
         if exchange.waited.is_none() {
             self.state.pauses += 1;
             exchange.waited = Some(Duration::ZERO);
         }
-        // A job that a request waits for leaves the queue.
-        self.effects.push_back(Effect::Wake);
-        Next::Wait
     }
 
     /// Reports the wait, if there was one.
@@ -231,7 +272,7 @@ impl Rescue {
     fn retries_after(&mut self, failure: &SummaryFailure) -> bool {
         self.failures += 1;
         let may_pass = match failure {
-            SummaryFailure::Rejected(rejection) => rejection.cause == Cause::Service,
+            SummaryFailure::Rejected(rejection, _) => rejection.cause == Cause::Service,
             other => matches!(other, SummaryFailure::Unusable(_)),
         };
         may_pass && self.failures < MAX_PIECE_FAILURES
@@ -269,15 +310,21 @@ impl Gauge {
         rejected: &ResolvedView,
         cause: Cause,
         window: u64,
+        estimated_tokens: u64,
     ) -> Self {
         let weight = rejected.full_weight(history).max(1) as f64;
         let usual = 1.0 / BYTES_PER_TOKEN as f64;
+        // Where the error names no size, the window is at most the size of what it refused.
+        let window = match cause {
+            Cause::TooLong(None) => window.min(estimated_tokens.max(1)),
+            _ => window,
+        };
         let (tokens_per_weight, max_bytes) = match cause {
             // An error that names only the window has one token more.
             Cause::TooLong(Some(excess)) if excess.tokens > excess.window + 1 => {
                 (excess.tokens as f64 / weight, f64::INFINITY)
             }
-            Cause::TooLong(_) => (usual.max(window as f64 / weight), f64::INFINITY),
+            Cause::TooLong(_) => (estimated_tokens.max(window) as f64 / weight, f64::INFINITY),
             _ => (usual, rejected.bytes(history, history.message_count()) as f64),
         };
         Self { tokens_per_weight, window: window as f64, max_bytes }
@@ -326,6 +373,10 @@ const ROOMY: f64 = 0.75;
 const FULL: f64 = 0.97;
 /// A piece that would remove less of the limit than this is not worth its price.
 const MIN_PIECE: f64 = 0.04;
+/// How often the client is told to retry because a summary has met an outage.
+const MAX_OUTAGES: u32 = 2;
+/// A 413 for less than this is for one message or for a rate of tokens, and is no limit to keep to.
+const MIN_LEARNED_BYTES: u64 = 500_000;
 const MAX_PIECE_FAILURES: u32 = 3;
 /// After this many, our summaries do not match what the client sends, and it has to compact itself.
 const MAX_RESCUES: u32 = 2;

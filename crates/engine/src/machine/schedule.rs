@@ -9,12 +9,14 @@ use tracing::debug;
 
 use super::backoff::Schedule;
 use super::branch::SummaryPhase;
+use super::stall::Change;
 use super::{Context, Effect, Ending, Machine, Request, SummaryView, cut};
 use crate::catalog::{Checkpoint, CheckpointState};
 use crate::cost::{SUMMARY_TOKENS, Usage};
 use crate::event::EventKind;
 use crate::history::HistoryIndex;
 use crate::policy::{Reply, Rules, elapsed};
+use crate::problem::{Obstacle, Problem, ProblemKind};
 
 /// Why no summary starts although the context is past the threshold.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +37,7 @@ impl<R: Request + Clone> Machine<R> {
     pub(super) fn schedule_summary(&mut self, cx: &mut Context) {
         let session = cx.session;
         let Some(reply) = self.last_reply().filter(|_| self.answered.is_some()) else { return };
-        if self.closed || session.is_own_fork || session.stopping || !session.can_store {
+        if self.closed || session.is_own_fork || session.stopping {
             return;
         }
         let (rules, branch) = (self.rules(cx), &self.state.branches[0]);
@@ -46,23 +48,47 @@ impl<R: Request + Clone> Machine<R> {
             }
             return;
         }
-        if self.state.summary_wanted {
+        if self.state.summary_wanted && session.can_store {
             return self.start_summary(Trigger::Manual, cx);
         }
-        if self.is_swap_due(cx) || !rules.summaries || (self.is_restored() && !is_urgent) {
+        if self.is_swap_due(cx) || cx.is_off() || (self.is_restored() && !is_urgent) {
             return;
         }
         let (context, threshold) = (reply.context, branch.size.threshold(&reply, rules.threshold));
         if is_urgent || context >= threshold {
+            if !rules.summaries {
+                let obstacle =
+                    if session.can_store { Obstacle::Refused } else { Obstacle::Storage };
+                return self.stall.handle_obstacle(obstacle);
+            }
             let deferral = self.deferral(&reply, is_urgent, cx);
             debug!(context, threshold, is_urgent, ?deferral, "past the threshold");
-            if deferral.is_none() {
-                self.start_summary(Trigger::Size, cx);
+            match deferral {
+                None => self.start_summary(Trigger::Size, cx),
+                Some(Deferral::Backoff) => self.stall.handle_obstacle(Obstacle::Backoff),
+                Some(Deferral::WouldRemoveLittle) => {
+                    self.stall.handle_obstacle(Obstacle::WouldRemoveLittle)
+                }
+                Some(_) => {}
             }
-        } else if !branch.warned && context >= threshold - threshold / 4 {
+        } else if rules.summaries && !branch.warned && context >= threshold - threshold / 4 {
             self.state.branches[0].warned = true;
             self.emit(EventKind::Approaching { context, threshold });
         }
+    }
+
+    /// Call it once for each reply, after [`schedule_summary`](Self::schedule_summary).
+    pub(super) fn report_stall(&mut self, reply: &Reply, cx: &Context) {
+        let effect = match self.stall.handle_reply() {
+            Change::None => return,
+            Change::Resolved => Effect::Resolved(ProblemKind::AboveThreshold),
+            Change::Stalled(obstacle) => {
+                let threshold = self.state.branches[0].size.threshold(reply, cx.rules.threshold);
+                let context = reply.context;
+                Effect::Problem(Problem::AboveThreshold { context, threshold, obstacle })
+            }
+        };
+        self.effects.push_back(effect);
     }
 
     fn deferral(&mut self, reply: &Reply, is_urgent: bool, cx: &mut Context) -> Option<Deferral> {
@@ -112,7 +138,7 @@ impl<R: Request + Clone> Machine<R> {
         let Some(cut) = cut::choose(last, &self.state.branches[0], trigger, now) else { return };
         let (request, view) = (last.request.clone(), SummaryView::Sent(last.view.clone()));
         if trigger != Trigger::Manual && !self.can_afford(&request, cut.tokens, cx) {
-            return;
+            return self.stall.handle_obstacle(Obstacle::Budget);
         }
         let job = self.start_job(&request, view, cut, trigger, None, cx);
         let state = &mut self.state;

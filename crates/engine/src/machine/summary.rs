@@ -11,6 +11,7 @@ use tracing::debug;
 use super::branch::SummaryPhase;
 use super::cut::Cut;
 use super::job::{Job, JobStage, Silence, Tried};
+use super::reattach::Coverage;
 use super::{
     Context, Destination, Draft, Effect, Ending, JobId, JobStep, Machine, Rejection, Request,
     RequestId, SummaryFailure, SummaryPlan, SummaryView,
@@ -18,7 +19,9 @@ use super::{
 use crate::catalog::CheckpointState;
 use crate::event::{EventKind, Notice};
 use crate::history::HistoryIndex;
+use crate::learned::Feature;
 use crate::policy::elapsed;
+use crate::problem::{Problem, ProblemKind};
 use crate::quirks::{Account, Quirk};
 
 impl<R: Request + Clone> Machine<R> {
@@ -58,7 +61,10 @@ impl<R: Request + Clone> Machine<R> {
                 let SummaryPlan { count, tokens, signed, max_text_bytes, .. } = job.plan;
                 let made_under = job.made_under();
                 debug!(job = id.0, count, tokens, signed, ?made_under, ?max_text_bytes, "asking");
-                JobStep::Ask(job.plan.clone())
+                let plan = job.plan.clone();
+                let is_overlapped = self.note_asking(id);
+                self.job_mut(id).into_iter().for_each(|job| job.is_overlapped = is_overlapped);
+                JobStep::Ask(plan)
             }
             (&JobStage::Written(draft), Some(key)) => {
                 let checkpoint = Arc::new(job.checkpoint(key, &draft, cx));
@@ -76,6 +82,9 @@ impl<R: Request + Clone> Machine<R> {
         let signed_rejected = tried.signed_rejected && job.plan.max_text_bytes.is_none();
         if tried.optional_fields_rejected {
             cx.quirks.learn(account, Quirk::OptionalFieldsRejected, cx.now);
+        }
+        if tried.roles_rejected {
+            cx.quirks.learn(account, Quirk::RolesAlternate, cx.now);
         }
         if signed_rejected {
             self.learn(account, Quirk::SignedRejected, Notice::SignedNotOffered, cx);
@@ -116,7 +125,13 @@ impl<R: Request + Clone> Machine<R> {
         if let Err(error) = result {
             return self.fail_job(id, SummaryFailure::Storage(error));
         }
-        let Some(job) = self.remove_job(id, SummaryPhase::Written(checkpoint.key)) else { return };
+        let written = SummaryPhase::Written(checkpoint.key);
+        let Some(job) = self.remove_job(id, written) else { return };
+        let coverage = Coverage::new(checkpoint.key, job.plan.request.history(), job.plan.count);
+        for branch in self.state.branches.iter_mut().filter(|branch| branch.summary == written) {
+            branch.waiting_coverage = coverage;
+        }
+        self.effects.push_back(Effect::Resolved(ProblemKind::SummaryFailed));
         debug!(job = id.0, key = ?checkpoint.key, read_cache, "a summary is stored");
         cx.catalog.add_checkpoint(checkpoint.clone());
         let SummaryPlan { request, count, tokens, trigger, .. } = job.plan.clone();
@@ -163,6 +178,7 @@ impl<R: Request + Clone> Machine<R> {
     ) -> JobId {
         let (id, facts) = (JobId(self.next_id()), request.facts());
         debug!(job = id.0, ?cut, ?trigger, ?rescues, "a summary starts");
+        let returns_signed = cx.supports(Feature::SignedSummary, facts);
         let plan = SummaryPlan {
             request: request.clone(),
             view,
@@ -174,10 +190,14 @@ impl<R: Request + Clone> Machine<R> {
                 && cx.rules.signed
                 && facts.limits.signs_summaries
                 && facts.destination != Destination::Translated
+                && returns_signed != Some(false)
                 && cx.quirks.asks_signed(facts.account, cx.now),
             max_text_bytes: None,
             omit_optional_fields: cx.quirks.omits_optional_fields(facts.account, cx.now),
             refuse_calls: false,
+            alternate_roles: cx.quirks.needs_alternating_roles(facts.account, cx.now),
+            window: cx.model(facts).window.min(self.client_limit(facts, cx) / 3 * 4),
+            is_trial: returns_signed.is_none(),
         };
         let awaits_reply = self.answered.as_ref().map(|last| last.id);
         self.state.budget.spend(cut.tokens);
@@ -188,6 +208,7 @@ impl<R: Request + Clone> Machine<R> {
             awaits_reply: if cut.key.is_none() { awaits_reply } else { None },
             rescues,
             is_cached: cut.is_cached,
+            is_overlapped: false,
             started: self.now(),
             stage: JobStage::Queued,
             tried: Tried::default(),
@@ -325,6 +346,14 @@ impl<R: Request + Clone> Machine<R> {
         // A request cannot go on without its piece, however little that saves.
         let saves_little = job.rescues.is_none() && job.saves_little(&draft);
         let covered = job.plan.tokens;
+        if draft.signed {
+            cx.quirks.limits.learn_support(
+                Feature::SignedSummary,
+                job.plan.request.facts(),
+                true,
+                cx.now,
+            );
+        }
         cx.quirks.learn(account, Quirk::Served, cx.now);
         if missed_cache && cx.quirks.learn(account, Quirk::MissedCache { signed }, cx.now) && signed
         {
@@ -344,7 +373,22 @@ impl<R: Request + Clone> Machine<R> {
         let (request, signed, tokens) =
             (job.plan.request.clone(), job.plan.signed, job.plan.tokens);
         let (account, window) = (request.facts().account, cx.model(request.facts()).window);
-        if let SummaryFailure::Rejected(rejection) = &failure {
+        let may_have_collided = job.is_overlapped && !job.tried.collision;
+        let mut collided = false;
+        if failure == SummaryFailure::NotSigned {
+            let is_news = cx.quirks.limits.learn_support(
+                Feature::SignedSummary,
+                request.facts(),
+                false,
+                cx.now,
+            );
+            if cx.quirks.learn(account, Quirk::SignedRejected, cx.now) || is_news {
+                self.notify(Notice::SignedNotOffered);
+            }
+        }
+        if let SummaryFailure::Rejected(rejection, _) = &failure {
+            collided = may_have_collided
+                && self.learn_collision(request.facts(), rejection.cause, tokens, cx);
             self.note_rejection(account, rejection, cx);
             // A request that is turned away is not billed.
             if rejection.status < 500 {
@@ -356,7 +400,8 @@ impl<R: Request + Clone> Machine<R> {
         }
         let may_retry = !cx.session.stopping && self.can_afford(&request, tokens, cx);
         let Some(job) = self.job_mut(id) else { return };
-        let retries = may_retry && job.fall_back(&failure, window);
+        job.tried.collision |= collided;
+        let retries = may_retry && (collided || job.fall_back(&failure, window));
         debug!(job = id.0, %failure, signed, retries, "a summary's request failed");
         if retries {
             job.stage = JobStage::Retrying;
@@ -364,14 +409,18 @@ impl<R: Request + Clone> Machine<R> {
         }
         match &failure {
             SummaryFailure::Unusable(_) => self.prefers_text = signed,
-            SummaryFailure::Rejected(rejection) if rejection.cause == Cause::Invalid => {
+            SummaryFailure::Rejected(rejection, _) if rejection.cause == Cause::Invalid => {
                 self.learn(account, Quirk::Refused, Notice::Halted, cx);
             }
             // Some upstreams fail in this way on a parameter that they do not know.
-            SummaryFailure::Rejected(rejection)
+            SummaryFailure::Rejected(rejection, _)
                 if signed && rejection.cause == Cause::Service && !rejection.is_transient =>
             {
                 cx.quirks.learn(account, Quirk::SignedFailed, cx.now);
+            }
+            // The outage may be one of signed summaries alone.
+            SummaryFailure::Rejected(rejection, _) if rejection.cause == Cause::Service => {
+                self.prefers_text = signed;
             }
             _ => {}
         }
@@ -385,13 +434,26 @@ impl<R: Request + Clone> Machine<R> {
             return self.on_piece_ended(owner, from, Some(failure));
         }
         self.state.backoff.on_failure(self.now());
-        self.emit(EventKind::Failed { trigger: job.plan.trigger, reason: failure.to_string() });
+        self.report_failure(job.plan.trigger, &failure);
+    }
+
+    pub(super) fn report_failure(&mut self, trigger: Trigger, failure: &SummaryFailure) {
+        let (reason, remedy) = (failure.to_string(), failure.remedy());
+        self.emit(EventKind::Failed {
+            trigger,
+            reason: reason.clone(),
+            remedy: remedy.map(Into::into),
+        });
+        if let Some(remedy) = remedy {
+            self.effects.push_back(Effect::Problem(Problem::SummaryFailed { reason, remedy }));
+        }
     }
 
     /// `phase` becomes that of the branches that waited for the job.
     fn remove_job(&mut self, id: JobId, phase: SummaryPhase) -> Option<Job<R>> {
         let position = self.jobs.iter().position(|job| job.id == id)?;
         self.replace_phase(SummaryPhase::Writing(id), phase);
+        self.note_job_ended(id);
         self.effects.push_back(Effect::Wake);
         Some(self.jobs.remove(position))
     }

@@ -1,7 +1,9 @@
 //! Reading an idle conversation's cache, which renews it.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use conversation::Reply;
 use engine::machine::{WarmPlan, Warming};
 use store::ledger::{Entry, Kind};
 
@@ -17,11 +19,19 @@ pub(super) async fn run(
     let mut warming = Warming::Failed;
     if let Some(outbound) = request.dialect().keep_warm_request(viewed, omit_optional_fields) {
         let entry = Entry { kind: Kind::KeepWarm, ..Entry::default() };
-        let own = OwnRequest::new(&core, &conversation, &request, entry);
-        warming = match own.send(outbound, || {}).await.map(|reply| reply.usage) {
-            Ok(Some(usage)) => Warming::Served(request.usage(usage)),
-            Ok(None) => Warming::Failed,
-            Err(rejection) => Warming::Rejected(rejection),
+        let expects_reply = request.dialect().answers_keep_warm(&request.headers);
+        let is_ignored = |reply: &Reply| !expects_reply && reply.output_bytes > 0;
+        let until_ignored = |reply: &Reply| match is_ignored(reply) {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        };
+        let mut own = OwnRequest::new(&core, &conversation, &request, entry);
+        warming = match own.send(outbound, until_ignored).await {
+            Ok(reply) if is_ignored(&reply) => Warming::Ignored,
+            Ok(reply) => {
+                reply.usage.map_or(Warming::Failed, |it| Warming::Served(request.usage(it)))
+            }
+            Err((rejection, _)) => Warming::Rejected(rejection),
         };
     }
     super::drive(&core, &conversation, |machine, cx| machine.handle_warming(warming, cx));

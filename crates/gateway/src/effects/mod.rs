@@ -1,7 +1,9 @@
 //! Giving a conversation's machine its inputs, and carrying out the effects.
 
+pub mod describe_server;
 mod keep_warm;
 mod own_request;
+pub mod probe;
 mod session_tasks;
 mod summary;
 pub mod views;
@@ -11,7 +13,7 @@ use std::sync::Arc;
 use engine::machine::{Context, Effect, Hook};
 use host::blocking;
 
-use crate::state::{ClientRequest, Conversation, Core, Machine, SessionClosed, events};
+use crate::state::{ClientRequest, Conversation, Core, Machine, SessionClosed, events, problems};
 
 /// Every input that can change a machine goes through here.
 pub fn drive<T>(
@@ -72,5 +74,7 @@ fn carry_out(
             tasks.spawn(async move { conversation.save(&core).await });
         }
         Effect::Emit(event) => events::announce(&core, &conversation, event),
+        Effect::Problem(problem) => problems::raise(&core, &conversation, problem, None),
+        Effect::Resolved(kind) => core.problems.resolve(id, kind),
     }
 }

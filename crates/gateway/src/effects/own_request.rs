@@ -1,74 +1,82 @@
 //! Sending a request of our own, on the route and with the credential of one of the client's.
 
+use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::Duration;
 
-use conversation::{ApiError, Outbound, Reply, Tap};
+use conversation::{ApiError, Outbound, Reply, Tap, Usage};
 use engine::machine::Rejection as RejectionFacts;
 use http::StatusCode;
 use http_body_util::BodyExt;
 use store::ledger::Entry;
 
+use crate::net::Response;
 use crate::state::{ClientRequest, Conversation, Core, Rejection};
 
 /// Enters what it used in the ledger when it is dropped, so also if it is given up half way.
 pub(super) struct OwnRequest<'a> {
     core: &'a Core,
     conversation: &'a Conversation,
-    origin: &'a ClientRequest,
-    entry: Entry,
+    origin: &'a Arc<ClientRequest>,
+    /// What the request is, for the ledger.
+    pub entry: Entry,
+    /// The reply while it arrives, and its usage afterwards.
     tap: Option<Tap>,
+    usage: Option<Usage>,
 }
 
 impl<'a> OwnRequest<'a> {
-    /// `entry` says what it is, for the ledger.
     pub fn new(
         core: &'a Core,
         conversation: &'a Conversation,
-        origin: &'a ClientRequest,
+        origin: &'a Arc<ClientRequest>,
         entry: Entry,
     ) -> Self {
-        Self {
-            core,
-            conversation,
-            origin,
-            entry: Entry { started: core.now(), ..entry },
-            tap: None,
+        let entry = Entry { started: core.now(), ..entry };
+        Self { core, conversation, origin, entry, tap: None, usage: None }
+    }
+
+    /// Reads the reply, and calls `on_progress` at its start and after each part. It hangs up when
+    /// that breaks. An error comes with the upstream's words, fit to be shown.
+    pub async fn send(
+        &mut self,
+        outbound: Outbound,
+        on_progress: impl Fn(&Reply) -> ControlFlow<()>,
+    ) -> Result<Reply, (RejectionFacts, String)> {
+        let dialect = self.origin.dialect();
+        let outcome =
+            tokio::time::timeout(MAX_DURATION, self.exchange(outbound, on_progress)).await;
+        let timed_out = || ApiError::new(StatusCode::GATEWAY_TIMEOUT, "no reply in time");
+        match outcome.unwrap_or_else(|_| Err(Rejection::new(dialect, timed_out()))) {
+            Ok(reply) => Ok(reply),
+            Err(rejection) => {
+                Err((rejection.facts(dialect), self.origin.quote(&rejection.error).await))
+            }
         }
     }
 
-    /// Reads the whole reply, and calls `on_progress` for each part of it.
-    pub async fn send(
-        mut self,
+    async fn exchange(
+        &mut self,
         Outbound { headers, body }: Outbound,
-        on_progress: impl Fn(),
-    ) -> Result<Reply, RejectionFacts> {
-        let dialect = self.origin.dialect();
-        let facts = |error| Rejection::new(dialect, error).facts(dialect);
-        let exchange = async {
-            let response = self.origin.send(self.core, headers, &body).await;
-            let response = response.map_err(|rejection| rejection.facts(dialect))?;
-            self.entry.plan = self.origin.plan_entry(response.headers());
-            let tap = self.tap.insert(Tap::new(dialect, response.headers()));
-            let mut body = response.into_body();
-            on_progress();
-            while let Some(Ok(frame)) = body.frame().await {
-                tap.push(&frame.into_data().unwrap_or_default());
-                on_progress();
-            }
-            Ok(())
-        };
-        tokio::time::timeout(MAX_DURATION, exchange)
-            .await
-            .map_err(|_| facts(ApiError::new(StatusCode::GATEWAY_TIMEOUT, "no reply in time")))??;
+        on_progress: impl Fn(&Reply) -> ControlFlow<()>,
+    ) -> Result<Reply, Box<Rejection>> {
+        let (parts, mut body) = self.origin.send(self.core, headers, &body).await?.into_parts();
+        self.entry.plan = self.origin.plan_entry(&parts.headers);
+        let tap = self.tap.insert(Tap::new(self.origin.dialect(), &parts.headers));
+        while on_progress(tap.reply()).is_continue()
+            && let Some(Ok(frame)) = body.frame().await
+        {
+            tap.push(&frame.into_data().unwrap_or_default());
+        }
         let mut reply = self.finish();
-        reply.error.take().map_or(Ok(reply), |error| Err(facts(error)))
+        let Some(error) = reply.error.take() else { return Ok(reply) };
+        let response = Response::from_parts(parts, Default::default());
+        Err(self.origin.track_late_rejection(self.core, Box::new(Rejection { error, response })))
     }
 
     fn finish(&mut self) -> Reply {
         let reply = self.tap.take().map(Tap::finish).unwrap_or_default();
-        if reply.usage.is_some() {
-            self.origin.record_cost(self.core, self.conversation, self.entry.clone(), reply.usage);
-        }
+        self.usage = self.usage.or(reply.usage);
         reply
     }
 }
@@ -76,8 +84,12 @@ impl<'a> OwnRequest<'a> {
 impl Drop for OwnRequest<'_> {
     fn drop(&mut self) {
         // A second panic, while the first unwinds, would end the process.
-        if !std::thread::panicking() {
-            self.finish();
+        if std::thread::panicking() {
+            return;
+        }
+        self.finish();
+        if self.usage.is_some() {
+            self.origin.record_cost(self.core, self.conversation, self.entry.clone(), self.usage);
         }
     }
 }

@@ -1,16 +1,19 @@
 //! Running one summary job: its requests, and storing what they give.
 
+use std::ops::ControlFlow;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use control::swap::HookOutcome;
-use conversation::SummaryRequest;
+use conversation::summary::Length;
 use conversation::view::{Layout, Summary, ViewedRequest};
+use conversation::{Reply, StopReason, SummaryRequest, Unusable};
 use engine::catalog::Checkpoint;
 use engine::machine::{Context, Draft, JobId, JobStep, SummaryFailure, SummaryPlan, SummaryView};
 use futures_util::FutureExt;
 use host::blocking;
 use store::ledger::{Entry, Kind};
+use tokio::sync::OwnedRwLockWriteGuard;
 use tokio::task::JoinHandle;
 
 use super::own_request::OwnRequest;
@@ -18,8 +21,15 @@ use super::{session_tasks, views};
 use crate::state::{ClientRequest, Conversation, Core, Machine};
 
 pub(super) async fn run(core: Arc<Core>, conversation: Arc<Conversation>, id: JobId) {
-    let mut job =
-        Job { core, conversation, id, hooks: None, summary: None, last_calls: Vec::new() };
+    let mut job = Job {
+        core,
+        conversation,
+        id,
+        hooks: None,
+        server: None,
+        summary: None,
+        last_calls: Vec::new(),
+    };
     if AssertUnwindSafe(job.run()).catch_unwind().await.is_err() {
         job.conversation.lock().machine.abandon_job(id);
         // This carries out the effects of that.
@@ -33,6 +43,9 @@ struct Job {
     id: JobId,
     /// The user's hooks, while they run.
     hooks: Option<JoinHandle<()>>,
+    /// The [lock](crate::state::ServerLocks) of a serial server. The job keeps it to its end, so
+    /// that a request which waits for the server finds the summary stored.
+    server: Option<OwnedRwLockWriteGuard<()>>,
     /// What the last request gave: a summary, or the names of the tools that the model called.
     summary: Option<Summary>,
     last_calls: Vec<String>,
@@ -47,6 +60,7 @@ impl Job {
             slot = core.summary_slots.acquire() => slot.ok(),
             () = conversation.wait_until(|machine| !machine.is_queued(id)) => None,
         };
+        self.reserve_server().await;
         let mut step = JobStep::Wait;
         loop {
             step = match step {
@@ -63,6 +77,22 @@ impl Job {
                 }
                 JobStep::Done => return,
             }
+        }
+    }
+
+    /// Waits until the job has the server to itself, if that is serial, or until the job has ended.
+    async fn reserve_server(&mut self) {
+        let plan =
+            self.conversation.lock().machine.job_plan(self.id).map(|it| it.request.served_model());
+        let is_serial =
+            |served: &_| self.core.accounts.quirks().servers.is_serial(*served, self.core.now());
+        let served = plan.filter(|_| self.server.is_none()).filter(is_serial);
+        let Some(lock) = served.and_then(|served| self.core.server_locks.of(served)) else {
+            return;
+        };
+        tokio::select! {
+            guard = lock.write_owned() => self.server = Some(guard),
+            () = self.conversation.wait_until(|machine| machine.job_plan(self.id).is_none()) => {}
         }
     }
 
@@ -123,6 +153,9 @@ impl Job {
         hook_instructions: String,
     ) -> Result<Draft, SummaryFailure> {
         let (request, count, signed) = (plan.request.clone(), plan.count, plan.signed);
+        let (length, is_trial) = (Length::new(plan.window, plan.tokens), signed && plan.is_trial);
+        // The server may have proved serial with this job's last request.
+        self.reserve_server().await;
         let workspace = session_tasks::read_workspace(&self.conversation).await;
         let settings = self.core.settings.get();
         let (layout, inserted) = match plan.view {
@@ -137,7 +170,7 @@ impl Job {
             }
         };
         let refused_calls = if plan.refuse_calls { self.last_calls.clone() } else { Vec::new() };
-        let outbound = blocking(move || {
+        let mut outbound = blocking(move || {
             let ClientRequest { headers, history, .. } = &*plan.request;
             let viewed = ViewedRequest { headers, history, inserted: &inserted, layout, count };
             let ask = SummaryRequest {
@@ -146,6 +179,8 @@ impl Job {
                 clip_bytes: plan.max_text_bytes,
                 drop_optional_fields: plan.omit_optional_fields,
                 refused_calls: &refused_calls,
+                alternate_roles: plan.alternate_roles,
+                length,
                 standing_instructions: &settings.compaction.instructions,
                 hook_instructions: &hook_instructions,
                 workspace: workspace.as_ref(),
@@ -154,23 +189,46 @@ impl Job {
         })
         .await;
 
-        let entry = Entry { kind: Kind::Summary, trigger: Some(plan.trigger), ..Entry::default() };
-        let own = OwnRequest::new(&self.core, &self.conversation, &request, entry);
+        // The token leads to the backend that has the turn's cache.
+        let token = self.conversation.lock().turn_token.clone();
+        let token = token.filter(|(account, _)| *account == request.account.id().key);
+        if let Some((name, (_, token))) = request.dialect().spec().turn_header.zip(token) {
+            outbound.headers.insert(name, token);
+        }
+
+        let trigger = Some(plan.trigger);
+        let entry = Entry { kind: Kind::Summary, trigger, is_failed: true, ..Entry::default() };
+        let mut own = OwnRequest::new(&self.core, &self.conversation, &request, entry);
         let began = std::sync::Once::new();
-        let on_progress = || {
-            began.call_once(|| {
-                super::drive(&self.core, &self.conversation, |machine, cx| {
-                    machine.handle_summary_accepted(self.id, cx)
+        let is_ignored =
+            |reply: &Reply| is_trial && reply.compaction.is_none() && reply.output_bytes > 0;
+        let on_progress = |reply: &Reply| {
+            if reply.has_output {
+                began.call_once(|| {
+                    self.drive(|machine, cx| machine.handle_summary_accepted(self.id, cx))
                 });
-            });
+            }
             self.conversation.lock().machine.handle_summary_progress(self.id);
+            match is_ignored(reply) || length.is_exceeded_by(reply) {
+                true => ControlFlow::Break(()),
+                false => ControlFlow::Continue(()),
+            }
         };
-        let reply = own.send(outbound, on_progress).await.map_err(SummaryFailure::Rejected)?;
-        if signed && reply.ignored_compaction() {
+        let reply = own.send(outbound, on_progress).await;
+        let reply =
+            reply.map_err(|(rejection, words)| SummaryFailure::Rejected(rejection, words))?;
+        let is_refusal = reply.stop_reason == Some(StopReason::Refusal);
+        if (signed && reply.ignored_compaction()) || (is_ignored(&reply) && !is_refusal) {
             return Err(SummaryFailure::NotSigned);
         }
         self.last_calls.clone_from(&reply.tool_names);
-        let summary = self.summary.insert(request.dialect().read_summary(&reply, signed)?).clone();
+        let summary = request.dialect().read_summary(&reply, signed)?;
+        if length.has_cut(&reply) {
+            return Err(Unusable::CutOff.into());
+        }
+        own.entry.is_failed = false;
+        drop(own);
+        self.summary = Some(summary.clone());
 
         let (signed, carry) = (summary.block.is_some(), request.carry(&self.core));
         let usage = request.usage(reply.usage.unwrap_or_default());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use conversation::view::{Carry, InsertedMessages};
 use conversation::{Digest, Workspace};
-use engine::catalog::Match;
+use engine::catalog::{Checkpoint, Match};
 use engine::view::ViewPlan;
 use host::blocking;
 
@@ -16,6 +16,21 @@ use crate::state::{ClientRequest, Conversation, Core};
 pub async fn load(core: &Core, key: Digest) -> Option<Arc<InsertedMessages>> {
     let storage = core.storage.clone();
     blocking(move || storage.inserted_messages(key).ok().flatten()).await
+}
+
+/// Stores the text of the checkpoint `from` once more, as `copy`.
+pub async fn copy(
+    core: &Core,
+    conversation: &Conversation,
+    from: Digest,
+    copy: Arc<Checkpoint>,
+) -> Option<Arc<Checkpoint>> {
+    let (storage, session) = (core.storage.clone(), conversation.id.session.clone());
+    blocking(move || {
+        let summary = storage.summary(from).ok()??;
+        storage.add_checkpoint(&session, copy.clone(), &summary).ok().map(|()| copy)
+    })
+    .await
 }
 
 /// A view that the plan wants stored is stored before this returns, and so before it is sent.

@@ -5,24 +5,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use config::compaction::Trigger;
+use conversation::quota::Exhausted;
 use conversation::{ApiError, Cause, Class, Digest, Excess, Outbound, Reply};
-use engine::catalog::Match;
+use engine::catalog::{Checkpoint, Match};
 use engine::machine::{
     self, Context, Ending, LocalError, Next, ReplyEvent, RequestId, RequestReport,
 };
 use engine::policy::elapsed;
+use engine::problem::{Problem, ProblemKind, Reset};
 use engine::view::{ResolvedView, ViewPlan};
 use http::header::ACCEPT_ENCODING;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use jiff::Timestamp;
 use store::ledger::{Entry, Kind, PlanEntry};
+use tokio::sync::OwnedRwLockReadGuard;
 
 use super::keep_alive::KeepAlive;
 use super::opening;
-use crate::effects::{self, views};
+use crate::effects::{self, describe_server, probe, views};
 use crate::net::{self, Response};
 use crate::state::{
-    ClientRequest, Conversation, Core, Destinations, Diverter, Machine, Rejection, events,
+    ClientRequest, Conversation, Core, Destinations, Diverter, Machine, Rejection, events, problems,
 };
 
 pub(super) struct RequestContext {
@@ -34,6 +37,8 @@ pub(super) struct RequestContext {
     /// `None` with overflow off.
     destinations: Option<Destinations>,
     keep_alive: KeepAlive,
+    /// Its share of the [server's lock](crate::state::ServerLocks), while it is at the server.
+    server_share: Option<OwnedRwLockReadGuard<()>>,
     /// The error that the client gets if nothing else is left to try.
     rejection: Option<Box<Rejection>>,
     /// What the reply has said of the plan that pays for it.
@@ -56,6 +61,7 @@ impl RequestContext {
         if let Some(destinations) = &mut destinations {
             request = destinations.first().await;
         }
+        describe_server::start(core, &conversation, &request);
         let (id, next) = effects::drive(core, &conversation, |machine, cx| {
             machine.handle_request(request.clone(), cx)
         });
@@ -67,6 +73,7 @@ impl RequestContext {
             id,
             started,
             destinations,
+            server_share: None,
             rejection: None,
             plan: None,
             answered_locally: false,
@@ -89,8 +96,36 @@ impl RequestContext {
         self.drive(|machine, cx| machine.handle_view(self.id, inserted, cx))
     }
 
+    pub async fn copy_checkpoint(&mut self, from: Digest, copy: Arc<Checkpoint>) -> Next {
+        let copy = views::copy(&self.core, &self.conversation, from, copy).await;
+        self.drive(|machine, cx| machine.handle_copy(self.id, from, copy, cx))
+    }
+
+    /// Returns false if a summary has the server to itself, or is next to.
+    pub fn try_enter_server(&mut self) -> bool {
+        let lock = self.core.server_locks.of(self.request.served_model());
+        let is_exempt = self.server_share.is_some() || self.request.counts_tokens();
+        let Some(lock) = lock.filter(|_| !is_exempt) else { return true };
+        self.server_share = lock.try_read_owned().ok();
+        self.server_share.is_some()
+    }
+
+    pub async fn wait_for_server(&mut self) -> Next {
+        self.keep_alive.arm();
+        if let Some(lock) = self.core.server_locks.of(self.request.served_model()) {
+            self.server_share = Some(lock.read_owned().await);
+        }
+        self.drive(|machine, cx| machine.handle_server_wait(self.id, cx))
+    }
+
+    pub async fn probe(&mut self, cut: usize) -> Next {
+        let passed = probe::run(&self.core, &self.conversation, &self.request, cut).await;
+        self.drive(|machine, cx| machine.handle_probe(self.id, passed, cx))
+    }
+
     pub async fn wait_for_summary(&mut self) -> Next {
         self.keep_alive.arm();
+        self.server_share = None;
         let (core, conversation, id) = (&self.core, &self.conversation, self.id);
         let poll =
             || match effects::drive(core, conversation, |machine, cx| machine.poll_request(id, cx))
@@ -129,13 +164,15 @@ impl RequestContext {
         for (name, value) in spec.swapped_reply_headers.iter().filter(|_| view.base().is_some()) {
             response.headers_mut().insert(*name, HeaderValue::from_static(value));
         }
-        match spec.rejects_in_stream && request.info.streams {
-            true => opening::read(request.dialect(), response, &self.keep_alive).await,
-            false => Ok(response),
+        if !request.info.streams {
+            return Ok(response);
         }
+        let opened = opening::read(request.dialect(), response, &self.keep_alive).await;
+        opened.map_err(|rejection| request.track_late_rejection(&self.core, rejection))
     }
 
     pub fn on_rejection(&mut self, rejection: Box<Rejection>) -> Next {
+        self.server_share = None;
         let facts = rejection.facts(self.request.dialect());
         self.rejection = Some(rejection);
         self.drive(|machine, cx| machine.handle_rejection(self.id, facts, cx))
@@ -174,14 +211,46 @@ impl RequestContext {
 
     /// Tries the next overflow destination. With none left, returns the error for the client.
     pub async fn divert(&mut self) -> Result<Next, Response> {
-        let rejection = self.rejection.take().expect("an error comes before it is passed on");
+        let mut rejection = self.rejection.take().expect("an error comes before it is passed on");
+        let (said, dialect) = (rejection.error.clone(), self.request.dialect());
+        let excess = self.conversation.lock().machine.excess(self.id);
+        if let Some(excess) = excess.filter(|_| !said.is_transient()) {
+            rejection = rejection.into_too_long(dialect, excess);
+        }
         if let Some(destinations) = &mut self.destinations
             && let Some(request) = destinations.after_rejection(&rejection.error).await
         {
             self.request = request.clone();
             return Ok(self.drive(|machine, cx| machine.handle_diversion(self.id, request, cx)));
         }
+        self.report_rejection(&said, rejection.error.cause, rejection.response.headers()).await;
         Err(rejection.response)
+    }
+
+    /// The client gets an error with this cause, for the upstream's error `said`.
+    async fn report_rejection(&mut self, said: &ApiError, cause: Cause, headers: &HeaderMap) {
+        let request = &self.request;
+        // Overflow reports a limit itself, with the reason why it did not take over.
+        if request.info.class == Class::Side
+            || (cause == Cause::Limit && self.destinations.is_some())
+        {
+            return;
+        }
+        let resets = match request.dialect().read_exhausted(headers, said) {
+            Some(Exhausted::Plan { resets, .. }) => resets,
+            _ => None,
+        };
+        let problem = Problem::Rejected {
+            status: said.status.as_u16(),
+            cause,
+            words: request.quote(said).await,
+            resets: resets
+                .and_then(|second| Timestamp::from_second(second).ok())
+                .map(|time| Reset { time, local: control::local_time(time).to_string() }),
+        };
+        let is_the_accounts = matches!(cause, Cause::Limit | Cause::Unauthorized | Cause::Service);
+        let account = is_the_accounts.then(|| request.account.id().key);
+        problems::raise(&self.core, &self.conversation, problem, account);
     }
 
     /// Answers the client's own compaction from a summary. If that fails, returns the next step.
@@ -198,17 +267,72 @@ impl RequestContext {
         if let Some(destinations) = &self.destinations {
             destinations.served();
         }
+        if self.request.info.class != Class::Side {
+            let (id, account) = (&self.conversation.id, self.request.account.id().key);
+            self.core.problems.resolve_for_account(id, ProblemKind::Rejected, account);
+            self.core.problems.resolve(id, ProblemKind::UnreadableRequest);
+        }
+        if let Some(name) = self.request.dialect().spec().turn_header.filter(|_| self.is_step()) {
+            let token = self.request.headers.get(name).or(headers.get(name)).cloned();
+            self.conversation.lock().turn_token =
+                token.map(|it| (self.request.account.id().key, it));
+        }
         let quota = self.request.dialect().read_allowance(headers);
         self.drive(|machine, cx| machine.handle_reply(self.id, ReplyEvent::Accepted(quota), cx));
     }
 
-    /// The reply has reported the size of its prompt.
-    pub fn on_usage(&self, tokens: u64) {
-        self.drive(|machine, cx| machine.handle_reply(self.id, ReplyEvent::Usage(tokens), cx));
-        if matches!(self.request.info.class, Class::Step { .. }) {
+    /// The reply has reported the size of its prompt. Returns false if that cannot be true.
+    pub fn on_usage(&self, tokens: u64) -> bool {
+        let is_plausible = self.conversation.lock().machine.is_plausible_usage(self.id, tokens);
+        if is_plausible {
+            self.on_size(ReplyEvent::Usage(tokens));
+        }
+        is_plausible
+    }
+
+    /// The reply is whole, and has reported no usable size. `tokens` is what it said, or zero.
+    pub fn on_uncounted(&self, tokens: u64) {
+        self.on_size(ReplyEvent::Uncounted((tokens > 0).then_some(tokens)));
+    }
+
+    fn on_size(&self, event: ReplyEvent) {
+        self.drive(|machine, cx| machine.handle_reply(self.id, event, cx));
+        if self.is_step() {
             self.conversation.label(&self.request);
             events::warn_of_storage_fault(&self.core, &self.conversation);
         }
+    }
+
+    pub fn on_readable(&self, reply: &Reply) {
+        if self.is_step() {
+            let (id, account) = (&self.conversation.id, self.request.account.id().key);
+            self.core.problems.resolve_for_account(id, ProblemKind::UnreadableReply, account);
+        }
+        if reply.filled_window {
+            self.drive(|machine, cx| machine.handle_reply(self.id, ReplyEvent::CutByWindow, cx));
+        }
+        if let Some(error) = &reply.error {
+            let event = ReplyEvent::Broken(error.cause);
+            self.drive(|machine, cx| machine.handle_reply(self.id, event, cx));
+        }
+    }
+
+    /// `claims` are the values of the headers that describe the reply's body.
+    pub fn on_unreadable(&self, claims: Vec<&str>) {
+        if self.is_step() {
+            let format = match &claims[..] {
+                [] => "with no Content-Type".to_owned(),
+                _ => format!("sent as {:.100}", claims.join(", ")),
+            };
+            let (problem, account) =
+                (Problem::UnreadableReply { format }, self.request.account.id().key);
+            self.conversation.label(&self.request);
+            problems::raise(&self.core, &self.conversation, problem, Some(account));
+        }
+    }
+
+    fn is_step(&self) -> bool {
+        matches!(self.request.info.class, Class::Step { .. })
     }
 
     /// The last phase. It tells the machine and the ledger how the request ended.
@@ -220,6 +344,7 @@ impl RequestContext {
         };
         let report = self.drive(|machine, cx| machine.handle_end(self.id, ending, cx));
         self.finished = true;
+        self.server_share = None;
         // A request that failed has cost nothing, but a secondary's cap counts each that has begun.
         let has_begun = reply.has_output && self.request.diversion.is_some();
         let usage = reply.usage.or(has_begun.then(Default::default));
@@ -231,7 +356,10 @@ impl RequestContext {
         }
         let (now, mut state) = (self.core.now(), self.conversation.lock());
         state.seen = now;
-        if matches!(self.request.info.class, Class::Step { .. }) {
+        if self.is_step() {
+            if matches!(ending, Ending::TurnOver(_)) {
+                state.turn_token = None;
+            }
             state.tool_ids = reply.tool_ids;
         }
     }
@@ -249,6 +377,7 @@ impl RequestContext {
                 Entry { kind: Kind::Handoff, ..entry }
             }
             Class::Side => Entry { kind: Kind::Auxiliary, ..entry },
+            Class::Compaction { .. } if report.ran_in_background => compaction,
             Class::Compaction { .. } => {
                 Entry { pause: elapsed(self.started, self.core.now()), ..compaction }
             }

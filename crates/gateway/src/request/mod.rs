@@ -11,7 +11,6 @@ mod tap;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use conversation::ApiError;
 use engine::machine::Next;
@@ -36,8 +35,7 @@ pub async fn handle(
         Ok(Err(unread)) => unread.to_string(),
         Err(_) => "a fault in pauseless".to_owned(),
     };
-    core.unreadable.fetch_add(1, Relaxed);
-    incoming.relay_untouched(&reason).await
+    incoming.relay_untouched(core, &reason).await
 }
 
 /// The phases of one request, from top to bottom. The machine decides each step of the loop.
@@ -63,13 +61,16 @@ async fn serve(
                 // Plan.
                 Next::Load(key) => context.load_view(key).await,
                 Next::Build(plan) => context.build_view(plan).await,
+                Next::Copy { from, copy } => context.copy_checkpoint(from, copy).await,
                 Next::Wait => context.wait_for_summary().await,
                 // Send.
+                Next::Send { .. } if !context.try_enter_server() => context.wait_for_server().await,
                 Next::Send { view, delay } => match context.send(&view, delay).await {
                     // Tap. The request finishes when the client has had the reply's last byte.
                     Ok(response) => return tap::attach(context, response),
                     Err(rejection) => context.on_rejection(rejection),
                 },
+                Next::Probe { cut } => context.probe(cut).await,
                 // Fail over.
                 Next::PassSummaryError(rejection) => context.on_summary_rejection(rejection),
                 Next::PassError => match context.divert().await {

@@ -1,8 +1,10 @@
-//! The start of a stream, for an API that may reject a request there and not with a status.
+//! The start of a stream, where an upstream may reject a request with an event and not a status.
+
+use std::time::Duration;
 
 use axum::body::Body;
 use bytes::{Bytes, BytesMut};
-use conversation::{Cause, Dialect, Tap};
+use conversation::{Dialect, Tap};
 use futures_util::{StreamExt, stream};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 
@@ -11,18 +13,29 @@ use crate::net::Response;
 use crate::state::Rejection;
 
 /// Reads until the model begins, and returns what is still to be relayed. Whole events before that
-/// go to the client at once, since another try can follow them in the same stream.
+/// go to the client at once, if it lets another try follow them in the same stream.
 pub(super) async fn read(
     dialect: &'static dyn Dialect,
     response: Response,
     keep_alive: &KeepAlive,
 ) -> Result<Response, Box<Rejection>> {
     let (parts, body) = response.into_parts();
-    let can_follow =
-        [CONTENT_ENCODING, CONTENT_LENGTH].iter().all(|it| !parts.headers.contains_key(it));
+    let takes_second_opening = dialect.spec().takes_second_opening;
+    let can_follow = takes_second_opening
+        && [CONTENT_ENCODING, CONTENT_LENGTH].iter().all(|it| !parts.headers.contains_key(it));
     let (mut chunks, mut tap) = (body.into_data_stream().fuse(), Tap::new(dialect, &parts.headers));
     let (mut held, mut failure) = (BytesMut::new(), None);
-    while let Some(chunk) = chunks.next().await {
+    let (held_until, mut has_ended) = (tokio::time::Instant::now() + MAX_HELD_TIME, false);
+    loop {
+        let chunk = tokio::select! {
+            biased;
+            chunk = chunks.next() => chunk,
+            () = async { tokio::time::sleep_until(held_until).await }, if !can_follow => break,
+        };
+        let Some(chunk) = chunk else {
+            has_ended = true;
+            break;
+        };
         let Ok(chunk) = chunk.map_err(|error| failure = Some(Err(error))) else { break };
         held.extend_from_slice(&chunk);
         tap.push(&chunk);
@@ -34,23 +47,25 @@ pub(super) async fn read(
         {
             break;
         }
-        if can_follow && (held.ends_with(b"\n\n") || held.ends_with(b"\r\n\r\n")) {
+        if can_follow && tap.is_stream() && (held.ends_with(b"\n\n") || held.ends_with(b"\r\n\r\n"))
+        {
             keep_alive.send_early(&parts, held.split().freeze()).await;
         }
     }
     let held = stream::iter([Ok::<Bytes, _>(held.freeze())].into_iter().chain(failure));
     let response = Response::from_parts(parts, Body::from_stream(held.chain(chunks)));
-    let reply = tap.reply();
-    match reply.error.clone().filter(|_| !reply.has_output) {
-        Some(error)
-            if matches!(error.cause, Cause::TooLong(_) | Cause::Thinking | Cause::Limit) =>
-        {
+    // An error that is one JSON value is known only at its end.
+    let reply = if has_ended { tap.finish() } else { tap.reply().clone() };
+    match reply.error.filter(|_| !reply.has_output) {
+        Some(error) => {
             keep_alive.arm_if_open();
             Err(Box::new(Rejection { error, response }))
         }
-        _ => Ok(response),
+        None => Ok(response),
     }
 }
 
 /// The opening events repeat the request's tools and instructions, and no more.
 const MAX_HELD_BYTES: usize = 4 << 20;
+/// A rejection comes at once. The client has had no byte yet, and must not take that for silence.
+const MAX_HELD_TIME: Duration = Duration::from_secs(30);

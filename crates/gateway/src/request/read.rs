@@ -5,13 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::Body;
 use conversation::{ApiError, ConversationId, Dialect, Endpoint, History};
+use engine::problem::Problem;
 use host::blocking;
 use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, Request};
 use wire::{BodyReader, NoRoom, Pieces, encoding};
 
 use crate::net::{self, Response, Route};
-use crate::state::{ClientRequest, Conversation, Core, Terms};
+use crate::state::{ClientRequest, Conversation, Core, Terms, problems};
 
 /// A request whose body has arrived.
 pub struct Incoming {
@@ -98,14 +99,7 @@ impl Incoming {
         let account = core.accounts.identify(upstream, &self.headers, &history, &info);
         let request = Arc::new(ClientRequest {
             account,
-            terms: Terms::at_primary(
-                core,
-                &conversation.session,
-                &upstream.url,
-                account,
-                &history,
-                &info,
-            ),
+            terms: Terms::at_primary(core, &conversation, &upstream.url, account, &history, &info),
             route: self.route.clone(),
             path: self.path.clone(),
             headers: self.headers.clone(),
@@ -140,7 +134,15 @@ impl Incoming {
         Some(ConversationId::main(&newest.id.session))
     }
 
-    pub(super) async fn relay_untouched(self, reason: &str) -> Result<Response, ApiError> {
+    pub(super) async fn relay_untouched(
+        self,
+        core: &Core,
+        reason: &str,
+    ) -> Result<Response, ApiError> {
+        core.unreadable.fetch_add(1, Relaxed);
+        if let Some(id) = &self.named {
+            problems::raise(core, &*core.conversation(id).await, Problem::UnreadableRequest, None);
+        }
         tracing::warn!("relaying a body of {} bytes untouched: {reason}", self.body.size());
         self.route.post(&self.path, self.headers, &(&self.body).into()).await
     }

@@ -6,7 +6,9 @@ use std::task::{Context, Poll, ready};
 
 use axum::body::Body;
 use bytes::Bytes;
-use conversation::{Reply, Tap};
+use conversation::Tap;
+use http::HeaderValue;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http_body::{Frame, SizeHint};
 
 use super::context::RequestContext;
@@ -15,7 +17,8 @@ use crate::net::Response;
 /// The response, with its body passing through a tap on its way to the client.
 pub(super) fn attach(context: RequestContext, response: Response) -> Response {
     let tap = Tap::new(context.request.dialect(), response.headers());
-    let mut reader = Some(Reader { context, tap, has_usage: false });
+    let format = [CONTENT_TYPE, CONTENT_ENCODING].map(|name| response.headers().get(name).cloned());
+    let mut reader = Some(Reader { context, tap, format, has_usage: false, rejected_tokens: 0 });
     guard(&mut reader, |mut reader| {
         reader.context.on_accepted(response.headers());
         Some(reader)
@@ -26,24 +29,39 @@ pub(super) fn attach(context: RequestContext, response: Response) -> Response {
 struct Reader {
     context: RequestContext,
     tap: Tap,
+    /// What the headers claim of the body, for a reply that cannot be read.
+    format: [Option<HeaderValue>; 2],
     has_usage: bool,
+    /// The last size of the prompt that was reported, and that cannot be true.
+    rejected_tokens: u64,
 }
 
 impl Reader {
     /// Returns `None` once the reply is whole.
     fn read(mut self, chunk: &[u8]) -> Option<Self> {
         self.tap.push(chunk);
-        if !self.has_usage {
-            self.has_usage = report_usage(&self.context, self.tap.reply());
+        let tokens = self.tap.reply().usage.map_or(0, |usage| usage.context);
+        if !self.has_usage && tokens != self.rejected_tokens {
+            self.has_usage = self.context.on_usage(tokens);
+            self.rejected_tokens = tokens;
         }
-        if self.tap.reply().complete { self.finish() } else { Some(self) }
+        if self.tap.reply().complete { self.finish(true) } else { Some(self) }
     }
 
-    fn finish(mut self) -> Option<Self> {
+    /// `is_whole` is false if the client has hung up, or the connection has broken.
+    fn finish(mut self, is_whole: bool) -> Option<Self> {
         let reply = self.tap.finish();
+        if is_whole && !reply.is_readable() {
+            let claims = self.format.iter().flatten().filter_map(|value| value.to_str().ok());
+            self.context.on_unreadable(claims.collect());
+        } else if reply.is_readable() {
+            self.context.on_readable(&reply);
+        }
         // A reply that is not streamed begins and ends at once.
-        if !self.has_usage {
-            report_usage(&self.context, &reply);
+        let tokens = reply.usage.map_or(0, |usage| usage.context);
+        let was_served = reply.complete || (is_whole && reply.has_output && reply.error.is_none());
+        if !self.has_usage && !self.context.on_usage(tokens) && was_served {
+            self.context.on_uncounted(tokens);
         }
         if let Some(reasons) = &reply.transformations {
             tracing::debug!("{} {}", conversation::TRANSFORMED, reasons.join(" ").escape_debug());
@@ -51,15 +69,6 @@ impl Reader {
         self.context.finish(reply);
         None
     }
-}
-
-/// Returns false while the reply has no usage.
-fn report_usage(context: &RequestContext, reply: &Reply) -> bool {
-    let tokens = reply.usage.map_or(0, |usage| usage.context);
-    if tokens > 0 {
-        context.on_usage(tokens);
-    }
-    tokens > 0
 }
 
 /// A panic in `step` ends the reading, and the reply goes on to the client.
@@ -89,7 +98,8 @@ impl TappedBody {
 impl Drop for TappedBody {
     fn drop(&mut self) {
         self.catch_up();
-        guard(&mut self.reader, Reader::finish);
+        let is_whole = http_body::Body::is_end_stream(&self.body);
+        guard(&mut self.reader, |reader| reader.finish(is_whole));
     }
 }
 
@@ -112,7 +122,8 @@ impl http_body::Body for TappedBody {
             self.unread = frame.data_ref().cloned();
             self.flushed = false;
         } else {
-            guard(&mut self.reader, Reader::finish);
+            let is_whole = frame.is_none();
+            guard(&mut self.reader, |reader| reader.finish(is_whole));
         }
         Poll::Ready(frame)
     }

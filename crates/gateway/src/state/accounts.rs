@@ -1,16 +1,15 @@
 //! What is known of each upstream, account and model. Only the learned limits are stored.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::Hash;
 
 use config::{Paths, Upstream};
 use conversation::{History, RequestInfo, Spec};
+use engine::learned::stable_hash;
 use engine::quirks::{self, Quirks};
 use http::HeaderMap;
 use parking_lot::{Mutex, MutexGuard};
 
 pub struct Accounts {
-    /// It has no random seed, so that a learned limit is found again after a restart.
-    hasher: BuildHasherDefault<DefaultHasher>,
     quirks: Mutex<Quirks>,
 }
 
@@ -64,7 +63,7 @@ impl Accounts {
     pub fn load(paths: &Paths) -> Self {
         let json = std::fs::read(paths.learned_limits()).unwrap_or_default();
         let quirks = Quirks::with_limits(serde_json::from_slice(&json).unwrap_or_default());
-        Self { hasher: BuildHasherDefault::new(), quirks: Mutex::new(quirks) }
+        Self { quirks: Mutex::new(quirks) }
     }
 
     /// Stores the learned limits if they have changed.
@@ -87,14 +86,13 @@ impl Accounts {
         let credential = Credential::of(upstream, headers, history.dialect().spec());
         // A login's token changes every few hours, and its account does not.
         let account = info.account_id.as_deref().ok_or(credential);
-        let key =
-            self.hasher.hash_one((&upstream.url, account, history.model(), info.long_context));
+        let key = stable_hash((&upstream.url, account, history.model(), info.long_context));
         Account { key, credential, plan_name: history.dialect().spec().plan_name }
     }
 
     /// The account as it is known at another provider, whose quirks are its own.
     pub fn elsewhere(&self, account: Account, provider: impl Hash) -> Account {
-        Account { key: self.hasher.hash_one((account.key, provider)), ..account }
+        Account { key: stable_hash((account.key, provider)), ..account }
     }
 
     pub fn quirks(&self) -> MutexGuard<'_, Quirks> {

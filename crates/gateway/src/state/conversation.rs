@@ -1,13 +1,14 @@
 //! One conversation: a session's main one, or a subagent's.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::pin::pin;
 use std::sync::Arc;
 
 use conversation::{ConversationId, Digest};
+use engine::learned::stable_hash;
 use engine::machine::{Context, Persisted, SessionFacts, Status};
 use engine::policy::Rules;
 use host::blocking;
+use http::HeaderValue;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
@@ -39,6 +40,9 @@ pub struct State {
     pub seen: Timestamp,
     /// The calls in the last reply, by which a call of our own tool is traced here.
     pub tool_ids: Vec<String>,
+    /// The value of the dialect's turn header while a turn is under way, and the key of the account
+    /// that was given it.
+    pub turn_token: Option<(u64, HeaderValue)>,
     /// The checkpoints and views that it has come to use since it was last stored.
     pub uses: Vec<Digest>,
     revision: Revision,
@@ -89,6 +93,7 @@ impl Conversation {
             model: None,
             seen: now,
             tool_ids: Vec::new(),
+            turn_token: None,
             uses: Vec::new(),
             revision: Revision::default(),
             is_unsaved: false,
@@ -258,8 +263,7 @@ impl Conversation {
             attended: client.is_some_and(|client| client.attended),
             client_compacts: client.is_some_and(|client| !client.compaction_off),
             client_defers: client.is_some_and(|client| client.limits.can_defer),
-            folder: BuildHasherDefault::<DefaultHasher>::new()
-                .hash_one(client.map(|client| &client.folder)),
+            folder: stable_hash(client.map(|client| &client.folder)),
             idle_compaction: client.is_none_or(|client| !client.idle_compaction_off),
             idle_floor: client.and_then(|client| client.idle_floor),
             ..gateway

@@ -14,9 +14,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::events::Events;
+use super::problems::Problems;
 use super::{
-    Accounts, Conversation, Conversations, LiveSettings, QuotaTracker, Record, Session, Signals,
-    Storage,
+    Accounts, Conversation, Conversations, LiveSettings, QuotaTracker, Record, ServerLocks,
+    Session, Signals, Storage,
 };
 use crate::net::Upstreams;
 
@@ -37,6 +38,8 @@ pub struct Core {
     pub(crate) accounts: Accounts,
     pub(crate) quotas: Arc<QuotaTracker>,
     pub(crate) events: Events,
+    pub(crate) problems: Problems,
+    pub(crate) server_locks: ServerLocks,
     pub(crate) signals: Signals,
     pub(crate) upstreams: Upstreams,
     pub(crate) requests: AtomicU64,
@@ -72,6 +75,8 @@ impl Core {
             paths,
             conversations: Default::default(),
             events: Default::default(),
+            problems: Default::default(),
+            server_locks: Default::default(),
             signals: Default::default(),
             upstreams: Upstreams::new(clients[0].spec().api_host),
             requests: AtomicU64::new(0),

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use config::compaction::Notices;
+use config::compaction::{Notices, Trigger};
 use control::session::Label;
 use control::{Event, EventKind};
+use engine::problem::ProblemKind;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::process::Command;
@@ -24,7 +25,12 @@ impl Events {
 
 pub fn announce(core: &Core, conversation: &Conversation, kind: EventKind) {
     let (event, level) = (record(core, conversation, kind), core.settings.get().compaction.notices);
-    conversation.session.lock().notices.push_event(&event, level);
+    // The agent has shown the first failure, and `status` has the newest.
+    let is_repeat = matches!(event.kind, EventKind::Failed { trigger, .. } if trigger != Trigger::Manual)
+        && core.problems.get(&conversation.id, ProblemKind::SummaryFailed).is_some();
+    if !is_repeat || level == Notices::All {
+        conversation.session.lock().notices.push_event(&event, level);
+    }
 }
 
 /// A note that the session is shown even with `compaction.notices` off, but not after `until`.
@@ -52,7 +58,7 @@ pub fn warn_of_storage_fault(core: &Core, conversation: &Conversation) {
 }
 
 /// Tells all but the client.
-fn record(core: &Core, conversation: &Conversation, kind: EventKind) -> Event {
+pub(super) fn record(core: &Core, conversation: &Conversation, kind: EventKind) -> Event {
     let (id, settings, kind) = (&conversation.id, core.settings.get(), masked(kind));
     tracing::info!("{id}: {kind}");
     if settings.idle.notify && matches!(kind, EventKind::Held { .. }) {

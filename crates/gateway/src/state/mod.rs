@@ -8,8 +8,10 @@ mod core;
 mod diversion;
 pub mod events;
 pub mod notices;
+pub mod problems;
 mod quota;
 mod request;
+mod servers;
 mod session;
 mod settings;
 mod signals;
@@ -27,6 +29,7 @@ pub use diversion::{
 };
 pub use quota::{CredentialQuota, QuotaTracker};
 pub use request::{ClientRequest, Rejection};
+pub use servers::ServerLocks;
 pub use session::{Session, SessionRecord};
 pub use settings::LiveSettings;
 pub use signals::{SessionClosed, Signals};

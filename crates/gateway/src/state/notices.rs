@@ -6,6 +6,7 @@ use control::{Event, EventKind};
 use conversation::ConversationId;
 use engine::event::Notice;
 use engine::notices;
+use engine::problem::ProblemKind;
 use jiff::Timestamp;
 
 use super::{Core, Session};
@@ -17,6 +18,8 @@ enum Queued {
     Event(Event),
     /// The storage's fault, as it is when it is shown.
     StorageFault,
+    /// A conversation's problem, if it still stands when it is shown.
+    Problem(ConversationId, ProblemKind),
     /// It is shown at every level, unless the time has come at which it stops being true.
     Line(String, Option<Timestamp>),
 }
@@ -29,6 +32,13 @@ impl Queue {
     pub(super) fn push_storage_fault(&mut self) {
         self.0.retain(|queued| !matches!(queued, Queued::StorageFault));
         self.push(Queued::StorageFault);
+    }
+
+    pub(super) fn push_problem(&mut self, conversation: ConversationId, kind: ProblemKind) {
+        self.0.retain(
+            |it| !matches!(it, Queued::Problem(id, own) if (id, *own) == (&conversation, kind)),
+        );
+        self.push(Queued::Problem(conversation, kind));
     }
 
     /// Call it for every event, since one that is not shown may still outdate another.
@@ -64,6 +74,10 @@ pub fn take(core: &Core, session: &Session) -> Vec<String> {
     let show = |queued| match queued {
         Queued::Event(event) => current(core, event),
         Queued::StorageFault => core.storage.fault_notice().as_deref().map(mask::mask),
+        Queued::Problem(id, kind) => {
+            let prefix = if id.agent.is_some() { "subagent: " } else { "" };
+            core.problems.get(&id, kind).map(|problem| format!("{prefix}{problem}"))
+        }
         Queued::Line(line, until) => until.is_none_or(|until| core.now() < until).then_some(line),
     };
     queue.0.into_iter().filter_map(show).collect()

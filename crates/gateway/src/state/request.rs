@@ -5,15 +5,15 @@ use std::sync::Arc;
 use axum::body::Body;
 use config::models::{Model, Premium, Tier};
 use conversation::view::{Carry, CarryLimits, ViewedRequest};
-use conversation::{ApiError, Cause, Dialect, Endpoint, History, RequestInfo};
+use conversation::{ApiError, Dialect, Endpoint, Excess, History, RequestInfo};
 use engine::cost::plan::{Level, Reading};
 use engine::cost::{Billing, Lifetime, Usage};
-use engine::learned::Limit;
 use engine::machine::{self, Destination, RequestFacts};
 use engine::policy::elapsed;
+use engine::server::ServedModel;
 use engine::view::ResolvedView;
-use http::header::CONTENT_ENCODING;
-use http::{HeaderMap, HeaderValue};
+use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use store::ledger::{Entry, PlanEntry};
 use wire::Pieces;
@@ -57,10 +57,39 @@ impl ClientRequest {
 
     pub fn carry(&self, core: &Core) -> Carry {
         let facts = machine::Request::facts(self);
-        let learned = core.accounts.quirks().limits.get(Limit::Window, facts, core.now());
+        let window = core.accounts.quirks().window(facts, core.now());
         let verbatim = core.settings.get().compaction.verbatim.0;
-        let limits = CarryLimits { verbatim, window: learned.unwrap_or(facts.model.window) };
+        let limits = CarryLimits { verbatim, window };
         Carry { seal_key: core.token.map(Into::into), ..limits.into() }
+    }
+
+    pub fn served_model(&self) -> ServedModel {
+        let model = self.history.request().field_bytes(self.dialect().spec().fields.model);
+        let Terms { server, is_vendor, .. } = self.terms;
+        ServedModel { server, model: engine::learned::stable_hash(model), is_vendor }
+    }
+
+    /// The words of an error that it, or a request made from it, has drawn, fit to be shown.
+    pub async fn quote(self: &Arc<Self>, error: &ApiError) -> String {
+        let (request, message) = (self.clone(), error.message.clone());
+        host::blocking(move || {
+            conversation::excerpt(&message, &request.history, request.credentials())
+        })
+        .await
+    }
+
+    /// Whatever may be a key. A provider's may stand in a header of any name, or in the query.
+    fn credentials(&self) -> impl Iterator<Item = &str> {
+        let known = self.dialect().spec().credential_headers;
+        let headers = self.headers.iter().filter(|(name, _)| !PLAIN_HEADERS.contains(name));
+        let in_headers = headers.filter_map(move |(name, value)| {
+            let word = value.to_str().ok()?.split_whitespace().next_back()?;
+            (known.contains(&name.as_str()) || word.len() >= MIN_KEY_BYTES).then_some(word)
+        });
+        let queries = [self.path.split_once('?').map(|it| it.1), self.route.upstream.url.query()];
+        let pairs = queries.into_iter().flatten().flat_map(|query| query.split('&'));
+        let in_query = pairs.filter_map(|pair| Some(pair.split_once('=')?.1));
+        in_headers.chain(in_query.filter(|value| value.len() >= MIN_KEY_BYTES))
     }
 
     /// Sends a body to this request's destination. Every request with a history leaves through here.
@@ -82,6 +111,17 @@ impl ClientRequest {
         };
         core.quotas.track(core, self, sent, &outcome);
         outcome
+    }
+
+    /// The upstream has answered 200, and then rejected the request in the stream.
+    pub fn track_late_rejection(&self, core: &Core, rejection: Box<Rejection>) -> Box<Rejection> {
+        if self.diversion.is_some() {
+            return rejection;
+        }
+        let outcome = Err(rejection);
+        core.quotas.track(core, self, core.now(), &outcome);
+        let Err(rejection) = outcome else { unreachable!("the outcome is made an error above") };
+        rejection
     }
 
     /// A body of ours is as quick to upload as the client's. On loopback that would gain nothing.
@@ -212,10 +252,13 @@ impl machine::Request for ClientRequest {
         RequestFacts {
             class: self.info.class,
             account: self.account.id(),
+            conversation: self.terms.conversation,
+            served: self.served_model(),
             model: self.priced_model(conversation::Usage::default()),
             billing: self.terms.billing.of_request(premium),
             uses_credits: premium.fast && self.terms.billing != Billing::Key,
             is_auto_compaction: self.info.is_auto_compaction,
+            resumes_reply: self.info.resumes_reply,
             cache_lifetime: cache_ttl.map(Lifetime::of),
             destination,
             limits: self.terms.limits,
@@ -254,13 +297,20 @@ impl Rejection {
         let decoded = Decoder::new(&parts.headers, MAX_ERROR_BYTES)
             .and_then(|mut decoder| decoder.push(&body));
         let error = dialect.read_error(parts.status, &decoded.unwrap_or_default());
-        // The client compacts only on its own API's words for a prompt that is too long.
-        if let Cause::TooLong(Some(excess)) = error.cause
-            && !error.message.contains(&dialect.too_long(excess).message)
-        {
-            return Self::new(dialect, dialect.too_long(excess));
-        }
         Box::new(Self { error, response: Response::from_parts(parts, Body::from(body)) })
+    }
+
+    /// The same for a request that is too long by `excess`. The client compacts only on its own
+    /// API's words for that.
+    pub fn into_too_long(self: Box<Self>, dialect: &dyn Dialect, excess: Excess) -> Box<Self> {
+        let known = dialect.too_long(excess);
+        let is_known = match &known.code {
+            Some(_) => self.error.code == known.code,
+            None => {
+                self.error.message.contains(&known.message) && self.error.status == known.status
+            }
+        };
+        if is_known { self } else { Self::new(dialect, known) }
     }
 
     /// What the machine is told of it.
@@ -277,3 +327,5 @@ impl Rejection {
 }
 
 const MAX_ERROR_BYTES: usize = 4 << 20;
+const PLAIN_HEADERS: [HeaderName; 3] = [ACCEPT, CONTENT_TYPE, USER_AGENT];
+const MIN_KEY_BYTES: usize = 12;

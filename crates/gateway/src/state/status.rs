@@ -22,6 +22,7 @@ pub fn problems(core: &Core) -> Vec<String> {
     if core.accounts.quirks().any_halted(core.now()) {
         problems.push(Notice::Halted.to_string());
     }
+    problems.extend(super::problems::lines(core));
     if listen != core.address {
         problems.push(format!(
             "`listen` is now {listen}; that takes effect after `pauseless stop`, with no session open"

@@ -3,10 +3,11 @@
 use config::models::Model;
 use conversation::{History, RequestInfo};
 use engine::cost::Billing;
+use engine::learned::stable_hash;
 use engine::machine::Limits;
 use url::Url;
 
-use super::{Account, Core, Session};
+use super::{Account, Conversation, Core};
 
 /// As the settings gave them when the request came.
 #[derive(Clone, Copy)]
@@ -15,13 +16,18 @@ pub struct Terms {
     pub model: Model,
     pub limits: Limits,
     pub billing: Billing,
+    /// Hashes of the conversation's id and of the server's URL.
+    pub conversation: u64,
+    pub server: u64,
+    /// The server is the vendor's own API.
+    pub is_vendor: bool,
 }
 
 impl Terms {
-    /// For a request of `session` to its own upstream, at `url`.
+    /// For a request of `conversation` to its own upstream, at `url`.
     pub fn at_primary(
         core: &Core,
-        session: &Session,
+        conversation: &Conversation,
         url: &Url,
         account: Account,
         history: &History,
@@ -30,8 +36,8 @@ impl Terms {
         let (settings, id) = (core.settings.get(), history.model());
         let spec = history.dialect().spec();
         let model = settings.models.look_up(&id, info.long_context, spec.default_window_tokens);
-        let mut terms = Self::by_key(model, url, history);
-        if let Some(client) = &session.lock().record.client {
+        let mut terms = Self::by_key(model, url, history, stable_hash(&conversation.id));
+        if let Some(client) = &conversation.session.lock().record.client {
             terms.limits.client_cap =
                 client.limits.cap(&id, model.window, terms.limits.reserve_tokens);
         }
@@ -51,12 +57,12 @@ impl Terms {
 
     /// For the same request at a secondary. The client's own limit stays.
     pub fn at_secondary(self, model: Model, url: &Url, history: &History) -> Self {
-        let mut terms = Self::by_key(model, url, history);
+        let mut terms = Self::by_key(model, url, history, self.conversation);
         terms.limits.client_cap = self.limits.client_cap;
         terms
     }
 
-    fn by_key(model: Model, url: &Url, history: &History) -> Self {
+    fn by_key(model: Model, url: &Url, history: &History, conversation: u64) -> Self {
         let spec = history.dialect().spec();
         let mut limits = Limits::from(spec);
         if model.window <= MAX_SHORT_WINDOW_TOKENS {
@@ -65,7 +71,13 @@ impl Terms {
         if url.domain().is_some_and(|host| host.starts_with("bedrock-")) {
             limits.max_bytes = MAX_BEDROCK_BYTES;
         }
-        Self { model, limits, billing: Billing::Key }
+        // A workspace with data residency has a regional host below the vendor's.
+        let is_within = |vendor: &&str| {
+            let rest = url.domain().and_then(|host| host.strip_suffix(*vendor));
+            rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+        };
+        let (server, is_vendor) = (stable_hash(url), spec.vendor_hosts.iter().any(is_within));
+        Self { model, limits, billing: Billing::Key, conversation, server, is_vendor }
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Entry {
     pub kind: Kind,
     /// Why a summary or a compaction was made.
     pub trigger: Option<Trigger>,
+    /// For a [`Kind::Summary`]: it was paid for, and gave no summary.
+    pub is_failed: bool,
     /// The secondary that served it. `None` for the session's own upstream.
     pub provider: Option<String>,
     /// All zero for a compaction that we answered ourselves.

@@ -162,7 +162,7 @@ fn figures(entry: &Entry, baseline: &BaselineUsage) -> Totals {
     Totals {
         requests: theirs.into(),
         unpriced_requests: entry.prices.is_none().into(),
-        summaries: (entry.kind == Kind::Summary).into(),
+        summaries: (entry.kind == Kind::Summary && !entry.is_failed).into(),
         keep_warm_reads: (entry.kind == Kind::KeepWarm).into(),
         cache_misses: baseline.miss.is_some_and(|miss| miss != Miss::First).into(),
         pauses: (!entry.pause.is_zero()).into(),

@@ -237,6 +237,10 @@ fn rejection(status: u16, cause: Cause) -> Rejection {
     Rejection { status, cause, is_transient, retry_after: None, reports_quota: true }
 }
 
+fn rejected(rejection: Rejection) -> Result<Draft, SummaryFailure> {
+    Err(SummaryFailure::Rejected(rejection, String::new()))
+}
+
 const LIMITS: Limits = Limits {
     reserve_tokens: 33_000,
     client_cap: None,

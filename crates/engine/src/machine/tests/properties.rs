@@ -246,8 +246,8 @@ impl World {
                     0 => FAILED,
                     1 => Err(Unusable::CalledTool.into()),
                     2 => Err(SummaryFailure::NotSigned),
-                    3 => Err(SummaryFailure::Rejected(rejection(529, Cause::Compaction))),
-                    4 => Err(SummaryFailure::Rejected(rejection(500, Cause::Service))),
+                    3 => rejected(rejection(529, Cause::Compaction)),
+                    4 => rejected(rejection(500, Cause::Service)),
                     _ => Ok(Draft { signed: plan.signed, ..draft(SUMMARY_TOKENS, true) }),
                 };
                 machine.handle_summary(job.id, result, cx)

@@ -205,7 +205,7 @@ fn an_outage_of_signed_summaries_is_retried_before_the_form_changes() {
     session.turn(400_000);
     session.ask();
     for signed in [true, false] {
-        let failure = Err(SummaryFailure::Rejected(outage));
+        let failure = rejected(outage);
         let step = session.machine.handle_summary(session.jobs[0], failure, &mut session.env.cx());
         assert!(matches!(step, JobStep::Ask(plan) if plan.signed == signed));
     }
@@ -248,7 +248,7 @@ fn a_passing_fault_in_a_rescue_reaches_the_client_as_one_that_it_retries() {
     };
     let mut session = Session::outgrown([10_000; 25]);
     let throttled = Rejection::transient(429, Cause::Limit, Some(Duration::from_secs(30)));
-    let throttled = Err(SummaryFailure::Rejected(throttled));
+    let throttled = rejected(throttled);
     assert_eq!(passed(session.rescue_with(throttled)), (429, Some(30)));
     assert_eq!(passed(session.wait(10).rescue()), (429, Some(20)));
     assert_eq!(passed(session.wait(20).rescue_with(Err(SummaryFailure::Silent))), (504, None));

@@ -1,0 +1,97 @@
+//! An upstream's error in words that may be shown and logged.
+//!
+//! A server that refuses a request often quotes the part that it dislikes, and some quote the key.
+
+use memchr::memmem::Finder;
+
+use crate::History;
+
+/// The start of `message` on one line, without `credentials`, other secrets, or any passage that
+/// stands in the history. It scans the whole history, so it is not for the relay's thread.
+pub fn excerpt<'a>(
+    message: &str,
+    history: &History,
+    credentials: impl IntoIterator<Item = &'a str>,
+) -> String {
+    let request = history.request();
+    let messages: Vec<_> =
+        (0..request.message_count()).map(|at| request.message_bytes(at)).collect();
+    let start = &message[..message.floor_char_boundary(MAX_READ_BYTES)];
+    without_passages(&mask::mask(&mask::mask_known(start, credentials)), &messages)
+}
+
+fn without_passages(text: &str, messages: &[&[u8]]) -> String {
+    let is_separator = |character: char| character.is_whitespace() || character.is_control();
+    let line =
+        text.split(is_separator).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    let shown = &line[..line.floor_char_boundary(MAX_SHOWN_BYTES)];
+    let is_in_history = |passage: &[u8]| {
+        let finder = Finder::new(passage);
+        messages.iter().any(|message| finder.find(message).is_some())
+    };
+    let mut hidden = vec![false; line.len()];
+    for start in (0..shown.len()).step_by(STRIDE_BYTES) {
+        let end = (start + MIN_PASSAGE_BYTES).min(line.len());
+        let start = end.saturating_sub(MIN_PASSAGE_BYTES);
+        if end - start == MIN_PASSAGE_BYTES && is_in_history(&line.as_bytes()[start..end]) {
+            // The passage may go on for up to a stride on either side.
+            hidden[start.saturating_sub(STRIDE_BYTES)..(end + STRIDE_BYTES).min(line.len())]
+                .fill(true);
+        }
+    }
+    // Between quotes, a short text is a passage too, unless it is the name of a field.
+    let quotes: Vec<_> = shown.match_indices(['\'', '"', '`']).map(|(at, _)| at).collect();
+    for (start, end) in
+        quotes.iter().zip(quotes.iter().skip(1)).map(|(open, close)| (open + 1, *close))
+    {
+        let quoted = &shown[start..end];
+        let is_name = quoted.bytes().all(|byte| byte.is_ascii_lowercase() || b"_.".contains(&byte));
+        if !is_name && quoted.contains(char::is_alphanumeric) && is_in_history(quoted.as_bytes()) {
+            hidden[start..end].fill(true);
+        }
+    }
+    let mut out = String::new();
+    for (at, character) in shown.char_indices() {
+        match hidden[at] {
+            false => out.push(character),
+            true if !out.ends_with(ELLIPSIS) => out.push(ELLIPSIS),
+            true => {}
+        }
+    }
+    if shown.len() < line.len() && !out.ends_with(ELLIPSIS) {
+        out.push(ELLIPSIS);
+    }
+    out
+}
+
+const ELLIPSIS: char = '…';
+/// More is masked than is shown, so that the cut leaves no half of a secret.
+const MAX_READ_BYTES: usize = 8_000;
+const MAX_SHOWN_BYTES: usize = 240;
+/// Shorter runs of ordinary words occur in any long history.
+const MIN_PASSAGE_BYTES: usize = 20;
+const STRIDE_BYTES: usize = 4;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_the_history_holds_is_left_out_and_the_servers_own_words_stay() {
+        let history: [&[u8]; 2] = [
+            br#"{"role":"user","content":"Move the invoices of Acme to the new ledger"}"#,
+            r#"{"role":"user","content":"PIN 4711, 请把发票移到新的账本里"}"#.as_bytes(),
+        ];
+        for (said, shown) in [
+            ("Conversation roles\n must\u{1b}alternate", "Conversation roles must alternate"),
+            ("Unknown field 'role' in item 3", "Unknown field 'role' in item 3"),
+            ("bad input_value='PIN 4711', stop", "bad input_value='…', stop"),
+            ("cannot parse: Move the invoices of Acme to the new ledger", "cannot parse…"),
+            ("no such words: 请把发票移到新的账本里", "no such word…"),
+        ] {
+            assert_eq!(without_passages(said, &history), shown);
+        }
+        let long = without_passages(&"é".repeat(500), &history);
+        assert_eq!(long, "é".repeat(120) + "…");
+    }
+}

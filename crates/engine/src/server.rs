@@ -1,0 +1,99 @@
+//! What servers other than the vendors' own say of themselves, and which of them cannot run two
+//! requests at once.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+/// The server and the model that a request goes to, as opaque ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ServedModel {
+    pub server: u64,
+    pub model: u64,
+    /// The server is the model's maker's own API, whose contract is documented.
+    pub is_vendor: bool,
+}
+
+/// A server's answer to the question what it serves.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Description {
+    /// The model's window, in tokens.
+    pub window: Option<u64>,
+    /// The server runs the model itself, in memory that all requests share. A second request
+    /// would evict the first one's cache, or overflow that memory and end both.
+    pub is_local: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Servers {
+    models: HashMap<ServedModel, Known>,
+    /// When each server last failed a request because it ran beside one of ours.
+    collisions: HashMap<u64, Timestamp>,
+}
+
+#[derive(Debug, Default)]
+struct Known {
+    asked: Timestamp,
+    description: Description,
+    /// The server has served more than the window that it names.
+    understates_window: bool,
+}
+
+impl Servers {
+    /// Returns true if the caller is to ask the server now. A local server may be started again
+    /// with another window, so the question is repeated.
+    pub fn begin_query(&mut self, served: ServedModel, now: Timestamp) -> bool {
+        if served.is_vendor {
+            return false;
+        }
+        let known = self.models.entry(served).or_default();
+        let interval =
+            if known.description.is_local { LOCAL_QUERY_INTERVAL } else { QUERY_INTERVAL };
+        let is_due = now.duration_since(known.asked).unsigned_abs() >= interval;
+        if is_due {
+            known.asked = now;
+        }
+        is_due
+    }
+
+    /// An empty answer keeps what was known, since the server may only have been busy.
+    pub fn handle_description(&mut self, served: ServedModel, description: Description) {
+        let known = self.models.entry(served).or_default();
+        if description != Description::default() && description != known.description {
+            tracing::debug!(?served, ?description, "a server has described itself");
+            (known.description, known.understates_window) = (description, false);
+        }
+    }
+
+    /// The server has served a prompt of this many tokens.
+    pub(crate) fn handle_served(&mut self, served: ServedModel, tokens: u64) {
+        if let Some(known) = self.models.get_mut(&served) {
+            known.understates_window |= known.description.window.is_some_and(|it| tokens > it);
+        }
+    }
+
+    pub(crate) fn handle_collision(&mut self, served: ServedModel, now: Timestamp) {
+        self.collisions.insert(served.server, now);
+    }
+
+    /// What the server has said of this model, as far as that has proved true.
+    pub fn description(&self, served: ServedModel) -> Description {
+        self.models.get(&served).map_or_else(Description::default, |known| Description {
+            window: known.description.window.filter(|_| !known.understates_window),
+            ..known.description
+        })
+    }
+
+    /// Whether a request of ours must have the server to itself.
+    pub fn is_serial(&self, served: ServedModel, now: Timestamp) -> bool {
+        let is_recent =
+            |time: &Timestamp| now.duration_since(*time).unsigned_abs() < COLLISION_MEMORY;
+        self.description(served).is_local
+            || self.collisions.get(&served.server).is_some_and(is_recent)
+    }
+}
+
+const QUERY_INTERVAL: Duration = Duration::from_hours(1);
+const LOCAL_QUERY_INTERVAL: Duration = Duration::from_mins(1);
+const COLLISION_MEMORY: Duration = Duration::from_hours(7 * 24);

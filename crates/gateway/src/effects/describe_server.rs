@@ -1,0 +1,121 @@
+//! Asking a server that is not the vendor's for its model's window.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use conversation::{BYTES_PER_TOKEN, Class};
+use engine::history::HistoryIndex;
+use engine::server::Description;
+use http::Method;
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use serde_json::Value;
+
+use crate::state::{ClientRequest, Conversation, Core};
+
+/// Asks in the background, if that is due. The request itself does not wait.
+pub fn start(core: &Arc<Core>, conversation: &Conversation, request: &Arc<ClientRequest>) {
+    // A subscription is served by its vendor, whatever relays it. A secondary has a setting.
+    let is_wanted = matches!(request.info.class, Class::Step { .. })
+        && !(request.terms.is_vendor || request.info.login || request.diversion.is_some())
+        && request.history.full_weight() >= MIN_TOKENS * BYTES_PER_TOKEN;
+    let served = request.served_model();
+    if !is_wanted || !core.accounts.quirks().servers.begin_query(served, core.now()) {
+        return;
+    }
+    if conversation.inspect_machine(core, |_, cx| cx.is_off()) {
+        return;
+    }
+    let (shared, request) = (core.clone(), request.clone());
+    core.background.spawn(async move {
+        let description = tokio::time::timeout(TIME_LIMIT, describe(&request)).await;
+        shared
+            .accounts
+            .quirks()
+            .servers
+            .handle_description(served, description.unwrap_or_default());
+    });
+}
+
+async fn describe(request: &ClientRequest) -> Description {
+    let list = get(request, "models").await.unwrap_or_default();
+    let mut description = read_list(&list, &request.history.model());
+    // A list has a model's usual window, and not the long one that a request can ask for.
+    if request.info.long_context && !description.is_local {
+        return Description::default();
+    }
+    let base =
+        request.route.upstream.url.path().trim_end_matches('/').to_owned() + directory(request);
+    if (description.is_local || description.window.is_none())
+        && base.ends_with("/v1")
+        && let Some(properties) = get(request, "../props").await
+        && let Some(window) = window_at(&properties, "/default_generation_settings/n_ctx")
+    {
+        description = Description { window: Some(window), is_local: true };
+    }
+    description
+}
+
+/// llama.cpp serves its one model under any name.
+fn read_list(list: &Value, model: &str) -> Description {
+    let entries = list["data"].as_array().map_or(&[][..], Vec::as_slice);
+    let is_local = |entry: &Value| entry["owned_by"] == "llamacpp";
+    let entry = match entries {
+        [only] if is_local(only) => Some(only),
+        _ => entries.iter().find(|entry| entry["id"] == model),
+    };
+    entry.map_or_else(Description::default, |entry| Description {
+        window: WINDOW_FIELDS.iter().find_map(|pointer| window_at(entry, pointer)),
+        is_local: is_local(entry),
+    })
+}
+
+fn window_at(json: &Value, pointer: &str) -> Option<u64> {
+    json.pointer(pointer)?.as_u64().filter(|tokens| (MIN_TOKENS..100_000_000).contains(tokens))
+}
+
+/// Gets a path beside the request's own, with the request's credential and query.
+async fn get(request: &ClientRequest, name: &str) -> Option<Value> {
+    let mut headers = request.headers.clone();
+    for name in [ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE] {
+        headers.remove(name);
+    }
+    let query = request.path.find('?').map_or("", |at| &request.path[at..]);
+    let path = format!("{}/{name}{query}", directory(request));
+    let response = request.route.send(Method::GET, &path, headers, None).await.ok()?;
+    let body = response.status().is_success().then(|| response.into_body())?;
+    let body = axum::body::to_bytes(body, MAX_BODY_BYTES).await.ok()?;
+    host::blocking(move || serde_json::from_slice(&body).ok()).await
+}
+
+/// The request's path without its last segment.
+fn directory(request: &ClientRequest) -> &str {
+    let path = request.path.split('?').next().unwrap_or_default();
+    path.rsplit_once('/').map_or("", |(directory, _)| directory)
+}
+
+/// The names that llama.cpp, vLLM, LiteLLM and OpenRouter give a window.
+const WINDOW_FIELDS: [&str; 4] =
+    ["/meta/n_ctx", "/max_model_len", "/max_input_tokens", "/context_length"];
+/// No window is smaller, so a smaller conversation has no need to know it.
+const MIN_TOKENS: u64 = 2_000;
+const TIME_LIMIT: Duration = Duration::from_secs(5);
+const MAX_BODY_BYTES: usize = 8 << 20;
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_the_requests_own_model_gives_its_window() {
+        let list = json!({ "data": [
+            { "id": "small", "max_model_len": 8192 },
+            { "id": "large", "max_input_tokens": 131072, "context_length": 200000 },
+            { "id": "odd", "context_length": 0 },
+        ] });
+        let windows = ["small", "large", "odd", "other"].map(|id| read_list(&list, id).window);
+        assert_eq!(windows, [Some(8_192), Some(131_072), None, None]);
+        assert_eq!(read_list(&json!("<html>"), "small"), Description::default());
+    }
+}

@@ -1,0 +1,50 @@
+//! Sending only the newest messages of a rejected request, to see whether its size was the cause.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use conversation::Reply;
+use conversation::view::{CarryLimits, Layout, Summary, ViewedRequest};
+use host::blocking;
+use store::ledger::{Entry, Kind};
+
+use super::own_request::OwnRequest;
+use crate::state::{ClientRequest, Conversation, Core};
+
+/// Returns whether the upstream takes the request with only its messages from `cut` on.
+pub async fn run(
+    core: &Core,
+    conversation: &Conversation,
+    request: &Arc<ClientRequest>,
+    cut: usize,
+) -> bool {
+    let source = request.clone();
+    let outbound = blocking(move || {
+        let ClientRequest { headers, history, .. } = &*source;
+        // It has the shape of a swap, with next to nothing in place of the earlier messages.
+        let (summary, dialect) =
+            (Summary { text: LEFT_OUT.into(), block: None }, history.dialect());
+        let inserted = dialect.inserted_messages(history, cut, &summary, false, &CARRY.into());
+        let count = history.message_count();
+        let layout = Layout { cut, start_index: count, drop_thinking: true };
+        dialect.probe_request(ViewedRequest {
+            headers,
+            history,
+            inserted: &inserted,
+            layout,
+            count,
+        })
+    });
+    let entry = Entry { kind: Kind::Summary, is_failed: true, ..Entry::default() };
+    let until_begun = |reply: &Reply| match reply.has_output {
+        true => ControlFlow::Break(()),
+        false => ControlFlow::Continue(()),
+    };
+    let mut own = OwnRequest::new(core, conversation, request, entry);
+    own.send(outbound.await, until_begun)
+        .await
+        .is_ok_and(|reply| reply.has_output || reply.complete)
+}
+
+const LEFT_OUT: &str = "The earlier messages are left out of this request.";
+const CARRY: CarryLimits = CarryLimits { verbatim: 0, window: 2_000 };
