@@ -1,15 +1,17 @@
 //! The `[models]` settings, laid over the built-in table of windows and prices.
 
 mod prices;
+mod table;
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use crate::overflow::Provider;
 use crate::plan::ModelWeights;
 use crate::units::{Dollars, Tokens};
 pub use prices::{Premium, Prices, Surcharge, Tier, TierFactors};
+use table::{GENERATED, OVERRIDES};
 
 /// The user's entries, by model id.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -27,22 +29,44 @@ impl Models {
 
     /// The same at another vendor, where a model with no listed window has 200k. Some of them cut
     /// a prompt that is too long without an error.
-    pub fn get_at_secondary(&self, id: &str, long_context: bool) -> Model {
-        self.look_up(id, long_context, SHORT_WINDOW)
+    ///
+    /// The table lists a preset's own models for that preset alone: the same open weights have
+    /// other windows and prices at other hosts.
+    pub fn get_at_secondary(&self, id: &str, preset: Option<Provider>) -> Model {
+        self.resolve(id, preset, false, SHORT_WINDOW)
     }
 
     /// The same, where a model with no listed window has `unlisted_window`.
     pub fn look_up(&self, id: &str, long_context: bool, unlisted_window: u64) -> Model {
+        self.resolve(id, None, long_context, unlisted_window)
+    }
+
+    fn resolve(
+        &self,
+        id: &str,
+        preset: Option<Provider>,
+        long_context: bool,
+        unlisted_window: u64,
+    ) -> Model {
         let id = id.trim().to_lowercase();
         let (id, long_context) =
             id.strip_suffix("[1m]").map_or((&*id, long_context), |id| (id, true));
         let name = plain_name(id);
         let other_spelling = || {
             // An entry that names a provider or a date is for that spelling alone.
-            self.0.iter().find(|(key, _)| key.trim_end_matches("[1m]").replace('.', "-") == name)
+            self.0.iter().find(|(key, _)| {
+                let key = key.trim_end_matches("[1m]").replace('.', "-");
+                key == name || key == id.replace('.', "-")
+            })
         };
-        let entries =
-            [self.0.get(id), other_spelling().map(|found| found.1), BUILT_IN.0.get(&name)];
+        let at_preset = preset.map(|preset| format!("{preset}/{name}")).filter(|it| is_listed(it));
+        let listed = at_preset.as_ref().unwrap_or(&name);
+        let entries = [
+            self.0.get(id),
+            other_spelling().map(|found| found.1),
+            OVERRIDES.get(listed),
+            GENERATED.get(listed),
+        ];
         let entries = || entries.into_iter().flatten();
 
         let window = entries()
@@ -127,29 +151,40 @@ pub(crate) fn window<'de, D: Deserializer<'de>>(
 
 /// Whether the built-in table has a model of this [plain name](plain_name).
 pub fn is_listed(name: &str) -> bool {
-    BUILT_IN.0.contains_key(name)
+    OVERRIDES.get(name).or(GENERATED.get(name)).is_some()
 }
 
 /// `us.anthropic.claude-opus-4-5-20251101-v1:0` and `anthropic/claude-opus-4.5` both become
-/// `claude-opus-4-5`.
+/// `claude-opus-4-5`, and `openai/gpt-5.5-2026-04-23` becomes `gpt-5-5`.
 pub fn plain_name(id: &str) -> String {
-    let Some(start) = id.rfind("claude-") else { return id.replace('.', "-") };
+    // Other vendors host OpenAI's open models, each with its own window and prices.
+    let start = id.rfind("claude-").or(id.rfind("gpt-").filter(|_| !id.contains("gpt-oss")));
+    let Some(start) = start else { return id.replace('.', "-") };
     let name = id[start..].split(['@', ':']).next().unwrap_or_default().replace('.', "-");
-    let mut name = name.as_str();
-    while let Some((rest, last)) = name.rsplit_once('-') {
-        let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-        let date = last.len() == 8 && digits(last);
-        if !(date || matches!(last, "latest" | "0") || last.strip_prefix('v').is_some_and(digits)) {
-            break;
-        }
-        name = rest;
+    let words: Vec<_> = name.split('-').collect();
+    let is_number = |word: &str, length| word.len() == length && is_digits(word);
+    let mut words = &words[..];
+    loop {
+        words = match words {
+            [rest @ .., year, month, day]
+                if is_number(year, 4) && is_number(month, 2) && is_number(day, 2) =>
+            {
+                rest
+            }
+            [rest @ .., "latest" | "0"] => rest,
+            [rest @ .., last]
+                if is_number(last, 8) || last.strip_prefix('v').is_some_and(is_digits) =>
+            {
+                rest
+            }
+            _ => return words.join("-"),
+        };
     }
-    name.to_owned()
 }
 
-static BUILT_IN: LazyLock<Models> = LazyLock::new(|| {
-    toml_edit::de::from_str(include_str!("models.toml")).expect("the built-in table is valid")
-});
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
 
 const SHORT_WINDOW: u64 = 200_000;
 const LONG_WINDOW: u64 = 1_000_000;
@@ -181,14 +216,61 @@ mod tests {
 
     #[test]
     fn a_later_version_is_not_priced_as_an_earlier_one() {
-        let unknown = Models::default().get("claude-opus-5-9", false);
-        assert_eq!(unknown.prices, None);
+        for id in ["claude-opus-5-9", "claude-opus-4-10", "gpt-5.10", "gpt-5.10-codex", "gpt-5.50"]
+        {
+            assert_eq!(Models::default().get(id, false).prices, None, "{id}");
+        }
+    }
+
+    #[test]
+    fn every_model_that_an_agent_lists_or_has_listed_is_priced() {
+        let codex = "gpt-6.3-astra gpt-6.2-astra gpt-6-astra gpt-6-sol gpt-6-luna gpt-5.6-sol \
+            gpt-5.6-terra gpt-5.6-luna gpt-5.5 gpt-daybreak-blue-latest codex-auto-review gpt-5.4 \
+            gpt-5.4-mini gpt-5.3-codex gpt-5.2 gpt-5.2-codex gpt-5.1 gpt-5.1-codex \
+            gpt-5.1-codex-max gpt-5.1-codex-mini gpt-5 gpt-5-codex openai/gpt-5.5-2026-04-23";
+        let older_claude = "claude-3-haiku-20240307 claude-3-sonnet-20240229 claude-3-opus-latest \
+            claude-3-5-haiku-20241022 claude-3-5-sonnet-v2@20241022 claude-3-7-sonnet-20250219 \
+            claude-sonnet-4-20250514 claude-sonnet-4-5 claude-sonnet-4-6 claude-haiku-4-5 \
+            claude-opus-4-20250514 claude-opus-4-1-20250805 claude-opus-4-5 claude-opus-4-6";
+        let newer_claude = "claude-opus-4-7 claude-opus-4-8 claude-opus-5 claude-opus-5-5 \
+            claude-opus-5-6 claude-sonnet-5 claude-sonnet-5-5 claude-sonnet-5-6 claude-haiku-5-5 \
+            claude-fable-5 claude-fable-5-1 claude-fable-5-2 claude-mythos-preview \
+            claude-mythos-5 claude-mythos-5-1 claude-mythos-5-2";
+        for (ids, window) in [
+            (codex, 272_000),
+            ("gpt-6.2-sol gpt-6.1-sol gpt-6.1-terra", 500_000),
+            ("gpt-daybreak-red-latest", 372_000),
+            (older_claude, 200_000),
+            (newer_claude, 1_000_000),
+        ] {
+            for id in ids.split_whitespace() {
+                let model = Models::default().look_up(id, false, 0);
+                assert_eq!((model.window, model.prices.is_some()), (window, true), "{id}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_model_with_no_fee_for_cache_writes_is_charged_none() {
+        let prices = Models::default().get("gpt-5.5", false).prices.unwrap();
+        assert_eq!([prices.input, prices.cache_write_5m, prices.cache_write_1h], [5.0; 3]);
+    }
+
+    #[test]
+    fn an_open_model_has_one_hosts_prices_at_that_host_alone() {
+        for id in ["zai-org/GLM-5.3", "openai/gpt-oss-120b"] {
+            let at = |preset| Models::default().get_at_secondary(id, preset).prices.is_some();
+            assert_eq!(
+                [Some(Provider::Together), Some(Provider::Mistral), None].map(at),
+                [true, false, false]
+            );
+        }
     }
 
     #[test]
     fn an_unlisted_model_has_the_long_window_except_at_another_vendor() {
         assert_eq!(Models::default().get("claude-opus-5-9", false).window, 1_000_000);
-        assert_eq!(Models::default().get_at_secondary("some/model", false).window, 200_000);
+        assert_eq!(Models::default().get_at_secondary("some/model", None).window, 200_000);
     }
 
     #[test]

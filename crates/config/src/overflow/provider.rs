@@ -236,7 +236,7 @@ impl Settings {
         let listed = if secondary.is_native() {
             self.models.get(&id, long_context)
         } else {
-            self.models.get_at_secondary(&id, false)
+            self.models.get_at_secondary(&id, secondary.provider)
         };
         let (window, prices) = match secondary.is_free() {
             true => (LOCAL_WINDOW, Some(Prices::CAUTIOUS.times(0.0))),
@@ -280,6 +280,17 @@ mod tests {
                 (&*target.id, target.model),
                 (id, Settings::default().models.get(asked, false))
             );
+        }
+    }
+
+    #[test]
+    fn every_presets_models_have_a_window_and_prices() {
+        for provider in Provider::ALL {
+            for asked in ["claude-opus-5-6", "claude-haiku-5-5"] {
+                let (_, Target { id, model }) = resolve(&format!("provider = '{provider}'"), asked);
+                let is_listed = provider.is_local() || model.window > 200_000;
+                assert!(is_listed && model.prices.is_some(), "{provider}: {id}");
+            }
         }
     }
 

@@ -37,7 +37,9 @@ impl ClientLimits {
             key == name || name.split('-').nth(1) == Some(&key)
         });
         let chosen = own.map(|(_, window)| *window).or(self.window);
-        let assumed = self.unlisted_window.filter(|_| !is_listed(&plain(model)));
+        // Only Claude Code has this setting, and it knows no other vendor's models.
+        let is_known = |name: String| name.starts_with("claude-") && is_listed(&name);
+        let assumed = self.unlisted_window.filter(|_| !is_known(plain(model)));
         let set = [chosen, self.max_window, assumed].into_iter().flatten().min();
 
         let by_window = set.map(|set| set.saturating_sub(reserve).max(set / 2));
