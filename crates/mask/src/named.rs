@@ -85,7 +85,10 @@ pub fn find(patterns: &mut Patterns, text: &str, found: &mut Vec<Range<usize>>) 
             && (after.is_empty() || after.starts_with(['.', ',', ';', ')']))
             && !value::is_predicate(candidate);
         let stands_alone = is_yaml || is_option || ends_statement || groups.name("code").is_some();
-        if is_secret(kind, syntax, stands_alone, candidate) {
+        let is_assigned = groups.name("sign").or(groups.name("tight")).is_some();
+        if is_secret(kind, syntax, stands_alone, candidate)
+            || (is_assigned && kind != Name::Incidental && is_assigned_secret(name, candidate))
+        {
             let start = end + place.start;
             end = start + candidate.len();
             if place.end == rest.len() && after.is_empty() {
@@ -102,8 +105,7 @@ fn is_secret(name: Name, syntax: Syntax, stands_alone: bool, candidate: &str) ->
     if value::is_placeholder(candidate) || value::is_code(candidate) {
         return false;
     }
-    // `token=access_token`, `password: hashedPassword`
-    let is_variable = value::is_identifier(candidate) && has_keyword(candidate);
+    let is_variable = is_variable(candidate);
     let is_chosen = candidate.len() >= 4 && !is_variable && !value::is_common_word(candidate);
     let is_id = value::is_commit(candidate) || value::is_uuid(candidate);
     let is_generated = value::is_generated(candidate) || value::is_long_hex(candidate);
@@ -129,6 +131,43 @@ fn is_secret(name: Name, syntax: Syntax, stands_alone: bool, candidate: &str) ->
         }
         (Name::Incidental, _) => false,
     }
+}
+
+/// Under a name that ends in password or secret, any value is one, unless it is a reference or a type.
+fn is_assigned_secret(name: &str, candidate: &str) -> bool {
+    let words = split_words(name);
+    let (joined, is_upper_case) = (words.concat(), !name.contains(char::is_lowercase));
+    let is_named = SECRET_NAMES.iter().any(|end| joined.ends_with(end))
+        || (is_upper_case && name.ends_with("_PASS"));
+    // An environment's values are data, whatever words they have, unless they name another variable.
+    let is_reference =
+        is_variable(candidate) && (!is_upper_case || !candidate.contains(char::is_lowercase));
+    // "Password: unchanged"
+    let is_remark = words.len() == 1 && !is_upper_case && value::is_predicate(candidate);
+    is_named
+        && candidate.len() >= 4
+        && !(is_reference || is_remark)
+        && !(value::is_placeholder(candidate) || value::is_code(candidate))
+        && !value::is_common_word(candidate.trim_start_matches(['&', '*']))
+}
+
+/// `token=access_token` and `password: hashedPassword` refer to a secret, and `mysecretpassword` is one.
+fn is_variable(candidate: &str) -> bool {
+    let is_one_name = |word: &str| {
+        let word = word.strip_suffix('s').filter(|_| word != "pass").unwrap_or(word);
+        let stem =
+            KEY_KINDS.iter().filter_map(|kind| word.strip_prefix(kind)).min_by_key(|it| it.len());
+        [word]
+            .into_iter()
+            .chain(stem)
+            .any(|it| KEYWORD_LIST.contains(&it) || SECRET_NAMES.contains(&it))
+    };
+    value::is_identifier(candidate)
+        && has_keyword(candidate)
+        && match &split_words(candidate)[..] {
+            [word] => is_one_name(word),
+            _ => true,
+        }
 }
 
 /// `before` ends with the word before the name, as in "API key".
@@ -203,7 +242,7 @@ fn is_line_start(before: &str) -> bool {
 /// What follows a name: its closing quote or emphasis, the joint, and the value.
 pub const VALUE: &str = r#"(?x) \A (?: \\?["'] | [`*\]] ){0,3}
     (?: (?<tight> = | > )
-      | [\ \t]* (?: := | => | \?= | = | (?<colon> : ) | \| ) \**[\ \t]*
+      | [\ \t]* (?: (?<sign> := | => | \?= | = | (?<colon> : ) ) | \| ) \**[\ \t]*
       | (?: \ (?:for|of)\ \S+(?:\ \S+){0,2}? )? \ (?: (?<is> is ) | was | to ) (?: \ now | \ set\ to | \ changed\ to )? :?\ +
       | (?<space> [\ \t]+ ) \(? )
     \**
@@ -234,9 +273,12 @@ const KEY_KINDS: [&str; 15] = [
     "hmac",
 ];
 
+const SECRET_NAMES: [&str; 7] =
+    ["password", "passwd", "passphrase", "passcode", "pwd", "secret", "secretkey"];
+const KEYWORD_LIST: [&str; 7] = ["key", "secret", "token", "pass", "pwd", "credential", "auth"];
+
 static KEYWORDS: LazyLock<AhoCorasick> = LazyLock::new(|| {
-    let keywords = ["key", "secret", "token", "pass", "pwd", "credential", "auth"];
-    let automaton = AhoCorasick::builder().ascii_case_insensitive(true).build(keywords);
+    let automaton = AhoCorasick::builder().ascii_case_insensitive(true).build(KEYWORD_LIST);
     automaton.expect("the keywords are few")
 });
 

@@ -89,6 +89,31 @@ fn values_under_a_name_are_masked() {
 }
 
 #[test]
+fn a_password_or_secret_of_letters_is_masked_wherever_it_is_assigned() {
+    assert_masks(&[
+        "The compose file has POSTGRES_PASS¦WORD: «madeupwordf» for now.",
+        "- `POSTGRES_PASS¦WORD: «madeupwordf»` in compose.yml",
+        "  POSTGRES_PASS¦WORD: «madeupwordf» # local only",
+        "POSTGRES_PASS¦WORD=«mysecretpassword» and DB_PASS: «super_secret»",
+        "user: admin, pass¦word: «swordfish», host: db",
+        "db.pass¦word = «correct-horse» in app.properties",
+        "**Pass¦word:** «swordfish» (staging)",
+        "client_sec¦ret: «madeupwordf» and SECRET_¦KEY = «changeme»",
+        "JWT_SEC¦RET=«abcd» and --pass¦word «topsecret»",
+    ]);
+}
+
+#[test]
+fn references_types_and_remarks_under_such_a_name_stay() {
+    assert_masks(&[
+        "password: String, secret: &str, password = new_password, client_secret: clientSecret",
+        "DB_PASSWORD: ${DB_PASSWORD}, PGPASSWORD = DB_PASSWORD, secret = config.secret",
+        "Password: unchanged. password_policy: strict, secrets: inherit, SECRET_NAME: database",
+        "token=accesstoken, login(password=passwd), | DB_PASSWORD | Database login |",
+    ]);
+}
+
+#[test]
 fn passwords_in_commands_urls_and_headers_are_masked() {
     assert_masks(&[
         "mysql -u root -p«madeUp2» shop",
