@@ -14,7 +14,8 @@ pub fn allowance(headers: &HeaderMap) -> Option<Allowance> {
         match name {
             "overage-in-use" => allowance.in_overage |= value == "true",
             "status" => allowance.in_overage |= value == "rejected",
-            "overage-utilization" => {}
+            // These measure the budgets for paid use, and not the plan.
+            _ if name.starts_with("overage-") => {}
             _ if name.ends_with("-utilization") => {
                 allowance.utilisation = allowance.utilisation.max(value.parse().unwrap_or(0.0));
             }
@@ -75,6 +76,23 @@ mod tests {
 
     use super::*;
 
+    fn headers(fields: &str) -> HeaderMap {
+        let fields = fields.split_whitespace().filter_map(|field| field.split_once('='));
+        let headers = fields.map(|(name, value)| {
+            (HeaderName::try_from(format!("{UNIFIED}{name}")).unwrap(), value.parse().unwrap())
+        });
+        headers.collect()
+    }
+
+    #[test]
+    fn budgets_for_paid_use_are_no_part_of_the_plan() {
+        let headers = headers(
+            "5h-utilization=0.1 7d-utilization=0.3 overage-utilization=0.9 \
+             overage-period-monthly-utilization=0.9 overage-period-channel-utilization=0.9",
+        );
+        assert_eq!(allowance(&headers), Some(Allowance { utilisation: 0.3, in_overage: false }));
+    }
+
     #[test]
     fn only_a_used_up_allowance_counts() {
         let plan = |claim: &str, resets| {
@@ -101,11 +119,7 @@ mod tests {
             ),
             (429, "status=rejected", plan("plan", None)),
         ] {
-            let fields = fields.split_whitespace().filter_map(|field| field.split_once('='));
-            let headers = fields.map(|(name, value)| {
-                (HeaderName::try_from(format!("{UNIFIED}{name}")).unwrap(), value.parse().unwrap())
-            });
-            let headers: HeaderMap = headers.collect();
+            let headers = headers(fields);
             let error = ApiError::new(StatusCode::from_u16(status).unwrap(), "Error");
             assert_eq!(exhausted(&headers, &error), expected, "{headers:?}");
         }

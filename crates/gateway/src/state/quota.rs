@@ -99,7 +99,7 @@ impl QuotaTracker {
         // Counting tokens is free, so it says nothing of the limits.
         if !call.counts_tokens() {
             quota.seen = now;
-            quota.gauges = call.dialect().read_gauges(headers);
+            update(&mut quota.gauges, call.dialect().read_gauges(headers));
             if let Some(exhausted) = exhausted {
                 tracing::debug!(account = quota.label, %model, ?exhausted, "a limit is reached");
                 quota.limits.handle_refusal(exhausted, quota::retry_after(headers), &model, now);
@@ -117,6 +117,17 @@ impl QuotaTracker {
     }
 }
 
+/// A reply reports only the limits that bind its model, so the others keep their last reading.
+fn update(known: &mut Vec<Gauge>, read: Vec<Gauge>) {
+    for gauge in read {
+        if let Some(old) = known.iter_mut().find(|old| old.name == gauge.name) {
+            *old = gauge;
+        } else if known.len() < MAX_GAUGES {
+            known.push(gauge);
+        }
+    }
+}
+
 /// Makes room for one more entry.
 fn evict(quotas: &mut HashMap<String, CredentialQuota>, now: Timestamp) {
     quotas.retain(|_, quota| elapsed(quota.seen, now) < MAX_AGE);
@@ -130,3 +141,4 @@ fn evict(quotas: &mut HashMap<String, CredentialQuota>, now: Timestamp) {
 /// Longer than a weekly limit lasts.
 const MAX_AGE: Duration = Duration::from_secs(8 * 86_400);
 const MAX_CREDENTIALS: usize = 64;
+const MAX_GAUGES: usize = 32;
