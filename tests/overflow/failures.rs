@@ -1,7 +1,9 @@
 //! A secondary that fails, is slow, or is particular.
 
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
+use serde_json::json;
 use sim::{AgentConfig, Aim, ApiError, Fault, Profile};
 
 use crate::{FOREIGN, KEY, Rig};
@@ -53,6 +55,32 @@ async fn a_passing_fault_does_not_stop_the_work() {
         assert!(rig.prompt_overflows(&mut rig.subscriber()).await);
     }
     assert!(!rig.world.said("no overflow"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_wait_in_the_body_of_a_gemini_error_is_kept() {
+    let asked = Arc::new(Mutex::new(Vec::new()));
+    let times = asked.clone();
+    let gemini = axum::Router::new().fallback(async move |_: bytes::Bytes| {
+        let mut times = times.lock().unwrap();
+        times.push(Instant::now());
+        // The second wait is too long to sit out.
+        let delay = if times.len() == 1 { "1.5s" } else { "600s" };
+        let details = json!([
+            { "@type": "type.googleapis.com/google.rpc.QuotaFailure" },
+            { "@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": delay },
+        ]);
+        let error = json!([{ "error": { "code": 429, "message": "quota", "details": details } }]);
+        (http::StatusCode::TOO_MANY_REQUESTS, error.to_string())
+    });
+    let url = format!("http://{}", testkit::net::serve(gemini).await);
+    let rig = Rig::new(Profile::Gemini, &[]);
+    rig.world.home.set(&[("overflow.url", &url)]);
+    host::secrets::set(&rig.world.home.paths, &format!("overflow {url}"), KEY).unwrap();
+    rig.reach_limit();
+    rig.assert_left_at_the_limit(&mut rig.subscriber(), "is limiting requests").await;
+    let asked = asked.lock().unwrap();
+    assert!(asked.len() == 2 && asked[1] - asked[0] >= Duration::from_millis(1_500), "{asked:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

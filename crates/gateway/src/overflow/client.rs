@@ -13,12 +13,13 @@ use config::overflow::{Secondary, Target};
 use conversation::{ApiError, BYTES_PER_TOKEN};
 use futures_util::future::BoxFuture;
 use host::blocking;
+use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use wire::Pieces;
 
 use super::Overflow;
-use super::failure::Failure;
+use super::failure::{self, Failure};
 use super::key::Key;
 use super::originals::Originals;
 use super::relay::{self, MAX_SILENT_TIME, Relay};
@@ -222,8 +223,12 @@ impl SecondaryClient {
 }
 
 async fn read_whole(error: Response) -> (http::response::Parts, Bytes) {
-    let (parts, body) = error.into_parts();
-    (parts, axum::body::to_bytes(body, MAX_ERROR_BYTES).await.unwrap_or_default())
+    let (mut parts, body) = error.into_parts();
+    let body = axum::body::to_bytes(body, MAX_ERROR_BYTES).await.unwrap_or_default();
+    if let Some(seconds) = failure::retry_delay_seconds(&body) {
+        parts.headers.entry(RETRY_AFTER).or_insert(seconds.into());
+    }
+    (parts, body)
 }
 
 const MAX_ERROR_BYTES: usize = 1 << 20;

@@ -158,4 +158,14 @@ impl SecondaryClient {
     }
 }
 
+/// The wait that an error of Google's asks for. It is in the body's `RetryInfo`, and in no header.
+pub(super) fn retry_delay_seconds(body: &[u8]) -> Option<u64> {
+    let json: serde_json::Value = serde_json::from_slice(body).ok()?;
+    // Gemini's endpoint for OpenAI's clients puts the error in a list.
+    let details = json.get(0).unwrap_or(&json).pointer("/error/details")?.as_array()?;
+    let delay = details.iter().find_map(|detail| detail["retryDelay"].as_str())?;
+    let seconds: f64 = delay.strip_suffix('s')?.parse().ok()?;
+    Some(seconds.ceil() as u64)
+}
+
 const SHORT_WAIT: Duration = Duration::from_secs(5);
