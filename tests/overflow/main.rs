@@ -1,5 +1,6 @@
 //! Overflow to a second provider. Both the plan and the secondary are simulators, except in `llama`.
 
+mod chatgpt;
 mod codex;
 mod commands;
 mod compaction;

@@ -2,6 +2,7 @@
 //! module of the gateway: requests are passed to a [`Handler`].
 
 mod body;
+mod cookies;
 pub mod guard;
 mod listener;
 mod relay;

@@ -4,6 +4,7 @@
 //! is gone. Idle ones are dropped as soon as the machine has slept or changed its address.
 
 use std::cell::Cell;
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::error::Error;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
@@ -20,6 +21,7 @@ use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy};
 use tower::util::MapResponseLayer;
 use wire::Pieces;
 
+use super::cookies::Jars;
 use super::resolve::Resolver;
 use super::{Response, end_to_end, pieces_body};
 
@@ -71,9 +73,24 @@ impl Upstreams {
             upstream: upstream.clone(),
             resolver: self.resolver.clone(),
             pool: Mutex::default(),
+            cookies: Jars::default(),
         });
         route.client().await?;
-        Ok(self.routes.lock().entry(upstream).or_insert(route).clone())
+        let mut routes = self.routes.lock();
+        evict(&mut routes);
+        Ok(routes.entry(upstream).or_insert(route).clone())
+    }
+}
+
+/// Makes room for one more route. As a proxy the gateway gets one for every host that is asked for.
+fn evict(routes: &mut HashMap<Arc<Upstream>, Arc<Route>>) {
+    // A route that a request or a conversation holds keeps its connections and its cookies.
+    let mut unused: Vec<_> = (routes.values().filter(|route| Arc::strong_count(route) == 1))
+        .map(|route| (route.pool.lock().as_ref().map(|pool| pool.used.1), route.upstream.clone()))
+        .collect();
+    unused.sort_by_key(|(used, _)| Reverse(*used));
+    for (_, upstream) in unused.iter().skip(MAX_UNUSED_ROUTES - 1) {
+        routes.remove(upstream);
     }
 }
 
@@ -82,6 +99,7 @@ pub struct Route {
     pub upstream: Arc<Upstream>,
     resolver: Resolver,
     pool: Mutex<Option<Pool>>,
+    cookies: Jars,
 }
 
 struct Pool {
@@ -120,7 +138,7 @@ impl Route {
         &self,
         method: Method,
         path: &str,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         body: Option<reqwest::Body>,
     ) -> Result<Response, ApiError> {
         let client = match headers.contains_key(UPGRADE) {
@@ -132,6 +150,8 @@ impl Route {
         let (path, query) = path.split_once('?').map_or((path, None), |(a, b)| (a, Some(b)));
         url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
         url.set_query(query.or(self.upstream.url.query()));
+        let jar = self.cookies.of(&headers);
+        jar.iter().for_each(|jar| jar.add_to(&url, &mut headers));
         let mut request = client.request(method, url).headers(headers);
         if let Some(body) = body {
             request = request.body(body);
@@ -141,6 +161,7 @@ impl Route {
             let code = (!error.is_connect()).then(|| CONNECTION_LOST.to_owned());
             ApiError { code, ..self.failure(&error.without_url()) }
         })?;
+        jar.inspect(|jar| jar.take_from(response.url(), response.headers()));
         if let Some(pool) = self.pool.lock().as_mut().filter(|pool| pool.path.is_none()) {
             let peer = response.remote_addr().filter(|peer| !peer.ip().is_loopback());
             pool.path = peer.map(|peer| (peer, source_address(peer)));
@@ -264,3 +285,26 @@ tokio::task_local! {
 
 const CONNECTION_LOST: &str = "connection_lost";
 const MIN_SLEEP_TIME: Duration = Duration::from_secs(2);
+const MAX_UNUSED_ROUTES: usize = 16;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn many_hosts_leave_few_clients_and_never_displace_one_in_use() {
+        let upstreams = Upstreams::new("api.test");
+        let at = |port| {
+            let url = format!("http://127.0.0.1:{port}").parse().unwrap();
+            Arc::new(Upstream { url, ..Upstream::default() })
+        };
+        let held = upstreams.route(at(1)).await.unwrap();
+        for port in 2..100 {
+            upstreams.route(at(port)).await.unwrap();
+        }
+        assert!(Arc::ptr_eq(&held, &upstreams.route(at(1)).await.unwrap()));
+        let routes = upstreams.routes.lock();
+        assert_eq!(routes.len(), 1 + MAX_UNUSED_ROUTES);
+        assert!(routes.contains_key(&at(98)) && !routes.contains_key(&at(2)));
+    }
+}
