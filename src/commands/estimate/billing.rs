@@ -51,22 +51,26 @@ impl Pricing {
     /// The start of a sentence about the sessions of `clients`.
     pub fn name(&self, clients: &[&dyn ClientApp]) -> &'static str {
         match (self.kind, self.is_guess) {
+            (Kind::Plan, false) => "On a plan",
             _ if !clients.iter().any(|client| goes_by_billing(*client)) => "At API rates",
             (Kind::Key, false) => "On an API key",
             (Kind::Key, true) => "On an API key, your likely billing",
-            (Kind::Plan, false) => "On a plan",
             (Kind::Plan, true) => "On a plan, your likely billing",
         }
     }
 
     /// What was assumed for the sessions of `clients`, in whole lines.
     pub fn describe(&self, clients: &[&dyn ClientApp]) -> String {
-        let lines = clients.iter().map(|client| match goes_by_billing(*client) {
-            true => self.describe_billing(),
-            false => format!(
-                "{} has the 30-minute cache and API rates, on a plan too, whose weights are not published.",
-                client.dialect().spec().client_name
-            ),
+        let lines = clients.iter().map(|client| {
+            let (name, plan) = (client.dialect().spec().client_name, client.dialect().spec().plan_name);
+            match (goes_by_billing(*client), self.kind, self.is_guess) {
+                (true, ..) => self.describe_billing(),
+                (false, Kind::Plan, false) => format!(
+                    "On a {plan}, {name} has API rates with no fee for cache writes, and the plan's \
+                     factors\nfor the faster tiers."
+                ),
+                (false, ..) => format!("{name} has the 30-minute cache and API rates."),
+            }
         });
         lines.collect::<Vec<_>>().join("\n")
     }
@@ -96,7 +100,7 @@ impl Pricing {
     }
 }
 
-/// Whether its sessions are priced differently on a key and on a plan.
+/// Whether its cache and its weights follow the billing, which its transcripts then show.
 pub fn goes_by_billing(client: &dyn ClientApp) -> bool {
     !client.dialect().spec().plan_at_api_rates
 }

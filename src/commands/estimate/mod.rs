@@ -66,6 +66,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
             model: args.model.as_deref(),
             window: args.window.map(|window| window.0),
             scenarios,
+            names_plan: args.billing == Some(Kind::Plan),
         };
         let reports = replay_all(&sources, &replayer, unread)?;
         ensure!(

@@ -7,6 +7,7 @@ use std::time::Duration;
 use client::ClientApp;
 use client::transcript::{Conversation, Transcript};
 use config::models::{Model, Models};
+use config::plan::Plan;
 use engine::cost::replay::{Bill, Replay, Request};
 use engine::cost::{Billing, Lifetime};
 use engine::policy::Rules;
@@ -28,6 +29,9 @@ pub struct Replayer<'a> {
     pub model: Option<&'a str>,
     pub window: Option<u64>,
     pub scenarios: &'a [Scenario],
+    /// The user has asked for a plan's billing. Only then is it applied to a client whose
+    /// transcripts have no part in the guess.
+    pub names_plan: bool,
 }
 
 pub struct File<'a> {
@@ -61,8 +65,13 @@ impl Replayer<'_> {
         let models = self.models_of(file);
         let mut sums = vec![<(Comparison, Comparison)>::default(); self.scenarios.len()];
         for (conversation, inherited) in file.transcript.conversations.iter().zip(&file.inherited) {
-            let replayed =
-                Replayed { client: file.client, conversation, inherited, models: &models };
+            let replayed = Replayed {
+                client: file.client,
+                conversation,
+                inherited,
+                models: &models,
+                names_plan: self.names_plan,
+            };
             for (sum, comparison) in sums.iter_mut().zip(replayed.compare(self.scenarios)) {
                 *(if conversation.main { &mut sum.0 } else { &mut sum.1 }) += comparison;
             }
@@ -96,6 +105,7 @@ struct Replayed<'a> {
     inherited: &'a [bool],
     /// The ids and models that requests refer to by number.
     models: &'a [(&'a str, Model)],
+    names_plan: bool,
 }
 
 impl Replayed<'_> {
@@ -133,13 +143,15 @@ impl Replayed<'_> {
             Billing::Plan(_) if main => Lifetime::Hour,
             _ => Lifetime::FiveMinutes,
         });
+        let rate_card = Billing::Plan(Plan::default().at_api_rates().weights());
+        let billing = billing.or(self.names_plan.then_some(rate_card)).unwrap_or(Billing::Key);
         let mut replay =
             Replay::new(rules, main, spec.into(), self.client.spec().defers_compaction);
         let mut head = self.conversation.head;
         for (recorded, inherited) in self.conversation.requests.iter().zip(self.inherited) {
             let rates =
                 self.models[recorded.model].1.with_premium(recorded.premium).at_tier(recorded.tier);
-            let model = billing.unwrap_or(Billing::Key).of_request(recorded.premium).price(rates);
+            let model = billing.of_request(recorded.premium).price(rates);
             let lifetime = lifetime.unwrap_or(recorded.request.lifetime);
             let request = Request { lifetime, ..recorded.request };
             if let Some(head) = head.take() {
