@@ -2,6 +2,9 @@
 //!
 //! A connection in use is probed, by TCP and by HTTP/2 pings, and fails within seconds if its peer
 //! is gone. Idle ones are dropped as soon as the machine has slept or changed its address.
+//!
+//! On a slow link a ping waits behind the upload that is under way. So after a timeout, pings get
+//! longer for a while, and the next try can finish.
 
 use std::cell::Cell;
 use std::cmp::Reverse;
@@ -73,6 +76,7 @@ impl Upstreams {
             upstream: upstream.clone(),
             resolver: self.resolver.clone(),
             pool: Mutex::default(),
+            timed_out: Mutex::default(),
             cookies: Jars::default(),
         });
         route.client().await?;
@@ -99,11 +103,14 @@ pub struct Route {
     pub upstream: Arc<Upstream>,
     resolver: Resolver,
     pool: Mutex<Option<Pool>>,
+    /// When a request last timed out on an open connection.
+    timed_out: Mutex<Option<Instant>>,
     cookies: Jars,
 }
 
 struct Pool {
     client: Client,
+    ping_timeout: Duration,
     /// Both clocks at the last use. The monotonic one stands still while the machine sleeps.
     used: (SystemTime, Instant),
     /// The peer, and the address from which it was reached.
@@ -157,6 +164,9 @@ impl Route {
             request = request.body(body);
         }
         let response = request.send().await.map_err(|error| {
+            if error.is_timeout() && !error.is_connect() {
+                *self.timed_out.lock() = Some(Instant::now());
+            }
             self.drop_connections();
             let code = (!error.is_connect()).then(|| CONNECTION_LOST.to_owned());
             ApiError { code, ..self.failure(&error.without_url()) }
@@ -186,7 +196,9 @@ impl Route {
 
     async fn client(&self) -> Result<Client, ApiError> {
         let now = (SystemTime::now(), Instant::now());
-        if let Some(pool) = self.pool.lock().as_mut() {
+        let is_slow = self.timed_out.lock().is_some_and(|time| time.elapsed() < SLOW_LINK_TIME);
+        let ping_timeout = if is_slow { SLOW_PING_TIMEOUT } else { PING_TIMEOUT };
+        if let Some(pool) = self.pool.lock().as_mut().filter(|it| it.ping_timeout == ping_timeout) {
             let (wall, awake) = std::mem::replace(&mut pool.used, now);
             let asleep =
                 now.0.duration_since(wall).unwrap_or_default().saturating_sub(now.1 - awake);
@@ -196,12 +208,16 @@ impl Route {
             }
             tracing::info!("dropping connections after sleep or a change of network");
         }
-        let client = self.build(|builder| builder).await?;
-        *self.pool.lock() = Some(Pool { client: client.clone(), used: now, path: None });
+        let client = self.build(move |it| it.http2_keep_alive_timeout(ping_timeout)).await?;
+        *self.pool.lock() =
+            Some(Pool { client: client.clone(), ping_timeout, used: now, path: None });
         Ok(client)
     }
 
-    async fn build(&self, adjust: fn(ClientBuilder) -> ClientBuilder) -> Result<Client, ApiError> {
+    async fn build(
+        &self,
+        adjust: impl FnOnce(ClientBuilder) -> ClientBuilder + Send + 'static,
+    ) -> Result<Client, ApiError> {
         let (upstream, resolver) = (self.upstream.clone(), self.resolver.clone());
         // Reading the system's certificates takes a while.
         let built = host::blocking(move || {
@@ -233,8 +249,7 @@ fn builder(upstream: &Upstream) -> anyhow::Result<ClientBuilder> {
         .tcp_keepalive(Duration::from_secs(4))
         .tcp_keepalive_interval(Duration::from_secs(2))
         .tcp_keepalive_retries(4)
-        .http2_keep_alive_interval(Duration::from_secs(4))
-        .http2_keep_alive_timeout(Duration::from_secs(12));
+        .http2_keep_alive_interval(Duration::from_secs(4));
     #[cfg(target_os = "linux")]
     {
         builder = builder.tcp_user_timeout(Duration::from_secs(12));
@@ -285,6 +300,10 @@ tokio::task_local! {
 
 const CONNECTION_LOST: &str = "connection_lost";
 const MIN_SLEEP_TIME: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(12);
+/// Enough for 2 MB of buffers to drain at 128 kbit/s.
+const SLOW_PING_TIMEOUT: Duration = Duration::from_secs(130);
+const SLOW_LINK_TIME: Duration = Duration::from_mins(30);
 const MAX_UNUSED_ROUTES: usize = 16;
 
 #[cfg(test)]
