@@ -88,7 +88,7 @@ async fn a_full_disk_stops_summaries_and_traffic_goes_on() {
     // Past this size every write fails, as on a full disk.
     let mut limited = home.program("/bin/sh");
     limited
-        .args(["-c", "trap '' XFSZ; ulimit -f 400; exec \"$0\" serve --background"])
+        .args(["-c", "trap '' XFSZ; ulimit -f 2000; exec \"$0\" serve --background"])
         .arg(Home::binary());
     home.serve_with(&mut limited);
     let stopped = || {

@@ -4,6 +4,8 @@
 //! the release sent upstream for it. They never change. A release that changes a format adds its own:
 //! `NEW_FIXTURE=0.2.0 cargo test --test formats`.
 
+mod archive;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -50,11 +50,15 @@ impl From<archive::Error> for Error {
 /// Opens the file with mode 0600, or a database in memory for `None`. `migrations` holds the SQL
 /// of each format version, oldest first; one that was released never changes.
 pub fn open(path: Option<&Path>, migrations: &[&str]) -> Result<Connection, Error> {
-    open_with(path, migrations.iter().map(|sql| M::up(sql)).collect())
+    open_with(path, migrations.iter().map(|sql| M::up(sql)).collect(), PAGE_BYTES)
 }
 
-/// The same, where a migration needs code.
-pub fn open_with(path: Option<&Path>, migrations: Vec<M>) -> Result<Connection, Error> {
+/// The same, where a migration needs code or rows are large. `page_bytes` is for a new database.
+pub fn open_with(
+    path: Option<&Path>,
+    migrations: Vec<M>,
+    page_bytes: u32,
+) -> Result<Connection, Error> {
     let mut connection = match path {
         None => Connection::open_in_memory()?,
         Some(path) => {
@@ -72,6 +76,7 @@ pub fn open_with(path: Option<&Path>, migrations: Vec<M>) -> Result<Connection, 
         return Err(Error::Newer(path.unwrap_or(Path::new("")).to_owned()));
     }
     if version == 0 {
+        connection.pragma_update(None, "page_size", page_bytes)?;
         // This takes the write lock, which a reader must not wait for.
         connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
     }
@@ -101,3 +106,6 @@ fn remedy(error: &rusqlite::Error) -> &'static str {
         _ => "",
     }
 }
+
+/// SQLite's default.
+pub const PAGE_BYTES: u32 = 4096;

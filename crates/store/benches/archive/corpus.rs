@@ -74,7 +74,7 @@ impl Corpus {
         self.lines.pop()
     }
 
-    fn cjk(&mut self) -> String {
+    pub fn cjk(&mut self) -> String {
         let words = (0..self.rng.usize(5..30)).map(|_| zipf(&mut self.rng, &self.cjk_words));
         words.map(String::as_str).chain(["。"]).collect()
     }

@@ -1,10 +1,12 @@
-//! The archive's speed and size: `cargo bench -p pauseless-store --bench archive -- [MB…] [DIR…]`.
+//! The archive's speed and size: `cargo bench -p pauseless-store --bench archive -- [MB…] [PATH…]`.
 //!
 //! Fills an archive to each size (40 and 400 MB of text by default), eight sessions at a time. One
 //! of them never ends, and scoped searches use it. Queries are drawn from the text, and each runs
 //! once, with the file in the system's cache. With folders, their files replace generated text.
+//! With Claude Code transcripts (`*.jsonl`), their messages are used as far as they reach.
 
 mod corpus;
+mod transcripts;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -18,15 +20,19 @@ fn main() {
     let arguments = std::env::args().skip(1).filter(|argument| !argument.starts_with("--"));
     let (sizes, folders): (Vec<_>, Vec<_>) = arguments.partition(|a| a.parse::<usize>().is_ok());
     let sizes: Vec<usize> = sizes.iter().flat_map(|size| size.parse()).collect();
+    let (transcripts, folders) =
+        folders.into_iter().map(PathBuf::from).partition(|path| path.is_file());
     let folder = tempfile::tempdir().unwrap();
     let mut bench = Bench {
         archive: Archive::open(Some(&folder.path().join("archive.db"))).unwrap(),
-        corpus: Corpus::new(1, folders.into_iter().map(PathBuf::from).collect()),
+        corpus: Corpus::new(1, folders),
+        real_turns: Box::new(transcripts::turns(transcripts)),
         rng: Rng::with_seed(2),
-        sessions: (0..8).map(|number| (number.to_string(), Vec::new())).collect(),
+        sessions: (0..8).map(|number| (format!("{number:036}"), Vec::new())).collect(),
         lines: Vec::new(),
         bytes: 0,
-        adding: Duration::ZERO,
+        storing: Duration::ZERO,
+        indexing: Duration::ZERO,
     };
     for megabytes in if sizes.is_empty() { vec![40, 400] } else { sizes } {
         bench.fill(megabytes * 1_000_000);
@@ -38,12 +44,14 @@ fn main() {
 struct Bench {
     archive: Archive,
     corpus: Corpus,
+    real_turns: Box<dyn Iterator<Item = Vec<Message>>>,
     rng: Rng,
     sessions: Vec<(String, Vec<Key>)>,
     /// A sample of the stored text.
     lines: Vec<String>,
     bytes: usize,
-    adding: Duration,
+    storing: Duration,
+    indexing: Duration,
 }
 
 impl Bench {
@@ -52,10 +60,13 @@ impl Bench {
             let slot = self.rng.usize(..self.sessions.len());
             let (session, keys) = &mut self.sessions[slot];
             if slot > 0 && keys.len() >= 600 {
-                (*session, *keys) = (self.bytes.to_string(), Vec::new());
+                (*session, *keys) = (format!("{:036}", self.bytes), Vec::new());
             }
             // About what one summary replaces.
             let mut turn = |index: usize| {
+                if let Some(turn) = self.real_turns.next() {
+                    return turn;
+                }
                 // As in a tool loop, each turn has a call, and the result of the one before.
                 let id = keys.len() + index;
                 let result = format!("[result of toolu_{id}]\n{}", self.corpus.message());
@@ -73,11 +84,17 @@ impl Bench {
             let stored = keys.len();
             keys.extend(turns.iter().map(|_| self.rng.u128(..).to_le_bytes()));
             let render = |index: usize| turns[index - stored].clone();
-            self.adding += time(|| self.archive.add(session, keys, render, NOW).unwrap());
+            self.storing += time(|| self.archive.add(session, keys, render, NOW).unwrap());
+            self.indexing += time(|| while self.archive.index_next().unwrap() {});
         }
         let (text, file) = (self.bytes as f64 / 1e6, self.archive.size().unwrap() as f64 / 1e6);
-        let speed = text / self.adding.as_secs_f64();
-        println!("\n{text:.0} MB of text, added at {speed:.1} MB/s, takes {file:.0} MB on disk");
+        let [stored, indexed] =
+            [self.storing, self.storing + self.indexing].map(|time| text / time.as_secs_f64());
+        println!(
+            "\n{text:.0} MB of text takes {file:.1} MB on disk, {:.2} times as much",
+            file / text
+        );
+        println!("stored at {stored:.0} MB/s, stored and indexed at {indexed:.1} MB/s");
     }
 
     fn search(&mut self) {
@@ -101,7 +118,8 @@ impl Bench {
     fn delete(&self) {
         let forget = time(|| self.archive.forget(&[&self.sessions[1].0]).unwrap());
         let cap = self.archive.size().unwrap() / 10 * 9;
-        let expire = time(|| self.archive.expire(NOW, Duration::MAX, cap, &["0"]).unwrap());
+        let expire =
+            time(|| self.archive.expire(NOW, Duration::MAX, cap, &[&self.sessions[0].0]).unwrap());
         let all = time(|| self.archive.forget_all().unwrap());
         println!("\nforget one {forget:.1?}, expire a tenth {expire:.1?}, forget all {all:.1?}");
     }
@@ -122,9 +140,11 @@ impl Bench {
         (0..20).map(|_| self.words(1)).max_by_key(String::len).unwrap()
     }
 
+    /// Transcripts may have no such text, and the query is then generated.
     fn cjk(&mut self, chars: usize) -> String {
-        let lines = std::iter::repeat_with(|| &self.lines[self.rng.usize(..self.lines.len())]);
-        lines.into_iter().find(|line| line.ends_with('。')).unwrap().chars().take(chars).collect()
+        let mut lines = (0..10_000).map(|_| &self.lines[self.rng.usize(..self.lines.len())]);
+        let line = lines.find(|line| line.ends_with('。')).cloned();
+        line.unwrap_or_else(|| self.corpus.cjk()).chars().take(chars).collect()
     }
 
     fn pick(&mut self, words: &str, count: usize) -> Vec<String> {

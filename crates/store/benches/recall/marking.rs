@@ -36,5 +36,6 @@ pub fn store(exam: &Exam, path: Option<&Path>) -> Archive {
     archive
         .add("session", &keys, |turn| vec![messages[turn].clone()], Timestamp::UNIX_EPOCH)
         .unwrap();
+    while archive.index_next().unwrap() {}
     archive
 }

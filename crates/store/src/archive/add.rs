@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::scope::{self, Turn};
-use super::{Archive, Key, Message, Result, TRANSACTION_BYTES, grams, text};
+use super::{Archive, Key, Message, Result, TRANSACTION_BYTES, text};
 
 /// A message whose text comes in pieces, so that no more than a few need be in memory.
 pub struct Stream<'a> {
@@ -22,7 +22,7 @@ impl From<Message> for Stream<'_> {
 
 impl Archive {
     /// Stores a chain, given whole from its root, and makes it the session's newest.
-    /// `render(index)` is called only for turns that are not stored yet, with no lock held.
+    /// The text is not indexed yet. `render(index)` is called only for turns that are not stored yet, with no lock held.
     pub fn add<'a, M: Into<Stream<'a>>>(
         &self,
         session: &str,
@@ -40,6 +40,7 @@ impl Archive {
         mut render: impl FnMut(usize) -> Result<Vec<M>>,
         now: Timestamp,
     ) -> Result<()> {
+        let mut has_written = false;
         loop {
             let start = self.reading(|db| scope::prefix(db, keys, |turn| turn.stored))?.0;
             let mut batch = Vec::new();
@@ -55,14 +56,20 @@ impl Archive {
                 while let Some(turn) = end.checked_sub(start).and_then(|at| batch.get_mut(at)) {
                     tip = Some(insert(db, session, &keys[end], tip, turn, now)?);
                     end += 1;
+                    has_written = true;
                 }
                 claim(db, session, tip, now)?;
                 Ok(end)
             })?;
             if end == keys.len() {
-                return Ok(());
+                break;
             }
         }
+        if has_written {
+            // A checkpoint syncs the WAL. After its own compaction, a client never sends this again.
+            self.writer.lock().execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
+        }
+        Ok(())
     }
 
     /// Records that the chain which starts with `root` continues the session's newest chain, and
@@ -104,10 +111,7 @@ fn insert(
             bytes += piece.len() as i64;
         });
         for text in text::parts(counted) {
-            let terms = grams::document(&text::fold(&text));
             db.prepare_cached("INSERT INTO part VALUES (?, ?, ?)")?.execute((part, id, text))?;
-            db.prepare_cached("INSERT INTO gram (rowid, terms) VALUES (?, ?)")?
-                .execute((part, terms))?;
             part += 1;
         }
         let row = (id, part, turn, &message.role, chars);

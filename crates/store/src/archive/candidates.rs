@@ -12,7 +12,7 @@ use memchr::memmem;
 use rusqlite::Connection;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::index::{Filter, Index};
+use super::index::Index;
 use super::matching::{self, Class, Match, Rank};
 use super::query::Query;
 use super::scope::Ranges;
@@ -30,17 +30,14 @@ pub struct Candidate {
 
 /// Weighs the query's terms, and returns its candidates, the best first.
 pub fn find(db: &Connection, query: &mut Query, within: &Ranges) -> Result<Vec<Candidate>> {
-    let mut index = Index::new(db)?;
-    query.split_absent(|needle| occurs(db, &mut index, needle, within))?;
-    let filters = query.terms.iter().map(|term| index.filter(&term.needle));
-    let filters: Vec<_> = filters.collect::<Result<_>>()?;
-    let postings = weigh(&index, query, &filters, within)?;
+    let mut index = Index::new(db, within, query.possible_needles())?;
+    query.split_absent(|needle| occurs(db, &mut index, needle))?;
+    let postings = weigh(&mut index, query)?;
 
     let mut pool = Pool { db, query, seen: HashSet::new(), bytes: 0, found: HashMap::new() };
     // The phrase has all the terms, so it needs a search of its own only where those are common.
-    if filters.len() == 1 || !pool.add_all_words(&index, &Filter::all(&filters), within)? {
-        let filter = index.filter(&query.phrase)?;
-        pool.add_phrase(&index, &filter, within)?;
+    if query.terms.len() == 1 || !pool.add_all_words(&mut index)? {
+        pool.add_phrase(&mut index)?;
     }
     if pool.phrases() < ENOUGH_CANDIDATES {
         pool.bytes = 0;
@@ -61,10 +58,9 @@ pub fn find(db: &Connection, query: &mut Query, within: &Ranges) -> Result<Vec<C
     Ok(candidates)
 }
 
-fn occurs(db: &Connection, index: &mut Index, needle: &str, within: &Ranges) -> Result<bool> {
+fn occurs(db: &Connection, index: &mut Index, needle: &str) -> Result<bool> {
     let mut found = false;
-    let filter = index.filter(needle)?;
-    index.visit(&filter, MAX_EXACT_STEPS, within, |part| {
+    index.visit(&[needle], |part| {
         found = has(&read::part(db, part)?.1, needle);
         Ok(if found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
@@ -77,21 +73,12 @@ fn has(text: &str, needle: &str) -> bool {
 
 /// Weighs each term by its inverse document frequency. Returns the parts
 /// that were seen to have any term, ascending, each with the set of those terms.
-fn weigh(
-    index: &Index,
-    query: &mut Query,
-    filters: &[Filter],
-    within: &Ranges,
-) -> Result<Vec<(i64, u32)>> {
-    let mut rarest_first: Vec<_> = filters.iter().enumerate().collect();
-    rarest_first.sort_by_key(|(_, filter)| filter.parts());
-    let (mut steps, mut postings) = (MAX_POSTING_STEPS, Vec::new());
-    for (done, (at, filter)) in rarest_first.into_iter().enumerate() {
-        let share = (steps / (filters.len() - done) as i64).min(MAX_POSTING_STEPS / 3);
-        let sample = index.sample(filter, share, within)?;
-        steps -= sample.steps.min(share);
+fn weigh(index: &mut Index, query: &mut Query) -> Result<Vec<(i64, u32)>> {
+    let share = MAX_SAMPLED_PARTS / query.terms.len().max(3);
+    let mut postings = Vec::new();
+    for (at, term) in query.terms.iter_mut().enumerate() {
+        let sample = index.sample(&term.needle, share)?;
         let (all, with_term) = (sample.among as f32, sample.parts.len() as f32);
-        let term = &mut query.terms[at];
         let rarity = ((all + 1.0) / (with_term + 0.5)).ln().max(MIN_RARITY);
         term.weight = term.importance() * rarity.powf(RARITY_POWER);
         postings.extend(sample.parts.into_iter().map(|part| (part, 1 << at)));
@@ -152,10 +139,13 @@ struct Pool<'a> {
 }
 
 impl Pool<'_> {
-    /// Returns whether it read all the filter's parts.
-    fn add_all_words(&mut self, index: &Index, filter: &Filter, within: &Ranges) -> Result<bool> {
+    /// Returns whether it read all the parts that may have every term.
+    fn add_all_words(&mut self, index: &mut Index) -> Result<bool> {
+        let mut terms: Vec<_> = self.query.terms.iter().collect();
+        terms.sort_by(|left, right| right.weight.total_cmp(&left.weight));
+        let needles: Vec<_> = terms.iter().map(|term| term.needle.as_str()).collect();
         let (mut count, mut has_room) = (0, true);
-        index.visit(filter, MAX_FILTER_STEPS, within, |part| {
+        index.visit(&needles, |part| {
             count += usize::from(self.offer(part)? >= Some(Class::AllWords));
             has_room = count < ENOUGH_CANDIDATES && self.bytes < MAX_READ_BYTES / 2;
             Ok(if has_room { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
@@ -164,10 +154,10 @@ impl Pool<'_> {
     }
 
     /// However many parts only look like it in the index, an exact match is found if there is one.
-    fn add_phrase(&mut self, index: &Index, filter: &Filter, within: &Ranges) -> Result<()> {
+    fn add_phrase(&mut self, index: &mut Index) -> Result<()> {
         let mut count = self.phrases();
         self.bytes = 0;
-        index.visit(filter, MAX_EXACT_STEPS, within, |part| {
+        index.visit(&[&self.query.phrase], |part| {
             let (message, text) = read::part(self.db, part)?;
             self.bytes += text.len() + PART_OVERHEAD_BYTES;
             if has(&text, &self.query.phrase) && self.seen.insert(part) {
@@ -244,12 +234,8 @@ const MAX_READ_BYTES: usize = 1_000_000;
 const MAX_PHRASE_READ_BYTES: usize = 2_000_000;
 /// Reading a part costs about as much as matching this much text.
 const PART_OVERHEAD_BYTES: usize = 1000;
-/// Along the index's lists, for the parts that have all the terms.
-const MAX_FILTER_STEPS: i64 = 100_000;
-/// The same for an exact text, where each part that is not excluded must be read.
-const MAX_EXACT_STEPS: i64 = 500_000;
-/// The same for all the terms' own lists together.
-const MAX_POSTING_STEPS: i64 = 120_000;
+/// For all the terms together. A common term's sample ends with the segment that fills its share.
+const MAX_SAMPLED_PARTS: usize = 18_000;
 
 const MIN_RARITY: f32 = 0.1;
 /// Below 1, so that one rare word of a question does not outweigh several that meet.

@@ -1,72 +1,125 @@
 //! The terms of the index: n-grams of folded text.
 //!
-//! A word tokenizer cannot find punctuation, a piece of an identifier, or text without spaces.
-//! FTS5's trigram tokenizer cannot find words of one or two characters, and stores every position.
-//! So the terms are made here, once for each part that has them:
+//! A word tokenizer cannot find punctuation, a piece of an identifier, or text without spaces, so
+//! a text has these terms:
 //!
-//! - every run of one to four characters, so that a short word is a single look-up. Chinese and
-//!   Japanese stop at three, which are rare enough;
-//! - *seams*, a space with two characters on each side, which tell a phrase from its words;
-//! - *bridges*, a short word with both its seams, for phrases in which each seam is common.
+//! - each character;
+//! - each *run*: four characters of a word, or the two or three that end it. A Chinese or Japanese
+//!   character counts as two. Runs sort as their text does, so the runs that start with a needle of
+//!   two or three characters are a range of terms, and such needles need no terms of their own;
+//! - *seams*, a space with one or two characters on each side, which tell a phrase from its words;
+//! - *bridges*, a short word with both its seams, for phrases in which each seam is common;
+//! - each three Chinese or Japanese characters, which do the same where no spaces are written.
 //!
-//! Whether a gram is indexed depends on that gram alone, so a text has all the terms of each of
-//! its substrings. A term is a hash in letters and digits, so no query can reach FTS5's syntax.
+//! The last three kinds share a small range of hashes, which saves space. A phrase has several such
+//! terms, so few parts have them all by chance.
 
-use std::ops::Range;
+use std::ops::RangeInclusive;
 
-use xxhash_rust::xxh3::xxh3_64;
+use super::text;
 
-/// What to index for a part.
-pub fn document(folded: &str) -> String {
-    let mut terms = Vec::new();
-    grams(folded, |_, term| terms.push(term));
-    terms.sort_unstable();
-    terms.dedup();
-    spell(&terms)
+/// A number of [`TERM_BITS`] bits.
+pub type Term = u32;
+
+/// Visits the terms of a part's text, some of them more than once.
+pub fn document(folded: &str, mut visit: impl FnMut(Term)) {
+    let characters: Vec<_> = folded.chars().collect();
+    for word in characters.split(|character| *character == ' ') {
+        word.iter().for_each(|character| visit(single(*character)));
+        runs(word, |run, _| visit(run));
+    }
+    phrase_terms(&characters, visit);
 }
 
-/// The needle's terms, less those inside a longer one, which would cost time and exclude nothing.
-pub fn cover(needle: &str) -> Vec<u32> {
-    let mut covered_until = vec![0; needle.len()];
-    let mut terms = Vec::new();
-    grams(needle, |Range { start, end }, term| {
-        if covered_until[start] < end {
-            covered_until[start..end].iter_mut().for_each(|until| *until = end.max(*until));
-            terms.push(term);
+/// Ranges of terms. A text that contains the needle has a term in each of them.
+pub fn cover(needle: &str) -> Vec<RangeInclusive<Term>> {
+    let characters: Vec<_> = needle.chars().collect();
+    let mut ranges = Vec::new();
+    let mut words = characters.split(|character| *character == ' ').peekable();
+    while let Some(word) = words.next() {
+        // In the text, the needle's last word may go on.
+        let (has_ended, mut first) = (words.peek().is_some(), None);
+        runs(word, |run, slots| {
+            first = Some((run, slots));
+            ranges.extend((has_ended || slots >= RUN_SLOTS).then_some(run..=run));
+        });
+        if let Some((run, slots)) = first.filter(|(_, slots)| !has_ended && *slots < RUN_SLOTS) {
+            let any_ending = (1 << (SLOT_BITS * (RUN_SLOTS - slots))) - 1;
+            ranges.push(run & !any_ending..=run | any_ending);
         }
-    });
-    terms
+        // Runs do not tell all characters beyond ASCII apart.
+        let singles = word.iter().filter(|character| word.len() == 1 || !character.is_ascii());
+        ranges.extend(singles.map(|character| single(*character)..=single(*character)));
+    }
+    phrase_terms(&characters, |term| ranges.push(term..=term));
+    ranges.sort_unstable_by_key(|range| (*range.start(), *range.end()));
+    ranges.dedup();
+    ranges
 }
 
-/// Visits each gram's byte range and term, the longer kinds first.
-fn grams(text: &str, mut visit: impl FnMut(Range<usize>, u32)) {
-    let bounds: Vec<_> = text.char_indices().map(|(at, _)| at).chain([text.len()]).collect();
-    let mut emit = |bytes: Range<usize>| {
-        let hash = xxh3_64(&text.as_bytes()[bytes.clone()]);
-        visit(bytes, (hash >> (64 - TERM_BITS)) as u32);
+/// No run starts with a space, so the terms that do are free for single characters.
+fn single(character: char) -> Term {
+    SPACE << AFTER_FIRST_SLOT | Term::from(character)
+}
+
+/// Visits the run at each character but the last, from the end of the word to its start, with the
+/// number of slots that the word has from there on. Spaces fill the slots after the word's end.
+fn runs(word: &[char], mut visit: impl FnMut(Term, u32)) {
+    let (mut run, mut slots) = (ALL_SPACES, 0);
+    for (at, &character) in word.iter().enumerate().rev() {
+        let mut prepend = |slot: Term| {
+            run = slot << AFTER_FIRST_SLOT | run >> SLOT_BITS;
+            slots += 1;
+        };
+        let code = Term::from(character);
+        if character.is_ascii() {
+            prepend(code);
+        } else {
+            if text::is_unspaced(character) {
+                prepend(code / SPARE_SLOTS % (1 << SLOT_BITS));
+            }
+            let spare = code % SPARE_SLOTS;
+            prepend(if spare < SPACE { spare } else { spare - SPACE + Term::from('A') });
+        }
+        if at + 1 < word.len() {
+            visit(run, slots);
+        }
+    }
+}
+
+/// Visits the hashed terms.
+fn phrase_terms(text: &[char], mut visit: impl FnMut(Term)) {
+    let mut emit = |gram: &[char]| {
+        let mix = |hash: u64, character: &char| {
+            (hash.rotate_left(23) ^ u64::from(*character)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        };
+        let hash = (gram.iter().fold(1, mix) >> (u64::BITS - PHRASE_HASH_BITS)) as Term;
+        visit(DELETE << AFTER_FIRST_SLOT | hash << (AFTER_FIRST_SLOT - PHRASE_HASH_BITS));
     };
-    let seams: Vec<_> = bounds.windows(6).filter(|seam| text.as_bytes()[seam[2]] == b' ').collect();
-    for pair in seams.windows(2).filter(|pair| pair[1][2] - pair[0][3] <= BRIDGED_WORD_BYTES) {
-        emit(pair[0][0]..pair[1][5]);
-    }
-    seams.iter().for_each(|seam| emit(seam[0]..seam[5]));
-    for length in (1..=4).rev() {
-        let runs = bounds.windows(length + 1).map(|run| run[0]..run[length]);
-        runs.filter(|bytes| length < 4 || bytes.len() < 3 * length).for_each(&mut emit);
+    let is_unspaced = |three: &[char]| three.iter().copied().all(text::is_unspaced);
+    text.windows(3).filter(|three| three[1] == ' ' || is_unspaced(three)).for_each(&mut emit);
+    let mut previous = None;
+    for space in (2..text.len().saturating_sub(2)).filter(|at| text[*at] == ' ') {
+        emit(&text[space - 2..space + 3]);
+        if let Some(previous) = previous.replace(space)
+            && space - previous - 1 <= BRIDGED_WORD_CHARS
+        {
+            emit(&text[previous - 2..space + 3]);
+        }
     }
 }
 
-/// The terms as FTS5 reads them, in a document or in a query for all of them.
-pub fn spell(terms: &[u32]) -> String {
-    const DIGITS: &[u8; 32] = b"0123456789abcdefghijklmnopqrstuv";
-    let mut text = String::with_capacity(terms.len() * (TERM_BITS / 5 + 1));
-    for &term in terms {
-        let shifts = (0..TERM_BITS).step_by(5).rev();
-        text.extend(shifts.map(|shift| char::from(DIGITS[(term as usize >> shift) % 32])));
-        text.push(' ');
-    }
-    text
-}
+pub const TERM_BITS: u32 = RUN_SLOTS * SLOT_BITS;
 
-const BRIDGED_WORD_BYTES: usize = 6;
-const TERM_BITS: usize = 30;
+/// A slot holds one ASCII character.
+const SLOT_BITS: u32 = 7;
+const RUN_SLOTS: u32 = 4;
+const AFTER_FIRST_SLOT: u32 = TERM_BITS - SLOT_BITS;
+/// Other characters take the slots of the control characters and of the capitals.
+const SPARE_SLOTS: Term = 32 + 26;
+const SPACE: Term = b' ' as Term;
+const ALL_SPACES: Term = ((SPACE << SLOT_BITS | SPACE) << SLOT_BITS | SPACE) << SLOT_BITS | SPACE;
+/// The hashed terms start with this character, which text hardly ever has.
+const DELETE: Term = 127;
+const PHRASE_HASH_BITS: u32 = 14;
+const BRIDGED_WORD_CHARS: usize = 6;

@@ -1,176 +1,185 @@
-//! Asking the full-text index which parts may hold a text.
+//! Finding the parts of a scope that may hold a needle.
 //!
-//! FTS5 walks the whole list of every term in a query, however rare the rarest is. So each term's
-//! frequency is sampled first, and the query gets only those that are worth their walk.
+//! A segment answers from its posting lists. Text that no segment has yet is scanned, once for all
+//! of a search's needles, so a search misses nothing and waits for nothing.
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range, RangeInclusive};
 
+use memchr::memmem::Finder;
 use rusqlite::Connection;
 
+use super::grams::{self, Term};
 use super::scope::Ranges;
-use super::{Result, grams};
+use super::segments::{self, Segment};
+use super::{Result, text};
 
 pub struct Index<'a> {
     db: &'a Connection,
-    first_part: i64,
-    /// From the first part's id to the last's. Deleted ids count, as they do in the samples.
-    parts: i64,
-    /// About how many parts have each term that was sampled.
-    frequencies: HashMap<u32, i64>,
+    within: &'a Ranges,
+    /// Those that have parts of the scope, the newest first.
+    stretches: Vec<Stretch>,
+    needles: HashMap<String, Needle>,
 }
 
-/// Terms that a part must have to hold some needles, each with its frequency, the rarest first.
-pub struct Filter(Vec<(i64, u32)>);
-
-/// The parts that have a filter's terms, among the newest of a scope.
+/// The parts that may hold a needle, among the newest of the scope.
 pub struct Sample {
     pub parts: Vec<i64>,
     /// How many parts were looked among.
     pub among: i64,
-    pub steps: i64,
 }
 
-impl Filter {
-    /// For parts that pass every one of these.
-    pub fn all(filters: &[Self]) -> Self {
-        // The rarest term of each needle excludes more than the second of any.
-        let mut terms: Vec<_> =
-            filters.iter().flat_map(|filter| filter.0.iter().enumerate()).collect();
-        terms.sort_unstable();
-        Self(terms.into_iter().map(|(_, term)| *term).collect())
-    }
+/// Consecutive parts that have one segment, or none.
+struct Stretch {
+    parts: Range<i64>,
+    segment: Option<Segment>,
+}
 
-    /// About how many parts have its rarest term.
-    pub fn parts(&self) -> i64 {
-        self.0[0].0
-    }
+struct Needle {
+    lookups: Vec<Lookup>,
+    /// The parts that may hold it, ascending, for each stretch where they are known.
+    found: Vec<Option<Vec<i64>>>,
+}
 
-    /// The first term and those others that fit into `steps`, with the steps that they take.
-    fn affordable(&self, steps: i64) -> (String, i64) {
-        let (mut terms, mut taken) = (Vec::new(), 0);
-        for &(parts, term) in self.0.iter().take(MAX_TERMS) {
-            if terms.is_empty() || taken + parts <= steps {
-                terms.push(term);
-                taken += parts;
-            }
-        }
-        (grams::spell(&terms), taken)
-    }
+/// A range of terms, and what the segments have shown so far of how common it is.
+struct Lookup {
+    terms: RangeInclusive<Term>,
+    postings: u32,
+    among: u32,
 }
 
 impl<'a> Index<'a> {
-    pub fn new(db: &'a Connection) -> Result<Self> {
-        let all = Ranges::everything(db)?.span_below(i64::MAX).unwrap_or(0..=0);
-        let (first_part, parts) = (*all.start(), all.end() - all.start() + 1);
-        Ok(Self { db, first_part, parts, frequencies: HashMap::new() })
+    /// `needles` are all that will be asked for. Each is folded, and none is empty.
+    pub fn new(db: &'a Connection, within: &'a Ranges, needles: Vec<String>) -> Result<Self> {
+        let segments = segments::all(db)?;
+        let gaps = segments::gaps(&segments).into_iter();
+        let mut stretches: Vec<_> = gaps.map(|parts| Stretch { parts, segment: None }).collect();
+        let indexed = |it: Segment| Stretch { parts: it.parts.clone(), segment: Some(it) };
+        stretches.extend(segments.into_iter().map(indexed));
+        stretches.retain(|stretch| within.among(&stretch.parts).next().is_some());
+        stretches.sort_unstable_by_key(|stretch| -stretch.parts.start);
+        let needles = needles.into_iter().map(|text| {
+            let needle = Needle::new(&text, &stretches);
+            (text, needle)
+        });
+        let needles = needles.collect();
+        let mut index = Self { db, within, stretches, needles };
+        index.scan_unindexed()?;
+        Ok(index)
     }
 
-    /// The needle is folded, and not empty.
-    pub fn filter(&mut self, needle: &str) -> Result<Filter> {
-        let mut terms = Vec::new();
-        for term in grams::cover(needle) {
-            let parts = self.frequency(term)?;
-            terms.push((parts, term));
-            if parts <= FEW_PARTS {
+    /// All the parts that may hold the needle, or if it is common, about `enough` of the newest.
+    pub fn sample(&mut self, needle: &str, enough: usize) -> Result<Sample> {
+        let (mut parts, mut first) = (Vec::new(), 0);
+        for stretch in 0..self.stretches.len() {
+            parts.extend(self.parts(needle, stretch)?);
+            if parts.len() >= enough {
+                first = self.stretches[stretch].parts.start;
                 break;
             }
         }
-        terms.sort_unstable();
-        terms.dedup();
-        Ok(Filter(terms))
+        Ok(Sample { parts, among: self.within.count_from(first) })
     }
 
-    /// Lists the filter's parts in about `steps`: all of them, or if it is common, the newest.
-    pub fn sample(&self, filter: &Filter, steps: i64, within: &Ranges) -> Result<Sample> {
-        let Some(span) = within.span_below(i64::MAX) else {
-            return Ok(Sample { parts: Vec::new(), among: 0, steps: 0 });
-        };
-        let width = span.end() - span.start() + 1;
-        let for_rows = filter.parts() * STEPS_PER_ROW;
-        // With too few terms, a rare word made of common pieces would seem common.
-        let at_least = filter.0.iter().take(MIN_SAMPLED_TERMS).map(|(parts, _)| parts).sum();
-        let (terms, for_terms) =
-            filter.affordable((steps * self.parts / width - for_rows).max(at_least));
-        let affordable_width = (steps * self.parts / (for_terms + for_rows).max(1)).clamp(1, width);
-        let first = span.end() + 1 - affordable_width;
-        let sql = "SELECT rowid FROM gram WHERE gram MATCH ? AND rowid >= ? AND rowid <= ?";
-        let mut parts = Vec::new();
-        for part in
-            self.db.prepare_cached(sql)?.query_map((terms, first, span.end()), |row| row.get(0))?
-        {
-            parts.extend(Some(part?).filter(|part| within.find(*part).is_some()));
-        }
-        let steps = (for_terms + for_rows) * affordable_width / self.parts;
-        Ok(Sample { parts, among: within.count_from(first), steps })
-    }
-
-    /// Visits the matching parts, newest first, and spends at most about `steps` on excluding others.
+    /// Visits the parts that may hold all the needles, newest first. Give the rarest needle first.
     pub fn visit(
-        &self,
-        filter: &Filter,
-        steps: i64,
-        within: &Ranges,
+        &mut self,
+        needles: &[&str],
         mut visitor: impl FnMut(i64) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        let mut matching = self.db.prepare_cached(
-            "SELECT rowid FROM gram WHERE gram MATCH ? AND rowid >= ? AND rowid <= ?
-             ORDER BY rowid DESC",
-        )?;
-        let (terms, _) = filter.affordable(steps.min(filter.parts() * STEPS_PER_READ));
-        let mut below = i64::MAX;
-        'seek: while let Some(span) = within.span_below(below) {
-            let mut rows = matching.query((&terms, span.start(), span.end()))?;
-            let mut passed = 0;
-            while let Some(row) = rows.next()? {
-                let part = row.get(0)?;
-                if within.find(part).is_some() {
-                    if visitor(part)?.is_break() {
-                        return Ok(());
-                    }
-                    passed = 0;
-                } else if passed < SEEK_AFTER {
-                    passed += 1;
-                } else {
-                    below = part;
-                    continue 'seek;
+        let Some((rarest, others)) = needles.split_first() else { return Ok(()) };
+        for stretch in 0..self.stretches.len() {
+            let mut parts = self.parts(rarest, stretch)?.to_vec();
+            for needle in others {
+                if !parts.is_empty() {
+                    let also = self.parts(needle, stretch)?;
+                    parts.retain(|part| also.binary_search(part).is_ok());
                 }
             }
-            break;
+            for part in parts.into_iter().rev() {
+                if visitor(part)?.is_break() {
+                    return Ok(());
+                }
+            }
         }
         Ok(())
     }
 
-    /// Exact for a rare term; otherwise scaled up from how soon its list reaches [`SAMPLE`] parts.
-    fn frequency(&mut self, term: u32) -> Result<i64> {
-        if let Some(&known) = self.frequencies.get(&term) {
-            return Ok(known);
+    fn parts(&mut self, needle: &str, stretch: usize) -> Result<&[i64]> {
+        let Needle { lookups, found } =
+            self.needles.get_mut(needle).expect("the index was given every needle");
+        if let (None, Some(segment)) = (&found[stretch], &self.stretches[stretch].segment) {
+            let mut parts = intersect(self.db, segment, lookups)?;
+            parts.retain(|part| self.within.contains(*part));
+            found[stretch] = Some(parts);
         }
-        let sql = "SELECT count(*), coalesce(max(rowid), 0)
-                   FROM (SELECT rowid FROM gram WHERE gram MATCH ? LIMIT ?)";
-        let (mut parts, last): (i64, i64) = self
-            .db
-            .prepare_cached(sql)?
-            .query_row((grams::spell(&[term]), SAMPLE), |row| row.try_into())?;
-        if parts == SAMPLE {
-            parts = SAMPLE * self.parts / (last - self.first_part + 1);
+        Ok(found[stretch].get_or_insert_default())
+    }
+
+    fn scan_unindexed(&mut self) -> Result<()> {
+        let sql = "SELECT id, text FROM part WHERE id >= ? AND id < ? ORDER BY id";
+        let mut select = self.db.prepare_cached(sql)?;
+        let mut needles: Vec<_> =
+            self.needles.iter_mut().map(|(text, needle)| (Finder::new(text), needle)).collect();
+        for (at, stretch) in self.stretches.iter().enumerate() {
+            for ids in self.within.among(&stretch.parts).filter(|_| stretch.segment.is_none()) {
+                let mut rows = select.query([ids.start, ids.end])?;
+                while let Some(row) = rows.next()? {
+                    let folded = text::fold(&row.get::<_, String>(1)?);
+                    for (finder, needle) in &mut needles {
+                        if finder.find(folded.as_bytes()).is_some() {
+                            needle.found[at].get_or_insert_default().push(row.get(0)?);
+                        }
+                    }
+                }
+            }
         }
-        self.frequencies.insert(term, parts);
-        Ok(parts)
+        Ok(())
     }
 }
 
-const SAMPLE: i64 = 200;
+impl Needle {
+    fn new(text: &str, stretches: &[Stretch]) -> Self {
+        let cover = grams::cover(text);
+        let stride = cover.len().div_ceil(MAX_MEASURED_LOOKUPS).max(1);
+        let lookup = |terms| Lookup { terms, postings: 0, among: 0 };
+        let lookups = cover.into_iter().step_by(stride).map(lookup).collect();
+        Self { lookups, found: vec![None; stretches.len()] }
+    }
+}
 
-/// So few that reading them all is quicker than sampling on.
-const FEW_PARTS: i64 = 40;
+/// The segment's parts that pass the look-ups: each that is not measured yet, and the rarest others.
+fn intersect(db: &Connection, segment: &Segment, lookups: &mut [Lookup]) -> Result<Vec<i64>> {
+    let share = |lookup: &Lookup| lookup.postings as f32 / lookup.among.max(1) as f32;
+    lookups.sort_by(|left, right| share(left).total_cmp(&share(right)));
+    let words = segment.width().div_ceil(u64::BITS) as usize;
+    let (mut passed, mut count) = (vec![u64::MAX; words], u32::MAX);
+    for (done, lookup) in lookups.iter_mut().enumerate() {
+        let enough = if count <= FEW_PARTS { LOOKUPS_FOR_FEW_PARTS } else { MAX_LOOKUPS };
+        if count == 0 || (done >= enough && lookup.among > 0) {
+            break;
+        }
+        let mut having = vec![0u64; words];
+        segment.postings(db, &lookup.terms, |at| having[at as usize / 64] |= 1 << (at % 64))?;
+        lookup.postings += having.iter().map(|word| word.count_ones()).sum::<u32>();
+        lookup.among += segment.width();
+        passed.iter_mut().zip(having).for_each(|(passed, having)| *passed &= having);
+        count = passed.iter().map(|word| word.count_ones()).sum();
+    }
+    let mut parts = Vec::new();
+    for (first, mut word) in segment.parts.clone().step_by(64).zip(passed) {
+        while word != 0 {
+            parts.push(first + i64::from(word.trailing_zeros()));
+            word &= word - 1;
+        }
+    }
+    Ok(parts)
+}
 
-/// Reading and checking a part takes about as long as this many steps along a term's list.
-const STEPS_PER_READ: i64 = 200;
-/// And taking a match from the index, about this many.
-const STEPS_PER_ROW: i64 = 4;
-const MIN_SAMPLED_TERMS: usize = 2;
-const MAX_TERMS: usize = 16;
-
-/// After passing this many unwanted parts in a row, a new look-up is likely to be quicker.
-const SEEK_AFTER: usize = 1000;
+/// Of a long needle, only this many terms are tried.
+const MAX_MEASURED_LOOKUPS: usize = 128;
+/// For one needle in one segment, once it is known which of its terms are rare.
+const MAX_LOOKUPS: usize = 12;
+/// Reading this many parts costs about as much as the look-ups that might exclude them.
+const FEW_PARTS: u32 = 2;
+const LOOKUPS_FOR_FEW_PARTS: usize = 4;

@@ -14,9 +14,10 @@
 //! megabytes. Parts are numbered in the order of storing, and a turn's are consecutive. That makes
 //! a scope a list of id ranges, and "newest first" the index's own order.
 //!
-//! The FTS5 index holds the hashed n-grams of each part, without positions (see `grams`). It only
-//! proposes parts; every hit is checked against the text. `schema.sql` has the tables.
-//! Changing the parts, the folding or the grams changes the format.
+//! Text is stored first, and can be read and searched from then on. [`Archive::index_next`] later
+//! adds it to an inverted index of n-grams (see `segments`, `postings` and `grams`). The index only
+//! proposes parts; every hit is checked against the text. The `.sql` files have the tables.
+//! Changing the parts, the folding, the grams or their encoding changes the format.
 //!
 //! # Searching
 //!
@@ -37,6 +38,7 @@ mod index;
 mod matching;
 mod outline;
 mod passage;
+mod postings;
 mod prune;
 mod query;
 mod read;
@@ -44,6 +46,7 @@ mod recall;
 mod rekey;
 mod scope;
 mod search;
+mod segments;
 mod sessions;
 mod subject;
 mod text;
@@ -54,6 +57,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::{FairMutex, Mutex};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use rusqlite_migration::M;
 use serde::{Deserialize, Serialize};
 
 pub use add::Stream;
@@ -131,8 +135,9 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 impl Archive {
     /// Opens or creates the archive in this file, or in memory for `None`.
     pub fn open(path: Option<&Path>) -> Result<Self> {
-        let writer = database::open(path, &[include_str!("schema.sql")])?;
-        // A power cut may lose the last transactions, which the next `add` of the chain repeats.
+        let migrations = [include_str!("001.sql"), include_str!("002.sql")].map(M::up);
+        let writer = database::open_with(path, migrations.into(), PAGE_BYTES)?;
+        // Commits are not synced one by one: `add` syncs once, when all its text is written.
         writer.pragma_update(None, "synchronous", "NORMAL")?;
         writer.busy_timeout(OTHER_PROCESS_WAIT)?;
         if path.is_none() {
@@ -174,6 +179,9 @@ impl Archive {
 
 /// The text that a transaction adds or deletes, give or take one turn, which is never split.
 const TRANSACTION_BYTES: u64 = 256 << 10;
+
+/// A page takes several whole parts. Smaller pages leave a tenth more of the text's size unused.
+const PAGE_BYTES: u32 = 16 << 10;
 
 /// An archive in memory counts from here, so that an id says which of two archives it is from.
 pub const LAST_ID_ON_DISK: i64 = 1_000_000_000;

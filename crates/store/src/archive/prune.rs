@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::add::ROW_BYTES;
 use super::sessions::{is_among, session_of};
-use super::{Archive, Error, Result, TRANSACTION_BYTES};
+use super::{Archive, Error, Result, TRANSACTION_BYTES, segments};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Amount {
@@ -88,7 +88,7 @@ impl Archive {
             db.pragma_update(None, "secure_delete", "OFF")?;
             let emptied = db.execute_batch(
                 "DELETE FROM claim; DELETE FROM message; DELETE FROM part; DELETE FROM turn;
-                 INSERT INTO gram (gram) VALUES ('delete-all'); UPDATE upkeep SET deletions = 0;",
+                 DELETE FROM segment; DELETE FROM posting; UPDATE upkeep SET deletions = 0;",
             );
             db.pragma_update(None, "secure_delete", "ON")?;
             emptied?;
@@ -126,17 +126,12 @@ impl Archive {
         Ok(deleted)
     }
 
-    /// Rewrites the index, which until then only marks parts as deleted, and gives free pages back.
+    /// Gives back the pages that deletions have freed.
     fn shrink(&self) -> Result<()> {
         let sql = "SELECT deletions FROM upkeep";
         let deletions: i64 = self.reading(|db| Ok(db.query_row(sql, [], |row| row.get(0))?))?;
         if deletions == 0 {
             return Ok(());
-        }
-        // A negative count starts a merge of all segments, and a positive one carries it on.
-        let mut pages = -STEP_PAGES;
-        while self.writing(|db| merge(db, pages))? {
-            pages = STEP_PAGES;
         }
         let vacuum = format!("PRAGMA incremental_vacuum({STEP_PAGES})");
         while !self.writing(|db| rows(db, &vacuum, [], |_| Ok(())))?.is_empty() {}
@@ -151,8 +146,7 @@ impl Archive {
     fn scrub(&self) -> Result<()> {
         self.shrink()?;
         let writer = self.writer.lock();
-        // An `add` between the steps of the merge may have left that unfinished.
-        writer.execute_batch("INSERT INTO gram (gram) VALUES ('optimize'); VACUUM")?;
+        writer.execute_batch("VACUUM")?;
         if empty_wal(&writer)? { Ok(()) } else { Err(Error::StillRead) }
     }
 }
@@ -215,25 +209,14 @@ fn delete_if_unused(db: &Connection, turn: i64) -> Result<Option<(Option<i64>, A
         .query_row([turn], |row| Ok((row.get(0)?, row.get(1)?..row.get(2)?, amount(row, 3)?)))
         .optional()?;
     let Some((parent, parts, amount)) = unused else { return Ok(None) };
-    for part in parts {
-        for sql in [
-            "DELETE FROM gram WHERE rowid = ?",
-            "DELETE FROM part WHERE id = ?",
-            "DELETE FROM message WHERE id = ?",
-        ] {
-            db.prepare_cached(sql)?.execute::<[i64; 1]>([part])?;
-        }
+    segments::delete_overlapping(db, &parts)?;
+    for table in ["part", "message"] {
+        let sql = format!("DELETE FROM {table} WHERE id >= ? AND id < ?");
+        db.prepare_cached(&sql)?.execute([parts.start, parts.end])?;
     }
     db.prepare_cached("DELETE FROM turn WHERE id = ?")?.execute([turn])?;
     db.prepare_cached("UPDATE upkeep SET deletions = deletions + 1")?.execute([])?;
     Ok(Some((parent, amount)))
-}
-
-/// One step of merging the index's segments. Returns whether there was anything to do.
-fn merge(db: &Connection, pages: i64) -> Result<bool> {
-    let before = db.total_changes();
-    db.execute("INSERT INTO gram (gram, rank) VALUES ('merge', ?)", [pages])?;
-    Ok(db.total_changes() - before > 1)
 }
 
 /// Returns false if a reader kept the WAL from being emptied.
@@ -258,5 +241,5 @@ pub fn rows<T>(
 const UNUSED: &str = "NOT EXISTS (SELECT 1 FROM turn AS child WHERE child.parent = turn.id)
                       AND NOT EXISTS (SELECT 1 FROM claim WHERE claim.turn = turn.id)";
 
-/// The pages that one transaction merges or frees.
+/// The pages that one transaction frees.
 const STEP_PAGES: i64 = 500;

@@ -55,6 +55,12 @@ impl Query {
         Ok(query)
     }
 
+    /// All that a search may look for: the phrase, each term, and the pieces of each term.
+    pub fn possible_needles(&self) -> Vec<String> {
+        let terms = self.terms.iter().flat_map(Term::pieces).chain(self.terms.clone());
+        terms.map(|term| term.needle).chain([self.phrase.clone()]).collect()
+    }
+
     /// Adds the pieces of each compound term for which `occurs` is false.
     pub fn split_absent(&mut self, mut occurs: impl FnMut(&str) -> Result<bool>) -> Result<()> {
         for term in self.terms.clone() {

@@ -1,7 +1,7 @@
 //! Finding a history in the tree, and what it may see.
 
 use std::collections::HashSet;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use rusqlite::{Connection, OptionalExtension};
 
@@ -62,16 +62,15 @@ impl Ranges {
         self.0.iter().map(|range| (range.end - range.start.max(first)).max(0)).sum()
     }
 
-    /// The range that holds this part.
-    pub fn find(&self, part: i64) -> Option<&Range<i64>> {
-        let at = self.0.partition_point(|range| range.end <= part);
-        self.0.get(at).filter(|range| range.start <= part)
+    pub fn contains(&self, part: i64) -> bool {
+        self.among(&(part..part + 1)).next().is_some()
     }
 
-    /// From the first part to the last of those below `limit`, if there are any.
-    pub fn span_below(&self, limit: i64) -> Option<RangeInclusive<i64>> {
-        let last = self.0[..self.0.partition_point(|range| range.start < limit)].last()?;
-        Some(self.0[0].start..=last.end.min(limit) - 1)
+    /// The ranges, cut to these ids.
+    pub fn among(&self, ids: &Range<i64>) -> impl Iterator<Item = Range<i64>> {
+        let later = &self.0[self.0.partition_point(|range| range.end <= ids.start)..];
+        let overlapping = later.iter().take_while(|range| range.start < ids.end);
+        overlapping.map(|range| range.start.max(ids.start)..range.end.min(ids.end))
     }
 }
 
@@ -79,6 +78,13 @@ impl FromIterator<Range<i64>> for Ranges {
     fn from_iter<I: IntoIterator<Item = Range<i64>>>(disjoint: I) -> Self {
         let mut ranges: Vec<_> = disjoint.into_iter().filter(|range| !range.is_empty()).collect();
         ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup_by(|next, joined| {
+            let touches = joined.end == next.start;
+            if touches {
+                joined.end = next.end;
+            }
+            touches
+        });
         Self(ranges)
     }
 }

@@ -30,7 +30,7 @@ pub enum OnConflict {
 impl Checkpoints {
     /// `None` keeps them in memory.
     pub fn open(path: Option<&Path>) -> Result<Self, Error> {
-        Ok(Self(Mutex::new(database::open_with(path, migrations::all())?)))
+        Ok(Self(Mutex::new(database::open_with(path, migrations::all(), database::PAGE_BYTES)?)))
     }
 
     /// Every checkpoint and view that can be read.

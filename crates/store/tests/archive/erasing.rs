@@ -22,34 +22,39 @@ fn forgotten_text_leaves_the_file_the_wal_and_the_index() {
             add(&archive, secret, texts);
         }
     }
+    index(&archive);
     let holds = |secret: &str| memmem::find(&files(folder.path()), secret.as_bytes()).is_some();
     for (secret, _) in &chains[..2] {
         let (size, index_size) = (archive.size().unwrap(), index_bytes(&path));
         assert!(holds(secret));
         assert_eq!(archive.forget(&[secret]).unwrap().deleted.messages, 150);
         assert!(!holds(secret), "{secret}");
+        assert_eq!(index_bytes(&path), 0);
+        while archive.index_next().unwrap() {}
         assert!(fs_err::metadata(&path).unwrap().len() < size);
-        assert!(index_bytes(&path) < index_size / 4 * 3);
+        assert!((1..index_size).contains(&index_bytes(&path)));
     }
     for text in &chains[2].1 {
         let found = archive.search(&text[..text.len().min(18)], None, MAX_RESULT_CHARS, 0).unwrap();
         assert_eq!(found.hits[0].snippet, *text);
     }
-    assert_eq!(archive.forget_all().unwrap().messages, 150);
+    assert_eq!(archive.forget_all().unwrap().messages, 151);
     assert!(!holds("letmein"));
     assert_eq!(index_bytes(&path), 0);
 }
 
-/// The index holds hashes, which a look at the bytes would not recognise.
+/// The index holds n-grams in a code, which a look at the bytes would not recognise.
 #[test]
 fn the_index_after_forgetting_is_that_of_an_archive_that_never_had_the_text() {
     let folder = tempfile::tempdir().unwrap();
     let [alone, beside] = [0, 400_000].map(|secret_bytes| {
         let path = folder.path().join(format!("{secret_bytes}.db"));
         let archive = Archive::open(Some(&path)).unwrap();
-        add(&archive, "stays", &["what stays"]);
+        add(&archive, "stays", &[noise(2, 70_000)]);
         add(&archive, "goes", &[noise(1, secret_bytes)]);
+        assert!(archive.index_next().unwrap());
         archive.forget(&["goes"]).unwrap();
+        assert!(archive.index_next().unwrap());
         index_bytes(&path)
     });
     assert!(alone > 0);
@@ -61,8 +66,9 @@ fn the_cap_drops_the_least_recently_used_but_nothing_live() {
     let folder = tempfile::tempdir().unwrap();
     let archive = Archive::open(Some(&folder.path().join("archive.db"))).unwrap();
     for (seed, (session, used)) in (0..).zip([("new", 4), ("live", 1), ("old", 2), ("middle", 3)]) {
-        let texts = [format!("marker! {}", noise(seed, 20_000))];
+        let texts = [format!("marker! {}", noise(seed, 70_000))];
         add(&archive, session, &texts);
+        assert!(archive.index_next().unwrap());
         archive
             .add(
                 session,
@@ -118,8 +124,7 @@ fn files(folder: &Path) -> Vec<u8> {
     paths.flat_map(|path| fs_err::read(path).unwrap()).collect()
 }
 
-/// The size of the index's pages. Its first ten records describe its structure.
 fn index_bytes(path: &Path) -> i64 {
-    let sql = "SELECT coalesce(sum(length(block)), 0) FROM gram_data WHERE id > 10";
+    let sql = "SELECT coalesce(sum(length(lists)), 0) FROM posting";
     rusqlite::Connection::open(path).unwrap().query_row(sql, [], |row| row.get(0)).unwrap()
 }

@@ -5,6 +5,7 @@ mod corpus;
 mod erasing;
 #[path = "../../benches/recall/exam.rs"]
 mod exam;
+mod indexing;
 #[path = "../../benches/recall/marking.rs"]
 mod marking;
 mod passages;
@@ -35,10 +36,30 @@ fn add(archive: &Archive, session: &str, texts: &[impl AsRef<str>]) {
     archive.add(session, &keys(texts), |index| vec![user(texts[index].as_ref())], NOW).unwrap();
 }
 
+/// Indexes all that is stored. A little new text would wait for more, so this adds blank text.
+fn index(archive: &Archive) {
+    let key = fastrand::u128(..).to_le_bytes();
+    archive.add("blank", &[key], |_| vec![user(&" ".repeat(64 << 10))], NOW).unwrap();
+    assert!(archive.index_next().unwrap());
+    while archive.index_next().unwrap() {}
+}
+
 fn holding(texts: &[impl AsRef<str>]) -> Archive {
     let archive = Archive::open(None).unwrap();
     add(&archive, "session", texts);
     archive
+}
+
+/// An archive that holds these texts without an index, and one that has indexed them.
+fn before_and_after_indexing(texts: &[impl AsRef<str>]) -> [Archive; 2] {
+    let indexed = holding(texts);
+    index(&indexed);
+    [holding(texts), indexed]
+}
+
+/// In small letters, with one space between words.
+fn plain(text: &str) -> String {
+    text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// Those of every page that have all the words.

@@ -29,12 +29,13 @@ fn any_piece_of_text_is_found_and_no_query_is_syntax() {
         ("it's", "'"),
         ("^{terms}", "^{terms}"),
     ];
-    let archive = holding(&cases.map(|(text, _)| text));
-    for (text, query) in cases {
-        assert_eq!(snippets(&archive, query), [text], "{query:?}");
-    }
-    for absent in ["§", "时超", "rel*", "hi OR forth", "s_c%", "nul\0x"] {
-        assert_eq!(hits(&archive, absent), [], "{absent:?}");
+    for archive in before_and_after_indexing(&cases.map(|(text, _)| text)) {
+        for (text, query) in cases {
+            assert_eq!(snippets(&archive, query), [text], "{query:?}");
+        }
+        for absent in ["§", "时超", "rel*", "hi OR forth", "s_c%", "nul\0x"] {
+            assert_eq!(hits(&archive, absent), [], "{absent:?}");
+        }
     }
 }
 
@@ -56,9 +57,11 @@ fn bad_requests_are_refused() {
 fn an_old_phrase_beats_many_newer_matches_and_no_page_repeats_a_hit() {
     let mut texts = vec!["the Retry\n    budget is three".to_owned()];
     texts.extend((0..700).map(|number| format!("budget {number} for a retry")));
-    let all = snippets(&holding(&texts), "retry budget");
-    assert_eq!((&all[0], &all[1]), (&texts[0], &texts[700]));
-    assert!(all.len() > 100 && BTreeSet::from_iter(&all).len() == all.len());
+    for archive in before_and_after_indexing(&texts) {
+        let all = snippets(&archive, "retry budget");
+        assert_eq!((&all[0], &all[1]), (&texts[0], &texts[700]));
+        assert!(all.len() > 100 && BTreeSet::from_iter(&all).len() == all.len());
+    }
 }
 
 #[test]
@@ -74,9 +77,11 @@ fn whole_words_close_words_and_the_typed_case_rank_first() {
 fn the_longest_phrase_is_found_across_every_cut_of_a_long_message() {
     let phrase: String = ('一'..).take(500).collect();
     for lead in [5499, 5500, 5999, 6000, 6101, 11_999] {
-        let archive = holding(&[format!("{}{phrase}{}", "é ".repeat(lead / 2), "x".repeat(7000))]);
-        let found = hits(&archive, &phrase);
-        assert!(found.len() == 1 && found[0].snippet.contains(&phrase), "{lead}");
+        let text = format!("{}{phrase}{}", "é ".repeat(lead / 2), "x".repeat(7000));
+        for archive in before_and_after_indexing(&[text]) {
+            let found = hits(&archive, &phrase);
+            assert!(found.len() == 1 && found[0].snippet.contains(&phrase), "{lead}");
+        }
     }
 }
 
@@ -130,6 +135,9 @@ fn a_scope_is_searched_whole_across_long_stretches_of_other_conversations() {
         let mut other = vec![scattered(&round.to_string())];
         other.resize(1100, "alpha omega".into());
         add(&archive, "other", &other);
+        if round < 2 {
+            index(&archive);
+        }
     }
     let scope = archive.scope(&keys(&own)).unwrap();
     let found = hits_in(&archive, "alpha omega", Some(&scope));
@@ -143,13 +151,15 @@ fn search_agrees_with_scanning_the_text() {
     let alphabet: Vec<_> = "abcdeABéÉ語文._/  \n".chars().collect();
     let mut random = |most| (0..rng.usize(1..most)).map(|_| alphabet[rng.usize(..17)]).collect();
     let texts: Vec<String> = (0..30).map(|at| random([40, 900, 20_000][at % 3])).collect();
-    let plain = |text: &str| text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
     let plain_texts: Vec<_> = texts.iter().map(|text| plain(text)).collect();
     let archive = Archive::open(None).unwrap();
     for (number, text) in texts.iter().enumerate() {
         add(&archive, &number.to_string(), &[text]);
     }
-    for _ in 0..120 {
+    for round in 0..240 {
+        if round == 60 {
+            index(&archive);
+        }
         let source: Vec<_> = texts[rng.usize(..30)].chars().collect();
         let piece = source[rng.usize(..source.len())..].iter().take(rng.usize(1..10));
         let query = piece.collect::<String>() + "a";
