@@ -13,4 +13,5 @@ mod launching;
 mod requests;
 mod settings_slips;
 mod storage_faults;
+mod stored_first;
 mod summaries;

@@ -20,10 +20,10 @@ pub async fn recall(
     let caller = caller(&api.core, &recall)
         .await
         .ok_or("pauseless cannot tell which conversation this is")?;
-    api.core.storage.archived(&caller.id.session).await;
-    let (archive, latest) =
-        (api.core.storage.archive_of(&caller.id.session)?, caller.latest_request());
-    let text = blocking(move || {
+    let (storage, latest) = (api.core.storage.clone(), caller.latest_request());
+    let text = blocking(move || -> Result<String, Refusal> {
+        let is_whole = storage.wait_until_archived(&caller.id.session);
+        let archive = storage.archive_of(&caller.id.session)?;
         let scope = match latest {
             Some(call) => {
                 let chain = call.history.chain(call.history.message_count());
@@ -31,14 +31,15 @@ pub async fn recall(
             }
             None => archive.scope_of_session(&caller.id.to_string())?,
         };
-        if scope.is_empty() {
+        if scope.is_empty() && is_whole {
             return Ok("Nothing of this conversation has been summarised yet: all of it is in your context.".into());
         }
         let Lookup { query, queries, page, id, offset } = recall.lookup;
         let mut queries: Vec<_> = query.into_iter().chain(queries).collect();
         // A model may fill in the argument that it does not mean.
         queries.retain(|query| !query.trim().is_empty());
-        archive.recall(&Request { queries, page, id, offset }, Some(&scope))
+        let text = archive.recall(&Request { queries, page, id, offset }, Some(&scope))?;
+        Ok(if is_whole { text } else { format!("{INCOMPLETE}\n\n{text}") })
     })
     .await?;
     Ok(Json(Answer { text }))
@@ -66,3 +67,6 @@ async fn caller(core: &Core, recall: &Recall) -> Option<Arc<Conversation>> {
         }
     }
 }
+
+const INCOMPLETE: &str = "Some summarised text was not searched, because the disk has not taken it \
+                          yet. `pauseless status` says why.";

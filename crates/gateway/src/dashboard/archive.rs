@@ -40,7 +40,9 @@ pub async fn search(State(dashboard): Shared, Query(search): Query<Search>) -> R
             let Some(conversation) = search.conversation else {
                 return everywhere(core, &search.query, page);
             };
-            let archive = core.storage.archive_of(archive::session_of(&conversation))?;
+            let session = archive::session_of(&conversation);
+            core.storage.wait_until_archived(session);
+            let archive = core.storage.archive_of(session)?;
             let scope = archive.scope_of_all_branches(&conversation)?;
             let hits = archive.search(&search.query, Some(&scope), MAX_RESULT_CHARS, page)?;
             Ok(Found { hits, ..Found::default() })

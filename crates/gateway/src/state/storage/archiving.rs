@@ -1,36 +1,19 @@
-//! Putting what a summary replaces into the archive, off the request's path.
+//! Putting what a summary replaces into the archive, off the request's path. The text is stored at
+//! once, through the `backlog`. The worker indexes it later.
 
-use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use conversation::{ConversationId, Digest, History};
 use jiff::Timestamp;
 use store::Fault;
-use store::archive::{Archive, Error, LAST_ID_ON_DISK, Stream};
+use store::archive::{Archive, Key, LAST_ID_ON_DISK, Stream};
 
+use super::backlog::{Batch, Write};
 use super::{Placement, Storage};
 
-/// Whatever owns a history, which stays in memory until it is archived.
+/// Whatever owns a history, which stays in memory until it is stored.
 pub type SharedHistory = Arc<dyn AsRef<History> + Send + Sync>;
-
-#[derive(Default)]
-pub struct Queue {
-    /// How many of each session's jobs the worker has yet to finish.
-    queued: HashMap<String, usize>,
-    /// Writes that the disk has not taken, oldest first.
-    failed: VecDeque<Arc<Write>>,
-}
-
-struct Write {
-    id: ConversationId,
-    now: Timestamp,
-    change: Change,
-}
-
-enum Change {
-    Add { history: SharedHistory, count: usize },
-    Link { root: Digest },
-}
 
 impl Storage {
     /// Queues the first `count` messages. Those that are stored already cost a look-up. It does
@@ -42,21 +25,29 @@ impl Storage {
         count: usize,
         now: Timestamp,
     ) {
-        self.queue_write(Write { id: id.clone(), now, change: Change::Add { history, count } });
+        let chain = (*history).as_ref().chain(count);
+        let (name, keys) = (id.to_string(), chain.iter().map(|(key, _)| key.0).collect());
+        let apply = Box::new(move |archive: &Archive, keys: &[Key]| {
+            let stream = |index| stream((*history).as_ref(), index);
+            let render = |link: usize| chain[link].1.clone().filter_map(stream).collect();
+            archive.add(&name, keys, render, now)
+        });
+        self.queue_write(Write { id: id.clone(), keys, apply });
     }
 
     /// Queues the fact that the history which starts at `root` is the client's summary of what the
     /// conversation archived before. It does not wait.
     pub fn link_archive(&self, id: &ConversationId, root: Digest, now: Timestamp) {
-        self.queue_write(Write { id: id.clone(), now, change: Change::Link { root } });
+        let name = id.to_string();
+        let apply = Box::new(move |archive: &Archive, _: &[Key]| archive.link(&name, &root.0, now));
+        self.queue_write(Write { id: id.clone(), keys: Vec::new(), apply });
     }
 
-    /// Waits until what this session has queued so far can be read.
-    pub async fn archived(&self, session: &str) {
-        let is_waiting = self.archive_writes.lock().queued.contains_key(session);
-        if is_waiting {
-            self.worker.run(|_| ()).await;
-        }
+    /// Waits until what this session has queued so far can be searched. Returns false if some of
+    /// it cannot, because the disk has not taken it.
+    pub fn wait_until_archived(&self, session: &str) -> bool {
+        self.backlog.wait(|other| other == session);
+        !self.backlog.failed().iter().any(|other| other == session)
     }
 
     /// The archive that holds this session's messages.
@@ -89,38 +80,24 @@ impl Storage {
             .collect())
     }
 
-    /// Queues a job that [`Self::archived`] waits for.
-    pub(super) fn queue_for(&self, session: &str, job: impl FnOnce(&Self) + Send + 'static) {
-        let session = session.to_owned();
-        *self.archive_writes.lock().queued.entry(session.clone()).or_default() += 1;
-        self.worker.queue(move |storage| {
-            job(storage);
-            let queued = &mut storage.archive_writes.lock().queued;
-            if let Some(count) = queued.remove(&session).filter(|count| *count > 1) {
-                queued.insert(session, count - 1);
-            }
-        });
-    }
-
     fn queue_write(&self, write: Write) {
-        if self.choices.is_writer(&write.id.session) {
-            return;
+        if !self.choices.is_writer(&write.id.session) {
+            self.backlog.push(write);
         }
-        self.queue_for(&write.id.session.clone(), |storage| {
-            let is_behind = storage.placement(&write.id.session) != Placement::Memory
-                && storage.has_failed_archive_writes();
-            if is_behind || !storage.try_write(&write) {
-                let failed = &mut storage.archive_writes.lock().failed;
-                // Each holds a request in memory, and a session's next write makes up for its last.
-                if failed.len() == MAX_FAILED_WRITES {
-                    failed.pop_front();
-                }
-                failed.push_back(Arc::new(write));
-            }
-        });
     }
 
-    /// Only the worker calls this, so no deletion comes between choosing the tier and writing.
+    /// Returns the writes from the first that failed.
+    pub(super) fn store_batch(&self, session: &str, batch: Batch) -> Vec<Write> {
+        if batch.relocate {
+            _ = self.relocate(session);
+        }
+        let failed = batch.writes.into_iter().skip_while(|write| self.try_write(write)).collect();
+        self.index_later();
+        failed
+    }
+
+    /// A deletion first changes the session's placement and then waits for the backlog, so it also
+    /// deletes a write that had chosen its tier by then.
     fn try_write(&self, write: &Write) -> bool {
         let placement = self.placement(&write.id.session);
         tracing::debug!(id = %write.id, ?placement, "archiving");
@@ -129,53 +106,43 @@ impl Storage {
             Placement::Memory => &self.memory,
             Placement::Unknown => return false,
         };
-        tier.archive.run(|archive| write.apply(archive)).is_ok()
+        tier.archive.run(|archive| (write.apply)(archive, &write.keys)).is_ok()
     }
 
-    pub(super) fn has_failed_archive_writes(&self) -> bool {
-        !self.archive_writes.lock().failed.is_empty()
-    }
-
-    /// Tries the failed writes again, in order. Returns whether all are done.
-    pub(super) fn retry_archive_writes(&self) -> bool {
-        let oldest = || self.archive_writes.lock().failed.front().cloned();
-        while let Some(write) = oldest() {
-            if !self.try_write(&write) {
-                return false;
-            }
-            self.archive_writes.lock().failed.pop_front();
+    /// Queues the indexing of the text that has no index. Each segment is a job of its own, so that
+    /// the worker's other jobs wait for one at most.
+    pub(super) fn index_later(&self) {
+        if self.is_indexing_queued.swap(true, SeqCst) {
+            return;
         }
-        true
-    }
-
-    pub(super) fn drop_failed_archive_writes(&self, is_meant: impl Fn(&str) -> bool) {
-        self.archive_writes.lock().failed.retain(|write| !is_meant(&write.id.session));
+        self.worker.queue(|storage| {
+            storage.is_indexing_queued.store(false, SeqCst);
+            let owns_disk = storage.is_on_disk() && !storage.has_successor.load(SeqCst);
+            let tiers = [Some(&storage.memory), owns_disk.then_some(&storage.disk)];
+            for archive in tiers.into_iter().flatten().filter_map(|tier| tier.archive.opened()) {
+                match archive.index_next() {
+                    Ok(true) => {
+                        host::resources::return_freed_memory();
+                        storage.index_later();
+                    }
+                    Ok(false) => {}
+                    // The next write or expiry tries again.
+                    Err(error) => {
+                        tracing::warn!("searches are slower until text is indexed: {error}")
+                    }
+                }
+            }
+        });
     }
 }
 
-impl Write {
-    fn apply(&self, archive: &Archive) -> Result<(), Error> {
-        let name = self.id.to_string();
-        match &self.change {
-            Change::Link { root } => archive.link(&name, &root.0, self.now),
-            Change::Add { history, count } => {
-                let history: &History = (**history).as_ref();
-                let chain = history.chain(*count);
-                let keys: Vec<_> = chain.iter().map(|(key, _)| key.0).collect();
-                let stream = |index: usize| {
-                    let mut pieces = history.render_in_pieces(index).peekable();
-                    pieces.peek()?;
-                    Some(Stream {
-                        role: history.role(index).name().to_owned(),
-                        bytes: history.weight(index..index + 1),
-                        pieces: Box::new(pieces),
-                    })
-                };
-                let render = |link: usize| chain[link].1.clone().filter_map(stream).collect();
-                archive.add(&name, &keys, render, self.now)
-            }
-        }
-    }
+/// `None` for a message that has no text.
+fn stream(history: &History, index: usize) -> Option<Stream<'_>> {
+    let mut pieces = history.render_in_pieces(index).peekable();
+    pieces.peek()?;
+    Some(Stream {
+        role: history.role(index).name().to_owned(),
+        bytes: history.weight(index..index + 1),
+        pieces: Box::new(pieces),
+    })
 }
-
-const MAX_FAILED_WRITES: usize = 32;

@@ -1,5 +1,5 @@
-//! Deleting what is stored, on request or for its age. All of it runs on the worker, so it comes
-//! after every archive write that was queued before, and none is under way meanwhile.
+//! Deleting what is stored, on request or for its age. All of it runs on the worker. A deletion
+//! on request first waits for every archive write that was queued before.
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
@@ -52,6 +52,7 @@ impl Storage {
             }
             storage.keep_choices::<T>(|_| true);
             storage.choices.sync()?;
+            storage.backlog.wait(|_| true);
             live.iter().try_for_each(|session| storage.relocate(session))?;
             storage.delete_records(&mut storage.writes.lock(), &storage.disk, None)?;
             storage.disk.checkpoints.run(|db| db.scrub())?;
@@ -102,7 +103,9 @@ impl Storage {
         self.keep_choices::<T>(|session| sessions.contains(session));
         // On a full disk this fails, and succeeds once the deletion has made room.
         _ = self.choices.sync();
-        self.drop_failed_archive_writes(|session| is_everything || sessions.contains(session));
+        // Another session's write may claim a turn of these sessions, so all writes come first.
+        self.backlog.wait(|_| true);
+        self.backlog.discard_failed(|session| is_everything || sessions.contains(session));
         self.drop_unrecorded(|session| is_everything || sessions.contains(session));
 
         let names: Vec<_> = sessions.iter().map(String::as_str).collect();
@@ -171,6 +174,7 @@ impl Storage {
         });
         self.choices.forget(deleted_summaries);
         outcome.take(self.choices.sync());
+        self.index_later();
         tracing::info!(sessions = sessions.len(), forks = kept.forks.len(), "forgot");
         outcome.0.map_or(Ok(kept), Err)
     }
@@ -206,9 +210,10 @@ impl Storage {
         session: Option<&str>,
     ) -> Result<Vec<Digest>, Fault> {
         let gone = tier.checkpoints.run(|db| db.forget(session))?;
+        let stays = |other: &String| session.is_some_and(|session| session != other);
+        writes.written.retain(|id, _| stays(&id.session));
         let is_memory = std::ptr::eq(tier, &self.memory);
         if is_memory {
-            let stays = |other: &String| session.is_some_and(|session| session != other);
             writes.in_memory.retain(stays);
             writes.displaced.retain(stays);
         }
@@ -230,6 +235,7 @@ impl Storage {
         {
             let mut writes = self.writes.lock();
             writes.saved.retain(|id, _| spared.contains(&id.session));
+            writes.written.retain(|id, _| spared.contains(&id.session));
             spared.extend(writes.displaced.iter().cloned());
         }
         self.damaged.lock().retain(|id| spared.contains(&id.session));
@@ -240,6 +246,7 @@ impl Storage {
                 _ = self.expire_tier(tier, now, keep, limits.max_size.0, &spared);
             }
         }
+        self.index_later();
     }
 
     fn expire_tier(
@@ -254,7 +261,7 @@ impl Storage {
         for session in tier.checkpoints.run(|db| db.unused_since(since))? {
             if !spared.contains(&session) {
                 tracing::debug!(session, "expired");
-                self.drop_failed_archive_writes(|other| other == session);
+                self.backlog.discard_failed(|other| other == session);
                 self.delete_records(&mut self.writes.lock(), tier, Some(&session))?;
             }
         }

@@ -13,7 +13,8 @@
 //! | `records` | Loading and saving what is known of a conversation. |
 //! | `checkpoints` | Summaries and views. |
 //! | `originals` | What a secondary gave with its replies, and wants back. |
-//! | `archiving` | The archive, whose writes are queued for the `worker`. |
+//! | `archiving` | Storing text in the archive, and having the `worker` index it. |
+//! | `backlog` | The archive's writes that are not stored yet. |
 //! | `costs` | The ledger, and what counts against the caps. |
 //! | `choices` | What was forgotten, and what the user has turned off. |
 //! | `erase` | Forgetting and expiry. |
@@ -25,6 +26,7 @@
 //! but `upgrading`.
 
 mod archiving;
+mod backlog;
 mod checkpoints;
 mod choices;
 mod costs;
@@ -36,8 +38,8 @@ mod upkeep;
 mod worker;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 
 use config::Paths;
 use conversation::{ConversationId, Digest};
@@ -65,7 +67,8 @@ pub struct Storage {
     costs: costs::Costs,
     /// Held from the choice of a tier to the end of the write.
     writes: Mutex<Writes>,
-    archive_writes: Mutex<archiving::Queue>,
+    backlog: backlog::Backlog,
+    is_indexing_queued: AtomicBool,
     /// Conversations whose stored record is damaged.
     damaged: Mutex<HashSet<ConversationId>>,
     /// Held while old records are upgraded, so that no request finds that half done.
@@ -91,6 +94,8 @@ struct Writes {
     last_load: u64,
     /// The revision number of each conversation's stored record.
     saved: HashMap<ConversationId, u64>,
+    /// A digest of each record as it was last written, without its clock.
+    written: HashMap<ConversationId, Digest>,
     /// For a forgotten session, the first revision number that may be stored.
     forgotten_at: HashMap<String, u64>,
 }
@@ -112,7 +117,7 @@ impl Storage {
         now: Timestamp,
         background: TaskTracker,
     ) -> Arc<Self> {
-        let storage = Arc::new_cyclic(|storage| Self {
+        let storage = Arc::new_cyclic(|storage: &Weak<Self>| Self {
             catalog: Mutex::default(),
             on_disk: AtomicBool::new(on_disk),
             has_successor: AtomicBool::new(false),
@@ -121,7 +126,13 @@ impl Storage {
             choices: choices::Registry::new(paths),
             costs: costs::Costs::new(paths),
             writes: Mutex::default(),
-            archive_writes: Mutex::default(),
+            backlog: backlog::Backlog::new(background.clone(), {
+                let storage = storage.clone();
+                move |session, batch| {
+                    storage.upgrade().map_or_else(Vec::new, |it| it.store_batch(session, batch))
+                }
+            }),
+            is_indexing_queued: AtomicBool::new(false),
             damaged: Mutex::default(),
             upgrading: Mutex::default(),
             schedule: Mutex::new(upkeep::Schedule::new(now)),

@@ -19,6 +19,10 @@ pub trait Stored: Clone + Default + Serialize + DeserializeOwned {
     fn set_choices(&mut self, choices: Choices);
     /// What a forgotten session goes on with, in memory: nothing that was made from its messages.
     fn after_forgetting(self) -> Self;
+    /// The record without the fields that change with time alone. Such a change is not stored.
+    fn without_clock(&self) -> Self {
+        self.clone()
+    }
 }
 
 /// Orders the states of one conversation's record. Keep it under the same lock as the record.
@@ -74,6 +78,7 @@ impl Storage {
     /// [`Revision::is_loaded`] tells the last two apart.
     pub fn load<T: Stored>(&self, id: &ConversationId) -> (T, Revision) {
         let mut writes = self.writes.lock();
+        writes.written.remove(id);
         let stored = match self.choices.read_fault() {
             Some(fault) => Err(fault),
             None => self.find(|db| db.conversation::<T>(id)),
@@ -99,9 +104,9 @@ impl Storage {
         (record, Revision { number: writes.next_load(), load_failed, choices })
     }
 
-    /// Stores a snapshot, unless a later one is stored or it was loaded before its session was
-    /// forgotten. It fails only if a choice of the user's has not reached the disk: that choice
-    /// holds meanwhile, and is written when the fault has passed.
+    /// Stores a snapshot, unless an equal or a later one is stored, or it was loaded before its
+    /// session was forgotten. It fails only if a choice of the user's has not reached the disk:
+    /// that choice holds meanwhile, and is written when the fault has passed.
     pub fn save<T: Stored>(&self, snapshot: Snapshot<T>, now: Timestamp) -> Result<(), Fault> {
         let Snapshot { id, number, record, uses, chosen } = snapshot;
         let mut outcome = Ok(());
@@ -111,6 +116,8 @@ impl Storage {
             self.choices.choose(&id.session, choices, number);
             outcome = self.choices.sync();
         }
+        let json = record.as_ref().and_then(|it| serde_json::to_vec(&it.without_clock()).ok());
+        let digest = json.map(|json| Digest::of(&[&json]));
         let mut writes = self.writes.lock();
         if writes.forgotten_at.get(&id.session).is_some_and(|first| number < *first) {
             return outcome;
@@ -120,10 +127,14 @@ impl Storage {
         if record.is_some() {
             writes.saved.insert(id.clone(), number);
         }
+        let record = record.filter(|_| writes.written.get(&id) != digest.as_ref());
         if record.is_some() || !uses.is_empty() {
-            _ = self.write(&mut writes, &id.session, |db| {
+            let written = self.write(&mut writes, &id.session, |db| {
                 db.save_conversation(&id, now, record.as_ref(), &uses)
             });
+            if let (Ok(()), Some(_), Some(digest)) = (written, record, digest) {
+                writes.written.insert(id, digest);
+            }
         }
         outcome
     }

@@ -11,6 +11,7 @@ use super::*;
 struct Note {
     text: String,
     off: bool,
+    clock: u32,
 }
 
 impl Stored for Note {
@@ -25,6 +26,10 @@ impl Stored for Note {
     fn after_forgetting(self) -> Self {
         Self { text: String::new(), ..self }
     }
+
+    fn without_clock(&self) -> Self {
+        Self { clock: 0, ..self.clone() }
+    }
 }
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -34,7 +39,7 @@ fn open(folder: &Path) -> Arc<Storage> {
 }
 
 fn note(text: &str) -> Note {
-    Note { text: text.into(), off: false }
+    Note { text: text.into(), ..Note::default() }
 }
 
 #[test]
@@ -71,6 +76,21 @@ fn an_overtaken_snapshot_replaces_neither_the_record_nor_a_choice() {
     storage.save(newer, NOW).unwrap();
     storage.save(older, NOW).unwrap();
     assert_eq!(open(folder.path()).load::<Note>(&id).0, note("newer"));
+}
+
+#[test]
+fn a_record_is_committed_only_when_more_than_its_clock_has_changed() {
+    let folder = tempfile::tempdir().unwrap();
+    let (storage, id) = (open(folder.path()), ConversationId::main("session"));
+    let (_, mut revision) = storage.load::<Note>(&id);
+    for (clock, text, stored_clock) in [(1, "a", 1), (2, "a", 1), (3, "b", 3), (4, "a", 4)] {
+        let snapshot = revision.snapshot(&id, &Note { clock, ..note(text) }, Vec::new());
+        storage.save(snapshot, NOW).unwrap();
+        assert_eq!(
+            storage.records(None),
+            [(id.clone(), Note { clock: stored_clock, ..note(text) })]
+        );
+    }
 }
 
 #[tokio::test]

@@ -38,6 +38,7 @@ impl Storage {
             for id in live().iter().filter(|id| id.agent.is_none()) {
                 self.relocate_later(&id.session);
             }
+            self.index_later();
         }
     }
 
@@ -86,9 +87,10 @@ impl Storage {
         self.has_successor.store(true, SeqCst);
     }
 
-    /// Tries to write the choices, records and costs that wait in memory.
+    /// Tries to write the text, choices, records and costs that wait in memory.
     pub fn flush(&self) {
         _ = self.choices.sync();
+        self.backlog.flush();
         _ = self.recover_checkpoints();
         _ = self.sync_ledger();
     }
@@ -97,7 +99,9 @@ impl Storage {
     /// their summaries and archived messages, and every session keeps its `off` and `forget`.
     pub fn replace_deleted_files(&self, live: &[ConversationId]) {
         let sessions = || live.iter().filter(|id| id.agent.is_none()).map(|id| &*id.session);
+        self.backlog.wait(|_| true);
         let mut writes = self.writes.lock();
+        writes.written.clear();
         for session in sessions() {
             _ = self.copy_to_memory(&mut writes, session);
             _ = self.copy_archive_to_memory(session);
@@ -118,6 +122,7 @@ impl Storage {
         if self.is_on_disk() || self.disk.exists() {
             _ = self.disk.checkpoints.run(|db| self.load_catalog(db));
             _ = self.disk.archive.get();
+            self.index_later();
         }
     }
 
@@ -125,8 +130,7 @@ impl Storage {
     pub(super) fn relocate_later(&self, session: &str) {
         let other = if self.is_on_disk() { &self.memory } else { &self.disk };
         if other.checkpoints.opened().is_some() || other.archive.opened().is_some() {
-            let owned = session.to_owned();
-            self.queue_for(session, move |storage| _ = storage.relocate(&owned));
+            self.backlog.relocate(session);
         }
     }
 
@@ -183,18 +187,18 @@ impl Storage {
             || self.memory.fault().is_some()
             || self.choices.needs_sync()
             || self.costs.error().is_some()
-            || self.has_failed_archive_writes()
+            || !self.backlog.failed().is_empty()
     }
 
     pub(super) fn recover(&self) {
-        self.flush();
         for tier in [&self.disk, &self.memory] {
             if tier.archive.opened().is_none() && tier.archive.fault().is_some() {
                 _ = tier.archive.retry(|_| Ok::<_, store::Error>(()));
             }
         }
+        self.flush();
         // The archive's fault lasts until the writes that it refused have succeeded.
-        if self.retry_archive_writes() {
+        if self.backlog.failed().is_empty() {
             for tier in self.tiers().filter(|tier| tier.archive.fault().is_some()) {
                 _ = tier.archive.retry(|archive| archive.size());
             }

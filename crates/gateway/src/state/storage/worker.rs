@@ -1,4 +1,4 @@
-//! The one thread that writes to the archives, deletes, and recovers, in the order of asking.
+//! The one thread that indexes the archives, deletes, and recovers, in the order of asking.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Weak, mpsc};
