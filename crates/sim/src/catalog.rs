@@ -148,8 +148,8 @@ pub(crate) static GPT_MODELS: [Spec; 10] = [
     spec("gpt-6.1-terra", (Gpt(500_000), 61), (1.0, 0.05), 1024),
     spec("gpt-6-astra", (Gpt(272_000), 60), (10.0, 1.0), 1024),
     spec("gpt-6-luna", (Gpt(272_000), 60), (0.10, 0.01), 1024),
+    spec("gpt-5.6-luna", (Gpt(272_000), 56), (0.20, 0.02), 1024),
     // The prices from here on are made up.
-    spec("gpt-5.6-luna", (Gpt(272_000), 56), (0.10, 0.01), 1024),
     spec("codex-auto-review", (Gpt(272_000), 56), (0.10, 0.01), 1024),
     spec("gpt-5.5", (Gpt(272_000), 55), (5.0, 0.50), 1024),
 ];

@@ -10,6 +10,8 @@ use crate::error::{Checked, require};
 /// Checks and removes what is Mistral's own.
 pub(super) fn as_chat(body: &mut Value) -> Checked {
     forbid(body, "stream_options")?;
+    let key = take(body, "prompt_cache_key");
+    require!(key.is_null() || key.is_string(), "prompt_cache_key must be a string");
     let effort = body["reasoning_effort"].as_str();
     require!(
         matches!(effort, None | Some("none" | "high")),
