@@ -35,6 +35,13 @@ impl Rig {
         Claude::start(&mut self.home.plain_claude(&args))
     }
 
+    /// A `PreCompact` hook of the user's, which adds a line to `hook.log`.
+    fn add_own_hook(&self) {
+        let hook = json!({ "type": "command", "command": "echo ran >> \"$HOME/hook.log\"" });
+        let settings = json!({ "hooks": { "PreCompact": [{ "hooks": [hook] }] } });
+        self.home.write(".claude/settings.json", settings.to_string());
+    }
+
     fn largest_step(&self) -> u64 {
         let steps = self.sim.records_where(|it| it.kind == Kind::Ordinary && it.status == 200);
         steps.iter().map(|step| step.usage.prompt()).max().unwrap_or(0)
@@ -127,12 +134,38 @@ fn a_200k_window_is_used_past_the_clients_limit_while_a_summary_is_written() {
     rig.assert_ours_came_first(&claude, 180_000);
 }
 
+#[test]
+#[ignore = "needs the real client"]
+fn large_results_near_the_window_never_take_the_room_for_the_reply() {
+    for is_written in [true, false] {
+        let rig = Rig::new(1);
+        rig.sim.on("read it all", Script::new().parallel_loop(1, 4, 26_000).answer("read"));
+        rig.sim.hold_summaries();
+        if !is_written {
+            rig.sim.inject_times(Aim::Summary, Fault::Says("I cannot.".into()), usize::MAX);
+        }
+        let mut claude = rig.start_in_200k(false);
+        while rig.largest_step() < 156_000 {
+            claude.ask("work");
+        }
+        claude.send("read it all");
+        claude.serve_until(|| rig.home.status().conversations[0].pauses == 1);
+        rig.sim.release_summaries();
+        assert_eq!(claude.result(), "read");
+        assert_eq!(claude.count("compact_boundary"), usize::from(!is_written));
+        assert!(rig.largest_step() < 167_000, "{}", rig.largest_step());
+    }
+}
+
 /// The client precomputes its compaction from 144k on, and tries again at each prompt.
 #[test]
 #[ignore = "needs the real client"]
 fn the_clients_precompute_neither_runs_nor_moves_our_threshold() {
-    for is_enabled in [false, true] {
+    for (is_enabled, has_hook) in [(false, false), (true, false), (true, true)] {
         let rig = Rig::new(1);
+        if has_hook {
+            rig.add_own_hook();
+        }
         rig.sim.hold_summaries();
         let mut claude = rig.start_in_200k(is_enabled);
         while rig.largest_step() < 160_000 {
@@ -148,7 +181,8 @@ fn the_clients_precompute_neither_runs_nor_moves_our_threshold() {
         rig.home.run(&["stop"]).ok();
         claude.ask("hello");
         let threshold = conversation().threshold.unwrap();
-        assert!(threshold.abs_diff(150_000) < 500, "{threshold}");
+        let expected = if has_hook { 137_000 } else { 150_000 };
+        assert!(threshold.abs_diff(expected) < 500, "{threshold}");
     }
 }
 
@@ -185,12 +219,9 @@ fn the_client_compacts_as_the_last_resort_when_ours_is_refused() {
 #[ignore = "needs the real client"]
 fn a_users_own_hook_is_not_run_at_every_step() {
     let rig = Rig::new(28);
-    let log = rig.home.root.join("hook.log");
-    let hook = json!({ "type": "command", "command": format!("echo ran >> {}", log.display()) });
-    let settings = json!({ "hooks": { "PreCompact": [{ "hooks": [hook] }] } });
-    rig.home.write(".claude/settings.json", settings.to_string());
+    rig.add_own_hook();
     let mut claude = Claude::start(&mut rig.home.claude(&["--model", "claude-sonnet-4-6"]));
     assert_eq!(claude.ask("work"), "done");
     rig.assert_ours_came_first(&claude, 167_000);
-    assert!(std::fs::read_to_string(log).unwrap_or_default().lines().count() <= 2);
+    assert!(rig.home.read("hook.log").lines().count() <= 2);
 }

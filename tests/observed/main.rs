@@ -74,6 +74,12 @@ impl Scripted for Client {
     }
 }
 
+/// Gives the server this window once the gateway has asked for it, so that only an error can tell.
+async fn shrink_window_unseen(world: &World, agent: &mut Client, tokens: u64) {
+    world.run(agent, &"hello ".repeat(2_000)).await;
+    world.sim.configure(|config| config.window = Some(tokens));
+}
+
 /// The problems of `status` that have this text.
 fn problems(world: &World, text: &str) -> Vec<String> {
     world.home.status().problems.into_iter().filter(|problem| problem.contains(text)).collect()

@@ -83,6 +83,7 @@ async fn a_context_that_no_summary_can_shrink_is_a_problem() {
 async fn a_reached_limit_stands_until_the_account_is_served_again() {
     let world = world(Personality::default(), &[]);
     let mut agent = world.agent(AgentConfig::subscriber());
+    world.home.hook("SessionStart", agent.session(), json!({ "source": "startup" }));
     let limit = Fault::PlanLimit { claim: "five_hour", resets_in: Duration::from_hours(2) };
     world.sim.inject(Aim::Ordinary, limit);
     world.run(&mut agent, "hello").await;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sim::{Aim, CodexConfig, Fault, Kind, Personality, TooLong, UsageReport};
 
-use crate::{CLIENTS, EARLY_SUMMARIES, problems, total, world};
+use crate::{CLIENTS, EARLY_SUMMARIES, problems, shrink_window_unseen, total, world};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_chatgpt_login_is_summarised_and_counted_with_no_content_type() {
@@ -52,7 +52,8 @@ async fn too_long_in_a_stream_is_rescued() {
     for (too_long, client) in forms.into_iter().flat_map(|it| CLIENTS.map(|client| (it, client))) {
         let world = world(Personality { errors_in_stream: true, ..Personality::default() }, &[]);
         let mut agent = client(&world);
-        world.sim.configure(|config| (config.window, config.too_long) = (Some(40_000), too_long));
+        world.sim.configure(|config| config.too_long = too_long);
+        shrink_window_unseen(&world, &mut agent, 40_000).await;
         world.run(&mut agent, "work").await;
         assert_eq!(agent.errors_and_compactions(), (0, 0));
         assert_eq!(world.sim.records_where(|record| record.is_too_long).len(), 1);

@@ -2,7 +2,7 @@
 
 use sim::{Aim, ApiError, Fault, Kind, Personality};
 
-use crate::{CLIENTS, problems, world};
+use crate::{CLIENTS, problems, shrink_window_unseen, world};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn words_that_nobody_lists_are_found_out_for_one_conversation() {
@@ -10,7 +10,7 @@ async fn words_that_nobody_lists_are_found_out_for_one_conversation() {
         let world =
             world(Personality { unlisted_too_long: Some(status), ..Default::default() }, &[]);
         let (mut agent, mut other) = (client(&world), client(&world));
-        world.sim.configure(|config| config.window = Some(30_000));
+        shrink_window_unseen(&world, &mut agent, 30_000).await;
         world.run(&mut agent, "work").await;
         assert_eq!(agent.errors_and_compactions(), (0, 0), "{status}");
         // The request is refused before the probe and after it. Later summaries come in time.
@@ -76,7 +76,7 @@ async fn a_small_conversation_is_not_probed() {
 async fn if_no_summary_can_be_had_the_client_is_told_in_words_that_make_it_compact() {
     let world = world(Personality { unlisted_too_long: Some(400), ..Default::default() }, &[]);
     let mut agent = CLIENTS[0](&world);
-    world.sim.configure(|config| config.window = Some(50_000));
+    shrink_window_unseen(&world, &mut agent, 50_000).await;
     world.sim.inject_times(Aim::Summary, Fault::Refusal, 100);
     world.run(&mut agent, "work").await;
     assert!(!world.sim.records_where(|record| record.kind == Kind::ClientCompaction).is_empty());

@@ -33,10 +33,8 @@ pub fn parse(status: StatusCode, body: &[u8]) -> ApiError {
 pub(super) fn of_event(data: &[u8]) -> ApiError {
     let event: Value = serde_json::from_slice(data).unwrap_or_default();
     let status_of_name = |name: &str| match name {
-        PLAN_LIMIT | NO_CREDIT | RATE_LIMIT | "rate_limit_error" | "credit_balance_exhausted" => {
-            Some(429)
-        }
-        _ if name.ends_with("_spend_limit_exceeded") => Some(429),
+        PLAN_LIMIT | RATE_LIMIT | "rate_limit_error" => Some(429),
+        _ if super::limits::is_about_billing(name) => Some(429),
         TOO_LONG | BAD_CIPHERTEXT | "invalid_prompt" | "invalid_request_error" => Some(400),
         "invalid_api_key" | "authentication_error" => Some(401),
         OVERLOADED | "slow_down" => Some(503),

@@ -13,10 +13,14 @@ use conversation::{Class, Digest};
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
-use super::{Context, Ending, HookResult, Machine, Request, RequestFacts};
+use super::request::{Exchange, Stage};
+use super::{
+    Context, Ending, HookResult, Limits, LocalError, Machine, Next, Request, RequestFacts,
+};
 use crate::history::HistoryIndex;
 use crate::learned::Limit;
 use crate::policy::elapsed;
+use crate::view::ResolvedView;
 
 /// What the client has shown in this conversation.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
@@ -28,6 +32,8 @@ pub(super) struct ClientConduct {
     skips_hook: bool,
     /// The client has asked to compact since the last reply.
     has_asked: bool,
+    /// The hook has blocked the client's last ask, and no step has been answered since.
+    is_blocked: bool,
     /// The context of the last step, if that step followed a tool result and an ask to compact.
     asked_at: Option<u64>,
     /// The client's last automatic compaction, until the next step is answered.
@@ -88,11 +94,43 @@ impl<R: Request + Clone> Machine<R> {
         let follows_an_error = self.state.client.step_is_unaccepted && !is_beside_a_step;
         let may_be_background = is_beside_a_step || self.may_ask_for_background();
         let has_room = self.last_reply().is_none_or(|reply| reply.context < reply.limit());
+        let is_coming = self.is_swap_due(cx) || self.writing_job().is_some();
         let defers = !follows_an_error
             && (self.can_block(cx) && may_be_background
-                || self.can_defer(cx) && (has_room || self.is_swap_due(cx)));
-        debug!(defers, may_be_background, has_room, "the client asks to compact");
+                || self.can_defer(cx) && (has_room || is_coming));
+        debug!(defers, may_be_background, has_room, is_coming, "the client asks to compact");
+        self.state.client.is_blocked = defers;
         if defers { HookResult::Defer } else { HookResult::Proceed }
+    }
+
+    /// The hook does not see the newest results, but the step that follows a block has them. If that
+    /// step leaves too little room for the reply, it waits for a summary that is under way. With
+    /// none, it is refused as too long, and the client compacts as it had asked to.
+    pub(super) fn guard_reply_room(
+        &mut self,
+        exchange: &mut Exchange<R>,
+        view: &ResolvedView,
+        cx: &Context,
+    ) -> Option<Next> {
+        if !exchange.is_step() || !self.state.client.is_blocked {
+            return None;
+        }
+        let (history, facts) = (exchange.request.history(), exchange.request.facts());
+        let window = cx.model(facts).window;
+        let ceiling = match self.can_defer(cx) {
+            true => max_prompt(window),
+            false => Limits { client_cap: None, ..facts.limits }.client_limit(window),
+        };
+        let tokens = self.tokens_in(view, history);
+        if tokens <= ceiling {
+            return None;
+        }
+        debug!(request = exchange.id.0, tokens, ceiling, "too little room for the reply");
+        if let Some(job) = self.job_serving(history, view.layout().cut) {
+            return Some(self.wait(exchange, Stage::Yielding(job)));
+        }
+        self.state.client.is_blocked = false;
+        Some(Next::Refuse(LocalError::TooLong { window }))
     }
 
     /// A step of `tokens` has been answered. `previous` is the size of the one before it, if both
@@ -107,6 +145,7 @@ impl<R: Request + Clone> Machine<R> {
         self.learn_from_finished_compaction(facts, cx);
         let conduct = &mut self.state.client;
         let has_asked = std::mem::take(&mut conduct.has_asked);
+        conduct.is_blocked = false;
         let first_ask = conduct.asked_at.take();
         let Some(previous) = previous else { return };
         let limit = Limit::Client { folder: cx.session.folder };
@@ -194,7 +233,7 @@ impl<R: Request + Clone> Machine<R> {
 
     /// Whether our summaries can take the place of a compaction that the hook blocks.
     fn can_block(&self, cx: &Context) -> bool {
-        cx.session.client_defers
+        (cx.session.client_defers || cx.session.client_sends_when_blocked)
             && !cx.session.is_own_fork
             && self.rules(cx).summaries
             && self.state.backoff.failures() < MAX_FAILURES

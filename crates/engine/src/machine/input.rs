@@ -208,6 +208,8 @@ pub struct SessionFacts {
     pub client_compacts: bool,
     /// The client asks before it compacts by itself, and goes on if [it is put off](Hook::Compacting).
     pub client_defers: bool,
+    /// The client goes on after a blocked compaction, even if that is not to be done at every step.
+    pub client_sends_when_blocked: bool,
     /// A hash of its folder. Sessions in one folder mostly share the client's settings.
     pub folder: u64,
     /// False if the user has turned off the client's own idle compaction.
@@ -231,6 +233,7 @@ impl Default for SessionFacts {
             off: false,
             client_compacts: true,
             client_defers: false,
+            client_sends_when_blocked: false,
             folder: 0,
             idle_compaction: true,
             idle_floor: None,

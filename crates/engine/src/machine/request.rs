@@ -47,7 +47,7 @@ pub(super) enum Stage {
     Joining(JobId),
     /// It did not fit, and waits for this summary.
     Rescuing(JobId, Rescue),
-    /// It failed beside this summary, and is sent again after it.
+    /// It is planned anew after this summary, beside which it failed or has too little room.
     Yielding(JobId),
     Answering,
     /// The upstream has taken it, and its usage is not known yet.
@@ -270,6 +270,7 @@ impl<R: Request + Clone> Machine<R> {
         exchange.attempt.in_force = in_force.clone();
         match change {
             Some(choice) => self.build_view(exchange, choice, cx),
+            None if let Some(next) = self.guard_reply_room(exchange, &in_force, cx) => next,
             None => self.send(exchange, in_force),
         }
     }

@@ -52,8 +52,14 @@ pub(super) async fn read(
             keep_alive.send_early(&parts, held.split().freeze()).await;
         }
     }
-    let held = stream::iter([Ok::<Bytes, _>(held.freeze())].into_iter().chain(failure));
-    let response = Response::from_parts(parts, Body::from_stream(held.chain(chunks)));
+    let body = match has_ended {
+        true => Body::from(held.freeze()),
+        false => {
+            let held = stream::iter([Ok::<Bytes, _>(held.freeze())].into_iter().chain(failure));
+            Body::from_stream(held.chain(chunks))
+        }
+    };
+    let response = Response::from_parts(parts, body);
     // An error that is one JSON value is known only at its end.
     let reply = if has_ended { tap.finish() } else { tap.reply().clone() };
     match reply.error.filter(|_| !reply.has_output) {

@@ -71,6 +71,10 @@ impl Stored for Record {
         self.session.off = choices.off;
     }
 
+    fn without_clock(&self) -> Self {
+        Self { machine: self.machine.without_clock(), ..self.clone() }
+    }
+
     /// Exclusions go by the folder, so that stays known.
     fn after_forgetting(self) -> Self {
         Self { session: SessionRecord { name: None, ..self.session }, ..Self::default() }
@@ -264,6 +268,7 @@ impl Conversation {
             client_compacts: client.is_some_and(|client| !client.compaction_off),
             client_defers: client.is_some_and(|client| client.limits.can_defer),
             folder: stable_hash(client.map(|client| &client.folder)),
+            client_sends_when_blocked: client.is_some_and(|client| client.sends_when_blocked),
             idle_compaction: client.is_none_or(|client| !client.idle_compaction_off),
             idle_floor: client.and_then(|client| client.idle_floor),
             ..gateway

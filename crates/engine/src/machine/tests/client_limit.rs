@@ -57,10 +57,46 @@ fn the_room_above_the_clients_limit_is_used_until_it_is_gone() {
     assert!(session.wait(100).summarises_at(150_000));
     session.reach(179_000);
     assert!(session.defers());
+    session.reach(179_000);
     session.reach(181_000);
+    assert!(session.defers(), "the next step waits for the summary");
+    session.finish(FAILED);
     assert!(!session.defers(), "less than 20k is left for the reply");
-    session.write();
-    assert!(session.defers(), "the next request carries the summary");
+}
+
+#[test]
+fn results_that_leave_no_room_for_the_reply_wait_for_the_summary_or_have_the_client_compact() {
+    for is_written in [true, false] {
+        let mut session = small_window();
+        session.reach(158_000);
+        assert!(session.defers());
+        session.history.push(REPLY, 27_000);
+        let (id, next) = session.begin();
+        assert!(matches!(next, Next::Wait), "{next:?}");
+        session.finish(if is_written { Ok(draft(1_000, true)) } else { FAILED });
+        let next = session.machine.poll_request(id, &mut session.env.cx());
+        match session.prepare(id, next) {
+            Next::Send { view, .. } => assert!(is_written && view.base().is_some()),
+            Next::Refuse(LocalError::TooLong { .. }) => {
+                session.machine.handle_end(id, Ending::Failed, &mut session.env.cx());
+                assert!(!is_written && !session.defers());
+            }
+            next => panic!("{next:?}"),
+        }
+    }
+}
+
+#[test]
+fn beside_a_hook_of_the_users_only_the_precompute_is_blocked() {
+    let mut session = small_window();
+    session.env.session.client_defers = false;
+    session.env.session.client_sends_when_blocked = true;
+    session.step(144_000);
+    assert!(session.defers());
+    session.step(146_000);
+    assert!(!session.defers(), "a second ask in one tool loop comes at the limit");
+    session.reach(168_000);
+    assert!(!session.defers());
 }
 
 #[test]
