@@ -90,6 +90,20 @@ async fn one_providers_fields_go_to_no_other_provider_or_model() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn mistral_gets_one_cache_key_for_each_session() {
+    let rig = Rig::new(Profile::Mistral, &[]);
+    rig.reach_limit();
+    let mut agents = [rig.subscriber(), rig.subscriber()];
+    for index in [0, 1, 0] {
+        assert!(rig.prompt_overflows(&mut agents[index]).await);
+    }
+    let keys: Vec<_> = rig.served().iter().map(|it| it.json()["prompt_cache_key"].take()).collect();
+    assert!(keys[0].is_string() && keys[0] == keys[2] && keys[0] != keys[1], "{keys:?}");
+    assert!(!rig.served()[0].mentions(agents[0].session()));
+    rig.assert_no_violation();
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn signatures_that_a_new_key_cannot_use_cost_one_rejection() {
     let mut rig = Rig::new(Profile::Gemini, &[]);
     rig.on("work", Script::new().bash_loop(9, 100));

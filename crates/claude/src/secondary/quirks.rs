@@ -35,6 +35,8 @@ pub struct ProviderQuirks {
     pub(crate) names_results: bool,
     /// Reasoning is either off or `high`.
     pub(crate) has_one_effort: bool,
+    /// Its cache serves only requests that name a `prompt_cache_key`.
+    pub(crate) needs_cache_key: bool,
     has_plain_schemas: bool,
     /// It has been seen to reason. Replies set this, so all copies share it.
     pub(crate) reasons: Arc<AtomicBool>,
@@ -60,6 +62,7 @@ impl ProviderQuirks {
                 has_short_ids: true,
                 names_results: true,
                 has_one_effort: true,
+                needs_cache_key: true,
                 ..Self::default()
             },
             _ => Self::default(),
@@ -163,7 +166,8 @@ impl ProviderQuirks {
 }
 
 /// A request still makes sense without any of these. A name stands before any that is part of it.
-const OPTIONAL: [&str; 13] = [
+const OPTIONAL: [&str; 14] = [
+    "prompt_cache_key",
     "reasoning_effort",
     "reasoning_content",
     "reasoning",

@@ -1,5 +1,6 @@
 //! Writing a prompt as a Chat Completions request.
 
+use conversation::Digest;
 use serde_json::json;
 use wire::json::{self, Object};
 
@@ -181,6 +182,11 @@ fn write_parameters(prompt: &Prompt, to: Recipient, out: &mut String) {
     let limit_name =
         if to.quirks.newer_limit_name { "max_completion_tokens" } else { "max_tokens" };
     let limit = prompt.max_tokens(to).to_string();
+    // Claude Code's `metadata` names the session, and also the account, so only a digest leaves.
+    let cache_key = to.quirks.needs_cache_key.then(|| {
+        let metadata = request.get("metadata").unwrap_or_default();
+        json::quote(&format!("{:?}", Digest::of(&[metadata.as_bytes()])))
+    });
     let members = [
         (limit_name, Some(&*limit)),
         ("tools", Some(&*tools).filter(|_| !prompt.tools.is_empty())),
@@ -191,6 +197,7 @@ fn write_parameters(prompt: &Prompt, to: Recipient, out: &mut String) {
         ("temperature", request.get("temperature")),
         ("top_p", request.get("top_p")),
         ("stop", request.get("stop_sequences")),
+        ("prompt_cache_key", cache_key.as_deref()),
         ("stream", request.get("stream")),
         ("stream_options", prompt.streams().then_some(r#"{"include_usage":true}"#)),
     ];
