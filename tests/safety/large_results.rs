@@ -64,7 +64,12 @@ async fn archive_a_result(line: fn(u32) -> String) {
         agent.run("go on").await;
     }
     let start = Instant::now();
-    while !home.run(&["recall", "quokka"]).ok().contains("Read /big.log") {
+    // Text is found before it is indexed, and the indexing counts towards the peak.
+    let archive = rusqlite::Connection::open(home.paths.archive()).unwrap();
+    let sql =
+        "SELECT total(end_part - first_part) >= 0.99 * (SELECT max(id) FROM part) FROM segment";
+    let is_indexed = || archive.query_row(sql, [], |row| row.get(0)) == Ok(Some(true));
+    while !is_indexed() || !home.run(&["recall", "quokka"]).ok().contains("Read /big.log") {
         assert!(start.elapsed() < 10 * PATIENCE, "the result was never archived");
         std::thread::sleep(Duration::from_secs(1));
     }

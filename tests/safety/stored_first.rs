@@ -1,14 +1,15 @@
-//! Text reaches the disk at once and is found before it is indexed.
+//! Text reaches the disk at once and is found before it is indexed. A record that has not changed
+//! is not written again.
 
 use std::time::Duration;
 
 use control::{Answer, Lookup, Recall};
 use rusqlite::Connection;
 use serde_json::json;
-use sim::{Agent, AgentConfig, Config, Outcome, Script, Sim};
-use testkit::{Home, eventually};
+use sim::{Agent, AgentConfig, Config, Kind, Outcome, Script, Sim};
+use testkit::{Claude, Home, eventually};
 
-use crate::forgetting::{opened, world};
+use crate::forgetting::{opened, summarised, world};
 
 const FACT: &str = "quokka-7731";
 
@@ -35,6 +36,40 @@ fn segments(archive: &Connection) -> i64 {
     archive.query_row("SELECT count(*) FROM segment", [], |row| row.get(0)).unwrap()
 }
 
+/// Stops the gateway, and a second later ends the transaction with which `archive` holds up writes.
+fn stop_while_locked(home: &Home, archive: &Connection) {
+    let mut stop = home.command(&["stop"]).spawn().unwrap();
+    std::thread::sleep(Duration::from_secs(1));
+    assert_eq!(stop.try_wait().unwrap(), None);
+    archive.execute_batch("COMMIT").unwrap();
+    assert!(stop.wait().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn what_claude_code_compacts_just_before_a_stop_can_be_recalled() {
+    let sim = Sim::start(Config::default()).unwrap();
+    sim.on("read", Script::new().bash("cat fact.txt").bash_loop(3, 4_000).answer("read"));
+    let query = json!({ "query": "vault code" });
+    sim.on("find", Script::new().call("mcp__pauseless__recall", query).answer("found"));
+    let home = Home::new(&sim.url());
+    home.install_claude();
+    home.write("project/fact.txt", format!("the vault code is {FACT}"));
+    let mut claude = Claude::start(&mut home.claude(&[]));
+    claude.ask("read it");
+    let archive = Connection::open(home.paths.archive()).unwrap();
+    archive.execute_batch("BEGIN IMMEDIATE").unwrap();
+    claude.ask("/compact");
+    stop_while_locked(&home, &archive);
+
+    let last_mentions_fact =
+        || sim.records_where(|it| it.kind == Kind::Ordinary).pop().unwrap().mentions(FACT);
+    claude.ask("hello");
+    assert!(!last_mentions_fact());
+    claude.ask("find it");
+    assert!(last_mentions_fact());
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn no_request_waits_for_a_slow_archive_and_a_stop_does() {
     let (_sim, home, mut agent, archive) = rig().await;
@@ -44,11 +79,7 @@ async fn no_request_waits_for_a_slow_archive_and_a_stop_does() {
     // A write that had stopped waiting would have left a fault.
     assert_eq!(home.status().problems, [""; 0]);
 
-    let mut stop = home.command(&["stop"]).spawn().unwrap();
-    eventually("the port to close", || std::net::TcpStream::connect(home.address).is_err());
-    tokio::time::sleep(Duration::from_secs(1)).await;
-    archive.execute_batch("COMMIT").unwrap();
-    assert!(stop.wait().unwrap().success());
+    stop_while_locked(&home, &archive);
     assert!(home.run(&["recall", "--session", agent.session(), FACT]).ok().contains(FACT));
 }
 
@@ -95,4 +126,33 @@ async fn text_that_the_disk_refuses_is_not_denied_and_is_stored_later_unless_it_
     assert!(!model_recalls(&world.home, &goes, "a-secret").contains("a-secret"));
     assert!(world.home.files_holding("a-secret").is_empty());
     assert_eq!(world.home.status().problems, [""; 0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_conversation_that_waits_for_a_reply_commits_nothing() {
+    let world = world();
+    let mut agent = summarised(&world, FACT).await;
+    let database = Connection::open(world.home.paths.database()).unwrap();
+    let version = || database.query_row("PRAGMA data_version", [], |row| row.get::<_, i64>(0));
+    world.sim.configure(|config| config.reply_latency = Duration::from_secs(30));
+    let seen = world.sim.records().len();
+    agent.prompt("hello");
+    let wait = async {
+        world.sim.wait_for(seen + 1, |_| true).await;
+        world.gateway().tick().await;
+        world.settle().await;
+        let before = version().unwrap();
+        for _ in 0..20 {
+            world.sim.clock().advance(Duration::from_secs(1));
+            world.gateway().tick().await;
+        }
+        assert_eq!(version(), Ok(before));
+        world.sim.configure(|config| config.reply_latency = Duration::ZERO);
+        world.sim.clock().advance(Duration::from_secs(30));
+        before
+    };
+    let (_, before) = tokio::join!(world.step_now(&mut agent), wait);
+    world.gateway().tick().await;
+    world.settle().await;
+    assert_ne!(version(), Ok(before));
 }
