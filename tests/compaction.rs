@@ -595,6 +595,8 @@ async fn branches_that_repeat_a_request_each_keep_their_own_view_of_it() {
 #[tokio::test]
 async fn a_change_of_model_during_a_summary_draws_no_rejection() {
     let world = world(Config::default(), &[]);
+    testkit::net::take_for_anthropic(&world.home, &world.sim.url());
+    world.gateway().tick().await;
     let mut agent = working(&world);
     world.sim.hold_summaries();
     until_summary_starts(&world, &mut agent).await;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use sim::{Agent, AgentConfig, Config, Script, Sim};
+use sim::{Agent, AgentConfig, Config, Kind, Script, Sim};
 use testkit::{World, eventually};
 
 /// Each prompt, and the minutes of silence after it.
@@ -45,7 +45,8 @@ async fn agreed_totals(config: Config, client: AgentConfig, settings: &[(&str, &
             .take();
         let rows =
             ["requests", "summaries", "keep_warm_reads"].map(|it| totals[it].as_u64().unwrap());
-        rows.iter().sum::<u64>() == world.sim.records_where(|it| it.status == 200).len() as u64
+        let billed = world.sim.records_where(|it| it.status == 200 && it.kind != Kind::Other);
+        rows.iter().sum::<u64>() == billed.len() as u64
     });
     let (without, pauses) = bill_without(config, client).await;
     for (name, billed) in [("dollars", world.sim.dollars()), ("twin_dollars", without)] {

@@ -38,6 +38,7 @@ async fn the_files_of_every_release_still_serve() {
         let sim = Sim::start(Config::default()).unwrap();
         let home = Home::new(&sim.url());
         home.set(&[("storage.keep", "99years")]);
+        testkit::net::take_for_anthropic(&home, &sim.url());
         let has_choices = folder.join(CHOICES).exists();
         for name in DATABASES.into_iter().chain(has_choices.then_some(CHOICES)) {
             fs::copy(folder.join(name), home.paths.data.join(name)).unwrap();

@@ -72,6 +72,8 @@ async fn images_and_bytes_far_below_the_apis_limits_start_no_summary() {
 #[tokio::test]
 async fn an_upstream_that_refuses_a_size_is_then_kept_below_it() {
     let world = World::start(Config { max_body_bytes: 2_000_000, ..without_bodies() }, &[]);
+    testkit::net::take_for_anthropic(&world.home, &world.sim.url());
+    world.gateway().tick().await;
     let mut agent = world.agent(AgentConfig::default());
     for _ in 0..30 {
         agent.prompt_with_images("look", 1, 200_000);

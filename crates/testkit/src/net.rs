@@ -27,6 +27,12 @@ pub async fn post_as(agent: &sim::Agent, body: String) -> reqwest::Response {
         .unwrap()
 }
 
+/// Has the gateway take the loopback server at `url` for Anthropic's own API. That server is made
+/// the proxy, so no name is looked up.
+pub fn take_for_anthropic(home: &crate::Home, url: &str) {
+    home.set(&[("upstream.proxy", url), ("upstream.url", "http://api.anthropic.com")]);
+}
+
 /// Serves `router` on loopback, for as long as the test's runtime lives.
 pub async fn serve(router: axum::Router) -> SocketAddr {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();

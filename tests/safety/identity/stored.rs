@@ -33,6 +33,7 @@ impl Upgraded {
     fn after(release: &str, databases: &[&str], change: impl FnOnce(&Connection)) -> Self {
         let mut world = world();
         world.home.set(&[("storage.keep", "99years")]);
+        testkit::net::take_for_anthropic(&world.home, &world.sim.url());
         let mut owner = String::new();
         world.restart_after(|home| {
             for name in databases {
@@ -116,7 +117,7 @@ async fn without_its_archive_a_summary_of_an_earlier_version_goes_to_the_session
         upgraded.assert_another_project_is_untouched("stranger").await;
         assert!(upgraded.send(&upgraded.owner, &upgraded.request).await == upgraded.sent);
         assert!(upgraded.send("fork", &upgraded.request).await == upgraded.sent);
-        upgraded.assert_another_project_is_untouched(&upgraded.owner).await;
+        upgraded.assert_another_project_is_untouched("another").await;
     }
 }
 

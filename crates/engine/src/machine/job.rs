@@ -126,6 +126,7 @@ impl<R: Request + Clone> Job<R> {
 
     fn fall_back_from(&mut self, rejection: &Rejection, window: u64) -> bool {
         let base = self.base().cloned();
+        let had_begun = matches!(&self.stage, JobStage::Asking(silence) if silence.reply_has_begun);
         let (plan, tried) = (&mut self.plan, &mut self.tried);
         let cut = base.as_ref().map_or(0, |base| base.cut);
         let has_media = plan.request.history().media_count(cut..plan.count) > 0;
@@ -134,6 +135,7 @@ impl<R: Request + Clone> Job<R> {
         tried.roles_rejected = false;
         // A chat template that raises an error gives a 400 on some servers, and a 500 on others.
         let may_be_template = !plan.request.facts().served.is_vendor
+            && !had_begun
             && matches!(
                 (rejection.status, rejection.cause),
                 (400, Cause::Invalid) | (500, Cause::Service)

@@ -242,6 +242,8 @@ impl Job {
         let summary = self.summary.take().expect("a draft comes before it is stored");
         let (storage, session) = (self.core.storage.clone(), self.conversation.id.session.clone());
         self.conversation.lock().summaries.push(checkpoint.serial);
+        // After a crash, the gateway must still know that this upstream takes a signed summary.
+        self.core.accounts.save(&self.core.paths).await;
         let stored = blocking(move || storage.add_checkpoint(&session, checkpoint, &summary));
         stored.await.map_err(|fault| fault.to_string())
     }

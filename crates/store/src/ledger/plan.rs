@@ -219,10 +219,13 @@ fn describe_weights(calibration: &Calibration, settings: &Plan) -> String {
         "The weights of your settings"
     };
     let Plan { cache_read, output, .. } = settings;
-    let assumed = format!(
-        "{source} are in use: a cache read counts {cache_read} of an input token, and output \
-         {output}."
-    );
+    let assumed = match calibration.assumes_api_rates {
+        true => format!("{source} are in use, which differ from model to model."),
+        false => format!(
+            "{source} are in use: a cache read counts {cache_read} of an input token, and output \
+             {output}."
+        ),
+    };
     match measured {
         Some(measured) if calibration.fit_in_use(settings).is_some() => {
             format!("The weights are fitted to this account's readings: {measured}.")
