@@ -93,11 +93,11 @@ fn the_users_base_url_becomes_the_route_and_one_of_ours_never_does() {
     home.write("project/.codex/config.toml", format!("openai_base_url = '{OWN}/project'"));
     home.write(".codex/config.toml", format!("openai_base_url = {routed}\n{trust}"));
     assert_eq!(urls(&[]), both(OWN));
-    run(&home, &["--oss"]).ok();
+    run(&home, &["--cloud"]).ok();
     assert_eq!(setting(&home, "openai_base_url"), OWN);
     home.write(".codex/config.toml", format!("openai_base_url = '{}/v1'\n{trust}", home.url()));
     assert_eq!(urls(&[]), None);
-    run(&home, &["--oss"]).ok();
+    run(&home, &["--cloud"]).ok();
     assert_eq!(setting(&home, "openai_base_url"), "");
 }
 
@@ -126,20 +126,88 @@ fn the_users_proxy_and_certificates_go_to_the_route() {
 #[test]
 fn it_steps_aside_where_the_requests_go_elsewhere() {
     let home = home();
-    home.write(".codex/local.config.toml", "model_provider = 'ollama'");
+    home.write(".codex/local.config.toml", "model_provider = 'gcp'");
+    home.write(".codex/config.toml", "[model_providers.signed]\naws = { region = 'a' }");
     for (args, reason) in [
-        (&["--oss"][..], "--oss"),
+        (&["--oss"][..], "--local-provider ollama"),
         (&["exec", "--cloud"], "Codex Cloud"),
         (&["--remote", "unix://"], "--remote"),
         (&["agents"], "background server"),
-        (&["-c", "model_provider=azure"], "\"azure\""),
-        (&["--profile", "local"], "\"ollama\""),
+        (&["-c", "model_provider=azure"], "\"azure\", which Codex's settings do not define"),
+        (&["-c", "model_provider=signed"], "bound to its host"),
+        (&["--profile", "local"], "\"gcp\""),
     ] {
         let said = run(&home, args).stderr;
         assert!(said.contains(reason) && said.contains(ASIDE), "{said}");
         assert_eq!(home.read("args").lines().skip(1).collect::<Vec<_>>(), args);
     }
     assert!(!run(&home, &["-p", "local", "-c", "model_provider=openai"]).stderr.contains(ASIDE));
+}
+
+/// The route that a base URL of ours names, and what follows its id.
+fn route_of(home: &Home, url: &str) -> ([String; 3], String) {
+    let (id, rest) = routes::split(url.strip_prefix(&home.url()).unwrap()).unwrap();
+    let Upstream { url, openai_url, chatgpt_url, .. } = routes::load(&home.paths, id).unwrap();
+    ([url, openai_url, chatgpt_url].map(String::from), rest.to_owned())
+}
+
+#[test]
+fn a_custom_provider_gets_a_route_that_leads_nowhere_else_and_keeps_its_secrets() {
+    let home = home();
+    let tables = format!(
+        "[model_providers.'a.b/c']\nbase_url = '{OWN}/v1/'\nexperimental_bearer_token = 'hunter2'\n\
+         [model_providers.other]\nbase_url = 'http://me:hunter2@127.0.0.1:2/other'\n\
+         [model_providers.broken]\nbase_url = 'example'\n"
+    );
+    home.write(".codex/config.toml", format!("model_provider = 'a.b/c'\n{tables}"));
+    let given = |args: &[&str], id: &str| {
+        assert!(!run(&home, args).stderr.contains(ASIDE));
+        assert!(!home.read("args").contains("hunter2"));
+        setting(&home, "model_providers")[id].take()
+    };
+    let route = |args: &[&str], id| route_of(&home, given(args, id)["base_url"].as_str().unwrap());
+    let versioned = format!("{OWN}/v1/");
+    assert_eq!(route(&[], "a.b/c"), ([OWN.into(), versioned.clone(), versioned], "/v1".into()));
+    let (urls, rest) = route(&[], "other");
+    assert!(urls.iter().all(|url| url.ends_with("/other")) && rest.is_empty(), "{urls:?}");
+    assert_eq!(
+        (given(&[], "broken"), setting(&home, "openai_base_url")),
+        (Value::Null, Value::Null)
+    );
+    let said = run(&home, &["-c", "model_provider=broken"]).failed();
+    assert!(said.contains("model_providers.broken.base_url is not an http"), "{said}");
+
+    // A project's settings name no server, and the command line's are kept beside our URL.
+    home.write(
+        "project/.codex/config.toml",
+        "model_providers.other.base_url = 'http://127.0.0.1:3'",
+    );
+    let trust = format!("[projects.{}]\ntrust_level = 'trusted'", json!(home.project));
+    home.write(".codex/config.toml", format!("{tables}{trust}"));
+    assert!(route(&[], "other").0[1].ends_with("/other"));
+    let table = format!("model_providers.new={{name='New',base_url='{OWN}/new'}}");
+    let args = ["exec", "-c", &table, "-c", "model_provider=new"];
+    assert_eq!(given(&args, "new")["name"], "New");
+    assert_eq!(route(&args, "new").0[1], format!("{OWN}/new"));
+}
+
+#[test]
+fn a_local_provider_is_moved_by_its_variable() {
+    let home = home();
+    home.write(".codex/config.toml", "oss_provider = 'lmstudio'");
+    for (args, variable, root) in [
+        (&["--oss"][..], ("A", ""), "http://localhost:1234/"),
+        (&["--oss", "--local-provider=ollama"], ("A", ""), "http://localhost:11434/"),
+        (&["-c", "model_provider=ollama"], ("CODEX_OSS_PORT", "2"), "http://localhost:2/"),
+        (&["--oss"], ("CODEX_OSS_BASE_URL", "http://127.0.0.1:2/v1"), "http://127.0.0.1:2/"),
+    ] {
+        let mut command = home.command(&[&["run", "--agent", "codex"], args].concat());
+        Ran::of(command.env(variable.0, variable.1), "").ok();
+        let variables = home.read("env");
+        let url = variables.lines().find_map(|line| line.strip_prefix("CODEX_OSS_BASE_URL="));
+        let urls = [root.into(), format!("{root}v1"), format!("{root}v1")];
+        assert_eq!(route_of(&home, url.unwrap()), (urls, "/v1".into()));
+    }
 }
 
 #[test]

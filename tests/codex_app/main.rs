@@ -2,4 +2,5 @@
 
 mod estimate;
 mod launch;
+mod providers;
 mod real_client;

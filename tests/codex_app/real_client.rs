@@ -117,7 +117,11 @@ fn commands_are_plain_prompts_that_the_model_never_sees() {
     screen.type_line("/rename the lexer");
     screen.type_line("pauseless status");
     screen.wait_for("Session \"the lexer\" (project, codex");
-    screen.type_line("pauseless compact keep the quokka");
+    sim.on("find out why", Script::new().answer("it is the disk"));
+    screen.type_line("pauseless compact is slow, find out why");
+    assert!(screen.wait_for("it is the disk").contains("this prompt went to the model"));
+    assert!(sim.records_where(|it| it.kind.is_summary()).is_empty());
+    screen.type_line("pauseless compact: keep the quokka");
     let summaries = || sim.records_where(|it| it.kind.is_summary() && it.status == 200);
     eventually("the summary", || summaries().iter().any(|it| it.mentions("keep the quokka")));
     screen.type_line("go on");

@@ -1,10 +1,11 @@
 //! Handoffs under the real Codex, and between the two agents. `scripts/e2e` runs these.
 
+use std::process::Command;
 use std::sync::Arc;
 
 use control::handoff::State;
 use sim::{Config, Kind, Record, Script, Sim};
-use testkit::codex::{Exec, Login};
+use testkit::codex::{self, Exec, Login};
 use testkit::{Claude, Home, Ran, Screen, eventually};
 
 use crate::rig::{REPLY, Repository};
@@ -143,6 +144,51 @@ fn after_a_restart_only_the_sessions_own_stored_credential_signs_in() {
         home.write(".codex/auth.json", login.auth().to_string());
         assert!(home.run(&["handoff", "write"]).ok().contains("committed as"));
     }
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn the_writer_asks_a_custom_provider_as_the_session_did() {
+    let (vendor, home) = start(Login::ApiKey, Script::new());
+    let server = Sim::start(Config::default()).unwrap();
+    server.on(ASKED, Script::new().answer(REPLY));
+    let profile = "model_provider = 'corp'\n".to_owned() + &codex::provider(&server);
+    home.write(".codex/work.config.toml", profile);
+    // What any user of the machine can see while the provider is being asked.
+    let listing = home.root.join("processes");
+    server.set_model(move |_| {
+        let file = std::fs::File::options().create(true).append(true).open(&listing).unwrap();
+        Command::new("ps").args(["-A", "-ww", "-o", "args"]).stdout(file).status().unwrap();
+        None
+    });
+    let screen = Screen::start_codex(&home, &home.codex(&["-p", "work"]));
+    type_prompts(&server, &screen, &["alpha", "beta", "gamma"]);
+    let last = steps(&server).pop().unwrap();
+    screen.type_line("/exit");
+    assert_eq!(home.outcome(last.session().unwrap()).state, State::Written);
+
+    let writer = &steps(&server).pop().unwrap();
+    assert!(writer.usage.cache_read + 200 >= last.usage.prompt(), "{:?}", writer.usage);
+    codex::assert_signed_for_provider(writer);
+    // Each Codex that pauseless starts is given the gateway's address.
+    let processes = home.read("processes");
+    let ours = processes.split_inclusive('\n').filter(|line| line.contains(&home.url()));
+    let visible = ours.collect::<String>() + &home.log();
+    assert!(
+        visible.contains(&format!(" fork -- {}", last.session().unwrap()))
+            && steps(&vendor).is_empty()
+    );
+    let has_secret = |line: &&str| codex::PROVIDER_SECRETS.iter().any(|it| line.contains(it));
+    assert_eq!(visible.lines().find(has_secret), None);
+
+    // The provider's key is gone with the gateway, and OpenAI's must not take its place.
+    Exec::run(home.codex(&["-p", "work"]), &["resume", "--last", "again"]).answer();
+    home.run(&["stop"]).ok();
+    assert!(home.run(&["handoff", "write"]).failed().contains("credential"));
+    assert!(!steps(&server).pop().unwrap().mentions(ASKED));
+    home.write(".codex/.env", format!("CORP_KEY={}", codex::PROVIDER_SECRETS[0]));
+    assert!(home.run(&["handoff", "write"]).ok().contains("committed as"));
+    codex::assert_signed_for_provider(&steps(&server).pop().unwrap());
 }
 
 #[test]

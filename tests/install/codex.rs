@@ -4,8 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 use sim::{Config, Script, Sim};
-use testkit::Ran;
-use testkit::codex::{Exec, KEY, Login};
+use testkit::codex::{self, Exec, KEY, Login};
+
+use testkit::{Ran, Screen};
 
 use crate::support::{Machine, NOWHERE, SETTINGS};
 
@@ -111,11 +112,94 @@ fn a_copy_from_another_machine_is_found_and_restored() {
     }
 }
 
+const PROFILE: &str = ".codex/work.config.toml";
+const PROVIDERS: &str = r#"model_provider = "corp"
+
+[model_providers.corp]
+name = "Corp"
+base_url = 'http://127.0.0.1:2/corp/v1'  # at work
+experimental_bearer_token = "hunter2"
+
+[model_providers."no.url"]
+name = "Plain"
+
+[model_providers.signed]
+base_url = "http://127.0.0.1:2/signed"
+aws = {}
+"#;
+const INLINE: &str = "model_providers.corp = { base_url = 'http://127.0.0.1:2/work' }\n";
+
+#[test]
+fn the_providers_of_the_main_file_and_of_profiles_are_led_here_and_restored() {
+    let machine = machine();
+    let url = |file, id: &str| {
+        let settings = ::codex::app::toml::read(&machine.root.join(file)).unwrap();
+        settings["model_providers"][id]["base_url"].as_str().unwrap().to_owned()
+    };
+    let upstream = |file, id| {
+        let (_, route) = config::routes::read_url(&url(file, id)).unwrap();
+        config::routes::load(&machine.paths, &route.unwrap()).unwrap().openai_url.to_string()
+    };
+    machine.write(".codex/other.config.toml", "model = 'x'");
+    machine.write(".codex/broken.config.toml", "[");
+    for save in [str::to_owned, |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
+        machine.write(CONFIG, save(PROVIDERS));
+        machine.write(PROFILE, save(INLINE));
+        let before = machine.snapshot();
+        assert!(!machine.run(&["enable", "--agent=codex", "--dry-run"]).ok().contains("hunter2"));
+        assert!(machine.run(&ENABLE).ok().contains("http://127.0.0.1:2"));
+        assert_eq!(upstream(CONFIG, "corp"), "http://127.0.0.1:2/corp/v1");
+        assert_eq!(upstream(PROFILE, "corp"), "http://127.0.0.1:2/work");
+        assert_eq!(url(CONFIG, "no.url"), machine.url() + "/v1");
+        assert_eq!(url(CONFIG, "signed"), "http://127.0.0.1:2/signed");
+        assert_eq!(machine.read(".codex/other.config.toml"), "model = 'x'");
+        assert!(machine.run(&["enable"]).ok().contains("Nothing was changed"));
+        machine.run(&["disable"]).ok();
+        assert_eq!(machine.snapshot(), before);
+    }
+
+    // The user moves a provider while it is enabled.
+    machine.write(CONFIG, PROVIDERS);
+    machine.run(&ENABLE).ok();
+    let ours = url(CONFIG, "corp");
+    machine.write(CONFIG, machine.read(CONFIG).replacen(&ours, "http://127.0.0.1:2/moved", 1));
+    assert!(machine.problems().to_string().contains("model_providers"));
+    machine.run(&ENABLE).ok();
+    assert_eq!(upstream(CONFIG, "corp"), "http://127.0.0.1:2/moved");
+    machine.run(&["disable"]).ok();
+    assert_eq!(url(CONFIG, "corp"), "http://127.0.0.1:2/moved");
+    assert!(!machine.read(CONFIG).contains("pauseless"));
+}
+
+#[test]
+fn a_provider_is_never_left_without_its_base_url() {
+    let (machine, other) = (machine(), machine());
+    other.write(CONFIG, PROVIDERS);
+    other.write(PROFILE, INLINE);
+    other.run(&ENABLE).ok();
+    let copies = [CONFIG, PROFILE].map(|file| other.read(file));
+    drop(other);
+    machine.write(CONFIG, &copies[0]);
+    machine.write(PROFILE, &copies[1]);
+    machine.run(&["disable"]).ok();
+    let plain = |text: &str| text.replace('"', "'");
+    assert_eq!(plain(&machine.read(CONFIG)), plain(PROVIDERS));
+    assert_eq!(plain(&machine.read(PROFILE)), INLINE);
+
+    // One that the user has pointed at the gateway stays theirs.
+    let by_hand = PROVIDERS.replace("http://127.0.0.1:2/corp", &machine.url());
+    machine.write(CONFIG, &by_hand);
+    machine.run(&ENABLE).ok();
+    machine.run(&["disable"]).ok();
+    assert_eq!(machine.read(CONFIG), by_hand);
+}
+
 #[test]
 fn what_would_break_codex_is_refused_with_the_reason() {
     let machine = machine();
     for (text, reason) in [
         ("model_provider = 'azure'", "model_provider is \"azure\""),
+        ("model_provider = 'ollama'", "define a provider with base_url"),
         ("a = 1\nkey = planted", "at line 2"),
         ("hooks = 1", "`hooks` must be an object"),
         ("openai_base_url = 'corp'", "not an http or https URL"),
@@ -237,6 +321,38 @@ fn plain_codex_compacts_starts_the_gateway_and_works_after_disable() {
         assert_eq!(machine.gateway_pid(), None);
         Exec::run(machine.plain_codex(&[]), &["hello"]).answer();
     }
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn plain_codex_is_served_at_a_profiles_provider_and_told_when_it_is_not() {
+    let (vendor, server) = (Sim::start(Config::default()), Sim::start(Config::default()));
+    let (vendor, server) = (vendor.unwrap(), server.unwrap());
+    server.on("build it", Script::new().bash_loop(14, 20_000).answer("built"));
+    let machine = real(Login::ApiKey, &vendor);
+    machine.set(&[("compaction.threshold", "40k")]);
+    machine.write(PROFILE, "model_provider = 'corp'\n".to_owned() + &codex::provider(&server));
+    let before = machine.read(PROFILE);
+    machine.run(&ENABLE).ok();
+    let exec = Exec::run(machine.plain_codex(&["-p", "work"]), &["build it"]);
+    assert_eq!(exec.answer(), "built");
+    assert!(machine.status().conversations[0].swaps >= 1);
+    server.records().iter().for_each(|record| codex::assert_signed_for_provider(record));
+
+    let table = format!("model_providers.corp.base_url='{}'", server.openai_url());
+    let screen = Screen::start_codex(&machine, &machine.plain_codex(&["-p", "work", "-c", &table]));
+    screen.type_line("hello");
+    screen.wait_for("provider is not behind the gateway");
+    drop(screen);
+
+    machine.run(&["disable"]).ok();
+    // The TUI has added a table of its own.
+    assert!(
+        machine.read(PROFILE).starts_with(&before) && !machine.read(PROFILE).contains("pauseless")
+    );
+    let resumed =
+        Exec::run(machine.plain_codex(&["-p", "work"]), &["resume", exec.thread(), "more"]);
+    resumed.answer();
 }
 
 #[test]

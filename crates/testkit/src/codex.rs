@@ -5,12 +5,15 @@ use std::process::Command;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
-use sim::Sim;
+use sim::{Record, Sim};
 
 use crate::{Home, Ran};
 
 pub const KEY: &str = "sk-proj-made-up-key";
 pub const ACCOUNT: &str = "acct-made-up";
+
+/// The key, the header's value and the query's value of [`provider`].
+pub const PROVIDER_SECRETS: [&str; 3] = ["made-up-corp-key", "made-up-team-id", "made-up-query-id"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Login {
@@ -27,15 +30,20 @@ pub struct Exec {
 }
 
 impl Home {
-    /// Puts the real Codex on this home's PATH, logged in and trusting the project. What it asks
-    /// about accounts and plugins goes to `sim`. It is given no `openai_base_url`.
-    pub fn install_codex(&self, login: Login, sim: &Sim) {
+    /// Puts the real Codex on this home's PATH, with no settings and no login.
+    pub fn install_codex_program(&self) {
         let program =
             std::env::var_os("PAUSELESS_TEST_CODEX").expect("run this through scripts/e2e");
         for folder in ["bin", "tmp"] {
             std::fs::create_dir_all(self.root.join(folder)).unwrap();
         }
         std::os::unix::fs::symlink(program, self.root.join("bin/codex")).unwrap();
+    }
+
+    /// The same, logged in and trusting the project. What it asks about accounts and plugins goes
+    /// to `sim`. It is given no `openai_base_url`.
+    pub fn install_codex(&self, login: Login, sim: &Sim) {
+        self.install_codex_program();
         self.write(".codex/auth.json", login.auth().to_string());
         let (url, project) = (sim.url(), json!(self.project));
         let config = format!(
@@ -67,7 +75,10 @@ impl Home {
 
     /// Codex sets up none of its helpers in a home that lies under the temporary folder.
     fn as_codex(&self, mut command: Command, args: &[&str]) -> Command {
-        command.args(args).env("TMPDIR", self.root.join("tmp"));
+        command
+            .args(args)
+            .env("TMPDIR", self.root.join("tmp"))
+            .env("CORP_KEY", PROVIDER_SECRETS[0]);
         command
     }
 }
@@ -91,6 +102,23 @@ impl Login {
             },
         })
     }
+}
+
+/// The table of a custom provider `corp` at `sim`, with a key, a header and a query of its own.
+pub fn provider(sim: &Sim) -> String {
+    let ([_, team, query], url) = (PROVIDER_SECRETS, sim.openai_url());
+    format!(
+        "[model_providers.corp]\nname = 'Corp'\nbase_url = '{url}'  # ours\nenv_key = 'CORP_KEY'\n\
+         http_headers = {{ x-team = '{team}' }}\nquery_params = {{ tenant = '{query}' }}\n"
+    )
+}
+
+#[track_caller]
+pub fn assert_signed_for_provider(record: &Record) {
+    let [key, team, query] = PROVIDER_SECRETS;
+    let sent = (record.header("authorization"), record.header("x-team"));
+    assert_eq!(sent, (Some(&*format!("Bearer {key}")), Some(team)), "{}", record.path);
+    assert!(record.path.ends_with(&format!("?tenant={query}")), "{}", record.path);
 }
 
 /// The ChatGPT login's token: a JWT that nobody has signed.

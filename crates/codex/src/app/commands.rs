@@ -5,18 +5,26 @@ use control::session::SessionCommand;
 
 /// The order in a prompt. One that only starts like a command is for the model.
 pub fn parse(prompt: &str) -> Option<SessionCommand> {
-    let (program, command) = first_word(prompt);
-    let (name, rest) = first_word(command);
-    let is_whole = match &*name.to_lowercase() {
-        // A question, or a text of several lines, is about the command.
-        "compact" => !rest.contains(['?', '\n']),
-        "off" | "on" => {
-            matches!(rest.to_lowercase().trim_start_matches('-'), "" | "repo" | "repository")
-        }
-        _ => rest.is_empty(),
+    let (name, rest) = split(prompt)?;
+    let argument = match &*name {
+        // Without the colon, a focus cannot be told from a sentence about the command.
+        "compact" if !rest.is_empty() => rest.strip_prefix(':').filter(|it| !it.contains('\n'))?,
+        "off" | "on" => match rest.to_lowercase().trim_start_matches('-') {
+            "" | "repo" | "repository" => rest,
+            _ => return None,
+        },
+        _ => rest.is_empty().then_some(rest)?,
     };
-    let is_command = program.eq_ignore_ascii_case("pauseless") && is_whole;
-    client::hook::command(&name.to_lowercase(), rest).filter(|_| is_command)
+    client::hook::command(&name, argument.trim())
+}
+
+/// What to tell a user whose prompt may have been meant as `compact` with a focus.
+pub fn hint(prompt: &str) -> Option<&'static str> {
+    let (name, _) = split(prompt)?;
+    (name == "compact" && parse(prompt).is_none()).then_some(
+        "this prompt went to the model. To ask for a summary, type `pauseless compact`, or \
+         `pauseless compact: FOCUS` on one line.",
+    )
 }
 
 /// A text of the gateway's, with the commands in it as they are typed in Codex.
@@ -24,9 +32,14 @@ pub fn respell(text: &str) -> String {
     text.replace(client::hook::COMMAND_PREFIX, "pauseless ")
 }
 
-fn first_word(text: &str) -> (&str, &str) {
-    let text = text.trim();
-    text.split_once(' ').map_or((text, ""), |(word, rest)| (word, rest.trim()))
+/// The word after `pauseless`, in lower case, and what follows it.
+fn split(prompt: &str) -> Option<(String, &str)> {
+    let (program, command) = prompt.trim().split_once(' ')?;
+    let command = command.trim_start();
+    let (name, rest) = command.split_at(command.find([' ', ':', '\n']).unwrap_or(command.len()));
+    program
+        .eq_ignore_ascii_case("pauseless")
+        .then(|| (name.to_lowercase(), rest.trim_start_matches(' ')))
 }
 
 #[cfg(test)]
@@ -39,15 +52,22 @@ mod tests {
     fn only_a_whole_command_is_kept_from_the_model() {
         let focus = Some("the Parser".to_owned());
         assert_eq!(
-            parse(" Pauseless  compact the Parser\n"),
+            parse(" Pauseless  compact: the Parser\n"),
             Some(SessionCommand::Compact { focus })
         );
         assert_eq!(parse("pauseless status"), Some(SessionCommand::Status));
+        assert_eq!(parse("pauseless compact"), Some(SessionCommand::Compact { focus: None }));
+        assert!(hint("pauseless compact the parser").is_some());
+        assert_eq!([hint("pauseless compact: the parser"), hint("pauseless is slow")], [None; 2]);
         let scope = Scope::Repository;
         assert_eq!(parse("pauseless off --repository"), Some(SessionCommand::Off { scope }));
         for prompt in [
             "pauseless",
             "pauseless is slow",
+            "pauseless compact is slow, find out why",
+            "pauseless compact: it printed\nthis",
+            "pauseless off is broken in this repo",
+            "pauseless off\nrepo",
             "pauseless compaction lost my notes",
             "pauseless compact failed, why?",
             "pauseless compact printed this:\nerror",

@@ -15,8 +15,16 @@ pub const CA_CERTS: [&str; 2] = ["CODEX_CA_CERTIFICATE", "SSL_CERT_FILE"];
 /// A key for `codex exec`, and a token that stands in for a stored login.
 pub const KEY: &str = CREDENTIALS[3];
 pub const TOKEN: &str = CREDENTIALS[4];
+/// Where Ollama or LM Studio is: a whole base URL, or a port on this machine.
+pub const OSS_BASE_URL: &str = "CODEX_OSS_BASE_URL";
+pub const OSS_PORT: &str = "CODEX_OSS_PORT";
 /// Tells `pauseless swap-task` which process of Codex's the session is in.
 pub const CLIENT_PID: &str = "PAUSELESS_CLIENT_PID";
+
+/// Codex's folder, for a command that cannot do without it.
+pub fn needed_codex_home() -> anyhow::Result<PathBuf> {
+    codex_home().ok_or_else(|| anyhow::anyhow!("no home folder: set HOME or CODEX_HOME"))
+}
 
 /// Codex's folder, spelled as Codex spells it in the keys of trusted hooks. `None` with no home.
 pub fn codex_home() -> Option<PathBuf> {

@@ -4,21 +4,22 @@
 //! So the fork loads none of the user's settings, hooks, plugins or MCP servers. None of them runs
 //! a second time, and none can give it another host than the session had.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Output};
 
 use client::fork::{DENY, ForkError, ForkSpec, Imitation};
-use config::routes;
-use control::handoff::Secrets;
+use config::{Upstream, routes};
 use conversation::History;
 use http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::route::{self, BASE_URL};
+use super::credential::Credential;
+use super::provider::{BASE_URL, OPENAI_BASE_URL, Provider, TABLES};
+use super::route::Route;
 use super::setup::hooks::Handler;
-use super::setup::{COMMAND_LINE, CONFIG_FILE, SIGN_IN_SETTINGS};
-use super::{PROGRAM, additions, env, login, toml};
+use super::setup::{COMMAND_LINE, SIGN_IN_SETTINGS, Setup};
+use super::{PROGRAM, additions, env, launch, login, thread, toml};
 use crate::api::{OWN_FORK, headers};
 
 /// How the session's last request was made. The cache serves only a request that is made alike.
@@ -31,6 +32,8 @@ struct RequestSettings {
     /// A digest of its ChatGPT account, or of its key.
     signer: String,
     is_login: bool,
+    /// A digest of the headers that the user has added.
+    added_headers: String,
 }
 
 pub fn imitate(headers: &HeaderMap, history: &History) -> Imitation {
@@ -43,55 +46,122 @@ pub fn imitate(headers: &HeaderMap, history: &History) -> Imitation {
         Some((setting.to_owned(), value?.into()))
     });
     let account = headers.get(headers::ACCOUNT_ID).and_then(|id| id.to_str().ok());
-    let key = headers::bearer(headers).filter(|_| account.is_none());
+    let credential = Credential::of_request(headers);
     let settings = RequestSettings {
         model: history.model().into_owned(),
         settings: settings.collect(),
-        signer: routes::name(account.or(key).unwrap_or_default().as_bytes()),
+        signer: routes::name(account.or(credential.key.as_deref()).unwrap_or_default().as_bytes()),
         is_login: account.is_some(),
+        added_headers: credential.headers_digest(),
     };
     // No variable takes a login, which Codex renews in its own store.
-    let credential = Secrets(key.map(|key| (env::KEY.into(), key.into())).into_iter().collect());
-    Imitation { settings: json!(settings), credential }
+    Imitation { settings: json!(settings), credential: credential.to_secrets() }
 }
 
 pub fn command(fork: &ForkSpec) -> Result<Command, ForkError> {
     let request = RequestSettings::deserialize(&fork.settings).unwrap_or_default();
     let folder = |name| fork.variables.get(name).map(PathBuf::from);
     let home = folder(env::CODEX_HOME).or_else(|| Some(folder("HOME")?.join(".codex")));
-    let home = home.unwrap_or_default();
-    if !fork.secrets.has_credential() {
-        // Without the file, a login is in the keychain, and cannot be compared.
-        let stored = login::Stored::read(&home);
-        let is_same = stored.map_or(request.is_login, |stored| {
-            stored.signer().is_some_and(|it| routes::name(it.as_bytes()) == request.signer)
-        });
-        if !is_same {
-            return Err(ForkError::SignIn("Codex has not stored the session's credential".into()));
-        }
-    }
+    let (home, rollout) = (home.unwrap_or_default(), Some(&*fork.transcript));
+    let setup = thread::setup(&fork.paths, home, &fork.folder, &fork.session, rollout)?;
+    let provider = launch::provider(&setup)?;
+    let credential = credential(fork, &request, &setup, &provider).ok_or_else(|| {
+        ForkError::SignIn(
+            "Codex has not stored the session's credential: resume the session".into(),
+        )
+    })?;
+    let key = credential.key.as_ref().filter(|key| !key.is_empty());
     // An update may have removed the session's version.
     let own = fork.executable.as_deref().filter(|path| path.ends_with(PROGRAM) && path.exists());
     let mut command = Command::new(own.unwrap_or(PROGRAM.as_ref()));
-    command.current_dir(&fork.folder).env_clear().envs(&fork.variables).envs(&fork.secrets.0);
+    command.current_dir(&fork.folder).env_clear().envs(&fork.variables);
+    command.envs(key.map(|key| (env::KEY, key)));
     // Codex needs these to renew a login.
     command.envs(fork.upstream.proxy.iter().map(|proxy| (env::HTTPS_PROXY[1], proxy)));
     command.envs(fork.upstream.extra_ca.iter().map(|path| (env::CA_CERTS[0], path)));
     command.env(env::NO_PROXY[1], fork.gateway.ip().to_string());
-    command.args(options(fork, &request, &home)?).arg("exec").args(OPTIONS);
+    let mut settings = settings(fork, &request, &setup);
+    if provider == Provider::OpenAi {
+        settings[OPENAI_BASE_URL] = base_url(fork, &Value::Null)?.into();
+    } else {
+        let mut table = provider_table(fork, &provider.table(&setup))?;
+        table["requires_openai_auth"] = credential.key.is_none().into();
+        if key.is_some() {
+            table["env_key"] = env::KEY.into();
+        }
+        for (number, (name, value)) in credential.headers.iter().enumerate() {
+            let variable = format!("{HEADER_VARIABLE}{number}");
+            command.env(&variable, value);
+            table["env_http_headers"][name] = variable.into();
+        }
+        (settings["model_provider"], settings[TABLES]) =
+            (PROVIDER.into(), json!({ PROVIDER: table }));
+    }
+    command.args(toml::options(&settings)?).arg("exec").args(OPTIONS);
     command.arg(format!("--model={}", fork.model.as_ref().unwrap_or(&request.model)));
     command.arg(format!("--thread-source={OWN_FORK}{}", fork.id));
     command.args(["fork", "--", &fork.session, "-"]);
     Ok(command)
 }
 
-fn options(fork: &ForkSpec, request: &RequestSettings, home: &Path) -> anyhow::Result<Vec<String>> {
-    let route = routes::save(&fork.paths, &fork.upstream)?;
+/// The session's own, from memory or else from Codex's settings. With no key in it, Codex uses the
+/// credential that it has stored, which is then known to be the session's.
+fn credential(
+    fork: &ForkSpec,
+    request: &RequestSettings,
+    setup: &Setup,
+    provider: &Provider,
+) -> Option<Credential> {
+    let is_signer = |text: &str| routes::name(text.as_bytes()) == request.signer;
+    let mut credential = Credential::of_secrets(&fork.secrets);
+    if *provider == Provider::OpenAi {
+        credential.key.take_if(|key| key.is_empty());
+    } else {
+        let configured = Credential::of_provider(&provider.table(setup), setup);
+        credential.key = credential.key.or(configured.key.filter(|key| is_signer(key)));
+        if credential.headers.is_empty() && !request.added_headers.is_empty() {
+            credential.headers = configured.headers;
+            (credential.headers_digest() == request.added_headers).then_some(())?;
+        }
+    }
+    // Without the file, a login is in the keychain, and cannot be compared.
+    let is_stored = || {
+        let stored = login::Stored::read(&setup.home);
+        provider.uses_openai_login(setup)
+            && stored.map_or(request.is_login, |stored| stored.signer().is_some_and(is_signer))
+    };
+    (credential.key.is_some() || is_stored()).then_some(credential)
+}
+
+/// A provider that is asked as the session's was, with nothing that could be a secret. Any user of
+/// the machine can read a command line.
+fn provider_table(fork: &ForkSpec, sessions: &Value) -> anyhow::Result<Value> {
+    let mut table =
+        json!({ "name": PROVIDER, BASE_URL: base_url(fork, &sessions["query_params"])? });
+    for name in KEPT_PROVIDER_FIELDS.into_iter().filter(|name| !sessions[name].is_null()) {
+        table[name] = sessions[name].clone();
+    }
+    Ok(table)
+}
+
+/// The gateway, on a route to the session's upstream that adds the provider's query.
+fn base_url(fork: &ForkSpec, query: &Value) -> anyhow::Result<String> {
+    let mut upstream = Upstream::clone(&fork.upstream);
+    if let Some(query) = query.as_object().filter(|query| !query.is_empty()) {
+        let pairs =
+            query.iter().filter_map(|(name, value)| Some(format!("{name}={}", value.as_str()?)));
+        upstream.url.set_query(Some(&pairs.collect::<Vec<_>>().join("&")));
+        (upstream.openai_url, upstream.chatgpt_url) = (upstream.url.clone(), upstream.url.clone());
+    }
+    let id = routes::save(&fork.paths, &upstream)?;
+    Ok(Route::fixed(upstream).base_url(fork.gateway, Some(&id)))
+}
+
+fn settings(fork: &ForkSpec, request: &RequestSettings, setup: &Setup) -> Value {
     let deny = Handler { command: DENY.into(), ..Handler::default() };
     let deny = additions::OurHook::new("PreToolUse", deny);
     let trust_key = deny.trust_key(COMMAND_LINE.as_ref(), 0);
     let mut settings = Map::new();
-    settings.insert(BASE_URL.into(), route::base_url(fork.gateway, Some(&route)).into());
     settings.insert(
         "hooks".into(),
         json!({ deny.event: [deny.group], "state": { trust_key: deny.trust } }),
@@ -101,14 +171,13 @@ fn options(fork: &ForkSpec, request: &RequestSettings, home: &Path) -> anyhow::R
     settings.insert("approval_policy".into(), "never".into());
     settings.insert("analytics.enabled".into(), false.into());
     settings.extend(FEATURES_OFF.map(|feature| (format!("features.{feature}"), false.into())));
-    let users = toml::read(&home.join(CONFIG_FILE))?;
     let kept = SIGN_IN_SETTINGS.into_iter().chain(KEPT_SETTINGS);
-    settings.extend(kept.filter_map(|name| Some((name.to_owned(), users.get(name)?.clone()))));
+    let kept = kept.map(|name| (name.to_owned(), setup.merged(&format!("/{name}"))));
+    settings.extend(kept.filter(|(_, value)| !value.is_null()));
     if fork.model.is_none() {
         settings.extend(request.settings.clone());
     }
-    let options = settings.iter().map(|(key, value)| toml::option(key, value));
-    Ok(options.collect::<anyhow::Result<Vec<_>>>()?.concat())
+    settings.into()
 }
 
 pub fn read(output: &Output) -> Result<String, ForkError> {
@@ -142,6 +211,13 @@ const CACHED_FIELDS: [(&str, Option<&str>, &str); 4] = [
 ];
 /// Those of the user's by which Codex finds the thread, and knows how much its model takes.
 const KEPT_SETTINGS: [&str; 3] = ["sqlite_home", "model_catalog_json", "model_context_window"];
+/// The id of the fork's provider, unless the session's is OpenAI's own.
+const PROVIDER: &str = "pauseless";
+/// The name decides what a request holds.
+const KEPT_PROVIDER_FIELDS: [&str; 5] =
+    ["name", "capabilities", "request_max_retries", "stream_max_retries", "stream_idle_timeout_ms"];
+/// With a number after it, the variable that gives the fork one of its provider's headers.
+const HEADER_VARIABLE: &str = "PAUSELESS_HEADER_";
 /// Without the first, no script runs. A goal would keep the turn going.
 const FEATURES_OFF: [&str; 4] = ["code_mode_host", "goals", "plugins", "apps"];
 const OPTIONS: [&str; 6] = [

@@ -3,26 +3,44 @@
 use std::os::unix::process::parent_id;
 use std::path::PathBuf;
 
-use client::Hook;
 use client::hook::Payload;
-use config::{Paths, Settings, routes};
+use client::{Bypass, Hook};
+use config::{Paths, Settings};
 use control::hook::{Call, ClientFacts, HookEvent, Reply};
 use serde_json::Value;
 
-use super::route::BASE_URL;
+use super::provider::Provider;
 use super::setup::Setup;
-use super::{commands, env, residency, rollout};
+use super::{commands, env, residency, rollout, route, thread};
 
 pub struct CodexHook {
     payload: Payload,
     /// `None` if Codex's settings cannot be read.
     setup: Option<Setup>,
+    /// What to tell the user about a prompt that is nearly a command.
+    hint: Option<&'static str>,
 }
 
 impl CodexHook {
     pub fn read(input: &[u8]) -> Option<Self> {
         let payload: Payload = serde_json::from_slice(input).ok()?;
-        Some(Self { setup: Setup::of_process(parent_id(), &payload.cwd).ok(), payload })
+        let mut setup = Setup::of_process(parent_id(), &payload.cwd).ok();
+        if let Some(setup) = &mut setup {
+            setup.thread_provider =
+                payload.transcript_path.as_deref().and_then(thread::provider_id);
+        }
+        let is_typed = payload.hook_event_name == "UserPromptSubmit" && payload.agent_id.is_none();
+        let fields = is_typed.then(|| serde_json::from_slice::<Value>(input).ok()).flatten();
+        let hint = fields.and_then(|fields| commands::hint(fields["prompt"].as_str()?));
+        Some(Self { payload, setup, hint })
+    }
+
+    /// The session's provider, and whether Codex sends its requests to the gateway.
+    fn provider(&self, paths: &Paths) -> Option<(Provider, bool)> {
+        let setup = self.setup.as_ref()?;
+        let provider = Provider::chosen(setup)?;
+        let is_served = route::is_in_use(paths, &Settings::load(paths).ok()?, setup, &provider);
+        Some((provider, is_served))
     }
 
     /// A subagent's hooks name its own.
@@ -35,7 +53,7 @@ impl CodexHook {
 
 impl Hook for CodexHook {
     fn call(&self) -> Option<Call> {
-        let Self { payload, setup } = self;
+        let Self { payload, setup, .. } = self;
         let event = match payload.hook_event_name.as_str() {
             // What a subagent is sent is no prompt of the user's, nor its turn the session's.
             "UserPromptSubmit" | "Interrupt" if payload.agent_id.is_some() => return None,
@@ -61,14 +79,27 @@ impl Hook for CodexHook {
         Some(call)
     }
 
+    fn prepare(&self, paths: &Paths, call: &Call) {
+        if let (HookEvent::Start { .. }, Some(setup), Some(rollout)) =
+            (&call.event, &self.setup, &call.client.transcript)
+        {
+            _ = thread::record(paths, setup, &self.payload.session_id, rollout);
+        }
+    }
+
+    /// After `enable`, an option can choose a provider whose base URL no file of Codex's holds.
+    fn bypass(&self, paths: &Paths) -> Option<Bypass> {
+        let (provider, is_served) = self.provider(paths)?;
+        (provider != Provider::OpenAi && !is_served).then_some(Bypass::Elsewhere)
+    }
+
     /// After `enable`, the user may sign in to another workspace. `run` has looked before the start.
     fn blocked_reason(&self, call: &Call) -> Option<String> {
         let is_plain = call.event == HookEvent::Prompt && std::env::var_os(env::GATEWAY).is_none();
         let setup = self.setup.as_ref().filter(|_| is_plain)?;
         let paths = Paths::discover().ok()?;
         let settings = Settings::load(&paths).ok()?;
-        let (url, _) = setup.routing(&format!("/{BASE_URL}"))?;
-        let is_led_here = url.starts_with(&routes::base_url(settings.listen.address(), None));
+        let (_, is_led_here) = self.provider(&paths)?;
         let reason = match is_led_here.then(|| residency::check(&paths, &settings, setup))? {
             Ok(has_residency) => has_residency.then_some(residency::WOULD_BE_LOST)?.to_owned(),
             Err(error) if residency::is_workspace_login(setup) => residency::unknown(&error),
@@ -78,6 +109,12 @@ impl Hook for CodexHook {
     }
 
     fn output(&self, mut reply: Reply) -> Option<Value> {
+        reply.notices.extend(self.hint.map(str::to_owned));
+        if self.payload.hook_event_name == "SessionStart"
+            && Paths::discover().is_ok_and(|paths| self.bypass(&paths).is_some())
+        {
+            reply.notices.push(BYPASSED.into());
+        }
         for text in reply.notices.iter_mut().chain(&mut reply.block) {
             *text = commands::respell(text);
         }
@@ -86,3 +123,6 @@ impl Hook for CodexHook {
         self.payload.output(reply)
     }
 }
+
+const BYPASSED: &str = "this session's provider is not behind the gateway, so it gets no summaries. \
+    Start it with `pauseless run --agent codex`.";

@@ -1,4 +1,5 @@
-//! The changes to Codex's `config.toml` that make plain `codex` use the gateway, and their form.
+//! The changes to Codex's `config.toml` and profiles that make plain `codex` use the gateway, and
+//! their form.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -6,14 +7,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, bail};
 use client::install::{
     Before, Contents, Context, FileEdit, Found, InstallEdits, Installer, OwnFiles, REPLACED,
-    ReadFile, Recognised, at, may_be_noted,
+    ReadFile, Recognised, at,
 };
 use config::{Intercept, Paths, Settings, Upstream, routes};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::additions::{self, MCP_SERVER, OurHook};
-use super::route::{self, BASE_URL};
+use super::note::Note;
+use super::provider::Provider;
+use super::route::{self, Route};
 use super::setup::hooks::{self, Handler};
 use super::setup::{CONFIG_FILE, Setup};
 use super::{env, launch};
@@ -28,61 +31,64 @@ impl Installer for Files {
         program: &Path,
         read: ReadFile<'_>,
     ) -> anyhow::Result<InstallEdits> {
+        let mut profiles = self.files();
         let path =
-            self.files().pop().context("cannot find Codex's settings: set HOME or CODEX_HOME")?;
-        let Contents { now, theirs } = read(&path)?;
-        let setup = Setup::everywhere(theirs.clone())?;
-        if let Some(reason) = launch::bypass(&setup) {
-            bail!("{reason}");
-        }
-        let gateway = settings.listen.address();
-        if let Some(list) = route::no_proxy(&setup, gateway) {
-            bail!(
-                "Codex would send its requests for the gateway to your proxy: set NO_PROXY={list} in \
-                 your shell, or in {}",
-                setup.home.join(".env").display()
-            );
-        }
-        let mut upstream = route::upstream(paths, settings, &setup)?;
-        let from_shell = keep_network(paths, settings, &now, &mut upstream);
-        let is_routed = upstream != settings.upstream;
-        // So the route stays the same when only Claude Code's upstream changes.
-        upstream.url = upstream.openai_url.clone();
-        let route = is_routed.then(|| routes::id(&upstream)).transpose()?;
-        let url = route::base_url(gateway, route.as_deref());
+            profiles.pop().context("cannot find Codex's settings: set HOME or CODEX_HOME")?;
+        let main = read(&path)?;
+        let setup = Setup::everywhere(&main.theirs, &Value::Null)?;
+        let chosen = servable_provider(&setup, settings)?;
+        let has_own_server = main.theirs["mcp_servers"].get(MCP_SERVER).is_some();
+        let server = (!has_own_server).then(|| additions::mcp_server(program, paths));
+        let mut editor = Editor { paths, settings, server, routes: Routes(Vec::new()) };
 
-        let mut common = json!({ BASE_URL: url });
-        if theirs["mcp_servers"].get(MCP_SERVER).is_none() {
-            let before = theirs.get(BASE_URL).cloned().unwrap_or_default();
-            let note = Note { url, before: Some(before).filter(may_be_noted), from_shell };
-            let mut server = additions::mcp_server(program, paths);
-            server["env"][REPLACED] = serde_json::to_string(&note)?.into();
-            common["mcp_servers"] = json!({ MCP_SERVER: server });
+        let mut files = Vec::new();
+        for path in profiles {
+            // A profile that cannot be read troubles only the sessions that name it.
+            let Ok(profile) = read(&path) else { continue };
+            let setup = Setup::everywhere(&main.theirs, &profile.theirs)?;
+            let mut providers = editor.providers(&setup);
+            providers.retain(|provider| provider.base_url_in(&profile.theirs).is_some());
+            if !providers.is_empty() || profile.now != profile.theirs {
+                let ours = editor.entries(&setup, &profile, &providers)?;
+                files.push(FileEdit::Merge { path, ours, in_place: None });
+            }
         }
+        let upstream = Route::of(paths, settings, &setup, &chosen)?.upstream;
+        let common = editor.entries(&setup, &main, &editor.providers(&setup))?;
         let hooks = additions::hooks(program, paths)?;
+        let Contents { now, theirs } = &main;
         let [ours, in_place] =
-            [&theirs, &now].map(|file| with_hooks(common.clone(), &hooks, &path, file, &theirs));
+            [theirs, now].map(|file| with_hooks(common.clone(), &hooks, &path, file, theirs));
+        files.push(FileEdit::Merge { path, ours, in_place: Some(in_place) });
         Ok(InstallEdits {
             mode: Intercept::BaseUrl,
             destination: destination(&upstream),
-            own_files: Box::new(Route(is_routed.then(|| upstream.clone()))),
+            own_files: Box::new(editor.routes),
             upstream,
-            files: vec![FileEdit::Merge { path, ours, in_place: Some(in_place) }],
+            files,
         })
     }
 
+    /// The profiles, and last the main file.
     fn files(&self) -> Vec<PathBuf> {
-        let path =
-            env::codex_home().and_then(|home| std::path::absolute(home.join(CONFIG_FILE)).ok());
-        path.into_iter().collect()
+        let home = env::codex_home().and_then(|home| std::path::absolute(home).ok());
+        let entries = home.iter().flat_map(fs_err::read_dir).flatten().flatten();
+        let suffix = format!(".{CONFIG_FILE}");
+        let profiles = entries.filter(|it| it.file_name().to_string_lossy().ends_with(&suffix));
+        let mut files: Vec<_> = profiles.map(|profile| profile.path()).collect();
+        files.sort();
+        files.extend(home.map(|home| home.join(CONFIG_FILE)));
+        files
     }
 
     fn recognise(&self, path: &Path, content: &Value, context: &Context<'_>) -> Recognised {
         let mut ours = Recognised::default();
-        let url = content[BASE_URL].as_str().unwrap_or_default();
-        if let Some(before) = before_base_url(url, content, context) {
-            ours.found.push(Found::Value { at: at(&[BASE_URL]), before });
-            ours.gateway = routes::read_url(url).map(|(address, _)| address);
+        for provider in Provider::defined_in(content).chain([Provider::OpenAi]) {
+            let url = provider.base_url_in(content).and_then(Value::as_str).unwrap_or_default();
+            if let Some(before) = before_base_url(&provider, url, content, context) {
+                ours.found.push(Found::Value { at: at(&provider.place()), before });
+                ours.gateway = routes::read_url(url).map(|(address, _)| address);
+            }
         }
         if is_our_server(&content["mcp_servers"][MCP_SERVER], context.paths) {
             ours.found.push(Found::Table { at: at(&["mcp_servers", MCP_SERVER]) });
@@ -98,57 +104,104 @@ impl Installer for Files {
     }
 }
 
-/// What `enable` notes beside its values, as a variable of our MCP server. A comment would not
-/// outlast the tools that rewrite the file.
-#[derive(Deserialize, Serialize)]
-pub(super) struct Note {
-    /// Our base URL.
-    url: String,
-    /// The one that it replaced, or null. It is left out if it may hold a secret.
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
-    pub before: Option<Value>,
-    /// The route has a proxy or certificates that came from variables.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    from_shell: bool,
-}
-
-impl Note {
-    /// The one in this table `mcp_servers`, if it is about this base URL.
-    pub fn on(url: &str, servers: &Value) -> Option<Self> {
-        let note: Self =
-            serde_json::from_str(servers[MCP_SERVER]["env"][REPLACED].as_str()?).ok()?;
-        (note.url == url).then_some(note)
+/// The default provider, or why plain `codex` cannot be led to the gateway.
+fn servable_provider(setup: &Setup, settings: &Settings) -> anyhow::Result<Provider> {
+    if let Some(reason) = launch::bypass(setup) {
+        bail!("{reason}");
+    }
+    if let Some(list) = route::no_proxy(setup, settings.listen.address()) {
+        bail!(
+            "Codex would send its requests for the gateway to your proxy: set NO_PROXY={list} in \
+             your shell, or in {}",
+            setup.home.join(".env").display()
+        );
+    }
+    match launch::provider(setup)? {
+        Provider::Oss(port) => bail!(
+            "no setting moves Codex's built-in providers `ollama` and `lmstudio`: use `pauseless run \
+             --agent codex`, or define a provider with base_url = \"http://localhost:{port}/v1\""
+        ),
+        provider => Ok(provider),
     }
 }
 
-fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(value).map(Some)
+/// Works out our base URLs for each file, and gathers the routes that they name.
+struct Editor<'a> {
+    paths: &'a Paths,
+    settings: &'a Settings,
+    /// Our MCP server, unless the user has one of that name.
+    server: Option<Value>,
+    routes: Routes,
 }
 
-struct Route(Option<Upstream>);
+impl Editor<'_> {
+    /// All that a profile or an option can choose. Left out are those with a mistake in their base
+    /// URL, and custom ones that the user has pointed at the gateway.
+    fn providers(&self, setup: &Setup) -> Vec<Provider> {
+        let Self { paths, settings, .. } = self;
+        let mut providers = Provider::servable(setup);
+        providers.retain(|provider| !route::is_in_use(paths, settings, setup, provider));
+        providers.insert(0, Provider::OpenAi);
+        providers.retain(|provider| Route::of(paths, settings, setup, provider).is_ok());
+        providers
+    }
 
-impl OwnFiles for Route {
+    /// The base URLs of these providers, and the note that says what they replace in this file.
+    fn entries(
+        &mut self,
+        setup: &Setup,
+        file: &Contents,
+        providers: &[Provider],
+    ) -> anyhow::Result<Value> {
+        let (mut ours, mut note) = (json!({}), Note::default());
+        for provider in providers {
+            let mut route = Route::of(self.paths, self.settings, setup, provider)?;
+            let from_shell = self.keep_network(provider, &file.now, &mut route.upstream);
+            route.detach(self.settings);
+            let id = route.needs_file(self.settings).then(|| routes::id(&route.upstream));
+            let id = id.transpose()?;
+            let url = route.base_url(self.settings.listen.address(), id.as_deref());
+            self.routes.0.extend(id.map(|_| route.upstream));
+            provider.set_base_url(&mut ours, &url);
+            let before = provider.base_url_in(&file.theirs).cloned().unwrap_or_default();
+            note.add(provider, url, before, from_shell);
+        }
+        let has_own_server = file.theirs["mcp_servers"].get(MCP_SERVER).is_some();
+        let needs_note = !providers.is_empty() && !has_own_server;
+        if let Some(mut server) = self.server.clone().filter(|_| needs_note) {
+            server["env"][REPLACED] = serde_json::to_string(&note)?.into();
+            ours["mcp_servers"] = json!({ MCP_SERVER: server });
+        }
+        Ok(ours)
+    }
+
+    /// The proxy and the certificates that the shell had at `enable` hold until a shell has others.
+    /// Returns whether `upstream` has any such.
+    fn keep_network(&self, provider: &Provider, now: &Value, upstream: &mut Upstream) -> bool {
+        let network = |it: &Upstream| (it.proxy.clone(), it.no_proxy.clone(), it.extra_ca.clone());
+        let url = provider.base_url_in(now).and_then(Value::as_str).unwrap_or_default();
+        let earlier = Note::on(provider, url, &now["mcp_servers"]).filter(|note| note.from_shell);
+        let route = earlier.and_then(|_| routes::load(self.paths, &routes::read_url(url)?.1?));
+        if let Some(route) = route {
+            upstream.proxy = upstream.proxy.take().or(route.proxy);
+            upstream.no_proxy = upstream.no_proxy.take().or(route.no_proxy);
+            upstream.extra_ca = upstream.extra_ca.take().or(route.extra_ca);
+        }
+        network(upstream) != network(&self.settings.upstream)
+    }
+}
+
+struct Routes(Vec<Upstream>);
+
+impl OwnFiles for Routes {
     fn are_written(&self, paths: &Paths) -> io::Result<bool> {
-        self.0.as_ref().map_or(Ok(true), |it| Ok(routes::load(paths, &routes::id(it)?).is_some()))
+        let ids = self.0.iter().map(routes::id).collect::<io::Result<Vec<_>>>()?;
+        Ok(ids.iter().all(|id| routes::load(paths, id).is_some()))
     }
 
     fn write(&self, paths: &Paths) -> io::Result<()> {
         self.0.iter().try_for_each(|upstream| routes::save(paths, upstream).map(drop))
     }
-}
-
-/// The proxy and the certificates that the shell had at `enable` hold until a shell has others.
-/// Returns whether `upstream` has any such.
-fn keep_network(paths: &Paths, settings: &Settings, now: &Value, upstream: &mut Upstream) -> bool {
-    let network = |it: &Upstream| (it.proxy.clone(), it.no_proxy.clone(), it.extra_ca.clone());
-    let url = now[BASE_URL].as_str().unwrap_or_default();
-    let earlier = Note::on(url, &now["mcp_servers"]).filter(|note| note.from_shell);
-    if let Some(route) = earlier.and_then(|_| routes::load(paths, &routes::read_url(url)?.1?)) {
-        upstream.proxy = upstream.proxy.take().or(route.proxy);
-        upstream.no_proxy = upstream.no_proxy.take().or(route.no_proxy);
-        upstream.extra_ca = upstream.extra_ca.take().or(route.extra_ca);
-    }
-    network(upstream) != network(&settings.upstream)
 }
 
 /// Adds our hooks to `ours`, trusted at the places that they have in `file`, or else would get.
@@ -181,22 +234,34 @@ fn destination(upstream: &Upstream) -> String {
 }
 
 /// `None` if the URL is not ours.
-fn before_base_url(url: &str, content: &Value, context: &Context<'_>) -> Option<Before> {
+fn before_base_url(
+    provider: &Provider,
+    url: &str,
+    content: &Value,
+    context: &Context<'_>,
+) -> Option<Before> {
     let (address, id) = routes::read_url(url)?;
-    let note = Note::on(url, &content["mcp_servers"]);
+    let note = Note::on(provider, url, &content["mcp_servers"]);
     // Any other address may be that of a proxy of the user's own.
     if note.is_none() && id.is_none() && !(context.is_gateway)(address) {
         return None;
     }
-    Some(match (note.and_then(|note| note.before), id) {
-        (Some(before), _) => Some(before).into(),
-        (None, None) => Before::Nothing,
-        (None, Some(id)) => routes::load(context.paths, &id).map_or(Before::Unknown, |route| {
-            let is_own = route.openai_url == route.chatgpt_url
-                && route.openai_url != context.upstream.openai_url;
-            is_own.then(|| route.openai_url.as_str().into()).into()
-        }),
-    })
+    if let Some(before) = note.and_then(|note| note.before) {
+        return Some(Some(before).into());
+    }
+    let route = id.map(|id| routes::load(context.paths, &id));
+    let own = |route: &Upstream| {
+        (route.openai_url == route.chatgpt_url).then(|| route.openai_url.as_str().into())
+    };
+    match (provider, route) {
+        (Provider::OpenAi, None) => Some(Before::Nothing),
+        (Provider::OpenAi, Some(None)) => Some(Before::Unknown),
+        (Provider::OpenAi, Some(Some(route))) => {
+            Some(own(&route).filter(|_| route.openai_url != context.upstream.openai_url).into())
+        }
+        // Left without a base URL by a guess, a custom provider would send its key to OpenAI.
+        (_, route) => Some(own(&route??).into()),
+    }
 }
 
 /// Also what is left of it, with which Codex would not start.

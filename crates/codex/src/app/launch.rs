@@ -5,12 +5,15 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
 
+use anyhow::Context;
 use client::start::{Launch, Probe};
 use config::{Paths, Settings};
 use serde_json::{Value, json};
 
-use super::route::{self, BASE_URL};
-use super::setup::{COMMAND_LINE, Setup, Source};
+use super::provider::{OPENAI_BASE_URL, Provider, TABLES};
+use super::route::{self, Route};
+use super::setup::limits::BACKGROUND_COMPACTION;
+use super::setup::{COMMAND_LINE, Setup};
 use super::{PROGRAM, additions, env, residency, toml};
 
 impl client::start::Setup for Setup {
@@ -31,7 +34,7 @@ impl client::start::Setup for Setup {
     }
 
     fn own_server(&self) -> Option<String> {
-        route::before_enable(self)
+        route::before_enable(self, &Provider::chosen(self)?)
     }
 
     fn value(&self, name: &str) -> Option<String> {
@@ -44,23 +47,46 @@ impl client::start::Setup for Setup {
         settings: &Settings,
         gateway: SocketAddr,
     ) -> anyhow::Result<Launch> {
-        let command = through_gateway(paths, settings, self, gateway, OurHooks::On)?;
+        // A subagent's role, or a thread that is resumed, may have another provider. Only for the
+        // chosen one is it known that a login loses nothing behind the gateway.
+        let mut served = Provider::servable(self);
+        served.retain(|other| {
+            !other.uses_openai_login(self) && Route::of(paths, settings, self, other).is_ok()
+        });
+        served.push(provider(self)?);
+        let mut command = Command::new(PROGRAM);
+        // Any `-c` keeps the TUI off the background server, and it warns unless it was asked to.
+        if matches!(self.args.subcommand(), None | Some("resume" | "fork"))
+            && !self.args.has(NO_DAEMON)
+        {
+            command.arg(NO_DAEMON);
+        }
+        through_gateway(&mut command, paths, settings, self, gateway, &served, OurHooks::On)?;
         Ok(Launch { command, files: None })
     }
 
     fn launch_bypassing(&self, paths: &Paths, args: &[OsString]) -> anyhow::Result<Launch> {
-        let mut command = Command::new(PROGRAM);
-        let own = route::own_base_url(paths, &Settings::load(paths)?, self)?;
-        let set = self.routing(&format!("/{BASE_URL}")).map(|(text, _)| text.parse().ok());
-        if set.is_some_and(|set| set != own) {
-            // An empty one is the default.
-            let own = Value::from(own.map(String::from).unwrap_or_default());
-            anyhow::ensure!(
-                client::install::may_be_noted(&own),
-                "your own {BASE_URL} may hold a secret, which other users could read on Codex's \
-                 command line: run `pauseless disable --agent codex`, and start plain `codex`"
-            );
-            command.args(toml::option(BASE_URL, &own)?);
+        let (mut command, settings) = (Command::new(PROGRAM), Settings::load(paths)?);
+        let chosen = Provider::chosen(self).filter(|it| !it.place().is_empty());
+        if let Some(provider) = chosen.filter(|it| it.base_url(self).is_some()) {
+            let own = route::own_base_url(paths, &settings, self, &provider)?;
+            if provider.base_url(self).and_then(|text| text.parse().ok()) != own {
+                // For OpenAI's own provider, an empty one is the default.
+                let own =
+                    own.map(String::from).or((provider == Provider::OpenAi).then(String::new));
+                // Other users could read a secret on the command line.
+                let own = own.filter(|url| client::install::may_be_noted(&url.as_str().into()));
+                let own = own.with_context(|| {
+                    format!(
+                        "your own {} is unset or may hold a secret, so Codex's command line cannot \
+                         restore it: run `pauseless disable --agent codex`, and start plain `codex`",
+                        provider.setting_name()
+                    )
+                })?;
+                let mut restored = json!({});
+                provider.set_base_url(&mut restored, &own);
+                command.args(toml::options(&restored)?);
+            }
         }
         command.args(args);
         Ok(Launch { command, files: None })
@@ -72,11 +98,18 @@ impl client::start::Setup for Setup {
         settings: &Settings,
         gateway: SocketAddr,
     ) -> anyhow::Result<Probe> {
-        let (base, upstream) = route::prepare(paths, settings, self, gateway)?;
+        let route = Route::of(paths, settings, self, &provider(self)?)?;
         // With no credential and none of Codex's headers, only this path is known as Codex's.
-        let url = format!("{base}/responses/probe");
-        Ok(Probe { url, upstream: upstream.openai_url.origin().ascii_serialization() })
+        let url = route.prepare(paths, settings, gateway)? + "/responses/probe";
+        Ok(Probe { url, upstream: route.upstream.openai_url.origin().ascii_serialization() })
     }
+}
+
+/// The session's provider.
+pub fn provider(setup: &Setup) -> anyhow::Result<Provider> {
+    Provider::chosen(setup).context(
+        "--oss names no provider: add `--local-provider ollama` or `--local-provider lmstudio`",
+    )
 }
 
 /// Why this client's requests would not, or must not, come to the gateway.
@@ -90,13 +123,9 @@ pub fn bypass(setup: &Setup) -> Option<String> {
              codex` leads to the gateway"
         ));
     }
-    let required = setup.requirement("model_provider").as_str();
-    let provider = required.or(setup.routing("/model_provider").map(|(name, _)| name));
-    if let Some(name) = provider.filter(|name| *name != "openai") {
-        return Some(format!("model_provider is {name:?}, so Codex talks to that provider"));
-    }
-    if setup.routing(&format!("/{BASE_URL}")).is_some_and(|(_, from)| from == Source::Managed) {
-        return Some(format!("your organisation's settings fix {BASE_URL}"));
+    let obstacle = provider(setup).map_or_else(|it| Some(it.to_string()), |it| it.obstacle(setup));
+    if obstacle.is_some() {
+        return obstacle;
     }
     let paths = Paths::discover().ok()?;
     let settings = Settings::load(&paths).ok()?;
@@ -122,33 +151,42 @@ pub enum OurHooks {
     Off,
 }
 
+/// Gives `command` the user's arguments, and what leads the providers `served` to the gateway.
 pub fn through_gateway(
+    command: &mut Command,
     paths: &Paths,
     settings: &Settings,
     setup: &Setup,
     gateway: SocketAddr,
+    served: &[Provider],
     ours: OurHooks,
-) -> anyhow::Result<Command> {
+) -> anyhow::Result<()> {
     let program = control::daemon::program()?;
-    let (base_url, _) = route::prepare(paths, settings, setup, gateway)?;
-    let server = format!("mcp_servers.{}", additions::MCP_SERVER);
-    let mut command = Command::new(PROGRAM);
-    // Any `-c` keeps the TUI off the background server, and it warns unless it was asked to.
-    if matches!(setup.args.subcommand(), None | Some("resume" | "fork"))
-        && !setup.args.has(NO_DAEMON)
-    {
-        command.arg(NO_DAEMON);
+    let mut given = setup.args.settings().as_object().cloned().unwrap_or_default();
+    given.retain(|name, _| [OPENAI_BASE_URL, TABLES].contains(&name.as_str()));
+    let mut overrides = Value::Object(given);
+    for provider in served {
+        let url = Route::of(paths, settings, setup, provider)?.prepare(paths, settings, gateway)?;
+        match provider {
+            Provider::Oss(_) => _ = command.env(env::OSS_BASE_URL, url),
+            _ => provider.set_base_url(&mut overrides, &url),
+        }
     }
-    command.args(toml::option(BASE_URL, &base_url.into())?);
-    command.args(toml::option("hooks", &hooks(&program, paths, setup, ours)?)?);
-    command.args(toml::option(&server, &additions::mcp_server(&program, paths))?);
+    overrides["hooks"] = hooks(&program, paths, setup, ours)?;
+    overrides[format!("mcp_servers.{}", additions::MCP_SERVER)] =
+        additions::mcp_server(&program, paths);
+    // Codex's own background summary would be paid for beside ours.
+    if setup.requirement("features")[BACKGROUND_COMPACTION].is_null() {
+        overrides[format!("features.{BACKGROUND_COMPACTION}")] = false.into();
+    }
+    command.args(toml::options(&overrides)?);
     // A later `-c` would replace ours, which has taken these in.
-    command.args(setup.args.without_settings(&[BASE_URL, "hooks"]));
+    command.args(setup.args.without_settings(&[OPENAI_BASE_URL, TABLES, "hooks"]));
     command.env(env::GATEWAY, gateway.to_string());
     if let Some(list) = route::no_proxy(setup, gateway) {
         command.envs(env::NO_PROXY.map(|name| (name, &list)));
     }
-    Ok(command)
+    Ok(())
 }
 
 /// The hooks of the user's command line, with ours after them, so that theirs keep their keys.
@@ -173,9 +211,8 @@ fn hooks(program: &Path, paths: &Paths, setup: &Setup, ours: OurHooks) -> anyhow
 }
 
 const NO_DAEMON: &str = "--no-daemon";
-/// The options that take a session's requests away from this machine's Codex, or from OpenAI.
-const ELSEWHERE: [(&str, &str); 3] = [
-    ("--oss", "talks to a local provider"),
+/// The options that take a session's requests away from this machine's Codex.
+const ELSEWHERE: [(&str, &str); 2] = [
     ("--remote", "has another server make the requests"),
     ("--cloud", "runs the session on Codex Cloud"),
 ];

@@ -3,19 +3,23 @@
 pub mod additions;
 mod arguments;
 mod commands;
+mod credential;
 pub mod env;
 mod fork;
 mod hook;
 mod install;
 mod launch;
 mod login;
+mod note;
+mod provider;
 mod release;
 mod residency;
 mod rollout;
-pub mod route;
+mod route;
 mod server;
 pub mod setup;
 mod swap;
+mod thread;
 pub mod toml;
 mod trial;
 
@@ -71,6 +75,10 @@ impl ClientApp for Codex {
         folder: &Path,
     ) -> anyhow::Result<()> {
         release::compact(paths, gateway, session, folder)
+    }
+
+    fn sweep(&self, paths: &Paths) {
+        _ = thread::sweep(paths);
     }
 
     fn installer(&self) -> &'static dyn Installer {

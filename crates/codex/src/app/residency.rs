@@ -10,6 +10,7 @@ use config::{Paths, Settings, Upstream, files, routes};
 use serde_json::{Value, json};
 
 use super::login::Stored;
+use super::provider::Provider;
 use super::server::Server;
 use super::setup::Setup;
 use super::{PROGRAM, env, route};
@@ -19,9 +20,11 @@ pub const WOULD_BE_LOST: &str =
 
 /// An error if it may have, and that cannot be told.
 pub fn check(paths: &Paths, settings: &Settings, setup: &Setup) -> anyhow::Result<bool> {
+    let provider = Provider::chosen(setup).filter(|provider| provider.uses_openai_login(setup));
+    let Some(provider) = provider else { return Ok(false) };
     let has_key = setup.args.is_headless() && setup.variable(&[env::KEY]).is_some();
     // With a base URL of the user's own there is nothing left to lose, unless it has the backend's path.
-    let own = route::own_base_url(paths, settings, setup).ok().flatten();
+    let own = route::own_base_url(paths, settings, setup, &provider).ok().flatten();
     if has_key || own.is_some_and(|url| !url.path().trim_end_matches('/').ends_with(BACKEND_PATH)) {
         return Ok(false);
     }

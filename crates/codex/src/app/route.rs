@@ -1,4 +1,4 @@
-//! Where a session's requests go from the gateway, and the base URL that brings them there.
+//! Where a provider's requests go from the gateway, and the base URL that brings them there.
 
 use std::net::SocketAddr;
 
@@ -7,76 +7,133 @@ use config::{Paths, Settings, Upstream, routes};
 use url::Url;
 
 use super::env;
-use super::install::Note;
+use super::note::Note;
+use super::provider::Provider;
 use super::setup::Setup;
 
-/// The setting that says where Codex sends its requests.
-pub const BASE_URL: &str = "openai_base_url";
-
-/// The gateway as Codex's base URL, on a route or on the default one.
-pub fn base_url(gateway: SocketAddr, route: Option<&str>) -> String {
-    routes::base_url(gateway, route) + "/v1"
+/// How one provider's requests pass the gateway.
+pub struct Route {
+    pub upstream: Upstream,
+    /// The gateway's base URL ends in `/v1`.
+    is_versioned: bool,
+    /// The upstream must not follow later changes of our settings.
+    is_fixed: bool,
 }
 
-/// The base URL that the user has set. In place of one of ours, from `enable`, it is the one that
-/// its route keeps.
+impl Route {
+    /// The settings' upstream, with the user's own base URL, proxy and certificates.
+    pub fn of(
+        paths: &Paths,
+        settings: &Settings,
+        setup: &Setup,
+        provider: &Provider,
+    ) -> anyhow::Result<Self> {
+        let mut route = Self::fixed(settings.upstream.clone());
+        route.is_fixed = false;
+        if let Some(url) = own_base_url(paths, settings, setup, provider)? {
+            (route.upstream.openai_url, route.upstream.chatgpt_url) = (url.clone(), url.clone());
+            if *provider != Provider::OpenAi {
+                route.lead_all_requests_to(url);
+            }
+        }
+        let upstream = &mut route.upstream;
+        let by_scheme = match upstream.openai_url.scheme() {
+            "http" => env::HTTP_PROXY,
+            _ => env::HTTPS_PROXY,
+        };
+        let proxy = setup.variable(&[by_scheme, env::ALL_PROXY].concat());
+        let certificates =
+            setup.variable(&env::CA_CERTS).and_then(|it| std::path::absolute(it).ok());
+        upstream.proxy = upstream.proxy.take().or(proxy);
+        upstream.no_proxy = upstream.no_proxy.take().or(setup.variable(&env::NO_PROXY));
+        upstream.extra_ca = upstream.extra_ca.take().or(certificates);
+        Ok(route)
+    }
+
+    /// To exactly this upstream.
+    pub fn fixed(upstream: Upstream) -> Self {
+        Self { upstream, is_versioned: true, is_fixed: true }
+    }
+
+    /// Makes the route's id stay the same when only Claude Code's upstream changes.
+    pub fn detach(&mut self, settings: &Settings) {
+        if !self.is_fixed && self.needs_file(settings) {
+            (self.upstream.url, self.is_fixed) = (self.upstream.openai_url.clone(), true);
+        }
+    }
+
+    /// Whether it differs from the default route.
+    pub fn needs_file(&self, settings: &Settings) -> bool {
+        self.is_fixed || self.upstream != settings.upstream
+    }
+
+    /// The gateway as Codex's base URL, on the route with this id or on the default one.
+    pub fn base_url(&self, gateway: SocketAddr, id: Option<&str>) -> String {
+        routes::base_url(gateway, id) + if self.is_versioned { VERSION } else { "" }
+    }
+
+    /// The same, after writing the route's file.
+    pub fn prepare(
+        &self,
+        paths: &Paths,
+        settings: &Settings,
+        gateway: SocketAddr,
+    ) -> anyhow::Result<String> {
+        let id = self.needs_file(settings).then(|| routes::save(paths, &self.upstream));
+        Ok(self.base_url(gateway, id.transpose()?.as_deref()))
+    }
+
+    /// Codex asks a local provider for `/v1/models` and `/api/tags` with none of its own headers.
+    /// Such a request goes to `upstream.url`, so that must be this provider's server too.
+    fn lead_all_requests_to(&mut self, mut url: Url) {
+        let path = url.path().trim_end_matches('/').to_owned();
+        self.is_versioned = path.ends_with(VERSION);
+        url.set_path(path.strip_suffix(VERSION).unwrap_or(&path));
+        (self.upstream.url, self.is_fixed) = (url, true);
+    }
+}
+
+/// The base URL that the user has set. In place of one of ours, from `enable` or an outer `run`, it
+/// is the one that its route keeps.
 pub fn own_base_url(
     paths: &Paths,
     settings: &Settings,
     setup: &Setup,
+    provider: &Provider,
 ) -> anyhow::Result<Option<Url>> {
-    let Some(text) = before_enable(setup).filter(|text| !text.is_empty()) else { return Ok(None) };
-    let url = Upstream::parse_url(&text).map_err(|problem| anyhow!("{BASE_URL} is {problem}"))?;
+    let Some(text) = before_enable(setup, provider).filter(|text| !text.is_empty()) else {
+        return Ok(None);
+    };
+    let name = provider.setting_name();
+    let url = Upstream::parse_url(&text).map_err(|problem| anyhow!("{name} is {problem}"))?;
     if let Some((id, _)) = routes::split(url.path()) {
+        let remedy = match provider {
+            Provider::OpenAi => "run `pauseless disable --agent codex`",
+            _ => "put the provider's own URL there",
+        };
         // Guessing would send the user's key to an upstream that it was not meant for.
-        let route = routes::load(paths, id).with_context(|| {
-            format!("{BASE_URL} is from another install of pauseless: run `pauseless disable --agent codex`")
-        })?;
+        let route = routes::load(paths, id)
+            .with_context(|| format!("{name} is from another install of pauseless: {remedy}"))?;
         return Ok((route.openai_url == route.chatgpt_url).then_some(route.openai_url));
     }
-    let named = Upstream { url, ..Upstream::default() };
-    let mut gateways = control::daemon::running_at(paths).into_iter();
-    let is_ours = named.is_at(settings.listen.address()) || gateways.any(|it| named.is_at(it));
-    Ok((!is_ours).then_some(named.url))
+    Ok(Some(url).filter(|url| !is_gateway(paths, settings, url)))
 }
 
 /// The text of the setting, or of the one that `enable` has noted to have replaced.
-pub fn before_enable(setup: &Setup) -> Option<String> {
-    let (text, _) = setup.routing(&format!("/{BASE_URL}"))?;
-    let mut notes = setup.values("/mcp_servers").filter_map(|(servers, _)| Note::on(text, servers));
-    match notes.next().and_then(|note| note.before) {
+pub fn before_enable(setup: &Setup, provider: &Provider) -> Option<String> {
+    let text = provider.base_url(setup)?;
+    let servers = setup.values("/mcp_servers").map(|(servers, _)| servers);
+    let note = servers.into_iter().find_map(|servers| Note::on(provider, &text, servers));
+    match note.and_then(|note| note.before) {
         Some(before) => before.as_str().map(str::to_owned),
-        None => Some(text.to_owned()),
+        None => Some(text),
     }
 }
 
-/// The settings' upstream, with the user's own base URL, proxy and certificates.
-pub fn upstream(paths: &Paths, settings: &Settings, setup: &Setup) -> anyhow::Result<Upstream> {
-    let mut upstream = settings.upstream.clone();
-    if let Some(url) = own_base_url(paths, settings, setup)? {
-        (upstream.openai_url, upstream.chatgpt_url) = (url.clone(), url);
-    }
-    let by_scheme = match upstream.openai_url.scheme() {
-        "http" => env::HTTP_PROXY,
-        _ => env::HTTPS_PROXY,
-    };
-    let certificates = setup.variable(&env::CA_CERTS).and_then(|it| std::path::absolute(it).ok());
-    upstream.proxy = upstream.proxy.or(setup.variable(&[by_scheme, env::ALL_PROXY].concat()));
-    upstream.no_proxy = upstream.no_proxy.or(setup.variable(&env::NO_PROXY));
-    upstream.extra_ca = upstream.extra_ca.or(certificates);
-    Ok(upstream)
-}
-
-/// The base URL for a session with this setup. It writes the route's file.
-pub fn prepare(
-    paths: &Paths,
-    settings: &Settings,
-    setup: &Setup,
-    gateway: SocketAddr,
-) -> anyhow::Result<(String, Upstream)> {
-    let upstream = upstream(paths, settings, setup)?;
-    let route = (upstream != settings.upstream).then(|| routes::save(paths, &upstream));
-    Ok((base_url(gateway, route.transpose()?.as_deref()), upstream))
+/// Whether Codex sends this provider's requests to our gateway.
+pub fn is_in_use(paths: &Paths, settings: &Settings, setup: &Setup, provider: &Provider) -> bool {
+    let url = provider.base_url(setup).and_then(|text| Url::parse(&text).ok());
+    url.is_some_and(|url| is_gateway(paths, settings, &url))
 }
 
 /// The user's `NO_PROXY` with the gateway added, if Codex would send its requests for the gateway to
@@ -88,3 +145,11 @@ pub fn no_proxy(setup: &Setup, gateway: SocketAddr) -> Option<String> {
     let is_direct = entries.any(|entry| entry == "*" || entry == ip);
     (!is_direct).then(|| theirs.into_iter().chain([ip]).collect::<Vec<_>>().join(","))
 }
+
+fn is_gateway(paths: &Paths, settings: &Settings, url: &Url) -> bool {
+    let named = Upstream { url: url.clone(), ..Upstream::default() };
+    named.is_at(settings.listen.address())
+        || control::daemon::running_at(paths).is_some_and(|address| named.is_at(address))
+}
+
+const VERSION: &str = "/v1";

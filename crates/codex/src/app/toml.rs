@@ -32,7 +32,9 @@ pub fn value(json: &Value) -> anyhow::Result<toml_edit::Value> {
         .context("a setting cannot be written as TOML")
 }
 
-/// The option that sets `key` for one start of Codex.
-pub fn option(key: &str, json: &Value) -> anyhow::Result<[String; 2]> {
-    Ok(["-c".into(), format!("{key}={}", value(json)?)])
+/// The options that set each key of this table for one start of Codex.
+pub fn options(table: &Value) -> anyhow::Result<Vec<String>> {
+    let settings = table.as_object().into_iter().flatten();
+    let options = settings.map(|(key, json)| Ok(["-c".into(), format!("{key}={}", value(json)?)]));
+    Ok(options.collect::<anyhow::Result<Vec<_>>>()?.concat())
 }

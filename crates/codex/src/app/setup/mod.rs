@@ -1,13 +1,13 @@
 //! The user's own setup of Codex: its layers of settings, its variables and its command line.
 
 pub mod hooks;
+pub mod limits;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use engine::cost::ClientLimits;
 use serde_json::Value;
 
 use super::arguments::Arguments;
@@ -24,6 +24,8 @@ pub struct Setup {
     requirements: Value,
     /// The variables of `.env` in Codex's folder, which win over those that it is started with.
     pub file_variables: BTreeMap<String, String>,
+    /// The id of the provider in the thread's rollout, which wins over the settings.
+    pub thread_provider: Option<String>,
 }
 
 struct Layer {
@@ -48,27 +50,43 @@ impl Setup {
         let args = Arguments::parse(args);
         let folder =
             args.value("--cd").map_or(folder.into(), |to| config::files::real(&folder.join(to)));
-        Self::at(folder, args)
+        Self::at(env::needed_codex_home()?, folder, args)
     }
 
-    /// What holds in every folder, with `user` in the place of the user's settings file.
-    pub fn everywhere(mut user: Value) -> anyhow::Result<Self> {
+    /// What holds in every folder, with these in the place of the user's settings file and of a
+    /// profile's.
+    pub fn everywhere(user: &Value, profile: &Value) -> anyhow::Result<Self> {
         let mut setup = Self::read(Path::new("/"), &[])?;
         setup.layers.retain(|layer| layer.source != Source::Project);
-        for layer in setup.layers.iter_mut().filter(|layer| layer.source == Source::User) {
-            layer.settings = user.take();
-        }
+        setup.replace(Source::User, user.clone());
+        // Nothing lies between a profile and the command line here.
+        setup.replace(Source::CommandLine, profile.clone());
+        Ok(setup)
+    }
+
+    /// For a Codex with no arguments, that is to act as if it had this profile and these settings on
+    /// its command line.
+    pub fn restored(
+        home: PathBuf,
+        folder: &Path,
+        profile: Option<&str>,
+        given: Value,
+    ) -> anyhow::Result<Self> {
+        let args = Vec::from_iter(profile.map(|name| format!("--profile={name}").into()));
+        let mut setup = Self::at(home, folder.into(), Arguments::parse(&args))?;
+        setup.args = Arguments::default();
+        setup.replace(Source::CommandLine, given);
         Ok(setup)
     }
 
     /// For a session that works in `folder`, in the running process `pid`.
     pub fn of_process(pid: u32, folder: &Path) -> anyhow::Result<Self> {
         let process = host::process::find(pid).context("Codex's process was not found")?;
-        Self::at(folder.into(), Arguments::parse(process.arguments.get(1..).unwrap_or_default()))
+        let args = Arguments::parse(process.arguments.get(1..).unwrap_or_default());
+        Self::at(env::needed_codex_home()?, folder.into(), args)
     }
 
-    fn at(folder: PathBuf, args: Arguments) -> anyhow::Result<Self> {
-        let home = env::codex_home().context("no home folder: set HOME or CODEX_HOME")?;
+    fn at(home: PathBuf, folder: PathBuf, args: Arguments) -> anyhow::Result<Self> {
         let system = Path::new(SYSTEM_FOLDER);
         let mut files = vec![(Source::System, system.join(CONFIG_FILE))];
         if !args.has("--ignore-user-config") {
@@ -80,6 +98,7 @@ impl Setup {
             layers: files.into_iter().map(Layer::read).collect::<anyhow::Result<_>>()?,
             requirements: toml::read(&system.join(REQUIREMENTS_FILE))?,
             file_variables: read_variables(&home.join(".env")),
+            thread_provider: None,
             home,
             folder,
             args,
@@ -91,6 +110,12 @@ impl Setup {
         setup.layers.push(Layer { source: Source::CommandLine, path, settings });
         setup.layers.push(Layer::read((Source::Managed, system.join("managed_config.toml")))?);
         Ok(setup)
+    }
+
+    fn replace(&mut self, source: Source, settings: Value) {
+        if let Some(layer) = self.layers.iter_mut().find(|layer| layer.source == source) {
+            layer.settings = settings;
+        }
     }
 
     /// The value in force at a JSON pointer, and whose it is.
@@ -108,13 +133,21 @@ impl Setup {
         Some((value.as_str().filter(|text| !text.is_empty())?, source))
     }
 
+    /// A table of such settings, with each field from the strongest layer that has it.
+    pub fn merged(&self, pointer: &str) -> Value {
+        let layers = self.values(pointer).filter(|(_, source)| *source != Source::Project);
+        layers.fold(Value::Null, |mut merged, (weaker, _)| {
+            fill(&mut merged, weaker);
+            merged
+        })
+    }
+
     /// The options that have another start of Codex find the login that this one finds.
     pub fn sign_in_options(&self) -> anyhow::Result<Vec<String>> {
-        let set = SIGN_IN_SETTINGS.iter().filter_map(|name| {
-            let (value, _) = self.routing(&format!("/{name}"))?;
-            Some(toml::option(name, &value.into()))
-        });
-        Ok(set.collect::<anyhow::Result<Vec<_>>>()?.concat())
+        let set = SIGN_IN_SETTINGS
+            .iter()
+            .filter_map(|name| Some((*name, self.routing(&format!("/{name}"))?.0)));
+        toml::options(&set.collect())
     }
 
     pub fn requirement(&self, name: &str) -> &Value {
@@ -134,15 +167,6 @@ impl Setup {
         } else {
             (self.requirement(ONLY_MANAGED) == true).then_some(ONLY_MANAGED)
         }
-    }
-
-    /// How far the user's settings lower the context at which Codex compacts.
-    pub fn limits(&self) -> ClientLimits {
-        let tokens = |pointer| self.setting(pointer)?.as_u64().filter(|tokens| *tokens > 0);
-        let by_window = tokens("/model_context_window").map(|window| window / 10 * 9);
-        let limit = by_window.into_iter().chain(tokens("/model_auto_compact_token_limit")).min();
-        // Codex keeps no reserve, so this window is the limit itself.
-        ClientLimits { window: limit, ..ClientLimits::default() }
     }
 
     fn has_hooks_off(&self) -> bool {
@@ -178,6 +202,17 @@ impl Setup {
 impl Layer {
     fn read((source, path): (Source, PathBuf)) -> anyhow::Result<Self> {
         Ok(Self { source, settings: toml::read(&path)?, path })
+    }
+}
+
+/// Adds to `table`, at any depth, what only `weaker` has.
+fn fill(table: &mut Value, weaker: &Value) {
+    match (table, weaker) {
+        (Value::Object(fields), Value::Object(others)) => {
+            others.iter().for_each(|(name, it)| fill(fields.entry(name).or_insert(Value::Null), it))
+        }
+        (empty @ Value::Null, _) => *empty = weaker.clone(),
+        _ => {}
     }
 }
 
