@@ -117,8 +117,12 @@ impl Home {
         fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
     }
 
+    /// The one that Cargo has built, unless `PAUSELESS_TEST_BINARY` names another.
     pub fn binary() -> PathBuf {
-        std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("pauseless")
+        match std::env::var_os("PAUSELESS_TEST_BINARY") {
+            Some(path) => fs::canonicalize(path).expect("PAUSELESS_TEST_BINARY names no file"),
+            None => std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("pauseless"),
+        }
     }
 
     /// A program with nothing of this machine's environment.
