@@ -2,6 +2,7 @@
 //!
 //! `World::step` checks on every request that what the model saw stands for the client's history.
 
+mod body_limit;
 mod commands;
 mod complaints;
 mod idle;

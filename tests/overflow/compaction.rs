@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sim::{Kind, Profile, Script};
+use sim::{Kind, Personality, Profile, Script};
 
 use crate::{ALL, FOREIGN, Rig};
 
@@ -99,4 +99,35 @@ async fn no_idle_work_is_paid_for() {
     assert!(!rig.prompt_overflows(&mut agent).await);
     rig.world.wait(Duration::from_secs(3_700)).await;
     assert!(!rig.world.served(Kind::KeepWarm).is_empty(), "the same wait on the plan is kept warm");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_secondarys_unknown_words_for_too_long_are_found_out() {
+    for (profile, status) in ALL.into_iter().zip([400, 413, 422, 400, 400]) {
+        let rig = Rig::new(profile, &[]);
+        rig.secondary.configure(|config| {
+            (config.window, config.personality.unlisted_too_long) = (Some(30_000), Some(status));
+        });
+        rig.on("work", Script::new().bash_loop(24, 12_000));
+        let mut agent = rig.subscriber();
+        rig.reach_limit();
+        rig.world.run(&mut agent, "work").await;
+        assert_eq!((&agent.errors[..], agent.pauses), (&[][..], 0), "{profile:?}");
+        assert!(rig.world.said("takes a smaller request") && rig.world.swaps() >= 2, "{profile:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_local_secondary_is_asked_for_its_window() {
+    let settings = [("overflow.provider", "llama.cpp"), ("overflow.window", "100k")];
+    let rig = Rig::new(Profile::Chat, &settings);
+    rig.secondary.configure(|config| {
+        (config.window, config.personality) = (Some(30_000), Personality::llama_cpp());
+    });
+    rig.on("work", Script::new().bash_loop(24, 8_000));
+    let mut agent = rig.subscriber();
+    rig.reach_limit();
+    rig.world.run(&mut agent, "work").await;
+    assert!(rig.world.swaps() >= 2 && agent.errors.is_empty());
+    assert!(rig.secondary.records_where(|record| record.is_too_long).is_empty());
 }

@@ -144,6 +144,12 @@ pub trait Dialect: Sync {
     /// The error on which the client compacts its own history.
     fn too_long(&self, excess: Excess) -> ApiError;
 
+    /// An event's data, changed so that the client takes its context for full, and compacts. `None`
+    /// for an event that does not tell the client its context.
+    fn with_full_context(&self, _data: &str) -> Option<String> {
+        None
+    }
+
     /// The reply to the client's own request for a summary: `summary`, and then the messages in
     /// `tail` word for word. `None` if the client takes only what its API has made.
     fn answer_compaction(
@@ -185,6 +191,9 @@ pub struct Spec {
     pub signs_summaries: bool,
     /// Its own compaction can be [answered](Dialect::answer_compaction) from a summary of ours.
     pub takes_our_summary: bool,
+    /// The client compacts and goes on after [`Dialect::too_long`]. Otherwise its turn fails, and it is
+    /// made to compact [by a reply](Dialect::with_full_context).
+    pub compacts_when_too_long: bool,
     /// The API leaves out thinking whose history has changed, and does not reject it.
     pub ignores_stale_thinking: bool,
     /// The client takes the opening events of a second reply in one stream, so those of a reply that

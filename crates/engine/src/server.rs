@@ -41,20 +41,18 @@ struct Known {
 }
 
 impl Servers {
-    /// Returns true if the caller is to ask the server now. A local server may be started again
-    /// with another window, so the question is repeated.
-    pub fn begin_query(&mut self, served: ServedModel, now: Timestamp) -> bool {
-        if served.is_vendor {
-            return false;
-        }
-        let known = self.models.entry(served).or_default();
-        let interval =
-            if known.description.is_local { LOCAL_QUERY_INTERVAL } else { QUERY_INTERVAL };
-        let is_due = now.duration_since(known.asked).unsigned_abs() >= interval;
-        if is_due {
-            known.asked = now;
-        }
-        is_due
+    /// Whether the server is to be asked now. A local server may be started again with another
+    /// window, so the question is repeated.
+    pub fn is_query_due(&self, served: ServedModel, now: Timestamp) -> bool {
+        self.models.get(&served).is_none_or(|known| {
+            let interval =
+                if known.description.is_local { LOCAL_QUERY_INTERVAL } else { QUERY_INTERVAL };
+            now.duration_since(known.asked).unsigned_abs() >= interval
+        })
+    }
+
+    pub fn handle_query(&mut self, served: ServedModel, now: Timestamp) {
+        self.models.entry(served).or_default().asked = now;
     }
 
     /// An empty answer keeps what was known, since the server may only have been busy.

@@ -101,6 +101,7 @@ pub struct BodyReader<'a> {
     shared: Body,
     own: Vec<u8>,
     shortest_piece: usize,
+    limit: usize,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -115,7 +116,20 @@ impl<'a> BodyReader<'a> {
     /// Any request will do as `earlier`. The conversation's last one saves most.
     pub fn new(earlier: Option<&'a Request>, announced: usize) -> Self {
         let (shared, own) = Default::default();
-        Self { earlier, same: 0, announced, shared, own, shortest_piece: MIN_PIECE_BYTES }
+        Self {
+            earlier,
+            same: 0,
+            announced,
+            shared,
+            own,
+            shortest_piece: MIN_PIECE_BYTES,
+            limit: BODY_LIMIT,
+        }
+    }
+
+    /// Takes a body of up to `limit` bytes, in place of [`BODY_LIMIT`].
+    pub fn with_limit(self, limit: usize) -> Self {
+        Self { limit, ..self }
     }
 
     /// Lets a test reach with small bodies what otherwise takes large ones.
@@ -168,7 +182,8 @@ impl<'a> BodyReader<'a> {
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<(), NoRoom> {
-        let (size, room) = (self.own.len() + bytes.len(), BODY_LIMIT - self.shared.size());
+        let (size, room) =
+            (self.own.len() + bytes.len(), self.limit.saturating_sub(self.shared.size()));
         if size > room {
             return Err(NoRoom::Limit);
         }

@@ -19,6 +19,9 @@ pub use splice::{Pieces, Splice};
 
 /// The largest request body that the gateway takes, compressed or not. The API's limit is 128 MB.
 pub const BODY_LIMIT: usize = 128 << 20;
+/// The same for a conversation with a summary in force. Most of its body never goes upstream, and
+/// its client can shrink it only with a compaction request that is just as large.
+pub const SUMMARISED_BODY_LIMIT: usize = 4 * BODY_LIMIT;
 
 pub fn respond<B>(status: StatusCode, content_type: &'static str, body: B) -> Response<B> {
     let mut response = Response::new(body);

@@ -288,6 +288,7 @@ static SPEC: Spec = Spec {
     idle_floor_tokens: None,
     signs_summaries: true,
     takes_our_summary: true,
+    compacts_when_too_long: true,
     ignores_stale_thinking: false,
     takes_second_opening: false,
     vendor_hosts: &["api.anthropic.com"],

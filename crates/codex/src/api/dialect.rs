@@ -190,6 +190,10 @@ impl Dialect for Responses {
         error::too_long(excess)
     }
 
+    fn with_full_context(&self, data: &str) -> Option<String> {
+        reply::with_full_context(data)
+    }
+
     /// Codex would keep our item, and the API would reject it once the gateway is gone.
     fn answer_compaction(
         &self,
@@ -235,6 +239,7 @@ static SPEC: Spec = Spec {
     idle_floor_tokens: Some(140_000),
     signs_summaries: false,
     takes_our_summary: false,
+    compacts_when_too_long: false,
     ignores_stale_thinking: true,
     takes_second_opening: true,
     vendor_hosts: &["api.openai.com", "chatgpt.com"],

@@ -35,6 +35,18 @@ pub fn read_event(reply: &mut Reply, data: &[u8]) -> Option<()> {
     Some(())
 }
 
+/// Codex takes `total_tokens` for its context. The counts that it is billed by stay as they are.
+pub fn with_full_context(data: &str) -> Option<String> {
+    let event = Object::parse(data)
+        .filter(|it| it.text("type").as_deref() == Some("response.completed"))?;
+    let response = event.object("response")?;
+    let usage = response.object("usage")?.with("total_tokens", ABOVE_ANY_WINDOW).to_string();
+    let response = response.with("usage", &usage).to_string();
+    Some(event.with("response", &response).to_string())
+}
+
+const ABOVE_ANY_WINDOW: &str = "1100000";
+
 fn take_item(reply: &mut Reply, json: &str) -> Option<()> {
     reply.has_output = true;
     reply.output_bytes = reply.output_bytes.max(1);

@@ -82,6 +82,7 @@ pub struct Limits {
     pub idle_floor_tokens: Option<u64>,
     pub signs_summaries: bool,
     pub takes_our_summary: bool,
+    pub compacts_when_too_long: bool,
     pub ignores_stale_thinking: bool,
 }
 
@@ -107,6 +108,7 @@ impl From<&Spec> for Limits {
             idle_floor_tokens: spec.idle_floor_tokens,
             signs_summaries: spec.signs_summaries,
             takes_our_summary: spec.takes_our_summary,
+            compacts_when_too_long: spec.compacts_when_too_long,
             ignores_stale_thinking: spec.ignores_stale_thinking,
         }
     }

@@ -1,6 +1,7 @@
 //! The state machine of one conversation. It reads no clock and does no I/O.
 
 mod backoff;
+mod body_limit;
 mod branch;
 mod client_compaction;
 mod client_limit;
@@ -197,6 +198,11 @@ impl<R: Request + Clone> Machine<R> {
     /// Whether the last reply ended its turn, and called no tool.
     pub fn turn_is_over(&self) -> bool {
         self.answered.as_ref().is_some_and(|last| matches!(last.ending, Some(Ending::TurnOver(_))))
+    }
+
+    /// Whether the last step of some branch went with a summary.
+    pub fn has_summary_in_force(&self) -> bool {
+        self.state.branches.iter().any(|branch| branch.view.checkpoint.is_some())
     }
 
     pub fn requests_in_flight(&self) -> usize {

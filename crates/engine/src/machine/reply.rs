@@ -36,6 +36,9 @@ impl<R: Request + Clone> Machine<R> {
                     (machine.probe_failed, machine.rescue_outages) = (false, 0);
                     machine.state.client.step_is_unaccepted = false;
                     machine.learn_from_step_down(exchange, cx);
+                    if !exchange.request.facts().limits.compacts_when_too_long {
+                        machine.announce_full_context(exchange);
+                    }
                     let sent = exchange.attempt.sent.clone();
                     machine.settle_view(exchange, &sent, cx);
                 }

@@ -124,7 +124,12 @@ impl<R: Request + Clone> Machine<R> {
             Class::Compaction { instructed } => {
                 self.on_client_compaction(&mut exchange, instructed, cx)
             }
-            Class::Step { .. } if let Some(next) = self.guard_body_limit(&exchange, cx) => next,
+            Class::Step { .. }
+                if exchange.request.facts().limits.compacts_when_too_long
+                    && let Some(next) = self.guard_body_limit(&exchange, cx) =>
+            {
+                next
+            }
             Class::Step { .. } | Class::Side => self.locate_view(&mut exchange, cx),
         };
         self.exchanges.push(exchange);

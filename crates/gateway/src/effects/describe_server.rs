@@ -6,25 +6,28 @@ use std::time::Duration;
 use conversation::{BYTES_PER_TOKEN, Class};
 use engine::history::HistoryIndex;
 use engine::server::Description;
-use http::Method;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderMap, Method};
 use serde_json::Value;
 
+use crate::net::Route;
 use crate::state::{ClientRequest, Conversation, Core};
 
 /// Asks in the background, if that is due. The request itself does not wait.
 pub fn start(core: &Arc<Core>, conversation: &Conversation, request: &Arc<ClientRequest>) {
-    // A subscription is served by its vendor, whatever relays it. A secondary has a setting.
+    // A subscription is served by its vendor, whatever relays it.
     let is_wanted = matches!(request.info.class, Class::Step { .. })
-        && !(request.terms.is_vendor || request.info.login || request.diversion.is_some())
+        && (request.diversion.is_some() || !request.info.login)
+        && !request.terms.is_vendor
         && request.history.full_weight() >= MIN_TOKENS * BYTES_PER_TOKEN;
     let served = request.served_model();
-    if !is_wanted || !core.accounts.quirks().servers.begin_query(served, core.now()) {
+    if !is_wanted
+        || !core.accounts.quirks().servers.is_query_due(served, core.now())
+        || conversation.inspect_machine(core, |_, cx| cx.is_off())
+    {
         return;
     }
-    if conversation.inspect_machine(core, |_, cx| cx.is_off()) {
-        return;
-    }
+    core.accounts.quirks().servers.handle_query(served, core.now());
     let (shared, request) = (core.clone(), request.clone());
     core.background.spawn(async move {
         let description = tokio::time::timeout(TIME_LIMIT, describe(&request)).await;
@@ -37,17 +40,24 @@ pub fn start(core: &Arc<Core>, conversation: &Conversation, request: &Arc<Client
 }
 
 async fn describe(request: &ClientRequest) -> Description {
-    let list = get(request, "models").await.unwrap_or_default();
+    let server = match &request.diversion {
+        None => Server::of(request),
+        // A secondary gets none of the client's headers.
+        Some(secondary) => match secondary.local_route().await {
+            Some(route) => Server { route, directory: "", query: "", headers: HeaderMap::new() },
+            None => return Description::default(),
+        },
+    };
+    let list = server.get("models").await.unwrap_or_default();
     let mut description = read_list(&list, &request.history.model());
     // A list has a model's usual window, and not the long one that a request can ask for.
     if request.info.long_context && !description.is_local {
         return Description::default();
     }
-    let base =
-        request.route.upstream.url.path().trim_end_matches('/').to_owned() + directory(request);
+    let base = server.route.upstream.url.path().trim_end_matches('/').to_owned() + server.directory;
     if (description.is_local || description.window.is_none())
         && base.ends_with("/v1")
-        && let Some(properties) = get(request, "../props").await
+        && let Some(properties) = server.get("../props").await
         && let Some(window) = window_at(&properties, "/default_generation_settings/n_ctx")
     {
         description = Description { window: Some(window), is_local: true };
@@ -73,24 +83,37 @@ fn window_at(json: &Value, pointer: &str) -> Option<u64> {
     json.pointer(pointer)?.as_u64().filter(|tokens| (MIN_TOKENS..100_000_000).contains(tokens))
 }
 
-/// Gets a path beside the request's own, with the request's credential and query.
-async fn get(request: &ClientRequest, name: &str) -> Option<Value> {
-    let mut headers = request.headers.clone();
-    for name in [ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE] {
-        headers.remove(name);
-    }
-    let query = request.path.find('?').map_or("", |at| &request.path[at..]);
-    let path = format!("{}/{name}{query}", directory(request));
-    let response = request.route.send(Method::GET, &path, headers, None).await.ok()?;
-    let body = response.status().is_success().then(|| response.into_body())?;
-    let body = axum::body::to_bytes(body, MAX_BODY_BYTES).await.ok()?;
-    host::blocking(move || serde_json::from_slice(&body).ok()).await
+/// Where a server's API is, and what it wants with a request.
+struct Server<'a> {
+    route: Arc<Route>,
+    /// The API's path below the route's URL.
+    directory: &'a str,
+    /// With its question mark, or empty.
+    query: &'a str,
+    headers: HeaderMap,
 }
 
-/// The request's path without its last segment.
-fn directory(request: &ClientRequest) -> &str {
-    let path = request.path.split('?').next().unwrap_or_default();
-    path.rsplit_once('/').map_or("", |(directory, _)| directory)
+impl<'a> Server<'a> {
+    /// The request's own upstream, with the request's credential and query.
+    fn of(request: &'a ClientRequest) -> Self {
+        let mut headers = request.headers.clone();
+        for name in [ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE] {
+            headers.remove(name);
+        }
+        let (path, query) =
+            request.path.split_at(request.path.find('?').unwrap_or(request.path.len()));
+        let directory = path.rsplit_once('/').map_or("", |(directory, _)| directory);
+        Self { route: request.route.clone(), directory, query, headers }
+    }
+
+    async fn get(&self, name: &str) -> Option<Value> {
+        let path = format!("{}/{name}{}", self.directory, self.query);
+        let response =
+            self.route.send(Method::GET, &path, self.headers.clone(), None).await.ok()?;
+        let body = response.status().is_success().then(|| response.into_body())?;
+        let body = axum::body::to_bytes(body, MAX_BODY_BYTES).await.ok()?;
+        host::blocking(move || serde_json::from_slice(&body).ok()).await
+    }
 }
 
 /// The names that llama.cpp, vLLM, LiteLLM and OpenRouter give a window.

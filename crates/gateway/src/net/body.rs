@@ -9,13 +9,17 @@ use http_body::Body as _;
 use http_body_util::BodyExt;
 use wire::{BODY_LIMIT, BodyReader, NoRoom, Pieces, Request};
 
-/// Reads a whole body. What `earlier` has of it is not kept twice.
-pub async fn read_body(mut body: Body, earlier: Option<&Request>) -> Result<wire::Body, ApiError> {
+/// Reads a whole body of up to `limit` bytes. What `earlier` has of it is not kept twice.
+pub async fn read_body(
+    mut body: Body,
+    earlier: Option<&Request>,
+    limit: usize,
+) -> Result<wire::Body, ApiError> {
     let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    if announced > BODY_LIMIT {
+    if announced > limit {
         return Err(discard(body, NoRoom::Limit));
     }
-    let mut reader = BodyReader::new(earlier, announced);
+    let mut reader = BodyReader::new(earlier, announced).with_limit(limit);
     while !body.is_end_stream() {
         let data = match tokio::time::timeout(STALL_TIME, body.frame()).await {
             Ok(None) => break,

@@ -52,6 +52,13 @@ impl Diversion for ToSecondary {
         self.setback.lock().clone()
     }
 
+    fn local_route(&self) -> BoxFuture<'_, Option<Arc<Route>>> {
+        Box::pin(async move {
+            let overflow = self.overflow.upgrade().filter(|_| self.client.secondary.is_free())?;
+            overflow.core.upstreams.route(self.client.upstream.clone()).await.ok()
+        })
+    }
+
     fn send<'a>(
         &'a self,
         headers: &'a HeaderMap,

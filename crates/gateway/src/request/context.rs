@@ -21,7 +21,7 @@ use store::ledger::{Entry, Kind, PlanEntry};
 use tokio::sync::OwnedRwLockReadGuard;
 
 use super::keep_alive::KeepAlive;
-use super::opening;
+use super::{full_context, opening};
 use crate::effects::{self, describe_server, probe, views};
 use crate::net::{self, Response};
 use crate::state::{
@@ -155,8 +155,9 @@ impl RequestContext {
         if request.diversion.is_some() {
             self.keep_alive.arm();
         }
-        if self.keep_alive.is_armed() {
-            // The reply may have to follow our pings in a stream that is not compressed.
+        let reports_full = self.conversation.lock().machine.reports_full_context(self.id);
+        if self.keep_alive.is_armed() || reports_full {
+            // A reply that may follow our pings, or that we change, must not be compressed.
             headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
         let mut response = request.send(&self.core, headers, &body).await?;
@@ -166,6 +167,9 @@ impl RequestContext {
         }
         if !request.info.streams {
             return Ok(response);
+        }
+        if reports_full {
+            response = full_context::report(request.dialect(), response);
         }
         let opened = opening::read(request.dialect(), response, &self.keep_alive).await;
         opened.map_err(|rejection| request.track_late_rejection(&self.core, rejection))

@@ -4,6 +4,7 @@
 //! or to another destination. After that, nothing is retried.
 
 mod context;
+mod full_context;
 mod keep_alive;
 mod opening;
 mod read;
@@ -31,7 +32,9 @@ pub async fn handle(
 ) -> Result<Response, ApiError> {
     let reason = match AssertUnwindSafe(serve(core, diverter, &incoming)).catch_unwind().await {
         Ok(Ok(response)) => return Ok(response),
-        Ok(Err(unread)) if unread.is_too_large() => return Err(net::no_room(wire::NoRoom::Limit)),
+        Ok(Err(unread)) if unread.is_too_large() => {
+            return Err(incoming.refuse_as_too_large(core).await);
+        }
         Ok(Err(unread)) => unread.to_string(),
         Err(_) => "a fault in pauseless".to_owned(),
     };

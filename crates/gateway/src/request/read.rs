@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::Body;
-use conversation::{ApiError, ConversationId, Dialect, Endpoint, History};
+use conversation::{ApiError, Cause, ConversationId, Dialect, Endpoint, History};
 use engine::problem::Problem;
 use host::blocking;
 use http::header::CONTENT_ENCODING;
@@ -22,6 +22,8 @@ pub struct Incoming {
     path: String,
     headers: HeaderMap,
     body: wire::Body,
+    /// The most bytes that the body may have, also when it is unpacked.
+    limit: usize,
     /// The conversation that the headers name.
     named: Option<ConversationId>,
     /// The request that this one most likely extends. Only what differs from it is parsed.
@@ -60,22 +62,31 @@ impl Incoming {
             Some(id) => core.conversations.get(id),
             None => core.conversations.all().into_iter().max_by_key(|other| other.lock().seen),
         };
+        let is_summarised = named.is_some()
+            && conversation.as_ref().is_some_and(|it| it.lock().machine.has_summary_in_force());
+        let limit = if is_summarised { wire::SUMMARISED_BODY_LIMIT } else { wire::BODY_LIMIT };
         let earlier = conversation.and_then(|conversation| conversation.latest_request());
         let known = earlier.as_ref().map(|earlier| earlier.history.request());
-        let body = net::read_body(body, known).await?;
-        Ok(Self { dialect, endpoint, route, path, headers, body, named, earlier })
+        let body = net::read_body(body, known, limit).await;
+        if body.as_ref().is_err_and(|error| error.cause == Cause::TooLarge) {
+            load_for_retry(core, named.as_ref()).await;
+        }
+        let body = body?;
+        Ok(Self { dialect, endpoint, route, path, headers, body, limit, named, earlier })
     }
 
     pub(super) async fn read_history(&self) -> Result<History, Unread> {
         let (dialect, mut body, earlier) = (self.dialect, self.body.clone(), self.earlier.clone());
         let encoded = self.headers.contains_key(CONTENT_ENCODING).then(|| self.headers.clone());
         let is_quick = encoded.is_none() && body.new_bytes() < MAX_INLINE_PARSE_BYTES;
+        let limit = self.limit;
         let read = move || {
             let earlier = earlier.as_ref().map(|earlier| &earlier.history);
             if let Some(headers) = encoded {
-                let mut reader = BodyReader::new(earlier.map(History::request), 0);
+                let mut reader =
+                    BodyReader::new(earlier.map(History::request), 0).with_limit(limit);
                 let take = |part: &[u8]| reader.push(part).map_err(Unread::from);
-                encoding::decode(&headers, &Pieces::from(&body).joined(), wire::BODY_LIMIT, take)?;
+                encoding::decode(&headers, &Pieces::from(&body).joined(), limit, take)?;
                 body = reader.finish()?;
             }
             Ok(History::read(dialect, body, earlier)?)
@@ -134,6 +145,12 @@ impl Incoming {
         Some(ConversationId::main(&newest.id.session))
     }
 
+    /// The error for a body that has proved too large when it was unpacked.
+    pub(super) async fn refuse_as_too_large(&self, core: &Core) -> ApiError {
+        load_for_retry(core, self.named.as_ref()).await;
+        net::no_room(NoRoom::Limit)
+    }
+
     pub(super) async fn relay_untouched(
         self,
         core: &Core,
@@ -145,6 +162,14 @@ impl Incoming {
         }
         tracing::warn!("relaying a body of {} bytes untouched: {reason}", self.body.size());
         self.route.post(&self.path, self.headers, &(&self.body).into()).await
+    }
+}
+
+/// A conversation that is only on the disk may have a summary in force, and so a higher limit. Both
+/// clients send another request after a 413.
+async fn load_for_retry(core: &Core, named: Option<&ConversationId>) {
+    if let Some(id) = named {
+        core.conversation(id).await;
     }
 }
 

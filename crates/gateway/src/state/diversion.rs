@@ -11,7 +11,7 @@ use http::HeaderMap;
 use wire::Pieces;
 
 use super::{ClientRequest, Conversation, Core, Rejection};
-use crate::net::Response;
+use crate::net::{Response, Route};
 
 /// Chooses another model or provider for a request.
 pub trait Diverter: Send + Sync {
@@ -76,6 +76,9 @@ pub trait Diversion: Send + Sync {
 
     /// `None` if the provider has accepted the last body that it was sent.
     fn setback(&self) -> Option<Setback>;
+
+    /// The route to a provider that runs the model itself, which can be asked for its window.
+    fn local_route(&self) -> BoxFuture<'_, Option<Arc<Route>>>;
 
     /// `headers` are the client's. The provider gets none of its credentials.
     fn send<'a>(

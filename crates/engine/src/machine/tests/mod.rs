@@ -248,6 +248,7 @@ const LIMITS: Limits = Limits {
     idle_floor_tokens: None,
     signs_summaries: true,
     takes_our_summary: true,
+    compacts_when_too_long: true,
     ignores_stale_thinking: false,
     long_window: Some(1_000_000),
     max_bytes: u64::MAX,
