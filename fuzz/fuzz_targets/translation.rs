@@ -3,8 +3,6 @@
 #![no_main]
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue};
 use serde::de::IgnoredAny;
 use claude::secondary::{Protocol, ProviderQuirks, Recipient, Translator, translate};
 use client::overflow::ReplyReader;
@@ -25,10 +23,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let Ok(translated) = translate(Bytes::copy_from_slice(request), to) else { return };
         serde_json::from_slice::<IgnoredAny>(&translated.body).unwrap();
 
-        let kind = if reply.starts_with(b"{") { "application/json" } else { "text/event-stream" };
         let streams = translated.sent.streams;
-        let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(kind))]);
-        let mut translator = Translator::new(Some(translated.sent), &headers);
+        let mut translator = Translator::new(Some(translated.sent));
         if reply
             .chunks(50)
             .try_for_each(|chunk| translator.push(chunk))

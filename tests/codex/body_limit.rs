@@ -79,7 +79,7 @@ fn the_real_codex_compacts_in_mid_turn_and_finishes() {
     sim.on("look", script.answer("all seen"));
 
     let exec = Exec::run(home.codex(&[]), &["look"]);
-    assert_eq!((&*exec.answer(), exec.errors()), ("all seen", Vec::new()));
+    assert_eq!((exec.answer(), exec.errors()), ("all seen", Vec::new()));
     let compactions = sim.records_where(|record| record.kind == Kind::ClientCompaction);
     assert!(matches!(&compactions[..], [only] if only.status == 200 && only.holds_summary()));
 }

@@ -25,6 +25,23 @@ async fn a_signed_summary_goes_as_text_to_a_model_that_has_not_returned_one() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_step_back_to_an_earlier_signed_summary_goes_as_text_too() {
+    let world = world(Personality::default(), &[]);
+    let mut agent = world.agent(AgentConfig::default());
+    for prompt in ["work", "work on"] {
+        world.run(&mut agent, prompt).await;
+        world.home.run(&["compact", agent.session()]).ok();
+        world.settle().await;
+    }
+    assert!(world.last().holds_signed_block);
+    world.sim.configure(|config| config.personality = Personality::lenient());
+    agent.switch_model("claude-sonnet-5-6");
+    world.sim.inject(sim::Aim::Ordinary, sim::Fault::Error(sim::ApiError::new(400, "No")));
+    world.run(&mut agent, "hello").await;
+    assert!(world.last().holds_text_summary && world.last().usage.prompt() > 50_000);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn the_text_form_applies_to_a_summary_that_is_in_force() {
     let world = world(Personality::default(), EARLY_SUMMARIES);
     let mut agent = world.agent(AgentConfig::default());

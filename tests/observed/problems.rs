@@ -89,7 +89,7 @@ async fn a_reached_limit_stands_until_the_account_is_served_again() {
     world.run(&mut agent, "hello").await;
     world.sim.clock().advance(Duration::from_mins(90));
     let problem = shown_everywhere(&world, agent.session(), "a limit is reached");
-    for part in ["your account's rate limit", "wait until ", "pauseless overflow setup"] {
+    for part in ["your account's rate limit", "wait until ", "pauseless overflow status"] {
         assert!(problem.contains(part), "{problem}");
     }
     world.run(&mut world.agent(AgentConfig::subscriber()), "hello").await;
@@ -110,4 +110,16 @@ async fn replies_that_cannot_be_read_are_relayed_and_are_a_problem() {
     }
     testkit::eventually("the problem", || !world.home.status().problems.is_empty());
     shown_everywhere(&world, agent.session(), "cannot be read (sent as text/html");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_error_in_mid_reply_is_a_problem_too() {
+    let world = world(Personality::default(), &[]);
+    let mut agent = world.agent(AgentConfig::default());
+    world.sim.inject(Aim::Ordinary, Fault::StreamError { after_events: 3 });
+    agent.prompt("hello");
+    world.step(&mut agent).await;
+    assert_eq!(problems(&world, r#"529 ("Overloaded")"#).len(), 1);
+    world.finish(&mut agent).await;
+    assert_eq!(world.home.status().problems, [""; 0]);
 }

@@ -51,6 +51,21 @@ async fn a_fault_in_the_newest_messages_fails_the_one_probe() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_probe_that_meets_an_outage_is_made_again() {
+    let world = world(Personality::default(), &[]);
+    let mut agent = CLIENTS[1](&world);
+    world.run(&mut agent, "work").await;
+    world.sim.configure(|config| {
+        (config.window, config.personality.unlisted_too_long) = (Some(40_000), Some(400))
+    });
+    world.sim.inject(Aim::Ordinary, Fault::Overloaded);
+    world.run(&mut agent, "hello").await;
+    assert_eq!((agent.errors_and_compactions().0, world.swaps()), (1, 0));
+    world.run(&mut agent, "again").await;
+    assert_eq!((agent.errors_and_compactions().0, world.swaps()), (1, 1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_error_that_passes_teaches_no_limit() {
     for client in CLIENTS {
         let world = world(Personality::default(), &[]);

@@ -103,10 +103,14 @@ async fn no_idle_work_is_paid_for() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_secondarys_unknown_words_for_too_long_are_found_out() {
-    for (profile, status) in ALL.into_iter().zip([400, 413, 422, 400, 400]) {
+    let in_status = ALL.into_iter().zip([400, 413, 422, 400, 400]).map(|case| (case, false));
+    let in_stream = FOREIGN.map(|profile| ((profile, 400), true));
+    for ((profile, status), errors_in_stream) in in_status.chain(in_stream) {
         let rig = Rig::new(profile, &[]);
         rig.secondary.configure(|config| {
             (config.window, config.personality.unlisted_too_long) = (Some(30_000), Some(status));
+            config.personality.errors_in_stream = errors_in_stream;
+            config.personality.omits_headers = errors_in_stream;
         });
         rig.on("work", Script::new().bash_loop(24, 12_000));
         let mut agent = rig.subscriber();

@@ -5,8 +5,6 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use client::overflow::ReplyReader;
-use http::HeaderMap;
-use http::header::CONTENT_TYPE;
 use pauseless_claude::secondary::{Protocol, Recipient, Translated, Translator, translate};
 use serde_json::{Value, json};
 use wire::sse;
@@ -30,12 +28,11 @@ fn main() {
         }),
         json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "text_delta", "text": " word\n" } }),
     ];
-    let headers = HeaderMap::from_iter([(CONTENT_TYPE, sse::CONTENT_TYPE.parse().unwrap())]);
     let [chat, messages] = [0, 1].map(|which| {
         let (sent, event) =
             (run(&request(0, 0), PROTOCOLS[which]).sent, sse::event(&events[which]));
         let stream = || {
-            let mut translator = Translator::new(Some(sent.clone()), &headers);
+            let mut translator = Translator::new(Some(sent.clone()));
             for _ in 0..EVENTS {
                 translator.push(&event).unwrap();
                 assert!(!translator.take().is_empty());

@@ -107,14 +107,14 @@ pub trait Exchange: Send {
     fn give_way(&mut self, error: &ApiError) -> bool;
 
     /// `headers` are the reply's.
-    fn accepted(self: Box<Self>, headers: &HeaderMap) -> Box<dyn ReplyReader>;
+    fn accepted(self: Box<Self>) -> Box<dyn ReplyReader>;
 }
 
 /// Takes the provider's bytes with [`push`](Self::push) and [`end`](Self::end), and gives the
 /// client's with [`take`](Self::take).
 pub trait ReplyReader: Send {
-    /// Whether the provider sends events.
-    fn reads_events(&self) -> bool;
+    /// Whether the provider sends events. `None` until its first byte has come.
+    fn reads_events(&self) -> Option<bool>;
 
     /// Whether the client has asked for events.
     fn writes_events(&self) -> bool;
@@ -152,8 +152,9 @@ pub enum Broken {
     CutOff,
     #[error("sent a reply that cannot be read; check `overflow.url` and `overflow.api`")]
     Garbled,
+    /// With the status that the error would have had outside a stream, and its words.
     #[error("broke off its reply with an error")]
-    Said(String),
+    Said(http::StatusCode, String),
 }
 
 /// The content of `overflow test`.

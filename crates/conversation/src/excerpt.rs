@@ -3,37 +3,38 @@
 //! A server that refuses a request often quotes the part that it dislikes, and some quote the key.
 
 use memchr::memmem::Finder;
-
-use crate::History;
+use wire::{Pieces, json};
 
 /// The start of `message` on one line, without `credentials`, other secrets, or any passage that
-/// stands in the history. It scans the whole history, so it is not for the relay's thread.
+/// stands in the request's `body`. It scans the whole body, so it is not for the relay's thread.
 pub fn excerpt<'a>(
     message: &str,
-    history: &History,
+    body: &Pieces,
     credentials: impl IntoIterator<Item = &'a str>,
 ) -> String {
-    let request = history.request();
-    let messages: Vec<_> =
-        (0..request.message_count()).map(|at| request.message_bytes(at)).collect();
     let start = &message[..message.floor_char_boundary(MAX_READ_BYTES)];
-    without_passages(&mask::mask(&mask::mask_known(start, credentials)), &messages)
+    let text = without_passages(&mask::mask(&mask::mask_known(start, credentials)), body);
+    let is_separator = |character: char| character.is_whitespace() || character.is_control();
+    text.split(is_separator).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
-fn without_passages(text: &str, messages: &[&[u8]]) -> String {
-    let is_separator = |character: char| character.is_whitespace() || character.is_control();
-    let line =
-        text.split(is_separator).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+fn without_passages(line: &str, body: &Pieces) -> String {
     let shown = &line[..line.floor_char_boundary(MAX_SHOWN_BYTES)];
-    let is_in_history = |passage: &[u8]| {
-        let finder = Finder::new(passage);
-        messages.iter().any(|message| finder.find(message).is_some())
+    // A server may quote a text as it is, or with escapes as JSON has them.
+    let is_in_body = |passage: &str| {
+        let escaped = json::quote(passage);
+        let mut forms = vec![passage, &escaped[1..escaped.len() - 1]];
+        forms.dedup();
+        let mut finders = forms.into_iter().map(Finder::new);
+        finders.any(|finder| body.0.iter().any(|piece| finder.find(piece).is_some()))
     };
     let mut hidden = vec![false; line.len()];
     for start in (0..shown.len()).step_by(STRIDE_BYTES) {
         let end = (start + MIN_PASSAGE_BYTES).min(line.len());
         let start = end.saturating_sub(MIN_PASSAGE_BYTES);
-        if end - start == MIN_PASSAGE_BYTES && is_in_history(&line.as_bytes()[start..end]) {
+        if end - start == MIN_PASSAGE_BYTES
+            && is_in_body(&line[line.floor_char_boundary(start)..line.floor_char_boundary(end)])
+        {
             // The passage may go on for up to a stride on either side.
             hidden[start.saturating_sub(STRIDE_BYTES)..(end + STRIDE_BYTES).min(line.len())]
                 .fill(true);
@@ -46,7 +47,7 @@ fn without_passages(text: &str, messages: &[&[u8]]) -> String {
     {
         let quoted = &shown[start..end];
         let is_name = quoted.bytes().all(|byte| byte.is_ascii_lowercase() || b"_.".contains(&byte));
-        if !is_name && quoted.contains(char::is_alphanumeric) && is_in_history(quoted.as_bytes()) {
+        if !is_name && quoted.contains(char::is_alphanumeric) && is_in_body(quoted) {
             hidden[start..end].fill(true);
         }
     }
@@ -78,18 +79,21 @@ mod tests {
 
     #[test]
     fn what_the_history_holds_is_left_out_and_the_servers_own_words_stay() {
-        let history: [&[u8]; 2] = [
+        let history: [&[u8]; 3] = [
+            br#"{"system":"if a {\n  run(\"x\");\n} else {\n  stop();\n}"}"#,
             br#"{"role":"user","content":"Move the invoices of Acme to the new ledger"}"#,
             r#"{"role":"user","content":"PIN 4711, 请把发票移到新的账本里"}"#.as_bytes(),
         ];
+        let history = Pieces(history.map(bytes::Bytes::from_static).into());
         for (said, shown) in [
+            ("near code: if a {\n  run(\"x\");\n} else {\n  stop();\n}", "near co…"),
             ("Conversation roles\n must\u{1b}alternate", "Conversation roles must alternate"),
             ("Unknown field 'role' in item 3", "Unknown field 'role' in item 3"),
             ("bad input_value='PIN 4711', stop", "bad input_value='…', stop"),
             ("cannot parse: Move the invoices of Acme to the new ledger", "cannot parse…"),
             ("no such words: 请把发票移到新的账本里", "no such word…"),
         ] {
-            assert_eq!(without_passages(said, &history), shown);
+            assert_eq!(excerpt(said, &history, []), shown);
         }
         let long = without_passages(&"é".repeat(500), &history);
         assert_eq!(long, "é".repeat(120) + "…");

@@ -1,8 +1,8 @@
 //! Reading a reply from the side, streamed or not.
 
 use http::HeaderMap;
+use wire::Payloads;
 use wire::encoding::Decoder;
-use wire::sse;
 
 use crate::{ApiError, Dialect, Digest};
 
@@ -87,23 +87,13 @@ pub struct Usage {
 }
 
 /// Watches a reply's bytes. It never fails: what it cannot read stays unknown.
-///
-/// The first byte says whether they are events or one JSON value. `Content-Type` does not: ChatGPT's
-/// backend sends none.
 pub struct Tap {
     dialect: &'static dyn Dialect,
     decoder: Option<Decoder>,
-    form: Form,
+    payloads: Payloads,
     /// How many more decoded bytes are read.
     room: usize,
     reply: Reply,
-}
-
-enum Form {
-    /// Nothing but white space has come.
-    Unknown,
-    Events(sse::Reader),
-    Whole(Vec<u8>),
 }
 
 impl Tap {
@@ -112,7 +102,7 @@ impl Tap {
         Self {
             dialect,
             decoder,
-            form: Form::Unknown,
+            payloads: Payloads::default(),
             room: MAX_REPLY_BYTES,
             reply: Reply::default(),
         }
@@ -125,18 +115,7 @@ impl Tap {
             return;
         };
         self.room -= decoded.len();
-        let mut decoded = &decoded[..];
-        if let Form::Unknown = self.form {
-            let is_filler =
-                |byte: &u8| byte.is_ascii_whitespace() || BYTE_ORDER_MARK.contains(byte);
-            let Some(first) = decoded.iter().position(|byte| !is_filler(byte)) else { return };
-            decoded = &decoded[first..];
-            self.form = match decoded[0] {
-                b'{' => Form::Whole(Vec::new()),
-                _ => Form::Events(sse::Reader::default()),
-            };
-        }
-        self.read(decoded);
+        self.payloads.push(&decoded, reader(self.dialect, &mut self.reply));
     }
 
     pub fn reply(&self) -> &Reply {
@@ -145,29 +124,21 @@ impl Tap {
 
     /// Whether the reply is a stream of events, as far as it has come.
     pub fn is_stream(&self) -> bool {
-        matches!(self.form, Form::Events(_))
+        self.payloads.is_stream() == Some(true)
     }
 
     pub fn finish(mut self) -> Reply {
-        match &self.form {
-            Form::Whole(body) => self.dialect.read_event(body, &mut self.reply),
-            // Some servers leave out the blank line after their last event.
-            _ => self.read(b"\n\n"),
-        }
+        self.payloads.finish(reader(self.dialect, &mut self.reply));
         self.reply
     }
+}
 
-    fn read(&mut self, decoded: &[u8]) {
-        let Self { dialect, form, reply, .. } = self;
-        match form {
-            Form::Unknown => {}
-            Form::Whole(body) => body.extend_from_slice(decoded),
-            Form::Events(reader) => reader.push_named(decoded, |name, data| match name {
-                // An error's data may be in any form, and need not repeat the event's name.
-                b"error" => reply.error = Some(dialect.read_error_event(data)),
-                _ => dialect.read_event(data, reply),
-            }),
-        }
+/// Adds each payload to `reply`.
+fn reader(dialect: &dyn Dialect, reply: &mut Reply) -> impl FnMut(&[u8], &[u8]) {
+    move |name, data| match name {
+        // An error's data may be in any form, and need not repeat the event's name.
+        b"error" => reply.error = Some(dialect.read_error_event(data)),
+        _ => dialect.read_event(data, reply),
     }
 }
 
@@ -186,4 +157,3 @@ pub enum Unusable {
 
 /// Far above what 128k tokens of output take as events.
 const MAX_REPLY_BYTES: usize = 64 << 20;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();

@@ -225,8 +225,8 @@ impl fmt::Display for Notice {
             Self::InferredTooLong { status, tokens } => {
                 write!(
                     f,
-                    "the upstream answers {status} at about {} and takes a smaller request, so this \
-                     session is kept below that size; ",
+                    "the upstream answers {status} at about {} and takes a smaller request, so that \
+                     is taken for \"too long\" in this session; ",
                     Tokens(tokens)
                 )?;
                 "`models.ID.window` sets the model's window for all sessions"

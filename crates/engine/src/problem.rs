@@ -126,7 +126,7 @@ impl fmt::Display for Problem {
                 if let Some(Reset { local, .. }) = resets {
                     write!(f, " until {local}")?;
                 }
-                f.write_str(", or go on at a second provider with `pauseless overflow setup`")
+                f.write_str(", or see `pauseless overflow status` for a second provider")
             }
             Self::Rejected { status, cause, words, .. } => {
                 let remedy = match cause {

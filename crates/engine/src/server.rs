@@ -28,36 +28,42 @@ pub struct Description {
 #[derive(Debug, Default)]
 pub struct Servers {
     models: HashMap<ServedModel, Known>,
-    /// When each server last failed a request because it ran beside one of ours.
-    collisions: HashMap<u64, Timestamp>,
+    /// When each model last failed a request because it ran beside one of ours.
+    collisions: HashMap<ServedModel, Timestamp>,
 }
 
 #[derive(Debug, Default)]
 struct Known {
     asked: Timestamp,
+    has_answered: bool,
     description: Description,
     /// The server has served more than the window that it names.
     understates_window: bool,
 }
 
 impl Servers {
-    /// Whether the server is to be asked now. A local server may be started again with another
-    /// window, so the question is repeated.
+    /// Whether the server is to be asked now. It may have been loading its model when it was last
+    /// asked, and a local server may be started again with another window.
     pub fn is_query_due(&self, served: ServedModel, now: Timestamp) -> bool {
         self.models.get(&served).is_none_or(|known| {
-            let interval =
-                if known.description.is_local { LOCAL_QUERY_INTERVAL } else { QUERY_INTERVAL };
+            let interval = match (known.has_answered, known.description.is_local) {
+                (false, _) => RETRY_INTERVAL,
+                (true, true) => LOCAL_QUERY_INTERVAL,
+                (true, false) => QUERY_INTERVAL,
+            };
             now.duration_since(known.asked).unsigned_abs() >= interval
         })
     }
 
     pub fn handle_query(&mut self, served: ServedModel, now: Timestamp) {
-        self.models.entry(served).or_default().asked = now;
+        let known = self.models.entry(served).or_default();
+        (known.asked, known.has_answered) = (now, false);
     }
 
-    /// An empty answer keeps what was known, since the server may only have been busy.
+    /// The server has answered. An answer that says nothing keeps what was known.
     pub fn handle_description(&mut self, served: ServedModel, description: Description) {
         let known = self.models.entry(served).or_default();
+        known.has_answered = true;
         if description != Description::default() && description != known.description {
             tracing::debug!(?served, ?description, "a server has described itself");
             (known.description, known.understates_window) = (description, false);
@@ -72,7 +78,7 @@ impl Servers {
     }
 
     pub(crate) fn handle_collision(&mut self, served: ServedModel, now: Timestamp) {
-        self.collisions.insert(served.server, now);
+        self.collisions.insert(served, now);
     }
 
     /// What the server has said of this model, as far as that has proved true.
@@ -87,11 +93,11 @@ impl Servers {
     pub fn is_serial(&self, served: ServedModel, now: Timestamp) -> bool {
         let is_recent =
             |time: &Timestamp| now.duration_since(*time).unsigned_abs() < COLLISION_MEMORY;
-        self.description(served).is_local
-            || self.collisions.get(&served.server).is_some_and(is_recent)
+        self.description(served).is_local || self.collisions.get(&served).is_some_and(is_recent)
     }
 }
 
+const RETRY_INTERVAL: Duration = Duration::from_secs(10);
 const QUERY_INTERVAL: Duration = Duration::from_hours(1);
 const LOCAL_QUERY_INTERVAL: Duration = Duration::from_mins(1);
-const COLLISION_MEMORY: Duration = Duration::from_hours(7 * 24);
+const COLLISION_MEMORY: Duration = Duration::from_hours(24);

@@ -6,6 +6,7 @@
 mod body;
 pub mod encoding;
 pub mod json;
+mod payloads;
 mod request;
 mod splice;
 pub mod sse;
@@ -14,6 +15,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response, StatusCode};
 
 pub use body::{Body, BodyReader, NoRoom};
+pub use payloads::Payloads;
 pub use request::{Request, Unreadable};
 pub use splice::{Pieces, Splice};
 

@@ -19,7 +19,7 @@ impl Reader {
     }
 
     /// The same, with the event's name, which is empty if it has none.
-    pub fn push_named(&mut self, chunk: &[u8], mut on_event: impl FnMut(&[u8], &[u8])) {
+    pub(crate) fn push_named(&mut self, chunk: &[u8], mut on_event: impl FnMut(&[u8], &[u8])) {
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', chunk) {
             self.line.extend_from_slice(&chunk[start..end]);

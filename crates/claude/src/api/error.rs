@@ -33,7 +33,7 @@ pub fn parse(status: StatusCode, body: &[u8]) -> ApiError {
 }
 
 /// An error in a stream, with the status that it would have had outside one.
-pub(super) fn of_event(data: &[u8]) -> ApiError {
+pub fn of_event(data: &[u8]) -> ApiError {
     let event: Value = serde_json::from_slice(data).unwrap_or_default();
     let status_of_kind = |kind: &str| KINDS.iter().find(|it| it.1 == kind).map(|it| it.0);
     let error = event.get("error").unwrap_or(&event);

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use client::overflow::{self, Originals, ReplyReader, Translation};
 use config::overflow::{Api, Secondary, Target};
 use conversation::{ApiError, Excess};
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
 use parking_lot::Mutex;
 
 use super::{Protocol, ProviderQuirks, Recipient, Translated, Translator, failure, translate};
@@ -74,8 +74,8 @@ impl overflow::Exchange for Exchange {
         gives_way
     }
 
-    fn accepted(self: Box<Self>, headers: &HeaderMap) -> Box<dyn ReplyReader> {
+    fn accepted(self: Box<Self>) -> Box<dyn ReplyReader> {
         *self.link.quirks.lock() = self.quirks.lasting();
-        Box::new(Translator::new(self.last.map(|last| last.sent), headers))
+        Box::new(Translator::new(self.last.map(|last| last.sent)))
     }
 }

@@ -28,7 +28,7 @@ pub fn read_error(status: StatusCode, body: &[u8], expected: Excess) -> ApiError
 
 /// For an event that holds an error.
 pub fn said(data: &str) -> Broken {
-    Broken::Said(describe(data.as_bytes()))
+    Broken::Said(error::of_event(data.as_bytes()).status, describe(data.as_bytes()))
 }
 
 /// The words in an error's body, on one short line.

@@ -2,26 +2,20 @@
 
 use bytes::Bytes;
 use client::overflow::{Broken, ReplyKey, ReplyReader};
-use http::HeaderMap;
-use http::header::CONTENT_TYPE;
-use wire::sse;
+use wire::Payloads;
 
 use super::chat;
 use super::native::Passage;
 use super::output::Output;
-use super::{Protocol, Sent, messages};
+use super::{Protocol, Sent, failure, messages};
 
 /// The client gets the form that it asked for, streamed or not, whichever the provider sends.
 pub struct Translator {
-    framing: Framing,
+    payloads: Payloads,
     source: Source,
     room: usize,
-    writes_events: bool,
-}
-
-enum Framing {
-    Events(sse::Reader),
-    Whole(Vec<u8>),
+    /// Whether the client has asked for a stream. `None` if the reply passes in the form that it has.
+    streams: Option<bool>,
 }
 
 enum Source {
@@ -31,15 +25,9 @@ enum Source {
 }
 
 impl Translator {
-    /// `headers` are the reply's. With no `sent`, the request went untranslated.
-    pub fn new(sent: Option<Sent>, headers: &HeaderMap) -> Self {
-        let kind = headers.get(CONTENT_TYPE).map(|kind| kind.as_bytes()).unwrap_or_default();
-        let framing = match kind.starts_with(sse::CONTENT_TYPE.as_bytes()) {
-            true => Framing::Events(sse::Reader::default()),
-            false => Framing::Whole(Vec::new()),
-        };
-        let writes_events =
-            sent.as_ref().map_or(matches!(framing, Framing::Events(_)), |sent| sent.streams);
+    /// With no `sent`, the request went untranslated.
+    pub fn new(sent: Option<Sent>) -> Self {
+        let streams = sent.as_ref().map(|sent| sent.streams);
         let source = match sent {
             None => Source::Native(Passage::default()),
             Some(sent) if sent.protocol == Protocol::Chat => {
@@ -47,7 +35,7 @@ impl Translator {
             }
             Some(sent) => Source::Messages(Default::default(), Output::new(sent)),
         };
-        Self { framing, source, room: MAX_REPLY_BYTES, writes_events }
+        Self { payloads: Payloads::default(), source, room: MAX_REPLY_BYTES, streams }
     }
 }
 
@@ -55,25 +43,18 @@ impl ReplyReader for Translator {
     fn push(&mut self, chunk: &[u8]) -> Result<(), Broken> {
         self.room = self.room.checked_sub(chunk.len()).ok_or(Broken::Garbled)?;
         let mut outcome = Ok(());
-        match &mut self.framing {
-            Framing::Whole(body) => body.extend_from_slice(chunk),
-            Framing::Events(reader) => reader.push(chunk, |data| {
-                if outcome.is_ok() {
-                    outcome = self.source.take(data);
-                }
-            }),
-        }
+        self.payloads.push(chunk, self.source.reader(&mut outcome));
         outcome
     }
 
     fn end(&mut self) -> Result<(), Broken> {
-        let unfinished = match &self.framing {
-            Framing::Whole(body) => self.source.take(body).map(|()| Broken::Garbled)?,
-            // The last event may lack its blank line, or be only half there.
-            Framing::Events(_) => match self.push(b"\n\n") {
-                Err(said @ Broken::Said(_)) => return Err(said),
-                _ => Broken::CutOff,
-            },
+        let mut outcome = Ok(());
+        self.payloads.finish(self.source.reader(&mut outcome));
+        let unfinished = match (outcome, self.payloads.is_stream()) {
+            (Err(said @ Broken::Said(..)), _) => return Err(said),
+            (outcome, Some(false)) => outcome.map(|()| Broken::Garbled)?,
+            // The last event may be only half there.
+            _ => Broken::CutOff,
         };
         match &mut self.source {
             // Not every server marks the end of the stream as well.
@@ -85,11 +66,11 @@ impl ReplyReader for Translator {
     }
 
     fn writes_events(&self) -> bool {
-        self.writes_events
+        self.streams.or(self.payloads.is_stream()) == Some(true)
     }
 
-    fn reads_events(&self) -> bool {
-        matches!(self.framing, Framing::Events(_))
+    fn reads_events(&self) -> Option<bool> {
+        self.payloads.is_stream()
     }
 
     fn is_finished(&self) -> bool {
@@ -115,6 +96,15 @@ impl ReplyReader for Translator {
 }
 
 impl Source {
+    /// Takes each payload, until one fails.
+    fn reader(&mut self, outcome: &mut Result<(), Broken>) -> impl FnMut(&[u8], &[u8]) {
+        move |name, data| match name {
+            _ if outcome.is_err() => {}
+            b"error" => *outcome = Err(failure::said(&String::from_utf8_lossy(data))),
+            _ => *outcome = self.take(data),
+        }
+    }
+
     fn take(&mut self, data: &[u8]) -> Result<(), Broken> {
         let data = String::from_utf8_lossy(data);
         match self {

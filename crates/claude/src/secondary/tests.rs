@@ -3,8 +3,7 @@ use std::collections::HashMap;
 use client::overflow::ReplyReader;
 use config::overflow::Provider as Preset;
 use conversation::{Cause, Excess};
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
 use serde_json::{Value, json};
 use wire::sse;
 
@@ -49,12 +48,10 @@ impl Provider {
     fn reply(&mut self, protocol: Protocol, events: &[Value]) -> Result<Value, Broken> {
         let stream: String =
             events.iter().map(|it| format!(": hm\r\ndata: {it}\r\n\r\n")).collect();
-        let headers = HeaderMap::from_iter([(CONTENT_TYPE, sse::CONTENT_TYPE.parse().unwrap())]);
         let mut run = |streams: bool, size: usize| {
             let mut request = history();
             request["stream"] = streams.into();
-            let mut translator =
-                Translator::new(Some(self.ask(protocol, "m", request).1), &headers);
+            let mut translator = Translator::new(Some(self.ask(protocol, "m", request).1));
             stream.as_bytes().chunks(size).try_for_each(|chunk| translator.push(chunk))?;
             translator.end()?;
             self.originals.extend(translator.take_originals());
@@ -405,7 +402,10 @@ fn a_reply_that_is_not_whole_never_looks_whole() {
     for (last, expected) in [
         (hi.clone(), Broken::CutOff),
         (finish("error"), Broken::CutOff),
-        (json!({ "error": { "message": "GPU lost" } }), Broken::Said("GPU lost".into())),
+        (
+            json!({ "error": { "message": "GPU lost" } }),
+            Broken::Said(StatusCode::INTERNAL_SERVER_ERROR, "GPU lost".into()),
+        ),
         (json!("<html>"), Broken::Garbled),
     ] {
         assert_eq!(Provider::default().reply(Protocol::Chat, &[hi.clone(), last]), Err(expected));

@@ -74,7 +74,7 @@ impl<R: Request + Clone> Machine<R> {
                 {
                     Some(next)
                 }
-                Cause::TooLarge if machine.probe_failed => None,
+                Cause::TooLarge if !is_vendor && machine.has_failed_probe(exchange) => None,
                 cause @ (Cause::TooLong(_) | Cause::TooLarge) => {
                     let is_inferred = exchange.attempt.probe != Probe::None;
                     Some(machine.start_rescue(exchange, rejection, cause, is_inferred, cx))
@@ -125,6 +125,10 @@ impl<R: Request + Clone> Machine<R> {
                 // The view from before the swap is still cached, and its thinking is valid.
                 let in_force = exchange.attempt.in_force.clone();
                 if in_force.layout().cut < base.cut {
+                    if in_force.inserted.signed && !cx.takes_signed(exchange.request.facts()) {
+                        let text = ViewChoice::text(in_force.base().cloned(), Reason::StepBack);
+                        return Some(self.build_view(exchange, text, cx));
+                    }
                     return Some(self.send(exchange, in_force));
                 }
                 let (earlier, tokens) = self.earlier_views(&exchange.request, base, cx).next()?;

@@ -258,7 +258,7 @@ pub struct Rejection {
 }
 
 impl Rejection {
-    pub(super) fn transient(status: u16, cause: Cause, retry_after: Option<Duration>) -> Self {
+    pub fn transient(status: u16, cause: Cause, retry_after: Option<Duration>) -> Self {
         Self { status, cause, is_transient: true, retry_after, reports_quota: false }
     }
 

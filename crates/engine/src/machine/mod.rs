@@ -84,8 +84,9 @@ pub struct Machine<R> {
     rescues: Option<rescue::RescueCount>,
     /// How often in a row the client has been told to retry because a summary had a passing error.
     rescue_outages: u32,
-    /// A probe has failed since the upstream last took a step, so the client's retries buy no other.
-    probe_failed: bool,
+    /// The key of the account that has refused a probe since a step was last taken. The client's
+    /// retries buy no other probe there.
+    failed_probe: Option<u64>,
     stall: stall::Stall,
     /// The last step's size was estimated from its bytes.
     is_uncounted: bool,
@@ -157,7 +158,7 @@ impl<R: Request + Clone> Machine<R> {
             prefers_text: false,
             rescues: None,
             rescue_outages: 0,
-            probe_failed: false,
+            failed_probe: None,
             stall: stall::Stall::default(),
             is_uncounted: false,
             allowance: Allowance::default(),

@@ -137,4 +137,4 @@ impl<R: Request + Clone> Machine<R> {
 
 /// A server that runs both requests may take nearly this long to begin a reply anyway.
 const MIN_QUEUEING: Duration = Duration::from_secs(3);
-const MIN_HOSTED_WINDOW: u64 = 200_000;
+const MIN_HOSTED_WINDOW: u64 = 128_000;

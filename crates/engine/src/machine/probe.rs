@@ -25,11 +25,19 @@ pub(super) enum Probe {
 
 impl<R: Request + Clone> Machine<R> {
     /// Takes the result of [`Next::Probe`].
-    pub fn handle_probe(&mut self, id: RequestId, passed: bool, cx: &mut Context) -> Next {
+    pub fn handle_probe(
+        &mut self,
+        id: RequestId,
+        result: Result<(), Rejection>,
+        cx: &mut Context,
+    ) -> Next {
         self.with_exchange(id, cx, |machine, exchange, cx| {
-            debug!(request = id.0, passed, "the probe has ended");
-            if !passed {
-                machine.probe_failed = true;
+            debug!(request = id.0, ?result, "the probe has ended");
+            if let Err(rejection) = result {
+                // A limit or an outage shows nothing, so the client's next try is probed again.
+                if !rejection.is_transient && rejection.status < 500 {
+                    machine.failed_probe = Some(exchange.request.facts().account.key);
+                }
                 return machine.give_up(exchange, Next::PassError, cx);
             }
             // The first error may have been a passing one.
@@ -71,6 +79,10 @@ impl<R: Request + Clone> Machine<R> {
         Some(Next::Probe { cut })
     }
 
+    pub(super) fn has_failed_probe(&self, exchange: &Exchange<R>) -> bool {
+        self.failed_probe == Some(exchange.request.facts().account.key)
+    }
+
     /// Where the probe's messages start. It keeps all that the upstream has not taken yet, so a
     /// fault in those fails it too. `None` unless the request is large, and was taken when smaller.
     fn probe_cut(
@@ -79,7 +91,10 @@ impl<R: Request + Clone> Machine<R> {
         view: &ResolvedView,
         cx: &Context,
     ) -> Option<usize> {
-        if self.probe_failed || exchange.attempt.probe != Probe::None || !self.rules(cx).summaries {
+        if self.has_failed_probe(exchange)
+            || exchange.attempt.probe != Probe::None
+            || !self.rules(cx).summaries
+        {
             return None;
         }
         let history = exchange.request.history();

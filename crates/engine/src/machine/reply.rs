@@ -33,7 +33,7 @@ impl<R: Request + Clone> Machine<R> {
                 exchange.stage = Stage::Accepted;
                 machine.count_queueing(exchange);
                 if exchange.is_step() {
-                    (machine.probe_failed, machine.rescue_outages) = (false, 0);
+                    (machine.failed_probe, machine.rescue_outages) = (None, 0);
                     machine.state.client.step_is_unaccepted = false;
                     machine.learn_from_step_down(exchange, cx);
                     if !exchange.request.facts().limits.compacts_when_too_long {

@@ -52,6 +52,9 @@ impl<R: Request + Clone> Machine<R> {
         let bytes = exchange.attempt.sent.bytes(history, history.message_count());
         // The window is at least what was last served, and less than what is now refused.
         let served = self.last_reply().map(|reply| reply.context).filter(|it| *it < refused);
+        // Another model may refuse something that the probe has left out, such as an old image.
+        let last = self.answered.as_ref().map(|last| last.request.facts().served);
+        let served = served.filter(|_| !is_inferred || last == Some(facts.served));
         match (cause, served) {
             (Cause::TooLong(Some(excess)), _) => {
                 cx.quirks.limits.learn(Limit::Window, facts, excess.window, cx.now);

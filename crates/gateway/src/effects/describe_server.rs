@@ -30,39 +30,37 @@ pub fn start(core: &Arc<Core>, conversation: &Conversation, request: &Arc<Client
     core.accounts.quirks().servers.handle_query(served, core.now());
     let (shared, request) = (core.clone(), request.clone());
     core.background.spawn(async move {
-        let description = tokio::time::timeout(TIME_LIMIT, describe(&request)).await;
-        shared
-            .accounts
-            .quirks()
-            .servers
-            .handle_description(served, description.unwrap_or_default());
+        if let Ok(Some(description)) = tokio::time::timeout(TIME_LIMIT, describe(&request)).await {
+            shared.accounts.quirks().servers.handle_description(served, description);
+        }
     });
 }
 
-async fn describe(request: &ClientRequest) -> Description {
+/// `None` if the server is down or busy.
+async fn describe(request: &ClientRequest) -> Option<Description> {
     let server = match &request.diversion {
         None => Server::of(request),
         // A secondary gets none of the client's headers.
         Some(secondary) => match secondary.local_route().await {
             Some(route) => Server { route, directory: "", query: "", headers: HeaderMap::new() },
-            None => return Description::default(),
+            None => return Some(Description::default()),
         },
     };
-    let list = server.get("models").await.unwrap_or_default();
+    let list = server.get("models").await?;
     let mut description = read_list(&list, &request.history.model());
     // A list has a model's usual window, and not the long one that a request can ask for.
     if request.info.long_context && !description.is_local {
-        return Description::default();
+        return Some(Description::default());
     }
     let base = server.route.upstream.url.path().trim_end_matches('/').to_owned() + server.directory;
     if (description.is_local || description.window.is_none())
         && base.ends_with("/v1")
-        && let Some(properties) = server.get("../props").await
-        && let Some(window) = window_at(&properties, "/default_generation_settings/n_ctx")
+        && let Some(window) =
+            window_at(&server.get("../props").await?, "/default_generation_settings/n_ctx")
     {
         description = Description { window: Some(window), is_local: true };
     }
-    description
+    Some(description)
 }
 
 /// llama.cpp serves its one model under any name.
@@ -106,13 +104,15 @@ impl<'a> Server<'a> {
         Self { route: request.route.clone(), directory, query, headers }
     }
 
+    /// `None` if the server is down or busy, and null for any other answer that is not JSON.
     async fn get(&self, name: &str) -> Option<Value> {
         let path = format!("{}/{name}{}", self.directory, self.query);
         let response =
             self.route.send(Method::GET, &path, self.headers.clone(), None).await.ok()?;
-        let body = response.status().is_success().then(|| response.into_body())?;
+        let is_busy = matches!(response.status().as_u16(), 429 | 502..);
+        let body = (!is_busy).then(|| response.into_body())?;
         let body = axum::body::to_bytes(body, MAX_BODY_BYTES).await.ok()?;
-        host::blocking(move || serde_json::from_slice(&body).ok()).await
+        host::blocking(move || Some(serde_json::from_slice(&body).unwrap_or_default())).await
     }
 }
 

@@ -43,14 +43,14 @@ impl<'a> OwnRequest<'a> {
         outbound: Outbound,
         on_progress: impl Fn(&Reply) -> ControlFlow<()>,
     ) -> Result<Reply, (RejectionFacts, String)> {
-        let dialect = self.origin.dialect();
+        let (dialect, body) = (self.origin.dialect(), outbound.body.clone());
         let outcome =
             tokio::time::timeout(MAX_DURATION, self.exchange(outbound, on_progress)).await;
         let timed_out = || ApiError::new(StatusCode::GATEWAY_TIMEOUT, "no reply in time");
         match outcome.unwrap_or_else(|_| Err(Rejection::new(dialect, timed_out()))) {
             Ok(reply) => Ok(reply),
             Err(rejection) => {
-                Err((rejection.facts(dialect), self.origin.quote(&rejection.error).await))
+                Err((rejection.facts(dialect), self.origin.quote(&rejection.error, body).await))
             }
         }
     }

@@ -3,21 +3,22 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use conversation::Reply;
 use conversation::view::{CarryLimits, Layout, Summary, ViewedRequest};
+use conversation::{Cause, Reply};
+use engine::machine::Rejection;
 use host::blocking;
 use store::ledger::{Entry, Kind};
 
 use super::own_request::OwnRequest;
 use crate::state::{ClientRequest, Conversation, Core};
 
-/// Returns whether the upstream takes the request with only its messages from `cut` on.
+/// Succeeds if the upstream takes the request with only its messages from `cut` on.
 pub async fn run(
     core: &Core,
     conversation: &Conversation,
     request: &Arc<ClientRequest>,
     cut: usize,
-) -> bool {
+) -> Result<(), Rejection> {
     let source = request.clone();
     let outbound = blocking(move || {
         let ClientRequest { headers, history, .. } = &*source;
@@ -41,9 +42,9 @@ pub async fn run(
         false => ControlFlow::Continue(()),
     };
     let mut own = OwnRequest::new(core, conversation, request, entry);
-    own.send(outbound.await, until_begun)
-        .await
-        .is_ok_and(|reply| reply.has_output || reply.complete)
+    let reply = own.send(outbound.await, until_begun).await.map_err(|(rejection, _)| rejection)?;
+    let broke_off = Rejection::transient(502, Cause::Service, None);
+    (reply.has_output || reply.complete).then_some(()).ok_or(broke_off)
 }
 
 const LEFT_OUT: &str = "The earlier messages are left out of this request.";

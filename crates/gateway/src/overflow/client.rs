@@ -171,7 +171,7 @@ impl SecondaryClient {
             let response = self.post(&route, &headers, &written.into()).await?;
             if response.status().is_success() {
                 self.last_tokens.store(tokens, Relaxed);
-                let reader = exchange.accepted(response.headers());
+                let reader = exchange.accepted();
                 return Ok((response, Some(reader)));
             }
             let (parts, body) = read_whole(response).await;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use axum::body::Body;
 use bytes::Bytes;
 use client::overflow::{Adapter, Broken, ReplyReader};
+use conversation::Cause;
 use http::StatusCode;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http_body_util::BodyExt;
@@ -52,12 +53,14 @@ impl Relay {
         mut self,
         last_errors: LastErrors,
     ) -> Result<Response, Box<Failure>> {
+        while self.reader.reads_events().is_none() {
+            self.read_in_time().await?;
+        }
         let streams = self.reader.writes_events();
         let content_type = if streams { sse::CONTENT_TYPE } else { json::CONTENT_TYPE };
-        if !(streams && self.reader.reads_events()) {
+        if !(streams && self.reader.reads_events() == Some(true)) {
             while !self.reader.is_finished() {
-                let read = timeout(MAX_SILENT_TIME, self.read()).await;
-                read.unwrap_or(Err(Broken::CutOff)).map_err(|broken| self.failure(&broken))?;
+                self.read_in_time().await?;
             }
             self.store_originals().await;
             return Ok(net::respond(StatusCode::OK, content_type, self.reader.take()));
@@ -98,6 +101,11 @@ impl Relay {
         Ok(events)
     }
 
+    async fn read_in_time(&mut self) -> Result<(), Box<Failure>> {
+        let read = timeout(MAX_SILENT_TIME, self.read()).await;
+        read.unwrap_or(Err(Broken::CutOff)).map_err(|broken| self.failure(&broken))
+    }
+
     async fn read(&mut self) -> Result<(), Broken> {
         match self.body.frame().await {
             Some(Ok(frame)) => self.reader.push(&frame.into_data().unwrap_or_default()),
@@ -119,7 +127,18 @@ impl Relay {
         match broken {
             Broken::CutOff => Failure::transient(text),
             Broken::Garbled => Failure::permanent(text),
-            Broken::Said(words) => Failure::transient(text).quoting(&self.key.hidden_in(words)),
+            Broken::Said(status, words) => {
+                let mut failure = Failure::transient(text).quoting(&self.key.hidden_in(words));
+                // A refusal keeps its meaning. The client must not take a 401 or a 404 for the plan's.
+                let said = self.client.app.dialect().read_error(*status, words.as_bytes());
+                if matches!(status.as_u16(), 400 | 413 | 422 | 429)
+                    || matches!(said.cause, Cause::TooLong(_))
+                {
+                    (failure.error.status, failure.error.cause) = (said.status, said.cause);
+                    failure.setback.is_transient = said.is_transient();
+                }
+                failure
+            }
         }
     }
 }

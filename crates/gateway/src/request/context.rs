@@ -5,21 +5,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use config::compaction::Trigger;
-use conversation::quota::Exhausted;
 use conversation::{ApiError, Cause, Class, Digest, Excess, Outbound, Reply};
 use engine::catalog::{Checkpoint, Match};
 use engine::machine::{
     self, Context, Ending, LocalError, Next, ReplyEvent, RequestId, RequestReport,
 };
 use engine::policy::elapsed;
-use engine::problem::{Problem, ProblemKind, Reset};
+use engine::problem::{Problem, ProblemKind};
 use engine::view::{ResolvedView, ViewPlan};
 use http::header::ACCEPT_ENCODING;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use jiff::Timestamp;
 use store::ledger::{Entry, Kind, PlanEntry};
 use tokio::sync::OwnedRwLockReadGuard;
+use wire::Pieces;
 
+use super::failure::FailedRequest;
 use super::keep_alive::KeepAlive;
 use super::{full_context, opening};
 use crate::effects::{self, describe_server, probe, views};
@@ -39,6 +40,8 @@ pub(super) struct RequestContext {
     keep_alive: KeepAlive,
     /// Its share of the [server's lock](crate::state::ServerLocks), while it is at the server.
     server_share: Option<OwnedRwLockReadGuard<()>>,
+    /// The body that was last sent, unless that was the client's own.
+    rewritten: Option<Pieces>,
     /// The error that the client gets if nothing else is left to try.
     rejection: Option<Box<Rejection>>,
     /// What the reply has said of the plan that pays for it.
@@ -74,6 +77,7 @@ impl RequestContext {
             started,
             destinations,
             server_share: None,
+            rewritten: None,
             rejection: None,
             plan: None,
             answered_locally: false,
@@ -119,8 +123,8 @@ impl RequestContext {
     }
 
     pub async fn probe(&mut self, cut: usize) -> Next {
-        let passed = probe::run(&self.core, &self.conversation, &self.request, cut).await;
-        self.drive(|machine, cx| machine.handle_probe(self.id, passed, cx))
+        let result = probe::run(&self.core, &self.conversation, &self.request, cut).await;
+        self.drive(|machine, cx| machine.handle_probe(self.id, result, cx))
     }
 
     pub async fn wait_for_summary(&mut self) -> Next {
@@ -152,6 +156,7 @@ impl RequestContext {
                 request.dialect().forward_request(request.in_view(view, count))
             }
         };
+        self.rewritten = view.located.as_ref().map(|_| body.clone());
         if request.diversion.is_some() {
             self.keep_alive.arm();
         }
@@ -227,34 +232,21 @@ impl RequestContext {
             self.request = request.clone();
             return Ok(self.drive(|machine, cx| machine.handle_diversion(self.id, request, cx)));
         }
-        self.report_rejection(&said, rejection.error.cause, rejection.response.headers()).await;
+        let failed = self.failed_request();
+        failed.report(said, rejection.error.cause, rejection.response.headers().clone()).await;
         Err(rejection.response)
     }
 
-    /// The client gets an error with this cause, for the upstream's error `said`.
-    async fn report_rejection(&mut self, said: &ApiError, cause: Cause, headers: &HeaderMap) {
-        let request = &self.request;
-        // Overflow reports a limit itself, with the reason why it did not take over.
-        if request.info.class == Class::Side
-            || (cause == Cause::Limit && self.destinations.is_some())
-        {
-            return;
+    /// What is needed to report an error that this request has drawn.
+    fn failed_request(&self) -> FailedRequest {
+        let own_body = || self.request.history.request().body().into();
+        FailedRequest {
+            core: self.core.clone(),
+            conversation: self.conversation.clone(),
+            request: self.request.clone(),
+            sent: self.rewritten.clone().unwrap_or_else(own_body),
+            has_overflow: self.destinations.is_some(),
         }
-        let resets = match request.dialect().read_exhausted(headers, said) {
-            Some(Exhausted::Plan { resets, .. }) => resets,
-            _ => None,
-        };
-        let problem = Problem::Rejected {
-            status: said.status.as_u16(),
-            cause,
-            words: request.quote(said).await,
-            resets: resets
-                .and_then(|second| Timestamp::from_second(second).ok())
-                .map(|time| Reset { time, local: control::local_time(time).to_string() }),
-        };
-        let is_the_accounts = matches!(cause, Cause::Limit | Cause::Unauthorized | Cause::Service);
-        let account = is_the_accounts.then(|| request.account.id().key);
-        problems::raise(&self.core, &self.conversation, problem, account);
     }
 
     /// Answers the client's own compaction from a summary. If that fails, returns the next step.
@@ -316,6 +308,10 @@ impl RequestContext {
             self.drive(|machine, cx| machine.handle_reply(self.id, ReplyEvent::CutByWindow, cx));
         }
         if let Some(error) = &reply.error {
+            let rejection = Rejection::new(self.request.dialect(), error.clone());
+            self.request.track_late_rejection(&self.core, rejection);
+            let report = self.failed_request().report(error.clone(), error.cause, HeaderMap::new());
+            self.core.background.spawn(report);
             let event = ReplyEvent::Broken(error.cause);
             self.drive(|machine, cx| machine.handle_reply(self.id, event, cx));
         }

@@ -4,6 +4,7 @@
 //! or to another destination. After that, nothing is retried.
 
 mod context;
+mod failure;
 mod full_context;
 mod keep_alive;
 mod opening;

@@ -60,7 +60,11 @@ impl Reader {
         // A reply that is not streamed begins and ends at once.
         let tokens = reply.usage.map_or(0, |usage| usage.context);
         let was_served = reply.complete || (is_whole && reply.has_output && reply.error.is_none());
-        if !self.has_usage && !self.context.on_usage(tokens) && was_served {
+        // A relay may open with a placeholder, and give the true counts only at the end.
+        let billed = reply.usage.map_or(0, |it| it.input + it.cache_read + it.cache_write);
+        let is_counted =
+            self.has_usage || [tokens, billed].into_iter().any(|it| self.context.on_usage(it));
+        if !is_counted && was_served {
             self.context.on_uncounted(tokens);
         }
         if let Some(reasons) = &reply.transformations {

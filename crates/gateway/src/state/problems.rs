@@ -57,25 +57,33 @@ impl Standing {
     }
 }
 
+/// Records a problem, and returns whether the conversation did not have it.
+pub fn list(
+    core: &Core,
+    conversation: &Conversation,
+    problem: Problem,
+    account: Option<u64>,
+) -> bool {
+    let (id, kind) = (&conversation.id, problem.kind());
+    if core.storage.is_writer(&id.session) {
+        return false;
+    }
+    let mut problems = core.problems.0.lock();
+    let older = problems.iter().position(|it| it.is(id, kind)).map(|at| problems.remove(at));
+    if problems.len() == MAX_PROBLEMS {
+        problems.remove(0);
+    }
+    problems.push(Standing { conversation: id.clone(), problem, account, seen: core.now() });
+    older.is_none_or(|older| older.has_lapsed(core.now(), true))
+}
+
 /// Records a problem, and tells the agent and the log if the conversation did not have it.
 pub fn raise(core: &Core, conversation: &Conversation, problem: Problem, account: Option<u64>) {
     let (id, kind, text) = (&conversation.id, problem.kind(), problem.to_string());
-    if core.storage.is_writer(&id.session) {
-        return tracing::debug!("{id}: {text}");
-    }
-    let (is_news, follows_failure) = {
-        let mut problems = core.problems.0.lock();
-        let older = problems.iter().position(|it| it.is(id, kind)).map(|at| problems.remove(at));
-        if problems.len() == MAX_PROBLEMS {
-            problems.remove(0);
-        }
-        let is_news = older.is_none_or(|older| older.has_lapsed(core.now(), true));
-        problems.push(Standing { conversation: id.clone(), problem, account, seen: core.now() });
-        (is_news, problems.iter().any(|it| it.is(id, ProblemKind::SummaryFailed)))
-    };
+    let is_news = list(core, conversation, problem, account);
     // A failed summary has an event of its own, which also explains a context that stays large.
-    let is_told = kind == ProblemKind::SummaryFailed
-        || (kind == ProblemKind::AboveThreshold && follows_failure);
+    let is_told = matches!(kind, ProblemKind::SummaryFailed | ProblemKind::AboveThreshold)
+        && core.problems.get(id, ProblemKind::SummaryFailed).is_some();
     if is_news && !is_told {
         events::record(core, conversation, EventKind::note(text));
         if core.settings.get().compaction.notices != Notices::Off {

@@ -66,16 +66,18 @@ impl ClientRequest {
     pub fn served_model(&self) -> ServedModel {
         let model = self.history.request().field_bytes(self.dialect().spec().fields.model);
         let Terms { server, is_vendor, .. } = self.terms;
-        ServedModel { server, model: engine::learned::stable_hash(model), is_vendor }
+        ServedModel {
+            server,
+            model: engine::learned::stable_hash((model, self.info.long_context)),
+            is_vendor,
+        }
     }
 
-    /// The words of an error that it, or a request made from it, has drawn, fit to be shown.
-    pub async fn quote(self: &Arc<Self>, error: &ApiError) -> String {
+    /// The words of an error, fit to be shown. `sent` is the uncompressed body that drew the error:
+    /// its own, or one made from it.
+    pub async fn quote(self: &Arc<Self>, error: &ApiError, sent: Pieces) -> String {
         let (request, message) = (self.clone(), error.message.clone());
-        host::blocking(move || {
-            conversation::excerpt(&message, &request.history, request.credentials())
-        })
-        .await
+        host::blocking(move || conversation::excerpt(&message, &sent, request.credentials())).await
     }
 
     /// Whatever may be a key. A provider's may stand in a header of any name, or in the query.
