@@ -51,7 +51,7 @@ async fn a_fault_in_the_newest_messages_fails_the_one_probe() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_probe_that_meets_an_outage_is_made_again() {
+async fn a_probe_that_meets_an_outage_is_made_again_and_pieces_shrink_until_they_fit() {
     let world = world(Personality::default(), &[]);
     let mut agent = CLIENTS[1](&world);
     world.run(&mut agent, "work").await;

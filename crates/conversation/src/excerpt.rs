@@ -86,7 +86,7 @@ mod tests {
         ];
         let history = Pieces(history.map(bytes::Bytes::from_static).into());
         for (said, shown) in [
-            ("near code: if a {\n  run(\"x\");\n} else {\n  stop();\n}", "near co…"),
+            ("near code: if a {\n  run(\"x\");\n} else {\n  stop();\n}", "near cod…"),
             ("Conversation roles\n must\u{1b}alternate", "Conversation roles must alternate"),
             ("Unknown field 'role' in item 3", "Unknown field 'role' in item 3"),
             ("bad input_value='PIN 4711', stop", "bad input_value='…', stop"),

@@ -9,7 +9,6 @@ use conversation::{BYTES_PER_TOKEN, Cause};
 use tracing::debug;
 
 use super::branch::SummaryPhase;
-use super::probe::Probe;
 use super::request::{Exchange, Stage};
 use super::{Context, Destination, Machine, Next, Rejection, Request, RequestId, SummaryFailure};
 use crate::catalog::{CheckpointState, Reason};
@@ -63,7 +62,7 @@ impl<R: Request + Clone> Machine<R> {
                 cause if let Some(next) = machine.yield_after_collision(exchange, cause, cx) => {
                     Some(next)
                 }
-                _ if exchange.attempt.probe == Probe::Passed
+                _ if exchange.attempt.probe.has_passed()
                     && let Some(next) = machine.suspect_size(exchange, rejection, cx) =>
                 {
                     Some(next)
@@ -76,7 +75,7 @@ impl<R: Request + Clone> Machine<R> {
                 }
                 Cause::TooLarge if !is_vendor && machine.has_failed_probe(exchange) => None,
                 cause @ (Cause::TooLong(_) | Cause::TooLarge) => {
-                    let is_inferred = exchange.attempt.probe != Probe::None;
+                    let is_inferred = exchange.attempt.probe.has_passed();
                     Some(machine.start_rescue(exchange, rejection, cause, is_inferred, cx))
                 }
                 _ if exchange.request.facts().destination == Destination::Translated => {

@@ -21,6 +21,14 @@ pub(super) enum Probe {
     None,
     Sent,
     Passed,
+    /// The size is the cause, also of this request's later errors and those of its summaries.
+    Confirmed,
+}
+
+impl Probe {
+    pub fn has_passed(self) -> bool {
+        matches!(self, Self::Passed | Self::Confirmed)
+    }
 }
 
 impl<R: Request + Clone> Machine<R> {
@@ -65,11 +73,11 @@ impl<R: Request + Clone> Machine<R> {
                 .is_some_and(|most| best.bytes(history, history.message_count()) >= most),
             _ => learned(Limit::ConversationWindow).is_some_and(|window| tokens > window),
         };
-        if exchange.attempt.probe == Probe::Passed || is_known {
-            if !is_known {
+        if exchange.attempt.probe.has_passed() || is_known {
+            if exchange.attempt.probe == Probe::Passed {
                 self.notify(Notice::InferredTooLong { status: rejection.status, tokens });
             }
-            exchange.attempt.probe = Probe::Sent;
+            exchange.attempt.probe = Probe::Confirmed;
             exchange.attempt.sent = best;
             return Some(self.start_rescue(exchange, rejection, cause, true, cx));
         }
@@ -110,7 +118,7 @@ impl<R: Request + Clone> Machine<R> {
     }
 }
 
-fn is_unexplained(rejection: &Rejection) -> bool {
+pub(super) fn is_unexplained(rejection: &Rejection) -> bool {
     matches!(
         (rejection.status, rejection.cause),
         (400 | 422, Cause::Invalid) | (413, Cause::TooLarge)

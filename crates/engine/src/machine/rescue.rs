@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use tracing::debug;
 
 use super::cut::Cut;
+use super::probe::is_unexplained;
 use super::request::{Exchange, Stage};
 use super::{
     Context, Effect, JobId, LocalError, Machine, Next, Rejection, Request, RequestFacts, RequestId,
@@ -132,7 +133,12 @@ impl<R: Request + Clone> Machine<R> {
             if cx.session.stopping {
                 return self.give_up(exchange, Next::Refuse(LocalError::Stopping), cx);
             }
-            let failure = rescue.failure.take();
+            let mut failure = rescue.failure.take();
+            if self.is_piece_too_long(exchange, failure.as_ref()) {
+                // No error has named the window, so it is found by trying smaller pieces.
+                rescue.gauge.shrink();
+                failure = None;
+            }
             let serving = self.job_serving(history, start.cut);
             // The client retries after these, and loses nothing if they pass.
             let transient = match &failure {
@@ -175,6 +181,17 @@ impl<R: Request + Clone> Machine<R> {
         exchange.attempt.best = None;
         let forms = cx.forms(request.facts());
         self.build_view(exchange, ViewChoice::swap(history, base, &rejected, forms), cx)
+    }
+
+    /// Whether a piece of this request's rescue has failed with the error that a probe has shown to
+    /// mean "too long".
+    pub(super) fn is_piece_too_long(
+        &self,
+        owner: &Exchange<R>,
+        failure: Option<&SummaryFailure>,
+    ) -> bool {
+        owner.attempt.probe.has_passed()
+            && matches!(failure, Some(SummaryFailure::Rejected(rejection, _)) if is_unexplained(rejection))
     }
 
     /// Starts a summary of as many more turns as fit, if all the pieces to come can be afforded.
@@ -331,6 +348,12 @@ impl Gauge {
             _ => (usual, rejected.bytes(history, history.message_count()) as f64),
         };
         Self { tokens_per_weight, window: window as f64, max_bytes }
+    }
+
+    /// Takes the limit to be less than a piece, which was most of it.
+    fn shrink(&mut self) {
+        self.window *= ROOMY;
+        self.max_bytes *= ROOMY;
     }
 
     fn tokens(&self, history: &impl HistoryIndex, start: Start, count: usize) -> u64 {

@@ -407,7 +407,10 @@ impl<R: Request + Clone> Machine<R> {
             job.stage = JobStage::Retrying;
             return self.state.budget.spend(tokens);
         }
+        let owner = job.rescues;
+        let owner = self.exchanges.iter().find(|exchange| Some(exchange.id) == owner);
         match &failure {
+            _ if owner.is_some_and(|owner| self.is_piece_too_long(owner, Some(&failure))) => {}
             SummaryFailure::Unusable(_) => self.prefers_text = signed,
             SummaryFailure::Rejected(rejection, _) if rejection.cause == Cause::Invalid => {
                 self.learn(account, Quirk::Refused, Notice::Halted, cx);
