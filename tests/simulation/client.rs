@@ -1,10 +1,12 @@
 //! Either scripted client, and where the two differ.
 
 use bytes::Bytes;
+use control::hook::{self, ClientFacts, HookEvent};
 use fastrand::Rng;
 use serde_json::Value;
 use sim::{
-    Agent, AgentConfig, Attribution, Chain, CodexAgent, CodexConfig, CodexLogin, Credential, Step,
+    Agent, AgentConfig, Attribution, Chain, CodexAgent, CodexConfig, CodexLogin, Credential,
+    Scripted, Step,
 };
 use testkit::World;
 
@@ -21,6 +23,14 @@ pub enum Client {
     Codex(Box<CodexAgent>),
 }
 
+/// What the clients of one run have in common.
+pub struct Setup {
+    /// The base URL of the gateway, or of the simulator itself.
+    pub url: String,
+    pub window: u64,
+    pub auto_compact: bool,
+}
+
 macro_rules! either {
     ($client:expr, $agent:ident => $action:expr) => {
         match $client {
@@ -31,44 +41,56 @@ macro_rules! either {
 }
 
 impl Client {
-    pub fn claude(world: &World, rng: &mut Rng) -> Self {
+    pub fn claude(setup: &Setup, rng: &mut Rng) -> Self {
         let secret = format!("{SECRET}-{}", rng.u32(..));
         let kind = if rng.bool() { Credential::Subscription } else { Credential::ApiKey };
-        Self::Claude(Box::new(world.agent(AgentConfig {
-            credential: kind(secret),
-            hints: rng.bool(),
-            gzip: rng.u8(..20) == 0,
-            stream: rng.u8(..5) > 0,
-            attribution: rng.choice([Attribution::Steady, Attribution::Changing]).unwrap(),
-            auto_mode: rng.bool(),
-            auto_compact: false,
-            claude_md: PROJECT_RULE.into(),
-            system_tokens: SYSTEM_TOKENS,
-            ..AgentConfig::default()
-        })))
+        Self::Claude(Box::new(Agent::new(
+            &setup.url,
+            AgentConfig {
+                credential: kind(secret),
+                hints: rng.bool(),
+                gzip: rng.u8(..20) == 0,
+                stream: rng.u8(..5) > 0,
+                attribution: rng.choice([Attribution::Steady, Attribution::Changing]).unwrap(),
+                auto_mode: rng.bool(),
+                window: Some(setup.window),
+                auto_compact: setup.auto_compact,
+                claude_md: PROJECT_RULE.into(),
+                system_tokens: SYSTEM_TOKENS,
+                ..AgentConfig::default()
+            },
+        )))
     }
 
-    pub fn codex(world: &World, rng: &mut Rng) -> Self {
+    pub fn codex(setup: &Setup, rng: &mut Rng) -> Self {
         let (secret, account) = (format!("{SECRET}-{}", rng.u32(..)), rng.u32(..).to_string());
         let login = match rng.bool() {
             true => CodexLogin::ChatGpt { token: format!("eyJ{secret}"), account },
             false => CodexLogin::ApiKey(format!("sk-proj-{secret}")),
         };
-        Self::Codex(Box::new(world.codex(CodexConfig {
-            login,
-            auto_compact: false,
-            agents_md: PROJECT_RULE.into(),
-            system_tokens: SYSTEM_TOKENS,
-            ..CodexConfig::default()
-        })))
+        Self::Codex(Box::new(CodexAgent::new(
+            format!("{}/v1", setup.url),
+            CodexConfig {
+                login,
+                window: Some(setup.window),
+                auto_compact: setup.auto_compact,
+                agents_md: PROJECT_RULE.into(),
+                system_tokens: SYSTEM_TOKENS,
+                ..CodexConfig::default()
+            },
+        )))
     }
 
     pub fn is_codex(&self) -> bool {
         matches!(self, Self::Codex(_))
     }
 
-    pub fn id(&self) -> &'static str {
-        if self.is_codex() { "codex" } else { "claude" }
+    /// Calls the gateway as the client's hook does.
+    pub fn hook(&self, world: &World, event: HookEvent) -> hook::Reply {
+        let client = ClientFacts { pid: Some(std::process::id()), ..ClientFacts::default() };
+        let mut call = hook::Call::new(self.session().into(), event, client);
+        call.client_id = Some(if self.is_codex() { "codex" } else { "claude" }.into());
+        world.home.client().post("/hook", &call).unwrap()
     }
 
     pub fn secret(&self) -> &str {
@@ -165,12 +187,8 @@ impl Client {
         }
     }
 
-    pub fn prompt(&mut self, prompt: &str, images: usize) {
+    pub fn prompt_with_images(&mut self, prompt: &str, images: usize) {
         either!(self, it => it.prompt_with_images(prompt, images, 200));
-    }
-
-    pub async fn step(&mut self) -> Step {
-        either!(self, it => it.step().await)
     }
 
     pub async fn aside(&mut self, question: &str) {
@@ -183,10 +201,6 @@ impl Client {
 
     pub fn rewrite_history(&mut self, position: f64) {
         either!(self, it => it.rewrite_history(position));
-    }
-
-    pub fn is_busy(&self) -> bool {
-        either!(self, it => it.is_busy())
     }
 
     pub fn session(&self) -> &str {
@@ -207,5 +221,19 @@ impl Client {
 
     pub fn last_body(&self) -> &Bytes {
         either!(self, it => it.last_body())
+    }
+}
+
+impl Scripted for Client {
+    fn prompt(&mut self, prompt: &str) {
+        self.prompt_with_images(prompt, 0);
+    }
+
+    fn is_busy(&self) -> bool {
+        either!(self, it => it.is_busy())
+    }
+
+    async fn step(&mut self) -> Step {
+        either!(self, it => it.step().await)
     }
 }

@@ -5,9 +5,13 @@
 
 mod bounds;
 mod client;
+mod differential;
+mod personality;
 mod play;
 mod promises;
 mod rejections;
+mod timeliness;
+mod trace;
 mod undo;
 
 use std::collections::BTreeMap;
@@ -15,17 +19,28 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-/// How often each thing happened, by its name.
 #[derive(Debug, Default)]
-pub struct Tally(BTreeMap<&'static str, u64>);
+pub struct Tally {
+    /// How often each thing happened, by its name.
+    counts: BTreeMap<&'static str, u64>,
+    /// The most that any conversation used of the bound on summaries.
+    pub max_share_of_bound: f64,
+}
 
 impl Tally {
     pub fn add(&mut self, name: &'static str) {
-        *self.0.entry(name).or_default() += 1;
+        *self.counts.entry(name).or_default() += 1;
     }
 
     fn get(&self, name: &str) -> u64 {
-        self.0.get(name).copied().unwrap_or(0)
+        self.counts.get(name).copied().unwrap_or(0)
+    }
+
+    fn merge(&mut self, other: Self) {
+        for (name, count) in other.counts {
+            *self.counts.entry(name).or_default() += count;
+        }
+        self.max_share_of_bound = self.max_share_of_bound.max(other.max_share_of_bound);
     }
 }
 
@@ -34,63 +49,78 @@ struct Progress {
     tally: Tally,
     seeds: u64,
     failed: Vec<u64>,
-    /// The most that any conversation used of the bound on summaries.
-    max_share_of_bound: f64,
 }
 
 #[test]
 fn the_promises_hold_on_every_request() {
+    let reached = [
+        "with a summary",
+        "byte for byte",
+        "overflowed",
+        "waited",
+        "undone",
+        "Codex: with a summary",
+        "ignored",
+        "summaries in time",
+    ];
+    let tally = run_seeds(play::play, 2_000, &reached);
+    println!("summaries used at most {:.0}% of their bound", tally.max_share_of_bound * 100.0);
+}
+
+#[test]
+fn each_turn_that_finishes_without_the_gateway_finishes_with_it() {
+    run_seeds(differential::play, 400, &["turns finished both ways"]);
+}
+
+/// Plays seeds until they have made the requests. A default run must count each name in `reached`.
+fn run_seeds(
+    play: impl AsyncFn(u64) -> Tally + Copy + Send + Sync + 'static,
+    default_requests: u64,
+    reached: &[&str],
+) -> Tally {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (first, requests) = (number("FIRST_SEED", 0), number("REQUESTS", DEFAULT_REQUESTS));
+    let (first, requests) = (number("FIRST_SEED", 0), number("REQUESTS", default_requests));
     // A seed's client, gateway and upstream take turns, so one seed fills less than one core.
     let threads = number("THREADS", 2 * std::thread::available_parallelism().unwrap().get() as u64);
     let (next, progress) = (AtomicU64::new(first), Mutex::new(Progress::default()));
     let start = Instant::now();
+    let play = move |seed| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(play(seed))
+    };
     let work = || {
         loop {
             let seed = next.fetch_add(1, Relaxed);
             let thread = std::thread::Builder::new().name(format!("seed {seed}"));
-            let outcome = thread.spawn(move || play::play(seed)).unwrap().join();
+            let outcome = thread.spawn(move || play(seed)).unwrap().join();
             let mut progress = progress.lock().unwrap();
-            progress.add(seed, outcome.ok());
+            progress.seeds += 1;
+            match outcome {
+                Ok(tally) => progress.tally.merge(tally),
+                Err(_) => progress.failed.push(seed),
+            }
             if progress.seeds.is_multiple_of(500) {
                 println!("{:.0?}: {}", start.elapsed(), progress.tally.get("requests"));
             }
-            if progress.tally.get("requests") >= requests || progress.failed.len() >= MAX_FAILURES {
+            // A run of one request is for one seed, whether or not that passes.
+            let is_done = progress.tally.get("requests").max(progress.seeds) >= requests;
+            if is_done || progress.failed.len() >= MAX_FAILURES {
                 break;
             }
         }
     };
     std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
 
-    let Progress { tally, seeds, failed, max_share_of_bound } = progress.into_inner().unwrap();
-    println!("seeds {first} to {} in {:.0?}: {:#?}", first + seeds - 1, start.elapsed(), tally.0);
-    println!("summaries used at most {:.0}% of their bound", max_share_of_bound * 100.0);
+    let Progress { tally, seeds, failed } = progress.into_inner().unwrap();
+    let last = first + seeds - 1;
+    println!("seeds {first} to {last} in {:.0?}: {:#?}", start.elapsed(), tally.counts);
     assert_eq!(failed, [0; 0], "these seeds failed");
-    if first == 0 && requests >= DEFAULT_REQUESTS {
-        for name in [
-            "with a summary",
-            "byte for byte",
-            "overflowed",
-            "waited",
-            "undone",
-            "Codex: with a summary",
-        ] {
+    if first == 0 && requests >= default_requests {
+        for name in reached {
             assert!(tally.get(name) > 0, "no seed got as far as `{name}`");
         }
     }
+    tally
 }
 
-impl Progress {
-    fn add(&mut self, seed: u64, outcome: Option<(Tally, f64)>) {
-        self.seeds += 1;
-        let Some((tally, share_of_bound)) = outcome else { return self.failed.push(seed) };
-        for (name, count) in tally.0 {
-            *self.tally.0.entry(name).or_default() += count;
-        }
-        self.max_share_of_bound = self.max_share_of_bound.max(share_of_bound);
-    }
-}
-
-const DEFAULT_REQUESTS: u64 = 2_000;
 const MAX_FAILURES: usize = 20;

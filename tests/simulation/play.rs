@@ -1,60 +1,57 @@
 //! One seed: a world, its clients, and a random run of what can happen to them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use control::Answer;
-use control::hook::{self, ClientFacts, HookEvent};
+use control::hook::HookEvent;
 use control::session::{Command, SessionCommand};
 use fastrand::Rng;
 use sim::{
-    Aim, Chain, Config, Fault, Kind, OpenAiUnknowns, Outcome, Profile, Script, Sim, Stop, TooLong,
-    Unknowns,
+    Aim, Chain, Config, Fault, Kind, OpenAiUnknowns, Outcome, Personality, Profile, Script,
+    Scripted, Sim, Stop, TooLong, Unknowns,
 };
 use testkit::{PATIENCE, Ran, World};
 
 use crate::bounds::Bounds;
-use crate::client::{CLAUDE_MODELS, CODEX_MODELS, Client};
+use crate::client::{CLAUDE_MODELS, CODEX_MODELS, Client, Setup};
 use crate::promises::{self, Conversation, KEY, RULE, SECRET, Session, Tries};
 use crate::rejections::Rejections;
-use crate::{Tally, undo};
+use crate::timeliness::Timeliness;
+use crate::trace::{Trace, describe};
+use crate::{Tally, personality, undo};
 
 pub const WINDOW: u64 = 60_000;
 const ACTIONS: usize = 300;
 const MAX_SESSIONS: usize = 5;
-/// Prints each action, and each request that an upstream receives.
-static TRACE: LazyLock<bool> = LazyLock::new(|| std::env::var_os("TRACE").is_some());
 
-/// Returns what happened, and the most that a conversation used of the bound on summaries.
-pub fn play(seed: u64) -> (Tally, f64) {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(async {
-        let mut play = Play::new(seed);
-        let mut before = None;
-        if matches!(seed % 200, 0 | 2) {
-            let enable =
-                if play.codex_share > 0.0 { undo::enable_codex } else { undo::enable_claude };
-            play.world.restart_after(|home| before = Some(enable(home, &mut play.rng)));
-        }
-        play.open();
-        for _ in 0..if play.is_large { ACTIONS / 3 } else { ACTIONS } {
-            play.act().await;
-            play.audit();
-        }
-        play.check_at_end().await;
-        if let Some(before) = before {
-            play.world.restart_after(|home| undo::check_disable(home, &before));
-            play.tally.add("undone");
-        }
-        (play.tally, play.bounds.max_share)
-    })
+pub async fn play(seed: u64) -> Tally {
+    let mut play = Play::new(seed);
+    let mut before = None;
+    if matches!(seed % 200, 0 | 2) {
+        let enable = if play.codex_share > 0.0 { undo::enable_codex } else { undo::enable_claude };
+        play.world.restart_after(|home| before = Some(enable(home, &mut play.rng)));
+    }
+    play.open();
+    for _ in 0..if play.is_large { ACTIONS / 3 } else { ACTIONS } {
+        play.act().await;
+        play.audit();
+    }
+    play.check_at_end().await;
+    if let Some(before) = before {
+        play.world.restart_after(|home| undo::check_disable(home, &before));
+        play.tally.add("undone");
+    }
+    play.tally.max_share_of_bound = play.bounds.max_share;
+    play.tally
 }
 
 struct Play {
     rng: Rng,
     world: World,
+    personality: Personality,
     secondary: Option<Sim>,
     /// Its histories pass the window, so requests have to wait. The other seeds are much cheaper.
     is_large: bool,
@@ -69,7 +66,9 @@ struct Play {
     audited: (usize, usize),
     bounds: Bounds,
     rejections: Rejections,
+    timeliness: Timeliness,
     tally: Tally,
+    trace: Trace,
 }
 
 impl Play {
@@ -83,7 +82,9 @@ impl Play {
         };
         let codex_share = [0.0, 1.0, 0.5, 1.0, 0.0][(seed / 2 % 5) as usize];
         let is_large = seed % 23 == 1;
+        let personality = personality::draw(seed, codex_share > 0.0);
         let config = Config {
+            personality,
             unknowns,
             openai,
             too_long: rng.choice(TooLong::ALL).unwrap(),
@@ -93,6 +94,8 @@ impl Play {
             ..Config::default()
         };
         let threshold = if is_large { rng.u64(6_000..16_000) } else { rng.u64(2_000..3_200) };
+        let trace = Trace::new(seed, &config, format_args!("threshold {threshold}"));
+        let timeliness = Timeliness::new(threshold);
         let (threshold, window) = (threshold.to_string(), WINDOW.to_string());
         let models = CLAUDE_MODELS.iter().chain(&CODEX_MODELS);
         let windows: Vec<_> =
@@ -118,6 +121,7 @@ impl Play {
         Self {
             rng,
             world,
+            personality,
             secondary,
             is_large,
             codex_share,
@@ -127,7 +131,9 @@ impl Play {
             audited,
             bounds: Bounds::default(),
             rejections: Rejections::new(unknowns, openai),
+            timeliness,
             tally: Tally::default(),
+            trace,
         }
     }
 
@@ -137,11 +143,12 @@ impl Play {
         let (rng, session) = (&mut self.rng, &mut self.sessions[index]);
         let is_idle = !session.agent.is_busy();
         let roll = rng.u16(..200);
-        if *TRACE {
-            println!("client {index} {:?}, action {roll}", session.conversation());
-        }
+        self.trace.note(format!("client {index} {:?}, action {roll}", session.conversation()));
         match roll {
-            0..5 => session.disturb().rewind(),
+            0..5 => {
+                session.disturb().rewind();
+                self.timeliness.excuse(session.agent.session());
+            }
             5..9 if has_room => self.add_session(index),
             9..11 => self.restart(),
             11..15 if is_idle => session.disturb().switch_model(rng),
@@ -160,7 +167,8 @@ impl Play {
                 let command = Command::new(session.agent.session(), order.unwrap());
                 // A session with no summary refuses to restore.
                 _ = self.world.home.client().post::<Answer>("/command", &command);
-                self.rejections.on_findings_lost();
+                self.rejections.on_command(&session.conversation());
+                self.timeliness.excuse(session.agent.session());
             }
             41..44 => session.agent.change_state(rng),
             44..48 if is_idle && session.agent.history_tokens() > 0 => {
@@ -183,7 +191,11 @@ impl Play {
             {
                 agent.interrupt()
             }
-            58..60 if session.agent.is_codex() && session.has_been_served() => {
+            58..60
+                if session.agent.is_codex()
+                    && session.has_been_served()
+                    && !self.personality.lenient =>
+            {
                 self.compact(index).await
             }
             _ => {
@@ -196,18 +208,18 @@ impl Play {
     fn open(&mut self) {
         let rng = &mut self.rng;
         let new = if rng.f32() < self.codex_share { Client::codex } else { Client::claude };
-        let mut agent = new(&self.world, rng);
+        let mut agent =
+            new(&Setup { url: self.world.home.url(), window: WINDOW, auto_compact: false }, rng);
         if self.is_large && rng.u8(..3) == 0 {
             let lines = rng.u64(WINDOW / 2..WINDOW * 7 / 10) as usize / 7;
             agent.open_with(&"Every line of it is needed.\n".repeat(lines));
             self.tally.add("huge openings");
         }
-        let client = ClientFacts { pid: Some(std::process::id()), ..ClientFacts::default() };
-        let mut call = hook::Call::new(agent.session().into(), HookEvent::Prompt, client);
-        call.client_id = Some(agent.id().into());
-        self.world.home.client().post::<hook::Reply>("/hook", &call).unwrap();
+        agent.hook(&self.world, HookEvent::Prompt);
         let mut session = Session::new(agent);
-        session.is_refused = session.agent.is_on_chatgpt() && !self.rejections.openai.own_requests;
+        session.is_refused = session.agent.is_on_chatgpt()
+            && !self.rejections.openai.own_requests
+            && !self.personality.lenient;
         session.overflows_to_key = session.agent.is_codex() && self.secondary.is_some();
         session.rewrites = rng.u8(..if self.is_large { 3 } else { 12 }) == 0;
         self.sessions.push(session);
@@ -219,10 +231,12 @@ impl Play {
             0 => {
                 let fork = from.with_agent(from.agent.fork());
                 self.rejections.on_fork(&fork.conversation());
+                self.timeliness.on_fork(from.agent.session(), fork.agent.session());
                 fork
             }
             1 => {
                 self.rejections.on_second_terminal(&from.conversation());
+                self.timeliness.excuse(from.agent.session());
                 self.tally.add("second terminals");
                 from.with_agent(from.agent.clone())
             }
@@ -261,6 +275,7 @@ impl Play {
     async fn compact(&mut self, index: usize) {
         self.release_summaries().await;
         self.count_request(index);
+        self.timeliness.excuse(self.sessions[index].agent.session());
         let Client::Codex(agent) = self.sessions[index].disturb() else { return };
         let step = agent.compact().await;
         let tries = self.new_records();
@@ -292,6 +307,7 @@ impl Play {
         let (rng, session) = (&mut self.rng, &mut self.sessions[index]);
         if session.rewrites {
             session.disturb().rewrite_history(rng.choice([0.0, 0.0, 0.5]).unwrap());
+            self.timeliness.excuse(session.agent.session());
             self.tally.add("rewritten histories");
         }
         if session.agent.is_busy() {
@@ -304,15 +320,17 @@ impl Play {
         let prompt = format!("Now, {task} {rule}");
         if rng.u8(..12) == 0 {
             // The first image in a history makes the API drop its cached messages.
-            session.disturb().prompt(&prompt, 1);
+            session.disturb().prompt_with_images(&prompt, 1);
         } else {
-            session.agent.prompt(&prompt, 0);
+            session.agent.prompt(&prompt);
         }
     }
 
     /// One request. Promise 1: while it fits, it must get past the summaries that are held.
     async fn step(&mut self, index: usize) {
         let may_wait = self.sessions[index].may_have_to_wait();
+        // llama.cpp gets one request at a time, so there a request does wait for a summary.
+        self.holds_summaries &= !self.personality.is_llama_cpp;
         if self.holds_summaries {
             self.world.sim.hold_summaries();
         } else {
@@ -327,11 +345,9 @@ impl Play {
             if !(may_wait && self.holds_summaries) {
                 return std::future::pending().await;
             }
-            let is_too_long =
-                |record: &sim::Record| record.error.is_some() && record.fault.is_none();
             let is_waiting = || {
                 let tries = sim.records_from(self.audited.0);
-                sim.summaries_under_way() > 0 && tries.iter().any(|record| is_too_long(record))
+                sim.summaries_under_way() > 0 && tries.iter().any(|record| record.is_too_long)
             };
             // A request for the secondary waits without a try, so there is no sign of it.
             let mut patience = 0..50;
@@ -350,7 +366,7 @@ impl Play {
         };
         let tries = self.new_records();
         let session = &mut self.sessions[index];
-        if tries.primary.iter().any(|record| record.kind == Kind::Ordinary && record.status == 400)
+        if tries.primary.iter().any(|record| record.kind == Kind::Ordinary && record.is_too_long)
             && may_wait
         {
             self.tally.add("waited");
@@ -358,7 +374,7 @@ impl Play {
         match step {
             None => {
                 session.note_tries(&tries);
-                self.rejections.on_findings_lost();
+                self.rejections.on_hang_up(&session.conversation());
                 self.tally.add("Esc during a wait");
                 // Time for the gateway to see that the client has gone.
                 tokio::time::sleep(Duration::from_millis(20)).await;
@@ -395,18 +411,16 @@ impl Play {
         let (mut diverted, primary): (Vec<_>, _) =
             self.world.sim.records_from(self.audited.0).into_iter().partition(has_key);
         diverted.extend(secondary.unwrap_or_default());
-        Tries { primary, secondary: diverted }
+        Tries { primary, secondary: diverted, ended: self.world.sim.clock().now() }
     }
 
     /// Checks each request that an upstream has received since the last call, whoever made it.
     fn audit(&mut self) {
-        let Tries { primary, secondary } = self.new_records();
+        let Tries { primary, secondary, .. } = self.new_records();
         let on_key = secondary.iter().filter(|record| promises::is_openais(record)).count();
         self.audited.0 += primary.len() + on_key;
         self.audited.1 += secondary.len() - on_key;
-        if *TRACE {
-            primary.iter().chain(&secondary).for_each(|record| println!("  {}", describe(record)));
-        }
+        primary.iter().chain(&secondary).for_each(|record| self.trace.note_request(record));
         for record in &primary {
             promises::check_free_of(record, KEY);
         }
@@ -414,9 +428,16 @@ impl Play {
             promises::check_free_of(record, SECRET);
         }
         for record in primary.iter().chain(&secondary[..on_key]) {
+            if promises::asks_for_the_window(record) {
+                self.tally.add("questions for the window");
+                continue;
+            }
+            // 3. The gateway sends no summary in a form that the server drops.
+            assert!(!record.dropped_summary, "the model lost its summary: {}", describe(record));
             let conversation = (record.session().unwrap().into(), record.agent().map(String::from));
             self.rejections.check(&conversation, record, &mut self.tally);
             self.bounds.on_upstream_request(&conversation, record);
+            self.timeliness.check(&conversation, record, &mut self.tally);
         }
         for record in &secondary[on_key..] {
             assert!(
@@ -429,7 +450,9 @@ impl Play {
                 || self.sessions.iter().find(|session| session.rewrites).map(Session::conversation);
             if record.kind.is_summary() {
                 let sender = self.senders.get(&record.chain).cloned().or_else(last);
-                self.bounds.on_upstream_request(&sender.expect("a summary of no history"), record);
+                let sender = sender.expect("a summary of no history");
+                self.bounds.on_upstream_request(&sender, record);
+                self.timeliness.check(&sender, record, &mut self.tally);
             }
         }
         for record in primary.iter().chain(&secondary) {
@@ -453,22 +476,13 @@ impl Play {
     }
 }
 
-pub fn describe(record: &sim::Record) -> String {
-    let sim::Record { id, kind, model, status, fault, holds_signed_block, thinking_kept, .. } =
-        record;
-    let (summary, items) = (promises::summary_in(record), record.chain.items);
-    format!(
-        "{id} {kind:?} {model} {status} {fault:?}: {items} items, {} tokens, {summary:?}, signed \
-         {holds_signed_block}, {thinking_kept} thinking blocks",
-        record.usage.prompt()
-    )
-}
-
 fn add_secondary(world: &World, primary: Config, rng: &mut Rng) -> Sim {
     let (profile, api) =
         rng.choice([(Profile::Chat, "chat"), (Profile::Messages, "messages")]).unwrap();
-    let secondary =
-        Sim::start(Config { profile, unknowns: Unknowns::default(), ..primary }).unwrap();
+    let (unknowns, unlisted_too_long) =
+        (Unknowns::default(), primary.personality.unlisted_too_long);
+    let personality = Personality { unlisted_too_long, ..Personality::default() };
+    let secondary = Sim::start(Config { profile, unknowns, personality, ..primary }).unwrap();
     world.home.set(&[
         ("overflow.url", &format!("{}/v1", secondary.url())),
         ("overflow.api", api),

@@ -1,16 +1,17 @@
 //! Promises 1 to 5 of `docs/architecture.md`, as checks on what the upstreams received.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use control::{Answer, Lookup, Recall};
 use memchr::memmem;
-use sim::{ApiError, CodexAgent, Kind, Outcome, Record, Sim, Step};
+use sim::{ApiError, CodexAgent, Fault, Kind, Outcome, Record, Sim, Step};
 use testkit::World;
 
 use crate::Tally;
 use crate::client::{Client, SYSTEM_TOKENS};
-use crate::play::{WINDOW, describe};
+use crate::play::WINDOW;
+use crate::trace::describe;
 
 /// Each conversation's first prompt has it.
 pub const RULE: &str = "and never push";
@@ -20,6 +21,9 @@ pub const PROJECT_RULE: &str = "Run the tests before you commit.";
 pub const SECRET: &str = "planted-credential";
 /// The secondary's.
 pub const KEY: &str = "planted-provider-key";
+
+/// A client retries a passing error only so often, and Codex least: five times.
+const MAX_FAILED_WAITS: u32 = 5;
 
 /// A session, and one of its subagents.
 pub type Conversation = (String, Option<String>);
@@ -38,6 +42,10 @@ pub struct Session {
     pub has_stale_connection: bool,
     /// Some request with this history was sent with a summary, or without its reasoning.
     was_rewritten: bool,
+    /// Until when its plan is used up.
+    limited_until: Option<SystemTime>,
+    /// How many errors it has met for failed summaries since it was last served.
+    failed_waits: u32,
     /// The last request, unless the client has changed its history since.
     last: Option<Served>,
 }
@@ -53,6 +61,7 @@ struct Served {
 pub struct Tries {
     pub primary: Vec<Arc<Record>>,
     pub secondary: Vec<Arc<Record>>,
+    pub ended: SystemTime,
 }
 
 impl Session {
@@ -64,6 +73,8 @@ impl Session {
             overflows_to_key: false,
             has_stale_connection: false,
             was_rewritten: false,
+            limited_until: None,
+            failed_waits: 0,
             last: None,
         }
     }
@@ -115,22 +126,29 @@ impl Session {
         let all = || tries.primary.iter().chain(&tries.secondary);
         let last = all().rfind(|record| is_clients(record));
         let failed = all().filter(|record| record.kind.is_summary() && record.fault.is_some());
-        let is_too_long = is_too_long(error);
+        let refused = all().filter(|record| record.is_too_long).filter_map(|it| it.error.as_ref());
+        let is_too_long =
+            is_too_long(error) || refused.clone().any(|it| it.message == error.message);
+        // The client alone would have been refused too.
+        let does_not_fit = refused.count() > 0 || self.client_tokens() > WINDOW;
         let excuse = match last {
             Some(last) if last.fault.is_some() && !is_too_long => "error: an injected fault",
             None if error.status == 0 && self.has_stale_connection => "error: a restart",
             // The client retries a passing error, and compacts after three summaries have failed.
             _ if may_wait && failed.count() >= if is_too_long { 3 } else { 1 } => {
+                self.failed_waits += u32::from(!is_too_long);
+                assert!(self.failed_waits <= MAX_FAILED_WAITS, "never told to compact: {error:?}");
                 "error: the summary that it waited for failed"
             }
             _ if self.overflows_to_key
+                && self.limited_until.is_some_and(|reset| tries.ended <= reset)
                 && error.code.as_deref() == Some("usage_limit_reached")
                 && memmem::find(self.agent.last_body(), br#"{"type":"compaction"#).is_some() =>
             {
                 "error: a compaction waits for the plan"
             }
-            _ if may_wait && self.is_refused => "error: no summary can be had",
-            _ if is_too_long && self.rewrites && self.client_tokens() > WINDOW / 10 * 9 => {
+            _ if is_too_long && does_not_fit && self.is_refused => "error: no summary can be had",
+            _ if is_too_long && does_not_fit && self.rewrites => {
                 "error: a rewritten history is left to the client"
             }
             _ => {
@@ -152,7 +170,7 @@ impl Session {
     ) {
         let last = self.last.clone();
         self.note_tries(tries);
-        self.has_stale_connection = false;
+        (self.has_stale_connection, self.failed_waits) = (false, 0);
         let served = |record: &&Arc<Record>| record.kind == Kind::Ordinary && record.status == 200;
         let is_primary = !tries.secondary.iter().any(|record| served(&record));
         let record = tries.primary.iter().chain(&tries.secondary).rfind(served).unwrap();
@@ -236,6 +254,11 @@ impl Session {
         self.was_rewritten |= all.any(|record| is_clients(record) && holds_our_summary(record));
         // Reasoning that the other account has rejected is left out from then on.
         self.was_rewritten |= tries.primary.iter().chain(&tries.secondary).any(|it| is_foreign(it));
+        for record in &tries.primary {
+            if let Some(Fault::PlanLimit { resets_in, .. }) = record.fault {
+                self.limited_until = Some(record.at + resets_in);
+            }
+        }
         self.last = None;
     }
 
@@ -247,7 +270,7 @@ impl Session {
             let session = Some(self.agent.session().into());
             let recall = Recall { session, lookup, ..Recall::default() };
             let found = world.home.client().post::<Answer>("/recall", &recall).unwrap().text;
-            assert!(found.starts_with("id "), "{found}");
+            assert!(found.starts_with("id "), "{}\n{found}", world.home.run(&["status"]).stdout);
         }
     }
 
@@ -261,7 +284,9 @@ impl Session {
                 continue;
             }
             assert!(sent.unwrap().ends_with(secret), "{} has another's credential", record.id);
-            assert!(record.path.starts_with(self.agent.upstream_path()), "{}", record.path);
+            let is_for_window = asks_for_the_window(&record) && !self.agent.is_on_chatgpt();
+            let is_in_place = is_for_window || record.path.starts_with(self.agent.upstream_path());
+            assert!(is_in_place, "{}", record.path);
         }
     }
 }
@@ -276,7 +301,12 @@ pub fn is_foreign(record: &Record) -> bool {
     record.error.as_ref().and_then(|it| it.code.as_deref()) == Some("invalid_encrypted_content")
 }
 
-pub fn is_too_long(error: &ApiError) -> bool {
+pub fn asks_for_the_window(record: &Record) -> bool {
+    let path = record.path.split('?').next().unwrap();
+    path.ends_with("/models") || path.ends_with("/props")
+}
+
+fn is_too_long(error: &ApiError) -> bool {
     error.message.starts_with("prompt is too long")
         || error.code.as_deref() == Some("context_length_exceeded")
 }

@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 use sim::{Chain, Kind, OpenAiUnknowns, Record, Unknowns};
 
 use crate::Tally;
-use crate::promises::{Conversation, is_foreign, is_too_long, summary_in};
+use crate::promises::{Conversation, is_foreign, summary_in};
+use crate::trace::describe;
 
 /// For each request of the client's: its own first try or a summary's, and one that was estimated
 /// to fit.
@@ -37,6 +38,8 @@ struct Account {
     /// Two terminals sent one request, and were served in different views. The gateway knows views
     /// by the request, so it takes the first terminal's next one for the second's.
     mixed_up: u32,
+    /// Each may have a summary under way before another's has found anything out.
+    other_terminals: u32,
     /// By the part of the contract, the kind of request, the model, and whether it had `safeguards`.
     probes: HashMap<(&'static str, Kind, String, bool), Probe>,
 }
@@ -50,6 +53,10 @@ struct Probe {
     cost: u32,
     left: u32,
     last: SystemTime,
+    /// The try that follows the last rejection has yet to be served, so nothing is found out yet.
+    is_open: bool,
+    /// The summaries of other terminals that were rejected too, since the finding was last lost.
+    concurrent: u32,
 }
 
 impl Rejections {
@@ -62,7 +69,9 @@ impl Rejections {
     }
 
     pub fn on_second_terminal(&mut self, conversation: &Conversation) {
-        self.account(conversation).views.get_or_insert_default();
+        let account = self.account(conversation);
+        account.views.get_or_insert_default();
+        account.other_terminals += 1;
     }
 
     pub fn on_client_request(&mut self, conversation: &Conversation) {
@@ -70,23 +79,40 @@ impl Rejections {
         (account.too_long, account.foreign) = (0, 0);
     }
 
-    /// A restart, a jump of the clock, or something that cut short the try after a rejection.
+    /// A restart, or a jump of the clock.
     pub fn on_findings_lost(&mut self) {
         let probes = self.accounts.values_mut().flat_map(|account| account.probes.values_mut());
         // One more is for a request that was already on its way.
-        probes.for_each(|probe| probe.left = probe.cost + probe.left.min(1));
+        probes.for_each(|it| (it.left, it.concurrent) = (it.cost + it.left.min(1), 0));
+    }
+
+    /// The client has gone before the try that followed a rejection.
+    pub fn on_hang_up(&mut self, conversation: &Conversation) {
+        self.account(conversation).repeat_open_probes(|_| true);
+    }
+
+    /// A command may cancel a summary that was finding something out, or order one that is refused.
+    pub fn on_command(&mut self, conversation: &Conversation) {
+        self.account(conversation).repeat_open_probes(Kind::is_summary);
     }
 
     pub fn check(&mut self, conversation: &Conversation, record: &Record, tally: &mut Tally) {
-        if record.fault.is_some() {
-            return self.on_findings_lost();
-        }
         let (unknowns, openai) = (self.unknowns, self.openai);
         let account = self.account(conversation);
+        let is_alike =
+            |kind: Kind| kind == record.kind || (kind.is_summary() && record.kind.is_summary());
+        if record.fault.is_some() {
+            return account.repeat_open_probes(is_alike);
+        }
+        if record.is_ignored {
+            return account.charge("ignored", record, tally);
+        }
         // Without hints, a side question looks like a turn.
         let is_turn =
             || record.kind == Kind::Ordinary && !record.mentions("This is a side question");
         let Some(error) = &record.error else {
+            let served = account.probes.iter_mut().filter(|((_, kind, ..), _)| is_alike(*kind));
+            served.for_each(|(_, probe)| probe.is_open = false);
             account.is_new_fork = account.is_new_fork && !is_turn();
             if let Some(views) = &mut account.views
                 && record.kind == Kind::Ordinary
@@ -100,7 +126,7 @@ impl Rejections {
         };
         let says = |text| error.message.contains(text);
         let context = format!("{} {:?}: {error:?}", record.id, record.kind);
-        if is_too_long(error) {
+        if record.is_too_long {
             account.too_long += 1;
             assert!(account.too_long <= MAX_TOO_LONG, "too long again, {context}");
             return tally.add("rejected: too long");
@@ -128,24 +154,49 @@ impl Rejections {
             "rejected: compaction on a login"
         } else if error.status == 403 && !openai.own_requests {
             "rejected: a request of our own"
+        } else if says("must alternate") && record.kind != Kind::Ordinary {
+            "rejected: roles that do not alternate"
         } else {
             panic!("rejected with no excuse, {context}")
         };
-        // An error that names compaction may be about that field beside it, so both are tried.
-        let key = (part, record.kind, record.model.clone(), record.mentions("safeguards"));
-        let cost = if error.status == 403 { MAX_REFUSALS } else { 1 };
-        let probe =
-            account.probes.entry(key).or_insert(Probe { cost, left: cost, last: record.at });
-        if record.at < probe.last + QUIRK_MEMORY {
-            probe.left = probe.left.checked_sub(1).unwrap_or_else(|| panic!("again {context}"));
-        } else {
-            probe.left = probe.left.max(cost - 1);
-        }
-        probe.last = record.at;
-        tally.add(part);
+        account.charge(part, record, tally);
     }
 
     fn account(&mut self, conversation: &Conversation) -> &mut Account {
         self.accounts.entry(conversation.clone()).or_default()
+    }
+}
+
+impl Account {
+    /// Counts a request that was spent on finding out `part` of the contract.
+    fn charge(&mut self, part: &'static str, record: &Record, tally: &mut Tally) {
+        // An error that names compaction may be about that field beside it, so both are tried.
+        let key = (part, record.kind, record.model.clone(), record.mentions("safeguards"));
+        let cost = if record.status == 403 { MAX_REFUSALS } else { 1 };
+        let new = Probe { cost, left: cost, last: record.at, is_open: true, concurrent: 0 };
+        let probe = self.probes.entry(key).or_insert(new);
+        if record.at >= probe.last + QUIRK_MEMORY {
+            (probe.left, probe.concurrent) = (probe.left.max(cost - 1), 0);
+        } else if probe.left == 0
+            && record.kind.is_summary()
+            && probe.concurrent < self.other_terminals
+        {
+            probe.concurrent += 1;
+        } else {
+            let left = probe.left.checked_sub(1);
+            probe.left = left.unwrap_or_else(|| panic!("{part} again: {}", describe(record)));
+        }
+        // A summary that was ignored is followed by one in text, and a keep-warm read by nothing.
+        (probe.last, probe.is_open) = (record.at, !record.is_ignored || record.kind.is_summary());
+        tally.add(part);
+    }
+
+    /// Allows one more rejection where the try after the last one was cut short.
+    fn repeat_open_probes(&mut self, applies: impl Fn(Kind) -> bool) {
+        for ((_, kind, ..), probe) in &mut self.probes {
+            if probe.is_open && applies(*kind) {
+                probe.left = (probe.left + 1).min(probe.cost + 1);
+            }
+        }
     }
 }

@@ -106,7 +106,8 @@ impl Api {
             }
             exchange.record.clients_own_error = path.ends_with("/props");
         }
-        let is_lenient = exchange.config.personality.lenient;
+        let is_lenient = exchange.config.personality.translates(body);
+        exchange.config.personality.lenient = is_lenient;
         if !is_lenient {
             rules::single_headers(&exchange.record.headers, &exchange.config)?;
         }

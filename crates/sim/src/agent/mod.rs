@@ -48,6 +48,8 @@ pub struct Agent {
     just_compacted: Option<&'static str>,
     /// The token with which the next request continues the last reply.
     resumption_token: Option<Value>,
+    /// A hook has blocked the compaction that was due before the next request.
+    is_compaction_blocked: bool,
     compactions: u32,
     requests: u64,
     retries: u32,
@@ -91,6 +93,7 @@ impl Agent {
             compaction: None,
             just_compacted: None,
             resumption_token: None,
+            is_compaction_blocked: false,
             compactions: 0,
             requests: 0,
             retries: 0,

@@ -72,6 +72,16 @@ impl Agent {
         }
     }
 
+    /// Whether the next step is a compaction, before which Claude Code runs its `PreCompact` hooks.
+    pub fn is_compaction_due(&self) -> bool {
+        self.next_purpose() != Purpose::Turn
+    }
+
+    /// Has the next step send the conversation as it is, as a `PreCompact` hook does that blocks.
+    pub fn block_compaction(&mut self) {
+        (self.compaction, self.is_compaction_blocked) = (None, true);
+    }
+
     /// `/btw`: a question over the whole history that leaves no trace in it.
     pub async fn aside(&mut self, question: &str) -> Step {
         self.send(Purpose::Aside(question.into())).await
@@ -97,6 +107,7 @@ impl Agent {
             Spec::find(&self.config.model).map_or(200_000, |spec| spec.window(false));
         let limit = self.config.window.unwrap_or(model_window).saturating_sub(COMPACTION_MARGIN);
         let due = self.config.auto_compact
+            && !self.is_compaction_blocked
             && self.just_compacted.is_none()
             && self.resumption_token.is_none()
             && self.measured.is_some()
@@ -141,6 +152,8 @@ impl Agent {
             (self.busy, self.compaction, self.retries) = (false, None, 0);
             Outcome::Failed(error)
         });
+        // The client asks its hooks before a request, and not again before each retry.
+        self.is_compaction_blocked &= matches!(outcome, Outcome::WillRetry(_));
         Step { outcome, request_id: received.request_id, chain: sent.chain(), usage, elapsed }
     }
 

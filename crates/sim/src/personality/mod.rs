@@ -10,12 +10,15 @@ use serde_json::{Value, json};
 use crate::error::{Checked, require};
 use crate::{ApiError, Request, Role};
 
-/// Each switch is independent of the others, and applies to both APIs. All are off by default.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Each switch is independent of the others, and applies to both APIs. Only `chatgpt` is on by default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Personality {
     /// The server takes any model name and credential, and ignores the fields and blocks that only
     /// a vendor knows. The window cuts a reply short, which Responses reports as completed.
     pub lenient: bool,
+    /// The server is lenient for this model alone, as a company's gateway is that passes other
+    /// models on to their vendor.
+    pub translated_model: Option<&'static str>,
     /// Replies have no request id and no limits in their headers, and streams no Content-Type.
     pub omits_headers: bool,
     pub usage: UsageReport,
@@ -58,8 +61,30 @@ impl Personality {
         Self { tells_window: true, is_llama_cpp: true, ..Self::lenient() }
     }
 
+    /// The vendors' own servers, as recordings show them.
     pub fn chatgpt() -> Self {
-        Self { chatgpt: true, ..Self::default() }
+        Self {
+            lenient: false,
+            translated_model: None,
+            omits_headers: false,
+            usage: UsageReport::Exact,
+            unlisted_too_long: None,
+            errors_in_stream: false,
+            alternating_roles: false,
+            tells_window: false,
+            is_llama_cpp: false,
+            chatgpt: true,
+        }
+    }
+
+    /// Whether the server reads this request leniently.
+    pub(crate) fn translates(self, body: &[u8]) -> bool {
+        #[derive(serde::Deserialize)]
+        struct Named<'a> {
+            model: &'a str,
+        }
+        let is_for = |model| serde_json::from_slice(body).is_ok_and(|it: Named| it.model == model);
+        self.lenient || self.translated_model.is_some_and(is_for)
     }
 
     /// The error for a prompt of `size` tokens, unless the server has the vendor's words for it.
@@ -99,6 +124,12 @@ impl Personality {
             previous = Some(message.role);
         }
         Ok(())
+    }
+}
+
+impl Default for Personality {
+    fn default() -> Self {
+        Self::chatgpt()
     }
 }
 
