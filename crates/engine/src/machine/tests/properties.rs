@@ -1,9 +1,14 @@
-//! Random interleavings of requests, jobs, commands, rewinds, crashes and jumps of the clock. All
-//! runs on one thread, so a seed reproduces: `SEEDS=7..8 cargo test --lib machine::tests::properties`.
+//! Random interleavings of steps, side requests, the client's compactions, diversions, jobs, hooks,
+//! commands, rewinds, crashes and jumps of the clock. All runs on one thread, so a seed reproduces:
+//! `SEEDS=7..8 cargo test --lib machine::tests::properties`.
 
+use std::collections::HashSet;
+
+use config::models::Model;
 use fastrand::Rng;
 
 use super::*;
+use crate::server::ServedModel;
 
 const WINDOW: u64 = 60_000;
 const SUMMARY_TOKENS: u64 = 2_000;
@@ -36,6 +41,13 @@ struct World {
     /// How often a terminal rewrites its whole history, in percent of its requests.
     rewrite_percent: u8,
     waits: u32,
+    /// The upstream is the vendor's own API. Any other may leave its errors and its usage unexplained.
+    is_vendor: bool,
+    explains_errors: bool,
+    reports_usage: bool,
+    has_passed_probe: bool,
+    /// The servers and models that have returned a signed summary.
+    signers: HashSet<ServedModel>,
 }
 
 struct Conversation {
@@ -45,6 +57,8 @@ struct Conversation {
     /// The most by which summaries exceed half of the client's tokens in a stretch that ends now.
     excess: u64,
     largest_request: u64,
+    /// The hook has put the client's compaction off, so a step may wait for room for its reply.
+    has_deferred: bool,
 }
 
 struct RunningJob {
@@ -58,6 +72,9 @@ struct Terminal {
     history: SyntheticHistory,
     earlier: Vec<SyntheticHistory>,
     request: Option<(RequestId, Progress)>,
+    /// The facts of that request, and how many probes it has had at its present destination.
+    facts: RequestFacts,
+    probes: u32,
     /// The view that its last reply was made under, unless the gateway cannot know that.
     last_view: Option<u64>,
 }
@@ -73,7 +90,14 @@ impl World {
         env.rules.threshold = Threshold::Fixed(Tokens(rng.u64(8_000..70_000)));
         env.rules.min_interval = Duration::from_secs(rng.choice([0, 60]).unwrap());
         env.rules.idle.floor = Tokens(8_000);
+        env.session.client_defers = rng.bool();
+        let is_vendor = rng.bool();
         let mut world = Self {
+            is_vendor,
+            explains_errors: is_vendor || rng.bool(),
+            reports_usage: is_vendor || rng.u8(..4) > 0,
+            has_passed_probe: false,
+            signers: HashSet::new(),
             rewrite_percent: rng.choice([0, 0, 5, 50, 100]).unwrap(),
             rng,
             env,
@@ -107,10 +131,13 @@ impl World {
                 30..40 => self.end(terminal, Ending::Failed),
                 40..80 => {
                     let machine = &mut self.conversations[index].machine;
-                    machine.handle_warming(Warming::Failed, &mut self.env.cx());
+                    let read = Warming::Served(Usage { cache_read: 9_000, ..Usage::default() });
+                    let warming = self.rng.choice([read, read, Warming::Ignored, Warming::Failed]);
+                    machine.handle_warming(warming.unwrap(), &mut self.env.cx());
                     machine.handle_timeout(Some(0.0), &mut self.env.cx());
                 }
-                80..230 => self.advance_job(index),
+                80..100 => self.hook(index),
+                100..250 => self.advance_job(index),
                 _ => self.advance_request(terminal),
             }
             self.take_effects(index);
@@ -142,8 +169,11 @@ impl World {
             Some((id, Progress::Replying)) => return self.finish_reply(terminal, id),
             Some((id, Progress::Preparing { next, was_too_long })) => (id, next, was_too_long),
         };
+        let elsewhere = self.rng.choice([Destination::Secondary, Destination::Translated]).unwrap();
+        let elsewhere = self.facts(elsewhere);
         let (own, cx) = (&mut self.terminals[terminal], &mut self.env.cx());
-        let machine = &mut self.conversations[index].machine;
+        let Conversation { machine, has_deferred, .. } = &mut self.conversations[index];
+        let is_step = matches!(own.facts.class, Class::Step { .. });
         let next = match next {
             // A view that the catalog has is never deleted under a request that is loading it.
             Next::Load(key) => machine.handle_view(id, Some(self.views[&key].clone()), cx),
@@ -158,13 +188,22 @@ impl World {
                 if let Some(base) = view.base() {
                     assert_eq!(self.sources[&base.checkpoint.key], own.history.digest(base.cut));
                 }
+                // A signed summary goes only where it is known to be read.
+                let RequestFacts { served, destination, .. } = own.facts;
+                let is_read = served.is_vendor
+                    || destination == Destination::Translated
+                    || self.signers.contains(&served);
+                assert!(is_read || !view.inserted.signed);
                 // A view changes only at the request that makes the new one, and is stored.
                 let is_new = view.layout().start_index == own.history.message_count();
-                assert!(is_new || own.last_view.is_none_or(|last| last == view.serial()));
+                assert!(
+                    is_new || !is_step || own.last_view.is_none_or(|last| last == view.serial())
+                );
                 assert!(view.key().is_none_or(|key| self.views.contains_key(&key)));
 
                 let tokens = view.full_weight(&own.history) / conversation::BYTES_PER_TOKEN;
                 let error = match self.rng.u8(..40) {
+                    _ if tokens > WINDOW && !self.explains_errors => rejection(422, Cause::Invalid),
                     _ if tokens > WINDOW => {
                         was_too_long = true;
                         rejection(400, Cause::TooLong(Some(Excess { tokens, window: WINDOW })))
@@ -175,17 +214,48 @@ impl World {
                     3 => rejection(529, Cause::Compaction),
                     _ => {
                         machine.handle_reply(id, ReplyEvent::Accepted(None), cx);
-                        machine.handle_reply(id, ReplyEvent::Usage(tokens), cx);
-                        own.last_view = Some(view.serial());
+                        let size = match self.reports_usage {
+                            true => ReplyEvent::Usage(tokens),
+                            false => ReplyEvent::Uncounted(None),
+                        };
+                        machine.handle_reply(id, size, cx);
+                        own.last_view = if is_step { Some(view.serial()) } else { own.last_view };
                         own.request = Some((id, Progress::Replying));
                         return;
                     }
                 };
+                // Once a probe has passed, the same error is taken for "too long".
+                was_too_long |= error.cause == Cause::Invalid && self.has_passed_probe;
                 machine.handle_rejection(id, error, cx)
+            }
+            Next::Probe { cut } => {
+                own.probes += 1;
+                assert!(own.probes == 1 && cut > 0 && cut < own.history.message_count());
+                let refused = Err(rejection(400, Cause::Invalid));
+                let results = [Ok(()), Ok(()), refused, Err(rejection(529, Cause::Service))];
+                let result = self.rng.choice(results).unwrap();
+                self.has_passed_probe |= result.is_ok();
+                machine.handle_probe(id, result, cx)
+            }
+            Next::Answer(found) => {
+                assert_eq!(self.sources[&found.checkpoint.key], own.history.digest(found.cut));
+                let Some(next) = machine.handle_answer(id, self.rng.u8(..4) > 0, cx) else {
+                    own.request = Some((id, Progress::Replying));
+                    return;
+                };
+                next
+            }
+            Next::PassError
+                if own.facts.destination == Destination::Primary && self.rng.u8(..4) == 0 =>
+            {
+                (own.facts, own.probes) = (RequestFacts { class: own.facts.class, ..elsewhere }, 0);
+                let request = SyntheticRequest { history: own.history.clone(), facts: own.facts };
+                machine.handle_diversion(id, request, cx)
             }
             Next::Wait => {
                 // No request waits while it could still be sent.
-                assert!(was_too_long);
+                let is_compaction = matches!(own.facts.class, Class::Compaction { .. });
+                assert!(was_too_long || is_compaction || (is_step && *has_deferred));
                 self.waits += 1;
                 machine.poll_request(id, cx)
             }
@@ -200,17 +270,48 @@ impl World {
         own.request = Some((id, Progress::Preparing { next, was_too_long }));
     }
 
+    fn facts(&mut self, destination: Destination) -> RequestFacts {
+        let model = Model { window: WINDOW, ..Models::default().get("claude-opus-5-5", false) };
+        let mut facts =
+            SyntheticRequest::facts_of(LIMITS, model, Some(Lifetime::Hour), self.rng.bool());
+        let (server, is_primary) = (destination as u64, destination == Destination::Primary);
+        facts.served = ServedModel { server, model: 0, is_vendor: self.is_vendor && is_primary };
+        (facts.account.key, facts.destination) = (server, destination);
+        facts
+    }
+
+    fn hook(&mut self, index: usize) {
+        let hooks = [
+            Hook::Started,
+            Hook::Compacting,
+            Hook::Compacted,
+            Hook::Prompt,
+            Hook::UserAction,
+            Hook::Closed,
+        ];
+        let conversation = &mut self.conversations[index];
+        let result =
+            conversation.machine.handle_hook(self.rng.choice(hooks).unwrap(), &mut self.env.cx());
+        conversation.has_deferred |= matches!(result, HookResult::Defer);
+    }
+
     fn begin(&mut self, terminal: usize) {
+        let mut facts = self.facts(Destination::Primary);
+        match self.rng.u8(..40) {
+            0..4 => facts.class = Class::Side,
+            4 => {
+                facts.class = Class::Compaction { instructed: self.rng.u8(..4) == 0 };
+                facts.is_auto_compaction = self.rng.bool();
+            }
+            _ => {}
+        }
         let own = &mut self.terminals[terminal];
         let conversation = &mut self.conversations[own.conversation];
         let tokens = own.history.full_weight() / conversation::BYTES_PER_TOKEN;
         conversation.excess = conversation.excess.saturating_sub(tokens / 2);
         conversation.largest_request = conversation.largest_request.max(tokens);
 
-        let mut model = Models::default().get("claude-opus-5-5", false);
-        model.window = WINDOW;
-        let facts =
-            SyntheticRequest::facts_of(LIMITS, model, Some(Lifetime::Hour), self.rng.bool());
+        (own.facts, own.probes) = (facts, 0);
         let request = SyntheticRequest { history: own.history.clone(), facts };
         let (id, next) = conversation.machine.handle_request(request, &mut self.env.cx());
         own.request = Some((id, Progress::Preparing { next, was_too_long: false }));
@@ -222,6 +323,11 @@ impl World {
         let ending = self.rng.choice([Ending::ToolCall(reply), Ending::TurnOver(reply)]).unwrap();
         let own = &mut self.terminals[terminal];
         self.conversations[own.conversation].machine.handle_end(id, ending, &mut self.env.cx());
+        match own.facts.class {
+            Class::Side => return,
+            Class::Compaction { .. } => return self.replace_history(terminal),
+            Class::Step { .. } => {}
+        }
         own.earlier.push(own.history.clone());
         // Two terminals of one session that send the very same requests cannot be told apart.
         let conversation = own.conversation;
@@ -250,6 +356,9 @@ impl World {
                     4 => rejected(rejection(500, Cause::Service)),
                     _ => Ok(Draft { signed: plan.signed, ..draft(SUMMARY_TOKENS, true) }),
                 };
+                if result.as_ref().is_ok_and(|draft| draft.signed) {
+                    self.signers.insert(plan.request.facts.served);
+                }
                 machine.handle_summary(job.id, result, cx)
             }
             JobStep::Store(checkpoint) => {
@@ -356,17 +465,20 @@ impl World {
             jobs: Vec::new(),
             excess: 0,
             largest_request: 0,
+            has_deferred: false,
         });
         self.conversations.len() - 1
     }
 
     fn add_terminal(&mut self, conversation: usize, history: SyntheticHistory) {
-        let earlier = Vec::new();
+        let (earlier, facts) = (Vec::new(), self.facts(Destination::Primary));
         self.terminals.push(Terminal {
             conversation,
             history,
             earlier,
             request: None,
+            facts,
+            probes: 0,
             last_view: None,
         });
     }
