@@ -62,6 +62,31 @@ async fn hooks_get_the_clients_input_and_their_output_has_its_effect() {
 }
 
 #[tokio::test]
+async fn a_hook_that_leaves_a_child_behind_is_finished_and_the_child_lives_on() {
+    let world = world();
+    let leave = |name: &str| {
+        let child = format!("until test -e ~/go; do sleep 0.05; done; echo late; touch ~/{name}");
+        group("", &log(&format!("echo {name}-output; ({child}) &")))
+    };
+    let hooks = json!({
+        "PreCompact": [leave("before")],
+        "SessionStart": [leave("start")],
+        "PostCompact": [group("", &log(""))],
+    });
+    set_hooks(&world, ".claude/settings.json", hooks);
+    let mut agent = session(&world).await;
+    swap(&world, &mut agent).await;
+    assert!(world.summaries()[0].mentions("before-output"));
+    assert_eq!(events(&world), ["PreCompact", "SessionStart", "PostCompact"]);
+    assert!(context_for(&world, &agent).contains("start-output"));
+
+    world.home.write("go", "");
+    eventually("the children", || {
+        ["before", "start"].iter().all(|it| world.home.root.join(it).exists())
+    });
+}
+
+#[tokio::test]
 async fn a_block_stops_the_summary_and_the_user_is_told_why() {
     for block in ["echo not now >&2; exit 2", r#"echo '{"decision":"block","reason":"not now"}'"#] {
         let world = world();

@@ -2,21 +2,24 @@
 //! so arguments stay text.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::process::{ExitStatus, Output, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{ChildStderr, ChildStdout, Command};
+use tokio::time::timeout;
 
-/// Gives it `input`, and takes all that it prints. Past `limit` the error is `TimedOut`.
+/// Gives the program `input`, and takes all that it prints. Past `limit` the error is `TimedOut`.
+/// What the program leaves running in the background is neither waited for nor ended.
 pub async fn output(command: &mut Command, input: &[u8], limit: Duration) -> io::Result<Output> {
     finish(command.stdout(Stdio::piped()).stderr(Stdio::piped()), input, limit).await
 }
 
-/// The same with its output dropped, so what it leaves in the background is not waited for.
+/// Like [`output`], with what the program prints dropped.
 pub async fn status(
     command: &mut Command,
     input: &[u8],
@@ -61,19 +64,52 @@ pub(crate) fn after<'a>(output: &'a str, label: &str) -> Option<&'a str> {
 async fn finish(command: &mut Command, input: &[u8], limit: Duration) -> io::Result<Output> {
     let mut child = command.stdin(Stdio::piped()).process_group(0).spawn()?;
     let mut group = Group(child.id().map(|pid| Pid::from_raw(pid.cast_signed())));
-    let stdin = child.stdin.take();
-    let feed = async {
-        if let Some(mut stdin) = stdin {
-            // It need not read its input.
-            _ = stdin.write_all(input).await;
-        }
+    let (stdin, mut stdout, mut stderr) =
+        (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let (mut printed, mut complained) = (Vec::new(), Vec::new());
+    let exit = async {
+        let feed = async {
+            if let Some(mut stdin) = stdin {
+                // The program need not read its input.
+                _ = stdin.write_all(input).await;
+            }
+        };
+        let pipes = async {
+            tokio::join!(feed, read(&mut stdout, &mut printed), read(&mut stderr, &mut complained));
+            std::future::pending().await
+        };
+        tokio::select! { status = child.wait() => status, never = pipes => never }
     };
-    let finish = async { tokio::join!(feed, child.wait_with_output()).1 };
-    let output = tokio::time::timeout(limit, finish).await.map_err(|_| {
+    let status = timeout(limit, exit).await.map_err(|_| {
         io::Error::new(io::ErrorKind::TimedOut, format!("it did not finish in {limit:?}"))
-    })?;
+    })??;
     group.0 = None;
-    output
+
+    let rest =
+        async { tokio::join!(read(&mut stdout, &mut printed), read(&mut stderr, &mut complained)) };
+    if timeout(LATE_OUTPUT_TIME, rest).await.is_err() {
+        let open = [stdout.map(ChildStdout::into_owned_fd), stderr.map(ChildStderr::into_owned_fd)];
+        open.into_iter().flatten().flatten().for_each(discard_rest);
+    }
+    Ok(Output { status, stdout: printed, stderr: complained })
+}
+
+/// Reads a pipe to its end, and then closes it. If this is cancelled, nothing that was read is lost.
+async fn read(pipe: &mut Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) {
+    while let Some(open) = pipe {
+        bytes.reserve(READ_BYTES);
+        if !open.read_buf(bytes).await.is_ok_and(|count| count > 0) {
+            *pipe = None;
+        }
+    }
+}
+
+/// Keeps a reader on a pipe that a process in the background still has, even after our own exit.
+/// Without one, that process would die of SIGPIPE at its next write.
+fn discard_rest(pipe: OwnedFd) {
+    let mut cat = Command::new("/bin/cat");
+    cat.stdin(pipe).stdout(Stdio::null()).stderr(Stdio::null()).current_dir("/").process_group(0);
+    _ = cat.spawn();
 }
 
 /// A program that is given up is ended, with all that it started.
@@ -90,12 +126,23 @@ impl Drop for Group {
 }
 
 pub(crate) const AT_ONCE: Duration = Duration::from_secs(15);
+/// How long output is still taken after the program's exit. Claude Code allows its hooks as long.
+const LATE_OUTPUT_TIME: Duration = Duration::from_millis(500);
+const READ_BYTES: usize = 8 << 10;
 
 #[cfg(test)]
 mod tests {
-    use tokio::io::AsyncReadExt;
-
     use super::*;
+
+    #[tokio::test]
+    async fn a_child_that_holds_every_pipe_is_not_waited_for() {
+        // The input is larger than a pipe, and the child neither reads nor closes it.
+        let mut shell = command("sh", &["-c", "exec 3<&0; sleep 600 <&3 & echo $!; echo oh >&2"]);
+        let output = output(&mut shell, &[0; 1 << 20], Duration::from_secs(60)).await.unwrap();
+        let child = String::from_utf8(output.stdout).unwrap().trim().parse().unwrap();
+        nix::sys::signal::kill(Pid::from_raw(child), Signal::SIGKILL).expect("it still runs");
+        assert!(output.status.success() && output.stderr == b"oh\n");
+    }
 
     #[tokio::test]
     async fn past_the_limit_its_children_are_ended_too() {
@@ -106,7 +153,7 @@ mod tests {
         assert_eq!(outcome.unwrap_err().kind(), io::ErrorKind::TimedOut);
         drop(shell);
         // The socket closes with the last process that has it.
-        let closed = tokio::time::timeout(Duration::from_secs(60), ours.read(&mut [0])).await;
+        let closed = timeout(Duration::from_secs(60), ours.read(&mut [0])).await;
         assert_eq!(closed.unwrap().unwrap(), 0);
     }
 }
