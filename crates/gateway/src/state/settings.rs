@@ -1,13 +1,16 @@
 //! The settings in force, kept in step with their file.
 
-use std::collections::HashMap;
+mod exclusions;
+
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use config::accepted::{self, InForce};
-use config::{FolderMatcher, Paths, Settings, Storage, Upstream, files};
+use config::{Paths, Settings, Storage, Upstream, files};
 use parking_lot::Mutex;
+
+use exclusions::Exclusions;
 
 pub struct LiveSettings {
     paths: Paths,
@@ -19,10 +22,8 @@ pub struct LiveSettings {
 struct Loaded {
     settings: Arc<Settings>,
     upstream: Option<Arc<Upstream>>,
-    /// Resolved on loading, since a request must not wait for a listed mount that has stalled.
-    exclusions: FolderMatcher,
-    /// The matcher's answer for each session folder.
-    excluded: HashMap<PathBuf, bool>,
+    /// `None` if no folder is excluded.
+    exclusions: Option<Arc<Exclusions>>,
     /// The file as it was last read. `None` until then.
     stamp: Option<Stamp>,
     changed: bool,
@@ -59,16 +60,10 @@ impl LiveSettings {
         InForce { settings, text, held: Vec::new() }
     }
 
-    /// Whether `compaction.exclude` covers this folder. The first call for each resolves its symlinks.
+    /// Whether `compaction.exclude` covers this folder, or may, since its disk does not answer.
     pub fn excludes(&self, folder: &Path) -> bool {
-        let loaded = &mut *self.loaded.lock();
-        if let Some(excluded) = loaded.excluded.get(folder) {
-            return *excluded;
-        }
-        if loaded.excluded.len() >= MAX_CACHED_FOLDERS {
-            loaded.excluded.clear();
-        }
-        *loaded.excluded.entry(folder.to_owned()).or_insert(loaded.exclusions.covers(folder))
+        let exclusions = self.loaded.lock().exclusions.clone();
+        exclusions.is_some_and(|exclusions| exclusions.may_cover(folder))
     }
 
     /// The upstream of requests that name no route.
@@ -152,8 +147,10 @@ impl Loaded {
     fn new(settings: Settings) -> Self {
         let upstream = settings.upstream.clone().with_environment(|name| std::env::var(name).ok());
         Self {
-            exclusions: settings.compaction.exclude.matcher(),
-            excluded: HashMap::new(),
+            exclusions: (!settings.compaction.exclude.is_empty()).then(|| {
+                let matcher = settings.compaction.exclude.matcher();
+                Arc::new(Exclusions::new(move |folder| matcher.covers(folder)))
+            }),
             settings: Arc::new(settings),
             upstream: Some(Arc::new(upstream)),
             stamp: None,
@@ -184,5 +181,3 @@ fn stamp(paths: &Paths) -> Stamp {
     let file = std::fs::metadata(&paths.settings);
     file.map(|file| (file.ino(), file.len(), file.mtime(), file.mtime_nsec())).unwrap_or_default()
 }
-
-const MAX_CACHED_FOLDERS: usize = 4_096;
