@@ -64,7 +64,7 @@ async fn an_open_session_outlives_uninstall() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn uninstall_first_warns_of_an_outgrown_session() {
+async fn uninstall_asks_before_it_leaves_an_outgrown_session_unreleased() {
     let sim = simulator();
     let machine = Machine::new(&sim.url());
     let config = AgentConfig { window: Some(120_000), ..AgentConfig::default() };
@@ -72,9 +72,14 @@ async fn uninstall_first_warns_of_an_outgrown_session() {
     machine.run(&["enable"]).ok();
     Agent::new(machine.url(), config).run("build it").await;
     let name = machine.status().conversations[0].short_id().to_owned();
-    let complaint = machine.run(&["uninstall"]).failed();
-    assert!(complaint.contains(&format!("pauseless release {name}")), "{complaint}");
-    assert!(machine.root.join(SETTINGS).exists());
+    machine.install("claude", "echo asked >> ~/asked; echo 'Not logged in' >&2; exit 1");
+    for (args, is_tried) in [(&["uninstall", "--no-release"][..], false), (&["uninstall"], true)] {
+        let complaint = machine.run(args).failed();
+        assert!(complaint.contains(&format!("pauseless release {name}")), "{complaint}");
+        assert_eq!(complaint.contains("Not logged in"), is_tried, "{complaint}");
+        assert_eq!(machine.root.join("asked").exists(), is_tried);
+        assert!(machine.root.join(SETTINGS).exists());
+    }
     machine.run(&["uninstall", "--yes"]).ok();
     assert!(!machine.root.join(SETTINGS).exists());
 }

@@ -16,7 +16,6 @@ use install::{Installation, Plan, hosts, leftovers};
 use serde_json::json;
 use store::journal::Journal;
 
-use super::agent::Agent;
 use super::status::Section;
 use crate::CLIENTS;
 
@@ -24,8 +23,8 @@ use crate::CLIENTS;
 pub enum Command {
     /// Make plain `claude` or `codex` use the gateway
     Enable(enable::Args),
-    /// Undo `enable`; open sessions keep working
-    Disable(Agent),
+    /// Undo `enable`, and release outgrown sessions; open sessions keep working
+    Disable(uninstall::DisableArgs),
     /// Undo every change that pauseless has made to this machine
     Uninstall(uninstall::Args),
     /// Find what is wrong, and say how to fix it
@@ -55,7 +54,7 @@ pub enum RootHosts {
 pub fn run(command: Command, paths: &Paths) -> anyhow::Result<ExitCode> {
     match command {
         Command::Enable(args) => enable::run(args, paths)?,
-        Command::Disable(agent) => uninstall::disable(agent, paths)?,
+        Command::Disable(args) => uninstall::disable(args, paths)?,
         Command::Uninstall(args) => uninstall::run(args, paths)?,
         Command::Doctor(args) => return doctor::run(args, paths),
         Command::Completions { shell } => manual::completions(shell)?,

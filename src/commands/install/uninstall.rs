@@ -2,28 +2,48 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
+use config::units::counted;
 use config::{Paths, Settings};
 use control::daemon;
-use control::session::Conversation;
 use install::{FEATURE, Installation, leftovers, sessions, undo};
 use store::journal::{Entry, Journal, Undo};
 
 use super::agents::{self, Client};
 use crate::CLIENTS;
 use crate::commands::agent::Agent;
-use crate::terminal::{confirm, printable, say};
+use crate::commands::release;
+use crate::terminal::{confirm, printable, say, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Also delete the settings, the stored conversations and all else of pauseless's own
     #[arg(long)]
     purge: bool,
-    /// Go on although sessions have outgrown the window
+    /// Go on although outgrown sessions were not released
     #[arg(long, short)]
     yes: bool,
+    #[command(flatten)]
+    outgrown: Outgrown,
 }
 
-pub fn disable(agent: Agent, paths: &Paths) -> anyhow::Result<()> {
+#[derive(clap::Args)]
+pub struct DisableArgs {
+    #[command(flatten)]
+    agent: Agent,
+    #[command(flatten)]
+    outgrown: Outgrown,
+}
+
+/// What becomes of the sessions that have outgrown the model's window.
+#[derive(clap::Args)]
+struct Outgrown {
+    /// Only list the sessions that have outgrown the window, and do not release them
+    #[arg(long)]
+    no_release: bool,
+}
+
+pub fn disable(DisableArgs { agent, outgrown }: DisableArgs, paths: &Paths) -> anyhow::Result<()> {
     let (entries, installation) = (Journal::read(paths)?, Installation::load(paths));
     let mut clients = agent.named.map_or(CLIENTS.to_vec(), |client| vec![client]);
     clients.retain(|client| {
@@ -35,7 +55,8 @@ pub fn disable(agent: Agent, paths: &Paths) -> anyhow::Result<()> {
     if clients.is_empty() && !has_remnant {
         return Ok(say("Not enabled. Nothing was changed.")?);
     }
-    warn_of_outgrown(paths, &clients);
+    // The install may be all that knows the upstream, so the sessions are released while it stands.
+    outgrown.release(paths, &clients);
     take_out(paths, &clients)?;
     say(match clients.is_empty() {
         true => "Disabled.".into(),
@@ -63,8 +84,12 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         !args.purge || sessions::open(paths) == 0,
         "sessions are open and need what --purge would delete: close them first, or leave it out"
     );
-    if warn_of_outgrown(paths, CLIENTS) {
-        confirm("Uninstall all the same?", args.yes)?;
+    if !args.outgrown.release(paths, CLIENTS) {
+        let question = match args.purge {
+            true => "Uninstall, and delete the summaries that they need, all the same?",
+            false => "Uninstall all the same?",
+        };
+        confirm(question, args.yes).context("pauseless is still installed")?;
     }
     let gateway = daemon::greet(paths).map(|(_, health)| health.pid);
     let entries = Journal::read(paths)?;
@@ -124,31 +149,47 @@ fn let_go(paths: &Paths) -> anyhow::Result<()> {
     }
 }
 
-/// Returns whether there are any.
-fn warn_of_outgrown(paths: &Paths, clients: &[Client]) -> bool {
-    if !paths.database().exists() {
-        return false;
+impl Outgrown {
+    /// Releases these clients' outgrown sessions, and names each that is left. Returns whether none is.
+    fn release(&self, paths: &Paths, clients: &[Client]) -> bool {
+        // With the storage off, only a running gateway knows the sessions.
+        if !paths.database().exists() && !daemon::is_claimed(paths) {
+            return true;
+        }
+        let found = daemon::ensure_running(paths, None)
+            .and_then(|gateway| Ok((release::outgrown(&gateway)?, gateway)));
+        let (mut outgrown, gateway) = match found {
+            Ok(found) => found,
+            Err(error) => {
+                warn(format!(
+                    "cannot tell whether a session has outgrown the window: {error}\n  Once the \
+                     gateway starts, `pauseless release --all` releases any that has."
+                ));
+                return true;
+            }
+        };
+        outgrown.retain(|session| {
+            let own = client::find(CLIENTS, Some(&session.client));
+            clients.iter().any(|client| client.id() == own.id())
+        });
+        if outgrown.is_empty() {
+            return true;
+        }
+        let have = counted(outgrown.len(), "session has", "sessions have");
+        if self.no_release {
+            warn(format!(
+                "{have} outgrown the model's window. To resume without the gateway, run:"
+            ));
+            for session in &outgrown {
+                let line = format!("pauseless release {}  # {}", session.short_id(), session.label);
+                eprintln!("  {}", printable(&line));
+            }
+            return false;
+        }
+        eprintln!(
+            "{have} outgrown the model's window. The agent now compacts each, with at most one \
+             summary, so that it resumes without the gateway. --no-release skips this."
+        );
+        release::release_all(&outgrown, &gateway, paths) == 0
     }
-    let stored =
-        daemon::ensure_running(paths, None).and_then(|it| it.get::<Vec<Conversation>>("/sessions"));
-    let mut outgrown = stored.unwrap_or_else(|error| {
-        eprintln!("warning: cannot tell whether a session has outgrown the window: {error}");
-        Vec::new()
-    });
-    let is_chosen = |it: &Conversation| {
-        let own = client::find(CLIENTS, Some(&it.client));
-        clients.iter().any(|client| client.id() == own.id())
-    };
-    outgrown.retain(|it| it.outgrown && it.agent.is_none() && is_chosen(it));
-    if outgrown.is_empty() {
-        return false;
-    }
-    eprintln!(
-        "warning: these sessions have outgrown the model's window, and need the gateway to resume:"
-    );
-    for session in &outgrown {
-        eprintln!("  pauseless release {}  # {}", printable(session.short_id()), session.label);
-    }
-    eprintln!("Each of these makes one resumable without the gateway, and `--all` every one.");
-    true
 }

@@ -29,15 +29,17 @@ pub fn compact(
         bail!("{reason}");
     }
     let mut launch = launch::through_gateway(paths, &Settings::load(paths)?, &setup, gateway)?;
-    let output =
-        (launch.command.current_dir(folder).stdin(Stdio::null()).stderr(Stdio::inherit()).output())
-            .with_context(|| format!("cannot start `claude` in {}", folder.display()))?;
+    // By itself the client would try for minutes to reach an API that is down.
+    launch.command.env("CLAUDE_CODE_MAX_RETRIES", "2");
+    let output = (launch.command.current_dir(folder).stdin(Stdio::null()).output())
+        .with_context(|| format!("cannot start `claude` in {}", folder.display()))?;
     let lines =
         serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>();
     let lines: Vec<_> = lines.map_while(Result::ok).collect();
     if !lines.iter().any(|line| line["subtype"] == "compact_boundary") {
-        let reason =
-            lines.iter().rev().find_map(|line| line["result"].as_str().filter(|it| !it.is_empty()));
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let results = lines.iter().rev().filter_map(|line| line["result"].as_str());
+        let reason = results.chain(stderr.lines().rev()).find(|it| !it.trim().is_empty());
         bail!(
             "Claude Code did not compact the session, and it is unchanged: {}",
             reason.unwrap_or("it gave no reason")
