@@ -172,7 +172,7 @@ fn notices_commands_and_the_status_line_show_on_the_screen() {
     let requests = rig.sim.records_where(|it| it.kind == Kind::Ordinary).len();
     screen.type_line("/pauseless:summary");
     screen.wait_for("The summary in force");
-    screen.type_line("/pauseless:compact the parser");
+    screen.type_line("/pauseless:compact --focus the parser");
     screen.wait_for("in the background. The first request");
     eventually("the summary", || {
         rig.sim.records().iter().any(|it| it.kind.is_summary() && it.mentions("the parser"))

@@ -14,6 +14,9 @@ pub fn run(client: &dyn ClientApp, paths: &Paths) {
     let mut input = Vec::new();
     _ = io::stdin().read_to_end(&mut input);
     let Some(hook) = client.read_hook(&input) else { return };
+    if let block @ Some(_) = hook.misuse() {
+        return print(&*hook, Reply { block, ..Reply::default() });
+    }
     let Some(mut call) = hook.call() else { return };
     call.client_id = Some(client.id().to_owned());
     if let Some(process) = &mut call.process {

@@ -139,6 +139,11 @@ pub trait Hook {
     /// What to tell the gateway. `None` for an event that we do not know.
     fn call(&self) -> Option<Call>;
 
+    /// What to answer, without the gateway, to a prompt that is a session command in a wrong form.
+    fn misuse(&self) -> Option<String> {
+        None
+    }
+
     /// Does what the client's files need at this event. It fails silently, as hooks must.
     fn prepare(&self, _paths: &Paths, _call: &Call) {}
 

@@ -44,9 +44,7 @@ impl Payload {
                 HookEvent::Start { source: self.source.unwrap_or(StartSource::Other) }
             }
             "UserPromptSubmit" => {
-                let prompt =
-                    self.prompt.as_ref().map(|it| serde_json::from_str::<String>(it.get()));
-                let order = prompt.and_then(|prompt| parse(&prompt.ok()?));
+                let order = self.prompt_text().and_then(|prompt| parse(&prompt));
                 order.map_or(HookEvent::Prompt, |order| HookEvent::Command { order })
             }
             "PostToolUse" | "PostToolUseFailure" => {
@@ -59,6 +57,11 @@ impl Payload {
             "SessionEnd" => HookEvent::End { reason: self.reason.clone().unwrap_or_default() },
             _ => return None,
         })
+    }
+
+    /// What the user has typed, if this is the hook for a prompt.
+    pub fn prompt_text(&self) -> Option<String> {
+        serde_json::from_str(self.prompt.as_ref()?.get()).ok()
     }
 
     /// How to start a process as the client has started this one.
@@ -115,20 +118,23 @@ impl Payload {
     }
 }
 
-/// The session command of this name. `rest` is what was typed after it.
-pub fn command(name: &str, rest: &str) -> Option<SessionCommand> {
-    let scope =
-        if rest.to_lowercase().contains("repo") { Scope::Repository } else { Scope::Session };
-    Some(match name {
-        "compact" => {
-            SessionCommand::Compact { focus: Some(rest.to_owned()).filter(|it| !it.is_empty()) }
-        }
-        "restore" => SessionCommand::Restore,
-        "summary" => SessionCommand::Summary,
-        "status" => SessionCommand::Status,
-        "decline" => SessionCommand::Decline,
-        "off" => SessionCommand::Off { scope },
-        "on" => SessionCommand::On { scope },
+/// The session command of this name, which is in lower case. `argument` is the focus of `compact`,
+/// or the scope of `off` and `on`. `None` if the command takes no such argument.
+pub fn command(name: &str, argument: &str) -> Option<SessionCommand> {
+    let scope = match &*argument.to_lowercase() {
+        "" => Some(Scope::Session),
+        "repository" | "--repository" | "repo" | "--repo" => Some(Scope::Repository),
+        _ => None,
+    };
+    Some(match (name, argument) {
+        ("compact", "") => SessionCommand::Compact { focus: None },
+        ("compact", focus) => SessionCommand::Compact { focus: Some(focus.to_owned()) },
+        ("restore", "") => SessionCommand::Restore,
+        ("summary", "") => SessionCommand::Summary,
+        ("status", "") => SessionCommand::Status,
+        ("decline", "") => SessionCommand::Decline,
+        ("off", _) => SessionCommand::Off { scope: scope? },
+        ("on", _) => SessionCommand::On { scope: scope? },
         _ => return None,
     })
 }

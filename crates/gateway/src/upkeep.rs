@@ -50,7 +50,7 @@ impl Upkeep {
             .maintain(core.now(), &core.settings.get().storage, || core.conversations.ids());
         let mut body_bytes = 0;
         for conversation in &conversations {
-            if conversation.id.agent.is_none() && has_lost_its_client(conversation) {
+            if conversation.id.agent.is_none() && has_lost_its_client(conversation, core.now()) {
                 effects::close_session(core, conversation);
             }
             let deadline = self.handle_timeout(conversation);
@@ -131,13 +131,16 @@ impl Upkeep {
 }
 
 /// Whether the session is open, and its client has gone without a word.
-fn has_lost_its_client(conversation: &Conversation) -> bool {
+fn has_lost_its_client(conversation: &Conversation, now: Timestamp) -> bool {
+    let is_abandoned = elapsed(conversation.lock().seen, now) > MAX_UNSEEN_CLIENT_SILENCE;
     let record = &conversation.session.lock().record;
-    record.open && !record.pid().is_some_and(host::process::is_alive)
+    record.open && record.is_client_alive().map_or(is_abandoned, |is_alive| !is_alive)
 }
 
 const TICK: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_hours(1);
+/// How long a silent session stays open if its client's process cannot be seen.
+const MAX_UNSEEN_CLIENT_SILENCE: Duration = Duration::from_hours(12);
 /// How long a conversation that holds no request stays in memory.
 const GRACE: Duration = Duration::from_mins(1);
 const KEEP_SUBAGENT: Duration = Duration::from_mins(5);

@@ -50,6 +50,10 @@ impl Hook for ClaudeHook {
         Some(Call { process, ..Call::new(payload.session_id.clone(), event, client) })
     }
 
+    fn misuse(&self) -> Option<String> {
+        slash::misuse(&self.0.prompt_text()?)
+    }
+
     fn prepare(&self, paths: &Paths, call: &Call) {
         if matches!(call.event, HookEvent::Start { .. }) {
             settings_file::sweep(paths);

@@ -4,16 +4,46 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use client::hook::COMMAND_PREFIX;
 use config::Paths;
 use control::session::SessionCommand;
 
 use crate::app::launch::write_if_changed;
 
-/// The order in a prompt such as `/pauseless:compact the parser`.
+/// The order in a prompt such as `/pauseless:compact --focus the parser`.
 pub fn parse(prompt: &str) -> Option<SessionCommand> {
-    let command = prompt.trim().strip_prefix(client::hook::COMMAND_PREFIX)?;
+    let (name, rest) = split(prompt)?;
+    let argument = match name {
+        // Any other text may be a prompt, or a remark, and must not buy a summary.
+        "compact" if !rest.is_empty() => {
+            rest.strip_prefix("--focus")?.strip_prefix([' ', '=', '\n'])?.trim_start()
+        }
+        _ => rest,
+    };
+    client::hook::command(name, argument)
+}
+
+/// What to tell a user who has typed one of our commands with text that it does not take.
+pub fn misuse(prompt: &str) -> Option<String> {
+    let (name, _) = split(prompt)?;
+    let (_, hint, _) = COMMANDS.iter().find(|(known, ..)| *known == name)?;
+    let command = format!("{COMMAND_PREFIX}{name}");
+    let forms = match hint.trim_matches(['[', ']']) {
+        "" => format!("`{command}` alone"),
+        argument => format!("`{command}` alone, or `{command} {argument}`"),
+    };
+    let text = format!(
+        "nothing was done, since the command takes no other text. Type {forms}. Send a prompt \
+         for the model separately."
+    );
+    parse(prompt).is_none().then_some(text)
+}
+
+/// The name of the command, and what follows it.
+fn split(prompt: &str) -> Option<(&str, &str)> {
+    let command = prompt.trim().strip_prefix(COMMAND_PREFIX)?;
     let (name, rest) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
-    client::hook::command(name, rest.trim())
+    Some((name, rest.trim()))
 }
 
 /// The name and the text of each command's file.
@@ -45,7 +75,7 @@ pub fn plugin(paths: &Paths) -> io::Result<PathBuf> {
 
 const COMMANDS: [(&str, &str, &str); 7] = [
     ("status", "", "Show where this session stands, and who answers it"),
-    ("compact", "[what to focus on]", "Summarise now, in the background"),
+    ("compact", "[--focus TEXT]", "Summarise now, in the background"),
     ("restore", "", "Go back to the full history, or as far back as fits"),
     ("summary", "", "Show the summary in force"),
     ("decline", "", "Turn down the summary that is held for an idle session"),

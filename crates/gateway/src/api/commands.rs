@@ -6,6 +6,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use config::checkout::Checkout;
+use config::compaction::Trigger;
 use config::units::{Dollars, Tokens};
 use control::Answer;
 use control::session::{self, Scope, SessionCommand};
@@ -93,7 +94,8 @@ impl Target<'_> {
     }
 
     fn restore(&self) -> Result<String, Refusal> {
-        let text = match self.ask_machine(Command::Restore)? {
+        let result = self.ask_machine(Command::Restore).map_err(|it| self.unless_compacted(it))?;
+        let text = match result {
             CommandResult::Restoring(target) => self.describe_restore(target),
             _ => "The summary that was on its way is dropped, and the full history stays.".into(),
         };
@@ -151,7 +153,7 @@ impl Target<'_> {
         let (key, role) = match (status.waiting, status.in_force) {
             (Some(key), _) => (key, "waiting to be used"),
             (None, Some(key)) => (key, "in force"),
-            (None, None) => return Err("this session has no summary".into()),
+            (None, None) => return Err(self.unless_compacted("this session has no summary".into())),
         };
         let storage = self.core.storage.clone();
         let head = storage.catalog.lock().checkpoint(key);
@@ -199,6 +201,17 @@ impl Target<'_> {
         } else {
             format!("Compaction is on for {place}.")
         })
+    }
+
+    /// Replaces a refusal that would mislead, if the agent has summarised the history itself.
+    fn unless_compacted(&self, refusal: Refusal) -> Refusal {
+        let status = self.conversation.status(self.core);
+        if status.trigger != Some(Trigger::Client) || status.in_force.is_some() {
+            return refusal;
+        }
+        "the agent has compacted this session, so its summary is now part of the agent's own \
+         history, and pauseless cannot show or undo it. `pauseless recall` searches what it replaced."
+            .into()
     }
 
     fn ask_machine(&self, command: Command) -> Result<CommandResult, Refusal> {

@@ -100,12 +100,12 @@ async fn open(session: &Session, call: &Call) {
     let (checkout, exists, name, process) = blocking(look_up).await;
     session.update(|session| {
         let record = &mut session.record;
+        // A hook may outlive its client, which then still counts as one that was seen.
+        let seen_before = record.client_started.filter(|_| record.pid() == client.pid);
+        record.client_started = process.map(|process| process.started).or(seen_before);
         record.open = true;
         record.client = Some(client);
         record.name = name.or(record.name.take());
-        if !is_known {
-            record.client_started = process.map(|process| process.started);
-        }
         // The client may remove its worktree before its last hook.
         if exists || record.repository.is_none() {
             (record.repository, record.branch) = (Some(checkout.repository), checkout.branch);
@@ -140,8 +140,8 @@ fn add_context(reply: &mut Reply, text: String) {
 fn offer(held: &Checkpoint) -> String {
     format!(
         "The cache of this session has expired, and a summary is ready: about {} in place of {}.\n\
-         To use it, type /pauseless:compact and then your prompt. To keep the full history, send \
-         your prompt again.",
+         To use it, send /pauseless:compact, and then your prompt again. To keep the full history, \
+         only send your prompt again.",
         Tokens(held.inserted_tokens),
         Tokens(held.covered_tokens)
     )

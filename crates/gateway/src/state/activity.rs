@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::Conversation;
+use super::{Conversation, SessionRecord};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Activity {
-    /// A hook has called, and the client's process is alive.
+    /// A hook has called, and the client's process is not known to have ended.
     pub open: bool,
     /// Between a prompt and the end of its turn. No hook reports an interrupted turn.
     pub working: bool,
@@ -18,12 +18,19 @@ pub struct Activity {
     pub pid: Option<u32>,
 }
 
+impl SessionRecord {
+    /// `None` if no hook has named a process that the gateway could see, as from a container.
+    pub fn is_client_alive(&self) -> Option<bool> {
+        self.client_started.and(self.pid()).map(host::process::is_alive)
+    }
+}
+
 impl Conversation {
     pub fn activity(&self) -> Activity {
         let state = self.lock();
         let session = self.session.lock();
         Activity {
-            open: session.record.open && session.record.pid().is_none_or(host::process::is_alive),
+            open: session.record.open && session.record.is_client_alive() != Some(false),
             working: session.working,
             in_flight: state.machine.requests_in_flight(),
             last_seen: state.seen,
