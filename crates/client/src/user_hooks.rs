@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use control::swap::{CompactionEvent, HookOutcome};
 use futures_util::future::join_all;
+use host::program::End;
 use regex::Regex;
 use serde_json::{Map, Value, json};
 use tokio::process::Command;
@@ -77,8 +78,18 @@ impl Event {
 }
 
 impl Output {
+    /// Waits also for what the hook leaves in the background with its output open, as Codex does.
     pub async fn of(command: &mut Command, input: &str, limit: Duration) -> anyhow::Result<Self> {
-        let output = host::program::output(command, input.as_bytes(), limit).await?;
+        Self::until(End::ClosedOutput, command, input, limit).await
+    }
+
+    pub async fn until(
+        end: End,
+        command: &mut Command,
+        input: &str,
+        limit: Duration,
+    ) -> anyhow::Result<Self> {
+        let output = host::program::output_until(end, command, input.as_bytes(), limit).await?;
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| {
             String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_OUTPUT_BYTES)]).trim().to_owned()
         });

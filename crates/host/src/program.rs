@@ -16,7 +16,25 @@ use tokio::time::timeout;
 /// Gives the program `input`, and takes all that it prints. Past `limit` the error is `TimedOut`.
 /// What the program leaves running in the background is neither waited for nor ended.
 pub async fn output(command: &mut Command, input: &[u8], limit: Duration) -> io::Result<Output> {
-    finish(command.stdout(Stdio::piped()).stderr(Stdio::piped()), input, limit).await
+    output_until(End::Exit, command, input, limit).await
+}
+
+/// When a program counts as finished.
+#[derive(Clone, Copy, PartialEq)]
+pub enum End {
+    Exit,
+    /// The program has exited, and all that it left in the background has closed its output.
+    ClosedOutput,
+}
+
+/// Like [`output`], up to this `end`.
+pub async fn output_until(
+    end: End,
+    command: &mut Command,
+    input: &[u8],
+    limit: Duration,
+) -> io::Result<Output> {
+    finish(command.stdout(Stdio::piped()).stderr(Stdio::piped()), input, limit, end).await
 }
 
 /// Like [`output`], with what the program prints dropped.
@@ -25,7 +43,9 @@ pub async fn status(
     input: &[u8],
     limit: Duration,
 ) -> io::Result<ExitStatus> {
-    Ok(finish(command.stdout(Stdio::null()).stderr(Stdio::null()), input, limit).await?.status)
+    Ok(finish(command.stdout(Stdio::null()).stderr(Stdio::null()), input, limit, End::Exit)
+        .await?
+        .status)
 }
 
 /// What one of the system's own programs prints, if it answers at once.
@@ -61,7 +81,12 @@ pub(crate) fn after<'a>(output: &'a str, label: &str) -> Option<&'a str> {
     output.lines().find_map(|line| Some(line.split_once(label)?.1.trim()))
 }
 
-async fn finish(command: &mut Command, input: &[u8], limit: Duration) -> io::Result<Output> {
+async fn finish(
+    command: &mut Command,
+    input: &[u8],
+    limit: Duration,
+    end: End,
+) -> io::Result<Output> {
     let mut child = command.stdin(Stdio::piped()).process_group(0).spawn()?;
     let mut group = Group(child.id().map(|pid| Pid::from_raw(pid.cast_signed())));
     let (stdin, mut stdout, mut stderr) =
@@ -76,9 +101,13 @@ async fn finish(command: &mut Command, input: &[u8], limit: Duration) -> io::Res
         };
         let pipes = async {
             tokio::join!(feed, read(&mut stdout, &mut printed), read(&mut stderr, &mut complained));
-            std::future::pending().await
         };
-        tokio::select! { status = child.wait() => status, never = pipes => never }
+        if end == End::ClosedOutput {
+            pipes.await;
+        } else {
+            tokio::select! { _ = child.wait() => {}, () = pipes => {} }
+        }
+        child.wait().await
     };
     let status = timeout(limit, exit).await.map_err(|_| {
         io::Error::new(io::ErrorKind::TimedOut, format!("it did not finish in {limit:?}"))
@@ -135,6 +164,13 @@ mod tests {
     use super::*;
 
     #[tokio::test]
+    async fn a_childs_late_output_is_taken_if_that_is_asked_for() {
+        let mut shell = command("sh", &["-c", "(sleep 1; echo late) &"]);
+        let output = output_until(End::ClosedOutput, &mut shell, b"", Duration::from_secs(60));
+        assert_eq!(output.await.unwrap().stdout, b"late\n");
+    }
+
+    #[tokio::test]
     async fn a_child_that_holds_every_pipe_is_not_waited_for() {
         // The input is larger than a pipe, and the child neither reads nor closes it.
         let mut shell = command("sh", &["-c", "exec 3<&0; sleep 600 <&3 & echo $!; echo oh >&2"]);
@@ -149,7 +185,8 @@ mod tests {
         let (mut ours, theirs) = tokio::net::UnixStream::pair().unwrap();
         let theirs = std::os::fd::OwnedFd::from(theirs.into_std().unwrap());
         let mut shell = command("sh", &["-c", "sleep 600 & wait"]);
-        let outcome = finish(shell.stdout(theirs), b"", Duration::from_millis(300)).await;
+        let outcome =
+            finish(shell.stdout(theirs), b"", Duration::from_millis(300), End::Exit).await;
         assert_eq!(outcome.unwrap_err().kind(), io::ErrorKind::TimedOut);
         drop(shell);
         // The socket closes with the last process that has it.

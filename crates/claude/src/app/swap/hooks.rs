@@ -7,6 +7,7 @@ use anyhow::{bail, ensure};
 use client::user_hooks::{Event, Output, PRE_COMPACT, SESSION_START, first_line};
 use config::files;
 use control::swap::{CompactionEvent, HookOutcome};
+use host::program::End;
 use tokio::process::Command;
 
 use super::{Session, http_hook};
@@ -44,7 +45,7 @@ async fn call(
             if event == SESSION_START {
                 command.env(env::ENV_FILE, env_file(session, index).unwrap_or("/dev/null".into()));
             }
-            Output::of(&mut command, input, limit).await
+            Output::until(End::Exit, &mut command, input, limit).await
         }
         "http" if event != SESSION_START => {
             http_hook::post(&session.setup, &hook.handler, input, limit).await
