@@ -139,7 +139,8 @@ fn a_thread_is_released_at_a_base_url_that_knows_no_compaction_trigger() {
 fn oss_reaches_its_server_with_the_requests_that_have_none_of_codexs_headers() {
     for provider in ["ollama", "lmstudio"] {
         let rig = Rig::new(Personality::lenient());
-        rig.home.set(&[("compaction.threshold", "40k")]);
+        // Only the hook tells the gateway of this window.
+        rig.configure("model_context_window = 70000", "");
         let model = "gpt-6.2-sol";
         let answer = json!({ "version": "0.20.0", "data": [{ "id": model }], "models": [{ "name": model }] });
         let lists = ["/v1/models", "/api/tags", "/api/version"].into_iter();
