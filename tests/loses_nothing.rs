@@ -365,6 +365,8 @@ async fn outgrown(world: &mut World) -> Agent {
 async fn an_outgrown_session_with_no_checkpoint_is_summarised_in_pieces() {
     let mut world = world(Config { window: Some(45_000), ..Config::default() });
     let mut agent = outgrown(&mut world).await;
+    // Two of these windows pay for the pieces and for one that fails.
+    world.sim.configure(|config| config.window = Some(90_000));
     // The upstream's error is all that it knows of the window.
     config::unset(&world.home.paths, "models.claude-opus-5-6").unwrap();
     world.sim.inject(Aim::Summary, Fault::Refusal);

@@ -65,6 +65,9 @@ enum Command {
         /// What the summary should give most room to
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         focus: Option<String>,
+        /// Also summarise the part of a very long history that was left out; its notice has the price
+        #[arg(long, conflicts_with = "focus")]
+        all: bool,
     },
     /// Go back to a session's full history, or as far back as fits
     Restore(Target),
@@ -138,7 +141,10 @@ impl Cli {
             Command::Stop => stop::run(paths)?,
             Command::Status(args) => status::run(args, paths)?,
             Command::Config(command) => config::run(command, paths)?,
-            Command::Compact { target, focus } => {
+            Command::Compact { target, all: true, .. } => {
+                session::order(&target, SessionCommand::CompactAll, paths)?
+            }
+            Command::Compact { target, focus, .. } => {
                 session::order(&target, SessionCommand::Compact { focus }, paths)?
             }
             Command::Restore(target) => session::order(&target, SessionCommand::Restore, paths)?,

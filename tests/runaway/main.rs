@@ -4,6 +4,7 @@ mod branches;
 mod lifecycle;
 #[cfg(target_os = "linux")]
 mod memory;
+mod omission;
 mod retries;
 mod waits;
 

@@ -114,6 +114,8 @@ pub enum SessionCommand {
     Compact {
         focus: Option<String>,
     },
+    /// Summarise the whole history, with the part that was left unsummarised.
+    CompactAll,
     Restore,
     /// Turn down the idle summary that is held or still to come.
     Decline,

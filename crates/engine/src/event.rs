@@ -172,6 +172,11 @@ pub enum Notice {
         status: u16,
         tokens: u64,
     },
+    /// This many tokens of the history are left unsummarised. Summarising all costs about `dollars`.
+    Omitted {
+        tokens: u64,
+        dollars: Option<f64>,
+    },
     /// The client's own history has this share of the largest body that the gateway takes.
     NearBodyLimit {
         percent: u8,
@@ -230,6 +235,17 @@ impl fmt::Display for Notice {
                     Tokens(tokens)
                 )?;
                 "`models.ID.window` sets the model's window for all sessions"
+            }
+            Self::Omitted { tokens, dollars } => {
+                write!(
+                    f,
+                    "about {} of this session's older history are not summarised; the dialogue is \
+                     carried, and `recall` finds the rest; `pauseless compact --all` summarises all \
+                     of it",
+                    Tokens(tokens)
+                )?;
+                return dollars
+                    .map_or(Ok(()), |it| write!(f, ", for about {} at API rates", Dollars(it)));
             }
             Self::NearBodyLimit { percent, compacts } => {
                 write!(f, "the agent's own history is at {percent}% of what the gateway takes; ")?;

@@ -70,6 +70,7 @@ fn needs_attention(notice: Notice) -> bool {
             | Notice::Restarted { summary_wanted: true }
             | Notice::KeepWarmIgnored
             | Notice::Collided
+            | Notice::Omitted { .. }
             | Notice::InferredTooLong { .. }
     )
 }

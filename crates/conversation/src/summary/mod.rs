@@ -47,6 +47,14 @@ pub fn read(said: &str, block: Option<String>) -> Result<Summary, Unusable> {
     Ok(Summary { text: text.to_owned(), block })
 }
 
+/// What stands in place of a summary for messages that no model has summarised. `before` is the
+/// summary of the messages before them.
+pub fn omission(before: Option<Summary>) -> Summary {
+    let before = before.map(|summary| summary.text.replace(OMITTED, "").trim().to_owned());
+    let texts = before.iter().map(String::as_str).filter(|text| !text.is_empty()).chain([OMITTED]);
+    Summary { text: texts.collect::<Vec<_>>().join("\n\n"), block: None }
+}
+
 /// What stands between the summary's tags. One in the middle of a line is only being quoted.
 fn between_tags(said: &str) -> Result<Option<&str>, Unusable> {
     let inside = said.match_indices("<summary>").find_map(|(start, tag)| {
@@ -68,6 +76,9 @@ pub const FILLER_REPLY: &str = "[The work pauses here for a summary.]";
 /// With the standard instructions, this leaves room for the user's others.
 pub const MAX_FOCUS_CHARS: usize = 8_000;
 
+const OMITTED: &str = "A long part of this conversation was left out here without being summarised. \
+    Only its dialogue is restated. Do not assume what was done or found in it: look that up with \
+    `recall`, or check the files. Keep this note in any later summary.";
 const STANDARD_INSTRUCTIONS: &str = include_str!("instructions.md");
 /// The most that the Messages API takes for a signed summary.
 const MAX_INSTRUCTION_CHARS: usize = 16_384;

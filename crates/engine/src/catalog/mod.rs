@@ -49,6 +49,9 @@ pub struct Checkpoint {
     /// The summary and the carried state together.
     #[serde(rename = "lead_tokens")]
     pub inserted_tokens: u64,
+    /// How much of what it replaces no model has summarised.
+    #[serde(default)]
+    pub omitted_tokens: u64,
     pub dollars: Option<f64>,
 }
 
@@ -293,7 +296,13 @@ impl Catalog {
             let state = if declined { CheckpointState::Declined } else { found.checkpoint.state };
             (found, state)
         };
-        self.matches(history).take_while(|found| found.cut > covered).map(with_state).collect()
+        let omitted = |found: &Match| found.checkpoint.omitted_tokens;
+        let base = in_force.and_then(|located| located.base.as_ref());
+        let covers_more = |found: &Match| {
+            found.cut > covered || base.is_some_and(|base| omitted(found) < omitted(base))
+        };
+        let deep_enough = self.matches(history).take_while(|found| found.cut >= covered);
+        deep_enough.filter(covers_more).map(with_state).collect()
     }
 }
 

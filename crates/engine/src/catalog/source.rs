@@ -36,6 +36,12 @@ impl Source {
         Digest::of(&[b"checkpoint", &self.anchor.0, media.as_flattened()])
     }
 
+    /// The same for a checkpoint that leaves this many tokens unsummarised. One that leaves none out
+    /// may later cover the same messages, and must not take its place under the views that use it.
+    pub fn key_with_omission(&self, omitted_tokens: u64) -> Digest {
+        if omitted_tokens == 0 { self.key() } else { self.key().then(Digest::of(&[b"omission"])) }
+    }
+
     /// Whether the first `cut` messages have the same images and documents. Near a model's limit
     /// the client drops old ones, and after a rewind or a change of model they are back.
     pub(crate) fn has_media_of(&self, history: &impl HistoryIndex, cut: usize) -> bool {

@@ -48,6 +48,7 @@ fn summarise(catalog: &mut Catalog, prompts: &[&str]) -> Digest {
         created: Timestamp::UNIX_EPOCH,
         covered_tokens: 0,
         inserted_tokens: 0,
+        omitted_tokens: 0,
         dollars: None,
     };
     catalog.add_checkpoint(checkpoint.into());

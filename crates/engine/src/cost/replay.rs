@@ -280,6 +280,9 @@ impl Replay {
             let (machine, mut cx) = gateway.at(now);
             next = match next {
                 Next::Load(_) | Next::Build(_) => machine.handle_view(id, Some(inserted), &mut cx),
+                Next::Omit { checkpoint, .. } => {
+                    machine.handle_omission(id, Some(checkpoint), &mut cx)
+                }
                 Next::Wait => machine.poll_request(id, &mut cx),
                 Next::Send { view, .. } => {
                     if view.layout().start_index == self.history.message_count() {

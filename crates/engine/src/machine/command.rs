@@ -22,6 +22,7 @@ impl<R: Request + Clone> Machine<R> {
         self.state.clock.advance(cx.now);
         let result = match command {
             Command::Compact { focus } => self.compact(focus, cx),
+            Command::CompactAll => self.compact_all(cx),
             Command::Restore => self.request_restore(cx),
             Command::Decline => Ok(self.decline(cx)),
             Command::Withdraw => Ok(self.drop_waiting_summary(cx)),
@@ -61,6 +62,7 @@ impl<R: Request + Clone> Machine<R> {
         let in_force = branch.and_then(|branch| branch.view.checkpoint);
         let waiting = self.waiting_summary(cx);
         let is_writing = self.writing_job().is_some()
+            || self.jobs.iter().any(|job| job.is_whole_piece)
             || self.exchanges.iter().any(|exchange| exchange.awaited_job().is_some());
         let summary = match waiting.as_ref().map(|checkpoint| checkpoint.state) {
             _ if is_writing => SummaryState::Writing,
@@ -168,6 +170,10 @@ impl<R: Request + Clone> Machine<R> {
     /// Drops the first branch's summary that is being written or waits to be used.
     fn drop_waiting_summary(&mut self, cx: &mut Context) -> CommandResult {
         self.state.summary_wanted = false;
+        self.state.whole_summary_wanted = false;
+        if let Some(piece) = self.jobs.iter().find(|job| job.is_whole_piece) {
+            self.cancel_job(piece.id);
+        }
         let Some(branch) = self.state.branches.first_mut() else {
             return CommandResult::NothingToDrop;
         };

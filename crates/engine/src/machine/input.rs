@@ -391,6 +391,8 @@ pub enum Command {
     Compact {
         focus: Option<String>,
     },
+    /// Summarise the whole history, with the part that was left unsummarised.
+    CompactAll,
     Restore,
     /// Turn down the idle summary that is held or still to come.
     Decline,

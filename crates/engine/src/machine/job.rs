@@ -23,6 +23,8 @@ pub(super) struct Job<R> {
     pub awaits_reply: Option<RequestId>,
     /// The request that it is a piece of the rescue of.
     pub rescues: Option<RequestId>,
+    /// It is a piece of the summary of a whole history that the user has asked for.
+    pub is_whole_piece: bool,
     pub is_cached: bool,
     /// A request of the client's has been at the upstream beside its last request.
     pub is_overlapped: bool,
@@ -174,9 +176,10 @@ impl<R: Request + Clone> Job<R> {
     /// `turn` is the key of the turn after the cut.
     pub fn checkpoint(&self, turn: Digest, draft: &Draft, cx: &mut Context) -> Checkpoint {
         let SummaryPlan { request, count, tokens, trigger, .. } = &self.plan;
+        let omitted_tokens = self.base().map_or(0, |base| base.checkpoint.omitted_tokens);
         let source = Source::new(request.history(), *count, turn);
         Checkpoint {
-            key: source.key(),
+            key: source.key_with_omission(omitted_tokens),
             source,
             serial: cx.catalog.next_serial(),
             made_under: self.made_under(),
@@ -190,6 +193,7 @@ impl<R: Request + Clone> Job<R> {
             created: cx.now,
             covered_tokens: *tokens,
             inserted_tokens: draft.inserted_bytes / BYTES_PER_TOKEN,
+            omitted_tokens,
             dollars: request.facts().model.prices.map(|prices| draft.usage.dollars(&prices)),
         }
     }

@@ -9,9 +9,11 @@ mod clock;
 mod command;
 mod cut;
 mod fallback;
+mod gauge;
 mod idle;
 mod input;
 mod job;
+mod omission;
 mod output;
 mod overlap;
 mod probe;
@@ -87,6 +89,7 @@ pub struct Machine<R> {
     /// The key of the account that has refused a probe since a step was last taken. The client's
     /// retries buy no other probe there.
     failed_probe: Option<u64>,
+    prompt_budget: omission::PromptBudget,
     stall: stall::Stall,
     /// The last step's size was estimated from its bytes.
     is_uncounted: bool,
@@ -111,6 +114,8 @@ pub struct Persisted {
     restore: Option<u64>,
     /// The user has asked for a summary that has not started yet.
     summary_wanted: bool,
+    /// The user has asked for a summary that leaves nothing out, and none is in force yet.
+    whole_summary_wanted: bool,
     client: client_limit::ClientConduct,
     backoff: backoff::Backoff,
     budget: backoff::TokenBudget,
@@ -159,6 +164,7 @@ impl<R: Request + Clone> Machine<R> {
             rescues: None,
             rescue_outages: 0,
             failed_probe: None,
+            prompt_budget: omission::PromptBudget::default(),
             stall: stall::Stall::default(),
             is_uncounted: false,
             allowance: Allowance::default(),

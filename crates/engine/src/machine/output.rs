@@ -37,6 +37,9 @@ pub enum Next {
     Probe { cut: usize },
     /// Store the text of the checkpoint `from` once more under `copy`, and call `handle_copy`.
     Copy { from: Digest, copy: Arc<Checkpoint> },
+    /// Store this checkpoint with the text of `base`, if there is one, and a note that messages are
+    /// left out. Then call `handle_omission`.
+    Omit { base: Option<Digest>, checkpoint: Arc<Checkpoint> },
     /// Wait for [`Effect::Wake`], and call `poll_request`.
     Wait,
     /// Answer the client's compaction with this summary and the messages after it, and call
@@ -197,6 +200,10 @@ pub enum Refused {
     NothingSent,
     #[error("there is nothing to restore: this session's full history is being sent")]
     NothingToRestore,
+    #[error(
+        "no part of this session was left unsummarised; `pauseless compact` summarises what is new"
+    )]
+    NothingOmitted,
     #[error(
         "no earlier view of this session leaves room in the window; `pauseless recall` finds what \
          was summarised"

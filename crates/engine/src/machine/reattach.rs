@@ -95,13 +95,14 @@ impl<R: Request + Clone> Machine<R> {
             let old = cx.catalog.checkpoint(coverage.checkpoint)?;
             let turn = coverage.reattached_turn(history)?;
             let source = Source::new(history, turn.start, turn.key);
+            let key = source.key_with_omission(old.omitted_tokens);
             let is_needed = old.state != CheckpointState::Declined
                 && old.source.has_media_of(history, turn.start)
-                && cx.catalog.checkpoint(source.key()).is_none();
+                && cx.catalog.checkpoint(key).is_none();
             is_needed.then(|| {
                 debug!(request = exchange.id.0, from = ?old.key, "the attachments have changed");
                 // The serial stays, and says that both hold one summary.
-                let (key, made_under, dollars) = (source.key(), None, None);
+                let (made_under, dollars) = (None, None);
                 let copy =
                     Checkpoint { key, source, made_under, dollars, ..Checkpoint::clone(&old) };
                 Next::Copy { from: old.key, copy: Arc::new(copy) }

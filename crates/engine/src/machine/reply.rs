@@ -216,6 +216,7 @@ impl<R: Request + Clone> Machine<R> {
         self.answered = Some(Answered { id: exchange.id, request, view, ending: None });
         self.schedule_summary(cx);
         self.report_stall(&reply, cx);
+        self.continue_whole_summary(cx);
     }
 
     /// Returns true if the client has replaced its history with a summary of its own.

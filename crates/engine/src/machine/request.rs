@@ -49,6 +49,8 @@ pub(super) enum Stage {
     Rescuing(JobId, Rescue),
     /// It is planned anew after this summary, beside which it failed or has too little room.
     Yielding(JobId),
+    /// It did not fit, and an omission is being stored for it.
+    Omitting(Rescue),
     Answering,
     /// The upstream has taken it, and its usage is not known yet.
     Accepted,
@@ -302,7 +304,10 @@ impl<R: Request + Clone> Machine<R> {
             };
             let Match { checkpoint, cut } = found;
             debug!(key = ?checkpoint.key, cut, ?state, is_own, applies, "a newer summary matches");
-            applies && !self.was_restored_from(found)
+            // A summary that was made before the whole history was summarised must not undo that.
+            let omitted = |it: &Match| it.checkpoint.omitted_tokens;
+            let omits_more = in_force.base().is_some_and(|base| omitted(found) > omitted(base));
+            applies && !omits_more && !self.was_restored_from(found)
         })?;
         let forms = cx.forms(exchange.request.facts());
         Some(ViewChoice::swap(history, base, in_force, forms))

@@ -6,11 +6,12 @@
 use std::time::Duration;
 
 use config::compaction::Trigger;
-use conversation::{BYTES_PER_TOKEN, Cause, Class, Digest, Excess, Turn};
+use conversation::{Cause, Class, Digest, Excess};
 use jiff::Timestamp;
 use tracing::debug;
 
 use super::cut::Cut;
+use super::gauge::{FULL, Gauge, ROOMY, Start};
 use super::probe::is_unexplained;
 use super::request::{Exchange, Stage};
 use super::{
@@ -22,10 +23,10 @@ use crate::event::EventKind;
 use crate::history::HistoryIndex;
 use crate::learned::Limit;
 use crate::policy::elapsed;
-use crate::view::{ResolvedView, ViewChoice};
+use crate::view::ViewChoice;
 
 pub(super) struct Rescue {
-    gauge: Gauge,
+    pub gauge: Gauge,
     failures: u32,
     /// How the request's last piece failed.
     failure: Option<SummaryFailure>,
@@ -164,6 +165,15 @@ impl<R: Request + Clone> Machine<R> {
                 self.end_wait(exchange, Trigger::Size);
                 return self.give_up(exchange, Next::PassSummaryError(rejection), cx);
             }
+            if failure.is_none()
+                && serving.is_none()
+                && rescue.failures == 0
+                && let Some(omission) =
+                    self.omit_for_cost(exchange, &rescue.gauge, deepest.as_ref(), cx)
+            {
+                exchange.stage = Stage::Omitting(rescue);
+                return omission;
+            }
             let job = match failure {
                 Some(failure) if is_lasting || !rescue.retries_after(&failure) => {
                     self.report_failure(Trigger::Size, &failure);
@@ -174,6 +184,13 @@ impl<R: Request + Clone> Machine<R> {
             };
             if let Some(job) = job {
                 return self.wait(exchange, Stage::Rescuing(job, rescue));
+            }
+            if fullness >= FULL
+                && let Some(omission) =
+                    self.omit_to_go_on(exchange, &rescue.gauge, deepest.as_ref(), cx)
+            {
+                exchange.stage = Stage::Omitting(rescue);
+                return omission;
             }
         }
         self.end_wait(exchange, Trigger::Size);
@@ -194,6 +211,23 @@ impl<R: Request + Clone> Machine<R> {
             && matches!(failure, Some(SummaryFailure::Rejected(rejection, _)) if is_unexplained(rejection))
     }
 
+    /// False if our own requests are stopped, or if request after request has paid for pieces
+    /// that started at `base`.
+    pub(super) fn may_write_piece(
+        &self,
+        exchange: &Exchange<R>,
+        base: Option<&Match>,
+        cx: &Context,
+    ) -> bool {
+        let from = base.or(exchange.attempt.sent.base()).map(|base| base.checkpoint.key);
+        let keeps_returning = self.rescues.as_ref().is_some_and(|rescues| {
+            rescues.from == from
+                && rescues.count >= MAX_RESCUES
+                && elapsed(rescues.last, self.now()) < RESCUE_MEMORY
+        });
+        self.rules(cx).summaries && !(keeps_returning && exchange.is_step())
+    }
+
     /// Starts a summary of as many more turns as fit, if all the pieces to come can be afforded.
     fn start_piece(
         &mut self,
@@ -203,18 +237,13 @@ impl<R: Request + Clone> Machine<R> {
         cx: &mut Context,
     ) -> Option<JobId> {
         let (history, rejected) = (exchange.request.history(), &exchange.attempt.sent);
-        let from = base.or(rejected.base()).map(|base| base.checkpoint.key);
-        let keeps_returning = self.rescues.as_ref().is_some_and(|rescues| {
-            rescues.from == from
-                && rescues.count >= MAX_RESCUES
-                && elapsed(rescues.last, self.now()) < RESCUE_MEMORY
-        });
-        if !self.rules(cx).summaries || (keeps_returning && exchange.is_step()) {
-            debug!(request = exchange.id.0, keeps_returning, "no piece may be written");
+        if !self.may_write_piece(exchange, base, cx) {
+            debug!(request = exchange.id.0, "no piece may be written");
             return None;
         }
         let start = base.map_or(Start::of_view(rejected), Start::of_match);
-        let (turn, total_tokens) = gauge.next_piece(history, start)?;
+        let left = self.prompt_budget.left(&exchange.request, gauge);
+        let (turn, total_tokens) = gauge.next_piece(history, start, left)?;
         if !self.can_afford(&exchange.request, total_tokens, cx) {
             return None;
         }
@@ -224,6 +253,12 @@ impl<R: Request + Clone> Machine<R> {
             tokens: gauge.tokens(history, start, turn.start),
             is_cached: false,
         };
+        // A turn that is larger than the window is sent shortened.
+        let tokens = cut.tokens.min(gauge.window as u64);
+        if tokens > left {
+            return None;
+        }
+        self.prompt_budget.spend(&exchange.request, tokens);
         let view = match base {
             Some(base) => SummaryView::Text(Some(base.clone())),
             None => SummaryView::Sent(rejected.clone()),
@@ -251,13 +286,19 @@ impl<R: Request + Clone> Machine<R> {
             }
         }
         if is_paid && is_first {
-            let now = self.now();
-            let earlier = self.rescues.take().filter(|rescues| {
-                rescues.from == from && elapsed(rescues.last, now) < RESCUE_MEMORY
-            });
-            let count = earlier.map_or(1, |rescues| rescues.count + 1);
-            self.rescues = Some(RescueCount { from, last: now, count });
+            self.count_rescue(from);
         }
+    }
+
+    /// One more request is rescued from the checkpoint `from` on.
+    pub(super) fn count_rescue(&mut self, from: Option<Digest>) {
+        let now = self.now();
+        let earlier = self
+            .rescues
+            .take()
+            .filter(|rescues| rescues.from == from && elapsed(rescues.last, now) < RESCUE_MEMORY);
+        let count = earlier.map_or(1, |rescues| rescues.count + 1);
+        self.rescues = Some(RescueCount { from, last: now, count });
     }
 
     pub(super) fn wait(&mut self, exchange: &mut Exchange<R>, stage: Stage) -> Next {
@@ -299,106 +340,6 @@ impl Rescue {
     }
 }
 
-/// How a view starts: the messages that it replaces, and the bytes that it inserts for them.
-#[derive(Clone, Copy)]
-struct Start {
-    cut: usize,
-    inserted: u64,
-}
-
-impl Start {
-    fn of_view(view: &ResolvedView) -> Self {
-        Self { cut: view.layout().cut, inserted: view.inserted.weight() }
-    }
-
-    fn of_match(found: &Match) -> Self {
-        Self { cut: found.cut, inserted: found.checkpoint.inserted_tokens * BYTES_PER_TOKEN }
-    }
-}
-
-/// Measures views against the limit that a rejection has shown.
-#[derive(Clone, Copy)]
-struct Gauge {
-    tokens_per_weight: f64,
-    window: f64,
-    max_bytes: f64,
-}
-
-impl Gauge {
-    fn new(
-        history: &impl HistoryIndex,
-        rejected: &ResolvedView,
-        cause: Cause,
-        window: u64,
-        estimated_tokens: u64,
-    ) -> Self {
-        let weight = rejected.full_weight(history).max(1) as f64;
-        let usual = 1.0 / BYTES_PER_TOKEN as f64;
-        // Where the error names no size, the window is at most the size of what it refused.
-        let window = match cause {
-            Cause::TooLong(None) => window.min(estimated_tokens.max(1)),
-            _ => window,
-        };
-        let (tokens_per_weight, max_bytes) = match cause {
-            // An error that names only the window has one token more.
-            Cause::TooLong(Some(excess)) if excess.tokens > excess.window + 1 => {
-                (excess.tokens as f64 / weight, f64::INFINITY)
-            }
-            Cause::TooLong(_) => (estimated_tokens.max(window) as f64 / weight, f64::INFINITY),
-            _ => (usual, rejected.bytes(history, history.message_count()) as f64),
-        };
-        Self { tokens_per_weight, window: window as f64, max_bytes }
-    }
-
-    /// Takes the limit to be less than a piece, which was most of it.
-    fn shrink(&mut self) {
-        self.window *= ROOMY;
-        self.max_bytes *= ROOMY;
-    }
-
-    fn tokens(&self, history: &impl HistoryIndex, start: Start, count: usize) -> u64 {
-        let weight = history.head_weight() + start.inserted + history.weight(start.cut..count);
-        (weight as f64 * self.tokens_per_weight) as u64
-    }
-
-    /// The view of the first `count` messages, as a fraction of the limit.
-    fn fullness(&self, history: &impl HistoryIndex, start: Start, count: usize) -> f64 {
-        let bytes = start.inserted + history.bytes(start.cut..count);
-        (self.tokens(history, start, count) as f64 / self.window).max(bytes as f64 / self.max_bytes)
-    }
-
-    /// The turn before which the next piece ends, and the estimated prompt tokens of all pieces that
-    /// it takes to make the request fit. `None` if no piece would remove enough.
-    fn next_piece(&self, history: &impl HistoryIndex, start: Start) -> Option<(Turn, u64)> {
-        let fullness = |count| self.fullness(history, start, count);
-        let mut turns = history
-            .content_turns()
-            .filter(|turn| turn.start > start.cut && !history.is_mid_reply(turn.start));
-        let first = turns.next()?;
-        // A piece has at least one turn. Where that is most of the window, it also takes most of
-        // the room that is left, or there would be a piece for each turn.
-        let least = fullness(first.start);
-        let size = ROOMY.max(least + (FULL - least) * 0.75);
-        let last = turns.take_while(|turn| fullness(turn.start) <= size).last().unwrap_or(first);
-
-        // Each piece repeats what no summary removes.
-        let floor = fullness(start.cut);
-        let room = size.min(FULL) - floor;
-        if room < MIN_PIECE {
-            return None;
-        }
-        let pieces = ((fullness(history.message_count()) - FULL) / room).ceil().max(1.0);
-        let later = (pieces - 1.0) * size.min(FULL) * self.window;
-        Some((last, self.tokens(history, start, last.start).saturating_add(later as u64)))
-    }
-}
-
-/// Fractions of the limit. `ROOMY` leaves room for a summary's output and for the next steps, and
-/// `FULL` only for the error of the estimate.
-const ROOMY: f64 = 0.75;
-const FULL: f64 = 0.97;
-/// A piece that would remove less of the limit than this is not worth its price.
-const MIN_PIECE: f64 = 0.04;
 /// How often the client is told to retry because a summary has met an outage.
 const MAX_OUTAGES: u32 = 2;
 /// A 413 for less than this is for one message or for a rate of tokens, and is no limit to keep to.

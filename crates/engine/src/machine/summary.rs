@@ -139,6 +139,9 @@ impl<R: Request + Clone> Machine<R> {
         if let Some(owner) = job.rescues {
             return self.on_piece_ended(owner, job.base().map(|base| base.checkpoint.key), None);
         }
+        if job.is_whole_piece {
+            return self.continue_whole_summary(cx);
+        }
         let took = elapsed(job.started, self.now());
         self.state.branches.iter_mut().for_each(|branch| branch.size.handle_summary_time(took));
         self.state.trigger = Some(trigger);
@@ -207,6 +210,7 @@ impl<R: Request + Clone> Machine<R> {
             key: cut.key,
             awaits_reply: if cut.key.is_none() { awaits_reply } else { None },
             rescues,
+            is_whole_piece: false,
             is_cached: cut.is_cached,
             is_overlapped: false,
             started: self.now(),
@@ -344,7 +348,7 @@ impl<R: Request + Clone> Machine<R> {
         let (account, signed) = (job.plan.request.facts().account, job.plan.signed);
         let missed_cache = job.is_cached && job.made_under().is_some() && !read_cache(&draft);
         // A request cannot go on without its piece, however little that saves.
-        let saves_little = job.rescues.is_none() && job.saves_little(&draft);
+        let saves_little = job.rescues.is_none() && !job.is_whole_piece && job.saves_little(&draft);
         let covered = job.plan.tokens;
         if draft.signed {
             cx.quirks.limits.learn_support(
@@ -433,9 +437,13 @@ impl<R: Request + Clone> Machine<R> {
     fn fail_job(&mut self, id: JobId, failure: SummaryFailure) {
         let Some(job) = self.remove_job(id, SummaryPhase::None) else { return };
         if let Some(owner) = job.rescues {
+            if matches!(failure, SummaryFailure::Rejected(..) | SummaryFailure::Blocked) {
+                self.prompt_budget.refund(job.plan.tokens);
+            }
             let from = job.base().map(|base| base.checkpoint.key);
             return self.on_piece_ended(owner, from, Some(failure));
         }
+        self.state.whole_summary_wanted &= !job.is_whole_piece;
         self.state.backoff.on_failure(self.now());
         self.report_failure(job.plan.trigger, &failure);
     }

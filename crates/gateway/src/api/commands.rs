@@ -39,6 +39,7 @@ pub(super) async fn run(
     let target = Target { core, conversation };
     let answer = match command {
         SessionCommand::Compact { focus } => target.compact(focus),
+        SessionCommand::CompactAll => target.compact_all(),
         SessionCommand::Restore => target.restore(),
         SessionCommand::Decline => target.decline(),
         SessionCommand::Summary => target.read_summary().await,
@@ -90,6 +91,16 @@ impl Target<'_> {
                   to work from."
                     .into()
             }
+        })
+    }
+
+    fn compact_all(&self) -> Result<String, Refusal> {
+        Ok(match self.ask_machine(Command::CompactAll)? {
+            CommandResult::Started(tokens) => format!(
+                "Summarising all {} in the background, piece by piece. `pauseless off` stops it.",
+                Tokens(tokens)
+            ),
+            _ => "A summary of the whole history starts with this session's next request.".into(),
         })
     }
 

@@ -33,6 +33,22 @@ pub async fn copy(
     .await
 }
 
+/// Stores a checkpoint that says that messages are left out, after the summary `base` if there is one.
+pub async fn omit(
+    core: &Core,
+    conversation: &Conversation,
+    base: Option<Digest>,
+    checkpoint: Arc<Checkpoint>,
+) -> Option<Arc<Checkpoint>> {
+    let (storage, session) = (core.storage.clone(), conversation.id.session.clone());
+    blocking(move || {
+        let before = base.map(|key| storage.summary(key)).transpose().ok()?.flatten();
+        let text = conversation::summary::omission(before);
+        storage.add_checkpoint(&session, checkpoint.clone(), &text).ok().map(|()| checkpoint)
+    })
+    .await
+}
+
 /// A view that the plan wants stored is stored before this returns, and so before it is sent.
 pub async fn build(
     core: &Core,

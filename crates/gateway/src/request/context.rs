@@ -105,6 +105,11 @@ impl RequestContext {
         self.drive(|machine, cx| machine.handle_copy(self.id, from, copy, cx))
     }
 
+    pub async fn omit(&mut self, base: Option<Digest>, checkpoint: Arc<Checkpoint>) -> Next {
+        let stored = views::omit(&self.core, &self.conversation, base, checkpoint).await;
+        self.drive(|machine, cx| machine.handle_omission(self.id, stored, cx))
+    }
+
     /// Returns false if a summary has the server to itself, or is next to.
     pub fn try_enter_server(&mut self) -> bool {
         let lock = self.core.server_locks.of(self.request.served_model());

@@ -66,6 +66,7 @@ async fn serve(
                 Next::Load(key) => context.load_view(key).await,
                 Next::Build(plan) => context.build_view(plan).await,
                 Next::Copy { from, copy } => context.copy_checkpoint(from, copy).await,
+                Next::Omit { base, checkpoint } => context.omit(base, checkpoint).await,
                 Next::Wait => context.wait_for_summary().await,
                 // Send.
                 Next::Send { .. } if !context.try_enter_server() => context.wait_for_server().await,

@@ -122,6 +122,14 @@ impl Session {
                     self.views.insert(plan.located.view.key, inserted.clone());
                     inserted
                 }
+                Next::Omit { checkpoint, .. } => {
+                    next = self.machine.handle_omission(
+                        id,
+                        Some(checkpoint.clone()),
+                        &mut self.env.cx(),
+                    );
+                    continue;
+                }
                 _ => return next,
             };
             next = self.machine.handle_view(id, Some(inserted), &mut self.env.cx());

@@ -237,6 +237,12 @@ impl World {
                 self.has_passed_probe |= result.is_ok();
                 machine.handle_probe(id, result, cx)
             }
+            Next::Omit { checkpoint, .. } => {
+                let turn =
+                    own.history.content_turns().find(|it| it.key == checkpoint.source.anchor);
+                self.sources.insert(checkpoint.key, own.history.digest(turn.unwrap().start));
+                machine.handle_omission(id, Some(checkpoint), cx)
+            }
             Next::Answer(found) => {
                 assert_eq!(self.sources[&found.checkpoint.key], own.history.digest(found.cut));
                 let Some(next) = machine.handle_answer(id, self.rng.u8(..4) > 0, cx) else {
@@ -395,7 +401,8 @@ impl World {
     }
 
     fn command(&mut self, index: usize) {
-        let command = [COMPACT, Command::Restore, Command::Decline, Command::Withdraw];
+        let command =
+            [COMPACT, Command::CompactAll, Command::Restore, Command::Decline, Command::Withdraw];
         let command = self.rng.choice(command).unwrap();
         _ = self.conversations[index].machine.handle_command(command, &mut self.env.cx());
     }

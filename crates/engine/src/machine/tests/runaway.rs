@@ -60,15 +60,66 @@ fn an_opening_that_no_summary_removes_does_not_cost_a_piece_for_each_turn() {
 fn no_piece_is_written_once_the_rest_could_not_be_afforded() {
     let mut session = Session::outgrown([175_000].into_iter().chain([5_000; 400]));
     session.inserted = 177_000;
-    assert!(matches!(session.rescue(), (1, Next::PassError)));
+    assert!(matches!(session.rescue(), (1 | 2, Next::PassError)));
     assert!(matches!(session.rescue(), (0, Next::PassError)));
 }
 
 #[test]
-fn a_history_of_any_length_can_be_rescued() {
+fn one_request_buys_two_windows_of_summaries_and_the_user_can_ask_for_the_rest() {
     let mut session = Session::outgrown([20_000; 500]);
     session.inserted = 20_000;
-    assert!(matches!(session.rescue(), (80..=84, Next::Send { .. })));
+    assert!(matches!(session.rescue(), (2 | 3, Next::Send { .. })));
+    let omitted = |event: &EventKind| match event {
+        EventKind::Note { notice: Some(Notice::Omitted { tokens, dollars }), .. } => {
+            Some((*tokens, *dollars))
+        }
+        _ => None,
+    };
+    let [(tokens, Some(dollars))] =
+        session.events.iter().filter_map(omitted).collect::<Vec<_>>()[..]
+    else {
+        panic!("{:?}", session.events)
+    };
+    assert!(
+        (9_500_000..9_800_000).contains(&tokens) && (40.0..70.0).contains(&dollars),
+        "{dollars}"
+    );
+
+    let step = |session: &mut Session| {
+        session.history.push(REPLY, 100);
+        let (id, Next::Send { view, .. }) = session.begin() else { panic!("the step waits") };
+        let tokens = view.full_weight(&session.history) / conversation::BYTES_PER_TOKEN;
+        session.answer(id, tokens, TURN_OVER);
+        view.base().unwrap().checkpoint.omitted_tokens
+    };
+    session.env.rules.threshold = Threshold::Fixed(Tokens(190_000));
+    session.facts.limits.reserve_tokens = 0;
+    assert_eq!(step(&mut session), tokens);
+    assert!(matches!(
+        session.command(Command::CompactAll),
+        Ok(CommandResult::Started(9_900_000..))
+    ));
+    let mut pieces = 0;
+    while !session.jobs.is_empty() {
+        session.write();
+        pieces += 1;
+    }
+    assert_eq!((step(&mut session), (80..=85).contains(&pieces)), (0, true), "{pieces}");
+    assert_eq!(session.command(Command::CompactAll), Err(Refused::NothingOmitted));
+}
+
+#[test]
+fn a_summary_that_is_lost_before_it_has_paid_for_itself_counts_as_unused() {
+    let mut session = Session::with_threshold(100_000);
+    let mut written = Vec::new();
+    for minute in 0..60 {
+        (session.history, session.context) = (SyntheticHistory::new(0), minute);
+        if session.wait(59).summarises_at(150_000) {
+            session.swap_to(20_000);
+            written.push(minute);
+        }
+    }
+    assert!(written.len() <= 6, "{written:?}");
 }
 
 #[test]
@@ -235,7 +286,7 @@ fn a_tool_call_in_place_of_a_summary_is_refused_once() {
 fn pieces_that_keep_failing_are_not_paid_for_with_each_request() {
     let mut session = Session::outgrown([10_000; 25]);
     let pieces: Vec<_> = (0..20).map(|_| session.wait(60).rescue_with(FAILED).0).collect();
-    assert_eq!((pieces[0], pieces.iter().sum::<u32>()), (3, 4));
+    assert_eq!((pieces[0], pieces.iter().sum::<u32>()), (3, 3));
 }
 
 #[test]
