@@ -7,6 +7,7 @@ mod doctor;
 #[cfg(target_os = "linux")]
 mod hosts;
 mod launch;
+mod leaving;
 mod leftovers;
 mod overflow_key;
 mod packaging;

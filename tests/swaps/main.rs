@@ -1,5 +1,6 @@
 //! A swap does what the client's own compaction does beside the summary.
 
+mod commands;
 mod differential;
 mod hooks;
 mod tool_loops;

@@ -4,8 +4,9 @@ use config::compaction::Trigger;
 use conversation::BYTES_PER_TOKEN;
 use tracing::debug;
 
+use super::cut::Cut;
 use super::request::{Exchange, Stage};
-use super::{Context, Effect, LocalError, Machine, Next, Request, RequestId};
+use super::{Context, Effect, JobId, LocalError, Machine, Next, Request, RequestId, SummaryView};
 use crate::catalog::{CheckpointState, Match};
 use crate::event::{EventKind, Notice};
 use crate::history::HistoryIndex;
@@ -37,28 +38,81 @@ impl<R: Request + Clone> Machine<R> {
         if cx.is_off() {
             return self.pass_compaction_on(exchange, cx);
         }
-        // The client is about to drop all of this.
-        let count = request.history().message_count();
-        self.effects.push_back(Effect::Archive { request: request.clone(), count });
+        self.archive_all(&request);
         if instructed || !request.facts().limits.takes_our_summary {
             return self.pass_compaction_on(exchange, cx);
         }
-        if self.covering_summary(&request, cx).is_none()
-            && let Some(job) = self.job_serving(request.history(), 0)
-        {
-            return self.wait(exchange, Stage::Joining(job));
+        let covering = self.covering_summary(&request, cx);
+        let job = match self.job_serving(request.history(), 0) {
+            Some(job) if covering.is_none() => Some(job),
+            _ if self.is_users_compaction(request.facts(), cx) => {
+                self.renew_summary(&request, covering, cx)
+            }
+            _ => None,
+        };
+        match job {
+            Some(job) => self.wait(exchange, Stage::Joining(job)),
+            None => self.on_joined(exchange, cx),
         }
-        self.on_joined(exchange, cx)
+    }
+
+    /// A compaction that the user asks for is to make room, so a summary that much text follows
+    /// cannot answer it. The client's own summary would lose the carried dialogue. So this returns a
+    /// job that summarises all but the last reply, unless `covering` will do.
+    fn renew_summary(
+        &mut self,
+        request: &R,
+        covering: Option<Match>,
+        cx: &Context,
+    ) -> Option<JobId> {
+        let history = request.history();
+        let in_force = cx.catalog.in_force(history, &self.state.recent_views)?;
+        let base = in_force.base?;
+        let count = history.message_count();
+        let tokens = |messages| history.weight(messages) / BYTES_PER_TOKEN;
+        let turn = history.content_turns().rfind(|turn| !history.is_mid_reply(turn.start))?;
+        let uncovered = tokens(covering.as_ref().unwrap_or(&base).cut.min(turn.start)..turn.start);
+        let leaves_room =
+            covering.is_some() && uncovered <= MIN_RENEWED_TOKENS.max(tokens(base.cut..count) / 4);
+        if leaves_room
+            || turn.start <= base.cut
+            || !self.is_short_tail(request, turn.start, cx)
+            || !self.rules(cx).summaries
+            || self.was_restored_from(&base)
+        {
+            return None;
+        }
+        if let Some(job) = self.job_serving(history, base.cut) {
+            return Some(job);
+        }
+        let before = history.head_weight() / BYTES_PER_TOKEN + base.checkpoint.inserted_tokens;
+        let tokens = before + tokens(base.cut..turn.start);
+        let cut = Cut { count: turn.start, key: Some(turn.key), tokens, is_cached: false };
+        // The view of the last step is the one that the cache may hold.
+        let sent = self.answered.as_ref().map(|last| &last.view);
+        let sent = sent.filter(|view| view.key() == Some(in_force.view.key));
+        let view = sent.cloned().map_or(SummaryView::Text(Some(base)), SummaryView::Sent);
+        Some(self.start_job(request, view, cut, Trigger::Client, None, cx))
     }
 
     /// No summary that the compaction could wait for is under way any more.
     pub(super) fn on_joined(&mut self, exchange: &mut Exchange<R>, cx: &mut Context) -> Next {
         self.end_wait(exchange, Trigger::Client);
+        // The job has archived a shorter history since, and the next is linked to the last archived.
+        if exchange.waited.is_some() {
+            self.archive_all(&exchange.request);
+        }
         let Some(found) = self.covering_summary(&exchange.request, cx) else {
             return self.pass_compaction_on(exchange, cx);
         };
         exchange.stage = Stage::Answering;
         Next::Answer(found)
+    }
+
+    /// The client is about to drop the whole history of its compaction request.
+    fn archive_all(&mut self, request: &R) {
+        let count = request.history().message_count();
+        self.effects.push_back(Effect::Archive { request: request.clone(), count });
     }
 
     fn pass_compaction_on(&mut self, exchange: &mut Exchange<R>, cx: &mut Context) -> Next {
@@ -93,13 +147,19 @@ impl<R: Request + Clone> Machine<R> {
 
         let limit = self.client_limit(request.facts(), cx);
         let tail = newest.cut..history.message_count();
-        let tail_tokens = history.weight(tail.clone()) / BYTES_PER_TOKEN;
+        let tail_tokens = history.weight(tail) / BYTES_PER_TOKEN;
         let head_tokens = history.head_weight() / BYTES_PER_TOKEN;
         let left = head_tokens + newest.checkpoint.inserted_tokens + tail_tokens;
-        let media = history.media_count(tail);
-        debug!(cut = newest.cut, tail_tokens, left, limit, media, "a summary may answer");
-        let is_short = tail_tokens <= MAX_ANSWER_TAIL_TOKENS.min(limit / 6) && left <= limit / 2;
-        (is_short && media == 0).then_some(newest)
+        debug!(cut = newest.cut, tail_tokens, left, limit, "a summary may answer");
+        (self.is_short_tail(request, newest.cut, cx) && left <= limit / 2).then_some(newest)
+    }
+
+    /// Whether an answer can hold the messages from `cut` on verbatim.
+    fn is_short_tail(&self, request: &R, cut: usize, cx: &Context) -> bool {
+        let (history, limit) = (request.history(), self.client_limit(request.facts(), cx));
+        let tail = cut..history.message_count();
+        history.weight(tail.clone()) / BYTES_PER_TOKEN <= MAX_ANSWER_TAIL_TOKENS.min(limit / 6)
+            && history.media_count(tail) == 0
     }
 
     /// The client never compacts while we report small contexts, so its own history grows without
@@ -124,3 +184,5 @@ impl<R: Request + Clone> Machine<R> {
 }
 
 const MAX_ANSWER_TAIL_TOKENS: u64 = 30_000;
+/// A new summary for less text than this would make no room.
+const MIN_RENEWED_TOKENS: u64 = 4_000;

@@ -201,6 +201,14 @@ impl<R: Request + Clone> Machine<R> {
             self.is_below_known_limit(seen, facts, cx).then_some(compaction);
     }
 
+    /// Whether the user has asked for this compaction. The client asks its hook before one of its
+    /// own. Without hooks, only a step that has failed tells its reaction to an error.
+    pub(super) fn is_users_compaction(&self, facts: RequestFacts, cx: &Context) -> bool {
+        let ClientConduct { has_asked, is_blocked, step_is_unaccepted, .. } = self.state.client;
+        let is_own = if cx.session.open { has_asked && !is_blocked } else { step_is_unaccepted };
+        !facts.is_auto_compaction && !is_own
+    }
+
     /// A compaction shows the limit only if the client has waited for it, so that the first step
     /// after the request has a new history.
     fn learn_from_finished_compaction(&mut self, facts: RequestFacts, cx: &mut Context) {

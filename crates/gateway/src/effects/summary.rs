@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use config::compaction::Trigger;
 use control::swap::HookOutcome;
 use conversation::summary::Length;
 use conversation::view::{Layout, Summary, ViewedRequest};
@@ -107,7 +108,8 @@ impl Job {
                 machine.is_queued(id),
             )
         };
-        let Some((trigger, focus)) = origin else { return };
+        // Before its own compaction the client has run the hooks itself.
+        let Some((trigger, focus)) = origin.filter(|it| it.0 != Trigger::Client) else { return };
         if is_queued || conversation.session.lock().hooks.of(&conversation.id).before.is_none() {
             self.hooks = session_tasks::before_summary(&self.core, &conversation, trigger, focus);
         }
