@@ -77,7 +77,10 @@ impl<R: Request + Clone> Machine<R> {
             _ => {}
         }
         self.follow_window(facts, cx);
-        let window = cx.model(facts).window;
+        // With no usage, the estimate of a request that was served may itself exceed the window.
+        let proven = served.filter(|_| self.is_uncounted && last == Some(facts.served));
+        let proven = proven.filter(|_| cause == Cause::TooLong(None)).unwrap_or(0);
+        let window = cx.model(facts).window.max(proven + proven / 20);
         let gauge = Gauge::new(history, &exchange.attempt.sent, cause, window, refused);
         exchange.attempt.step_down.forget_cause();
         exchange.attempt.excess = match cause {
