@@ -56,27 +56,31 @@ enum Upstream {
 pub async fn play(seed: u64) -> Tally {
     let mut rng = Rng::with_seed(seed);
     let is_codex = seed % 2 == 1;
+    // Some servers have a smaller window than the client and the gateway believe.
+    let windows = [(WINDOW, WINDOW), (WINDOW, WINDOW * 3 / 4), (200_000, WINDOW)];
+    let (window, real_window) = rng.choice(windows).unwrap();
     let config = Config {
         personality: personality::draw(seed, is_codex),
         unknowns: rng.choice(Unknowns::each_way()).unwrap(),
         openai: rng.choice(OpenAiUnknowns::each_way()).unwrap(),
         too_long: rng.choice(TooLong::ALL).unwrap(),
-        window: Some(WINDOW),
+        window: Some(window),
         summary_tokens: 100,
         ..Config::default()
     };
     let threshold = rng.choice(["auto", "20k", "45k", "75k"]).unwrap();
-    // Some servers have a smaller window than the client and the gateway believe.
-    let real_window = rng.choice([WINDOW, WINDOW, WINDOW, WINDOW * 3 / 4]);
     // A client that cannot compact in time finishes only the turns that happen to stay below the
     // window, and those are other turns once a summary has been swapped in. So every form of
     // summary fails only where the client's own compaction is a way out.
-    let Personality { usage, lenient, .. } = config.personality;
+    let Personality { usage, lenient, unlisted_too_long, is_llama_cpp, .. } = config.personality;
     let compacts_in_time =
-        usage == UsageReport::Exact && real_window == Some(WINDOW) && !(is_codex && lenient);
-    let script: Vec<_> = (0..TURNS).map(|_| Turn::draw(&mut rng, compacts_in_time)).collect();
+        usage == UsageReport::Exact && real_window == window && !(is_codex && lenient);
+    let compacts_on_error = !is_codex && unlisted_too_long.is_none() && !is_llama_cpp;
+    let has_way_out = compacts_in_time || compacts_on_error;
+    let script: Vec<_> = (0..TURNS).map(|_| Turn::draw(&mut rng, has_way_out)).collect();
     let has_hooks = rng.u8(..4) > 0;
-    let settings = format_args!("threshold {threshold}, window {real_window:?}, hooks {has_hooks}");
+    let settings =
+        format_args!("threshold {threshold}, window {real_window} of {window}, hooks {has_hooks}");
     let mut trace = Trace::new(seed, &config, settings);
 
     let sim = Sim::start(config.clone()).unwrap();
@@ -84,13 +88,13 @@ pub async fn play(seed: u64) -> Tally {
     let world = World::start(config, &[("compaction.threshold", threshold)]);
     let mut runs = [Upstream::Alone(sim), Upstream::Gateway { world: world.into(), has_hooks }]
         .map(|upstream| {
-            upstream.sim().configure(|config| config.window = real_window);
+            upstream.sim().configure(|config| config.window = Some(real_window));
             for (task, replies, calls, bytes) in TASKS {
                 upstream
                     .sim()
                     .on(task, Script::new().parallel_loop(replies, calls, bytes).answer(ANSWER));
             }
-            let setup = Setup { url: upstream.url(), window: WINDOW, auto_compact: true };
+            let setup = Setup { url: upstream.url(), window, auto_compact: true };
             let new = if is_codex { Client::codex } else { Client::claude };
             (new(&setup, &mut rng.clone()), upstream)
         });
