@@ -9,7 +9,7 @@ use sim::{
     Aim, ApiError, Config, Fault, Kind, OpenAiUnknowns, Outcome, Personality, Script, Scripted,
     Sim, Step, Stop, TooLong, Unknowns, UsageReport,
 };
-use testkit::World;
+use testkit::{PATIENCE, World};
 
 use crate::client::{Client, Setup};
 use crate::trace::Trace;
@@ -237,13 +237,19 @@ impl Upstream {
     }
 
     async fn step(&self, client: &mut Client) -> Step {
-        match self {
-            Self::Alone(sim) => {
-                sim.clock().advance(Duration::from_secs(1));
-                client.step().await
-            }
-            Self::Gateway { world, .. } => world.step(client).await,
+        self.sim().clock().advance(Duration::from_secs(1));
+        let is_outgrown = client.history_tokens() > WINDOW * 2 / 3;
+        let step = tokio::time::timeout(PATIENCE, client.step()).await.expect("the request hung");
+        if let Self::Gateway { world, .. } = self {
+            world.settle().await;
         }
+        let is_answered = matches!(step.outcome, Outcome::CalledTools | Outcome::Answered(_));
+        let record = step.request_id.as_ref().and_then(|id| self.sim().record(id));
+        if let Some(record) = record.filter(|it| is_answered && !(is_outgrown && it.chain.has_gap))
+        {
+            assert_eq!(record.chain, step.chain, "{} stands for another history", record.id);
+        }
+        step
     }
 
     /// Returns whether the hook blocks.

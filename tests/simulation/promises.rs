@@ -46,6 +46,9 @@ pub struct Session {
     limited_until: Option<SystemTime>,
     /// How many errors it has met for failed summaries since it was last served.
     failed_waits: u32,
+    has_failed_summary: bool,
+    /// In tokens, as the client would send it.
+    longest_history: u64,
     /// The last request, unless the client has changed its history since.
     last: Option<Served>,
 }
@@ -75,6 +78,8 @@ impl Session {
             was_rewritten: false,
             limited_until: None,
             failed_waits: 0,
+            has_failed_summary: false,
+            longest_history: 0,
             last: None,
         }
     }
@@ -188,7 +193,7 @@ impl Session {
         }
 
         // 2. The model sees the client's own history.
-        assert_eq!(record.chain, step.chain, "{} stands for another history", record.id);
+        self.check_chain(record, step, tally);
         assert_eq!(record.unloaded_calls, [""; 0], "{} lost a tool", record.id);
         // 3. The user's words stay.
         assert!(
@@ -244,12 +249,35 @@ impl Session {
         self.has_stale_connection = false;
         let mut all = tries.primary.iter().chain(&tries.secondary);
         let record = all.rfind(|record| record.kind == Kind::ClientCompaction).unwrap();
-        assert_eq!((record.status, record.chain), (200, step.chain), "{}", record.id);
-        assert_eq!(self.agent.chain(), step.chain, "the item of {} is not the API's", record.id);
+        assert_eq!(record.status, 200, "{}", record.id);
+        self.check_chain(record, step, tally);
+        assert_eq!(self.agent.chain(), record.chain, "the item of {} is not the API's", record.id);
         tally.add("Codex: its own compactions");
     }
 
+    /// A part may be left out of a history that takes over two windows of pieces, or of an outgrown
+    /// thread of Codex's whose summaries fail or never match.
+    fn check_chain(&self, record: &Record, step: &Step, tally: &mut Tally) {
+        if !record.chain.has_gap {
+            return assert_eq!(
+                record.chain, step.chain,
+                "{} stands for another history",
+                record.id
+            );
+        }
+        // Each piece repeats the system prompt and a summary, so fewer tokens of history fill two windows.
+        let is_too_dear = self.longest_history > WINDOW * 3 / 2;
+        let is_stuck = self.agent.is_codex()
+            && self.longest_history > WINDOW / 10 * 9
+            && (self.is_refused || self.has_failed_summary || self.rewrites);
+        assert!(step.chain.has_gap || is_too_dear || is_stuck, "{} has a gap", record.id);
+        tally.add("with a part left out");
+    }
+
     pub fn note_tries(&mut self, tries: &Tries) {
+        let mut all = tries.primary.iter().chain(&tries.secondary);
+        self.has_failed_summary |= all.any(|it| it.kind.is_summary() && it.fault.is_some());
+        self.longest_history = self.longest_history.max(self.client_tokens());
         let mut all = tries.primary.iter().chain(&tries.secondary);
         self.was_rewritten |= all.any(|record| is_clients(record) && holds_our_summary(record));
         // Reasoning that the other account has rejected is left out from then on.

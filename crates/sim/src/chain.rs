@@ -20,9 +20,12 @@ pub struct Chain {
     /// How many prompts, replies, calls and results it covers.
     pub items: u64,
     digest: Digest,
+    /// The gateway has said that it left a part of the history out. Later summaries say so too.
+    pub has_gap: bool,
 }
 
 const MARK: &str = "[sim-covers ";
+const GAP: &str = "left out here without being summarised";
 
 impl Chain {
     /// The chain of a request body's `messages` or `input`, or `None` if they are not valid.
@@ -43,7 +46,7 @@ impl Chain {
                 if let Some(covered) = block.covers.filter(|_| chain.items == 0) {
                     chain = covered;
                 } else if let Some(link) = link(message.role, block) {
-                    chain = Self { items: chain.items + 1, digest: chain.digest.then(link) };
+                    (chain.items, chain.digest) = (chain.items + 1, chain.digest.then(link));
                 }
             }
         }
@@ -55,15 +58,20 @@ impl Chain {
         let parse = |after_mark: &str| {
             let (items, digest) = after_mark.split_once(']')?.0.split_once(' ')?;
             let digest = Digest(u64::from_str_radix(digest, 16).ok()?);
-            Some(Self { items: items.parse().ok()?, digest })
+            Some(Self { items: items.parse().ok()?, digest, has_gap: false })
         };
-        text.split(MARK).skip(1).filter_map(parse).max_by_key(|chain| chain.items)
+        let longest = text.split(MARK).skip(1).filter_map(parse).max_by_key(|chain| chain.items);
+        match text.contains(GAP) {
+            true => Some(Self { has_gap: true, ..longest.unwrap_or_default() }),
+            false => longest,
+        }
     }
 }
 
 impl fmt::Display for Chain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{MARK}{} {:016x}]", self.items, self.digest.0)
+        write!(f, "{MARK}{} {:016x}]", self.items, self.digest.0)?;
+        if self.has_gap { write!(f, " A part was {GAP}.") } else { Ok(()) }
     }
 }
 
