@@ -181,7 +181,7 @@ fn the_clients_precompute_neither_runs_nor_moves_our_threshold() {
         rig.home.run(&["stop"]).ok();
         claude.ask("hello");
         let threshold = conversation().threshold.unwrap();
-        let expected = if has_hook { 137_000 } else { 150_000 };
+        let expected = if has_hook { 137_000 } else { 160_000 };
         assert!(threshold.abs_diff(expected) < 500, "{threshold}");
     }
 }

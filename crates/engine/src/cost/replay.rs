@@ -18,8 +18,9 @@ use super::{CARRIED_TOKENS, Lifetime, REREAD_TOKENS, SUMMARY_TIME, SUMMARY_TOKEN
 use crate::catalog::Catalog;
 use crate::history::HistoryIndex;
 use crate::machine::{
-    Command, Context, Draft, Effect, Ending, Hook, HookResult, JobId, JobStep, Limits, Machine,
-    Next, Persisted, Rejection, ReplyEvent, RequestFacts, RequestId, SessionFacts, Warming,
+    Command, Context, Draft, Effect, Ending, Hook, HookResult, JobId, JobStep, Limits, LocalError,
+    Machine, Next, Persisted, Rejection, ReplyEvent, RequestFacts, RequestId, SessionFacts,
+    Warming,
 };
 use crate::policy::{Rules, elapsed};
 use crate::quirks::Quirks;
@@ -301,6 +302,11 @@ impl Replay {
                         reports_quota: false,
                     };
                     machine.handle_rejection(id, rejection, &mut cx)
+                }
+                // The client compacts after this error.
+                Next::Refuse(LocalError::TooLong { window }) => {
+                    self.context = window + 1;
+                    return Some(id);
                 }
                 _ => return Some(id),
             };

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::history::HistoryIndex;
 use crate::learned::Limit;
-use crate::policy::elapsed;
+use crate::policy::{elapsed, max_prompt};
 use crate::view::ResolvedView;
 
 /// What the client has shown in this conversation.
@@ -265,13 +265,6 @@ impl<R: Request + Clone> Machine<R> {
     }
 }
 
-/// The largest prompt that leaves the model room for a long reply.
-fn max_prompt(window: u64) -> u64 {
-    window - REPLY_TOKENS.min(window / 10)
-}
-
-/// The part of its reserve that Claude Code keeps for the model's reply.
-const REPLY_TOKENS: u64 = 20_000;
 /// After this many failed summaries in a row, the client compacts at its own limit.
 const MAX_FAILURES: u32 = 2;
 /// The client's idle compaction comes after 54 minutes.

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 pub use inputs::{Reply, Rules};
 pub(crate) use returns::{ReturnModel, WarmChoice};
 pub(crate) use risk::RiskBudget;
-pub(crate) use size::{Size, soft_limit};
+pub(crate) use size::{Size, max_prompt, soft_limit};
 
 /// Zero if `to` is the earlier.
 pub fn elapsed(from: Timestamp, to: Timestamp) -> Duration {

@@ -89,8 +89,12 @@ impl Size {
         wanted.min(self.window_threshold(latest))
     }
 
+    /// A step that reaches into the room kept for the reply only waits for the summary under way,
+    /// while an earlier start buys more summaries. So half of that room counts towards the margin.
     pub fn window_threshold(&self, latest: &Reply) -> u64 {
-        self.ready_before(latest.limit())
+        let (limit, window) = (latest.limit(), latest.model.window);
+        let ends_at_reply_room = latest.headroom > 0 && limit == max_prompt(window);
+        self.ready_before(if ends_at_reply_room { limit.midpoint(window) } else { limit })
     }
 
     /// The last size from which a summary is ready before `limit`. While it is written, the
@@ -167,6 +171,13 @@ pub fn soft_limit(limit: u64) -> u64 {
     limit - LARGE_STEP.min(limit / 4)
 }
 
+/// The largest prompt that leaves the model room for a long reply.
+pub fn max_prompt(window: u64) -> u64 {
+    window - REPLY_TOKENS.min(window / 10)
+}
+
+/// The part of its reserve that Claude Code keeps for the model's reply.
+const REPLY_TOKENS: u64 = 20_000;
 /// Every summary loses detail, so none is written below this only to save money.
 const AUTO_FLOOR: u64 = 200_000;
 const AUTO_CEILING: u64 = 400_000;

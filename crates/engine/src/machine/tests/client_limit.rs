@@ -51,10 +51,10 @@ impl Session {
 #[test]
 fn the_room_above_the_clients_limit_is_used_until_it_is_gone() {
     let mut session = small_window();
-    for context in (30_000..=148_000).step_by(2_000) {
+    for context in (30_000..=158_000).step_by(2_000) {
         assert!(!session.wait(100).summarises_at(context));
     }
-    assert!(session.wait(100).summarises_at(150_000));
+    assert!(session.wait(100).summarises_at(160_000));
     session.reach(179_000);
     assert!(session.defers());
     session.reach(179_000);
@@ -152,7 +152,7 @@ fn the_size_after_a_swap_is_not_taken_for_the_clients_limit() {
     assert!(session.defers());
     session.swap_to(40_000);
     session.reach(40_000);
-    assert_eq!(session.threshold(), 150_000);
+    assert_eq!(session.threshold(), 160_000);
 }
 
 #[test]
@@ -212,7 +212,7 @@ fn claude_codes_precompute_is_blocked_in_each_turn_and_teaches_no_limit() {
         session.answer(id, context, TOOL_CALL);
         session.step(context);
     }
-    assert_eq!((session.client_limit(), session.threshold()), (167_000, 150_000));
+    assert_eq!((session.client_limit(), session.threshold()), (167_000, 160_000));
 }
 
 #[test]
