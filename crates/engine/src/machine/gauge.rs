@@ -93,10 +93,7 @@ impl Gauge {
             .content_turns()
             .filter(|turn| turn.start > start.cut && !history.is_mid_reply(turn.start));
         let first = turns.next()?;
-        // A piece has at least one turn. Where that is most of the window, it also takes most of
-        // the room that is left, or there would be a piece for each turn.
-        let least = fullness(first.start);
-        let size = ROOMY.max(least + (FULL - least) * 0.75).min(max_tokens as f64 / self.window);
+        let size = piece_size(fullness(first.start)).min(max_tokens as f64 / self.window);
         let last = turns.take_while(|turn| fullness(turn.start) <= size).last().unwrap_or(first);
 
         // Each piece repeats what no summary removes.
@@ -141,8 +138,15 @@ impl Gauge {
     fn removable(&self, history: &impl HistoryIndex, start: Start, tokens: u64) -> f64 {
         let (all, floor) = (tokens as f64 / self.window, self.fullness(history, start, start.cut));
         let of_piece = |size: f64| (size - floor).max(0.0) * 0.85;
-        (all / ROOMY).floor() * of_piece(ROOMY) + of_piece(all % ROOMY)
+        let size = piece_size(floor);
+        (all / size).floor() * of_piece(size) + of_piece(all % size)
     }
+}
+
+/// The share of the limit that a piece takes, if it cannot be less than `least`. Where that is most
+/// of the window, it also takes most of the room that is left, or there would be a piece for each turn.
+fn piece_size(least: f64) -> f64 {
+    ROOMY.max(least + (FULL - least) * 0.75)
 }
 
 /// Fractions of the limit. `ROOMY` leaves room for a summary's output and for the next steps, and
