@@ -120,8 +120,8 @@ async fn settings_and_the_users_own_client_settings_limit_idle_work() {
         (&[("idle.daily_cap", "0.002")], &[], (1, 0)),
         (&[], &[("PAUSELESS_USER_IDLE_COMPACTION_OFF", "1")], (2, 0)),
         (&[], &[("CLAUDE_CODE_IDLE_COMPACT_MIN_TOKENS", "90000")], (2, 0)),
-        // A client that was killed: no process can have this id.
-        (&[], &[("CLAUDE_PID", "2000000000")], (0, 0)),
+        // A client in a container has a process id that the gateway cannot see.
+        (&[], &[("CLAUDE_PID", "2000000000")], (2, 1)),
     ];
     for (settings, env, expected) in cases {
         let world = world(settings);
@@ -129,6 +129,17 @@ async fn settings_and_the_users_own_client_settings_limit_idle_work() {
         world.wait(MINUTE * 200).await;
         assert_eq!(work(&world), expected, "{settings:?} {env:?}");
     }
+}
+
+#[tokio::test]
+async fn nothing_is_done_for_a_client_that_was_killed() {
+    let world = world(&[]);
+    let mut client = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+    session(&world, &[("CLAUDE_PID", &client.id().to_string())]).await;
+    client.kill().unwrap();
+    client.wait().unwrap();
+    world.wait(MINUTE * 200).await;
+    assert_eq!(work(&world), (0, 0));
 }
 
 #[tokio::test]

@@ -180,7 +180,7 @@ impl<R: Request + Clone> Machine<R> {
         branch.last_summary_start = None;
         match branch.summary {
             SummaryPhase::None => return CommandResult::NothingToDrop,
-            SummaryPhase::Writing(job) => self.cancel_job(job),
+            SummaryPhase::Writing(job) => self.drop_job(job),
             phase @ SummaryPhase::Written(key) => {
                 self.set_checkpoint_state(key, CheckpointState::Declined, cx);
                 self.replace_phase(phase, SummaryPhase::None);

@@ -89,6 +89,9 @@ pub struct Machine<R> {
     /// The key of the account that has refused a probe since a step was last taken. The client's
     /// retries buy no other probe there.
     failed_probe: Option<u64>,
+    /// The checkpoints of jobs that the user dropped while they were being stored. Storing puts
+    /// them in the catalog all the same.
+    dropped_while_storing: Vec<(JobId, Digest)>,
     prompt_budget: omission::PromptBudget,
     stall: stall::Stall,
     /// The last step's size was estimated from its bytes.
@@ -164,6 +167,7 @@ impl<R: Request + Clone> Machine<R> {
             rescues: None,
             rescue_outages: 0,
             failed_probe: None,
+            dropped_while_storing: Vec::new(),
             prompt_budget: omission::PromptBudget::default(),
             stall: stall::Stall::default(),
             is_uncounted: false,

@@ -307,7 +307,8 @@ impl<R: Request + Clone> Machine<R> {
             // A summary that was made before the whole history was summarised must not undo that.
             let omitted = |it: &Match| it.checkpoint.omitted_tokens;
             let omits_more = in_force.base().is_some_and(|base| omitted(found) > omitted(base));
-            applies && !omits_more && !self.was_restored_from(found)
+            let is_dropped = self.dropped_while_storing.iter().any(|it| it.1 == checkpoint.key);
+            applies && !omits_more && !is_dropped && !self.was_restored_from(found)
         })?;
         let forms = cx.forms(exchange.request.facts());
         Some(ViewChoice::swap(history, base, in_force, forms))

@@ -118,6 +118,10 @@ impl<R: Request + Clone> Machine<R> {
     /// Takes the result of [`JobStep::Store`], which ends the job.
     pub fn handle_stored(&mut self, id: JobId, result: Result<(), String>, cx: &mut Context) {
         self.state.clock.advance(cx.now);
+        if let Some(index) = self.dropped_while_storing.iter().position(|(job, _)| *job == id) {
+            let (_, key) = self.dropped_while_storing.swap_remove(index);
+            return self.set_checkpoint_state(key, CheckpointState::Declined, cx);
+        }
         let Some(JobStage::Storing(checkpoint, draft)) = self.job(id).map(|job| &job.stage) else {
             return;
         };
@@ -274,6 +278,14 @@ impl<R: Request + Clone> Machine<R> {
     pub(super) fn unsent_tokens(&self) -> u64 {
         let unsent = |job: &&Job<R>| matches!(job.stage, JobStage::Queued | JobStage::Retrying);
         self.jobs.iter().filter(unsent).map(|job| job.plan.tokens).sum()
+    }
+
+    /// Cancels a job whose summary the user does not want.
+    pub(super) fn drop_job(&mut self, id: JobId) {
+        if let Some(JobStage::Storing(checkpoint, _)) = self.job(id).map(|job| &job.stage) {
+            self.dropped_while_storing.push((id, checkpoint.key));
+        }
+        self.cancel_job(id);
     }
 
     pub(super) fn cancel_job(&mut self, id: JobId) {

@@ -280,6 +280,22 @@ fn a_declined_summary_does_not_apply() {
 }
 
 #[test]
+fn a_summary_that_is_declined_while_it_is_stored_does_not_apply() {
+    let mut session = Session::left_alone(0);
+    session.command(COMPACT).unwrap();
+    session.ask();
+    let job = session.jobs.remove(0);
+    let written = Ok(draft(session.inserted, true));
+    let step = session.machine.handle_summary(job, written, &mut session.env.cx());
+    let JobStep::Store(checkpoint) = step else { panic!("the summary is not stored") };
+    assert_eq!(session.command(Command::Decline), Ok(CommandResult::Dropped));
+    session.env.cx().catalog.add_checkpoint(checkpoint);
+    assert!(!session.next_request_swaps());
+    session.machine.handle_stored(job, Ok(()), &mut session.env.cx());
+    assert!(!session.next_request_swaps());
+}
+
+#[test]
 fn a_cache_that_a_due_summary_will_replace_is_not_kept_warm() {
     let mut session = Session::new();
     session.request(20_000, TOOL_CALL);
