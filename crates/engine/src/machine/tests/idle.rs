@@ -280,7 +280,7 @@ fn a_declined_summary_does_not_apply() {
 }
 
 #[test]
-fn a_summary_that_is_declined_while_it_is_stored_does_not_apply() {
+fn a_summary_that_is_withdrawn_while_it_is_stored_does_not_apply() {
     let mut session = Session::left_alone(0);
     session.command(COMPACT).unwrap();
     session.ask();
@@ -288,7 +288,7 @@ fn a_summary_that_is_declined_while_it_is_stored_does_not_apply() {
     let written = Ok(draft(session.inserted, true));
     let step = session.machine.handle_summary(job, written, &mut session.env.cx());
     let JobStep::Store(checkpoint) = step else { panic!("the summary is not stored") };
-    assert_eq!(session.command(Command::Decline), Ok(CommandResult::Dropped));
+    assert_eq!(session.command(Command::Withdraw), Ok(CommandResult::Dropped));
     session.env.cx().catalog.add_checkpoint(checkpoint);
     assert!(!session.next_request_swaps());
     session.machine.handle_stored(job, Ok(()), &mut session.env.cx());

@@ -65,6 +65,17 @@ fn no_piece_is_written_once_the_rest_could_not_be_afforded() {
 }
 
 #[test]
+fn nothing_is_omitted_behind_a_large_opening_where_a_piece_will_do() {
+    let mut session = Session::outgrown([5_000; 12]);
+    session.history.head_weight = 145_000 * conversation::BYTES_PER_TOKEN;
+    session.inserted = 5_000;
+    assert!(matches!(session.rescue(), (1, Next::Send { .. })));
+    let is_omission =
+        |it: &EventKind| matches!(it, EventKind::Note { notice: Some(Notice::Omitted { .. }), .. });
+    assert!(!session.events.iter().any(is_omission));
+}
+
+#[test]
 fn one_request_buys_two_windows_of_summaries_and_the_user_can_ask_for_the_rest() {
     let mut session = Session::outgrown([20_000; 500]);
     session.inserted = 20_000;
