@@ -66,8 +66,9 @@ fn no_piece_is_written_once_the_rest_could_not_be_afforded() {
 
 #[test]
 fn nothing_is_omitted_behind_a_large_opening_where_a_piece_will_do() {
-    let mut session = Session::outgrown([5_000; 12]);
-    session.history.head_weight = 145_000 * conversation::BYTES_PER_TOKEN;
+    let mut session = Session::outgrown([]);
+    session.history = SyntheticHistory::new(145_000);
+    (0..12).for_each(|_| session.history.push(REPLY, 5_000));
     session.inserted = 5_000;
     assert!(matches!(session.rescue(), (1, Next::Send { .. })));
     let is_omission =
