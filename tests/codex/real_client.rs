@@ -61,7 +61,9 @@ fn a_tool_loop_of_three_windows(login: Login) {
     rig.sim.on("build it", Script::new().exec(background).bash_loop(50, 26_000).answer("built"));
     assert_eq!(rig.exec(&["build it with $release, and never push"]).answer(), "built");
 
-    assert_eq!(rig.sim.records_where(|record| record.status != 200).len(), 0);
+    let failed = rig.sim.records_where(|record| record.status != 200);
+    let failed: Vec<_> = failed.iter().map(|it| (&it.id, it.kind, &it.path, &it.error)).collect();
+    assert!(failed.is_empty(), "{failed:?}");
     assert_eq!(rig.served(Kind::ClientCompaction).len(), 0);
     let conversation = rig.home.status().conversations.remove(0);
     assert!(conversation.swaps >= 3 && conversation.held_tokens > 3 * WINDOW, "{conversation:?}");

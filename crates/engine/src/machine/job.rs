@@ -155,12 +155,13 @@ impl<R: Request + Clone> Job<R> {
             Cause::Thinking | Cause::Compaction if matches!(plan.view, SummaryView::Sent(_)) => {
                 plan.view = SummaryView::Text(base);
             }
-            Cause::Invalid | Cause::TooLarge if has_media && plan.max_text_bytes.is_none() => {
-                plan.max_text_bytes = Some(usize::MAX);
-            }
+            // Alternating roles lose nothing, so they are tried before the images are left out.
             _ if may_be_template && !plan.signed && !plan.alternate_roles => {
                 plan.alternate_roles = true;
                 tried.roles_rejected = rejection.status == 400;
+            }
+            Cause::Invalid | Cause::TooLarge if has_media && plan.max_text_bytes.is_none() => {
+                plan.max_text_bytes = Some(usize::MAX);
             }
             Cause::TooLong(_) | Cause::TooLarge | Cause::NoRoomForOutput
                 if plan.max_text_bytes.is_none_or(|bytes| bytes > MIN_CLIP_BYTES) =>
