@@ -1,8 +1,6 @@
 //! How long each view takes with a year in the ledger, and what an open page does to the gateway's
 //! latency. It needs Chromium: `docs/dashboard.md` has the command.
 
-#[path = "../../tests/dashboard_browser/browser.rs"]
-mod browser;
 #[path = "../latency/conversation.rs"]
 #[allow(dead_code, reason = "the latency benchmark uses the rest")]
 mod conversation;
@@ -22,9 +20,9 @@ use store::checkpoints::Checkpoints;
 use store::ledger::Ledger;
 use testkit::Home;
 
-use browser::Browser;
 use conversation::{Conversation, Session};
 use probe::{Probe, percentile};
+use testkit::Browser;
 
 fn main() -> anyhow::Result<()> {
     let home = Home::new(&format!("http://{}", upstream::start()));

@@ -16,7 +16,7 @@ if [ ! -e "$PAUSELESS_TEST_MODEL" ]; then
 fi
 
 # The model with fixed replies is made anew when its script changes.
-llama_script=tests/servers/scripted_model.py
+llama_script=tests/servers/real/scripted_model.py
 export PAUSELESS_TEST_SCRIPTED_MODEL
 PAUSELESS_TEST_SCRIPTED_MODEL="$llama_cache/scripted-$(cksum <"$llama_script" | cut -d ' ' -f 1).gguf"
 if [ ! -e "$PAUSELESS_TEST_SCRIPTED_MODEL" ]; then

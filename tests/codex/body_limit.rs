@@ -7,7 +7,7 @@ use sim::{CodexAgent, CodexConfig, Config, Kind, Script, Sim};
 use testkit::Home;
 use testkit::codex::{Exec, Login};
 
-use crate::support::{worked, world};
+use crate::codex::support::{worked, world};
 
 /// Sends the agent's next request at this size. White space costs little to read.
 async fn send_padded(agent: &CodexAgent, bytes: usize) -> reqwest::Response {

@@ -2,7 +2,7 @@
 
 use sim::{CodexConfig, Config};
 
-use crate::support::*;
+use crate::codex::support::*;
 
 #[tokio::test]
 async fn a_restore_brings_back_the_full_history_until_the_user_asks_for_a_summary() {

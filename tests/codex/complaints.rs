@@ -3,8 +3,8 @@
 
 use sim::{Aim, CodexConfig, Config, Fault, Kind, Outcome, Stop};
 
-use crate::idle::idle_thread;
-use crate::support::*;
+use crate::codex::idle::idle_thread;
+use crate::codex::support::*;
 
 /// #6841, #45433.
 #[tokio::test]

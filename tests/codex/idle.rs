@@ -3,7 +3,7 @@
 use sim::{CodexAgent, CodexConfig, Config, Kind, OpenAiUnknowns, Script};
 use testkit::World;
 
-use crate::support::*;
+use crate::codex::support::*;
 
 /// An open thread of about 30k tokens, which gets two reads and then a summary.
 pub async fn idle_thread(sim: Config, config: CodexConfig) -> (World, CodexAgent) {

@@ -2,7 +2,7 @@
 
 use sim::{CodexConfig, Config, Kind, OpenAiUnknowns, Outcome};
 
-use crate::support::*;
+use crate::codex::support::*;
 
 fn small_window() -> Config {
     Config { window: Some(45_000), ..Config::default() }

@@ -7,7 +7,7 @@ use sim::{Config, Kind, Record, Script, Sim, TooLong};
 use testkit::codex::{self, Exec, Login};
 use testkit::{Claude, Home, Screen, eventually};
 
-use crate::support::{assert_no_violation, cache_misses};
+use crate::codex::support::{assert_no_violation, cache_misses};
 
 const WINDOW: u64 = 100_000;
 
@@ -61,7 +61,8 @@ fn a_tool_loop_of_three_windows(login: Login) {
     rig.sim.on("build it", Script::new().exec(background).bash_loop(50, 26_000).answer("built"));
     assert_eq!(rig.exec(&["build it with $release, and never push"]).answer(), "built");
 
-    let failed = rig.sim.records_where(|record| record.status != 200);
+    // Only llama.cpp answers the gateway's question for the window at `/props`.
+    let failed = rig.sim.records_where(|record| record.status != 200 && record.path != "/props");
     let failed: Vec<_> = failed.iter().map(|it| (&it.id, it.kind, &it.path, &it.error)).collect();
     assert!(failed.is_empty(), "{failed:?}");
     assert_eq!(rig.served(Kind::ClientCompaction).len(), 0);

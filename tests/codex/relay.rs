@@ -11,7 +11,7 @@ use sim::{
 use testkit::World;
 use testkit::net::{http, read_head};
 
-use crate::support::*;
+use crate::codex::support::*;
 
 fn with_headers(request: reqwest::RequestBuilder, agent: &CodexAgent) -> reqwest::RequestBuilder {
     agent

@@ -3,7 +3,7 @@
 use sim::{Aim, CodexConfig, Config, Fault, Kind, Outcome, TooLong};
 use testkit::World;
 
-use crate::support::*;
+use crate::codex::support::*;
 
 /// A thread of about 62k tokens, none of it summarised, whose window has just become 40k.
 async fn outgrown(too_long: TooLong, login: CodexConfig) -> (World, sim::CodexAgent) {

@@ -4,7 +4,7 @@ use sim::{Config, Kind, Script, Sim};
 use testkit::codex::{Exec, Login};
 use testkit::{Home, Screen, eventually};
 
-use crate::support::assert_no_violation;
+use crate::codex::support::assert_no_violation;
 
 fn start(login: Login) -> (Home, Sim) {
     let sim = Sim::start(Config { noisy_streams: true, ..Config::default() }).unwrap();

@@ -4,7 +4,7 @@ use serde_json::Value;
 use sim::{Aim, CodexConfig, CodexLogin, Config, Fault, Kind, OpenAiUnknowns, Outcome, Script};
 use testkit::World;
 
-use crate::support::*;
+use crate::codex::support::*;
 
 #[tokio::test]
 async fn with_each_unknown_either_way_the_client_sees_no_error_and_the_cache_holds() {

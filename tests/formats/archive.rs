@@ -1,7 +1,7 @@
 //! The archive's versions: 1 had an FTS5 index, and 2 has segments.
 //!
 //! `archive-2.db` holds [`TEXT`] with its index, which the small archives of the releases lack. It
-//! never changes. It was made by `NEW_ARCHIVE_FIXTURE=archive-2.db cargo test --test formats`.
+//! never changes. It was made by `NEW_ARCHIVE_FIXTURE=archive-2.db cargo test formats::`.
 
 use std::fs;
 use std::path::Path;
@@ -12,7 +12,7 @@ use rusqlite::types::Value;
 use store::archive::{Archive, Message};
 use testkit::Home;
 
-use crate::fixtures;
+use crate::formats::fixtures;
 
 const TEXT: &str = "Error[E0502]: we do not retry a 429 § Привет, мир 数据库连接超时了 🚀";
 

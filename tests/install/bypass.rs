@@ -8,7 +8,7 @@ use sim::Sim;
 use testkit::Ran;
 use testkit::net::{Proxy, serve_tls};
 
-use crate::support::{API, Machine, NOWHERE, simulator};
+use crate::install::support::{API, Machine, NOWHERE, simulator};
 
 #[test]
 fn the_hook_leaves_such_a_session_its_own_compaction() {

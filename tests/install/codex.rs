@@ -8,7 +8,7 @@ use testkit::codex::{self, Exec, KEY, Login};
 
 use testkit::{Ran, Screen};
 
-use crate::support::{Machine, NOWHERE, SETTINGS};
+use crate::install::support::{Machine, NOWHERE, SETTINGS};
 
 const CONFIG: &str = ".codex/config.toml";
 const ENABLE: [&str; 2] = ["enable", "--agent=codex"];

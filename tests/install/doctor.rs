@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 use testkit::net::serve;
 
-use crate::support::{Machine, NOWHERE, SETTINGS, api};
+use crate::install::support::{Machine, NOWHERE, SETTINGS, api};
 
 fn machine(upstream: &str) -> Machine {
     let machine = Machine::new(upstream);

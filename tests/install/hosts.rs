@@ -18,7 +18,7 @@ use testkit::{Ran, eventually};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::runtime::Runtime;
 
-use crate::support::{self, API, Machine, api, fetch, trusting};
+use crate::install::support::{self, API, Machine, api, fetch, trusting};
 
 /// An address for documentation, which the namespace gives to its own loopback device.
 const UPSTREAM: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 10);
@@ -88,7 +88,7 @@ impl World {
         fs::set_permissions("/usr/sbin/systemctl", PermissionsExt::from_mode(0o755)).unwrap();
 
         let machine = Machine::new(API);
-        crate::supervisor::copy_program(&machine.root.join("bin/pauseless"));
+        crate::install::supervisor::copy_program(&machine.root.join("bin/pauseless"));
         machine.install_claude();
         // The user cannot reach the client where it is installed.
         let client = machine.root.join("bin/claude");
@@ -178,7 +178,9 @@ fn the_real_client_compacts_and_streams_survive() {
         let metadata = path.metadata().unwrap();
         assert_eq!((metadata.uid(), metadata.mode() & 0o022), (0, 0), "{path:?}");
     }
-    crate::services::assert_verifies("/etc/systemd/system/pauseless-hosts.service".as_ref());
+    crate::install::services::assert_verifies(
+        "/etc/systemd/system/pauseless-hosts.service".as_ref(),
+    );
 
     world.runtime.block_on(support::assert_streams_survive(&world.client(), machine));
     support::make_window_small(machine);

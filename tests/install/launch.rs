@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sim::Script;
 use testkit::{Ran, eventually};
 
-use crate::support::{Machine, NOWHERE, simulator};
+use crate::install::support::{Machine, NOWHERE, simulator};
 
 /// Its `claude` prints the path of its `--settings`.
 fn machine() -> Machine {

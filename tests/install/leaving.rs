@@ -7,7 +7,7 @@ use sim::{Config, Kind, Record, Script, Sim};
 use testkit::codex::{Exec, Login};
 use testkit::{Claude, Ran};
 
-use crate::support::{Machine, SETTINGS};
+use crate::install::support::{Machine, SETTINGS};
 
 struct Rig {
     machine: Machine,

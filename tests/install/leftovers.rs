@@ -6,7 +6,7 @@ use config::routes;
 use serde_json::{Value, json};
 use testkit::Ran;
 
-use crate::support::{Machine, NOWHERE, SETTINGS};
+use crate::install::support::{Machine, NOWHERE, SETTINGS};
 
 const STATE: &str = ".claude.json";
 

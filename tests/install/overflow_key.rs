@@ -2,7 +2,7 @@
 
 use testkit::{Home, Ran, eventually};
 
-use crate::support::{Machine, NOWHERE};
+use crate::install::support::{Machine, NOWHERE};
 
 #[test]
 fn doctor_finds_a_variable_that_the_service_lacks_and_its_remedy_works() {

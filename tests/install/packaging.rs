@@ -2,7 +2,7 @@
 
 use testkit::Ran;
 
-use crate::support::{Machine, NOWHERE};
+use crate::install::support::{Machine, NOWHERE};
 
 #[test]
 fn completions_and_the_manual_cover_the_commands_that_users_type() {

@@ -7,7 +7,7 @@ use serde_json::json;
 use testkit::Ran;
 use testkit::net::{Proxy, serve, serve_tls};
 
-use crate::support::{
+use crate::install::support::{
     API, Machine, NOWHERE, SETTINGS, api, assert_streams_survive, fetch, trusting,
 };
 

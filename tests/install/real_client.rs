@@ -4,7 +4,7 @@ use serde_json::json;
 use sim::{Config, Script, Sim};
 use testkit::{Claude, Ran, Screen, eventually};
 
-use crate::support::{Machine, SETTINGS, assert_compacts, make_window_small, simulator};
+use crate::install::support::{Machine, SETTINGS, assert_compacts, make_window_small, simulator};
 
 fn machine(sim: &Sim) -> Machine {
     let machine = Machine::new(&sim.url());
@@ -46,7 +46,7 @@ fn plain_claude_compacts_through_the_proxy_on_its_route() {
     machine.write(SETTINGS, json!({ "env": { "NO_PROXY": ".anthropic.com" } }).to_string());
     machine.run(&["enable", "--mode=proxy"]).ok();
     // Only a client that names its route still reaches the simulator.
-    machine.set(&[("upstream.url", crate::support::NOWHERE)]);
+    machine.set(&[("upstream.url", crate::install::support::NOWHERE)]);
     let claude = assert_compacts(&machine, &sim, &mut machine.plain_claude(&[]));
     assert_outlives_disable(&machine, &sim, claude);
     let shell = machine.read("shell-env");

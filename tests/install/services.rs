@@ -6,7 +6,7 @@ use host::service::{Manager, Service};
 use serde_json::{Value, json};
 use testkit::Ran;
 
-use crate::support::{Machine, NOWHERE};
+use crate::install::support::{Machine, NOWHERE};
 
 /// It starts what the unit says, with no variable but those that the unit sets.
 #[cfg(target_os = "linux")]

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 use testkit::Ran;
 
-use crate::support::{Machine, NOWHERE, SETTINGS};
+use crate::install::support::{Machine, NOWHERE, SETTINGS};
 
 const THEIRS: &str = r#"{
     "model": "opus",
@@ -188,7 +188,7 @@ fn uninstall_keeps_the_data_and_purge_deletes_only_that() {
 #[ignore = "needs strace"]
 fn a_kill_at_any_step_is_undone() {
     let machine = Machine::new(NOWHERE);
-    crate::services::install_user_manager(&machine);
+    crate::install::services::install_user_manager(&machine);
     machine.write(SETTINGS, THEIRS.replace("ANTHROPIC_BASE_URL", "OTHER"));
     let before = machine.snapshot();
     for (earlier, command) in [

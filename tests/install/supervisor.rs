@@ -9,7 +9,9 @@ use sim::{Agent, AgentConfig};
 use testkit::net::{http, serve};
 use testkit::{Home, Ran, eventually};
 
-use crate::support::{Machine, NOWHERE, SETTINGS, api, fetch, make_window_small, simulator};
+use crate::install::support::{
+    Machine, NOWHERE, SETTINGS, api, fetch, make_window_small, simulator,
+};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_request_is_refused_while_gateways_come_and_go() {
@@ -119,7 +121,7 @@ async fn an_upgrade_takes_over_while_the_old_gateway_finishes_its_stream() {
 fn a_hung_gateway_is_replaced_and_a_deleted_program_restores_the_settings() {
     let ((hung, _), (orphaned, program)) = (with_own_program(NOWHERE), with_own_program(NOWHERE));
     let old = hung.gateway_pid().unwrap();
-    crate::support::signal(old, nix::sys::signal::Signal::SIGSTOP);
+    crate::install::support::signal(old, nix::sys::signal::Signal::SIGSTOP);
     fs::remove_file(program).unwrap();
     eventually("a new gateway", || daemon::greet(&hung.paths).is_some_and(|it| it.1.pid != old));
     eventually("the settings", || !orphaned.root.join(".claude").exists());

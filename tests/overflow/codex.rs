@@ -11,7 +11,7 @@ use sim::{
 use testkit::codex::{Exec, Login};
 use testkit::{Home, Ran, Screen, World};
 
-use crate::{LIMIT, Rig, limit};
+use crate::overflow::{LIMIT, Rig, limit};
 
 const KEY: &str = "sk-proj-planted-key";
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sim::{Aim, Config, Fault, Profile, Script, Sim};
 use testkit::{Home, Ran};
 
-use crate::{KEY, Rig};
+use crate::overflow::{KEY, Rig};
 
 fn setup(home: &Home, flags: &str, input: &str) -> Ran {
     Ran::of(home.command(&["overflow", "setup"]).args(flags.split_whitespace()), input)

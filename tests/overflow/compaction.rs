@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sim::{Kind, Personality, Profile, Script};
 
-use crate::{ALL, FOREIGN, Rig};
+use crate::overflow::{ALL, FOREIGN, Rig};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_swapped_view_goes_there_and_summaries_go_on() {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use sim::{AgentConfig, Aim, ApiError, Fault, Profile};
 
-use crate::{FOREIGN, KEY, Rig};
+use crate::overflow::{FOREIGN, KEY, Rig};
 
 fn error(status: u16, message: &str) -> Fault {
     Fault::Error(ApiError::new(status, message))

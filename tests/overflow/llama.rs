@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sim::{Config, Script};
 use testkit::{Ran, World, eventually, free_address};
 
-use crate::{FOREIGN, Rig};
+use crate::overflow::{FOREIGN, Rig};
 
 struct Server(Child);
 

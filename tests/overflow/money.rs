@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use sim::{AgentConfig, Aim, Credential, Fault, Profile, Script};
 
-use crate::{KEY, Rig, limit};
+use crate::overflow::{KEY, Rig, limit};
 
 fn login(token: &str) -> AgentConfig {
     AgentConfig { credential: Credential::Subscription(token.into()), ..AgentConfig::default() }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sim::{AgentConfig, Config, Profile, Record, Script, Sim};
 
-use crate::{KEY, PRESETS, Rig};
+use crate::overflow::{KEY, PRESETS, Rig};
 
 const SKIPPED: &str = "skip_thought_signature_validator";
 

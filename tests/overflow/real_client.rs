@@ -6,7 +6,7 @@ use serde_json::json;
 use sim::{Aim, Fault, Kind, Profile, Script};
 use testkit::{Claude, Screen};
 
-use crate::{LIMIT, Rig, limit};
+use crate::overflow::{LIMIT, Rig, limit};
 
 /// The limit strikes the first request that holds a summary, and resets after four more.
 fn there_and_back(profile: Profile) {

@@ -6,7 +6,7 @@ use control::overflow::Serving;
 use serde_json::json;
 use sim::{AgentConfig, Aim, Fault, Profile, Script};
 
-use crate::{ALL, FOREIGN, Rig, limit};
+use crate::overflow::{ALL, FOREIGN, Rig, limit};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn one_tool_loop_goes_to_the_secondary_and_comes_back() {

@@ -4,7 +4,7 @@ use serde_json::Value;
 use sim::Tariff;
 use testkit::Home;
 
-use crate::week::Week;
+use crate::plan::week::Week;
 
 fn home() -> Home {
     // `stats` sends no request.

@@ -5,8 +5,10 @@ use serde_json::json;
 use sim::Config;
 use testkit::World;
 
-use crate::snapshot::{self, Snapshot};
-use crate::{NOWHERE, close, home, install_compacting_client, make_repository, session, world};
+use crate::terminal::snapshot::{self, Snapshot};
+use crate::terminal::{
+    NOWHERE, close, home, install_compacting_client, make_repository, session, world,
+};
 
 /// The project has the open session "parser", which has been summarised, and a closed one.
 async fn at_work() -> World {

@@ -4,8 +4,8 @@ use serde_json::json;
 use sim::{Config, Profile, Script, Sim};
 use testkit::{Home, Ran};
 
-use crate::snapshot::Snapshot;
-use crate::{NOWHERE, home, make_repository};
+use crate::terminal::snapshot::Snapshot;
+use crate::terminal::{NOWHERE, home, make_repository};
 
 /// With a client that only prints a word, and no service manager, whatever this machine has.
 fn with_client(upstream: &str) -> Home {
@@ -34,7 +34,7 @@ fn run() {
 fn demo_and_dashboard() {
     let home = home(NOWHERE);
     let demo = Ran::of(home.command(&["demo"]).env("TMPDIR", &home.root), "");
-    crate::wording::assert_plain(&(demo.stdout.clone() + &demo.stderr));
+    crate::terminal::wording::assert_plain(&(demo.stdout.clone() + &demo.stderr));
     Snapshot::of(&home, "demo").add("demo", first_lines(demo, 2)).run("demo --fast").check();
     (Snapshot::of(&home, "dashboard").run("dashboard --no-open"))
         .note("With no browser:")

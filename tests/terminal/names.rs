@@ -6,7 +6,7 @@ use serde_json::json;
 use sim::{CodexConfig, Config};
 use testkit::{Ran, World};
 
-use crate::{
+use crate::terminal::{
     close, git, install_compacting_client, json_of, make_repository, run_in, session, world,
 };
 
@@ -127,7 +127,7 @@ async fn worktrees_belong_to_their_repository() {
 
 #[test]
 fn a_worktree_of_a_bare_repository_belongs_to_that() {
-    let home = crate::home(crate::NOWHERE);
+    let home = crate::terminal::home(crate::terminal::NOWHERE);
     make_repository(&home, &home.project);
     git(&home, &home.root, &["clone", "--bare", "project", "plain.git"]);
     git(&home, &home.root, &["clone", "--bare", "project", "pointed/.bare"]);

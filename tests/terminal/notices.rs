@@ -6,7 +6,7 @@ use serde_json::json;
 use sim::{Agent, AgentConfig, Aim, Config, Fault};
 use testkit::World;
 
-use crate::{session, world};
+use crate::terminal::{session, world};
 
 fn shown(world: &World, agent: &Agent, event: &str) -> Vec<String> {
     let output = world.home.hook(event, agent.session(), json!({ "prompt": "go on" }));
@@ -65,8 +65,11 @@ async fn a_failure_is_shown_unless_a_summary_has_succeeded_since() {
 
 #[tokio::test]
 async fn a_limit_that_has_reset_since_is_not_shown() {
-    let secondary =
-        [("overflow.url", crate::NOWHERE), ("overflow.model", "a/B"), ("overflow.daily_cap", "0")];
+    let secondary = [
+        ("overflow.url", crate::terminal::NOWHERE),
+        ("overflow.model", "a/B"),
+        ("overflow.daily_cap", "0"),
+    ];
     let resets_in = Duration::from_mins(20);
     for (later, expected) in [(resets_in / 2, 1), (resets_in * 2, 0)] {
         let world = world(Config::default(), &secondary);

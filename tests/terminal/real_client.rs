@@ -5,7 +5,7 @@ use std::time::Duration;
 use sim::{Config, Script, Sim};
 use testkit::{Screen, eventually};
 
-use crate::{home, make_repository};
+use crate::terminal::{home, make_repository};
 
 #[test]
 #[ignore = "needs the real client"]

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use testkit::{Home, Ran};
 
-use crate::wording::assert_plain;
+use crate::terminal::wording::assert_plain;
 
 pub struct Snapshot<'a> {
     home: &'a Home,
@@ -141,4 +141,4 @@ const MASKS: [(&str, &str); 8] = [
     (r"process \d+", "process [PID]"),
     (r"\b(\d+ min )?[\d.]+ (s|ms|min)\b", "[N] s"),
 ];
-pub const RECORD: &str = "If that is meant: RECORD=1 cargo test --test terminal";
+pub const RECORD: &str = "If that is meant: RECORD=1 cargo test terminal::";

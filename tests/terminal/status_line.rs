@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sim::{AgentConfig, Aim, Config, Fault, Profile, Sim};
 use testkit::{Ran, World};
 
-use crate::{session, world};
+use crate::terminal::{session, world};
 
 fn line(world: &World, session: &str, options: &[&str]) -> String {
     let input = format!("\u{feff}{}\r\n", json!({ "session_id": session }));
@@ -69,7 +69,7 @@ async fn a_format_keeps_its_colours_and_a_name_stays_text() {
 async fn polling_does_not_keep_a_closed_session_in_memory() {
     let world = world(Config::default(), &[]);
     let agent = session(&world, &world.home.project, None, "hello").await;
-    crate::close(&world, &agent, &world.home.project);
+    crate::terminal::close(&world, &agent, &world.home.project);
     for _ in 0..3 {
         line(&world, agent.session(), &[]);
         world.wait(Duration::from_secs(30)).await;

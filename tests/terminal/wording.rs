@@ -23,7 +23,7 @@ pub fn assert_plain(text: &str) {
 
 #[test]
 fn any_wrong_value_of_any_setting_is_refused_in_plain_words() {
-    let home = crate::home(crate::NOWHERE);
+    let home = crate::terminal::home(crate::terminal::NOWHERE);
     let names = config::get(&Settings::default(), "").unwrap().into_iter().map(|(name, _)| name);
     let others =
         ["idle", "models", "models.x", "models.x.input", "models.x.surcharge", "overflow.models.x"];
@@ -80,7 +80,7 @@ fn a_slip_in_the_file_gets_its_remedy() {
 
 #[test]
 fn a_damaged_database_is_named_with_its_remedy() {
-    let home = crate::home(crate::NOWHERE);
+    let home = crate::terminal::home(crate::terminal::NOWHERE);
     for (path, command) in [(home.paths.ledger(), "stats"), (home.paths.archive(), "recall word")] {
         std::fs::write(&path, "not a database, ".repeat(500)).unwrap();
         let complaint = home.run(&Vec::from_iter(command.split(' '))).failed();
@@ -92,7 +92,7 @@ fn a_damaged_database_is_named_with_its_remedy() {
 
 #[test]
 fn the_systems_errors_name_what_failed() {
-    let home = crate::home(crate::NOWHERE);
+    let home = crate::terminal::home(crate::terminal::NOWHERE);
     let script = r#"mkdir gone && cd gone && rmdir ../gone && exec "$0" off --repository"#;
     let in_deleted = Ran::of(home.program("sh").args(["-c", script]).arg(Home::binary()), "");
     assert!(in_deleted.failed().contains("has been deleted"));

@@ -1,4 +1,4 @@
-// Chromium for the tests in tests/dashboard_browser. Each line of standard input is a step's name
+// Chromium for the tests in tests/dashboard/page. Each line of standard input is a step's name
 // and its arguments, as a JSON array, and is answered by a line with its value or its error.
 
 import { createInterface } from "node:readline";

@@ -4,16 +4,21 @@
 //! - [`World`] adds the simulator, and a gateway on the simulator's clock.
 //! - [`Claude`], [`codex`] and [`Screen`] drive the real clients, headless and in a terminal. Tests
 //!   that use them are `#[ignore]`d, and `scripts/e2e` runs them.
+//! - [`Browser`] drives Chromium, and `laptop` stands in for a computer's power and Wi-Fi.
 
+mod browser;
 mod claude;
 pub mod codex;
 mod home;
+#[cfg(all(feature = "laptop", target_os = "linux"))]
+pub mod laptop;
 pub mod net;
 mod screen;
 mod world;
 
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use claude::Claude;
 pub use home::{Home, Ran, free_address};
 pub use screen::Screen;

@@ -27,6 +27,10 @@ struct RequestSettings {
     /// The client took the gateway for Anthropic itself, and so laid out its system prompt for a
     /// cache that all users share.
     intercepted: bool,
+    /// The tools had `eager_input_streaming`. An account's feature flags can turn that on, and the
+    /// fork fetches none.
+    #[serde(default)]
+    streams_tool_input: bool,
     /// Those of [`CACHED_FIELDS`] that it had.
     fields: Map<String, Value>,
 }
@@ -43,7 +47,9 @@ pub fn imitate(headers: &HeaderMap, history: &History, info: &RequestInfo) -> Im
     let window = if info.long_context { "[1m]" } else { "" };
     let system = request.field("system").and_then(wire::json::objects).unwrap_or_default();
     let mut markers = system.iter().filter_map(|block| block.object("cache_control"));
+    let tools = request.field("tools").and_then(wire::json::objects).unwrap_or_default();
     let settings = RequestSettings {
+        streams_tool_input: tools.iter().any(|tool| tool.get("eager_input_streaming").is_some()),
         intercepted: markers.any(|marker| marker.get("scope").is_some()),
         model: format!("{}{window}", history.model()),
         betas: headers::betas(headers).collect::<Vec<_>>().join(","),
@@ -96,6 +102,9 @@ pub fn command(fork: &ForkSpec) -> anyhow::Result<Command> {
         command.env(env::TOOL_SEARCH, "true");
     }
     if fork.model.is_none() {
+        if request.streams_tool_input {
+            command.env(env::TOOL_STREAMING, "1");
+        }
         command.env("ANTHROPIC_BETAS", &request.betas);
         command.env("CLAUDE_CODE_EXTRA_BODY", json!(request.fields).to_string());
         if !request.fields.contains_key("thinking") {

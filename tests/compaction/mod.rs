@@ -1,0 +1,14 @@
+//! Summaries, swaps, and all that keeps a long session within its limits.
+
+mod authority;
+mod bounds;
+mod identity;
+mod invalid_summaries;
+#[cfg(target_os = "linux")]
+mod large_results;
+mod limits;
+mod loses_nothing;
+mod real_client;
+mod requests;
+mod summaries;
+mod swaps;

@@ -1,0 +1,4 @@
+//! The settings file, and the commands that change it.
+
+mod file;
+mod slips;
