@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use sim::{Agent, AgentConfig, Config, Kind, Script};
+use sim::{Agent, AgentConfig, Config, Kind, Script, Unknowns};
 use testkit::World;
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -185,4 +185,18 @@ async fn a_long_tool_call_keeps_the_five_minute_cache_warm() {
     world.wait(MINUTE * 11).await;
     world.step(&mut agent).await;
     assert!(work(&world) == (2, 0) && world.last().usage.cache_read >= before);
+}
+
+#[tokio::test]
+async fn a_field_that_one_read_was_refused_for_is_left_out_of_the_next() {
+    let unknowns = Unknowns { safeguards_without_turn: false, ..Unknowns::default() };
+    let settings = [("idle.floor", "20k"), ("idle.keep_warm", "2")];
+    let world = World::start(Config { unknowns, ..Config::default() }, &settings);
+    world.sim.on("work", Script::new().bash_loop(6, 20_000).answer("done"));
+    let mut agent = world.agent(AgentConfig { auto_mode: true, ..AgentConfig::subscriber() });
+    world.home.hook_with("SessionStart", agent.session(), json!({ "source": "startup" }), &[]);
+    world.run(&mut agent, "work").await;
+    world.wait(MINUTE * 55).await;
+    world.wait(MINUTE * 54).await;
+    assert_eq!((work(&world), world.sim.violations().len()), ((2, 0), 1));
 }

@@ -112,13 +112,17 @@ async fn a_template_whose_roles_must_alternate_gets_a_reply_before_the_instructi
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_template_whose_roles_must_alternate_costs_a_summary_no_image() {
-    let world = world(Personality { alternating_roles: true, ..Personality::lenient() }, &[]);
-    let mut agent = world.agent(AgentConfig::default());
-    agent.prompt_with_images("look at this", 1, 2_000);
-    world.run(&mut agent, "work").await;
-    world.home.run(&["compact", agent.session()]).ok();
-    world.settle().await;
-    let asked = world.sim.records_where(|record| record.kind == Kind::TextSummary);
-    let last = asked.last().unwrap();
-    assert!(asked.len() > 1 && last.status == 200 && last.mentions("image/png"));
+    for errors_in_stream in [false, true] {
+        let lenient = Personality::lenient();
+        let world =
+            world(Personality { alternating_roles: true, errors_in_stream, ..lenient }, &[]);
+        let mut agent = world.agent(AgentConfig::default());
+        agent.prompt_with_images("look at this", 1, 2_000);
+        world.run(&mut agent, "work").await;
+        world.home.run(&["compact", agent.session()]).ok();
+        world.settle().await;
+        let asked = world.sim.records_where(|record| record.kind == Kind::TextSummary);
+        let last = asked.last().unwrap();
+        assert!(asked.len() > 1 && last.status == 200 && last.mentions("image/png"));
+    }
 }

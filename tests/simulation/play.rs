@@ -62,6 +62,8 @@ struct Play {
     holds_summaries: bool,
     /// Who last sent each history. A secondary is not told.
     senders: HashMap<Chain, Conversation>,
+    /// Which of `sessions` made each conversation's last request. `recall` goes by that request.
+    last_speakers: HashMap<Conversation, usize>,
     /// How many records of the primary and of the secondary have been audited.
     audited: (usize, usize),
     bounds: Bounds,
@@ -128,6 +130,7 @@ impl Play {
             sessions: Vec::new(),
             holds_summaries: is_large,
             senders: HashMap::new(),
+            last_speakers: HashMap::new(),
             audited,
             bounds: Bounds::default(),
             rejections: Rejections::new(unknowns, openai),
@@ -147,6 +150,7 @@ impl Play {
         match roll {
             0..5 => {
                 session.disturb().rewind();
+                self.rejections.on_new_branch(&session.conversation());
                 self.timeliness.excuse(session.agent.session());
             }
             5..9 if has_room => self.add_session(index),
@@ -164,6 +168,9 @@ impl Play {
             37..41 => {
                 let compact = SessionCommand::Compact { focus: None };
                 let order = rng.choice([SessionCommand::Restore, compact, SessionCommand::Decline]);
+                if matches!(order, Some(SessionCommand::Compact { .. })) {
+                    self.rejections.on_compact();
+                }
                 let command = Command::new(session.agent.session(), order.unwrap());
                 // A session with no summary refuses to restore.
                 _ = self.world.home.client().post::<Answer>("/command", &command);
@@ -258,12 +265,13 @@ impl Play {
             let (id, may_be_rescued) = (session.conversation().1, session.may_have_to_wait());
             self.sessions.push(session);
             self.step(index).await;
-            self.sessions.pop();
+            // A subagent whose reply broke off has not ended.
+            let will_retry = self.sessions.pop().is_some_and(|session| session.agent.is_busy());
             self.release_summaries().await;
             let own = self.world.sim.records_from(self.audited.0).into_iter();
             let mut own = own.filter(|record| record.agent() == id.as_deref());
             assert!(
-                may_be_rescued || !own.any(|record| record.kind.is_summary()),
+                may_be_rescued || will_retry || !own.any(|record| record.kind.is_summary()),
                 "an ended subagent was summarised"
             );
             self.audit();
@@ -307,6 +315,7 @@ impl Play {
         let (rng, session) = (&mut self.rng, &mut self.sessions[index]);
         if session.rewrites {
             session.disturb().rewrite_history(rng.choice([0.0, 0.0, 0.5]).unwrap());
+            self.rejections.on_new_branch(&session.conversation());
             self.timeliness.excuse(session.agent.session());
             self.tally.add("rewritten histories");
         }
@@ -394,6 +403,7 @@ impl Play {
         let conversation = session.conversation();
         self.bounds.on_client_request(&conversation, session.client_tokens());
         self.rejections.on_client_request(&conversation);
+        self.last_speakers.insert(conversation.clone(), index);
         self.senders.insert(session.agent.chain(), conversation);
     }
 
@@ -467,8 +477,10 @@ impl Play {
     async fn check_at_end(&mut self) {
         self.release_summaries().await;
         self.audit();
-        for session in &self.sessions {
-            session.check_recall(&self.world);
+        for (index, session) in self.sessions.iter().enumerate() {
+            if self.last_speakers.get(&session.conversation()) == Some(&index) {
+                session.check_recall(&self.world);
+            }
             session.check_credential(&self.world.sim);
         }
         // 5. No credential goes into a file.

@@ -145,6 +145,14 @@ impl Session {
                 assert!(self.failed_waits <= MAX_FAILED_WAITS, "never told to compact: {error:?}");
                 "error: the summary that it waited for failed"
             }
+            // The simulator's limit is one reply, but a real plan would refuse this request too.
+            _ if error.status == 429
+                && does_not_fit
+                && self.rewrites
+                && self.limited_until.is_some_and(|reset| tries.ended <= reset) =>
+            {
+                "error: a rewritten history waits for the plan"
+            }
             _ if self.overflows_to_key
                 && self.limited_until.is_some_and(|reset| tries.ended <= reset)
                 && error.code.as_deref() == Some("usage_limit_reached")

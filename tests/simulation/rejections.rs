@@ -16,6 +16,8 @@ const MAX_TOO_LONG: u32 = 2;
 const MAX_FOREIGN: u32 = 2;
 /// After so many in a row, the gateway's own requests stop.
 const MAX_REFUSALS: u32 = 3;
+/// An error does not say which field it is about, so a request is tried without each of these.
+const DROPPED_FIELDS: [&str; 2] = ["safeguards", "compaction"];
 /// How long the gateway remembers what an upstream has shown.
 const QUIRK_MEMORY: Duration = Duration::from_hours(6);
 
@@ -40,8 +42,11 @@ struct Account {
     mixed_up: u32,
     /// Each may have a summary under way before another's has found anything out.
     other_terminals: u32,
-    /// By the part of the contract, the kind of request, the model, and whether it had `safeguards`.
-    probes: HashMap<(&'static str, Kind, String, bool), Probe>,
+    /// The client has rewound or rewritten its history, or has a second terminal. Each branch can have
+    /// a summary of its own.
+    has_branches: bool,
+    /// By the part of the contract, the kind of request, the model, and which of [`DROPPED_FIELDS`] it had.
+    probes: HashMap<(&'static str, Kind, String, [bool; 2]), Probe>,
 }
 
 /// The summary, whether it was signed, and how many thinking blocks reached the model.
@@ -55,6 +60,8 @@ struct Probe {
     last: SystemTime,
     /// The try that follows the last rejection has yet to be served, so nothing is found out yet.
     is_open: bool,
+    /// The history of the last request that was rejected.
+    chain: Chain,
     /// The summaries of other terminals that were rejected too, since the finding was last lost.
     concurrent: u32,
 }
@@ -72,6 +79,17 @@ impl Rejections {
         let account = self.account(conversation);
         account.views.get_or_insert_default();
         account.other_terminals += 1;
+        account.has_branches = true;
+    }
+
+    pub fn on_new_branch(&mut self, conversation: &Conversation) {
+        self.account(conversation).has_branches = true;
+    }
+
+    /// `compact` has the gateway try again on that account, however often it was refused.
+    pub fn on_compact(&mut self) {
+        let probes = self.accounts.values_mut().flat_map(|account| account.probes.values_mut());
+        probes.filter(|it| it.cost == MAX_REFUSALS).for_each(Probe::start_again);
     }
 
     pub fn on_client_request(&mut self, conversation: &Conversation) {
@@ -82,8 +100,7 @@ impl Rejections {
     /// A restart, or a jump of the clock.
     pub fn on_findings_lost(&mut self) {
         let probes = self.accounts.values_mut().flat_map(|account| account.probes.values_mut());
-        // One more is for a request that was already on its way.
-        probes.for_each(|it| (it.left, it.concurrent) = (it.cost + it.left.min(1), 0));
+        probes.for_each(Probe::start_again);
     }
 
     /// The client has gone before the try that followed a rejection.
@@ -101,6 +118,16 @@ impl Rejections {
         let account = self.account(conversation);
         let is_alike =
             |kind: Kind| kind == record.kind || (kind.is_summary() && record.kind.is_summary());
+        // The gateway has taken a view once the reply has begun, even if it then breaks off.
+        if let Some(views) = &mut account.views
+            && record.kind == Kind::Ordinary
+            && record.error.is_none()
+        {
+            let summary = summary_in(record).map(String::from);
+            let view = (summary, record.holds_signed_block, record.thinking_kept);
+            let earlier = views.insert(record.chain, view.clone());
+            account.mixed_up += u32::from(earlier.is_some_and(|earlier| earlier != view));
+        }
         if record.fault.is_some() {
             return account.repeat_open_probes(is_alike);
         }
@@ -114,14 +141,6 @@ impl Rejections {
             let served = account.probes.iter_mut().filter(|((_, kind, ..), _)| is_alike(*kind));
             served.for_each(|(_, probe)| probe.is_open = false);
             account.is_new_fork = account.is_new_fork && !is_turn();
-            if let Some(views) = &mut account.views
-                && record.kind == Kind::Ordinary
-            {
-                let summary = summary_in(record).map(String::from);
-                let view = (summary, record.holds_signed_block, record.thinking_kept);
-                let earlier = views.insert(record.chain, view.clone());
-                account.mixed_up += u32::from(earlier.is_some_and(|earlier| earlier != view));
-            }
             return;
         };
         let says = |text| error.message.contains(text);
@@ -167,19 +186,30 @@ impl Rejections {
     }
 }
 
+impl Probe {
+    fn start_again(&mut self) {
+        // One more is for a request that was already on its way.
+        (self.left, self.concurrent) = (self.cost + self.left.min(1), 0);
+    }
+}
+
 impl Account {
     /// Counts a request that was spent on finding out `part` of the contract.
     fn charge(&mut self, part: &'static str, record: &Record, tally: &mut Tally) {
-        // An error that names compaction may be about that field beside it, so both are tried.
-        let key = (part, record.kind, record.model.clone(), record.mentions("safeguards"));
+        let body = record.json();
+        let fields = DROPPED_FIELDS.map(|name| body.get(name).is_some());
+        let key = (part, record.kind, record.model.clone(), fields);
         let cost = if record.status == 403 { MAX_REFUSALS } else { 1 };
-        let new = Probe { cost, left: cost, last: record.at, is_open: true, concurrent: 0 };
+        let (last, chain) = (record.at, record.chain);
+        let new = Probe { cost, left: cost, last, is_open: true, chain, concurrent: 0 };
         let probe = self.probes.entry(key).or_insert(new);
         if record.at >= probe.last + QUIRK_MEMORY {
             (probe.left, probe.concurrent) = (probe.left.max(cost - 1), 0);
+        } else if self.has_branches && cost == 1 && probe.is_open && probe.chain != chain {
+            // Another branch's summary cannot know what the first has yet to find out.
         } else if probe.left == 0
             && record.kind.is_summary()
-            && probe.concurrent < self.other_terminals
+            && probe.concurrent < self.other_terminals.max(self.has_branches.into())
         {
             probe.concurrent += 1;
         } else {
@@ -188,6 +218,7 @@ impl Account {
         }
         // A summary that was ignored is followed by one in text, and a keep-warm read by nothing.
         (probe.last, probe.is_open) = (record.at, !record.is_ignored || record.kind.is_summary());
+        probe.chain = chain;
         tally.add(part);
     }
 

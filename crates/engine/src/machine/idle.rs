@@ -111,6 +111,9 @@ impl<R: Request + Clone> Machine<R> {
                 self.state.idle.is_over |= usage.cache_read < usage.context() / 10 * 9;
                 if let Some(facts) = facts {
                     cx.quirks.learn(facts.account, Quirk::Served, cx.now);
+                    if omitted && !cx.quirks.omits_optional_fields(facts.account, cx.now) {
+                        cx.quirks.learn(facts.account, Quirk::OptionalFieldsRejected, cx.now);
+                    }
                 }
             }
             (Warming::Rejected(rejection), Some(facts)) => {

@@ -59,6 +59,8 @@ pub(super) struct Silence {
     pub length: Duration,
     pub measured_at: Timestamp,
     pub reply_has_begun: bool,
+    /// The model has begun to write. An error before that may be about the request's form.
+    pub has_output: bool,
 }
 
 impl<R: Request + Clone> Job<R> {
@@ -128,7 +130,7 @@ impl<R: Request + Clone> Job<R> {
 
     fn fall_back_from(&mut self, rejection: &Rejection, window: u64) -> bool {
         let base = self.base().cloned();
-        let had_begun = matches!(&self.stage, JobStage::Asking(silence) if silence.reply_has_begun);
+        let had_begun = matches!(&self.stage, JobStage::Asking(silence) if silence.has_output);
         let (plan, tried) = (&mut self.plan, &mut self.tried);
         let cut = base.as_ref().map_or(0, |base| base.cut);
         let has_media = plan.request.history().media_count(cut..plan.count) > 0;

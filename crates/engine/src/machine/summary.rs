@@ -55,8 +55,16 @@ impl<R: Request + Clone> Machine<R> {
         let Some(job) = self.jobs.iter_mut().find(|job| job.id == id) else { return JobStep::Done };
         match (&job.stage, job.key) {
             (JobStage::Queued | JobStage::Retrying, _) => {
-                let silence =
-                    Silence { length: Duration::ZERO, measured_at: now, reply_has_begun: false };
+                let silence = Silence {
+                    length: Duration::ZERO,
+                    measured_at: now,
+                    reply_has_begun: false,
+                    has_output: false,
+                };
+                // These are looked up now, since another job may have found them out while this one waited.
+                let account = job.plan.request.facts().account;
+                job.plan.omit_optional_fields |= cx.quirks.omits_optional_fields(account, cx.now);
+                job.plan.alternate_roles |= cx.quirks.needs_alternating_roles(account, cx.now);
                 job.stage = JobStage::Asking(silence);
                 let SummaryPlan { count, tokens, signed, max_text_bytes, .. } = job.plan;
                 let made_under = job.made_under();
@@ -77,7 +85,10 @@ impl<R: Request + Clone> Machine<R> {
 
     /// The upstream has taken the job's request. What that shows holds even if the job is dropped.
     pub fn handle_summary_accepted(&mut self, id: JobId, cx: &mut Context) {
-        let Some(job) = self.job(id) else { return };
+        let Some(job) = self.job_mut(id) else { return };
+        if let JobStage::Asking(silence) = &mut job.stage {
+            silence.has_output = true;
+        }
         let (account, tried) = (job.plan.request.facts().account, &job.tried);
         let signed_rejected = tried.signed_rejected && job.plan.max_text_bytes.is_none();
         if tried.optional_fields_rejected {
@@ -200,9 +211,9 @@ impl<R: Request + Clone> Machine<R> {
                 && returns_signed != Some(false)
                 && cx.quirks.asks_signed(facts.account, cx.now),
             max_text_bytes: None,
-            omit_optional_fields: cx.quirks.omits_optional_fields(facts.account, cx.now),
+            omit_optional_fields: false,
             refuse_calls: false,
-            alternate_roles: cx.quirks.needs_alternating_roles(facts.account, cx.now),
+            alternate_roles: false,
             window: cx.model(facts).window.min(self.client_limit(facts, cx) / 3 * 4),
             is_trial: returns_signed.is_none(),
         };
