@@ -1,5 +1,7 @@
 //! The command line.
 
+#[cfg(test)]
+mod api_schema;
 mod commands;
 mod terminal;
 

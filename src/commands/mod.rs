@@ -4,7 +4,7 @@ mod agent;
 mod config;
 mod dashboard;
 mod demo;
-mod estimate;
+pub(crate) mod estimate;
 mod forget;
 mod handoff;
 mod help;

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::units::{Period, deserialize_from_text};
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Awake {
     pub enabled: bool,
@@ -37,16 +38,18 @@ impl Default for Awake {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(inline)]
 pub enum Mode {
     /// Only while plugged in.
     Ac,
     Always,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(inline)]
 pub enum During {
     /// For as long as the gateway runs.
     On,
@@ -57,7 +60,8 @@ pub enum During {
 }
 
 /// A length of time, or `"none"`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, JsonSchema)]
+#[schemars(with = "String", inline)]
 pub struct Limit(pub Option<Period>);
 
 impl FromStr for Limit {
@@ -90,7 +94,8 @@ impl Serialize for Limit {
 }
 
 /// A percentage of the battery. It cannot be so low that it never applies.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(inline)]
 pub struct Floor(pub u8);
 
 impl FromStr for Floor {
@@ -104,7 +109,8 @@ impl FromStr for Floor {
 }
 
 /// The time between two checks: not so short that they spin, nor so long that they guard nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(inline)]
 pub struct Interval(Period);
 
 impl Interval {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use url::Url;
 
@@ -10,7 +11,7 @@ use crate::Upstream;
 use crate::awake::Interval;
 use crate::units::{Period, deserialize_from_text};
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Hotspot {
     /// The network to join. Without one, the feature is off.
@@ -26,6 +27,7 @@ pub struct Hotspot {
     pub give_up_after: Period,
     /// Asked when the upstream does not answer. If one of them does, the network works.
     #[serde(deserialize_with = "witnesses")]
+    #[schemars(with = "Vec<String>")]
     pub witnesses: Vec<Url>,
 }
 
@@ -45,7 +47,8 @@ impl Default for Hotspot {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(inline)]
 pub struct Misses(pub u8);
 
 impl FromStr for Misses {
@@ -60,8 +63,9 @@ impl FromStr for Misses {
 deserialize_from_text!(Misses);
 
 /// A Wi-Fi network's name, exactly as it was written: its spaces and letter case count.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(inline)]
 pub struct Name(String);
 
 impl Name {

@@ -1,5 +1,6 @@
 //! The `[plan]` settings: how tokens count against a subscription's limits.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::models::Prices;
@@ -37,7 +38,7 @@ impl Default for Plan {
 }
 
 /// What each kind of token counts for, where an input token counts for 1.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Weights {
     pub cache_read: f64,
     pub cache_write: f64,

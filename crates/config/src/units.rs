@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// A number of tokens: `400000`, `"400k"` or `"0.4M"`. It displays rounded, as `400k`.
@@ -106,7 +107,8 @@ impl fmt::Display for Percent {
 }
 
 /// A length of time: `"90s"`, `"30m"`, `"1h 30m"` or `"30d"`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[schemars(with = "String", inline)]
 pub struct Period(pub Duration);
 
 impl Period {

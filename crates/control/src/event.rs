@@ -2,10 +2,12 @@
 
 pub use engine::event::EventKind;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Event {
+    #[schemars(with = "String")]
     pub time: Timestamp,
     pub session: String,
     pub agent: Option<String>,

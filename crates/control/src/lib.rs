@@ -16,6 +16,7 @@ pub use client::{Client, Error};
 pub use event::{Event, EventKind};
 pub use status::{Health, Status};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What the paths of the control API start with. Every call needs the token, as a bearer.
@@ -23,13 +24,13 @@ pub const API: &str = "/pauseless/api";
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// What the gateway has to say, for a person or a model to read. An error's body is one too.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Answer {
     pub text: String,
 }
 
 /// One step of a test of the secondary or the hotspot. A test ends at the first that fails.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Check {
     pub name: String,
     pub ok: bool,
@@ -96,7 +97,7 @@ pub enum Forget {
 }
 
 /// The answer to a [`Forget`].
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
 pub struct Forgotten {
     /// What was deleted and what stays, in sentences.
     pub text: String,
@@ -104,7 +105,7 @@ pub struct Forgotten {
     pub forks: Vec<Fork>,
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Fork {
     pub session: String,
     pub title: Option<String>,

@@ -7,12 +7,13 @@ use config::units::{Tokens, counted};
 pub use engine::event::SummaryState;
 pub use engine::label::{self, Label};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::overflow::Serving;
 
 /// A session's main conversation or one of its subagents. `GET /sessions` lists all that are stored.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Conversation {
     pub session: String,
     pub agent: Option<String>,
@@ -30,6 +31,7 @@ pub struct Conversation {
     pub overflow: Option<Serving>,
     /// Its client is known to be running.
     pub open: bool,
+    #[schemars(with = "String")]
     pub last_used: Timestamp,
     /// The context of the last request, as it went upstream.
     pub sent_tokens: u64,

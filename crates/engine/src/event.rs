@@ -5,9 +5,10 @@ use std::fmt;
 
 use config::compaction::Trigger;
 use config::units::{Dollars, Tokens};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 pub enum EventKind {
     Approaching {
@@ -265,7 +266,7 @@ impl fmt::Display for Notice {
 }
 
 /// Where a conversation's newest summary stands.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum SummaryState {
     None,

@@ -38,6 +38,7 @@ use control::daemon::Claim;
 use host::blocking;
 use tokio::net::TcpListener;
 
+pub use dashboard::describe_answers;
 pub use embedded::Embedded;
 pub use state::{Clock, Core};
 

@@ -3,7 +3,7 @@
 mod billing;
 mod compare;
 mod replayer;
-mod report;
+pub(crate) mod report;
 mod sources;
 mod trace;
 

@@ -18,6 +18,8 @@ use crate::CLIENTS;
 use crate::terminal::saving;
 
 #[derive(Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(rename = "Estimate"))]
 pub struct Report {
     /// The main conversations.
     #[serde(flatten)]
@@ -27,6 +29,7 @@ pub struct Report {
     subagents: Comparison,
     /// The same for each agent that has requests, by its id.
     agents: BTreeMap<&'static str, AgentTotals>,
+    #[cfg_attr(test, schemars(skip))]
     pub skipped: Skipped,
     /// Why each file or folder that was skipped could not be read.
     pub unread: Vec<String>,
@@ -34,6 +37,7 @@ pub struct Report {
 }
 
 #[derive(Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct AgentTotals {
     #[serde(flatten)]
     total: Comparison,
@@ -41,6 +45,8 @@ struct AgentTotals {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(rename = "EstimatedSession"))]
 struct Session {
     name: String,
     agent: &'static str,
@@ -52,6 +58,7 @@ struct Session {
 
 /// Some conversations, replayed both ways.
 #[derive(Clone, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Comparison {
     pub with: Side,
     pub without: Side,
@@ -65,6 +72,7 @@ pub struct Comparison {
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Side {
     /// `None` if no conversation could be priced.
     pub dollars: Option<f64>,

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use url::Url;
 
@@ -138,8 +139,9 @@ pub const NOT_SET_UP: &str = "no secondary is set up: `pauseless overflow setup`
 /// Keeps the folder that holds it, and all below, off the secondary.
 pub const FORBIDDING_FILE: &str = ".pauseless-no-overflow";
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(inline)]
 pub enum Mode {
     /// Overflow while a limit is reached.
     Auto,

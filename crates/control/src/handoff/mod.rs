@@ -8,13 +8,15 @@ use std::fmt;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::session::Label;
 pub use environment::{Environment, Secrets, Variables};
 
 /// One session's handoff, from the session's first hook on.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[schemars(rename = "Handoff")]
 pub struct Job {
     pub id: i64,
     pub session: String,
@@ -26,12 +28,14 @@ pub struct Job {
     /// Where the session last worked. `None` on a detached HEAD.
     pub branch: Option<String>,
     pub state: State,
+    #[schemars(with = "String")]
     pub updated: Timestamp,
     pub attempts: u32,
     /// It waits because its last attempt has failed, and `note` is the error.
     #[serde(default)]
     pub attempt_failed: bool,
     /// When it is tried again, if that is for a time to decide.
+    #[schemars(with = "Option<String>")]
     pub retry: Option<Timestamp>,
     /// The section's title. It comes from the conversation, so it is never stored, and
     /// after a restart it is read from the repository.
@@ -42,8 +46,9 @@ pub struct Job {
     pub note: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(inline)]
 pub enum State {
     /// The session has not ended.
     #[default]

@@ -3,10 +3,11 @@
 use config::awake::{Awake, During, Floor, Limit, Mode};
 use config::hotspot::Hotspot;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// `GET /machine/awake`.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct AwakeStatus {
     pub settings: Awake,
     /// One line, for a person.
@@ -20,7 +21,8 @@ pub struct AwakeStatus {
     pub problems: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+#[schemars(inline)]
 pub struct Machine {
     pub on_mains: bool,
     /// In percent.
@@ -43,8 +45,9 @@ pub struct AwakeOn {
 }
 
 /// The answer to `POST /machine/awake/on` and `/machine/awake/off`.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(tag = "outcome", rename_all = "kebab-case")]
+#[schemars(rename = "AwakeOutcome")]
 pub enum Outcome {
     Done {
         text: String,
@@ -61,7 +64,7 @@ pub enum Outcome {
 }
 
 /// `GET /machine/hotspot`.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct HotspotStatus {
     pub settings: Hotspot,
     pub state: String,
@@ -78,8 +81,9 @@ pub struct HotspotSet {
 }
 
 /// The answer to `POST /machine/hotspot/test`. It ends at the first step that failed.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Join {
+    #[schemars(with = "String")]
     pub time: Timestamp,
     pub ok: bool,
     pub steps: Vec<crate::Check>,

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use config::overflow::Mode;
 use config::units::Dollars;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// `GET /overflow`, and the answer to `POST /overflow/mode`.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Overflow {
     pub mode: Mode,
     /// The name of the first of `secondaries`. `None` until one is set up.
@@ -30,13 +31,14 @@ pub struct Overflow {
     pub accounts: Vec<Account>,
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Account {
     /// Such as `subscription 3fa9`. It gives nothing of the credential away.
     pub label: String,
     /// The id of the client that uses it. `None` stands for the first.
     pub client: Option<String>,
     /// When the upstream last answered it, which is how old these figures are.
+    #[schemars(with = "String")]
     pub seen: Timestamp,
     /// Empty for an API key.
     pub allowances: Vec<Allowance>,
@@ -44,27 +46,29 @@ pub struct Account {
 }
 
 /// One of a plan's limits, as the upstream last reported it.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Allowance {
     /// Such as `5-hour` or `weekly`.
     pub name: String,
     /// From 0 to 1.
     pub used: f64,
+    #[schemars(with = "Option<String>")]
     pub resets: Option<Timestamp>,
 }
 
 /// A limit that is used up.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Reached {
     /// Such as `weekly Opus limit`.
     pub limit: String,
     /// Such as `all models` or `Opus models`.
     pub models: String,
+    #[schemars(with = "Option<String>")]
     pub resets: Option<Timestamp>,
 }
 
 /// `GET /overflow/sessions/{session}`: who answers in place of the plan's model, while that lasts.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Serving {
     /// `None` for another model of the same plan.
     pub provider: Option<String>,
@@ -74,6 +78,7 @@ pub struct Serving {
     pub daily_cap: f64,
     /// Such as `5-hour limit`. `None` if no limit is the reason.
     pub limit: Option<String>,
+    #[schemars(with = "Option<String>")]
     pub resets: Option<Timestamp>,
 }
 

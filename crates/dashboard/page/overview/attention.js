@@ -8,7 +8,7 @@ import { clientName } from "../sessions/labels.js";
 import { hasFailed } from "../settings/handoffs.js";
 import { reachedLimits } from "./limits.js";
 
-/** @import { About, Feature, Handoff, Overflow } from "../lib/types.js" */
+/** @import { About, AwakeStatus, Handoff, HotspotStatus, Overflow } from "../lib/types.js" */
 
 const { a, h2, li, section, ul } = tags;
 
@@ -16,9 +16,9 @@ const { a, h2, li, section, ul } = tags;
 export function Attention({ about, overflow, unpriced }) {
   /** @type {{ data?: Handoff[] }} */
   const { data: handoffs } = useLive("/handoffs", 10_000);
-  /** @type {{ data?: Feature }} */
+  /** @type {{ data?: AwakeStatus }} */
   const { data: awake } = useLive(about?.awake ? "/machine/awake" : null, 60_000);
-  /** @type {{ data?: Feature }} */
+  /** @type {{ data?: HotspotStatus }} */
   const { data: hotspot } = useLive(about?.hotspot ? "/machine/hotspot" : null, 60_000);
 
   const latest = handoffs?.find((job) => job.state === "written" || hasFailed(job));

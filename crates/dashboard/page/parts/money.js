@@ -4,7 +4,7 @@ import { money, plural } from "../lib/format.js";
 import { tags } from "../lib/html.js";
 import { figure } from "./basics.js";
 
-/** @import { Costs } from "../lib/types.js" */
+/** @typedef {Omit<import("../lib/types.js").Costs, "latest_misses">} Costs */
 
 const { p, span } = tags;
 

@@ -6,15 +6,16 @@ import { tags } from "../lib/html.js";
 import { action, notice, prose } from "../parts/basics.js";
 
 /** @import { Action } from "../lib/hooks.js" */
-/** @import { Conversation, SessionDetail } from "../lib/types.js" */
+/** @import { Conversation, SessionDetail, Shown } from "../lib/types.js" */
+/** @typedef {SessionDetail & { shown: Shown }} ConversationDetail The page always asks for one conversation. */
 /** @typedef {{ text?: string, isError?: boolean, order: string, moment: string }} Answered */
 
 const { div } = tags;
 
-/** What the gateway says of an order holds for one conversation, until its next request. @param {SessionDetail} detail */
+/** What the gateway says of an order holds for one conversation, until its next request. @param {ConversationDetail} detail */
 const momentOf = ({ shown }) => `${shown.agent} ${shown.costs.requests}`;
 
-/** @param {SessionDetail} detail @param {Conversation} conversation @param {Action<Answered>} outcome */
+/** @param {ConversationDetail} detail @param {Conversation} conversation @param {Action<Answered>} outcome */
 export function orders(detail, { agent, summary }, { run, busy }) {
   const moment = momentOf(detail);
   /** @param {string} label @param {string} order */
@@ -36,7 +37,7 @@ export function orders(detail, { agent, summary }, { run, busy }) {
 
 /**
  * A summary's progress is read from the gateway each time, and not from the answer that began it.
- * @param {SessionDetail} detail @param {Conversation} conversation @param {Answered} [answer]
+ * @param {ConversationDetail} detail @param {Conversation} conversation @param {Answered} [answer]
  */
 export function progress(detail, { summary }, answer) {
   const { failure, summary_wanted } = detail.shown;

@@ -11,7 +11,7 @@ import { h } from "../vendor/preact.js";
 import { origin, sessionLink, sessionTitle } from "./labels.js";
 
 /** @import { Live } from "../lib/hooks.js" */
-/** @import { ArchivePage, Excerpt, Hit, Hits } from "../lib/types.js" */
+/** @import { ArchivePage, Excerpt, Hit, Found } from "../lib/types.js" */
 /** @typedef {{ words: string, page: number, reading?: { id: number, offset: number } }} Place */
 
 const { a, button, div, form, input, li, mark, p, pre, span, ul } = tags;
@@ -23,7 +23,7 @@ export function Archive({ conversation }) {
     /** @type {Place} */ ({ words: "", page: 1 }),
   );
   const { words, page, reading } = place;
-  /** @type {Live<Hits>} */
+  /** @type {Live<Found>} */
   const found = useLive(
     words ? `/archive${query({ query: words, conversation, page })}` : null,
     Infinity,
@@ -66,7 +66,7 @@ export function Archive({ conversation }) {
   );
 }
 
-/** @param {Hits} found @param {Place} place @param {(place: Place) => void} go */
+/** @param {Found} found @param {Place} place @param {(place: Place) => void} go */
 function hits({ hits, more, needles, labels }, { words, page }, go) {
   /** @param {Excerpt} excerpt */
   const quoted = ({ id, kind, text, cut_before, cut_after, read_from }) =>

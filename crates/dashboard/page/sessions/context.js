@@ -6,7 +6,8 @@ import { useLive } from "../lib/hooks.js";
 import { tags } from "../lib/html.js";
 import { card, grid, pending, quiet } from "../parts/basics.js";
 
-/** @import { Context, Part } from "../lib/types.js" */
+/** @import { Context } from "../lib/types.js" */
+/** @typedef {Exclude<keyof Context, "tokens" | "largest_results">} Part */
 
 const { code, dd, div, dl, dt, span } = tags;
 

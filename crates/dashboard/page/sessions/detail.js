@@ -19,7 +19,8 @@ import { Conversations } from "./subagents.js";
 import { summaries } from "./summaries.js";
 import { Timeline } from "./timeline.js";
 
-/** @import { Conversation, Forgotten, Serving, SessionDetail } from "../lib/types.js" */
+/** @import { Conversation, Forgotten, Serving } from "../lib/types.js" */
+/** @import { ConversationDetail } from "./actions.js" */
 
 const { a, div, h2, p } = tags;
 
@@ -27,7 +28,7 @@ const { a, div, h2, p } = tags;
 export function SessionView({ id, agent }) {
   const path = `/history/${encodeURIComponent(id)}`;
   const [forgotten, setForgotten] = useState(/** @type {Forgotten | undefined} */ (undefined));
-  /** @type {import("../lib/hooks.js").Live<SessionDetail>} */
+  /** @type {import("../lib/hooks.js").Live<ConversationDetail>} */
   const { data, failure, isStale } = useLive(
     forgotten ? null : `${path}${query({ agent: agent ?? "" })}`,
   );
@@ -107,7 +108,7 @@ const bar = (shown, buttons) =>
     div({ class: "row" }, buttons),
   );
 
-/** @param {SessionDetail} detail @param {Conversation | null | undefined} shown */
+/** @param {ConversationDetail} detail @param {Conversation | null | undefined} shown */
 function figures({ totals, subagents, shown: { agent, costs } }, shown) {
   const next = shown?.threshold ? `; summary at ${tokens(shown.threshold)}` : "";
   // The main conversation's tab stands for the session, as its line in the list does.

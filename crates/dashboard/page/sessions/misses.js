@@ -4,7 +4,7 @@ import { count, moment, money, plural, tokens } from "../lib/format.js";
 import { tags } from "../lib/html.js";
 import { card, grid, quiet } from "../parts/basics.js";
 
-/** @import { ConversationCosts, Miss } from "../lib/types.js" */
+/** @import { Costs, Miss } from "../lib/types.js" */
 
 const { span } = tags;
 
@@ -20,7 +20,7 @@ const REASONS = {
   unexplained: "Nothing in the request explains it",
 };
 
-/** @param {ConversationCosts} costs */
+/** @param {Costs} costs */
 export function misses({ requests, cache_misses, latest_misses }) {
   const rows = latest_misses.map(({ started, miss, context, cache_read, dollars }) => [
     moment(started),

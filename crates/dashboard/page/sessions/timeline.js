@@ -9,21 +9,21 @@ import { useMemo } from "../vendor/hooks.js";
 import { h } from "../vendor/preact.js";
 
 /** @import Plot from "uplot" */
-/** @import { Request } from "../lib/types.js" */
-/** @typedef {Request & { x: number, idle: number, swapped: boolean, paused: boolean }} Step */
+/** @import { Point } from "../lib/types.js" */
+/** @typedef {Point & { x: number, idle: number, swapped: boolean, paused: boolean }} Check */
 
 const { p } = tags;
 
 const IDLE_SECONDS = 600;
 
-/** @param {{ requests: Request[], earlier: number }} props `earlier` counts those that are not given. */
+/** @param {{ requests: Point[], earlier: number }} props `earlier` counts those that are not given. */
 export function Timeline({ requests, earlier }) {
   const { steps, data } = useMemo(() => lay(requests), [requests]);
   const title = "Context of each request";
   if (steps.length < 2)
     return card(title, null, quiet("The chart starts with the second request."));
 
-  const number = (/** @type {(step: Step) => unknown} */ test) => steps.filter(test).length;
+  const number = (/** @type {(step: Check) => unknown} */ test) => steps.filter(test).length;
   const [swaps, idles] = [number((it) => it.swapped), number((it) => it.idle)];
   /** @type {[style: string, label: string, present: number][]} */
   const keys = [
@@ -58,10 +58,10 @@ export function Timeline({ requests, earlier }) {
   );
 }
 
-/** @param {Request[]} requests */
+/** @param {Point[]} requests */
 function lay(requests) {
   const idleWidth = Math.max(2, Math.round(requests.length / 20));
-  /** @type {Step[]} */
+  /** @type {Check[]} */
   const steps = [];
   let paused = false;
   for (const request of requests) {
@@ -96,7 +96,7 @@ function lay(requests) {
   return { steps, data };
 }
 
-/** @param {Step} step */
+/** @param {Check} step */
 function describe(step) {
   /** @type {[string, string | false | null | 0][]} */
   const rows = [
@@ -114,11 +114,11 @@ function describe(step) {
   );
 }
 
-/** @param {Plot} plot @param {Step[]} steps */
+/** @param {Plot} plot @param {Check[]} steps */
 function drawBands(plot, steps) {
   const { ctx, bbox } = plot;
   const [idle, overflow, text] = ["idle", "overflow", "muted"].map((name) => colour(name)());
-  const at = (/** @type {Step} */ step) => Math.round(plot.valToPos(step.x, "x", true));
+  const at = (/** @type {Check} */ step) => Math.round(plot.valToPos(step.x, "x", true));
   let labelled = 0;
   ctx.save();
   Object.assign(ctx, { font: font(devicePixelRatio), textAlign: "center", textBaseline: "bottom" });
@@ -137,10 +137,10 @@ function drawBands(plot, steps) {
   ctx.restore();
 }
 
-/** @param {Plot} plot @param {Step[]} steps */
+/** @param {Plot} plot @param {Check[]} steps */
 function drawMarks(plot, steps) {
   const { ctx } = plot;
-  /** @param {Step} step @param {number} y @param {string} name */
+  /** @param {Check} step @param {number} y @param {string} name */
   function mark(step, y, name) {
     ctx.beginPath();
     const [left, top] = [plot.valToPos(step.x, "x", true), plot.valToPos(y, "y", true)];

@@ -9,7 +9,8 @@ import { h } from "../vendor/preact.js";
 import { useEdit } from "./edits.js";
 
 /** @import { ComponentChildren } from "preact" */
-/** @import { Field, Settings, Value } from "../lib/types.js" */
+/** @import { Field, Settings } from "../lib/types.js" */
+/** @typedef {Settings["values"][string]} Value */
 /** @typedef {ReturnType<typeof useEdit>} Editing */
 
 const { button, div, input, label, option, p, select, textarea } = tags;
@@ -139,7 +140,7 @@ function Menu({ field, value, editing, choose }) {
         else choose(chosen);
       },
     },
-    Object.entries(field.choices ?? {}).map(([value, text]) => option({ value }, text)),
+    field.choices?.map(([value, text]) => option({ value }, text)),
   );
 }
 

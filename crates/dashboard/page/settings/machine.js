@@ -12,20 +12,25 @@ import { Choice } from "./field.js";
 import { steps } from "./steps.js";
 
 /** @import { Action } from "../lib/hooks.js" */
-/** @import { Awake, AwakeOutcome, Feature, Hotspot, Join } from "../lib/types.js" */
+/** @import { AwakeStatus, AwakeOutcome, Field, HotspotStatus, Join } from "../lib/types.js" */
 
 const { button, div, form, input, label, p, strong } = tags;
 
 const SELDOM = 15_000;
+/** @type {Field} */
 const MODE = {
   name: "awake-mode",
   label: "Stay awake",
   help: "A closed laptop in a bag runs hot.",
-  choices: { off: "Off", ac: "While plugged in", always: "On battery too" },
+  choices: [
+    ["off", "Off"],
+    ["ac", "While plugged in"],
+    ["always", "On battery too"],
+  ],
 };
 
 export function LidPanel() {
-  /** @type {{ data?: Awake, failure?: Error }} */
+  /** @type {{ data?: AwakeStatus, failure?: Error }} */
   const { data, failure } = useLive("/machine/awake", SELDOM);
   const [last, setLast] = useState(/** @type {(AwakeOutcome & { mode: string }) | null} */ (null));
   if (!data) return pending(failure);
@@ -49,13 +54,13 @@ export function LidPanel() {
     state(data),
     h(Choice, { field: MODE, value: mode, store: turn }),
     // Each holds only until the mode is changed, here or in a terminal.
-    last?.command && mode === "off" && command(last.command),
+    last?.outcome === "needs-root" && mode === "off" && command(last.command),
     said({ result: last?.outcome === "done" && last.mode === mode ? last : {} }),
   ];
 }
 
 export function HotspotPanel() {
-  /** @type {{ data?: Hotspot, failure?: Error }} */
+  /** @type {{ data?: HotspotStatus, failure?: Error }} */
   const { data, failure } = useLive("/machine/hotspot", SELDOM);
   const setting = useAction();
   /** @type {Action<Join>} */
@@ -111,7 +116,7 @@ export function HotspotPanel() {
   ];
 }
 
-/** @param {Feature} feature */
+/** @param {AwakeStatus | HotspotStatus} feature */
 const state = ({ state, missing, problems }) => [
   p(strong("Now: "), prose(state)),
   [...new Set([missing, ...problems])].map((text) => text && notice("warn", prose(text))),

@@ -11,15 +11,20 @@ import { h } from "../vendor/preact.js";
 import { Choice } from "./field.js";
 import { steps } from "./steps.js";
 
-/** @import { Client, Overflow, Step } from "../lib/types.js" */
+/** @import { Client, Overflow, Check } from "../lib/types.js" */
 
 const { div, p, strong } = tags;
 
+/** @type {import("../lib/types.js").Field} */
 const MODE = {
   name: "overflow-mode",
   label: "Use the secondary",
   help: "Your conversation goes to that provider, at its prices.",
-  choices: { auto: "When a limit is reached", on: "Always", off: "Never" },
+  choices: [
+    ["auto", "When a limit is reached"],
+    ["on", "Always"],
+    ["off", "Never"],
+  ],
 };
 
 export function OverflowPanel() {
@@ -58,7 +63,7 @@ function setup({ name, overflow: { setup, presets } }) {
 
 /** @param {{ client: Client, secondary: string }} props */
 function Secondary({ client: { id, name }, secondary }) {
-  /** @type {import("../lib/hooks.js").Action<Step[]>} */
+  /** @type {import("../lib/hooks.js").Action<Check[]>} */
   const { result, error, busy, run } = useAction();
   const test = () => run(() => post(`/overflow/test${query({ agent: id })}`));
   return [

@@ -6,7 +6,7 @@ import { badge, withCode } from "../parts/basics.js";
 
 const { li, ol, span, strong } = tags;
 
-/** @param {import("../lib/types.js").Step[]} all */
+/** @param {import("../lib/types.js").Check[]} all */
 export const steps = (all) =>
   ol(
     { class: "lines steps" },

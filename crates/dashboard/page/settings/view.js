@@ -5,14 +5,13 @@ import { tags } from "../lib/html.js";
 import { card, Heading, noSuchPage, notice, pending, prose, tabs } from "../parts/basics.js";
 import { h } from "../vendor/preact.js";
 import { Setting } from "./field.js";
-import * as fields from "./fields.js";
 import { Jobs } from "./handoffs.js";
 import { HotspotPanel, LidPanel } from "./machine.js";
 import { OverflowPanel } from "./overflow.js";
 import { LeftOnDisk } from "./storage.js";
 
 /** @import { FunctionComponent } from "preact" */
-/** @import { About, Field, Settings } from "../lib/types.js" */
+/** @import { About, Settings } from "../lib/types.js" */
 
 const { code, div, fieldset, p, strong } = tags;
 
@@ -20,7 +19,7 @@ const { code, div, fieldset, p, strong } = tags;
  * @typedef {object} Section
  * @property {string} title
  * @property {string} about
- * @property {Field[]} fields
+ * @property {string} table The table of the settings file whose settings it shows.
  * @property {FunctionComponent} [Above] Rows that are more than a setting.
  * @property {FunctionComponent<{ settings: Settings }>} [Below] A card of its own.
  */
@@ -31,44 +30,44 @@ const SECTIONS = {
     title: "Compaction",
     about:
       "A summary is written while the session goes on, and then sent in place of the messages that it covers.",
-    fields: fields.COMPACTION,
+    table: "compaction",
   },
   idle: {
     title: "Idle",
     about:
       "Reading a cache costs a fraction of writing it again, so a session that you leave is first kept warm.",
-    fields: fields.IDLE,
+    table: "idle",
   },
   handoffs: {
     title: "Handoffs",
     about:
       "When a session ends, its state goes into HANDOFF.md, and the next session starts from there.",
-    fields: fields.HANDOFFS,
+    table: "handoff",
     Below: Jobs,
   },
   overflow: {
     title: "Overflow",
     about:
       "When your plan's limit is reached, work goes on with a second provider until the limit resets.",
-    fields: fields.OVERFLOW,
+    table: "overflow",
     Above: OverflowPanel,
   },
   lid: {
     title: "Lid mode",
     about: "Keeps a laptop awake with its lid closed, so that a long job goes on.",
-    fields: fields.LID,
+    table: "awake",
     Above: LidPanel,
   },
   hotspot: {
     title: "Hotspot",
     about: "Joins your phone's hotspot when the machine goes offline.",
-    fields: fields.HOTSPOT,
+    table: "hotspot",
     Above: HotspotPanel,
   },
   storage: {
     title: "Storage",
     about: "What is kept of your conversations on this machine.",
-    fields: fields.STORAGE,
+    table: "storage",
     Below: LeftOnDisk,
   },
 };
@@ -106,7 +105,9 @@ export function SettingsView({ section: name, about }) {
               "The demo leaves your machine alone, so this cannot be turned on here.",
             ),
           section.Above && fieldset({ disabled: locked }, h(section.Above, {})),
-          section.fields.map((field) => h(Setting, { field, settings })),
+          settings.fields
+            .filter(({ name }) => name.startsWith(`${section.table}.`))
+            .map((field) => h(Setting, { field, settings })),
         ),
         section.Below && h(section.Below, { settings }),
         p(

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Lifetime, MAX_HEAD_TOKENS, SUMMARY_TOKENS, Usage};
@@ -66,7 +67,7 @@ pub struct BaselineUsage {
     pub miss: Option<Miss>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Miss {
     /// The conversation's first request.

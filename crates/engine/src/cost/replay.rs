@@ -12,6 +12,7 @@ use config::models::{Model, Prices};
 use conversation::view::InsertedMessages;
 use conversation::{BYTES_PER_TOKEN, Cause, Digest, Excess};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{CARRIED_TOKENS, Lifetime, REREAD_TOKENS, SUMMARY_TIME, SUMMARY_TOKENS, Usage};
@@ -41,7 +42,7 @@ pub struct Request {
 }
 
 /// What a conversation came to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Bill {
     /// Unknown prices count as cautious ones, so the caller must not show such a figure.
     #[serde(skip)]

@@ -5,12 +5,34 @@ use std::collections::{HashMap, HashSet};
 use control::session::{Label, SummaryState};
 use control::{Event, EventKind};
 use conversation::ConversationId;
-use serde_json::{Value, json};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::state::{Conversation, Core};
 
-/// Newest first. Those of a session that has no label, as a forgotten one, are left out.
-pub fn recent(core: &Core, labels: &HashMap<String, Label>) -> Vec<Value> {
+#[derive(Serialize, JsonSchema)]
+pub struct Activity {
+    /// The event's own fields, without a note's `text`, which is given below.
+    #[serde(flatten)]
+    #[schemars(with = "Event")]
+    event: serde_json::Value,
+    label: Label,
+    repository: Option<String>,
+    text: String,
+    /// Whether the conversation's summary is still in the state that the event announced.
+    is_current: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Failure {
+    #[schemars(with = "String")]
+    time: Timestamp,
+    text: String,
+}
+
+/// The latest events, newest first. A session that has no label, as a forgotten one, shows none.
+pub fn recent(core: &Core, labels: &HashMap<String, Label>) -> Vec<Activity> {
     let mut seen = HashSet::new();
     let describe = |event: Event| {
         let label = labels.get(&event.session)?;
@@ -25,19 +47,22 @@ pub fn recent(core: &Core, labels: &HashMap<String, Label>) -> Vec<Value> {
             let conversation = core.conversations.get(&id);
             seen.insert(id) && conversation.is_some_and(|it| it.status(core).summary == state)
         });
-        let mut described = json!(event);
-        described["label"] = json!(label);
-        described["repository"] = json!(label.repository.as_ref().map(|it| it.to_string_lossy()));
+        let mut fields = serde_json::json!(event);
+        fields.as_object_mut()?.shift_remove("text");
         let client = client::find(core.clients, Some(&label.client));
-        described["text"] = client.respell(&event.kind.to_string()).into();
-        described["is_current"] = is_current.into();
-        Some(described)
+        Some(Activity {
+            event: fields,
+            label: label.clone(),
+            repository: label.repository.as_ref().map(|it| it.to_string_lossy().into_owned()),
+            text: client.respell(&event.kind.to_string()),
+            is_current,
+        })
     };
     core.events.recent().into_iter().rev().filter_map(describe).collect()
 }
 
 /// Why the conversation's last summary failed, until something else is tried.
-pub fn last_failure(core: &Core, conversation: &Conversation) -> Option<Value> {
+pub fn last_failure(core: &Core, conversation: &Conversation) -> Option<Failure> {
     let ConversationId { session, agent } = &conversation.id;
     let last = core.events.recent().into_iter().rfind(|event| {
         let is_step =
@@ -45,5 +70,5 @@ pub fn last_failure(core: &Core, conversation: &Conversation) -> Option<Value> {
         is_step && event.session == *session && event.agent == *agent
     })?;
     matches!(last.kind, EventKind::Failed { .. })
-        .then(|| json!({ "time": last.time, "text": last.kind.to_string() }))
+        .then(|| Failure { time: last.time, text: last.kind.to_string() })
 }

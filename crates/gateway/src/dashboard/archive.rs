@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use control::session::Label;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use store::archive::{self, Hits, MAX_RESULT_CHARS};
 
@@ -23,8 +24,8 @@ pub struct Search {
     page: usize,
 }
 
-#[derive(Default, Serialize)]
-struct Found {
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Found {
     #[serde(flatten)]
     hits: Hits,
     /// In a search of all sessions, the title of each conversation that has a hit.

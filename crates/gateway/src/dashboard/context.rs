@@ -9,6 +9,7 @@ use axum::response::Response;
 use conversation::view::Summary;
 use conversation::{ConversationId, History, JsonString, Part, Role};
 use engine::view::ResolvedView;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Shared;
@@ -18,8 +19,8 @@ pub struct Which {
     agent: Option<String>,
 }
 
-#[derive(Default, Serialize)]
-struct Context {
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Context {
     tokens: u64,
     system: u64,
     tools: u64,
@@ -31,7 +32,7 @@ struct Context {
     largest_results: Vec<ToolResult>,
 }
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, Serialize, JsonSchema)]
 struct ToolResult {
     tool: String,
     /// The file, command or query that it was called with.

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
+use config::compaction::Trigger;
 use conversation::ConversationId;
 use engine::catalog::CheckpointState;
+use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use store::ledger::{Costs, PlanUse, Point};
 
 use super::sessions::{self, Session};
@@ -21,25 +23,52 @@ pub struct Which {
     agent: Option<String>,
 }
 
-#[derive(Serialize)]
-struct Detail {
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "SessionDetail")]
+pub struct Detail {
     #[serde(flatten)]
     session: Session,
     plan: Option<PlanUse>,
-    summaries: Vec<Value>,
+    summaries: Vec<Summary>,
     requests: Vec<Point>,
     shown: Option<Shown>,
 }
 
 /// The one conversation that was asked for.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Shown {
     agent: Option<String>,
     costs: Costs,
     earlier_requests: i64,
     /// A summary starts with its next request.
     summary_wanted: bool,
-    failure: Option<Value>,
+    failure: Option<activity::Failure>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Summary {
+    serial: u64,
+    agent: Option<String>,
+    state: SummaryUse,
+    trigger: Trigger,
+    #[schemars(with = "String")]
+    created: Timestamp,
+    signed: bool,
+    covered_tokens: u64,
+    /// The tokens that are sent in place of the covered messages.
+    lead_tokens: u64,
+    dollars: Option<f64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum SummaryUse {
+    InForce,
+    Held,
+    Ready,
+    Declined,
+    Unused,
+    Earlier,
 }
 
 pub async fn detail(
@@ -93,7 +122,7 @@ fn summaries(
     session: &str,
     known: &[Arc<Conversation>],
     only: Option<&ConversationId>,
-) -> Result<Vec<Value>, Refusal> {
+) -> Result<Vec<Summary>, Refusal> {
     let shown = known.iter().filter(|it| only.is_none_or(|only| it.id == *only));
     let (in_force, waiting): (Vec<_>, Vec<_>) =
         shown.map(|it| it.status(core)).map(|it| (it.in_force, it.waiting)).unzip();
@@ -102,25 +131,25 @@ fn summaries(
         let author = known.iter().find(|it| it.lock().summaries.contains(&head.serial));
         let agent = author.and_then(|author| author.id.agent.as_ref());
         let state = match head.state {
-            _ if in_force.contains(&Some(head.key)) => "in-force",
-            CheckpointState::Held if waiting.contains(&Some(head.key)) => "held",
-            _ if waiting.contains(&Some(head.key)) => "ready",
+            _ if in_force.contains(&Some(head.key)) => SummaryUse::InForce,
+            CheckpointState::Held if waiting.contains(&Some(head.key)) => SummaryUse::Held,
+            _ if waiting.contains(&Some(head.key)) => SummaryUse::Ready,
             _ if only.is_some_and(|only| only.agent.as_ref() != agent) => continue,
-            CheckpointState::Declined => "declined",
-            CheckpointState::Held => "unused",
-            CheckpointState::Active => "earlier",
+            CheckpointState::Declined => SummaryUse::Declined,
+            CheckpointState::Held => SummaryUse::Unused,
+            CheckpointState::Active => SummaryUse::Earlier,
         };
-        described.push(json!({
-            "serial": head.serial,
-            "agent": agent,
-            "state": state,
-            "trigger": head.trigger,
-            "created": head.created,
-            "signed": head.signed,
-            "covered_tokens": head.covered_tokens,
-            "lead_tokens": head.inserted_tokens,
-            "dollars": head.dollars,
-        }));
+        described.push(Summary {
+            serial: head.serial,
+            agent: agent.cloned(),
+            state,
+            trigger: head.trigger,
+            created: head.created,
+            signed: head.signed,
+            covered_tokens: head.covered_tokens,
+            lead_tokens: head.inserted_tokens,
+            dollars: head.dollars,
+        });
     }
     Ok(described)
 }

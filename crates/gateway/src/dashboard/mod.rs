@@ -6,6 +6,7 @@ mod activity;
 mod archive;
 mod context;
 mod detail;
+mod fields;
 mod overview;
 mod page;
 mod sessions;
@@ -18,6 +19,7 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use control::machine::{AwakeStatus, HotspotStatus, Outcome};
 use host::blocking;
 use serde::Serialize;
 
@@ -32,6 +34,15 @@ pub struct Dashboard {
 }
 
 type Shared = State<Arc<Dashboard>>;
+
+/// Adds to `generator` the schema of each answer that the page reads. The page's types are made from them.
+pub fn describe_answers(generator: &mut schemars::SchemaGenerator) {
+    generator.subschema_for::<(overview::About, overview::Overview, settings::Offer)>();
+    generator.subschema_for::<(sessions::Sessions, detail::Detail, context::Context)>();
+    generator.subschema_for::<(archive::Found, store::archive::Page, control::Forgotten)>();
+    generator.subschema_for::<(control::overflow::Overflow, control::handoff::Job)>();
+    generator.subschema_for::<(AwakeStatus, Outcome, HotspotStatus, control::Answer)>();
+}
 
 impl Dashboard {
     pub fn new(core: Arc<Core>) -> Arc<Self> {

@@ -1,6 +1,6 @@
 //! What the gateway has saved, and what it has been doing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,42 +12,94 @@ use config::overflow::{Provider, Slot};
 use control::session::label;
 use engine::cost::SUMMARY_TIME;
 use http::{HeaderMap, StatusCode};
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
-use store::ledger::{Filter, Group};
+use jiff::Timestamp;
+use jiff::civil::Date;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use store::ledger::{AccountReport, Filter, Group, Totals};
 
 use super::{Shared, activity};
 use crate::net;
 use crate::refusal::Refusal;
 use crate::state::status;
 
-pub async fn about(State(dashboard): Shared) -> Json<Value> {
+#[derive(Serialize, JsonSchema)]
+pub struct About {
+    clients: Vec<Client>,
+    version: &'static str,
+    demo: bool,
+    #[schemars(with = "String")]
+    now: Timestamp,
+    problems: Vec<String>,
+    awake: bool,
+    hotspot: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Client {
+    id: &'static str,
+    name: &'static str,
+    program: &'static str,
+    overflow: ClientOverflow,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ClientOverflow {
+    /// The command that sets overflow up for this client.
+    setup: &'static str,
+    presets: Vec<&'static str>,
+    chain: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Overview {
+    #[schemars(with = "Option<String>")]
+    since: Option<Date>,
+    #[schemars(with = "String")]
+    today: Date,
+    /// Whether the ledger is empty, for any period.
+    unused: bool,
+    sessions: usize,
+    assumed_pause_seconds: u64,
+    #[schemars(with = "Totals")]
+    total: Value,
+    plans: Vec<AccountReport>,
+    #[schemars(with = "Vec<Group>")]
+    by_day: Value,
+    #[schemars(with = "Vec<Group>")]
+    by_repository: Value,
+    #[schemars(with = "Vec<Group>")]
+    by_model: Value,
+    #[schemars(with = "Vec<Group>")]
+    by_client: Value,
+    repository_names: BTreeMap<String, String>,
+    events: Vec<activity::Activity>,
+}
+
+pub async fn about(State(dashboard): Shared) -> Json<About> {
     let core = &dashboard.core;
     let settings = core.settings.get();
     let clients = core.clients.iter().map(|client| {
         let name = client.dialect().spec().client_name;
         let slot = client.overflow().slot();
         let presets = Provider::ALL.map(Provider::title);
-        json!({
-            "id": client.id(),
-            "name": name,
-            "program": client.spec().program,
-            "overflow": {
-                "setup": slot.setup_command(),
-                "presets": if slot == Slot::Provider { &presets[..] } else { &[] },
-                "chain": settings.overflow.chain_of(slot),
-            },
-        })
+        let overflow = ClientOverflow {
+            setup: slot.setup_command(),
+            presets: if slot == Slot::Provider { presets.into() } else { Vec::new() },
+            chain: settings.overflow.chain_of(slot).into(),
+        };
+        Client { id: client.id(), name, program: client.spec().program, overflow }
     });
-    Json(json!({
-        "clients": Value::from_iter(clients),
-        "version": control::VERSION,
-        "demo": core.paths.demo_mark().exists(),
-        "now": core.now(),
-        "problems": status::problems(core),
-        "awake": settings.awake.enabled,
-        "hotspot": settings.hotspot.name.is_some(),
-    }))
+    Json(About {
+        clients: clients.collect(),
+        version: control::VERSION,
+        demo: core.paths.demo_mark().exists(),
+        now: core.now(),
+        problems: status::problems(core),
+        awake: settings.awake.enabled,
+        hotspot: settings.hotspot.name.is_some(),
+    })
 }
 
 #[derive(Deserialize)]
@@ -68,25 +120,25 @@ pub async fn overview(State(dashboard): Shared, Query(Period { days }): Query<Pe
             let paths =
                 BTreeSet::from_iter(report.by_repository.iter().map(|it| PathBuf::from(&it.key)));
             let names = paths.iter().map(|path| {
-                (path.to_string_lossy().into_owned(), label::repository_name(path, &paths).into())
+                (path.to_string_lossy().into_owned(), label::repository_name(path, &paths))
             });
             let unused =
                 report.by_day.is_empty() && ledger.report(&Filter::default())?.by_day.is_empty();
-            Ok(json!({
-                "since": since,
-                "today": Filter::first_day(core.now(), 1),
-                "unused": unused,
-                "sessions": sessions.count(),
-                "assumed_pause_seconds": SUMMARY_TIME.as_secs(),
-                "total": report.total.to_json(),
-                "plans": ledger.plan_report(&filter, &core.settings.get().plan)?.accounts,
-                "by_day": rows(&report.by_day),
-                "by_repository": rows(&report.by_repository),
-                "by_model": rows(&report.by_model),
-                "by_client": rows(&report.by_client),
-                "repository_names": Map::from_iter(names),
-                "events": activity::recent(core, &labels),
-            }))
+            Ok(Overview {
+                since,
+                today: Filter::first_day(core.now(), 1),
+                unused,
+                sessions: sessions.count(),
+                assumed_pause_seconds: SUMMARY_TIME.as_secs(),
+                total: report.total.to_json(),
+                plans: ledger.plan_report(&filter, &core.settings.get().plan)?.accounts,
+                by_day: rows(&report.by_day),
+                by_repository: rows(&report.by_repository),
+                by_model: rows(&report.by_model),
+                by_client: rows(&report.by_client),
+                repository_names: names.collect(),
+                events: activity::recent(core, &labels),
+            })
         })
         .await
 }

@@ -9,29 +9,41 @@ use axum::extract::{Query, State};
 use axum::response::Response;
 use control::session::{self, Label};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::json;
 use store::ledger::{Filter, Totals};
 
 use super::Shared;
 use crate::refusal::Refusal;
 use crate::state::{Conversation, Core, status};
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 pub struct Session {
     session: String,
     label: Label,
     repository: Option<String>,
+    #[schemars(with = "String")]
     last_used: Timestamp,
     main: Option<session::Conversation>,
     subagents: Vec<session::Conversation>,
     /// The subagents whose first prompt has all the filter's words.
     matching_subagents: Vec<String>,
     #[serde(serialize_with = "as_in_stats")]
+    #[schemars(with = "Totals")]
     totals: Totals,
     /// What the filter sees of each conversation, with its subagent's id.
     #[serde(skip)]
     openings: Vec<(Option<String>, String)>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Sessions {
+    all: usize,
+    /// How many sessions match the filter.
+    count: usize,
+    /// How many of the matching sessions are open.
+    open: usize,
+    sessions: Vec<Session>,
 }
 
 #[derive(Deserialize)]
@@ -54,7 +66,7 @@ pub async fn list(State(dashboard): Shared, Query(listing): Query<Listing>) -> R
             sessions.sort_by(|a, b| a.order().cmp(&b.order()));
             let (count, open) = (sessions.len(), sessions.iter().filter(|it| it.is_open()).count());
             sessions.truncate(listing.limit.unwrap_or(LISTED));
-            Ok(json!({ "all": all, "count": count, "open": open, "sessions": sessions }))
+            Ok(Sessions { all, count, open, sessions })
         })
         .await
 }

@@ -1,7 +1,6 @@
-//! The settings that the page may see and change.
-//!
-//! They are listed by name, so that a new one stays out until someone has thought about it. None
-//! may run a program, hold a secret, or choose where a conversation or a key is sent.
+//! Reading and changing the settings that the page is offered.
+
+use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::extract::State;
@@ -11,12 +10,31 @@ use control::Answer;
 use host::blocking;
 use http::StatusCode;
 use jiff::Timestamp;
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::Shared;
+use super::fields::{FIELDS, Field, is_offered};
 use crate::refusal::Refusal;
 use crate::state::Core;
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Settings")]
+pub struct Offer {
+    fields: &'static [Field],
+    file: String,
+    /// The sessions that are left on the disk while storage is off. `None` if they cannot be counted.
+    sessions_on_disk: Option<usize>,
+    /// Why the file is not in force as it is.
+    problem: Option<String>,
+    /// The excluded folders that do not exist, by setting.
+    absent: BTreeMap<&'static str, Vec<String>>,
+    values: Map<String, Value>,
+    /// The values again, with quantities as they were typed.
+    written: Map<String, Value>,
+    defaults: Map<String, Value>,
+}
 
 pub async fn read(State(dashboard): Shared) -> Response {
     dashboard.answer(describe).await
@@ -49,7 +67,7 @@ pub async fn change(State(dashboard): Shared, Json(change): Json<Change>) -> Res
 /// Stores the change, or returns the question that the user must answer first.
 fn store(paths: &Paths, change: &Change, now: Timestamp) -> Result<Option<String>, Refusal> {
     let name = change.name.as_str();
-    if !OFFERED.contains(&name) {
+    if !is_offered(name) {
         return Err(format!("`{name}` cannot be changed here: use `pauseless config set`").into());
     }
     let values = change.value.as_deref().map(|value| [(name, value)]);
@@ -69,63 +87,25 @@ fn store(paths: &Paths, change: &Change, now: Timestamp) -> Result<Option<String
     Ok(None)
 }
 
-fn describe(core: &Core) -> Result<Value, Refusal> {
+fn describe(core: &Core) -> Result<Offer, Refusal> {
     let offered = |mut all: Vec<(String, Value)>| {
-        all.retain(|(name, _)| OFFERED.contains(&name.as_str()));
+        all.retain(|(name, _)| is_offered(name));
         Map::from_iter(all)
     };
     let settings = core.settings.get();
-    let absent = ["compaction.exclude", "overflow.exclude"]
-        .map(|name| (name.to_owned(), json!(settings.absent_exclusions(name))));
+    let absent = ["compaction.exclude", "overflow.exclude"].map(|name| {
+        (name, settings.absent_exclusions(name).into_iter().map(String::from).collect())
+    });
     let left_on_disk =
         if settings.storage.enabled { Some(0) } else { core.storage.sessions_on_disk().ok() };
-    Ok(json!({
-        "file": core.paths.settings.to_string_lossy(),
-        "sessions_on_disk": left_on_disk,
-        "problem": core.settings.error(),
-        "absent": Map::from_iter(absent),
-        "values": offered(config::get(&settings, "")?),
-        "written": offered(core.settings.in_force().get("")?),
-        "defaults": offered(config::get(&Settings::default(), "")?),
-    }))
+    Ok(Offer {
+        fields: FIELDS,
+        file: core.paths.settings.to_string_lossy().into_owned(),
+        sessions_on_disk: left_on_disk,
+        problem: core.settings.error(),
+        absent: absent.into(),
+        values: offered(config::get(&settings, "")?),
+        written: offered(core.settings.in_force().get("")?),
+        defaults: offered(config::get(&Settings::default(), "")?),
+    })
 }
-
-const OFFERED: &[&str] = &[
-    "compaction.enabled",
-    "compaction.threshold",
-    "compaction.min_interval",
-    "compaction.form",
-    "compaction.verbatim",
-    "compaction.instructions",
-    "compaction.notices",
-    "compaction.status_line",
-    "compaction.exclude",
-    "idle.mode",
-    "idle.floor",
-    "idle.keep_warm",
-    "idle.daily_cap",
-    "idle.notify",
-    "storage.enabled",
-    "storage.keep",
-    "storage.max_size",
-    "handoff.enabled",
-    "handoff.commit",
-    "handoff.min_prompts",
-    "handoff.min_files",
-    "handoff.model",
-    "handoff.daily_cap",
-    "handoff.notify",
-    "overflow.daily_cap",
-    "overflow.chain",
-    "overflow.on_spend_cap",
-    "overflow.exclude",
-    "awake.while",
-    "awake.limit",
-    "awake.battery_floor",
-    "hotspot.needs_lid_shut",
-    "hotspot.needs_session",
-    "hotspot.check_every",
-    "hotspot.misses",
-    "hotspot.retry_after",
-    "hotspot.give_up_after",
-];

@@ -58,6 +58,7 @@ use jiff::Timestamp;
 use parking_lot::{FairMutex, Mutex};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use rusqlite_migration::M;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use add::Stream;
@@ -88,13 +89,14 @@ pub struct Message {
 }
 
 /// What is known of a stored message besides its text.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     /// Never reused, and not consecutive.
     pub id: i64,
     pub role: String,
     /// The session that archived it, or once that is forgotten, one that still uses it.
     pub session: String,
+    #[schemars(with = "String")]
     pub archived_at: Timestamp,
     /// The length of the whole message, in characters.
     pub chars: usize,

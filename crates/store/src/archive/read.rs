@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::query::Query;
@@ -11,7 +12,8 @@ use super::scope::Ranges;
 use super::text::{self, INDENT, PART_CHARS};
 use super::{Archive, Entry, Error, Message, Result, Scope, candidates, passage};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ArchivePage")]
 pub struct Page {
     pub message: Entry,
     /// The tool whose call or result the page starts in.

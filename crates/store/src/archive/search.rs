@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use rusqlite::Connection;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::candidates::{self, Candidate};
@@ -18,7 +19,7 @@ use super::query::Query;
 use super::scope::Ranges;
 use super::{Archive, Entry, Result, Scope, read, text};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Hits {
     pub hits: Vec<Hit>,
     /// Whether there are candidates left for the next page.
@@ -27,7 +28,7 @@ pub struct Hits {
     pub needles: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Hit {
     /// The message that has the match.
     pub message: Entry,
@@ -47,7 +48,7 @@ pub struct Hit {
     pub copies: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Excerpt {
     /// Of its message.
     pub id: i64,

@@ -1,6 +1,7 @@
 //! Reading the ledger for one conversation: a session's main one, or a subagent's.
 
 use rusqlite::{Connection, Params};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::report::{Point, series};
@@ -16,7 +17,7 @@ pub struct ConversationReport {
 }
 
 /// Sums over all of a conversation's requests, as in [`Totals`](super::Totals).
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Costs {
     pub requests: i64,
     pub unpriced_requests: i64,

@@ -10,6 +10,7 @@ use config::plan::Weights;
 use engine::cost::plan::Reading;
 use engine::cost::{RequestMetrics, Usage};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,8 +56,9 @@ pub struct PlanEntry {
     pub reading: Reading,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(inline)]
 pub enum Kind {
     /// A step of a conversation, the main one or a subagent's.
     #[default]

@@ -11,6 +11,7 @@ use engine::cost::plan::{Calibration, Fit, Level, Load, MAX_SAMPLE_AGE, Reading,
 use jiff::Timestamp;
 use jiff::civil::Date;
 use rusqlite::{Connection, Row, params};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::report::time;
@@ -26,11 +27,12 @@ pub struct PlanReport {
     pub by_session: HashMap<String, PlanUse>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct AccountReport {
     pub account: String,
     /// Its latest reading, which includes use on other devices, and when that was taken.
     pub reading: Reading,
+    #[schemars(with = "String")]
     pub seen: Timestamp,
     /// The weights in use, and whether they are those of `fit` and not the settings'.
     pub weights: Weights,
@@ -40,7 +42,7 @@ pub struct AccountReport {
     pub total: PlanUse,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct PlanUse {
     /// In dollars of input tokens, by the plan's weights.
     pub weighted: Amount,
@@ -49,7 +51,7 @@ pub struct PlanUse {
     pub weekly: Option<Amount>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Amount {
     pub used: f64,
     /// Negative for a loss.

@@ -11,6 +11,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 use rusqlite::{Connection, Params, Row, ToSql};
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -22,7 +23,8 @@ use crate::Error;
 macro_rules! totals {
     ($($(#[$doc:meta])* $name:ident: $type:ty,)+) => {
         /// Sums over requests. Fields named `twin_` are what it would have been without the gateway.
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+        #[schemars(transform = complete_schema)]
         pub struct Totals {
             $($(#[$doc])* pub $name: $type,)+
         }
@@ -113,6 +115,20 @@ impl Totals {
     }
 }
 
+/// Does to the schema of [`Totals`] what [`Totals::to_json`] does to its JSON.
+fn complete_schema(schema: &mut schemars::Schema) {
+    let mut whole = schema.clone().to_value();
+    for name in ["saved_dollars", "gross_dollars"] {
+        whole["properties"][name] = Value::Null;
+        whole["required"].as_array_mut().into_iter().for_each(|names| names.push(name.into()));
+    }
+    let fields = whole["properties"].as_object_mut().into_iter().flatten();
+    for (_, field) in fields.filter(|(name, _)| name.ends_with("dollars")) {
+        *field = json!({ "type": ["number", "null"] });
+    }
+    *schema = whole.try_into().expect("an object is a schema");
+}
+
 /// Which requests count. The default is all of them.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
@@ -154,13 +170,14 @@ pub struct Report {
     pub by_client: Vec<Group>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Group {
     /// The day, session id, repository, model or client's id. Empty if it was not known.
     pub key: String,
     /// A session's repository.
     pub repository: Option<String>,
     /// When its latest request began.
+    #[schemars(with = "String")]
     pub last: Timestamp,
     #[serde(flatten)]
     pub totals: Totals,
@@ -173,8 +190,9 @@ impl Group {
 }
 
 /// One request of a session.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Point {
+    #[schemars(with = "String")]
     pub started: Timestamp,
     pub agent: Option<String>,
     pub model: String,

@@ -12,6 +12,7 @@ use std::time::Duration;
 use config::models::Prices;
 use config::plan::{Plan, Weights};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Usage;
@@ -29,16 +30,17 @@ pub struct Load {
 }
 
 /// What one reply says of the account's limits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Reading {
     pub five_hour: Option<Level>,
     pub weekly: Option<Level>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Level {
     /// From 0 to 1.
     pub used: f64,
+    #[schemars(with = "Option<String>")]
     pub resets: Option<Timestamp>,
 }
 
@@ -69,7 +71,7 @@ pub struct Calibration {
 
 /// The account's own weights, relative to a token that is input or written to the cache. Claude
 /// Code sends almost no plain input, so readings cannot tell those two apart.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Fit {
     pub cache_read: Interval,
     pub output: Interval,
@@ -78,7 +80,7 @@ pub struct Fit {
 }
 
 /// An estimate, with its 95% confidence interval.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Interval {
     pub value: f64,
     pub low: f64,
