@@ -84,6 +84,8 @@ async fn our_own_requests_stop_when_they_are_refused() {
     let openai = OpenAiUnknowns { own_requests: false, ..OpenAiUnknowns::default() };
     let world = world(Config { openai, ..Config::default() }, &[("idle.floor", "1k")]);
     let mut agent = working(&world, CodexConfig::chatgpt());
+    // An image must not earn each refused summary a second try.
+    agent.prompt_with_images("work on this too", 1, 2_000);
     while agent.is_busy() {
         world.step(&mut agent).await;
         world.sim.clock().advance(MINUTE * 8);

@@ -382,11 +382,12 @@ fn from<'a>(body: &'a [u8], mark: &str) -> &'a [u8] {
     &body[memmem::rfind(body, mark.as_bytes()).unwrap()..]
 }
 
-/// The number of the request that wrote the summary which `record` holds.
+/// The number of the request that wrote the summary which `record` holds, and the history that it covers.
+/// The number alone could be the same at the primary and the secondary.
 pub fn summary_in(record: &Record) -> Option<&str> {
     const MARK: &[u8] = b"Simulated summary ";
     let rest = &record.body[memmem::find(&record.body, MARK)? + MARK.len()..];
-    str::from_utf8(&rest[..memchr::memchr(b'.', rest)?]).ok()
+    str::from_utf8(&rest[..=memchr::memchr(b']', rest)?]).ok()
 }
 
 /// The summary, its form and the tools. The cache is lost when one of them changes.

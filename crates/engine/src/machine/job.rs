@@ -162,7 +162,10 @@ impl<R: Request + Clone> Job<R> {
                 plan.alternate_roles = true;
                 tried.roles_rejected = rejection.status == 400;
             }
-            Cause::Invalid | Cause::TooLarge if has_media && plan.max_text_bytes.is_none() => {
+            // A 403 is about who asks, so leaving out images would only draw a second one.
+            Cause::Invalid | Cause::TooLarge
+                if has_media && rejection.status != 403 && plan.max_text_bytes.is_none() =>
+            {
                 plan.max_text_bytes = Some(usize::MAX);
             }
             Cause::TooLong(_) | Cause::TooLarge | Cause::NoRoomForOutput
