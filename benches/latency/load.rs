@@ -44,7 +44,7 @@ pub fn busy() {
 }
 
 pub fn memory() {
-    let bench = Bench::start(&[]);
+    let bench = Bench::with_high_threshold();
     let status = format!("/proc/{}/status", bench.home.gateway_pid().unwrap());
     let wake_ups = || crate::peers::field(&status, "voluntary_ctxt_switches");
     std::thread::sleep(Duration::from_secs(1));

@@ -15,7 +15,7 @@ use crate::upstream::EPOCH;
 pub const COUNTED: &str = "x-bytes-a-token: 4\r\n";
 
 pub fn sizes() {
-    let bench = Bench::start(&[]);
+    let bench = Bench::with_high_threshold();
     let litellm = Peer::litellm(&bench.home, &format!("http://{}", bench.upstream));
     for (size, rounds) in [(100_000, 400), (2_000_000, 200), (8_000_000, 100), (80_000_000, 15)] {
         // At 80 MB the gateway would summarise for the bytes alone.
@@ -170,6 +170,11 @@ pub fn events() {
 }
 
 impl Bench {
+    /// A gateway that summarises a history of 8 MB only once it is [`COUNTED`].
+    pub fn with_high_threshold() -> Self {
+        Self::start(&[(&format!("models.{MODEL}.window"), "100M"), ("compaction.threshold", "1M")])
+    }
+
     /// A conversation that the gateway has seen grow, and so holds in many pieces.
     pub fn grow(&self, size: usize) -> Conversation {
         let (mut conversation, mut probe) =

@@ -34,6 +34,10 @@ fn serve(mut stream: &TcpStream) -> io::Result<()> {
             let mut fields = head.iter().filter_map(|line| line.split_once(": "));
             fields.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
         };
+        if head.first().is_some_and(|line| line.starts_with("GET ")) {
+            stream.write_all(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n")?;
+            continue;
+        }
         let size: u64 = header("content-length")
             .and_then(|it| it.parse().ok())
             .ok_or(io::ErrorKind::UnexpectedEof)?;
@@ -44,8 +48,7 @@ fn serve(mut stream: &TcpStream) -> io::Result<()> {
         let mut tail = Vec::new();
         (&mut reader).take(size.min(TAIL)).read_to_end(&mut tail)?;
 
-        let tokens =
-            header("x-bytes-a-token").map_or(1_000, |it| size / it.parse::<u64>().unwrap());
+        let tokens = size / header("x-bytes-a-token").map_or(SPARSE, |it| it.parse().unwrap());
         if head[0].contains("/responses") {
             let call = header("x-call").unwrap_or("call_1");
             answer_codex(
@@ -130,4 +133,7 @@ const HEAD: &[u8] =
     b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
 /// A request for a summary says so within this many bytes of its end.
 const TAIL: u64 = 4_096;
+/// The bytes in a token unless a header says otherwise. The gateway still believes such a count, and a
+/// history of 2 MB stays below its threshold.
+const SPARSE: u64 = 20;
 const SUMMARY_TIME: Duration = Duration::from_millis(300);

@@ -129,7 +129,9 @@ impl Session {
         let may_wait = self.may_have_to_wait();
         self.note_tries(tries);
         let all = || tries.primary.iter().chain(&tries.secondary);
-        let last = all().rfind(|record| is_clients(record));
+        // Codex's plan and key are one simulator, whose ids tell which of them was tried last.
+        let order = |record: &&Arc<Record>| is_openais(record).then(|| record.id.clone());
+        let last = all().filter(|record| is_clients(record)).max_by_key(order);
         let failed = all().filter(|record| record.kind.is_summary() && record.fault.is_some());
         let refused = all().filter(|record| record.is_too_long).filter_map(|it| it.error.as_ref());
         let is_too_long =

@@ -2,8 +2,8 @@
 
 use mask::mask;
 
-use crate::briefing::clip;
-use crate::section::is_marker;
+use crate::clip::clip;
+use crate::marker::is_marker;
 
 #[derive(Debug, PartialEq)]
 pub struct Draft {

@@ -6,19 +6,22 @@
 
 mod briefing;
 mod client;
+mod clip;
 mod commit;
 mod consent;
 mod draft;
 mod file;
 pub mod fork;
 mod git;
+mod marker;
 mod quote;
 mod secrets;
 mod section;
 mod tasks;
 
-pub use briefing::{Briefing, MAX_BRIEFING_CHARS, brief, brief_late, length};
+pub use briefing::{Briefing, MAX_BRIEFING_CHARS, brief, brief_late};
 pub use client::ClientProcess;
+pub use clip::length;
 pub use commit::commit;
 pub use consent::{SETTING, give_consent, has_consent};
 pub use draft::Draft;

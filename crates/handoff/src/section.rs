@@ -8,6 +8,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use jiff::Timestamp;
 
 use crate::Draft;
+use crate::marker::{CLOSE, OPEN, comment};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Section {
@@ -156,15 +157,6 @@ impl fmt::Display for Section {
     }
 }
 
-/// Whether a line would be read as the start or the end of a section.
-pub(crate) fn is_marker(line: &str) -> bool {
-    comment(line).is_some_and(|words| words.to_lowercase().contains(OPEN))
-}
-
-fn comment(line: &str) -> Option<&str> {
-    Some(line.trim().strip_prefix("<!--")?.strip_suffix("-->")?.trim())
-}
-
 /// How many lines stay on top: the front matter and the title, with the blank lines after them.
 fn head_lines(text: &str) -> usize {
     let lines: Vec<_> = text.lines().map(str::trim_end).take(MAX_HEAD_LINES).collect();
@@ -180,8 +172,6 @@ fn head_lines(text: &str) -> usize {
     }
 }
 
-const OPEN: &str = "pauseless handoff";
-const CLOSE: &str = "end of pauseless handoff";
 /// A branch's name has no spaces, so this cannot be part of one.
 const BETWEEN: &str = " · ";
 const DETACHED: &str = "detached HEAD";

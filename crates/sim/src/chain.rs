@@ -2,10 +2,7 @@
 
 use std::fmt;
 
-use serde_json::Value;
-
 use crate::digest::Digest;
-use crate::{Block, Content, Message, Role};
 
 /// A running digest of a dialogue: typed prompts, replies, tool calls and tool results, in order.
 ///
@@ -28,29 +25,9 @@ const MARK: &str = "[sim-covers ";
 const GAP: &str = "left out here without being summarised";
 
 impl Chain {
-    /// The chain of a request body's `messages` or `input`, or `None` if they are not valid.
-    pub fn of_body(body: &Value) -> Option<Self> {
-        if body.get("input").is_some() {
-            return crate::responses::chain_of_body(body);
-        }
-        let parse = |message: &Value| Message::parse(message.clone()).ok();
-        let messages: Vec<_> =
-            body["messages"].as_array()?.iter().map(parse).collect::<Option<_>>()?;
-        Some(Self::of(&messages))
-    }
-
-    pub(crate) fn of<'a>(messages: impl IntoIterator<Item = &'a Message>) -> Self {
-        let mut chain = Self::default();
-        for message in messages {
-            for block in &message.blocks {
-                if let Some(covered) = block.covers.filter(|_| chain.items == 0) {
-                    chain = covered;
-                } else if let Some(link) = link(message.role, block) {
-                    (chain.items, chain.digest) = (chain.items + 1, chain.digest.then(link));
-                }
-            }
-        }
-        chain
+    /// The chain with one more item.
+    pub(crate) fn then(self, item: Digest) -> Self {
+        Self { items: self.items + 1, digest: self.digest.then(item), ..self }
     }
 
     /// The mark in `text`. Carried text may quote older summaries, so the longest one counts.
@@ -73,14 +50,4 @@ impl fmt::Display for Chain {
         write!(f, "{MARK}{} {:016x}]", self.items, self.digest.0)?;
         if self.has_gap { write!(f, " A part was {GAP}.") } else { Ok(()) }
     }
-}
-
-fn link(role: Role, block: &Block) -> Option<Digest> {
-    let counts = match (&block.content, role) {
-        (Content::Text(_), Role::User) => block.typed().is_some(),
-        (Content::Text(text), Role::Assistant) => !text.starts_with('['),
-        (Content::ToolUse { .. } | Content::ToolResult { .. }, _) => !block.is_synthetic(),
-        _ => false,
-    };
-    counts.then_some(block.identity)
 }

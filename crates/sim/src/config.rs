@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use crate::personality::discovery::DEFAULT_WINDOW;
 use crate::{Limits, Meter, OpenAiUnknowns, Personality, Profile, TooLong};
 
 #[derive(Clone, Debug)]
@@ -130,3 +129,6 @@ impl Default for Config {
         }
     }
 }
+
+/// The window of a server that tells one, where the test has set none.
+pub(crate) const DEFAULT_WINDOW: u64 = 131_072;

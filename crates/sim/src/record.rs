@@ -5,9 +5,9 @@ use std::time::SystemTime;
 
 use axum::http::HeaderMap;
 use bytes::Bytes;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::{ApiError, Chain, Fault, Stop};
+use crate::{ApiError, Chain, Fault, Kind, Message, Stop, Usage};
 
 /// It lets the scripted clients find their records where a reply has no request id.
 pub(crate) const RECORD_HEADER: &str = "x-sim-record";
@@ -59,36 +59,6 @@ pub struct Record {
     /// Thinking blocks of the request that reached the model.
     pub thinking_kept: usize,
     pub thinking_dropped: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
-    /// A turn of a conversation, main or subagent.
-    Ordinary,
-    /// On-demand compaction.
-    SignedSummary,
-    /// The gateway's request for a summary in text.
-    TextSummary,
-    /// The client's own request for a summary.
-    ClientCompaction,
-    /// `max_tokens: 0`, `prewarm`, or the gateway's request for a tiny reply.
-    KeepWarm,
-    /// A title, a probe or a side question.
-    Side,
-    CountTokens,
-    /// Another path, or a request that could not be read.
-    Other,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
-    /// Prompt tokens that were neither read from the cache nor written to it.
-    pub input: u64,
-    pub cache_read: u64,
-    /// The shorter and the longer lifetime, which OpenAI has as 30 minutes and 12 hours.
-    pub cache_write_5m: u64,
-    pub cache_write_1h: u64,
-    pub output: u64,
 }
 
 impl Record {
@@ -153,50 +123,15 @@ impl Record {
     }
 }
 
-impl Kind {
-    /// Whether it is one of the gateway's two forms of summary.
-    pub fn is_summary(self) -> bool {
-        matches!(self, Self::SignedSummary | Self::TextSummary)
-    }
-
-    pub(crate) fn writes_summary(self) -> bool {
-        self.is_summary() || self == Self::ClientCompaction
-    }
-}
-
-impl Usage {
-    /// The size of the whole prompt.
-    pub fn prompt(&self) -> u64 {
-        self.input + self.cache_read + self.cache_write()
-    }
-
-    pub fn cache_write(&self) -> u64 {
-        self.cache_write_5m + self.cache_write_1h
-    }
-
-    pub(crate) fn to_json(self) -> Value {
-        json!({
-            "input_tokens": self.input,
-            "cache_creation_input_tokens": self.cache_write(),
-            "cache_read_input_tokens": self.cache_read,
-            "cache_creation": {
-                "ephemeral_5m_input_tokens": self.cache_write_5m,
-                "ephemeral_1h_input_tokens": self.cache_write_1h,
-            },
-            "output_tokens": self.output,
-        })
-    }
-
-    pub(crate) fn from_json(usage: &Value) -> Self {
-        let count = |value: &Value| value.as_u64().unwrap_or(0);
-        let cache_write_1h = count(&usage["cache_creation"]["ephemeral_1h_input_tokens"]);
-        Self {
-            input: count(&usage["input_tokens"]),
-            cache_read: count(&usage["cache_read_input_tokens"]),
-            cache_write_5m: count(&usage["cache_creation_input_tokens"])
-                .saturating_sub(cache_write_1h),
-            cache_write_1h,
-            output: count(&usage["output_tokens"]),
+impl Chain {
+    /// The chain of a request body's `messages` or `input`, or `None` if they are not valid.
+    pub fn of_body(body: &Value) -> Option<Self> {
+        if body.get("input").is_some() {
+            return crate::responses::chain_of_body(body);
         }
+        let parse = |message: &Value| Message::parse(message.clone()).ok();
+        let messages: Vec<_> =
+            body["messages"].as_array()?.iter().map(parse).collect::<Option<_>>()?;
+        Some(Self::of(&messages))
     }
 }

@@ -6,7 +6,7 @@ use crate::error::Checked;
 use crate::request::{ThinkingMode, tokens};
 use crate::rules::thinking::Bound;
 use crate::rules::{beta, resumption};
-use crate::{Block, Content, Kind, Request, Role, Usage};
+use crate::{Block, Content, Kind, Request, Role, Stop, Usage};
 
 pub(crate) const SUMMARY_SECTIONS: &str = "
 2. Standing rules. As the user gave them.
@@ -32,28 +32,6 @@ pub enum Part {
         input: Value,
         label: String,
     },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Stop {
-    EndTurn,
-    ToolUse,
-    MaxTokens,
-    Refusal,
-    ModelContextWindowExceeded,
-    Compaction,
-}
-
-impl Stop {
-    /// The five ways in which a compaction ends in a 200 with no summary.
-    pub const WITHOUT_SUMMARY: [Self; 5] = [
-        Self::MaxTokens,
-        Self::ModelContextWindowExceeded,
-        Self::ToolUse,
-        Self::Refusal,
-        Self::EndTurn,
-    ];
 }
 
 impl Part {

@@ -7,8 +7,6 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 use rusqlite::{Connection, ErrorCode};
 use rusqlite_migration::{M, Migrations};
 
-use crate::archive;
-
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -21,8 +19,9 @@ pub enum Error {
     Record(serde_json::Error),
     #[error("the database cannot be brought to this version's format: {0}")]
     Migration(Box<rusqlite_migration::Error>),
+    /// An error of the archive that is not about its database.
     #[error(transparent)]
-    Archive(Box<archive::Error>),
+    Archive(Box<dyn std::error::Error + Send + Sync>),
 }
 
 // Neither is a `source`, which would be printed again, in the library's terms, after the remedy.
@@ -35,15 +34,6 @@ impl From<rusqlite::Error> for Error {
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         Self::Record(error)
-    }
-}
-
-impl From<archive::Error> for Error {
-    fn from(error: archive::Error) -> Self {
-        match error {
-            archive::Error::Database(error) => error,
-            other => Self::Archive(other.into()),
-        }
     }
 }
 

@@ -4,9 +4,11 @@
 //! the lone surrogates that JavaScript writes, and would change bytes that signatures cover.
 
 mod body;
+mod body_reader;
 pub mod encoding;
 pub mod json;
 mod payloads;
+mod pieces;
 mod request;
 mod splice;
 pub mod sse;
@@ -14,10 +16,12 @@ pub mod sse;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response, StatusCode};
 
-pub use body::{Body, BodyReader, NoRoom};
+pub use body::Body;
+pub use body_reader::{BodyReader, NoRoom};
 pub use payloads::Payloads;
+pub use pieces::Pieces;
 pub use request::{Request, Unreadable};
-pub use splice::{Pieces, Splice};
+pub use splice::Splice;
 
 /// The largest request body that the gateway takes, compressed or not. The API's limit is 128 MB.
 pub const BODY_LIMIT: usize = 128 << 20;

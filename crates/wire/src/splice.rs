@@ -4,30 +4,7 @@ use std::ops::Range;
 
 use bytes::{Bytes, BytesMut};
 
-use crate::{Request, json};
-
-/// A body in pieces, most of them slices of the client's own.
-#[derive(Clone, Debug, Default)]
-pub struct Pieces(pub Vec<Bytes>);
-
-impl Pieces {
-    pub fn size(&self) -> usize {
-        self.0.iter().map(Bytes::len).sum()
-    }
-
-    pub fn joined(&self) -> Bytes {
-        match self.0.as_slice() {
-            [whole] => whole.clone(),
-            pieces => pieces.concat().into(),
-        }
-    }
-}
-
-impl From<Bytes> for Pieces {
-    fn from(whole: Bytes) -> Self {
-        Self(vec![whole])
-    }
-}
+use crate::{Pieces, Request, json};
 
 /// A request's fields around a new list of messages, which starts empty.
 pub struct Splice<'a> {

@@ -4,6 +4,7 @@
 mod body;
 mod cookies;
 pub mod guard;
+mod headers;
 mod listener;
 mod relay;
 mod resolve;
@@ -16,8 +17,9 @@ use conversation::{ApiError, Dialect};
 use http::StatusCode;
 
 pub use body::{no_room, pieces_body, read_body};
+pub use headers::end_to_end;
 pub use listener::{Handler, Ingress, Listener};
-pub use relay::{end_to_end, relay};
+pub use relay::relay;
 pub use upstream::{Route, Upstreams};
 
 pub type Response = http::Response<Body>;

@@ -3,12 +3,12 @@
 use axum::body::Body;
 use conversation::ApiError;
 use http::header::{CONNECTION, UPGRADE};
-use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
+use http::{HeaderValue, Request, StatusCode};
 use http_body::Body as _;
 use hyper_util::rt::TokioIo;
 use tokio_util::task::TaskTracker;
 
-use super::{Response, Route};
+use super::{Response, Route, end_to_end};
 
 pub async fn relay(
     route: &Route,
@@ -37,31 +37,3 @@ pub async fn relay(
     }
     Ok(response)
 }
-
-/// Without the headers that concern one connection only.
-pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
-    let is_named = |name: &HeaderName| {
-        let lists = headers.get_all(CONNECTION).iter();
-        lists
-            .flat_map(|list| list.as_bytes().split(|byte| *byte == b','))
-            .any(|it| it.trim_ascii().eq_ignore_ascii_case(name.as_ref()))
-    };
-    let own = headers.keys().filter(|name| HOP_BY_HOP.contains(&name.as_str()) || is_named(name));
-    for name in own.cloned().collect::<Vec<_>>() {
-        headers.remove(name);
-    }
-    headers
-}
-
-const HOP_BY_HOP: [&str; 10] = [
-    "connection",
-    "expect",
-    "host",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "transfer-encoding",
-    "upgrade",
-];

@@ -21,10 +21,6 @@ pub(super) struct Entry {
     parsed: Option<Message>,
 }
 
-pub(super) fn text(text: impl Into<String>) -> Value {
-    json!({"type": "text", "text": text.into()})
-}
-
 impl History {
     pub fn push(&mut self, role: Role, blocks: Vec<Value>) {
         self.0.push(Entry::new(role, blocks, None, None));

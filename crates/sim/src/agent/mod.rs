@@ -19,7 +19,8 @@ pub use step::{Outcome, Step};
 use crate::catalog::Spec;
 use crate::rules::tools::tool_addition;
 use crate::{ApiError, Chain};
-use history::{History, text};
+use history::History;
+use texts::text;
 
 /// One conversation. A clone is the same session resumed by another process.
 #[derive(Clone)]

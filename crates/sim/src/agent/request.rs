@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::history::{History, text};
+use super::history::History;
+use super::texts::text;
 use super::{Agent, Attribution, Credential, texts};
 use crate::catalog::Spec;
 use crate::digest::Digest;

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::history::text;
 use crate::request::{CLIENT_CONTINUATION, CLIENT_INSTRUCTION};
 
 pub(super) const ENVIRONMENT: &str = "# Environment\n\
@@ -13,6 +12,10 @@ pub(super) const ENVIRONMENT: &str = "# Environment\n\
     WebFetch\nNotebookEdit\n\n\
     The following skills are available for use with the Skill tool:\n\
     - release: Cut a release.";
+
+pub(super) fn text(text: impl Into<String>) -> Value {
+    json!({"type": "text", "text": text.into()})
+}
 
 pub(super) fn reminder(content: &str) -> Value {
     text(format!("<system-reminder>\n{content}\n</system-reminder>"))

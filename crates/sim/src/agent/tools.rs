@@ -6,8 +6,7 @@ use std::sync::Arc;
 use base64::Engine;
 use serde_json::{Value, json};
 
-use super::history::text;
-use super::texts::filler;
+use super::texts::{filler, text};
 
 type Custom = dyn Fn(&str, &Value) -> Option<Value> + Send + Sync;
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::Config;
 use crate::catalog::{GPT_MODELS, MODELS};
+use crate::config::{Config, DEFAULT_WINDOW};
 
 /// The answer to a GET of `path`, if the server tells its window there. It needs no credential.
 pub(crate) fn answer(path: &str, config: &Config) -> Option<Value> {
@@ -25,6 +25,3 @@ pub(crate) fn answer(path: &str, config: &Config) -> Option<Value> {
         None
     }
 }
-
-/// The window of a server that tells one, where the test has set none.
-pub(crate) const DEFAULT_WINDOW: u64 = 131_072;

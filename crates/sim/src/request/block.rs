@@ -1,9 +1,9 @@
 //! Content blocks.
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{CLIENT_INSTRUCTION, Tool, tokens};
+use super::fields::{only, string, tokens};
+use super::{CLIENT_INSTRUCTION, Marker, Tool};
 use crate::digest::Digest;
 use crate::error::{Checked, require};
 use crate::seal::{self, CompactionSeal, ThinkingSeal};
@@ -69,51 +69,6 @@ pub(crate) enum Seal {
     Thinking(ThinkingSeal),
     /// With the digests of the content and the tool changes that came back.
     Compaction(Box<CompactionSeal>, Digest, Digest),
-}
-
-/// `cache_control`.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(tag = "type", rename_all = "lowercase", deny_unknown_fields)]
-pub(crate) enum Marker {
-    Ephemeral {
-        #[serde(default)]
-        ttl: Ttl,
-        scope: Option<Scope>,
-    },
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-pub(crate) enum Ttl {
-    #[default]
-    #[serde(rename = "5m")]
-    FiveMinutes,
-    #[serde(rename = "1h")]
-    OneHour,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Scope {
-    Global,
-    Org,
-}
-
-impl Marker {
-    /// Removes the marker from a block or a tool.
-    pub fn take(value: &mut Value) -> Checked<Option<Self>> {
-        let marker = value.as_object_mut().and_then(|fields| fields.remove("cache_control"));
-        serde_json::from_value(marker.unwrap_or_default())
-            .map_err(|error| ApiError::from(error).at("cache_control"))
-    }
-
-    pub fn ttl(self) -> Ttl {
-        let Self::Ephemeral { ttl, .. } = self;
-        ttl
-    }
-
-    pub fn is_scoped(self) -> bool {
-        matches!(self, Self::Ephemeral { scope: Some(_), .. })
-    }
 }
 
 impl Block {
@@ -309,18 +264,6 @@ impl Block {
 pub(crate) fn compaction_digests(block: &Value) -> (Digest, Digest) {
     let content = json!([block["content"], block["encrypted_content"]]);
     (Digest::of_json(content), Digest::of_json(block["tool_changes"].clone()))
-}
-
-pub(crate) fn string(value: &Value, field: &str) -> Checked<String> {
-    let text = value[field].as_str().map(str::to_owned);
-    text.ok_or_else(|| ApiError::invalid(format!("{field}: Field required")))
-}
-
-/// Refuses any field but `type` and those given.
-pub(super) fn only(value: &Value, allowed: &[&str]) -> Checked {
-    let mut fields = value.as_object().into_iter().flat_map(|fields| fields.keys());
-    let extra = fields.find(|field| *field != "type" && !allowed.contains(&field.as_str()));
-    extra.map_or(Ok(()), |field| Err(ApiError::extra_input(field)))
 }
 
 fn as_blocks(content: Value) -> Checked<Vec<Value>> {

@@ -1,11 +1,12 @@
 //! Messages.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::Effort;
+use crate::digest::Digest;
 use crate::error::{Checked, require};
-use crate::{ApiError, Block, Content};
+use crate::{ApiError, Block, Chain, Content, Role};
 
 #[derive(Clone, Debug)]
 pub struct Message {
@@ -13,14 +14,6 @@ pub struct Message {
     pub blocks: Vec<Block>,
     pub(crate) effort: Option<Effort>,
     pub(crate) has_clear_at: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    User,
-    Assistant,
-    System,
 }
 
 #[derive(Deserialize)]
@@ -62,6 +55,32 @@ impl Message {
         let effort = output_config.and_then(|config| config.effort);
         Ok(Self { role, blocks, effort, has_clear_at: clear_at.is_some() })
     }
+}
+
+impl Chain {
+    pub(crate) fn of<'a>(messages: impl IntoIterator<Item = &'a Message>) -> Self {
+        let mut chain = Self::default();
+        for message in messages {
+            for block in &message.blocks {
+                if let Some(covered) = block.covers.filter(|_| chain.items == 0) {
+                    chain = covered;
+                } else if let Some(link) = link(message.role, block) {
+                    chain = chain.then(link);
+                }
+            }
+        }
+        chain
+    }
+}
+
+fn link(role: Role, block: &Block) -> Option<Digest> {
+    let counts = match (&block.content, role) {
+        (Content::Text(_), Role::User) => block.typed().is_some(),
+        (Content::Text(text), Role::Assistant) => !text.starts_with('['),
+        (Content::ToolUse { .. } | Content::ToolResult { .. }, _) => !block.is_synthetic(),
+        _ => false,
+    };
+    counts.then_some(block.identity)
 }
 
 impl Role {

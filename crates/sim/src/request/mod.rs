@@ -1,9 +1,12 @@
 //! A request, parsed. Faults of shape are refused here, and all others by `rules`.
 
 mod block;
+mod fields;
+mod marker;
 mod memo;
 mod message;
 mod params;
+mod role;
 mod tool;
 
 use std::sync::Arc;
@@ -11,12 +14,15 @@ use std::sync::Arc;
 use axum::http::HeaderMap;
 
 pub use block::{Block, Content};
-pub(crate) use block::{IMAGE_TOKENS, Marker, Seal, Ttl, compaction_digests, string};
+pub(crate) use block::{IMAGE_TOKENS, Seal, compaction_digests};
+pub(crate) use fields::{string, tokens};
+pub(crate) use marker::{Marker, Ttl};
 pub(crate) use memo::Memos;
-pub use message::{Message, Role};
+pub use message::Message;
 pub(crate) use params::{
     Body, Compaction, Effort, OnMismatch, Params, Resumption, ThinkingMode, Thread,
 };
+pub use role::Role;
 pub(crate) use tool::Tool;
 
 use crate::catalog::Spec;
@@ -241,8 +247,4 @@ pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> 
 pub(crate) fn has_beta(headers: &HeaderMap, beta: &str) -> bool {
     header(headers, "anthropic-beta")
         .is_some_and(|list| list.split(',').any(|name| name.trim() == beta))
-}
-
-pub(crate) fn tokens(text: &str) -> u64 {
-    text.len().div_ceil(4) as u64
 }

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::block::{Marker, only, string};
+use super::Marker;
+use super::fields::{only, string};
 use super::tokens;
 use crate::digest::Digest;
 use crate::error::{Checked, require};

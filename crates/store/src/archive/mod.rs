@@ -37,6 +37,7 @@ mod grams;
 mod index;
 mod matching;
 mod outline;
+mod page;
 mod passage;
 mod postings;
 mod prune;
@@ -44,6 +45,7 @@ mod query;
 mod read;
 mod recall;
 mod rekey;
+mod rows;
 mod scope;
 mod search;
 mod segments;
@@ -62,8 +64,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use add::Stream;
+pub use page::Page;
 pub use prune::{Amount, Forgotten};
-pub use read::Page;
 pub use recall::{MAX_QUERIES, MAX_RESULT_CHARS, Request};
 pub use scope::Scope;
 pub use search::{Excerpt, Hit, Hits};
@@ -108,7 +110,7 @@ pub enum Error {
     EmptyQuery,
     #[error(
         "the query has {0} characters and the limit is {max}: search for a distinctive piece of it",
-        max = query::MAX_QUERY_CHARS
+        max = text::MAX_QUERY_CHARS
     )]
     LongQuery(usize),
     #[error("there are {0} queries and the limit is {MAX_QUERIES}: ask the rest in another call")]
@@ -124,6 +126,15 @@ pub enum Error {
     StillRead,
     #[error(transparent)]
     Database(#[from] database::Error),
+}
+
+impl From<Error> for database::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Database(error) => error,
+            other => Self::Archive(other.into()),
+        }
+    }
 }
 
 impl From<rusqlite::Error> for Error {

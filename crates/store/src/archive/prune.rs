@@ -5,10 +5,11 @@ use std::ops::AddAssign;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, Params, Row};
+use rusqlite::{Connection, OptionalExtension, Row};
 use serde::{Deserialize, Serialize};
 
 use super::add::ROW_BYTES;
+use super::rows::rows;
 use super::sessions::{is_among, session_of};
 use super::{Archive, Error, Result, TRANSACTION_BYTES, segments};
 
@@ -227,15 +228,6 @@ fn empty_wal(db: &Connection) -> Result<bool> {
 fn amount(row: &Row, column: usize) -> rusqlite::Result<Amount> {
     let count = |column| row.get(column).map(i64::unsigned_abs);
     Ok(Amount { messages: count(column)?, bytes: count(column + 1)? })
-}
-
-pub fn rows<T>(
-    db: &Connection,
-    sql: &str,
-    params: impl Params,
-    convert: impl FnMut(&Row) -> rusqlite::Result<T>,
-) -> Result<Vec<T>> {
-    Ok(db.prepare(sql)?.query_map(params, convert)?.collect::<Result<_, _>>()?)
 }
 
 const UNUSED: &str = "NOT EXISTS (SELECT 1 FROM turn AS child WHERE child.parent = turn.id)

@@ -41,7 +41,7 @@ impl Query {
         let typed = typed.trim();
         match typed.chars().count() {
             0 => return Err(Error::EmptyQuery),
-            chars if chars > MAX_QUERY_CHARS => return Err(Error::LongQuery(chars)),
+            chars if chars > text::MAX_QUERY_CHARS => return Err(Error::LongQuery(chars)),
             _ => {}
         }
         let words: Vec<_> = typed.split_whitespace().map(without_punctuation).collect();
@@ -161,7 +161,6 @@ fn stem(word: &str) -> &str {
     if shared < MIN_STEM_BYTES { word } else { &word[..shared] }
 }
 
-pub const MAX_QUERY_CHARS: usize = 500;
 /// A set of terms is the bits of a `u32`.
 const MAX_TERMS: usize = 24;
 const MIN_STEM_BYTES: usize = 3;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rusqlite::{Connection, OptionalExtension};
 
-use super::prune::rows;
+use super::rows::rows;
 use super::{Archive, Key, Result};
 
 /// Archived turns with their ancestors, as they were when the scope was made.

@@ -250,7 +250,7 @@ fn excerpt(db: &Connection, piece: &Piece, room: usize) -> Result<(Range<usize>,
         text: text.to_owned(),
         cut_before: range.start > body.start,
         cut_after: range.end < body.end,
-        read_from: read::start_around(piece.focus, piece.block.start),
+        read_from: super::page::start_around(piece.focus, piece.block.start),
     };
     Ok((range, excerpt))
 }

@@ -10,7 +10,7 @@ use std::ops::{Range, RangeInclusive};
 use rusqlite::{Connection, ffi};
 
 use super::grams::{self, TERM_BITS, Term};
-use super::prune::rows;
+use super::rows::rows;
 use super::{Archive, Result, TRANSACTION_BYTES, postings, text};
 
 #[derive(Clone)]

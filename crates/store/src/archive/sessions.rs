@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::prune::rows;
+use super::rows::rows;
 use super::{Archive, Key, Result, read};
 
 impl Archive {

@@ -168,5 +168,6 @@ pub const INDENT: &str = "  ";
 
 pub const PART_CHARS: usize = 6000;
 
+pub const MAX_QUERY_CHARS: usize = 500;
 /// Each part repeats this much of the next, so that any query lies whole in one of them.
-const OVERLAP_CHARS: usize = super::query::MAX_QUERY_CHARS + 100;
+const OVERLAP_CHARS: usize = MAX_QUERY_CHARS + 100;
