@@ -1,4 +1,4 @@
-//! What the client's hooks tell us, and what they take back to it.
+//! The route that the client's hooks call: it takes their reports, and returns notices and context.
 
 use std::sync::Arc;
 
@@ -59,7 +59,7 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<Reply> {
         HookEvent::ToolDone { .. } => {}
     }
     core.changed.send_replace(());
-    // The client shows no notice of these, nor beside a prompt that is blocked.
+    // The client shows no notice after these events or beside a blocked prompt, so notices wait.
     let is_unseen = matches!(
         call.event,
         HookEvent::ToolDone { in_subagent: true }
@@ -78,16 +78,16 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<Reply> {
     Json(reply)
 }
 
-/// Marks the session as open, with what the hook has said of its client.
+/// Marks the session as open, and records what the hook has said about the client.
 async fn open(session: &Session, call: &Call) {
     let mut client = call.client.clone();
-    // It is stored only masked.
+    // The session's name may hold a secret, so it is masked before it is stored.
     let name = client.name.take();
     let is_known = {
         let record = &session.lock().record;
         record.open && record.client.as_ref() == Some(&client)
     };
-    // A tool's hook must be quick, so a change of branch is seen at the end of its turn.
+    // A tool's hook must be quick, so the git branch is read again only at the end of the turn.
     if is_known && matches!(call.event, HookEvent::ToolDone { .. }) {
         return;
     }
@@ -100,7 +100,8 @@ async fn open(session: &Session, call: &Call) {
     let (checkout, exists, name, process) = blocking(look_up).await;
     session.update(|session| {
         let record = &mut session.record;
-        // A hook may outlive its client, which then still counts as one that was seen.
+        // A hook may outlive its client's process. The start time that was read earlier is then
+        // kept.
         let seen_before = record.client_started.filter(|_| record.pid() == client.pid);
         record.client_started = process.map(|process| process.started).or(seen_before);
         record.open = true;

@@ -57,7 +57,7 @@ pub fn router(api: Api) -> Router {
     Router::new().nest(control::API, routes).merge(api.dashboard.pages()).with_state(api)
 }
 
-/// Other users of the machine can reach loopback too, so every call needs the token.
+/// Other users of the computer can reach loopback too, so every call needs the token.
 async fn admit(State(api): Shared, request: Request, next: Next) -> Response {
     let has_token = bearer(request.headers()).is_some_and(|given| Some(given) == api.core.token);
     if !has_token && !api.dashboard.admits(&request) {

@@ -63,14 +63,14 @@ pub async fn plan(
     blocking(move || Ok(Json(plan_use(&api.core, &session)?))).await
 }
 
-/// With what overflow knows of it.
+/// Describes a conversation, and adds where overflow is sending it.
 pub(super) fn describe(api: &Api, conversation: &Conversation) -> session::Conversation {
     let ConversationId { session, agent } = &conversation.id;
     let overflow = api.overflow.serving(session).filter(|_| agent.is_none());
     session::Conversation { overflow, ..status::describe(&api.core, conversation) }
 }
 
-/// Those that are open or have sent something, the last used first.
+/// Describes the conversations that are open or have sent something, the last used first.
 fn list(api: &Api, conversations: &[Arc<Conversation>]) -> Vec<session::Conversation> {
     let listed = conversations.iter().filter(|conversation| status::is_listed(conversation));
     let mut listed: Vec<_> = listed.map(|conversation| describe(api, conversation)).collect();

@@ -49,7 +49,7 @@ impl Dashboard {
         Arc::new(Self { core, browsers: Default::default() })
     }
 
-    /// Its part of the control API. Every call must have been admitted.
+    /// The dashboard's routes in the control API. The caller must check each call's token or key.
     pub fn routes<S>(self: &Arc<Self>) -> Router<S> {
         Router::new()
             .route("/sign-in-link", post(sign_in::link))
@@ -67,7 +67,7 @@ impl Dashboard {
             .with_state(self.clone())
     }
 
-    /// Makes an answer, and its JSON, on another thread.
+    /// Runs `work` and writes its JSON off the relay thread.
     async fn answer<T: Serialize>(
         &self,
         work: impl FnOnce(&Core) -> Result<T, Refusal> + Send + 'static,

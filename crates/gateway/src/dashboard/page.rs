@@ -12,7 +12,7 @@ use super::{Dashboard, sign_in};
 
 /// Whether the request is for [`Dashboard::pages`], and not for the upstream.
 ///
-/// Whatever a browser navigates to is ours: a document from the upstream would run in the page's
+/// A browser's navigation is never relayed: a document from the upstream would run in the page's
 /// origin, where it could read the browser's key.
 pub fn claims<B>(request: &Request<B>) -> bool {
     let destination = request.headers().get("sec-fetch-dest");

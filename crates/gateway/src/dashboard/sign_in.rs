@@ -1,7 +1,8 @@
-//! Signing a browser in. The control API's token buys a link, and the link, once, a key.
+//! Signing a browser in. A caller with the control API's token gets a link, and the browser
+//! exchanges the link, once, for a key.
 //!
-//! The key is no cookie, which every port of this host and the upstream would be sent. It lives in
-//! memory only, so it is worthless to whoever takes the port after this gateway has gone.
+//! The key is not a cookie, since a browser would send that to every port of this host. The gateway
+//! keeps keys in memory only, so a key is useless to whatever takes the port after it.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -25,13 +26,13 @@ use crate::refusal::Refusal;
 /// Secrets are kept as their hashes, so that looking one up gives nothing away by its timing.
 #[derive(Default)]
 pub struct Browsers {
-    /// With the time at which each expires.
+    /// The codes of links that have not been used, each with the time at which it expires.
     codes: Mutex<HashMap<Hash, (Timestamp, SignIn)>>,
     keys: Mutex<HashMap<Hash, SignIn>>,
 }
 
 impl Browsers {
-    /// What the command that signed this browser in said of its terminal.
+    /// The settings of the terminal in which the user asked for this browser's link.
     pub fn sign_in_of(&self, headers: &HeaderMap) -> Option<SignIn> {
         self.keys.lock().get(&bearer(headers)?).cloned()
     }
@@ -49,14 +50,14 @@ impl Dashboard {
     }
 }
 
-/// The body is optional.
+/// Makes a sign-in link. The request's body may be empty.
 pub async fn link(State(dashboard): Shared, body: Bytes) -> Result<Json<Answer>, Refusal> {
     let sign_in = serde_json::from_slice(&body).unwrap_or_default();
     let (code, now) = (new_secret()?, dashboard.core.now());
     let mut codes = dashboard.browsers.codes.lock();
     codes.retain(|_, (expires, _)| *expires > now);
     codes.insert(blake3::hash(code.as_bytes()), (now + LINK_TIME, sign_in));
-    // A fragment is never sent to a server, and so is in no log.
+    // The code goes in the URL's fragment, which is never sent to a server and so is in no log.
     Ok(Json(Answer { text: format!("http://{}/#code={code}", dashboard.core.address) }))
 }
 
@@ -88,7 +89,7 @@ pub async fn sign_out(State(dashboard): Shared, headers: HeaderMap) -> Json<Answ
 const LINK_TIME: Duration = Duration::from_secs(300);
 const ACTIONS: &[&str] =
     &["/command", "/forget", "/settings", "/sign-out", "/overflow/mode", "/overflow/test"];
-/// These reach beyond the gateway's own home, which a demo must not.
+/// A demo refuses these routes, since they change things outside the gateway's own folder.
 const OUTWARD_ACTIONS: &[&str] = &[
     "/estimate",
     "/machine/awake/on",

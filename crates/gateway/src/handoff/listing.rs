@@ -12,7 +12,7 @@ use super::record::JobRecord;
 use crate::state::status::labels;
 
 impl Handoffs {
-    /// Those that are `wanted`, each with its session's label.
+    /// The jobs that are `wanted`, each with its session's label.
     pub(super) async fn labelled(&self, wanted: impl Fn(&JobRecord) -> bool) -> Vec<Job> {
         let mut jobs: Vec<_> = self.jobs.select(wanted).into_iter().map(|it| it.job).collect();
         if !jobs.is_empty() {
@@ -23,7 +23,8 @@ impl Handoffs {
         jobs
     }
 
-    /// Finds the tasks that a restart has lost, once for each job.
+    /// A job's task is conversation text and is not stored, so after a restart it is looked up
+    /// once.
     pub(super) async fn recover_tasks(&self) {
         let mut by_repository = BTreeMap::<_, Vec<_>>::new();
         for record in self.jobs.lock().iter_mut().filter(|it| it.job.state == State::Written) {
@@ -46,8 +47,8 @@ impl Handoffs {
         }
     }
 
-    /// The handoffs that the sessions of one `pauseless run` have left to be written, now that its
-    /// client has exited. One that must wait says why.
+    /// The handoffs that are still to be written for the sessions of one `pauseless run`, whose
+    /// client has exited. A job that must wait has the reason in its note.
     pub(super) async fn left_by(&self, launch: &str) -> Vec<Job> {
         self.sweep().await;
         self.wake_watch.notify_one();

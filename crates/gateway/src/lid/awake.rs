@@ -1,4 +1,4 @@
-//! Holding the machine awake for as long as [`AwakePolicy`] says.
+//! Keeping the computer awake for as long as [`AwakePolicy`] says.
 
 use std::time::Duration;
 
@@ -32,7 +32,7 @@ impl LidMode {
         let mut due = Instant::now();
         loop {
             let settings = core.settings.get().awake;
-            // Every hook signals a change, and must not cost a reading of the power state.
+            // The power state is read only when it is due, since every hook signals a change.
             let is_due = Instant::now() >= due;
             self.awake.lock().await.step(self, is_due).await;
             if is_due {
@@ -50,7 +50,7 @@ impl LidMode {
         }
     }
 
-    /// It acts first, so that a change of a moment ago is not reported as drift.
+    /// Takes a step before it reports, so that a change of a moment ago is not shown as drift.
     pub(super) async fn awake_status(&self) -> AwakeStatus {
         let mut state = self.awake.lock().await;
         state.step(self, true).await;
@@ -60,7 +60,8 @@ impl LidMode {
 }
 
 impl AwakeState {
-    /// Decides and acts: on a new reading if `read_anew` is set, or else on the last.
+    /// Decides whether to stay awake, and acts on that. The last power reading is reused unless
+    /// `read_anew` is set.
     async fn step(&mut self, mode: &LidMode, read_anew: bool) {
         let settings = mode.core.settings.get().awake;
         if !settings.enabled && self.verdict.is_none() {
@@ -83,7 +84,8 @@ impl AwakeState {
         if read_anew || changed {
             let acted = self.act(verdict, &settings).await;
             if read.is_err() {
-                // The bus may have been restarted.
+                // The connection is opened anew next time, since the system bus may have been
+                // restarted.
                 self.power = None;
             }
             let error = read.and(acted).err().map(|error| format!("{error:#}"));
@@ -112,8 +114,8 @@ impl AwakeState {
         let Some(power) = &mut self.power else { return Ok(()) };
         if verdict != Verdict::Hold {
             self.display_off = false;
-            // An earlier gateway's lease is left to run out if the only reason to end it is that no
-            // session works: that gateway may have seen a turn begin.
+            // An earlier gateway may have seen a turn begin. So its lease is left to run out if the
+            // only reason to end it is that no session is known to be working.
             let inherited = verdict != Verdict::NoneWorking && blocking(daemon::has_record).await;
             return if held || inherited { power.let_go().await } else { Ok(()) };
         }

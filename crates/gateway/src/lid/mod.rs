@@ -1,7 +1,7 @@
-//! Lid mode: keeping the machine awake, and joining the hotspot.
+//! Lid mode: keeping the computer awake, and joining the hotspot.
 //!
-//! Each has a loop, which runs no timer while the feature is off. The switches and the status
-//! reports are in the crate `lid`, since the commands use them without a gateway.
+//! Each feature has a loop, which runs no timer while the feature is off. The switches and the
+//! status reports are in the crate `lid`, since the commands use them without a gateway.
 
 mod awake;
 mod hotspot;
@@ -29,7 +29,7 @@ impl LidMode {
         })
     }
 
-    /// Runs for as long as the gateway serves, and releases the machine when it stops.
+    /// Runs for as long as the gateway serves, and then lets the computer sleep again.
     pub async fn run(self: Arc<Self>) {
         let both = async { tokio::join!(self.run_awake(), self.run_hotspot()) };
         self.core.stopping.run_until_cancelled(both).await;

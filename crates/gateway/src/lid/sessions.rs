@@ -27,7 +27,8 @@ impl LidMode {
                 reported.extend(activity.pid);
             }
             let quiet = elapsed(activity.last_seen, self.core.now());
-            // Without our hooks, or after a restart in mid-turn, only the requests are seen.
+            // Without our hooks, or after a restart in mid-turn, only its requests show that a
+            // session works.
             let unhooked = activity.last_prompt.is_none()
                 && conversation.id.agent.is_none()
                 && conversation.latest_request().is_some();

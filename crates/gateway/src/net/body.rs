@@ -9,7 +9,8 @@ use http_body::Body as _;
 use http_body_util::BodyExt;
 use wire::{BODY_LIMIT, BodyReader, NoRoom, Pieces, Request};
 
-/// Reads a whole body of up to `limit` bytes. What `earlier` has of it is not kept twice.
+/// Reads a whole body of up to `limit` bytes. The bytes that it shares with `earlier` are not kept
+/// twice.
 pub async fn read_body(
     mut body: Body,
     earlier: Option<&Request>,
@@ -35,7 +36,8 @@ pub async fn read_body(
     reader.finish().map_err(no_room)
 }
 
-/// A client that is still sending would see a broken connection, and not our answer.
+/// Reads the rest of the body and drops it. A client that is still sending would otherwise see a
+/// broken connection, and not our answer.
 fn discard(mut body: Body, reason: NoRoom) -> ApiError {
     let drain = async move { while let Some(Ok(_)) = body.frame().await {} };
     tokio::spawn(tokio::time::timeout(STALL_TIME, drain));

@@ -1,7 +1,7 @@
 //! ChatGPT's routing cookies, which keep an account's requests near their prompt cache.
 //!
-//! Codex returns these cookies only to ChatGPT's own hosts, so never through the gateway, which
-//! therefore keeps them in its place. They stay in memory, and each [`Route`](super::Route) has its own.
+//! Codex sends these cookies only to ChatGPT's own hosts and never to the gateway, so the gateway
+//! keeps them for it. They stay in memory, and each [`Route`](super::Route) has its own.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use url::Url;
 pub struct Jars(Mutex<VecDeque<(blake3::Hash, Jar)>>);
 
 impl Jars {
-    /// The jar of the ChatGPT login that makes a request, if one does.
+    /// The cookie jar of the request's ChatGPT login. `None` for any other credential.
     pub fn of(&self, request: &HeaderMap) -> Option<Jar> {
         // The members of a workspace share its id, so the token is part of the key.
         let [account, token] = [request.get(ACCOUNT_ID)?, request.get(AUTHORIZATION)?];
@@ -37,7 +37,8 @@ impl Jars {
 pub struct Jar(Arc<Mutex<CookieStore>>);
 
 impl Jar {
-    /// A request that brings cookies of its own is from a client that keeps them, and stays as it is.
+    /// Adds the jar's cookies, unless the request has its own, which shows that the client keeps
+    /// them.
     pub fn add_to(&self, url: &Url, request: &mut HeaderMap) {
         let store = self.0.lock();
         let pairs = store.get_request_values(url).map(|(name, value)| format!("{name}={value}"));
@@ -56,7 +57,8 @@ impl Jar {
             cookies.filter(|it| PREFIXES.iter().any(|start| it.name().starts_with(start)));
         let mut store = self.0.lock();
         store.store_response_cookies(cookies.map(RawCookie::into_owned), url);
-        // The store never drops an expired cookie. The upstream sets the ones that it needs again.
+        // The store never drops an expired cookie, so it is emptied when it is full. The upstream
+        // sets the cookies that it needs again.
         if store.iter_any().count() > MAX_COOKIES {
             store.clear();
         }
@@ -64,7 +66,7 @@ impl Jar {
 }
 
 const ACCOUNT_ID: &str = "chatgpt-account-id";
-/// Those of OpenAI's load balancer and of Cloudflare. A session's cookie is never kept.
+/// The cookie names of OpenAI's load balancer and of Cloudflare. A login's cookie is never kept.
 const PREFIXES: [&str; 4] = ["__oailb", "__cf", "_cf", "cf_"];
 const MAX_JARS: usize = 16;
 const MAX_COOKIES: usize = 32;

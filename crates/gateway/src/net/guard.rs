@@ -18,7 +18,8 @@ pub fn check(headers: &HeaderMap, own: SocketAddr) -> Result<(), ApiError> {
     let foreign_origin =
         text(ORIGIN.as_str()).is_some_and(|it| it.strip_prefix("http://") != Some(host));
     let cross_site = text("sec-fetch-site").is_some_and(|it| !matches!(it, "same-origin" | "none"));
-    // A link may lead here: whatever a browser navigates to is the dashboard's page, never relayed.
+    // A browser may follow a link here. That is allowed, since a navigation gets the dashboard's
+    // page and is never relayed.
     let navigates = text("sec-fetch-dest") == Some("document");
     if foreign_origin || (cross_site && !navigates) {
         return refuse("pauseless does not serve requests from other web pages");

@@ -3,7 +3,7 @@
 use http::header::CONNECTION;
 use http::{HeaderMap, HeaderName};
 
-/// Without the headers that concern one connection only.
+/// Removes the headers that concern one connection only.
 pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
     let is_named = |name: &HeaderName| {
         let lists = headers.get_all(CONNECTION).iter();

@@ -37,11 +37,11 @@ pub trait Handler: Send + Sync + 'static {
 /// How a connection arrived.
 #[derive(Clone)]
 pub enum Ingress {
-    /// In the clear, to the gateway's own address, from this peer.
+    /// The peer at this address has connected to the gateway's own address, without TLS.
     Plain(SocketAddr),
-    /// Through the gateway as a proxy to the API's host, with the id of a route or without.
+    /// The client has used the gateway as a proxy to the API's host. The string is a route's id.
     Proxied(Option<String>),
-    /// To the API's host, which the hosts file points at this machine.
+    /// The client has connected to the API's host, which the hosts file points at this computer.
     Redirected,
 }
 
@@ -69,7 +69,8 @@ impl Listener {
                     self.connections.spawn(self.clone().serve_tcp(stream, peer, handler.clone()));
                 }
                 Err(error) => {
-                    // Most likely out of file descriptors, which passes as connections end.
+                    // The process is most likely out of file descriptors, which passes as
+                    // connections end.
                     tracing::warn!("cannot accept a connection: {error}");
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }

@@ -1,6 +1,6 @@
-//! Finding the API's real host while the hosts file sends its name to this machine.
+//! Finding the API's real address while the hosts file sends its name to this computer.
 //!
-//! The machine's own name servers are asked directly, and no others. An address that leads back
+//! The computer's own name servers are asked directly, and no others. An address that leads back
 //! here is never returned, so the gateway cannot call itself.
 
 use std::io::{self, ErrorKind};
@@ -20,12 +20,12 @@ use tokio::time::timeout;
 
 #[derive(Clone)]
 pub struct Resolver {
-    /// The host that the hosts file may send to this machine.
+    /// The host that the hosts file may send to this computer.
     api_host: &'static str,
     known: Arc<Mutex<Known>>,
 }
 
-/// The last good answer.
+/// The addresses from the last successful lookup.
 #[derive(Clone, Default)]
 struct Known {
     addresses: Vec<IpAddr>,
@@ -55,7 +55,7 @@ impl Resolver {
         self.known.lock().addresses = saved(paths);
     }
 
-    /// Finds the host, and saves the answer for a time when only the hosts file gives one.
+    /// Looks the host up, and saves its addresses for a time when only the hosts file answers.
     pub async fn check(&self, paths: &Paths) -> io::Result<()> {
         let (mut addresses, paths) = (self.find_api_host().await?, paths.clone());
         addresses.sort();
@@ -81,7 +81,8 @@ impl Resolver {
             }
             found = ask_name_servers(self.api_host).await;
         }
-        // A name server on this machine may well answer from the hosts file.
+        // A name server on this computer may answer from the hosts file, so the saved addresses are
+        // tried.
         if found.is_empty() && is_worth_trying(&known.addresses).await {
             found = known.addresses;
         }
@@ -105,7 +106,7 @@ fn elsewhere(mut addresses: Vec<IpAddr>) -> Vec<IpAddr> {
     addresses
 }
 
-/// Whether one of them answers, or the machine is offline and no other would either.
+/// Whether one of the addresses answers, or the computer is offline and no other would either.
 async fn is_worth_trying(addresses: &[IpAddr]) -> bool {
     let tries = addresses.iter().map(|ip| timeout(ANSWER_TIME, TcpStream::connect((*ip, 443))));
     let outcomes = join_all(tries).await;
@@ -114,7 +115,7 @@ async fn is_worth_trying(addresses: &[IpAddr]) -> bool {
         || !outcomes.is_empty() && outcomes.iter().all(is_offline)
 }
 
-/// The first useful answer of any of them.
+/// Asks all name servers, and returns the first useful answer.
 async fn ask_name_servers(host: &str) -> Vec<IpAddr> {
     let texts = host::blocking(|| SERVER_LISTS.map(std::fs::read)).await.into_iter().flatten();
     let configs = texts.map(|text| resolv_conf::Config::parse_with_errors(&text).0);
@@ -135,7 +136,8 @@ async fn ask_name_servers(host: &str) -> Vec<IpAddr> {
     select_ok(questions).await.map(|(found, _)| found).unwrap_or_default()
 }
 
-/// Asks again and again, since a datagram may be lost. TLS catches an answer that lies.
+/// Repeats the question until it is answered, since a datagram may be lost. TLS catches a false
+/// answer.
 async fn ask(host: &str, server: IpAddr, kind: TYPE) -> anyhow::Result<Vec<IpAddr>> {
     let mut query = Packet::new_query(getrandom::u32().map_err(io::Error::other)? as u16);
     query.set_flags(PacketFlag::RECURSION_DESIRED);
@@ -162,7 +164,8 @@ fn saved(paths: &Paths) -> Vec<IpAddr> {
     elsewhere(serde_json::from_slice(&json).unwrap_or_default())
 }
 
-/// The first may name only a local stub. The others then name the servers behind it.
+/// The files that list name servers. The first may name only a local stub resolver, and the others
+/// then name the servers behind it.
 const SERVER_LISTS: [&str; 3] = [
     "/etc/resolv.conf",
     "/run/systemd/resolve/resolv.conf",

@@ -44,7 +44,7 @@ impl Identity {
                 config.with_no_client_auth().with_single_cert(vec![leaf.certificate.into()], key)
             });
         let mut config = config.map_err(io::Error::other)?;
-        // WebSocket upgrades need it, and on loopback HTTP/2 would gain nothing.
+        // WebSocket upgrades need HTTP/1.1, and on loopback HTTP/2 would gain nothing.
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         let acceptor = TlsAcceptor::from(Arc::new(config));
         *issued = Some(Issued { acceptor: acceptor.clone(), at: now, by: authority.certificate });

@@ -1,4 +1,4 @@
-//! Passing on, unread, a connection that a client has asked of us as its proxy.
+//! Tunnelling a connection, without reading it, for a client that uses the gateway as its proxy.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +27,8 @@ pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
-/// The route that a client names in its proxy's URL. Any other login names an unknown one.
+/// The route id that a client sends as the login in its proxy's URL. Any other login counts as an
+/// unknown route.
 pub fn route_id(headers: &HeaderMap) -> Option<String> {
     let header = headers.get(PROXY_AUTHORIZATION)?;
     let id = || {
@@ -54,7 +55,8 @@ pub async fn open(upstream: Arc<Upstream>, target: &Authority) -> anyhow::Result
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
-    // So that a stream which has died in a sleep or a change of network ends, and is opened anew.
+    // Keep-alive ends a connection that has died during sleep or a change of network, so that the
+    // client opens a new one.
     tcp.set_keepalive(Some(Duration::from_secs(10)));
     tcp.set_keepalive_interval(Some(Duration::from_secs(3)));
     tcp.set_keepalive_retries(Some(4));
@@ -93,7 +95,7 @@ where
     Ok(Box::new(TokioIo::new(connected.context("no answer")??)))
 }
 
-/// The system's roots and the user's own, for a proxy that speaks TLS itself.
+/// The system's root certificates and the user's own, for a proxy that is reached over TLS.
 fn trust(upstream: &Upstream) -> anyhow::Result<ClientConfig> {
     let files = upstream.extra_ca.iter().flat_map(CertificateDer::pem_file_iter);
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());

@@ -1,4 +1,4 @@
-//! Whether a conversation is in use, for the optional parts.
+//! Whether a conversation is in use, which handoffs and lid mode ask.
 
 use jiff::Timestamp;
 
@@ -8,7 +8,8 @@ use super::{Conversation, SessionRecord};
 pub struct Activity {
     /// A hook has called, and the client's process is not known to have ended.
     pub open: bool,
-    /// Between a prompt and the end of its turn. No hook reports an interrupted turn.
+    /// Whether a prompt has been typed and its turn has not ended. No hook reports an interrupted
+    /// turn.
     pub working: bool,
     pub in_flight: usize,
     /// When a request, a hook or a command last came.

@@ -31,7 +31,8 @@ impl Conversations {
         self.0.lock().keys().cloned().collect()
     }
 
-    /// Returns the one that is in memory, which is another if two were loaded at once.
+    /// Returns the conversation that is now in memory. If two were loaded at once, the first one
+    /// wins.
     pub(super) fn insert(&self, loaded: Conversation) -> Arc<Conversation> {
         self.0.lock().entry(loaded.id.clone()).or_insert_with(|| Arc::new(loaded)).clone()
     }

@@ -16,11 +16,11 @@ pub struct Queue(VecDeque<Queued>);
 
 enum Queued {
     Event(Event),
-    /// The storage's fault, as it is when it is shown.
+    /// The storage has a fault. Its text is looked up when the notice is shown.
     StorageFault,
     /// A conversation's problem, if it still stands when it is shown.
     Problem(ConversationId, ProblemKind),
-    /// It is shown at every level, unless the time has come at which it stops being true.
+    /// A line that is shown at every notice level, with the time at which it stops being true.
     Line(String, Option<Timestamp>),
 }
 
@@ -41,7 +41,8 @@ impl Queue {
         self.push(Queued::Problem(conversation, kind));
     }
 
-    /// Call it for every event, since one that is not shown may still outdate another.
+    /// Call this for every event, since an event that is not shown may still outdate one that is
+    /// queued.
     pub(super) fn push_event(&mut self, event: &Event, level: config::compaction::Notices) {
         self.0.retain(|queued| match queued {
             Queued::Event(older) if older.agent == event.agent => {
@@ -58,7 +59,7 @@ impl Queue {
         self.0.clear();
     }
 
-    /// If there are too many, the oldest event gives way, or else the oldest line.
+    /// If the queue is full, the oldest event is dropped, or else the oldest line.
     fn push(&mut self, queued: Queued) {
         if self.0.len() == MAX_QUEUED {
             let event = self.0.iter().position(|queued| matches!(queued, Queued::Event(_)));
@@ -92,7 +93,7 @@ fn current(core: &Core, Event { time, session, agent, kind }: Event) -> Option<S
     let prefix = if agent.is_some() { "subagent: " } else { "" };
     let kind = match core.conversations.get(&ConversationId { session, agent }) {
         Some(conversation) => notices::current(kind, time, &conversation.status(core))?,
-        // Of a subagent that has ended, only what it found out about the upstream still holds.
+        // For a subagent that has ended, only the notes about the upstream are still worth showing.
         None => Some(kind).filter(|kind| matches!(kind, EventKind::Note { .. }))?,
     };
     Some(format!("{prefix}{kind}"))

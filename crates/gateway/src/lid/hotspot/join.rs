@@ -1,4 +1,4 @@
-//! One join, step by step.
+//! Joining the hotspot once, with a report of each step.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -78,7 +78,8 @@ async fn take_steps(
         _ => "it answers".into(),
     })?;
 
-    // The answer may have come over the network that the machine was on before.
+    // The probe may have been answered over the computer's earlier network, so the network is
+    // checked too.
     let attached = async {
         let is_on = wifi.is_on(name).await?;
         ensure!(is_on, "online, but not seen to be on {name}: check the password");
@@ -109,7 +110,8 @@ impl Steps {
 pub struct PasswordCache(Mutex<Option<Lookup>>);
 
 struct Lookup {
-    /// `hotspot set` always writes the settings, so other settings may mean another password.
+    /// The settings under which the password was read. `hotspot set` always writes the settings, so
+    /// new settings may mean a new password.
     settings: Arc<Settings>,
     outcome: Result<Option<String>, String>,
 }

@@ -19,7 +19,7 @@ use super::LidMode;
 
 #[derive(Default)]
 pub struct HotspotState {
-    /// Held throughout a join, so that a test and the loop do not each make one.
+    /// This lock is held throughout a join, so that a test and the loop do not join at once.
     wifi: tokio::sync::Mutex<Wifi>,
     password: join::PasswordCache,
     verdict: Mutex<Option<Verdict>>,
@@ -53,14 +53,15 @@ impl LidMode {
         }
     }
 
-    /// Returns when the settings have changed.
+    /// Watches the network until the settings change.
     async fn watch_network(&self, all: &Arc<Settings>, name: &Name) {
         let (core, settings) = (&self.core, &all.hotspot);
         let (mut watcher, mut lid) = (Watcher::default(), LidCache::default());
         let unchanged = || Arc::ptr_eq(&core.settings.get(), all);
         while unchanged() {
             let finding = self.check_network(settings, name, &mut lid).await;
-            // A check takes a while, and no join may follow `hotspot off`.
+            // The settings are read again, since the user may have run `hotspot off` during the
+            // check.
             core.reload_settings().await;
             if !unchanged() {
                 return;

@@ -1,4 +1,4 @@
-//! Whether the machine is online, found out by asking and not from the network's name.
+//! Finding out whether the computer is online, by asking hosts and not from the network's name.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,11 +10,11 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 
 use crate::state::Core;
 
-/// `Online`, `Outage` or `Offline`. Any HTTP status is an answer, and a captive portal cannot give
-/// one, as it has no certificate for the host.
+/// Returns `Online`, `Outage` or `Offline`. Any HTTP status counts as an answer. A captive portal
+/// cannot give one, since it has no certificate for the host.
 pub async fn reach(core: &Core, settings: &Hotspot) -> Finding {
     let Some(upstream) = core.settings.default_upstream() else { return Finding::Outage };
-    // An upstream on this machine answers without any network.
+    // An upstream on this computer answers without any network, so it proves nothing.
     let remote = !upstream.is_loopback();
     if remote && answers(core, upstream.clone()).await {
         return Finding::Online;
@@ -33,7 +33,7 @@ async fn answers(core: &Core, host: Arc<Upstream>) -> bool {
     let Ok(route) = core.upstreams.route(host).await else { return false };
     let answer = tokio::time::timeout(TIMEOUT, route.answers()).await;
     if answer.is_err() {
-        // It may have been sent down a connection from an earlier network.
+        // The probe may have gone down a connection from an earlier network.
         core.upstreams.drop_connections();
     }
     answer == Ok(true)
