@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 
 use anyhow::{Context, Result, ensure};
-use conversation::{Dialect, Tap};
+use conversation::{Api, Tap};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
@@ -77,18 +77,16 @@ impl Exchange {
 
     /// What the gateway makes of the reply.
     fn read(&self, labelled: bool, chunk_bytes: usize) -> Result<Reading> {
-        let dialect: &dyn Dialect =
-            if self.is_messages() { &claude::Messages } else { &codex::Responses };
+        let api: &dyn Api = if self.is_messages() { &claude::Messages } else { &codex::Responses };
         if self.status != 200 {
-            let error =
-                dialect.read_error(StatusCode::from_u16(self.status)?, self.body.as_bytes());
+            let error = api.read_error(StatusCode::from_u16(self.status)?, self.body.as_bytes());
             return Ok(Reading { tokens: None, error: Some(error.message) });
         }
         let mut headers = HeaderMap::new();
         if let Some(kind) = self.headers.get("content-type").filter(|_| labelled) {
             headers.insert(CONTENT_TYPE, kind.parse()?);
         }
-        let mut tap = Tap::new(dialect, &headers);
+        let mut tap = Tap::new(api, &headers);
         self.body.as_bytes().chunks(chunk_bytes).for_each(|chunk| tap.push(chunk));
         let reply = tap.finish();
         Ok(Reading {

@@ -9,7 +9,8 @@ use std::io;
 use std::process::ExitCode;
 
 /// The clients that pauseless serves.
-const CLIENTS: client::Clients = &[&claude::ClaudeCode, &codex::Codex];
+const CLIENTS: client::Clients =
+    client::Clients { all: &[&claude::ClaudeCode, &codex::Codex], default: &claude::ClaudeCode };
 
 fn main() -> ExitCode {
     match commands::Cli::from_arguments().run() {

@@ -1,6 +1,7 @@
 //! The tests of the whole program, in one module for each page of the manual. `formats` and `terminal`
 //! cut across the features. The seeded simulation is a binary of its own, so that it can be built alone.
 
+mod clients;
 mod codex;
 mod compaction;
 mod cost;

@@ -4,7 +4,7 @@
 
 use claude::Messages;
 use codex::Responses;
-use conversation::{Dialect, Tap};
+use conversation::{Api, Tap};
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 
@@ -13,10 +13,10 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     check(&Responses, data);
 });
 
-fn check(dialect: &'static dyn Dialect, data: &[u8]) {
+fn check(api: &'static dyn Api, data: &[u8]) {
     let read = |kind, encoding, size: usize| {
         let headers = [(CONTENT_TYPE, kind), (CONTENT_ENCODING, encoding)];
-        let mut tap = Tap::new(dialect, &HeaderMap::from_iter(
+        let mut tap = Tap::new(api, &HeaderMap::from_iter(
             headers.map(|(name, it)| (name, HeaderValue::from_static(it))),
         ));
         data.chunks(size).for_each(|chunk| tap.push(chunk));
@@ -26,6 +26,6 @@ fn check(dialect: &'static dyn Dialect, data: &[u8]) {
         assert_eq!(read(kind, "identity", usize::MAX), read(kind, "identity", data.len() % 7 + 1));
     }
     read("text/event-stream", ["gzip", "deflate", "br", "zstd"][data.len() % 4], 16);
-    let error = dialect.read_error(StatusCode::BAD_REQUEST, data);
-    dialect.read_exhausted(&HeaderMap::new(), &error);
+    let error = api.read_error(StatusCode::BAD_REQUEST, data);
+    api.read_exhausted(&HeaderMap::new(), &error);
 }

@@ -4,16 +4,16 @@
 #![no_main]
 
 use bytes::Bytes;
-use claude::Messages;
-use codex::Responses;
+use claude::ClaudeDialect;
+use codex::CodexDialect;
 use conversation::view::{CarryLimits, Layout, Summary, ViewedRequest};
-use conversation::{Dialect, Endpoint, History, SummaryRequest};
+use conversation::{Dialect, Endpoint, History, RequestInfo, SummaryRequest};
 use serde_json::Value;
 use wire::BodyReader;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    check(&Messages, data);
-    check(&Responses, data);
+    check(&ClaudeDialect, data);
+    check(&CodexDialect, data);
 });
 
 fn check(dialect: &'static dyn Dialect, data: &[u8]) {
@@ -40,11 +40,11 @@ fn check(dialect: &'static dyn Dialect, data: &[u8]) {
         let messages = (0..count).map(|index| {
             serde_json::from_str::<Value>(history.request().message(index).unwrap()).unwrap()
         });
-        assert_eq!(tree[dialect.spec().fields.messages], messages.collect::<Value>());
+        assert_eq!(tree[history.api().spec().fields.messages], messages.collect::<Value>());
     }
 
     let (history, headers) = (&history, &Default::default());
-    dialect.describe(Endpoint::Generate, headers, history);
+    RequestInfo::read(Endpoint::Generate, headers, history);
     dialect.first_prompt(history);
     dialect.working_folders(history);
     let carry = &CarryLimits { verbatim: 300, window: 4_000 }.into();
@@ -56,8 +56,8 @@ fn check(dialect: &'static dyn Dialect, data: &[u8]) {
             let layout = Layout { cut: turn.start, start_index: count, drop_thinking: !signed };
             let view = ViewedRequest { headers, history, inserted, layout, count };
             let ask = SummaryRequest { clip_bytes: Some(20), ..SummaryRequest::default() };
-            let requests = [dialect.summary_request(view, ask), dialect.forward_request(view)];
-            for request in requests.into_iter().chain(dialect.keep_warm_request(view, false)) {
+            let requests = [history.api().summary_request(view, ask), history.api().forward_request(view)];
+            for request in requests.into_iter().chain(history.api().keep_warm_request(view, false)) {
                 History::read(dialect, request.body.joined(), None).unwrap();
             }
         }

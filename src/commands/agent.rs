@@ -13,13 +13,18 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// The one that is named, or else the first.
+    /// The client that is named, or else the default one.
     pub fn client(self) -> &'static dyn ClientApp {
-        self.named.unwrap_or(CLIENTS[0])
+        self.named.unwrap_or(CLIENTS.default)
+    }
+
+    /// The client that is named, or else every client.
+    pub fn named_or_all(self) -> impl Iterator<Item = &'static dyn ClientApp> {
+        CLIENTS.iter().filter(move |it| self.named.is_none_or(|named| named.id() == it.id()))
     }
 }
 
 pub fn parser() -> impl TypedValueParser<Value = &'static dyn ClientApp> {
     PossibleValuesParser::new(CLIENTS.iter().map(|client| client.id()))
-        .map(|id| client::find(CLIENTS, Some(&id.to_lowercase())))
+        .map(|id| CLIENTS.find(Some(&id.to_lowercase())))
 }

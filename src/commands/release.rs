@@ -80,7 +80,7 @@ fn release(
     gateway: &Client,
     paths: &Paths,
 ) -> anyhow::Result<()> {
-    let (label, client) = (&session.label, client::find(CLIENTS, Some(&session.client)));
+    let (label, client) = (&session.label, CLIENTS.find(Some(&session.client)));
     let program = client.spec().program;
     if !session.outgrown {
         let fits = format!("fits the model's window, so plain `{program}` can resume it as it is");

@@ -88,7 +88,7 @@ fn choose_client(args: &[OsString]) -> (&'static dyn ClientApp, &[OsString]) {
     };
     let named =
         CLIENTS.iter().find(|it| name.is_some_and(|name| name.eq_ignore_ascii_case(it.id())));
-    named.map_or((CLIENTS[0], args), |client| (*client, rest))
+    named.map_or((CLIENTS.default, args), |client| (client, rest))
 }
 
 fn mention_outgrown(paths: &Paths, client: &dyn ClientApp, folder: &Path, since: Timestamp) {
@@ -102,7 +102,7 @@ fn mention_outgrown(paths: &Paths, client: &dyn ClientApp, folder: &Path, since:
         is_here && it.client == client.id() && it.last_used >= since && !it.open
     };
     let AppSpec { program, resume_argument, .. } = client.spec();
-    let is_default = client.id() == CLIENTS[0].id();
+    let is_default = client.id() == CLIENTS.default.id();
     let agent = if is_default { String::new() } else { format!(" --agent {}", client.id()) };
     for session in
         sessions.iter().flatten().filter(|it| it.outgrown && it.agent.is_none()).filter(ours)

@@ -1,6 +1,6 @@
 //! Authority comes from where text arrived, never from what it says.
 
-use claude::Messages;
+use claude::ClaudeDialect;
 use conversation::view::{Carry, CarryLimits, Summary};
 use conversation::{Dialect, GitState, History, InstructionFile, Workspace};
 use fastrand::Rng;
@@ -29,7 +29,7 @@ fn no_other_text_becomes_the_users_words_or_a_system_message() {
 #[test]
 fn a_dialogue_is_taken_back_only_under_its_own_seal() {
     let session = Session { text: &|_| "plain".into(), has_system_messages: true };
-    let sealed = Messages.words_for_hook(&read(&session.messages()), &carry(None));
+    let sealed = ClaudeDialect.words_for_hook(&read(&session.messages()), &carry(None));
     let taken_back = |text: &str, key| {
         let carry = Carry { seal_key: Some([key; 32]), ..carry(None) };
         let history = read(&session.after_compaction(text, "", true));
@@ -147,7 +147,7 @@ impl Session<'_> {
             2..count - 2,
             &carry(None),
         );
-        let words = Messages.words_for_hook(&history, &carry(None));
+        let words = ClaudeDialect.words_for_hook(&history, &carry(None));
         for (summary, hook) in [(answer, String::new()), (source("client's summary"), words)] {
             let history = read(&self.after_compaction(&summary, &hook, self.has_system_messages));
             let sent = script(&history, "summary", false, &carry(None));
@@ -308,7 +308,7 @@ fn texts(message: &Value) -> impl Iterator<Item = &str> {
 fn script(history: &History, summary: &str, signed: bool, carry: &Carry) -> Vec<Value> {
     let summary = Summary { text: summary.into(), block: Some(r#"{"type":"compaction"}"#.into()) };
     let cut = history.turns().last().unwrap().start;
-    let script = Messages.inserted_messages(history, cut, &summary, signed, carry);
+    let script = ClaudeDialect.inserted_messages(history, cut, &summary, signed, carry);
     let messages = [script.prefix, script.before_turn, script.after_swap].concat();
     messages.iter().map(|json| serde_json::from_str(json).unwrap()).collect()
 }
@@ -328,8 +328,12 @@ fn mixture(rng: &mut Rng) -> String {
 }
 
 fn read(messages: &[Value]) -> History {
-    History::read(&Messages, bytes::Bytes::from(json!({ "messages": messages }).to_string()), None)
-        .unwrap()
+    History::read(
+        &ClaudeDialect,
+        bytes::Bytes::from(json!({ "messages": messages }).to_string()),
+        None,
+    )
+    .unwrap()
 }
 
 fn text(text: &str) -> Value {

@@ -1,6 +1,7 @@
 //! All that pauseless knows of Claude Code and the Messages API.
 //!
-//! - [`api`] is how the client talks to the API, behind [`conversation::Dialect`].
+//! - [`api`] has the API, behind [`conversation::Api`], and the client's conventions on it, behind
+//!   [`conversation::Dialect`].
 //! - [`app`] is the program, behind [`client::ClientApp`].
 //! - [`secondary`] translates its requests for other providers, and their replies back.
 
@@ -8,5 +9,5 @@ pub mod api;
 pub mod app;
 pub mod secondary;
 
-pub use api::Messages;
+pub use api::{ClaudeDialect, Messages};
 pub use app::ClaudeCode;

@@ -1,8 +1,8 @@
 //! What the model gets after a swap: the dialogue, what holds now, and nothing stale.
 
 use conversation::view::{Carry, CarryLimits, Layout, Summary, ViewedRequest};
-use conversation::{Dialect, GitState, History, InstructionFile, SummaryRequest, Workspace};
-use pauseless_claude::Messages;
+use conversation::{Api, Dialect, GitState, History, InstructionFile, SummaryRequest, Workspace};
+use pauseless_claude::{ClaudeDialect, Messages};
 use serde_json::{Value, json};
 
 #[test]
@@ -354,7 +354,7 @@ impl Session {
 
     fn history(&self) -> History {
         History::read(
-            &Messages,
+            &ClaudeDialect,
             bytes::Bytes::from(json!({ "messages": self.messages }).to_string()),
             None,
         )
@@ -371,7 +371,8 @@ impl Session {
         let (history, count) = (&self.history(), self.messages.len());
         let summary =
             Summary { text: "summary".into(), block: Some(r#"{"type":"compaction"}"#.into()) };
-        let inserted = &Messages.inserted_messages(history, cut, &summary, signed, &self.carry);
+        let inserted =
+            &ClaudeDialect.inserted_messages(history, cut, &summary, signed, &self.carry);
         let layout = Layout { cut, start_index: count, drop_thinking: !signed };
         let view = ViewedRequest { headers: &Default::default(), history, inserted, layout, count };
         let body: Value =

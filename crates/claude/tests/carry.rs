@@ -1,9 +1,9 @@
 //! What a swap carries, from histories in the shapes that Claude Code 2.1.358 gives them.
 
 use conversation::view::{CarryLimits, Layout, ViewedRequest};
-use conversation::{Class, Dialect, Endpoint, History};
-use pauseless_claude::Messages;
+use conversation::{Api, Class, Dialect, History};
 use pauseless_claude::api::inserted;
+use pauseless_claude::{ClaudeDialect, Messages};
 use serde_json::{Value, json};
 
 const LIMITS: CarryLimits = CarryLimits { verbatim: 8_000, window: 1_000_000 };
@@ -28,8 +28,12 @@ fn calls(calls: &[(&str, Value, &str)], texts: &[&str]) -> [Value; 2] {
 }
 
 fn read(messages: &[Value]) -> History {
-    History::read(&Messages, bytes::Bytes::from(json!({ "messages": messages }).to_string()), None)
-        .unwrap()
+    History::read(
+        &ClaudeDialect,
+        bytes::Bytes::from(json!({ "messages": messages }).to_string()),
+        None,
+    )
+    .unwrap()
 }
 
 /// The text that stands in place of all these messages.
@@ -165,6 +169,6 @@ fn a_tools_output_never_gains_the_users_authority() {
 fn a_request_to_summarise_only_a_part_counts_as_an_instruction() {
     let ask = "CRITICAL: Respond with TEXT ONLY. Your task is to create a detailed summary of the RECENT portion";
     let history = read(&[user(&["go"]), reply(), user(&[ask])]);
-    let class = Messages.describe(Endpoint::Generate, &Default::default(), &history).class;
+    let class = ClaudeDialect.classify(&Default::default(), &history);
     assert_eq!(class, Class::Compaction { instructed: true });
 }

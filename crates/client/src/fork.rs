@@ -1,18 +1,57 @@
-//! A fork of a session, run by the client itself, that is asked one thing and then discarded.
+//! Forking a session. The client itself runs the fork, which answers one prompt and is then discarded.
 
+use std::io;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
 use std::sync::Arc;
 
 use config::{Paths, Upstream};
 use control::handoff::{Secrets, Variables};
+use conversation::{History, RequestInfo};
+use engine::handoff::Work;
+use http::HeaderMap;
 use serde_json::Value;
 
-/// What is kept of a session's request. The cache serves only a request that is made alike.
-pub struct Imitation {
-    /// In the client's own terms. They are stored, and hold no credential and no conversation text.
+/// What a client must provide so that handoffs can be written for its sessions.
+pub trait Forker: Sync {
+    /// Extracts what a fork needs in order to make its request in the same way as this one.
+    fn template(
+        &self,
+        headers: &HeaderMap,
+        history: &History,
+        info: &RequestInfo,
+    ) -> RequestTemplate;
+
+    /// Builds the command for a fork that answers the prompt on its standard input, goes through the
+    /// gateway, and can use no tool. This also writes the files that the command names.
+    fn command(&self, fork: &ForkSpec) -> Result<Command, ForkError>;
+
+    /// Finds the fork's answer in its output. The answer and the error may both quote a credential.
+    fn read_answer(&self, output: &Output) -> Result<String, ForkError>;
+
+    /// Counts what a session and its subagents did. Reading stops once `is_enough` returns true.
+    fn read_work(&self, transcript: &Path, is_enough: &dyn Fn(Work) -> bool) -> io::Result<Work>;
+
+    /// Finds a transcript that the client has moved away from the path which a hook reported.
+    fn find_moved_transcript(&self, _transcript: &Path) -> Option<PathBuf> {
+        None
+    }
+
+    /// Lists all the files that hold a session's history. `transcript` is the file with its end.
+    fn history_files(&self, transcript: &Path) -> Vec<PathBuf> {
+        vec![transcript.to_owned()]
+    }
+}
+
+/// What is kept of a session's request, since the prompt cache serves a fork only if its request is
+/// made in the same way.
+#[derive(Default)]
+pub struct RequestTemplate {
+    /// The request's options, in the client's own terms. They are stored, so they must hold no
+    /// credential and no conversation text.
     pub settings: Value,
-    /// The request's credential, in the variable that would give it to the client.
+    /// The request's credential, under the name of the variable that would give it to the client.
     pub credential: Secrets,
 }
 
@@ -33,7 +72,7 @@ pub struct ForkSpec {
     pub variables: Variables,
     /// Without a credential here, the client uses the one that it has stored.
     pub secrets: Secrets,
-    /// Those of an [`Imitation`].
+    /// Those of an [`RequestTemplate`].
     pub settings: Value,
     /// In place of the session's own.
     pub model: Option<String>,

@@ -1,15 +1,52 @@
-//! The hook protocol that Claude Code and Codex have in common.
+//! The trait for one call of `pauseless hook`, and the hook protocol that both clients follow.
 
 use std::path::{Path, PathBuf};
 
-use config::env;
+use config::{Paths, env};
 use control::handoff::Secrets;
-use control::hook::{HookEvent, Reply, StartSource};
+use control::hook::{Call, HookEvent, Reply, StartSource};
 use control::session::{Scope, SessionCommand};
 use control::swap::SessionProcess;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
+
+/// One call of `pauseless hook` by the client.
+pub trait Hook {
+    /// The message for the gateway. Returns `None` for an event that pauseless does not use.
+    fn call(&self) -> Option<Call>;
+
+    /// If the prompt is a session command in a wrong form, returns the explanation for the user. The
+    /// prompt is then held back without asking the gateway.
+    fn misuse(&self) -> Option<String> {
+        None
+    }
+
+    /// Updates the files that the client needs at this event. Errors are ignored, since a hook must
+    /// never disturb the session.
+    fn prepare(&self, _paths: &Paths, _call: &Call) {}
+
+    /// Returns how this session's requests avoid the gateway, if they do.
+    fn bypass(&self, _paths: &Paths) -> Option<Bypass> {
+        None
+    }
+
+    /// Returns the reason for the user, if this prompt must be held back.
+    fn blocked_reason(&self, call: &Call) -> Option<String>;
+
+    /// Writes the gateway's answer as the JSON that the client expects. `None` if there is nothing to say.
+    fn output(&self, reply: Reply) -> Option<Value>;
+}
+
+/// The way in which a client that runs our hooks keeps its requests from the gateway.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Bypass {
+    /// The client sends its requests to another address.
+    Elsewhere,
+    /// The client has the gateway for its proxy, but would refuse our certificate, so its requests
+    /// pass through a tunnel unread.
+    Unread,
+}
 
 /// What the gateway's texts put before the name of a session command.
 pub const COMMAND_PREFIX: &str = "/pauseless:";

@@ -10,24 +10,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::json;
 
-use crate::AppSpec;
-
-/// The keys in MCP's `_meta` that a client knows.
-#[derive(Debug)]
-pub struct MetaKeys {
-    /// Of a tool: the client offers it with no search.
-    pub always_load: Option<&'static str>,
-    pub caller: Caller,
-}
-
-/// How a call tells which conversation has made it.
-#[derive(Debug)]
-pub enum Caller {
-    /// By the id of the model's tool call.
-    CallId(&'static str),
-    /// By name. A thread that is not the session's own is a subagent.
-    Named { session: &'static str, thread: &'static str },
-}
+use crate::spec::{AppSpec, Caller};
 
 /// Serves on standard input and output until the client closes them.
 pub fn serve(paths: Paths, client: &'static AppSpec) -> anyhow::Result<()> {

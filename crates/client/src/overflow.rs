@@ -17,6 +17,12 @@ pub trait Adapter: Sync {
     /// Which of the secondaries in the settings is this client's. It never gets another.
     fn slot(&self) -> Slot;
 
+    /// The name of the setting that holds the secondary's URL, if the user cannot choose a provider
+    /// because the secondary is always the client's own API on a key.
+    fn fixed_url_setting(&self) -> Option<&'static str> {
+        None
+    }
+
     // Deciding
 
     /// A free request, with its method and path, that succeeds only with a good credential.
@@ -26,10 +32,6 @@ pub trait Adapter: Sync {
         headers: &HeaderMap,
         model: &str,
     ) -> (Method, String, Outbound);
-
-    /// Whether the request is the client's own, whose sessions name their folder sooner or later.
-    /// Other programs that use the gateway never do.
-    fn is_from_client(&self, headers: &HeaderMap) -> bool;
 
     /// Why only the plan may answer this request, if so. It may scan the whole body.
     fn needs_plan(
@@ -94,7 +96,7 @@ pub trait Translation: Send + Sync {
     fn begin(self: Arc<Self>) -> Box<dyn Exchange>;
 }
 
-/// One request: [`write`](Self::write), again after each [`give_way`](Self::give_way), and then
+/// One request: [`write`](Self::write), again after each [`adapt_to`](Self::adapt_to), and then
 /// [`accepted`](Self::accepted).
 pub trait Exchange: Send {
     /// The body to send, and its estimated size in tokens.
@@ -104,7 +106,7 @@ pub trait Exchange: Send {
     fn read_error(&self, status: StatusCode, body: &[u8]) -> ApiError;
 
     /// Whether the request is worth another try, in the form that it now takes.
-    fn give_way(&mut self, error: &ApiError) -> bool;
+    fn adapt_to(&mut self, error: &ApiError) -> bool;
 
     /// `headers` are the reply's.
     fn accepted(self: Box<Self>) -> Box<dyn ReplyReader>;

@@ -19,7 +19,7 @@ use crate::ClientApp;
 
 /// Runs the client to its end, and returns its exit code, or 128 plus the signal that ended it.
 pub fn run(client: &dyn ClientApp, command: &mut Command) -> anyhow::Result<u8> {
-    let (program, name) = (client.spec().program, client.dialect().spec().client_name);
+    let (program, name) = (client.spec().program, client.name());
     let mut signals =
         SignalsInfo::<WithOrigin>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
     let child = command.spawn().map_err(|error| match error.kind() {

@@ -13,6 +13,11 @@ pub trait Trial: Sync {
     /// `launcher` is `pauseless run` for this client, with no arguments of the client's yet.
     fn start(&self, launcher: Command, model: Option<&str>) -> anyhow::Result<Box<dyn Task>>;
 
+    /// Returns a finding from the trial gateway's debug log, for an API that reports details there.
+    fn read_log(&self, _log: &str) -> Option<String> {
+        None
+    }
+
     /// What the client itself says of the mode `proxy`, in which `launcher` starts it.
     fn verdict_on_proxy(&self, _launcher: Command) -> anyhow::Result<Option<String>> {
         Ok(None)

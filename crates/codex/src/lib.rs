@@ -1,10 +1,11 @@
 //! All that pauseless knows of Codex and the Responses API.
 //!
-//! - [`api`] is how the client talks to the API, behind [`conversation::Dialect`].
+//! - [`api`] has the API, behind [`conversation::Api`], and the client's conventions on it, behind
+//!   [`conversation::Dialect`].
 //! - [`app`] is the program, behind [`client::ClientApp`].
 
 pub mod api;
 pub mod app;
 
-pub use api::Responses;
+pub use api::{CodexDialect, Responses};
 pub use app::Codex;

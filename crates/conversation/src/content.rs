@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use crate::{Digest, Item, Turn};
 
-/// One message's content, as digests of its pieces.
+/// One message's content, as digests of its content.
 #[derive(Default)]
-pub struct Pieces {
+pub struct ContentDigests {
     /// What the client never moves: prompts, replies, calls, and all of a tool's own output.
     pub fixed: Vec<Digest>,
     /// Attachments that the client may move within the turn, but never past each other.
@@ -59,11 +59,11 @@ fn link(before: Digest, messages: &[Arc<Item>]) -> Digest {
     let (mut fixed, mut ordered, mut unordered) = (Vec::new(), Vec::new(), Vec::new());
     let mut has_media = false;
     for message in messages {
-        let pieces = &message.pieces;
-        fixed.extend(pieces.fixed.iter().map(|digest| digest.0));
-        ordered.extend(pieces.ordered.iter().map(|digest| digest.0));
-        unordered.extend(pieces.unordered.iter().map(|digest| digest.0));
-        has_media |= pieces.dropped_media || !message.media.is_empty();
+        let content = &message.content;
+        fixed.extend(content.fixed.iter().map(|digest| digest.0));
+        ordered.extend(content.ordered.iter().map(|digest| digest.0));
+        unordered.extend(content.unordered.iter().map(|digest| digest.0));
+        has_media |= content.dropped_media || !message.media.is_empty();
     }
     unordered.sort_unstable();
     Digest::of(&[

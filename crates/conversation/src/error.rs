@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 
-/// An error in no API's form. A [`Dialect`](crate::Dialect) reads it and writes it.
+/// An error in no API's form. A [`Api`](crate::Api) reads it and writes it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ApiError {
     pub status: StatusCode,

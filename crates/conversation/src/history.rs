@@ -9,7 +9,7 @@ use wire::{Body, Request, Splice, Unreadable, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::content::Content;
-use crate::{Dialect, Digest, Item, Part, Role};
+use crate::{Api, Dialect, Digest, Item, Part, Role};
 
 /// One request of the client's, read.
 pub struct History {
@@ -54,16 +54,16 @@ impl History {
         body: impl Into<Body>,
         earlier: Option<&Self>,
     ) -> Result<Self, Unreadable> {
-        let spec = dialect.spec();
-        // Items are shared with `earlier`, and only their own dialect can use them.
-        let earlier = earlier.filter(|earlier| std::ptr::eq(earlier.dialect.spec(), spec));
+        let (api, spec) = (dialect.api(), dialect.api().spec());
+        // Items are shared with `earlier`, and only the API that has read them can use them.
+        let earlier = earlier.filter(|earlier| earlier.api() == api);
         let request =
             Request::split(body, spec.fields.messages, earlier.map(|earlier| &earlier.request))?;
         let count = request.message_count();
         let items = (0..count)
             .map(|index| match earlier {
                 Some(earlier) if request.repeats(index) => Ok(earlier.items[index].clone()),
-                _ => (request.message(index).and_then(|json| dialect.read_item(json)))
+                _ => (request.message(index).and_then(|json| api.read_item(json)))
                     .ok_or(Unreadable(request.span(index).start)),
             })
             .collect::<Result<Vec<_>, _>>()?;
@@ -89,7 +89,7 @@ impl History {
             total.digest = message.blocks.iter().fold(total.digest, |sum, block| sum.then(*block));
             total.weight += message.weight;
             total.media += message.media.len() as u32;
-            total.dropped_media |= message.pieces.dropped_media;
+            total.dropped_media |= message.content.dropped_media;
             if message.is_client_summary {
                 total.summary_end = start as u32 + 1;
             }
@@ -110,6 +110,10 @@ impl History {
         self.dialect
     }
 
+    pub fn api(&self) -> &'static dyn Api {
+        self.dialect.api()
+    }
+
     pub fn request(&self) -> &Request {
         &self.request
     }
@@ -125,12 +129,17 @@ impl History {
     /// A rewrite of this request, with no messages yet.
     pub fn splice(&self) -> Splice<'_> {
         let mut splice = Splice::new(&self.request);
-        self.dialect.spec().fields.body_bound.iter().for_each(|name| splice.set(name, None));
+        self.api().spec().fields.body_bound.iter().for_each(|name| splice.set(name, None));
         splice
     }
 
     pub fn model(&self) -> Cow<'_, str> {
-        self.request.text(self.dialect.spec().fields.model).unwrap_or_default()
+        self.request.text(self.api().spec().fields.model).unwrap_or_default()
+    }
+
+    /// Whether the request asks for its reply as a stream of events.
+    pub fn streams(&self) -> bool {
+        self.request.field("stream") == Some("true")
     }
 
     pub fn role(&self, index: usize) -> Role {
@@ -181,7 +190,7 @@ impl History {
 
     /// The same for the system prompt and the tools.
     pub fn head_weight(&self) -> u64 {
-        let names = &self.dialect.spec().fields;
+        let names = &self.api().spec().fields;
         let fields = [names.system, names.tools].map(|name| self.request.field_bytes(name));
         fields.into_iter().flatten().map(|field| field.len() as u64).sum()
     }
@@ -242,7 +251,7 @@ impl History {
         let names = self.tool_names.get_or_init(|| {
             let tools = self
                 .request
-                .field(self.dialect.spec().fields.tools)
+                .field(self.api().spec().fields.tools)
                 .and_then(json::objects)
                 .unwrap_or_default();
             tools.iter().filter_map(|tool| Some(tool.text("name")?.into_owned())).collect()
@@ -286,7 +295,16 @@ impl History {
     }
 
     pub fn parts(&self, index: usize) -> Vec<Part<'_>> {
-        self.request.message(index).map_or_else(Vec::new, |json| self.dialect.parts(json))
+        self.request.message(index).map_or_else(Vec::new, |json| self.api().parts(json))
+    }
+
+    /// The texts of a message, without its calls, results, thinking and media.
+    pub fn text(&self, index: usize) -> String {
+        let texts = self.parts(index).into_iter().filter_map(|part| match part {
+            Part::Text(text) => Some(text.decode()),
+            _ => None,
+        });
+        texts.collect::<Vec<_>>().join("\n")
     }
 
     /// All that a message says, as the archive keeps it.

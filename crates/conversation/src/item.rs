@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use bytes::Bytes;
 
-use crate::{Digest, Pieces};
+use crate::{ContentDigests, Digest};
 
 /// All that later requests need to know of a message, so that it is parsed once.
 ///
@@ -14,7 +14,7 @@ pub struct Item<Detail: ?Sized = dyn Any + Send + Sync> {
     pub role: Role,
     /// One for each block that counts, so that merging two messages changes nothing.
     pub blocks: Vec<Digest>,
-    pub pieces: Pieces,
+    pub content: ContentDigests,
     /// For the model's message: the [`Reply::fingerprint`](crate::Reply) of the reply that it opens.
     pub fingerprint: Option<Digest>,
     /// A hash of each image and document.
@@ -28,7 +28,7 @@ pub struct Item<Detail: ?Sized = dyn Any + Send + Sync> {
     pub ends_reply: bool,
     /// It is the client's own summary, and stands after messages that the client has kept.
     pub is_client_summary: bool,
-    /// The result of [`Dialect::without_thinking`](crate::Dialect::without_thinking), once needed.
+    /// The result of [`Api::without_thinking`](crate::Api::without_thinking), once needed.
     pub without_thinking: OnceLock<Option<Bytes>>,
     pub detail: Detail,
 }

@@ -1,7 +1,9 @@
 //! Conversations in terms that hold for any client: histories, views, replies and errors.
 //!
-//! Whatever depends on the client or on its API is asked of a [`Dialect`]. No I/O.
+//! What depends on the API is behind the trait [`Api`], and what depends on the client is behind
+//! [`Dialect`]. This crate does no I/O.
 
+mod api;
 pub mod carry;
 mod content;
 mod dialect;
@@ -14,22 +16,26 @@ mod part;
 pub mod quota;
 mod reply;
 mod request;
+mod request_info;
 pub mod summary;
 mod title;
 mod too_long;
 pub mod view;
 mod workspace;
 
-pub use content::Pieces;
-pub use dialect::{Claim, Dialect, Fields, Outbound, Service, Spec, SummaryRequest};
+pub use api::{Api, ApiSpec, Claim, Fields, Outbound, Priced, RequestLimits};
+pub use content::ContentDigests;
+pub use dialect::{Dialect, Spec};
 pub use digest::Digest;
 pub use error::{ApiError, Cause, Excess};
 pub use excerpt::excerpt;
 pub use history::{History, Turn};
 pub use item::{Item, Role};
 pub use part::{JsonString, Part};
-pub use reply::{Reply, StopReason, TRANSFORMED, Tap, Unusable, Usage};
-pub use request::{Class, ConversationId, Endpoint, RequestInfo};
+pub use reply::{Reply, StopReason, Tap, Unusable, Usage};
+pub use request::{Class, ConversationId, Endpoint};
+pub use request_info::RequestInfo;
+pub use summary::SummaryRequest;
 pub use title::title;
 pub use workspace::{GitState, InstructionFile, Workspace};
 

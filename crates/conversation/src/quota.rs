@@ -37,3 +37,7 @@ pub enum Exhausted {
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     headers.get(http::header::RETRY_AFTER)?.to_str().ok()?.parse().ok().map(Duration::from_secs)
 }
+
+/// The names of the [gauges](Gauge) of a subscription's two usual limits.
+pub const FIVE_HOURS: &str = "5h";
+pub const WEEK: &str = "7d";

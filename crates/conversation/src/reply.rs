@@ -4,7 +4,7 @@ use http::HeaderMap;
 use wire::Payloads;
 use wire::encoding::Decoder;
 
-use crate::{ApiError, Dialect, Digest};
+use crate::{Api, ApiError, Digest};
 
 /// What has been seen of a reply so far.
 #[derive(Clone, Debug, Default)]
@@ -24,27 +24,23 @@ pub struct Reply {
     /// An error that came after the 200.
     pub error: Option<ApiError>,
     pub complete: bool,
-    /// Identifies it, alike from its stream and from the client's copy. Known once it is complete.
+    /// A digest that identifies the reply, alike from its stream and from the client's later copy.
+    /// It is always known once the reply is complete, and may be known sooner.
     pub fingerprint: Option<Digest>,
-    /// For an API whose replies are lists of items: the fingerprint of the first.
-    pub first_item: Option<Digest>,
     /// The model has begun, so the upstream has taken the request.
     pub has_output: bool,
     /// About how much the model has written so far, thinking included and a signed summary aside.
     pub output_bytes: u64,
-    /// For an API that reports what it has dropped from the history: the reason for each item.
-    pub transformations: Option<Vec<String>>,
+    /// A line for the debug log, with details that only this API reports. `doctor --live` reads it there.
+    pub log_line: Option<String>,
 }
-
-/// What stands before those reasons in the gateway's log, where `doctor --live` reads them.
-pub const TRANSFORMED: &str = "the API's input transformations:";
 
 impl Reply {
     pub fn has_content(&self) -> bool {
         !(self.text.is_empty() && self.tool_ids.is_empty())
     }
 
-    /// Whether anything in it was known to the dialect.
+    /// Whether anything in it was of a known form.
     pub fn is_readable(&self) -> bool {
         self.has_output || self.complete || self.usage.is_some() || self.error.is_some()
     }
@@ -79,16 +75,15 @@ pub struct Usage {
     pub output: u64,
     /// The size of the prompt. The server's own tools make the bill a sum over several prompts.
     pub context: u64,
-    /// Whether it was served in fast mode, and within the United States only, if the reply says.
-    pub fast: Option<bool>,
-    pub us_only: Option<bool>,
-    /// The name of the service tier that served it, if the reply names a known one.
+    /// The API's name for the service tier that served the request, if the reply names one.
     pub tier: Option<&'static str>,
+    /// The API's name for the region in which the request was served, if the reply names one.
+    pub region: Option<&'static str>,
 }
 
 /// Watches a reply's bytes. It never fails: what it cannot read stays unknown.
 pub struct Tap {
-    dialect: &'static dyn Dialect,
+    api: &'static dyn Api,
     decoder: Option<Decoder>,
     payloads: Payloads,
     /// How many more decoded bytes are read.
@@ -97,10 +92,10 @@ pub struct Tap {
 }
 
 impl Tap {
-    pub fn new(dialect: &'static dyn Dialect, headers: &HeaderMap) -> Self {
+    pub fn new(api: &'static dyn Api, headers: &HeaderMap) -> Self {
         let decoder = Decoder::new(headers, MAX_REPLY_BYTES).ok();
         Self {
-            dialect,
+            api,
             decoder,
             payloads: Payloads::default(),
             room: MAX_REPLY_BYTES,
@@ -115,7 +110,7 @@ impl Tap {
             return;
         };
         self.room -= decoded.len();
-        self.payloads.push(&decoded, reader(self.dialect, &mut self.reply));
+        self.payloads.push(&decoded, reader(self.api, &mut self.reply));
     }
 
     pub fn reply(&self) -> &Reply {
@@ -128,17 +123,17 @@ impl Tap {
     }
 
     pub fn finish(mut self) -> Reply {
-        self.payloads.finish(reader(self.dialect, &mut self.reply));
+        self.payloads.finish(reader(self.api, &mut self.reply));
         self.reply
     }
 }
 
 /// Adds each payload to `reply`.
-fn reader(dialect: &dyn Dialect, reply: &mut Reply) -> impl FnMut(&[u8], &[u8]) {
+fn reader(api: &dyn Api, reply: &mut Reply) -> impl FnMut(&[u8], &[u8]) {
     move |name, data| match name {
         // An error's data may be in any form, and need not repeat the event's name.
-        b"error" => reply.error = Some(dialect.read_error_event(data)),
-        _ => dialect.read_event(data, reply),
+        b"error" => reply.error = Some(api.read_error_event(data)),
+        _ => api.read_event(data, reply),
     }
 }
 

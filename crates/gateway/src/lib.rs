@@ -13,9 +13,9 @@
 
 mod api;
 mod bearer;
+mod claim;
 mod dashboard;
 mod data_folder;
-mod destination;
 mod effects;
 mod embedded;
 mod handoff;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use config::Upstream;
-use conversation::{ApiError, Dialect};
+use conversation::{Api, ApiError};
 use host::blocking;
 use http::header::{AUTHORIZATION, HOST, UPGRADE};
 use http::uri::Authority;
@@ -18,8 +18,8 @@ use install::Installation;
 use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
 
+use crate::claim::{self, Claimed};
 use crate::data_folder::DataFolder;
-use crate::destination::{self, Destination};
 use crate::net::{Handler, Ingress, Listener, Response, guard, refuse, relay, tunnel};
 use crate::request;
 use crate::state::{Core, Diverter};
@@ -33,8 +33,11 @@ pub async fn serve(
     folder: Arc<DataFolder>,
 ) -> TaskTracker {
     core.upstreams.resolver.load_saved(&core.paths);
-    let listener =
-        Listener::new(core.paths.clone(), core.client().spec().api_host, core.stopping.clone());
+    let listener = Listener::new(
+        core.paths.clone(),
+        core.clients.intercepted().api_host(),
+        core.stopping.clone(),
+    );
     tokio::spawn(folder.clone().sweep_hourly());
     let server = Server { core: core.clone(), diverter, api, listener: listener.clone(), folder };
     listener.accept(socket, Arc::new(server)).await;
@@ -51,9 +54,8 @@ struct Server {
 
 impl Handler for Server {
     async fn handle(self: Arc<Self>, ingress: Ingress, request: Request<Incoming>) -> Response {
-        let claim = destination::claims(&self.core, request.uri().path(), request.headers()).next();
-        let dialect = claim.map_or(self.core.client().dialect(), |(dialect, _)| dialect);
-        self.dispatch(ingress, request).await.unwrap_or_else(|error| refuse(dialect, &error))
+        let api = claim::likely_api(&self.core, request.uri().path(), request.headers());
+        self.dispatch(ingress, request).await.unwrap_or_else(|error| refuse(api, &error))
     }
 }
 
@@ -83,7 +85,7 @@ impl Server {
         if target == install::hosts::PROBE_PATH {
             return self.probe(&upstream).await;
         }
-        self.forward(self.core.client().dialect(), upstream, target, request).await
+        self.forward(self.core.clients.intercepted().api(), upstream, target, request).await
     }
 
     async fn local(
@@ -102,8 +104,8 @@ impl Server {
         }
         let (route, path) = config::routes::split(&target).unzip();
         let (upstream, target) = (self.known_upstream(route).await?, path.unwrap_or(&target));
-        let to = Destination::of(&self.core, upstream, target, request.headers())?;
-        self.forward(to.dialect, self.elsewhere(to.upstream)?, to.target.to_owned(), request).await
+        let to = Claimed::new(&self.core, upstream, target, request.headers())?;
+        self.forward(to.api, self.elsewhere(to.upstream)?, to.target.to_owned(), request).await
     }
 
     /// A CONNECT, or a request with a whole URL. No web page can make either.
@@ -122,7 +124,9 @@ impl Server {
             return self.connect(peer, route, upstream, host, request).await;
         }
         if self.is_api_host(&host) && scheme == Some("https") {
-            return self.forward(self.core.client().dialect(), upstream, target, request).await;
+            return self
+                .forward(self.core.clients.intercepted().api(), upstream, target, request)
+                .await;
         }
         let url = Upstream::parse_url(&format!("{}://{host}", scheme.unwrap_or_default()));
         let url = url.map_err(|problem| ApiError::new(StatusCode::BAD_REQUEST, problem))?;
@@ -141,8 +145,9 @@ impl Server {
         request: Request<Incoming>,
     ) -> Result<Response, ApiError> {
         let core = self.core.clone();
-        let distrusts =
-            move || install::unread::is_from(&core.paths, core.clients[0], peer, core.address);
+        let distrusts = move || {
+            install::unread::is_from(&core.paths, core.clients.intercepted(), peer, core.address)
+        };
         let onward = if self.is_api_host(&host) && !blocking(distrusts).await {
             None
         } else {
@@ -170,13 +175,12 @@ impl Server {
 
     async fn forward(
         &self,
-        dialect: &'static dyn Dialect,
+        api: &'static dyn Api,
         upstream: Arc<Upstream>,
         path: String,
         request: Request<Incoming>,
     ) -> Result<Response, ApiError> {
-        let endpoint =
-            |method| dialect.endpoint(method, path.split('?').next().unwrap_or_default());
+        let endpoint = |method| api.endpoint(method, path.split('?').next().unwrap_or_default());
         // A socket would carry the history past us. On this status the client posts it at once.
         if request.headers().contains_key(UPGRADE)
             && request.method() == Method::GET
@@ -191,6 +195,7 @@ impl Server {
         match endpoint {
             Some(endpoint) => {
                 let core = &self.core;
+                let dialect = core.clients.sender(api, request.headers());
                 let incoming =
                     request::Incoming::receive(core, (dialect, endpoint), route, path, request);
                 request::handle(core, self.diverter.clone(), incoming.await?).await
@@ -249,7 +254,7 @@ impl Server {
     }
 
     fn api_host(&self) -> &'static str {
-        self.core.client().spec().api_host
+        self.core.clients.intercepted().api_host()
     }
 
     fn is_api_host(&self, host: &Authority) -> bool {

@@ -7,7 +7,7 @@ use std::process::Output;
 use std::time::Duration;
 
 use client::ClientApp;
-use client::fork::{ForkError, ForkSpec};
+use client::fork::{ForkError, ForkSpec, Forker};
 use host::blocking;
 use mask::{mask, mask_known};
 use tokio::process::Command;
@@ -27,8 +27,9 @@ pub enum Failure {
 
 pub async fn write(client: &'static dyn ClientApp, fork: ForkSpec) -> Result<Draft, Failure> {
     let (program, credentials) = (client.spec().program, credentials(&fork));
+    let forker = client.forker().map_err(|error| Failure::Final(error.to_string()))?;
     let transcript = fork.transcript.clone();
-    let command = blocking(move || client.fork_command(&fork)).await;
+    let command = blocking(move || forker.command(&fork)).await;
     let mut command =
         Command::from(command.map_err(|error| failure(error, &credentials, program))?);
     let prompt = include_str!("instructions.md");
@@ -39,7 +40,7 @@ pub async fn write(client: &'static dyn ClientApp, fork: ForkSpec) -> Result<Dra
             _ => format!("cannot run `{program}`: {error}"),
         })
     })?;
-    blocking(move || read(client, &output, &credentials, &transcript)).await
+    blocking(move || read(forker, program, &output, &credentials, &transcript)).await
 }
 
 /// The session's credential, and the values of the headers that the user has added.
@@ -50,18 +51,19 @@ fn credentials(fork: &ForkSpec) -> Vec<String> {
 }
 
 fn read(
-    client: &dyn ClientApp,
+    forker: &dyn Forker,
+    program: &str,
     output: &Output,
     credentials: &[String],
     transcript: &Path,
 ) -> Result<Draft, Failure> {
-    let failed = format!("`{}` failed", client.spec().program);
-    let answer = client.read_fork(output).map_err(|error| {
+    let failed = format!("`{program}` failed");
+    let answer = forker.read_answer(output).map_err(|error| {
         let crash = format!("{failed}: {}", secrets::failure_line(output, credentials));
         failure(error, credentials, &crash)
     })?;
     let mut repeated = HashSet::new();
-    for path in client.history_files(transcript) {
+    for path in forker.history_files(transcript) {
         let found =
             client::transcript::open(&path).and_then(|it| secrets::repeated_in(&answer, it));
         repeated.extend(found.map_err(|error| {

@@ -39,7 +39,7 @@ pub fn problem(paths: &Paths, client: &dyn ClientApp) -> Option<String> {
         id = client.id()
     );
     // The last file is the one that turns sessions to the gateway.
-    client.installer().files().into_iter().rev().find_map(|path| {
+    client.installer().ok()?.files().into_iter().rev().find_map(|path| {
         let target = Target::read(paths, client, &path, &[]).ok()?;
         let edits = target.patches.iter().flat_map(|patch| &patch.edits);
         let count = edits.filter(|edit| !matches!(edit, Edit::Create { .. })).count();
@@ -71,7 +71,7 @@ fn survey(paths: &Paths, client: &dyn ClientApp, entries: &[Entry]) -> Survey {
         })
         .collect();
     let mut survey = Survey::default();
-    let mut unknown = client.installer().files();
+    let mut unknown = client.installer().map(|it| it.files()).unwrap_or_default();
     unknown.retain(|path| !files.contains(path));
     let read = |path: &Path| Target::read(paths, client, path, entries);
     if !unknown.iter().flat_map(|path| read(path)).any(|target| is_anothers(paths, &target)) {
@@ -104,7 +104,7 @@ fn survey(paths: &Paths, client: &dyn ClientApp, entries: &[Entry]) -> Survey {
 
 /// With their folder first, so that it goes last.
 fn whole_files(client: &dyn ClientApp, entries: &[Entry]) -> Vec<Entry> {
-    let mut files = client.installer().our_files();
+    let mut files = client.installer().map(|it| it.our_files()).unwrap_or_default();
     files.retain(|path| !entries.contains(&step::new_file(Some(client), path)));
     let folder = files.first().and_then(|path| path.parent());
     let all = folder.into_iter().chain(files.iter().map(PathBuf::as_path));

@@ -54,11 +54,11 @@ impl Plan {
         for &client in clients {
             let read = |path: &Path| read(paths, client, path, entries);
             let InstallEdits { mode, upstream, destination, own_files, files } =
-                client.installer().edits(paths, settings, &program, &read)?;
+                client.installer()?.edits(paths, settings, &program, &read)?;
             installation.add(client);
-            if client.installer().has_modes() {
+            if client.has_modes() {
                 (installation.mode, installation.extra_ca) = (mode, upstream.extra_ca.clone());
-                let host = client.spec().api_host;
+                let host = client.api_host();
                 let leaves = redirected && mode != Intercept::Hosts;
                 first.extend(leaves.then_some(Step::LeaveHosts { host }));
             }
@@ -167,7 +167,7 @@ fn redirect(
     installation: &Installation,
     recorded: bool,
 ) -> anyhow::Result<Option<Step>> {
-    let host = client.spec().api_host;
+    let host = client.api_host();
     let instead = "use `pauseless enable --mode proxy`";
     ensure!(
         system::is_available(),

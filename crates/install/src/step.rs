@@ -68,7 +68,7 @@ impl Step {
                 format!("set {} in {}", names.join(", "), path.display())
             }
             Self::Hosts { client, .. } => {
-                let host = client.spec().api_host;
+                let host = client.api_host();
                 format!("as root, send {host} to the gateway for this whole machine")
             }
         }
@@ -97,7 +97,7 @@ impl Step {
                 system::program(Manager::NATIVE, &service.name).display(),
                 system::file(Manager::NATIVE, &service.name).display(),
                 hosts_file::PATH,
-                host = client.spec().api_host,
+                host = client.api_host(),
             )),
             _ => None,
         })
@@ -136,7 +136,7 @@ impl Step {
             }
             Self::Merge { client, path, ours, .. } => merge(journal, *client, path, ours)?,
             Self::Hosts { client, service } => {
-                let host = client.spec().api_host;
+                let host = client.api_host();
                 let script =
                     hosts::script(service, &Authority::load_or_create(paths, host)?, host)?;
                 let undo = Undo::SystemService { name: service.name.clone() };

@@ -215,7 +215,7 @@ impl Supervisor<'_> {
     fn step_aside(&mut self) {
         self.program_seen = Instant::now();
         let undone = Journal::open(self.paths).map_err(Into::into).and_then(|mut journal| {
-            leftovers::adopt(&mut journal, self.clients)?;
+            leftovers::adopt(&mut journal, self.clients.all)?;
             let is_ours = |entry: &store::journal::Entry| {
                 entry.feature == FEATURE && !matches!(entry.undo, Undo::SystemService { .. })
             };

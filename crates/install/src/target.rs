@@ -47,7 +47,8 @@ impl Target {
         let is_gateway =
             |address| own.contains(&Some(address)) && daemon::is_gateway(address).unwrap_or(true);
         let context = Context { paths, upstream: &settings.upstream, is_gateway: &is_gateway };
-        let recognise = |content: &Value| client.installer().recognise(path, content, &context);
+        let installer = client.installer()?;
+        let recognise = |content: &Value| installer.recognise(path, content, &context);
 
         let ours = recognise(&now);
         let (patches, lost) = (Vec::new(), Vec::new());

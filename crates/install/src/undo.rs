@@ -28,7 +28,7 @@ pub fn disable(
     }
     if let Some(mut installation) = Installation::load(&journal.paths) {
         installation.clients.retain(|id| !is_chosen(id));
-        if clients.iter().any(|client| client.installer().has_modes()) {
+        if clients.iter().any(|client| client.has_modes()) {
             (installation.mode, installation.extra_ca) = (Intercept::BaseUrl, None);
         }
         installation.save(&journal.paths)?;

@@ -27,7 +27,8 @@ pub fn is_from(
     let pid = folder.exists().then(|| host::process::connected(peer, gateway)).flatten();
     pid.is_some_and(|pid| {
         // It makes its first requests before it runs a hook.
-        let was_started_so = |it| client.installer().distrusts_authority(paths, &it);
+        let was_started_so =
+            |it| client.installer().is_ok_and(|own| own.distrusts_authority(paths, &it));
         sessions::running(&folder).contains(&pid)
             || host::process::find(pid).is_some_and(was_started_so)
     })

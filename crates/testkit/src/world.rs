@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
+use client::Clients;
 use control::EventKind;
 use gateway::Embedded;
 use jiff::{SignedDuration, Timestamp};
@@ -18,6 +19,8 @@ pub struct World {
     gateway: Option<Embedded>,
     pub sim: Sim,
     pub home: Home,
+    /// The clients that the gateway serves from its next start.
+    pub clients: Clients,
     /// Seconds by which the gateway's clock is ahead of the simulator's.
     pub skew: Arc<AtomicI64>,
     /// Counts down with each reading of the gateway's clock. The reading that finds it at 1 panics.
@@ -39,7 +42,8 @@ impl World {
         }
         home.set(settings);
         let (skew, readings_to_panic) = Default::default();
-        let mut world = Self { gateway: None, sim, home, skew, readings_to_panic };
+        let mut world =
+            Self { gateway: None, sim, home, clients: CLIENTS, skew, readings_to_panic };
         world.restart();
         world
     }
@@ -63,13 +67,9 @@ impl World {
         });
         // A process that another test has just forked holds our port for a moment.
         crate::eventually("the port", || {
-            self.gateway = Embedded::start(
-                &self.home.paths,
-                self.home.address,
-                clock.clone(),
-                &[&claude::ClaudeCode, &codex::Codex],
-            )
-            .ok();
+            self.gateway =
+                Embedded::start(&self.home.paths, self.home.address, clock.clone(), self.clients)
+                    .ok();
             self.gateway.is_some()
         });
     }
@@ -171,3 +171,6 @@ impl World {
         self.home.status().conversations.iter().map(|conversation| conversation.pauses).sum()
     }
 }
+
+const CLIENTS: Clients =
+    Clients { all: &[&claude::ClaudeCode, &codex::Codex], default: &claude::ClaudeCode };

@@ -29,7 +29,7 @@ impl Workspace {
         // The PATH is this folder alone, so the user's real agent can never be started.
         let programs = root.join("bin");
         fs_err::create_dir(&programs)?;
-        let writer = programs.join(crate::CLIENTS[0].spec().program);
+        let writer = programs.join(crate::CLIENTS.default.spec().program);
         fs_err::write(&writer, WRITER)?;
         fs_err::set_permissions(&writer, PermissionsExt::from_mode(0o700))?;
         let path = std::env::var_os("PATH").unwrap_or_default();

@@ -62,7 +62,7 @@ impl Pricing {
     /// What was assumed for the sessions of `clients`, in whole lines.
     pub fn describe(&self, clients: &[&dyn ClientApp]) -> String {
         let lines = clients.iter().map(|client| {
-            let (name, plan) = (client.dialect().spec().client_name, client.dialect().spec().plan_name);
+            let (name, plan) = (client.name(), client.api().spec().plan_name);
             match (goes_by_billing(*client), self.kind, self.is_guess) {
                 (true, ..) => self.describe_billing(),
                 (false, Kind::Plan, false) => format!(
@@ -102,7 +102,7 @@ impl Pricing {
 
 /// Whether its cache and its weights follow the billing, which its transcripts then show.
 pub fn goes_by_billing(client: &dyn ClientApp) -> bool {
-    !client.dialect().spec().plan_at_api_rates
+    !client.api().spec().plan_at_api_rates
 }
 
 /// Claude Code gives a subscriber's main conversation the one-hour cache, and a key the other.

@@ -107,7 +107,7 @@ impl<'a> Table<'a> {
             };
         line("", ["cost", "saved", "summaries", "pauses"].map(String::from), "to set it")?;
         let alone = match self.clients[..] {
-            [only] => format!("{} alone", only.dialect().spec().client_name),
+            [only] => format!("{} alone", only.name()),
             _ => "The agents alone".into(),
         };
         line(&alone, self.cells(&self.without), "")?;

@@ -22,7 +22,6 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rayon::prelude::*;
 
 use super::agent::Agent;
-use crate::CLIENTS;
 use billing::{Kind, Pricing};
 use replayer::{File, Replayer, Scenario};
 use report::Report;
@@ -111,13 +110,13 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
 
 /// The folders in which the chosen agents keep their sessions, as far as they exist.
 fn own_transcripts(agent: Agent) -> anyhow::Result<Vec<PathBuf>> {
-    let folders = chosen(agent).flat_map(|client| client.transcript_folders());
+    let folders = agent.named_or_all().flat_map(|client| client.transcript_folders());
     let folders: Vec<_> = folders.filter(|folder| folder.exists()).collect();
     let lack = |client: &dyn ClientApp| {
-        let (name, usual) = (client.dialect().spec().client_name, client.transcript_folders());
+        let (name, usual) = (client.name(), client.transcript_folders());
         Some(format!("{name} has no past sessions in {}", usual.first()?.display()))
     };
-    let lacks: Vec<_> = chosen(agent).filter_map(lack).collect();
+    let lacks: Vec<_> = agent.named_or_all().filter_map(lack).collect();
     ensure!(!lacks.is_empty(), "no home folder: name a PATH");
     ensure!(
         !folders.is_empty(),
@@ -127,12 +126,8 @@ fn own_transcripts(agent: Agent) -> anyhow::Result<Vec<PathBuf>> {
     Ok(folders)
 }
 
-fn chosen(agent: Agent) -> impl Iterator<Item = &'static dyn ClientApp> {
-    CLIENTS.iter().copied().filter(move |it| agent.named.is_none_or(|named| named.id() == it.id()))
-}
-
 fn names(agent: Agent) -> Vec<&'static str> {
-    chosen(agent).map(|client| client.dialect().spec().client_name).collect()
+    agent.named_or_all().map(|client| client.name()).collect()
 }
 
 /// Reads each file once, and returns a report for each of the replayer's scenarios.

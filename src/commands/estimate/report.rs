@@ -108,7 +108,7 @@ impl Report {
 
     /// Those that have requests.
     pub fn clients(&self) -> Vec<&'static dyn ClientApp> {
-        CLIENTS.iter().copied().filter(|client| self.agents.contains_key(client.id())).collect()
+        CLIENTS.iter().filter(|client| self.agents.contains_key(client.id())).collect()
     }
 
     pub fn sort_sessions(&mut self) {
@@ -131,7 +131,7 @@ impl Report {
     ) -> io::Result<()> {
         let (all, clients) = (self.all(), self.clients());
         for client in &clients {
-            let (name, totals) = (client.dialect().spec().client_name, &self.agents[client.id()]);
+            let (name, totals) = (client.name(), &self.agents[client.id()]);
             totals.total.write_table(&format!("{name} sessions"), out)?;
             totals.subagents.write_table(&format!("{name} subagents"), out)?;
         }

@@ -99,7 +99,7 @@ impl Source {
             owner = owner
                 .or_else(|| CLIENTS.iter().find(|client| client.owns_transcript(&start[at..])));
         }
-        let client = *owner.unwrap_or(&CLIENTS[0]);
+        let client = owner.unwrap_or(CLIENTS.default);
         if self.agent.named.is_some_and(|named| named.id() != client.id()) {
             return Ok(None);
         }

@@ -21,10 +21,10 @@ pub fn write(
 ) -> anyhow::Result<()> {
     let client = daemon::ensure_running(paths, None)?;
     // The key and the host that a session started here would use, for one that has lost its own.
-    let setup = CLIENTS[0].read_setup(&std::env::current_dir()?, &[])?;
+    let setup = CLIENTS.default.read_setup(&std::env::current_dir()?, &[])?;
     if setup.bypass_reason().is_none() {
         let Environment { secrets, base_url, .. } =
-            CLIENTS[0].spec().environment(|name| setup.value(name));
+            CLIENTS.default.spec().environment(|name| setup.value(name));
         context.environment.secrets = secrets;
         context.environment.base_url = base_url.or(Some(format!("http://{}", client.address)));
     }
@@ -85,7 +85,7 @@ pub fn announce(paths: &Paths, launch: &str) {
 
 /// What it takes to get a handoff in this folder.
 fn advice(paths: &Paths) -> anyhow::Result<String> {
-    let context = match super::context(paths, CLIENTS[0], &std::env::current_dir()?) {
+    let context = match super::context(paths, CLIENTS.default, &std::env::current_dir()?) {
         Ok(context) => context,
         Err(why) => return Ok(format!("None will be written, since {why}.")),
     };

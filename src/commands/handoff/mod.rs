@@ -39,9 +39,9 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<()> {
     match command {
         Command::Init => init(paths, &folder)?,
         Command::Write { session } => {
-            jobs::write(paths, context(paths, CLIENTS[0], &folder)?, session)?
+            jobs::write(paths, context(paths, CLIENTS.default, &folder)?, session)?
         }
-        Command::Show => say(briefing(&context(paths, CLIENTS[0], &folder)?, None)?.text)?,
+        Command::Show => say(briefing(&context(paths, CLIENTS.default, &folder)?, None)?.text)?,
         Command::Status { json } => jobs::list(paths, json)?,
     }
     Ok(())
@@ -86,7 +86,7 @@ fn init(paths: &Paths, folder: &Path) -> anyhow::Result<()> {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => "Found",
         created => created.map(|_| "Created")?,
     };
-    let context = context(paths, CLIENTS[0], root)?;
+    let context = context(paths, CLIENTS.default, root)?;
     File::open(&context.repository)?;
     let git = Git::new(&context.repository, &context.environment.plain);
     host::runtime()?.block_on(handoff::give_consent(&git))?;

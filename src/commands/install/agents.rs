@@ -11,7 +11,7 @@ pub type Client = &'static dyn ClientApp;
 
 pub fn enabled(installation: Option<&Installation>) -> Vec<Client> {
     let is_enabled = |client: &Client| installation.is_some_and(|it| it.has(*client));
-    CLIENTS.iter().copied().filter(is_enabled).collect()
+    CLIENTS.iter().filter(is_enabled).collect()
 }
 
 /// Those that are on `PATH`, or else the first of all.
@@ -23,8 +23,8 @@ pub fn installed() -> Vec<Client> {
             .flat_map(|file| file.metadata())
             .any(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
     };
-    let found: Vec<_> = CLIENTS.iter().copied().filter(is_installed).collect();
-    if found.is_empty() { vec![CLIENTS[0]] } else { found }
+    let found: Vec<_> = CLIENTS.iter().filter(is_installed).collect();
+    if found.is_empty() { vec![CLIENTS.default] } else { found }
 }
 
 /// Those that are enabled, or else those that are installed. At least one.
@@ -33,7 +33,7 @@ pub fn in_use(installation: Option<&Installation>) -> Vec<Client> {
 }
 
 pub fn name(client: Client) -> &'static str {
-    client.dialect().spec().client_name
+    client.name()
 }
 
 /// Their commands, as in "`claude` and `codex`".

@@ -82,7 +82,7 @@ fn fix(paths: &Paths, settings: &Settings, yes: bool) -> anyhow::Result<()> {
         fs_err::set_permissions(path, PermissionsExt::from_mode(mode & 0o700))?;
     }
     let installation = Installation::load(paths);
-    let mut stale = CLIENTS.to_vec();
+    let mut stale = CLIENTS.all.to_vec();
     stale.retain(|client| {
         installation.as_ref().is_none_or(|it| !it.has(*client))
             && leftovers::problem(paths, *client).is_some()
@@ -130,7 +130,7 @@ fn examine(
         report.add(Err(anyhow::anyhow!(
             "{} sends {} to another install of pauseless: run `pauseless disable` as its user",
             hosts_file::PATH,
-            CLIENTS[0].spec().api_host
+            CLIENTS.intercepted().api_host()
         )))?;
     }
     let gateway = daemon::greet(paths).map(|(client, _)| client);

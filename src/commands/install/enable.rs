@@ -1,6 +1,6 @@
 //! `pauseless enable`.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use config::{Intercept, Paths, Settings};
 use control::daemon;
 use install::{Installation, Plan, Served, Step, undo};
@@ -29,9 +29,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
-    let by_mode = args.mode.filter(|mode| *mode != Intercept::BaseUrl).map(|_| CLIENTS[0]);
+    let by_mode =
+        args.mode.filter(|mode| *mode != Intercept::BaseUrl).map(|_| CLIENTS.intercepted());
     let client = args.agent.named.or(by_mode).unwrap_or_else(|| agents::installed()[0]);
-    let (name, has_modes) = (agents::name(client), client.installer().has_modes());
+    let installer = client.installer().map_err(|error| {
+        anyhow!("{error}: start it with `pauseless run --agent {}`", client.id())
+    })?;
+    let (name, has_modes) = (agents::name(client), client.has_modes());
     ensure!(has_modes || by_mode.is_none(), "{name} has only the mode base-url: leave out --mode");
     let mut settings = Settings::load(paths)?;
     let new_mode = args.mode.filter(|mode| has_modes && *mode != settings.intercept);
@@ -55,7 +59,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         super::starter(&plan)
     ))?;
     say(format!("Requests go on to {destination}."))?;
-    client.installer().open_sessions_note().into_iter().try_for_each(say)?;
+    installer.open_sessions_note().into_iter().try_for_each(say)?;
     if has_modes && *mode != settings.intercept {
         say("Your own base URL, or your organisation's proxy, rules out the other modes.")?;
     } else if has_modes && *mode == Intercept::BaseUrl {

@@ -67,7 +67,7 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<ExitCode> {
             install::supervisor::run(paths, CLIENTS)?
         }
         Command::RootHosts(RootHosts::Serve { gateway, user }) => {
-            hosts::serve(gateway, user, CLIENTS[0].spec().api_host)?
+            hosts::serve(gateway, user, CLIENTS.intercepted().api_host())?
         }
         Command::RootHosts(RootHosts::Release) => hosts::release()?,
         Command::RootHosts(RootHosts::Undo) => hosts::undo()?,
@@ -79,8 +79,8 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<ExitCode> {
 pub fn status(paths: &Paths) -> Section {
     let installation = Installation::load(paths);
     let enabled = agents::enabled(installation.as_ref());
-    let others = CLIENTS.iter().filter(|it| installation.as_ref().is_none_or(|all| !all.has(**it)));
-    let mut problems: Vec<_> = others.filter_map(|it| leftovers::problem(paths, *it)).collect();
+    let others = CLIENTS.iter().filter(|it| installation.as_ref().is_none_or(|all| !all.has(*it)));
+    let mut problems: Vec<_> = others.filter_map(|it| leftovers::problem(paths, it)).collect();
     let Some(installation) = installation else {
         match Journal::read(paths) {
             Ok(entries) if entries.iter().all(|it| it.feature != install::FEATURE) => {}
@@ -106,7 +106,7 @@ pub fn status(paths: &Paths) -> Section {
         for problem in found {
             problems.extend(Some(problem).filter(|it| !problems.contains(it)));
         }
-        names.push(match client.installer().has_modes() {
+        names.push(match client.has_modes() {
             true => format!("{} in {} mode", agents::name(client), installation.mode),
             false => agents::name(client).to_owned(),
         });

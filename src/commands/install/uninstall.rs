@@ -45,7 +45,7 @@ struct Outgrown {
 
 pub fn disable(DisableArgs { agent, outgrown }: DisableArgs, paths: &Paths) -> anyhow::Result<()> {
     let (entries, installation) = (Journal::read(paths)?, Installation::load(paths));
-    let mut clients = agent.named.map_or(CLIENTS.to_vec(), |client| vec![client]);
+    let mut clients = agent.named.map_or(CLIENTS.all.to_vec(), |client| vec![client]);
     clients.retain(|client| {
         installation.as_ref().is_some_and(|it| it.has(*client))
             || entries.iter().any(|entry| entry.client.as_deref() == Some(client.id()))
@@ -65,7 +65,7 @@ pub fn disable(DisableArgs { agent, outgrown }: DisableArgs, paths: &Paths) -> a
             agents::programs(&clients)
         ),
     })?;
-    clients.iter().filter_map(|it| it.installer().open_sessions_note()).try_for_each(say)?;
+    clients.iter().filter_map(|it| it.installer().ok()?.open_sessions_note()).try_for_each(say)?;
     match &agents::enabled(Installation::load(paths).as_ref())[..] {
         [] => let_go(paths),
         others => Ok(say(format!("The gateway stays, for {}.", agents::programs(others)))?),
@@ -84,7 +84,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         !args.purge || sessions::open(paths) == 0,
         "sessions are open and need what --purge would delete: close them first, or leave it out"
     );
-    if !args.outgrown.release(paths, CLIENTS) {
+    if !args.outgrown.release(paths, CLIENTS.all) {
         let question = match args.purge {
             true => "Uninstall, and delete the summaries that they need, all the same?",
             false => "Uninstall all the same?",
@@ -93,11 +93,10 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     }
     let gateway = daemon::greet(paths).map(|(_, health)| health.pid);
     let entries = Journal::read(paths)?;
-    if !entries.is_empty()
-        || CLIENTS.iter().any(|client| leftovers::exist(paths, *client, &entries))
+    if !entries.is_empty() || CLIENTS.iter().any(|client| leftovers::exist(paths, client, &entries))
     {
         let mut journal = Journal::open(paths)?;
-        adopt(&mut journal, CLIENTS)?;
+        adopt(&mut journal, CLIENTS.all)?;
         undo::replay(&mut journal, |_| true, report)?;
     }
     // A gateway that stays for open sessions must not go on holding the machine.
@@ -169,7 +168,7 @@ impl Outgrown {
             }
         };
         outgrown.retain(|session| {
-            let own = client::find(CLIENTS, Some(&session.client));
+            let own = CLIENTS.find(Some(&session.client));
             clients.iter().any(|client| client.id() == own.id())
         });
         if outgrown.is_empty() {

@@ -68,18 +68,18 @@ pub fn store(
         "a key is one word of plain characters; nothing was changed"
     );
     let mut others =
-        CLIENTS.iter().filter(|other| other.id() != client.id() && secondary.is_native());
-    if let Some(other) = others.find(|other| other.dialect().issued(key)) {
-        let name = other.dialect().spec().client_name;
+        CLIENTS.iter().filter(|other| other.api() != client.api() && secondary.is_native());
+    if let Some(other) = others.find(|other| other.api().issued(key)) {
+        let name = other.name();
         bail!(
             "this is a key for the API of {name}, and not for {}; nothing was changed",
             secondary.name
         );
     }
     let origin = secondary.url.origin().ascii_serialization();
-    let what = match secondary.slot() {
-        Slot::Provider => format!("the key for {origin}"),
-        Slot::OpenAiKey => format!("the key for Codex at {origin}"),
+    let what = match client.overflow()?.fixed_url_setting() {
+        None => format!("the key for {origin}"),
+        Some(_) => format!("the key for {} at {origin}", client.name()),
     };
     let stored =
         Secret { feature: FEATURE, what, name: secondary.keychain_name() }.store(paths, key);

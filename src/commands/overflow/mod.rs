@@ -13,7 +13,6 @@ use config::{Paths, Settings};
 use control::Check;
 
 use super::agent::Agent;
-use crate::CLIENTS;
 use crate::terminal::say;
 pub use key::findings as key_findings;
 pub use report::status;
@@ -69,8 +68,8 @@ fn force(mode: Mode, paths: &Paths) -> anyhow::Result<()> {
 
 fn test(agent: Agent, timeout: Option<i64>, paths: &Paths) -> anyhow::Result<ExitCode> {
     let (settings, mut outcome) = (Settings::load(paths)?, None);
-    for client in named_or_all(agent) {
-        let Some(secondary) = settings.secondary(client.overflow().slot()) else { continue };
+    for client in agent.named_or_all() {
+        let Some(secondary) = report::secondary_of(client, &settings) else { continue };
         say(format!("Testing {} with two small requests.", secondary.name))?;
         let gateway = control::daemon::ensure_running(paths, None)?.with_timeout(TEST_TIME);
         let seconds = timeout.map(|seconds| format!("&seconds={seconds}")).unwrap_or_default();
@@ -80,14 +79,10 @@ fn test(agent: Agent, timeout: Option<i64>, paths: &Paths) -> anyhow::Result<Exi
         *outcome.get_or_insert(true) &= checks.iter().all(|check| check.ok);
     }
     let Some(has_passed) = outcome else {
-        let command = agent.client().overflow().slot().setup_command();
+        let command = agent.client().overflow()?.slot().setup_command();
         anyhow::bail!("no secondary is set up: `{command}` chooses one");
     };
     Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-fn named_or_all(agent: Agent) -> impl Iterator<Item = &'static dyn client::ClientApp> {
-    CLIENTS.iter().copied().filter(move |it| agent.named.is_none_or(|named| named.id() == it.id()))
 }
 
 /// Above the longest that the gateway can be told to wait.

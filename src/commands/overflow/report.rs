@@ -1,6 +1,7 @@
 //! What `status` and `overflow status` say of overflow.
 
-use config::overflow::{Mode, Slot};
+use client::ClientApp;
+use config::overflow::{Mode, Secondary};
 use config::units::{Dollars, Tokens};
 use config::{Paths, Settings};
 use control::overflow::{Account, Overflow};
@@ -24,10 +25,10 @@ pub fn headline(settings: &Settings) -> String {
     let mode = settings.overflow.mode;
     let is_forced = mode == Mode::On && settings.secondaries().next().is_some();
     let ways = CLIENTS.iter().filter_map(|client| {
-        let slot = client.overflow().slot();
+        let slot = client.overflow().ok()?.slot();
         let chain = settings.overflow.chain_of(slot).iter().filter(|_| !is_forced).cloned();
         let ways: Vec<_> = chain.chain(settings.secondary(slot).map(|it| it.name)).collect();
-        let name = client.dialect().spec().client_name;
+        let name = client.name();
         (!ways.is_empty()).then(|| format!("{name} goes to {}", ways.join(", then ")))
     });
     match ways.collect::<Vec<_>>().join(", and ") {
@@ -40,16 +41,22 @@ pub fn headline(settings: &Settings) -> String {
     }
 }
 
+/// Returns `None` if the client has no secondary set up, or cannot overflow.
+pub fn secondary_of(client: &dyn ClientApp, settings: &Settings) -> Option<Secondary> {
+    settings.secondary(client.overflow().ok()?.slot())
+}
+
 fn section(settings: &Settings, paths: &Paths) -> Section {
     let choices = &settings.overflow;
     let live: Option<Overflow> = Client::connect(paths).and_then(|it| it.get("/overflow")).ok();
     let mut lines = vec![("Overflow", headline(settings))];
     let (mut is_paid, mut is_priced) = (false, true);
-    for secondary in settings.secondaries() {
+    for client in CLIENTS.iter() {
+        let Some(secondary) = secondary_of(client, settings) else { continue };
         let target = settings.overflow_target(&secondary, secondary.slot().usual_model(), false);
-        let model = match secondary.slot() {
-            Slot::Provider => format!("{} ({} window)", target.id, Tokens(target.model.window)),
-            Slot::OpenAiKey => "Codex's own model, on a key".into(),
+        let model = match client.overflow().ok().and_then(|it| it.fixed_url_setting()) {
+            None => format!("{} ({} window)", target.id, Tokens(target.model.window)),
+            Some(_) => format!("{}'s own model, on a key", client.name()),
         };
         lines.push(("Secondary", format!("{model} at {}", secondary.shown_url())));
         is_paid |= !secondary.is_free();
@@ -66,7 +73,7 @@ fn section(settings: &Settings, paths: &Paths) -> Section {
     let problem = live.as_ref().and_then(|live| live.problem.as_ref());
     let problems = problem.map(|problem| format!("overflow: {problem}")).into_iter().collect();
     let secondaries = CLIENTS.iter().filter_map(|client| {
-        Some((client.id().to_owned(), settings.secondary(client.overflow().slot())?.name.into()))
+        Some((client.id().to_owned(), secondary_of(client, settings)?.name.into()))
     });
     let at_rest = json!({
         "mode": choices.mode,

@@ -4,7 +4,9 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use config::overflow::{Secondary, Slot};
+use client::Unsupported;
+use client::overflow::Adapter;
+use config::overflow::Secondary;
 use config::{Edit, Paths, Settings};
 use serde_json::json;
 use store::journal::{Entry, Journal};
@@ -50,8 +52,8 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args, paths: &Paths) -> anyhow::Result<()> {
-    let (old, client, slot) = (Settings::load(paths)?, args.agent.client(), args.slot());
-    let name = client.dialect().spec().client_name;
+    let (old, client, slot) = (Settings::load(paths)?, args.agent.client(), args.adapter()?.slot());
+    let name = client.name();
     let secondary = match old.secondary(slot).filter(|_| args.changes_only_the_key()) {
         Some(secondary) => replace_key(&args, paths, secondary)?,
         None => replace_secondary(&mut args, paths, &old)?,
@@ -67,22 +69,23 @@ pub fn run(mut args: Args, paths: &Paths) -> anyhow::Result<()> {
 fn replace_key(args: &Args, paths: &Paths, secondary: Secondary) -> anyhow::Result<Secondary> {
     key::store(paths, args.agent.client(), &secondary, &io::read_to_string(io::stdin())?)?;
     if secondary.key_env.is_some() {
-        Edit::Unset(&format!("{}.key_env", args.slot().table())).apply(paths)?;
+        Edit::Unset(&format!("{}.key_env", secondary.slot().table())).apply(paths)?;
     }
     Ok(Secondary { key_env: None, ..secondary })
 }
 
 fn replace_secondary(args: &mut Args, paths: &Paths, old: &Settings) -> anyhow::Result<Secondary> {
-    let (asks, slot) =
-        (io::stdin().is_terminal() && io::stderr().is_terminal() && !args.key_stdin, args.slot());
-    match slot {
-        Slot::Provider if args.provider.is_none() && args.url.is_none() => {
+    let asks = io::stdin().is_terminal() && io::stderr().is_terminal() && !args.key_stdin;
+    let slot = args.adapter()?.slot();
+    match args.adapter()?.fixed_url_setting() {
+        None if args.provider.is_none() && args.url.is_none() => {
             ensure!(asks, "name the provider with --provider or --url, or run this in a terminal");
             args.ask_for_provider(old)?;
         }
-        Slot::OpenAiKey if args.describes_a_provider() => bail!(
-            "Codex overflows to the same model at `upstream.openai_url`, so it takes only \
-             --key-stdin, --key-env and --daily-cap"
+        Some(setting) if args.describes_a_provider() => bail!(
+            "{} overflows to the same model at `{setting}`, so it takes only \
+             --key-stdin, --key-env and --daily-cap",
+            args.agent.client().name()
         ),
         _ => {}
     }
@@ -100,13 +103,14 @@ fn replace_secondary(args: &mut Args, paths: &Paths, old: &Settings) -> anyhow::
     }
     let model = settings.overflow_target(&secondary, slot.usual_model(), false).id;
     let same_server = old.secondary(slot).is_some_and(|old| old.url == secondary.url);
-    let settings = config::overflow::choose(paths, slot, &args.choices(&model), same_server)?;
+    let settings = config::overflow::choose(paths, slot, &args.choices(&model)?, same_server)?;
     settings.secondary(slot).context("no provider is named")
 }
 
 /// The keys of earlier providers go too.
 pub fn remove(agent: Agent, paths: &Paths) -> anyhow::Result<()> {
-    let slots: Vec<_> = super::named_or_all(agent).map(|client| client.overflow().slot()).collect();
+    let adapters = agent.named_or_all().flat_map(|client| client.overflow());
+    let slots: Vec<_> = adapters.map(|adapter| adapter.slot()).collect();
     let settings = Settings::load(paths)?;
     let secondaries: Vec<_> = slots.iter().filter_map(|slot| settings.secondary(*slot)).collect();
     if secondaries.is_empty() {
@@ -122,8 +126,8 @@ pub fn remove(agent: Agent, paths: &Paths) -> anyhow::Result<()> {
 }
 
 impl Args {
-    fn slot(&self) -> Slot {
-        self.agent.client().overflow().slot()
+    fn adapter(&self) -> Result<&'static dyn Adapter, Unsupported> {
+        self.agent.client().overflow()
     }
 
     fn describes_a_provider(&self) -> bool {
@@ -136,7 +140,7 @@ impl Args {
     }
 
     /// As settings. The prices are those of `model`.
-    fn choices(&self, model: &str) -> Vec<(String, &str)> {
+    fn choices(&self, model: &str) -> Result<Vec<(String, &str)>, Unsupported> {
         let own = [
             ("provider", &self.provider),
             ("url", &self.url),
@@ -146,29 +150,33 @@ impl Args {
             ("window", &self.window),
             ("key_env", &self.key_env),
         ];
-        let (slot, table) = (self.slot(), self.slot().table());
+        let adapter = self.adapter()?;
+        let table = adapter.slot().table();
         let own = own
             .into_iter()
             .filter_map(|(name, value)| Some((format!("{table}.{name}"), value.as_deref()?)))
-            .chain((slot == Slot::OpenAiKey).then(|| (format!("{table}.enabled"), "true")))
+            .chain(adapter.fixed_url_setting().map(|_| (format!("{table}.enabled"), "true")))
             .chain(self.daily_cap.as_deref().map(|cap| ("overflow.daily_cap".into(), cap)));
         let prices = ["input", "output"].into_iter().zip(&self.prices);
-        own.chain(prices.map(|(name, price)| (format!("models.{}.{name}", json!(model)), &**price)))
-            .collect()
+        let prices =
+            prices.map(|(name, price)| (format!("models.{}.{name}", json!(model)), &**price));
+        Ok(own.chain(prices).collect())
     }
 
     /// Checks the choices so far as the settings file would, before anything is stored.
     pub(super) fn resolve(&self, old: &Settings) -> anyhow::Result<(Settings, Secondary)> {
-        let lines =
-            self.choices("any").into_iter().map(|(name, value)| match name.ends_with(".enabled") {
+        let lines = self.choices("any")?.into_iter().map(|(name, value)| {
+            match name.ends_with(".enabled") {
                 true => format!("{name} = {value}\n"),
                 false => format!("{name} = {}\n", json!(value)),
-            });
+            }
+        });
         let settings = match Settings::parse(&lines.collect::<String>(), Path::new("")) {
             Err(config::Error::Invalid { problem, .. }) => bail!(problem),
             settings => Settings { upstream: old.upstream.clone(), ..settings? },
         };
-        let secondary = settings.secondary(self.slot()).context("no provider is named")?;
+        let secondary =
+            settings.secondary(self.adapter()?.slot()).context("no provider is named")?;
         Ok((settings, secondary))
     }
 }

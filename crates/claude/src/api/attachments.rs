@@ -6,21 +6,21 @@
 //! other models each is a block of its own, in another order, or is appended to a tool result. So
 //! the text is compared in paragraphs, and their order counts wherever the client keeps it.
 
-use conversation::{Digest, Pieces};
+use conversation::{ContentDigests, Digest};
 
 use super::phrases;
 
 /// Adds a system message's text, a reminder's, or a mid-turn message.
-pub fn attach(pieces: &mut Pieces, text: &str) {
+pub fn attach(content: &mut ContentDigests, text: &str) {
     if is_media_placeholder(text) {
-        pieces.dropped_media = true;
+        content.dropped_media = true;
     } else if phrases::opens_with(text, &phrases::INSTRUCTION_FILES) {
-        pieces.ordered.push(Digest::of(&[text.as_bytes()]));
+        content.ordered.push(Digest::of(&[text.as_bytes()]));
     } else {
         let paragraphs = split_at_tags(text).flat_map(|part| part.split("\n\n")).map(str::trim);
         for paragraph in paragraphs.filter(|paragraph| !paragraph.is_empty()) {
             let in_order = phrases::opens_with(paragraph, &phrases::KEPT_IN_ORDER);
-            let list = if in_order { &mut pieces.ordered } else { &mut pieces.unordered };
+            let list = if in_order { &mut content.ordered } else { &mut content.unordered };
             list.push(Digest::of(&[paragraph.as_bytes()]));
         }
     }

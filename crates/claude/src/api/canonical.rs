@@ -3,7 +3,7 @@
 
 use std::sync::OnceLock;
 
-use conversation::{BYTES_PER_TOKEN, Digest, Item, Part, Pieces};
+use conversation::{BYTES_PER_TOKEN, ContentDigests, Digest, Item, Part};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::attachments::{
@@ -27,7 +27,7 @@ pub(crate) struct Facts {
     pub role: Role,
     /// One for each block that counts, so that merging two messages changes nothing.
     pub blocks: Vec<Digest>,
-    pub pieces: Pieces,
+    pub content: ContentDigests,
     /// For an assistant's message.
     pub print: Option<Digest>,
     pub media: Vec<u64>,
@@ -45,7 +45,7 @@ impl Facts {
         let mut facts = Self {
             role: message.role,
             blocks: Vec::new(),
-            pieces: Pieces::default(),
+            content: ContentDigests::default(),
             print: None,
             media: Vec::new(),
             markers: message.blocks.iter().filter_map(Block::marker).map(str::to_owned).collect(),
@@ -57,7 +57,7 @@ impl Facts {
         let mut position = Position::Message;
         for block in &message.blocks {
             if message.role == Role::System {
-                attach(&mut facts.pieces, &block.text().unwrap_or_default());
+                attach(&mut facts.content, &block.text().unwrap_or_default());
             } else {
                 facts.add(&block.part(), position);
             }
@@ -77,7 +77,7 @@ impl Facts {
         Item {
             role: self.role,
             blocks: self.blocks,
-            pieces: self.pieces,
+            content: self.content,
             fingerprint: self.print,
             media: self.media,
             weight: self.weight,
@@ -113,7 +113,7 @@ impl Facts {
                 self.add_media(source, IMAGE_TOKENS.max(source.len() as u64 / 40));
                 // The archive keeps a plain-text document, so its keys must cover it.
                 if let Some(text) = text {
-                    self.pieces.ordered.push(Digest::of(&[b"document", text.decode().as_bytes()]));
+                    self.content.ordered.push(Digest::of(&[b"document", text.decode().as_bytes()]));
                 }
             }
             Part::Other(fields) => self.push(&[b"other", sorted(&fields.to_string()).as_bytes()]),
@@ -129,7 +129,7 @@ impl Facts {
     fn add_text(&mut self, text: &str, position: Position) {
         for (in_dialogue, part) in split_dialogue(text) {
             if !in_dialogue {
-                attach(&mut self.pieces, part);
+                attach(&mut self.content, part);
             } else if position == Position::AfterResult && part == phrases::TOOL_LOADED {
                 self.blocks.push(self.digest(&[b"text", part.as_bytes()]));
             } else {
@@ -152,19 +152,19 @@ impl Facts {
             }
         }
         if is_media_placeholder(own) {
-            self.pieces.dropped_media = true;
+            self.content.dropped_media = true;
         } else if !own.is_empty() {
             let digest = own_digest.unwrap_or_else(|| self.digest(&[b"text", own.as_bytes()]));
-            self.pieces.fixed.push(digest);
+            self.content.fixed.push(digest);
         }
-        appended.into_iter().for_each(|reminder| attach(&mut self.pieces, reminder));
+        appended.into_iter().for_each(|reminder| attach(&mut self.content, reminder));
     }
 
     /// Adds a block that the dialogue and the content have alike.
     fn push(&mut self, parts: &[&[u8]]) {
         let digest = self.digest(parts);
         self.blocks.push(digest);
-        self.pieces.fixed.push(digest);
+        self.content.fixed.push(digest);
     }
 
     fn digest(&self, parts: &[&[u8]]) -> Digest {

@@ -16,10 +16,12 @@ pub mod inserted;
 mod legacy;
 mod limits;
 pub mod message;
+mod messages_api;
 pub(crate) mod own_request;
 pub mod phrases;
 pub mod reply;
 
 pub use canonical::reply_fingerprint;
-pub use dialect::Messages;
+pub use dialect::ClaudeDialect;
 use history::{Detail, MessagesHistory};
+pub use messages_api::Messages;

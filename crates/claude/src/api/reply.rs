@@ -149,8 +149,10 @@ fn update(usage: &mut Usage, counts: &Counts) {
     if before.context > 0 {
         usage.context = before.context;
     }
-    usage.fast = counts.speed.as_ref().map(|speed| speed == "fast").or(before.fast);
-    usage.us_only = counts.inference_geo.as_ref().map(|geo| geo == "us").or(before.us_only);
+    let tier = counts.speed.as_ref().map(|speed| if speed == FAST { FAST } else { "standard" });
+    let region =
+        counts.inference_geo.as_ref().map(|it| if it == US_ONLY { US_ONLY } else { "global" });
+    (usage.tier, usage.region) = (tier.or(before.tier), region.or(before.region));
 }
 
 /// The body of a reply that holds one text, as events or as one message.
@@ -176,6 +178,9 @@ pub fn text_reply(id: &str, model: &str, text: &str, stream: bool) -> Bytes {
     events.map(|event| sse::event(&event)).concat().into()
 }
 
+/// The values of `speed` and of `inference_geo` that cost more.
+pub(super) const FAST: &str = "fast";
+pub(super) const US_ONLY: &str = "us";
 pub const PING: &[u8] = b"event: ping\ndata: {\"type\":\"ping\"}\n\n";
 
 #[cfg(test)]
@@ -268,7 +273,7 @@ mod tests {
         take(json!({ "input_tokens": 650_000, "speed": "fast", "inference_geo": "us" }));
         let split = take(json!({ "input_tokens": 10, "cache_read_input_tokens": 649_990 }));
         assert_eq!((split.input, split.cache_read, split.context), (10, 649_990, 650_000));
-        assert_eq!([split.fast, split.us_only], [Some(true); 2]);
+        assert_eq!([split.tier, split.region], [Some(FAST), Some(US_ONLY)]);
         assert_eq!(take(json!({ "input_tokens": 0, "cache_read_input_tokens": 0 })), split);
     }
 

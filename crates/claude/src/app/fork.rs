@@ -4,19 +4,51 @@
 //! So the fork loads none of the user's settings, hooks, plugins or MCP servers. None of them runs
 //! a second time, and none can give it another key or another host than the session had.
 
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use client::fork::{DENY, ForkError, ForkSpec, Imitation};
+use client::fork::{DENY, ForkError, ForkSpec, Forker, RequestTemplate};
 use config::routes;
 use control::handoff::{Secrets, Variables};
 use conversation::{History, RequestInfo};
+use engine::handoff::Work;
 use http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::transcript;
 use super::{PROGRAM, env, environment};
 use crate::api::headers;
+
+pub struct Forks;
+
+impl Forker for Forks {
+    fn template(
+        &self,
+        headers: &HeaderMap,
+        history: &History,
+        info: &RequestInfo,
+    ) -> RequestTemplate {
+        template(headers, history, info)
+    }
+
+    fn command(&self, fork: &ForkSpec) -> Result<Command, ForkError> {
+        Ok(command(fork)?)
+    }
+
+    fn read_answer(&self, output: &Output) -> Result<String, ForkError> {
+        read(output)
+    }
+
+    fn read_work(&self, transcript: &Path, is_enough: &dyn Fn(Work) -> bool) -> io::Result<Work> {
+        transcript::read_work(transcript, is_enough)
+    }
+
+    fn find_moved_transcript(&self, transcript: &Path) -> Option<PathBuf> {
+        transcript::find_moved(transcript)
+    }
+}
 
 /// How the session's last request was made. The cache serves only a request that is made alike.
 #[derive(Default, Deserialize, Serialize)]
@@ -41,7 +73,7 @@ impl RequestSettings {
     }
 }
 
-pub fn imitate(headers: &HeaderMap, history: &History, info: &RequestInfo) -> Imitation {
+fn template(headers: &HeaderMap, history: &History, info: &RequestInfo) -> RequestTemplate {
     let request = history.request();
     let field = |name: &str| Some((name.into(), request.field(name)?.parse().ok()?));
     let window = if info.long_context { "[1m]" } else { "" };
@@ -64,7 +96,7 @@ pub fn imitate(headers: &HeaderMap, history: &History, info: &RequestInfo) -> Im
     if let Some(token) = header("authorization").and_then(|value| value.strip_prefix("Bearer ")) {
         credential.0.insert(if info.login { env::LOGIN } else { env::TOKEN }.into(), token.into());
     }
-    Imitation { settings: json!(settings), credential }
+    RequestTemplate { settings: json!(settings), credential }
 }
 
 /// The client lays its requests out by where it takes them to be going.
@@ -91,7 +123,7 @@ fn routing(fork: &ForkSpec, request: &RequestSettings) -> anyhow::Result<Variabl
     Ok(routing.collect())
 }
 
-pub fn command(fork: &ForkSpec) -> anyhow::Result<Command> {
+fn command(fork: &ForkSpec) -> anyhow::Result<Command> {
     let request = RequestSettings::read(&fork.settings);
     // An update may have removed the session's version.
     let own = fork.executable.as_deref().filter(|path| is_client(path) && path.exists());
@@ -130,7 +162,7 @@ fn is_client(executable: &Path) -> bool {
         || executable.parent().is_some_and(|folder| folder.ends_with("claude/versions"))
 }
 
-pub fn read(output: &Output) -> Result<String, ForkError> {
+fn read(output: &Output) -> Result<String, ForkError> {
     let mut lines = output.stdout.rsplit(|byte| *byte == b'\n');
     let end = lines.find_map(|line| serde_json::from_slice::<Ending>(line).ok());
     let end = end.ok_or(ForkError::Crashed)?;

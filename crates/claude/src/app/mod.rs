@@ -20,22 +20,19 @@ use std::ffi::OsString;
 use std::io::{self, BufRead};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
 
-use client::fork::{ForkError, ForkSpec, Imitation};
+use client::fork::Forker;
 use client::install::Installer;
-use client::mcp::{Caller, MetaKeys};
+use client::overflow::Adapter;
 use client::start::{Intent, Setup};
 use client::transcript::Transcript;
 use client::trial::Trial;
-use client::{AppSpec, ClientApp, Hook};
+use client::{AppSpec, Caller, ClientApp, Hook, MetaKeys, Unsupported};
 use config::Paths;
-use conversation::{Dialect, History, RequestInfo};
-use engine::handoff::Work;
+use conversation::Dialect;
 use futures_util::future::LocalBoxFuture;
-use http::HeaderMap;
 
-use crate::Messages;
+use crate::api::ClaudeDialect;
 
 pub struct ClaudeCode;
 
@@ -45,11 +42,11 @@ impl ClientApp for ClaudeCode {
     }
 
     fn dialect(&self) -> &'static dyn Dialect {
-        &Messages
+        &ClaudeDialect
     }
 
-    fn overflow(&self) -> &'static dyn client::overflow::Adapter {
-        &crate::secondary::ToProvider
+    fn overflow(&self) -> Result<&'static dyn Adapter, Unsupported> {
+        Ok(&crate::secondary::ToProvider)
     }
 
     fn intent(&self, args: &[OsString]) -> Intent {
@@ -74,12 +71,16 @@ impl ClientApp for ClaudeCode {
         settings_file::sweep(paths);
     }
 
-    fn installer(&self) -> &'static dyn Installer {
-        &install::Files
+    fn installer(&self) -> Result<&'static dyn Installer, Unsupported> {
+        Ok(&install::Files)
     }
 
-    fn trial(&self) -> &'static dyn Trial {
-        &trial::Headless
+    fn trial(&self) -> Result<&'static dyn Trial, Unsupported> {
+        Ok(&trial::Headless)
+    }
+
+    fn forker(&self) -> Result<&'static dyn Forker, Unsupported> {
+        Ok(&fork::Forks)
     }
 
     fn read_hook(&self, input: &[u8]) -> Option<Box<dyn Hook>> {
@@ -101,35 +102,14 @@ impl ClientApp for ClaudeCode {
         setup::config_dir().map(|folder| folder.join("projects")).into_iter().collect()
     }
 
-    fn find_moved_transcript(&self, transcript: &Path) -> Option<PathBuf> {
-        transcript::find_moved(transcript)
-    }
-
     fn read_transcript(&self, text: &mut dyn BufRead) -> io::Result<Transcript> {
         transcript::read(text)
-    }
-
-    fn read_work(&self, transcript: &Path, is_enough: &dyn Fn(Work) -> bool) -> io::Result<Work> {
-        transcript::read_work(transcript, is_enough)
-    }
-
-    fn imitate(&self, headers: &HeaderMap, history: &History, info: &RequestInfo) -> Imitation {
-        fork::imitate(headers, history, info)
-    }
-
-    fn fork_command(&self, fork: &ForkSpec) -> Result<Command, ForkError> {
-        Ok(fork::command(fork)?)
-    }
-
-    fn read_fork(&self, output: &Output) -> Result<String, ForkError> {
-        fork::read(output)
     }
 }
 
 static SPEC: AppSpec = AppSpec {
     program: PROGRAM,
     resume_argument: "--resume",
-    api_host: API_HOST,
     session_variable: env::SESSION_ID,
     base_url_variable: Some(env::BASE_URL),
     config_variable: env::CLAUDE_CONFIG_DIR,

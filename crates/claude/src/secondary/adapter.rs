@@ -7,7 +7,6 @@ use client::overflow::{Adapter, Translation, Trial};
 use config::Settings;
 use config::overflow::{Api, Secondary, Slot, Target};
 use conversation::{History, Outbound, RequestInfo};
-use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderName, Method};
 use serde_json::{Value, json};
 
@@ -35,10 +34,6 @@ impl Adapter for ToProvider {
             body: Bytes::from(body.to_string()).into(),
         };
         (Method::POST, path.replacen("/v1/messages", "/v1/messages/count_tokens", 1), request)
-    }
-
-    fn is_from_client(&self, headers: &HeaderMap) -> bool {
-        headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"claude-cli"))
     }
 
     fn needs_plan(

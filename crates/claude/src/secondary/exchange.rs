@@ -66,12 +66,12 @@ impl overflow::Exchange for Exchange {
         failure::read_error(status, body, expected)
     }
 
-    fn give_way(&mut self, error: &ApiError) -> bool {
-        let gives_way = self.last.as_ref().is_some_and(|last| self.quirks.give_way(error, last));
-        if gives_way {
+    fn adapt_to(&mut self, error: &ApiError) -> bool {
+        let has_adapted = self.last.as_ref().is_some_and(|last| self.quirks.adapt_to(error, last));
+        if has_adapted {
             tracing::info!(quirks = ?self.quirks, "the secondary asks for a plainer request");
         }
-        gives_way
+        has_adapted
     }
 
     fn accepted(self: Box<Self>) -> Box<dyn ReplyReader> {

@@ -70,7 +70,7 @@ impl ProviderQuirks {
     }
 
     /// Returns whether the request `last` is worth another try, in the form that it now takes.
-    pub fn give_way(&mut self, error: &ApiError, last: &Translated) -> bool {
+    pub fn adapt_to(&mut self, error: &ApiError, last: &Translated) -> bool {
         let Translated { body, sent } = last;
         // llama.cpp reports a request that it cannot take as a 500.
         let about_request = matches!(error.cause, Cause::Invalid | Cause::Thinking)

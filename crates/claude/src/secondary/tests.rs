@@ -30,9 +30,9 @@ impl Provider {
     }
 
     /// Whether a Chat request is tried again after this error.
-    fn gives_way(&mut self, body: &Value, status: u16, message: &str) -> bool {
+    fn has_adapted(&mut self, body: &Value, status: u16, message: &str) -> bool {
         let error = error::worded(StatusCode::from_u16(status).unwrap(), message);
-        self.quirks.give_way(&error, &self.translate(Protocol::Chat, "m", body))
+        self.quirks.adapt_to(&error, &self.translate(Protocol::Chat, "m", body))
     }
 
     fn ask(&self, protocol: Protocol, model: &str, body: impl ToString) -> (Value, Sent) {
@@ -346,8 +346,8 @@ fn what_a_provider_refuses_of_its_own_is_left_out() {
         assert_ne!(replies[0]["content"][0]["id"], replies[1]["content"][0]["id"]);
         let history = after(&replies.each_ref());
         assert!(provider.chat(&history).to_string().contains(gone));
-        assert!(provider.gives_way(&history, 400, complaint));
-        assert!(!provider.gives_way(&history, 400, complaint), "{complaint}");
+        assert!(provider.has_adapted(&history, 400, complaint));
+        assert!(!provider.has_adapted(&history, 400, complaint), "{complaint}");
 
         let (_, sent) = provider.ask(Protocol::Chat, "m", &history);
         assert_eq!(!sent.reduced.is_empty(), is_stored);
@@ -453,9 +453,9 @@ fn every_providers_too_long_is_put_in_anthropics_words() {
 }
 
 #[test]
-fn a_request_gives_way_once_to_each_complaint() {
+fn a_request_has_adapted_once_to_each_complaint() {
     let mut provider = Provider::default();
-    let mut complain = |status, message| provider.gives_way(&history(), status, message);
+    let mut complain = |status, message| provider.has_adapted(&history(), status, message);
     assert!(!complain(429, "too many images") && !complain(400, "temperature is not supported"));
     for (status, message) in [
         (400, "Unrecognized request argument: reasoning_effort"),
@@ -491,7 +491,7 @@ fn one_bad_image_is_not_held_against_the_next() {
     for (message, lasts) in [("image exceeds 5 MB", false), ("image input is not supported", true)]
     {
         let mut provider = Provider::default();
-        assert!(provider.gives_way(&history(), 400, message));
+        assert!(provider.has_adapted(&history(), 400, message));
         let quirks = provider.quirks;
         assert_eq!((quirks.takes_media(), quirks.lasting().takes_media()), (false, !lasts));
     }

@@ -1,16 +1,13 @@
 //! Whose request this is, and what it is for.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use config::models::Tier;
-use conversation::{Class, ConversationId, Endpoint, History, RequestInfo, Role};
+use conversation::{Class, ConversationId, History, Role};
 use http::HeaderMap;
 use wire::json::Object;
 
 use super::item::{Form, ResponsesHistory};
-use super::own_request::CACHE_OPTIONS;
-use super::{carry, headers, kinds};
+use super::{carry, kinds};
 
 /// `session-id` steers the cache, and an ephemeral fork has its parent's. So it names the session
 /// only of a thread that is not the user's own.
@@ -46,34 +43,15 @@ pub fn id_in_body(history: &History) -> ConversationId {
     ConversationId::main(key.unwrap_or_else(|| format!("{:?}", history.root())))
 }
 
-pub fn describe(endpoint: Endpoint, headers: &HeaderMap, history: &History) -> RequestInfo {
-    let (metadata, request) = (metadata(headers), history.request());
-    let compaction = metadata.object("compaction").unwrap_or_default();
+pub fn is_title_thread(headers: &HeaderMap) -> bool {
+    metadata(headers).text("thread_source").is_some_and(|source| source == TITLE)
+}
+
+pub fn is_auto_compaction(headers: &HeaderMap) -> bool {
+    let compaction = metadata(headers).object("compaction").unwrap_or_default();
     let says = |field, value| compaction.text(field).is_some_and(|text| text == value);
-    let ttl = request.object(CACHE_OPTIONS).and_then(|options| options.text("ttl"));
-    RequestInfo {
-        endpoint,
-        class: match endpoint {
-            Endpoint::Generate => classify(&metadata, history),
-            Endpoint::CountTokens => Class::Side,
-        },
-        account_id: headers
-            .get(headers::ACCOUNT_ID)
-            .and_then(|id| id.to_str().ok())
-            .map(Into::into),
-        login: headers::is_login(headers),
-        long_context: false,
-        cache_ttl: Some(Duration::from_mins(if ttl.as_deref() == Some("12h") { 720 } else { 30 })),
-        streams: request.field("stream") == Some("true"),
-        fast: false,
-        us_only: false,
-        tier: request.text("service_tier").and_then(|name| Tier::named(&name)).map(Tier::name),
-        is_detached: metadata.text("thread_source").is_some_and(|source| source == TITLE),
-        // A compaction after a turn has a threshold of its own, which is not the limit.
-        is_auto_compaction: says("reason", "context_limit") && !says("phase", "post_turn"),
-        resumes_reply: false,
-        has_optional_fields: false,
-    }
+    // A compaction after a turn has a threshold of its own, which is not the limit.
+    says("reason", "context_limit") && !says("phase", "post_turn")
 }
 
 pub fn working_folders(history: &History) -> Vec<PathBuf> {
@@ -87,7 +65,8 @@ pub fn working_folders(history: &History) -> Vec<PathBuf> {
     folders.filter(|folder| folder.is_absolute()).collect()
 }
 
-fn classify(metadata: &Object, history: &History) -> Class {
+pub fn classify(headers: &HeaderMap, history: &History) -> Class {
+    let metadata = &metadata(headers);
     let mut newest_first = (0..history.message_count()).rev();
     let form = |index| history.detail(index).form;
     let kind = metadata.text("request_kind");

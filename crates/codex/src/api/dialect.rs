@@ -1,43 +1,24 @@
-//! The Responses API behind the gateway's seam.
+//! Codex's conventions on the Responses API.
 
-use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use bytes::Bytes;
-use conversation::quota::{Allowance, Exhausted, Gauge};
-use conversation::view::{Carry, InsertedMessages, Summary, ViewedRequest};
-use conversation::{
-    ApiError, Claim, ConversationId, Dialect, Endpoint, Excess, Fields, History, Outbound, Part,
-    Reply, RequestInfo, Spec, SummaryRequest, Unusable, summary,
-};
-use http::{HeaderMap, Method, Response, StatusCode};
-use serde_json::json;
-use wire::{json, respond, sse};
+use conversation::view::{Carry, InsertedMessages, Summary};
+use conversation::{Class, ConversationId, Dialect, History, Spec, Workspace};
+use http::HeaderMap;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::item::{Form, Item};
-use super::{carry, class, error, headers, kinds, limits, own_request, reply, view};
+use super::responses_api::Responses;
+use super::{carry, class, kinds, reply};
 
-/// Codex's use of the Responses API.
-pub struct Responses;
+pub struct CodexDialect;
 
-impl Dialect for Responses {
+impl Dialect for CodexDialect {
     fn spec(&self) -> &'static Spec {
         &SPEC
     }
 
-    fn claim<'a>(&self, target: &'a str, headers: &HeaderMap) -> Option<Claim<'a>> {
-        headers::claim(target, headers)
-    }
-
-    fn issued(&self, credential: &str) -> bool {
-        ["sk-proj-", "sk-svcacct-", "sk-admin-"].iter().any(|start| credential.starts_with(start))
-            || headers::account_claims(credential).is_some()
-    }
-
-    fn endpoint(&self, method: &Method, path: &str) -> Option<Endpoint> {
-        (method == Method::POST && path.ends_with("/responses")).then_some(Endpoint::Generate)
+    fn is_sender(&self, headers: &HeaderMap) -> bool {
+        headers.contains_key("originator")
     }
 
     fn conversation_id(&self, headers: &HeaderMap) -> Option<ConversationId> {
@@ -48,17 +29,16 @@ impl Dialect for Responses {
         class::id_in_body(history)
     }
 
-    fn read_item(&self, json: &str) -> Option<Arc<conversation::Item>> {
-        Some(Arc::new(Item::parse(json)?.summarise()))
+    fn is_detached(&self, headers: &HeaderMap) -> bool {
+        class::is_title_thread(headers)
     }
 
-    /// Codex sends only a part of its history over a WebSocket alone.
-    fn decline(&self, _: &History) -> Option<ApiError> {
-        None
+    fn classify(&self, headers: &HeaderMap, history: &History) -> Class {
+        class::classify(headers, history)
     }
 
-    fn describe(&self, endpoint: Endpoint, headers: &HeaderMap, history: &History) -> RequestInfo {
-        class::describe(endpoint, headers, history)
+    fn is_auto_compaction(&self, headers: &HeaderMap) -> bool {
+        class::is_auto_compaction(headers)
     }
 
     fn prefix_hash(&self, history: &History) -> u64 {
@@ -75,19 +55,6 @@ impl Dialect for Responses {
         carry::texts_of(history, kinds::USER_TEXT).next()
     }
 
-    fn continues_a_summary(&self, history: &History) -> bool {
-        history.client_summary_end() > 0
-    }
-
-    fn parts<'a>(&self, json: &'a str) -> Vec<Part<'a>> {
-        Item::parse(json).map(Item::into_parts).unwrap_or_default()
-    }
-
-    /// Version 0.1 did not serve Codex.
-    fn is_archived_as(&self, _: &History, _: Range<usize>, _: &[(&str, &str)]) -> bool {
-        false
-    }
-
     fn inserted_messages(
         &self,
         history: &History,
@@ -100,109 +67,12 @@ impl Dialect for Responses {
         InsertedMessages { prefix, ..InsertedMessages::default() }
     }
 
-    fn without_thinking(&self, json: &str) -> Option<Bytes> {
-        let item = Item::parse(json).filter(|item| item.form != Form::Reasoning)?;
-        Some(item.fields.without("id").to_string().into())
-    }
-
-    fn forward_request(&self, request: ViewedRequest<'_>) -> Outbound {
-        let headers = headers::for_rewrite(request.headers);
-        Outbound { headers, body: view::splice(request).finish() }
-    }
-
-    fn summary_request(&self, request: ViewedRequest<'_>, ask: SummaryRequest<'_>) -> Outbound {
-        let mut splice = view::splice(request);
-        if let Some(longest) = ask.clip_bytes {
-            own_request::lighten(&mut splice, longest);
-        }
-        let instructions =
-            summary::instructions(&ask, &carry::compact_instructions(request.history));
-        own_request::ask_summary(
-            &mut splice,
-            &instructions,
-            &ask,
-            headers::is_login(request.headers),
-        );
-        Outbound { headers: headers::for_own_request(request.headers), body: splice.finish() }
-    }
-
-    /// Before gpt-5.6 there is no `prewarm`, and no stated lifetime of the cache.
-    fn keep_warm_request(&self, request: ViewedRequest<'_>, _: bool) -> Option<Outbound> {
-        let model = request.history.model();
-        if gpt_version(&model).is_some_and(|version| version < (5, 6)) {
-            return None;
-        }
-        let mut splice = view::splice(request);
-        own_request::ask_nothing(&mut splice, headers::is_login(request.headers));
-        Some(Outbound { headers: headers::for_own_request(request.headers), body: splice.finish() })
-    }
-
-    fn answers_keep_warm(&self, headers: &HeaderMap) -> bool {
-        headers::is_login(headers)
-    }
-
-    fn probe_request(&self, request: ViewedRequest<'_>) -> Outbound {
-        let mut splice = view::splice(request);
-        own_request::ask_little(&mut splice, headers::is_login(request.headers));
-        Outbound { headers: headers::for_rewrite(request.headers), body: splice.finish() }
-    }
-
-    fn read_event(&self, data: &[u8], reply: &mut Reply) {
-        reply::read_event(reply, data);
-    }
-
-    fn read_summary(&self, reply: &Reply, _: bool) -> Result<Summary, Unusable> {
-        summary::check_ending(reply)?;
-        summary::read(&reply.text, None)
-    }
-
-    fn read_error(&self, status: StatusCode, body: &[u8]) -> ApiError {
-        error::parse(status, body)
-    }
-
-    fn read_error_event(&self, data: &[u8]) -> ApiError {
-        error::of_event(data)
-    }
-
-    fn read_allowance(&self, headers: &HeaderMap) -> Option<Allowance> {
-        limits::allowance(headers)
-    }
-
-    fn read_gauges(&self, headers: &HeaderMap) -> Vec<Gauge> {
-        limits::gauges(headers)
-    }
-
-    fn read_exhausted(&self, headers: &HeaderMap, error: &ApiError) -> Option<Exhausted> {
-        limits::exhausted(headers, error)
-    }
-
-    fn error_response(&self, error: &ApiError) -> Response<Bytes> {
-        let body = json!({ "error": error::to_json(error) });
-        respond(error.status, json::CONTENT_TYPE, body.to_string().into())
-    }
-
-    fn error_event(&self, error: &ApiError) -> Bytes {
-        let response = json!({ "status": "failed", "error": error::in_stream(error) });
-        sse::event(&json!({ "type": "response.failed", "response": response }))
-    }
-
-    fn too_long(&self, excess: Excess) -> ApiError {
-        error::too_long(excess)
+    fn project_instructions(&self, history: &History, _: Option<&Workspace>) -> String {
+        carry::compact_instructions(history)
     }
 
     fn with_full_context(&self, data: &str) -> Option<String> {
         reply::with_full_context(data)
-    }
-
-    /// Codex would keep our item, and the API would reject it once the gateway is gone.
-    fn answer_compaction(
-        &self,
-        _: &History,
-        _: &str,
-        _: Range<usize>,
-        _: &Carry,
-    ) -> Option<Response<Bytes>> {
-        None
     }
 
     /// Codex keeps the user's messages itself, and a hook's output has a developer's authority.
@@ -211,47 +81,21 @@ impl Dialect for Responses {
     }
 }
 
-/// The major and the minor number in an id such as `gpt-5.10-codex`.
-fn gpt_version(model: &str) -> Option<(u32, u32)> {
-    let version = model.strip_prefix("gpt-")?.split('-').next()?;
-    let (major, minor) = version.split_once('.').unwrap_or((version, "0"));
-    Some((major.parse().ok()?, minor.parse().ok()?))
-}
-
 static SPEC: Spec = Spec {
+    api: &Responses,
     client_id: "codex",
     client_name: "Codex",
-    fields: Fields {
-        messages: "input",
-        model: "model",
-        system: "instructions",
-        tools: "tools",
-        body_bound: &[],
-    },
-    credential_headers: &["authorization"],
-    // A comment would not keep the stream open.
-    ping: b"data: {\"type\":\"keepalive\"}\n\n",
+    takes_unknown_senders: true,
     reserve_tokens: 0,
     max_fill: 0.9,
     default_window_tokens: 272_000,
     long_window_tokens: None,
-    // Few threads reach the usual floor. From here, a summary pays if two in five are resumed.
+    // Few threads reach the usual floor. From this size, a summary pays if two in five are resumed.
     idle_floor_tokens: Some(140_000),
-    signs_summaries: false,
+    // Codex would keep an item of ours, and the API would reject that once the gateway is gone.
     takes_our_summary: false,
     compacts_when_too_long: false,
-    ignores_stale_thinking: true,
     takes_second_opening: true,
-    vendor_hosts: &["api.openai.com", "chatgpt.com"],
-    turn_header: Some(headers::TURN_STATE),
-    // Without it, on gpt-5.5 Codex adds all the reasoning that it holds to the reported size.
+    // Without this header, Codex on gpt-5.5 adds all the reasoning that it holds to the reported size.
     swapped_reply_headers: &[("x-reasoning-included", "true")],
-    max_request_bytes: 50_000_000,
-    max_media_items: 500,
-    max_media_items_short_window: 500,
-    plan_name: "ChatGPT plan",
-    plan_at_api_rates: true,
-    five_hour_gauge: limits::FIVE_HOURS,
-    weekly_gauge: limits::WEEK,
-    max_focus_chars: summary::MAX_FOCUS_CHARS,
 };

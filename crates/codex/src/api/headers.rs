@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use conversation::{Claim, Service};
+use conversation::Claim;
 use http::HeaderMap;
 use http::header::{AUTHORIZATION, CONTENT_ENCODING};
 use serde_json::Value;
@@ -20,9 +20,8 @@ pub(super) fn claim<'a>(target: &'a str, headers: &HeaderMap) -> Option<Claim<'a
         || (!path.starts_with("/messages")
             && !has_header(&ANTHROPIC_HEADERS)
             && (has_header(&OWN_HEADERS) || bearer(headers).is_some_and(is_key)));
-    let service = if is_login(headers) { Service::ChatGpt } else { Service::OpenAi };
     let is_certain = has_header(&OWN_HEADERS) || bearer(headers).is_none();
-    is_ours.then_some(Claim { service, target, is_certain })
+    is_ours.then_some(Claim { target, is_certain })
 }
 
 /// Whether it is made on a ChatGPT login, and not with a key.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use conversation::{BYTES_PER_TOKEN, Digest, History, JsonString, Part, Pieces, Role};
+use conversation::{BYTES_PER_TOKEN, ContentDigests, Digest, History, JsonString, Part, Role};
 use serde_json::json;
 use wire::json::{self, Object};
 use xxhash_rust::xxh3::xxh3_64;
@@ -199,9 +199,9 @@ impl<'a> Item<'a> {
         conversation::Item {
             role,
             blocks: Vec::from_iter((role != Role::System).then_some(digest)),
-            pieces: Pieces {
+            content: ContentDigests {
                 fixed: Vec::from_iter((!is_trigger).then_some(digest)),
-                ..Pieces::default()
+                ..ContentDigests::default()
             },
             fingerprint: (role == Role::Assistant).then(|| self.fingerprint()),
             media,

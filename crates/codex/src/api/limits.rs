@@ -1,7 +1,7 @@
 //! What a reply says of a ChatGPT plan's limits.
 
 use conversation::ApiError;
-use conversation::quota::{Allowance, Exhausted, Gauge};
+use conversation::quota::{Allowance, Exhausted, FIVE_HOURS, Gauge, WEEK};
 use http::HeaderMap;
 
 use super::error::{NO_CREDIT, PLAN_LIMIT};
@@ -68,9 +68,6 @@ fn own_limit(headers: &HeaderMap) -> Option<&str> {
     let is_accounts = ["", "codex", "premium"].iter().any(|it| it.eq_ignore_ascii_case(name));
     (!is_accounts).then(|| name.strip_prefix("codex_").unwrap_or(name))
 }
-
-pub const FIVE_HOURS: &str = "5h";
-pub const WEEK: &str = "7d";
 
 #[cfg(test)]
 mod tests {

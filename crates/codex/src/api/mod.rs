@@ -11,10 +11,13 @@ mod limits;
 mod overflow;
 mod own_request;
 mod reply;
+mod responses_api;
 #[cfg(test)]
 mod tests;
 mod view;
 
 pub use class::OWN_FORK;
-pub use dialect::Responses;
+pub use dialect::CodexDialect;
 pub use overflow::ToApiKey;
+pub use reply::TRANSFORMATIONS;
+pub use responses_api::Responses;

@@ -24,6 +24,10 @@ impl Adapter for ToApiKey {
         Slot::OpenAiKey
     }
 
+    fn fixed_url_setting(&self) -> Option<&'static str> {
+        Some("upstream.openai_url")
+    }
+
     fn credential_check(
         &self,
         path: &str,
@@ -38,10 +42,6 @@ impl Adapter for ToApiKey {
         let request =
             Outbound { headers: headers::for_own_request(clients), body: Bytes::new().into() };
         (Method::GET, format!("{base}/models{}", query.unwrap_or_default()), request)
-    }
-
-    fn is_from_client(&self, headers: &HeaderMap) -> bool {
-        headers.contains_key("originator")
     }
 
     fn needs_plan(&self, _: &Secondary, _: &History, info: &RequestInfo) -> Option<&'static str> {

@@ -46,12 +46,14 @@ pub fn with_full_context(data: &str) -> Option<String> {
 }
 
 const ABOVE_ANY_WINDOW: &str = "1100000";
+/// In the gateway's log, this stands before the API's reasons for dropping items from the history.
+pub const TRANSFORMATIONS: &str = "input transformations:";
 
 fn take_item(reply: &mut Reply, json: &str) -> Option<()> {
     reply.has_output = true;
     reply.output_bytes = reply.output_bytes.max(1);
     let item = Item::parse(json)?;
-    reply.first_item.get_or_insert_with(|| item.fingerprint());
+    reply.fingerprint.get_or_insert_with(|| item.fingerprint());
     match item.form {
         Form::Call => {
             reply.tool_ids.push(item.call_id()?.into_owned());
@@ -72,7 +74,7 @@ fn take_item(reply: &mut Reply, json: &str) -> Option<()> {
 }
 
 fn finish(reply: &mut Reply, response: &Object) -> Option<()> {
-    if reply.first_item.is_none() {
+    if reply.fingerprint.is_none() {
         let items = response.get("output").and_then(json::elements).unwrap_or_default();
         items.into_iter().for_each(|item| _ = take_item(reply, item));
     }
@@ -81,12 +83,15 @@ fn finish(reply: &mut Reply, response: &Object) -> Option<()> {
     reply.usage = counts.map(|counts| Usage { tier, ..counts.into() });
     let reason = |entry| Some(Object::parse(entry)?.text("reason")?.into_owned());
     let entries = response.get("input_transformations").and_then(json::elements);
-    reply.transformations = entries.map(|all| all.into_iter().filter_map(reason).collect());
+    reply.log_line = entries.map(|entries| {
+        let reasons: Vec<String> = entries.into_iter().filter_map(reason).collect();
+        format!("{TRANSFORMATIONS} {}", reasons.join(" "))
+    });
     if let Some(error) = response.get("error").filter(|error| *error != "null") {
         reply.error = Some(error::of_event(error.as_bytes()));
     }
     reply.complete = reply.error.is_none();
-    reply.fingerprint = reply.complete.then(|| reply.first_item.unwrap_or_default());
+    reply.fingerprint.get_or_insert_default();
     let ending = if reply.tool_ids.is_empty() { StopReason::Done } else { StopReason::ToolCall };
     reply.stop_reason.get_or_insert(ending);
     Some(())

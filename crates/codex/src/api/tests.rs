@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use conversation::view::{CarryLimits, Layout, Summary, ViewedRequest};
-use conversation::{Dialect, History};
+use conversation::{Api, Dialect, History};
 use http::HeaderMap;
 use serde_json::{Value, json};
 
-use super::Responses;
+use super::{CodexDialect, Responses};
 
 #[test]
 fn what_holds_is_sent_as_it_came_and_what_has_ended_is_not() {
@@ -157,7 +157,7 @@ fn the_clients_own_compaction_starts_a_new_archive_chain() {
 fn swap(items: &[Value], cut: usize, summary: &str) -> Vec<Value> {
     let (history, summary) = (read(items), Summary { text: summary.into(), block: None });
     let carry = CarryLimits { verbatim: 8_000, window: 272_000 }.into();
-    let inserted = Responses.inserted_messages(&history, cut, &summary, false, &carry);
+    let inserted = CodexDialect.inserted_messages(&history, cut, &summary, false, &carry);
     let (headers, count) = (HeaderMap::new(), items.len());
     let layout = Layout { cut, start_index: count, drop_thinking: false };
     let view =
@@ -169,7 +169,7 @@ fn swap(items: &[Value], cut: usize, summary: &str) -> Vec<Value> {
 
 fn read(items: &[Value]) -> History {
     let body = json!({ "model": "gpt-6.3-astra", "input": items }).to_string();
-    History::read(&Responses, Bytes::from(body), None).unwrap()
+    History::read(&CodexDialect, Bytes::from(body), None).unwrap()
 }
 
 fn opening() -> [Value; 4] {

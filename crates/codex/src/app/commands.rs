@@ -28,7 +28,7 @@ pub fn hint(prompt: &str) -> Option<&'static str> {
 }
 
 /// A text of the gateway's, with the commands in it as they are typed in Codex.
-pub fn respell(text: &str) -> String {
+pub fn with_command_syntax(text: &str) -> String {
     text.replace(client::hook::COMMAND_PREFIX, "pauseless ")
 }
 

@@ -4,23 +4,50 @@
 //! So the fork loads none of the user's settings, hooks, plugins or MCP servers. None of them runs
 //! a second time, and none can give it another host than the session had.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use client::fork::{DENY, ForkError, ForkSpec, Imitation};
+use client::fork::{DENY, ForkError, ForkSpec, Forker, RequestTemplate};
 use config::{Upstream, routes};
-use conversation::History;
+use conversation::{History, RequestInfo};
+use engine::handoff::Work;
 use http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::credential::Credential;
 use super::provider::{BASE_URL, OPENAI_BASE_URL, Provider, TABLES};
+use super::rollout;
 use super::route::Route;
 use super::setup::hooks::Handler;
 use super::setup::{COMMAND_LINE, SIGN_IN_SETTINGS, Setup};
 use super::{PROGRAM, additions, env, launch, login, thread, toml};
 use crate::api::{OWN_FORK, headers};
+
+pub struct Forks;
+
+impl Forker for Forks {
+    fn template(&self, headers: &HeaderMap, history: &History, _: &RequestInfo) -> RequestTemplate {
+        template(headers, history)
+    }
+
+    fn command(&self, fork: &ForkSpec) -> Result<Command, ForkError> {
+        command(fork)
+    }
+
+    fn read_answer(&self, output: &Output) -> Result<String, ForkError> {
+        read(output)
+    }
+
+    fn read_work(&self, transcript: &Path, is_enough: &dyn Fn(Work) -> bool) -> io::Result<Work> {
+        rollout::read_work(transcript, is_enough)
+    }
+
+    fn history_files(&self, transcript: &Path) -> Vec<PathBuf> {
+        rollout::history(transcript)
+    }
+}
 
 /// How the session's last request was made. The cache serves only a request that is made alike.
 #[derive(Default, Deserialize, Serialize)]
@@ -36,7 +63,7 @@ struct RequestSettings {
     added_headers: String,
 }
 
-pub fn imitate(headers: &HeaderMap, history: &History) -> Imitation {
+fn template(headers: &HeaderMap, history: &History) -> RequestTemplate {
     let request = history.request();
     let settings = CACHED_FIELDS.into_iter().filter_map(|(setting, object, field)| {
         let value = match object {
@@ -55,10 +82,10 @@ pub fn imitate(headers: &HeaderMap, history: &History) -> Imitation {
         added_headers: credential.headers_digest(),
     };
     // No variable takes a login, which Codex renews in its own store.
-    Imitation { settings: json!(settings), credential: credential.to_secrets() }
+    RequestTemplate { settings: json!(settings), credential: credential.to_secrets() }
 }
 
-pub fn command(fork: &ForkSpec) -> Result<Command, ForkError> {
+fn command(fork: &ForkSpec) -> Result<Command, ForkError> {
     let request = RequestSettings::deserialize(&fork.settings).unwrap_or_default();
     let folder = |name| fork.variables.get(name).map(PathBuf::from);
     let home = folder(env::CODEX_HOME).or_else(|| Some(folder("HOME")?.join(".codex")));
@@ -180,7 +207,7 @@ fn settings(fork: &ForkSpec, request: &RequestSettings, setup: &Setup) -> Value 
     settings.into()
 }
 
-pub fn read(output: &Output) -> Result<String, ForkError> {
+fn read(output: &Output) -> Result<String, ForkError> {
     let lines = output.stdout.split(|byte| *byte == b'\n');
     let events: Vec<Value> = lines.flat_map(serde_json::from_slice).collect();
     let end =

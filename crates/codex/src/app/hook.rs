@@ -116,7 +116,7 @@ impl Hook for CodexHook {
             reply.notices.push(BYPASSED.into());
         }
         for text in reply.notices.iter_mut().chain(&mut reply.block) {
-            *text = commands::respell(text);
+            *text = commands::with_command_syntax(text);
         }
         // To stop a compaction would end the turn.
         reply.block.take_if(|_| self.payload.hook_event_name == "PreCompact");

@@ -27,22 +27,19 @@ use std::ffi::OsString;
 use std::io::{self, BufRead};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
 
-use client::fork::{ForkError, ForkSpec, Imitation};
+use client::fork::Forker;
 use client::install::Installer;
-use client::mcp::{Caller, MetaKeys};
+use client::overflow::Adapter;
 use client::start::{Intent, Setup};
 use client::transcript::Transcript;
 use client::trial::Trial;
-use client::{AppSpec, ClientApp, Hook};
+use client::{AppSpec, Caller, ClientApp, Hook, MetaKeys, Unsupported};
 use config::Paths;
-use conversation::{Dialect, History, RequestInfo};
-use engine::handoff::Work;
+use conversation::Dialect;
 use futures_util::future::LocalBoxFuture;
-use http::HeaderMap;
 
-use crate::Responses;
+use crate::api::CodexDialect;
 
 pub struct Codex;
 
@@ -52,11 +49,11 @@ impl ClientApp for Codex {
     }
 
     fn dialect(&self) -> &'static dyn Dialect {
-        &Responses
+        &CodexDialect
     }
 
-    fn overflow(&self) -> &'static dyn client::overflow::Adapter {
-        &crate::api::ToApiKey
+    fn overflow(&self) -> Result<&'static dyn Adapter, Unsupported> {
+        Ok(&crate::api::ToApiKey)
     }
 
     fn intent(&self, args: &[OsString]) -> Intent {
@@ -81,16 +78,20 @@ impl ClientApp for Codex {
         _ = thread::sweep(paths);
     }
 
-    fn installer(&self) -> &'static dyn Installer {
-        &install::Files
+    fn installer(&self) -> Result<&'static dyn Installer, Unsupported> {
+        Ok(&install::Files)
     }
 
-    fn trial(&self) -> &'static dyn Trial {
-        &trial::Served
+    fn trial(&self) -> Result<&'static dyn Trial, Unsupported> {
+        Ok(&trial::Served)
     }
 
-    fn respell(&self, text: &str) -> String {
-        commands::respell(text)
+    fn forker(&self) -> Result<&'static dyn Forker, Unsupported> {
+        Ok(&fork::Forks)
+    }
+
+    fn with_command_syntax(&self, text: &str) -> String {
+        commands::with_command_syntax(text)
     }
 
     fn read_hook(&self, input: &[u8]) -> Option<Box<dyn Hook>> {
@@ -113,35 +114,14 @@ impl ClientApp for Codex {
         rollout::is_rollout(line)
     }
 
-    fn history_files(&self, transcript: &Path) -> Vec<PathBuf> {
-        rollout::history(transcript)
-    }
-
     fn read_transcript(&self, text: &mut dyn BufRead) -> io::Result<Transcript> {
         rollout::read(text)
-    }
-
-    fn read_work(&self, transcript: &Path, is_enough: &dyn Fn(Work) -> bool) -> io::Result<Work> {
-        rollout::read_work(transcript, is_enough)
-    }
-
-    fn imitate(&self, headers: &HeaderMap, history: &History, _: &RequestInfo) -> Imitation {
-        fork::imitate(headers, history)
-    }
-
-    fn fork_command(&self, fork: &ForkSpec) -> Result<Command, ForkError> {
-        fork::command(fork)
-    }
-
-    fn read_fork(&self, output: &Output) -> Result<String, ForkError> {
-        fork::read(output)
     }
 }
 
 static SPEC: AppSpec = AppSpec {
     program: PROGRAM,
     resume_argument: "resume",
-    api_host: "api.openai.com",
     session_variable: env::SESSION_ID,
     base_url_variable: None,
     config_variable: env::CODEX_HOME,

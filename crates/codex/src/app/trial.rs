@@ -8,6 +8,7 @@ use client::trial::{PATIENCE, Task, Trial};
 use serde_json::json;
 
 use super::server::Server;
+use crate::api::TRANSFORMATIONS;
 
 pub struct Served;
 
@@ -31,6 +32,27 @@ impl Trial for Served {
         let input = json!([{ "type": "text", "text": TASK }]);
         server.call("turn/start", json!({ "threadId": id, "input": input }))?;
         Ok(Box::new(Thread { server, id, is_done: false, has_run_command: false }))
+    }
+
+    /// Reports which items the API says it has dropped from the history.
+    fn read_log(&self, log: &str) -> Option<String> {
+        let reports =
+            log.lines().filter_map(|line| Some(line.split_once(TRANSFORMATIONS)?.1.trim()));
+        let mut reports: Vec<_> = reports.collect();
+        let count = reports.len();
+        reports.retain(|reasons| !reasons.is_empty());
+        let mut reasons: Vec<_> = reports.iter().flat_map(|it| it.split(' ')).collect();
+        reasons.sort_unstable();
+        reasons.dedup();
+        (count > 0).then(|| match reports.len() {
+            0 => format!(
+                "input_transformations: none in {count} replies, so the API dropped no reasoning"
+            ),
+            some => format!(
+                "input_transformations: {} in {some} of {count} replies",
+                reasons.join(", ")
+            ),
+        })
     }
 }
 

@@ -9,6 +9,7 @@
 
 pub mod dialogue;
 pub mod markup;
+pub(crate) mod plain;
 
 use crate::BYTES_PER_TOKEN;
 use crate::view::{Carry, CarryLimits};

@@ -1,14 +1,16 @@
 //! Asking a model for a summary, and reading its answer, in words that are the same for any API.
 
 mod length;
+mod request;
 mod sections;
 mod steering;
 
 pub use length::Length;
+pub use request::SummaryRequest;
 pub use steering::compact_instructions;
 
 use crate::view::Summary;
-use crate::{Reply, StopReason, SummaryRequest, Unusable};
+use crate::{Reply, StopReason, Unusable};
 
 /// The standard instructions, and then the user's own. `project` is what
 /// [`compact_instructions`] found.

@@ -1,6 +1,6 @@
 //! What the user wants of a summary, beside the standard instructions.
 
-use crate::SummaryRequest;
+use super::SummaryRequest;
 use crate::carry::markup::clip;
 
 /// The paragraphs that follow the standard instructions, in at most `max_chars` characters.

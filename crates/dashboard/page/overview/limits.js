@@ -40,7 +40,7 @@ export function reachedLimits({ accounts, secondaries, mode, cap_reached, proble
     if (mode === "off") return "must wait: overflow is off";
     const secondary = client && secondaries[client.id];
     const ways = [
-      ...(client?.overflow.chain ?? []),
+      ...(client?.overflow?.chain ?? []),
       ...(secondary && !cap_reached ? [secondary] : []),
     ];
     if (ways.length)

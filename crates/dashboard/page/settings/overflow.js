@@ -54,7 +54,9 @@ export function OverflowPanel() {
 }
 
 /** @param {Client} client */
-function setup({ name, overflow: { setup, presets } }) {
+function setup({ name, overflow }) {
+  if (!overflow) return p(strong(name), " cannot overflow.");
+  const { setup, presets } = overflow;
   const offer = presets.length
     ? `It can be ${presets.join(", ")}, or any compatible endpoint.`
     : "It would be the same model on an API key.";

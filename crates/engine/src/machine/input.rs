@@ -98,18 +98,19 @@ impl Limits {
 
 impl From<&Spec> for Limits {
     fn from(spec: &Spec) -> Self {
+        let api = spec.api.spec();
         Self {
             reserve_tokens: spec.reserve_tokens,
             max_fill: spec.max_fill,
             client_cap: None,
             long_window: spec.long_window_tokens,
-            max_bytes: spec.max_request_bytes,
-            max_media: spec.max_media_items,
+            max_bytes: api.request_limits.bytes,
+            max_media: api.request_limits.media_items,
             idle_floor_tokens: spec.idle_floor_tokens,
-            signs_summaries: spec.signs_summaries,
+            signs_summaries: api.signs_summaries,
             takes_our_summary: spec.takes_our_summary,
             compacts_when_too_long: spec.compacts_when_too_long,
-            ignores_stale_thinking: spec.ignores_stale_thinking,
+            ignores_stale_thinking: api.ignores_stale_thinking,
         }
     }
 }

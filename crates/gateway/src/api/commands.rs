@@ -71,8 +71,7 @@ struct Target<'a> {
 impl Target<'_> {
     fn compact(&self, focus: Option<String>) -> Result<String, Refusal> {
         let focus = focus.filter(|focus| !focus.trim().is_empty());
-        let limit =
-            self.core.client_of(&self.conversation.session).dialect().spec().max_focus_chars;
+        let limit = conversation::summary::MAX_FOCUS_CHARS;
         if focus.as_ref().is_some_and(|focus| focus.chars().count() > limit) {
             return Err(format!("the focus is too long: keep it to {limit} characters").into());
         }

@@ -91,7 +91,7 @@ fn describe(
     lines.push(match session {
         None => "Your agent's own transcripts stay.".into(),
         Some(label) => {
-            let client = client::find(core.clients, Some(&label.client));
+            let client = core.clients.find(Some(&label.client));
             format!("{}'s own transcript stays.", client.dialect().spec().client_name)
         }
     });

@@ -49,12 +49,12 @@ pub fn recent(core: &Core, labels: &HashMap<String, Label>) -> Vec<Activity> {
         });
         let mut fields = serde_json::json!(event);
         fields.as_object_mut()?.shift_remove("text");
-        let client = client::find(core.clients, Some(&label.client));
+        let client = core.clients.find(Some(&label.client));
         Some(Activity {
             event: fields,
             label: label.clone(),
             repository: label.repository.as_ref().map(|it| it.to_string_lossy().into_owned()),
-            text: client.respell(&event.kind.to_string()),
+            text: client.with_command_syntax(&event.kind.to_string()),
             is_current,
         })
     };

@@ -41,7 +41,8 @@ struct Client {
     id: &'static str,
     name: &'static str,
     program: &'static str,
-    overflow: ClientOverflow,
+    /// `None` for a client that cannot overflow.
+    overflow: Option<ClientOverflow>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -82,13 +83,13 @@ pub async fn about(State(dashboard): Shared) -> Json<About> {
     let settings = core.settings.get();
     let clients = core.clients.iter().map(|client| {
         let name = client.dialect().spec().client_name;
-        let slot = client.overflow().slot();
         let presets = Provider::ALL.map(Provider::title);
-        let overflow = ClientOverflow {
-            setup: slot.setup_command(),
-            presets: if slot == Slot::Provider { presets.into() } else { Vec::new() },
-            chain: settings.overflow.chain_of(slot).into(),
-        };
+        let overflow =
+            client.overflow().ok().map(|adapter| adapter.slot()).map(|slot| ClientOverflow {
+                setup: slot.setup_command(),
+                presets: if slot == Slot::Provider { presets.into() } else { Vec::new() },
+                chain: settings.overflow.chain_of(slot).into(),
+            });
         Client { id: client.id(), name, program: client.spec().program, overflow }
     });
     Json(About {
@@ -148,7 +149,7 @@ pub async fn estimate(State(dashboard): Shared, headers: HeaderMap) -> Result<Re
     let mut command = tokio::process::Command::new(control::daemon::program()?);
     command.args(["estimate", "--json"]);
     let sign_in = dashboard.browsers.sign_in_of(&headers).unwrap_or_default();
-    for client in dashboard.core.clients {
+    for client in dashboard.core.clients.iter() {
         match sign_in.config_folders.get(client.id()) {
             Some(Some(folder)) => _ = command.env(client.spec().config_variable, folder),
             Some(None) => _ = command.env_remove(client.spec().config_variable),

@@ -17,9 +17,9 @@ pub(super) async fn run(
 ) {
     let viewed = request.in_view(&view, request.history.message_count());
     let mut warming = Warming::Failed;
-    if let Some(outbound) = request.dialect().keep_warm_request(viewed, omit_optional_fields) {
+    if let Some(outbound) = request.api().keep_warm_request(viewed, omit_optional_fields) {
         let entry = Entry { kind: Kind::KeepWarm, ..Entry::default() };
-        let expects_reply = request.dialect().answers_keep_warm(&request.headers);
+        let expects_reply = request.api().answers_keep_warm(&request.headers);
         let is_ignored = |reply: &Reply| !expects_reply && reply.output_bytes > 0;
         let until_ignored = |reply: &Reply| match is_ignored(reply) {
             true => ControlFlow::Break(()),

@@ -43,14 +43,14 @@ impl<'a> OwnRequest<'a> {
         outbound: Outbound,
         on_progress: impl Fn(&Reply) -> ControlFlow<()>,
     ) -> Result<Reply, (RejectionFacts, String)> {
-        let (dialect, body) = (self.origin.dialect(), outbound.body.clone());
+        let (api, body) = (self.origin.api(), outbound.body.clone());
         let outcome =
             tokio::time::timeout(MAX_DURATION, self.exchange(outbound, on_progress)).await;
         let timed_out = || ApiError::new(StatusCode::GATEWAY_TIMEOUT, "no reply in time");
-        match outcome.unwrap_or_else(|_| Err(Rejection::new(dialect, timed_out()))) {
+        match outcome.unwrap_or_else(|_| Err(Rejection::new(api, timed_out()))) {
             Ok(reply) => Ok(reply),
             Err(rejection) => {
-                Err((rejection.facts(dialect), self.origin.quote(&rejection.error, body).await))
+                Err((rejection.facts(api), self.origin.quote(&rejection.error, body).await))
             }
         }
     }
@@ -62,7 +62,7 @@ impl<'a> OwnRequest<'a> {
     ) -> Result<Reply, Box<Rejection>> {
         let (parts, mut body) = self.origin.send(self.core, headers, &body).await?.into_parts();
         self.entry.plan = self.origin.plan_entry(&parts.headers);
-        let tap = self.tap.insert(Tap::new(self.origin.dialect(), &parts.headers));
+        let tap = self.tap.insert(Tap::new(self.origin.api(), &parts.headers));
         while on_progress(tap.reply()).is_continue()
             && let Some(Ok(frame)) = body.frame().await
         {

@@ -28,7 +28,7 @@ pub async fn run(
         let inserted = dialect.inserted_messages(history, cut, &summary, false, &CARRY.into());
         let count = history.message_count();
         let layout = Layout { cut, start_index: count, drop_thinking: true };
-        dialect.probe_request(ViewedRequest {
+        history.api().probe_request(ViewedRequest {
             headers,
             history,
             inserted: &inserted,

@@ -187,14 +187,14 @@ impl Job {
                 hook_instructions: &hook_instructions,
                 workspace: workspace.as_ref(),
             };
-            history.dialect().summary_request(viewed, ask)
+            history.api().summary_request(viewed, ask)
         })
         .await;
 
         // The token leads to the backend that has the turn's cache.
         let token = self.conversation.lock().turn_token.clone();
         let token = token.filter(|(account, _)| *account == request.account.id().key);
-        if let Some((name, (_, token))) = request.dialect().spec().turn_header.zip(token) {
+        if let Some((name, (_, token))) = request.api().spec().turn_header.zip(token) {
             outbound.headers.insert(name, token);
         }
 
@@ -224,7 +224,7 @@ impl Job {
             return Err(SummaryFailure::NotSigned);
         }
         self.last_calls.clone_from(&reply.tool_names);
-        let summary = request.dialect().read_summary(&reply, signed)?;
+        let summary = request.api().read_summary(&reply, signed)?;
         if length.has_cut(&reply) {
             return Err(Unusable::CutOff.into());
         }

@@ -5,7 +5,7 @@
 //! for the same upstream.
 
 use client::ClientApp;
-use client::fork::Imitation;
+use client::fork::RequestTemplate;
 use config::{Upstream, env, routes};
 use control::handoff::{Environment, HandoffContext, Secrets, Variables};
 use host::blocking;
@@ -20,8 +20,9 @@ impl JobRecord {
     pub fn record_request(&mut self, client: &dyn ClientApp, call: &ClientRequest) {
         let upstream = &call.route.upstream;
         let Ok(route) = routes::id(upstream) else { return };
-        let Imitation { settings, credential } =
-            client.imitate(&call.headers, &call.history, &call.info);
+        let template =
+            client.forker().map(|it| it.template(&call.headers, &call.history, &call.info));
+        let RequestTemplate { settings, credential } = template.unwrap_or_default();
         let login = call.info.login;
         let (upstream, end) = (Some(upstream.clone()), call.history.end());
         self.request = Some(LastRequest { route, upstream, login, settings, end });

@@ -91,7 +91,7 @@ impl Handoffs {
     }
 
     fn caller(&self, call: &Call) -> &'static dyn ClientApp {
-        client::find(self.core.clients, call.client_id.as_deref())
+        self.core.clients.find(call.client_id.as_deref())
     }
 
     /// Counts a prompt, and closes the jobs whose session this hook shows to be over.

@@ -54,7 +54,7 @@ impl Handoffs {
     }
 
     fn client_of(&self, record: &JobRecord) -> &'static dyn ClientApp {
-        client::find(self.core.clients, Some(&record.job.label.client))
+        self.core.clients.find(Some(&record.job.label.client))
     }
 
     /// Runs for as long as the gateway serves.

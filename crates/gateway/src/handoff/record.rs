@@ -102,7 +102,11 @@ impl JobRecord {
     /// `None` if it is gone. It reads the disk.
     pub fn find_transcript(&self, client: &dyn ClientApp) -> Option<PathBuf> {
         let named = self.transcript.as_ref()?;
-        if named.exists() { Some(named.clone()) } else { client.find_moved_transcript(named) }
+        if named.exists() {
+            Some(named.clone())
+        } else {
+            client.forker().ok()?.find_moved_transcript(named)
+        }
     }
 
     /// Whether its session worked in a worktree that has been removed.

@@ -132,8 +132,9 @@ async fn write(handoffs: Shared, Json(write): Json<Write>) -> Result<Json<Job>, 
     handoffs.jobs.load().await;
     handoffs.update_open_sessions(&write.context).await;
     handoffs.sweep().await;
-    let offer = handoffs.offer(handoffs.core.clients[0], &write.context, None).await;
+    let offer = handoffs.offer(handoffs.core.clients.default, &write.context, None).await;
     let job = handoffs.choose(&write).await?;
+    handoffs.core.clients.find(Some(&job.label.client)).forker().map_err(|it| it.to_string())?;
     let job = Job { label: job.label.clone(), ..handoffs.force(&job, &write.context).await? };
     handoffs.share_credential(&offer);
     handoffs.wake_watch.notify_one();

@@ -38,6 +38,11 @@ impl Handoffs {
         for record in self.jobs.select(is_new) {
             let (id, settings) = (record.job.id, self.core.settings.get());
             let (client, git) = (self.client_of(&record), record.git());
+            if let Err(unsupported) = client.forker() {
+                let note = Some(unsupported.to_string());
+                self.jobs.update(id, |it| it.set_state(State::Skipped, note, self.core.now()));
+                continue;
+            }
             let session = record.job.session.clone();
             let mut reason =
                 blocking(move || skip_reason(client, &record, &settings.handoff)).await;
@@ -154,7 +159,8 @@ fn skip_reason(
         attended: record.attended,
         prompts: record.prompts,
     };
-    let work = || client.read_work(&transcript?, &|work| work.is_enough(settings)).ok();
+    let work =
+        || client.forker().ok()?.read_work(&transcript?, &|work| work.is_enough(settings)).ok();
     let reason = session.skip_reason(settings, work);
     reason.or_else(|| record.has_lost_worktree().then_some(SkipReason::WorktreeGone))
 }

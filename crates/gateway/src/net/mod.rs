@@ -13,7 +13,7 @@ pub mod tunnel;
 mod upstream;
 
 use axum::body::Body;
-use conversation::{ApiError, Dialect};
+use conversation::{Api, ApiError};
 use http::StatusCode;
 
 pub use body::{no_room, pieces_body, read_body};
@@ -29,6 +29,6 @@ pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<B
 }
 
 /// An error of ours, in the API's form.
-pub fn refuse(dialect: &dyn Dialect, error: &ApiError) -> Response {
-    dialect.error_response(error).map(Body::from)
+pub fn refuse(api: &dyn Api, error: &ApiError) -> Response {
+    api.error_response(error).map(Body::from)
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use client::ClientApp;
-use client::overflow::{Exchange, ReplyReader};
+use client::overflow::{Adapter, Exchange, ReplyReader};
 use config::Upstream;
 use config::overflow::{Secondary, Target};
 use conversation::{ApiError, BYTES_PER_TOKEN};
@@ -85,6 +85,7 @@ impl Diversion for ToSecondary {
 /// A client for one model of the secondary, on behalf of one conversation.
 pub struct SecondaryClient {
     pub app: &'static dyn ClientApp,
+    pub adapter: &'static dyn Adapter,
     pub secondary: Secondary,
     pub target: Target,
     pub(super) originals: Originals,
@@ -101,7 +102,7 @@ type Accepted = (Response, Option<Box<dyn ReplyReader>>);
 impl SecondaryClient {
     /// It is reached through the same proxy, and with the same certificates, as `primary`.
     pub(super) fn new(
-        app: &'static dyn ClientApp,
+        (app, adapter): (&'static dyn ClientApp, &'static dyn Adapter),
         (secondary, target): (Secondary, Target),
         primary: &Upstream,
         originals: Originals,
@@ -109,7 +110,16 @@ impl SecondaryClient {
     ) -> Arc<Self> {
         let upstream = Arc::new(Upstream { url: secondary.url.clone(), ..primary.clone() });
         let last_tokens = AtomicU64::new(0);
-        Arc::new(Self { app, secondary, target, originals, outlook, upstream, last_tokens })
+        Arc::new(Self {
+            app,
+            adapter,
+            secondary,
+            target,
+            originals,
+            outlook,
+            upstream,
+            last_tokens,
+        })
     }
 
     pub(super) async fn exchange(
@@ -127,7 +137,7 @@ impl SecondaryClient {
                 tokio::time::timeout(MAX_SILENT_TIME, asking).await.map_err(silent)??;
             last_errors.clear(&self.secondary);
             match accepted {
-                (response, None) => Ok(relay::unchanged(self.app.overflow(), response)),
+                (response, None) => Ok(relay::unchanged(self.adapter, response)),
                 (response, Some(reader)) => {
                     Relay::new(self.clone(), response, reader, key)
                         .answer(last_errors.clone())
@@ -159,7 +169,7 @@ impl SecondaryClient {
                 return Ok((response, None));
             }
             let (parts, body) = read_whole(response).await;
-            let error = self.app.dialect().read_error(parts.status, &body);
+            let error = self.app.api().read_error(parts.status, &body);
             return Err(self.classify(overflow, error, &parts.headers, key));
         };
         let mut exchange = translation.begin();
@@ -176,20 +186,20 @@ impl SecondaryClient {
             }
             let (parts, body) = read_whole(response).await;
             let error = exchange.read_error(parts.status, &body);
-            if !exchange.give_way(&error) {
+            if !exchange.adapt_to(&error) {
                 return Err(self.classify(overflow, error, &parts.headers, key));
             }
         }
     }
 
     fn headers(&self, key: &Key, clients: &HeaderMap) -> Result<HeaderMap, Box<Failure>> {
-        let (spec, secret) = (self.app.dialect().spec(), key.secret.as_deref());
+        let (spec, secret) = (self.app.api().spec(), key.secret.as_deref());
         let refuse =
             |problem: &str| Failure::permanent(format!("the key in {} {problem}", key.source));
         let credentials = spec.credential_headers.iter().flat_map(|name| clients.get_all(*name));
         let mut words = credentials.flat_map(HeaderValue::to_str).flat_map(str::split_whitespace);
         if words.any(|word| Some(word) == secret) {
-            let name = spec.client_name;
+            let name = self.app.name();
             return Err(refuse(&format!(
                 "is {name}'s own credential, which never goes to a secondary"
             )));
@@ -200,7 +210,7 @@ impl SecondaryClient {
             value.set_sensitive(spec.credential_headers.contains(&name.as_str()));
             Ok((name, value))
         };
-        let fields = self.app.overflow().headers(&self.secondary, secret, clients);
+        let fields = self.adapter.headers(&self.secondary, secret, clients);
         fields.into_iter().map(header).collect()
     }
 
@@ -224,7 +234,7 @@ impl SecondaryClient {
         headers: &HeaderMap,
         body: &Pieces,
     ) -> Result<Response, Box<Failure>> {
-        let path = self.app.overflow().path(&self.secondary);
+        let path = self.adapter.path(&self.secondary);
         route.post(path, headers.clone(), body).await.map_err(|error| self.unreachable(&error))
     }
 }

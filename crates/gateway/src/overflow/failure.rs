@@ -82,7 +82,7 @@ impl SecondaryClient {
         headers: &HeaderMap,
         key: &Key,
     ) -> Box<Failure> {
-        let (name, model, dialect) = (&self.secondary.name, &self.target.id, self.app.dialect());
+        let (name, model, api) = (&self.secondary.name, &self.target.id, self.app.api());
         let (status, slot) = (error.status.as_u16(), self.secondary.slot());
         let words = key.hidden_in(&error.message);
         let as_it_came = |text: String| {
@@ -91,7 +91,7 @@ impl SecondaryClient {
             failure.setback.is_transient = status == 429;
             failure
         };
-        let lacks_credit = dialect.read_exhausted(headers, &error) == Some(Exhausted::SpendCap)
+        let lacks_credit = api.read_exhausted(headers, &error) == Some(Exhausted::SpendCap)
             || (error.cause == Cause::Limit && status != 429);
         let mut failure = match (status, error.cause) {
             // The client knows this error by its exact words.
@@ -104,7 +104,7 @@ impl SecondaryClient {
                     failure.setback.text += "; if that takes more, set `overflow.window`";
                 }
                 failure.error =
-                    excess.map_or(ApiError { message: words, ..error }, |it| dialect.too_long(it));
+                    excess.map_or(ApiError { message: words, ..error }, |it| api.too_long(it));
                 return failure;
             }
             (401 | 403, _) => {
@@ -147,7 +147,7 @@ impl SecondaryClient {
         }
         let is_throttled = error.status == StatusCode::TOO_MANY_REQUESTS;
         let retry_after = setback.retry_after.or(is_throttled.then_some(SHORT_WAIT));
-        let mut rejection = Rejection::new(self.app.dialect(), error);
+        let mut rejection = Rejection::new(self.app.api(), error);
         let headers = rejection.response.headers_mut();
         headers.extend(retry_after.map(|wait| (RETRY_AFTER, wait.as_secs().into())));
         if is_permanent || retry_after.is_some() {

@@ -64,21 +64,22 @@ impl Overflow {
     }
 
     fn app(&self, origin: &Origin) -> &'static dyn ClientApp {
-        ::client::find(self.core.clients, Some(origin.call.dialect().spec().client_id))
+        self.core.clients.find(Some(origin.call.dialect().spec().client_id))
     }
 
     /// The secondaries that are set up, each with its client. `only` is a client's id.
     fn secondaries(&self, only: Option<&str>) -> Vec<(&'static dyn ClientApp, Secondary)> {
         let settings = self.core.settings.get();
         let apps = self.core.clients.iter().filter(|app| only.is_none_or(|id| id == app.id()));
-        apps.filter_map(|app| Some((*app, settings.secondary(app.overflow().slot())?))).collect()
+        apps.filter_map(|app| Some((app, settings.secondary(app.overflow().ok()?.slot())?)))
+            .collect()
     }
 
     fn translation(&self, client: &SecondaryClient) -> Option<Arc<dyn Translation>> {
-        let SecondaryClient { app, secondary, target, .. } = client;
+        let SecondaryClient { adapter, secondary, target, .. } = client;
         let mut translations = self.translations.lock();
         let known = translations.entry((secondary.clone(), target.id.clone(), target.model.window));
-        known.or_insert_with(|| app.overflow().translation(secondary, target)).clone()
+        known.or_insert_with(|| adapter.translation(secondary, target)).clone()
     }
 }
 

@@ -57,6 +57,7 @@ impl Overflow {
         let (settings, adapter) = (self.core.settings.get(), self.app(origin).overflow());
         let for_all_models = reason.limit().is_none_or(|limit| limit.scope == Scope::All);
         if call.diversion.is_some()
+            && let Ok(adapter) = adapter
             && let Some(secondary) = settings.secondary(adapter.slot())
             && let Some(text) =
                 adapter.caveat(&settings, &secondary, &origin.call.history, for_all_models)

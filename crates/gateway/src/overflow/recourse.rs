@@ -78,7 +78,7 @@ impl Overflow {
     /// The plan has rejected the history's ciphertext in every view. Only a session that has been
     /// on the secondary can have got it there.
     pub(super) async fn on_unreadable_history(&self, origin: &Origin) {
-        if !self.app(origin).overflow().has_sealed_items(&origin.call.history) {
+        if !self.app(origin).overflow().is_ok_and(|it| it.has_sealed_items(&origin.call.history)) {
             return;
         }
         let (storage, id) = (self.core.storage.clone(), &origin.conversation.id);

@@ -72,7 +72,7 @@ impl Relay {
                 Err(broken) => {
                     let (client, failure) = (&relay.client, relay.failure(&broken));
                     last_errors.record(&client.secondary, &failure);
-                    (client.app.dialect().error_event(&client.rejection(*failure).error), true)
+                    (client.app.api().error_event(&client.rejection(*failure).error), true)
                 }
             };
             Some((Ok::<_, Infallible>(events), (!is_over).then_some((relay, last_errors))))
@@ -94,7 +94,7 @@ impl Relay {
         });
         let events = events.await.unwrap_or_else(|_| {
             self.silence += sse::PING_INTERVAL;
-            let ping = Bytes::from_static(self.client.app.dialect().spec().ping);
+            let ping = Bytes::from_static(self.client.app.api().spec().ping);
             if self.silence < MAX_SILENT_TIME { Ok(ping) } else { Err(Broken::CutOff) }
         })?;
         self.store_originals().await;
@@ -130,7 +130,7 @@ impl Relay {
             Broken::Said(status, words) => {
                 let mut failure = Failure::transient(text).quoting(&self.key.hidden_in(words));
                 // A refusal keeps its meaning. The client must not take a 401 or a 404 for the plan's.
-                let said = self.client.app.dialect().read_error(*status, words.as_bytes());
+                let said = self.client.app.api().read_error(*status, words.as_bytes());
                 if matches!(status.as_u16(), 400 | 413 | 422 | 429)
                     || matches!(said.cause, Cause::TooLong(_))
                 {

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use client::overflow::Adapter;
 use config::overflow::{FORBIDDING_FILE, Mode, Secondary, Slot};
 use config::units::Dollars;
-use conversation::{Class, History, RequestInfo};
+use conversation::{Class, History};
 use engine::overflow::{Destination, Limit, Reason};
 use host::blocking;
 use http::Method;
@@ -44,11 +45,12 @@ impl Overflow {
     pub(super) async fn route(&self, origin: &Origin, skipped: &[String]) -> Option<Diverted> {
         let (settings, asked) = (self.core.settings.get(), &origin.call);
         let (id, model) = (&origin.conversation.id, asked.history.model());
-        let slot = self.app(origin).overflow().slot();
+        let adapter = self.app(origin).overflow().ok()?;
+        let slot = adapter.slot();
         let secondary = settings.secondary(slot);
         let quota = || self.core.quotas.get(asked.account.credential);
         if settings.overflow.mode == Mode::On && secondary.is_some() && quota().is_none() {
-            self.verify_credential(origin).await;
+            self.verify_credential(origin, adapter).await;
         }
         let destination =
             quota()?.limits.route(&settings.overflow, slot, &model, skipped, self.core.now());
@@ -63,7 +65,7 @@ impl Overflow {
             Destination::Secondary(reason) => reason,
         };
         let secondary = secondary?;
-        let folders = match self.check_request(origin, &secondary).await {
+        let folders = match self.check_request(origin, adapter, &secondary).await {
             Ok(folders) => folders,
             Err(blocked) => {
                 tracing::debug!(conversation = %id, ?blocked, "overflow is blocked");
@@ -82,7 +84,13 @@ impl Overflow {
             (self.app(origin), &asked.route.upstream, notices::outlook(&reason));
         let handle = ToSecondary {
             overflow: self.this.clone(),
-            client: SecondaryClient::new(app, (secondary, target), primary, originals, outlook),
+            client: SecondaryClient::new(
+                (app, adapter),
+                (secondary, target),
+                primary,
+                originals,
+                outlook,
+            ),
             folders,
             setback: Default::default(),
         };
@@ -102,13 +110,13 @@ impl Overflow {
         model: String,
         handle: Option<ToSecondary>,
     ) -> Option<ClientRequest> {
-        let (source, app) = (asked.clone(), handle.as_ref().map(|handle| handle.client.app));
+        let (source, adapter) = (asked.clone(), handle.as_ref().map(|it| it.client.adapter));
         // This copies the whole body.
         let history = blocking(move || {
             let mut splice = source.history.splice();
             splice.keep(0..source.history.message_count());
             splice.set("model", Some(json::quote(&model)));
-            app.inspect(|app| app.overflow().fit(&mut splice, &source.info));
+            adapter.inspect(|it| it.fit(&mut splice, &source.info));
             History::read(source.dialect(), splice.finish().joined(), Some(&source.history)).ok()
         });
         let history = history.await?;
@@ -128,8 +136,6 @@ impl Overflow {
                 asked.terms.with_model(models.get(&history.model(), asked.info.long_context))
             }
         };
-        // A plan's service tier is not asked of the secondary.
-        let tier = asked.info.tier.filter(|_| handle.is_none() || !asked.info.login);
         Some(ClientRequest {
             terms,
             route: asked.route.clone(),
@@ -137,7 +143,7 @@ impl Overflow {
             headers,
             original: history.request().body().into(),
             history,
-            info: RequestInfo { tier, ..asked.info.clone() },
+            info: asked.info.clone(),
             account,
             diverted: true,
             diversion: handle.map(|handle| Arc::new(handle) as Arc<dyn Diversion>),
@@ -145,8 +151,8 @@ impl Overflow {
     }
 
     /// Forced overflow never reaches the upstream, so a free request checks the credential.
-    async fn verify_credential(&self, origin: &Origin) {
-        let (call, adapter) = (&origin.call, self.app(origin).overflow());
+    async fn verify_credential(&self, origin: &Origin, adapter: &dyn Adapter) {
+        let call = &origin.call;
         let (method, path, mut request) =
             adapter.credential_check(&call.path, &call.headers, &call.history.model());
         request.headers.remove(CONTENT_LENGTH);
@@ -163,10 +169,11 @@ impl Overflow {
     async fn check_request(
         &self,
         origin: &Origin,
+        adapter: &'static dyn Adapter,
         secondary: &Secondary,
     ) -> Result<Arc<[PathBuf]>, Blocked> {
         let (call, by_hook) = (origin.call.clone(), origin.folder.clone());
-        let (latest_step, adapter) = (origin.latest_step.clone(), self.app(origin).overflow());
+        let latest_step = origin.latest_step.clone();
         let destination = secondary.clone();
         // This scans the whole body.
         let read = blocking(move || {
@@ -184,7 +191,7 @@ impl Overflow {
         let (folders, needs_plan) = read.await;
         self.check_folders(&folders).await?;
         // Without hooks, a client asks for a title before any request names the folder.
-        let is_client = adapter.is_from_client(&origin.call.headers);
+        let is_client = origin.call.dialect().is_sender(&origin.call.headers);
         if folders.is_empty() && origin.call.info.class == Class::Side && is_client {
             return Err(Blocked::UnknownFolder);
         }

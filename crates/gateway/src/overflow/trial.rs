@@ -90,8 +90,14 @@ impl Trial<'_> {
         let (window, url) = (Tokens(target.model.window), secondary.shown_url());
         let detail = format!("{} ({window} window) at {url}, as {}", target.id, secondary.api);
         let originals = Originals::InMemory(Default::default());
-        let client =
-            SecondaryClient::new(app, (secondary, target), &primary, originals, String::new());
+        let adapter = app.overflow().map_err(|error| error.to_string())?;
+        let client = SecondaryClient::new(
+            (app, adapter),
+            (secondary, target),
+            &primary,
+            originals,
+            String::new(),
+        );
         Ok((client, detail))
     }
 
@@ -122,13 +128,13 @@ impl Trial<'_> {
         call_id: Option<&str>,
     ) -> Result<(Reply, String), String> {
         self.check_room(&client.secondary, &client.target)?;
-        let body = client.app.overflow().trial_request(&client.target.id, &content(), call_id);
+        let body = client.adapter.trial_request(&client.target.id, &content(), call_id);
         let (overflow, body) = (self.overflow, Bytes::from(body.to_string()).into());
         let (started, began) = (overflow.core.now(), Instant::now());
         let exchange = async {
             let response = client.exchange(overflow, &HeaderMap::new(), &body).await;
             let response = response.map_err(|failure| failure.error.message)?;
-            let mut tap = Tap::new(client.app.dialect(), response.headers());
+            let mut tap = Tap::new(client.app.api(), response.headers());
             let body = axum::body::to_bytes(response.into_body(), usize::MAX).await;
             tap.push(&body.unwrap_or_default());
             Ok::<_, String>(tap.finish())

@@ -71,7 +71,7 @@ impl RequestContext {
         let context = Self {
             core: core.clone(),
             conversation,
-            keep_alive: KeepAlive::new(request.dialect(), request.info.streams),
+            keep_alive: KeepAlive::new(request.api(), request.info.streams),
             request,
             id,
             started,
@@ -158,7 +158,7 @@ impl RequestContext {
             None => Outbound { headers: request.headers.clone(), body: request.original.clone() },
             Some(_) => {
                 let count = request.history.message_count();
-                request.dialect().forward_request(request.in_view(view, count))
+                request.api().forward_request(request.in_view(view, count))
             }
         };
         self.rewritten = view.located.as_ref().map(|_| body.clone());
@@ -187,7 +187,7 @@ impl RequestContext {
 
     pub fn on_rejection(&mut self, rejection: Box<Rejection>) -> Next {
         self.server_share = None;
-        let facts = rejection.facts(self.request.dialect());
+        let facts = rejection.facts(self.request.api());
         self.rejection = Some(rejection);
         self.drive(|machine, cx| machine.handle_rejection(self.id, facts, cx))
     }
@@ -201,7 +201,7 @@ impl RequestContext {
         };
         let text =
             format!("this request needs a summary to fit, and that drew a {}", rejection.status);
-        let mut passed = Rejection::new(self.request.dialect(), ApiError::new(status, text));
+        let mut passed = Rejection::new(self.request.api(), ApiError::new(status, text));
         if let Some(wait) = rejection.retry_after {
             let seconds = wait.as_millis().div_ceil(1_000) as u64;
             passed.response.headers_mut().insert(http::header::RETRY_AFTER, seconds.into());
@@ -211,25 +211,23 @@ impl RequestContext {
     }
 
     pub fn refuse(&self, error: LocalError) -> Response {
-        let dialect = self.request.dialect();
+        let api = self.request.api();
         let error = match error {
-            LocalError::TooLong { window } => {
-                dialect.too_long(Excess { tokens: window + 1, window })
-            }
+            LocalError::TooLong { window } => api.too_long(Excess { tokens: window + 1, window }),
             LocalError::Stopping => {
                 ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "pauseless is restarting")
             }
         };
-        net::refuse(dialect, &error)
+        net::refuse(api, &error)
     }
 
     /// Tries the next overflow destination. With none left, returns the error for the client.
     pub async fn divert(&mut self) -> Result<Next, Response> {
         let mut rejection = self.rejection.take().expect("an error comes before it is passed on");
-        let (said, dialect) = (rejection.error.clone(), self.request.dialect());
+        let (said, api) = (rejection.error.clone(), self.request.api());
         let excess = self.conversation.lock().machine.excess(self.id);
         if let Some(excess) = excess.filter(|_| !said.is_transient()) {
-            rejection = rejection.into_too_long(dialect, excess);
+            rejection = rejection.into_too_long(api, excess);
         }
         if let Some(destinations) = &mut self.destinations
             && let Some(request) = destinations.after_rejection(&rejection.error).await
@@ -273,12 +271,12 @@ impl RequestContext {
             self.core.problems.resolve_for_account(id, ProblemKind::Rejected, account);
             self.core.problems.resolve(id, ProblemKind::UnreadableRequest);
         }
-        if let Some(name) = self.request.dialect().spec().turn_header.filter(|_| self.is_step()) {
+        if let Some(name) = self.request.api().spec().turn_header.filter(|_| self.is_step()) {
             let token = self.request.headers.get(name).or(headers.get(name)).cloned();
             self.conversation.lock().turn_token =
                 token.map(|it| (self.request.account.id().key, it));
         }
-        let quota = self.request.dialect().read_allowance(headers);
+        let quota = self.request.api().read_allowance(headers);
         self.drive(|machine, cx| machine.handle_reply(self.id, ReplyEvent::Accepted(quota), cx));
     }
 
@@ -313,7 +311,7 @@ impl RequestContext {
             self.drive(|machine, cx| machine.handle_reply(self.id, ReplyEvent::CutByWindow, cx));
         }
         if let Some(error) = &reply.error {
-            let rejection = Rejection::new(self.request.dialect(), error.clone());
+            let rejection = Rejection::new(self.request.api(), error.clone());
             self.request.track_late_rejection(&self.core, rejection);
             let report = self.failed_request().report(error.clone(), error.cause, HeaderMap::new());
             self.core.background.spawn(report);
@@ -343,6 +341,7 @@ impl RequestContext {
     /// The last phase. It tells the machine and the ledger how the request ended.
     pub fn finish(&mut self, reply: Reply) {
         let ending = match reply.fingerprint {
+            _ if !reply.complete => Ending::Failed,
             None => Ending::Failed,
             Some(fingerprint) if reply.tool_ids.is_empty() => Ending::TurnOver(fingerprint),
             Some(fingerprint) => Ending::ToolCall(fingerprint),

@@ -27,7 +27,7 @@ impl FailedRequest {
         if request.info.class == Class::Side {
             return;
         }
-        let plan_limit = match request.dialect().read_exhausted(&headers, &said) {
+        let plan_limit = match request.api().read_exhausted(&headers, &said) {
             Some(Exhausted::Plan { resets, .. }) => Some(resets),
             _ => None,
         };

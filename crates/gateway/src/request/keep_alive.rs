@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::Body;
 use bytes::Bytes;
-use conversation::{ApiError, Dialect};
+use conversation::{Api, ApiError};
 use futures_util::{FutureExt, StreamExt, stream};
 use http::StatusCode;
 use http::response::Parts;
@@ -24,7 +24,7 @@ use crate::state::Rejection;
 pub(super) struct KeepAlive(Arc<Shared>);
 
 struct Shared {
-    dialect: &'static dyn Dialect,
+    api: &'static dyn Api,
     streams: bool,
     armed: CancellationToken,
     is_open: AtomicBool,
@@ -34,9 +34,9 @@ struct Shared {
 }
 
 impl KeepAlive {
-    pub fn new(dialect: &'static dyn Dialect, streams: bool) -> Self {
+    pub fn new(api: &'static dyn Api, streams: bool) -> Self {
         let (armed, is_open, early, has_early) = Default::default();
-        Self(Arc::new(Shared { dialect, streams, armed, is_open, early, has_early }))
+        Self(Arc::new(Shared { api, streams, armed, is_open, early, has_early }))
     }
 
     /// From now on, the reply's headers may be long in coming.
@@ -91,10 +91,10 @@ impl KeepAlive {
                 Ok(response) if response.status().is_success() => {
                     return Some((response.into_body(), None));
                 }
-                Ok(response) => Rejection::read(this.0.dialect, response).await.error,
+                Ok(response) => Rejection::read(this.0.api, response).await.error,
                 Err(_) => ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "a fault in pauseless"),
             };
-            Some((this.0.dialect.error_event(&error).into(), None))
+            Some((this.0.api.error_event(&error).into(), None))
         });
         let chunks = stream::iter([first]).chain(bodies).flat_map(Body::into_data_stream);
         Response::from_parts(parts, Body::from_stream(chunks))
@@ -112,7 +112,7 @@ impl KeepAlive {
             () = silence => None,
         };
         early.unwrap_or_else(|| {
-            net::respond(StatusCode::OK, sse::CONTENT_TYPE, self.0.dialect.spec().ping)
+            net::respond(StatusCode::OK, sse::CONTENT_TYPE, self.0.api.spec().ping)
         })
     }
 }

@@ -49,9 +49,9 @@ async fn serve(
     incoming: &Incoming,
 ) -> Result<Response, Unread> {
     // Read.
-    let (dialect, history) = (incoming.dialect, incoming.read_history().await?);
-    if let Some(error) = dialect.decline(&history) {
-        return Ok(net::refuse(dialect, &error));
+    let (api, history) = (incoming.dialect.api(), incoming.read_history().await?);
+    if let Some(error) = api.decline(&history) {
+        return Ok(net::refuse(api, &error));
     }
     // Identify.
     let (conversation, request) = incoming.identify(core, history).await;

@@ -23,7 +23,8 @@ pub(super) async fn read(
     let takes_second_opening = dialect.spec().takes_second_opening;
     let can_follow = takes_second_opening
         && [CONTENT_ENCODING, CONTENT_LENGTH].iter().all(|it| !parts.headers.contains_key(it));
-    let (mut chunks, mut tap) = (body.into_data_stream().fuse(), Tap::new(dialect, &parts.headers));
+    let (mut chunks, mut tap) =
+        (body.into_data_stream().fuse(), Tap::new(dialect.api(), &parts.headers));
     let (mut held, mut failure) = (BytesMut::new(), None);
     let (held_until, mut has_ended) = (tokio::time::Instant::now() + MAX_HELD_TIME, false);
     loop {

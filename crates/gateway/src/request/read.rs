@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::Body;
-use conversation::{ApiError, Cause, ConversationId, Dialect, Endpoint, History};
+use conversation::{ApiError, Cause, ConversationId, Dialect, Endpoint, History, RequestInfo};
 use engine::problem::Problem;
 use host::blocking;
 use http::header::CONTENT_ENCODING;
@@ -99,8 +99,9 @@ impl Incoming {
         core: &Core,
         history: History,
     ) -> (Arc<Conversation>, Arc<ClientRequest>) {
-        let info = self.dialect.describe(self.endpoint, &self.headers, &history);
-        let id = info.is_detached.then(|| self.session_in_same_folder(core, &history)).flatten();
+        let info = RequestInfo::read(self.endpoint, &self.headers, &history);
+        let is_detached = self.dialect.is_detached(&self.headers);
+        let id = is_detached.then(|| self.session_in_same_folder(core, &history)).flatten();
         let id = id.or(self.named.clone());
         let id = id.unwrap_or_else(|| self.dialect.infer_conversation_id(&history));
         core.storage.observe(&id.session, &history);

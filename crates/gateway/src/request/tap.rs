@@ -16,7 +16,7 @@ use crate::net::Response;
 
 /// The response, with its body passing through a tap on its way to the client.
 pub(super) fn attach(context: RequestContext, response: Response) -> Response {
-    let tap = Tap::new(context.request.dialect(), response.headers());
+    let tap = Tap::new(context.request.api(), response.headers());
     let format = [CONTENT_TYPE, CONTENT_ENCODING].map(|name| response.headers().get(name).cloned());
     let mut reader = Some(Reader { context, tap, format, has_usage: false, rejected_tokens: 0 });
     guard(&mut reader, |mut reader| {
@@ -67,8 +67,8 @@ impl Reader {
         if !is_counted && was_served {
             self.context.on_uncounted(tokens);
         }
-        if let Some(reasons) = &reply.transformations {
-            tracing::debug!("{} {}", conversation::TRANSFORMED, reasons.join(" ").escape_debug());
+        if let Some(line) = &reply.log_line {
+            tracing::debug!("{}", line.escape_debug());
         }
         self.context.finish(reply);
         None

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use config::{Paths, Upstream};
-use conversation::{History, RequestInfo, Spec};
+use conversation::{ApiSpec, History, RequestInfo};
 use engine::learned::stable_hash;
 use engine::quirks::{self, Quirks};
 use http::HeaderMap;
@@ -43,7 +43,7 @@ impl Account {
 pub struct Credential(blake3::Hash);
 
 impl Credential {
-    fn of(upstream: &Upstream, headers: &HeaderMap, spec: &Spec) -> Self {
+    fn of(upstream: &Upstream, headers: &HeaderMap, spec: &ApiSpec) -> Self {
         let mut digest = blake3::Hasher::new();
         digest.update(upstream.url.as_str().as_bytes());
         for name in spec.credential_headers {
@@ -83,11 +83,11 @@ impl Accounts {
         history: &History,
         info: &RequestInfo,
     ) -> Account {
-        let credential = Credential::of(upstream, headers, history.dialect().spec());
+        let credential = Credential::of(upstream, headers, history.api().spec());
         // A login's token changes every few hours, and its account does not.
         let account = info.account_id.as_deref().ok_or(credential);
         let key = stable_hash((&upstream.url, account, history.model(), info.long_context));
-        Account { key, credential, plan_name: history.dialect().spec().plan_name }
+        Account { key, credential, plan_name: history.api().spec().plan_name }
     }
 
     /// The account as it is known at another provider, whose quirks are its own.

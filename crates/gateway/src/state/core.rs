@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 
 use client::{ClientApp, Clients};
 use config::Paths;
-use conversation::{ConversationId, Dialect};
+use conversation::ConversationId;
 use host::blocking;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -78,7 +78,7 @@ impl Core {
             problems: Default::default(),
             server_locks: Default::default(),
             signals: Default::default(),
-            upstreams: Upstreams::new(clients[0].spec().api_host),
+            upstreams: Upstreams::new(clients.intercepted().api_host()),
             requests: AtomicU64::new(0),
             unreadable: AtomicU64::new(0),
             background,
@@ -89,17 +89,8 @@ impl Core {
         }
     }
 
-    /// The client that is meant wherever none is named.
-    pub(crate) fn client(&self) -> &'static dyn ClientApp {
-        self.clients[0]
-    }
-
     pub(crate) fn client_of(&self, session: &Session) -> &'static dyn ClientApp {
-        client::find(self.clients, session.lock().record.client_id.as_deref())
-    }
-
-    pub(crate) fn dialects(&self) -> impl Iterator<Item = &'static dyn Dialect> {
-        self.clients.iter().map(|client| client.dialect())
+        self.clients.find(session.lock().record.client_id.as_deref())
     }
 
     pub(crate) fn now(&self) -> Timestamp {

@@ -75,8 +75,7 @@ impl QuotaTracker {
             Ok(response) => (response.headers(), None),
             Err(rejection) => {
                 let headers = rejection.response.headers();
-                let Some(exhausted) = call.dialect().read_exhausted(headers, &rejection.error)
-                else {
+                let Some(exhausted) = call.api().read_exhausted(headers, &rejection.error) else {
                     return;
                 };
                 (headers, Some(exhausted))
@@ -99,7 +98,7 @@ impl QuotaTracker {
         // Counting tokens is free, so it says nothing of the limits.
         if !call.counts_tokens() {
             quota.seen = now;
-            update(&mut quota.gauges, call.dialect().read_gauges(headers));
+            update(&mut quota.gauges, call.api().read_gauges(headers));
             if let Some(exhausted) = exhausted {
                 tracing::debug!(account = quota.label, %model, ?exhausted, "a limit is reached");
                 quota.limits.handle_refusal(exhausted, quota::retry_after(headers), &model, now);

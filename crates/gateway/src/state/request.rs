@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use config::models::{Model, Premium, Tier};
+use conversation::quota::{FIVE_HOURS, WEEK};
 use conversation::view::{Carry, CarryLimits, ViewedRequest};
-use conversation::{ApiError, Dialect, Endpoint, Excess, History, RequestInfo};
+use conversation::{Api, ApiError, Dialect, Endpoint, Excess, History, Priced, RequestInfo};
 use engine::cost::plan::{Level, Reading};
 use engine::cost::{Billing, Lifetime, Usage};
 use engine::machine::{self, Destination, RequestFacts};
@@ -45,6 +45,10 @@ impl ClientRequest {
         self.history.dialect()
     }
 
+    pub fn api(&self) -> &'static dyn Api {
+        self.history.api()
+    }
+
     pub fn counts_tokens(&self) -> bool {
         self.info.endpoint == Endpoint::CountTokens
     }
@@ -64,7 +68,7 @@ impl ClientRequest {
     }
 
     pub fn served_model(&self) -> ServedModel {
-        let model = self.history.request().field_bytes(self.dialect().spec().fields.model);
+        let model = self.history.request().field_bytes(self.api().spec().fields.model);
         let Terms { server, is_vendor, .. } = self.terms;
         ServedModel {
             server,
@@ -82,7 +86,7 @@ impl ClientRequest {
 
     /// Whatever may be a key. A provider's may stand in a header of any name, or in the query.
     fn credentials(&self) -> impl Iterator<Item = &str> {
-        let known = self.dialect().spec().credential_headers;
+        let known = self.api().spec().credential_headers;
         let headers = self.headers.iter().filter(|(name, _)| !PLAIN_HEADERS.contains(name));
         let in_headers = headers.filter_map(move |(name, value)| {
             let word = value.to_str().ok()?.split_whitespace().next_back()?;
@@ -108,8 +112,8 @@ impl ClientRequest {
         let (headers, body) = self.compress_as_the_client_did(headers, body.clone()).await;
         let outcome = match self.route.post(&self.path, headers, &body).await {
             Ok(response) if response.status().is_success() => Ok(response),
-            Ok(response) => Err(Rejection::read(self.dialect(), response).await),
-            Err(error) => Err(Rejection::new(self.dialect(), error)),
+            Ok(response) => Err(Rejection::read(self.api(), response).await),
+            Err(error) => Err(Rejection::new(self.api(), error)),
         };
         core.quotas.track(core, self, sent, &outcome);
         outcome
@@ -164,44 +168,34 @@ impl ClientRequest {
         }
     }
 
-    /// The premium of it or of a request made from it. What the reply says comes first.
-    pub fn premium(&self, usage: conversation::Usage) -> Premium {
+    /// What this request, or one made from it, pays for its tokens. `usage` is from its reply.
+    fn price(&self, usage: conversation::Usage) -> Priced {
+        let Terms { model, billing, .. } = self.terms;
+        // A translated request has lost the options that change its price.
         if self.diversion.as_ref().is_some_and(|diversion| diversion.is_translated()) {
-            return Premium::default();
+            return Priced { model, is_covered_by_plan: true };
         }
-        Premium {
-            fast: usage.fast.unwrap_or(self.info.fast),
-            us_only: usage.us_only.unwrap_or(self.info.us_only),
-        }
-    }
-
-    /// Its model, at the API rates that it or a request made from it pays.
-    fn priced_model(&self, usage: conversation::Usage) -> Model {
-        // ChatGPT's backend answers `default` whichever tier has served the request.
-        let served = usage.tier.filter(|_| self.terms.billing == Billing::Key);
-        let tier = served.or(self.info.tier).and_then(Tier::named).unwrap_or_default();
-        self.terms.model.with_premium(self.premium(usage)).at_tier(tier)
+        self.api().price(model, &self.history, &usage, billing != Billing::Key)
     }
 
     /// What the ledger is to know of the plan, from the headers of a reply. `None` unless the
     /// plan's allowance pays.
     pub fn plan_entry(&self, headers: &HeaderMap) -> Option<PlanEntry> {
-        let (dialect, Billing::Plan(weights)) = (self.dialect(), self.terms.billing) else {
+        let (api, Billing::Plan(weights)) = (self.api(), self.terms.billing) else {
             return None;
         };
-        if dialect.read_allowance(headers).is_some_and(|allowance| allowance.in_overage) {
+        if api.read_allowance(headers).is_some_and(|allowance| allowance.in_overage) {
             return None;
         }
-        let gauges = dialect.read_gauges(headers);
+        let gauges = api.read_gauges(headers);
         let level = |name: &str| {
             let gauge = gauges.iter().find(|gauge| gauge.name == name)?;
             let resets = gauge.resets.and_then(|second| Timestamp::from_second(second).ok());
             Some(Level { used: gauge.used, resets })
         };
-        let spec = dialect.spec();
-        let reading =
-            Reading { five_hour: level(spec.five_hour_gauge), weekly: level(spec.weekly_gauge) };
-        let (account, assumes_api_rates) = (self.account.label(&self.info), spec.plan_at_api_rates);
+        let reading = Reading { five_hour: level(FIVE_HOURS), weekly: level(WEEK) };
+        let (account, assumes_api_rates) =
+            (self.account.label(&self.info), api.spec().plan_at_api_rates);
         Some(PlanEntry { account, assumes_api_rates, weights, reading })
     }
 
@@ -218,7 +212,7 @@ impl ClientRequest {
             let record = &conversation.session.lock().record;
             (record.repository.clone(), record.branch.clone())
         };
-        let premium = self.premium(usage.unwrap_or_default());
+        let priced = self.price(usage.unwrap_or_default());
         core.storage.record_cost(Entry {
             took: elapsed(entry.started, core.now()),
             session: conversation.id.session.clone(),
@@ -227,8 +221,8 @@ impl ClientRequest {
             repository: repository.map(|path| path.to_string_lossy().into_owned()),
             branch,
             model: self.history.model().into_owned(),
-            prices: self.priced_model(usage.unwrap_or_default()).prices,
-            plan: if premium.fast { None } else { entry.plan },
+            prices: priced.model.prices,
+            plan: if priced.is_covered_by_plan { entry.plan } else { None },
             provider: self.diversion.as_ref().map(|diversion| diversion.provider().to_owned()),
             usage: usage.map(|usage| self.usage(usage)).unwrap_or_default(),
             ..entry
@@ -250,22 +244,22 @@ impl machine::Request for ClientRequest {
             Some(diversion) if diversion.is_translated() => (Destination::Translated, None),
             Some(_) => (Destination::Secondary, None),
         };
-        let premium = self.premium(conversation::Usage::default());
+        let priced = self.price(conversation::Usage::default());
         RequestFacts {
             class: self.info.class,
             account: self.account.id(),
             conversation: self.terms.conversation,
             served: self.served_model(),
-            model: self.priced_model(conversation::Usage::default()),
-            billing: self.terms.billing.of_request(premium),
-            uses_credits: premium.fast && self.terms.billing != Billing::Key,
+            model: priced.model,
+            billing: if priced.is_covered_by_plan { self.terms.billing } else { Billing::Key },
+            uses_credits: !priced.is_covered_by_plan && self.terms.billing != Billing::Key,
             is_auto_compaction: self.info.is_auto_compaction,
-            resumes_reply: self.info.resumes_reply,
+            resumes_reply: self.api().resumes_reply(&self.history),
             cache_lifetime: cache_ttl.map(Lifetime::of),
             destination,
             limits: self.terms.limits,
             body_fill: self.history.request().body().size() as f64 / wire::BODY_LIMIT as f64,
-            has_optional_fields: self.info.has_optional_fields,
+            has_optional_fields: self.api().has_optional_fields(&self.history),
         }
     }
 }
@@ -284,46 +278,43 @@ pub struct Rejection {
 
 impl Rejection {
     /// For an error that has no response yet.
-    pub fn new(dialect: &dyn Dialect, error: ApiError) -> Box<Self> {
-        Box::new(Self { response: net::refuse(dialect, &error), error })
+    pub fn new(api: &dyn Api, error: ApiError) -> Box<Self> {
+        Box::new(Self { response: net::refuse(api, &error), error })
     }
 
-    pub async fn read(dialect: &dyn Dialect, response: Response) -> Box<Self> {
+    pub async fn read(api: &dyn Api, response: Response) -> Box<Self> {
         let (parts, body) = response.into_parts();
         let Ok(body) = axum::body::to_bytes(body, MAX_ERROR_BYTES).await else {
-            return Self::new(
-                dialect,
-                ApiError::new(parts.status, "the upstream's error broke off"),
-            );
+            return Self::new(api, ApiError::new(parts.status, "the upstream's error broke off"));
         };
         let decoded = Decoder::new(&parts.headers, MAX_ERROR_BYTES)
             .and_then(|mut decoder| decoder.push(&body));
-        let error = dialect.read_error(parts.status, &decoded.unwrap_or_default());
+        let error = api.read_error(parts.status, &decoded.unwrap_or_default());
         Box::new(Self { error, response: Response::from_parts(parts, Body::from(body)) })
     }
 
     /// The same for a request that is too long by `excess`. The client compacts only on its own
     /// API's words for that.
-    pub fn into_too_long(self: Box<Self>, dialect: &dyn Dialect, excess: Excess) -> Box<Self> {
-        let known = dialect.too_long(excess);
+    pub fn into_too_long(self: Box<Self>, api: &dyn Api, excess: Excess) -> Box<Self> {
+        let known = api.too_long(excess);
         let is_known = match &known.code {
             Some(_) => self.error.code == known.code,
             None => {
                 self.error.message.contains(&known.message) && self.error.status == known.status
             }
         };
-        if is_known { self } else { Self::new(dialect, known) }
+        if is_known { self } else { Self::new(api, known) }
     }
 
     /// What the machine is told of it.
-    pub fn facts(&self, dialect: &dyn Dialect) -> machine::Rejection {
+    pub fn facts(&self, api: &dyn Api) -> machine::Rejection {
         let headers = self.response.headers();
         machine::Rejection {
             status: self.error.status.as_u16(),
             cause: self.error.cause,
             is_transient: self.error.is_transient(),
             retry_after: conversation::quota::retry_after(headers),
-            reports_quota: dialect.read_allowance(headers).is_some(),
+            reports_quota: api.read_allowance(headers).is_some(),
         }
     }
 }

@@ -34,8 +34,8 @@ impl Terms {
         info: &RequestInfo,
     ) -> Self {
         let (settings, id) = (core.settings.get(), history.model());
-        let spec = history.dialect().spec();
-        let model = settings.models.look_up(&id, info.long_context, spec.default_window_tokens);
+        let unlisted_window = history.dialect().spec().default_window_tokens;
+        let model = settings.models.look_up(&id, info.long_context, unlisted_window);
         let mut terms = Self::by_key(model, url, history, stable_hash(&conversation.id));
         if let Some(client) = &conversation.session.lock().record.client {
             terms.limits.client_cap =
@@ -43,8 +43,8 @@ impl Terms {
         }
         if info.login {
             let label = account.label(info);
-            let plan =
-                if spec.plan_at_api_rates { settings.plan.at_api_rates() } else { settings.plan };
+            let at_api_rates = history.api().spec().plan_at_api_rates;
+            let plan = if at_api_rates { settings.plan.at_api_rates() } else { settings.plan };
             terms.billing = Billing::Plan(core.storage.plan_weights(&label, &plan));
         }
         terms
@@ -63,23 +63,15 @@ impl Terms {
     }
 
     fn by_key(model: Model, url: &Url, history: &History, conversation: u64) -> Self {
-        let spec = history.dialect().spec();
-        let mut limits = Limits::from(spec);
-        if model.window <= MAX_SHORT_WINDOW_TOKENS {
-            limits.max_media = spec.max_media_items_short_window;
-        }
-        if url.domain().is_some_and(|host| host.starts_with("bedrock-")) {
-            limits.max_bytes = MAX_BEDROCK_BYTES;
-        }
+        let (api, mut limits) = (history.api(), Limits::from(history.dialect().spec()));
+        let at_server = api.request_limits(url, model.window);
+        (limits.max_bytes, limits.max_media) = (at_server.bytes, at_server.media_items);
         // A workspace with data residency has a regional host below the vendor's.
         let is_within = |vendor: &&str| {
             let rest = url.domain().and_then(|host| host.strip_suffix(*vendor));
             rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         };
-        let (server, is_vendor) = (stable_hash(url), spec.vendor_hosts.iter().any(is_within));
+        let (server, is_vendor) = (stable_hash(url), api.spec().vendor_hosts.iter().any(is_within));
         Self { model, limits, billing: Billing::Key, conversation, server, is_vendor }
     }
 }
-
-const MAX_SHORT_WINDOW_TOKENS: u64 = 200_000;
-const MAX_BEDROCK_BYTES: u64 = 20_000_000;

@@ -14,7 +14,6 @@ use config::units::Dollars;
 use config::{Intercept, Paths, Settings, env, files, routes};
 use control::session::{self, SessionCommand};
 use control::{Answer, Client, EventKind, Status, daemon};
-use conversation::TRANSFORMED;
 use conversation::view::InsertedMessages;
 use store::checkpoints::Checkpoints;
 use store::ledger::{Kind, Ledger, Point};
@@ -30,6 +29,7 @@ pub fn run(
     model: Option<&str>,
     yes: bool,
 ) -> anyhow::Result<ExitCode> {
+    let driver = client.trial()?;
     let (settings, version) = (Settings::load(paths)?, client_version(client)?);
     if let Some(reason) = client.read_setup("/".as_ref(), &[])?.bypass_reason() {
         bail!("{reason}, so there is nothing to try");
@@ -38,13 +38,12 @@ pub fn run(
         "This has {} do a small task on your own login or key, with one summary and one\n\
          keep-warm read: {}, and up to a few minutes.",
         agents::name(client),
-        client.trial().cost()
+        driver.cost()
     );
     confirm("Spend that?", yes)?;
     let trial = Trial::new(paths, client, settings)?;
     let (os, arch) = (std::env::consts::OS, std::env::consts::ARCH);
-    let mode =
-        if client.installer().has_modes() { trial.settings.intercept } else { Intercept::BaseUrl };
+    let mode = if client.has_modes() { trial.settings.intercept } else { Intercept::BaseUrl };
     say(format!("pauseless {} on {os} {arch}, {mode} mode; {version}", control::VERSION))?;
     let mut report = Report::default();
     match trial.session(model) {
@@ -58,7 +57,7 @@ pub fn run(
         say(format!("event    {}", event.kind))?;
     }
     config::set(&trial.paths, &[("intercept", &Intercept::Proxy.to_string())])?;
-    if let Some(verdict) = client.trial().verdict_on_proxy(trial.launcher()?)? {
+    if let Some(verdict) = driver.verdict_on_proxy(trial.launcher()?)? {
         say(format!("\n{verdict}"))?;
     }
     Ok(if report.problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -107,7 +106,7 @@ impl Trial {
     }
 
     fn session(&self, model: Option<&str>) -> anyhow::Result<Finished> {
-        let mut task = self.client.trial().start(self.launcher()?, model)?;
+        let mut task = self.client.trial()?.start(self.launcher()?, model)?;
         let waiting = self.folder.join("waiting");
         let is_done = wait_until(&mut *task, "the fifth step", || waiting.exists())?;
         ensure!(!is_done, "the model ended the task early: try another with --model");
@@ -159,7 +158,12 @@ impl Trial {
         if swap.is_some() {
             task.findings.into_iter().try_for_each(|finding| report.add(finding))?;
         }
-        self.transformations().into_iter().try_for_each(|text| report.add(Ok(text)))?;
+        let log = fs_err::read_to_string(self.paths.log()).unwrap_or_default();
+        self.client
+            .trial()?
+            .read_log(&log)
+            .into_iter()
+            .try_for_each(|text| report.add(Ok(text)))?;
         report.add(read_cache("the last request after the swap", last(Kind::Turn)))?;
         report.add(read_cache("keep-warm", last(Kind::KeepWarm)))?;
         let dollars: Option<f64> = requests.iter().map(|it| it.dollars).sum();
@@ -167,27 +171,6 @@ impl Trial {
             dollars.map(|it| format!(", about {} at API prices", Dollars(it))).unwrap_or_default();
         let model = last(Kind::Turn).map_or("no model", |it| &it.model);
         Ok(say(format!("spent    {} requests to {model}{cost}", requests.len()))?)
-    }
-
-    /// What the API has said of its own changes to the history, for one that says so.
-    fn transformations(&self) -> Option<String> {
-        let log = fs_err::read_to_string(self.paths.log()).ok()?;
-        let reports = log.lines().filter_map(|line| Some(line.split_once(TRANSFORMED)?.1.trim()));
-        let mut reports: Vec<_> = reports.collect();
-        let count = reports.len();
-        reports.retain(|reasons| !reasons.is_empty());
-        let mut reasons: Vec<_> = reports.iter().flat_map(|it| it.split(' ')).collect();
-        reasons.sort_unstable();
-        reasons.dedup();
-        (count > 0).then(|| match reports.len() {
-            0 => format!(
-                "input_transformations: none in {count} replies, so the API dropped no reasoning"
-            ),
-            some => format!(
-                "input_transformations: {} in {some} of {count} replies",
-                reasons.join(", ")
-            ),
-        })
     }
 
     fn launcher(&self) -> anyhow::Result<Command> {
