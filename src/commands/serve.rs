@@ -36,6 +36,10 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         Some(listen) => listen.address(),
         None => Settings::load(paths)?.listen.address(),
     };
+    if !args.kept && !paths.lock().exists() {
+        // A gateway whose data folder was deleted may still hold the port. It stops at this call.
+        _ = daemon::ping(listen, daemon::PING_TIME);
+    }
     let mut claim = match Claim::take(paths) {
         Ok(None) => {
             let place = daemon::running_at(paths).map(|it| format!(" at {it}")).unwrap_or_default();

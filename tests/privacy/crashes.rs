@@ -10,7 +10,7 @@ use std::time::Duration;
 use sim::{Agent, AgentConfig, Config, Credential, Outcome, Script, Sim};
 use testkit::{Home, eventually};
 
-fn rig() -> (Sim, Home, Agent) {
+pub fn rig() -> (Sim, Home, Agent) {
     let sim = Sim::start(Config::default()).unwrap();
     sim.on("work", Script::new().bash_loop(14, 8_000).answer("done"));
     let home = Home::new(&sim.url());
@@ -20,7 +20,7 @@ fn rig() -> (Sim, Home, Agent) {
     (sim, home, agent)
 }
 
-async fn until_swapped(sim: &Sim, agent: &mut Agent) {
+pub async fn until_swapped(sim: &Sim, agent: &mut Agent) {
     for _ in 0..20 {
         let step = agent.run("work on planted-prompt-text").await.pop().unwrap();
         if sim.record(&step.request_id.unwrap()).unwrap().holds_summary() {

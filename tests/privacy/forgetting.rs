@@ -165,9 +165,12 @@ async fn text_from_before_storage_was_turned_off_is_listed_and_can_be_deleted() 
 
     world.home.run(&["forget", "--disk"]).ok();
     assert_eq!(on_disk(), 0);
-    let cached = world.last().usage.prompt();
     world.run(&mut open, "hello").await;
-    assert!(world.last().holds_summary() && world.last().usage.cache_read >= cached);
+    // A summary that is lost counts for the backoff, so the next one does not start at once.
+    world.wait(Duration::from_hours(1)).await;
+    world.run(&mut open, "work").await;
+    assert!(open.errors.is_empty(), "{:?}", open.errors);
+    assert!(world.last().holds_summary());
     assert!(model_recalls(&world, &open, "a-secret"));
     for text in ["an-old-secret", "a-secret", TITLE] {
         assert!(world.home.files_holding(text).is_empty(), "{text}");

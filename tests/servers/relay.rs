@@ -339,34 +339,3 @@ async fn only_a_request_on_a_reused_connection_is_sent_again() {
     assert_eq!(http().get(home.url() + "/kept").send().await.unwrap().status(), 200);
     assert_eq!(post().await, (502, 2));
 }
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_gateway_whose_data_folder_is_deleted_makes_it_again() {
-    let (home, seen) = relaying().await;
-    home.install("claude", "true");
-    let (pid, upstream) = (home.gateway_pid(), home.status().upstream);
-    let settings = std::fs::read(&home.paths.settings).unwrap();
-    // On Linux the settings are in another folder, and outlive it.
-    let delete_data = || {
-        std::fs::remove_dir_all(&home.paths.data).unwrap();
-        home.write("pauseless/config.toml", &settings);
-    };
-    delete_data();
-    home.run(&["run"]).ok();
-    assert_eq!(home.gateway_pid(), pid);
-    assert!(home.log().contains("made again"));
-
-    // With the settings gone too, a session's requests mend it, and keep their upstream.
-    std::fs::remove_dir_all(&home.paths.data).unwrap();
-    testkit::eventually("the folder", || {
-        raw(&home, "GET / HTTP/1.1\r\nHost: localhost");
-        home.gateway_pid() == pid
-    });
-    assert_eq!(home.status().upstream, upstream);
-    http().get(home.url() + "/v1/models").send().await.unwrap();
-    assert_eq!(seen.lock().unwrap().len(), 1);
-
-    delete_data();
-    assert!(home.run(&["stop"]).stderr.contains("Stopped"));
-    assert!(TcpStream::connect(home.address).is_err());
-}

@@ -310,25 +310,3 @@ async fn a_value_that_an_upgrade_refuses_cuts_off_no_session_and_deletes_nothing
     world.home.run(&["config", "set", "storage.keep", "12months"]).ok();
     assert_eq!(world.home.status().problems, [""; 0]);
 }
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_session_in_use_outlives_the_data_folder_with_its_summary() {
-    let mut world = World::start(Config::default(), &[("compaction.threshold", "20k")]);
-    world.sim.on("go", Script::new().bash_loop(8, 20_000).answer("done"));
-    let mut agent = world.agent(AgentConfig::default());
-    world.run(&mut agent, "go, old-marker").await;
-    world.home.set(&[("compaction.threshold", "500k")]);
-    world.run(&mut agent, "hello").await;
-    world.wait(Duration::from_secs(1)).await;
-    let sent = |world: &World| world.home.status().conversations[0].sent_tokens;
-    let (before, summaries) = (sent(&world), world.summaries().len());
-
-    fs::remove_dir_all(&world.home.paths.data).unwrap();
-    control::daemon::ping(world.home.address, testkit::PATIENCE).unwrap();
-    world.wait(Duration::from_secs(1)).await;
-    world.restart();
-    assert_upstream_kept(&world);
-    world.run(&mut agent, "hello again").await;
-    assert!(agent.errors.is_empty() && is_stored(&world));
-    assert!(sent(&world) < before + 1_000 && world.summaries().len() == summaries);
-}

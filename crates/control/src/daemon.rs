@@ -46,14 +46,6 @@ impl Claim {
         let id = |file: std::fs::Metadata| (file.dev(), file.ino());
         self.file.metadata().map(id).ok() != self.path.metadata().map(id).ok()
     }
-
-    /// Claims a new file in place of a lost one. `false` if another process has claimed that.
-    pub fn renew(&mut self, whereabouts: impl std::fmt::Display) -> io::Result<bool> {
-        let Some(mut claim) = Self::on(&self.path)? else { return Ok(false) };
-        claim.publish(whereabouts)?;
-        *self = claim;
-        Ok(true)
-    }
 }
 
 /// The control API's secret, made on first use.
@@ -79,8 +71,8 @@ pub fn running_at(paths: &Paths) -> Option<SocketAddr> {
     io::read_to_string(held(&paths.lock())?).ok()?.strip_suffix('\n')?.parse().ok()
 }
 
-/// Like [`running_at`], and it also finds a gateway whose data folder was deleted. That one still has
-/// its port, and writes its files again when it is called there.
+/// Like [`running_at`], but first ends a gateway whose data folder was deleted. Such a gateway still
+/// holds its port, and stops when it is called there.
 pub fn find(paths: &Paths) -> Option<SocketAddr> {
     if !paths.lock().exists() {
         _ = ping(Settings::load(paths).ok()?.listen.address(), PING_TIME);
@@ -236,5 +228,5 @@ pub fn wait_for<T>(limit: Duration, mut check: impl FnMut() -> Option<T>) -> Opt
     }
 }
 
-const PING_TIME: Duration = Duration::from_secs(3);
+pub const PING_TIME: Duration = Duration::from_secs(3);
 const START_TIME: Duration = Duration::from_secs(15);

@@ -13,7 +13,8 @@ use tokio::sync::oneshot;
 
 use crate::{Clock, Gateway};
 
-/// Commands and hooks find it as they find any other. Dropping it is a crash: nothing is saved.
+/// Commands and hooks find an embedded gateway as they find any other. Dropping this value acts as a
+/// crash: nothing is saved.
 pub struct Embedded {
     gateway: Arc<Gateway>,
     runtime: Handle,
@@ -21,7 +22,7 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    /// Port 0 takes a free one.
+    /// Starts the gateway on a thread of its own. With port 0 in `listen`, the system picks a port.
     pub fn start(
         paths: &Paths,
         listen: SocketAddr,
@@ -49,7 +50,7 @@ impl Embedded {
         self.gateway.core.address
     }
 
-    /// Starts what has come due. Call it after moving the clock.
+    /// Starts the work that has come due. Call this after moving the clock.
     pub async fn tick(&self) {
         let gateway = self.gateway.clone();
         _ = self.runtime.spawn(async move { gateway.upkeep.tick().await }).await;

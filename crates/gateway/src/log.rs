@@ -1,4 +1,4 @@
-//! The gateway's log: a few small files that take turns. At every level it holds ids, sizes and
+//! The gateway's log: a few small files that rotate. At every level the log holds ids, sizes and
 //! reasons, and never a credential or conversation text.
 
 use std::io::{self, Write};
@@ -25,7 +25,7 @@ pub fn start(paths: &Paths, echo: bool) {
     };
     let (filter, handle) = reload::Layer::new(targets(fixed.unwrap_or_default()));
     let log = LOG.get_or_init(|| Log {
-        file: Mutex::new(open(paths)),
+        file: open(paths).map(Mutex::new),
         echo,
         filter: fixed.is_none().then_some(handle),
     });
@@ -36,32 +36,25 @@ pub fn start(paths: &Paths, echo: bool) {
     }
 }
 
-/// Takes effect at once, unless the variable has fixed the level.
+/// Changes the level at once, unless `PAUSELESS_LOG` has fixed it.
 pub(crate) fn set_level(level: LogLevel) {
     if let Some(Log { filter: Some(filter), .. }) = LOG.get() {
         _ = filter.reload(targets(level));
     }
 }
 
-/// Starts a new file in place of one that was deleted.
-pub(crate) fn reopen(paths: &Paths) {
-    if let Some(log) = LOG.get() {
-        *log.file.lock() = open(paths);
-    }
-}
-
 struct Log {
-    file: Mutex<Option<FileRotate<AppendCount>>>,
+    file: Option<Mutex<FileRotate<AppendCount>>>,
     echo: bool,
-    /// `None` if the variable has fixed the level.
+    /// The handle that changes the level, or `None` if `PAUSELESS_LOG` has fixed it.
     filter: Option<reload::Handle<Targets, Registry>>,
 }
 
 /// A full disk or a closed terminal costs the line, and nothing else.
 impl Write for &Log {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        if let Some(file) = &mut *self.file.lock() {
-            _ = file.write_all(line);
+        if let Some(file) = &self.file {
+            _ = file.lock().write_all(line);
         }
         if self.echo {
             _ = io::stderr().write_all(line);

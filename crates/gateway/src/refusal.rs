@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Response};
 use control::Answer;
 use http::StatusCode;
 
-/// What cannot be done, and why.
+/// A sentence for the user that says what cannot be done, and why.
 pub struct Refusal(pub String);
 
 impl<E: std::fmt::Display> From<E> for Refusal {

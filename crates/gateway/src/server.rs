@@ -38,7 +38,6 @@ pub async fn serve(
         core.clients.intercepted().api_host(),
         core.stopping.clone(),
     );
-    tokio::spawn(folder.clone().sweep_hourly());
     let server = Server { core: core.clone(), diverter, api, listener: listener.clone(), folder };
     listener.accept(socket, Arc::new(server)).await;
     listener.connections.clone()
@@ -65,7 +64,6 @@ impl Server {
         ingress: Ingress,
         request: Request<Incoming>,
     ) -> Result<Response, ApiError> {
-        self.folder.check_soon();
         self.core.settings.refresh_off_thread().await;
         let target = request.uri().path_and_query().map_or("/", |path| path.as_str()).to_owned();
         let upstream = match ingress {
@@ -96,7 +94,7 @@ impl Server {
         guard::check(request.headers(), self.core.address)?;
         // A command that has no token may have lost it with the data folder.
         if target.starts_with(control::API) && !request.headers().contains_key(AUTHORIZATION) {
-            self.folder.clone().check().await;
+            self.folder.stop_if_deleted().await;
         }
         if target.starts_with(control::API) || crate::dashboard::claims(&request) {
             let Ok(response) = TowerToHyperService::new(self.api.clone()).call(request).await;

@@ -1,6 +1,7 @@
-//! The gateway's one timer. It runs each second while there are conversations, and hourly at rest.
+//! The gateway's one timer. The timer ticks each second while there are conversations, and else hourly.
 //!
-//! Deadlines are compared with the wall clock on each tick, because timers stand still in sleep.
+//! Deadlines are compared with the wall clock on each tick, because timers stand still while the
+//! computer sleeps.
 
 use std::cmp::Reverse;
 use std::panic::AssertUnwindSafe;
@@ -15,23 +16,25 @@ use futures_util::FutureExt;
 use host::blocking;
 use jiff::Timestamp;
 
+use crate::data_folder::DataFolder;
 use crate::effects;
 use crate::state::{Conversation, Core, events};
 
 pub struct Upkeep {
     core: Arc<Core>,
+    folder: Arc<DataFolder>,
     /// The size of the request bodies that conversations held at the last tick.
     body_bytes: AtomicUsize,
-    /// How many conversations were in memory then.
+    /// The number of conversations that were in memory at the last tick.
     conversations: AtomicUsize,
 }
 
 impl Upkeep {
-    pub fn new(core: Arc<Core>) -> Arc<Self> {
-        Arc::new(Self { core, body_bytes: 0.into(), conversations: 0.into() })
+    pub fn new(core: Arc<Core>, folder: Arc<DataFolder>) -> Arc<Self> {
+        Arc::new(Self { core, folder, body_bytes: 0.into(), conversations: 0.into() })
     }
 
-    /// A panic costs one tick.
+    /// Ticks until the task is aborted. A panic costs only the tick in which it happens.
     pub async fn run(self: Arc<Self>) {
         loop {
             let wait = AssertUnwindSafe(self.tick()).catch_unwind().await.unwrap_or(TICK);
@@ -39,15 +42,18 @@ impl Upkeep {
         }
     }
 
-    /// Returns how long the next tick may wait.
+    /// Does the work that is due, and returns how long the next tick may wait.
     pub async fn tick(&self) -> Duration {
         let core = &self.core;
         core.reload_settings().await;
+        // This comes before the storage's recovery, which would create the deleted files again.
+        self.folder.stop_if_deleted().await;
         let mut conversations = core.conversations.all();
         conversations.sort_by_cached_key(|conversation| Reverse(conversation.lock().seen));
-        let mut next = core
-            .storage
-            .maintain(core.now(), &core.settings.get().storage, || core.conversations.ids());
+        let mut next =
+            core.storage
+                .maintenance
+                .tick(core.now(), &core.settings.get().storage, || core.conversations.ids());
         let mut body_bytes = 0;
         for conversation in &conversations {
             if conversation.id.agent.is_none() && has_lost_its_client(conversation, core.now()) {
@@ -61,7 +67,7 @@ impl Upkeep {
         core.accounts.save(&core.paths).await;
         let count = conversations.len();
         let fewer_bytes = body_bytes < self.body_bytes.swap(body_bytes, Relaxed);
-        // By the time that a conversation goes, its connections have closed too.
+        // A conversation that is evicted has closed its connections too, which frees buffers.
         let fewer_conversations = count < self.conversations.swap(count, Relaxed);
         if fewer_bytes || fewer_conversations {
             host::resources::return_freed_memory();
@@ -70,11 +76,19 @@ impl Upkeep {
         if conversations.is_empty() { wait.clamp(TICK, HOUR) } else { wait.clamp(TICK / 20, TICK) }
     }
 
-    /// Takes up the sessions whose clients have outlived the last gateway. They send nothing while
-    /// they are idle.
+    /// Deletes the settings files of background sessions that were removed, since no hook says so.
+    pub async fn sweep_hourly(self: Arc<Self>) {
+        while self.core.stopping.run_until_cancelled(tokio::time::sleep(HOUR)).await.is_some() {
+            let (paths, clients) = (self.core.paths.clone(), self.core.clients);
+            blocking(move || clients.iter().for_each(|client| client.sweep(&paths))).await;
+        }
+    }
+
+    /// Takes up the sessions whose clients have outlived the last gateway. An idle client sends
+    /// nothing, so the gateway would not learn of its session otherwise.
     pub async fn reopen_sessions(&self) {
         let (core, storage) = (&self.core, self.core.storage.clone());
-        for session in blocking(move || storage.open_sessions()).await {
+        for session in blocking(move || storage.records.open_sessions()).await {
             let conversation = core.conversation(&ConversationId::main(session)).await;
             let status = conversation.status(core);
             if conversation.session.is_open() && status.sent_tokens > 0 {
@@ -84,7 +98,7 @@ impl Upkeep {
         }
     }
 
-    /// Returns when the conversation's next idle work is due.
+    /// Runs the conversation's idle work if that is due, and returns its next deadline.
     fn handle_timeout(&self, conversation: &Arc<Conversation>) -> Option<Timestamp> {
         let core = &self.core;
         let (is_busy, deadline) = conversation
@@ -92,15 +106,15 @@ impl Upkeep {
         if !is_busy && deadline.is_none_or(|deadline| deadline > core.now()) {
             return deadline;
         }
-        let spent_today = core.storage.spent_today(core.now()).map(|spending| spending.idle);
+        let spent_today = core.storage.costs.spent_today(core.now()).map(|spending| spending.idle);
         effects::drive(core, conversation, |machine, cx| {
             machine.handle_timeout(spent_today, cx);
             machine.poll_timeout(cx)
         })
     }
 
-    /// Lets go of the requests of a conversation that is not in use, and later of the conversation.
-    /// Returns the size of the body that it still holds.
+    /// Frees the requests of a conversation that is not in use, and later the conversation itself.
+    /// Returns the size of the request body that the conversation still holds.
     fn evict(&self, conversation: &Conversation, has_idle_work: bool, held_bytes: usize) -> usize {
         let (is_open, is_main) = (conversation.session.is_open(), conversation.id.agent.is_none());
         let mut state = conversation.lock();
@@ -130,7 +144,7 @@ impl Upkeep {
     }
 }
 
-/// Whether the session is open, and its client has gone without a word.
+/// Whether the session is open, and its client has exited without running its last hook.
 fn has_lost_its_client(conversation: &Conversation, now: Timestamp) -> bool {
     let is_abandoned = elapsed(conversation.lock().seen, now) > MAX_UNSEEN_CLIENT_SILENCE;
     let record = &conversation.session.lock().record;
@@ -145,5 +159,6 @@ const MAX_UNSEEN_CLIENT_SILENCE: Duration = Duration::from_hours(12);
 const GRACE: Duration = Duration::from_mins(1);
 const KEEP_SUBAGENT: Duration = Duration::from_mins(5);
 const KEEP_FINISHED_SUBAGENT: Duration = Duration::from_secs(10);
-/// Past this, the least recently used conversations are parsed in full at their next request.
+/// The most memory that held request bodies may take. Beyond it, the least recently used
+/// conversations lose theirs, and are parsed in full at their next request.
 const MAX_BODY_BYTES: usize = 512 << 20;

@@ -79,7 +79,7 @@ pub fn nudge(paths: &Paths) {
 /// Runs until it is told to end, or until `disable` has been run and the last session has closed.
 pub fn run(paths: &Paths, clients: Clients) -> anyhow::Result<()> {
     let Some(installation) = Installation::load(paths) else { return Ok(()) };
-    let Some(mut claim) = Claim::take_as_supervisor(paths)? else { return Ok(()) };
+    let Some(mut claim) = take_claim(paths)? else { return Ok(()) };
     let (sender, news) = channel();
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM, SIGUSR1])?;
     let signalled = sender.clone();
@@ -87,7 +87,6 @@ pub fn run(paths: &Paths, clients: Clients) -> anyhow::Result<()> {
         let news = |signal| if signal == SIGUSR1 { News::Changed } else { News::End };
         signals.forever().try_for_each(|signal| signalled.send(news(signal)))
     });
-    _ = claim.publish(std::process::id());
     let mut supervisor = Supervisor {
         paths,
         clients,
@@ -105,8 +104,10 @@ pub fn run(paths: &Paths, clients: Clients) -> anyhow::Result<()> {
         let news = news.recv_timeout(ROUND);
         if !claim.is_lost() {
             backup.update(paths);
-        } else if let Err(error) = backup.restore().and_then(|()| claim.renew(std::process::id())) {
-            log(paths, format_args!("the data folder is gone, and cannot be made again: {error}"));
+        } else if backup.restore().is_ok()
+            && let Ok(Some(new)) = take_claim(paths)
+        {
+            claim = new;
         }
         match news {
             Ok(News::End) => break,
@@ -236,6 +237,13 @@ impl Supervisor<'_> {
         drop((self.listener, claim));
         self.gateways.iter_mut().for_each(|gateway| _ = gateway.wait());
     }
+}
+
+/// Returns `None` if another supervisor is running.
+fn take_claim(paths: &Paths) -> io::Result<Option<Claim>> {
+    let mut claim = Claim::take_as_supervisor(paths)?;
+    _ = claim.as_mut().map(|claim| claim.publish(std::process::id()));
+    Ok(claim)
 }
 
 /// Takes the port, from a gateway that was started without a supervisor if need be.

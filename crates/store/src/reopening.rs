@@ -86,14 +86,6 @@ impl<T> Reopening<T> {
         Ok(result)
     }
 
-    /// Lets go of the database, whose file has been deleted. Its next use makes a new one.
-    pub fn close(&self) {
-        let _opening = self.opening.lock();
-        *self.fault.lock() = None;
-        let database = self.database.lock().take();
-        drop(database);
-    }
-
     fn connect(&self) -> Result<Arc<T>, Fault> {
         let _opening = self.opening.lock();
         if let Some(database) = self.opened() {

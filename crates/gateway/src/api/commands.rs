@@ -166,8 +166,8 @@ impl Target<'_> {
             (None, None) => return Err(self.unless_compacted("this session has no summary".into())),
         };
         let storage = self.core.storage.clone();
-        let head = storage.catalog.lock().checkpoint(key);
-        let summary = blocking(move || storage.summary(key)).await?;
+        let head = storage.checkpoints.catalog().checkpoint(key);
+        let summary = blocking(move || storage.checkpoints.summary(key)).await?;
         let (head, summary) = head.zip(summary).ok_or("this session's summary has been deleted")?;
         let covered = Tokens(head.covered_tokens);
         Ok(format!("The summary {role} ({}, of {covered}):\n\n{}", head.trigger, summary.text))

@@ -31,9 +31,13 @@ pub async fn forget(
     let core = api.core.clone();
     let labels = blocking(move || status::labels(&core)).await;
     let handoffs = api.handoffs.forget(session.as_deref()).await;
-    let sessions = session.clone().map(|session| [vec![session], handoffs.writers].concat());
+    let with_forks = |session: String| {
+        [api.core.own_forks.of_parent(&session), handoffs.writers, vec![session]].concat()
+    };
+    let sessions = session.clone().map(with_forks);
     let live = api.core.conversations.ids();
-    let kept = api.core.storage.forget::<Record>(sessions.clone(), live, api.core.now()).await;
+    let kept =
+        api.core.storage.eraser.forget::<Record>(sessions.clone(), live, api.core.now()).await;
     for conversation in api.core.conversations.all() {
         let owner = &conversation.id.session;
         if sessions.as_ref().is_none_or(|sessions| sessions.contains(owner)) {
@@ -58,14 +62,14 @@ pub async fn forget(
 }
 
 async fn clear_disk(core: &Core) -> Result<Forgotten, Refusal> {
-    if core.storage.is_on_disk() {
+    if core.storage.placement.uses_disk() {
         return Err("storage is on, so new text would be written at once: run `pauseless config \
                     set storage.enabled false` first, or `pauseless forget --all`"
             .into());
     }
-    core.storage.clear_disk::<Record>(core.conversations.ids()).await?;
-    let text = "Deleted every summary and archived message from the disk. Open sessions keep theirs \
-                in memory. Cost records and your agent's own transcripts stay.";
+    core.storage.eraser.clear_disk::<Record>().await?;
+    let text = "Deleted every summary and archived message from the disk. An open session goes on \
+                without them. Cost records and your agent's own transcripts stay.";
     Ok(Forgotten { text: text.into(), forks: Vec::new() })
 }
 

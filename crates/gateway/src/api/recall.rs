@@ -22,8 +22,8 @@ pub async fn recall(
         .ok_or("pauseless cannot tell which conversation this is")?;
     let (storage, latest) = (api.core.storage.clone(), caller.latest_request());
     let text = blocking(move || -> Result<String, Refusal> {
-        let is_whole = storage.wait_until_archived(&caller.id.session);
-        let archive = storage.archive_of(&caller.id.session)?;
+        let is_whole = storage.archives.wait_until_stored(&caller.id.session);
+        let archive = storage.archives.of_conversation(&caller.id.to_string())?;
         let scope = match latest {
             Some(call) => {
                 let chain = call.history.chain(call.history.message_count());

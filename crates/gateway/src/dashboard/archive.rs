@@ -42,8 +42,8 @@ pub async fn search(State(dashboard): Shared, Query(search): Query<Search>) -> R
                 return everywhere(core, &search.query, page);
             };
             let session = archive::session_of(&conversation);
-            core.storage.wait_until_archived(session);
-            let archive = core.storage.archive_of(session)?;
+            core.storage.archives.wait_until_stored(session);
+            let archive = core.storage.archives.of_conversation(&conversation)?;
             let scope = archive.scope_of_all_branches(&conversation)?;
             let hits = archive.search(&search.query, Some(&scope), MAX_RESULT_CHARS, page)?;
             Ok(Found { hits, ..Found::default() })
@@ -53,7 +53,7 @@ pub async fn search(State(dashboard): Shared, Query(search): Query<Search>) -> R
 
 fn everywhere(core: &Core, query: &str, page: usize) -> Result<Found, Refusal> {
     let mut all = Hits::default();
-    for archive in core.storage.archives()? {
+    for archive in core.storage.archives.searchable()? {
         let Hits { mut hits, more, needles } =
             archive.search(query, None, MAX_RESULT_CHARS, page)?;
         // With storage off, an open session's text is both in memory and left on the disk.
@@ -87,7 +87,7 @@ pub async fn read(
 ) -> Response {
     dashboard
         .answer(move |core| {
-            let page = core.storage.archive_with(id)?.read(id, None, offset)?;
+            let page = core.storage.archives.of_message(id)?.read(id, None, offset)?;
             Ok(page.ok_or("this message is no longer in the archive")?)
         })
         .await

@@ -57,7 +57,7 @@ pub async fn context(
             });
             let Some((request, view, tokens)) = answered else { return Ok(None) };
             let summary = match view.base() {
-                Some(base) => core.storage.summary(base.checkpoint.key)?,
+                Some(base) => core.storage.checkpoints.summary(base.checkpoint.key)?,
                 None => None,
             };
             Ok(Some(weigh(&request.history, &view, tokens, summary)))

@@ -87,7 +87,7 @@ pub async fn detail(
             });
             let (requests, shown) = match &wanted {
                 Some(wanted) => show(core, wanted, &known).map(|(it, shown)| (it, Some(shown)))?,
-                None => (core.storage.ledger()?.series(&id, CHARTED)?, None),
+                None => (core.storage.costs.ledger()?.series(&id, CHARTED)?, None),
             };
             let summaries = summaries(core, &id, &known, wanted.as_ref())?;
             Ok(Detail { session, plan: status::plan_use(core, &id)?, summaries, requests, shown })
@@ -100,7 +100,8 @@ fn show(
     id: &ConversationId,
     known: &[Arc<Conversation>],
 ) -> Result<(Vec<Point>, Shown), Refusal> {
-    let report = core.storage.ledger()?.conversation(&id.session, id.agent.as_deref(), CHARTED)?;
+    let report =
+        core.storage.costs.ledger()?.conversation(&id.session, id.agent.as_deref(), CHARTED)?;
     let conversation = known.iter().find(|conversation| conversation.id == *id);
     if id.agent.is_some() && conversation.is_none() && report.costs.requests == 0 {
         return Err("this session has no such subagent".into());
@@ -127,7 +128,7 @@ fn summaries(
     let (in_force, waiting): (Vec<_>, Vec<_>) =
         shown.map(|it| it.status(core)).map(|it| (it.in_force, it.waiting)).unzip();
     let mut described = Vec::new();
-    for head in core.storage.checkpoints_of(session)? {
+    for head in core.storage.checkpoints.used_by(session)? {
         let author = known.iter().find(|it| it.lock().summaries.contains(&head.serial));
         let agent = author.and_then(|author| author.id.agent.as_ref());
         let state = match head.state {
@@ -161,9 +162,9 @@ pub async fn summary(
     dashboard
         .answer(move |core| {
             let gone = "this summary has been deleted";
-            let heads = core.storage.checkpoints_of(&id)?;
+            let heads = core.storage.checkpoints.used_by(&id)?;
             let head = heads.into_iter().find(|it| it.serial == serial).ok_or(gone)?;
-            let summary = core.storage.summary(head.key)?;
+            let summary = core.storage.checkpoints.summary(head.key)?;
             Ok(control::Answer { text: summary.ok_or(gone)?.text })
         })
         .await

@@ -112,7 +112,7 @@ pub async fn overview(State(dashboard): Shared, Query(Period { days }): Query<Pe
     dashboard
         .answer(move |core| {
             let since = days.map(|days| Filter::first_day(core.now(), days.get()));
-            let ledger = core.storage.ledger()?;
+            let ledger = core.storage.costs.ledger()?;
             let filter = Filter { since, ..Filter::default() };
             let report = ledger.report(&filter)?;
             let rows = |groups: &[Group]| Value::from_iter(groups.iter().map(Group::to_json));

@@ -75,7 +75,7 @@ pub async fn list(State(dashboard): Shared, Query(listing): Query<Listing>) -> R
 pub fn labels(core: &Core, known: &[Arc<Conversation>]) -> Result<HashMap<String, Label>, Refusal> {
     let mains = known.iter().filter(|it| it.id.agent.is_none() && status::is_listed(it));
     let named = mains.map(|conversation| status::label(core, conversation)).collect();
-    Ok(store::labels::merge(core.storage.ledger()?.labels()?, named))
+    Ok(store::labels::merge(core.storage.costs.ledger()?.labels()?, named))
 }
 
 /// The user's sessions by id, or `only` one. What has no label is a fork or a test of our own.
@@ -91,7 +91,7 @@ pub fn join(
         (id.clone(), Session { session: id, label, repository, ..Session::default() })
     }));
     let filter = Filter { session: only.map(str::to_owned), ..Filter::default() };
-    for group in core.storage.ledger()?.report(&filter)?.by_session {
+    for group in core.storage.costs.ledger()?.report(&filter)?.by_session {
         if let Some(session) = sessions.get_mut(&group.key) {
             (session.last_used, session.totals) = (group.last, group.totals);
         }

@@ -96,8 +96,11 @@ fn describe(core: &Core) -> Result<Offer, Refusal> {
     let absent = ["compaction.exclude", "overflow.exclude"].map(|name| {
         (name, settings.absent_exclusions(name).into_iter().map(String::from).collect())
     });
-    let left_on_disk =
-        if settings.storage.enabled { Some(0) } else { core.storage.sessions_on_disk().ok() };
+    let left_on_disk = if settings.storage.enabled {
+        Some(0)
+    } else {
+        core.storage.eraser.sessions_on_disk().ok()
+    };
     Ok(Offer {
         fields: FIELDS,
         file: core.paths.settings.to_string_lossy().into_owned(),

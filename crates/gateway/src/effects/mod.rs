@@ -40,7 +40,7 @@ pub fn close_session(core: &Arc<Core>, main: &Arc<Conversation>) {
         session.hooks = Default::default();
     });
     let (session, last_request) = (main.id.session.clone(), main.latest_request());
-    core.signals.session_closed.emit(SessionClosed { session, last_request });
+    _ = core.closed_sessions.send(SessionClosed { session, last_request });
     core.changed.send_replace(());
     for conversation in core.conversations.of_session(&main.id.session) {
         drive(core, &conversation, |machine, cx| machine.handle_hook(Hook::Closed, cx));
@@ -59,15 +59,19 @@ fn carry_out(
         Effect::StartSummary(job) => _ = tasks.spawn(summary::run(core, conversation, job)),
         Effect::KeepWarm(plan) => _ = tasks.spawn(keep_warm::run(core, conversation, plan)),
         Effect::Wake => conversation.wake(),
-        Effect::Archive { request, count } => core.storage.archive(id, request, count, core.now()),
+        Effect::Archive { .. } | Effect::LinkArchive(_) if core.own_forks.contains(&id.session) => {
+        }
+        Effect::Archive { request, count } => {
+            core.storage.archives.add(id, request, count, core.now())
+        }
         Effect::LinkArchive(request) => {
-            core.storage.link_archive(id, request.history.root(), core.now());
+            core.storage.archives.link(id, request.history.root(), core.now());
         }
         Effect::Swapped { request, checkpoint } => {
             session_tasks::after_swap(&core, &conversation, &request, checkpoint)
         }
         Effect::SyncCatalog(key) => {
-            tasks.spawn(blocking(move || core.storage.sync_catalog(key)));
+            tasks.spawn(blocking(move || core.storage.checkpoints.sync(key)));
         }
         Effect::Persist { uses } => {
             conversation.lock().uses.extend(uses);

@@ -62,7 +62,7 @@ pub(super) fn after_swap(
     core.background.spawn(async move {
         let (storage, key) = (hooks.core.storage.clone(), checkpoint.key);
         hooks.run(CompactionEvent::Resumed { model }).await;
-        if let Ok(Some(summary)) = blocking(move || storage.summary(key)).await {
+        if let Ok(Some(summary)) = blocking(move || storage.checkpoints.summary(key)).await {
             let manual = checkpoint.trigger == Trigger::Manual;
             hooks.run(CompactionEvent::After { manual, summary: summary.text }).await;
         }

@@ -246,7 +246,8 @@ impl Job {
         self.conversation.lock().summaries.push(checkpoint.serial);
         // After a crash, the gateway must still know that this upstream takes a signed summary.
         self.core.accounts.save(&self.core.paths).await;
-        let stored = blocking(move || storage.add_checkpoint(&session, checkpoint, &summary));
+        let stored =
+            blocking(move || storage.checkpoints.add_checkpoint(&session, checkpoint, &summary));
         stored.await.map_err(|fault| fault.to_string())
     }
 

@@ -15,7 +15,7 @@ use crate::state::{ClientRequest, Conversation, Core};
 
 pub async fn load(core: &Core, key: Digest) -> Option<Arc<InsertedMessages>> {
     let storage = core.storage.clone();
-    blocking(move || storage.inserted_messages(key).ok().flatten()).await
+    blocking(move || storage.checkpoints.inserted_messages(key).ok().flatten()).await
 }
 
 /// Stores the text of the checkpoint `from` once more, as `copy`.
@@ -27,8 +27,8 @@ pub async fn copy(
 ) -> Option<Arc<Checkpoint>> {
     let (storage, session) = (core.storage.clone(), conversation.id.session.clone());
     blocking(move || {
-        let summary = storage.summary(from).ok()??;
-        storage.add_checkpoint(&session, copy.clone(), &summary).ok().map(|()| copy)
+        let summary = storage.checkpoints.summary(from).ok()??;
+        storage.checkpoints.add_checkpoint(&session, copy.clone(), &summary).ok().map(|()| copy)
     })
     .await
 }
@@ -42,9 +42,13 @@ pub async fn omit(
 ) -> Option<Arc<Checkpoint>> {
     let (storage, session) = (core.storage.clone(), conversation.id.session.clone());
     blocking(move || {
-        let before = base.map(|key| storage.summary(key)).transpose().ok()?.flatten();
+        let before = base.map(|key| storage.checkpoints.summary(key)).transpose().ok()?.flatten();
         let text = conversation::summary::omission(before);
-        storage.add_checkpoint(&session, checkpoint.clone(), &text).ok().map(|()| checkpoint)
+        storage
+            .checkpoints
+            .add_checkpoint(&session, checkpoint.clone(), &text)
+            .ok()
+            .map(|()| checkpoint)
     })
     .await
 }
@@ -69,7 +73,8 @@ pub async fn build(
         }
         let (storage, session) = (core.storage.clone(), conversation.id.session.clone());
         let inserted = inserted.clone();
-        blocking(move || storage.add_view(&session, plan.located.view, &inserted)).await;
+        blocking(move || storage.checkpoints.add_view(&session, plan.located.view, &inserted))
+            .await;
     }
     Some(inserted)
 }
@@ -86,7 +91,7 @@ pub(super) async fn write(
     let (storage, carry) = (core.storage.clone(), Carry { workspace, ..request.carry(core) });
     let request = request.clone();
     blocking(move || {
-        let summary = storage.summary(checkpoint.key).ok()??;
+        let summary = storage.checkpoints.summary(checkpoint.key).ok()??;
         let dialect = request.dialect();
         Some(dialect.inserted_messages(&request.history, cut, &summary, signed, &carry).into())
     })
@@ -104,7 +109,7 @@ pub async fn answer_compaction(
     let (storage, carry) = (core.storage.clone(), Carry { workspace, ..request.carry(core) });
     let request = request.clone();
     blocking(move || {
-        let summary = storage.summary(checkpoint.key).ok()??;
+        let summary = storage.checkpoints.summary(checkpoint.key).ok()??;
         let (history, tail) = (&request.history, cut..request.history.message_count());
         let answer = request.dialect().answer_compaction(history, &summary.text, tail, &carry)?;
         Some(answer.map(Into::into))

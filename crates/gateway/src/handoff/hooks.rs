@@ -16,9 +16,12 @@ impl Handoffs {
     pub async fn on_hook(&self, call: &Call, reply: &mut Reply) {
         self.jobs.load().await;
         let is_end = matches!(call.event, HookEvent::End { .. });
-        let (storage, session) = (&self.core.storage, &call.session);
+        let (core, session) = (&self.core, &call.session);
         let context = match &call.handoff {
-            Some(context) if !storage.is_writer(session) && !storage.is_forgotten(session) => {
+            Some(context)
+                if !core.own_forks.contains(session)
+                    && !core.storage.choices.is_forgotten(session) =>
+            {
                 context
             }
             _ => return self.count_or_close(call),

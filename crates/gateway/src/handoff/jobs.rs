@@ -120,14 +120,14 @@ impl JobList {
             let session = &old.job.session;
             let is_replaced = old.job.state == State::Open
                 && records.iter().any(|record| record.job.session == *session);
-            !is_replaced && !self.core.storage.is_forgotten(session)
+            !is_replaced && !self.core.storage.choices.is_forgotten(session)
         });
         for record in &mut stored {
             record.job.id += taken_ids;
             record.awaits.iter_mut().for_each(|id| *id += taken_ids);
             // Its writer may have outlived the last gateway.
             if record.job.attempts > 0 {
-                self.core.storage.add_writer(&record.section_id, &record.job.session);
+                self.core.add_own_fork(&record.section_id, record.writer());
             }
             if record.job.state == State::Writing {
                 record.job.state = State::Waiting;

@@ -43,10 +43,10 @@ pub struct Handoffs {
 }
 
 impl Handoffs {
-    pub fn new(core: Arc<Core>) -> Arc<Self> {
+    pub fn new(core: Arc<Core>, closed_sessions: UnboundedReceiver<SessionClosed>) -> Arc<Self> {
         Arc::new(Self {
             jobs: JobList::new(core.clone()),
-            closed_sessions: core.signals.session_closed.subscribe().into(),
+            closed_sessions: closed_sessions.into(),
             wake_watch: Notify::new(),
             wake_writer: Notify::new(),
             core,

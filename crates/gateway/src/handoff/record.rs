@@ -10,6 +10,9 @@ use conversation::Digest;
 use handoff::{ClientProcess, Git};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use store::ledger::Kind;
+
+use crate::state::OwnFork;
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
@@ -68,6 +71,11 @@ pub struct Runtime {
 }
 
 impl JobRecord {
+    /// The fork that writes this job's section, as the core knows it.
+    pub fn writer(&self) -> OwnFork {
+        OwnFork { parent: self.job.session.clone(), billed_as: Kind::Handoff }
+    }
+
     pub fn is_open_for(&self, session: &str) -> bool {
         self.job.state == State::Open && self.job.session == session
     }

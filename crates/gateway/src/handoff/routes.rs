@@ -39,7 +39,7 @@ impl Handoffs {
             self.record_last_request(session);
             let has_job = self.jobs.lock().iter().any(|record| record.is_open_for(session));
             if !has_job
-                && !self.core.storage.is_forgotten(session)
+                && !self.core.storage.choices.is_forgotten(session)
                 && conversation.activity().open
                 && let Some(facts) = conversation.session.client()
             {

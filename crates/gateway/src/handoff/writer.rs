@@ -88,7 +88,7 @@ impl Handoffs {
     }
 
     pub(super) fn spent_today(&self) -> Option<f64> {
-        self.core.storage.spent_today(self.core.now()).map(|spent| spent.handoff)
+        self.core.storage.costs.spent_today(self.core.now()).map(|spent| spent.handoff)
     }
 
     async fn run_job(&self, record: JobRecord) {
@@ -237,7 +237,7 @@ impl Handoffs {
             settings: request.settings.clone(),
             model: settings.handoff.model_for(client.id()).map(str::to_owned),
         };
-        let own = self.core.open_own_fork(&fork.id, session, repository.clone()).await;
+        let own = self.core.open_own_fork(&fork.id, record.writer(), repository.clone()).await;
         // Dropping the fork ends its process, and with it the request that is being paid for.
         let draft = tokio::select! {
             draft = handoff::fork::write(client, fork) => draft.map_err(Into::into),

@@ -57,12 +57,6 @@ impl Upstreams {
         })
     }
 
-    /// Writes the files of the routes in use again, after the data folder was deleted.
-    pub fn restore_routes(&self, paths: &Paths) -> std::io::Result<()> {
-        let upstreams: Vec<_> = self.stored.lock().values().cloned().collect();
-        upstreams.iter().try_for_each(|upstream| config::routes::save(paths, upstream).map(drop))
-    }
-
     /// Requests under way keep their connections. The next ones open their own.
     pub fn drop_connections(&self) {
         self.routes.lock().values().for_each(|route| route.drop_connections());

@@ -36,7 +36,7 @@ impl Originals {
     pub fn get(&self, key: &ReplyKey) -> Option<String> {
         match self {
             Self::Stored { storage, conversation, model } => {
-                storage.original(digest(*model, conversation, key))
+                storage.originals.get(digest(*model, conversation, key))
             }
             Self::InMemory(map) => map.lock().get(key).cloned(),
         }
@@ -47,7 +47,7 @@ impl Originals {
             Self::Stored { storage, conversation, model } => {
                 let row = |(key, text)| (digest(*model, conversation, &key), text);
                 let rows: Vec<_> = originals.into_iter().map(row).collect();
-                storage.add_originals(&conversation.session, &rows);
+                storage.originals.add(&conversation.session, &rows);
             }
             Self::InMemory(map) => map.lock().extend(originals),
         }

@@ -83,7 +83,7 @@ impl Overflow {
         }
         let (storage, id) = (self.core.storage.clone(), &origin.conversation.id);
         let key = visit_key(&id.session);
-        if blocking(move || storage.original(key)).await.is_some() {
+        if blocking(move || storage.originals.get(key)).await.is_some() {
             let (mut sealed, now) = (self.setbacks.sealed.lock(), self.core.now());
             sealed.retain(|_, time| elapsed(*time, now) < overflow::RECHECK);
             sealed.insert(id.clone(), now);
@@ -102,8 +102,8 @@ impl Overflow {
             (self.core.storage.clone(), origin.conversation.id.session.clone());
         blocking(move || {
             let key = visit_key(&session);
-            if storage.original(key).is_none() {
-                storage.add_originals(&session, &[(key, String::new())]);
+            if storage.originals.get(key).is_none() {
+                storage.originals.add(&session, &[(key, String::new())]);
             }
         })
         .await;

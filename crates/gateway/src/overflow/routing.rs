@@ -240,6 +240,6 @@ impl Overflow {
 
     /// Dollars spent on the secondary today. `None` while the ledger cannot say.
     pub(super) fn spent_today(&self) -> Option<f64> {
-        Some(self.core.storage.spent_today(self.core.now())?.secondary)
+        Some(self.core.storage.costs.spent_today(self.core.now())?.secondary)
     }
 }

@@ -149,7 +149,7 @@ impl Trial<'_> {
             )
         })??;
         let counts = reply.usage.unwrap_or_default();
-        overflow.core.storage.record_cost(Entry {
+        overflow.core.storage.costs.record(Entry {
             started,
             took: elapsed(started, overflow.core.now()),
             // With no client, it is not listed as a session of the user's.

@@ -377,8 +377,8 @@ impl RequestContext {
             _ if self.answered_locally => {
                 Entry { plan: self.request.plan_entry(&HeaderMap::new()), ..compaction }
             }
-            _ if self.core.storage.is_writer(&self.conversation.id.session) => {
-                Entry { kind: Kind::Handoff, ..entry }
+            _ if let Some(kind) = self.core.own_forks.billed_as(&self.conversation.id.session) => {
+                Entry { kind, ..entry }
             }
             Class::Side => Entry { kind: Kind::Auxiliary, ..entry },
             Class::Compaction { .. } if report.ran_in_background => compaction,

@@ -104,7 +104,7 @@ impl Incoming {
         let id = is_detached.then(|| self.session_in_same_folder(core, &history)).flatten();
         let id = id.or(self.named.clone());
         let id = id.unwrap_or_else(|| self.dialect.infer_conversation_id(&history));
-        core.storage.observe(&id.session, &history);
+        core.storage.eraser.forget_if_continuation(&id.session, &history);
         let conversation = core.conversation(&id).await;
         conversation.session.set_client_id(self.dialect.spec().client_id);
         let upstream = &self.route.upstream;
@@ -128,9 +128,9 @@ impl Incoming {
             let named = blocking(move || request.dialect().working_folders(&request.history)).await;
             conversation.session.lock().named_folders = named;
         }
-        if core.storage.catalog.lock().has_legacy(&request.history) {
+        if core.storage.legacy.is_needed(&request.history) {
             let (storage, request) = (core.storage.clone(), request.clone());
-            blocking(move || storage.upgrade_legacy(&id.session, &request.history)).await;
+            blocking(move || storage.legacy.run(&id.session, &request.history)).await;
         }
         (conversation, request)
     }

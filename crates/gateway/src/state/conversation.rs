@@ -205,7 +205,12 @@ impl Conversation {
             state.revision.snapshot(&self.id, &record, std::mem::take(&mut state.uses))
         };
         let (storage, now) = (core.storage.clone(), core.now());
-        _ = blocking(move || storage.save(snapshot, now)).await;
+        if let Err(unsaved) = blocking(move || storage.records.save(snapshot, now)).await {
+            // The next tick tries again.
+            let state = &mut *self.lock();
+            state.is_unsaved = true;
+            state.uses.extend(unsaved.uses);
+        }
     }
 
     /// Replaces a record that did not load, once the fault has passed.
@@ -215,7 +220,7 @@ impl Conversation {
         }
         self.save(core).await;
         let (storage, id) = (core.storage.clone(), self.id.clone());
-        let (record, revision) = blocking(move || storage.load::<Record>(&id)).await;
+        let (record, revision) = blocking(move || storage.records.load::<Record>(&id)).await;
         if revision.is_loaded() && !self.is_loaded() {
             self.take_record((record, revision));
         }
@@ -243,14 +248,15 @@ impl Conversation {
         let (rules, mut session) = (Rules::from(&*core.settings.get()), self.session_facts(core));
         let state = &mut *self.lock();
         session.off |= !state.revision.is_loaded();
-        let (catalog, quirks) = (&mut *core.storage.catalog.lock(), &mut *core.accounts.quirks());
+        let (catalog, quirks) =
+            (&mut *core.storage.checkpoints.catalog(), &mut *core.accounts.quirks());
         work(state, &mut Context { now: core.now(), rules, session, catalog, quirks })
     }
 
     fn session_facts(&self, core: &Core) -> SessionFacts {
         let gateway = SessionFacts {
             is_subagent: self.id.agent.is_some(),
-            is_own_fork: core.storage.is_writer(&self.id.session),
+            is_own_fork: core.own_forks.contains(&self.id.session),
             can_store: core.storage.fault().is_none(),
             stopping: core.stopping.is_cancelled(),
             ..SessionFacts::default()

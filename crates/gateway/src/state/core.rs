@@ -10,19 +10,27 @@ use config::Paths;
 use conversation::ConversationId;
 use host::blocking;
 use jiff::Timestamp;
+use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::events::Events;
 use super::problems::Problems;
 use super::{
-    Accounts, Conversation, Conversations, LiveSettings, QuotaTracker, Record, ServerLocks,
-    Session, Signals, Storage,
+    Accounts, ClientRequest, Conversation, Conversations, LiveSettings, OwnFork, OwnForks,
+    QuotaTracker, Record, ServerLocks, Session, Storage,
 };
 use crate::net::Upstreams;
 
 /// The wall clock. Tests and the demo bring their own.
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+
+/// The message that a session has ended, or that its client is gone.
+pub struct SessionClosed {
+    pub session: String,
+    /// The request holds a credential and a whole history, so the receiver keeps only what it needs.
+    pub last_request: Option<Arc<ClientRequest>>,
+}
 
 pub struct Core {
     pub(crate) paths: Paths,
@@ -40,7 +48,10 @@ pub struct Core {
     pub(crate) events: Events,
     pub(crate) problems: Problems,
     pub(crate) server_locks: ServerLocks,
-    pub(crate) signals: Signals,
+    pub(crate) own_forks: OwnForks,
+    /// A message is sent here before the conversation drops its last request. So a receiver that
+    /// finds no request in the conversation is sure to find it in the channel.
+    pub(crate) closed_sessions: UnboundedSender<SessionClosed>,
     pub(crate) upstreams: Upstreams,
     pub(crate) requests: AtomicU64,
     pub(crate) unreadable: AtomicU64,
@@ -55,13 +66,18 @@ pub struct Core {
 }
 
 impl Core {
-    pub(crate) fn new(paths: Paths, address: SocketAddr, clock: Clock, clients: Clients) -> Self {
+    pub(crate) fn new(
+        paths: Paths,
+        address: SocketAddr,
+        clock: Clock,
+        clients: Clients,
+        closed_sessions: UnboundedSender<SessionClosed>,
+    ) -> Self {
         let settings = Arc::new(LiveSettings::new(paths.clone()));
         let token = control::daemon::token(&paths)
             .inspect_err(|error| tracing::warn!("commands and hooks will not work: {error}"));
         let background = TaskTracker::new();
-        let on_disk = settings.get().storage.enabled;
-        let storage = Storage::open(&paths, on_disk, clock(), background.clone());
+        let storage = Storage::open(&paths, settings.clone(), clock(), background.clone());
         Self {
             address,
             started: clock(),
@@ -77,7 +93,8 @@ impl Core {
             events: Default::default(),
             problems: Default::default(),
             server_locks: Default::default(),
-            signals: Default::default(),
+            own_forks: Default::default(),
+            closed_sessions,
             upstreams: Upstreams::new(clients.intercepted().api_host()),
             requests: AtomicU64::new(0),
             unreadable: AtomicU64::new(0),
@@ -104,7 +121,6 @@ impl Core {
             self.changed.send_replace(());
             self.wake_upkeep.notify_one();
         }
-        self.storage.set_on_disk(self.settings.get().storage.enabled, || self.conversations.ids());
     }
 
     /// The conversation from memory, or from the storage, or a new one.
@@ -116,18 +132,25 @@ impl Core {
         }
     }
 
-    /// Call this before the first request of a session that pauseless forks from `parent`. Such a
-    /// fork is never listed, gets no background work, is billed as a handoff, and is forgotten with its parent.
+    /// Declares a session to be one of our [own forks](OwnForks). Nothing of it reaches the disk.
+    pub(crate) fn add_own_fork(&self, session: &str, fork: OwnFork) {
+        self.storage.placement.keep_in_memory(session);
+        self.own_forks.insert(session, fork);
+    }
+
+    /// Adds an own fork, and opens its conversation with what the parent's session knows. Call this
+    /// before the fork's first request.
     pub(crate) async fn open_own_fork(
         &self,
-        fork: &str,
-        parent: &str,
+        session: &str,
+        fork: OwnFork,
         repository: PathBuf,
     ) -> Arc<Conversation> {
-        self.storage.add_writer(fork, parent);
-        let parent = self.conversation(&ConversationId::main(parent)).await;
+        let parent = ConversationId::main(&fork.parent);
+        self.add_own_fork(session, fork);
+        let parent = self.conversation(&parent).await;
         let parent = parent.session.lock().record.clone();
-        let conversation = self.conversation(&ConversationId::main(fork)).await;
+        let conversation = self.conversation(&ConversationId::main(session)).await;
         conversation.session.update(|session| {
             session.record.off = parent.off;
             session.record.repository = parent.repository.or(Some(repository));
@@ -144,7 +167,7 @@ impl Core {
         }
         let (storage, wanted) = (self.storage.clone(), id.clone());
         let stored = blocking(move || {
-            let (record, revision) = storage.load::<Record>(&wanted);
+            let (record, revision) = storage.records.load::<Record>(&wanted);
             // The client may have ended while no gateway was running.
             let has_ended = record.session.open && !record.session.client_is_running();
             ((record, revision), has_ended)

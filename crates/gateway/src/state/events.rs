@@ -71,7 +71,7 @@ pub(super) fn record(core: &Core, conversation: &Conversation, kind: EventKind) 
     let event =
         Event { time: core.now(), session: id.session.clone(), agent: id.agent.clone(), kind };
     // Our own forks are no sessions of the user's.
-    if core.storage.is_writer(&id.session) {
+    if core.own_forks.contains(&id.session) {
         return event;
     }
     if is_wanted && let Some(command) = settings.events.command.clone() {

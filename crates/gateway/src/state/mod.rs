@@ -1,4 +1,4 @@
-//! What the gateway knows, shared by requests, background work and the optional parts.
+//! The gateway's state, which requests, background work and the optional parts share.
 
 mod accounts;
 mod activity;
@@ -8,13 +8,13 @@ mod core;
 mod diversion;
 pub mod events;
 pub mod notices;
+mod own_forks;
 pub mod problems;
 mod quota;
 mod request;
 mod servers;
 mod session;
 mod settings;
-mod signals;
 pub mod status;
 mod storage;
 mod terms;
@@ -23,15 +23,15 @@ mod user_hooks;
 pub use accounts::{Account, Accounts};
 pub use conversation::{Conversation, Machine, Record};
 pub use conversations::Conversations;
-pub use core::{Clock, Core};
+pub use core::{Clock, Core, SessionClosed};
 pub use diversion::{
     Destinations, Diversion, Diverted, Diverter, Origin, Recourse, Setback, Tries,
 };
+pub use own_forks::{OwnFork, OwnForks};
 pub use quota::{CredentialQuota, QuotaTracker};
 pub use request::{ClientRequest, Rejection};
 pub use servers::ServerLocks;
 pub use session::{Session, SessionRecord};
 pub use settings::LiveSettings;
-pub use signals::{SessionClosed, Signals};
 pub use storage::{Kept, Revision, Storage, Stored};
 pub use terms::Terms;

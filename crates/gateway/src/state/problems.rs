@@ -65,7 +65,7 @@ pub fn list(
     account: Option<u64>,
 ) -> bool {
     let (id, kind) = (&conversation.id, problem.kind());
-    if core.storage.is_writer(&id.session) {
+    if core.own_forks.contains(&id.session) {
         return false;
     }
     let mut problems = core.problems.0.lock();

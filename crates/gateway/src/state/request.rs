@@ -213,7 +213,7 @@ impl ClientRequest {
             (record.repository.clone(), record.branch.clone())
         };
         let priced = self.price(usage.unwrap_or_default());
-        core.storage.record_cost(Entry {
+        let entry = Entry {
             took: elapsed(entry.started, core.now()),
             session: conversation.id.session.clone(),
             agent: conversation.id.agent.clone(),
@@ -226,7 +226,8 @@ impl ClientRequest {
             provider: self.diversion.as_ref().map(|diversion| diversion.provider().to_owned()),
             usage: usage.map(|usage| self.usage(usage)).unwrap_or_default(),
             ..entry
-        });
+        };
+        core.storage.costs.record(core.own_forks.charge_to_parent(entry));
     }
 }
 

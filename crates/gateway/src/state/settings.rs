@@ -125,18 +125,6 @@ impl LiveSettings {
         }
     }
 
-    /// Writes the accepted copy again, after the data folder was deleted.
-    pub fn restore_accepted(&self) -> std::io::Result<()> {
-        let accepted = self.accepted.lock();
-        let _lock = files::lock(&self.paths.settings_lock())?;
-        match &accepted.text {
-            Some(text) if !self.paths.accepted_settings().exists() => {
-                accepted::write(&self.paths, text)
-            }
-            _ => Ok(()),
-        }
-    }
-
     fn is_stale(&self) -> bool {
         let stamp = stamp(&self.paths);
         self.loaded.lock().stamp != Some(stamp)

@@ -41,7 +41,7 @@ pub fn problems(core: &Core) -> Vec<String> {
 pub fn live_conversations(core: &Core, only: Option<&str>) -> Vec<Arc<Conversation>> {
     let mut live =
         only.map_or_else(|| core.conversations.all(), |id| core.conversations.of_session(id));
-    live.retain(|conversation| !core.storage.is_writer(&conversation.id.session));
+    live.retain(|conversation| !core.own_forks.contains(&conversation.id.session));
     live
 }
 
@@ -49,8 +49,8 @@ pub fn live_conversations(core: &Core, only: Option<&str>) -> Vec<Arc<Conversati
 pub fn known_conversations(core: &Core, only: Option<&str>) -> Vec<Arc<Conversation>> {
     let live = live_conversations(core, only);
     let mut found: HashMap<_, _> = live.into_iter().map(|own| (own.id.clone(), own)).collect();
-    let mut stored = core.storage.records::<Record>(only);
-    stored.retain(|(id, _)| !core.storage.is_writer(&id.session));
+    let mut stored = core.storage.records.all::<Record>(only);
+    stored.retain(|(id, _)| !core.own_forks.contains(&id.session));
     // A subagent shares what its main conversation has of the session, so that one goes first.
     stored.sort_by_key(|(id, _)| id.agent.is_some());
     for (id, mut record) in stored {
@@ -69,7 +69,7 @@ pub fn known_conversations(core: &Core, only: Option<&str>) -> Vec<Arc<Conversat
 /// are told apart from each other. It reads the disk.
 pub fn labels(core: &Core) -> HashMap<String, Label> {
     // A fault in the ledger shows among the problems.
-    let billed = core.storage.ledger().ok().and_then(|ledger| ledger.labels().ok());
+    let billed = core.storage.costs.ledger().ok().and_then(|ledger| ledger.labels().ok());
     let mut known = known_conversations(core, None);
     known.retain(|it| it.id.agent.is_none() && is_listed(it));
     let known = known.iter().map(|conversation| label(core, conversation));
@@ -117,6 +117,7 @@ pub fn describe(core: &Core, conversation: &Conversation) -> session::Conversati
 /// What a session has used of its plan. It reads the disk.
 pub fn plan_use(core: &Core, session: &str) -> Result<Option<PlanUse>, Refusal> {
     let filter = Filter { session: Some(session.to_owned()), ..Filter::default() };
-    let mut report = core.storage.ledger()?.plan_report(&filter, &core.settings.get().plan)?;
+    let mut report =
+        core.storage.costs.ledger()?.plan_report(&filter, &core.settings.get().plan)?;
     Ok(report.by_session.remove(session))
 }

@@ -45,7 +45,7 @@ impl Terms {
             let label = account.label(info);
             let at_api_rates = history.api().spec().plan_at_api_rates;
             let plan = if at_api_rates { settings.plan.at_api_rates() } else { settings.plan };
-            terms.billing = Billing::Plan(core.storage.plan_weights(&label, &plan));
+            terms.billing = Billing::Plan(core.storage.costs.plan_weights(&label, &plan));
         }
         terms
     }

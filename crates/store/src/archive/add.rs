@@ -30,23 +30,13 @@ impl Archive {
         mut render: impl FnMut(usize) -> Vec<M>,
         now: Timestamp,
     ) -> Result<()> {
-        self.try_add(session, keys, |index| Ok(render(index)), now)
-    }
-
-    pub(super) fn try_add<'a, M: Into<Stream<'a>>>(
-        &self,
-        session: &str,
-        keys: &[Key],
-        mut render: impl FnMut(usize) -> Result<Vec<M>>,
-        now: Timestamp,
-    ) -> Result<()> {
         let mut has_written = false;
         loop {
             let start = self.reading(|db| scope::prefix(db, keys, |turn| turn.stored))?.0;
             let mut batch = Vec::new();
             let mut bytes = 0;
             while start + batch.len() < keys.len() && bytes < TRANSACTION_BYTES {
-                let turn: Vec<_> = render(start + batch.len())?.into_iter().map(M::into).collect();
+                let turn: Vec<_> = render(start + batch.len()).into_iter().map(M::into).collect();
                 bytes += turn.iter().map(|message| message.bytes).sum::<u64>() + ROW_BYTES;
                 batch.push(turn);
             }

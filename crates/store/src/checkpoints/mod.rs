@@ -11,21 +11,13 @@ use engine::catalog::{Catalog, Checkpoint, View};
 use engine::label::Label;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use rusqlite::types::Value;
-use rusqlite::{Connection, OptionalExtension, Row, params, params_from_iter};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{Error, database};
 
 pub struct Checkpoints(Mutex<Connection>);
-
-/// What a copy does with a row that both databases have.
-#[derive(Clone, Copy)]
-pub enum OnConflict {
-    Keep,
-    Replace,
-}
 
 impl Checkpoints {
     /// `None` keeps them in memory.
@@ -128,46 +120,6 @@ impl Checkpoints {
         )?;
         let rows = select.query_map([session], |row| Ok((Digest(row.get(0)?), row.get(1)?)))?;
         Ok(rows.collect::<Result<_, _>>()?)
-    }
-
-    /// Takes from `other` a session's conversations, and the records that it uses here or there.
-    pub fn copy_from(&self, other: &Self, session: &str, rule: OnConflict) -> Result<(), Error> {
-        let keys = [self.used_by(session)?, other.used_by(session)?].concat();
-        let (mut records, conversations, originals);
-        {
-            let source = other.0.lock();
-            let select = "SELECT * FROM conversations WHERE session = ?1";
-            conversations = whole_rows(&source, select, [session])?;
-            let select = "SELECT * FROM originals WHERE session = ?1";
-            originals = whole_rows(&source, select, [session])?;
-            records = Vec::new();
-            for key in &keys {
-                records.extend(whole_rows(
-                    &source,
-                    "SELECT * FROM records WHERE key = ?1",
-                    [key.0],
-                )?);
-            }
-        }
-        let verb = match rule {
-            OnConflict::Keep => "INSERT OR IGNORE",
-            OnConflict::Replace => "REPLACE",
-        };
-        let mut connection = self.0.lock();
-        let transaction = connection.transaction()?;
-        for (table, rows) in
-            [("conversations", conversations), ("records", records), ("originals", originals)]
-        {
-            for row in rows {
-                let marks = vec!["?"; row.len()].join(", ");
-                let insert = format!("{verb} INTO {table} VALUES ({marks})");
-                transaction.execute(&insert, params_from_iter(row))?;
-            }
-        }
-        for key in keys {
-            transaction.execute(USE, (session, key.0))?;
-        }
-        Ok(transaction.commit()?)
     }
 
     /// Stores a conversation's state, if one is given, and that its session uses certain records.
@@ -332,17 +284,6 @@ impl Checkpoints {
             self.0.lock().query_row(select, values, |row| row.get(0)).optional()?;
         Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
     }
-}
-
-fn whole_rows(
-    connection: &Connection,
-    select: &str,
-    values: impl rusqlite::Params,
-) -> Result<Vec<Vec<Value>>, Error> {
-    let mut select = connection.prepare_cached(select)?;
-    let columns = select.column_count();
-    let rows = select.query_map(values, |row| (0..columns).map(|at| row.get(at)).collect())?;
-    Ok(rows.collect::<Result<_, _>>()?)
 }
 
 /// The JSON in this column. One damaged row costs only itself, so it is no error.

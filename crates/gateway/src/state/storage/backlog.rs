@@ -1,7 +1,8 @@
 //! The archive's writes that are not stored yet, in a queue for each session.
 //!
 //! A queue that has work has a thread of its own, so no session's text waits for another's. A write
-//! holds a whole request in memory, so it replaces the waiting writes whose text it has too.
+//! holds a whole request in memory, so it replaces the waiting writes whose text it has too. A write
+//! that fails stays in its queue, because a client never again sends the text that it has compacted.
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,23 +18,14 @@ pub struct Backlog {
     background: TaskTracker,
 }
 
-/// What a session has waiting.
-#[derive(Default)]
-pub struct Batch {
-    /// The session's rows may be in the wrong tier. They are moved before the writes are made.
-    pub relocate: bool,
-    /// The oldest first.
-    pub writes: Vec<Write>,
-}
-
 pub struct Write {
     pub id: ConversationId,
-    /// The chain that it adds. A write that links two chains has none.
+    /// The keys of the chain that the write adds. A write that links two chains has no keys.
     pub keys: Vec<Key>,
     pub apply: Box<Apply>,
 }
 
-/// Makes a write, given its keys. It may be called again after a failure.
+/// The function that makes a write, given its keys. It is called again after a failure.
 type Apply = dyn Fn(&Archive, &[Key]) -> Result<(), Error> + Send;
 
 struct Shared {
@@ -41,40 +33,37 @@ struct Shared {
     store: Box<Store>,
 }
 
-/// Stores a session's batch, and returns the writes that have to be tried again.
-type Store = dyn Fn(&str, Batch) -> Vec<Write> + Send + Sync;
+/// The function that makes one session's writes, and returns those that have to be tried again.
+type Store = dyn Fn(Vec<Write>) -> Vec<Write> + Send + Sync;
 
-/// It has a thread while it has an attempt.
+/// One session's writes. The queue has a thread as long as it has a current or a next attempt.
 #[derive(Default)]
 struct Queue {
-    waiting: Batch,
-    /// The attempt that will take what is waiting.
+    /// The writes that no attempt has taken, the oldest first.
+    waiting: Vec<Write>,
+    /// The attempt that will take the waiting writes.
     next: Option<Attempt>,
     current: Option<Attempt>,
 }
 
-/// It is set when the attempt has ended, in success or in failure.
+/// A cell that is set when an attempt to store writes has ended, in success or in failure.
 type Attempt = Arc<OnceLock<()>>;
 
 impl Backlog {
     /// Each thread counts as a task of `background`.
     pub fn new(
         background: TaskTracker,
-        store: impl Fn(&str, Batch) -> Vec<Write> + Send + Sync + 'static,
+        store: impl Fn(Vec<Write>) -> Vec<Write> + Send + Sync + 'static,
     ) -> Self {
         let shared = Shared { queues: Mutex::default(), store: Box::new(store) };
         Self { shared: Arc::new(shared), background }
     }
 
     pub fn push(&self, write: Write) {
-        self.start(&write.id.session.clone(), |batch| batch.push(write));
+        self.start(&write.id.session.clone(), |queue| queue.push(write));
     }
 
-    pub fn relocate(&self, session: &str) {
-        self.start(session, |batch| batch.relocate = true);
-    }
-
-    /// Waits until all that these sessions have queued so far is stored, or has failed.
+    /// Waits until each write that these sessions have queued so far is stored or has failed.
     pub fn wait(&self, is_meant: impl Fn(&str) -> bool) {
         let attempts: Vec<_> = (self.shared.queues.lock().iter())
             .filter(|(session, _)| is_meant(session))
@@ -102,11 +91,11 @@ impl Backlog {
         queues.retain(|session, queue| queue.last_attempt().is_some() || !is_meant(session));
     }
 
-    /// Changes what a session has waiting, and sees to it that an attempt follows.
-    fn start(&self, session: &str, change: impl FnOnce(&mut Batch)) {
+    /// Changes a session's queue, and makes sure that an attempt follows.
+    fn start(&self, session: &str, change: impl FnOnce(&mut Queue)) {
         let mut queues = self.shared.queues.lock();
         let queue = queues.entry(session.to_owned()).or_default();
-        change(&mut queue.waiting);
+        change(queue);
         if queue.last_attempt().is_none() {
             let (shared, session) = (self.shared.clone(), session.to_owned());
             let counted = self.background.token();
@@ -125,20 +114,20 @@ impl Backlog {
 impl Shared {
     fn drain(&self, session: &str) {
         let mut failed = Vec::new();
-        while let Some(batch) = self.next_attempt(session, failed) {
-            // A panic costs that batch only.
-            let store = AssertUnwindSafe(|| (self.store)(session, batch));
+        while let Some(writes) = self.next_attempt(session, failed) {
+            // A panic costs that attempt's writes only.
+            let store = AssertUnwindSafe(|| (self.store)(writes));
             failed = catch_unwind(store).unwrap_or_default();
         }
     }
 
     /// Ends the current attempt, whose `failed` writes go back to the front, and starts the next.
-    fn next_attempt(&self, session: &str, failed: Vec<Write>) -> Option<Batch> {
+    fn next_attempt(&self, session: &str, failed: Vec<Write>) -> Option<Vec<Write>> {
         let mut queues = self.queues.lock();
         let queue = queues.get_mut(session)?;
         if !failed.is_empty() {
-            let newer = std::mem::replace(&mut queue.waiting.writes, failed);
-            newer.into_iter().for_each(|write| queue.waiting.push(write));
+            let newer = std::mem::replace(&mut queue.waiting, failed);
+            newer.into_iter().for_each(|write| queue.push(write));
         }
         if let Some(ended) = std::mem::replace(&mut queue.current, queue.next.take()) {
             _ = ended.set(());
@@ -146,7 +135,7 @@ impl Shared {
         if queue.current.is_some() {
             return Some(std::mem::take(&mut queue.waiting));
         }
-        if queue.waiting.writes.is_empty() {
+        if queue.waiting.is_empty() {
             queues.remove(session);
         }
         None
@@ -157,17 +146,15 @@ impl Queue {
     fn last_attempt(&self) -> Option<&Attempt> {
         self.next.as_ref().or(self.current.as_ref())
     }
-}
 
-impl Batch {
     fn push(&mut self, write: Write) {
         // A link refers to the chain that was added last, so the writes before one stay.
         let is_link = |older: &Write| older.id == write.id && older.keys.is_empty();
-        let after_link = self.writes.iter().rposition(is_link).map_or(0, |at| at + 1);
+        let after_link = self.waiting.iter().rposition(is_link).map_or(0, |at| at + 1);
         let is_covered =
             |older: &mut Write| older.id == write.id && write.keys.starts_with(&older.keys);
-        self.writes.extract_if(after_link.., is_covered).for_each(drop);
-        self.writes.push(write);
+        self.waiting.extract_if(after_link.., is_covered).for_each(drop);
+        self.waiting.push(write);
     }
 }
 
@@ -177,7 +164,7 @@ mod tests {
 
     use super::*;
 
-    /// The session `slow` takes one batch, and stores nothing until the gate is set.
+    /// A backlog in which the session `slow` has an attempt that lasts until the gate is set.
     struct Rig {
         backlog: Backlog,
         gate: Attempt,
@@ -185,21 +172,27 @@ mod tests {
         stored: mpsc::Receiver<Vec<u8>>,
     }
 
+    /// The key of the write that starts that attempt. The rig does not report this write.
+    const FIRST_KEY: u8 = 255;
+
     fn rig() -> Rig {
         let (gate, entered) = (Attempt::default(), Attempt::default());
         let (sender, stored) = mpsc::channel();
         let signals = (gate.clone(), entered.clone());
-        let backlog = Backlog::new(TaskTracker::new(), move |session, batch| {
-            if session == "slow" {
+        let backlog = Backlog::new(TaskTracker::new(), move |writes| {
+            if writes[0].id.session == "slow" {
                 _ = signals.1.set(());
                 signals.0.wait();
             }
-            for write in batch.writes {
-                _ = sender.send(write.keys.iter().map(|key| key[0]).collect());
+            for write in writes {
+                let keys: Vec<_> = write.keys.iter().map(|key| key[0]).collect();
+                if keys != [FIRST_KEY] {
+                    _ = sender.send(keys);
+                }
             }
             Vec::new()
         });
-        backlog.relocate("slow");
+        backlog.push(write("slow", &[FIRST_KEY], &Arc::default()));
         entered.wait();
         Rig { backlog, gate, stored }
     }

@@ -1,78 +1,90 @@
-//! Summaries and views. Each write keeps the catalog in step.
+//! Checkpoints and views: their texts in the database, and their heads in the catalog.
 
 use std::sync::Arc;
 
 use conversation::Digest;
 use conversation::view::{InsertedMessages, Summary};
-use engine::catalog::{Checkpoint, View};
+use engine::catalog::{Catalog, Checkpoint, View};
+use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
 use store::Fault;
-use store::checkpoints::Checkpoints;
 
-use super::Storage;
+use super::choices::UserChoices;
+use super::database::Database;
+use super::tiers::Tier;
 
-impl Storage {
-    /// It fails only if not even memory takes it.
+pub struct Checkpoints {
+    database: Arc<Database>,
+    choices: Arc<UserChoices>,
+    /// The heads of the checkpoints and views in both tiers.
+    catalog: Mutex<Catalog>,
+}
+
+impl Checkpoints {
+    pub(super) fn open(database: Arc<Database>, choices: Arc<UserChoices>, now: Timestamp) -> Self {
+        let stored = database.has_file().then(|| database.tiers().disk.run(|db| db.catalog()));
+        let mut catalog = stored.and_then(Result::ok).unwrap_or_default();
+        catalog.start_at(now);
+        Self { database, choices, catalog: Mutex::new(catalog) }
+    }
+
+    /// Locks the catalog. No one holds this lock while waiting for the disk.
+    pub fn catalog(&self) -> MutexGuard<'_, Catalog> {
+        self.catalog.lock()
+    }
+
+    /// Stores a checkpoint. If the disk fails, the checkpoint serves from memory.
     pub fn add_checkpoint(
         &self,
         session: &str,
         head: Arc<Checkpoint>,
         summary: &Summary,
     ) -> Result<(), Fault> {
-        let mut writes = self.writes.lock();
-        self.write(&mut writes, session, |db| db.add_checkpoint(session, &head, summary))?;
-        if self.is_forgotten(session) {
-            self.choices.forget([head.source.anchor]);
+        self.database.write_anywhere(session, |db| db.add_checkpoint(session, &head, summary))?;
+        if self.choices.is_forgotten(session) {
+            self.choices.forget_turns([head.source.anchor]);
         }
-        self.catalog.lock().add_checkpoint(head);
+        self.catalog().add_checkpoint(head);
         Ok(())
     }
 
-    /// Replaces a checkpoint's head. One that has been deleted stays deleted.
-    pub fn update_checkpoint(&self, head: Arc<Checkpoint>) {
-        self.change(head.key, |catalog| {
-            if catalog.checkpoint(head.key).is_some() {
-                catalog.add_checkpoint(head.clone());
-            }
-        });
-    }
-
-    /// If the disk fails, the request must still go, so the view waits in memory.
+    /// Stores a view. If the disk fails, the request must still go, so the view serves from memory.
     pub fn add_view(&self, session: &str, view: Arc<View>, inserted: &InsertedMessages) {
-        let mut writes = self.writes.lock();
-        _ = self.write(&mut writes, session, |db| db.add_view(session, &view, inserted));
-        self.catalog.lock().add_view(view);
+        _ = self.database.write_anywhere(session, |db| db.add_view(session, &view, inserted));
+        self.catalog().add_view(view);
     }
 
-    /// Replaces a view's head. One that has been deleted stays deleted.
-    pub(super) fn update_view(&self, head: Arc<View>) {
-        self.change(head.key, |catalog| {
-            if catalog.has_view(&head) {
-                catalog.add_view(head.clone());
+    /// Stores what the catalog now has under this key: a changed head, or the removal of a view.
+    pub fn sync(&self, key: Digest) {
+        self.database.update(|db| {
+            let heads = {
+                let catalog = self.catalog();
+                (catalog.checkpoint(key), catalog.view(key))
+            };
+            match heads {
+                (Some(checkpoint), _) => db.update_checkpoint(&checkpoint),
+                (None, Some(view)) => db.update_view(&view),
+                (None, None) => db.remove_view(key),
             }
         });
     }
 
-    /// Stores what the catalog now has under this key: a changed head, or no view.
-    pub fn sync_catalog(&self, key: Digest) {
-        self.change(key, |_| {});
-    }
-
-    /// `None` if it has been deleted.
+    /// The text of a checkpoint, or `None` if the checkpoint has been deleted.
     pub fn summary(&self, checkpoint: Digest) -> Result<Option<Summary>, Fault> {
-        self.find(|db| db.text(checkpoint))
+        self.database.find(|db| db.text(checkpoint))
     }
 
-    /// The messages that a view inserts. `None` if it has been deleted.
+    /// The messages that a view inserts, or `None` if the view has been deleted.
     pub fn inserted_messages(&self, view: Digest) -> Result<Option<Arc<InsertedMessages>>, Fault> {
-        self.find(|db| db.text(view))
+        self.database.find(|db| db.text(view))
     }
 
     /// The checkpoints that a session has made or used, the newest first.
-    pub fn checkpoints_of(&self, session: &str) -> Result<Vec<Arc<Checkpoint>>, Fault> {
+    pub fn used_by(&self, session: &str) -> Result<Vec<Arc<Checkpoint>>, Fault> {
         let mut heads = Vec::new();
-        for tier in self.tiers() {
-            let keys = tier.checkpoints.run(|db| db.used_by(session))?;
-            let catalog = self.catalog.lock();
+        for tier in self.database.tiers().existing() {
+            let keys = tier.run(|db| db.used_by(session))?;
+            let catalog = self.catalog();
             heads.extend(keys.into_iter().filter_map(|key| catalog.checkpoint(key)));
         }
         heads.sort_by_key(|head| std::cmp::Reverse(head.serial));
@@ -80,26 +92,24 @@ impl Storage {
         Ok(heads)
     }
 
-    /// Changes a record's head or removes it, in the catalog and wherever it is stored.
-    fn change(&self, key: Digest, change: impl FnOnce(&mut engine::catalog::Catalog)) {
-        let mut writes = self.writes.lock();
-        change(&mut self.catalog.lock());
-        for tier in self.tiers() {
-            if tier.checkpoints.run(|db| self.follow_catalog(db, key)).is_err() {
-                writes.stale.insert(key);
-            }
-        }
+    /// Deletes the rows of one session, or of all, from a tier, and removes from the catalog what
+    /// no tier holds any longer. Returns the anchors of the checkpoints that were removed.
+    pub(super) fn delete(&self, tier: Tier, session: Option<&str>) -> Result<Vec<Digest>, Fault> {
+        let keys = self.database.delete(tier, session)?;
+        let mut catalog = self.catalog();
+        let heads = keys.iter().filter_map(|key| catalog.checkpoint(*key));
+        let anchors = heads.map(|head| head.source.anchor).collect();
+        keys.into_iter().for_each(|key| catalog.remove(key));
+        Ok(anchors)
     }
 
-    pub(super) fn follow_catalog(&self, db: &Checkpoints, key: Digest) -> Result<(), store::Error> {
-        let heads = {
-            let catalog = self.catalog.lock();
-            (catalog.checkpoint(key), catalog.view(key))
-        };
-        match heads {
-            (Some(checkpoint), _) => db.update_checkpoint(&checkpoint),
-            (None, Some(view)) => db.update_view(&view),
-            (None, None) => db.remove_view(key),
+    /// Tries a failing database again. The heads that could not be read meanwhile are loaded.
+    pub(super) fn recover(&self) {
+        for tier in self.database.tiers().failing() {
+            _ = tier.retry(|db| {
+                db.probe()?;
+                db.catalog().map(|stored| self.catalog().restore_from(stored))
+            });
         }
     }
 }

@@ -1,16 +1,27 @@
-//! What secondaries gave with their replies, and want back. It is kept as long as its session.
+//! The fields that a secondary gave with its replies and wants back in later requests. They are
+//! kept as long as their session.
+
+use std::sync::Arc;
 
 use conversation::Digest;
 
-use super::Storage;
+use super::database::Database;
 
-impl Storage {
-    pub fn add_originals(&self, session: &str, originals: &[(Digest, String)]) {
-        _ = self.write(&mut self.writes.lock(), session, |db| db.add_originals(session, originals));
+pub struct Originals {
+    database: Arc<Database>,
+}
+
+impl Originals {
+    pub(super) fn new(database: Arc<Database>) -> Self {
+        Self { database }
     }
 
-    /// After a fault there is none, and the reply counts as made elsewhere.
-    pub fn original(&self, key: Digest) -> Option<String> {
-        self.find(|db| db.original(key)).ok()?
+    pub fn add(&self, session: &str, originals: &[(Digest, String)]) {
+        _ = self.database.write_anywhere(session, |db| db.add_originals(session, originals));
+    }
+
+    /// Returns `None` after a fault too. The reply then counts as one from another provider.
+    pub fn get(&self, key: Digest) -> Option<String> {
+        self.database.find(|db| db.original(key)).ok()?
     }
 }

@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use conversation::{ConversationId, Digest};
 use engine::catalog::{Reason, View};
 use serde::{Deserialize, Serialize};
 use store::choices::Choices;
@@ -35,7 +36,8 @@ impl Stored for Note {
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
 fn open(folder: &Path) -> Arc<Storage> {
-    Storage::open(&Paths::under(folder), true, NOW, TaskTracker::new())
+    let paths = Paths::under(folder);
+    Storage::open(&paths, Arc::new(LiveSettings::new(paths.clone())), NOW, TaskTracker::new())
 }
 
 fn note(text: &str) -> Note {
@@ -43,7 +45,7 @@ fn note(text: &str) -> Note {
 }
 
 #[test]
-fn a_view_that_the_disk_refuses_serves_from_memory_and_is_written_later() {
+fn a_view_that_the_disk_refuses_serves_from_memory_also_after_the_fault() {
     let folder = tempfile::tempdir().unwrap();
     let database = Paths::under(folder.path()).database();
     std::fs::create_dir(&database).unwrap();
@@ -58,36 +60,53 @@ fn a_view_that_the_disk_refuses_serves_from_memory_and_is_written_later() {
         drop_thinking: true,
         reason,
     };
-    storage.add_view("session", Arc::new(view.clone()), &Default::default());
-    assert!(storage.fault().is_some() && storage.inserted_messages(view.key).unwrap().is_some());
+    storage.checkpoints.add_view("session", Arc::new(view.clone()), &Default::default());
+    let serves = || storage.checkpoints.inserted_messages(view.key).unwrap().is_some();
+    assert!(storage.fault().is_some() && serves());
 
     std::fs::remove_dir(&database).unwrap();
-    storage.recover();
-    assert!(storage.fault().is_none() && open(folder.path()).catalog.lock().has_view(&view));
+    storage.maintenance.recover();
+    assert!(storage.fault().is_none() && serves());
+}
+
+#[test]
+fn a_record_that_the_disk_refuses_is_handed_back_and_can_be_saved_after_the_fault() {
+    let folder = tempfile::tempdir().unwrap();
+    let database = Paths::under(folder.path()).database();
+    std::fs::create_dir(&database).unwrap();
+    let (storage, id) = (open(folder.path()), ConversationId::main("session"));
+    let (mut revision, uses) = (Revision::default(), vec![Digest::of(&[b"a view"])]);
+    let unsaved = storage.records.save(revision.snapshot(&id, &note("a"), uses.clone()), NOW);
+    assert_eq!(unsaved.unwrap_err().uses, uses);
+
+    std::fs::remove_dir(&database).unwrap();
+    storage.maintenance.recover();
+    storage.records.save(revision.snapshot(&id, &note("a"), uses), NOW).unwrap();
+    assert_eq!(open(folder.path()).records.load::<Note>(&id).0, note("a"));
 }
 
 #[test]
 fn an_overtaken_snapshot_replaces_neither_the_record_nor_a_choice() {
     let folder = tempfile::tempdir().unwrap();
     let (storage, id) = (open(folder.path()), ConversationId::main("session"));
-    let (_, mut revision) = storage.load::<Note>(&id);
+    let (_, mut revision) = storage.records.load::<Note>(&id);
     let older = revision.snapshot(&id, &Note { off: true, ..note("older") }, Vec::new());
     let newer = revision.snapshot(&id, &note("newer"), Vec::new());
-    storage.save(newer, NOW).unwrap();
-    storage.save(older, NOW).unwrap();
-    assert_eq!(open(folder.path()).load::<Note>(&id).0, note("newer"));
+    storage.records.save(newer, NOW).unwrap();
+    storage.records.save(older, NOW).unwrap();
+    assert_eq!(open(folder.path()).records.load::<Note>(&id).0, note("newer"));
 }
 
 #[test]
 fn a_record_is_committed_only_when_more_than_its_clock_has_changed() {
     let folder = tempfile::tempdir().unwrap();
     let (storage, id) = (open(folder.path()), ConversationId::main("session"));
-    let (_, mut revision) = storage.load::<Note>(&id);
+    let (_, mut revision) = storage.records.load::<Note>(&id);
     for (clock, text, stored_clock) in [(1, "a", 1), (2, "a", 1), (3, "b", 3), (4, "a", 4)] {
         let snapshot = revision.snapshot(&id, &Note { clock, ..note(text) }, Vec::new());
-        storage.save(snapshot, NOW).unwrap();
+        storage.records.save(snapshot, NOW).unwrap();
         assert_eq!(
-            storage.records(None),
+            storage.records.all(None),
             [(id.clone(), Note { clock: stored_clock, ..note(text) })]
         );
     }
@@ -97,10 +116,10 @@ fn a_record_is_committed_only_when_more_than_its_clock_has_changed() {
 async fn a_snapshot_from_before_forgetting_is_not_stored_even_in_memory() {
     let folder = tempfile::tempdir().unwrap();
     let (storage, id) = (open(folder.path()), ConversationId::main("session"));
-    let (_, mut revision) = storage.load::<Note>(&id);
-    storage.forget::<Note>(None, vec![id.clone()], NOW).await.unwrap();
-    storage.save(revision.snapshot(&id, &note("a title"), Vec::new()), NOW).unwrap();
-    assert_eq!(storage.records::<Note>(None), []);
+    let (_, mut revision) = storage.records.load::<Note>(&id);
+    storage.eraser.forget::<Note>(None, vec![id.clone()], NOW).await.unwrap();
+    storage.records.save(revision.snapshot(&id, &note("a title"), Vec::new()), NOW).unwrap();
+    assert_eq!(storage.records.all::<Note>(None), []);
 }
 
 #[tokio::test]
@@ -111,15 +130,17 @@ async fn spending_is_unknown_without_the_ledger_and_then_counts_forgotten_sessio
     let storage = open(folder.path());
     let usage = engine::cost::Usage { output: 1_000, ..Default::default() };
     let entry = Entry { session: "session".into(), kind: Kind::Handoff, usage, ..Entry::default() };
-    storage.record_cost(entry.clone());
-    assert_eq!(storage.spent_today(NOW), None);
+    storage.costs.record(entry.clone());
+    assert_eq!(storage.costs.spent_today(NOW), None);
 
     std::fs::remove_dir(&ledger).unwrap();
-    storage.recover();
-    storage.forget::<Note>(Some(vec!["session".into()]), Vec::new(), NOW).await.unwrap();
-    storage.record_cost(entry.clone());
+    storage.maintenance.recover();
+    storage.eraser.forget::<Note>(Some(vec!["session".into()]), Vec::new(), NOW).await.unwrap();
+    storage.costs.record(entry.clone());
     storage.flush();
     let reopened = open(folder.path());
-    assert_eq!(reopened.spent_today(NOW).unwrap().handoff, 2.0 * entry.spending().handoff);
-    assert!(reopened.ledger().unwrap().report(&Default::default()).unwrap().by_session.is_empty());
+    assert_eq!(reopened.costs.spent_today(NOW).unwrap().handoff, 2.0 * entry.spending().handoff);
+    assert!(
+        reopened.costs.ledger().unwrap().report(&Default::default()).unwrap().by_session.is_empty()
+    );
 }
