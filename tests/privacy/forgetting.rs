@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use control::{Answer, Lookup, Recall};
 use serde_json::{Value, json};
-use sim::{Agent, AgentConfig, Config, Script};
+use sim::{Agent, AgentConfig, Config, Outcome, Script};
 use testkit::World;
 
 const TITLE: &str = "read it, and never push";
@@ -165,7 +165,10 @@ async fn text_from_before_storage_was_turned_off_is_listed_and_can_be_deleted() 
 
     world.home.run(&["forget", "--disk"]).ok();
     assert_eq!(on_disk(), 0);
-    world.run(&mut open, "hello").await;
+    // The API refuses the thinking that was bound to the deleted summary, and the client drops it.
+    let last = world.run(&mut open, "hello").await.pop().unwrap();
+    assert!(matches!(last.outcome, Outcome::Answered(_)) && !world.last().holds_summary());
+    assert!(open.errors.drain(..).all(|error| error.message.contains("Invalid `signature`")));
     // A summary that is lost counts for the backoff, so the next one does not start at once.
     world.wait(Duration::from_hours(1)).await;
     world.run(&mut open, "work").await;
