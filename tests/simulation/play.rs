@@ -133,7 +133,7 @@ impl Play {
             last_speakers: HashMap::new(),
             audited,
             bounds: Bounds::default(),
-            rejections: Rejections::new(unknowns, openai),
+            rejections: Rejections::new(personality, unknowns, openai),
             timeliness,
             tally: Tally::default(),
             trace,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
-use sim::{Chain, Kind, OpenAiUnknowns, Record, Unknowns};
+use sim::{Chain, Kind, OpenAiUnknowns, Personality, Record, Unknowns};
 
 use crate::Tally;
 use crate::promises::{Conversation, is_foreign, summary_in};
@@ -12,6 +12,11 @@ use crate::trace::describe;
 /// For each request of the client's: its own first try or a summary's, and one that was estimated
 /// to fit.
 const MAX_TOO_LONG: u32 = 2;
+/// An error that names no cause is also drawn by three plainer views, and by the try after the probe.
+const MAX_UNEXPLAINED: u32 = MAX_TOO_LONG + 4;
+/// An error in a stream has no status. A summary that draws one is tried with alternating roles, and
+/// without its images, before it counts as refused.
+const MAX_RETRIES_WITHOUT_STATUS: u32 = 2;
 /// With the reasoning, and without it.
 const MAX_FOREIGN: u32 = 2;
 /// After so many in a row, the gateway's own requests stop.
@@ -23,6 +28,7 @@ const QUIRK_MEMORY: Duration = Duration::from_hours(6);
 
 /// The primary's. A secondary has no excuse.
 pub struct Rejections {
+    personality: Personality,
     unknowns: Unknowns,
     pub openai: OpenAiUnknowns,
     accounts: HashMap<Conversation, Account>,
@@ -33,6 +39,8 @@ struct Account {
     too_long: u32,
     /// Tries of the client's last request that held another account's ciphertext.
     foreign: u32,
+    /// How often a summary of each history was refused by an event, and not by a status.
+    refused_in_stream: HashMap<Chain, u32>,
     /// The gateway cannot know which views a new fork's history went in.
     is_new_fork: bool,
     /// With a second terminal: the view that each history was last served in.
@@ -67,8 +75,8 @@ struct Probe {
 }
 
 impl Rejections {
-    pub fn new(unknowns: Unknowns, openai: OpenAiUnknowns) -> Self {
-        Self { unknowns, openai, accounts: HashMap::new() }
+    pub fn new(personality: Personality, unknowns: Unknowns, openai: OpenAiUnknowns) -> Self {
+        Self { personality, unknowns, openai, accounts: HashMap::new() }
     }
 
     pub fn on_fork(&mut self, conversation: &Conversation) {
@@ -114,7 +122,7 @@ impl Rejections {
     }
 
     pub fn check(&mut self, conversation: &Conversation, record: &Record, tally: &mut Tally) {
-        let (unknowns, openai) = (self.unknowns, self.openai);
+        let Self { personality, unknowns, openai, .. } = *self;
         let account = self.account(conversation);
         let is_alike =
             |kind: Kind| kind == record.kind || (kind.is_summary() && record.kind.is_summary());
@@ -147,7 +155,8 @@ impl Rejections {
         let context = format!("{} {:?}: {error:?}", record.id, record.kind);
         if record.is_too_long {
             account.too_long += 1;
-            assert!(account.too_long <= MAX_TOO_LONG, "too long again, {context}");
+            let most = personality.unlisted_too_long.map_or(MAX_TOO_LONG, |_| MAX_UNEXPLAINED);
+            assert!(account.too_long <= most, "too long again, {context}");
             return tally.add("rejected: too long");
         }
         if is_foreign(record) && !(openai.foreign_reasoning_dropped && openai.items_cross_accounts)
@@ -164,6 +173,13 @@ impl Rejections {
         if says("`thinking` block") && account.mixed_up > 0 {
             account.mixed_up -= u32::from(is_turn());
             return tally.add("rejected: the other terminal's view");
+        }
+        if error.status == 403 && personality.errors_in_stream && record.kind.is_summary() {
+            let tries = account.refused_in_stream.entry(record.chain).or_default();
+            *tries += 1;
+            if (1..=MAX_RETRIES_WITHOUT_STATUS).contains(&(*tries - 1)) {
+                return tally.add("rejected: another form of a refused summary");
+            }
         }
         let part = if says("`thinking` block") && !unknowns.late_swap {
             "rejected: a late swap"

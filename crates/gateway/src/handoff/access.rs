@@ -32,16 +32,17 @@ impl JobRecord {
         secrets.extend(credential.0);
     }
 
-    /// Takes the headers that the user has added, which a request does not tell from the others.
+    /// Records the headers that the user has configured. A request alone does not show which those
+    /// are.
     pub fn record_custom_headers(&mut self, environment: &Environment) {
         if let Some(headers) = environment.secrets.0.get(env::CUSTOM_HEADERS) {
             self.runtime.secrets.0.insert(env::CUSTOM_HEADERS.into(), headers.clone());
         }
     }
 
-    /// Whether the writer can sign in: with the credential in memory, or with what the client has
-    /// stored. Unless the client can tell that to be the session's, it must be a login, and the job's
-    /// upstream must be `default`, where every plain session sends it.
+    /// Whether the writer can sign in, with the credential in memory or with one that the client
+    /// has stored. If the client cannot tell that its stored credential is the session's, it is
+    /// used only for a login whose upstream is `default`, where a plain session would send it too.
     pub fn can_sign_in(&self, client: &dyn ClientApp, default: &Upstream) -> bool {
         let is_plain_login = self.request.as_ref().is_some_and(|request| request.login)
             && self.upstream().is_some_and(|upstream| upstream.url == default.url);
@@ -60,7 +61,8 @@ pub struct Offer<'a> {
 }
 
 impl Handoffs {
-    /// `own` is the calling session's job. Its credential comes first, as it is from a real request.
+    /// `own` is the calling session's job. Its credential is preferred, since a real request
+    /// brought it.
     pub(super) async fn offer<'a>(
         &self,
         client: &'static dyn ClientApp,

@@ -46,7 +46,7 @@ impl Handoffs {
             let session = record.job.session.clone();
             let mut reason =
                 blocking(move || skip_reason(client, &record, &settings.handoff)).await;
-            // If git cannot tell now, the writer asks again.
+            // If git cannot tell now whether the user has consented, the writer asks it again.
             if reason.is_none() && matches!(handoff::has_consent(&git).await, Ok(false)) {
                 reason = Some(SkipReason::NoConsent);
             }
@@ -97,9 +97,10 @@ impl Handoffs {
         for gone in blocking(move || open.into_iter().filter(is_gone).collect::<Vec<_>>()).await {
             self.record_last_request(&gone.job.session);
             self.jobs.update(gone.job.id, |record| {
-                // It may have been resumed meanwhile.
+                // The session may have been resumed while its process was being looked for.
                 if record.job.state == State::Open && record.client == gone.client {
-                    // After a reboot, its last hook is nearer to its end than now is.
+                    // After a reboot, the session's last hook is a better guess of its end than the
+                    // present time.
                     record.close(record.job.updated);
                 }
             });
@@ -110,8 +111,8 @@ impl Handoffs {
         self.core.conversations.get(&ConversationId::main(session))?.latest_request()
     }
 
-    /// Brings the session's open job up to its last request, whether the core still holds that or
-    /// has passed it on with a close.
+    /// Brings the session's open job up to its last request. The core either still holds that
+    /// request or has handed it over when it closed the session.
     pub(super) fn record_last_request(&self, session: &str) {
         let held = self.last_request(session);
         self.drain_closed_sessions();

@@ -15,14 +15,15 @@ pub struct Accounts {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Account {
-    /// The upstream, the account and the model.
+    /// A hash of the upstream, the account and the model.
     key: u64,
     pub credential: Credential,
     plan_name: &'static str,
 }
 
 impl Account {
-    /// What the user is shown, such as `subscription 3fa8`. It is the same for all tokens of a login.
+    /// The account's name for the user, such as `subscription 3fa8`. It is the same for all tokens
+    /// of a login.
     pub fn label(self, info: &RequestInfo) -> String {
         let credential = self.credential.to_hex();
         let id = info.account_id.as_deref().unwrap_or(&credential);
@@ -30,7 +31,8 @@ impl Account {
         format!("{kind} {}", &blake3::hash(id.as_bytes()).to_hex()[..4])
     }
 
-    /// How the engine knows it. The first 64 bits of a credential's digest tell it from the next.
+    /// The account as the engine identifies it. 64 bits of the credential's digest are enough to
+    /// notice a new one.
     pub fn id(self) -> quirks::Account {
         let credential =
             u64::from_be_bytes(std::array::from_fn(|at| self.credential.0.as_bytes()[at]));
@@ -59,7 +61,7 @@ impl Credential {
 }
 
 impl Accounts {
-    /// With a missing or damaged file, each limit is learned once more.
+    /// If the file is missing or damaged, each limit is simply learned again.
     pub fn load(paths: &Paths) -> Self {
         let json = std::fs::read(paths.learned_limits()).unwrap_or_default();
         let quirks = Quirks::with_limits(serde_json::from_slice(&json).unwrap_or_default());

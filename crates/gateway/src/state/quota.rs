@@ -1,7 +1,8 @@
 //! The credentials that an upstream has accepted, each with what is known of its plan's limits.
 //!
-//! Entries are keyed by credential and not by account, which a client only claims. So another user
-//! of the machine cannot spend the secondary's key, and a renewed login meets its limit once more.
+//! Entries are keyed by credential and not by account, since any client can claim an account. So
+//! another user of the computer cannot spend the secondary's key. The price is that a renewed login
+//! meets its limit once more.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -19,17 +20,18 @@ use super::{ClientRequest, Core, Rejection};
 use crate::net::Response;
 
 pub struct QuotaTracker {
-    /// By the credential's digest.
+    /// The quotas, by the digest of their credential.
     quotas: Mutex<HashMap<String, CredentialQuota>>,
-    /// Held while the file is written, so that an older state cannot overwrite a newer.
+    /// This lock is held while the file is written, so that an older state cannot overwrite a
+    /// newer.
     saving: Mutex<()>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct CredentialQuota {
-    /// The same for all of an account's credentials.
+    /// The account's name for the user, which is the same for all of its credentials.
     pub label: String,
-    /// The id of the client that uses it.
+    /// The id of the client that uses the credential.
     pub client: Option<String>,
     pub seen: Timestamp,
     pub gauges: Vec<Gauge>,
@@ -137,7 +139,7 @@ fn evict(quotas: &mut HashMap<String, CredentialQuota>, now: Timestamp) {
     }
 }
 
-/// Longer than a weekly limit lasts.
+/// An entry is kept for longer than a weekly limit lasts.
 const MAX_AGE: Duration = Duration::from_secs(8 * 86_400);
 const MAX_CREDENTIALS: usize = 64;
 const MAX_GAUGES: usize = 32;
