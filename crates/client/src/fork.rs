@@ -57,9 +57,9 @@ pub struct RequestTemplate {
 
 #[derive(Clone)]
 pub struct ForkSpec {
-    /// The session id by which the gateway is to know the fork.
+    /// The session id under which the gateway will see the fork's requests.
     pub id: String,
-    /// The session that is forked.
+    /// The id of the session that is forked.
     pub session: String,
     pub transcript: PathBuf,
     pub folder: PathBuf,
@@ -67,14 +67,15 @@ pub struct ForkSpec {
     pub executable: Option<PathBuf>,
     pub paths: Paths,
     pub gateway: SocketAddr,
-    /// The session's.
+    /// The upstream that the session's own requests went to.
     pub upstream: Arc<Upstream>,
     pub variables: Variables,
-    /// Without a credential here, the client uses the one that it has stored.
+    /// The secret variables for the fork. If they hold no credential, the client uses its stored
+    /// login.
     pub secrets: Secrets,
-    /// Those of an [`RequestTemplate`].
+    /// The [settings](RequestTemplate::settings) of the session's last request.
     pub settings: Value,
-    /// In place of the session's own.
+    /// A model to use in place of the session's own.
     pub model: Option<String>,
 }
 
@@ -83,11 +84,12 @@ pub struct ForkSpec {
 pub enum ForkError {
     /// The program printed no result at all.
     Crashed,
-    /// The model's reply is no answer, for this reason, and another try would end the same way.
+    /// The model's reply cannot be used for the given reason, and another try would end the same
+    /// way.
     Unusable(&'static str),
-    /// The client could not sign in. These are its words.
+    /// The client could not sign in. The text is the client's own error message.
     SignIn(String),
-    /// The client's words for any other failure.
+    /// The fork failed in another way. The text is the client's own error message.
     Failed(String),
 }
 
@@ -97,6 +99,6 @@ impl From<anyhow::Error> for ForkError {
     }
 }
 
-/// A hook that denies every tool call.
+/// The shell command of a hook that denies every tool call.
 pub const DENY: &str =
     "echo 'No tool can be used now. Reply with the handoff, as text.' >&2; exit 2";

@@ -48,10 +48,11 @@ pub enum Bypass {
     Unread,
 }
 
-/// What the gateway's texts put before the name of a session command.
+/// In the gateway's texts, this prefix stands before the name of a session command.
 pub const COMMAND_PREFIX: &str = "/pauseless:";
 
-/// Only what we use. A tool's output, which may be large, is skipped and never sent on.
+/// The fields of a hook's input that pauseless uses. A tool's output, which may be large, is
+/// skipped and never sent to the gateway.
 #[derive(Deserialize)]
 pub struct Payload {
     pub hook_event_name: String,
@@ -60,7 +61,7 @@ pub struct Payload {
     pub cwd: PathBuf,
     pub transcript_path: Option<PathBuf>,
     pub agent_id: Option<String>,
-    /// Only some of Claude Code's events have it.
+    /// The session's name. Only Claude Code sends it, and only with some events.
     pub session_title: Option<String>,
     agent_type: Option<String>,
     prompt_id: Option<String>,
@@ -69,12 +70,14 @@ pub struct Payload {
     source: Option<StartSource>,
     reason: Option<String>,
     trigger: Option<String>,
-    /// Raw, since a lone surrogate in it must not lose the event.
+    /// The prompt stays raw JSON, because a lone surrogate in it would otherwise fail the whole
+    /// payload.
     prompt: Option<Box<RawValue>>,
 }
 
 impl Payload {
-    /// `None` for an event that we do not know. `parse` finds a session command in a prompt.
+    /// Returns `None` for an event that pauseless does not use. `parse` finds a session command in
+    /// a prompt.
     pub fn event(&self, parse: fn(&str) -> Option<SessionCommand>) -> Option<HookEvent> {
         Some(match self.hook_event_name.as_str() {
             "SessionStart" => {
@@ -101,11 +104,13 @@ impl Payload {
         serde_json::from_str(self.prompt.as_ref()?.get()).ok()
     }
 
-    /// How to start a process as the client has started this one.
+    /// Describes how the client started this hook, so that the gateway can later start a process in
+    /// the same environment.
     pub fn process(&self) -> Option<SessionProcess> {
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        // Codex, which counts in turns, names the model to every hook.
+        // The user's hooks get the model only from Codex, whose payloads are known by their turn
+        // id.
         let model = self.turn_id.as_ref().and(self.model.as_ref());
         let fields = [
             ("session_id", Some(&*self.session_id)),
@@ -129,7 +134,8 @@ impl Payload {
         })
     }
 
-    /// What to print. `None` if there is nothing to say.
+    /// Writes the gateway's answer as the JSON that the client expects. Returns `None` if there is
+    /// nothing to say.
     pub fn output(&self, mut reply: Reply) -> Option<Value> {
         if matches!(self.source, Some(StartSource::Startup | StartSource::Resume)) {
             reply.notices.extend(std::env::var(env::INTRODUCTION));
@@ -155,8 +161,9 @@ impl Payload {
     }
 }
 
-/// The session command of this name, which is in lower case. `argument` is the focus of `compact`,
-/// or the scope of `off` and `on`. `None` if the command takes no such argument.
+/// Parses a session command from its lowercase name. `argument` is the focus of `compact`, or the
+/// scope of `off` and `on`. Returns `None` if the name is unknown or the command takes no such
+/// argument.
 pub fn command(name: &str, argument: &str) -> Option<SessionCommand> {
     let scope = match &*argument.to_lowercase() {
         "" => Some(Scope::Session),

@@ -8,9 +8,11 @@ use config::{Intercept, Paths, Settings, Upstream};
 use host::process::Process;
 use serde_json::Value;
 
-/// A client's files, as far as `enable`, `disable` and `doctor` need them. Nothing here writes.
+/// Describes a client's settings files to `enable`, `disable` and `doctor`. No method writes to
+/// them.
 pub trait Installer: Sync {
-    /// What makes the plain program use the gateway. `program` is pauseless itself.
+    /// Returns the edits that make the client use the gateway when it is started without `pauseless
+    /// run`. `program` is the path of pauseless itself.
     fn edits(
         &self,
         paths: &Paths,
@@ -19,29 +21,33 @@ pub trait Installer: Sync {
         read: ReadFile<'_>,
     ) -> anyhow::Result<InstallEdits>;
 
-    /// Whether `intercept` applies to it. Otherwise it always gets a base URL.
+    /// Whether the setting `intercept` applies to the client. If not, the client always gets a base
+    /// URL.
     fn has_modes(&self) -> bool {
         false
     }
 
-    /// The JSON or TOML files that those edits would merge into.
+    /// The JSON or TOML files into which [`edits`](Self::edits) would merge entries.
     fn files(&self) -> Vec<PathBuf>;
 
-    /// Our values in such a file, by their form. It may have come from a backup or another
-    /// machine, so the journal may never have known them. What could be the user's is left out.
+    /// Finds our values in one of the client's files by their form, because a file from a backup or
+    /// from another computer has values that the undo journal never saw. A value that could be the
+    /// user's own is not reported.
     fn recognise(&self, path: &Path, content: &Value, context: &Context<'_>) -> Recognised;
 
-    /// Whole files in the client's folder that are just as `enable` writes them.
+    /// The files in the client's folder whose whole content is exactly what `enable` writes.
     fn our_files(&self) -> Vec<PathBuf> {
         Vec::new()
     }
 
-    /// Whether a process of the client's is known from its start to refuse our authority.
+    /// Whether the way in which this client process was started shows that it will refuse our
+    /// certificate authority.
     fn distrusts_authority(&self, _paths: &Paths, _process: &Process) -> bool {
         false
     }
 
-    /// What `enable` and `disable` mean for sessions that are open, if that is worth saying.
+    /// A sentence for the user about what `enable` and `disable` mean for sessions that are already
+    /// open.
     fn open_sessions_note(&self) -> Option<&'static str> {
         None
     }
@@ -49,77 +55,82 @@ pub trait Installer: Sync {
 
 pub type ReadFile<'a> = &'a dyn Fn(&Path) -> anyhow::Result<Contents>;
 
-/// A JSON or TOML file of the client's.
+/// The parsed content of one of the client's JSON or TOML files.
 pub struct Contents {
     pub now: Value,
-    /// As it would be without our entries.
+    /// The content as it would be without our entries.
     pub theirs: Value,
 }
 
 pub struct InstallEdits {
     /// The mode that was asked for, unless the user's setup rules it out.
     pub mode: Intercept,
-    /// Where the requests go from the gateway.
+    /// The upstream to which the gateway will send this client's requests.
     pub upstream: Upstream,
-    /// The same for the user to read, with no secret in it.
+    /// A description of the upstream for the user, with no secret in it.
     pub destination: String,
     pub own_files: Box<dyn OwnFiles>,
-    /// In order. The last is the one that turns sessions to the gateway.
+    /// The edits, in the order in which to make them. The last is the one that sends sessions to
+    /// the gateway, so that a failure before it leaves the client working.
     pub files: Vec<FileEdit>,
 }
 
 /// A change to the client's files.
 pub enum FileEdit {
-    /// Our commands, by file name. A file that is there already stays as it is.
+    /// Writes our commands into a folder, as pairs of file name and text. An existing file is left
+    /// as it is.
     Commands { folder: PathBuf, files: Vec<(String, String)> },
-    /// Entries to merge into a JSON or TOML file, after the user's own.
+    /// Merges entries into a JSON or TOML file, after the user's own.
     Merge {
         path: PathBuf,
         ours: Value,
-        /// For entries that name their own position: the same, for the positions that they have in
-        /// the file now. A file that has these is in order.
+        /// Some entries have their own position in their name. This is `ours` with the positions
+        /// that those entries have in the file now. A file that already holds this value needs no
+        /// edit.
         in_place: Option<Value>,
     },
 }
 
-/// Files in our own folder that the edits name, such as a route or a certificate.
+/// The files in pauseless's own folder that the edits refer to, such as a route or a certificate.
 pub trait OwnFiles {
     fn are_written(&self, paths: &Paths) -> io::Result<bool>;
 
     fn write(&self, paths: &Paths) -> io::Result<()>;
 }
 
-/// What this machine knows, for [`Installer::recognise`].
+/// The facts about this installation that [`Installer::recognise`] compares values with.
 pub struct Context<'a> {
     pub paths: &'a Paths,
-    /// The one in the settings.
+    /// The upstream in pauseless's settings.
     pub upstream: &'a Upstream,
-    /// Whether an address is the one that this machine's gateway has when it runs.
+    /// Tells whether an address is the one at which this installation's gateway listens when it
+    /// runs.
     pub is_gateway: &'a dyn Fn(SocketAddr) -> bool,
 }
 
 #[derive(Default)]
 pub struct Recognised {
     pub found: Vec<Found>,
-    /// Where our values send the client.
+    /// The gateway address to which our values send the client.
     pub gateway: Option<SocketAddr>,
-    /// Entries of the user's that name a position, each with the name that it needs once ours are
-    /// out. In the order in which they can be renamed.
+    /// The user's entries that have a position in their name, each with the name that it needs once
+    /// our entries are removed. Renaming them in this order causes no collision.
     pub renames: Vec<(Vec<String>, String)>,
 }
 
-/// `at` is the names that lead from the top of the file to the place.
+/// Something of ours in a client's file. `at` is the path of keys from the top of the file to the
+/// place.
 pub enum Found {
     Value {
         at: Vec<String>,
         before: Before,
     },
-    /// An element of the array there.
+    /// One element of the array at that path.
     Item {
         at: Vec<String>,
         item: Value,
     },
-    /// With whatever has been added to it since.
+    /// The whole table at that path, with anything that has been added to it since.
     Table {
         at: Vec<String>,
     },
@@ -130,7 +141,7 @@ pub enum Found {
 pub enum Before {
     Nothing,
     Theirs(Value),
-    /// Perhaps a setting of the user's, of which this machine has no record.
+    /// Our value may have replaced a setting of the user's, but this computer has no record of one.
     Unknown,
 }
 
@@ -140,17 +151,17 @@ impl From<Option<Value>> for Before {
     }
 }
 
-/// The names of a place in a file.
+/// Builds a path of keys for [`Found`].
 pub fn at(names: &[&str]) -> Vec<String> {
     names.iter().map(|name| name.to_string()).collect()
 }
 
-/// Whether an earlier value may be noted in the file that it stood in, where `enable --dry-run`
-/// shows it. A URL's login or query may be a secret.
+/// Whether a value that we replace may be noted in the client's file, where `enable --dry-run`
+/// would show it. A URL with a login or a query may hold a secret, so it may not.
 pub fn may_be_noted(value: &Value) -> bool {
     !value.as_str().is_some_and(|text| text.contains(['@', '?']))
 }
 
-/// The variable, in a client's own file, that says what our values there have replaced. So a copy
-/// of that file can be restored on any machine.
+/// The name of a variable that we add to a client's file, which lists the values that ours have
+/// replaced. With it, a copy of the file can be restored on any computer.
 pub const REPLACED: &str = "PAUSELESS_REPLACED";

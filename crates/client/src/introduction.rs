@@ -1,8 +1,9 @@
-//! What a new user is told: what the gateway does in their name, and how to turn that off.
+//! The notice that tells a new user what the gateway does on their account, and how to turn that
+//! off.
 
 use config::{Paths, Settings, files};
 
-/// The notice, the first time that it is asked for.
+/// Returns the notice on the first call for this data folder, and `None` on later calls.
 pub fn once(paths: &Paths, settings: &Settings) -> Option<String> {
     let marker = paths.introduced();
     if marker.exists() {
@@ -27,7 +28,7 @@ pub fn once(paths: &Paths, settings: &Settings) -> Option<String> {
     ))
 }
 
-/// Has [`once`] give the notice again.
+/// Makes the next call of [`once`] return the notice again.
 pub fn show_again(paths: &Paths) {
     _ = fs_err::remove_file(paths.introduced());
 }

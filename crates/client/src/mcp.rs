@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::spec::{AppSpec, Caller};
 
-/// Serves on standard input and output until the client closes them.
+/// Serves MCP on standard input and output until the client closes them.
 pub fn serve(paths: Paths, client: &'static AppSpec) -> anyhow::Result<()> {
     host::runtime()?.block_on(async {
         Server { paths, client }.serve(rmcp::transport::stdio()).await?.waiting().await?;

@@ -1,7 +1,7 @@
-//! The seam between overflow and one client. Nothing behind it does I/O.
+//! The traits for one client's part in overflow. No implementation does I/O.
 //!
-//! The gateway decides when a request overflows, keeps the cap and the key, and tells the user. An
-//! [`Adapter`] says what may leave the plan, and in which form.
+//! The gateway decides when a request overflows, enforces the spending cap, holds the key and tells
+//! the user. An [`Adapter`] says which requests may leave the plan, and in which form.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use serde_json::Value;
 use wire::Splice;
 
 pub trait Adapter: Sync {
-    /// Which of the secondaries in the settings is this client's. It never gets another.
+    /// The place of this client's secondary in the settings. The client never overflows to another.
     fn slot(&self) -> Slot;
 
     /// The name of the setting that holds the secondary's URL, if the user cannot choose a provider
@@ -25,7 +25,8 @@ pub trait Adapter: Sync {
 
     // Deciding
 
-    /// A free request, with its method and path, that succeeds only with a good credential.
+    /// Builds a free request that succeeds only with a valid credential. Returns its method, its
+    /// path and the request.
     fn credential_check(
         &self,
         path: &str,
@@ -33,7 +34,7 @@ pub trait Adapter: Sync {
         model: &str,
     ) -> (Method, String, Outbound);
 
-    /// Why only the plan may answer this request, if so. It may scan the whole body.
+    /// Returns a reason if only the plan can answer this request. This may scan the whole body.
     fn needs_plan(
         &self,
         secondary: &Secondary,
@@ -41,14 +42,14 @@ pub trait Adapter: Sync {
         info: &RequestInfo,
     ) -> Option<&'static str>;
 
-    /// Whether the history has ciphertext that cannot be left out, and that only the account which
-    /// made it may be able to read.
+    /// Whether the history holds ciphertext that cannot be left out, and that perhaps only the
+    /// account which made it can read.
     fn has_sealed_items(&self, _: &History) -> bool {
         false
     }
 
-    /// What else the user must know once this history goes to the secondary. `for_all_models` is
-    /// false while the plan still serves some.
+    /// A warning for the user once this history goes to the secondary, if one is needed.
+    /// `for_all_models` is false while the plan still serves some models.
     fn caveat(
         &self,
         _: &Settings,
@@ -61,14 +62,14 @@ pub trait Adapter: Sync {
 
     // Sending
 
-    /// Removes from the body what is meant for the plan alone.
+    /// Removes the fields that are meant only for the plan from a request's body.
     fn fit(&self, _: &mut Splice<'_>, _: &RequestInfo) {}
 
-    /// Where a request goes, under the secondary's URL.
+    /// The path to append to the secondary's URL.
     fn path(&self, secondary: &Secondary) -> &'static str;
 
-    /// All the headers of a request. They are listed by name, so that none of the client's can
-    /// slip through.
+    /// Builds all the headers of a request to the secondary. The client's headers are copied only
+    /// by name, so that none of its credentials can slip through.
     fn headers(
         &self,
         secondary: &Secondary,
@@ -76,44 +77,49 @@ pub trait Adapter: Sync {
         clients: &HeaderMap,
     ) -> Vec<(HeaderName, String)>;
 
-    /// The headers of a reply that is not translated which the client gets, beside its type.
+    /// The headers of an untranslated reply that are passed on to the client, besides the content
+    /// type.
     fn reply_headers(&self) -> &'static [&'static str] {
         &[]
     }
 
-    /// `None` if requests and replies pass as they are.
+    /// Returns `None` if the secondary speaks the client's own API, so that nothing is translated.
     fn translation(&self, _: &Secondary, _: &Target) -> Option<Arc<dyn Translation>> {
         None
     }
 
-    /// A streamed request of `overflow test`, as the client would make it. With the id of the
-    /// model's call, it goes on with that call and its result.
+    /// Builds a streamed request for `overflow test`, as the client would make it. If `call_id` is
+    /// given, the history goes on with that tool call and its result.
     fn trial_request(&self, model: &str, trial: &Trial, call_id: Option<&str>) -> Value;
 }
 
-/// The translation for one model of one secondary. It keeps what that was found to take.
+/// The translation for one model of one secondary. It remembers which forms of request that model
+/// was found to accept.
 pub trait Translation: Send + Sync {
     fn begin(self: Arc<Self>) -> Box<dyn Exchange>;
 }
 
-/// One request: [`write`](Self::write), again after each [`adapt_to`](Self::adapt_to), and then
-/// [`accepted`](Self::accepted).
+/// The translation of one request and its reply. Call [`write`](Self::write), and again whenever
+/// [`adapt_to`](Self::adapt_to) returns true. Call [`accepted`](Self::accepted) once the provider
+/// has taken the request.
 pub trait Exchange: Send {
-    /// The body to send, and its estimated size in tokens.
+    /// Translates the client's body. Returns the body to send, and its estimated size in tokens.
     fn write(&mut self, body: Bytes, originals: Originals<'_>) -> Result<(Bytes, u64), ApiError>;
 
-    /// The provider's error, in the terms of the client's API.
+    /// Parses the provider's error into the terms of the client's API.
     fn read_error(&self, status: StatusCode, body: &[u8]) -> ApiError;
 
-    /// Whether the request is worth another try, in the form that it now takes.
+    /// Changes the form of the request so as to avoid this error. Returns false if no change would
+    /// help.
     fn adapt_to(&mut self, error: &ApiError) -> bool;
 
-    /// `headers` are the reply's.
+    /// Records that the provider takes the request's present form, and returns the reader for its
+    /// reply.
     fn accepted(self: Box<Self>) -> Box<dyn ReplyReader>;
 }
 
-/// Takes the provider's bytes with [`push`](Self::push) and [`end`](Self::end), and gives the
-/// client's with [`take`](Self::take).
+/// Translates a reply as it arrives. The provider's bytes go in through [`push`](Self::push) and
+/// [`end`](Self::end), and the bytes for the client come out of [`take`](Self::take).
 pub trait ReplyReader: Send {
     /// Whether the provider sends events. `None` until its first byte has come.
     fn reads_events(&self) -> Option<bool>;
@@ -123,43 +129,45 @@ pub trait ReplyReader: Send {
 
     fn push(&mut self, chunk: &[u8]) -> Result<(), Broken>;
 
-    /// The provider has no more to send.
+    /// Tells the reader that the provider's body has ended.
     fn end(&mut self) -> Result<(), Broken>;
 
     fn is_finished(&self) -> bool;
 
     fn take(&mut self) -> Bytes;
 
-    /// What later requests must find among their [`Originals`]. Store it before the next `take`.
+    /// Returns what later requests must find among their [`Originals`]. The caller must store it
+    /// before the next `take`, since the client may answer as soon as it has those bytes.
     fn take_originals(&mut self) -> Vec<(ReplyKey, String)>;
 }
 
-/// Looks up what this model gave with one of its replies, and the client could not keep: its own
-/// ids, its reasoning and its opaque fields.
+/// Looks up what the secondary's model sent with one of its replies and the client could not keep:
+/// the model's own ids, its reasoning and its opaque fields.
 pub type Originals<'a> = &'a dyn Fn(&ReplyKey) -> Option<String>;
 
-/// How a reply is known again in a history.
+/// The key by which a reply is recognised when it comes back in a history.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ReplyKey {
-    /// The client's id of its first call, which no other reply has.
+    /// The client's id of the reply's first tool call, which no other reply has.
     Call(String),
-    /// The text of one with no call. It means something only within its conversation.
+    /// The text of a reply with no tool call. It identifies the reply only within its conversation.
     Text(String),
 }
 
-/// Why a reply is not whole.
+/// The reason why a provider's reply is incomplete.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Broken {
     #[error("broke off its reply")]
     CutOff,
     #[error("sent a reply that cannot be read; check `overflow.url` and `overflow.api`")]
     Garbled,
-    /// With the status that the error would have had outside a stream, and its words.
+    /// The provider sent an error in its stream. The status is the one that the error would have
+    /// had outside a stream.
     #[error("broke off its reply with an error")]
     Said(http::StatusCode, String),
 }
 
-/// The content of `overflow test`.
+/// The prompt, the tool and the result that `overflow test` sends.
 pub struct Trial {
     pub prompt: &'static str,
     pub tool: &'static str,

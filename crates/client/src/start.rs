@@ -8,41 +8,41 @@ use std::process::Command;
 
 use config::{Paths, Settings};
 
-/// What a command line has the client do.
+/// What a command line tells the client to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intent {
-    /// Print its help or its version, and exit.
+    /// The client prints its help or its version, and exits.
     Help,
-    /// Run a subcommand that starts no session.
+    /// The client runs a subcommand that starts no session.
     Utility,
-    /// The same, where it has no use for the gateway or for our settings either.
+    /// The client runs a subcommand that needs neither the gateway nor our settings.
     Standalone,
     Session,
 }
 
 /// The user's own setup of a client, for one folder and one command line.
 pub trait Setup {
-    /// Why the client's requests would not, or must not, come to the gateway.
+    /// Returns the reason if the client's requests would not, or must not, come to the gateway.
     fn bypass_reason(&self) -> Option<String>;
 
-    /// Where the session works, if the client's options can move it.
+    /// The session's working folder, if the client's options can change it.
     fn folder(&self) -> Option<&Path> {
         None
     }
 
-    /// The option or the setting that keeps the client from running our hooks.
+    /// The name of an option or a setting that keeps the client from running our hooks.
     fn hooks_stopper(&self) -> Option<&'static str>;
 
-    /// A setting of this folder's that wins over those which `enable` makes.
+    /// The name of a setting in this folder that overrides those which `enable` writes.
     fn overriding_setting(&self) -> Option<&'static str>;
 
-    /// The base URL or the proxy that the client would turn to first, without pauseless.
+    /// The base URL or the proxy that the client would connect to without pauseless.
     fn own_server(&self) -> Option<String>;
 
-    /// A variable as the client would see it without pauseless.
+    /// The value of a variable as the client would see it without pauseless.
     fn value(&self, name: &str) -> Option<String>;
 
-    /// `gateway` is where the running gateway listens.
+    /// Builds the command that starts the client through the gateway that listens at `gateway`.
     fn launch(
         &self,
         paths: &Paths,
@@ -50,10 +50,12 @@ pub trait Setup {
         gateway: SocketAddr,
     ) -> anyhow::Result<Launch>;
 
-    /// Past the gateway, also where `enable` has been run. `args` are the user's, as typed.
+    /// Builds a command that starts the client without the gateway, even if `enable` has been run.
+    /// `args` are the user's arguments as they were typed.
     fn launch_bypassing(&self, paths: &Paths, args: &[OsString]) -> anyhow::Result<Launch>;
 
-    /// A way to try the route that a session here would take. It writes the route's file.
+    /// Returns a URL with which `doctor` can try the route that a session in this folder would
+    /// take. This writes the route's file.
     fn probe(
         &self,
         paths: &Paths,
@@ -64,12 +66,12 @@ pub trait Setup {
 
 pub struct Launch {
     pub command: Command,
-    /// Keeps the files that the command names, until it is dropped.
+    /// A guard for the temporary files that the command names. They are deleted when it is dropped.
     pub files: Option<Box<dyn Any>>,
 }
 
 pub struct Probe {
-    /// At the gateway. A GET with no credential is passed on to the upstream.
+    /// A URL at the gateway. A GET to it with no credential is passed on to the upstream.
     pub url: String,
     /// The upstream's origin.
     pub upstream: String,

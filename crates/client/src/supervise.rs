@@ -1,4 +1,5 @@
-//! Standing by while the client runs: passing on signals, and keeping the gateway alive.
+//! Supervising the client's process: passing signals on to it, and keeping the gateway alive
+//! meanwhile.
 
 use std::io;
 use std::net::SocketAddr;
@@ -31,7 +32,8 @@ pub fn run(client: &dyn ClientApp, command: &mut Command) -> anyhow::Result<u8> 
     let pid = Pid::from_raw(child.id().cast_signed());
     std::thread::spawn(move || {
         for signal in &mut signals {
-            // What a key sends, the terminal has given to the client as well.
+            // The terminal sends a typed Ctrl-C to the client as well, so that signal is not passed
+            // on.
             let typed = matches!(signal.signal, SIGINT | SIGQUIT)
                 && signal.process.is_none_or(|it| it.pid == 0);
             if !typed {
@@ -43,7 +45,8 @@ pub fn run(client: &dyn ClientApp, command: &mut Command) -> anyhow::Result<u8> 
         match waitpid(pid, Some(WaitPidFlag::WUNTRACED)) {
             Ok(WaitStatus::Exited(_, code)) => return Ok(code as u8),
             Ok(WaitStatus::Signaled(_, signal, _)) => return Ok(128 + signal as u8),
-            // The shell takes the terminal back only when its own child has stopped.
+            // The client was suspended. The shell takes the terminal back only once this process
+            // has stopped too.
             Ok(WaitStatus::Stopped(..)) => {
                 _ = raise(Signal::SIGTSTP);
                 _ = kill(pid, Signal::SIGCONT);
@@ -54,7 +57,8 @@ pub fn run(client: &dyn ClientApp, command: &mut Command) -> anyhow::Result<u8> 
     }
 }
 
-/// Starts the gateway again whenever it goes, and keeps its port, for as long as this process lives.
+/// Restarts the gateway whenever it ends, and keeps its port reserved, for as long as this process
+/// lives.
 pub fn keep_gateway_alive(paths: Paths, address: SocketAddr) {
     let mut reservation = port::reserve(address);
     std::thread::spawn(move || {
@@ -63,7 +67,8 @@ pub fn keep_gateway_alive(paths: Paths, address: SocketAddr) {
             reservation = reservation.or_else(|_| port::reserve(address));
             let since = Instant::now();
             _ = daemon::wait_until_gone(&paths);
-            // An upgrade gets to start the successor, and a gateway that keeps dying gets a rest.
+            // The short wait lets an upgrade start the new gateway first. The long one keeps a
+            // gateway that dies at once from being restarted in a tight loop.
             let steady = since.elapsed() > Duration::from_secs(1);
             std::thread::sleep(Duration::from_millis(if steady { 100 } else { 1_000 }));
             _ = daemon::ensure_running(&paths, Some(address));

@@ -9,23 +9,23 @@ use config::models::{Premium, Tier};
 use engine::cost::replay::Request;
 use serde::{Deserialize, Serialize};
 
-/// What one file holds.
+/// The requests that one transcript file records.
 #[derive(Debug, Default)]
 pub struct Transcript {
     pub conversations: Vec<Conversation>,
-    /// The ids that [`Recorded::model`] counts into.
+    /// The ids of the file's models. [`Recorded::model`] is an index into this list.
     pub models: Vec<String>,
-    /// By the same numbers, the windows that the client says it went by.
+    /// The window that the client says it assumed for a model, by the model's index in `models`.
     pub windows: HashMap<usize, u64>,
     pub skipped: Skipped,
 }
 
 #[derive(Debug)]
 pub struct Conversation {
-    /// The session's own, and not a subagent's.
+    /// This is the session's main conversation, and not a subagent's.
     pub main: bool,
-    /// If it starts with a history whose requests are in another file: about how many tokens of that
-    /// no summary replaces.
+    /// Set if the conversation starts with a history whose requests are in another file. The value
+    /// is about how many tokens of that history no summary can replace.
     pub head: Option<u32>,
     pub requests: Vec<Recorded>,
 }
@@ -36,11 +36,13 @@ pub struct Recorded {
     pub model: usize,
     pub premium: Premium,
     pub tier: Tier,
-    /// The same in every file to which a fork has copied this request.
+    /// A hash that is the same in every file to which a fork has copied this request, so that the
+    /// request is counted once.
     pub identity: Option<u64>,
 }
 
-/// The lines that gave no request, other than prompts, tool results and compaction boundaries.
+/// Counts of the lines that gave no request. Prompts, tool results and compaction boundaries are
+/// not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Skipped {
     /// Further lines of a reply that was already counted.
@@ -51,7 +53,8 @@ pub struct Skipped {
     pub other_lines: u64,
     /// Lines that are cut off, damaged or too long.
     pub unreadable_lines: u64,
-    /// Those of them in which nothing is amiss: they hold large media, or are still being written.
+    /// The unreadable lines that show no damage, because they hold large media or are still being
+    /// written.
     #[serde(skip)]
     pub partial_lines: u64,
 }
@@ -67,7 +70,7 @@ impl AddAssign for Skipped {
 }
 
 impl Transcript {
-    /// The number under which `models` holds an id.
+    /// Returns the index of a model's id in `models`, and adds the id if it is new.
     pub fn model_number(&mut self, id: &str) -> usize {
         self.models.iter().rposition(|known| known == id).unwrap_or_else(|| {
             self.models.push(id.to_owned());
@@ -76,7 +79,7 @@ impl Transcript {
     }
 }
 
-/// A file's text as UTF-8, whatever byte order mark it has, and unpacked if it is zstd.
+/// Opens a file as UTF-8 text, whatever byte order mark it has. A zstd file is unpacked.
 pub fn open(path: &Path) -> io::Result<impl BufRead + use<>> {
     decode(fs_err::File::open(path)?)
 }
@@ -94,8 +97,8 @@ pub fn decode<'a>(bytes: impl Read + 'a) -> io::Result<impl BufRead + 'a> {
     Ok(BufReader::with_capacity(1 << 16, text))
 }
 
-/// Calls `visit` for each line that is not blank. One that is too long is cut short. Returns how many
-/// are [not whole](Skipped::partial_lines).
+/// Calls `visit` for each line that is not blank. A line that is too long is cut short. Returns how
+/// many lines are [partial](Skipped::partial_lines).
 pub fn for_each_line(
     mut input: impl BufRead,
     mut visit: impl FnMut(&[u8]) -> ControlFlow<()>,
@@ -117,8 +120,9 @@ pub fn for_each_line(
     Ok(partial)
 }
 
-/// `None` for a line that is not a JSON object, or one whose `type` `is_needed` and that is not shaped
-/// like an `L`. Lines of other types are free to use its names for anything.
+/// Parses a line as an `L`. Returns `None` if the line is no JSON object, or if `is_needed` is true
+/// for its `type` and it does not parse. A line of another type gives the default value, since it
+/// may use the field names of `L` for anything.
 pub fn parse_line<'a, L, K>(bytes: &'a [u8], is_needed: impl Fn(K) -> bool) -> Option<L>
 where
     L: Default + Deserialize<'a>,
@@ -138,6 +142,6 @@ where
     })
 }
 
-/// Lines grow this long only by holding media, which a reply never does.
+/// Only a line with media grows this long, and the replies that are counted never hold media.
 const MAX_LINE_BYTES: u64 = 16 << 20;
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];

@@ -1,16 +1,17 @@
-//! The client's part in `doctor --live`: a small tool loop, with no terminal.
+//! The client's part in `doctor --live`, which runs a small tool loop with no terminal.
 //!
-//! The task is to run `sh step.sh` in the working folder until that says that the last step is done.
-//! One of those steps lasts until a summary is ready.
+//! The task is to run `sh step.sh` in the working folder until the script says that the last step
+//! is done. One of the steps lasts until a summary is ready.
 
 use std::process::Command;
 use std::time::Duration;
 
 pub trait Trial: Sync {
-    /// With the default model.
+    /// Tells the user roughly what the trial costs with the default model.
     fn cost(&self) -> &'static str;
 
-    /// `launcher` is `pauseless run` for this client, with no arguments of the client's yet.
+    /// Starts the task. `launcher` is the command `pauseless run` for this client, to which the
+    /// client's arguments are still to be added.
     fn start(&self, launcher: Command, model: Option<&str>) -> anyhow::Result<Box<dyn Task>>;
 
     /// Returns a finding from the trial gateway's debug log, for an API that reports details there.
@@ -18,28 +19,30 @@ pub trait Trial: Sync {
         None
     }
 
-    /// What the client itself says of the mode `proxy`, in which `launcher` starts it.
+    /// Asks the client whether its features work in the mode `proxy`, in which `launcher` starts
+    /// it. Returns a text for the user.
     fn verdict_on_proxy(&self, _launcher: Command) -> anyhow::Result<Option<String>> {
         Ok(None)
     }
 }
 
-/// The client at work. Its session stays open until this is dropped.
+/// A running task. The client's session stays open until this value is dropped.
 pub trait Task {
-    /// Reads what the client has said since the last call, without waiting. `true` once the task is
-    /// done. An error may quote a credential.
+    /// Reads the client's output since the last call, without waiting. Returns true once the task
+    /// is done. An error may quote a credential.
     fn poll(&mut self) -> anyhow::Result<bool>;
 
     fn session(&self) -> Option<&str>;
 
-    /// The summary is ready, and the next request will have it.
+    /// Tells the task that the summary is ready, so that its next request will be the swap.
     fn expect_swap(&mut self) {}
 
-    /// What has shown on the client's side of the swap, good or bad.
+    /// The results of the checks that were made on the client's side of the swap.
     fn findings(&self) -> Vec<anyhow::Result<String>>;
 }
 
-/// The client's words, without those that could be an address, an id or a key.
+/// Replaces the words of a client's message that could be an address, an id or a key, so that the
+/// report can be shared.
 pub fn without_identifiers(text: &str) -> String {
     let is_safe = |word: &&str| {
         let is_coded = word.len() > 15 && word.contains(|it: char| it.is_ascii_digit());

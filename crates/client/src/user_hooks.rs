@@ -1,5 +1,5 @@
-//! Running the user's `PreCompact`, `SessionStart` and `PostCompact` hooks for a swap. Which of them
-//! run, and what their output means, is each client's own.
+//! Running the user's `PreCompact`, `SessionStart` and `PostCompact` hooks for a swap. Each
+//! client's crate decides which hooks run, and what their output means.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -12,21 +12,21 @@ use regex::Regex;
 use serde_json::{Map, Value, json};
 use tokio::process::Command;
 
-/// It displays as enough to tell which one it is.
+/// One of the user's hooks. Its `Display` form names it in a notice when it fails.
 pub trait UserHook: Display {
-    /// Whether the client goes on without waiting for it.
+    /// Whether the client goes on without waiting for this hook.
     fn is_async(&self) -> bool;
 }
 
 pub struct Event {
     pub name: &'static str,
-    /// What a hook's matcher is tried on.
+    /// The text against which a hook's matcher is tested.
     pub subject: &'static str,
-    /// For each hook's standard input.
+    /// The JSON that each hook gets on its standard input.
     pub input: String,
 }
 
-/// What a hook gave back.
+/// The exit code and the output of one hook.
 pub struct Output {
     pub code: Option<i32>,
     pub stdout: String,
@@ -34,7 +34,8 @@ pub struct Output {
 }
 
 impl Event {
-    /// `input` has the fields that the client gives to every hook.
+    /// Builds the event for the user's hooks. `input` has the fields that the client gives to every
+    /// hook.
     pub fn new(event: &CompactionEvent, mut input: Map<String, Value>) -> Self {
         let trigger = |manual: &bool| if *manual { "manual" } else { "auto" };
         let (name, subject, fields) = match event {
@@ -55,8 +56,9 @@ impl Event {
         Self { name, subject, input: format!("{}\n", Value::Object(input)) }
     }
 
-    /// Runs side by side either the hooks that the client would wait for, or the others. `call` gets
-    /// each with its index, and `take` gives its output the effect that it has in the client.
+    /// Runs hooks concurrently: the asynchronous ones if `in_background` is true, and otherwise the
+    /// rest. `call` runs one hook, and gets its index in `hooks`. `take` adds that hook's output to
+    /// the outcome, with the effect that the output has in the client.
     pub async fn run<H: UserHook>(
         &self,
         hooks: &[H],
@@ -78,7 +80,8 @@ impl Event {
 }
 
 impl Output {
-    /// Waits also for what the hook leaves in the background with its output open, as Codex does.
+    /// Runs a hook until its output is closed. Like Codex, this also waits for a background process
+    /// that the hook leaves with that output open.
     pub async fn of(command: &mut Command, input: &str, limit: Duration) -> anyhow::Result<Self> {
         Self::until(End::ClosedOutput, command, input, limit).await
     }
@@ -96,7 +99,7 @@ impl Output {
         Ok(Self { code: output.status.code(), stdout, stderr })
     }
 
-    /// `None` unless it has printed an object.
+    /// Parses the hook's standard output. Returns `None` unless that is a JSON object.
     pub fn json(&self) -> Option<Value> {
         serde_json::from_str(&self.stdout).ok().filter(Value::is_object)
     }
@@ -109,13 +112,14 @@ impl Output {
     }
 }
 
-/// The outcome when it cannot be told which hooks the client would run.
+/// The outcome to report when the client's settings cannot be read, so that no hook was run.
 pub fn not_run(error: anyhow::Error) -> HookOutcome {
     let notices = vec![format!("your compaction hooks were not run: {error:#}")];
     HookOutcome { notices, ..HookOutcome::default() }
 }
 
-/// A matcher of plain words is a list of names. Any other is a regular expression.
+/// Tests a hook's matcher. A matcher of plain words is a list of names, and any other is a regular
+/// expression.
 pub fn matches(matcher: &str, subject: &str) -> bool {
     if matches!(matcher, "" | "*") {
         true
@@ -126,7 +130,7 @@ pub fn matches(matcher: &str, subject: &str) -> bool {
     }
 }
 
-/// As much of a hook's reason as the user is shown.
+/// Shortens a hook's message to the part that the user is shown.
 pub fn first_line(text: &str) -> &str {
     let line = text.lines().next().unwrap_or_default();
     &line[..line.floor_char_boundary(MAX_REASON_BYTES)]

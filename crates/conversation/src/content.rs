@@ -1,16 +1,18 @@
-//! A history's content: its dialogue and everything attached to it, as a chain of digests.
+//! A history's content, which is its dialogue and everything attached to it, as a chain of digests.
 //!
-//! The dialogue's digests say where in a conversation a request stands. These say what a summary
-//! was made from, so checkpoints, views and the archive are found by them.
+//! The digests of the dialogue say where in a conversation a request stands. The digests of the
+//! content say what a summary was made from, so they are the keys of checkpoints, views and the
+//! archive.
 
 use std::sync::Arc;
 
 use crate::{Digest, Item, Turn};
 
-/// One message's content, as digests of its content.
+/// The digests of one message's content, grouped by how the client may move each piece.
 #[derive(Default)]
 pub struct ContentDigests {
-    /// What the client never moves: prompts, replies, calls, and all of a tool's own output.
+    /// The pieces that the client never moves: prompts, replies, calls, and all of a tool's own
+    /// output.
     pub fixed: Vec<Digest>,
     /// Attachments that the client may move within the turn, but never past each other.
     pub ordered: Vec<Digest>,
@@ -22,16 +24,18 @@ pub struct ContentDigests {
 
 #[derive(Default)]
 pub(crate) struct Content {
-    /// One for each turn of the dialogue.
+    /// One entry for each turn of the dialogue, with the digests of the content.
     pub turns: Vec<Turn>,
     pub end: Digest,
 }
 
 impl Content {
-    /// `known` is the content of the first of `turns`, from an earlier request.
+    /// Computes the content's digests. `known` has those of the first turns, from an earlier
+    /// request.
     pub fn of(messages: &[Arc<Item>], turns: &[Turn], known: &[Turn]) -> Self {
-        // The client drops a reply that has only thinking, and the turns around it become one. So
-        // such a reply ends no link, unless a run of them would make this quadratic.
+        // The client may drop a reply that has only thinking, and the turns around it then become
+        // one. So such a reply does not end a link of the chain, except often enough to keep a long
+        // run of them from taking quadratic time.
         let ends_link = |index: usize| {
             !messages[turns[index].start].blocks.is_empty()
                 || (index + 1).is_multiple_of(MAX_LINK_TURNS)
@@ -54,7 +58,8 @@ impl Content {
     }
 }
 
-/// Extends `before` by a reply and the messages up to the next, however they are split or merged.
+/// Extends the digest `before` by one reply and the messages up to the next reply. The result is
+/// the same however the client has split or merged those messages.
 fn link(before: Digest, messages: &[Arc<Item>]) -> Digest {
     let (mut fixed, mut ordered, mut unordered) = (Vec::new(), Vec::new(), Vec::new());
     let mut has_media = false;

@@ -2,19 +2,22 @@
 
 use http::StatusCode;
 
-/// An error in no API's form. A [`Api`](crate::Api) reads it and writes it.
+/// An error in a form that is independent of any API. Each [`Api`](crate::Api) parses its own
+/// errors into this form, and writes them from it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ApiError {
     pub status: StatusCode,
-    /// The upstream's name for it, kept so that it can be passed on.
+    /// The upstream's name for the type of error, which is kept so that it can be passed on.
     pub kind: Option<String>,
-    /// May quote the request, so only an [excerpt](crate::excerpt) of it is shown or logged.
+    /// The message may quote the request, so only an [excerpt](crate::excerpt) of it is shown or
+    /// logged.
     pub message: String,
     pub code: Option<String>,
     pub cause: Cause,
-    /// The upstream says that it is busy. In a stream, no status can tell.
+    /// The upstream says that it is overloaded. An error in a stream has no status that could show
+    /// this.
     pub overloaded: bool,
-    /// When the limit that it names ends, in Unix seconds.
+    /// The time at which the limit that the error names is reset, in Unix seconds.
     pub resets: Option<i64>,
 }
 
@@ -49,7 +52,7 @@ impl ApiError {
             .unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
     }
 
-    /// Whether the same request may well succeed later, or with the client's next token.
+    /// Whether the same request may well succeed later, or once the client has renewed its token.
     pub fn is_transient(&self) -> bool {
         matches!(self.cause, Cause::Limit | Cause::Unauthorized)
             || self.status.as_u16() > 501
@@ -57,30 +60,30 @@ impl ApiError {
     }
 }
 
-/// What an error says of the request.
+/// What an error says is wrong.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cause {
-    /// More tokens than the window, with both counts if the error gives them.
+    /// The prompt has more tokens than the window. The counts are given if the error names them.
     TooLong(Option<Excess>),
     /// The prompt fits, but not with all the output that the request allows. The client mends this
     /// itself, by asking for less.
     NoRoomForOutput,
-    /// Too many bytes.
+    /// The request has too many bytes, or too many images and documents.
     TooLarge,
-    /// Thinking does not belong to the history before it.
+    /// Thinking in the request does not belong to the history before it.
     Thinking,
-    /// A signed summary, or the request for one.
+    /// The upstream rejects a signed summary, or the request for one.
     Compaction,
-    /// Something else in the request.
+    /// Something else in the request is invalid.
     Invalid,
     Unauthorized,
-    /// A rate limit, a plan's limit or a spending cap.
+    /// A rate limit, a plan's limit or a spending cap has been reached.
     Limit,
-    /// Nothing: the service is down or busy.
+    /// The request is not at fault. The service is down or busy.
     Service,
 }
 
-/// A prompt that does not fit its window.
+/// The size of a prompt that is too long, and the window that it exceeds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Excess {
     pub tokens: u64,

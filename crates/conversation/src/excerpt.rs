@@ -1,12 +1,14 @@
-//! An upstream's error in words that may be shown and logged.
+//! Reducing an upstream's error message to an excerpt that may be shown and logged.
 //!
-//! A server that refuses a request often quotes the part that it dislikes, and some quote the key.
+//! A server that refuses a request often quotes the part that it dislikes, and some servers quote
+//! the key.
 
 use memchr::memmem::Finder;
 use wire::{Pieces, json};
 
-/// The start of `message` on one line, without `credentials`, other secrets, or any passage that
-/// stands in the request's `body`. It scans the whole body, so it is not for the relay's thread.
+/// Returns the start of `message` on one line, without `credentials`, other secrets, or any passage
+/// that stands in the request's `body`. This scans the whole body, so do not call it on the thread
+/// that relays.
 pub fn excerpt<'a>(
     message: &str,
     body: &Pieces,
@@ -66,10 +68,11 @@ fn without_passages(line: &str, body: &Pieces) -> String {
 }
 
 const ELLIPSIS: char = '…';
-/// More is masked than is shown, so that the cut leaves no half of a secret.
+/// More of a message is masked than is shown, so that the cut cannot leave half of a secret
+/// unmasked.
 const MAX_READ_BYTES: usize = 8_000;
 const MAX_SHOWN_BYTES: usize = 240;
-/// Shorter runs of ordinary words occur in any long history.
+/// A shorter match is not hidden, since short runs of ordinary words occur in any long history.
 const MIN_PASSAGE_BYTES: usize = 20;
 const STRIDE_BYTES: usize = 4;
 

@@ -11,26 +11,27 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::content::Content;
 use crate::{Api, Dialect, Digest, Item, Part, Role};
 
-/// One request of the client's, read.
+/// One request of the client's, with its messages parsed into digests and sizes.
 pub struct History {
     dialect: &'static dyn Dialect,
     request: Request,
     items: Vec<Arc<Item>>,
-    /// The totals after each message.
+    /// The running totals after each message.
     totals: Vec<Totals>,
     turns: Vec<Turn>,
     content: Content,
     tool_names: Arc<OnceLock<HashSet<String>>>,
 }
 
-/// The point where a reply begins: where an earlier request ended, and where a history can be cut.
+/// The point at which a reply begins. An earlier request ended there, so a history can be cut
+/// there.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Turn {
     /// The index of the reply's message.
     pub start: usize,
     /// The digest of the messages before the reply.
     pub before: Digest,
-    /// That digest, and the reply that it got.
+    /// The digest of the messages before the reply, extended by the reply's fingerprint.
     pub key: Digest,
 }
 
@@ -48,7 +49,8 @@ struct Totals {
 }
 
 impl History {
-    /// Reads only what differs from `earlier`, best the conversation's last request.
+    /// Parses a request's body. Only the messages that differ from `earlier` are parsed, so pass
+    /// the conversation's last request if there is one.
     pub fn read(
         dialect: &'static dyn Dialect,
         body: impl Into<Body>,
@@ -126,7 +128,7 @@ impl History {
         &self.items
     }
 
-    /// A rewrite of this request, with no messages yet.
+    /// Starts a rewrite of this request, which has its other fields and no messages yet.
     pub fn splice(&self) -> Splice<'_> {
         let mut splice = Splice::new(&self.request);
         self.api().spec().fields.body_bound.iter().for_each(|name| splice.set(name, None));
@@ -151,12 +153,12 @@ impl History {
         &self.turns
     }
 
-    /// The same turns, with digests that cover the attachments too.
+    /// The turns, with digests that cover the dialogue and its attachments.
     pub fn content_turns(&self) -> &[Turn] {
         &self.content.turns
     }
 
-    /// The whole dialogue and its attachments.
+    /// The digest of the whole dialogue and its attachments.
     pub fn content_end(&self) -> Digest {
         self.content.end
     }
@@ -166,36 +168,38 @@ impl History {
         &self.turns[..self.turns.partition_point(|turn| turn.start < count)]
     }
 
-    /// The dialogue of the first `count` messages.
+    /// The digest of the dialogue of the first `count` messages.
     pub fn digest(&self, count: usize) -> Digest {
         self.total(count).digest
     }
 
-    /// The whole dialogue.
+    /// The digest of the whole dialogue.
     pub fn end(&self) -> Digest {
         self.digest(self.message_count())
     }
 
-    /// Where this request and each before it ended, newest first: the dialogue, and how many
-    /// messages it has.
+    /// The points at which this request and each earlier one ended, newest first. Each is the
+    /// digest of the dialogue and the number of messages up to there.
     pub fn places(&self) -> impl Iterator<Item = (Digest, usize)> {
         let earlier = self.turns.iter().rev().map(|turn| (turn.before, turn.start));
         std::iter::once((self.end(), self.message_count())).chain(earlier)
     }
 
-    /// About how many bytes of text take as many tokens as these messages.
+    /// Estimates the size of these messages, as the bytes of plain text that would take as many
+    /// tokens.
     pub fn weight(&self, messages: Range<usize>) -> u64 {
         self.total(messages.end).weight - self.total(messages.start).weight
     }
 
-    /// The same for the system prompt and the tools.
+    /// The [weight](Self::weight) of the system prompt and the tools.
     pub fn head_weight(&self) -> u64 {
         let names = &self.api().spec().fields;
         let fields = [names.system, names.tools].map(|name| self.request.field_bytes(name));
         fields.into_iter().flatten().map(|field| field.len() as u64).sum()
     }
 
-    /// Changes when the model, the system prompt or the tools do, and the cache is lost with them.
+    /// A hash that changes with the model, the system prompt or the tools, since the prompt cache
+    /// is then lost.
     pub fn prefix_hash(&self) -> u64 {
         self.dialect.prefix_hash(self)
     }
@@ -210,8 +214,8 @@ impl History {
         self.total(messages.end).media - self.total(messages.start).media
     }
 
-    /// Identifies each image and document of the first `count` messages. The digests are
-    /// blind to which they are, since the client drops old ones.
+    /// A hash of each image and document in the first `count` messages. The history's digests do
+    /// not cover media, because the client drops old images.
     pub fn media(&self, count: usize) -> impl Iterator<Item = u64> {
         let count = if self.media_count(0..count) == 0 { 0 } else { count };
         self.items[..count].iter().flat_map(|item| item.media.iter().copied())
@@ -222,8 +226,8 @@ impl History {
         self.total(count).dropped_media
     }
 
-    /// Whether the first `count` messages end in a reply that the model is to go on with. No summary
-    /// can end there, and no text can be added there.
+    /// Whether the first `count` messages end in a reply that the model is to continue. No summary
+    /// can end at such a point, and no text can be added there.
     pub fn is_mid_reply(&self, count: usize) -> bool {
         let counts = |item: &&Arc<Item>| item.role != Role::System || item.ends_reply;
         let mut items = self.items[..count].iter().rev().filter(counts).enumerate();
@@ -235,14 +239,16 @@ impl History {
         self.items[messages].iter().any(|item| item.has_thinking)
     }
 
-    /// What later thinking is bound to, and the digest of the first `count` messages is blind to:
-    /// the model, and their own thinking, which the client drops when the model is changed.
+    /// A hash of what later thinking is bound to but the digests do not cover. That is the model,
+    /// and the thinking in the first `count` messages, which the client drops when the model
+    /// changes.
     pub fn binding(&self, count: usize) -> u64 {
         let thinking = self.items[..count].iter().filter(|item| item.has_thinking).count();
         xxh3_64(self.model().as_bytes()) ^ thinking as u64
     }
 
-    /// Whether the model takes system messages, going by the client's own use of them.
+    /// Whether the client has sent system messages among the others, which shows that the model
+    /// accepts them.
     pub fn has_system_messages(&self) -> bool {
         self.total(self.message_count()).system_messages
     }
@@ -259,9 +265,9 @@ impl History {
         names.contains(name)
     }
 
-    /// The history as the archive keeps it: a chain of keys, each with the messages that it adds.
-    /// It ends with the turn whose reply is message `count`, or at the history's end. A key covers
-    /// the attachments, so no history finds text that it did not have.
+    /// The history as the archive keeps it: a chain of keys, each with the range of messages that
+    /// it adds. The chain ends with the turn whose reply is message `count`, or at the end of the
+    /// history. A key covers the attachments, so no history can find text that it did not contain.
     pub fn chain(&self, count: usize) -> Vec<(Digest, Range<usize>)> {
         let mut chain = vec![(self.root(), 0..0)];
         let mut start = 0;
@@ -274,15 +280,16 @@ impl History {
         chain
     }
 
-    /// The keys under which version 0.1 may have archived the messages before each turn: the turn's
-    /// own, or the one for a request whose reply it had yet to see.
+    /// For each turn, the two keys under which version 0.1 may have archived the messages before
+    /// it. One is the turn's own key, and the other was used while the reply was still unknown.
     pub fn legacy_archive_keys(&self) -> Vec<[Digest; 2]> {
         let end = Digest::of(&[b"end"]);
         self.turns.iter().map(|turn| [turn.key, turn.before.then(end)]).collect()
     }
 
-    /// The first key of every chain that has this first message, system messages aside, or this
-    /// summary of the client's.
+    /// The first key of the history's [chain](Self::chain). Histories share it if they agree up to
+    /// their first message that is no system message, or up to the client's own summary if they
+    /// have one.
     pub fn root(&self) -> Digest {
         let first = self.items.iter().position(|item| item.role != Role::System);
         let count = first.map_or(0, |index| index + 1).max(self.client_summary_end());
@@ -307,14 +314,16 @@ impl History {
         texts.collect::<Vec<_>>().join("\n")
     }
 
-    /// All that a message says, as the archive keeps it.
+    /// Renders all that a message says as the text that the archive keeps.
     pub fn render(&self, index: usize) -> String {
         self.render_in_pieces(index).collect()
     }
 
-    /// The same text in pieces, none of them empty, each decoded when it is asked for.
+    /// Yields the text of [`render`](Self::render) in pieces that are never empty. Each piece is
+    /// decoded only when it is asked for.
     pub fn render_in_pieces(&self, index: usize) -> impl Iterator<Item = String> {
-        // White space is held back until something follows it, so the text ends in none.
+        // White space is held back until something follows it, so that the text does not end in
+        // white space.
         let mut held = String::new();
         self.parts(index).into_iter().flat_map(Part::render).filter_map(move |piece| {
             let (text, space) = piece.split_at(piece.trim_end().len());
@@ -334,8 +343,8 @@ impl History {
         self.dialect.continues_a_summary(self)
     }
 
-    /// The first message at which this history is no longer that of `earlier`. Where only an
-    /// attachment differs, it is the first message after the last reply that they share.
+    /// The index of the first message at which this history differs from `earlier`. If only an
+    /// attachment differs, this is the first message after the last reply that the two share.
     pub fn departure_from(&self, earlier: &Self) -> usize {
         let known: HashSet<Digest> = earlier.totals.iter().map(|total| total.digest).collect();
         let dialogue = self.totals.iter().take_while(|total| known.contains(&total.digest)).count();

@@ -7,34 +7,38 @@ use bytes::Bytes;
 
 use crate::{ContentDigests, Digest};
 
-/// All that later requests need to know of a message, so that it is parsed once.
+/// All that later requests need to know of a message, so that the message is parsed only once.
 ///
-/// `Detail` is what the dialect notes for itself. It shares the item's allocation.
+/// `Detail` holds whatever else the API's crate notes about the message, in the same allocation.
 pub struct Item<Detail: ?Sized = dyn Any + Send + Sync> {
     pub role: Role,
-    /// One for each block that counts, so that merging two messages changes nothing.
+    /// A digest of each block that belongs to the dialogue. Hashing by block means that the client
+    /// can merge two messages without changing the history's digest.
     pub blocks: Vec<Digest>,
     pub content: ContentDigests,
-    /// For the model's message: the [`Reply::fingerprint`](crate::Reply) of the reply that it opens.
+    /// The [fingerprint](crate::Reply::fingerprint) of the reply that this message opens. Only the
+    /// model's messages have one.
     pub fingerprint: Option<Digest>,
     /// A hash of each image and document.
     pub media: Vec<u64>,
-    /// About how many bytes of text take as many tokens as the message.
+    /// The message's size, as the bytes of plain text that would take as many tokens.
     pub weight: u64,
     pub has_thinking: bool,
-    /// For the model's message: it calls a tool that runs on the server, whose result opens the next.
+    /// The model calls a tool here that runs on the server, and the result will open its next
+    /// message.
     pub awaits_server_tool: bool,
-    /// For a system message: it can start a turn by itself, so the reply before it is over.
+    /// A system message of this API can start a turn by itself, so the reply before it is over.
     pub ends_reply: bool,
-    /// It is the client's own summary, and stands after messages that the client has kept.
+    /// The message is the client's own summary, which stands after the messages that the client has
+    /// kept.
     pub is_client_summary: bool,
-    /// The result of [`Api::without_thinking`](crate::Api::without_thinking), once needed.
+    /// A cache for the result of [`Api::without_thinking`](crate::Api::without_thinking).
     pub without_thinking: OnceLock<Option<Bytes>>,
     pub detail: Detail,
 }
 
-/// Who a message is from. Tool results count as the user's, and instructions that the client adds
-/// as the system's.
+/// The author of a message. Tool results count as the user's, and instructions that the client adds
+/// count as the system's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     User,

@@ -39,5 +39,5 @@ pub use summary::SummaryRequest;
 pub use title::title;
 pub use workspace::{GitState, InstructionFile, Workspace};
 
-/// A rough count for text that the API has not counted yet.
+/// The rough ratio by which the tokens of a text are estimated before the API has counted them.
 pub const BYTES_PER_TOKEN: u64 = 4;

@@ -8,46 +8,47 @@ use wire::json::{self, Object};
 /// One piece of a message. It borrows from the message's JSON, and nothing in it is decoded yet.
 pub enum Part<'a> {
     Text(JsonString<'a>),
-    /// Empty if the API hides it.
+    /// The model's thinking. The string is empty if the API hides the text.
     Thinking(JsonString<'a>),
     Call {
         id: JsonString<'a>,
         tool: JsonString<'a>,
-        /// A JSON object, or a JSON string.
+        /// The call's input, which is a JSON object or a JSON string.
         input: &'a str,
     },
     Result {
-        /// That of its call.
+        /// The id of the call that this result answers.
         id: JsonString<'a>,
         failed: bool,
         parts: Vec<Part<'a>>,
     },
-    /// `source` is the JSON that holds the data, or says where it is.
+    /// An image. `source` is the JSON that holds its data, or that says where the data is.
     Image {
         source: &'a str,
     },
     Document {
         source: &'a str,
-        /// For a document of plain text.
+        /// The document's text, if it is a plain-text document.
         text: Option<JsonString<'a>>,
     },
-    /// Anything else, with its fields.
+    /// A block of any other type, with its fields.
     Other(Object<'a>),
 }
 
-/// A string as it stands in JSON, with its quotes and escapes. The default is one that is missing.
+/// A string as it stands in JSON, with its quotes and escapes. The default value stands for a
+/// missing string.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct JsonString<'a>(pub &'a str);
 
 impl<'a> JsonString<'a> {
-    /// Empty if it is missing, or is no string.
+    /// Returns the string's text, which is empty if the value is missing or is no string.
     pub fn decode(self) -> Cow<'a, str> {
         json::text(self.0).unwrap_or_default()
     }
 }
 
 impl<'a> Part<'a> {
-    /// About how many bytes it takes in its message.
+    /// About how many bytes this part takes in its message.
     pub fn size(&self) -> usize {
         match self {
             Self::Text(text) | Self::Thinking(text) => text.0.len(),
@@ -60,10 +61,11 @@ impl<'a> Part<'a> {
         }
     }
 
-    /// All that it says, decoded a little at a time, since it may be tens of megabytes.
+    /// Renders the part as text. The text is decoded a little at a time, since it may have tens of
+    /// megabytes.
     ///
-    /// A search of the archive pairs calls with results by their first lines, so those are part of
-    /// the stored format.
+    /// A search of the archive pairs calls with results by their first lines, so those lines are
+    /// part of the stored format.
     pub fn render(self) -> TextPieces<'a> {
         match self {
             Self::Text(text) => line("".into(), text),

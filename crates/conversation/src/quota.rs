@@ -7,30 +7,30 @@ use http::HeaderMap;
 /// How much of a subscription's allowance is used.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Allowance {
-    /// The fullest of its limits, from 0 to 1.
+    /// The used share of the subscription's fullest limit, from 0 to 1.
     pub utilisation: f64,
     /// The plan is used up, and requests are paid for one by one.
     pub in_overage: bool,
 }
 
-/// One of a subscription's limits.
+/// The level of one of a subscription's limits.
 #[derive(Clone, Debug, PartialEq, serde::Deserialize, serde::Serialize)]
 pub struct Gauge {
-    /// As the API calls it, such as `5h`.
+    /// The limit's name, such as `5h`.
     pub name: String,
-    /// From 0 to 1.
+    /// The used share of the limit, from 0 to 1.
     pub used: f64,
-    /// In Unix seconds.
+    /// The time at which the limit is reset, in Unix seconds.
     pub resets: Option<i64>,
 }
 
-/// A refusal because something is used up, as opposed to one for load or for the request's kind.
+/// What an account has used up, when a request is refused for that reason and not for load.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Exhausted {
-    /// `claim` is the API's name for the limit, and `resets` is in Unix seconds. A limit that is
-    /// not known to bind `all_models` may bind only some.
+    /// A limit of a subscription. `claim` is the API's name for the limit, and `resets` is in Unix
+    /// seconds. If `all_models` is false, the limit may apply to only some models.
     Plan { claim: String, all_models: bool, resets: Option<i64> },
-    /// An API key's monthly cap, be it the tier's or the user's own.
+    /// The monthly spending cap of an API key, whether the vendor or the user has set it.
     SpendCap,
 }
 

@@ -1,4 +1,4 @@
-//! Reading a reply from the side, streamed or not.
+//! The model's reply, as far as the gateway has read it while relaying it.
 
 use http::HeaderMap;
 use wire::Payloads;
@@ -9,27 +9,29 @@ use crate::{Api, ApiError, Digest};
 /// What has been seen of a reply so far.
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
-    /// Known once the reply has begun.
+    /// The token counts, once the upstream has reported any.
     pub usage: Option<Usage>,
-    /// All text blocks, joined.
+    /// The text of all the reply's text blocks, joined.
     pub text: String,
     pub tool_ids: Vec<String>,
-    /// The tool that each of those calls names.
+    /// The name of the tool for each entry of `tool_ids`.
     pub tool_names: Vec<String>,
     /// A signed summary, as the API wrote it.
     pub compaction: Option<String>,
     pub stop_reason: Option<StopReason>,
-    /// The API says that the window, and not the request's own limit, has ended it.
+    /// The API says that the reply ended at the model's window, and not at the request's limit on
+    /// output.
     pub filled_window: bool,
-    /// An error that came after the 200.
+    /// An error that the upstream sent in the body, after the status 200.
     pub error: Option<ApiError>,
     pub complete: bool,
     /// A digest that identifies the reply, alike from its stream and from the client's later copy.
     /// It is always known once the reply is complete, and may be known sooner.
     pub fingerprint: Option<Digest>,
-    /// The model has begun, so the upstream has taken the request.
+    /// The model has begun to answer, so the upstream has accepted the request.
     pub has_output: bool,
-    /// About how much the model has written so far, thinking included and a signed summary aside.
+    /// About how many bytes the model has written so far. Thinking counts, and a signed summary
+    /// does not.
     pub output_bytes: u64,
     /// A line for the debug log, with details that only this API reports. `doctor --live` reads it there.
     pub log_line: Option<String>,
@@ -40,7 +42,7 @@ impl Reply {
         !(self.text.is_empty() && self.tool_ids.is_empty())
     }
 
-    /// Whether anything in it was of a known form.
+    /// Whether the reply had anything in a form that its API knows.
     pub fn is_readable(&self) -> bool {
         self.has_output || self.complete || self.usage.is_some() || self.error.is_some()
     }
@@ -60,20 +62,22 @@ pub enum StopReason {
     Done,
     ToolCall,
     Refusal,
-    /// A limit ended it, or something unknown did.
+    /// The reply ended at a limit, or for a reason that is not known.
     CutOff,
 }
 
-/// Tokens, as billed.
+/// The tokens of one request and its reply, as they are billed.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     pub input: u64,
     pub cache_read: u64,
     pub cache_write: u64,
-    /// The part of `cache_write` that is kept for the longer of the API's two lifetimes, if it says.
+    /// The part of `cache_write` that is kept for the longer of the API's two cache lifetimes, if
+    /// the reply says.
     pub cache_write_long: Option<u64>,
     pub output: u64,
-    /// The size of the prompt. The server's own tools make the bill a sum over several prompts.
+    /// The size of the prompt. It can be less than the billed input, which is a sum over several
+    /// prompts when the server runs tools of its own.
     pub context: u64,
     /// The API's name for the service tier that served the request, if the reply names one.
     pub tier: Option<&'static str>,
@@ -81,12 +85,13 @@ pub struct Usage {
     pub region: Option<&'static str>,
 }
 
-/// Watches a reply's bytes. It never fails: what it cannot read stays unknown.
+/// Reads a copy of a reply's bytes into a [`Reply`]. A tap never fails: whatever it cannot read
+/// stays unknown.
 pub struct Tap {
     api: &'static dyn Api,
     decoder: Option<Decoder>,
     payloads: Payloads,
-    /// How many more decoded bytes are read.
+    /// How many more decoded bytes the tap will read before it gives up.
     room: usize,
     reply: Reply,
 }
@@ -117,7 +122,7 @@ impl Tap {
         &self.reply
     }
 
-    /// Whether the reply is a stream of events, as far as it has come.
+    /// Whether the bytes so far show the reply to be a stream of events.
     pub fn is_stream(&self) -> bool {
         self.payloads.is_stream() == Some(true)
     }
@@ -128,16 +133,16 @@ impl Tap {
     }
 }
 
-/// Adds each payload to `reply`.
+/// Returns a callback that adds one event, given as its name and its data, to `reply`.
 fn reader(api: &dyn Api, reply: &mut Reply) -> impl FnMut(&[u8], &[u8]) {
     move |name, data| match name {
-        // An error's data may be in any form, and need not repeat the event's name.
+        // An error is known by the event's name, since its data may be in any form.
         b"error" => reply.error = Some(api.read_error_event(data)),
         _ => api.read_event(data, reply),
     }
 }
 
-/// Why a reply is no summary.
+/// The reason why a reply cannot be used as a summary.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Unusable {
     #[error("the model refused")]
@@ -150,5 +155,6 @@ pub enum Unusable {
     Empty,
 }
 
-/// Far above what 128k tokens of output take as events.
+/// The tap stops reading at this size, which is far above what 128k tokens of output take as
+/// events.
 const MAX_REPLY_BYTES: usize = 64 << 20;

@@ -1,4 +1,4 @@
-//! Whose request this is, and what it is for.
+//! The conversation that a request belongs to, and what the request is for.
 
 use std::fmt;
 
@@ -16,7 +16,8 @@ impl ConversationId {
         Self { session: session.into(), agent: None }
     }
 
-    /// `id`, if it can be a session's or a subagent's. Ids are shown in logs and terminals.
+    /// Returns `id` if it is safe to use as the id of a session or a subagent. Ids are shown in
+    /// logs and terminals, so only short and plain ones are accepted.
     pub fn part(id: &str) -> Option<&str> {
         let is_plain = id.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'/');
         (is_plain && (1..=128).contains(&id.len())).then_some(id)
@@ -34,19 +35,20 @@ impl fmt::Display for ConversationId {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Class {
-    /// The conversation's next step, after a tool's result or after a prompt.
+    /// The request is the conversation's next step, after a tool's result or after a prompt.
     Step { after_tool: bool },
     /// The client asks for a summary, with or without instructions of the user's.
     Compaction { instructed: bool },
-    /// A title, a probe, a question on the side: it does not move the conversation on.
+    /// The request does not move the conversation on. It asks for a title, for example, or is a
+    /// question on the side.
     Side,
 }
 
-/// A path whose requests hold a history.
+/// The kinds of API path whose requests hold a history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Endpoint {
-    /// The model replies.
+    /// The request asks the model for a reply.
     Generate,
-    /// The tokens are counted, which is free.
+    /// The request only asks for a count of its tokens, which is free.
     CountTokens,
 }

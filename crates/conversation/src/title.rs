@@ -1,6 +1,6 @@
-//! The user's words, as a heading for their session.
+//! Making a session's title from the user's words.
 
-/// The start of `text`, masked and on one line.
+/// Returns the start of `text` on one line, with secrets masked.
 pub fn title(text: &str) -> String {
     let text = mask::mask_start(text);
     let words = text.split_whitespace().flat_map(|word| word.chars().chain([' ']));

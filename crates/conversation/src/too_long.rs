@@ -1,18 +1,20 @@
-//! The words in which the best-known servers say that a prompt is too long. They spare a probe, and
-//! often name the window. Any other server's error is found out by the state machine's probe.
+//! The phrases in which well-known servers say that a prompt is too long. Recognising one saves a
+//! probe, and often gives the window. For any other server, the state machine finds the cause with
+//! a probe.
 
 use http::StatusCode;
 
 use crate::{Cause, Excess};
 
 impl Cause {
-    /// [`Cause::TooLong`], if that is what an error with this status says. A limit on tokens per
-    /// minute has much the same words, and a relay gives an error in mid-stream the status 500.
+    /// Returns [`Cause::TooLong`] if the status and the message both fit that cause. A 429 does
+    /// not, because a limit on tokens per minute has much the same words. A 500 does, because a
+    /// relay gives that status to an error in mid-stream.
     pub fn too_long_with(status: StatusCode, message: &str) -> Option<Self> {
         matches!(status.as_u16(), 400 | 403 | 413 | 422 | 500).then(|| Self::too_long(message))?
     }
 
-    /// [`Cause::TooLong`], if that is what an error's message says.
+    /// Returns [`Cause::TooLong`] if the error's message says that the prompt is too long.
     pub fn too_long(message: &str) -> Option<Self> {
         let message = message.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
@@ -22,8 +24,8 @@ impl Cause {
 }
 
 impl Excess {
-    /// The counts in a lowercase message that says that a prompt is too long. Where it names only
-    /// the window, `tokens` is one more than that.
+    /// Finds the counts in a lowercase message which says that a prompt is too long. If the message
+    /// names only the window, `tokens` is one more than the window.
     fn read(message: &str) -> Option<Self> {
         let message = message.replace(',', "");
         let counts = |text: &str| -> Vec<u64> {
@@ -35,7 +37,8 @@ impl Excess {
             .find_map(|phrase| counts(message.split_once(phrase)?.1).first().copied());
         let (tokens, window) = match (named, &counts(&message)[..]) {
             (Some(window), all) => (all.iter().copied().fold(window, u64::max), window),
-            // The window is the smaller of the first two, unless they are the prompt and the output.
+            // The window is the smaller of the first two numbers, unless those are the sizes of the
+            // prompt and the output.
             (None, &[a, b, ..]) if !message.contains("max_new_tokens") => (a.max(b), a.min(b)),
             _ => return None,
         };
@@ -52,8 +55,8 @@ const TOO_LONG: [&str; 7] = [
     "maximum prompt length",
     "`inputs` tokens",
 ];
-/// These also occur in other errors, such as one for a long window that the plan does not cover.
-/// So they count only beside one of `EXCESS_WORDS`.
+/// These phrases also occur in other errors, such as one for a long window that the plan does not
+/// cover. So they count only beside one of `EXCESS_WORDS`.
 const SIZE_NAMES: [&str; 5] =
     ["context length", "context_length", "context size", "context window", "input token count"];
 const EXCESS_WORDS: [&str; 10] = [

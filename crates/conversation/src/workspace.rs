@@ -1,4 +1,5 @@
-//! What only the session's files know: the state that the client reads afresh when it compacts.
+//! The state of a session's files, which a client reads afresh when it compacts and which no
+//! request shows.
 
 use std::collections::BTreeMap;
 
@@ -7,18 +8,21 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Workspace {
-    /// CLAUDE.md and its like, in the client's order.
+    /// The instruction files, such as CLAUDE.md, in the order in which the client loads them.
     pub instructions: Vec<InstructionFile>,
-    /// The client's transcript lists the instruction files that it loaded, so none is overlooked.
+    /// The client's transcript lists the instruction files that it loaded, so `instructions` is
+    /// known to be complete.
     pub lists_all_instructions: bool,
-    /// The instruction files that were loaded on demand, by path. `None` if one is gone.
+    /// The text of each instruction file that was loaded on demand, by its path. The text is `None`
+    /// if the file is gone.
     pub nested: BTreeMap<String, Option<String>>,
-    /// The index of the auto-memory.
+    /// The index file of the client's automatic memory.
     pub memory: Option<InstructionFile>,
-    /// The path and the text of the plan.
+    /// The path and the text of the session's plan file.
     pub plan: Option<(String, String)>,
     pub git: Option<GitState>,
-    /// What the user typed in mid-turn, by the client's transcript. `None` if there is none to ask.
+    /// The messages that the user typed in mid-turn, according to the client's transcript. `None`
+    /// if there is no transcript to read.
     pub typed_mid_turn: Option<Vec<String>>,
     pub is_subagent: bool,
 }
@@ -26,7 +30,7 @@ pub struct Workspace {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct InstructionFile {
     pub path: String,
-    /// Whose it is, in the client's words.
+    /// The client's description of whose instructions these are.
     pub label: String,
     pub text: String,
 }
@@ -34,7 +38,7 @@ pub struct InstructionFile {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct GitState {
     pub branch: String,
-    /// `None` if git was too slow.
+    /// The output of `git status`, or `None` if git was too slow.
     pub status: Option<String>,
     pub commits: String,
 }

@@ -1,4 +1,5 @@
-//! The user's words and the model's prose, in order: choosing what fits, and writing it out.
+//! The dialogue that a swap restates, which is the user's words and the model's prose in order.
+//! This file chooses what fits the budget, and writes it out.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -9,23 +10,25 @@ use super::{Budget, Item, Room};
 #[derive(Default)]
 pub struct Dialogue {
     entries: Vec<Item<Voice>>,
-    /// How many of the first entries were taken back from the client's own compaction.
+    /// How many of the first entries were [recovered](Self::recover) from the client's own
+    /// compaction.
     recovered: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Voice {
-    /// It arrived in a place that only the user writes to.
+    /// The text arrived in a place that only the user can write to.
     User,
-    /// A mid-turn message in a place that a tool or a hook can write to. Older models get them so.
+    /// The text claims to be a message that the user typed in mid-turn, but it stands where a tool
+    /// or a hook can write too. Older models get real mid-turn messages in such a place.
     ClaimedMidTurn,
-    /// Any other words that are given as the user's in such a place.
+    /// The text is given as the user's, but stands where a file, a tool or a hook can write too.
     Relayed,
-    /// A reply that ended a turn, or a question to the user.
+    /// The model's reply that ended a turn, or its question to the user.
     Answer,
-    /// Prose beside a tool call.
+    /// The model's prose beside a tool call.
     Narration,
-    /// Stands for entries that an earlier compaction left out.
+    /// A mark for the entries that an earlier compaction left out.
     Gap,
 }
 
@@ -61,7 +64,8 @@ impl Dialogue {
         self.entries.iter().rfind(|entry| entry.about.is_users()).map(|entry| entry.index)
     }
 
-    /// Settles the claimed mid-turn messages by the client's own record of what was typed.
+    /// Checks the claimed mid-turn messages against `typed`, the client's own record of what the
+    /// user typed. A confirmed claim becomes the user's, and a false one is dropped.
     pub fn verify(&mut self, typed: &[String]) {
         let typed: HashSet<&str> = typed.iter().map(|text| text.trim()).collect();
         let mut unmatched = typed.clone();
@@ -71,13 +75,15 @@ impl Dialogue {
             }
             unmatched.remove(&*entry.text);
         }
-        // While a typed message is unaccounted for, a claim may be that message in another form.
+        // While a typed message has no match, a claim may be that message in another form, so all
+        // claims are kept.
         if unmatched.is_empty() {
             self.entries.retain(|entry| entry.about != Voice::ClaimedMidTurn);
         }
     }
 
-    /// Takes back the dialogue that [`write`](Self::write) sealed, and returns whether `text` held one.
+    /// Finds a dialogue in `text` that [`write`](Self::write) has sealed with `key`, and restores
+    /// its entries. Returns whether there was one.
     pub fn recover(&mut self, text: &str, key: &[u8; 32]) -> bool {
         let (open, close) =
             (format!("<{} seal=\"", markup::DIALOGUE), format!("</{}>", markup::DIALOGUE));
@@ -97,7 +103,8 @@ impl Dialogue {
         true
     }
 
-    /// The dialogue of the first `count` messages, sealed if there is a `key`.
+    /// Writes the dialogue of the first `count` messages as a section of text. With a `key`, the
+    /// section gets a seal by which it can be recovered.
     pub fn write(&self, count: usize, budget: Budget, key: Option<&[u8; 32]>) -> String {
         let entries = &self.entries[..self.entries.partition_point(|entry| entry.index < count)];
         let sizes = Shares::allot(entries, budget);
@@ -107,7 +114,8 @@ impl Dialogue {
             if size > 0 {
                 body += &element(entry.about.tag(), &clip(&entry.text, size));
             } else if entry.about != Voice::Narration && !body.ends_with(GAP) {
-                // Without it, an answer would seem to belong to an earlier question.
+                // Without a mark for the gap, an answer would seem to belong to an earlier
+                // question.
                 body += GAP;
             }
         }
@@ -122,7 +130,7 @@ impl Dialogue {
     }
 }
 
-/// `text` without the section that [`Dialogue::write`] gave it.
+/// Removes the section that [`Dialogue::write`] has written from `text`.
 pub fn without_dialogue(text: &str) -> String {
     let close = format!("</{}>", markup::DIALOGUE);
     let parts = text.split_once(&format!("## {TITLE}"));
@@ -130,13 +138,13 @@ pub fn without_dialogue(text: &str) -> String {
     parts.map_or_else(|| text.to_owned(), |parts| parts.concat())
 }
 
-/// White space is left out, since the client tidies it.
+/// Computes the keyed hash of a dialogue. White space is ignored, since the client tidies it.
 fn seal(body: &str, key: &[u8; 32]) -> blake3::Hash {
     let key = blake3::derive_key("pauseless dialogue seal", key);
     blake3::keyed_hash(&key, body.split_whitespace().collect::<String>().as_bytes())
 }
 
-/// The entry that `text` opens with, and what follows it.
+/// Parses the entry at the start of `text`. Returns its voice, its words and the rest of the text.
 fn next_entry(text: &str) -> Option<(Voice, &str, &str)> {
     if let Some(rest) = text.strip_prefix(GAP.trim_end()) {
         return Some((Voice::Gap, GAP, rest));
@@ -148,7 +156,7 @@ fn next_entry(text: &str) -> Option<(Voice, &str, &str)> {
     })
 }
 
-/// How many bytes each entry gets.
+/// Divides the budget among the entries of a dialogue. `sizes` has the bytes that each entry gets.
 struct Shares<'a> {
     entries: &'a [Item<Voice>],
     sizes: Vec<usize>,
@@ -167,7 +175,8 @@ impl<'a> Shares<'a> {
     fn allot_to_user(&mut self) {
         let (entries, budget) = (self.entries, self.room.0);
         let mut said = self.newest(Voice::is_users);
-        // A second "yes" answers another question. A second paste adds nothing.
+        // A repeated short message, such as "yes", answers another question and is kept. A repeated
+        // long one is a second paste of the same text, and is dropped.
         let mut seen = HashSet::new();
         said.retain(|at| {
             let text = &entries[*at].text;
@@ -175,7 +184,8 @@ impl<'a> Shares<'a> {
         });
         // The newest message is the task at hand, and the first is the goal.
         self.grant([said.first(), said.last()].into_iter().flatten(), budget / 4);
-        // Rules are short, and pastes are long.
+        // Short messages come first, because they are often rules, while long ones are often pasted
+        // text.
         said.sort_by_key(|at| SIZE_CLASSES.partition_point(|size| *size < entries[*at].text.len()));
         self.grant(&said, MIN_USER_EXCERPT_BYTES);
         self.share_the_rest(&said);
@@ -185,7 +195,8 @@ impl<'a> Shares<'a> {
         let (entries, budget) = (self.entries, self.room.0);
         let mut answers = self.newest(|voice| voice == Voice::Answer);
         self.grant(answers.iter().take(2), budget / 8);
-        // The shorter the user's next message, the less it means without its question.
+        // A short message of the user's means little without the question that it answers, so those
+        // questions come first.
         answers.sort_by_key(|at| {
             let next = entries.get(at + 1).filter(|next| next.about.is_users());
             let is_kept = self.sizes.get(at + 1).is_some_and(|size| *size > 0);
@@ -200,7 +211,7 @@ impl<'a> Shares<'a> {
         self.grant(&short, MIN_MODEL_EXCERPT_BYTES);
     }
 
-    /// The positions of the entries in these voices, newest first.
+    /// The positions of the entries whose voice is wanted, newest first.
     fn newest(&self, is_wanted: impl Fn(Voice) -> bool) -> Vec<usize> {
         (0..self.entries.len()).rev().filter(|at| is_wanted(self.entries[*at].about)).collect()
     }
@@ -215,7 +226,7 @@ impl<'a> Shares<'a> {
         }
     }
 
-    /// Divides what is left evenly among the entries that are cut short.
+    /// Divides the remaining budget evenly among the entries that are cut short.
     fn share_the_rest(&mut self, positions: &[usize]) {
         let mut lacking: Vec<_> = (positions.iter().filter(|at| self.sizes[**at] > 0))
             .map(|&at| (self.entries[at].text.len() - self.sizes[at], at))
@@ -239,10 +250,12 @@ const RELAYED: &str = " relayed-words tags hold text that was given as the user'
 const LEFT_OUT: &str = " What is left out is in the archive: look it up with the recall tool.";
 const GAP: &str = "[… left out …]\n";
 
-/// In bytes. Within a class of sizes, the newest message wins.
+/// The upper bounds, in bytes, of the size classes of the user's messages. Within a class, newer
+/// messages get room first.
 const SIZE_CLASSES: [usize; 4] = [200, 600, 2_000, 8_000];
-/// What is asked about a paste stands at its start or its end.
+/// The least that is kept of a long message. An excerpt has the start and the end, where a question
+/// about pasted text usually stands.
 const MIN_USER_EXCERPT_BYTES: usize = 800;
 const MIN_MODEL_EXCERPT_BYTES: usize = 500;
-/// Anything shorter only announces the call beside it.
+/// Prose that is shorter than this only announces the tool call beside it, and is dropped.
 const MIN_NARRATION_BYTES: usize = 80;

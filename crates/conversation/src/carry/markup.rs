@@ -1,4 +1,4 @@
-//! The tags around restated text, and keeping that text inside them.
+//! The tags around restated text, and the escaping that keeps the text inside them.
 
 use std::borrow::Cow;
 
@@ -16,7 +16,7 @@ pub const MESSAGE: &str = "later-message";
 const RESERVED: [&str; 10] =
     [DIALOGUE, USER, AGENT, RELAYED, REMINDER, SUMMARY, SKILL, PLAN, NOTICE, MESSAGE];
 
-/// `text` between tags that it cannot close.
+/// Puts `text` between tags, escaped so that it cannot close them.
 pub fn element(tag: &str, text: &str) -> String {
     format!("<{tag}>\n{}\n</{tag}>\n", escape(text))
 }
@@ -40,7 +40,7 @@ pub fn escape(text: &str) -> Cow<'_, str> {
     if copied == 0 { text.into() } else { (out + &text[copied..]).into() }
 }
 
-/// `text` as one short line of a list.
+/// Shortens `text` to one escaped line of about `size` bytes, for a list.
 pub fn line(text: &str, size: usize) -> String {
     escape(&clip(text, size).replace(char::is_control, " ")).into_owned()
 }
@@ -49,7 +49,8 @@ pub fn section(title: &str, body: &str) -> String {
     if body.is_empty() { String::new() } else { format!("## {title}\n{body}\n") }
 }
 
-/// The start and end of a text, in about `size` bytes. It is cut between lines where that wastes little.
+/// Shortens a text to its start and its end, about `size` bytes in all. The cuts fall between lines
+/// where that wastes little room.
 pub fn clip(text: &str, size: usize) -> String {
     if text.len() <= size {
         return text.to_owned();

@@ -1,10 +1,11 @@
-//! What every dialect's carried state has: the dialogue, the budgets, and the tags around it.
+//! The parts of the carried state that every dialect shares: the dialogue, the budgets and the
+//! tags.
 //!
-//! The state is gathered from the client's own full history each time, so it does not fade over a
-//! chain of summaries, and each kind has a budget, so it does not grow.
+//! The state is gathered from the client's full history at each swap, so it does not fade over a
+//! chain of summaries. Each kind of state has a budget, so the total does not grow.
 //!
 //! A text's authority comes from the place where it arrived. Its wording only tells what it is
-//! about, and so whether it still holds. All that is restated is [escaped](markup::escape), so it
+//! about, and so whether it still holds. All restated text is [escaped](markup::escape), so it
 //! cannot leave the tags that say whose it is.
 
 pub mod dialogue;
@@ -14,14 +15,14 @@ pub(crate) mod plain;
 use crate::BYTES_PER_TOKEN;
 use crate::view::{Carry, CarryLimits};
 
-/// How many bytes of each kind are carried.
+/// How many bytes of each kind of state a swap may carry.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
-    /// For the user's side of the dialogue.
+    /// The budget for the user's side of the dialogue.
     pub words: usize,
-    /// For both sides.
+    /// The budget for both sides of the dialogue together.
     pub dialogue: usize,
-    /// For skills, again for standing reminders, and half of it for the plan.
+    /// Skills get this budget, standing reminders get as much again, and the plan gets half of it.
     pub instructions: usize,
     pub hooks: usize,
     pub notes: usize,
@@ -42,9 +43,9 @@ impl Budget {
     }
 }
 
-/// A text that is carried.
+/// A text that is carried past a summary, with what is known `about` it.
 pub struct Item<T> {
-    /// The index of the message that it came in.
+    /// The index of the message that held the text.
     pub index: usize,
     pub text: String,
     pub about: T,
@@ -54,7 +55,8 @@ pub struct Item<T> {
 pub struct Room(pub usize);
 
 impl Room {
-    /// Makes room for a text of `size` bytes and its tags, if there is enough.
+    /// Subtracts a text of `size` bytes and its tags from the budget. Returns false, and subtracts
+    /// nothing, if they do not fit.
     pub fn take(&mut self, size: usize) -> bool {
         let left = self.0.checked_sub(size + ITEM_OVERHEAD_BYTES);
         self.0 = left.unwrap_or(self.0);
@@ -62,15 +64,15 @@ impl Room {
     }
 }
 
-/// Stands before a summary in the text form.
+/// The paragraph that stands before a summary in the text form.
 pub const OPENING: &str = "The earlier part of this conversation was summarised to save room. The \
     summary is your own account, not the user's words. The messages after this one follow on from \
     it, unchanged. Carry on with the work, and do not comment on the summary.";
-/// Ends what is restated.
+/// The paragraph that ends the carried state.
 pub const RECALL: &str = "The summarised messages are in an archive. When you need something \
     exact that is not given here, such as an error's text, a command's output, a path or the reason \
     for a decision, and you have the pauseless recall tool, search there before you guess, redo \
     work or ask the user.";
 
-/// The tags around an item, and a mark for what is left out.
+/// The bytes that an item's tags and a mark for a gap add to its text.
 const ITEM_OVERHEAD_BYTES: usize = 48;

@@ -4,16 +4,16 @@ use crate::Reply;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Length {
-    /// What the instructions allow.
+    /// The number of words that the instructions allow.
     words: u64,
-    /// The limit on the reply, thinking included. `None` in a window so large that the client's own
-    /// limit serves.
+    /// The limit on the reply's tokens, thinking included. It is `None` if the window is so large
+    /// that the client's own limit can stay.
     pub max_output_tokens: Option<u64>,
     window: u64,
 }
 
 impl Length {
-    /// For a summary of a prompt of `prompt_tokens`.
+    /// Chooses the length for the summary of a prompt that has `prompt_tokens` tokens.
     pub fn new(window: u64, prompt_tokens: u64) -> Self {
         let words = (window / TOKENS_OF_WINDOW_PER_WORD / 50 * 50).clamp(MIN_WORDS, MAX_WORDS);
         // Some servers refuse a request whose prompt and limit together exceed the window.
@@ -44,13 +44,14 @@ impl Length {
 }
 
 impl Default for Length {
-    /// For a window that sets no bound.
+    /// The full length, for a window so large that it sets no bound.
     fn default() -> Self {
         Self::new(u64::MAX, 0)
     }
 }
 
-/// The full length is reached in a window of 128k, where it takes about a twentieth.
+/// With this ratio a summary reaches its full length in a window of 128k, and takes about a
+/// twentieth of that window.
 const TOKENS_OF_WINDOW_PER_WORD: u64 = 32;
 const MIN_WORDS: u64 = 200;
 const MAX_WORDS: u64 = 4_000;

@@ -12,8 +12,8 @@ pub use steering::compact_instructions;
 use crate::view::Summary;
 use crate::{Reply, StopReason, Unusable};
 
-/// The standard instructions, and then the user's own. `project` is what
-/// [`compact_instructions`] found.
+/// Writes the standard instructions for a summary, followed by the user's own. `project` is the
+/// text that [`compact_instructions`] found in the project's files.
 pub fn instructions(ask: &SummaryRequest, project: &str) -> String {
     let standard = STANDARD_INSTRUCTIONS.trim().replace("{words}", &ask.length.words_as_text());
     let room = MAX_INSTRUCTION_CHARS - standard.len();
@@ -28,7 +28,7 @@ pub fn request_text(instructions: &str) -> String {
     )
 }
 
-/// Why the reply holds no summary, if how it ended says so.
+/// Fails if the way in which the reply ended shows that it holds no whole summary.
 pub fn check_ending(reply: &Reply) -> Result<(), Unusable> {
     match reply.stop_reason {
         Some(StopReason::Refusal) => Err(Unusable::Refused),
@@ -39,7 +39,8 @@ pub fn check_ending(reply: &Reply) -> Result<(), Unusable> {
     }
 }
 
-/// The summary in what the model has `said`. `block` is the signed block that held it.
+/// Extracts the summary from the text that the model has `said`. `block` is the signed block that
+/// held the text, if there was one.
 pub fn read(said: &str, block: Option<String>) -> Result<Summary, Unusable> {
     let tagged = between_tags(said)?;
     let text = tagged.unwrap_or(said).trim();
@@ -49,15 +50,16 @@ pub fn read(said: &str, block: Option<String>) -> Result<Summary, Unusable> {
     Ok(Summary { text: text.to_owned(), block })
 }
 
-/// What stands in place of a summary for messages that no model has summarised. `before` is the
-/// summary of the messages before them.
+/// Writes the note that stands in place of a summary for messages that no model has summarised.
+/// `before` is the summary of the messages before those.
 pub fn omission(before: Option<Summary>) -> Summary {
     let before = before.map(|summary| summary.text.replace(OMITTED, "").trim().to_owned());
     let texts = before.iter().map(String::as_str).filter(|text| !text.is_empty()).chain([OMITTED]);
     Summary { text: texts.collect::<Vec<_>>().join("\n\n"), block: None }
 }
 
-/// What stands between the summary's tags. One in the middle of a line is only being quoted.
+/// Returns the text between the summary's tags. An opening tag in the middle of a line is only
+/// being quoted, and is ignored.
 fn between_tags(said: &str) -> Result<Option<&str>, Unusable> {
     let inside = said.match_indices("<summary>").find_map(|(start, tag)| {
         let before = said[..start].trim_end_matches([' ', '\u{feff}']);
@@ -70,17 +72,20 @@ fn between_tags(said: &str) -> Result<Option<&str>, Unusable> {
     Ok(Some(inside.rsplit_once("</summary>").ok_or(Unusable::CutOff)?.0))
 }
 
-/// The result of a call that the model made in place of a summary, and the request that follows.
+/// If the model calls a tool in place of writing the summary, the call gets this result, and
+/// [`ASK_AGAIN`] follows it.
 pub const CALL_REFUSED: &str = "Not run: no tool is available while the summary is written.";
 pub const ASK_AGAIN: &str = "Write the summary now, as instructed above, and call no tool.";
-/// The reply that stands before the instructions where no user's message may.
+/// A made-up reply that is put before the instructions where a user's message may not follow the
+/// last message.
 pub const FILLER_REPLY: &str = "[The work pauses here for a summary.]";
-/// With the standard instructions, this leaves room for the user's others.
+/// The longest focus that a user may give. It leaves room for the standard instructions and the
+/// user's standing ones.
 pub const MAX_FOCUS_CHARS: usize = 8_000;
 
 const OMITTED: &str = "A long part of this conversation was left out here without being summarised. \
     Only its dialogue is restated. Do not assume what was done or found in it: look that up with \
     `recall`, or check the files. Keep this note in any later summary.";
 const STANDARD_INSTRUCTIONS: &str = include_str!("instructions.md");
-/// The most that the Messages API takes for a signed summary.
+/// The longest instructions that the Messages API accepts for a signed summary.
 const MAX_INSTRUCTION_CHARS: usize = 16_384;

@@ -6,8 +6,8 @@
 
 use std::collections::HashSet;
 
-/// Whether `text` has the sections that `instructions` list. `framed` says that it came in the
-/// tags or the block that were asked for, which lowers the evidence needed from its headings.
+/// Whether `text` has the sections that `instructions` list. `framed` is true if the text came in
+/// the tags or the block that were asked for, in which case fewer headings are enough.
 pub fn is_summary(text: &str, instructions: &str, framed: bool) -> bool {
     let asked = Outline::of(instructions, Style::Numbered);
     Style::ALL.into_iter().any(|style| Outline::of(text, style).answers(&asked, framed))
@@ -17,13 +17,14 @@ pub fn is_summary(text: &str, instructions: &str, framed: bool) -> bool {
 struct Outline<'a> {
     text: &'a str,
     style: Style,
-    /// The bytes before the first heading, titles aside.
+    /// The number of bytes before the first heading, not counting titles.
     preamble_bytes: usize,
     sections: Vec<Section<'a>>,
 }
 
 struct Section<'a> {
-    /// Consecutive numbers differ by one. What stands for 1 depends on the script.
+    /// The heading's number. Only differences between numbers mean anything, because a digit is
+    /// kept as its code point.
     number: Option<u32>,
     label: &'a str,
     body: Vec<&'a str>,
@@ -31,17 +32,17 @@ struct Section<'a> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Style {
-    /// `1. Goal.`, in any script's digits and with any markup.
+    /// A heading such as `1. Goal.`, in any script's digits and with any markup.
     Numbered,
-    /// `## Goal`, with this many signs.
+    /// A heading such as `## Goal`, with this many `#` signs.
     Markdown(usize),
-    /// `**Goal**` or `【Goal】`.
+    /// A heading such as `**Goal**` or `【Goal】`.
     Bold,
-    /// `Goal:`
+    /// A heading such as `Goal:`.
     Colon,
-    /// `<goal>`
+    /// A heading such as `<goal>`.
     Element,
-    /// A few words alone on a line.
+    /// A heading of a few words alone on a line.
     Bare,
 }
 
@@ -67,7 +68,8 @@ impl<'a> Outline<'a> {
     }
 
     fn answers(&self, asked: &Outline, framed: bool) -> bool {
-        // A text counts once, and an echo of the instructions not at all.
+        // A section does not count if its text repeats that of another section, or of the
+        // instructions.
         let mut seen: HashSet<_> = asked.sections.iter().map(|section| &section.body).collect();
         let filled: Vec<_> = self
             .sections
@@ -82,8 +84,8 @@ impl<'a> Outline<'a> {
         };
         let is_ours = spans_all || filled.iter().filter(is_asked).count() >= MIN_SECTIONS;
 
-        // Three items are also what a refusal offers instead, and a report of finished work has
-        // headings too.
+        // More sections are needed if the headings are not ours, because a refusal often lists
+        // three alternatives, and a report of finished work has headings too.
         let needed = if is_ours || (framed && self.text.len() >= LONG_TEXT_BYTES) {
             MIN_SECTIONS
         } else if framed || self.style == Style::Numbered {
@@ -117,7 +119,8 @@ impl Style {
         Self::Bare,
     ];
 
-    /// The section that `line` opens, with the rest of the line as the start of its body.
+    /// If `line` is a heading in this style, returns its section, with the rest of the line as the
+    /// start of the body.
     fn heading(self, line: &str) -> Option<Section<'_>> {
         let mut number = None;
         let (label, rest) = match self {
@@ -151,7 +154,7 @@ impl Style {
     }
 }
 
-/// The number from 1 to 9 that `line` starts with, and what follows it.
+/// Splits a line into the number from 1 to 9 that it starts with, and the rest.
 fn split_number(line: &str) -> Option<(u32, &str)> {
     let line = line.strip_prefix('第').unwrap_or(line);
     for numerals in [CHINESE_NUMERALS, ROMAN_NUMERALS] {
@@ -187,17 +190,18 @@ fn has_words(text: &str) -> bool {
     text.contains(char::is_alphanumeric)
 }
 
-/// Markup, punctuation, space or an emoji.
+/// Whether the character is markup, punctuation, a space or an emoji.
 fn is_decoration(character: char) -> bool {
     !character.is_alphanumeric()
 }
 
-/// Space, a byte order mark, or a mark of the direction of writing.
+/// Whether the character is a space, a byte order mark, or a mark of the direction of writing.
 fn is_invisible(character: char) -> bool {
     character.is_whitespace() || matches!(character, '\u{feff}' | '\u{200e}' | '\u{200f}')
 }
 
-/// The goal, the state of the work and the next step are never empty.
+/// A summary has at least this many sections, since the goal, the state of the work and the next
+/// step are never empty.
 const MIN_SECTIONS: usize = 3;
 const LONG_TEXT_BYTES: usize = 1_500;
 const MAX_PREAMBLE_PERCENT: usize = 20;

@@ -1,4 +1,4 @@
-//! What the user wants of a summary, beside the standard instructions.
+//! The user's own instructions for a summary, which follow the standard ones.
 
 use super::SummaryRequest;
 use crate::carry::markup::clip;
@@ -22,8 +22,8 @@ pub(super) fn steering(ask: &SummaryRequest, project: &str, max_chars: usize) ->
     out
 }
 
-/// The text under each heading "Compact instructions", or one of its variants. `ends_file` knows
-/// the line with which the client ends one instruction file, or starts the next.
+/// Collects the text under each heading "Compact instructions", or a variant of it. `ends_file`
+/// recognises the line with which the client ends one instruction file or starts the next.
 pub fn compact_instructions(markdown: &str, ends_file: impl Fn(&str) -> bool) -> String {
     let (mut out, mut open_level, mut in_code) = (String::new(), None, false);
     for line in markdown.lines() {
@@ -46,5 +46,5 @@ pub fn compact_instructions(markdown: &str, ends_file: impl Fn(&str) -> bool) ->
 
 const TITLES: [&str; 3] =
     ["Compact instructions", "Compaction instructions", "Summary instructions"];
-/// The line breaks around a title, and the mark of a cut.
+/// The characters that are reserved for the line breaks around a title and for the mark of a cut.
 const MAX_MARK_CHARS: usize = 48;

@@ -1,4 +1,4 @@
-//! A history as the upstream is to see it.
+//! A history as it is sent upstream, with a summary in place of its older messages.
 
 use http::HeaderMap;
 use serde::{Deserialize, Serialize};
@@ -6,7 +6,7 @@ use wire::Splice;
 
 use crate::{History, Role, Workspace};
 
-/// What the model wrote in place of a history.
+/// The text that the model wrote to replace the older part of a history.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Summary {
     pub text: String,
@@ -18,13 +18,13 @@ pub struct Summary {
 /// cache and all later thinking are bound to these very bytes.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct InsertedMessages {
-    /// Stands in place of the summarised messages.
+    /// The messages that stand in place of the summarised ones.
     #[serde(rename = "lead")]
     pub prefix: Vec<String>,
-    /// Stands before the user's turn at which the swap was made.
+    /// The messages that stand before the user's turn at which the swap was made.
     #[serde(default)]
     pub before_turn: Vec<String>,
-    /// Stands after the user's turn at which the swap was made.
+    /// The messages that stand after the user's turn at which the swap was made.
     #[serde(rename = "insertion")]
     pub after_swap: Vec<String>,
     /// The tools that these messages refer to.
@@ -34,7 +34,8 @@ pub struct InsertedMessages {
 }
 
 impl InsertedMessages {
-    /// False once the model takes no system messages, or a tool that it names is gone.
+    /// Whether these messages can still be sent with `history`. They cannot once the model accepts
+    /// no system messages, or once a tool that they name is gone.
     pub fn suits(&self, history: &History) -> bool {
         (history.has_system_messages() || !self.has_system_message)
             && self.tools.iter().all(|tool| history.offers_tool(tool))
@@ -50,10 +51,11 @@ impl InsertedMessages {
 #[derive(Clone)]
 pub struct Carry {
     pub limits: CarryLimits,
-    /// Signs the dialogue that is handed to the client's own compaction, which returns it mixed
-    /// with text that anyone may have written. With no key, none is taken back.
+    /// The key that seals the dialogue which is handed to the client's own compaction. The client
+    /// returns that dialogue mixed with text that anyone may have written. With no key, no dialogue
+    /// is recovered.
     pub seal_key: Option<[u8; 32]>,
-    /// `None` if the session's files could not be read.
+    /// The state of the session's files, or `None` if they could not be read.
     pub workspace: Option<Workspace>,
 }
 
@@ -63,10 +65,10 @@ impl From<CarryLimits> for Carry {
     }
 }
 
-/// What bounds the state that a swap carries beside its summary, in tokens.
+/// The limits, in tokens, on the state that a swap carries beside its summary.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CarryLimits {
-    /// The user's setting for their own words.
+    /// The setting `compaction.verbatim`, which limits the user's own words.
     pub verbatim: u64,
     /// The model's window.
     pub window: u64,
@@ -77,14 +79,14 @@ pub struct CarryLimits {
 pub struct Layout {
     /// How many messages the summary replaces.
     pub cut: usize,
-    /// How many messages the request had at which this view began.
+    /// The number of messages in the request at which this view began.
     pub start_index: usize,
     /// Thinking before `start_index` was made under another view, and is left out.
     pub drop_thinking: bool,
 }
 
 /// The first `count` messages of one of the client's requests, in a view. With the default layout
-/// and nothing inserted, that is the client's own history.
+/// and nothing inserted, this is the client's own history.
 #[derive(Clone, Copy)]
 pub struct ViewedRequest<'a> {
     pub headers: &'a HeaderMap,
@@ -95,12 +97,13 @@ pub struct ViewedRequest<'a> {
 }
 
 impl<'a> ViewedRequest<'a> {
-    /// The view's messages, for the dialect to make a request of.
+    /// Assembles the view's messages, from which the API then makes a request.
     pub fn splice(&self) -> Splice<'a> {
         let Self { history, inserted, layout, count, .. } = *self;
         let mut splice = history.splice();
         inserted.prefix.iter().for_each(|message| splice.push(message.clone()));
-        // Before the turn's own system messages, so that they have the last word.
+        // Our messages go before the system messages that end the turn, so that the client's newer
+        // instructions override ours.
         let turn_end =
             (layout.cut..layout.start_index).rfind(|index| history.role(*index) != Role::System);
         let last_reply =
