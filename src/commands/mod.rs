@@ -15,6 +15,7 @@ mod overflow;
 mod recall;
 mod release;
 mod run;
+mod section;
 mod serve;
 mod session;
 mod stats;

@@ -2,11 +2,11 @@
 
 use config::Paths;
 use config::accepted::InForce;
-use config::files::without_error_numbers;
 use control::session::{Conversation, Label};
 use control::{Client, Status};
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::section::Section;
 use super::session::with_gateway;
 use super::target::Target;
 use crate::terminal::say;
@@ -18,27 +18,6 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
-}
-
-/// What one feature has to say. It is empty for a feature that is off.
-#[derive(Default)]
-pub struct Section {
-    /// A label and a text each.
-    pub lines: Vec<(&'static str, String)>,
-    /// Each with its remedy.
-    pub problems: Vec<String>,
-    pub json: Value,
-}
-
-impl Section {
-    pub fn print(&self, as_json: bool) -> std::io::Result<()> {
-        if as_json {
-            return say(format!("{:#}", self.json));
-        }
-        let lines = self.lines.iter().map(|(label, text)| format!("{label:<10}{text}"));
-        let problems = self.problems.iter().map(|problem| format!("\nProblem: {problem}"));
-        lines.chain(problems).try_for_each(|line| say(without_error_numbers(&line)))
-    }
 }
 
 pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {

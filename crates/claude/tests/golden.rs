@@ -17,19 +17,16 @@ fn every_shape_of_request_keeps_its_digests() {
     assert_golden("requests", &reports.concat());
 }
 
-/// Recordings of the real client are not part of the repository. Only their digests are.
+/// These bodies were recorded from Claude Code 2.1.358. The vendor's own texts in them are replaced
+/// by placeholders, and the lists of tools are shortened.
 #[test]
 fn recorded_requests_keep_their_digests() {
-    let checkout = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let mut folders = checkout.ancestors().map(|parent| parent.join("shared/wire-samples"));
-    let Some(folder) = folders.find(|folder| folder.is_dir()) else {
-        return eprintln!("skipped: no shared/wire-samples beside the checkout");
-    };
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/recordings");
     let golden = std::fs::read_to_string(golden_file("recordings")).unwrap();
     let names = golden.lines().filter_map(|line| line.strip_prefix("== "));
     let reports = names.map(|name| {
         let recording = std::fs::read(folder.join(name)).unwrap();
-        report(name, &serde_json::from_slice::<Value>(&recording).unwrap()["body"])
+        report(name, &serde_json::from_slice::<Value>(&recording).unwrap())
     });
     assert_golden("recordings", &reports.collect::<String>());
 }

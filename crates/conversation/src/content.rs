@@ -6,20 +6,18 @@
 
 use std::sync::Arc;
 
-use crate::{Digest, Item, Turn};
+use crate::{Digest, Item};
 
-/// The digests of one message's content, grouped by how the client may move each piece.
-#[derive(Default)]
-pub struct ContentDigests {
-    /// The pieces that the client never moves: prompts, replies, calls, and all of a tool's own
-    /// output.
-    pub fixed: Vec<Digest>,
-    /// Attachments that the client may move within the turn, but never past each other.
-    pub ordered: Vec<Digest>,
-    /// The other attachments, which are compared as a multiset over the whole turn.
-    pub unordered: Vec<Digest>,
-    /// A placeholder stands where the client has dropped an image or a document.
-    pub dropped_media: bool,
+/// The point at which a reply begins. An earlier request ended there, so a history can be cut
+/// there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Turn {
+    /// The index of the reply's message.
+    pub start: usize,
+    /// The digest of the messages before the reply.
+    pub before: Digest,
+    /// The digest of the messages before the reply, extended by the reply's fingerprint.
+    pub key: Digest,
 }
 
 #[derive(Default)]

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use wire::{Body, Request, Splice, Unreadable, json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::content::Content;
+use crate::content::{Content, Turn};
 use crate::{Api, Dialect, Digest, Item, Part, Role};
 
 /// One request of the client's, with its messages parsed into digests and sizes.
@@ -21,18 +21,6 @@ pub struct History {
     turns: Vec<Turn>,
     content: Content,
     tool_names: Arc<OnceLock<HashSet<String>>>,
-}
-
-/// The point at which a reply begins. An earlier request ended there, so a history can be cut
-/// there.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Turn {
-    /// The index of the reply's message.
-    pub start: usize,
-    /// The digest of the messages before the reply.
-    pub before: Digest,
-    /// The digest of the messages before the reply, extended by the reply's fingerprint.
-    pub key: Digest,
 }
 
 #[derive(Clone, Copy, Default)]

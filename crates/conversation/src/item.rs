@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use bytes::Bytes;
 
-use crate::{ContentDigests, Digest};
+use crate::Digest;
 
 /// All that later requests need to know of a message, so that the message is parsed only once.
 ///
@@ -35,6 +35,20 @@ pub struct Item<Detail: ?Sized = dyn Any + Send + Sync> {
     /// A cache for the result of [`Api::without_thinking`](crate::Api::without_thinking).
     pub without_thinking: OnceLock<Option<Bytes>>,
     pub detail: Detail,
+}
+
+/// The digests of one message's content, grouped by how the client may move each piece.
+#[derive(Default)]
+pub struct ContentDigests {
+    /// The pieces that the client never moves: prompts, replies, calls, and all of a tool's own
+    /// output.
+    pub fixed: Vec<Digest>,
+    /// Attachments that the client may move within the turn, but never past each other.
+    pub ordered: Vec<Digest>,
+    /// The other attachments, which are compared as a multiset over the whole turn.
+    pub unordered: Vec<Digest>,
+    /// A placeholder stands where the client has dropped an image or a document.
+    pub dropped_media: bool,
 }
 
 /// The author of a message. Tool results count as the user's, and instructions that the client adds

@@ -16,8 +16,9 @@ use sim::{Agent, AgentConfig, Script};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::dashboard::Opening;
+use report::Outcome;
 use scenes::Task;
-use stage::{Outcome, Stage};
+use stage::Stage;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,8 +6,17 @@ use std::time::Duration;
 use config::units::{Dollars, Tokens};
 use control::EventKind;
 
-use super::stage::Outcome;
 use crate::terminal::say;
+
+/// The figures of one run of the scripted session.
+pub struct Outcome {
+    /// The context of each step of the conversation.
+    pub contexts: Vec<u64>,
+    pub swaps: usize,
+    pub pauses: usize,
+    pub waited: Duration,
+    pub dollars: f64,
+}
 
 pub fn opening() -> io::Result<()> {
     say("A SIMULATION: a scripted session against a stand-in for the API, on a fast clock.\n\

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use sim::{Agent, Kind, Scripted, Sim};
 use tempfile::TempDir;
 
-use super::report;
+use super::report::{self, Outcome};
 
 pub struct Stage {
     front: Option<Front>,
@@ -29,15 +29,6 @@ struct Front {
     /// How many of its events have been shown. `None` if they are not to be.
     shown: Option<usize>,
     home: TempDir,
-}
-
-pub struct Outcome {
-    /// The context of each step of the conversation.
-    pub contexts: Vec<u64>,
-    pub swaps: usize,
-    pub pauses: usize,
-    pub waited: Duration,
-    pub dollars: f64,
 }
 
 impl Stage {

@@ -11,7 +11,8 @@ use engine::policy::Rules;
 use serde::Serialize;
 
 use super::billing::{Kind, Pricing};
-use super::report::{Comparison, Report, Side};
+use super::comparison::{Comparison, Side};
+use super::report::Report;
 
 pub struct Choice {
     pub rules: Rules,

@@ -2,6 +2,7 @@
 
 mod billing;
 mod compare;
+mod comparison;
 mod replayer;
 pub(crate) mod report;
 mod sources;

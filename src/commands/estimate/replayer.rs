@@ -14,7 +14,7 @@ use engine::policy::Rules;
 use rayon::prelude::*;
 
 use super::billing::goes_by_billing;
-use super::report::Comparison;
+use super::comparison::Comparison;
 
 #[derive(Clone, Copy)]
 pub struct Scenario {

@@ -11,7 +11,7 @@ use serde_json::json;
 use store::handoffs::Jobs;
 
 use crate::CLIENTS;
-use crate::commands::status::Section;
+use crate::commands::section::Section;
 use crate::terminal::say;
 
 pub fn write(

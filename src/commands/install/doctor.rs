@@ -3,10 +3,10 @@
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use client::start::Setup;
 use config::{Intercept, Paths, Settings, routes};
 use control::{Status, daemon};
@@ -15,6 +15,7 @@ use install::{Installation, leftovers};
 use serde_json::Value;
 
 use super::agents::{self, Client};
+use super::findings::Report;
 use crate::CLIENTS;
 use crate::commands::agent::Agent;
 use crate::commands::status;
@@ -62,20 +63,6 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<ExitCode> {
     Ok(if report.problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-#[derive(Default)]
-pub struct Report {
-    pub problems: usize,
-}
-
-impl Report {
-    /// Prints what was found.
-    pub fn add(&mut self, finding: anyhow::Result<String>) -> std::io::Result<()> {
-        self.problems += usize::from(finding.is_err());
-        say(finding
-            .map_or_else(|error| format!("PROBLEM  {error:#}"), |it| format!("ok       {it}")))
-    }
-}
-
 fn fix(paths: &Paths, settings: &Settings, yes: bool) -> anyhow::Result<()> {
     for (path, mode) in exposed(paths) {
         eprintln!("- close {} to other users", path.display());
@@ -106,7 +93,7 @@ fn examine(
     report.add(Ok(format!("the settings in {} are valid", paths.settings.display())))?;
     let mut setups = Vec::new();
     for (nth, &client) in clients.iter().enumerate() {
-        report.add(client_version(client))?;
+        report.add(agents::version(client))?;
         let is_enabled = installation.as_ref().is_some_and(|it| it.has(client));
         let setup = client.read_setup(&std::env::current_dir()?, &[]);
         let finding = setup.and_then(|setup| {
@@ -166,15 +153,6 @@ fn examine(
     Ok(())
 }
 
-pub fn client_version(client: Client) -> anyhow::Result<String> {
-    let (program, name) = (client.spec().program, agents::name(client));
-    let output = Command::new(program).arg("--version").output();
-    let output =
-        output.ok().with_context(|| format!("`{program}` is not on PATH: install {name}"))?;
-    ensure!(output.status.success(), "`{program} --version` fails: install {name} again");
-    Ok(format!("{program} is {}", String::from_utf8_lossy(&output.stdout).trim()))
-}
-
 fn this_folder(client: Client, setup: &dyn Setup, is_enabled: bool) -> anyhow::Result<String> {
     if let Some(reason) = setup.bypass_reason() {
         bail!("{reason}; sessions here run without pauseless until that changes");
@@ -183,13 +161,13 @@ fn this_folder(client: Client, setup: &dyn Setup, is_enabled: bool) -> anyhow::R
         bail!(
             "{}'s `{name}` turns our hooks off, and with them notices, commands and idle work: \
              remove that setting",
-            agents::name(client)
+            client.name()
         );
     }
     if is_enabled && let Some(name) = setup.overriding_setting() {
         bail!("this folder's settings set {name}, which wins over ours: use `pauseless run` here");
     }
-    Ok(format!("nothing keeps {}'s sessions in this folder from the gateway", agents::name(client)))
+    Ok(format!("nothing keeps {}'s sessions in this folder from the gateway", client.name()))
 }
 
 /// A base URL or a proxy on this machine, with nothing behind it.
@@ -199,7 +177,7 @@ fn dead_server(client: Client, setup: &dyn Setup) -> Option<anyhow::Error> {
         anyhow::anyhow!(
             "{}'s own base URL or proxy is {address}, where nothing listens: start what belongs \
              there, or take it out of the agent's settings and your shell",
-            agents::name(client)
+            client.name()
         )
     })
 }

@@ -35,7 +35,7 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     let installer = client.installer().map_err(|error| {
         anyhow!("{error}: start it with `pauseless run --agent {}`", client.id())
     })?;
-    let (name, has_modes) = (agents::name(client), client.has_modes());
+    let (name, has_modes) = (client.name(), client.has_modes());
     ensure!(has_modes || by_mode.is_none(), "{name} has only the mode base-url: leave out --mode");
     let mut settings = Settings::load(paths)?;
     let new_mode = args.mode.filter(|mode| has_modes && *mode != settings.intercept);

@@ -3,6 +3,7 @@
 mod agents;
 mod doctor;
 mod enable;
+mod findings;
 mod live;
 mod manual;
 mod purge;
@@ -16,7 +17,7 @@ use install::{Installation, Plan, hosts, leftovers};
 use serde_json::json;
 use store::journal::Journal;
 
-use super::status::Section;
+use super::section::Section;
 use crate::CLIENTS;
 
 #[derive(clap::Subcommand)]
@@ -107,8 +108,8 @@ pub fn status(paths: &Paths) -> Section {
             problems.extend(Some(problem).filter(|it| !problems.contains(it)));
         }
         names.push(match client.has_modes() {
-            true => format!("{} in {} mode", agents::name(client), installation.mode),
-            false => agents::name(client).to_owned(),
+            true => format!("{} in {} mode", client.name(), installation.mode),
+            false => client.name().to_owned(),
         });
     }
     let json = json!({

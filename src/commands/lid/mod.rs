@@ -8,7 +8,7 @@ use config::{Paths, Settings};
 use host::power::daemon;
 use serde::Serialize;
 
-use super::status::Section;
+use super::section::Section;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

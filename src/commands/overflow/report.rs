@@ -9,7 +9,7 @@ use control::{Client, local_time};
 use serde_json::{Map, json};
 
 use crate::CLIENTS;
-use crate::commands::status::Section;
+use crate::commands::section::Section;
 
 /// What `pauseless status` says of this feature.
 pub fn status(paths: &Paths) -> Section {

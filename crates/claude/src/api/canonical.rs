@@ -25,10 +25,11 @@ pub fn reply_fingerprint(first_tool_id: Option<&str>, text: &str) -> Digest {
 /// An [`Item`] while its message is being read.
 pub(crate) struct Facts {
     pub role: Role,
-    /// One for each block that counts, so that merging two messages changes nothing.
+    /// A digest of each block that belongs to the dialogue, so that merging two messages changes
+    /// nothing.
     pub blocks: Vec<Digest>,
     pub content: ContentDigests,
-    /// For an assistant's message.
+    /// The reply's fingerprint, if the message is the assistant's.
     pub print: Option<Digest>,
     pub media: Vec<u64>,
     pub markers: Vec<String>,
@@ -109,7 +110,7 @@ impl Facts {
             }
             Part::Image { source } => self.add_media(source, IMAGE_TOKENS),
             Part::Document { source, text } => {
-                // Its tokens grow with its pages.
+                // A document's tokens grow with its pages, which are estimated from its size.
                 self.add_media(source, IMAGE_TOKENS.max(source.len() as u64 / 40));
                 // The archive keeps a plain-text document, so its keys must cover it.
                 if let Some(text) = text {
@@ -125,7 +126,7 @@ impl Facts {
         self.weight = self.weight - source.len() as u64 + tokens * BYTES_PER_TOKEN;
     }
 
-    /// Text directly in a user's message.
+    /// Adds a text that stands directly in a user's message.
     fn add_text(&mut self, text: &str, position: Position) {
         for (in_dialogue, part) in split_dialogue(text) {
             if !in_dialogue {
@@ -138,8 +139,8 @@ impl Facts {
         }
     }
 
-    /// A tool's text or the model's. Its content is all of it, whatever tags it holds, up to the
-    /// reminders that the client may have appended.
+    /// Adds a text of a tool's or of the model's. All of it counts as content, whatever tags it
+    /// holds, up to the reminders that the client may have appended.
     fn add_output(&mut self, text: &str) {
         let (own, appended) = split_off_reminders(text);
         let mut own_digest = None;
@@ -189,8 +190,9 @@ fn split_dialogue(text: &str) -> impl Iterator<Item = (bool, &str)> {
     })
 }
 
-/// Whether text outside reminder tags is no part of the dialogue, nor is what follows it in its
-/// block. The client wraps a mid-turn message as a reminder for some models only.
+/// Whether a text outside reminder tags was added by the client. Such a text and the rest of its
+/// block are no part of the dialogue. The client wraps a mid-turn message in tags for some models
+/// only.
 fn is_injected(text: &str) -> bool {
     let placeholder = phrases::opens_with(text, &phrases::MEDIA_PLACEHOLDERS)
         && text.ends_with(']')
@@ -209,5 +211,5 @@ fn sorted(json: &str) -> String {
     )
 }
 
-/// An image is scaled to a bounded size.
+/// Every image counts as this many tokens, since the API scales images down to a bounded size.
 const IMAGE_TOKENS: u64 = 1_600;

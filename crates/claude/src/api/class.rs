@@ -17,7 +17,7 @@ pub fn id_in_headers(headers: &HeaderMap) -> Option<ConversationId> {
     })
 }
 
-/// For a client that sends no session header.
+/// Derives the conversation from the body, for a client that sends no session header.
 pub fn id_in_body(history: &History) -> ConversationId {
     let user = user_id(history).unwrap_or_default();
     let session = Object::parse(&user).and_then(|user| user.text("session_id"));
@@ -69,7 +69,7 @@ pub fn is_auto_compaction(headers: &HeaderMap) -> bool {
     header(headers, "x-claude-code-compaction") == Some("auto")
 }
 
-/// A JSON object in a string.
+/// The value of `metadata.user_id`, which is a string that holds a JSON object.
 fn user_id(history: &History) -> Option<Cow<'_, str>> {
     history.request().object("metadata")?.text("user_id")
 }

@@ -4,7 +4,7 @@ use conversation::{ApiError, Cause, Excess};
 use http::StatusCode;
 use serde_json::{Value, json};
 
-/// In the words that make Claude Code compact its own history.
+/// Writes the error for a long prompt in the words that make Claude Code compact its own history.
 pub fn too_long(Excess { tokens, window }: Excess) -> ApiError {
     let message = format!("prompt is too long: {tokens} tokens > {window} maximum");
     worded(StatusCode::BAD_REQUEST, message)

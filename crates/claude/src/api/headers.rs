@@ -24,7 +24,7 @@ pub fn for_rewrite(clients: &HeaderMap, signed: bool) -> HeaderMap {
     headers.remove(CONTENT_ENCODING);
     if signed && betas(clients).all(|beta| beta != COMPACTION_BETA) {
         let list: Vec<&str> = betas(clients).chain([COMPACTION_BETA]).collect();
-        // All on one line, since some servers read only the first.
+        // All betas go in one header, since some servers read only the first header of a name.
         if let Ok(line) = HeaderValue::try_from(list.join(",")) {
             headers.insert(BETA, line);
         }
@@ -32,7 +32,8 @@ pub fn for_rewrite(clients: &HeaderMap, signed: bool) -> HeaderMap {
     headers
 }
 
-/// The same for a request of the gateway's own, which must not have the id of the client's.
+/// The client's headers for a request of the gateway's own, which must not reuse the id of the
+/// client's request.
 pub(super) fn for_own_request(clients: &HeaderMap, signed: bool) -> HeaderMap {
     let mut headers = for_rewrite(clients, signed);
     headers.remove("x-client-request-id");

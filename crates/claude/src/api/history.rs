@@ -8,14 +8,14 @@ use wire::json::Object;
 use super::carry::Outline;
 use super::message::{Message, Role};
 
-/// What is noted of each message, beyond what every dialect notes.
+/// What is noted of each message beyond the fields of [`conversation::Item`].
 pub(crate) struct Detail {
-    /// Its cache markers, as JSON.
+    /// The message's cache markers, as JSON.
     pub markers: Vec<String>,
     pub outline: Outline,
 }
 
-/// For a history that [`Messages`](super::Messages) has read.
+/// Methods for a history whose messages [`Messages`](super::Messages) has read.
 pub(crate) trait MessagesHistory {
     fn message(&self, index: usize) -> Message<'_>;
 

@@ -18,8 +18,8 @@ pub fn is_same_text(history: &History, messages: Range<usize>, stored: &[(&str, 
     lines(&present) == lines(stored)
 }
 
-/// Sorted, since the client moves reminders. It leaves out replies, which the key covers, and the
-/// blocks that the client may drop.
+/// The lines to compare, sorted because the client moves reminders. Replies are left out, since the
+/// key covers them, and so are the blocks that the client may drop.
 fn lines<'a>(messages: &[(&str, &'a str)]) -> Vec<&'a str> {
     let mut lines = Vec::new();
     for (role, text) in messages.iter().filter(|(role, _)| *role != Role::Assistant.name()) {

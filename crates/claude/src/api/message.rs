@@ -33,7 +33,7 @@ impl<'a> Message<'a> {
         self.blocks.iter().any(Block::is_thinking)
     }
 
-    /// Whether it calls a tool that runs on the server, and lacks the result.
+    /// Whether the message calls a tool that runs on the server, and lacks that call's result.
     pub fn awaits_server_tool(&self) -> bool {
         let is_answered =
             |id| self.blocks.iter().any(|block| block.fields.get("tool_use_id") == id);
@@ -88,7 +88,7 @@ impl<'a> Block<'a> {
         content.and_then(Self::list).unwrap_or_default()
     }
 
-    /// What it is, in terms that hold for any API.
+    /// Describes the block in terms that hold for any API.
     pub fn part(&self) -> Part<'a> {
         if self.kind != "tool_result" {
             return self.leaf();

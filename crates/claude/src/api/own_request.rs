@@ -149,7 +149,7 @@ pub fn lighten(splice: &mut Splice, longest: usize) {
             Role::User => {
                 message.with_blocks(message.blocks.iter().map(|it| lighter(it, longest, true)))
             }
-            // It is bound to the text that is now changed.
+            // Thinking is bound to the text before it, which has now changed, so it is left out.
             _ if message.has_thinking() => message.without_thinking(),
             _ => continue,
         };

@@ -9,21 +9,22 @@ pub const REMINDER_CLOSE: &str = "</system-reminder>";
 
 /// Opens the instruction of the client's own compaction.
 pub const COMPACTION: &str = "CRITICAL: Respond with TEXT ONLY";
-/// Stand in that instruction if the user added to `/compact`, or wants only a part summarised.
+/// These stand in the compaction's instruction if the user added to `/compact`, or wants only a
+/// part summarised.
 pub const COMPACTION_WISHES: [&str; 2] =
     ["\nAdditional Instructions:\n", "summary of the RECENT portion"];
 /// Opens the history after the client's own compaction.
 pub const CONTINUED: &str = "This session is being continued from a previous conversation";
 /// Opens the client's own message after `--teleport`.
 pub const MOVED: &str = "This session is being continued from another machine";
-/// Open the last text of a request that borrows the history for a question on the side.
+/// These open the last text of a request that borrows the history for a question on the side.
 pub const SIDE_REQUESTS: [&str; 3] = [
     "This is a side question from the user",
     "[SUGGESTION MODE",
     "The user stepped away and is coming back",
 ];
 
-/// Open the text that replaces an image or a document.
+/// These open the text that replaces an image or a document.
 pub const MEDIA_PLACEHOLDERS: [&str; 6] = [
     "[media removed",
     "[media left out",
@@ -33,13 +34,14 @@ pub const MEDIA_PLACEHOLDERS: [&str; 6] = [
     "[document]",
 ];
 
-/// Stand before and after a message that was typed in mid-turn.
+/// These two stand before and after a message that was typed in mid-turn.
 pub const MID_TURN: &str = "The user sent a new message while you were working:";
 pub const MID_TURN_END: &str = "\n\nThis is how Claude Code surfaces messages";
-/// Open a reminder that quotes CLAUDE.md or its like. No model gets it as a system message.
+/// These open a reminder that quotes CLAUDE.md or its like. No model gets such a reminder as a
+/// system message.
 pub const INSTRUCTION_FILES: [&str; 3] =
     ["Codebase and user instructions", "Instruction files were re-read", "Contents of "];
-/// Open the paragraphs that every model gets in the same order: @files and mid-turn messages.
+/// These open the paragraphs that every model gets in the same order: @files and mid-turn messages.
 pub const KEPT_IN_ORDER: [&str; 3] = ["Called the ", "Result of calling the ", MID_TURN];
 /// Follows the result of a tool search, for some models only.
 pub const TOOL_LOADED: &str = "Tool loaded.";
@@ -66,7 +68,7 @@ pub const PROMPT_COMMAND: &str = "<command-message>";
 pub const COMMAND_NAME: &str = "command-name";
 pub const COMMAND_ARGS: &str = "command-args";
 
-/// Open text in a user message that the user did not type.
+/// These open a text in a user message that the user did not type.
 pub const NOT_TYPED: &[&str] = &[
     MOVED,
     "Another Claude session sent a message",
@@ -86,7 +88,7 @@ pub const NOT_TYPED: &[&str] = &[
     "Continue from where you left off.",
     COMPACTION,
 ];
-/// Open reminders that some versions of the client send without tags.
+/// These open reminders that some versions of the client send without tags.
 pub const BARE_REMINDERS: [&str; 5] = [
     "[SYSTEM NOTIFICATION",
     "<task-notification>",
@@ -116,7 +118,7 @@ pub const MEMORY_PREAMBLE: &str = "Auto-memory is shown below.";
 pub const MEMORY_QUOTING: &str =
     "Each line's leading \"> \" was added here: leave it out of edits to the file.";
 pub const GIT_SECTION: &str = "\n# gitStatus\n";
-/// Open the lines of that section that a session does not change.
+/// These open the lines of the git section that do not change during a session.
 pub const LASTING_GIT_FACTS: [&str; 2] = ["Main branch (", "Git user: "];
 pub const CONTEXT_END: &str = "\n\nClaude Code attached this context";
 
@@ -156,7 +158,7 @@ pub const JOB_STARTS: [JobStart; 4] = [
 ];
 /// Stands near the start of the result of a shell or a message that starts a job.
 pub const BACKGROUND: &str = "background";
-/// Stand before the path of a job's output.
+/// These stand before the path of a job's output.
 pub const JOB_OUTPUT: [&str; 2] = ["Output is being written to: ", "output_file: "];
 
 /// The parts of a text: `(is a reminder, text)`, trimmed, without tags and without empty parts.

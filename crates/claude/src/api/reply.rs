@@ -109,7 +109,7 @@ struct CacheCreation {
 fn update(usage: &mut Usage, counts: &Counts) {
     let before = *usage;
     match counts.iterations.as_deref() {
-        // A compaction is billed here, and reports zeros at the top.
+        // The API bills a compaction in `iterations`, and reports zeros in the top-level counts.
         Some(iterations @ [_, ..]) => {
             *usage = Usage::default();
             for counts in iterations {

@@ -30,7 +30,8 @@ pub fn is_our_status_line(line: &Value) -> bool {
 }
 
 pub fn status_line(program: &Path) -> anyhow::Result<Value> {
-    // By itself the client runs it only after a message, and a summary ends between messages.
+    // The status line needs a timer, since the client otherwise runs it only after a message, and a
+    // summary can end between messages.
     Ok(
         json!({ "type": "command", "command": command(program, "statusline")?, "refreshInterval": 3 }),
     )
@@ -61,7 +62,7 @@ fn handler(command: &str) -> Value {
     json!({ "type": "command", "command": command, "timeout": 20 })
 }
 
-/// Whether [`command`] has made this one.
+/// Whether `command` is one that [`command`] has made for this subcommand.
 fn runs(command: &str, subcommand: &str) -> bool {
     let words = shlex::split(command).unwrap_or_default();
     let is_ours = |program: &str| {

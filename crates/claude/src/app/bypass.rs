@@ -11,7 +11,8 @@ use host::trust::Authority;
 use super::setup::Originals;
 use super::{API_HOST, env};
 
-/// For a hook, which has the client's variables as they are in force.
+/// Tells from a hook, which has the variables that are in force in the client, whether the client
+/// avoids the gateway.
 pub fn of_hook(paths: &Paths) -> Option<Bypass> {
     let originals = Originals::inherited()?;
     let ours = |name| originals.0.get(name).map(|it| it.ours.as_str());
@@ -38,7 +39,7 @@ pub fn of_hook(paths: &Paths) -> Option<Bypass> {
     (is_elsewhere || env::OTHER_PROVIDERS.into_iter().any(is_set)).then_some(Bypass::Elsewhere)
 }
 
-/// Whether it is Claude Desktop's, and was given certificates that ours are not among.
+/// Whether the process was started by Claude Desktop, with certificates that do not include ours.
 pub fn distrusts_from_start(paths: &Paths, process: &Process) -> bool {
     process.variable(ENTRYPOINT).is_some_and(|name| name.starts_with("claude-desktop"))
         && process.variable(env::EXTRA_CA_CERTS).is_some_and(|it| lacks_authority(paths, it))

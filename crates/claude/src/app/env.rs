@@ -30,10 +30,11 @@ pub const PROJECT_DIR: &str = "CLAUDE_PROJECT_DIR";
 pub const ATTENDED: &str = "CLAUDE_CODE_SESSION_ATTENDED";
 /// Set for `SessionStart` hooks: a file of variables for the session's shell commands.
 pub const ENV_FILE: &str = "CLAUDE_ENV_FILE";
-/// Either turns the client's own compaction off.
+/// Either of these variables turns the client's own compaction off.
 pub const NO_AUTO_COMPACT: [&str; 2] = ["DISABLE_AUTO_COMPACT", "DISABLE_COMPACT"];
 pub const IDLE_FLOOR: &str = "CLAUDE_CODE_IDLE_COMPACT_MIN_TOKENS";
-/// Tell our hooks that the user's own Claude Code settings turn these off.
+/// These two tell our hooks that the user's own Claude Code settings turn off idle or automatic
+/// compaction.
 pub const USER_IDLE_COMPACTION_OFF: &str = "PAUSELESS_USER_IDLE_COMPACTION_OFF";
 pub const USER_AUTO_COMPACT_OFF: &str = "PAUSELESS_USER_AUTO_COMPACT_OFF";
 /// Tells our hooks that the user, or a plugin, has a hook for the client's automatic compaction.

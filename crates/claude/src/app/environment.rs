@@ -10,11 +10,12 @@ use config::{Intercept, Paths, Settings, Upstream, files, routes};
 use host::trust::Authority;
 use serde_json::Value;
 
-use crate::app::launch::write_if_changed;
+use crate::app::generated::write_if_changed;
 use crate::app::setup::{Originals, Replaced, Setup, Source};
 use crate::app::{API_HOST, env};
 
-/// Working it out writes nothing. [`prepare`](Self::prepare) makes the files that it names.
+/// The variables for one launch. Computing them writes nothing, and [`prepare`](Self::prepare)
+/// makes the files that they name.
 pub struct Environment {
     /// The mode that was asked for, unless the user's setup rules it out.
     pub mode: Intercept,
@@ -42,7 +43,8 @@ impl Environment {
             && proxying.any(|name| setup.variable(name).is_some_and(|it| it.1 == Source::Managed));
         let mode = if own_url || is_fixed { Intercept::BaseUrl } else { mode };
         let is_own = upstream != settings.upstream;
-        // So the route stays the same when only Codex's upstreams change.
+        // The other API's URLs are reset, so that this route's id stays the same when only those
+        // change.
         let Upstream { openai_url, chatgpt_url, .. } = Upstream::default();
         let upstream = Upstream { openai_url, chatgpt_url, ..upstream };
         let route = is_own.then(|| routes::id(&upstream)).transpose()?;
@@ -69,7 +71,7 @@ impl Environment {
                 set(&env::NO_PROXY, direct.chain(LOOPBACK).collect::<Vec<_>>().join(","));
                 let bundle = bundle_file(paths, setup.value(env::EXTRA_CA_CERTS).as_deref());
                 set(&[env::EXTRA_CA_CERTS], bundle.to_string_lossy().into_owned());
-                // One that leads to the gateway itself would bypass the proxy.
+                // A base URL that leads to the gateway itself would bypass the proxy.
                 if setup.value(env::BASE_URL).is_some() {
                     set(&[env::BASE_URL], format!("https://{API_HOST}"));
                 }
@@ -176,15 +178,16 @@ fn upstream(
     })
 }
 
-/// What the client and our hooks must be told besides.
+/// The further variables that the client and our hooks need.
 fn switches(paths: &Paths, setup: &Setup, mode: Intercept, own_url: bool) -> Vec<(String, String)> {
     let mut switches = Vec::new();
     let mut set = |name: &str, value: &str| switches.push((name.to_owned(), value.to_owned()));
     for (name, ours) in SWITCHES.into_iter().filter(|_| mode == Intercept::BaseUrl) {
-        // What is inherited may be our own, from a session around this process.
+        // An inherited value may be our own, set by a session around this process.
         let is_free =
             setup.variable(name).is_none_or(|it| it == (ours.into(), Source::Environment));
-        // With the user's own base URL it was off already, and that server may refuse it.
+        // With a base URL of the user's own, tool streaming was off already, and that server may
+        // refuse it.
         let is_wanted = name != env::TOOL_STREAMING || !own_url;
         if name == env::HINT_HEADERS || is_free && is_wanted {
             set(name, ours);
@@ -215,7 +218,7 @@ fn covers_api_host(entry: &str) -> bool {
     API_HOST.ends_with(&name)
 }
 
-/// What a base URL would otherwise turn off.
+/// The variables that turn on again what the client turns off under a base URL.
 pub const SWITCHES: [(&str, &str); 3] =
     [(env::HINT_HEADERS, "1"), (env::TOOL_SEARCH, "true"), (env::TOOL_STREAMING, "1")];
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];

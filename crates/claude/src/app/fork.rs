@@ -53,7 +53,7 @@ impl Forker for Forks {
 /// How the session's last request was made. The cache serves only a request that is made alike.
 #[derive(Default, Deserialize, Serialize)]
 struct RequestSettings {
-    /// As `--model` takes it.
+    /// The model's name in the form that `--model` takes.
     model: String,
     betas: String,
     /// The client took the gateway for Anthropic itself, and so laid out its system prompt for a
@@ -63,7 +63,7 @@ struct RequestSettings {
     /// fork fetches none.
     #[serde(default)]
     streams_tool_input: bool,
-    /// Those of [`CACHED_FIELDS`] that it had.
+    /// The fields among [`CACHED_FIELDS`] that the request had.
     fields: Map<String, Value>,
 }
 
@@ -156,7 +156,8 @@ fn command(fork: &ForkSpec) -> anyhow::Result<Command> {
     Ok(command)
 }
 
-/// Not so for an interpreter. The client's own installer keeps it as claude/versions/NUMBER.
+/// Whether the executable is the client itself, and not an interpreter that runs it. The client's
+/// own installer keeps it as claude/versions/NUMBER.
 fn is_client(executable: &Path) -> bool {
     executable.file_stem().is_some_and(|name| name == PROGRAM)
         || executable.parent().is_some_and(|folder| folder.ends_with("claude/versions"))
@@ -202,6 +203,7 @@ const OPTIONS: [&str; 7] = [
 const QUIET: [(&str, &str); 3] = [
     (env::HINT_HEADERS, "1"),
     ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-    // The job tries again later, and others wait behind it now.
+    // The fork retries little, because the handoff job tries again later and other jobs wait behind
+    // it.
     ("CLAUDE_CODE_MAX_RETRIES", "2"),
 ];

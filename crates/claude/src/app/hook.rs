@@ -25,7 +25,8 @@ impl Hook for ClaudeHook {
         let pid = var(env::CLIENT_PID).and_then(|pid| pid.parse().ok());
         let limits = limits::of_running_client(&folder, pid, var);
         let name = match event {
-            // `/rename` calls no hook, and this one has no name in it.
+            // `/rename` calls no hook, and the hook for a session's end has no name in it, so the
+            // transcript is read.
             HookEvent::End { .. } => payload.transcript_path.as_deref().and_then(read_recent_name),
             _ => payload.session_title.clone(),
         };

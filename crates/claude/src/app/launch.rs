@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io;
 use std::net::SocketAddr;
-use std::path::Path;
 use std::process::Command;
 
 use client::start::{Intent, Launch, Probe};
-use config::{Intercept, Paths, Settings, files};
+use config::{Intercept, Paths, Settings};
 use serde_json::{Value, json};
 
 use crate::app::environment::Environment;
@@ -140,7 +138,8 @@ pub fn through_gateway(
         merged["statusLine"] = additions::status_line(&program)?;
     }
     let mut command = Command::new(PROGRAM);
-    // Joined by `=`, since this option would take the user's prompt for a second value.
+    // The value is joined by `=`, since this option would take the user's prompt for a second
+    // value.
     command.arg(format!("--mcp-config={}", additions::mcp_servers(&program)));
     // On a full disk the session goes without slash commands.
     let plugin = (!setup.has_our_commands()).then(|| slash::plugin(paths));
@@ -162,7 +161,7 @@ fn bypassing(paths: &Paths, setup: &Setup, args: &[OsString]) -> anyhow::Result<
     with_settings(command, paths, setup, &merged)
 }
 
-/// The settings may hold the user's secrets, and so are no argument.
+/// Passes the settings in a file and not as an argument, since they may hold the user's secrets.
 fn with_settings(
     mut command: Command,
     paths: &Paths,
@@ -174,21 +173,14 @@ fn with_settings(
     Ok(Launch { command, files: Some(Box::new(file)) })
 }
 
-/// The user's own values for the variables that hold ours. A project's win without our help, once
-/// the client trusts it.
+/// The user's own values for the variables that we have overwritten. A project's values are left
+/// out, since they win by themselves once the client trusts the project.
 fn own_variables(setup: &Setup) -> BTreeMap<String, String> {
     let own = setup.replaced().filter_map(|name| match setup.variable(name) {
         Some((_, Source::Project)) => None,
         found => Some((name.to_owned(), found.unzip().0.unwrap_or_default())),
     });
     own.collect()
-}
-
-pub(crate) fn write_if_changed(path: &Path, text: &str) -> io::Result<()> {
-    match files::read_text(path)? {
-        Some(old) if old == text => Ok(()),
-        _ => files::write_private(path, text.as_bytes()),
-    }
 }
 
 const CLIENT_CERTIFICATE: &str = "CLAUDE_CODE_CLIENT_CERT";

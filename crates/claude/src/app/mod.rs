@@ -5,6 +5,7 @@ mod bypass;
 pub mod env;
 mod environment;
 mod fork;
+mod generated;
 mod hook;
 mod install;
 mod launch;

@@ -13,14 +13,15 @@ use std::time::{Duration, SystemTime};
 use config::{Paths, files, routes};
 use tempfile::NamedTempFile;
 
-use crate::app::launch::write_if_changed;
+use crate::app::generated::write_if_changed;
 
 pub(crate) enum SettingsFile {
-    /// It has nothing but our own additions, and is shared by all sessions that get the same.
+    /// The file holds only our own additions, and is shared by all sessions that get the same ones.
     Shared(PathBuf),
-    /// It has the user's `--settings`, and perhaps a key. It goes with the last session that uses it.
+    /// The file holds the user's `--settings`, and perhaps a key. It is deleted with the last
+    /// session that uses it.
     Private { path: PathBuf, paths: Paths, in_use: File },
-    /// The data folder cannot be written.
+    /// The file is a temporary one, because the data folder cannot be written.
     Temporary(NamedTempFile),
 }
 

@@ -8,9 +8,9 @@ use client::hook::COMMAND_PREFIX;
 use config::Paths;
 use control::session::SessionCommand;
 
-use crate::app::launch::write_if_changed;
+use crate::app::generated::write_if_changed;
 
-/// The order in a prompt such as `/pauseless:compact --focus the parser`.
+/// Parses the session command in a prompt such as `/pauseless:compact --focus the parser`.
 pub fn parse(prompt: &str) -> Option<SessionCommand> {
     let (name, rest) = split(prompt)?;
     let argument = match name {

@@ -26,7 +26,7 @@ impl Trial for Headless {
         ]);
         command.args(["--no-session-persistence", "--strict-mcp-config", "--permission-mode=auto"]);
         command.arg(format!("--tools=Bash,{SEARCH_TOOL},{DEFERRED_TOOL}"));
-        // So the task also runs where auto mode is not offered.
+        // The script is allowed by name, so that the task also runs where auto mode is not offered.
         command.args(["--allowedTools=Bash(sh step.sh)", "--max-turns=12"]);
         // The fifth step lasts as long as the summary takes.
         command.env("BASH_DEFAULT_TIMEOUT_MS", PATIENCE.as_millis().to_string());
@@ -34,7 +34,7 @@ impl Trial for Headless {
         Ok(Box::new(Session::start(&mut command)?))
     }
 
-    /// Asking for it starts no remote session.
+    /// Asks the client whether Remote Control is available, which starts no remote session.
     fn verdict_on_proxy(&self, mut launcher: Command) -> anyhow::Result<Option<String>> {
         let output = launcher.arg("doctor").stdin(Stdio::null()).output()?;
         let text = String::from_utf8_lossy(&output.stdout);
@@ -64,7 +64,7 @@ struct Session {
 struct ToolCall {
     id: Value,
     tool: String,
-    /// It has run, and gave no error.
+    /// The call has run, and gave no error.
     succeeded: bool,
 }
 
@@ -183,7 +183,7 @@ impl Drop for Session {
 }
 
 const SEARCH_TOOL: &str = "ToolSearch";
-/// The client defers it. It takes no input and changes nothing.
+/// A tool that the client defers, and that takes no input and changes nothing.
 const DEFERRED_TOOL: &str = "CronList";
 const TASK: &str = "This is a test of a local gateway. Make one tool call at a time. First load CronList \
     with ToolSearch, and do not call it yet. Then run exactly `sh step.sh` with the Bash tool, in the \

@@ -13,7 +13,7 @@ use wire::json::Object;
 
 #[derive(Default)]
 pub struct Body<'a> {
-    /// All but the messages, and but those that are null.
+    /// The request's fields, without the messages and without those that are null.
     pub fields: Object<'a>,
     pub messages: Vec<Entry<'a>>,
 }

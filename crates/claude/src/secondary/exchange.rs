@@ -40,7 +40,8 @@ impl Translation for Link {
 
 struct Exchange {
     link: Arc<Link>,
-    /// They are kept for later requests only once one has been accepted with them.
+    /// The quirks for this request. They are kept for later requests only once the provider has
+    /// accepted one with them.
     quirks: ProviderQuirks,
     last: Option<Translated>,
 }
@@ -53,7 +54,7 @@ impl overflow::Exchange for Exchange {
         let translated = translate(body, to)
             .map_err(|unreadable| ApiError::new(StatusCode::BAD_REQUEST, unreadable.to_string()))?;
         let tokens = translated.sent.tokens;
-        // Some servers would silently drop the start of it.
+        // Some servers would silently drop the start of a prompt that is too long.
         if tokens > window {
             return Err(error::too_long(Excess { tokens, window }));
         }

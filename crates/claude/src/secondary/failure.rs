@@ -26,7 +26,7 @@ pub fn read_error(status: StatusCode, body: &[u8], expected: Excess) -> ApiError
     error::too_long(Excess { tokens: tokens.max(window + 1), window })
 }
 
-/// For an event that holds an error.
+/// Reads the data of an event that holds an error.
 pub fn said(data: &str) -> Broken {
     Broken::Said(error::of_event(data.as_bytes()).status, describe(data.as_bytes()))
 }

@@ -83,7 +83,7 @@ fn write_blocks(parts: &[Piece], mark_last: bool, out: &mut String) {
     }
 }
 
-/// Without the members that need a beta.
+/// The request's `thinking` field, without the members that need a beta.
 fn thinking(prompt: &Prompt, max_tokens: u64) -> Option<String> {
     let asked = prompt.request.object("thinking")?;
     let thinking = match asked.get("budget_tokens").and_then(|it| it.parse::<u64>().ok()) {

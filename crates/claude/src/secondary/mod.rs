@@ -11,6 +11,7 @@ mod chat;
 mod exchange;
 mod failure;
 mod headers;
+mod members;
 mod messages;
 mod native;
 mod original;
@@ -53,7 +54,7 @@ pub struct Recipient<'a> {
 }
 
 impl Recipient<'_> {
-    /// Claude, hosted by someone else: it caches, thinks and reads PDFs.
+    /// Whether the model is Claude at another host, which caches, thinks and reads PDFs.
     pub(crate) fn is_claude(&self) -> bool {
         self.protocol == Protocol::Messages && self.model.contains("claude")
     }
@@ -74,7 +75,7 @@ pub struct Sent {
     model: String,
     /// Each shortened tool name, with the client's.
     aliases: Vec<(String, String)>,
-    /// The names of the provider's own fields that it has got back.
+    /// The names of the provider's own fields that were put back into the request.
     restored_fields: HashSet<String>,
     has_own_ids: bool,
     reasons: Arc<AtomicBool>,

@@ -12,17 +12,18 @@ use serde::{Deserialize, Serialize};
 use wire::json;
 
 use super::Recipient;
+use super::members::Members;
 use super::prompt::{Piece, Turn, inside};
 
-/// That of one reply. It is stored, so new fields need defaults.
+/// What the provider gave with one reply. This type is stored, so new fields need defaults.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Original {
-    /// The message's own, such as `reasoning_content`.
+    /// The extra members of the reply's message, such as `reasoning_content`.
     pub members: Members,
-    /// The JSON of the thinking blocks that stood before its text.
+    /// The JSON of the thinking blocks that stood before the reply's text.
     pub blocks: Vec<String>,
-    /// Only those that had an id or members of their own.
+    /// The reply's calls that had an id or members of their own.
     pub calls: Vec<OriginalCall>,
 }
 
@@ -30,14 +31,11 @@ pub struct Original {
 #[serde(default)]
 pub struct OriginalCall {
     pub client_id: String,
-    /// `None` if the client has that very id, or it cannot tell the call from another.
+    /// The provider's id for the call. `None` if the client has that very id, or if the id does not
+    /// tell the call from another.
     pub id: Option<String>,
     pub members: Members,
 }
-
-/// Members of a JSON object: each name with the JSON of its value.
-#[derive(Clone, Default, Deserialize, Serialize)]
-pub struct Members(Vec<(String, String)>);
 
 /// What was put back into a request.
 #[derive(Default)]
@@ -66,42 +64,9 @@ impl Original {
     fn keep_only(&mut self, keeps: impl Fn(&str) -> bool) {
         let of_calls = self.calls.iter_mut().map(|call| &mut call.members);
         for members in of_calls.chain([&mut self.members]) {
-            members.0.retain(|(name, _)| keeps(name));
+            members.retain(&keeps);
         }
         self.blocks.retain(|_| keeps(BLOCKS));
-    }
-}
-
-impl Members {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().find(|(other, _)| other == name).map(|(_, json)| &**json)
-    }
-
-    pub fn set(&mut self, name: &str, json: &str) {
-        self.0.retain(|(other, _)| other != name);
-        self.0.push((name.into(), json.into()));
-    }
-
-    /// Takes all of `object`'s members that have a value, apart from the `known` ones.
-    pub fn take_unknown(&mut self, object: &json::Object, known: &[&str]) {
-        let unknown =
-            object.members().filter(|(name, json)| !known.contains(name) && *json != "null");
-        unknown.for_each(|(name, json)| self.set(name, json));
-    }
-
-    /// Writes each after a comma.
-    pub fn write(&self, out: &mut String) {
-        for (name, value) in &self.0 {
-            out.extend([",", &json::quote(name), ":", value]);
-        }
-    }
-
-    fn names(&self) -> impl Iterator<Item = String> {
-        self.0.iter().map(|(name, _)| name.clone())
     }
 }
 
@@ -172,8 +137,8 @@ fn is_short(id: &str) -> bool {
     id.len() == SHORT_ID_CHARS && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
-/// The id's own end, which is its random part, and then hashes of it. None changes between
-/// requests, so the provider's cache holds.
+/// Candidates for a short id: first the id's own end, which is its random part, and then hashes of
+/// it. None changes between requests, so the provider's cache holds.
 fn short_ids(id: &str) -> impl Iterator<Item = String> {
     let plain: String = id.chars().filter(char::is_ascii_alphanumeric).collect();
     let end = plain.len().checked_sub(SHORT_ID_CHARS).map(|start| plain[start..].to_owned());

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use wire::json::{self, Object};
 
 use super::Sent;
-use super::original::{Members, Original, OriginalCall};
+use super::members::Members;
+use super::original::{Original, OriginalCall};
 use super::prompt::MAX_ID_BYTES;
 use crate::api::message::text_block;
 
@@ -46,13 +47,13 @@ pub struct Usage {
 
 #[derive(Default)]
 pub struct Call {
-    /// The client's.
+    /// The id that the client gets for this call.
     id: String,
     given_id: String,
     pub members: Members,
     pub name: String,
     pub arguments: String,
-    /// For a call whose input does not come in pieces.
+    /// The input of a call that came whole, and not in pieces.
     pub whole_input: Option<String>,
 }
 
@@ -128,7 +129,7 @@ impl Output {
         let (reason, sequence) = self.stop.take().unwrap_or(("end_turn", None));
         let whole = matches!(reason, "end_turn" | "stop_sequence");
         let usage = self.final_usage();
-        // What is held because it may be the start of a tag turns out not to be.
+        // Text that was held back because it might be the start of a tag is now known not to be.
         self.say("");
         let said = self.block_start.map_or("", |start| &self.text[start..]).to_owned();
         let mut content: Vec<String> = self.block_start.iter().map(|_| text_block(&said)).collect();
@@ -204,7 +205,8 @@ impl Output {
         block(input)
     }
 
-    /// Estimated where the provider gives none, since the daily cap and summaries go by it.
+    /// The reply's usage. It is estimated if the provider gives none, since the daily cap and
+    /// summaries depend on it.
     fn final_usage(&self) -> Value {
         let Usage { input, cache_read, cache_write, output } = self.usage;
         let calls = self.calls.iter().map(|call| call.arguments.len());
@@ -245,7 +247,8 @@ impl Output {
 }
 
 impl Call {
-    /// `None` if the client keeps all that there is to it. `earlier` are those of the same reply.
+    /// Returns `None` if the client keeps everything about this call. `earlier` has the originals
+    /// of the same reply's earlier calls.
     fn into_original(self, earlier: &[OriginalCall]) -> Option<OriginalCall> {
         let Self { id: client_id, given_id, members, .. } = self;
         let is_repeated = earlier.iter().any(|call| call.id.as_ref() == Some(&given_id));
@@ -260,7 +263,7 @@ impl Call {
             "" => self.whole_input.as_deref().unwrap_or("{}"),
             arguments => arguments,
         };
-        // Some models encode them twice.
+        // Some models encode the arguments as JSON twice.
         let arguments = json::text(arguments)
             .filter(|_| arguments.starts_with('"'))
             .unwrap_or(arguments.into());

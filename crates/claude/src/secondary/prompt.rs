@@ -10,18 +10,18 @@ use wire::json::{self, Object};
 
 use super::Recipient;
 use super::body::{Body, Content, Entry};
-use super::original::Members;
+use super::members::Members;
 use super::tools::{Tool, Toolbox};
 use crate::api::message::Block;
 
 pub struct Prompt<'a> {
-    /// Its fields, without the messages.
+    /// The request's fields, without the messages.
     pub request: Object<'a>,
     pub system: Vec<Piece<'a>>,
     /// The roles alternate, and a turn's results come first in it.
     pub turns: Vec<Turn<'a>>,
     pub tools: Vec<Tool<'a>>,
-    /// The newest that the client has set.
+    /// The newest effort that the client has set.
     pub effort: Option<Cow<'a, str>>,
     /// The JSON schema that the reply must follow.
     pub schema: Option<&'a str>,
@@ -32,7 +32,7 @@ pub struct Prompt<'a> {
 pub struct Turn<'a> {
     pub by_model: bool,
     pub parts: Vec<Piece<'a>>,
-    /// The recipient's own, for a reply that it gave: its members, and its thinking blocks.
+    /// For a reply that the recipient itself gave, these are its own members and thinking blocks.
     pub members: Members,
     pub thinking: Vec<String>,
 }
@@ -41,7 +41,7 @@ pub struct Turn<'a> {
 pub enum Piece<'a> {
     /// The inside of a JSON string.
     Text(Cow<'a, str>),
-    /// Each holds its `source`.
+    /// An image or a document holds the object under its `source`.
     Image(Object<'a>),
     Document(&'a str),
     Call {
@@ -66,7 +66,8 @@ impl<'a> Prompt<'a> {
         let mut reader = Reader { to, toolbox: Toolbox::of(&request) };
         let mut system =
             reader.parts(request.get("system").and_then(Block::list).unwrap_or_default());
-        // That line is for Anthropic, and may change with each request, which no cache survives.
+        // The attribution line is meant for Anthropic and may change with each request, which no
+        // cache survives.
         system.retain(|part| !part.text().is_some_and(|text| text.starts_with(ATTRIBUTION)));
         system.extend(schema.map(|schema| Piece::saying(&format!("{SCHEMA_RULE}\n{schema}"))));
 
@@ -128,7 +129,7 @@ impl<'a> Prompt<'a> {
         mode.is_some_and(|mode| mode != "disabled")
     }
 
-    /// Only where there are tools to choose from.
+    /// The request's choice of tool, if it has tools to choose from.
     pub fn tool_choice(&self) -> Option<Object<'a>> {
         self.request.object("tool_choice").filter(|_| !self.tools.is_empty())
     }
@@ -230,7 +231,7 @@ pub fn inside(json: &str) -> Option<&str> {
     json.strip_prefix('"')?.strip_suffix('"')
 }
 
-/// `None` for a blank one, which Messages servers refuse.
+/// Returns `None` for a blank text, which Messages servers refuse.
 fn text(json: &str) -> Option<Piece<'_>> {
     let escaped = inside(json)?;
     let may_be_blank = escaped.chars().all(|c| c.is_whitespace() || "\\nrt".contains(c));
@@ -238,7 +239,7 @@ fn text(json: &str) -> Option<Piece<'_>> {
     (!blank).then_some(Piece::Text(escaped.into()))
 }
 
-/// Of one that is too long the end is kept, which is its random part.
+/// An id that is too long is cut to its end, which is its random part.
 fn call_id(json: &str) -> Option<Cow<'_, str>> {
     let id = inside(json)?;
     let start = if id.contains('\\') { 0 } else { id.len().saturating_sub(MAX_ID_BYTES) };

@@ -1,5 +1,6 @@
-//! What one model of one provider takes. Servers that call themselves compatible differ in small
-//! ways, and say so in their errors, so a request starts rich and gives way where it is refused.
+//! What one model of one provider accepts. Servers that call themselves compatible differ in small
+//! ways, and say so in their errors. So a request starts with all its features, and drops each one
+//! that is refused.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -12,14 +13,14 @@ use super::{Translated, schema};
 
 #[derive(Clone, Debug, Default)]
 pub struct ProviderQuirks {
-    /// Optional fields that it has refused.
+    /// The optional fields that the provider has refused.
     refused: Vec<String>,
     refuses_media: bool,
     /// The refusal was of this request's images, and says nothing of others.
     media_at_fault: bool,
     /// How many of [`OUTPUT_LIMITS`] were too high.
     outputs_refused: usize,
-    /// It wants `max_completion_tokens` in place of `max_tokens`.
+    /// The provider wants `max_completion_tokens` in place of `max_tokens`.
     pub(crate) newer_limit_name: bool,
     /// Every earlier call must come with reasoning, also one that another model made.
     pub(crate) demands_reasoning: bool,
@@ -29,23 +30,23 @@ pub struct ProviderQuirks {
     pub(crate) demands_reply_to_results: bool,
     /// A call's id is nine letters and digits.
     pub(crate) has_short_ids: bool,
-    /// It repeats its ids, and then refuses a history in which they repeat.
+    /// The provider repeats its call ids, and then refuses a history in which they repeat.
     pub(crate) refuses_own_ids: bool,
     /// A tool's message names the tool.
     pub(crate) names_results: bool,
     /// Reasoning is either off or `high`.
     pub(crate) has_one_effort: bool,
-    /// Its cache serves only requests that name a `prompt_cache_key`.
+    /// The provider's cache serves only requests that name a `prompt_cache_key`.
     pub(crate) needs_cache_key: bool,
     has_plain_schemas: bool,
-    /// It has been seen to reason. Replies set this, so all copies share it.
+    /// The model has been seen to reason. Replies set this flag, so all copies share it.
     pub(crate) reasons: Arc<AtomicBool>,
-    /// It has refused its own signatures in this request, so they are left out.
+    /// The provider has refused its own signatures in this request, so they are left out.
     pub(crate) drops_opaque_parts: bool,
 }
 
 impl ProviderQuirks {
-    /// What the provider's documentation says. Others are found out by their errors.
+    /// The quirks that the provider's documentation states. Others are found out from its errors.
     pub fn of(provider: Option<Provider>) -> Self {
         match provider {
             Some(Provider::Gemini) => Self {
@@ -55,7 +56,7 @@ impl ProviderQuirks {
                 reasons: Arc::new(true.into()),
                 ..Self::default()
             },
-            // Its last chunk has the usage unasked.
+            // Mistral's last chunk has the usage without being asked for it.
             Some(Provider::Mistral) => Self {
                 refused: vec!["stream_options".into()],
                 demands_reply_to_results: true,
@@ -69,7 +70,8 @@ impl ProviderQuirks {
         }
     }
 
-    /// Returns whether the request `last` is worth another try, in the form that it now takes.
+    /// Changes the quirks so as to avoid the error that the request `last` drew. Returns false if
+    /// no change would help.
     pub fn adapt_to(&mut self, error: &ApiError, last: &Translated) -> bool {
         let Translated { body, sent } = last;
         // llama.cpp reports a request that it cannot take as a 500.
@@ -128,7 +130,7 @@ impl ProviderQuirks {
         true
     }
 
-    /// What holds for other requests too.
+    /// Keeps only the quirks that hold for other requests too.
     pub fn lasting(self) -> Self {
         Self {
             refuses_media: self.refuses_media && !self.media_at_fault,

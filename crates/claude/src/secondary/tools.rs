@@ -11,7 +11,7 @@ use super::ProviderQuirks;
 
 pub struct Tool<'a> {
     name: Cow<'a, str>,
-    /// JSON, as is `schema`.
+    /// The description and the schema are both raw JSON.
     description: &'a str,
     schema: &'a str,
     offered: bool,
@@ -19,7 +19,7 @@ pub struct Tool<'a> {
 }
 
 impl<'a> Tool<'a> {
-    /// `None` for one that runs on Anthropic's servers.
+    /// Returns `None` for a tool that runs on Anthropic's servers.
     fn read(fields: &Object<'a>) -> Option<Self> {
         Some(Self {
             name: fields.text("name")?,
@@ -30,7 +30,8 @@ impl<'a> Tool<'a> {
         })
     }
 
-    /// As JSON, with the schema under the name that the protocol has for it.
+    /// Writes the tool's definition as JSON, with the schema under the name that the protocol has
+    /// for it.
     pub fn definition(&self, schema_name: &str, quirks: &ProviderQuirks) -> String {
         let (name, Self { description, schema, .. }) =
             (json::quote(&short_name(self.name.clone())), self);
@@ -38,7 +39,7 @@ impl<'a> Tool<'a> {
         format!(r#"{{"name":{name},"description":{description},"{schema_name}":{schema}}}"#)
     }
 
-    /// Its shortened name and its real one, if they differ.
+    /// The tool's shortened name and its real one, if they differ.
     pub(super) fn alias(&self) -> Option<(String, String)> {
         let short = short_name(self.name.clone());
         (short != self.name).then(|| (short.into_owned(), self.name.to_string()))
@@ -101,7 +102,7 @@ pub fn short_name(name: Cow<'_, str>) -> Cow<'_, str> {
     }
     let mut hasher = DefaultHasher::new();
     name.hash(&mut hasher);
-    // The end says what the tool does.
+    // The end of a name is kept, since it says what the tool does.
     let end = &name[name.ceil_char_boundary(name.len() - (MAX_NAME_BYTES - 10))..];
     format!("t{:08x}_{end}", hasher.finish() as u32).into()
 }

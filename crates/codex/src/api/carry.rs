@@ -12,7 +12,8 @@ use conversation::carry::{Budget, OPENING, RECALL, Room};
 use conversation::view::Carry;
 use conversation::{History, Role, summary};
 
-use super::item::{Form, Item, ResponsesHistory, user_message};
+use super::form::Form;
+use super::item::{Item, ResponsesHistory, user_message};
 use super::kinds::{self, Lifespan};
 
 pub fn prefix(history: &History, cut: usize, summary: &str, carry: &Carry) -> Vec<String> {
@@ -25,7 +26,7 @@ pub fn prefix(history: &History, cut: usize, summary: &str, carry: &Carry) -> Ve
         text += &format!("{note}\n\n");
     }
     items.push(user_message(&(text + &recall())));
-    // The top-level effort can be stale.
+    // The last change of effort is sent again, since the request's top-level effort can be stale.
     let effort = (0..cut).rfind(|index| history.detail(*index).form == Form::Configuration);
     items.extend(effort.map(|index| json(history, index).to_owned()));
     items
@@ -61,19 +62,19 @@ pub fn texts_of(history: &History, kind: &str) -> impl Iterator<Item = String> {
 struct Carried {
     dialogue: Dialogue,
     statements: Vec<Statement>,
-    /// Another agent has given this one its task.
+    /// Another agent has given this agent its task.
     has_task: bool,
 }
 
 /// One block, or one item that is kept whole.
 struct Statement {
     index: usize,
-    /// `None` for a whole item.
+    /// The block's position in its item, or `None` for a whole item.
     block: Option<usize>,
     kind: String,
     text: String,
     lifespan: Lifespan,
-    /// The conversation cannot go on without it, whatever its size.
+    /// The conversation cannot go on without this statement, whatever its size.
     is_required: bool,
 }
 
@@ -93,7 +94,7 @@ impl Carried {
                     whole("task", Lifespan::Delta, !carried.has_task);
                     carried.has_task = true;
                 }
-                // It may be encrypted, and then the archive has nothing of it.
+                // Another agent's message may be encrypted, and then the archive has nothing of it.
                 Form::AgentMessage => whole("agent message", Lifespan::Hook, false),
                 Form::Message(_) if history.role(index) == Role::Assistant => {
                     carried.add_reply(history, index)

@@ -6,11 +6,12 @@ use conversation::{Class, ConversationId, History, Role};
 use http::HeaderMap;
 use wire::json::Object;
 
-use super::item::{Form, ResponsesHistory};
+use super::form::Form;
+use super::item::ResponsesHistory;
 use super::{carry, kinds};
 
-/// `session-id` steers the cache, and an ephemeral fork has its parent's. So it names the session
-/// only of a thread that is not the user's own.
+/// Finds the conversation in the headers. `session-id` steers the cache, and an ephemeral fork has
+/// its parent's. So that header names the session only for a thread that is not the user's own.
 pub fn id_in_headers(headers: &HeaderMap) -> Option<ConversationId> {
     let named = |name| ConversationId::part(headers.get(name)?.to_str().ok()?).map(str::to_owned);
     let (session, thread) = (named("session-id"), named("thread-id"));
@@ -94,7 +95,8 @@ fn metadata(headers: &HeaderMap) -> Object<'_> {
 }
 
 const TITLE: &str = "thread_title";
-/// Codex picks a fork's id itself, so a fork of ours has this and our id for its `thread_source`.
+/// Codex picks a fork's id itself, so a fork of ours has this prefix and our id as its
+/// `thread_source`.
 pub const OWN_FORK: &str = "pauseless-";
 /// `&amp;` is last, so that nothing is unescaped twice.
 const ESCAPES: [(&str, &str); 5] =

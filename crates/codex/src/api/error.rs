@@ -17,7 +17,7 @@ pub fn too_long(excess: Excess) -> ApiError {
 pub fn parse(status: StatusCode, body: &[u8]) -> ApiError {
     let envelope: Value = serde_json::from_slice(body).unwrap_or_default();
     let error = read(status, envelope.get("error").unwrap_or(&envelope));
-    // ChatGPT's backend has errors with only this.
+    // Some errors of ChatGPT's backend have only a `detail` field.
     let message = [&error.message, envelope["detail"].as_str().unwrap_or_default()]
         .into_iter()
         .find(|text| !text.is_empty());
@@ -34,7 +34,7 @@ pub(super) fn of_event(data: &[u8]) -> ApiError {
     let event: Value = serde_json::from_slice(data).unwrap_or_default();
     let status_of_name = |name: &str| match name {
         PLAN_LIMIT | RATE_LIMIT | "rate_limit_error" => Some(429),
-        _ if super::limits::is_about_billing(name) => Some(429),
+        _ if is_about_billing(name) => Some(429),
         TOO_LONG | BAD_CIPHERTEXT | "invalid_prompt" | "invalid_request_error" => Some(400),
         "invalid_api_key" | "authentication_error" => Some(401),
         OVERLOADED | "slow_down" => Some(503),
@@ -44,8 +44,9 @@ pub(super) fn of_event(data: &[u8]) -> ApiError {
     parse(ApiError::status_in_stream(error, status_of_name), data)
 }
 
-/// The error for a stream whose status has been sent. Codex takes a plan's limit in an event for
-/// final, and shows no time of reset. After this one it retries, and gets the whole 429.
+/// Writes the error for a stream whose status has been sent. Codex takes a plan's limit in an event
+/// as final, and shows no time of reset. So that error is sent as a rate limit, after which Codex
+/// retries and gets the whole 429.
 pub(super) fn in_stream(error: &ApiError) -> Value {
     if ![&error.kind, &error.code].iter().any(|name| name.as_deref() == Some(PLAN_LIMIT)) {
         return to_json(error);
@@ -90,8 +91,14 @@ fn read(status: StatusCode, error: &Value) -> ApiError {
     }
 }
 
+/// Whether an error's type or code says that a key's credit or budget is used up.
+pub(super) fn is_about_billing(name: &str) -> bool {
+    [NO_CREDIT, "credit_balance_exhausted", "organization_usage_limit_exceeded"].contains(&name)
+        || name.ends_with("_spend_limit_exceeded")
+}
+
 pub const PLAN_LIMIT: &str = "usage_limit_reached";
-pub(super) const NO_CREDIT: &str = "insufficient_quota";
+const NO_CREDIT: &str = "insufficient_quota";
 const TOO_LONG: &str = "context_length_exceeded";
 const BAD_CIPHERTEXT: &str = "invalid_encrypted_content";
 const OVERLOADED: &str = "server_is_overloaded";

@@ -7,7 +7,7 @@ use http::HeaderMap;
 use http::header::{AUTHORIZATION, CONTENT_ENCODING};
 use serde_json::Value;
 
-/// Codex's requests are known by their path or their headers, and any other for OpenAI by its key.
+/// A request is known to be for this API by its path, by Codex's headers, or by an OpenAI key.
 pub(super) fn claim<'a>(target: &'a str, headers: &HeaderMap) -> Option<Claim<'a>> {
     let below = |base: &str| target.strip_prefix(base).filter(|rest| rest.starts_with('/'));
     let target = BASE_PATHS.into_iter().find_map(below).unwrap_or(target);
@@ -24,7 +24,7 @@ pub(super) fn claim<'a>(target: &'a str, headers: &HeaderMap) -> Option<Claim<'a
     is_ours.then_some(Claim { target, is_certain })
 }
 
-/// Whether it is made on a ChatGPT login, and not with a key.
+/// Whether the request is made on a ChatGPT login, and not with a key.
 pub fn is_login(headers: &HeaderMap) -> bool {
     headers.contains_key(ACCOUNT_ID)
 }
@@ -48,8 +48,8 @@ pub fn for_rewrite(clients: &HeaderMap) -> HeaderMap {
     headers
 }
 
-/// The same for a request of the gateway's own. The request that it is made from may belong to a
-/// turn that has ended, so the gateway adds the token of the turn that is under way, if there is one.
+/// The client's headers for a request of the gateway's own. The turn's token is removed, since that
+/// turn may have ended. The gateway adds the token of the turn that is under way, if there is one.
 pub(super) fn for_own_request(clients: &HeaderMap) -> HeaderMap {
     let mut headers = for_rewrite(clients);
     headers.remove(TURN_STATE);

@@ -8,34 +8,15 @@ use serde_json::json;
 use wire::json::{self, Object};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::form::Form;
 use super::kinds;
 
-/// It borrows from the item's JSON.
+/// One parsed item, which borrows from its JSON.
 pub struct Item<'a> {
     pub fields: Object<'a>,
     pub form: Form,
     /// A message's content, or a call's output.
     pub blocks: Vec<Block<'a>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Form {
-    Message(Role),
-    Reasoning,
-    /// A call that the client answers.
-    Call,
-    /// A call that the server has run, such as a web search.
-    ServerCall,
-    Output,
-    /// An output with no call, by which the client states the thread's goal.
-    Goal,
-    AgentMessage,
-    /// A change of the effort.
-    Configuration,
-    Compaction,
-    CompactionTrigger,
-    /// Tool definitions, and whatever a later client adds.
-    Other,
 }
 
 pub struct Block<'a> {
@@ -45,14 +26,14 @@ pub struct Block<'a> {
     pub part: Part<'a>,
 }
 
-/// What is noted of each item, beyond what every dialect notes.
+/// What is noted of each item beyond the fields of [`conversation::Item`].
 pub struct Detail {
     pub form: Form,
-    /// A hash of its `call_id`.
+    /// A hash of the item's `call_id`.
     pub call: Option<u64>,
 }
 
-/// For a history that [`Responses`](super::Responses) has read.
+/// Methods for a history whose items [`Responses`](super::Responses) has read.
 pub trait ResponsesHistory {
     fn item(&self, index: usize) -> Item<'_>;
 
@@ -122,7 +103,7 @@ impl<'a> Item<'a> {
         Digest::of(&[b"reply", known.as_bytes()])
     }
 
-    /// What it says. Ciphertext says nothing.
+    /// Splits the item into the parts that can be read, which leaves out ciphertext.
     pub fn into_parts(self) -> Vec<Part<'a>> {
         let string = |name| JsonString(self.fields.get(name).unwrap_or_default());
         let is_readable =
@@ -218,41 +199,6 @@ impl<'a> Item<'a> {
                 form: self.form,
                 call: self.call_id().map(|id| xxh3_64(id.as_bytes())),
             },
-        }
-    }
-}
-
-impl Form {
-    fn of(fields: &Object) -> Option<Self> {
-        let has_call_id = fields.text("call_id").is_some();
-        let is_servers = fields.text("execution").is_some_and(|it| it == "server");
-        Some(match &*fields.text("type").unwrap_or("message".into()) {
-            "message" => Self::Message(match &*fields.text("role")? {
-                "user" => Role::User,
-                "assistant" => Role::Assistant,
-                _ => Role::System,
-            }),
-            "reasoning" => Self::Reasoning,
-            "agent_message" => Self::AgentMessage,
-            "configuration_update" => Self::Configuration,
-            "compaction" | "compaction_summary" | "context_compaction" => Self::Compaction,
-            "compaction_trigger" => Self::CompactionTrigger,
-            _ if is_servers => Self::ServerCall,
-            name if name.ends_with("_call") && has_call_id => Self::Call,
-            name if name.ends_with("_call") => Self::ServerCall,
-            name if name.ends_with("_output") => match fields.text("name").as_deref() {
-                Some("goal_objective") if !has_call_id => Self::Goal,
-                _ => Self::Output,
-            },
-            _ => Self::Other,
-        })
-    }
-
-    pub fn content_field(self) -> &'static str {
-        match self {
-            Self::Output | Self::Goal => "output",
-            Self::Reasoning => "summary",
-            _ => "content",
         }
     }
 }

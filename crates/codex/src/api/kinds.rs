@@ -2,22 +2,22 @@
 
 use conversation::{Part, Role};
 
-use super::item::Form;
+use super::form::Form;
 
 /// What a swap does with a block from before the cut.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lifespan {
-    /// The user typed it.
+    /// The user typed the block.
     Dialogue,
-    /// It is in the user's role, and nothing says who wrote it.
+    /// The block is in the user's role, and nothing says who wrote it.
     Unattributed,
-    /// It told of something that is over.
+    /// The block told of something that is over.
     Event,
-    /// It holds until the turn is over.
+    /// The block holds until the turn is over.
     Turn,
-    /// The newest states all that holds.
+    /// The newest block of its kind states all that holds.
     Snapshot,
-    /// It may change only a part of what came before, so all are kept in order.
+    /// The block may change only a part of what came before, so all of its kind are kept in order.
     Delta,
     Hook,
 }
@@ -80,7 +80,8 @@ const SNAPSHOTS: [&str; 9] = [
     "usage_limits.",
     "user.goal",
 ];
-/// `user.` is here for images and the like. What the user typed has been taken by then.
+/// The kinds of event. `user.` is listed for images and the like, since typed text is matched
+/// before this list.
 const EVENTS: [&str; 5] = ["compaction.", "generic.turn_aborted", "images.", "shell.", "user."];
 const OPENINGS: [(&str, &str); 8] = [
     ("Another language model started to solve this problem", CLIENT_SUMMARY),

@@ -4,7 +4,7 @@ use conversation::ApiError;
 use conversation::quota::{Allowance, Exhausted, FIVE_HOURS, Gauge, WEEK};
 use http::HeaderMap;
 
-use super::error::{NO_CREDIT, PLAN_LIMIT};
+use super::error::{PLAN_LIMIT, is_about_billing};
 
 /// `None` if the reply has none of a plan's headers. A plan that is used up and still answers is
 /// paid from credits.
@@ -13,8 +13,9 @@ pub fn allowance(headers: &HeaderMap) -> Option<Allowance> {
     Some(Allowance { utilisation, in_overage: utilisation >= 1.0 })
 }
 
-/// They are named by their length, since a plan may have only the weekly one, as its primary.
-/// Those of a model's own limit have its name in front, so that none passes for the account's.
+/// Reads the plan's limits. A gauge is named by the length of its period and not by its rank, since
+/// a plan may have only the weekly limit, as its primary one. The gauges of a model's own limit
+/// have that limit's name in front, so that none passes for the account's.
 pub fn gauges(headers: &HeaderMap) -> Vec<Gauge> {
     let prefix = own_limit(headers).map(|name| format!("{name}_")).unwrap_or_default();
     let gauge = |(rank, usual_minutes)| {
@@ -54,12 +55,6 @@ pub fn exhausted(headers: &HeaderMap, error: &ApiError) -> Option<Exhausted> {
     let all_models = own_limit(headers).is_none();
     let resets = error.resets.or(spent.and_then(|gauge| gauge.resets));
     Some(Exhausted::Plan { claim: claim.into(), all_models, resets })
-}
-
-/// Whether an error's type or code says that a key's credit or budget is used up.
-pub(super) fn is_about_billing(name: &str) -> bool {
-    [NO_CREDIT, "credit_balance_exhausted", "organization_usage_limit_exceeded"].contains(&name)
-        || name.ends_with("_spend_limit_exceeded")
 }
 
 /// The name of the limit that the headers describe, if that is some models' own and not the account's.

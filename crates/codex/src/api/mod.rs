@@ -4,6 +4,7 @@ mod carry;
 mod class;
 mod dialect;
 pub mod error;
+mod form;
 pub mod headers;
 mod item;
 mod kinds;

@@ -13,8 +13,9 @@ use http::{HeaderMap, HeaderName, Method};
 use serde_json::{Value, json};
 use wire::{Splice, json};
 
+use super::form::Form;
 use super::headers;
-use super::item::{Form, ResponsesHistory, text_block};
+use super::item::{ResponsesHistory, text_block};
 
 /// Overflow from a ChatGPT plan, to OpenAI's API.
 pub struct ToApiKey;
@@ -87,7 +88,8 @@ impl Adapter for ToApiKey {
         passed.chain([(CONTENT_TYPE, json::CONTENT_TYPE.into())]).chain(bearer).collect()
     }
 
-    /// Not the token for sticky routing, which the client would send on to the plan.
+    /// The token for sticky routing is not passed on, since the client would later send it to the
+    /// plan.
     fn reply_headers(&self) -> &'static [&'static str] {
         &["x-reasoning-included", "x-request-id", "openai-model"]
     }

@@ -7,9 +7,11 @@ use serde_json::json;
 use wire::Splice;
 use wire::json::{self, Object};
 
-use super::item::{Block, Form, Item, text_block, user_message};
+use super::form::Form;
+use super::item::{Block, Item, text_block, user_message};
 
-/// The API takes only calls that it made, so the last ones are refused in words.
+/// Asks for a summary. The API accepts only calls that it made itself, so the model's last calls
+/// are refused in words and not with made-up results.
 pub fn ask_summary(splice: &mut Splice, instructions: &str, ask: &SummaryRequest, is_login: bool) {
     let mut push = |text: &str| {
         if ask.alternate_roles {
@@ -35,7 +37,7 @@ pub fn ask_little(splice: &mut Splice, is_login: bool) {
     limit_output(splice, Some(MIN_OUTPUT_TOKENS), is_login);
 }
 
-/// ChatGPT's backend refuses the field.
+/// Limits the reply's length, except on a login, since ChatGPT's backend refuses the field.
 fn limit_output(splice: &mut Splice, tokens: Option<u64>, is_login: bool) {
     if let Some(tokens) = tokens.filter(|_| !is_login) {
         splice.set("max_output_tokens", Some(tokens.to_string()));
@@ -75,7 +77,8 @@ pub fn lighten(splice: &mut Splice, longest: usize) {
     }
 }
 
-/// With `exec --output-schema` a reply must be JSON of that schema.
+/// Asks for a streamed reply in prose. With `exec --output-schema`, the client's request demands
+/// JSON of that schema.
 fn ask_for_prose(splice: &mut Splice) {
     splice.set("stream", Some(json!(true).to_string()));
     let text = splice.request().object("text").filter(|text| text.get("format").is_some());

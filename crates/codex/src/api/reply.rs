@@ -6,7 +6,8 @@ use serde::Deserialize;
 use wire::json::{self, Object};
 
 use super::error;
-use super::item::{Form, Item};
+use super::form::Form;
+use super::item::Item;
 
 /// An event that cannot be read adds nothing. Deltas are skipped, since each item comes whole too.
 pub fn read_event(reply: &mut Reply, data: &[u8]) -> Option<()> {
@@ -99,7 +100,7 @@ fn finish(reply: &mut Reply, response: &Object) -> Option<()> {
 
 #[derive(Deserialize)]
 struct Counts {
-    /// With what the cache read and wrote.
+    /// The prompt's tokens, including those that the cache read and wrote.
     input_tokens: u32,
     input_tokens_details: Option<Details>,
     #[serde(default)]

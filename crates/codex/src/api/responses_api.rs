@@ -17,7 +17,8 @@ use serde_json::json;
 use url::Url;
 use wire::{json, respond, sse};
 
-use super::item::{Form, Item, user_message};
+use super::form::Form;
+use super::item::{Item, user_message};
 use super::{error, headers, limits, own_request, reply, view};
 
 /// OpenAI's Responses API, with a key or on a ChatGPT login.

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use conversation::view::ViewedRequest;
 use wire::Splice;
 
-use super::item::{Form, ResponsesHistory};
+use super::form::Form;
+use super::item::ResponsesHistory;
 
 /// A running script can add output to its call many steps later. The API takes no output without
 /// its call, so a call that was summarised is sent again before it.

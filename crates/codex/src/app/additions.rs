@@ -8,7 +8,7 @@ use config::Paths;
 use serde_json::{Value, json};
 
 use super::env;
-use super::setup::hooks::{self, Handler};
+use super::setup::hooks::{self, HOOK_ARGUMENTS, Handler, is_our_hook};
 
 /// Our hook for one event.
 pub struct OurHook {
@@ -52,15 +52,7 @@ pub fn hooks(program: &Path, paths: &Paths) -> anyhow::Result<Vec<OurHook>> {
     Ok(HOOK_EVENTS.map(hook).into())
 }
 
-/// Whether a hook's command is one that any pauseless has written.
-pub fn is_our_hook(command: &str) -> bool {
-    let words = shlex::split(command).unwrap_or_default();
-    words.split_last_chunk::<3>().is_some_and(|(before, last)| {
-        *last == HOOK_ARGUMENTS && before.last().is_some_and(|it| it.contains("pauseless"))
-    })
-}
-
-/// Whether [`hooks`] has made it, and no user.
+/// Whether a hook's command is exactly as [`hooks`] writes it, and so not one that the user wrote.
 pub fn is_as_written(command: &str) -> bool {
     command.starts_with("exec ") && is_our_hook(command)
 }
@@ -80,9 +72,8 @@ pub fn mcp_server(program: &Path, paths: &Paths) -> Value {
 }
 
 pub const MCP_SERVER: &str = "pauseless";
-const HOOK_ARGUMENTS: [&str; 3] = ["hook", "--agent", "codex"];
-/// Each with its timeout in seconds, and whether it can give text to the model. Codex allows the
-/// last two no more than 3 seconds.
+/// Each event with its timeout in seconds, and whether its hook can give text to the model. Codex
+/// allows the last two no more than 3 seconds.
 const HOOK_EVENTS: [(&str, u64, bool); 7] = [
     ("SessionStart", 20, true),
     ("UserPromptSubmit", 20, true),

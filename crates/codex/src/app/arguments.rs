@@ -18,10 +18,10 @@ pub struct Arguments {
 
 #[derive(Clone)]
 struct CliOption {
-    /// Its long name.
+    /// The option's long name.
     name: String,
     value: Option<String>,
-    /// Where it stands in the command line.
+    /// The option's position in the command line.
     span: Range<usize>,
 }
 
@@ -60,7 +60,7 @@ impl Arguments {
         }
     }
 
-    /// `None` if it starts the TUI with a new thread.
+    /// Returns `None` if the command line starts the TUI with a new thread.
     pub fn subcommand(&self) -> Option<&str> {
         let first = self.words.first().map(String::as_str);
         first.filter(|word| SESSIONS.contains(word) || STANDALONE.contains(word))

@@ -3,7 +3,8 @@
 
 use control::session::SessionCommand;
 
-/// The order in a prompt. One that only starts like a command is for the model.
+/// Parses the session command in a prompt. A prompt that only starts like a command is left for the
+/// model.
 pub fn parse(prompt: &str) -> Option<SessionCommand> {
     let (name, rest) = split(prompt)?;
     let argument = match &*name {

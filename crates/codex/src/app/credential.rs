@@ -11,8 +11,8 @@ use super::setup::Setup;
 use crate::api::headers;
 
 pub struct Credential {
-    /// Empty if the provider takes none, or takes it in another header. `None` on a ChatGPT login,
-    /// and when it has been lost.
+    /// The key is empty if the provider takes none, or takes it in another header. It is `None` on
+    /// a ChatGPT login, and when it has been lost.
     pub key: Option<String>,
     /// Sorted by name, which is in lower case.
     pub headers: Vec<(String, String)>,
@@ -57,7 +57,8 @@ impl Credential {
         Secrets(key.into_iter().chain(headers).collect())
     }
 
-    /// It can be stored, and tells whether other headers are the same. Empty if there are none.
+    /// A digest of the headers, which is safe to store and tells whether other headers are the
+    /// same. It is empty if there are no headers.
     pub fn headers_digest(&self) -> String {
         if self.headers.is_empty() { String::new() } else { routes::name(self.lines().as_bytes()) }
     }
@@ -74,7 +75,7 @@ impl Credential {
     }
 }
 
-/// How the names start of the headers that Codex makes anew for each request.
+/// The prefixes of the headers that Codex makes anew for each request.
 const OWN_HEADERS: [&str; 15] = [
     "accept",
     "chatgpt-account-id",

@@ -56,7 +56,7 @@ struct RequestSettings {
     model: String,
     /// The settings that give the request's other fields.
     settings: Map<String, Value>,
-    /// A digest of its ChatGPT account, or of its key.
+    /// A digest of the request's ChatGPT account, or of its key.
     signer: String,
     is_login: bool,
     /// A digest of the headers that the user has added.
@@ -131,8 +131,8 @@ fn command(fork: &ForkSpec) -> Result<Command, ForkError> {
     Ok(command)
 }
 
-/// The session's own, from memory or else from Codex's settings. With no key in it, Codex uses the
-/// credential that it has stored, which is then known to be the session's.
+/// Finds the session's credential, in memory or else in Codex's settings. If the result has no key,
+/// Codex uses its stored credential, which has then been checked to be the session's.
 fn credential(
     fork: &ForkSpec,
     request: &RequestSettings,
@@ -151,7 +151,7 @@ fn credential(
             (credential.headers_digest() == request.added_headers).then_some(())?;
         }
     }
-    // Without the file, a login is in the keychain, and cannot be compared.
+    // Without `auth.json`, a login is in the keychain and cannot be compared.
     let is_stored = || {
         let stored = login::Stored::read(&setup.home);
         provider.uses_openai_login(setup)
@@ -160,8 +160,8 @@ fn credential(
     (credential.key.is_some() || is_stored()).then_some(credential)
 }
 
-/// A provider that is asked as the session's was, with nothing that could be a secret. Any user of
-/// the machine can read a command line.
+/// Builds a provider that is called in the same way as the session's, with nothing that could be a
+/// secret, since any user of the computer can read a command line.
 fn provider_table(fork: &ForkSpec, sessions: &Value) -> anyhow::Result<Value> {
     let mut table =
         json!({ "name": PROVIDER, BASE_URL: base_url(fork, &sessions["query_params"])? });
@@ -236,16 +236,19 @@ const CACHED_FIELDS: [(&str, Option<&str>, &str); 4] = [
     ("model_verbosity", Some("text"), "verbosity"),
     ("service_tier", None, "service_tier"),
 ];
-/// Those of the user's by which Codex finds the thread, and knows how much its model takes.
+/// The user's settings that the fork keeps, because Codex needs them to find the thread and to know
+/// its model's window.
 const KEPT_SETTINGS: [&str; 3] = ["sqlite_home", "model_catalog_json", "model_context_window"];
 /// The id of the fork's provider, unless the session's is OpenAI's own.
 const PROVIDER: &str = "pauseless";
-/// The name decides what a request holds.
+/// The provider's fields that the fork keeps. Its `name` is among them, since that decides what a
+/// request holds.
 const KEPT_PROVIDER_FIELDS: [&str; 5] =
     ["name", "capabilities", "request_max_retries", "stream_max_retries", "stream_idle_timeout_ms"];
 /// With a number after it, the variable that gives the fork one of its provider's headers.
 const HEADER_VARIABLE: &str = "PAUSELESS_HEADER_";
-/// Without the first, no script runs. A goal would keep the turn going.
+/// The features that a fork runs without. With `code_mode_host` off no script runs, and a goal
+/// would keep the turn going.
 const FEATURES_OFF: [&str; 4] = ["code_mode_host", "goals", "plugins", "apps"];
 const OPTIONS: [&str; 6] = [
     "--json",

@@ -43,7 +43,8 @@ impl CodexHook {
         Some((provider, is_served))
     }
 
-    /// A subagent's hooks name its own.
+    /// The rollout of the session's main thread. A subagent's hooks name the subagent's own
+    /// rollout.
     fn session_rollout(&self) -> Option<PathBuf> {
         let Payload { transcript_path, agent_id, session_id, .. } = &self.payload;
         let named = transcript_path.as_ref()?;
@@ -55,7 +56,7 @@ impl Hook for CodexHook {
     fn call(&self) -> Option<Call> {
         let Self { payload, setup, .. } = self;
         let event = match payload.hook_event_name.as_str() {
-            // What a subagent is sent is no prompt of the user's, nor its turn the session's.
+            // A subagent's prompt is not the user's, and the end of its turn is not the session's.
             "UserPromptSubmit" | "Interrupt" if payload.agent_id.is_some() => return None,
             "Interrupt" => HookEvent::TurnOver,
             _ => payload.event(commands::parse)?,
@@ -118,7 +119,7 @@ impl Hook for CodexHook {
         for text in reply.notices.iter_mut().chain(&mut reply.block) {
             *text = commands::with_command_syntax(text);
         }
-        // To stop a compaction would end the turn.
+        // A hook that blocked Codex's compaction would end the turn.
         reply.block.take_if(|_| self.payload.hook_event_name == "PreCompact");
         self.payload.output(reply)
     }

@@ -135,8 +135,8 @@ struct Editor<'a> {
 }
 
 impl Editor<'_> {
-    /// All that a profile or an option can choose. Left out are those with a mistake in their base
-    /// URL, and custom ones that the user has pointed at the gateway.
+    /// All the providers that a profile or an option can choose, except those with a mistake in
+    /// their base URL, and custom ones that the user has pointed at the gateway.
     fn providers(&self, setup: &Setup) -> Vec<Provider> {
         let Self { paths, settings, .. } = self;
         let mut providers = Provider::servable(setup);
@@ -214,7 +214,7 @@ fn with_hooks(
 ) -> Value {
     for hook in hooks {
         let mut by_hand = groups(theirs, hook.event).iter().flat_map(handlers);
-        if by_hand.any(|handler| additions::is_our_hook(&handler.command)) {
+        if by_hand.any(|handler| hooks::is_our_hook(&handler.command)) {
             continue;
         }
         let groups = groups(file, hook.event);
@@ -264,7 +264,7 @@ fn before_base_url(
     }
 }
 
-/// Also what is left of it, with which Codex would not start.
+/// Whether this is our MCP server, or a remnant of it with which Codex would not start.
 fn is_our_server(server: &Value, paths: &Paths) -> bool {
     let ours = additions::mcp_server(Path::new(""), paths);
     let is_alike = ["args", "env_vars"].iter().all(|name| server[name] == ours[name]);
@@ -289,7 +289,8 @@ fn recognise_hooks(path: &Path, content: &Value, event: &str, ours: &mut Recogni
         };
         removed += 1;
         ours.found.push(Found::Item { at: at(&["hooks", event]), item: group.clone() });
-        // By the hash, since on another machine the key has another path.
+        // The trust is found by the hook's hash, since its key has another path on another
+        // computer.
         let hash = handler.hash(event, None);
         for (key, _) in state.into_iter().flatten().filter(|(_, it)| it["trusted_hash"] == hash) {
             let value = |name| Found::Value {

@@ -71,7 +71,7 @@ impl client::start::Setup for Setup {
         if let Some(provider) = chosen.filter(|it| it.base_url(self).is_some()) {
             let own = route::own_base_url(paths, &settings, self, &provider)?;
             if provider.base_url(self).and_then(|text| text.parse().ok()) != own {
-                // For OpenAI's own provider, an empty one is the default.
+                // For OpenAI's own provider, an empty base URL means the default.
                 let own =
                     own.map(String::from).or((provider == Provider::OpenAi).then(String::new));
                 // Other users could read a secret on the command line.
@@ -195,9 +195,10 @@ fn hooks(program: &Path, paths: &Paths, setup: &Setup, ours: OurHooks) -> anyhow
     let mut hooks = Value::Object(given);
     let mut state = hooks["state"].as_object().cloned().unwrap_or_default();
     for hook in additions::hooks(program, paths)? {
-        // Those from `enable` may be another binary's, and none is to run twice.
+        // The hooks from `enable` may be another binary's, and no hook is to run twice.
         let installed = setup.hooks(hook.event).into_iter();
-        let installed = installed.filter(|it| additions::is_our_hook(&it.handler.command));
+        let installed =
+            installed.filter(|it| super::setup::hooks::is_our_hook(&it.handler.command));
         state.extend(installed.map(|it| (it.key, json!({ "enabled": false }))));
         if ours == OurHooks::On {
             let mut groups = hooks[hook.event].as_array().cloned().unwrap_or_default();

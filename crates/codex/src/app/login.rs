@@ -20,7 +20,7 @@ impl Stored {
         self.0["tokens"]["account_id"].as_str().filter(|_| self.0["auth_mode"] != "apikey")
     }
 
-    /// That id, or else the key.
+    /// The id of the ChatGPT account, or else the key.
     pub fn signer(&self) -> Option<&str> {
         self.account().or(self.0["OPENAI_API_KEY"].as_str())
     }

@@ -10,26 +10,27 @@ use serde_json::Value;
 use super::additions::MCP_SERVER;
 use super::provider::Provider;
 
-/// The outermost is about `openai_base_url`.
+/// The note on one provider's base URL. The outermost note is about `openai_base_url`.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Note {
     /// Our base URL.
     #[serde(skip_serializing_if = "String::is_empty")]
     url: String,
-    /// The one that it replaced, or null. It is left out if it may hold a secret.
+    /// The base URL that ours replaced, or null. It is left out if it may hold a secret.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "present")]
     pub before: Option<Value>,
     /// The route has a proxy or certificates that came from variables.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub from_shell: bool,
-    /// Those about custom providers, by id.
+    /// The notes on custom providers, by id.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     providers: BTreeMap<String, Note>,
 }
 
 impl Note {
-    /// The one in this table `mcp_servers`, if it says that `url` is our base URL for the provider.
+    /// Finds the note in the table `mcp_servers`, if it says that `url` is our base URL for the
+    /// provider.
     pub fn on(provider: &Provider, url: &str, servers: &Value) -> Option<Self> {
         let mut all: Self =
             serde_json::from_str(servers[MCP_SERVER]["env"][REPLACED].as_str()?).ok()?;

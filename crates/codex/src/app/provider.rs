@@ -7,7 +7,7 @@ use super::setup::{Setup, Source};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Provider {
-    /// Built in. The setting `openai_base_url` moves it.
+    /// The built-in provider, whose base URL is the setting `openai_base_url`.
     OpenAi,
     /// Ollama or LM Studio, with its usual port. They are built in, and only a variable moves them.
     Oss(u16),
@@ -25,7 +25,7 @@ impl Provider {
         }
     }
 
-    /// The session's. `None` if `--oss` leaves Codex to ask the user.
+    /// The session's provider. Returns `None` if `--oss` leaves Codex to ask the user.
     pub fn chosen(setup: &Setup) -> Option<Self> {
         let setting = |pointer| setup.routing(pointer).map(|(id, _)| id);
         let id = setup.thread_provider.as_deref().or(setup.requirement("model_provider").as_str());
@@ -38,7 +38,7 @@ impl Provider {
         }))
     }
 
-    /// Those that have a table in these settings.
+    /// The providers that have a table in these settings.
     pub fn defined_in(settings: &Value) -> impl Iterator<Item = Self> {
         let ids = settings[TABLES].as_object().into_iter().flat_map(|tables| tables.keys());
         ids.map(|id| Self::Custom(id.clone()))
@@ -50,13 +50,15 @@ impl Provider {
         Self::defined_in(&tables).filter(|it| it.obstacle(setup).is_none()).collect()
     }
 
-    /// Its definition, from all the layers of settings. Null for one that is built in.
+    /// The provider's definition from all the layers of settings. It is null for a built-in
+    /// provider.
     pub fn table(&self, setup: &Setup) -> Value {
         let Self::Custom(id) = self else { return Value::Null };
         setup.merged(&pointer(&[TABLES, id]))
     }
 
-    /// The names that lead to its base URL in the settings. Empty if a variable holds that.
+    /// The keys that lead to the provider's base URL in the settings. The list is empty if a
+    /// variable holds the URL.
     pub fn place(&self) -> Vec<&str> {
         match self {
             Self::OpenAi => vec![OPENAI_BASE_URL],
@@ -93,7 +95,7 @@ impl Provider {
         *self.place().into_iter().fold(settings, |table, name| &mut table[name]) = url.into();
     }
 
-    /// Why its requests cannot come to the gateway.
+    /// Returns the reason if this provider's requests cannot come to the gateway.
     pub fn obstacle(&self, setup: &Setup) -> Option<String> {
         let is_managed =
             setup.routing(&pointer(&self.place())).is_some_and(|(_, it)| it == Source::Managed);
@@ -113,12 +115,13 @@ impl Provider {
         Some(format!("model_provider is {id:?}, {problem}"))
     }
 
-    /// Whether Codex sends it the user's OpenAI key or ChatGPT login.
+    /// Whether Codex sends the user's OpenAI key or ChatGPT login to this provider.
     pub fn uses_openai_login(&self, setup: &Setup) -> bool {
         *self == Self::OpenAi || self.table(setup)["requires_openai_auth"] == true
     }
 
-    /// Whether Codex asks it for a `compaction` item. Any other is asked for a summary in words.
+    /// Whether Codex asks this provider for a `compaction` item. Other providers are asked for a
+    /// summary in words.
     pub fn compacts_remotely(&self, setup: &Setup) -> bool {
         let table = self.table(setup);
         let name = table["name"].as_str().unwrap_or_default();
@@ -141,10 +144,10 @@ fn pointer(names: &[&str]) -> String {
 }
 
 pub const TABLES: &str = "model_providers";
-/// A field of such a table.
+/// The field of a provider's table that holds its base URL.
 pub const BASE_URL: &str = "base_url";
 pub const OPENAI_BASE_URL: &str = "openai_base_url";
 /// The built-in providers that a table can adjust, and that sign in to a cloud.
 const CLOUD_IDS: [&str; 3] = ["amazon-bedrock", "amazon-bedrock-runtime", "gcp"];
-/// The fields by which a custom provider does so.
+/// The fields by which a custom provider signs in to a cloud.
 const CLOUD_SIGN_INS: [&str; 3] = ["aws", "credential_file", "gateway_oauth"];

@@ -31,7 +31,8 @@ pub fn compact(
     }
     let (settings, provider) = (Settings::load(paths)?, launch::provider(&setup)?);
     let route = Route::of(paths, &settings, &setup, &provider)?;
-    // The server takes no profile, and a provider's table may hold a key. So that goes in a call.
+    // The app server takes no profile, and a provider's table may hold a key. So the table is
+    // passed in a call, and not on the command line.
     let mut table = provider.table(&setup);
     table[BASE_URL] = route.prepare(paths, &settings, gateway)?.into();
     let (config, built_in) = match &provider {
@@ -133,5 +134,5 @@ fn last_compaction(rollout: &Path) -> anyhow::Result<Value> {
 const MAX_WAIT: Duration = Duration::from_mins(15);
 /// The id of the provider's copy.
 const COPY: &str = "pauseless";
-/// With it, Codex compacts by emptying the context, and makes no request.
+/// With this feature on, Codex compacts by emptying the context, and makes no request.
 const RESETTING_FEATURE: &str = "token_budget";

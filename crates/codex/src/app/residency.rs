@@ -18,7 +18,8 @@ use super::{PROGRAM, env, route};
 pub const WOULD_BE_LOST: &str =
     "your ChatGPT workspace has data residency, which Codex would drop behind a base URL";
 
-/// An error if it may have, and that cannot be told.
+/// Whether the login's workspace has data residency. Fails if it may have and that cannot be found
+/// out.
 pub fn check(paths: &Paths, settings: &Settings, setup: &Setup) -> anyhow::Result<bool> {
     let provider = Provider::chosen(setup).filter(|provider| provider.uses_openai_login(setup));
     let Some(provider) = provider else { return Ok(false) };
@@ -53,7 +54,7 @@ pub fn is_workspace_login(setup: &Setup) -> bool {
     Stored::read(&setup.home).is_some_and(|stored| is_workspace(&stored))
 }
 
-/// For an error of [`check`].
+/// Explains an error of [`check`] to the user.
 pub fn unknown(error: &anyhow::Error) -> String {
     format!(
         "Codex cannot say whether your ChatGPT workspace has data residency, which a base URL \

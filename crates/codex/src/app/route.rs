@@ -50,7 +50,7 @@ impl Route {
         Ok(route)
     }
 
-    /// To exactly this upstream.
+    /// A route to exactly this upstream.
     pub fn fixed(upstream: Upstream) -> Self {
         Self { upstream, is_versioned: true, is_fixed: true }
     }
@@ -62,7 +62,7 @@ impl Route {
         }
     }
 
-    /// Whether it differs from the default route.
+    /// Whether the route differs from the default one, and so needs a file.
     pub fn needs_file(&self, settings: &Settings) -> bool {
         self.is_fixed || self.upstream != settings.upstream
     }
@@ -72,7 +72,7 @@ impl Route {
         routes::base_url(gateway, id) + if self.is_versioned { VERSION } else { "" }
     }
 
-    /// The same, after writing the route's file.
+    /// Writes the route's file if it needs one, and returns the base URL that Codex is to get.
     pub fn prepare(
         &self,
         paths: &Paths,

@@ -68,7 +68,7 @@ impl Server {
         }
     }
 
-    /// Gives it the time to write its files.
+    /// Ends the server, after giving it time to write its files.
     pub fn finish(mut self) {
         drop(self.child.stdin.take());
         let deadline = Instant::now() + MAX_EXIT_TIME;
@@ -81,7 +81,8 @@ impl Server {
 
     fn send(&mut self, message: &Value) -> anyhow::Result<()> {
         let input = self.child.stdin.as_mut().context(ENDED)?;
-        // Not as an I/O error, which would pass for our own output being closed.
+        // The failure is not returned as an I/O error, which would be taken for our own output
+        // being closed.
         input.write_all(format!("{message}\n").as_bytes()).ok().context(ENDED)
     }
 }

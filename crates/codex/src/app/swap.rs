@@ -36,7 +36,7 @@ async fn run_hooks(
     in_background: bool,
 ) -> anyhow::Result<HookOutcome> {
     let folder = PathBuf::from(input.get("cwd").and_then(Value::as_str).unwrap_or_default());
-    // Its options may turn hooks off, so nothing is run without them.
+    // Codex's command line may turn hooks off, so nothing is run if it cannot be read.
     let pid = std::env::var(env::CLIENT_PID).ok().and_then(|pid| pid.parse().ok());
     let setup = Setup::of_process(pid.context("Codex's process is not known")?, &folder)?;
     let event = Event::new(event, input);

@@ -124,5 +124,6 @@ fn folder(paths: &Paths) -> PathBuf {
     paths.routes().join("threads")
 }
 
-/// The base URL is recorded apart. The others hold credentials, which live in memory only.
+/// The provider's fields that a record leaves out. The base URL is recorded apart, and the others
+/// hold credentials, which live in memory only.
 const NOT_RECORDED: [&str; 3] = [BASE_URL, "experimental_bearer_token", "http_headers"];

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use serde_json::Value;
 
-/// Null if there is no such file.
+/// Reads a TOML file as JSON. The value is null if there is no such file.
 pub fn read(path: &Path) -> anyhow::Result<Value> {
     let Some(text) = config::files::read_text(path)? else { return Ok(Value::Null) };
     // The parser's own message would quote the line, which may hold a key.
@@ -26,7 +26,7 @@ pub fn parse_value(text: &str) -> Value {
     parsed.unwrap_or_else(|| text.trim_matches(['"', '\'']).into())
 }
 
-/// With all its tables inline.
+/// Converts JSON to a TOML value with all its tables inline.
 pub fn value(json: &Value) -> anyhow::Result<toml_edit::Value> {
     serde::Serialize::serialize(json, toml_edit::ser::ValueSerializer::new())
         .context("a setting cannot be written as TOML")

@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use super::markup::{self, clip, element, section};
-use super::{Budget, Item, Room};
+use super::{Budget, CarriedText, Room};
 
 #[derive(Default)]
 pub struct Dialogue {
-    entries: Vec<Item<Voice>>,
+    entries: Vec<CarriedText<Voice>>,
     /// How many of the first entries were [recovered](Self::recover) from the client's own
     /// compaction.
     recovered: usize,
@@ -51,7 +51,7 @@ impl Dialogue {
         let text = text.trim();
         let shortest = if voice == Voice::Narration { MIN_NARRATION_BYTES } else { 1 };
         if text.len() >= shortest {
-            self.entries.push(Item { index, text: text.to_owned(), about: voice });
+            self.entries.push(CarriedText { index, text: text.to_owned(), about: voice });
         }
     }
 
@@ -95,7 +95,7 @@ impl Dialogue {
         let Some(mut rest) = sealed.map(str::trim_start) else { return false };
         let mut entries = Vec::new();
         while let Some((about, text, after)) = next_entry(rest) {
-            entries.push(Item { index: 0, text: text.trim().to_owned(), about });
+            entries.push(CarriedText { index: 0, text: text.trim().to_owned(), about });
             rest = after.trim_start();
         }
         let replaced = std::mem::replace(&mut self.recovered, entries.len());
@@ -158,13 +158,13 @@ fn next_entry(text: &str) -> Option<(Voice, &str, &str)> {
 
 /// Divides the budget among the entries of a dialogue. `sizes` has the bytes that each entry gets.
 struct Shares<'a> {
-    entries: &'a [Item<Voice>],
+    entries: &'a [CarriedText<Voice>],
     sizes: Vec<usize>,
     room: Room,
 }
 
 impl<'a> Shares<'a> {
-    fn allot(entries: &'a [Item<Voice>], budget: Budget) -> Vec<usize> {
+    fn allot(entries: &'a [CarriedText<Voice>], budget: Budget) -> Vec<usize> {
         let mut shares = Self { entries, sizes: vec![0; entries.len()], room: Room(budget.words) };
         shares.allot_to_user();
         shares.room.0 += budget.dialogue - budget.words;

@@ -44,7 +44,7 @@ impl Budget {
 }
 
 /// A text that is carried past a summary, with what is known `about` it.
-pub struct Item<T> {
+pub struct CarriedText<T> {
     /// The index of the message that held the text.
     pub index: usize,
     pub text: String,

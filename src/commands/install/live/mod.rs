@@ -20,7 +20,7 @@ use store::ledger::{Kind, Ledger, Point};
 use tempfile::TempDir;
 
 use super::agents;
-use super::doctor::{Report, client_version};
+use super::findings::Report;
 use crate::terminal::{confirm, say};
 
 pub fn run(
@@ -30,14 +30,14 @@ pub fn run(
     yes: bool,
 ) -> anyhow::Result<ExitCode> {
     let driver = client.trial()?;
-    let (settings, version) = (Settings::load(paths)?, client_version(client)?);
+    let (settings, version) = (Settings::load(paths)?, agents::version(client)?);
     if let Some(reason) = client.read_setup("/".as_ref(), &[])?.bypass_reason() {
         bail!("{reason}, so there is nothing to try");
     }
     eprintln!(
         "This has {} do a small task on your own login or key, with one summary and one\n\
          keep-warm read: {}, and up to a few minutes.",
-        agents::name(client),
+        client.name(),
         driver.cost()
     );
     confirm("Spend that?", yes)?;

@@ -1,5 +1,5 @@
-//! What is handed to the client's own compaction. It restates the environment, CLAUDE.md, the plan,
-//! skills and jobs by itself.
+//! The text that is handed to the client's own compaction. It leaves out the environment,
+//! CLAUDE.md, the plan, skills and jobs, which the client restates by itself.
 
 use std::ops::Range;
 

@@ -12,7 +12,7 @@ use super::dialogue::{self, Voice};
 use super::notes::{self, Channel, Note};
 use super::topic::{self, Topic};
 use super::work::Work;
-use super::{Carried, Item, Outline, keep_last};
+use super::{Carried, CarriedText, Outline, keep_last};
 use crate::api::MessagesHistory;
 use crate::api::message::{Block, Message, Role};
 use crate::api::phrases::{self, REMINDER_CLOSE, REMINDER_OPEN, opens_with, tagged};
@@ -371,8 +371,8 @@ impl Reader<'_> {
         self.found.dialogue.push(self.index, voice, text);
     }
 
-    fn item<T>(&self, text: &str, about: T) -> Item<T> {
-        Item { index: self.index, text: text.to_owned(), about }
+    fn item<T>(&self, text: &str, about: T) -> CarriedText<T> {
+        CarriedText { index: self.index, text: text.to_owned(), about }
     }
 }
 

@@ -10,7 +10,7 @@ mod work;
 
 use std::collections::HashSet;
 
-use conversation::carry::{Budget, Item, OPENING, RECALL, Room, dialogue, markup};
+use conversation::carry::{Budget, CarriedText, OPENING, RECALL, Room, dialogue, markup};
 use conversation::{History, Workspace, summary};
 
 pub use answer::{answer_compaction, dialogue_for_hook};
@@ -34,11 +34,11 @@ struct Carried {
     dialogue: dialogue::Dialogue,
     notes: notes::Notes,
     work: work::Work,
-    /// Each with its name.
-    skills: Vec<Item<String>>,
+    /// The text of each loaded skill, with the skill's name.
+    skills: Vec<CarriedText<String>>,
     /// The last addition or removal of each tool, as the client wrote it.
-    tool_changes: Vec<Item<String>>,
-    loaded_tools: Vec<Item<()>>,
+    tool_changes: Vec<CarriedText<String>>,
+    loaded_tools: Vec<CarriedText<()>>,
     output_config: Option<String>,
 }
 

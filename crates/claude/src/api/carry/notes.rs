@@ -11,16 +11,16 @@ use crate::api::phrases;
 
 #[derive(Default)]
 pub(super) struct Notes {
-    /// By order of arrival.
+    /// The notes, keyed by their order of arrival.
     notes: BTreeMap<usize, Note>,
     arrivals: usize,
     by_key: HashMap<String, Vec<usize>>,
 }
 
 pub(super) struct Note {
-    /// The index of the message that it came in.
+    /// The index of the message that held the reminder.
     pub index: usize,
-    /// It came before the first reply.
+    /// The reminder came before the first reply.
     pub is_opening: bool,
     pub channel: Channel,
     pub topic: Topic,
@@ -92,7 +92,8 @@ impl Notes {
         }
         let Some(workspace) = workspace else { return };
         let instructions = self.present_instructions(workspace);
-        // Some kinds of subagent go without them.
+        // Some kinds of subagent get no instruction files or memory, and a refresh must not add
+        // them.
         let had: Vec<_> = self.notes.values().map(|note| note.topic).collect();
         self.notes.retain(|_, note| match note.topic {
             Topic::Instructions | Topic::ChangedInstructions | Topic::Memory => false,
@@ -119,7 +120,7 @@ impl Notes {
                 text: text?,
             })
         });
-        // They come first, so that a folder's own rules still override them.
+        // The refreshed files come first, so that a folder's own rules still override them.
         self.notes =
             present.chain(std::mem::take(&mut self.notes).into_values()).enumerate().collect();
     }
@@ -141,7 +142,7 @@ impl Notes {
         (!files.is_empty()).then(|| format!("{}{files}", phrases::INSTRUCTIONS_PREAMBLE))
     }
 
-    /// Those that `is_wanted` and that fit, in their order. The newest have the first claim.
+    /// The wanted notes that fit the budget, in their order. The newest get room first.
     pub fn in_force(&self, budget: Budget, is_wanted: impl Fn(&Note) -> bool) -> Vec<&Note> {
         let mut rooms = [budget.instructions, budget.hooks, budget.notes].map(Room);
         let [standing, hooks, others] = &mut rooms;
@@ -154,7 +155,7 @@ impl Notes {
                 standing.take(note.text.len())
             }
             Topic::Unknown => others.take(note.text.len()),
-            // There is one of each at most.
+            // The other topics need no budget, since each has one note at most.
             _ => true,
         };
         let newest = self.notes.values().rev().filter(|note| is_wanted(note));

@@ -16,7 +16,7 @@ pub(crate) enum Outline {
     },
     /// The ids of results that are no errors, and hold nothing but the tools' output.
     PlainResults(Vec<String>),
-    /// It has to be read.
+    /// The outline cannot describe this message, so gathering has to parse it.
     Other,
 }
 

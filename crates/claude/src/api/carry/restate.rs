@@ -18,16 +18,16 @@ use crate::api::phrases::{REMINDER_CLOSE, REMINDER_OPEN};
 /// The messages that restate what the first `cut` messages of a history leave in force.
 #[derive(Default)]
 pub(crate) struct Restated {
-    /// Stand before the user's turn at which the swap is made.
+    /// The messages that stand before the user's turn at which the swap is made.
     pub before_turn: Vec<String>,
     pub messages: Vec<String>,
-    /// The tools that they refer to, and that a request must therefore offer.
+    /// The tools that the messages refer to, and that a request must therefore offer.
     pub tools: Vec<String>,
     pub has_system_message: bool,
 }
 
 impl Restated {
-    /// With the summary, to stand first.
+    /// Writes the summary and the carried state as the first messages of a view.
     pub fn with_summary(history: &History, cut: usize, summary: &str, carry: &Carry) -> Self {
         let carried = Carried::gather(history, carry);
         let notes = carried.notes.in_force(Budget::of(carry), |note| note.index < cut);
@@ -39,14 +39,15 @@ impl Restated {
         restated
     }
 
-    /// To stand at the history's last turn, since nothing may come between a signed summary and
-    /// the thinking after it.
+    /// Writes the carried state to stand at the history's last turn, since nothing may come between
+    /// a signed summary and the thinking after it.
     pub fn at_last_turn(history: &History, cut: usize, carry: &Carry) -> Self {
         let carried = Carried::gather(history, carry);
         let count = history.message_count();
         let last = |role| (cut..count).rfind(|index| history.role(*index) == role);
         let (reply, turn_end) = (last(Role::Assistant), last(Role::User).unwrap_or(cut));
-        // A result must follow its call directly. A prompt can have the last word.
+        // The restatement goes before a typed prompt, so that the prompt has the last word. It
+        // cannot go before a tool's result, which must follow its call directly.
         let precedes_prompt = reply
             .is_some_and(|reply| reply < turn_end && !history.detail(reply).outline.has_calls());
         let place = if precedes_prompt { reply.unwrap_or(cut) } else { turn_end };
@@ -54,7 +55,8 @@ impl Restated {
         let notes = carried.notes.in_force(Budget::of(carry), |note| {
             note.index < cut || (note.index <= place && note.topic != Topic::Hook)
         });
-        // For the same reason, a dialogue that follows the latest prompt ends with that prompt.
+        // A dialogue that is restated after the latest prompt must end with that prompt, or older
+        // words would seem to override it.
         let (dialogue_end, closing) = match carried.dialogue.last_prompt() {
             _ if precedes_prompt => (cut, PROMPT_FOLLOWS),
             Some(prompt) => (cut.max(prompt + 1), CARRY_ON),
@@ -149,14 +151,15 @@ impl Carried {
 }
 
 impl Note {
-    /// Whether it is restated as the client's own, and not quoted under a heading.
+    /// Whether the note is restated as the client's own reminder, and not quoted under a heading.
     fn is_standing(&self) -> bool {
         self.channel != Channel::ToolResult
             && !matches!(self.topic, Topic::Hook | Topic::Plan)
             && (!self.may_have_lapsed() || self.channel == Channel::System)
     }
 
-    /// Nothing tells how long it holds. It keeps its place among the system's, since it may end one.
+    /// Whether nothing tells how long the note holds. Such a note keeps its place among the
+    /// system's notes, since it may end one of them.
     fn may_have_lapsed(&self) -> bool {
         self.topic == Topic::Unknown && !self.is_opening
     }

@@ -6,7 +6,7 @@ use crate::api::phrases;
 pub(super) enum Topic {
     /// CLAUDE.md and its like.
     Instructions,
-    /// Those of them that had changed when the session was resumed.
+    /// The instruction files that had changed when the session was resumed.
     ChangedInstructions,
     /// An instruction file that was loaded on demand.
     Nested,
@@ -15,7 +15,7 @@ pub(super) enum Topic {
     Context,
     /// One paragraph that replaces the last of the same name.
     Fact(&'static str),
-    /// Any number of paragraphs that do the same.
+    /// Any number of paragraphs that replace the last setting of the same name.
     Setting(&'static str),
     /// The end of the settings with these names.
     Ends(&'static [&'static str]),
@@ -54,7 +54,8 @@ impl Topic {
         }
     }
 
-    /// Whether it quotes free text, so that nothing tells where the quotation ends.
+    /// Whether a reminder of this topic quotes free text, so that nothing tells where the quotation
+    /// ends.
     pub fn quotes_others(self) -> bool {
         matches!(
             self,
@@ -113,7 +114,7 @@ const HOOK_PREAMBLE: &str = "The text below is the output of a hook";
 const HOOK_OUTPUTS: [&str; 5] =
     ["success:", "additional context:", "feedback:", "blocking error", "stopped continuation:"];
 
-/// The first that matches counts.
+/// The opening words of each topic. The first entry that matches counts.
 const OPENINGS: &[(&str, Topic)] = &[
     ("Codebase and user instructions", Topic::Instructions),
     ("Instruction files were re-read", Topic::ChangedInstructions),

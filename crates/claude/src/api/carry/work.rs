@@ -12,7 +12,7 @@ use crate::api::phrases::{self, tagged};
 
 #[derive(Default)]
 pub(super) struct Work {
-    /// The index of the message that approved it, and its text.
+    /// The index of the message that approved the plan, and the plan's text.
     approved_plan: Option<(usize, String)>,
     /// The history has been in plan mode.
     pub has_planned: bool,
@@ -20,18 +20,18 @@ pub(super) struct Work {
     /// Where the jobs write their output, once one has said so.
     output_folder: Option<String>,
     tasks: Vec<Task>,
-    /// Each with whether it was changed, oldest first.
+    /// The files that were read or changed, oldest first. The flag is true for a changed one.
     files: Vec<(String, bool)>,
 }
 
 struct Job {
-    /// The index of the message that started it.
+    /// The index of the message that started the job.
     index: usize,
     is_agent: bool,
     description: String,
-    /// The name of its output file, if the description lacks that. A monitor does not say it.
+    /// The name of the job's output file, if the description lacks it, as a monitor's does.
     output_name: Option<String>,
-    /// How it ended.
+    /// How the job ended, once it has.
     outcome: Option<String>,
 }
 
@@ -169,7 +169,7 @@ impl Work {
         self.files.extend(path.map(|path| (path.into_owned(), false)));
     }
 
-    /// They ran on a machine that the session has left.
+    /// Forgets all jobs, for a session that has moved away from the computer on which they ran.
     pub fn forget_jobs(&mut self) {
         self.jobs.clear();
     }

@@ -52,7 +52,8 @@ pub fn settings(content: &Value, context: &Context<'_>) -> Recognised {
     {
         ours.found.push(Found::Table { at: at(&["statusLine"]) });
     }
-    // Version 0.1 turned it off, and noted that the user had not.
+    // Version 0.1 turned the client's idle compaction off, and noted whether the user had left it
+    // on.
     let was_on = variables.all[env::USER_IDLE_COMPACTION_OFF] == "0";
     if was_on && content["idleCompaction"] == false {
         ours.found.push(Found::Value { at: at(&["idleCompaction"]), before: Before::Nothing });
@@ -60,7 +61,7 @@ pub fn settings(content: &Value, context: &Context<'_>) -> Recognised {
     ours
 }
 
-/// Whether only pauseless sets it.
+/// Whether only pauseless sets the variable of this name.
 pub fn is_own_variable(name: &str) -> bool {
     [
         Originals::VARIABLE,

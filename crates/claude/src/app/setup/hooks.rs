@@ -24,7 +24,7 @@ pub struct Handler {
     /// In seconds.
     pub timeout: Option<f64>,
     pub command: String,
-    /// With these, `command` is a program and no shell is involved.
+    /// If arguments are given, `command` is a program and no shell is involved.
     pub args: Option<Vec<String>>,
     pub shell: Option<String>,
     pub url: String,

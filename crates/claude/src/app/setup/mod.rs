@@ -27,15 +27,15 @@ pub struct Setup {
     /// The client's own state file, with a few settings and the folders that are trusted.
     state: Value,
     pub folder: PathBuf,
-    /// What `enable` has replaced.
+    /// The user's variables that `enable` has replaced.
     enabled: Originals,
-    /// What a session around this process has replaced.
+    /// The user's variables that a session around this process has replaced.
     inherited: Originals,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
-    /// An administrator's, which override ours.
+    /// An administrator's settings, which override ours.
     Managed,
     CommandLine,
     Project,
@@ -62,14 +62,15 @@ pub fn state_file() -> Option<PathBuf> {
 }
 
 impl Setup {
-    /// For a client that is started in `folder` with `args`.
+    /// Reads the setup for a client that is started in `folder` with `args`.
     pub fn read(folder: &Path, args: &[OsString]) -> anyhow::Result<Self> {
         let (args, given) = take_option(args, "--settings");
         let given = given.map(|given| read_given(folder, &given)).transpose()?.unwrap_or_default();
         let state = read_json(state_file());
         let mut layers = read_layers(folder, &args, given.clone());
         layers.push((Source::State, serde_json::json!({ "env": state["env"] })));
-        // Never a project's, which could name a file that says anything.
+        // The originals are never taken from a project's settings, which could name a file that
+        // says anything.
         let enabled = layers
             .iter()
             .find(|(source, _)| *source == Source::User)
@@ -256,7 +257,7 @@ fn take_option(args: &[OsString], name: &str) -> (Vec<OsString>, Option<String>)
     (rest, values.pop())
 }
 
-/// The same with all of its values.
+/// The arguments without an option, and all of that option's values.
 fn take_options(args: &[OsString], name: &str) -> (Vec<OsString>, Vec<String>) {
     let (mut rest, mut values, mut args) = (Vec::new(), Vec::new(), args.iter());
     while let Some(arg) = args.next() {

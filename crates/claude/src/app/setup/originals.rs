@@ -21,7 +21,7 @@ pub struct Originals(pub BTreeMap<String, Replaced>);
 pub struct Replaced {
     pub ours: String,
     pub theirs: Option<String>,
-    /// Theirs stood in a settings file, and did not come from the shell.
+    /// The user's value stood in a settings file, and did not come from the shell.
     pub in_settings: bool,
 }
 
@@ -33,14 +33,15 @@ impl Originals {
         serde_json::from_slice(&fs_err::read(path).ok()?).ok()
     }
 
-    /// Those that the `env` of a settings file names.
+    /// Reads the originals from the file that the `env` of a settings file names.
     pub fn of_settings(variables: &Value) -> Option<Self> {
         let path = Path::new(variables[Self::VARIABLE].as_str()?);
         Self::load(path).or_else(|| Self::rebuild(path.file_stem()?.to_str()?, variables))
     }
 
-    /// For settings that have come without the file. Its name is a digest of its contents, so it
-    /// shows whether the variables still hold what `enable` gave them.
+    /// Rebuilds the originals for settings that have come without their file. The file's name is a
+    /// digest of its contents, so it shows whether the variables still hold what `enable` gave
+    /// them.
     fn rebuild(digest: &str, variables: &Value) -> Option<Self> {
         let (replaced, base_url) = (replaced_in(variables), &[env::BASE_URL][..]);
         let proxy = [&env::HTTPS_PROXY[..], &env::NO_PROXY, &[env::EXTRA_CA_CERTS]].concat();
@@ -57,12 +58,12 @@ impl Originals {
         candidates.find(|it| serde_json::to_vec(it).is_ok_and(|text| routes::name(&text) == digest))
     }
 
-    /// Those of the client that has started this process.
+    /// Reads the originals of the client that has started this process.
     pub fn inherited() -> Option<Self> {
         Self::load(std::env::var_os(Self::VARIABLE)?.as_ref())
     }
 
-    /// The path and the text of their file.
+    /// The path and the text of the file that stores these originals.
     pub fn file(&self, paths: &Paths) -> io::Result<(PathBuf, String)> {
         let text = serde_json::to_string(self)?;
         Ok((paths.routes().join(format!("{}.json", routes::name(text.as_bytes()))), text))

@@ -11,12 +11,12 @@ use crate::app::env;
 pub struct Plugin {
     name: String,
     pub root: PathBuf,
-    /// Where it keeps what outlasts an update.
+    /// The folder in which the plugin keeps data that outlasts an update.
     pub data: PathBuf,
-    /// What the user has set.
+    /// The values that the user has set for the plugin's options.
     pub options: BTreeMap<String, String>,
     pub defaults: BTreeMap<String, String>,
-    /// Each maps events to their hooks.
+    /// The plugin's tables of hooks, each of which maps events to hooks.
     pub(super) hooks: Vec<Value>,
 }
 

@@ -51,7 +51,7 @@ async fn call(
             http_hook::post(&session.setup, &hook.handler, input, limit).await
         }
         "mcp_tool" => bail!("only Claude Code can reach its MCP servers, so use a command hook"),
-        // The client does not run these at a compaction either.
+        // The client does not run hooks of the other types at a compaction either.
         _ => Ok(Output { code: Some(0), stdout: String::new(), stderr: String::new() }),
     }
 }

@@ -63,7 +63,7 @@ pub(super) fn memory(session: &Session, loaded: &Loaded) -> Option<InstructionFi
 struct Reader<'a> {
     session: &'a Session,
     loaded: &'a Loaded,
-    /// Real paths.
+    /// The files that were already read, with symlinks resolved.
     seen: HashSet<PathBuf>,
     files: Vec<InstructionFile>,
 }
@@ -119,7 +119,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Whether it was written or moved since the client listed its files.
+    /// Whether the file was written or moved since the client listed its files.
     fn has_changed(&self, path: &Path) -> bool {
         let changed =
             path.metadata().map_or(0, |file| file.ctime() * 1_000 + file.ctime_nsec() / 1_000_000);
@@ -172,7 +172,8 @@ fn candidates(session: &Session) -> Vec<(PathBuf, Scope, PathBuf)> {
     found
 }
 
-/// Such a file holds only for as long as it is imported.
+/// Whether the client loaded the file through an import. Such a file holds only for as long as it
+/// is imported.
 fn was_imported(path: &Path, loaded: &Loaded) -> bool {
     let importers = loaded.files.iter().filter(|file| Path::new(&file.path) != path);
     let mut imports = importers.flat_map(|file| Document::parse(&file.content).imports);
@@ -195,7 +196,7 @@ fn is_within(real: &Path, folder: &Path) -> bool {
     folder.canonicalize().is_ok_and(|folder| real.starts_with(folder))
 }
 
-/// Keys and `.env` files are not.
+/// Whether the file's name suggests prose, which a key file's or that of `.env` does not.
 fn is_prose(real: &Path) -> bool {
     let kind = real.extension().unwrap_or_default();
     ["md", "markdown", "mdx", "mdc", "txt", "rst"]

@@ -13,7 +13,7 @@ use serde_json::Value;
 #[derive(Default)]
 pub(super) struct Loaded {
     pub files: Vec<LoadedFile>,
-    /// When the client last listed them all. `None` if it never has.
+    /// When the client last listed all of its instruction files. `None` if it never has.
     pub since: Option<Timestamp>,
     /// The paths of the files that were loaded on demand.
     pub nested: BTreeSet<String>,

@@ -8,11 +8,11 @@ use pulldown_cmark::{Event, Options, Parser, Tag};
 use regex::Regex;
 
 pub(super) struct Document {
-    /// Without its front matter, and without comments that stand as a block.
+    /// The file's text without its front matter, and without comments that stand as a block.
     pub text: String,
     /// The paths after `@`, as written, outside code.
     pub imports: Vec<String>,
-    /// Its front matter limits it to some paths, so it is loaded on demand.
+    /// The file's front matter limits it to some paths, so it is loaded on demand.
     pub is_conditional: bool,
 }
 

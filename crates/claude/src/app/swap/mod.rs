@@ -36,7 +36,7 @@ struct Session {
     input: Map<String, Value>,
     /// Where the client was started.
     project: PathBuf,
-    /// Where its shell is now.
+    /// The folder in which the session's shell is now.
     cwd: PathBuf,
     setup: Setup,
 }
@@ -45,7 +45,7 @@ impl Session {
     fn new(input: Map<String, Value>) -> anyhow::Result<Self> {
         let cwd = PathBuf::from(input.get("cwd").and_then(Value::as_str).unwrap_or_default());
         let project = env::folder(env::PROJECT_DIR).unwrap_or_else(|| cwd.clone());
-        // Its options may turn hooks off, so nothing is run without them.
+        // The client's command line may turn hooks off, so nothing is run if it cannot be read.
         let pid = std::env::var(env::CLIENT_PID).ok().and_then(|pid| pid.parse().ok());
         let client =
             pid.and_then(host::process::find).context("Claude Code's process was not found")?;

@@ -123,7 +123,7 @@ impl Usage<'_> {
         Premium { fast: self.speed == Some("fast"), us_only: self.inference_geo == Some("us") }
     }
 
-    /// Known only from a request that wrote to the cache.
+    /// The cache's lifetime, which is known only from a request that wrote to the cache.
     pub fn lifetime(&self) -> Option<Lifetime> {
         let written = self.cache_creation?;
         match (written.ephemeral_1h_input_tokens, written.ephemeral_5m_input_tokens) {

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-/// It is filed under the session's folder, and moves when the session enters or leaves a worktree.
+/// A transcript is filed under the session's folder, and moves when the session enters or leaves a
+/// worktree.
 pub fn find_moved(transcript: &Path) -> Option<PathBuf> {
     let (projects, name) = (transcript.parent()?.parent()?, transcript.file_name()?);
     let projects = fs_err::read_dir(projects).ok()?.flatten();

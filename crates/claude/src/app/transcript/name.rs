@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-/// The latest one near the end of the transcript. An earlier one has come with a hook since.
+/// Finds the latest name near the end of the transcript. A name from further back has since come
+/// with a hook.
 pub fn read_recent_name(transcript: &Path) -> Option<String> {
     #[derive(Deserialize)]
     #[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]

@@ -68,7 +68,7 @@ impl Reader {
         let (index, id) = (piece.get("index"), string(piece, "id"));
         let function = piece.object("function").unwrap_or_default();
         let name = string(&function, "name");
-        // Gemini has sent whole calls with neither.
+        // Gemini has been seen to send whole calls with no index and no id.
         let is_last_whole =
             || output.calls.last().is_some_and(|last| Object::parse(&last.arguments).is_some());
         let starts_anew = id.is_none()

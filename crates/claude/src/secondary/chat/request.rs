@@ -57,7 +57,7 @@ fn write_reply(turn: &Turn, to: Recipient, out: &mut String) {
             out.extend([r#"{"id":""#, id, r#"","type":"function","function":{"name":"#]);
             out.extend([&json::quote(name), r#","arguments":"#, &json::quote(input), "}"]);
             members.write(out);
-            // Of parallel calls, only the first has one.
+            // Of parallel calls, only the first has a thought signature.
             if std::mem::take(&mut needs_signature) && members.get("extra_content").is_none() {
                 *out += MADE_ELSEWHERE;
             }

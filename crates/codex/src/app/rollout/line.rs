@@ -59,7 +59,7 @@ pub enum Kind {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Payload<'a> {
-    /// Of an item or an event.
+    /// The type of an item or an event.
     #[serde(rename = "type")]
     pub kind: &'a str,
     pub role: Option<&'a str>,
@@ -86,7 +86,7 @@ pub struct Payload<'a> {
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Usage {
-    /// With those that were read from the cache or written to it.
+    /// The prompt's tokens, including those that were read from the cache or written to it.
     pub input_tokens: u64,
     pub output_tokens: u64,
 }

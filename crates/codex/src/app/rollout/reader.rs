@@ -34,7 +34,7 @@ struct Reader {
     transcript: Transcript,
     requests: Vec<Recorded>,
     is_subagent: bool,
-    /// It goes on from another thread, whose requests are not in this file.
+    /// The thread goes on from another thread, whose requests are not in this file.
     starts_with_history: bool,
     /// The hash of the oldest thread whose lines the file has. An older fork copies them all.
     origin: Option<u64>,
@@ -45,7 +45,7 @@ struct Reader {
     window: Option<u64>,
     tier: Tier,
     step: Step,
-    /// The last request's reply had an item. That of Codex's own compaction has none.
+    /// The last request's reply had an item. The reply to Codex's own compaction has none.
     was_answered: bool,
 }
 
@@ -112,7 +112,7 @@ impl Reader {
     }
 
     fn take_meta(&mut self, meta: &Payload) {
-        // Further ones are copies of its ancestors'.
+        // Only the first header is the thread's own. Further ones are copies from its ancestors.
         if self.origin.is_none() {
             self.is_subagent = meta.source.is_some_and(|it| it.get().contains("\"subagent\""));
             self.has_records = meta.history_base.is_some();

@@ -43,7 +43,7 @@ pub fn read_work(rollout: &Path, is_enough: impl Fn(Work) -> bool) -> io::Result
 struct Item<'a> {
     #[serde(rename = "type")]
     kind: &'a str,
-    /// By path.
+    /// The changed files, by path.
     changes: Option<&'a RawValue>,
     agent_thread_id: Option<&'a str>,
 }

@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{ONLY_MANAGED, REQUIREMENTS_FILE, Setup, Source};
-use crate::app::additions::is_our_hook;
 
 #[derive(Clone)]
 pub struct Hook {
@@ -152,7 +151,7 @@ impl UserHook for Hook {
     }
 }
 
-/// Enough of it to tell which one it is.
+/// Shows enough of the hook for the user to tell which one it is.
 impl Display for Hook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.60}", self.handler.command.lines().next().unwrap_or_default())
@@ -181,4 +180,13 @@ fn read_json(path: &Path) -> Value {
     text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
 }
 
+/// Whether a hook's command is one that any pauseless has written.
+pub fn is_our_hook(command: &str) -> bool {
+    let words = shlex::split(command).unwrap_or_default();
+    words.split_last_chunk::<3>().is_some_and(|(before, last)| {
+        *last == HOOK_ARGUMENTS && before.last().is_some_and(|it| it.contains("pauseless"))
+    })
+}
+
+pub const HOOK_ARGUMENTS: [&str; 3] = ["hook", "--agent", "codex"];
 const DEFAULT_TIMEOUT_SECONDS: u64 = 600;

@@ -18,7 +18,7 @@ pub struct Setup {
     /// Where the session works.
     pub folder: PathBuf,
     pub args: Arguments,
-    /// The weakest first.
+    /// The layers of settings, the weakest first.
     layers: Vec<Layer>,
     /// What an administrator demands.
     requirements: Value,
@@ -45,7 +45,7 @@ pub enum Source {
 }
 
 impl Setup {
-    /// For a Codex that is started in `folder` with `args`.
+    /// Reads the setup for a Codex that is started in `folder` with `args`.
     pub fn read(folder: &Path, args: &[OsString]) -> anyhow::Result<Self> {
         let args = Arguments::parse(args);
         let folder =
@@ -79,7 +79,7 @@ impl Setup {
         Ok(setup)
     }
 
-    /// For a session that works in `folder`, in the running process `pid`.
+    /// Reads the setup of a session that works in `folder`, in the running process `pid`.
     pub fn of_process(pid: u32, folder: &Path) -> anyhow::Result<Self> {
         let process = host::process::find(pid).context("Codex's process was not found")?;
         let args = Arguments::parse(process.arguments.get(1..).unwrap_or_default());
@@ -127,7 +127,8 @@ impl Setup {
         Some(self.find(pointer)?.0)
     }
 
-    /// The same for a setting that says where a credential goes, which no project can make.
+    /// Like [`find`](Self::find), for a setting that says where a credential goes. A project cannot
+    /// make such a setting.
     pub fn routing(&self, pointer: &str) -> Option<(&str, Source)> {
         let (value, source) = self.values(pointer).find(|(_, it)| *it != Source::Project)?;
         Some((value.as_str().filter(|text| !text.is_empty())?, source))
@@ -174,13 +175,14 @@ impl Setup {
             || self.setting("/features/hooks").is_some_and(|is_on| is_on == false)
     }
 
-    /// The strongest first.
+    /// The value at a JSON pointer in each layer that has one, the strongest first.
     pub fn values(&self, pointer: &str) -> impl Iterator<Item = (&Value, Source)> {
         let layers = self.layers.iter().rev();
         layers.filter_map(move |layer| Some((layer.settings.pointer(pointer)?, layer.source)))
     }
 
-    /// Those from the project's root down to the folder, if the user trusts the project.
+    /// The settings files from the project's root down to the folder, if the user trusts the
+    /// project.
     fn project_files(&self) -> Vec<PathBuf> {
         let config::checkout::Checkout { work_tree: root, repository: main, .. } =
             config::checkout::Checkout::of(&self.folder);
@@ -230,7 +232,7 @@ fn read_variables(path: &Path) -> BTreeMap<String, String> {
 pub const CONFIG_FILE: &str = "config.toml";
 /// What Codex calls the settings of its command line, where it names a file.
 pub const COMMAND_LINE: &str = "/<session-flags>/config.toml";
-/// They say where Codex finds its login, and which service that is for.
+/// The settings that say where Codex finds its login, and which service that login is for.
 pub const SIGN_IN_SETTINGS: [&str; 2] = ["cli_auth_credentials_store", "chatgpt_base_url"];
 const SYSTEM_FOLDER: &str = "/etc/codex";
 const REQUIREMENTS_FILE: &str = "requirements.toml";
