@@ -44,7 +44,10 @@ impl Format {
         let absent = missing(&self.parse(Some(&changed))?, ours)?;
         ensure!(absent.is_empty(), "a name stands twice in an object");
         let undone = self.unmake(&changed, &edits)?;
-        let original = (Some(undone.as_str()) != text)
+        // The layout can only put white space back, and not the order of interleaved dotted keys.
+        let is_layout_only = without_spaces(&undone).eq(without_spaces(text.unwrap_or_default()));
+        let is_blank = body.trim().is_empty();
+        let original = (Some(undone.as_str()) != text && (is_layout_only || is_blank))
             .then(|| Original { undone: digest(&undone), layout: layout(text) });
         Ok((changed, Patch { edits, original }))
     }
@@ -142,7 +145,7 @@ fn layout(text: Option<&str>) -> Layout {
 }
 
 fn respace(text: &str, spaces: &[(usize, char)]) -> String {
-    let mut others = text.chars().filter(|it| !it.is_ascii_whitespace());
+    let mut others = without_spaces(text);
     let (mut spaced, mut taken) = (String::new(), 0);
     for &(before, space) in spaces {
         spaced.extend(others.by_ref().take(before.saturating_sub(taken)).chain([space]));
@@ -150,6 +153,10 @@ fn respace(text: &str, spaces: &[(usize, char)]) -> String {
     }
     spaced.extend(others);
     spaced
+}
+
+fn without_spaces(text: &str) -> impl Iterator<Item = char> {
+    text.chars().filter(|it| !it.is_ascii_whitespace())
 }
 
 /// The byte order mark, and the rest.
