@@ -1,7 +1,5 @@
 //! `pauseless config`.
 
-use std::io::IsTerminal;
-
 use anyhow::{Context, ensure};
 use config::accepted::InForce;
 use config::{Edit, Paths, Settings, files};
@@ -35,10 +33,6 @@ pub enum Command {
     },
     /// Open the settings file in your editor, and check it afterwards
     Edit,
-    /// Put a hand edit in force that was held back as a possible slip
-    Accept(Consent),
-    /// Write the settings that such an edit lost back into the file
-    Restore,
     /// Print where the settings file is
     Path,
 }
@@ -65,14 +59,6 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<()> {
             }
         }
         Command::Unset { name, consent } => _ = change(paths, Edit::Unset(&name), consent.yes)?,
-        Command::Accept(consent) => {
-            change(paths, Edit::Accept, consent.yes)?;
-            say("The file is in force as it is.")?;
-        }
-        Command::Restore => {
-            Edit::Restore.apply(paths)?;
-            say("The file has all the settings that are in force.")?;
-        }
         Command::Edit => edit(paths)?,
     }
     let settings = Settings::load(paths)?;
@@ -129,7 +115,7 @@ fn get(in_force: &InForce, name: &str) -> anyhow::Result<()> {
 }
 
 fn edit(paths: &Paths) -> anyhow::Result<()> {
-    // This records the present settings, against which the edit is held, and refills a blank file.
+    // An empty change refills a blank file, and records the settings that the edit must not lose.
     if InForce::load(paths).is_ok_and(|in_force| in_force.settings != Settings::default()) {
         Edit::Set(&[]).apply(paths)?;
     }
@@ -142,17 +128,6 @@ fn edit(paths: &Paths) -> anyhow::Result<()> {
         .arg(&paths.settings)
         .status()?;
     ensure!(status.success(), "the editor failed: name another in VISUAL or EDITOR");
-    let held =
-        InForce::load(paths).context("saved, but it needs another `pauseless config edit`")?.held;
-    if !held.is_empty() && std::io::stdin().is_terminal() {
-        held.iter().for_each(|held| eprintln!("For now, {held}."));
-        let question = store::retention::question(paths, Edit::Accept, jiff::Timestamp::now())?;
-        let question = question.map_or("Use the file as it is?".into(), |deletes| {
-            format!("{deletes} Use the file as it is?")
-        });
-        if dialoguer::Confirm::new().with_prompt(question).default(false).interact()? {
-            Edit::Accept.apply(paths)?;
-        }
-    }
+    Settings::load(paths).context("saved, but it needs another `pauseless config edit`")?;
     Ok(())
 }

@@ -27,7 +27,7 @@ impl Switch {
         }
         let folder = std::env::current_dir()?;
         let checkout = Checkout::of(&folder);
-        let settings = config::compaction::exclude(paths, &checkout, off)?.compaction;
+        let settings = config::change::exclude(paths, &checkout, off)?.compaction;
         let (repository, state) = (checkout.repository.display(), if off { "off" } else { "on" });
         let still_off = if off {
             None

@@ -51,18 +51,35 @@ async fn an_emptied_deleted_or_broken_file_changes_no_upstream_also_across_a_res
 }
 
 #[test]
-fn a_file_cut_at_any_byte_loses_nothing_that_guards_the_user() {
+fn the_real_gateway_keeps_its_last_good_settings_when_the_file_is_emptied_or_broken() {
+    let home = Home::new("http://127.0.0.1:1");
+    home.set(&[("idle.mode", "off")]);
+    home.serve();
+    for text in ["", "[idle\n"] {
+        fs::write(&home.paths.settings, text).unwrap();
+        for _ in 0..2 {
+            let settings: Value = home.client().get("/settings").unwrap();
+            assert_eq!(settings["values"]["idle.mode"], "off");
+            let status = home.status();
+            assert_eq!((&*status.upstream, status.problems.len()), ("http://127.0.0.1:1", 1));
+            home.kill_gateway();
+            let listen = format!("--listen={}", home.address);
+            home.serve_with(&mut home.command(&["serve", "--background", &listen]));
+        }
+    }
+}
+
+#[test]
+fn a_file_cut_at_any_byte_leaks_and_deletes_nothing() {
     let home = Home::new("http://127.0.0.1:1");
     home.set(&[
         ("upstream.proxy", "http://127.0.0.1:2"),
-        ("compaction.enabled", "false"),
         ("compaction.exclude", "['/private']"),
-        ("handoff.commit", "false"),
         ("overflow.provider", "openrouter"),
         ("overflow.url", "http://127.0.0.1:3/v1"),
         ("overflow.exclude", "['/secret']"),
         ("storage.keep", "1y"),
-        ("storage.max_size", "20000000000"),
+        ("storage.max_size", "20GB"),
         ("storage.enabled", "false"),
     ]);
     let whole = fs::read(&home.paths.settings).unwrap();
@@ -73,8 +90,8 @@ fn a_file_cut_at_any_byte_loses_nothing_that_guards_the_user() {
         // After a syntax error the last good settings stay.
         let Ok(cut) = config::Settings::load(&home.paths) else { continue };
         readable += 1;
-        assert_eq!((cut.listen, &cut.upstream), (meant.listen, &meant.upstream), "{length}");
-        assert_eq!((&cut.compaction, &cut.handoff), (&meant.compaction, &meant.handoff));
+        assert_eq!(cut.upstream, meant.upstream, "{length}");
+        assert_eq!(cut.compaction.exclude, meant.compaction.exclude);
         assert_eq!(
             (&cut.storage, &cut.overflow.exclude),
             (&meant.storage, &meant.overflow.exclude)
@@ -85,29 +102,27 @@ fn a_file_cut_at_any_byte_loses_nothing_that_guards_the_user() {
 }
 
 #[test]
-fn what_is_held_is_named_and_can_be_restored_or_accepted() {
+fn a_deleted_line_means_the_default_unless_that_could_leak_or_delete() {
     let home = Home::new("http://127.0.0.1:1");
-    home.set(&[("compaction.threshold", "300k"), ("idle.mode", "off")]);
+    home.set(&[("idle.mode", "off"), ("storage.keep", "1y"), ("compaction.exclude", "['/a']")]);
     let whole = fs::read_to_string(&home.paths.settings).unwrap();
     fs::remove_file(&home.paths.settings).unwrap();
     assert!(home.run(&["status"]).ok().contains("empty or missing"));
-    home.run(&["config", "restore"]).ok();
+    Ran::of(home.command(&["config", "edit"]).env("EDITOR", "true"), "").ok();
     assert_eq!(fs::read_to_string(&home.paths.settings).unwrap(), whole);
 
-    // A harmless line is simply gone. Changing another setting confirms nothing.
-    edit_by_hand(&home, "threshold = \"300k\"", "");
-    edit_by_hand(&home, "mode = \"off\"", "");
-    assert!(
-        home.run(&["config", "set", "idle.notify", "true"]).stderr.contains("`idle.mode` is gone")
-    );
-    assert_eq!([get(&home, "compaction.threshold"), get(&home, "idle.mode")], ["auto", "off"]);
-    assert_eq!(home.run(&["config", "restore"]).stderr, "");
-    for confirm in [&["config", "accept"][..], &["config", "unset", "idle.mode"]] {
-        edit_by_hand(&home, "mode = \"off\"", "");
-        assert_eq!(home.run(confirm).stderr, "");
-        assert_eq!(get(&home, "idle.mode"), "auto");
-        home.set(&[("idle.mode", "off")]);
+    for line in ["mode =", "keep =", "exclude ="] {
+        edit_by_hand(&home, line, &format!("# {line}"));
     }
+    // Changing another setting confirms nothing.
+    let warning = home.run(&["config", "set", "idle.notify", "true"]).stderr;
+    assert!(warning.contains("`storage.keep` is gone") && !warning.contains("idle.mode"));
+    let values = || ["idle.mode", "storage.keep", "compaction.exclude"].map(|it| get(&home, it));
+    assert_eq!(values(), ["auto", "1y", r#"["/a"]"#]);
+    home.run(&["config", "unset", "storage.keep"]).ok();
+    assert_eq!(home.run(&["config", "unset", "compaction.exclude"]).stderr, "");
+    assert_eq!(values(), ["auto", "30d", "[]"]);
+
     // A value that is written out is the user's word.
     edit_by_hand(&home, "127.0.0.1:1\"", "127.0.0.1:2\"");
     assert_eq!(get(&home, "upstream.url"), "http://127.0.0.1:2/");
@@ -278,18 +293,24 @@ async fn a_change_that_deletes_says_how_much_and_asks() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_hand_edit_deletes_nothing_until_it_is_accepted() {
+async fn a_lost_or_invalid_limit_deletes_nothing_until_it_is_unset() {
     let mut world = with_old_session(&[("storage.keep", "365d")], 40).await;
     let whole = fs::read_to_string(&world.home.paths.settings).unwrap();
-    for slip in ["", "keep = \"6M\"", "keep = \"365d\"\nmax_size = \"2kB\"", "keep = \"36d\""] {
+    for slip in ["keep = \"6M\"", ""] {
         let text = whole.replace("keep = \"365d\"", slip);
         world.restart_after(|home| fs::write(&home.paths.settings, text).unwrap());
         expire(&world).await;
         assert!(is_stored(&world), "{slip}");
     }
-    assert!(world.home.run(&["status"]).ok().contains("`storage.keep` was lowered"));
-    assert!(world.home.run(&["config", "accept"]).failed().contains("1 session unused for 36d"));
-    world.home.run(&["config", "accept", "--yes"]).ok();
+    assert!(world.home.run(&["status"]).ok().contains("`storage.keep` is gone"));
+    assert!(
+        world
+            .home
+            .run(&["config", "unset", "storage.keep"])
+            .failed()
+            .contains("1 session unused for 30d")
+    );
+    world.home.run(&["config", "unset", "storage.keep", "--yes"]).ok();
     expire(&world).await;
     assert!(!is_stored(&world));
 }

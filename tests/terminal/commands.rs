@@ -122,8 +122,12 @@ fn config() {
         .run_with("config edit", "", |command| _ = command.env("EDITOR", "editor"));
     let file = std::fs::read_to_string(&home.paths.settings).unwrap();
     std::fs::write(&home.paths.settings, "").unwrap();
-    config.note("With the file emptied:").run("config get idle.mode").run("config restore");
-    config.run("config accept");
+    config.note("With the file emptied:").run("config get idle.mode");
+    std::fs::write(&home.paths.settings, file.replace("keep =", "# keep =")).unwrap();
+    config
+        .note("With a line gone:")
+        .run("config get storage.keep")
+        .run("config unset storage.keep");
     std::fs::write(&home.paths.settings, file + "[idle]\nfloor = 100k\n").unwrap();
     config
         .note("With a mistake in the file:")

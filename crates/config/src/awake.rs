@@ -17,9 +17,9 @@ pub struct Awake {
     pub during: During,
     /// How long after the last session has closed, or stopped working, it still counts.
     pub linger: Period,
-    /// How long after its last use the machine is let go.
+    /// How long after its last use the computer may sleep again.
     pub limit: Limit,
-    /// The charge at which it is let go, on battery.
+    /// The battery charge at which the computer may sleep again.
     pub battery_floor: Floor,
     pub check_every: Interval,
 }

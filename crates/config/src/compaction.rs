@@ -7,9 +7,8 @@ use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::checkout::Checkout;
+use crate::Folders;
 use crate::units::{Period, Tokens, deserialize_from_text};
-use crate::{Error, Folders, Paths, Settings};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -48,20 +47,6 @@ impl Default for Compaction {
             exclude: Folders::default(),
         }
     }
-}
-
-/// Adds a checkout's repository to the stored `compaction.exclude`, or takes it out.
-pub fn exclude(paths: &Paths, checkout: &Checkout, excluded: bool) -> Result<Settings, Error> {
-    let Checkout { repository, work_tree, .. } = checkout;
-    let listed = Settings::load(paths)?.compaction.exclude;
-    let entries = if excluded {
-        [listed.without(&[repository]), vec![repository.to_string_lossy().into_owned()]].concat()
-    } else {
-        // The worktree may have an entry of its own.
-        listed.without(&[repository, work_tree])
-    };
-    let list: toml_edit::Array = entries.into_iter().collect();
-    crate::set(paths, &[("compaction.exclude", &list.to_string())])
 }
 
 /// The size of context at which a summary starts.

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use serde::Serialize;
 use serde_json::Value;
-use toml_edit::{DocumentMut, Item, Key, Table, TableLike};
+use toml_edit::{DocumentMut, Item};
 
 use crate::accepted::{self, Held, InForce};
-use crate::parse::{unknown_setting, with_lowercase_names};
+use crate::document::{self, parent};
+use crate::names::{flatten, is_within, with_lowercase_names};
+use crate::wording::unknown_setting;
 use crate::{Error, Paths, Settings, files};
 
 /// The settings at or under `name`, with their values. The empty name stands for all of them.
@@ -53,10 +54,6 @@ pub enum Edit<'a> {
     Set(&'a [(&'a str, &'a str)]),
     /// Returns a setting to its default.
     Unset(&'a str),
-    /// Puts the file in force as it is.
-    Accept,
-    /// Writes the held values back into the file.
-    Restore,
 }
 
 impl Edit<'_> {
@@ -86,18 +83,6 @@ impl Edit<'_> {
                     None => get(&Settings::default(), name).map(drop),
                 }
             }),
-            Self::Accept => {
-                let text = files::read_text(path)?.unwrap_or_default();
-                Ok(Draft { in_force: InForce::resolve(&text, None, &[], path)?, text })
-            }
-            Self::Restore => {
-                let in_force = InForce::load(paths)?;
-                let accepted = document(&in_force.text, path)?;
-                Draft::new(paths, &[], |document| {
-                    let mut names = in_force.held.iter().copied().filter_map(Held::name);
-                    names.try_for_each(|name| accepted::copy(name, &accepted, document))
-                })
-            }
         }
     }
 }
@@ -131,7 +116,7 @@ impl Draft {
             Ok(in_force) if in_force.held == [Held::Everything] => in_force.text,
             _ => files::read_text(path)?.unwrap_or_default(),
         };
-        let mut document = document(&text, path)?;
+        let mut document = document::parse(&text, path)?;
         change(&mut document)?;
         let text = document.to_string();
         Ok(Self { in_force: InForce::resolve(&text, accepted.as_deref(), confirmed, path)?, text })
@@ -172,52 +157,4 @@ fn set_one(document: &mut DocumentMut, name: &str, text: &str, path: &Path) -> R
         }
     }
     Err(Error::Refused(format!("cannot set `{name}`: {}", first_problem.unwrap_or_default())))
-}
-
-/// The text as a document with lowercase names. Its values are not checked.
-pub(crate) fn document(text: &str, path: &Path) -> Result<DocumentMut, Error> {
-    with_lowercase_names(text).parse().or_else(|error: toml_edit::TomlError| {
-        // This words the same error with its line.
-        Settings::parse(text, path)?;
-        Err(Error::Refused(crate::wording::syntax(error.message())))
-    })
-}
-
-/// Whether `name` is `section`, or a setting in it. The empty section holds all.
-pub(crate) fn is_within(name: &str, section: &str) -> bool {
-    let rest = name.strip_prefix(&section.to_lowercase());
-    section.is_empty() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-}
-
-/// The table that holds `name`, created if need be, and the name's last part.
-pub(crate) fn parent<'a>(
-    document: &'a mut DocumentMut,
-    name: &str,
-) -> Result<(&'a mut dyn TableLike, String), Error> {
-    let unknown = || Error::Refused(unknown_setting(name, std::iter::empty()));
-    let mut keys = Key::parse(&name.to_lowercase()).map_err(|_| unknown())?;
-    let last = keys.pop().ok_or_else(unknown)?;
-    let mut table: &mut dyn TableLike = document.as_table_mut();
-    for key in keys {
-        let mut section = Table::new();
-        section.set_implicit(true);
-        let item = table.entry(key.get()).or_insert(Item::Table(section));
-        table = item.as_table_like_mut().ok_or_else(unknown)?;
-    }
-    Ok((table, last.get().to_owned()))
-}
-
-pub(crate) fn flatten(settings: &impl Serialize) -> Vec<(String, Value)> {
-    fn walk(name: String, value: Value, found: &mut Vec<(String, Value)>) {
-        let Value::Object(section) = value else {
-            return found.push((name, value));
-        };
-        for (key, value) in section {
-            let key = Key::new(key).to_string();
-            walk(if name.is_empty() { key } else { format!("{name}.{key}") }, value, found);
-        }
-    }
-    let mut found = Vec::new();
-    walk(String::new(), serde_json::json!(settings), &mut found);
-    found
 }

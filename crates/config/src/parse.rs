@@ -1,32 +1,14 @@
 //! From the text of the settings file to [`Settings`], or to an error that says what to change.
 
-use std::io;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use toml_edit::{Document, TableLike};
+use toml_edit::Document;
 
-use crate::accepted::InForce;
-use crate::edit::flatten;
-use crate::{Paths, Settings, Upstream, files, wording};
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{}", files::without_error_numbers(&.0.to_string()))]
-    Io(#[from] io::Error),
-    #[error("{}, line {line}: {problem}", path.display())]
-    Invalid { path: PathBuf, line: usize, problem: String },
-    /// A name or value that was given to `get` or `set`.
-    #[error("{0}")]
-    Refused(String),
-}
+use crate::names::{flatten, with_lowercase_names};
+use crate::{Error, Settings, Upstream, wording};
 
 impl Settings {
-    /// The settings in force: the user's file, apart from what looks like a slip in it.
-    pub fn load(paths: &Paths) -> Result<Self, Error> {
-        Ok(InForce::load(paths)?.settings)
-    }
-
     /// `path` is only named in errors.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Error> {
         let mut text = with_lowercase_names(text);
@@ -78,26 +60,6 @@ impl Upstream {
     }
 }
 
-/// Lowercases the keys in place, so that every position in the text stays what it was.
-pub(crate) fn with_lowercase_names(text: &str) -> String {
-    fn collect(table: &dyn TableLike, spans: &mut Vec<Range<usize>>) {
-        for (name, item) in table.iter() {
-            spans.extend(table.key(name).and_then(|key| key.span()));
-            if let Some(inner) = item.as_table_like() {
-                collect(inner, spans);
-            }
-        }
-    }
-    let mut spans = Vec::new();
-    if let Ok(document) = Document::parse(text) {
-        collect(document.as_table(), &mut spans);
-    }
-    let mut lowered = text.to_owned();
-    spans.into_iter().for_each(|span| lowered[span].make_ascii_lowercase());
-    // A table that is named more than once has the position of only one mention.
-    if lowered == text { lowered } else { with_lowercase_names(&lowered) }
-}
-
 /// Words the parser's `message` about this span of the text.
 fn explain(text: &str, span: Range<usize>, message: &str) -> String {
     if Document::parse(text).is_err() {
@@ -115,19 +77,4 @@ fn explain(text: &str, span: Range<usize>, message: &str) -> String {
         }
         _ => "this takes one word, in quotes".into(),
     }
-}
-
-/// Names the nearest of `beside`, or a setting of that name in another section.
-pub(crate) fn unknown_setting<'a>(given: &str, beside: impl Iterator<Item = &'a str>) -> String {
-    let everywhere = flatten(&Settings::default());
-    let likeness = |name: &str| {
-        let leaf = name.rsplit('.').next().unwrap_or(name);
-        strsim::normalized_damerau_levenshtein(given, name)
-            .max(strsim::normalized_damerau_levenshtein(given, leaf) - 0.01)
-    };
-    let nearest = (everywhere.into_iter().map(|(name, _)| name))
-        .chain(beside.map(str::to_owned))
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-        .unwrap_or_default();
-    format!("unknown setting `{given}`; did you mean `{nearest}`?")
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::models::Prices;
+use crate::models::{ModelWeights, Prices};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -21,7 +21,12 @@ pub struct Plan {
 impl Plan {
     /// With ChatGPT's weights. Its rate card follows the API's prices, with no fee for cache writes.
     pub fn at_api_rates(self) -> Self {
-        Self { cache_read: USUAL_READ_RATIO, cache_write: 1.0, output: USUAL_OUTPUT_RATIO, ..self }
+        Self {
+            cache_read: ModelWeights::USUAL_READ_RATIO,
+            cache_write: 1.0,
+            output: ModelWeights::USUAL_OUTPUT_RATIO,
+            ..self
+        }
     }
 
     pub fn weights(&self) -> Weights {
@@ -61,37 +66,6 @@ impl Weights {
     }
 }
 
-/// Factors on an account's [`Weights`] for one model and tier, where a plan's rate card has them.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-pub struct ModelWeights {
-    /// For every kind of token.
-    pub all: f64,
-    pub cache_read: f64,
-    pub output: f64,
-}
-
-impl ModelWeights {
-    pub const EVEN: Self = Self { all: 1.0, cache_read: 1.0, output: 1.0 };
-
-    /// The factors that turn [ChatGPT's weights](Plan::at_api_rates) into the ratios of `prices`.
-    pub(crate) fn as_priced(prices: &Prices) -> Self {
-        if prices.input == 0.0 {
-            return Self::EVEN;
-        }
-        Self {
-            all: 1.0,
-            cache_read: prices.cache_read / prices.input / USUAL_READ_RATIO,
-            output: prices.output / prices.input / USUAL_OUTPUT_RATIO,
-        }
-    }
-}
-
-impl Default for ModelWeights {
-    fn default() -> Self {
-        Self::EVEN
-    }
-}
-
 fn weight<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     let weight = f64::deserialize(deserializer)?;
     if !(0.0..=MAX_WEIGHT).contains(&weight) {
@@ -102,7 +76,4 @@ fn weight<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     Ok(weight)
 }
 
-/// The prices of OpenAI's newest models, as multiples of their input price.
-const USUAL_READ_RATIO: f64 = 0.05;
-const USUAL_OUTPUT_RATIO: f64 = 5.0;
 const MAX_WEIGHT: f64 = 100.0;

@@ -66,7 +66,7 @@ pub fn split(path: &str) -> Option<(&str, &str)> {
 }
 
 /// The address and the route of a URL that [`base_url`] or [`proxy_url`] can have made. Without a
-/// route, any other server on this machine has such a URL too.
+/// route, any other server on this host has such a URL too.
 pub fn read_url(text: &str) -> Option<(SocketAddr, Option<String>)> {
     let url = Url::parse(text).ok().filter(|url| url.scheme() == "http")?;
     let ip: IpAddr = match url.host()? {

@@ -1,15 +1,15 @@
 //! The settings as a whole, and the sections that belong to no one feature.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use crate::units::deserialize_from_text;
-use crate::{Storage, awake, compaction, handoff, hotspot, idle, models, overflow, plan};
+use crate::{
+    Storage, Upstream, awake, compaction, handoff, hotspot, idle, models, names, overflow, plan,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -42,7 +42,7 @@ impl Settings {
             ("compaction.exclude", &self.compaction.exclude),
             ("overflow.exclude", &self.overflow.exclude),
         ];
-        let named = lists.into_iter().filter(|(list, _)| crate::edit::is_within(list, name));
+        let named = lists.into_iter().filter(|(list, _)| names::is_within(list, name));
         named.flat_map(|(_, folders)| folders.absent()).collect()
     }
 }
@@ -101,87 +101,6 @@ impl fmt::Display for Intercept {
     }
 }
 
-/// Where requests go, and how it is reached. A session may bring its own.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Upstream {
-    #[serde(deserialize_with = "http_url")]
-    pub url: Url,
-    /// For Codex on an API key.
-    #[serde(deserialize_with = "http_url")]
-    pub openai_url: Url,
-    /// For Codex on a ChatGPT login.
-    #[serde(deserialize_with = "http_url")]
-    pub chatgpt_url: Url,
-    /// Stands in for `HTTPS_PROXY`.
-    pub proxy: Option<String>,
-    /// Stands in for `NO_PROXY`.
-    pub no_proxy: Option<String>,
-    /// A PEM file of certificates to trust beside the system's. Stands in for `NODE_EXTRA_CA_CERTS`.
-    pub extra_ca: Option<PathBuf>,
-}
-
-impl Upstream {
-    pub fn parse_url(text: &str) -> Result<Url, String> {
-        Url::parse(text)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or_else(|| format!("not an http or https URL: write one like \"{ANTHROPIC}\""))
-    }
-
-    /// The scheme, host and port, which unlike the whole URL hold no secret.
-    pub fn origin(&self) -> String {
-        self.url.origin().ascii_serialization()
-    }
-
-    pub fn is_loopback(&self) -> bool {
-        self.ip().is_some_and(|ip| ip.is_loopback())
-    }
-
-    /// Whether it leads to the gateway that listens at `address`.
-    pub fn is_at(&self, address: SocketAddr) -> bool {
-        let named = self.url.domain().is_some() && self.is_loopback();
-        let same_host =
-            named || self.ip().is_some_and(|ip| ip == address.ip() || ip.is_unspecified());
-        same_host && self.url.port_or_known_default() == Some(address.port())
-    }
-
-    fn ip(&self) -> Option<IpAddr> {
-        match self.url.host()? {
-            url::Host::Domain(name) => {
-                (name.trim_end_matches('.') == "localhost").then_some(Ipv4Addr::LOCALHOST.into())
-            }
-            url::Host::Ipv4(ip) => Some(ip.into()),
-            url::Host::Ipv6(ip) => Some(ip.to_canonical()),
-        }
-    }
-
-    /// Fills what the settings leave open from the variables that Claude Code would have used.
-    pub fn with_environment(mut self, var: impl Fn(&str) -> Option<String>) -> Self {
-        use crate::env::{EXTRA_CA_CERTS, HTTP_PROXY, HTTPS_PROXY, NO_PROXY};
-        let first = |names: &[&str]| {
-            names.iter().find_map(|name| var(name).filter(|value| !value.trim().is_empty()))
-        };
-        self.proxy = self.proxy.or_else(|| first(&HTTPS_PROXY)).or_else(|| first(&HTTP_PROXY));
-        self.no_proxy = self.no_proxy.or_else(|| first(&NO_PROXY));
-        self.extra_ca =
-            self.extra_ca.or_else(|| std::path::absolute(first(&[EXTRA_CA_CERTS])?).ok());
-        self
-    }
-}
-
-impl Default for Upstream {
-    fn default() -> Self {
-        let [url, openai_url, chatgpt_url] =
-            [ANTHROPIC, OPENAI, CHATGPT].map(|url| Url::parse(url).expect("a constant URL"));
-        Self { url, openai_url, chatgpt_url, proxy: None, no_proxy: None, extra_ca: None }
-    }
-}
-
-fn http_url<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Url, D::Error> {
-    Upstream::parse_url(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Log {
@@ -206,7 +125,3 @@ pub struct Events {
     /// The triggers to be told of. Empty means all.
     pub triggers: Vec<compaction::Trigger>,
 }
-
-const ANTHROPIC: &str = "https://api.anthropic.com";
-const OPENAI: &str = "https://api.openai.com/v1";
-const CHATGPT: &str = "https://chatgpt.com/backend-api/codex";

@@ -1,6 +1,7 @@
 //! The errors of serde and the TOML parser, in words for the user. They come only as text.
 
-use crate::parse::unknown_setting;
+use crate::Settings;
+use crate::names::flatten;
 
 /// For text that is not TOML.
 pub fn syntax(message: &str) -> String {
@@ -30,6 +31,21 @@ pub fn meaning(message: &str, written: &str) -> String {
         // Our own words.
         _ => message.to_owned(),
     }
+}
+
+/// Names the nearest of `beside`, or a setting of that name in another section.
+pub(crate) fn unknown_setting<'a>(given: &str, beside: impl Iterator<Item = &'a str>) -> String {
+    let everywhere = flatten(&Settings::default());
+    let likeness = |name: &str| {
+        let leaf = name.rsplit('.').next().unwrap_or(name);
+        strsim::normalized_damerau_levenshtein(given, name)
+            .max(strsim::normalized_damerau_levenshtein(given, leaf) - 0.01)
+    };
+    let nearest = (everywhere.into_iter().map(|(name, _)| name))
+        .chain(beside.map(str::to_owned))
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+        .unwrap_or_default();
+    format!("unknown setting `{given}`; did you mean `{nearest}`?")
 }
 
 /// Whether a keyword was expected, and something other than text was found.

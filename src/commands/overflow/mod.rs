@@ -62,7 +62,7 @@ pub fn run(command: Command, paths: &Paths) -> anyhow::Result<ExitCode> {
 }
 
 fn force(mode: Mode, paths: &Paths) -> anyhow::Result<()> {
-    let settings = config::overflow::set_mode(paths, mode)?;
+    let settings = config::change::set_overflow_mode(paths, mode)?;
     Ok(say(format!("Overflow: {}", report::headline(&settings)))?)
 }
 

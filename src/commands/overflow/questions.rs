@@ -43,9 +43,10 @@ impl Args {
         if !keeps_model {
             let default = secondary.provider.map(|_| usual.id);
             self.ask(old, "Model", default, |args| &mut args.model)?;
-            let listed = old
-                .models
-                .get_at_secondary(self.model.as_deref().unwrap_or_default(), secondary.provider);
+            let listed = old.models.get_at_secondary(
+                self.model.as_deref().unwrap_or_default(),
+                secondary.provider.map(|it| it.to_string()).as_deref(),
+            );
             let window = if secondary.is_free() { usual.model.window } else { listed.window };
             self.ask(old, "Its window in tokens", Some(window.to_string()), |args| {
                 &mut args.window

@@ -103,7 +103,8 @@ fn replace_secondary(args: &mut Args, paths: &Paths, old: &Settings) -> anyhow::
     }
     let model = settings.overflow_target(&secondary, slot.usual_model(), false).id;
     let same_server = old.secondary(slot).is_some_and(|old| old.url == secondary.url);
-    let settings = config::overflow::choose(paths, slot, &args.choices(&model)?, same_server)?;
+    let settings =
+        config::change::choose_secondary(paths, slot, &args.choices(&model)?, same_server)?;
     settings.secondary(slot).context("no provider is named")
 }
 
@@ -117,7 +118,7 @@ pub fn remove(agent: Agent, paths: &Paths) -> anyhow::Result<()> {
         say("No secondary is set up.")?;
     }
     for secondary in secondaries {
-        config::overflow::choose(paths, secondary.slot(), &[], false)?;
+        config::change::choose_secondary(paths, secondary.slot(), &[], false)?;
         say(format!("Requests no longer go to {}.", secondary.name))?;
     }
     let is_meant = |entry: &Entry| slots.iter().any(|slot| key::is_stored_for(entry, *slot));

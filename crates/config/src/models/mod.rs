@@ -7,10 +7,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::overflow::Provider;
-use crate::plan::ModelWeights;
 use crate::units::{Dollars, Tokens};
-pub use prices::{Premium, Prices, Surcharge, Tier, TierFactors};
+pub use prices::{ModelWeights, Premium, Prices, Surcharge, Tier, TierFactors};
 use table::{GENERATED, OVERRIDES};
 
 /// The user's entries, by model id.
@@ -32,7 +30,7 @@ impl Models {
     ///
     /// The table lists a preset's own models for that preset alone: the same open weights have
     /// other windows and prices at other hosts.
-    pub fn get_at_secondary(&self, id: &str, preset: Option<Provider>) -> Model {
+    pub fn get_at_secondary(&self, id: &str, preset: Option<&str>) -> Model {
         self.resolve(id, preset, false, SHORT_WINDOW)
     }
 
@@ -44,7 +42,7 @@ impl Models {
     fn resolve(
         &self,
         id: &str,
-        preset: Option<Provider>,
+        preset: Option<&str>,
         long_context: bool,
         unlisted_window: u64,
     ) -> Model {
@@ -260,10 +258,7 @@ mod tests {
     fn an_open_model_has_one_hosts_prices_at_that_host_alone() {
         for id in ["zai-org/GLM-5.3", "openai/gpt-oss-120b"] {
             let at = |preset| Models::default().get_at_secondary(id, preset).prices.is_some();
-            assert_eq!(
-                [Some(Provider::Together), Some(Provider::Mistral), None].map(at),
-                [true, false, false]
-            );
+            assert_eq!([Some("together"), Some("mistral"), None].map(at), [true, false, false]);
         }
     }
 

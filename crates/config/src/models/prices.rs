@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::plan::ModelWeights;
 use crate::units::Tokens;
 
 /// Dollars for a million tokens.
@@ -126,6 +125,40 @@ impl TierFactors {
 impl Default for TierFactors {
     fn default() -> Self {
         Self::USUAL
+    }
+}
+
+/// Factors on an account's weights for one model and tier, where a plan's rate card has them.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub struct ModelWeights {
+    /// For every kind of token.
+    pub all: f64,
+    pub cache_read: f64,
+    pub output: f64,
+}
+
+impl ModelWeights {
+    /// The prices of OpenAI's newest models, as multiples of their input price.
+    pub(crate) const USUAL_READ_RATIO: f64 = 0.05;
+    pub(crate) const USUAL_OUTPUT_RATIO: f64 = 5.0;
+    pub const EVEN: Self = Self { all: 1.0, cache_read: 1.0, output: 1.0 };
+
+    /// The factors that turn ChatGPT's usual weights into the ratios of `prices`.
+    pub(crate) fn as_priced(prices: &Prices) -> Self {
+        if prices.input == 0.0 {
+            return Self::EVEN;
+        }
+        Self {
+            all: 1.0,
+            cache_read: prices.cache_read / prices.input / Self::USUAL_READ_RATIO,
+            output: prices.output / prices.input / Self::USUAL_OUTPUT_RATIO,
+        }
+    }
+}
+
+impl Default for ModelWeights {
+    fn default() -> Self {
+        Self::EVEN
     }
 }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use url::Url;
 
 use crate::units::{Dollars, Tokens};
-use crate::{Error, Folders, Paths, Settings, Upstream, edit, env, files};
+use crate::{Folders, Upstream, env, files};
 pub use provider::{Provider, Secondary, Target};
 pub use slot::{OpenAiKey, Slot};
 
@@ -91,48 +91,6 @@ impl Overflow {
         self.exclude.covers(folder)
             || places.iter().any(|it| files::real(it).ancestors().any(forbids))
     }
-}
-
-pub fn set_mode(paths: &Paths, mode: Mode) -> Result<Settings, Error> {
-    if mode == Mode::On && Settings::load(paths)?.secondaries().next().is_none() {
-        return Err(Error::Refused(NOT_SET_UP.into()));
-    }
-    crate::set(paths, &[("overflow.mode", &serde_json::json!(mode).to_string())])
-}
-
-/// Replaces one secondary's settings with `choices` in one step, so that no request goes to one
-/// provider with another's key or model. `keep_map` spares `[overflow.models]`.
-pub fn choose(
-    paths: &Paths,
-    slot: Slot,
-    choices: &[(String, &str)],
-    keep_map: bool,
-) -> Result<Settings, Error> {
-    let mut replaced = match slot {
-        Slot::Provider => vec!["provider", "url", "api", "region", "model", "window", "key_env"],
-        Slot::OpenAiKey => vec!["codex"],
-    };
-    replaced.extend((slot == Slot::Provider && !keep_map).then_some("models"));
-    // The mode is the other secondary's too.
-    if Settings::load(paths)?.secondaries().all(|secondary| secondary.slot() == slot) {
-        replaced.push("mode");
-    }
-    let names: Vec<_> = replaced.iter().map(|name| format!("overflow.{name}")).collect();
-    let confirmed: Vec<_> = names.iter().map(String::as_str).collect();
-    edit::rewrite(paths, &confirmed, |document| {
-        let (section, _) = edit::parent(document, "overflow.mode")?;
-        for name in &replaced {
-            section.remove(name);
-        }
-        for (name, text) in choices {
-            let plain = text.parse::<toml_edit::Value>().ok();
-            let plain = plain.filter(|it| it.is_integer() || it.is_float() || it.is_bool());
-            let plain = plain.filter(|_| name != "overflow.model");
-            let (table, key) = edit::parent(document, name)?;
-            table.insert(&key, toml_edit::value(plain.unwrap_or_else(|| (*text).into())));
-        }
-        Ok(())
-    })
 }
 
 pub const NOT_SET_UP: &str = "no secondary is set up: `pauseless overflow setup` chooses one";

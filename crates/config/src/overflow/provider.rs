@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{Api, Overflow, Slot};
-use crate::Settings;
-use crate::models::{Model, Prices, plain_name};
+use crate::models::{Model, plain_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -89,7 +88,7 @@ impl Provider {
     }
 
     /// Its nearest model to the one that was asked for.
-    fn model(self, asked: &str) -> String {
+    pub(crate) fn model(self, asked: &str) -> String {
         match self {
             Self::Bedrock if asked == "claude-opus-4-6" => format!("global.anthropic.{asked}-v1"),
             Self::Bedrock if plain_name(asked) == asked => format!("global.anthropic.{asked}"),
@@ -214,45 +213,12 @@ impl Overflow {
     }
 }
 
-impl Settings {
-    /// What stands in on the secondary for the model that was asked for.
-    pub fn overflow_target(
-        &self,
-        secondary: &Secondary,
-        asked: &str,
-        long_context: bool,
-    ) -> Target {
-        if secondary.slot() == Slot::OpenAiKey {
-            return Target { id: asked.into(), model: self.models.get(asked, long_context) };
-        }
-        let overflow = &self.overflow;
-        let named = overflow.models.iter().filter(|(part, _)| asked.contains(part.as_str()));
-        let chosen = named.max_by_key(|(part, _)| part.len()).map(|(_, id)| id);
-        let id = match (chosen.or(overflow.model.as_ref()), secondary.provider) {
-            (Some(id), _) => id.trim().to_owned(),
-            (None, Some(provider)) => provider.model(asked),
-            (None, None) => asked.to_owned(),
-        };
-        let listed = if secondary.is_native() {
-            self.models.get(&id, long_context)
-        } else {
-            self.models.get_at_secondary(&id, secondary.provider)
-        };
-        let (window, prices) = match secondary.is_free() {
-            true => (LOCAL_WINDOW, Some(Prices::CAUTIOUS.times(0.0))),
-            false => (listed.window, listed.prices),
-        };
-        Target { id, model: Model { window: overflow.window.map_or(window, |it| it.0), prices } }
-    }
-}
-
-const LOCAL_WINDOW: u64 = 65_536;
-
 #[cfg(test)]
 mod tests {
     use std::path::Path;
 
     use super::*;
+    use crate::Settings;
 
     fn resolve(overflow: &str, asked: &str) -> (Secondary, Target) {
         let settings = Settings::parse(&format!("[overflow]\n{overflow}"), Path::new("")).unwrap();

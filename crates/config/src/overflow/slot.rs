@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Api, Overflow, Secondary};
-use crate::Settings;
+use super::Overflow;
 
 /// A place for a secondary in the settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,31 +61,5 @@ impl Overflow {
     /// The plan's other models, which are tried before this secondary.
     pub fn chain_of(&self, slot: Slot) -> &[String] {
         if slot == Slot::Provider { &self.chain } else { &[] }
-    }
-}
-
-impl Settings {
-    /// `None` until it is set up.
-    pub fn secondary(&self, slot: Slot) -> Option<Secondary> {
-        let (key, url) = (&self.overflow.codex, &self.upstream.openai_url);
-        match slot {
-            Slot::Provider => self.overflow.secondary(),
-            Slot::OpenAiKey => key.enabled.then(|| Secondary {
-                provider: None,
-                name: match (url.host_str().unwrap_or_default(), url.port()) {
-                    ("api.openai.com", None) => "the OpenAI API".into(),
-                    (host, None) => host.into(),
-                    (host, Some(port)) => format!("{host}:{port}"),
-                },
-                url: url.clone(),
-                api: Api::Responses,
-                key_env: key.key_env.clone(),
-                usual_key_env: None,
-            }),
-        }
-    }
-
-    pub fn secondaries(&self) -> impl Iterator<Item = Secondary> {
-        Slot::ALL.into_iter().filter_map(|slot| self.secondary(slot))
     }
 }

@@ -188,7 +188,7 @@ impl Target<'_> {
                 let paths = core.paths.clone();
                 let exclude = move || {
                     let checkout = Checkout::of(&folder);
-                    config::compaction::exclude(&paths, &checkout, off).map(|_| checkout.repository)
+                    config::change::exclude(&paths, &checkout, off).map(|_| checkout.repository)
                 };
                 let repository = blocking(exclude).await?;
                 core.reload_settings().await;

@@ -49,7 +49,9 @@ async fn check_keys(State(overflow): Shared, Query(asked): Query<Trial>) -> Json
 
 async fn force(State(overflow): Shared, Json(force): Json<Force>) -> Response {
     let paths = overflow.core.paths.clone();
-    if let Err(error) = blocking(move || config::overflow::set_mode(&paths, force.mode)).await {
+    if let Err(error) =
+        blocking(move || config::change::set_overflow_mode(&paths, force.mode)).await
+    {
         return (StatusCode::CONFLICT, Json(Answer { text: error.to_string() })).into_response();
     }
     overflow.core.settings.refresh_off_thread().await;

@@ -15,30 +15,33 @@ use exclusions::Exclusions;
 pub struct LiveSettings {
     paths: Paths,
     loaded: Mutex<Loaded>,
-    /// Held while the file is read. Readers of `loaded` never wait for the disk.
+    /// This lock is held while the file is read, so that readers of `loaded` never wait for the disk.
     accepted: Mutex<Accepted>,
 }
 
 struct Loaded {
     settings: Arc<Settings>,
+    /// The default upstream, or `None` if a mistake in the file leaves it unknown.
     upstream: Option<Arc<Upstream>>,
-    /// `None` if no folder is excluded.
+    /// The matcher of `compaction.exclude`, or `None` if no folder is excluded.
     exclusions: Option<Arc<Exclusions>>,
-    /// The file as it was last read. `None` until then.
+    /// The state of the file when it was last read, or `None` before the first reading.
     stamp: Option<Stamp>,
+    /// The settings were replaced, and [`LiveSettings::take_change`] has not reported that yet.
     changed: bool,
-    /// Why the file is not in force as it is.
+    /// The reason why the file is not in force as it stands, for the user.
     error: Option<String>,
 }
 
-/// This gateway's own copy of the accepted settings, in case the one on disk is lost.
+/// This gateway's own copy of the accepted settings, in case the copy on the disk is lost.
 #[derive(Default)]
 struct Accepted {
     text: Option<String>,
+    /// The text was written to the disk, so a copy there is at least as new.
     is_on_disk: bool,
 }
 
-/// The file's inode, size and time of change. All zero if there is no file.
+/// The file's inode, size and time of change. All are zero if there is no file.
 type Stamp = (u64, u64, i64, i64);
 
 impl LiveSettings {
@@ -53,14 +56,16 @@ impl LiveSettings {
         self.loaded.lock().settings.clone()
     }
 
-    /// The same, with the text that they were read from. It waits for a reading that is under way.
+    /// The settings with the text that they were read from. This call waits for a reading that is
+    /// under way.
     pub fn in_force(&self) -> InForce {
         let accepted = self.accepted.lock();
         let (settings, text) = ((*self.get()).clone(), accepted.text.clone().unwrap_or_default());
         InForce { settings, text, held: Vec::new() }
     }
 
-    /// Whether `compaction.exclude` covers this folder, or may, since its disk does not answer.
+    /// Whether `compaction.exclude` covers this folder. A folder whose disk does not answer counts
+    /// as covered.
     pub fn excludes(&self, folder: &Path) -> bool {
         let exclusions = self.loaded.lock().exclusions.clone();
         exclusions.is_some_and(|exclusions| exclusions.may_cover(folder))
@@ -80,7 +85,7 @@ impl LiveSettings {
         self.loaded.lock().error.clone()
     }
 
-    /// [`refresh`](Self::refresh) for the relay thread, where it costs one `stat`.
+    /// A [`refresh`](Self::refresh) that costs the relay thread only one `stat`.
     pub async fn refresh_off_thread(self: &Arc<Self>) {
         if self.is_stale() {
             let settings = self.clone();
@@ -147,8 +152,8 @@ impl Loaded {
         }
     }
 
-    /// What is in force if the file has a mistake at the start: the settings of the last gateway.
-    /// Without those, what the user has turned off is not known, so nothing is written or deleted.
+    /// The settings for a file that has a mistake at the start, which are those of the last gateway.
+    /// Without those, it is not known what the user has turned off, so nothing is summarised or deleted.
     fn fallback(paths: &Paths) -> Self {
         if let Some(settings) = accepted::settings(paths) {
             return Self::new(settings);

@@ -24,12 +24,12 @@ enum Answer {
 }
 
 impl Exclusions {
-    /// `covers` may block.
+    /// `covers` says whether a folder is excluded. It runs on other threads, and so may block.
     pub fn new(covers: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
         Self { covers: Box::new(covers), answers: Mutex::default(), answered: Condvar::new() }
     }
 
-    /// A folder counts as covered until its disk has answered.
+    /// Whether the folder is excluded. A folder counts as excluded until its disk has answered.
     pub fn may_cover(self: &Arc<Self>, folder: &Path) -> bool {
         let mut answers = self.answers.lock();
         loop {
@@ -54,7 +54,7 @@ impl Exclusions {
             Answer::Known(_) => None,
         });
         // A stalled mount may hold many sessions' folders, and costs only one wait for them all.
-        let time = due.min().unwrap_or(now + PATIENCE);
+        let time = due.min().unwrap_or(now + MAX_WAIT);
         if answers.len() >= MAX_FOLDERS {
             answers.retain(|_, answer| matches!(answer, Answer::Due(_)));
         }
@@ -69,7 +69,8 @@ impl Exclusions {
     }
 }
 
-const PATIENCE: Duration = Duration::from_millis(250);
+/// How long the relay thread waits for the answer about a folder.
+const MAX_WAIT: Duration = Duration::from_millis(250);
 const MAX_FOLDERS: usize = 4_096;
 
 #[cfg(test)]
@@ -94,7 +95,7 @@ mod tests {
         };
 
         assert!((0..100).all(|index| may_cover(&format!("/mount/{index}"))));
-        assert!(start.elapsed() < 50 * PATIENCE, "each folder was waited for");
+        assert!(start.elapsed() < 50 * MAX_WAIT, "each folder was waited for");
         becomes_known("/home");
         drop(stall);
         becomes_known("/mount/0");
