@@ -92,7 +92,7 @@ async fn send(
     model: &str,
     messages: &[Value],
 ) -> Vec<Value> {
-    let mut body = json!({ "model": model, "stream": true, api.spec().fields.messages: messages });
+    let mut body = json!({ "model": model, "stream": true, api.fields().messages: messages });
     let mut request = testkit::net::http().post(format!("{}{path}", world.home.url()));
     let is_messages = api == &claude::Messages as &dyn Api;
     if is_messages {

@@ -17,16 +17,17 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
 });
 
 fn check(dialect: &'static dyn Dialect, data: &[u8]) {
+    let api = dialect.api();
     let mut bodies = data.splitn(2, |byte| *byte == 0).map(Bytes::copy_from_slice);
     let first = bodies.next().unwrap_or_default();
     let body = bodies.next().unwrap_or_else(|| first.clone());
-    let earlier = History::read(dialect, first, None).ok();
+    let earlier = History::read(api, first, None).ok();
     let mut intake = BodyReader::new(earlier.as_ref().map(History::request), 0).with_shortest_piece(8);
     body.chunks(1 + data.len() % 50).for_each(|chunk| intake.push(chunk).unwrap());
     let shared = intake.finish().unwrap();
     assert_eq!(shared.pieces().concat(), body);
     let (history, alone) =
-        match (History::read(dialect, shared, earlier.as_ref()), History::read(dialect, body.clone(), None)) {
+        match (History::read(api, shared, earlier.as_ref()), History::read(api, body.clone(), None)) {
             (Ok(history), Ok(alone)) => (history, alone),
             (fast, full) => return assert_eq!(fast.err(), full.err()),
         };
@@ -40,11 +41,11 @@ fn check(dialect: &'static dyn Dialect, data: &[u8]) {
         let messages = (0..count).map(|index| {
             serde_json::from_str::<Value>(history.request().message(index).unwrap()).unwrap()
         });
-        assert_eq!(tree[history.api().spec().fields.messages], messages.collect::<Value>());
+        assert_eq!(tree[api.fields().messages], messages.collect::<Value>());
     }
 
     let (history, headers) = (&history, &Default::default());
-    RequestInfo::read(Endpoint::Generate, headers, history);
+    RequestInfo::read(dialect, Endpoint::Generate, headers, history);
     dialect.first_prompt(history);
     dialect.working_folders(history);
     let carry = &CarryLimits { verbatim: 300, window: 4_000 }.into();
@@ -56,9 +57,9 @@ fn check(dialect: &'static dyn Dialect, data: &[u8]) {
             let layout = Layout { cut: turn.start, start_index: count, drop_thinking: !signed };
             let view = ViewedRequest { headers, history, inserted, layout, count };
             let ask = SummaryRequest { clip_bytes: Some(20), ..SummaryRequest::default() };
-            let requests = [history.api().summary_request(view, ask), history.api().forward_request(view)];
-            for request in requests.into_iter().chain(history.api().keep_warm_request(view, false)) {
-                History::read(dialect, request.body.joined(), None).unwrap();
+            let requests = [api.summary_request(view, ask), api.forward_request(view)];
+            for request in requests.into_iter().chain(api.keep_warm_request(view, false)) {
+                History::read(api, request.body.joined(), None).unwrap();
             }
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use client::{ClientApp, Hook};
 use config::Paths;
-use control::hook::{Call, HookEvent, Reply};
+use control::hook::{Call, HookEvent, HookResponse};
 use control::{Client, Error, daemon};
 
 use super::handoff;
@@ -15,7 +15,7 @@ pub fn run(client: &dyn ClientApp, paths: &Paths) {
     _ = io::stdin().read_to_end(&mut input);
     let Some(hook) = client.read_hook(&input) else { return };
     if let block @ Some(_) = hook.misuse() {
-        return print(&*hook, Reply { block, ..Reply::default() });
+        return print(&*hook, HookResponse { block, ..HookResponse::default() });
     }
     let Some(mut call) = hook.call() else { return };
     call.client_id = Some(client.id().to_owned());
@@ -29,10 +29,10 @@ pub fn run(client: &dyn ClientApp, paths: &Paths) {
     }
     let folder = call.client.worktree.as_ref().unwrap_or(&call.client.folder);
     call.handoff = handoff::context(paths, client, folder).ok();
-    let mut reply = tell(paths, &call).unwrap_or_else(|error| Reply {
+    let mut reply = tell(paths, &call).unwrap_or_else(|error| HookResponse {
         // A command must not go to the model instead.
         block: matches!(call.event, HookEvent::Command { .. }).then(|| error.to_string()),
-        ..Reply::default()
+        ..HookResponse::default()
     });
     reply.block = hook.blocked_reason(&call).or(reply.block);
     if let Some(context) = call.handoff.filter(|_| call.event.is_fresh_start()) {
@@ -49,13 +49,13 @@ pub fn run(client: &dyn ClientApp, paths: &Paths) {
     print(&*hook, reply);
 }
 
-fn print(hook: &dyn Hook, reply: Reply) {
+fn print(hook: &dyn Hook, reply: HookResponse) {
     if let Some(output) = hook.output(reply) {
         _ = serde_json::to_writer(io::stdout(), &output);
     }
 }
 
-fn tell(paths: &Paths, call: &Call) -> Result<Reply, Error> {
+fn tell(paths: &Paths, call: &Call) -> Result<HookResponse, Error> {
     let client = match (Client::connect(paths), &call.event) {
         // Only a gateway can write the handoff that is now due.
         (Err(Error::NotRunning), HookEvent::End { .. }) if call.handoff.is_some() => {

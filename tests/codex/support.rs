@@ -26,7 +26,7 @@ pub fn working(world: &World, config: CodexConfig) -> CodexAgent {
     let client = ClientFacts { pid, folder, attended: true, ..ClientFacts::default() };
     let mut call = hook::Call::new(agent.session().into(), HookEvent::Prompt, client);
     call.client_id = Some("codex".into());
-    world.home.client().post::<hook::Reply>("/hook", &call).unwrap();
+    world.home.client().post::<hook::HookResponse>("/hook", &call).unwrap();
     agent.prompt(PROMPT);
     agent
 }

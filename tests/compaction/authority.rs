@@ -1,6 +1,6 @@
 //! Authority comes from where text arrived, never from what it says.
 
-use claude::ClaudeDialect;
+use claude::{ClaudeDialect, Messages};
 use conversation::view::{Carry, CarryLimits, Summary};
 use conversation::{Dialect, GitState, History, InstructionFile, Workspace};
 use fastrand::Rng;
@@ -328,12 +328,8 @@ fn mixture(rng: &mut Rng) -> String {
 }
 
 fn read(messages: &[Value]) -> History {
-    History::read(
-        &ClaudeDialect,
-        bytes::Bytes::from(json!({ "messages": messages }).to_string()),
-        None,
-    )
-    .unwrap()
+    History::read(&Messages, bytes::Bytes::from(json!({ "messages": messages }).to_string()), None)
+        .unwrap()
 }
 
 fn text(text: &str) -> Value {

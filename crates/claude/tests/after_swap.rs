@@ -254,7 +254,8 @@ fn the_users_instructions_steer_the_summary_within_the_apis_limit() {
     );
     let session = Session::new().open(&[&memory], "go").reply("ok").prompt("next");
     let history = session.history();
-    let instructions = |ask| {
+    let with_files = |ask: SummaryRequest, workspace| {
+        let project_instructions = &ClaudeDialect.project_instructions(&history, workspace);
         let (inserted, headers) = (&Default::default(), &Default::default());
         let view = ViewedRequest {
             headers,
@@ -263,13 +264,16 @@ fn the_users_instructions_steer_the_summary_within_the_apis_limit() {
             layout: Layout::default(),
             count: 3,
         };
-        let body =
-            Messages.summary_request(view, SummaryRequest { signed: true, ..ask }).body.joined();
+        let body = Messages
+            .summary_request(view, SummaryRequest { signed: true, project_instructions, ..ask })
+            .body
+            .joined();
         serde_json::from_slice::<Value>(&body).unwrap()["compaction"]["instructions"]
             .as_str()
             .unwrap()
             .to_owned()
     };
+    let instructions = |ask| with_files(ask, None);
     let ask = SummaryRequest {
         focus: Some("the parser"),
         standing_instructions: "list the tickets",
@@ -286,7 +290,7 @@ fn the_users_instructions_steer_the_summary_within_the_apis_limit() {
         instructions: vec![rules("# Summary instructions\nkeep the yak")],
         ..Workspace::default()
     };
-    let present = instructions(SummaryRequest { workspace: Some(&workspace), ..ask });
+    let present = with_files(ask, Some(&workspace));
     assert!(present.contains("keep the yak") && !present.contains("zebra"));
     let long = "é".repeat(50_000);
     assert!(
@@ -354,7 +358,7 @@ impl Session {
 
     fn history(&self) -> History {
         History::read(
-            &ClaudeDialect,
+            &Messages,
             bytes::Bytes::from(json!({ "messages": self.messages }).to_string()),
             None,
         )

@@ -28,12 +28,8 @@ fn calls(calls: &[(&str, Value, &str)], texts: &[&str]) -> [Value; 2] {
 }
 
 fn read(messages: &[Value]) -> History {
-    History::read(
-        &ClaudeDialect,
-        bytes::Bytes::from(json!({ "messages": messages }).to_string()),
-        None,
-    )
-    .unwrap()
+    History::read(&Messages, bytes::Bytes::from(json!({ "messages": messages }).to_string()), None)
+        .unwrap()
 }
 
 /// The text that stands in place of all these messages.

@@ -8,7 +8,7 @@ use std::path::Path;
 use bytes::Bytes;
 use conversation::view::{InsertedMessages, Layout, ViewedRequest};
 use conversation::{Api, Digest, History};
-use pauseless_claude::{ClaudeDialect, Messages};
+use pauseless_claude::Messages;
 use serde_json::{Value, json};
 
 #[test]
@@ -33,7 +33,7 @@ fn recorded_requests_keep_their_digests() {
 
 /// All that is stored of a request, and the bytes that stored views make of it.
 fn report(name: &str, body: &Value) -> String {
-    let history = History::read(&ClaudeDialect, Bytes::from(body.to_string()), None).unwrap();
+    let history = History::read(&Messages, Bytes::from(body.to_string()), None).unwrap();
     let count = history.message_count();
     let mut out = format!("== {name}\nroot {}\n", hex(history.root()));
     for (place, messages) in history.places() {

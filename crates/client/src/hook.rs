@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use config::{Paths, env};
 use control::handoff::Secrets;
-use control::hook::{Call, HookEvent, Reply, StartSource};
+use control::hook::{Call, HookEvent, HookResponse, StartSource};
 use control::session::{Scope, SessionCommand};
 use control::swap::SessionProcess;
 use serde::Deserialize;
@@ -35,7 +35,7 @@ pub trait Hook {
     fn blocked_reason(&self, call: &Call) -> Option<String>;
 
     /// Writes the gateway's answer as the JSON that the client expects. `None` if there is nothing to say.
-    fn output(&self, reply: Reply) -> Option<Value>;
+    fn output(&self, reply: HookResponse) -> Option<Value>;
 }
 
 /// The way in which a client that runs our hooks keeps its requests from the gateway.
@@ -136,7 +136,7 @@ impl Payload {
 
     /// Writes the gateway's answer as the JSON that the client expects. Returns `None` if there is
     /// nothing to say.
-    pub fn output(&self, mut reply: Reply) -> Option<Value> {
+    pub fn output(&self, mut reply: HookResponse) -> Option<Value> {
         if matches!(self.source, Some(StartSource::Startup | StartSource::Resume)) {
             reply.notices.extend(std::env::var(env::INTRODUCTION));
         }

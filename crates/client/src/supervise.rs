@@ -60,11 +60,10 @@ pub fn run(client: &dyn ClientApp, command: &mut Command) -> anyhow::Result<u8> 
 /// Restarts the gateway whenever it ends, and keeps its port reserved, for as long as this process
 /// lives.
 pub fn keep_gateway_alive(paths: Paths, address: SocketAddr) {
-    let mut reservation = port::reserve(address);
+    let reservation = port::reserve(address);
     std::thread::spawn(move || {
+        let _reservation = reservation;
         loop {
-            // A gateway of an older version does not share its port, and its successor does.
-            reservation = reservation.or_else(|_| port::reserve(address));
             let since = Instant::now();
             _ = daemon::wait_until_gone(&paths);
             // The short wait lets an upgrade start the new gateway first. The long one keeps a

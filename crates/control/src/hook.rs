@@ -99,7 +99,7 @@ pub struct ClientFacts {
 }
 
 #[derive(Debug, Default, Deserialize, Serialize)]
-pub struct Reply {
+pub struct HookResponse {
     /// Lines for the user. The model never sees them.
     pub notices: Vec<String>,
     /// Text for the model.

@@ -1,6 +1,5 @@
 //! The trait for a model API, such as Messages or Responses.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,7 +12,7 @@ use wire::Pieces;
 use crate::quota::{Allowance, Exhausted, Gauge};
 use crate::summary::{self, SummaryRequest};
 use crate::view::{Summary, ViewedRequest};
-use crate::{ApiError, Endpoint, Excess, History, Item, Part, Reply, Unusable, Usage};
+use crate::{ApiError, Endpoint, Excess, History, MessageFormat, Reply, Unusable, Usage};
 
 /// The wire format of one model API: its messages, events, errors and quota headers. Every client
 /// that speaks the API shares the implementation, and adds a [`Dialect`](crate::Dialect) of its own.
@@ -21,7 +20,7 @@ use crate::{ApiError, Endpoint, Excess, History, Item, Part, Reply, Unusable, Us
 /// An implementation has no state and does no I/O. It never translates: the requests that it writes
 /// are made of slices of the client's own request. A method with a default body stands for a feature
 /// that an API may lack.
-pub trait Api: Sync {
+pub trait Api: MessageFormat {
     fn spec(&self) -> &'static ApiSpec;
 
     // Routing a request
@@ -45,12 +44,6 @@ pub trait Api: Sync {
     }
 
     // Reading a request
-
-    /// Parses one message. It is called once for each message that is new to a conversation.
-    fn read_item(&self, json: &str) -> Option<Arc<Item>>;
-
-    /// Splits one message into its texts, calls, results and media.
-    fn parts<'a>(&self, json: &'a str) -> Vec<Part<'a>>;
 
     /// If the request holds only a part of its history, returns the error that makes the client
     /// send all of it.
@@ -89,12 +82,6 @@ pub trait Api: Sync {
     fn price(&self, model: Model, history: &History, usage: &Usage, on_plan: bool) -> Priced;
 
     // Writing a request
-
-    /// The JSON of a message in the user's role that holds only this text.
-    fn user_message(&self, text: &str) -> String;
-
-    /// Returns a message without its thinking, or `None` if the whole message is to be left out.
-    fn without_thinking(&self, json: &str) -> Option<Bytes>;
 
     /// Writes the client's request in a view.
     fn forward_request(&self, request: ViewedRequest<'_>) -> Outbound;
@@ -168,7 +155,6 @@ impl PartialEq for dyn Api {
 /// The constants of an [`Api`].
 #[derive(Debug)]
 pub struct ApiSpec {
-    pub fields: Fields,
     /// The headers that may hold a credential.
     pub credential_headers: &'static [&'static str],
     /// An event with no content, which keeps a waiting client from timing out.
@@ -189,17 +175,6 @@ pub struct ApiSpec {
     /// Nobody has measured how tokens count against that subscription, so they are weighted by their
     /// API prices.
     pub plan_at_api_rates: bool,
-}
-
-/// The names of the top-level fields of a request's body.
-#[derive(Debug)]
-pub struct Fields {
-    pub messages: &'static str,
-    pub model: &'static str,
-    pub system: &'static str,
-    pub tools: &'static str,
-    /// The fields that are valid only in the exact body that the client wrote. A rewrite drops them.
-    pub body_bound: &'static [&'static str],
 }
 
 /// The most that a server accepts in one request.

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 use http::{HeaderMap, Response};
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::view::{Carry, InsertedMessages, Summary};
 use crate::{Api, Class, ConversationId, History, Role, Workspace, carry};
@@ -64,19 +63,6 @@ pub trait Dialect: Sync {
         false
     }
 
-    /// Whether the client has replaced the start of the history with a summary of its own.
-    fn continues_a_summary(&self, history: &History) -> bool {
-        history.client_summary_end() > 0
-    }
-
-    /// A hash that changes with the model, the system prompt or the tools, since the prompt cache is
-    /// then lost.
-    fn prefix_hash(&self, history: &History) -> u64 {
-        let fields = &self.api().spec().fields;
-        let hash = |name| xxh3_64(history.request().field_bytes(name).unwrap_or_default());
-        hash(fields.model) ^ hash(fields.system) ^ hash(fields.tools)
-    }
-
     // Carried state
 
     /// Writes the messages that replace the first `cut` of the history: the summary and the carried
@@ -95,12 +81,6 @@ pub trait Dialect: Sync {
     /// What the project's instruction files, such as AGENTS.md, ask of summaries.
     fn project_instructions(&self, _: &History, _: Option<&Workspace>) -> String {
         String::new()
-    }
-
-    /// Whether `stored`, the role and the text of each archived message, was rendered from these
-    /// messages. Only an archive of version 0.1 needs this check, since its keys cannot tell.
-    fn is_archived_as(&self, _: &History, _: Range<usize>, _stored: &[(&str, &str)]) -> bool {
-        false
     }
 
     // The client's own compaction

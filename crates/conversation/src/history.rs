@@ -9,11 +9,11 @@ use wire::{Body, Request, Splice, Unreadable, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::content::{Content, Turn};
-use crate::{Api, Dialect, Digest, Item, Part, Role};
+use crate::{Digest, Item, MessageFormat, Part, Role};
 
 /// One request of the client's, with its messages parsed into digests and sizes.
 pub struct History {
-    dialect: &'static dyn Dialect,
+    format: &'static dyn MessageFormat,
     request: Request,
     items: Vec<Arc<Item>>,
     /// The running totals after each message.
@@ -40,20 +40,20 @@ impl History {
     /// Parses a request's body. Only the messages that differ from `earlier` are parsed, so pass
     /// the conversation's last request if there is one.
     pub fn read(
-        dialect: &'static dyn Dialect,
+        format: &'static dyn MessageFormat,
         body: impl Into<Body>,
         earlier: Option<&Self>,
     ) -> Result<Self, Unreadable> {
-        let (api, spec) = (dialect.api(), dialect.api().spec());
+        let fields = format.fields();
         // Items are shared with `earlier`, and only the API that has read them can use them.
-        let earlier = earlier.filter(|earlier| earlier.api() == api);
+        let earlier = earlier.filter(|earlier| std::ptr::eq(earlier.format.fields(), fields));
         let request =
-            Request::split(body, spec.fields.messages, earlier.map(|earlier| &earlier.request))?;
+            Request::split(body, fields.messages, earlier.map(|earlier| &earlier.request))?;
         let count = request.message_count();
         let items = (0..count)
             .map(|index| match earlier {
                 Some(earlier) if request.repeats(index) => Ok(earlier.items[index].clone()),
-                _ => (request.message(index).and_then(|json| api.read_item(json)))
+                _ => (request.message(index).and_then(|json| format.read_item(json)))
                     .ok_or(Unreadable(request.span(index).start)),
             })
             .collect::<Result<Vec<_>, _>>()?;
@@ -64,9 +64,7 @@ impl History {
             let shared = (0..count).take_while(|index| request.repeats(*index)).count();
             totals.extend_from_slice(&earlier.totals[..shared]);
             turns.extend_from_slice(earlier.turns_before(shared));
-            if request.field_bytes(spec.fields.tools)
-                == earlier.request.field_bytes(spec.fields.tools)
-            {
+            if request.field_bytes(fields.tools) == earlier.request.field_bytes(fields.tools) {
                 tool_names = earlier.tool_names.clone();
             }
         }
@@ -93,15 +91,11 @@ impl History {
             totals.push(total);
         }
         let content = Content::of(&items, &turns, known);
-        Ok(Self { dialect, request, items, totals, turns, content, tool_names })
+        Ok(Self { format, request, items, totals, turns, content, tool_names })
     }
 
-    pub fn dialect(&self) -> &'static dyn Dialect {
-        self.dialect
-    }
-
-    pub fn api(&self) -> &'static dyn Api {
-        self.dialect.api()
+    pub fn format(&self) -> &'static dyn MessageFormat {
+        self.format
     }
 
     pub fn request(&self) -> &Request {
@@ -119,12 +113,12 @@ impl History {
     /// Starts a rewrite of this request, which has its other fields and no messages yet.
     pub fn splice(&self) -> Splice<'_> {
         let mut splice = Splice::new(&self.request);
-        self.api().spec().fields.body_bound.iter().for_each(|name| splice.set(name, None));
+        self.format.fields().body_bound.iter().for_each(|name| splice.set(name, None));
         splice
     }
 
     pub fn model(&self) -> Cow<'_, str> {
-        self.request.text(self.api().spec().fields.model).unwrap_or_default()
+        self.request.text(self.format.fields().model).unwrap_or_default()
     }
 
     /// Whether the request asks for its reply as a stream of events.
@@ -181,7 +175,7 @@ impl History {
 
     /// The [weight](Self::weight) of the system prompt and the tools.
     pub fn head_weight(&self) -> u64 {
-        let names = &self.api().spec().fields;
+        let names = self.format.fields();
         let fields = [names.system, names.tools].map(|name| self.request.field_bytes(name));
         fields.into_iter().flatten().map(|field| field.len() as u64).sum()
     }
@@ -189,7 +183,7 @@ impl History {
     /// A hash that changes with the model, the system prompt or the tools, since the prompt cache
     /// is then lost.
     pub fn prefix_hash(&self) -> u64 {
-        self.dialect.prefix_hash(self)
+        self.format.prefix_hash(&self.request)
     }
 
     /// The size of these messages on the wire.
@@ -245,7 +239,7 @@ impl History {
         let names = self.tool_names.get_or_init(|| {
             let tools = self
                 .request
-                .field(self.api().spec().fields.tools)
+                .field(self.format.fields().tools)
                 .and_then(json::objects)
                 .unwrap_or_default();
             tools.iter().filter_map(|tool| Some(tool.text("name")?.into_owned())).collect()
@@ -275,6 +269,14 @@ impl History {
         self.turns.iter().map(|turn| [turn.key, turn.before.then(end)]).collect()
     }
 
+    /// Whether `archived`, the role and the text of each message in an archive of version 0.1, was
+    /// rendered from these messages.
+    pub fn is_archived_as(&self, messages: Range<usize>, archived: &[(&str, &str)]) -> bool {
+        let rendered: Vec<_> = messages.map(|it| (self.role(it).name(), self.render(it))).collect();
+        let present: Vec<_> = rendered.iter().map(|(role, text)| (*role, &**text)).collect();
+        self.format.is_same_text(&present, archived)
+    }
+
     /// The first key of the history's [chain](Self::chain). Histories share it if they agree up to
     /// their first message that is no system message, or up to the client's own summary if they
     /// have one.
@@ -290,7 +292,7 @@ impl History {
     }
 
     pub fn parts(&self, index: usize) -> Vec<Part<'_>> {
-        self.request.message(index).map_or_else(Vec::new, |json| self.api().parts(json))
+        self.request.message(index).map_or_else(Vec::new, |json| self.format.parts(json))
     }
 
     /// The texts of a message, without its calls, results, thinking and media.
@@ -321,14 +323,10 @@ impl History {
         })
     }
 
-    /// The start of the user's first prompt, on one line.
-    pub fn title(&self) -> Option<String> {
-        Some(crate::title(&self.dialect.first_prompt(self)?))
-    }
-
     /// Whether the client has replaced what came before with a summary of its own.
     pub fn continues_a_summary(&self) -> bool {
-        self.dialect.continues_a_summary(self)
+        self.client_summary_end() > 0
+            || self.items.first().is_some_and(|item| item.opens_with_summary)
     }
 
     /// The index of the first message at which this history differs from `earlier`. If only an

@@ -32,7 +32,9 @@ pub struct Item<Detail: ?Sized = dyn Any + Send + Sync> {
     /// The message is the client's own summary, which stands after the messages that the client has
     /// kept.
     pub is_client_summary: bool,
-    /// A cache for the result of [`Api::without_thinking`](crate::Api::without_thinking).
+    /// The message has the form of a summary that the client puts first, in place of all before it.
+    pub opens_with_summary: bool,
+    /// A cache for the result of [`without_thinking`](crate::MessageFormat::without_thinking).
     pub without_thinking: OnceLock<Option<Bytes>>,
     pub detail: Detail,
 }

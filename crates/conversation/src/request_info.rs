@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::HeaderMap;
 
-use crate::{Class, Endpoint, History};
+use crate::{Class, Dialect, Endpoint, History};
 
 /// What the gateway needs to know of every request, apart from its messages.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,8 +25,13 @@ pub struct RequestInfo {
 }
 
 impl RequestInfo {
-    pub fn read(endpoint: Endpoint, headers: &HeaderMap, history: &History) -> Self {
-        let (dialect, api) = (history.dialect(), history.api());
+    pub fn read(
+        dialect: &dyn Dialect,
+        endpoint: Endpoint,
+        headers: &HeaderMap,
+        history: &History,
+    ) -> Self {
+        let api = dialect.api();
         Self {
             endpoint,
             class: match endpoint {

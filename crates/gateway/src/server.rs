@@ -1,4 +1,5 @@
-//! Dispatch: each request goes to the control API, to a dialect's path, or unread to its upstream.
+//! Dispatching each request: to the control API, to the path for requests with a history, or unread
+//! to its upstream.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -24,7 +25,8 @@ use crate::net::{Handler, Ingress, Listener, Response, guard, refuse, relay, tun
 use crate::request;
 use crate::state::{Core, Diverter};
 
-/// Returns when the gateway is stopped, with the connections that are still open.
+/// Accepts connections until the gateway is stopped. Returns a tracker of the connections that are
+/// still open then.
 pub async fn serve(
     core: &Arc<Core>,
     diverter: Arc<dyn Diverter>,
@@ -106,7 +108,8 @@ impl Server {
         self.forward(to.api, self.elsewhere(to.upstream)?, to.target.to_owned(), request).await
     }
 
-    /// A CONNECT, or a request with a whole URL. No web page can make either.
+    /// Serves a proxy request, which is a CONNECT or has a whole URL. A web page can make neither,
+    /// so no origin check is needed.
     async fn proxy(
         self: Arc<Self>,
         peer: SocketAddr,
@@ -133,7 +136,8 @@ impl Server {
         relay(&other, &target, request.map(Body::new), &self.listener.connections).await
     }
 
-    /// Only the API's host is decrypted, and only for a client that trusts our authority.
+    /// Opens a tunnel. The gateway decrypts it only if it leads to the API's host and the client
+    /// trusts our certificate authority.
     async fn connect(
         self: Arc<Self>,
         peer: SocketAddr,
@@ -179,7 +183,8 @@ impl Server {
         request: Request<Incoming>,
     ) -> Result<Response, ApiError> {
         let endpoint = |method| api.endpoint(method, path.split('?').next().unwrap_or_default());
-        // A socket would carry the history past us. On this status the client posts it at once.
+        // A WebSocket would carry the history past the gateway unread. On this status, the client
+        // falls back to a POST at once.
         if request.headers().contains_key(UPGRADE)
             && request.method() == Method::GET
             && endpoint(&Method::POST).is_some()
@@ -202,7 +207,8 @@ impl Server {
         }
     }
 
-    /// Tells the watchdog whether the redirect would cut the machine off.
+    /// Answers the watchdog of hosts mode, which asks whether the gateway can still reach the real
+    /// API. If it cannot, the redirect would cut this computer off from the API.
     async fn probe(&self, upstream: &Upstream) -> Result<Response, ApiError> {
         if upstream.url.host_str() == Some(self.api_host()) {
             let checked = self.core.upstreams.resolver.check(&self.core.paths).await;
@@ -232,13 +238,15 @@ impl Server {
             },
             None => core.settings.default_upstream(),
         };
-        // Guessing would send the session's key to a host that it was not meant for.
+        // An unknown route is refused, since a guess could send the session's key to a host that it
+        // was not meant for.
         upstream.ok_or_else(unknown_upstream)
     }
 
     async fn upstream_of_redirect(&self) -> Result<Arc<Upstream>, ApiError> {
         let mut upstream = (*self.upstream(None).await?).clone();
-        // A proxy may well read the same hosts file, and send the request straight back.
+        // The user's proxy may read the same hosts file, and would then send the request straight
+        // back.
         if upstream.proxy.is_some() {
             let text =
                 "hosts mode cannot use `upstream.proxy`: run `pauseless enable --mode proxy`";

@@ -25,7 +25,7 @@ pub mod unread;
 
 use client::{Bypass, ClientApp};
 use config::Paths;
-use control::hook::{Call, HookEvent, Reply};
+use control::hook::{Call, HookEvent, HookResponse};
 
 pub use installation::Installation;
 pub use plan::{Plan, Served};
@@ -55,11 +55,11 @@ pub fn on_hook(paths: &Paths, client: &dyn ClientApp, call: &Call) {
 
 /// What a hook answers in a session that goes past the gateway, which is told nothing of it. Putting
 /// off such a session's own compaction would leave it with none.
-pub fn on_bypass(paths: &Paths, call: &Call, bypass: Bypass) -> Reply {
+pub fn on_bypass(paths: &Paths, call: &Call, bypass: Bypass) -> HookResponse {
     if let (Bypass::Unread, Some(pid)) = (bypass, call.client.pid) {
         unread::register(paths, pid);
     }
     let text = "this session does not go through the gateway, since its own settings win over ours";
     let is_command = matches!(call.event, HookEvent::Command { .. });
-    Reply { block: is_command.then(|| text.into()), ..Reply::default() }
+    HookResponse { block: is_command.then(|| text.into()), ..HookResponse::default() }
 }

@@ -75,7 +75,7 @@ impl Stage {
     pub fn hook(&self, mut call: hook::Call) -> anyhow::Result<()> {
         let Some(front) = &self.front else { return Ok(()) };
         call.client.pid = Some(std::process::id());
-        front.client.post::<hook::Reply>("/hook", &call)?;
+        front.client.post::<hook::HookResponse>("/hook", &call)?;
         Ok(())
     }
 

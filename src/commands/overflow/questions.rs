@@ -37,9 +37,10 @@ impl Args {
         if secondary.is_free() {
             self.ask(old, "URL", Some(secondary.url.to_string()), |args| &mut args.url)?;
         }
-        // Where Claude itself is hosted, each request keeps its model.
+        // At a provider that hosts the client's own family of models, each request keeps its model.
+        let family = secondary.slot().usual_model().split('-').next().unwrap_or_default();
         let keeps_model =
-            secondary.is_native() || (secondary.provider.is_some() && usual.id.contains("claude"));
+            secondary.is_native() || (secondary.provider.is_some() && usual.id.contains(family));
         if !keeps_model {
             let default = secondary.provider.map(|_| usual.id);
             self.ask(old, "Model", default, |args| &mut args.model)?;

@@ -164,7 +164,7 @@ fn messages(turns: &[Turn], form: Form, rng: &mut Rng) -> Vec<Value> {
 
 fn read(messages: &[Value], earlier: Option<&History>) -> History {
     let body = bytes::Bytes::from(json!({ "messages": messages }).to_string());
-    History::read(&claude::ClaudeDialect, body, earlier).unwrap()
+    History::read(&claude::Messages, body, earlier).unwrap()
 }
 
 /// The keys of the archive's turns, and the anchor of a view.

@@ -128,7 +128,7 @@ async fn a_summary_that_an_earlier_version_had_yet_to_swap_in_is_checked_like_an
     });
     // Until the swap, the archive has the last turn under the key of a request with no reply.
     let body = bytes::Bytes::from(upgraded.request.clone());
-    let history = History::read(&claude::ClaudeDialect, body, None).unwrap();
+    let history = History::read(&claude::Messages, body, None).unwrap();
     upgraded.world.restart_after(|home| {
         let archive = Connection::open(home.paths.archive()).unwrap();
         let select = "SELECT key FROM records WHERE kind = 'checkpoint'";

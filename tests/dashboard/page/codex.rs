@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use control::hook::{Call, ClientFacts, HookEvent, Reply, StartSource};
+use control::hook::{Call, ClientFacts, HookEvent, HookResponse, StartSource};
 use serde_json::json;
 use sim::{Aim, CodexConfig, Config, Fault, Limits, Script};
 use testkit::World;
@@ -34,7 +34,7 @@ async fn codex_is_named_read_priced_and_addressed_as_itself() {
         ..ClientFacts::default()
     };
     let call = Call::new(codex.session().to_owned(), start, facts);
-    world.home.client().post::<Reply>("/hook", &call).unwrap();
+    world.home.client().post::<HookResponse>("/hook", &call).unwrap();
     world.run(&mut codex, "Mend the lexer").await;
 
     let mut browser = Browser::signed_in(&world.home);

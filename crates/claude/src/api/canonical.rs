@@ -37,6 +37,7 @@ pub(crate) struct Facts {
     pub weight: u64,
     pub has_thinking: bool,
     awaits_server_tool: bool,
+    opens_with_summary: bool,
     pub outline: Outline,
 }
 
@@ -53,6 +54,10 @@ impl Facts {
             weight: json.len() as u64,
             has_thinking: message.has_thinking(),
             awaits_server_tool: message.awaits_server_tool(),
+            opens_with_summary: message
+                .blocks
+                .iter()
+                .any(|block| block.opens_with(phrases::CONTINUED)),
             outline: Outline::of(json, &message),
         };
         let mut position = Position::Message;
@@ -86,6 +91,7 @@ impl Facts {
             awaits_server_tool: self.awaits_server_tool,
             ends_reply: false,
             is_client_summary: false,
+            opens_with_summary: self.opens_with_summary,
             without_thinking: OnceLock::new(),
             detail: Detail { markers: self.markers, outline: self.outline },
         }

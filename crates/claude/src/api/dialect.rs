@@ -9,13 +9,12 @@ use conversation::{Class, ConversationId, Dialect, History, Spec, Workspace};
 use http::header::USER_AGENT;
 use http::{HeaderMap, Response, StatusCode};
 use wire::{json, respond, sse};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::carry::{self, typed_text};
 use super::history::MessagesHistory;
-use super::message::{Block, Role};
+use super::message::Role;
 use super::messages_api::Messages;
-use super::{class, inserted, legacy, phrases, reply};
+use super::{class, inserted, reply};
 
 pub struct ClaudeDialect;
 
@@ -48,33 +47,10 @@ impl Dialect for ClaudeDialect {
         class::is_auto_compaction(headers)
     }
 
-    fn prefix_hash(&self, history: &History) -> u64 {
-        let system = history.request().field_bytes("system").unwrap_or_default();
-        // The system prompt opens with a billing line, which may differ in every request.
-        let prompt = memchr::memmem::find(system, b"},").map_or(system, |end| &system[end..]);
-        let tools = history.request().field_bytes("tools").unwrap_or_default();
-        xxh3_64(prompt) ^ xxh3_64(tools) ^ xxh3_64(history.model().as_bytes())
-    }
-
     fn first_prompt(&self, history: &History) -> Option<String> {
         let opening = history.turns().first().map_or(history.message_count(), |turn| turn.start);
         let mut users = (0..opening).filter(|index| history.role(*index) == Role::User);
         users.find_map(|index| typed_text(&history.message(index)))
-    }
-
-    fn continues_a_summary(&self, history: &History) -> bool {
-        history.message_count() > 0
-            && (history.message(0).blocks.iter().filter_map(Block::text))
-                .any(|text| text.starts_with(phrases::CONTINUED))
-    }
-
-    fn is_archived_as(
-        &self,
-        history: &History,
-        messages: Range<usize>,
-        stored: &[(&str, &str)],
-    ) -> bool {
-        legacy::is_same_text(history, messages, stored)
     }
 
     fn inserted_messages(

@@ -82,6 +82,13 @@ impl<'a> Block<'a> {
         (self.kind == "text").then(|| self.fields.text("text"))?
     }
 
+    /// Whether this is a text that starts with `phrase`. The text is not decoded, so the phrase must
+    /// have no character that JSON escapes.
+    pub fn opens_with(&self, phrase: &str) -> bool {
+        let text = self.fields.get("text").and_then(|json| json.strip_prefix('"'));
+        self.kind == "text" && text.is_some_and(|text| text.starts_with(phrase))
+    }
+
     /// The blocks inside a tool result.
     pub fn results(&self) -> Vec<Self> {
         let content = self.fields.get("content").filter(|_| self.kind == "tool_result");

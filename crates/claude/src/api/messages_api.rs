@@ -9,20 +9,62 @@ use config::models::{Model, Premium};
 use conversation::quota::{Allowance, Exhausted, Gauge};
 use conversation::view::{Summary, ViewedRequest};
 use conversation::{
-    Api, ApiError, ApiSpec, Claim, Endpoint, Excess, Fields, History, Item, Outbound, Part, Priced,
-    Reply, RequestLimits, SummaryRequest, Unusable, Usage, summary,
+    Api, ApiError, ApiSpec, Claim, Endpoint, Excess, Fields, History, Item, MessageFormat,
+    Outbound, Part, Priced, Reply, RequestLimits, SummaryRequest, Unusable, Usage, summary,
 };
 use http::{HeaderMap, Method, Response, StatusCode};
+use memchr::memmem;
 use url::Url;
-use wire::{json, respond, sse};
+use wire::{Request, json, respond, sse};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::canonical::Facts;
 use super::history::MessagesHistory;
 use super::message::{Block, Message, Role, message, text_block};
-use super::{class, error, headers, inserted, limits, own_request, phrases, reply};
+use super::{class, error, headers, inserted, legacy, limits, own_request, phrases, reply};
 
 /// Anthropic's Messages API.
 pub struct Messages;
+
+impl MessageFormat for Messages {
+    fn fields(&self) -> &'static Fields {
+        &FIELDS
+    }
+
+    fn read_item(&self, json: &str) -> Option<Arc<Item>> {
+        Some(Arc::new(Facts::of(json)?.into_item()))
+    }
+
+    /// Claude Code's instruction for its own compaction is left out, so that it is not archived.
+    fn parts<'a>(&self, json: &'a str) -> Vec<Part<'a>> {
+        let blocks = Message::parse(json).map(|message| message.blocks).unwrap_or_default();
+        let is_request = |part: &Part| matches!(part, Part::Text(text) if text.0.trim_start_matches('"').starts_with(phrases::COMPACTION));
+        blocks.iter().map(Block::part).filter(|part| !is_request(part)).collect()
+    }
+
+    fn without_thinking(&self, json: &str) -> Option<Bytes> {
+        Some(Message::parse(json)?.without_thinking().into())
+    }
+
+    fn user_message(&self, text: &str) -> String {
+        message(Role::User, [text_block(text)])
+    }
+
+    fn prefix_hash(&self, request: &Request) -> u64 {
+        let field = |name| request.field_bytes(name).unwrap_or_default();
+        let system = field("system");
+        // The first block may be a billing line, which differs in every request and is not cached.
+        let billing_end = memmem::find(system, b"},")
+            .filter(|end| memmem::find(&system[..*end], phrases::ATTRIBUTION.as_bytes()).is_some());
+        let model = request.text("model").unwrap_or_default();
+        let prompt = &system[billing_end.unwrap_or(0)..];
+        xxh3_64(prompt) ^ xxh3_64(field("tools")) ^ xxh3_64(model.as_bytes())
+    }
+
+    fn is_same_text(&self, present: &[(&str, &str)], archived: &[(&str, &str)]) -> bool {
+        legacy::lines(present) == legacy::lines(archived)
+    }
+}
 
 impl Api for Messages {
     fn spec(&self) -> &'static ApiSpec {
@@ -59,17 +101,6 @@ impl Api for Messages {
             limits.bytes = BEDROCK_BYTES;
         }
         limits
-    }
-
-    fn read_item(&self, json: &str) -> Option<Arc<Item>> {
-        Some(Arc::new(Facts::of(json)?.into_item()))
-    }
-
-    /// Claude Code's instruction for its own compaction is left out, so that it is not archived.
-    fn parts<'a>(&self, json: &'a str) -> Vec<Part<'a>> {
-        let blocks = Message::parse(json).map(|message| message.blocks).unwrap_or_default();
-        let is_request = |part: &Part| matches!(part, Part::Text(text) if text.0.trim_start_matches('"').starts_with(phrases::COMPACTION));
-        blocks.iter().map(Block::part).filter(|part| !is_request(part)).collect()
     }
 
     /// A message thread sends only its new messages. On this code the client stops using threads.
@@ -116,14 +147,6 @@ impl Api for Messages {
         Priced { model: model.with_premium(premium), is_covered_by_plan: !premium.fast }
     }
 
-    fn user_message(&self, text: &str) -> String {
-        message(Role::User, [text_block(text)])
-    }
-
-    fn without_thinking(&self, json: &str) -> Option<Bytes> {
-        Some(Message::parse(json)?.without_thinking().into())
-    }
-
     fn forward_request(&self, request: ViewedRequest<'_>) -> Outbound {
         let headers = headers::for_rewrite(request.headers, request.inserted.signed);
         Outbound { headers, body: inserted::splice(request).finish() }
@@ -137,9 +160,7 @@ impl Api for Messages {
         if ask.drop_optional_fields {
             own_request::without_safeguards(&mut splice);
         }
-        let project =
-            request.history.dialect().project_instructions(request.history, ask.workspace);
-        let instructions = summary::instructions(&ask, &project);
+        let instructions = summary::instructions(&ask);
         if ask.signed {
             own_request::ask_signed(&mut splice, &instructions, ask.length);
         } else {
@@ -218,14 +239,15 @@ impl Api for Messages {
     }
 }
 
+static FIELDS: Fields = Fields {
+    messages: "messages",
+    model: "model",
+    system: "system",
+    tools: "tools",
+    body_bound: &["fallback_credit_token"],
+};
+
 static SPEC: ApiSpec = ApiSpec {
-    fields: Fields {
-        messages: "messages",
-        model: "model",
-        system: "system",
-        tools: "tools",
-        body_bound: &["fallback_credit_token"],
-    },
     credential_headers: &["authorization", headers::API_KEY],
     ping: reply::PING,
     signs_summaries: true,

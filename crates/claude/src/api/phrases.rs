@@ -7,6 +7,8 @@ use memchr::memmem::Finder;
 pub const REMINDER_OPEN: &str = "<system-reminder>";
 pub const REMINDER_CLOSE: &str = "</system-reminder>";
 
+/// Opens the billing line, which is the first block of the system prompt.
+pub const ATTRIBUTION: &str = "x-anthropic-billing-header:";
 /// Opens the instruction of the client's own compaction.
 pub const COMPACTION: &str = "CRITICAL: Respond with TEXT ONLY";
 /// These stand in the compaction's instruction if the user added to `/compact`, or wants only a

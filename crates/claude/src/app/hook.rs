@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use client::Hook;
 use client::hook::Payload;
 use config::Paths;
-use control::hook::{Call, ClientFacts, HookEvent, Reply};
+use control::hook::{Call, ClientFacts, HookEvent, HookResponse};
 use serde_json::Value;
 
 use crate::app::setup::{Originals, limits};
@@ -82,7 +82,7 @@ impl Hook for ClaudeHook {
         })
     }
 
-    fn output(&self, reply: Reply) -> Option<Value> {
+    fn output(&self, reply: HookResponse) -> Option<Value> {
         self.0.output(reply)
     }
 }

@@ -13,6 +13,7 @@ use super::body::{Body, Content, Entry};
 use super::members::Members;
 use super::tools::{Tool, Toolbox};
 use crate::api::message::Block;
+use crate::api::phrases::ATTRIBUTION;
 
 pub struct Prompt<'a> {
     /// The request's fields, without the messages.
@@ -248,7 +249,6 @@ fn call_id(json: &str) -> Option<Cow<'_, str>> {
 
 /// The strictest limit among Chat Completions servers.
 pub const MAX_ID_BYTES: usize = 40;
-const ATTRIBUTION: &str = "x-anthropic-billing-header:";
 const SCHEMA_RULE: &str = "Reply with JSON alone, which follows this schema:";
 const MEDIA_WEIGHT: usize = 6_000;
 const REASONING_ROOM: u64 = 4_096;

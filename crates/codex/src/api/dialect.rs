@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use conversation::view::{Carry, InsertedMessages, Summary};
 use conversation::{Class, ConversationId, Dialect, History, Spec, Workspace};
 use http::HeaderMap;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::responses_api::Responses;
 use super::{carry, class, kinds, reply};
@@ -39,12 +38,6 @@ impl Dialect for CodexDialect {
 
     fn is_auto_compaction(&self, headers: &HeaderMap) -> bool {
         class::is_auto_compaction(headers)
-    }
-
-    fn prefix_hash(&self, history: &History) -> u64 {
-        let fields = ["model", "instructions", "tools", "reasoning", "text"];
-        let hash = |name| xxh3_64(history.request().field_bytes(name).unwrap_or_default());
-        fields.into_iter().fold(0, |sum: u64, name| sum.rotate_left(1) ^ hash(name))
     }
 
     fn working_folders(&self, history: &History) -> Vec<PathBuf> {

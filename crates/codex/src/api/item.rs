@@ -194,6 +194,7 @@ impl<'a> Item<'a> {
             // A goal, or a hook, makes the model go on with no word from the user.
             ends_reply: true,
             is_client_summary: self.form == Form::Compaction || self.blocks.iter().any(is_summary),
+            opens_with_summary: false,
             without_thinking: OnceLock::new(),
             detail: Detail {
                 form: self.form,

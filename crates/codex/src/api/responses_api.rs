@@ -9,13 +9,14 @@ use config::models::{Model, Tier};
 use conversation::quota::{Allowance, Exhausted, Gauge};
 use conversation::view::ViewedRequest;
 use conversation::{
-    Api, ApiError, ApiSpec, Claim, Endpoint, Excess, Fields, History, Outbound, Part, Priced,
-    Reply, RequestLimits, SummaryRequest, Usage, summary,
+    Api, ApiError, ApiSpec, Claim, Endpoint, Excess, Fields, History, MessageFormat, Outbound,
+    Part, Priced, Reply, RequestLimits, SummaryRequest, Usage, summary,
 };
 use http::{HeaderMap, Method, Response, StatusCode};
 use serde_json::json;
 use url::Url;
-use wire::{json, respond, sse};
+use wire::{Request, json, respond, sse};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::form::Form;
 use super::item::{Item, user_message};
@@ -23,6 +24,35 @@ use super::{error, headers, limits, own_request, reply, view};
 
 /// OpenAI's Responses API, with a key or on a ChatGPT login.
 pub struct Responses;
+
+impl MessageFormat for Responses {
+    fn fields(&self) -> &'static Fields {
+        &FIELDS
+    }
+
+    fn read_item(&self, json: &str) -> Option<Arc<conversation::Item>> {
+        Some(Arc::new(Item::parse(json)?.summarise()))
+    }
+
+    fn parts<'a>(&self, json: &'a str) -> Vec<Part<'a>> {
+        Item::parse(json).map(Item::into_parts).unwrap_or_default()
+    }
+
+    fn without_thinking(&self, json: &str) -> Option<Bytes> {
+        let item = Item::parse(json).filter(|item| item.form != Form::Reasoning)?;
+        Some(item.fields.without("id").to_string().into())
+    }
+
+    fn user_message(&self, text: &str) -> String {
+        user_message(text)
+    }
+
+    fn prefix_hash(&self, request: &Request) -> u64 {
+        let fields = ["model", "instructions", "tools", "reasoning", "text"];
+        let hash = |name| xxh3_64(request.field_bytes(name).unwrap_or_default());
+        fields.into_iter().fold(0, |sum: u64, name| sum.rotate_left(1) ^ hash(name))
+    }
+}
 
 impl Api for Responses {
     fn spec(&self) -> &'static ApiSpec {
@@ -44,14 +74,6 @@ impl Api for Responses {
 
     fn endpoint(&self, method: &Method, path: &str) -> Option<Endpoint> {
         (method == Method::POST && path.ends_with("/responses")).then_some(Endpoint::Generate)
-    }
-
-    fn read_item(&self, json: &str) -> Option<Arc<conversation::Item>> {
-        Some(Arc::new(Item::parse(json)?.summarise()))
-    }
-
-    fn parts<'a>(&self, json: &'a str) -> Vec<Part<'a>> {
-        Item::parse(json).map(Item::into_parts).unwrap_or_default()
     }
 
     fn is_login(&self, headers: &HeaderMap) -> bool {
@@ -76,15 +98,6 @@ impl Api for Responses {
         Priced { model: model.at_tier(tier), is_covered_by_plan: true }
     }
 
-    fn user_message(&self, text: &str) -> String {
-        user_message(text)
-    }
-
-    fn without_thinking(&self, json: &str) -> Option<Bytes> {
-        let item = Item::parse(json).filter(|item| item.form != Form::Reasoning)?;
-        Some(item.fields.without("id").to_string().into())
-    }
-
     fn forward_request(&self, request: ViewedRequest<'_>) -> Outbound {
         let headers = headers::for_rewrite(request.headers);
         Outbound { headers, body: view::splice(request).finish() }
@@ -95,9 +108,7 @@ impl Api for Responses {
         if let Some(longest) = ask.clip_bytes {
             own_request::lighten(&mut splice, longest);
         }
-        let project =
-            request.history.dialect().project_instructions(request.history, ask.workspace);
-        let instructions = summary::instructions(&ask, &project);
+        let instructions = summary::instructions(&ask);
         own_request::ask_summary(
             &mut splice,
             &instructions,
@@ -174,14 +185,15 @@ fn gpt_version(model: &str) -> Option<(u32, u32)> {
     Some((major.parse().ok()?, minor.parse().ok()?))
 }
 
+static FIELDS: Fields = Fields {
+    messages: "input",
+    model: "model",
+    system: "instructions",
+    tools: "tools",
+    body_bound: &[],
+};
+
 static SPEC: ApiSpec = ApiSpec {
-    fields: Fields {
-        messages: "input",
-        model: "model",
-        system: "instructions",
-        tools: "tools",
-        body_bound: &[],
-    },
     credential_headers: &["authorization"],
     // Codex's idle timer is reset only by an event, and not by an SSE comment.
     ping: b"data: {\"type\":\"keepalive\"}\n\n",

@@ -169,7 +169,7 @@ fn swap(items: &[Value], cut: usize, summary: &str) -> Vec<Value> {
 
 fn read(items: &[Value]) -> History {
     let body = json!({ "model": "gpt-6.3-astra", "input": items }).to_string();
-    History::read(&CodexDialect, Bytes::from(body), None).unwrap()
+    History::read(&Responses, Bytes::from(body), None).unwrap()
 }
 
 fn opening() -> [Value; 4] {

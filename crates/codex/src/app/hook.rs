@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use client::hook::Payload;
 use client::{Bypass, Hook};
 use config::{Paths, Settings};
-use control::hook::{Call, ClientFacts, HookEvent, Reply};
+use control::hook::{Call, ClientFacts, HookEvent, HookResponse};
 use serde_json::Value;
 
 use super::provider::Provider;
@@ -109,7 +109,7 @@ impl Hook for CodexHook {
         Some(format!("{reason}. Run `pauseless disable --agent codex`, and start Codex again."))
     }
 
-    fn output(&self, mut reply: Reply) -> Option<Value> {
+    fn output(&self, mut reply: HookResponse) -> Option<Value> {
         reply.notices.extend(self.hint.map(str::to_owned));
         if self.payload.hook_event_name == "SessionStart"
             && Paths::discover().is_ok_and(|paths| self.bypass(&paths).is_some())

@@ -28,6 +28,6 @@ pub fn inserted_messages(
     let text = format!("{OPENING}\n\n{}\n{dialogue}{RECALL}", element(SUMMARY, summary));
     let opening = (0..cut).take_while(|index| history.role(*index) == Role::System);
     let opening = opening.filter_map(|index| history.request().message(index)).map(str::to_owned);
-    let prefix = opening.chain([history.api().user_message(&text)]).collect();
+    let prefix = opening.chain([history.format().user_message(&text)]).collect();
     InsertedMessages { prefix, ..InsertedMessages::default() }
 }

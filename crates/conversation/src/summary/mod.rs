@@ -12,12 +12,11 @@ pub use steering::compact_instructions;
 use crate::view::Summary;
 use crate::{Reply, StopReason, Unusable};
 
-/// Writes the standard instructions for a summary, followed by the user's own. `project` is the
-/// text that [`compact_instructions`] found in the project's files.
-pub fn instructions(ask: &SummaryRequest, project: &str) -> String {
+/// Writes the standard instructions for a summary, followed by the user's own.
+pub fn instructions(ask: &SummaryRequest) -> String {
     let standard = STANDARD_INSTRUCTIONS.trim().replace("{words}", &ask.length.words_as_text());
     let room = MAX_INSTRUCTION_CHARS - standard.len();
-    format!("{standard}{}", steering::steering(ask, project, room))
+    format!("{standard}{}", steering::steering(ask, room))
 }
 
 /// The text of the message that asks for a summary as an ordinary reply.

@@ -1,7 +1,6 @@
 //! The options of one request for a summary.
 
 use super::Length;
-use crate::Workspace;
 
 /// How to ask for a summary.
 #[derive(Clone, Copy, Debug, Default)]
@@ -14,8 +13,8 @@ pub struct SummaryRequest<'a> {
     pub standing_instructions: &'a str,
     /// The instructions that the user's hooks have printed for this summary.
     pub hook_instructions: &'a str,
-    /// The project's files as they are now, which may hold instructions for summaries.
-    pub workspace: Option<&'a Workspace>,
+    /// The [project's own instructions](crate::Dialect::project_instructions) for summaries.
+    pub project_instructions: &'a str,
     /// Leaves out media, and the middle of every text with more bytes than this.
     pub clip_bytes: Option<usize>,
     /// Leaves out the request's [optional fields](crate::Api::has_optional_fields).

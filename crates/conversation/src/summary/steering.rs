@@ -4,11 +4,11 @@ use super::SummaryRequest;
 use crate::carry::markup::clip;
 
 /// The paragraphs that follow the standard instructions, in at most `max_chars` characters.
-pub(super) fn steering(ask: &SummaryRequest, project: &str, max_chars: usize) -> String {
+pub(super) fn steering(ask: &SummaryRequest, max_chars: usize) -> String {
     let parts = [
         ("The user asks you to give most room to this", ask.focus.unwrap_or_default()),
         ("The user's standing instructions for summaries", ask.standing_instructions),
-        ("The project's instructions for summaries", project),
+        ("The project's instructions for summaries", ask.project_instructions),
         ("Additional instructions from the user's hooks", ask.hook_instructions),
     ];
     let mut out = String::new();

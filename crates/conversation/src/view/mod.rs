@@ -111,7 +111,7 @@ impl<'a> ViewedRequest<'a> {
         for index in layout.cut..count {
             let item = &history.items()[index];
             if layout.drop_thinking && index < layout.start_index && item.has_thinking {
-                let strip = || history.api().without_thinking(history.request().message(index)?);
+                let strip = || history.format().without_thinking(history.request().message(index)?);
                 if let Some(message) = item.without_thinking.get_or_init(strip) {
                     splice.push(message.clone());
                 }

@@ -25,7 +25,7 @@ fn history(prompts: &[&str]) -> History {
     });
     let messages: Vec<Value> = turns.skip(1).collect();
     History::read(
-        &claude::ClaudeDialect,
+        &claude::Messages,
         bytes::Bytes::from(json!({ "messages": messages }).to_string()),
         None,
     )

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use config::checkout::Checkout;
 use config::units::Tokens;
-use control::hook::{Call, HookEvent, Reply, StartSource};
+use control::hook::{Call, HookEvent, HookResponse, StartSource};
 use conversation::ConversationId;
 use engine::catalog::Checkpoint;
 use engine::machine::{Hook, HookResult};
@@ -16,10 +16,10 @@ use super::{Shared, commands};
 use crate::effects;
 use crate::state::{Conversation, Core, Session, notices};
 
-pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<Reply> {
+pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<HookResponse> {
     let core = &api.core;
     let conversation = core.conversation(&ConversationId::main(&call.session)).await;
-    let (session, mut reply) = (&conversation.session, Reply::default());
+    let (session, mut reply) = (&conversation.session, HookResponse::default());
     if let Some(id) = &call.client_id {
         session.set_client_id(id);
     }
@@ -118,7 +118,7 @@ async fn tell_machine(
     core: &Arc<Core>,
     conversation: &Arc<Conversation>,
     hook: Hook,
-    reply: &mut Reply,
+    reply: &mut HookResponse,
 ) {
     match effects::drive(core, conversation, |machine, cx| machine.handle_hook(hook, cx)) {
         HookResult::Proceed => {}
@@ -133,7 +133,7 @@ async fn tell_machine(
     }
 }
 
-fn add_context(reply: &mut Reply, text: String) {
+fn add_context(reply: &mut HookResponse, text: String) {
     let parts: Vec<_> = reply.context.take().into_iter().chain([text]).collect();
     reply.context = Some(parts.join("\n")).filter(|context| !context.is_empty());
 }

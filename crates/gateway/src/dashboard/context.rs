@@ -68,8 +68,8 @@ pub async fn context(
 fn weigh(history: &History, view: &ResolvedView, tokens: u64, summary: Option<Summary>) -> Context {
     let count = history.message_count();
     let whole = view.full_weight(history);
-    let spec = history.api().spec();
-    let system = history.request().field_bytes(spec.fields.system).map_or(0, |it| it.len() as u64);
+    let fields = history.format().fields();
+    let system = history.request().field_bytes(fields.system).map_or(0, |it| it.len() as u64);
     let summary = summary
         .map_or(0, |it| it.block.filter(|_| view.inserted.signed).unwrap_or(it.text).len() as u64);
     let share = |weight: u64| weight * tokens / whole.max(1);

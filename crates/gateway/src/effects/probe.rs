@@ -21,14 +21,13 @@ pub async fn run(
 ) -> Result<(), Rejection> {
     let source = request.clone();
     let outbound = blocking(move || {
-        let ClientRequest { headers, history, .. } = &*source;
+        let ClientRequest { dialect, headers, history, .. } = &*source;
         // It has the shape of a swap, with next to nothing in place of the earlier messages.
-        let (summary, dialect) =
-            (Summary { text: LEFT_OUT.into(), block: None }, history.dialect());
+        let summary = Summary { text: LEFT_OUT.into(), block: None };
         let inserted = dialect.inserted_messages(history, cut, &summary, false, &CARRY.into());
         let count = history.message_count();
         let layout = Layout { cut, start_index: count, drop_thinking: true };
-        history.api().probe_request(ViewedRequest {
+        dialect.api().probe_request(ViewedRequest {
             headers,
             history,
             inserted: &inserted,

@@ -173,7 +173,7 @@ impl Job {
         };
         let refused_calls = if plan.refuse_calls { self.last_calls.clone() } else { Vec::new() };
         let mut outbound = blocking(move || {
-            let ClientRequest { headers, history, .. } = &*plan.request;
+            let ClientRequest { dialect, headers, history, .. } = &*plan.request;
             let viewed = ViewedRequest { headers, history, inserted: &inserted, layout, count };
             let ask = SummaryRequest {
                 signed,
@@ -185,9 +185,9 @@ impl Job {
                 length,
                 standing_instructions: &settings.compaction.instructions,
                 hook_instructions: &hook_instructions,
-                workspace: workspace.as_ref(),
+                project_instructions: &dialect.project_instructions(history, workspace.as_ref()),
             };
-            history.api().summary_request(viewed, ask)
+            dialect.api().summary_request(viewed, ask)
         })
         .await;
 

@@ -3,7 +3,7 @@
 use client::ClientApp;
 use config::checkout::Checkout;
 use control::handoff::{HandoffContext, State};
-use control::hook::{Call, ClientFacts, HookEvent, Reply, StartSource};
+use control::hook::{Call, ClientFacts, HookEvent, HookResponse, StartSource};
 use control::session::Label;
 use handoff::{ClientProcess, File, Git};
 use host::blocking;
@@ -13,7 +13,7 @@ use super::record::{JobRecord, open_job};
 
 impl Handoffs {
     /// Call this for every hook, before the core handles it: at an end, the core drops the request.
-    pub async fn on_hook(&self, call: &Call, reply: &mut Reply) {
+    pub async fn on_hook(&self, call: &Call, reply: &mut HookResponse) {
         self.jobs.load().await;
         let is_end = matches!(call.event, HookEvent::End { .. });
         let (core, session) = (&self.core, &call.session);
@@ -139,7 +139,7 @@ impl Handoffs {
     }
 
     /// Tells a new session of the handoffs for its branch that are not written yet.
-    async fn announce_pending(&self, own: &JobRecord, reply: &mut Reply) {
+    async fn announce_pending(&self, own: &JobRecord, reply: &mut HookResponse) {
         self.sweep().await;
         let pending = self.jobs.select(|JobRecord { job, .. }| {
             job.state.is_pending()
@@ -170,7 +170,7 @@ impl Handoffs {
     }
 
     /// Gives the session the announced sections that are in the file by now, committed or not.
-    async fn deliver_written(&self, own: &JobRecord, reply: &mut Reply) {
+    async fn deliver_written(&self, own: &JobRecord, reply: &mut HookResponse) {
         if own.awaits.is_empty() {
             return;
         }

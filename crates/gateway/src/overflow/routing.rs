@@ -117,19 +117,25 @@ impl Overflow {
             splice.keep(0..source.history.message_count());
             splice.set("model", Some(json::quote(&model)));
             adapter.inspect(|it| it.fit(&mut splice, &source.info));
-            History::read(source.dialect(), splice.finish().joined(), Some(&source.history)).ok()
+            History::read(source.api(), splice.finish().joined(), Some(&source.history)).ok()
         });
         let history = history.await?;
         let mut headers = asked.headers.clone();
         headers.remove(CONTENT_ENCODING);
         let accounts = &self.core.accounts;
-        let mut account = accounts.identify(&asked.route.upstream, &headers, &history, &asked.info);
+        let mut account = accounts.identify(
+            asked.api().spec(),
+            &asked.route.upstream,
+            &headers,
+            &history,
+            &asked.info,
+        );
         if let Some(ToSecondary { client, .. }) = &handle {
             account = accounts.elsewhere(account, (&client.secondary, client.target.model.window));
         }
         let terms = match &handle {
             Some(ToSecondary { client, .. }) => {
-                asked.terms.at_secondary(client.target.model, &client.secondary.url, &history)
+                asked.terms.at_secondary(client.target.model, &client.secondary.url, asked.api())
             }
             None => {
                 let models = &self.core.settings.get().models;
@@ -137,6 +143,7 @@ impl Overflow {
             }
         };
         Some(ClientRequest {
+            dialect: asked.dialect,
             terms,
             route: asked.route.clone(),
             path: asked.path.clone(),

@@ -1,4 +1,4 @@
-//! One request of the client's while it is under way, and the work of each of its phases.
+//! The state of one client request while it is under way, and the work of each of its phases.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -35,16 +35,17 @@ pub(super) struct RequestContext {
     pub request: Arc<ClientRequest>,
     id: RequestId,
     started: Timestamp,
-    /// `None` with overflow off.
+    /// The places that overflow may send the request to. `None` if overflow is off.
     destinations: Option<Destinations>,
     keep_alive: KeepAlive,
-    /// Its share of the [server's lock](crate::state::ServerLocks), while it is at the server.
+    /// The request's share of a serial [server's lock](crate::state::ServerLocks), which it holds
+    /// while that server works on it.
     server_share: Option<OwnedRwLockReadGuard<()>>,
-    /// The body that was last sent, unless that was the client's own.
+    /// The body that was last sent, if the gateway rewrote it.
     rewritten: Option<Pieces>,
     /// The error that the client gets if nothing else is left to try.
     rejection: Option<Box<Rejection>>,
-    /// What the reply has said of the plan that pays for it.
+    /// The plan's levels from the reply's headers, for the ledger.
     plan: Option<PlanEntry>,
     /// The client's compaction was answered from a summary.
     answered_locally: bool,
@@ -52,7 +53,7 @@ pub(super) struct RequestContext {
 }
 
 impl RequestContext {
-    /// Chooses the first destination, and gives the request to the machine.
+    /// Chooses the request's first destination, and hands the request to the state machine.
     pub async fn route(
         core: &Arc<Core>,
         diverter: Arc<dyn Diverter>,
@@ -110,7 +111,8 @@ impl RequestContext {
         self.drive(|machine, cx| machine.handle_omission(self.id, stored, cx))
     }
 
-    /// Returns false if a summary has the server to itself, or is next to.
+    /// Takes a share of a serial server's lock. Returns false if a summary holds that lock, or is
+    /// waiting for it.
     pub fn try_enter_server(&mut self) -> bool {
         let lock = self.core.server_locks.of(self.request.served_model());
         let is_exempt = self.server_share.is_some() || self.request.counts_tokens();
@@ -167,7 +169,8 @@ impl RequestContext {
         }
         let reports_full = self.conversation.lock().machine.reports_full_context(self.id);
         if self.keep_alive.is_armed() || reports_full {
-            // A reply that may follow our pings, or that we change, must not be compressed.
+            // The gateway may put pings before this reply or change its events, so the reply must
+            // not be compressed.
             headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
         let mut response = request.send(&self.core, headers, &body).await?;
@@ -192,7 +195,8 @@ impl RequestContext {
         self.drive(|machine, cx| machine.handle_rejection(self.id, facts, cx))
     }
 
-    /// The error of a summary that the request needs takes the place of the request's own.
+    /// The request needed a summary in order to fit, and the upstream rejected that summary. The
+    /// client gets the summary's error in place of the request's own.
     pub fn on_summary_rejection(&mut self, rejection: machine::Rejection) -> Next {
         // A spending cap comes as a 400, which the client would take for a fault in its request.
         let status = match rejection.cause {
@@ -221,7 +225,8 @@ impl RequestContext {
         net::refuse(api, &error)
     }
 
-    /// Tries the next overflow destination. With none left, returns the error for the client.
+    /// Tries the next overflow destination. If none is left, returns the error response for the
+    /// client.
     pub async fn divert(&mut self) -> Result<Next, Response> {
         let mut rejection = self.rejection.take().expect("an error comes before it is passed on");
         let (said, api) = (rejection.error.clone(), self.request.api());
@@ -240,7 +245,7 @@ impl RequestContext {
         Err(rejection.response)
     }
 
-    /// What is needed to report an error that this request has drawn.
+    /// Collects what is needed to report an error of this request as a problem.
     fn failed_request(&self) -> FailedRequest {
         let own_body = || self.request.history.request().body().into();
         FailedRequest {
@@ -280,7 +285,8 @@ impl RequestContext {
         self.drive(|machine, cx| machine.handle_reply(self.id, ReplyEvent::Accepted(quota), cx));
     }
 
-    /// The reply has reported the size of its prompt. Returns false if that cannot be true.
+    /// Passes on the size of the prompt as the reply has reported it. Returns false if that size
+    /// cannot be true.
     pub fn on_usage(&self, tokens: u64) -> bool {
         let is_plausible = self.conversation.lock().machine.is_plausible_usage(self.id, tokens);
         if is_plausible {
@@ -289,7 +295,8 @@ impl RequestContext {
         is_plausible
     }
 
-    /// The reply is whole, and has reported no usable size. `tokens` is what it said, or zero.
+    /// Call this when a whole reply has reported no usable size. `tokens` is the size that it did
+    /// report, or zero.
     pub fn on_uncounted(&self, tokens: u64) {
         self.on_size(ReplyEvent::Uncounted((tokens > 0).then_some(tokens)));
     }
@@ -320,7 +327,8 @@ impl RequestContext {
         }
     }
 
-    /// `claims` are the values of the headers that describe the reply's body.
+    /// Raises a problem for a reply that could not be read. `claims` are the values of the headers
+    /// that describe its body.
     pub fn on_unreadable(&self, claims: Vec<&str>) {
         if self.is_step() {
             let format = match &claims[..] {
@@ -338,7 +346,8 @@ impl RequestContext {
         matches!(self.request.info.class, Class::Step { .. })
     }
 
-    /// The last phase. It tells the machine and the ledger how the request ended.
+    /// Tells the state machine and the ledger how the request ended. This is the request's last
+    /// phase.
     pub fn finish(&mut self, reply: Reply) {
         let ending = match reply.fingerprint {
             _ if !reply.complete => Ending::Failed,
@@ -349,7 +358,8 @@ impl RequestContext {
         let report = self.drive(|machine, cx| machine.handle_end(self.id, ending, cx));
         self.finished = true;
         self.server_share = None;
-        // A request that failed has cost nothing, but a secondary's cap counts each that has begun.
+        // A failed request has cost nothing. But a reply that a secondary has begun counts against
+        // the spending cap, even with no usage.
         let has_begun = reply.has_output && self.request.diversion.is_some();
         let usage = reply.usage.or(has_begun.then(Default::default));
         if let Some(report) = report
@@ -394,7 +404,7 @@ impl RequestContext {
     }
 }
 
-/// A request may also end with an error, with a client that hangs up, or with a panic.
+/// Finishes a request that ended early, with an error, a client that hung up, or a panic.
 impl Drop for RequestContext {
     fn drop(&mut self) {
         if !self.finished

@@ -1,4 +1,4 @@
-//! Making a problem of an upstream's error that has reached the client.
+//! Recording an upstream's error that has reached the client as a problem for the user to see.
 
 use std::sync::Arc;
 
@@ -21,7 +21,8 @@ pub(super) struct FailedRequest {
 }
 
 impl FailedRequest {
-    /// The upstream has `said` this, with these headers, and it is taken to have this cause.
+    /// `said` and `headers` are the upstream's own error. `cause` is what the gateway has
+    /// concluded, which may differ from what the error says.
     pub async fn report(self, said: ApiError, cause: Cause, headers: HeaderMap) {
         let Self { core, conversation, request, sent, has_overflow } = self;
         if request.info.class == Class::Side {
@@ -40,7 +41,8 @@ impl FailedRequest {
         };
         let is_the_accounts = matches!(cause, Cause::Limit | Cause::Unauthorized | Cause::Service);
         let account = is_the_accounts.then(|| request.account.id().key);
-        // At a plan's limit, overflow has told the agent why it did not take over.
+        // At a plan's limit, overflow has already told the user why it did not take over, so no
+        // second notice is sent.
         if has_overflow && plan_limit.is_some() {
             problems::list(&core, &conversation, problem, account);
         } else {

@@ -9,7 +9,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 
 use crate::net::Response;
 
-/// The same stream, relayed line by line. A compressed one is left as it is.
+/// Rewrites the stream line by line as it is relayed. A compressed stream is left as it is.
 pub(super) fn report(dialect: &'static dyn Dialect, mut response: Response) -> Response {
     if response.headers().get(CONTENT_ENCODING).is_some_and(|name| name != "identity") {
         return response;

@@ -1,5 +1,5 @@
-//! Opening a client's stream before its reply is settled: while the request waits for a summary or
-//! a slow secondary, or while the upstream may still reject it.
+//! Opening the client's stream before its reply is certain. That happens while the request waits
+//! for a summary or a slow secondary, or while the upstream may still reject it.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ struct Shared {
     streams: bool,
     armed: CancellationToken,
     is_open: AtomicBool,
-    /// The upstream's first events, on their way to the client.
+    /// The upstream's first events, until the client's connection takes them.
     early: Mutex<Option<Response>>,
     has_early: Notify,
 }
@@ -39,7 +39,7 @@ impl KeepAlive {
         Self(Arc::new(Shared { api, streams, armed, is_open, early, has_early }))
     }
 
-    /// From now on, the reply's headers may be long in coming.
+    /// Allows pings from now on, because the reply's headers may be a long time in coming.
     pub fn arm(&self) {
         self.0.armed.cancel();
     }
@@ -64,8 +64,8 @@ impl KeepAlive {
         }
     }
 
-    /// Runs `attempts`. If that takes long once armed, the stream is opened early and fed with
-    /// pings, since the client gives up on a silent one.
+    /// Runs `attempts`. If that takes long after [`arm`](Self::arm), the stream is opened early and
+    /// fed with pings, since a client gives up on a silent stream.
     pub async fn around(
         self,
         attempts: impl Future<Output = Response> + Send + 'static,
@@ -100,7 +100,8 @@ impl KeepAlive {
         Response::from_parts(parts, Body::from_stream(chunks))
     }
 
-    /// What the client gets meanwhile: the upstream's first events, or a ping after a silence.
+    /// Waits for something to send the client before its reply: the upstream's first events, or a
+    /// ping after a silence.
     async fn interim(&self) -> Response {
         let silence = async {
             self.0.armed.cancelled().await;

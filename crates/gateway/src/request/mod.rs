@@ -25,7 +25,8 @@ use read::Unread;
 use crate::net::{self, Response};
 use crate::state::{Core, Diverter};
 
-/// A body that cannot be read is relayed untouched, and so is one that makes us panic.
+/// Serves one request. If its body cannot be read, or reading it panics, the request is relayed
+/// untouched.
 pub async fn handle(
     core: &Arc<Core>,
     diverter: Arc<dyn Diverter>,
@@ -42,7 +43,8 @@ pub async fn handle(
     incoming.relay_untouched(core, &reason).await
 }
 
-/// The phases of one request, from top to bottom. The machine decides each step of the loop.
+/// Runs the phases of one request, from top to bottom. The state machine decides each step of the
+/// loop.
 async fn serve(
     core: &Arc<Core>,
     diverter: Arc<dyn Diverter>,

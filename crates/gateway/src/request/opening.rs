@@ -1,4 +1,5 @@
-//! The start of a stream, where an upstream may reject a request with an event and not a status.
+//! Reading the start of a stream, where an upstream may reject a request with an event after the
+//! status 200.
 
 use std::time::Duration;
 
@@ -12,8 +13,9 @@ use super::keep_alive::KeepAlive;
 use crate::net::Response;
 use crate::state::Rejection;
 
-/// Reads until the model begins, and returns what is still to be relayed. Whole events before that
-/// go to the client at once, if it lets another try follow them in the same stream.
+/// Reads the stream until the model begins, and returns what is still to be relayed. If the client
+/// accepts a second opening in one stream, the whole events before that point go to it at once.
+/// Otherwise they are held back.
 pub(super) async fn read(
     dialect: &'static dyn Dialect,
     response: Response,
@@ -61,7 +63,7 @@ pub(super) async fn read(
         }
     };
     let response = Response::from_parts(parts, body);
-    // An error that is one JSON value is known only at its end.
+    // An error that is one JSON value, and no event, can be parsed only once the body has ended.
     let reply = if has_ended { tap.finish() } else { tap.reply().clone() };
     match reply.error.filter(|_| !reply.has_output) {
         Some(error) => {
@@ -72,7 +74,9 @@ pub(super) async fn read(
     }
 }
 
-/// The opening events repeat the request's tools and instructions, and no more.
+/// The most that is held back. The opening events repeat at most the request's tools and
+/// instructions.
 const MAX_HELD_BYTES: usize = 4 << 20;
-/// A rejection comes at once. The client has had no byte yet, and must not take that for silence.
+/// The longest that an opening is held back. A rejection comes at once, and the client, which has
+/// had no byte yet, must not time out.
 const MAX_HELD_TIME: Duration = Duration::from_secs(30);

@@ -1,10 +1,11 @@
-//! Reading a request: its body, its history, and whose it is.
+//! Reading a request's body and history, and finding the conversation that it belongs to.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::Body;
 use conversation::{ApiError, Cause, ConversationId, Dialect, Endpoint, History, RequestInfo};
+use engine::cost::Billing;
 use engine::problem::Problem;
 use host::blocking;
 use http::header::CONTENT_ENCODING;
@@ -12,7 +13,7 @@ use http::{HeaderMap, Request};
 use wire::{BodyReader, NoRoom, Pieces, encoding};
 
 use crate::net::{self, Response, Route};
-use crate::state::{ClientRequest, Conversation, Core, Terms, problems};
+use crate::state::{Account, ClientRequest, Conversation, Core, Terms, problems};
 
 /// A request whose body has arrived.
 pub struct Incoming {
@@ -22,7 +23,7 @@ pub struct Incoming {
     path: String,
     headers: HeaderMap,
     body: wire::Body,
-    /// The most bytes that the body may have, also when it is unpacked.
+    /// The most bytes that the body may have, both before and after it is decompressed.
     limit: usize,
     /// The conversation that the headers name.
     named: Option<ConversationId>,
@@ -89,7 +90,7 @@ impl Incoming {
                 encoding::decode(&headers, &Pieces::from(&body).joined(), limit, take)?;
                 body = reader.finish()?;
             }
-            Ok(History::read(dialect, body, earlier)?)
+            Ok(History::read(dialect.api(), body, earlier)?)
         };
         if is_quick { read() } else { blocking(read).await }
     }
@@ -99,7 +100,7 @@ impl Incoming {
         core: &Core,
         history: History,
     ) -> (Arc<Conversation>, Arc<ClientRequest>) {
-        let info = RequestInfo::read(self.endpoint, &self.headers, &history);
+        let info = RequestInfo::read(self.dialect, self.endpoint, &self.headers, &history);
         let is_detached = self.dialect.is_detached(&self.headers);
         let id = is_detached.then(|| self.session_in_same_folder(core, &history)).flatten();
         let id = id.or(self.named.clone());
@@ -108,10 +109,17 @@ impl Incoming {
         let conversation = core.conversation(&id).await;
         conversation.session.set_client_id(self.dialect.spec().client_id);
         let upstream = &self.route.upstream;
-        let account = core.accounts.identify(upstream, &self.headers, &history, &info);
+        let account = core.accounts.identify(
+            self.dialect.api().spec(),
+            upstream,
+            &self.headers,
+            &history,
+            &info,
+        );
         let request = Arc::new(ClientRequest {
+            dialect: self.dialect,
             account,
-            terms: Terms::at_primary(core, &conversation, &upstream.url, account, &history, &info),
+            terms: self.terms(core, &conversation, account, &history, &info),
             route: self.route.clone(),
             path: self.path.clone(),
             headers: self.headers.clone(),
@@ -135,7 +143,31 @@ impl Incoming {
         (conversation, request)
     }
 
-    /// The client's most recent session in the folder that the request names.
+    /// Looks up the request's model, limits and billing at the session's own upstream.
+    fn terms(
+        &self,
+        core: &Core,
+        conversation: &Conversation,
+        account: Account,
+        history: &History,
+        info: &RequestInfo,
+    ) -> Terms {
+        let (settings, id, spec) = (core.settings.get(), history.model(), self.dialect.spec());
+        let model = settings.models.look_up(&id, info.long_context, spec.default_window_tokens);
+        let mut terms = Terms::new(spec, &conversation.id, model, &self.route.upstream.url);
+        if let Some(client) = &conversation.session.lock().record.client {
+            terms.limits.client_cap = client.limits.cap(&id, model.window, spec.reserve_tokens);
+        }
+        if info.login {
+            let at_api_rates = spec.api.spec().plan_at_api_rates;
+            let plan = if at_api_rates { settings.plan.at_api_rates() } else { settings.plan };
+            let weights = core.storage.costs.plan_weights(&account.label(info), &plan);
+            terms.billing = Billing::Plan(weights);
+        }
+        terms
+    }
+
+    /// Finds the client's most recent session in the folder that the request names.
     fn session_in_same_folder(&self, core: &Core, history: &History) -> Option<ConversationId> {
         let folder = self.dialect.working_folders(history).pop()?;
         let sessions = core.conversations.all().into_iter().filter(|other| {
@@ -146,7 +178,7 @@ impl Incoming {
         Some(ConversationId::main(&newest.id.session))
     }
 
-    /// The error for a body that has proved too large when it was unpacked.
+    /// Returns the error for a body that proved too large when it was decompressed.
     pub(super) async fn refuse_as_too_large(&self, core: &Core) -> ApiError {
         load_for_retry(core, self.named.as_ref()).await;
         net::no_room(NoRoom::Limit)
@@ -166,13 +198,14 @@ impl Incoming {
     }
 }
 
-/// A conversation that is only on the disk may have a summary in force, and so a higher limit. Both
-/// clients send another request after a 413.
+/// Loads the conversation from the disk after a 413, since a summary in force would raise its limit
+/// on bytes. The client sends another request after that status, which then gets the higher limit.
 async fn load_for_retry(core: &Core, named: Option<&ConversationId>) {
     if let Some(id) = named {
         core.conversation(id).await;
     }
 }
 
-/// More new bytes than this are parsed on another thread, so that no stream has to wait.
+/// A body with more new bytes than this is parsed on another thread, so that no stream has to wait
+/// for it.
 const MAX_INLINE_PARSE_BYTES: usize = 128 << 10;

@@ -1,4 +1,4 @@
-//! Relaying a reply as it arrives, and reading it from the side.
+//! Relaying a reply as it arrives, and reading a copy of it for the state machine.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
@@ -14,7 +14,7 @@ use http_body::{Frame, SizeHint};
 use super::context::RequestContext;
 use crate::net::Response;
 
-/// The response, with its body passing through a tap on its way to the client.
+/// Wraps the response's body so that it passes through a tap on its way to the client.
 pub(super) fn attach(context: RequestContext, response: Response) -> Response {
     let tap = Tap::new(context.request.api(), response.headers());
     let format = [CONTENT_TYPE, CONTENT_ENCODING].map(|name| response.headers().get(name).cloned());
@@ -29,15 +29,17 @@ pub(super) fn attach(context: RequestContext, response: Response) -> Response {
 struct Reader {
     context: RequestContext,
     tap: Tap,
-    /// What the headers claim of the body, for a reply that cannot be read.
+    /// The reply's `Content-Type` and `Content-Encoding`, which the user is shown if the reply
+    /// cannot be read.
     format: [Option<HeaderValue>; 2],
     has_usage: bool,
-    /// The last size of the prompt that was reported, and that cannot be true.
+    /// The last prompt size that the reply reported and the state machine found implausible. It is
+    /// kept so that the same size is not offered again.
     rejected_tokens: u64,
 }
 
 impl Reader {
-    /// Returns `None` once the reply is whole.
+    /// Reads one chunk. Returns `None` once the reply is complete.
     fn read(mut self, chunk: &[u8]) -> Option<Self> {
         self.tap.push(chunk);
         let tokens = self.tap.reply().usage.map_or(0, |usage| usage.context);
@@ -48,7 +50,8 @@ impl Reader {
         if self.tap.reply().complete { self.finish(true) } else { Some(self) }
     }
 
-    /// `is_whole` is false if the client has hung up, or the connection has broken.
+    /// Ends the request. `is_whole` is false if the client has hung up, or the connection has
+    /// broken.
     fn finish(mut self, is_whole: bool) -> Option<Self> {
         let reply = self.tap.finish();
         if is_whole && !reply.is_readable() {
@@ -57,7 +60,7 @@ impl Reader {
         } else if reply.is_readable() {
             self.context.on_readable(&reply);
         }
-        // A reply that is not streamed begins and ends at once.
+        // A reply that is not streamed reports its size only here, at its end.
         let tokens = reply.usage.map_or(0, |usage| usage.context);
         let was_served = reply.complete || (is_whole && reply.has_output && reply.error.is_none());
         // A relay may open with a placeholder, and give the true counts only at the end.
@@ -75,14 +78,16 @@ impl Reader {
     }
 }
 
-/// A panic in `step` ends the reading, and the reply goes on to the client.
+/// Runs one step of the reader. A panic in `step` ends the reading, and the reply still goes on to
+/// the client.
 fn guard(reader: &mut Option<Reader>, step: impl FnOnce(Reader) -> Option<Reader>) {
     if let Some(taken) = reader.take() {
         *reader = catch_unwind(AssertUnwindSafe(|| step(taken))).unwrap_or_default();
     }
 }
 
-/// Yields the upstream's frames as they come, and reads each only after it has left.
+/// Yields the upstream's frames as they come. Each frame is read only after it has been sent, so
+/// that reading adds no latency.
 struct TappedBody {
     body: Body,
     reader: Option<Reader>,
@@ -115,7 +120,8 @@ impl http_body::Body for TappedBody {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        // A connection writes what it has gathered only when its body has nothing more.
+        // hyper flushes its buffer only when the body is pending, so the body yields once before it
+        // reads the last frame.
         if self.unread.is_some() && !std::mem::replace(&mut self.flushed, true) {
             context.waker().wake_by_ref();
             return Poll::Pending;

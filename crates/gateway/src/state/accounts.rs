@@ -80,16 +80,17 @@ impl Accounts {
 
     pub fn identify(
         &self,
+        api: &ApiSpec,
         upstream: &Upstream,
         headers: &HeaderMap,
         history: &History,
         info: &RequestInfo,
     ) -> Account {
-        let credential = Credential::of(upstream, headers, history.api().spec());
+        let credential = Credential::of(upstream, headers, api);
         // A login's token changes every few hours, and its account does not.
         let account = info.account_id.as_deref().ok_or(credential);
         let key = stable_hash((&upstream.url, account, history.model(), info.long_context));
-        Account { key, credential, plan_name: history.api().spec().plan_name }
+        Account { key, credential, plan_name: api.plan_name }
     }
 
     /// The account as it is known at another provider, whose quirks are its own.

@@ -165,8 +165,8 @@ impl Conversation {
     pub fn label(&self, request: &ClientRequest) {
         let (model, state) = (request.history.model(), &mut *self.lock());
         if state.title.is_none() && state.model.is_none() {
-            state.title = request.history.title();
             let prompt = request.dialect().first_prompt(&request.history);
+            state.title = prompt.as_deref().map(conversation::title);
             state.opening = prompt.as_deref().map(mask::mask_start);
             if self.id.agent.is_none() {
                 self.session.lock().title = state.title.clone();

@@ -23,6 +23,7 @@ use super::{Account, Conversation, Core, Diversion, Terms};
 use crate::net::{self, Response, Route};
 
 pub struct ClientRequest {
+    pub dialect: &'static dyn Dialect,
     pub route: Arc<Route>,
     /// With the query.
     pub path: String,
@@ -42,11 +43,11 @@ pub struct ClientRequest {
 
 impl ClientRequest {
     pub fn dialect(&self) -> &'static dyn Dialect {
-        self.history.dialect()
+        self.dialect
     }
 
     pub fn api(&self) -> &'static dyn Api {
-        self.history.api()
+        self.dialect.api()
     }
 
     pub fn counts_tokens(&self) -> bool {
@@ -68,7 +69,7 @@ impl ClientRequest {
     }
 
     pub fn served_model(&self) -> ServedModel {
-        let model = self.history.request().field_bytes(self.api().spec().fields.model);
+        let model = self.history.request().field_bytes(self.api().fields().model);
         let Terms { server, is_vendor, .. } = self.terms;
         ServedModel {
             server,

@@ -48,7 +48,7 @@ impl Power {
             return Ok(());
         }
         // By default the lid ignores a lock on sleep, and some desktops ignore one on the lid.
-        let lock = ("handle-lid-switch:sleep", WHO, "Claude Code works with the lid shut", "block");
+        let lock = ("handle-lid-switch:sleep", WHO, "An agent works with the lid shut", "block");
         let taken = self.bus.call::<zvariant::OwnedFd>(LOGIND, "Inhibit", &lock).await;
         let taken = taken.context(
             "it got no inhibitor, which needs a gateway started locally and not over SSH",

@@ -70,7 +70,7 @@ impl LegacyUpgrade {
         let is_same = |link: usize, stored: &[Message]| {
             let stored: Vec<_> =
                 stored.iter().map(|message| (&*message.role, &*message.text)).collect();
-            history.dialect().is_archived_as(history, chain[link].1.clone(), &stored)
+            history.is_archived_as(chain[link].1.clone(), &stored)
         };
         let rekeyed = self.archives.tiers().disk.opened()?.rekey(old, &new, is_same);
         rekeyed
