@@ -407,9 +407,10 @@ impl Play {
         self.senders.insert(session.agent.chain(), conversation);
     }
 
-    async fn release_summaries(&self) {
+    async fn release_summaries(&mut self) {
         self.world.sim.release_summaries();
         self.world.settle().await;
+        self.rejections.on_release();
     }
 
     fn new_records(&self) -> Tries {

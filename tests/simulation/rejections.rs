@@ -68,6 +68,8 @@ struct Probe {
     last: SystemTime,
     /// The try that follows the last rejection has yet to be served, so nothing is found out yet.
     is_open: bool,
+    /// That try has reached the upstream, which may still be holding its reply.
+    is_accepted: bool,
     /// The history of the last request that was rejected.
     chain: Chain,
     /// The summaries of other terminals that were rejected too, since the finding was last lost.
@@ -111,6 +113,12 @@ impl Rejections {
         probes.for_each(Probe::start_again);
     }
 
+    /// No summary is held any more, so the gateway has seen each reply.
+    pub fn on_release(&mut self) {
+        let probes = self.accounts.values_mut().flat_map(|account| account.probes.values_mut());
+        probes.for_each(|probe| probe.is_open &= !probe.is_accepted);
+    }
+
     /// The client has gone before the try that followed a rejection.
     pub fn on_hang_up(&mut self, conversation: &Conversation) {
         self.account(conversation).repeat_open_probes(|_| true);
@@ -147,7 +155,10 @@ impl Rejections {
             || record.kind == Kind::Ordinary && !record.mentions("This is a side question");
         let Some(error) = &record.error else {
             let served = account.probes.iter_mut().filter(|((_, kind, ..), _)| is_alike(*kind));
-            served.for_each(|(_, probe)| probe.is_open = false);
+            for (_, probe) in served {
+                probe.is_accepted = true;
+                probe.is_open &= record.kind.is_summary();
+            }
             account.is_new_fork = account.is_new_fork && !is_turn();
             return;
         };
@@ -217,7 +228,15 @@ impl Account {
         let key = (part, record.kind, record.model.clone(), fields);
         let cost = if record.status == 403 { MAX_REFUSALS } else { 1 };
         let (last, chain) = (record.at, record.chain);
-        let new = Probe { cost, left: cost, last, is_open: true, chain, concurrent: 0 };
+        let new = Probe {
+            cost,
+            left: cost,
+            last,
+            is_open: true,
+            is_accepted: false,
+            chain,
+            concurrent: 0,
+        };
         let probe = self.probes.entry(key).or_insert(new);
         if record.at >= probe.last + QUIRK_MEMORY {
             (probe.left, probe.concurrent) = (probe.left.max(cost - 1), 0);
@@ -234,7 +253,7 @@ impl Account {
         }
         // A summary that was ignored is followed by one in text, and a keep-warm read by nothing.
         (probe.last, probe.is_open) = (record.at, !record.is_ignored || record.kind.is_summary());
-        probe.chain = chain;
+        (probe.chain, probe.is_accepted) = (chain, false);
         tally.add(part);
     }
 
