@@ -145,6 +145,8 @@ impl Rejections {
             account.mixed_up += u32::from(earlier.is_some_and(|earlier| earlier != view));
         }
         if record.fault.is_some() {
+            // The try that would have shown what the account takes has met the fault instead.
+            account.foreign = account.foreign.saturating_sub(1);
             return account.repeat_open_probes(is_alike);
         }
         if record.is_ignored {
