@@ -1,5 +1,5 @@
-//! What the user can ask of a session, from the command line or as a slash command. The machine
-//! decides, and this puts its answer into words.
+//! The commands that a user gives a session, from the command line or as a slash command. The state
+//! machine decides, and this module puts its answer into words.
 
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ pub async fn command(
     Ok(Json(Answer { text: run(&api, &conversation, command.order).await? }))
 }
 
-/// What it changes is stored before it returns.
+/// Runs one command. Whatever the command changes is stored before this returns.
 pub(super) async fn run(
     api: &Api,
     conversation: &Arc<Conversation>,
@@ -112,7 +112,8 @@ impl Target<'_> {
         Ok(format!("{text} This holds until the window forces a summary, or you ask for one."))
     }
 
-    /// With no request in memory there is no `target`, and the size is that of the last one.
+    /// `target` is `None` if no request is in memory. The answer then names the size of the last
+    /// request.
     fn describe_restore(&self, target: Option<RestoreTarget>) -> String {
         let status = self.conversation.status(self.core);
         let (extent, tokens, prices, lifetime) = match target {
@@ -182,7 +183,8 @@ impl Target<'_> {
             }
             Scope::Repository => {
                 let repository = session.lock().record.repository.clone();
-                // A worktree may be gone by now.
+                // The session's folder may be a worktree that has been removed, so the repository
+                // stands in.
                 let folder = (session.folder().filter(|folder| folder.exists()).or(repository))
                     .ok_or("this session's folder is unknown: it was not started with hooks")?;
                 let paths = core.paths.clone();
@@ -213,7 +215,8 @@ impl Target<'_> {
         })
     }
 
-    /// Replaces a refusal that would mislead, if the agent has summarised the history itself.
+    /// If the agent has compacted the history itself, `refusal` would mislead, so that is said
+    /// instead.
     fn unless_compacted(&self, refusal: Refusal) -> Refusal {
         let status = self.conversation.status(self.core);
         if status.trigger != Some(Trigger::Client) || status.in_force.is_some() {

@@ -1,4 +1,4 @@
-//! Deleting what is stored of a session or of all, and saying what stays.
+//! Deleting what is stored of one session or of all sessions, and telling the user what stays.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -19,7 +19,7 @@ pub async fn forget(
     State(api): Shared,
     Json(forget): Json<Forget>,
 ) -> Result<Json<Forgotten>, Refusal> {
-    // What a fork uses must be on record before anything is found unused.
+    // Conversations are saved first, so that a summary which a fork uses is not taken for unused.
     for conversation in api.core.conversations.all() {
         conversation.save(&api.core).await;
     }
@@ -44,7 +44,8 @@ pub async fn forget(
             api.core.conversations.remove(&conversation.id);
             effects::drive(&api.core, &conversation, |machine, cx| {
                 machine.cancel_jobs();
-                // A request in flight still holds it, and must start no summary.
+                // A request in flight still holds the conversation, and must not start a summary in
+                // it.
                 machine.handle_hook(Hook::Closed, cx);
             });
         }

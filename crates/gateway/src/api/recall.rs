@@ -12,7 +12,7 @@ use store::archive::Request;
 use super::{Refusal, Shared};
 use crate::state::{Conversation, Core};
 
-/// The model's tool. It sees its own conversation and that one's ancestors.
+/// Serves the model's `recall` tool, which sees the calling conversation and its ancestors.
 pub async fn recall(
     State(api): Shared,
     Json(recall): Json<Recall>,
@@ -36,7 +36,7 @@ pub async fn recall(
         }
         let Lookup { query, queries, page, id, offset } = recall.lookup;
         let mut queries: Vec<_> = query.into_iter().chain(queries).collect();
-        // A model may fill in the argument that it does not mean.
+        // A model may send an empty query beside the argument that it means.
         queries.retain(|query| !query.trim().is_empty());
         let text = archive.recall(&Request { queries, page, id, offset }, Some(&scope))?;
         Ok(if is_whole { text } else { format!("{INCOMPLETE}\n\n{text}") })
@@ -45,7 +45,8 @@ pub async fn recall(
     Ok(Json(Answer { text }))
 }
 
-/// All of a session's agents share one MCP server, and its session id is stale after `/clear`.
+/// Finds the conversation that made a call. The session id alone is not enough: all of a session's
+/// agents share one MCP server, and that server's session id is stale after `/clear`.
 async fn caller(core: &Core, recall: &Recall) -> Option<Arc<Conversation>> {
     let all = core.conversations.all();
     let made_call = |conversation: &&Arc<Conversation>| {

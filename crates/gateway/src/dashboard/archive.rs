@@ -17,9 +17,9 @@ use crate::state::status;
 #[derive(Deserialize)]
 pub struct Search {
     query: String,
-    /// `SESSION` or `SESSION/AGENT`. Without it, everything is searched.
+    /// The conversation to search, as `SESSION` or `SESSION/AGENT`. Without one, all are searched.
     conversation: Option<String>,
-    /// From 1.
+    /// Pages are numbered from 1.
     #[serde(default)]
     page: usize,
 }
@@ -30,7 +30,7 @@ pub struct Found {
     hits: Hits,
     /// In a search of all sessions, the title of each conversation that has a hit.
     titles: HashMap<String, String>,
-    /// And the label of each such session, by its id.
+    /// In a search of all sessions, the label of each session that has a hit, by its id.
     labels: HashMap<String, Label>,
 }
 

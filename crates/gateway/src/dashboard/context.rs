@@ -1,5 +1,5 @@
-//! What fills a conversation's context. The API counts only the whole, so each part gets the share
-//! of that count which it has of the text.
+//! What fills a conversation's context. The API counts only the whole prompt, so that count is
+//! divided among the parts by their share of the text.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -35,12 +35,12 @@ pub struct Context {
 #[derive(Clone, Default, Serialize, JsonSchema)]
 struct ToolResult {
     tool: String,
-    /// The file, command or query that it was called with.
+    /// The file, command or query that the tool was called with.
     subject: String,
     tokens: u64,
 }
 
-/// `null` once the gateway has let go of the conversation's last request.
+/// Answers `null` once the conversation's last request is no longer in memory.
 pub async fn context(
     State(dashboard): Shared,
     Path(session): Path<String>,
@@ -73,7 +73,7 @@ fn weigh(history: &History, view: &ResolvedView, tokens: u64, summary: Option<Su
     let summary = summary
         .map_or(0, |it| it.block.filter(|_| view.inserted.signed).unwrap_or(it.text).len() as u64);
     let share = |weight: u64| weight * tokens / whole.max(1);
-    // A client may open its history with its tools and instructions. A swap restates those.
+    // A client may put its tools and instructions in the first messages, which a swap restates.
     let opening = (0..count).take_while(|index| history.role(*index) == Role::System).count();
     let (cut, inserted) = (view.layout().cut, view.inserted.weight().saturating_sub(summary));
     let mut opening_weight = history.weight(0..opening);
@@ -94,7 +94,7 @@ fn weigh(history: &History, view: &ResolvedView, tokens: u64, summary: Option<Su
     let mut calls = HashMap::new();
     for index in cut.max(opening)..count {
         let mut parts = history.parts(index);
-        // Ciphertext has no parts, and still takes room.
+        // An encrypted item has no readable parts, but it still takes room in the context.
         if parts.is_empty() {
             parts.push(Part::Text(JsonString::default()));
         }
@@ -122,12 +122,12 @@ fn weigh(history: &History, view: &ResolvedView, tokens: u64, summary: Option<Su
     context
 }
 
-/// Never 0, so that a message of hidden thinking alone still counts.
+/// A part's size is never 0, so that a message with only hidden thinking still counts.
 fn size(part: &Part) -> u64 {
     part.size().max(1) as u64
 }
 
-/// As the archive names it.
+/// A tool call's file, command or query, in the words that the archive uses for it.
 fn subject(call: Part) -> String {
     let body: String = call.render().skip(1).collect();
     store::archive::subject(&body).unwrap_or_default()

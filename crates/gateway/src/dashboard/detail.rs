@@ -19,7 +19,7 @@ use crate::state::{Conversation, Core, status};
 
 #[derive(Deserialize)]
 pub struct Which {
-    /// A subagent's id, or empty for the main conversation. Without it, all are meant.
+    /// A subagent's id, or empty for the main conversation. `None` asks for the whole session.
     agent: Option<String>,
 }
 
@@ -40,7 +40,7 @@ struct Shown {
     agent: Option<String>,
     costs: Costs,
     earlier_requests: i64,
-    /// A summary starts with its next request.
+    /// Whether a summary will start with the conversation's next request.
     summary_wanted: bool,
     failure: Option<activity::Failure>,
 }

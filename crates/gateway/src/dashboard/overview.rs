@@ -144,7 +144,8 @@ pub async fn overview(State(dashboard): Shared, Query(Period { days }): Query<Pe
         .await
 }
 
-/// A process of its own reads the transcripts, so the gateway's memory does not grow with them.
+/// The transcripts are read by a child process, so that the gateway's memory does not grow with
+/// them.
 pub async fn estimate(State(dashboard): Shared, headers: HeaderMap) -> Result<Response, Refusal> {
     let mut command = tokio::process::Command::new(control::daemon::program()?);
     command.args(["estimate", "--json"]);

@@ -31,7 +31,7 @@ pub struct Session {
     #[serde(serialize_with = "as_in_stats")]
     #[schemars(with = "Totals")]
     totals: Totals,
-    /// What the filter sees of each conversation, with its subagent's id.
+    /// Each conversation's first prompt, with its subagent's id. The filter searches these.
     #[serde(skip)]
     openings: Vec<(Option<String>, String)>,
 }
@@ -71,14 +71,15 @@ pub async fn list(State(dashboard): Shared, Query(listing): Query<Listing>) -> R
         .await
 }
 
-/// The labels of the ledger's sessions and of these conversations', by id.
+/// The label of each session that is in the ledger or in `known`, by its id.
 pub fn labels(core: &Core, known: &[Arc<Conversation>]) -> Result<HashMap<String, Label>, Refusal> {
     let mains = known.iter().filter(|it| it.id.agent.is_none() && status::is_listed(it));
     let named = mains.map(|conversation| status::label(core, conversation)).collect();
     Ok(store::labels::merge(core.storage.costs.ledger()?.labels()?, named))
 }
 
-/// The user's sessions by id, or `only` one. What has no label is a fork or a test of our own.
+/// The user's sessions by id, or `only` one. A session without a label is left out, since it is a
+/// fork or a test that pauseless made.
 pub fn join(
     core: &Core,
     known: &[Arc<Conversation>],
@@ -122,7 +123,7 @@ impl Session {
         (Reverse((self.is_open(), self.last_used)), &self.session)
     }
 
-    /// Whether it has all the lowercase `words` somewhere.
+    /// Whether each of the lowercase `words` is in the session's label, model or first prompts.
     fn apply_filter(&mut self, core: &Core, words: &[&str]) -> bool {
         let Label { name, title, branch, client, .. } = &self.label;
         let model = self.main.as_ref().and_then(|main| main.model.as_ref());

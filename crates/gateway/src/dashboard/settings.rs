@@ -43,9 +43,9 @@ pub async fn read(State(dashboard): Shared) -> Response {
 #[derive(Deserialize)]
 pub struct Change {
     name: String,
-    /// As it would be typed after `pauseless config set NAME`. `None` stands for the default.
+    /// The value as it would be typed after `pauseless config set NAME`. `None` means the default.
     value: Option<String>,
-    /// The user has agreed to what it deletes.
+    /// Whether the user has confirmed a change that deletes stored text.
     #[serde(default)]
     confirmed: bool,
 }

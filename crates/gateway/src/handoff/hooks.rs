@@ -12,7 +12,8 @@ use super::Handoffs;
 use super::record::{JobRecord, open_job};
 
 impl Handoffs {
-    /// Call this for every hook, before the core handles it: at an end, the core drops the request.
+    /// Call this for every hook before the core handles it, since the core drops a session's last
+    /// request when the session ends.
     pub async fn on_hook(&self, call: &Call, reply: &mut HookResponse) {
         self.jobs.load().await;
         let is_end = matches!(call.event, HookEvent::End { .. });
@@ -29,8 +30,8 @@ impl Handoffs {
         let own = self.update_job(session, self.caller(call), &call.client, context, is_end).await;
         let offer = self.offer(self.caller(call), context, Some(&own)).await;
         self.count_or_close(call);
-        // After the close: a gateway that has just started has seen no request of this session, so
-        // the session's own job may need the hook's credential.
+        // The credential is shared only after the job is closed. A gateway that has just started
+        // has seen no request of this session, so the session's own job may need it.
         self.share_credential(&offer);
         match &call.event {
             event if event.is_fresh_start() => self.announce_pending(&own, reply).await,
@@ -115,7 +116,7 @@ impl Handoffs {
         }
     }
 
-    /// The jobs whose session a client has left by switching to another, even if no hook said so.
+    /// Finds the jobs of sessions that the client has left for another one without an end hook.
     fn left_by_switch(&self, call: &Call, jobs: &[JobRecord]) -> Vec<i64> {
         let HookEvent::Start { source } = call.event else { return Vec::new() };
         let others = jobs.iter().filter(|record| {
@@ -127,8 +128,9 @@ impl Handoffs {
             (StartSource::Clear | StartSource::Resume, false) => {
                 others.map(|it| it.job.id).collect()
             }
-            // The end of the one that was cleared is reported only a minute later. It is taken to
-            // be the last that was used here, and a wrong guess only brings a handoff forward.
+            // After `/clear`, the old session's end is reported only a minute later. The session
+            // that was last used here is taken to be it, and a wrong guess only brings a handoff
+            // forward.
             (StartSource::Clear, true) => {
                 let root = call.handoff.as_ref().map(|context| &context.repository);
                 let here = others.filter(|record| Some(&record.job.repository) == root);
@@ -150,7 +152,8 @@ impl Handoffs {
             return;
         }
         for record in &pending {
-            // A login that no variable can bring may have been renewed for this session.
+            // The client's stored login may have been renewed for the new session, so it is tried
+            // again.
             let client = self.client_of(record);
             let is_renewed =
                 client.spec().login_variable.is_none() && client.id() == own.job.label.client;
@@ -187,7 +190,7 @@ impl Handoffs {
             (written, pending)
         })
         .await;
-        // Tools run in parallel, and only the first of their hooks delivers.
+        // Tools run in parallel, so only the first of their hooks delivers the section.
         let is_first = self.jobs.update(own.job.id, |record| {
             let is_first = record.awaits == own.awaits;
             if is_first {

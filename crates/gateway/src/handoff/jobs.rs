@@ -1,4 +1,4 @@
-//! The jobs in memory, and their way to and from the database.
+//! The handoff jobs in memory, and loading and saving them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,10 +16,12 @@ use crate::state::Core;
 
 pub struct JobList {
     core: Arc<Core>,
-    /// Oldest first. No conversation's lock is taken, and no file is touched, while this is held.
+    /// The jobs, oldest first. While this lock is held, no conversation is locked and no file is
+    /// touched.
     records: Mutex<Vec<JobRecord>>,
     database: Arc<Reopening<Jobs>>,
-    /// What the database holds. `None` until it has been read, and so must not be written.
+    /// The jobs as the database has them. `None` until it has been read, and nothing is written
+    /// before that.
     stored: tokio::sync::Mutex<Option<HashMap<i64, JobRecord>>>,
     /// Whether `stored` is `Some`, so that a hook need not wait for a write to find out.
     is_loaded: AtomicBool,
@@ -50,20 +52,20 @@ impl JobList {
         self.lock().iter().any(|record| record.section_id == job.section_id)
     }
 
-    /// Why the jobs live in memory only.
+    /// The database's fault, if one keeps the jobs from being stored.
     pub fn fault(&self) -> Option<Fault> {
         self.database.fault()
     }
 
-    /// Reads the stored jobs, unless that is done or has failed. Whatever adds a job waits for this.
+    /// Reads the stored jobs, unless that is done or has failed. Call this before adding a job.
     pub async fn load(&self) {
         if !self.is_loaded.load(SeqCst) && self.fault().is_none() {
             self.read(&mut *self.stored.lock().await).await;
         }
     }
 
-    /// Stores what differs from the database, and the routes that it names. It tries again
-    /// whatever has failed before.
+    /// Stores the jobs that have changed, and the routes that they name. Earlier failures are tried
+    /// again.
     pub async fn save(&self) {
         let mut stored = self.stored.lock().await;
         self.read(&mut stored).await;
@@ -97,7 +99,7 @@ impl JobList {
             return;
         }
         let (database, paths) = (self.database.clone(), self.core.paths.clone());
-        // A user who has no handoffs gets no file.
+        // The database is not created for a user who has no handoffs.
         let read = blocking(move || {
             if database.exists() {
                 database.retry(|jobs| read_with_routes(jobs, &paths))
@@ -125,7 +127,7 @@ impl JobList {
         for record in &mut stored {
             record.job.id += taken_ids;
             record.awaits.iter_mut().for_each(|id| *id += taken_ids);
-            // Its writer may have outlived the last gateway.
+            // The job's writer may still be running, although the gateway that started it has gone.
             if record.job.attempts > 0 {
                 self.core.add_own_fork(&record.section_id, record.writer());
             }

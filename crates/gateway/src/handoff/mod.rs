@@ -36,7 +36,7 @@ use record::JobRecord;
 pub struct Handoffs {
     core: Arc<Core>,
     jobs: JobList,
-    /// Its lock is taken before that of `jobs`.
+    /// The sessions that the core has closed. This lock is taken before that of `jobs`.
     closed_sessions: Mutex<UnboundedReceiver<SessionClosed>>,
     wake_watch: Notify,
     wake_writer: Notify,
@@ -63,7 +63,8 @@ impl Handoffs {
         tokio::join!(self.run_watch(), self.run_writer());
     }
 
-    /// Drops the jobs of a session, or of all. What a writer is still composing is never written.
+    /// Drops the jobs of one session, or of all. A section that is still being composed is
+    /// discarded.
     pub async fn forget(&self, session: Option<&str>) -> Traces {
         self.jobs.save().await;
         let mut traces = Traces::default();
@@ -86,9 +87,9 @@ impl Handoffs {
 /// What the jobs of a forgotten session have left.
 #[derive(Default)]
 pub struct Traces {
-    /// The sessions of their writers.
+    /// The session ids of the jobs' writers.
     pub writers: Vec<String>,
-    /// The files that have their sections.
+    /// The HANDOFF.md files that have a section from one of the jobs.
     pub files: BTreeSet<PathBuf>,
     /// Why the stored jobs could not be deleted.
     pub fault: Option<store::Fault>,

@@ -19,27 +19,28 @@ use crate::state::OwnFork;
 pub struct JobRecord {
     #[serde(flatten)]
     pub job: Job,
-    /// The id of its section in the file, which is also its writer's session id.
+    /// The id of the job's section in HANDOFF.md, which is also its writer's session id.
     #[serde(rename = "mark")]
     pub section_id: String,
     pub transcript: Option<PathBuf>,
     pub client: Option<ClientProcess>,
     pub variables: Variables,
-    /// As in [`HandoffContext`](control::handoff::HandoffContext).
+    /// The id of the `pauseless run` that started the session, if one did.
     pub launch: Option<String>,
     pub attended: bool,
-    /// Since the client was last started.
+    /// How many prompts were typed since the client was last started.
     pub prompts: u32,
     pub request: Option<LastRequest>,
-    /// The history that an earlier job of the same session stands for.
+    /// The end of the history that an earlier job of the same session has covered.
     pub covered: Option<Digest>,
     pub ended: Timestamp,
     /// The skip rules have been applied, and the session gets a handoff.
     #[serde(rename = "judged")]
     pub qualified: bool,
-    /// The user asked for it.
+    /// Whether the user asked for this handoff with a command.
     pub forced: bool,
-    /// The jobs that this session was told of at its start, and has not had the sections of.
+    /// The pending jobs that were announced to this session, whose sections it has not been given
+    /// yet.
     pub awaits: Vec<i64>,
     #[serde(skip)]
     pub runtime: Runtime,
@@ -48,21 +49,22 @@ pub struct JobRecord {
 /// What is kept of a session's last request.
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
 pub struct LastRequest {
-    /// The default upstream gets a route too, since the settings may change before the job runs.
+    /// The id of the request's route. The default upstream gets one too, since the settings may
+    /// change before the job runs.
     pub route: String,
-    /// What `route` names. `None` if its file was gone when the job was loaded.
+    /// The upstream of `route`. `None` if the route's file was gone when the job was loaded.
     #[serde(skip)]
     pub upstream: Option<Arc<Upstream>>,
-    /// It was made on a subscription, and not with a key.
+    /// Whether the request was made on a subscription, and not with a key.
     pub login: bool,
-    /// How it was made, in the client's own terms.
+    /// The request's model and options, in the client's own terms.
     #[serde(rename = "manner")]
     pub settings: serde_json::Value,
-    /// Identifies its history.
+    /// The digest of the request's history.
     pub end: Digest,
 }
 
-/// What is never stored.
+/// The part of a job that stays in memory and is never stored.
 #[derive(Clone, Default, PartialEq)]
 pub struct Runtime {
     pub secrets: Secrets,
@@ -107,7 +109,7 @@ impl JobRecord {
         Git::new(&self.job.repository, &self.variables)
     }
 
-    /// `None` if it is gone. It reads the disk.
+    /// Looks for the session's transcript on the disk. `None` if it is gone.
     pub fn find_transcript(&self, client: &dyn ClientApp) -> Option<PathBuf> {
         let named = self.transcript.as_ref()?;
         if named.exists() {
@@ -117,13 +119,14 @@ impl JobRecord {
         }
     }
 
-    /// Whether its session worked in a worktree that has been removed.
+    /// Whether the job's session worked in a worktree that has been removed.
     pub fn has_lost_worktree(&self) -> bool {
         let Job { repository, label, .. } = &self.job;
         label.repository.as_ref().is_some_and(|main| main != repository) && !repository.exists()
     }
 
-    /// A copy with no credential and no conversation text. After a restart it is due at once.
+    /// A copy with no credential and no conversation text. Its backoff is dropped, so that a
+    /// restart retries at once.
     pub fn for_storing(&self) -> Self {
         let job = Job { task: None, retry: None, ..self.job.clone() };
         Self { job, runtime: Runtime::default(), ..self.clone() }
@@ -135,7 +138,8 @@ pub fn open_job<'a>(jobs: &'a mut Vec<JobRecord>, session: &str) -> &'a mut JobR
     if let Some(index) = jobs.iter().position(|record| record.is_open_for(session)) {
         return &mut jobs[index];
     }
-    // So a hook that comes after the end, or an exit after `handoff write`, writes no second one.
+    // The new job knows what the last one covered, so that a late hook, or an exit after `handoff
+    // write`, does not write the same handoff again.
     let earlier =
         jobs.iter().rfind(|record| record.job.session == session && record.has_new_history());
     let covered = earlier.and_then(|record| Some(record.request.as_ref()?.end));

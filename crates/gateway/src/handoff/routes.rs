@@ -53,7 +53,7 @@ impl Handoffs {
         }
     }
 
-    /// The last job of the session that `write` means.
+    /// The last job of the session that the command `write` refers to.
     async fn choose(&self, write: &Write) -> Result<Job, Refusal> {
         let (root, mut records) = (write.context.repository.clone(), self.jobs.select(|_| true));
         let mut records = blocking(move || {
@@ -80,7 +80,7 @@ impl Handoffs {
         Ok(job.cloned().ok_or(NO_SESSION)?)
     }
 
-    /// Makes it due now, in the repository that the command was run in.
+    /// Makes the job due now, in the repository that the command was run in.
     async fn force(&self, job: &Job, context: &HandoffContext) -> Result<Job, Refusal> {
         let branch = Git::new(&context.repository, &context.environment.plain).branch().await;
         let (now, mut jobs) = (self.core.now(), self.jobs.lock());

@@ -25,7 +25,7 @@ impl Events {
 
 pub fn announce(core: &Core, conversation: &Conversation, kind: EventKind) {
     let (event, level) = (record(core, conversation, kind), core.settings.get().compaction.notices);
-    // The agent has shown the first failure, and `status` has the newest.
+    // A repeated failure is not shown again in the agent. `status` has the newest one.
     let is_repeat = matches!(event.kind, EventKind::Failed { trigger, .. } if trigger != Trigger::Manual)
         && core.problems.get(&conversation.id, ProblemKind::SummaryFailed).is_some();
     if !is_repeat || level == Notices::All {
@@ -33,7 +33,7 @@ pub fn announce(core: &Core, conversation: &Conversation, kind: EventKind) {
     }
 }
 
-/// A note that the session is shown even with `compaction.notices` off, but not after `until`.
+/// Shows the session a note even with `compaction.notices` off, unless `until` has passed by then.
 pub fn note_always(
     core: &Core,
     conversation: &Conversation,
@@ -45,7 +45,7 @@ pub fn note_always(
     conversation.session.lock().notices.push_line(format!("{prefix}{kind}"), until);
 }
 
-/// Tells the session of a fault in the storage, once for each.
+/// Tells the session of each fault in the storage once.
 pub fn warn_of_storage_fault(core: &Core, conversation: &Conversation) {
     let fault = core.storage.fault_notice();
     let knew = std::mem::replace(&mut conversation.session.lock().knows_of_fault, fault.is_some());
@@ -57,12 +57,14 @@ pub fn warn_of_storage_fault(core: &Core, conversation: &Conversation) {
     }
 }
 
-/// Tells all but the client.
+/// Logs the event, lists it for `status`, and runs the user's event command. The client is not
+/// told.
 pub(super) fn record(core: &Core, conversation: &Conversation, kind: EventKind) -> Event {
     let (id, settings, kind) = (&conversation.id, core.settings.get(), masked(kind));
     tracing::info!("{id}: {kind}");
     if settings.idle.notify && matches!(kind, EventKind::Held { .. }) {
-        // Other users can read a program's arguments, so the session goes by its id.
+        // The label becomes a program's argument, which other users can read, so it has no name or
+        // title.
         let label = Label { name: None, title: None, ..status::label(core, conversation) };
         tokio::spawn(host::notify(format!("pauseless: {label}"), kind.to_string()));
     }
@@ -70,7 +72,7 @@ pub(super) fn record(core: &Core, conversation: &Conversation, kind: EventKind) 
     let is_wanted = kind.trigger().is_some_and(|why| wanted.is_empty() || wanted.contains(&why));
     let event =
         Event { time: core.now(), session: id.session.clone(), agent: id.agent.clone(), kind };
-    // Our own forks are no sessions of the user's.
+    // The user is not told of events in a fork that pauseless made.
     if core.own_forks.contains(&id.session) {
         return event;
     }
@@ -85,7 +87,7 @@ pub(super) fn record(core: &Core, conversation: &Conversation, kind: EventKind) 
     event
 }
 
-/// Free text may quote an upstream's error.
+/// Masks the event's free text, which may quote an upstream's error.
 fn masked(mut kind: EventKind) -> EventKind {
     if let EventKind::Failed { reason: text, .. } | EventKind::Note { text, .. } = &mut kind {
         *text = mask::mask(text);

@@ -37,7 +37,7 @@ pub fn problems(core: &Core) -> Vec<String> {
     problems.iter().map(|problem| config::files::without_error_numbers(problem)).collect()
 }
 
-/// The user's conversations that are in memory, which our own forks are not.
+/// The user's conversations that are in memory. Forks that pauseless made are left out.
 pub fn live_conversations(core: &Core, only: Option<&str>) -> Vec<Arc<Conversation>> {
     let mut live =
         only.map_or_else(|| core.conversations.all(), |id| core.conversations.of_session(id));
@@ -45,16 +45,16 @@ pub fn live_conversations(core: &Core, only: Option<&str>) -> Vec<Arc<Conversati
     live
 }
 
-/// Those and the ones that are only stored, of one session or of all. It reads the disk.
+/// The user's conversations in memory and on the disk, of one session or of all.
 pub fn known_conversations(core: &Core, only: Option<&str>) -> Vec<Arc<Conversation>> {
     let live = live_conversations(core, only);
     let mut found: HashMap<_, _> = live.into_iter().map(|own| (own.id.clone(), own)).collect();
     let mut stored = core.storage.records.all::<Record>(only);
     stored.retain(|(id, _)| !core.own_forks.contains(&id.session));
-    // A subagent shares what its main conversation has of the session, so that one goes first.
+    // Main conversations are loaded first, since a subagent shares its main conversation's session.
     stored.sort_by_key(|(id, _)| id.agent.is_some());
     for (id, mut record) in stored {
-        // An open session is in memory.
+        // A session that is only on the disk is closed, since an open one would be in memory.
         record.session.open = false;
         let session = found.get(&ConversationId::main(&id.session)).map(|it| it.session.clone());
         found.entry(id).or_insert_with_key(|id| {
@@ -68,7 +68,7 @@ pub fn known_conversations(core: &Core, only: Option<&str>) -> Vec<Arc<Conversat
 /// The label of every session of the user's that is open, stored or in the ledger, by its id. They
 /// are told apart from each other. It reads the disk.
 pub fn labels(core: &Core) -> HashMap<String, Label> {
-    // A fault in the ledger shows among the problems.
+    // A ledger that cannot be read is ignored here, since it is listed among the problems.
     let billed = core.storage.costs.ledger().ok().and_then(|ledger| ledger.labels().ok());
     let mut known = known_conversations(core, None);
     known.retain(|it| it.id.agent.is_none() && is_listed(it));
@@ -82,7 +82,7 @@ pub fn label(core: &Core, conversation: &Conversation) -> Label {
     Label { client, ..conversation.session.lock().label(&conversation.id.session) }
 }
 
-/// Whether it is open or has sent something.
+/// Whether the conversation is open or has sent something.
 pub fn is_listed(conversation: &Conversation) -> bool {
     conversation.session.is_open() || conversation.lock().model.is_some()
 }
