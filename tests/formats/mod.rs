@@ -5,6 +5,7 @@
 //! `NEW_FIXTURE=0.2.0 cargo test formats::`.
 
 mod archive;
+mod journal;
 
 use std::fs;
 use std::path::{Path, PathBuf};
