@@ -1,6 +1,6 @@
 //! The processor time that lid-closed work and the hotspot take, with their default timing.
 //!
-//! It runs on Linux, and needs what `scripts/e2e.d/machine.sh` installs.
+//! It runs on Linux, and needs what `scripts/e2e.d/lid.sh` installs.
 
 use std::time::Duration;
 

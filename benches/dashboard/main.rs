@@ -84,7 +84,7 @@ fn views(home: &Home, browser: &mut Browser) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The pages take turns, so that the machine's own drift falls on all alike.
+/// The pages take turns, so that the computer's own drift falls on all alike.
 fn latency(home: &Home, browser: &mut Browser) {
     let pages = [
         ("no page open", "about:blank".to_owned()),

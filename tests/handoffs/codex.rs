@@ -154,7 +154,7 @@ fn the_writer_asks_a_custom_provider_as_the_session_did() {
     server.on(ASKED, Script::new().answer(REPLY));
     let profile = "model_provider = 'corp'\n".to_owned() + &codex::provider(&server);
     home.write(".codex/work.config.toml", profile);
-    // What any user of the machine can see while the provider is being asked.
+    // What any user of the computer can see while the provider is being asked.
     let listing = home.root.join("processes");
     server.set_model(move |_| {
         let file = std::fs::File::options().create(true).append(true).open(&listing).unwrap();

@@ -27,7 +27,7 @@ fn with_key<'a>(home: &'a Home, base_url: String, key: &str) -> Session<'a> {
     session
 }
 
-/// The machine goes down under an open session.
+/// The computer goes down under an open session.
 fn cut_power(home: &Home, session: &mut Session) {
     crash_gateway(home, session);
     session.crash();

@@ -8,18 +8,18 @@ use sim::Sim;
 use testkit::Ran;
 use testkit::net::{Proxy, serve_tls};
 
-use crate::install::support::{API, Machine, NOWHERE, simulator};
+use crate::install::support::{API, Computer, NOWHERE, simulator};
 
 #[test]
 fn the_hook_leaves_such_a_session_its_own_compaction() {
-    let machine = Machine::new(NOWHERE);
-    machine.run(&["enable"]).ok();
-    let settings = machine.settings();
+    let computer = Computer::new(NOWHERE);
+    computer.run(&["enable"]).ok();
+    let settings = computer.settings();
     assert_eq!(settings.get("idleCompaction"), None);
     let hook = |session, event, payload, own: &[(&str, &str)]| {
         let ours = settings["env"].as_object().unwrap().iter();
         let ours = ours.map(|(name, value)| (name.as_str(), value.as_str().unwrap()));
-        machine.hook_with(
+        computer.hook_with(
             event,
             session,
             payload,
@@ -33,7 +33,7 @@ fn the_hook_leaves_such_a_session_its_own_compaction() {
             hook("past", "UserPromptSubmit", json!({ "prompt": "/pauseless:compact" }), &[own]);
         assert!(answer["reason"].as_str().unwrap().contains("does not go through"));
     }
-    assert!(machine.status().conversations.is_empty());
+    assert!(computer.status().conversations.is_empty());
     assert_eq!(hook("through", "PreCompact", auto(), &[])["decision"], "block");
 }
 
@@ -57,11 +57,11 @@ async fn api_behind_proxy(sim: &Sim) -> (String, String) {
 async fn under_each_entrypoint_the_client_works_through_the_gateway_or_past_it() {
     for mode in ["base-url", "proxy"] {
         let (through, past) = (simulator(), simulator());
-        let machine = Machine::new(&through.url());
-        machine.install_claude();
+        let computer = Computer::new(&through.url());
+        computer.install_claude();
         let (proxy, authority) = api_behind_proxy(&past).await;
-        let bundle = machine.write("desktop.pem", authority);
-        let mut enable = machine.command(&["enable", "--mode", mode]);
+        let bundle = computer.write("desktop.pem", authority);
+        let mut enable = computer.command(&["enable", "--mode", mode]);
         Ran::of(enable.env("HTTPS_PROXY", &proxy).env("NO_PROXY", "127.0.0.1"), "").ok();
         let prompts = |sim: &Sim| sim.records_where(|it| it.path.starts_with("/v1/messages"));
         let own = [("ANTHROPIC_BASE_URL", API), ("NODE_EXTRA_CA_CERTS", bundle.to_str().unwrap())];
@@ -76,19 +76,19 @@ async fn under_each_entrypoint_the_client_works_through_the_gateway_or_past_it()
             ("claude-vscode", own, &through),
         ];
         for (nth, (entrypoint, own, sim)) in cases.into_iter().enumerate() {
-            let (before, log) = (prompts(sim).len(), machine.log());
-            let mut claude = machine.plain_claude(&["-p", "hello"]);
+            let (before, log) = (prompts(sim).len(), computer.log());
+            let mut claude = computer.plain_claude(&["-p", "hello"]);
             claude.env("CLAUDE_CODE_ENTRYPOINT", entrypoint).env("CLAUDE_CODE_MAX_RETRIES", "0");
             claude.envs(own.iter().copied());
             Ran::of(&mut claude, "").ok();
             assert!(prompts(sim).len() > before, "{mode} {entrypoint} {own:?}");
-            // Only the machine's first such session makes requests before it is known.
+            // Only the computer's first such session makes requests before it is known.
             assert!(
                 nth == 0
-                    || machine.log().matches("no TLS").count() == log.matches("no TLS").count()
+                    || computer.log().matches("no TLS").count() == log.matches("no TLS").count()
             );
         }
-        assert_eq!(machine.status().conversations.len(), 2);
+        assert_eq!(computer.status().conversations.len(), 2);
         if mode == "base-url" {
             let tools = prompts(&through).pop().unwrap().json()["tools"].to_string();
             assert!(tools.contains("eager_input_streaming"));

@@ -18,7 +18,7 @@ use testkit::{Ran, eventually};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::runtime::Runtime;
 
-use crate::install::support::{self, API, Machine, api, fetch, trusting};
+use crate::install::support::{self, API, Computer, api, fetch, trusting};
 
 /// An address for documentation, which the namespace gives to its own loopback device.
 const UPSTREAM: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 10);
@@ -46,7 +46,7 @@ fn is_inside() -> bool {
 }
 
 struct World {
-    machine: Machine,
+    computer: Computer,
     sim: Sim,
     runtime: Runtime,
     /// What the name server says.
@@ -87,17 +87,17 @@ impl World {
         fs::write("/usr/sbin/systemctl", include_str!("hosts_systemctl.sh")).unwrap();
         fs::set_permissions("/usr/sbin/systemctl", PermissionsExt::from_mode(0o755)).unwrap();
 
-        let machine = Machine::new(API);
-        crate::install::supervisor::copy_program(&machine.root.join("bin/pauseless"));
-        machine.install_claude();
+        let computer = Computer::new(API);
+        crate::install::supervisor::copy_program(&computer.root.join("bin/pauseless"));
+        computer.install_claude();
         // The user cannot reach the client where it is installed.
-        let client = machine.root.join("bin/claude");
+        let client = computer.root.join("bin/claude");
         let real = client.canonicalize().unwrap();
         fs::remove_file(&client).and_then(|()| fs::write(&client, "")).unwrap();
         let user =
             if std::os::unix::fs::chown(&client, Some(65534), None).is_ok() { 65534 } else { 0 };
         fs::create_dir_all(format!("/run/user/{user}")).unwrap();
-        let world = Self { machine, sim, runtime, answer, user };
+        let world = Self { computer, sim, runtime, answer, user };
         world.hand_over();
         Ran::of(Command::new("mount").args(["--bind", "-o", "ro"]).arg(real).arg(client), "").ok();
         world
@@ -105,13 +105,13 @@ impl World {
 
     /// Makes the user the owner of what the test has written in their home.
     fn hand_over(&self) {
-        for entry in walkdir::WalkDir::new(&self.machine.root).into_iter().flatten() {
+        for entry in walkdir::WalkDir::new(&self.computer.root).into_iter().flatten() {
             _ = std::os::unix::fs::lchown(entry.path(), Some(self.user), None);
         }
     }
 
     fn run(&self, args: &[&str]) -> Ran {
-        let mut command = self.machine.program(self.machine.root.join("bin/pauseless"));
+        let mut command = self.computer.program(self.computer.root.join("bin/pauseless"));
         Ran::of(command.args(args).uid(self.user), "")
     }
 
@@ -162,18 +162,18 @@ fn the_real_client_compacts_and_streams_survive() {
         return;
     }
     let world = World::new();
-    let (machine, before) = (&world.machine, system_state());
+    let (computer, before) = (&world.computer, system_state());
     assert!(world.run(&["enable", "--mode=hosts"]).failed().contains("--yes"));
     assert_eq!(system_state(), before);
     world.run(&["enable", "--mode=hosts", "--yes"]).ok();
-    assert!(is_redirected() && machine.variable("ANTHROPIC_BASE_URL").is_empty());
+    assert!(is_redirected() && computer.variable("ANTHROPIC_BASE_URL").is_empty());
     assert!(world.run(&["enable"]).ok().contains("Nothing was changed"));
     world.run(&["doctor"]).ok();
 
     let owner = |path: String| fs::metadata(path).unwrap().uid();
-    assert_eq!(owner(format!("/proc/{}", machine.gateway_pid().unwrap())), world.user);
+    assert_eq!(owner(format!("/proc/{}", computer.gateway_pid().unwrap())), world.user);
     let watchdog =
-        fs::read_link(format!("/proc/{}/exe", machine.read("/run/hosts.pid").trim())).unwrap();
+        fs::read_link(format!("/proc/{}/exe", computer.read("/run/hosts.pid").trim())).unwrap();
     for path in watchdog.ancestors().take_while(|it| *it != Path::new("/")) {
         let metadata = path.metadata().unwrap();
         assert_eq!((metadata.uid(), metadata.mode() & 0o022), (0, 0), "{path:?}");
@@ -182,10 +182,10 @@ fn the_real_client_compacts_and_streams_survive() {
         "/etc/systemd/system/pauseless-hosts.service".as_ref(),
     );
 
-    world.runtime.block_on(support::assert_streams_survive(&world.client(), machine));
-    support::make_window_small(machine);
+    world.runtime.block_on(support::assert_streams_survive(&world.client(), computer));
+    support::make_window_small(computer);
     world.hand_over();
-    support::assert_compacts(machine, &world.sim, machine.plain_claude(&[]).uid(world.user));
+    support::assert_compacts(computer, &world.sim, computer.plain_claude(&[]).uid(world.user));
 
     world.run(&["enable", "--mode=proxy"]).ok();
     assert_eq!(system_state(), before);
@@ -194,12 +194,12 @@ fn the_real_client_compacts_and_streams_survive() {
 
 #[test]
 #[ignore = "needs namespaces"]
-fn the_machine_is_never_cut_off() {
+fn the_computer_is_never_cut_off() {
     if !is_inside() {
         return;
     }
     let world = World::new();
-    let (machine, before) = (&world.machine, system_state());
+    let (computer, before) = (&world.computer, system_state());
     world.run(&["enable", "--mode=hosts", "--yes"]).ok();
     fs::write("/etc/hosts", HOSTS).unwrap();
     eventually("the redirect's repair", is_redirected);
@@ -209,17 +209,17 @@ fn the_machine_is_never_cut_off() {
     let start = format!(
         "setpriv --reuid={} env PAUSELESS_HOME={} {}/bin/pauseless keep",
         world.user,
-        machine.paths.data.display(),
-        machine.root.display()
+        computer.paths.data.display(),
+        computer.root.display()
     );
     fs::write("/run/start-gateway", &start).unwrap();
-    machine.kill_all();
-    eventually("the gateway's repair", || machine.gateway_pid().is_some());
+    computer.kill_all();
+    eventually("the gateway's repair", || computer.gateway_pid().is_some());
     assert!(world.reaches_api() && is_redirected());
     *world.answer.lock().unwrap() = UPSTREAM;
 
     fs::remove_file("/run/start-gateway").unwrap();
-    machine.kill_all();
+    computer.kill_all();
     let killed = Instant::now();
     assert!(!world.reaches_api());
     eventually("the redirect to go", || !is_redirected());
@@ -230,7 +230,7 @@ fn the_machine_is_never_cut_off() {
     eventually("the redirect's return", is_redirected);
     // Even a watchdog that had no chance to clean up, and whose copy is gone, is undone.
     support::signal(
-        machine.read("/run/hosts.pid").trim().parse().unwrap(),
+        computer.read("/run/hosts.pid").trim().parse().unwrap(),
         nix::sys::signal::SIGKILL,
     );
     fs::remove_dir_all("/opt/pauseless").unwrap();
@@ -245,11 +245,11 @@ fn an_install_that_is_refused_or_killed_leaves_nothing() {
         return;
     }
     let world = World::new();
-    let before = (system_state(), world.machine.snapshot());
+    let before = (system_state(), world.computer.snapshot());
     let enable = || world.run(&["enable", "--mode=hosts", "--yes"]);
-    let mut sudo = world.machine.program("sudo");
+    let mut sudo = world.computer.program("sudo");
     let ran = Ran::of(
-        sudo.arg(world.machine.root.join("bin/pauseless")).arg("uninstall").uid(world.user),
+        sudo.arg(world.computer.root.join("bin/pauseless")).arg("uninstall").uid(world.user),
         "",
     );
     assert!(ran.failed().contains("without sudo"));
@@ -265,6 +265,6 @@ fn an_install_that_is_refused_or_killed_leaves_nothing() {
         assert_eq!(enable().code, None);
         assert!(world.reaches_api());
         world.run(&["uninstall"]).ok();
-        assert_eq!((system_state(), world.machine.snapshot()), before, "{step}");
+        assert_eq!((system_state(), world.computer.snapshot()), before, "{step}");
     }
 }

@@ -7,10 +7,10 @@ use sim::{Config, Kind, Record, Script, Sim};
 use testkit::codex::{Exec, Login};
 use testkit::{Claude, Ran};
 
-use crate::install::support::{Machine, SETTINGS};
+use crate::install::support::{Computer, SETTINGS};
 
 struct Rig {
-    machine: Machine,
+    computer: Computer,
     sim: Sim,
 }
 
@@ -26,38 +26,39 @@ impl Rig {
         let script = Script::new().bash("echo quokka-$((7000 + 731))").parallel_loop(16, 3, 26_000);
         sim.on("work", script.bash("echo wombat-$((4000 + 412))").answer("worked"));
         sim.on("go on", Script::new().answer("went on"));
-        let machine = Machine::new(&sim.url());
-        machine.install_claude();
-        machine.install_codex(Login::ChatGpt, &sim);
+        let computer = Computer::new(&sim.url());
+        computer.install_claude();
+        computer.install_codex(Login::ChatGpt, &sim);
         for agent in ["claude", "codex"] {
-            machine.run(&["enable", "--agent", agent]).ok();
+            computer.run(&["enable", "--agent", agent]).ok();
         }
-        Self { machine, sim }
+        Self { computer, sim }
     }
 
     fn outgrow_claude(&self) -> String {
-        let mut claude = Claude::start(&mut self.machine.plain_claude(&["--model", SMALL_MODEL]));
+        let mut claude = Claude::start(&mut self.computer.plain_claude(&["--model", SMALL_MODEL]));
         assert_eq!(claude.ask(&format!("work. {}", rules())), "worked");
         claude.session()
     }
 
     fn outgrow_codex(&self) -> String {
-        let exec = Exec::run(self.machine.plain_codex(&[]), &[&format!("work. {}", rules())]);
+        let exec = Exec::run(self.computer.plain_codex(&[]), &[&format!("work. {}", rules())]);
         assert_eq!(exec.answer(), "worked");
         exec.thread().to_owned()
     }
 
     /// A command of ours, in a shell that has the user's key.
     fn run(&self, args: &[&str]) -> Ran {
-        let mut command = self.machine.command(args);
+        let mut command = self.computer.command(args);
         command
             .env("ANTHROPIC_API_KEY", "made-up-key")
-            .env("TMPDIR", self.machine.root.join("tmp"));
+            .env("TMPDIR", self.computer.root.join("tmp"));
         Ran::of(&mut command, "")
     }
 
     fn claude_alone(&self, session: &str) -> Command {
-        let mut command = self.machine.plain_claude(&["--model", SMALL_MODEL, "--resume", session]);
+        let mut command =
+            self.computer.plain_claude(&["--model", SMALL_MODEL, "--resume", session]);
         command.env("ANTHROPIC_BASE_URL", self.sim.url());
         command
     }
@@ -84,10 +85,10 @@ fn both_plain_agents_resume_at_their_first_request_after_leaving() {
         let ran = rig.run(leave);
         assert!(ran.stderr.contains("2 sessions have outgrown"), "{ran:#?}");
         assert_eq!(ran.ok().matches("Released session").count(), 2);
-        assert!(rig.machine.gateway_pid().is_none() && !rig.machine.root.join(SETTINGS).exists());
+        assert!(rig.computer.gateway_pid().is_none() && !rig.computer.root.join(SETTINGS).exists());
 
         rig.only_request_of(|| Claude::start(&mut rig.claude_alone(&session)).ask("go on"));
-        let codex = rig.machine.codex_at(&rig.sim.openai_url(), &[]);
+        let codex = rig.computer.codex_at(&rig.sim.openai_url(), &[]);
         rig.only_request_of(|| Exec::run(codex, &["resume", &thread, "go on"]).answer().into());
     }
 }
@@ -99,9 +100,9 @@ fn back_with_pauseless_a_released_session_has_its_summary_its_dialogue_and_its_a
     let (session, thread) = (rig.outgrow_claude(), rig.outgrow_codex());
     rig.run(&["disable"]).ok();
 
-    let mut claude = rig.machine.claude(&["--model", SMALL_MODEL, "--resume", &session]);
+    let mut claude = rig.computer.claude(&["--model", SMALL_MODEL, "--resume", &session]);
     let claude = rig.only_request_of(|| Claude::start(&mut claude).ask("go on"));
-    let codex = rig.machine.codex(&[]);
+    let codex = rig.computer.codex(&[]);
     let codex =
         rig.only_request_of(|| Exec::run(codex, &["resume", &thread, "go on"]).answer().into());
     assert!(claude.mentions("Simulated summary") && codex.holds_signed_block);
@@ -120,7 +121,7 @@ fn a_session_that_fails_is_named_and_the_others_are_released() {
     let rig = Rig::new();
     let (session, thread) = (rig.outgrow_claude(), rig.outgrow_codex());
     let (projects, away) =
-        (rig.machine.root.join(".claude/projects"), rig.machine.root.join("away"));
+        (rig.computer.root.join(".claude/projects"), rig.computer.root.join("away"));
     std::fs::rename(&projects, &away).unwrap();
     let ran = rig.run(&["disable"]);
     let remedy = format!("pauseless release {}", &session[..8]);

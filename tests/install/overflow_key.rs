@@ -2,17 +2,17 @@
 
 use testkit::{Home, Ran, eventually};
 
-use crate::install::support::{Machine, NOWHERE};
+use crate::install::support::{Computer, NOWHERE};
 
 #[test]
 fn doctor_finds_a_variable_that_the_service_lacks_and_its_remedy_works() {
-    let machine = Machine::new(NOWHERE);
-    machine.run(&["overflow", "setup", "--provider=mistral", "--key-env=MY_KEY"]).ok();
-    machine.run(&["enable"]).ok();
-    eventually("the gateway", || machine.gateway_pid().is_some());
+    let computer = Computer::new(NOWHERE);
+    computer.run(&["overflow", "setup", "--provider=mistral", "--key-env=MY_KEY"]).ok();
+    computer.run(&["enable"]).ok();
+    eventually("the gateway", || computer.gateway_pid().is_some());
     let in_shell = |line: &str| {
         let line = line.replace("pauseless", &Home::binary().to_string_lossy());
-        Ran::of(machine.program("sh").args(["-c", &line]).env("MY_KEY", "made-up-key"), "")
+        Ran::of(computer.program("sh").args(["-c", &line]).env("MY_KEY", "made-up-key"), "")
     };
     let report = in_shell("pauseless doctor").stdout;
     assert!(report.contains("has no variable MY_KEY") && report.contains("service"), "{report}");

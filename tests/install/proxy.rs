@@ -8,14 +8,14 @@ use testkit::Ran;
 use testkit::net::{Proxy, serve, serve_tls};
 
 use crate::install::support::{
-    API, Machine, NOWHERE, SETTINGS, api, assert_streams_survive, fetch, trusting,
+    API, Computer, NOWHERE, SETTINGS, api, assert_streams_survive, fetch, trusting,
 };
 
 /// One that takes its proxy and its certificates from the settings, as Claude Code does.
-fn client(machine: &Machine) -> reqwest::Client {
-    let bundle = fs::read_to_string(machine.variable("NODE_EXTRA_CA_CERTS")).unwrap();
+fn client(computer: &Computer) -> reqwest::Client {
+    let bundle = fs::read_to_string(computer.variable("NODE_EXTRA_CA_CERTS")).unwrap();
     trusting(&bundle)
-        .proxy(reqwest::Proxy::all(machine.variable("https_proxy")).unwrap())
+        .proxy(reqwest::Proxy::all(computer.variable("https_proxy")).unwrap())
         .build()
         .unwrap()
 }
@@ -25,28 +25,28 @@ async fn only_the_apis_host_is_decrypted_and_its_streams_survive() {
     let (upstream, upstream_ca) = serve_tls(api("upstream"), "localhost").await;
     let (other, other_ca) = serve_tls(api("other"), "localhost").await;
     let plain = serve(api("plain")).await;
-    let machine = Machine::new(&format!("https://localhost:{}", upstream.port()));
-    let theirs = machine.write("theirs.pem", upstream_ca + &other_ca);
-    machine.write(SETTINGS, json!({ "env": { "NODE_EXTRA_CA_CERTS": theirs } }).to_string());
-    machine.run(&["enable", "--mode=proxy"]).ok();
-    let key = machine.paths.authority().metadata().unwrap();
+    let computer = Computer::new(&format!("https://localhost:{}", upstream.port()));
+    let theirs = computer.write("theirs.pem", upstream_ca + &other_ca);
+    computer.write(SETTINGS, json!({ "env": { "NODE_EXTRA_CA_CERTS": theirs } }).to_string());
+    computer.run(&["enable", "--mode=proxy"]).ok();
+    let key = computer.paths.authority().metadata().unwrap();
     assert_eq!(key.permissions().mode() & 0o777, 0o600);
 
-    let client = client(&machine);
+    let client = client(&computer);
     assert_eq!(fetch(&client, &format!("{API}/who")).await.unwrap(), "upstream");
     assert_eq!(fetch(&client, &format!("http://{plain}/who")).await.unwrap(), "plain");
     let other = format!("https://localhost:{}/who", other.port());
     assert_eq!(fetch(&client, &other).await.unwrap(), "other");
     // This one does not trust our authority, so the certificate that it sees is the host's own.
-    let strict = trusting(&other_ca).proxy(reqwest::Proxy::all(machine.url()).unwrap());
+    let strict = trusting(&other_ca).proxy(reqwest::Proxy::all(computer.url()).unwrap());
     assert_eq!(fetch(&strict.build().unwrap(), &other).await.unwrap(), "other");
 
-    let token = fs::read_to_string(machine.paths.token()).unwrap();
+    let token = fs::read_to_string(computer.paths.token()).unwrap();
     let control = client.get(format!("{API}/pauseless/api/status")).bearer_auth(token);
     assert_eq!(control.send().await.unwrap().status(), 404);
     let elsewhere = client.get(format!("{API}/who")).header("host", "other.test");
     assert_eq!(elsewhere.send().await.unwrap().status(), 421);
-    assert_streams_survive(&client, &machine).await;
+    assert_streams_survive(&client, &computer).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -54,15 +54,15 @@ async fn the_users_own_proxy_stays_in_the_path_and_their_shell_gets_it_back() {
     let (inside, ca) = serve_tls(api("inside"), "corp.test").await;
     let (direct, direct_ca) = serve_tls(api("direct"), "localhost").await;
     let proxy = Proxy::to(inside);
-    let machine = Machine::new("https://corp.test");
+    let computer = Computer::new("https://corp.test");
     let url = format!("http://me:it's%20$ecret@{}", proxy.address);
-    let bundle = machine.write("corp.pem", ca + &direct_ca);
-    let mut enable = machine.command(&["enable", "--mode=proxy"]);
+    let bundle = computer.write("corp.pem", ca + &direct_ca);
+    let mut enable = computer.command(&["enable", "--mode=proxy"]);
     enable.env("https_proxy", &url).env("NO_PROXY", ".anthropic.com,localhost");
     Ran::of(enable.env("NODE_EXTRA_CA_CERTS", &bundle), "").ok();
-    assert!(!machine.variable("no_proxy").contains("anthropic"));
+    assert!(!computer.variable("no_proxy").contains("anthropic"));
 
-    let client = client(&machine);
+    let client = client(&computer);
     for url in [API, "https://corp.test"] {
         assert_eq!(fetch(&client, &format!("{url}/who")).await.unwrap(), "inside");
     }
@@ -75,12 +75,12 @@ async fn the_users_own_proxy_stays_in_the_path_and_their_shell_gets_it_back() {
         |head: &String| head.starts_with("CONNECT corp.test:443") && head.contains("Basic bWU6");
     assert!(heads.len() == 2 && heads.iter().all(is_theirs), "{heads:?}");
 
-    let (settings, file) = (machine.settings(), machine.root.join("env.sh"));
+    let (settings, file) = (computer.settings(), computer.root.join("env.sh"));
     let env = settings["env"].as_object().unwrap().iter();
     let mut env: Vec<_> = env.map(|(name, value)| (&**name, value.as_str().unwrap())).collect();
     env.push(("CLAUDE_ENV_FILE", file.to_str().unwrap()));
-    machine.hook_with("SessionStart", "one", json!({}), &env);
-    let shell = Ran::of(machine.program("sh").args(["-c", ". ../env.sh; env"]).envs(env), "").ok();
+    computer.hook_with("SessionStart", "one", json!({}), &env);
+    let shell = Ran::of(computer.program("sh").args(["-c", ". ../env.sh; env"]).envs(env), "").ok();
     let mut seen: Vec<_> = shell
         .lines()
         .filter(|it| it.to_lowercase().contains("_proxy=") || it.contains("_CERTS="))
@@ -95,12 +95,12 @@ async fn the_users_own_proxy_stays_in_the_path_and_their_shell_gets_it_back() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_unknown_route_is_refused() {
-    let machine = Machine::new(&format!("http://{}", serve(api("upstream")).await));
-    machine.run(&["enable", "--mode=proxy"]).ok();
-    let bundle = fs::read_to_string(machine.variable("NODE_EXTRA_CA_CERTS")).unwrap();
+    let computer = Computer::new(&format!("http://{}", serve(api("upstream")).await));
+    computer.run(&["enable", "--mode=proxy"]).ok();
+    let bundle = fs::read_to_string(computer.variable("NODE_EXTRA_CA_CERTS")).unwrap();
     for (login, works) in [("", true), ("route:0123456789abcdef01234567@", false), ("a:b@", false)]
     {
-        let proxy = reqwest::Proxy::all(format!("http://{login}{}", machine.address)).unwrap();
+        let proxy = reqwest::Proxy::all(format!("http://{login}{}", computer.address)).unwrap();
         let client = trusting(&bundle).proxy(proxy).build().unwrap();
         assert_eq!(fetch(&client, &format!("{API}/who")).await.is_ok(), works, "{login}");
     }
@@ -112,9 +112,9 @@ fn the_authoritys_key_can_vouch_for_no_other_name() {
     use rustls::pki_types::pem::PemObject;
     use rustls::pki_types::{CertificateDer, UnixTime};
 
-    let machine = Machine::new(NOWHERE);
-    machine.run(&["enable", "--mode=proxy"]).ok();
-    let pem = machine.read("pauseless/authority.key");
+    let computer = Computer::new(NOWHERE);
+    computer.run(&["enable", "--mode=proxy"]).ok();
+    let pem = computer.read("pauseless/authority.key");
     let mut roots = rustls::RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(pem.as_bytes()).unwrap()).unwrap();
     let provider = rustls::crypto::aws_lc_rs::default_provider().into();
@@ -142,21 +142,21 @@ fn the_authoritys_key_can_vouch_for_no_other_name() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn run_on_top_of_enable_adds_nothing_twice_and_keeps_the_shells_own_upstream() {
-    let machine = Machine::new(&format!("http://{}", serve(api("usual")).await));
+    let computer = Computer::new(&format!("http://{}", serve(api("usual")).await));
     let report = r#"echo "$@" > ../args; while [ $# -gt 0 ]; do [ "$1" = --settings ] && cat "$2"; shift; done"#;
-    machine.install("claude", report);
-    machine.run(&["enable", "--mode=proxy"]).ok();
-    let mut run = machine.command(&["run"]);
+    computer.install("claude", report);
+    computer.run(&["enable", "--mode=proxy"]).ok();
+    let mut run = computer.command(&["run"]);
     let given =
         |run: &mut _| serde_json::from_str::<serde_json::Value>(&Ran::of(run, "").ok()).unwrap();
     let same = given(&mut run);
-    assert_eq!((&same["hooks"], &same["env"]["https_proxy"]), (&json!({}), &json!(machine.url())));
+    assert_eq!((&same["hooks"], &same["env"]["https_proxy"]), (&json!({}), &json!(computer.url())));
     assert!(same["env"].get("PAUSELESS_USER_IDLE_COMPACTION_OFF").is_none());
-    assert!(!machine.read("args").contains("--plugin-dir"));
+    assert!(!computer.read("args").contains("--plugin-dir"));
 
     let own = given(run.env("ANTHROPIC_BASE_URL", format!("http://{}", serve(api("own")).await)));
     assert_eq!(own["env"]["https_proxy"], "");
     let url = format!("{}/who", own["env"]["ANTHROPIC_BASE_URL"].as_str().unwrap());
-    assert!(url.starts_with(&machine.url()));
+    assert!(url.starts_with(&computer.url()));
     assert_eq!(fetch(&testkit::net::http(), &url).await.unwrap(), "own");
 }

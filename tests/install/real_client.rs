@@ -4,37 +4,38 @@ use serde_json::json;
 use sim::{Config, Script, Sim};
 use testkit::{Claude, Ran, Screen, eventually};
 
-use crate::install::support::{Machine, SETTINGS, assert_compacts, make_window_small, simulator};
+use crate::install::support::{Computer, SETTINGS, assert_compacts, make_window_small, simulator};
 
-fn machine(sim: &Sim) -> Machine {
-    let machine = Machine::new(&sim.url());
-    machine.install_claude();
-    make_window_small(&machine);
-    machine
+fn computer(sim: &Sim) -> Computer {
+    let computer = Computer::new(&sim.url());
+    computer.install_claude();
+    make_window_small(&computer);
+    computer
 }
 
-fn assert_outlives_disable(machine: &Machine, sim: &Sim, mut claude: Claude) {
-    assert!(machine.run(&["disable"]).ok().contains("keeps serving"));
+fn assert_outlives_disable(computer: &Computer, sim: &Sim, mut claude: Claude) {
+    assert!(computer.run(&["disable"]).ok().contains("keeps serving"));
     // Time for the client to read its settings again.
     sim.on("go on", Script::new().bash("sleep 4").answer("went on"));
     assert_eq!(claude.ask("go on"), "went on");
     drop(claude);
-    eventually("the gateway's end", || machine.gateway_pid().is_none());
+    eventually("the gateway's end", || computer.gateway_pid().is_none());
 }
 
 #[test]
 #[ignore = "needs the real client"]
 fn plain_claude_compacts_through_a_base_url_and_starts_the_gateway() {
     let sim = simulator();
-    let machine = machine(&sim);
-    machine.run(&["enable"]).ok();
-    machine.kill_all();
-    let claude = assert_compacts(&machine, &sim, &mut machine.plain_claude(&[]));
+    let computer = computer(&sim);
+    computer.run(&["enable"]).ok();
+    computer.kill_all();
+    let claude = assert_compacts(&computer, &sim, &mut computer.plain_claude(&[]));
     // The client has rewritten its state file, and that is no drift.
-    assert_eq!(machine.problems(), json!([]));
-    assert_outlives_disable(&machine, &sim, claude);
+    assert_eq!(computer.problems(), json!([]));
+    assert_outlives_disable(&computer, &sim, claude);
     assert!(
-        !machine.read(".claude.json").contains("\"mcp\"") && !machine.root.join(SETTINGS).exists()
+        !computer.read(".claude.json").contains("\"mcp\"")
+            && !computer.root.join(SETTINGS).exists()
     );
 }
 
@@ -42,14 +43,14 @@ fn plain_claude_compacts_through_a_base_url_and_starts_the_gateway() {
 #[ignore = "needs the real client"]
 fn plain_claude_compacts_through_the_proxy_on_its_route() {
     let sim = simulator();
-    let machine = machine(&sim);
-    machine.write(SETTINGS, json!({ "env": { "NO_PROXY": ".anthropic.com" } }).to_string());
-    machine.run(&["enable", "--mode=proxy"]).ok();
+    let computer = computer(&sim);
+    computer.write(SETTINGS, json!({ "env": { "NO_PROXY": ".anthropic.com" } }).to_string());
+    computer.run(&["enable", "--mode=proxy"]).ok();
     // Only a client that names its route still reaches the simulator.
-    machine.set(&[("upstream.url", crate::install::support::NOWHERE)]);
-    let claude = assert_compacts(&machine, &sim, &mut machine.plain_claude(&[]));
-    assert_outlives_disable(&machine, &sim, claude);
-    let shell = machine.read("shell-env");
+    computer.set(&[("upstream.url", crate::install::support::NOWHERE)]);
+    let claude = assert_compacts(&computer, &sim, &mut computer.plain_claude(&[]));
+    assert_outlives_disable(&computer, &sim, claude);
+    let shell = computer.read("shell-env");
     assert!(shell.contains("NO_PROXY=.anthropic.com\n"), "{shell}");
     assert!(
         !shell.to_lowercase().contains("https_proxy") && !shell.contains("NODE_EXTRA"),
@@ -61,10 +62,10 @@ fn plain_claude_compacts_through_the_proxy_on_its_route() {
 #[ignore = "needs the real client"]
 fn run_in_proxy_mode_compacts_on_top_of_another_mode() {
     let sim = simulator();
-    let machine = machine(&sim);
-    machine.run(&["enable"]).ok();
-    machine.set(&[("intercept", "proxy")]);
-    assert_compacts(&machine, &sim, &mut machine.claude(&[]));
+    let computer = computer(&sim);
+    computer.run(&["enable"]).ok();
+    computer.set(&[("intercept", "proxy")]);
+    assert_compacts(&computer, &sim, &mut computer.claude(&[]));
     // The client asks for its account only on the API's own host.
     assert!(sim.records().iter().any(|it| it.path.starts_with("/api/claude_c")));
 }
@@ -73,16 +74,16 @@ fn run_in_proxy_mode_compacts_on_top_of_another_mode() {
 #[ignore = "needs the real client"]
 fn a_key_that_came_with_another_base_url_is_not_sent_to_ours() {
     let (usual, other) = (simulator(), simulator());
-    let machine = machine(&usual);
-    machine.run(&["enable"]).ok();
-    let mut plain = machine.plain_claude(&["-p", "hello"]);
+    let computer = computer(&usual);
+    computer.run(&["enable"]).ok();
+    let mut plain = computer.plain_claude(&["-p", "hello"]);
     let ran = Ran::of(plain.env("ANTHROPIC_BASE_URL", other.url()), "");
     assert!(ran.stdout.contains("pauseless run"), "{ran:#?}");
     let screen =
-        Screen::start(&machine, machine.plain_claude(&[]).env("ANTHROPIC_BASE_URL", other.url()));
+        Screen::start(&computer, computer.plain_claude(&[]).env("ANTHROPIC_BASE_URL", other.url()));
     screen.type_line("hello there, how are you today");
     screen.wait_for("pauseless run");
-    Ran::of(machine.claude(&["-p", "hello"]).env("ANTHROPIC_BASE_URL", other.url()), "").ok();
+    Ran::of(computer.claude(&["-p", "hello"]).env("ANTHROPIC_BASE_URL", other.url()), "").ok();
     let keyed = |sim: &Sim| sim.records_where(|it| it.headers.contains_key("x-api-key")).len();
     assert!(keyed(&other) > 0);
     assert_eq!(keyed(&usual), 0, "{:?}", usual.records());
@@ -94,11 +95,11 @@ fn live(config: Config, ending: fn(Script) -> Script) -> (Ran, Sim) {
     let loaded = Script::new().tool_search("CronList");
     let steps = (0..6).fold(loaded, |script, _| script.bash("sh step.sh"));
     sim.on("sh step.sh", ending(steps).answer("done"));
-    let machine = machine(&sim);
-    machine.run(&["enable"]).ok();
-    assert!(machine.run(&["doctor", "--live"]).failed().contains("--yes"));
+    let computer = computer(&sim);
+    computer.run(&["enable"]).ok();
+    assert!(computer.run(&["doctor", "--live"]).failed().contains("--yes"));
     assert!(sim.records().is_empty());
-    let mut doctor = machine.command(&["doctor", "--live", "--yes"]);
+    let mut doctor = computer.command(&["doctor", "--live", "--yes"]);
     let ran = Ran::of(doctor.env("ANTHROPIC_API_KEY", "made-up-key"), "");
     assert!(!ran.stdout.contains("made-up-key") && sim.dollars() < 0.3, "{}", sim.dollars());
     println!("{}", ran.stdout);

@@ -6,12 +6,12 @@ use host::service::{Manager, Service};
 use serde_json::{Value, json};
 use testkit::Ran;
 
-use crate::install::support::{Machine, NOWHERE};
+use crate::install::support::{Computer, NOWHERE};
 
 /// It starts what the unit says, with no variable but those that the unit sets.
 #[cfg(target_os = "linux")]
-pub fn install_user_manager(machine: &Machine) {
-    machine.install(
+pub fn install_user_manager(computer: &Computer) {
+    computer.install(
         "systemctl",
         r#"echo "$*" >> "$HOME/bin/calls"
 case "$*" in *--now* | *start*)
@@ -25,53 +25,53 @@ esac"#,
 #[cfg(target_os = "linux")]
 #[test]
 fn the_gateway_is_a_user_service_until_disable() {
-    let machine = Machine::new(NOWHERE);
-    install_user_manager(&machine);
-    let before = machine.snapshot();
-    assert!(machine.run(&["enable"]).ok().contains("systemd"));
-    let supervisor = control::daemon::supervisor_pid(&machine.paths).unwrap();
-    assert!(!machine.read(&format!("/proc/{supervisor}/cmdline")).contains("--detach"));
-    std::fs::remove_file(machine.root.join(".config/systemd/user/pauseless-gateway.service"))
+    let computer = Computer::new(NOWHERE);
+    install_user_manager(&computer);
+    let before = computer.snapshot();
+    assert!(computer.run(&["enable"]).ok().contains("systemd"));
+    let supervisor = control::daemon::supervisor_pid(&computer.paths).unwrap();
+    assert!(!computer.read(&format!("/proc/{supervisor}/cmdline")).contains("--detach"));
+    std::fs::remove_file(computer.root.join(".config/systemd/user/pauseless-gateway.service"))
         .unwrap();
-    assert!(machine.problems().to_string().contains("install the service"));
-    machine.run(&["enable"]).ok();
-    assert_eq!(control::daemon::supervisor_pid(&machine.paths), Some(supervisor));
-    machine.run(&["disable"]).ok();
-    assert!(machine.read("bin/calls").contains("--user disable pauseless-gateway.service"));
-    assert_eq!(machine.snapshot(), before);
+    assert!(computer.problems().to_string().contains("install the service"));
+    computer.run(&["enable"]).ok();
+    assert_eq!(control::daemon::supervisor_pid(&computer.paths), Some(supervisor));
+    computer.run(&["disable"]).ok();
+    assert!(computer.read("bin/calls").contains("--user disable pauseless-gateway.service"));
+    assert_eq!(computer.snapshot(), before);
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn an_install_that_fails_half_way_is_undone() {
-    let machine = Machine::new(NOWHERE);
-    machine
+    let computer = Computer::new(NOWHERE);
+    computer
         .install("systemctl", r#"case "$*" in *--now*) echo "Unit is masked." >&2; exit 1; esac"#);
-    let before = machine.snapshot();
-    let complaint = machine.run(&["enable"]).failed();
+    let before = computer.snapshot();
+    let complaint = computer.run(&["enable"]).failed();
     assert!(
         complaint.contains("Unit is masked") && complaint.contains("were undone"),
         "{complaint}"
     );
-    assert_eq!((machine.snapshot(), machine.problems()), (before, json!([])));
+    assert_eq!((computer.snapshot(), computer.problems()), (before, json!([])));
 }
 
 #[test]
 #[ignore = "needs systemd-analyze and Python"]
 fn definitions_pass_their_managers_own_checks() {
-    let machine = Machine::new(NOWHERE);
+    let computer = Computer::new(NOWHERE);
     let odd = "a b%h$x&<é>";
-    machine.install(odd, "");
+    computer.install(odd, "");
     let service = Service {
         name: "gateway".into(),
         description: "A test".into(),
-        program: machine.root.join("bin").join(odd),
+        program: computer.root.join("bin").join(odd),
         args: vec!["keep".into(), format!("{odd}\"'\\")],
         env: vec![("PAUSELESS_HOME".into(), odd.into())],
         after_end: vec!["release".into()],
     };
     for system in [false, true] {
-        let unit = machine
+        let unit = computer
             .write("pauseless-gateway.service", service.definition(Manager::Systemd, system));
         if cfg!(target_os = "linux") {
             assert_verifies(&unit);

@@ -10,89 +10,89 @@ use testkit::net::{http, serve};
 use testkit::{Home, Ran, eventually};
 
 use crate::install::support::{
-    Machine, NOWHERE, SETTINGS, api, fetch, make_window_small, simulator,
+    Computer, NOWHERE, SETTINGS, api, fetch, make_window_small, simulator,
 };
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_request_is_refused_while_gateways_come_and_go() {
     let theirs = serve(api("theirs")).await;
-    let machine = Machine::new(NOWHERE);
-    machine.write(
+    let computer = Computer::new(NOWHERE);
+    computer.write(
         SETTINGS,
         json!({ "env": { "ANTHROPIC_BASE_URL": format!("http://{theirs}") } }).to_string(),
     );
     // One that `run` has started gives way.
-    machine.serve();
-    machine.run(&["enable"]).ok();
-    let url = machine.variable("ANTHROPIC_BASE_URL") + "/who";
-    assert!(url.starts_with(&machine.url()));
+    computer.serve();
+    computer.run(&["enable"]).ok();
+    let url = computer.variable("ANTHROPIC_BASE_URL") + "/who";
+    assert!(url.starts_with(&computer.url()));
     for _ in 0..3 {
-        machine.kill_gateway();
+        computer.kill_gateway();
         assert_eq!(fetch(&http(), &url).await.unwrap(), "theirs");
-        machine.run(&["stop"]).ok();
+        computer.run(&["stop"]).ok();
         assert_eq!(fetch(&http(), &url).await.unwrap(), "theirs");
     }
 }
 
 #[test]
-fn after_a_restart_of_the_machine_a_hook_starts_it() {
-    let machine = Machine::new(NOWHERE);
-    machine.run(&["enable"]).ok();
-    machine.kill_all();
-    assert!(machine.problems().to_string().contains("start the gateway"));
-    machine.hook("SessionStart", "one", json!({ "source": "startup" }));
-    eventually("the gateway", || machine.gateway_pid().is_some());
-    assert_eq!(machine.problems(), json!([]));
+fn after_a_restart_of_the_computer_a_hook_starts_it() {
+    let computer = Computer::new(NOWHERE);
+    computer.run(&["enable"]).ok();
+    computer.kill_all();
+    assert!(computer.problems().to_string().contains("start the gateway"));
+    computer.hook("SessionStart", "one", json!({ "source": "startup" }));
+    eventually("the gateway", || computer.gateway_pid().is_some());
+    assert_eq!(computer.problems(), json!([]));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_open_session_outlives_uninstall() {
-    let machine = Machine::new(&format!("http://{}", serve(api("upstream")).await));
-    machine.run(&["enable"]).ok();
+    let computer = Computer::new(&format!("http://{}", serve(api("upstream")).await));
+    computer.run(&["enable"]).ok();
     let mut client = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
     let pid = client.id().to_string();
-    machine.hook_with("SessionStart", "one", json!({}), &[("CLAUDE_PID", &pid)]);
-    assert!(machine.run(&["uninstall", "--purge"]).failed().contains("close them first"));
+    computer.hook_with("SessionStart", "one", json!({}), &[("CLAUDE_PID", &pid)]);
+    assert!(computer.run(&["uninstall", "--purge"]).failed().contains("close them first"));
     // The next gateway has never heard of the session.
-    machine.kill_gateway();
-    assert!(machine.run(&["uninstall"]).ok().contains("keeps serving"));
-    machine.kill_gateway();
-    assert_eq!(fetch(&http(), &(machine.url() + "/who")).await.unwrap(), "upstream");
+    computer.kill_gateway();
+    assert!(computer.run(&["uninstall"]).ok().contains("keeps serving"));
+    computer.kill_gateway();
+    assert_eq!(fetch(&http(), &(computer.url() + "/who")).await.unwrap(), "upstream");
 
     client.wait().unwrap();
     eventually("the end", || {
-        !daemon::is_supervised(&machine.paths) && machine.gateway_pid().is_none()
+        !daemon::is_supervised(&computer.paths) && computer.gateway_pid().is_none()
     });
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn uninstall_asks_before_it_leaves_an_outgrown_session_unreleased() {
     let sim = simulator();
-    let machine = Machine::new(&sim.url());
+    let computer = Computer::new(&sim.url());
     let config = AgentConfig { window: Some(120_000), ..AgentConfig::default() };
-    make_window_small(&machine);
-    machine.run(&["enable"]).ok();
-    Agent::new(machine.url(), config).run("build it").await;
-    let name = machine.status().conversations[0].short_id().to_owned();
-    machine.install("claude", "echo asked >> ~/asked; echo 'Not logged in' >&2; exit 1");
+    make_window_small(&computer);
+    computer.run(&["enable"]).ok();
+    Agent::new(computer.url(), config).run("build it").await;
+    let name = computer.status().conversations[0].short_id().to_owned();
+    computer.install("claude", "echo asked >> ~/asked; echo 'Not logged in' >&2; exit 1");
     for (args, is_tried) in [(&["uninstall", "--no-release"][..], false), (&["uninstall"], true)] {
-        let complaint = machine.run(args).failed();
+        let complaint = computer.run(args).failed();
         assert!(complaint.contains(&format!("pauseless release {name}")), "{complaint}");
         assert_eq!(complaint.contains("Not logged in"), is_tried, "{complaint}");
-        assert_eq!(machine.root.join("asked").exists(), is_tried);
-        assert!(machine.root.join(SETTINGS).exists());
+        assert_eq!(computer.root.join("asked").exists(), is_tried);
+        assert!(computer.root.join(SETTINGS).exists());
     }
-    machine.run(&["uninstall", "--yes"]).ok();
-    assert!(!machine.root.join(SETTINGS).exists());
+    computer.run(&["uninstall", "--yes"]).ok();
+    assert!(!computer.root.join(SETTINGS).exists());
 }
 
 /// Enabled from a program of its own, which the test may replace.
-fn with_own_program(upstream: &str) -> (Machine, std::path::PathBuf) {
-    let machine = Machine::new(upstream);
-    let program = machine.root.join("bin/pauseless");
+fn with_own_program(upstream: &str) -> (Computer, std::path::PathBuf) {
+    let computer = Computer::new(upstream);
+    let program = computer.root.join("bin/pauseless");
     copy_program(&program);
-    Ran::of(machine.program(&program).arg("enable"), "").ok();
-    (machine, program)
+    Ran::of(computer.program(&program).arg("enable"), "").ok();
+    (computer, program)
 }
 
 /// By another process, since a file that this one has had open for writing may not run yet.
@@ -102,12 +102,12 @@ pub fn copy_program(to: &std::path::Path) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_upgrade_takes_over_while_the_old_gateway_finishes_its_stream() {
-    let (machine, program) = with_own_program(&format!("http://{}", serve(api("upstream")).await));
-    let old = machine.gateway_pid().unwrap();
-    let mut events = http().get(machine.url() + "/events").send().await.unwrap();
+    let (computer, program) = with_own_program(&format!("http://{}", serve(api("upstream")).await));
+    let old = computer.gateway_pid().unwrap();
+    let mut events = http().get(computer.url() + "/events").send().await.unwrap();
     copy_program(&program.with_extension("new"));
     fs::rename(program.with_extension("new"), program).unwrap();
-    eventually("the new gateway", || machine.gateway_pid().is_some_and(|pid| pid != old));
+    eventually("the new gateway", || computer.gateway_pid().is_some_and(|pid| pid != old));
     for _ in 0..20 {
         events.chunk().await.unwrap().expect("the stream ended");
     }
@@ -131,18 +131,18 @@ fn a_hung_gateway_is_replaced_and_a_deleted_program_restores_the_settings() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_install_outlives_its_data_folder_and_can_still_be_undone() {
     let theirs = serve(api("theirs")).await;
-    let machine = Machine::new(NOWHERE);
+    let computer = Computer::new(NOWHERE);
     let own = json!({ "env": { "ANTHROPIC_BASE_URL": format!("http://{theirs}") } }).to_string();
-    machine.write(SETTINGS, &own);
-    machine.run(&["enable"]).ok();
-    let url = machine.variable("ANTHROPIC_BASE_URL") + "/who";
+    computer.write(SETTINGS, &own);
+    computer.run(&["enable"]).ok();
+    let url = computer.variable("ANTHROPIC_BASE_URL") + "/who";
     // The supervisor copies the files at the start of each round.
     tokio::time::sleep(3 * install::supervisor::ROUND).await;
-    fs::remove_dir_all(&machine.paths.data).unwrap();
+    fs::remove_dir_all(&computer.paths.data).unwrap();
     eventually("the files", || {
-        daemon::is_supervised(&machine.paths) && machine.gateway_pid().is_some()
+        daemon::is_supervised(&computer.paths) && computer.gateway_pid().is_some()
     });
     assert_eq!(fetch(&http(), &url).await.unwrap(), "theirs");
-    machine.run(&["disable"]).ok();
-    assert_eq!(machine.read(SETTINGS), own);
+    computer.run(&["disable"]).ok();
+    assert_eq!(computer.read(SETTINGS), own);
 }

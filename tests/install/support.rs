@@ -25,10 +25,10 @@ pub const SETTINGS: &str = ".claude/settings.json";
 pub const API: &str = "https://api.anthropic.com";
 pub const NOWHERE: &str = "http://127.0.0.1:1";
 
-/// It has no service manager, whatever this machine has.
-pub struct Machine(Home);
+/// It has no service manager, whatever this computer has.
+pub struct Computer(Home);
 
-impl Machine {
+impl Computer {
     pub fn new(upstream: &str) -> Self {
         let home = Home::new(upstream);
         ["systemctl", "launchctl"].iter().for_each(|name| home.install(name, "exit 1"));
@@ -70,7 +70,7 @@ impl Machine {
     }
 }
 
-impl Deref for Machine {
+impl Deref for Computer {
     type Target = Home;
 
     fn deref(&self) -> &Home {
@@ -115,7 +115,7 @@ pub async fn fetch(client: &reqwest::Client, url: &str) -> reqwest::Result<Strin
 }
 
 /// A WebSocket and an event stream go on, with nothing lost, while the gateway is replaced.
-pub async fn assert_streams_survive(client: &reqwest::Client, machine: &Machine) {
+pub async fn assert_streams_survive(client: &reqwest::Client, computer: &Computer) {
     let upgrade = client.get(format!("{API}/ws")).header("connection", "upgrade");
     let upgrade = upgrade.header("upgrade", "websocket").send().await.unwrap();
     let mut socket = upgrade.upgrade().await.unwrap();
@@ -126,9 +126,9 @@ pub async fn assert_streams_survive(client: &reqwest::Client, machine: &Machine)
         socket.write_all(frame).await.unwrap();
         socket.read_exact(&mut echo).await.unwrap();
         assert_eq!(&echo, frame);
-        let old = machine.gateway_pid();
-        daemon::stop(&machine.paths).unwrap();
-        eventually("a new gateway", || machine.gateway_pid().is_some_and(|it| Some(it) != old));
+        let old = computer.gateway_pid();
+        daemon::stop(&computer.paths).unwrap();
+        eventually("a new gateway", || computer.gateway_pid().is_some_and(|it| Some(it) != old));
         let goal = received.len() + 500;
         while received.len() < goal {
             received.extend(events.chunk().await.unwrap().expect("the stream ended"));
@@ -145,19 +145,19 @@ pub fn simulator() -> Sim {
     sim
 }
 
-pub fn make_window_small(machine: &Machine) {
-    machine.set(&[("compaction.threshold", "60k"), ("models.claude-opus-5-6.window", "120000")]);
+pub fn make_window_small(computer: &Computer) {
+    computer.set(&[("compaction.threshold", "60k"), ("models.claude-opus-5-6.window", "120000")]);
 }
 
 /// The real client works through more than a window, and never compacts by itself.
-pub fn assert_compacts(machine: &Machine, sim: &Sim, client: &mut Command) -> Claude {
+pub fn assert_compacts(computer: &Computer, sim: &Sim, client: &mut Command) -> Claude {
     let mut claude = Claude::start(client);
     assert_eq!(claude.ask("build it"), "built");
     assert_eq!((claude.count("compact_boundary"), claude.count("api_retry")), (0, 0));
     // The simulator has none of the account's endpoints, which the client calls on the real host.
     let refused = sim.violations().into_iter().filter(|it| it.path.starts_with("/v1/messages"));
     assert_eq!(refused.map(|it| it.error.clone()).collect::<Vec<_>>(), []);
-    let conversation = machine.status().conversations.remove(0);
+    let conversation = computer.status().conversations.remove(0);
     assert!(conversation.open && conversation.swaps >= 1, "{conversation:?}");
     assert!(conversation.held_tokens > 120_000, "{conversation:?}");
     let last = sim.records_where(|it| it.kind == Kind::Ordinary).pop().unwrap();

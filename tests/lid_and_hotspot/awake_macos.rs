@@ -28,7 +28,7 @@ fn problems(mac: &Mac) -> String {
 }
 
 #[test]
-fn off_the_features_ask_the_machine_nothing() {
+fn off_the_features_ask_the_computer_nothing() {
     let mac = Mac::start();
     mac.serve();
     ["SessionStart", "UserPromptSubmit", "Stop"].into_iter().for_each(|event| mac.tell(event));
@@ -225,7 +225,7 @@ fn drift_is_mended_or_else_reported() {
 }
 
 #[test]
-fn a_machine_that_cannot_be_read_is_let_go() {
+fn a_computer_that_cannot_be_read_is_let_go() {
     let (mac, _daemon) = held(&[]);
     mac.put("batt", "");
     assert!(problems(&mac).contains("power source"));

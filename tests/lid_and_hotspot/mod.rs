@@ -1,4 +1,4 @@
-//! Lid-closed work and the hotspot, through the real binary. No test touches the machine's own
+//! Lid-closed work and the hotspot, through the real binary. No test touches the computer's own
 //! power settings, network, system bus or keychain.
 
 mod awake_linux;

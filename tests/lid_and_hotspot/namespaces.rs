@@ -128,7 +128,7 @@ mkdir -p tmp var/run var/db
 for folder in /usr /bin /lib* /dev /proc "$(dirname "$PAUSELESS")"; do
     mkdir -p ".$folder"; mount --rbind "$folder" ".$folder"
 done
-for folder in bin machine pauseless; do
+for folder in bin laptop pauseless; do
     mkdir -p ".$HOME/$folder"; mount --bind "$HOME/$folder" ".$HOME/$folder"
 done
 ln -s "$HOME/bin" sbin
@@ -143,7 +143,7 @@ plist=/Library/LaunchDaemons/local.pauseless.lid.plist
 [ "$(readlink "/proc/$(cat /tmp/job)/exe")" = $copy ]
 grep system-service "$PAUSELESS_HOME/undo.json"
 kill -9 "$(cat /tmp/job)"
-grep 1 "$HOME/machine/disabled"
+grep 1 "$HOME/laptop/disabled"
 "$PAUSELESS" awake off
 [ -z "$(find /Library /var ! -type d)" ]"#;
 

@@ -272,7 +272,7 @@ impl Trial {
         files.chain(shown.map(|(source, _)| source.clone())).collect()
     }
 
-    /// In a shell that has both secrets, and no way to this machine's power or Wi-Fi.
+    /// In a shell that has both secrets, and no way to this computer's power or Wi-Fi.
     fn command(&mut self, line: &str, input: &str) -> Ran {
         let mut command = self.home.command(&line.split(' ').collect::<Vec<_>>());
         let ran = Ran::of(command.envs(SHELL).env(host::stand_in::SYSTEM, "linux"), input);

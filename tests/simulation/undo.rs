@@ -1,4 +1,4 @@
-//! Promise 6: every change to the machine has an undo, which is recorded before the change.
+//! Promise 6: every change to the computer has an undo, which is recorded before the change.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;

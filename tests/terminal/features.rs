@@ -7,7 +7,7 @@ use testkit::{Home, Ran};
 use crate::terminal::snapshot::Snapshot;
 use crate::terminal::{NOWHERE, home, make_repository};
 
-/// With a client that only prints a word, and no service manager, whatever this machine has.
+/// With a client that only prints a word, and no service manager, whatever this computer has.
 fn with_client(upstream: &str) -> Home {
     let home = home(upstream);
     ["systemctl", "launchctl"].iter().for_each(|name| home.install(name, "exit 1"));
@@ -110,7 +110,7 @@ fn install() {
     uninstall.run("uninstall").run("uninstall --purge").check();
 }
 
-/// The home has no system bus. On macOS, these would ask the machine itself.
+/// The home has no system bus. On macOS, these would ask the computer itself.
 #[test]
 #[cfg(target_os = "linux")]
 fn lid_and_hotspot() {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::Arc;
 
+use config::handoff::Handoff;
 use config::{Paths, Upstream};
 use control::handoff::{Secrets, Variables};
 use conversation::{History, RequestInfo};
@@ -26,6 +27,11 @@ pub trait Forker: Sync {
     /// Builds the command for a fork that answers the prompt on its standard input, goes through the
     /// gateway, and can use no tool. This also writes the files that the command names.
     fn command(&self, fork: &ForkSpec) -> Result<Command, ForkError>;
+
+    /// The model that the settings name for this client's forks, in place of the session's own.
+    fn chosen_model<'a>(&self, _settings: &'a Handoff) -> Option<&'a str> {
+        None
+    }
 
     /// Finds the fork's answer in its output. The answer and the error may both quote a credential.
     fn read_answer(&self, output: &Output) -> Result<String, ForkError>;

@@ -18,7 +18,7 @@ pub fn once(paths: &Paths, settings: &Settings) -> Option<String> {
          \x20 idle work off     pauseless config set idle.mode off\n\
          In a repository with a HANDOFF.md of yours, it also writes a handoff when a session ends.\n\
          \x20 off               pauseless config set handoff.enabled false\n\
-         It stores conversation text on this machine, in {}\n\
+         It stores conversation text on this computer, in {}\n\
          \x20 off               pauseless config set storage.enabled false\n\
          \x20 delete it         pauseless forget --all\n\
          It can show the context in Claude Code's status line, if you have none of your own.\n\

@@ -18,7 +18,7 @@ pub struct Awake {
     /// How long after the last session has closed, or stopped working, it still counts.
     pub linger: Period,
     /// How long after its last use the computer may sleep again.
-    pub limit: Limit,
+    pub limit: TimeLimit,
     /// The battery charge at which the computer may sleep again.
     pub battery_floor: Floor,
     pub check_every: Interval,
@@ -31,7 +31,7 @@ impl Default for Awake {
             mode: Mode::Ac,
             during: During::On,
             linger: Period::seconds(120),
-            limit: Limit(None),
+            limit: TimeLimit(None),
             battery_floor: Floor(15),
             check_every: Interval(Period::seconds(60)),
         }
@@ -62,9 +62,9 @@ pub enum During {
 /// A length of time, or `"none"`.
 #[derive(Clone, Copy, Debug, PartialEq, JsonSchema)]
 #[schemars(with = "String", inline)]
-pub struct Limit(pub Option<Period>);
+pub struct TimeLimit(pub Option<Period>);
 
-impl FromStr for Limit {
+impl FromStr for TimeLimit {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -78,7 +78,7 @@ impl FromStr for Limit {
     }
 }
 
-impl fmt::Display for Limit {
+impl fmt::Display for TimeLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             Some(period) => period.fmt(f),
@@ -87,7 +87,7 @@ impl fmt::Display for Limit {
     }
 }
 
-impl Serialize for Limit {
+impl Serialize for TimeLimit {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
@@ -135,4 +135,4 @@ impl FromStr for Interval {
     }
 }
 
-deserialize_from_text!(Limit, Floor, Interval);
+deserialize_from_text!(TimeLimit, Floor, Interval);

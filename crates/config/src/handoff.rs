@@ -14,20 +14,12 @@ pub struct Handoff {
     /// A session gets a handoff if it has this many typed prompts, or has changed `min_files`.
     pub min_prompts: u32,
     pub min_files: u32,
-    /// Writes in place of a Claude Code session's own model.
+    /// The model that writes a Claude Code session's handoff, in place of the session's own.
     pub model: Option<String>,
-    /// The same for Codex.
+    /// The model that writes a Codex session's handoff, in place of the session's own.
     pub codex_model: Option<String>,
     /// The most that handoffs may cost in a day, at API prices.
     pub daily_cap: Dollars,
-}
-
-impl Handoff {
-    /// The model that writes for the sessions of the client with this id, if it is not their own.
-    pub fn model_for(&self, client: &str) -> Option<&str> {
-        let model = if client == "codex" { &self.codex_model } else { &self.model };
-        model.as_deref().filter(|model| !model.trim().is_empty())
-    }
 }
 
 impl Default for Handoff {

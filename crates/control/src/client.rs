@@ -8,7 +8,7 @@ use config::Paths;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{API, Answer, daemon};
+use crate::{API, Answer, discovery};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -52,14 +52,14 @@ impl Client {
     /// Finds the gateway by the lock that it holds, so whatever else has taken its port, or its
     /// process id, is never mistaken for it.
     pub fn connect(paths: &Paths) -> Result<Self, Error> {
-        let address = daemon::running_at(paths).ok_or(Error::NotRunning)?;
+        let address = discovery::running_at(paths).ok_or(Error::NotRunning)?;
         let token = fs_err::read_to_string(paths.token())?.trim().to_owned();
         Ok(Self { address, token, timeout: Duration::from_secs(120) })
     }
 
     /// `None` if no gateway is running. One that is takes up changed settings before it answers.
     pub fn ask<T: DeserializeOwned>(paths: &Paths, path: &str) -> Result<Option<T>, Error> {
-        daemon::find(paths);
+        discovery::find(paths);
         match Self::connect(paths) {
             Err(Error::NotRunning) => Ok(None),
             client => client?.get(path).map(Some),

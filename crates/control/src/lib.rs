@@ -2,10 +2,11 @@
 
 mod client;
 pub mod daemon;
+mod discovery;
 mod event;
 pub mod handoff;
 pub mod hook;
-pub mod machine;
+pub mod lid;
 pub mod overflow;
 pub mod port;
 pub mod session;

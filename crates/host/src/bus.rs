@@ -27,7 +27,7 @@ impl Bus {
         };
         connect.await.map(Self).map_err(|_| {
             anyhow!(
-                "this machine has no D-Bus system bus that answers, and this needs one: start \
+                "this computer has no D-Bus system bus that answers, and this needs one: start \
                  the `dbus` service. A container or WSL has none, and no lid or Wi-Fi of its own"
             )
         })
@@ -43,7 +43,7 @@ impl Bus {
         match self.0.call_method(Some(service), path, Some(interface), method, body).await {
             Ok(reply) => Ok(reply.body().deserialize()?),
             Err(zbus::Error::MethodError(kind, ..)) if kind.ends_with(".ServiceUnknown") => {
-                Err(anyhow!("this machine has no {name}: install it, and start its service"))
+                Err(anyhow!("this computer has no {name}: install it, and start its service"))
             }
             Err(error) => Err(anyhow!("{name} refused {method}: {error}")),
         }

@@ -1,4 +1,4 @@
-//! The machine that pauseless runs on, macOS and Linux behind one interface.
+//! The computer that pauseless runs on, macOS and Linux behind one interface.
 
 mod bus;
 mod notify;

@@ -54,7 +54,7 @@ pub fn is_alive(pid: u32) -> bool {
     i32::try_from(pid).is_ok_and(|pid| pid > 0 && kill(Pid::from_raw(pid), None).is_ok())
 }
 
-/// The process of this user's that has a TCP connection from `from` to `to`, both on this machine.
+/// The process of this user's that has a TCP connection from `from` to `to`, both on this computer.
 pub fn connected(from: SocketAddr, to: SocketAddr) -> Option<u32> {
     if cfg!(target_os = "macos") {
         let mut lsof = Command::new("/usr/sbin/lsof");

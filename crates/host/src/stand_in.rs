@@ -1,4 +1,4 @@
-//! How tests put a machine of their own in the place of this one. Without the feature `stand-ins`,
+//! How tests put a computer of their own in the place of this one. Without the feature `stand-ins`,
 //! which only tests and benchmarks have, the variables are not read.
 
 use std::ffi::OsString;

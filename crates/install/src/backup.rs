@@ -1,7 +1,7 @@
 //! The files that an enabled install depends on, in the supervisor's memory.
 //!
 //! A client's settings outlive the data folder. If that is deleted, the client would be left
-//! with a dead port, and `disable` with no record of what to undo.
+//! with a dead port, and `disable` with no undo journal. None of these files has conversation text.
 
 use std::io;
 use std::path::PathBuf;

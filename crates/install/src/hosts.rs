@@ -12,7 +12,7 @@ use host::trust::{self, Authority, hosts_file};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Installation, supervisor};
+use crate::{GATEWAY_SERVICE, Installation};
 
 pub const SERVICE: &str = "hosts";
 /// The gateway answers this path of the API's host by itself, if it can find the real one.
@@ -117,7 +117,7 @@ async fn watch(addresses: &[IpAddr], user: u32, host: &str) {
             worked = Some(Instant::now());
         } else if !within(repaired, GRACE) && is_logged_in(user) {
             (repaired, client) = (Some(Instant::now()), None);
-            let start = user::start(Manager::NATIVE, supervisor::SERVICE, user);
+            let start = user::start(Manager::NATIVE, GATEWAY_SERVICE, user);
             // A manager that hangs must not hold up the watch.
             std::thread::spawn(move || start.run_as_root());
         }

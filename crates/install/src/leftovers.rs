@@ -7,8 +7,8 @@ use config::Paths;
 use control::daemon;
 use store::journal::{Edit, Entry, Journal, Patch, Undo};
 
+use crate::file;
 use crate::target::{self, Target};
-use crate::{file, step};
 
 /// Whether [`adopt`] would find any.
 pub fn exist(paths: &Paths, client: &dyn ClientApp, entries: &[Entry]) -> bool {
@@ -84,7 +84,7 @@ fn survey(paths: &Paths, client: &dyn ClientApp, entries: &[Entry]) -> Survey {
             Ok(target) if is_recorded || !target.patches.is_empty() => {
                 survey.warnings.extend(target.lost.iter().map(|name| {
                     format!(
-                        "{name} in {} was from another install of pauseless, and this machine has no \
+                        "{name} in {} was from another install of pauseless, and this computer has no \
                          record of what it replaced. If you have a value of your own for it, set that \
                          before you start {}.",
                         path.display(),
@@ -105,10 +105,10 @@ fn survey(paths: &Paths, client: &dyn ClientApp, entries: &[Entry]) -> Survey {
 /// With their folder first, so that it goes last.
 fn whole_files(client: &dyn ClientApp, entries: &[Entry]) -> Vec<Entry> {
     let mut files = client.installer().map(|it| it.our_files()).unwrap_or_default();
-    files.retain(|path| !entries.contains(&step::new_file(Some(client), path)));
+    files.retain(|path| !entries.contains(&target::new_file(Some(client), path)));
     let folder = files.first().and_then(|path| path.parent());
     let all = folder.into_iter().chain(files.iter().map(PathBuf::as_path));
-    all.map(|path| step::new_file(Some(client), path)).collect()
+    all.map(|path| target::new_file(Some(client), path)).collect()
 }
 
 /// Whether the values lead to the running gateway of another `PAUSELESS_HOME`, whose they are.

@@ -35,6 +35,8 @@ pub use supervisor::revive;
 
 /// What the journal calls the changes that `enable` makes.
 pub const FEATURE: &str = "enable";
+/// The name of the user's service that runs the supervisor.
+const GATEWAY_SERVICE: &str = "gateway";
 
 /// What a hook does before it calls the gateway. It fails silently, as hooks must.
 pub fn on_hook(paths: &Paths, client: &dyn ClientApp, call: &Call) {

@@ -1,4 +1,4 @@
-//! What stands between the machine and what the settings ask for.
+//! What stands between the computer and what the settings ask for.
 
 use std::net::TcpStream;
 use std::path::Path;
@@ -15,7 +15,7 @@ use store::journal::{Edit, Entry};
 
 use crate::step::{self, Step};
 use crate::target::Target;
-use crate::{Installation, hosts, patch, sessions, supervisor};
+use crate::{GATEWAY_SERVICE, Installation, hosts, patch, sessions, supervisor};
 
 /// Making it changes nothing, and refuses all that can be known to fail.
 pub struct Plan {
@@ -87,7 +87,7 @@ impl Plan {
         );
         steps.extend(prepare);
         if let Some(manager) = manager {
-            let file = user::file(manager, supervisor::SERVICE)?;
+            let file = user::file(manager, GATEWAY_SERVICE)?;
             let definition = supervisor::service(paths, &program).definition(manager, false);
             if files::read_text(&file)?.as_ref() != Some(&definition) {
                 steps.push(Step::Service { file, definition });
@@ -113,7 +113,7 @@ fn read(
     if let Some(name) = target.lost.first() {
         bail!(
             "{name} in {} is from another install of pauseless, and stands for a setting that this \
-             machine has no record of: put your own value there, or delete it if you have none",
+             computer has no record of: put your own value there, or delete it if you have none",
             path.display()
         );
     }

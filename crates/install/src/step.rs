@@ -15,8 +15,8 @@ use serde_json::Value;
 use store::journal::{Edit, Entry, Journal, Undo};
 
 use crate::patch::{self, Format};
-use crate::target::{self, Target};
-use crate::{FEATURE, Installation, file, hosts, supervisor, undo};
+use crate::target::{self, Target, new_file};
+use crate::{FEATURE, GATEWAY_SERVICE, Installation, file, hosts, supervisor, undo};
 
 pub enum Step {
     /// Take out the redirect of a mode that is no longer wanted.
@@ -69,7 +69,7 @@ impl Step {
             }
             Self::Hosts { client, .. } => {
                 let host = client.api_host();
-                format!("as root, send {host} to the gateway for this whole machine")
+                format!("as root, send {host} to the gateway for this whole computer")
             }
         }
     }
@@ -115,14 +115,14 @@ impl Step {
             Self::Prepare(files) => files.write(paths)?,
             Self::Service { file, definition } => {
                 record_folders(journal, None, file)?;
-                let undo = Undo::UserService { name: supervisor::SERVICE.into() };
+                let undo = Undo::UserService { name: GATEWAY_SERVICE.into() };
                 journal.record(Entry::new(
                     FEATURE,
                     format!("the service {}", file.display()),
                     undo,
                 ))?;
                 let load =
-                    user::load(Manager::NATIVE, supervisor::SERVICE, daemon::is_supervised(paths))?;
+                    user::load(Manager::NATIVE, GATEWAY_SERVICE, daemon::is_supervised(paths))?;
                 Script::default().write(file, definition).then(load).run()?;
             }
             Self::Start(address) => start(paths, *address)?,
@@ -218,12 +218,6 @@ fn record_folders(
 ) -> anyhow::Result<()> {
     let missing: Vec<_> = file.ancestors().skip(1).take_while(|it| !it.exists()).collect();
     missing.into_iter().rev().try_for_each(|folder| Ok(journal.record(new_file(client, folder))?))
-}
-
-/// The entry for a file or a folder of our making.
-pub(crate) fn new_file(client: Option<&dyn ClientApp>, path: &Path) -> Entry {
-    let undo = Undo::Remove { path: path.to_owned() };
-    Entry::new(FEATURE, path.display().to_string(), undo).for_client(client.map(|it| it.id()))
 }
 
 const START_TIME: Duration = Duration::from_secs(30);

@@ -25,9 +25,7 @@ use signal_hook::iterator::Signals;
 use store::journal::{Journal, Undo};
 
 use crate::backup::Backup;
-use crate::{FEATURE, Installation, leftovers, sessions, undo};
-
-pub(crate) const SERVICE: &str = "gateway";
+use crate::{FEATURE, GATEWAY_SERVICE, Installation, leftovers, sessions, undo};
 
 pub(crate) fn service(paths: &Paths, program: &Path) -> Service {
     // A service gets none of the shell's variables, and must find the same folders.
@@ -37,7 +35,7 @@ pub(crate) fn service(paths: &Paths, program: &Path) -> Service {
         Some((name.to_owned(), value))
     });
     Service {
-        name: SERVICE.into(),
+        name: GATEWAY_SERVICE.into(),
         description: "pauseless gateway for coding agents".into(),
         program: program.to_owned(),
         args: vec!["keep".into()],
@@ -58,8 +56,8 @@ pub fn revive(paths: &Paths) {
 pub(crate) fn start(paths: &Paths) -> io::Result<()> {
     let kept =
         |time| daemon::wait_for(time, || daemon::is_supervised(paths).then_some(())).is_some();
-    let start = user::start(Manager::NATIVE, SERVICE, nix::unistd::getuid().as_raw());
-    let is_service = user::file(Manager::NATIVE, SERVICE).is_ok_and(|file| file.exists());
+    let start = user::start(Manager::NATIVE, GATEWAY_SERVICE, nix::unistd::getuid().as_raw());
+    let is_service = user::file(Manager::NATIVE, GATEWAY_SERVICE).is_ok_and(|file| file.exists());
     if is_service && start.run().is_ok() && kept(Duration::from_secs(3)) {
         return Ok(());
     }

@@ -1,8 +1,8 @@
 //! A JSON or TOML file of a client's, and what in it is ours.
 //!
 //! The journal knows the file as `enable` left it. A backup, a tool that swaps whole copies, or
-//! another machine may since have put a copy from another `enable` in its place. So the values that
-//! have our form are looked for too, and described as the journal would describe them.
+//! another computer may since have put a copy from another `enable` in its place. So the values
+//! that have our form are looked for too, and described as the journal would describe them.
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -124,6 +124,12 @@ pub fn entry(client: &dyn ClientApp, path: &Path, patches: Vec<Patch>) -> Entry 
     let undo = Undo::Unpatch { path: path.to_owned(), patches };
     let entry = Entry::new(FEATURE, format!("our entries in {}", path.display()), undo);
     entry.for_client(Some(client.id()))
+}
+
+/// The journal's entry for a file or a folder of our making.
+pub fn new_file(client: Option<&dyn ClientApp>, path: &Path) -> Entry {
+    let undo = Undo::Remove { path: path.to_owned() };
+    Entry::new(FEATURE, path.display().to_string(), undo).for_client(client.map(|it| it.id()))
 }
 
 /// What the journal has on a file.

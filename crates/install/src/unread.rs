@@ -16,7 +16,7 @@ pub(crate) fn register(paths: &Paths, pid: u32) {
 }
 
 /// Whether the connection from `peer` to `gateway` is such a client's. Finding its process takes
-/// milliseconds, so that is done only on a machine that has had one.
+/// milliseconds, so that is done only on a computer that has had one.
 pub fn is_from(
     paths: &Paths,
     client: &dyn ClientApp,

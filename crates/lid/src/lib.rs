@@ -1,5 +1,5 @@
 //! Lid mode's switches and status reports, which the commands and the gateway's routes share.
-//! They work without a gateway. The loops that keep the machine awake and join the hotspot are the
+//! They work without a gateway. The loops that keep the computer awake and join the hotspot are the
 //! gateway's.
 
 pub mod awake;

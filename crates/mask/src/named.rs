@@ -17,7 +17,7 @@ use crate::value;
 enum Name {
     /// `DB_PWD`, `passphrase`: a person may have chosen it.
     Password,
-    /// `API_KEY`, `clientSecret`: a machine has made it.
+    /// `API_KEY`, `clientSecret`: a program has made it.
     Credential,
     /// `key`, `cache_key`, `token_hash`: it is mostly no secret.
     Ambiguous,

@@ -1,7 +1,7 @@
 //! A database that may fail to open or to work, and is tried again until it does.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -22,7 +22,7 @@ pub struct Reopening<T> {
     open: Box<dyn Fn() -> Result<T, Error> + Send + Sync>,
     /// Held while opening, so that `database` and `fault` never wait for the disk.
     opening: Mutex<()>,
-    database: Mutex<Option<Arc<T>>>,
+    database: OnceLock<Arc<T>>,
     fault: Mutex<Option<Fault>>,
 }
 
@@ -33,7 +33,7 @@ impl<T> Reopening<T> {
             path,
             open: Box::new(open),
             opening: Mutex::default(),
-            database: Mutex::default(),
+            database: OnceLock::new(),
             fault: Mutex::default(),
         }
     }
@@ -45,7 +45,7 @@ impl<T> Reopening<T> {
 
     /// The database if it is open. It never waits for the disk.
     pub fn opened(&self) -> Option<Arc<T>> {
-        self.database.lock().clone()
+        self.database.get().cloned()
     }
 
     /// The last failure, unless a retry has succeeded since. It never waits for the disk.
@@ -92,8 +92,7 @@ impl<T> Reopening<T> {
             return Ok(database);
         }
         let database = Arc::new((self.open)().map_err(|error| self.note(error))?);
-        *self.database.lock() = Some(database.clone());
-        Ok(database)
+        Ok(self.database.get_or_init(|| database).clone())
     }
 
     fn note(&self, error: Error) -> Fault {

@@ -125,12 +125,12 @@ impl Home {
         }
     }
 
-    /// A program with nothing of this machine's environment.
+    /// A program with nothing of this computer's environment.
     pub fn program(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.env_clear().current_dir(&self.project);
         command.env("HOME", &self.root).env(config::env::HOME, &self.paths.data);
-        // Without these, D-Bus clients fall back to this machine's buses.
+        // Without these, D-Bus clients fall back to this computer's buses.
         for bus in ["DBUS_SYSTEM_BUS_ADDRESS", "DBUS_SESSION_BUS_ADDRESS"] {
             command.env(bus, format!("unix:path={}/no-bus", self.root.display()));
         }

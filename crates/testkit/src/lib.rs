@@ -34,5 +34,5 @@ pub fn eventually(what: &str, mut check: impl FnMut() -> bool) {
     }
 }
 
-/// Long, so that a busy machine fails no test.
+/// Long, so that a busy computer fails no test.
 pub const PATIENCE: Duration = Duration::from_secs(120);

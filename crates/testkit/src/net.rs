@@ -10,7 +10,7 @@ use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 
-/// An HTTP client that takes nothing from this machine's settings.
+/// An HTTP client that takes nothing from this computer's settings.
 pub fn http() -> reqwest::Client {
     let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]);
     builder.redirect(reqwest::redirect::Policy::none()).build().unwrap()

@@ -101,7 +101,7 @@ fn examine(
             setups.push((client, setup));
             finding
         });
-        // A second agent may be on the machine with no wish to use it through pauseless.
+        // A second agent may be on the computer with no wish to use it through pauseless.
         let is_wanted = is_enabled || nth == 0;
         report.add(
             finding.or_else(|error| if is_wanted { Err(error) } else { Ok(format!("{error:#}")) }),
@@ -170,7 +170,7 @@ fn this_folder(client: Client, setup: &dyn Setup, is_enabled: bool) -> anyhow::R
     Ok(format!("nothing keeps {}'s sessions in this folder from the gateway", client.name()))
 }
 
-/// A base URL or a proxy on this machine, with nothing behind it.
+/// A base URL or a proxy on this computer, with nothing behind it.
 fn dead_server(client: Client, setup: &dyn Setup) -> Option<anyhow::Error> {
     let (address, _) = routes::read_url(&setup.own_server()?)?;
     TcpStream::connect_timeout(&address, Duration::from_secs(2)).is_err().then(|| {

@@ -26,7 +26,7 @@ pub enum Command {
     Enable(enable::Args),
     /// Undo `enable`, and release outgrown sessions; open sessions keep working
     Disable(uninstall::DisableArgs),
-    /// Undo every change that pauseless has made to this machine
+    /// Undo every change that pauseless has made to this computer
     Uninstall(uninstall::Args),
     /// Find what is wrong, and say how to fix it
     Doctor(doctor::Args),

@@ -99,13 +99,13 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
         adopt(&mut journal, CLIENTS.all)?;
         undo::replay(&mut journal, |_| true, report)?;
     }
-    // A gateway that stays for open sessions must not go on holding the machine.
+    // A gateway that stays for open sessions must not go on holding the computer.
     if Settings::load(paths).is_ok_and(|it| it.awake.enabled || it.hotspot.name.is_some()) {
         config::unset(paths, "awake.enabled")?;
         config::unset(paths, "hotspot.name")?;
     }
     let_go(paths)?;
-    say("No change of pauseless's is left on this machine.")?;
+    say("No change of pauseless's is left on this computer.")?;
     if args.purge {
         // It writes its files for a moment after it has let go of the port.
         let has_ended = || (!gateway.is_some_and(host::process::is_alive)).then_some(());

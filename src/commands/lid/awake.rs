@@ -1,9 +1,9 @@
 //! `pauseless awake`.
 
 use anyhow::{Result, ensure};
-use config::awake::{Awake, During, Floor, Limit, Mode};
+use config::awake::{Awake, During, Floor, Mode, TimeLimit};
 use config::{Paths, Settings};
-use control::machine::{AwakeOn, AwakeStatus, Machine, Outcome};
+use control::lid::{AwakeOn, AwakeStatus, Outcome, PowerState};
 use lid::awake;
 
 use super::Format;
@@ -12,7 +12,7 @@ use crate::terminal::{confirm, say};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Keep the machine awake when its lid is shut; options that are left out stay as they were
+    /// Keep the computer awake when its lid is shut; options that are left out stay as they were
     On {
         /// Only while plugged in (the default), or on battery too
         #[arg(long, ignore_case = true, value_parser = keyword::<Mode>(&["ac", "always"]))]
@@ -23,7 +23,7 @@ pub enum Command {
         during: Option<During>,
         /// Let it sleep this long after it was last used, such as 8h; or `none`
         #[arg(long, value_name = "TIME")]
-        limit: Option<Limit>,
+        limit: Option<TimeLimit>,
         /// Let it sleep when the battery is down to this
         #[arg(long, value_name = "PERCENT")]
         battery_floor: Option<Floor>,
@@ -33,7 +33,7 @@ pub enum Command {
     },
     /// Let it sleep again, and restore what was changed
     Off,
-    /// Show what is set, and what the machine does
+    /// Show what is set, and what the computer does
     Status(Format),
 }
 
@@ -98,7 +98,7 @@ async fn turn_off(paths: &Paths) -> Result<()> {
 fn print(status: &AwakeStatus, format: Format) -> Result<()> {
     let mut lines = vec![("Awake", status.state.clone())];
     lines.extend(status.settings.enabled.then(|| ("Set to", rules(&status.settings))));
-    lines.extend(status.machine.map(|machine| ("Machine", describe(machine))));
+    lines.extend(status.power.map(|power| ("Power", describe(power))));
     lines.extend(status.missing.clone().map(|missing| ("Missing", missing)));
     format.print(status, lines, &status.problems)
 }
@@ -117,12 +117,12 @@ fn rules(settings: &Awake) -> String {
     format!("{power}{during}{}", limit.unwrap_or_default())
 }
 
-fn describe(machine: Machine) -> String {
+fn describe(power: PowerState) -> String {
     format!(
         "{}, {}, lid {}{}",
-        if machine.on_mains { "plugged in" } else { "unplugged" },
-        machine.battery.map_or("no battery".into(), |charge| format!("battery at {charge}%")),
-        if machine.lid_shut { "shut" } else { "open" },
-        if machine.hot { ", too hot" } else { "" },
+        if power.on_mains { "plugged in" } else { "unplugged" },
+        power.battery.map_or("no battery".into(), |charge| format!("battery at {charge}%")),
+        if power.lid_shut { "shut" } else { "open" },
+        if power.hot { ", too hot" } else { "" },
     )
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use config::hotspot::{Hotspot, Name};
 use config::{Paths, Settings};
 use control::daemon::ensure_running;
-use control::machine::{HotspotSet, HotspotStatus, Join};
+use control::lid::{HotspotSet, HotspotStatus, Join};
 use lid::hotspot;
 
 use super::Format;
@@ -32,7 +32,7 @@ pub enum Command {
 pub async fn run(command: Command, paths: &Paths) -> Result<()> {
     match command {
         Command::Set { name } => {
-            hotspot::check_machine(paths).await?;
+            hotspot::check_support(paths).await?;
             let choice = HotspotSet { name: name.as_str().into(), password: Some(password()?) };
             say(hotspot::choose(paths, choice).await?.text)?;
         }

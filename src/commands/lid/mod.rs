@@ -15,7 +15,7 @@ pub enum Command {
     /// Keep working with the lid shut
     #[command(subcommand)]
     Awake(awake::Command),
-    /// Join your phone's hotspot when the machine is offline
+    /// Join your phone's hotspot when the computer is offline
     #[command(subcommand)]
     Hotspot(hotspot::Command),
     /// Run by launchd as root, on macOS
@@ -42,7 +42,7 @@ pub fn run(command: Command, paths: &Paths) -> Result<()> {
     })
 }
 
-/// What `pauseless status` says of these features. It asks the machine nothing while they are off.
+/// What `pauseless status` says of these features. It asks the computer nothing while they are off.
 pub fn status(paths: &Paths) -> Section {
     let mut section = Section::default();
     let Ok(settings) = Settings::load(paths) else { return section };

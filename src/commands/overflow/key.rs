@@ -86,7 +86,7 @@ pub fn store(
     stored.context("nothing was changed (--key-env takes the key from a variable instead)")
 }
 
-/// Whether this change to the machine is a key that was stored for `slot`.
+/// Whether this change to the computer is a key that was stored for `slot`.
 pub fn is_stored_for(entry: &Entry, slot: Slot) -> bool {
     entry.feature == FEATURE
         && matches!(&entry.undo, Undo::Secret { name } if name.starts_with(slot.keychain_prefix()))

@@ -10,7 +10,7 @@ use testkit::laptop::{Mac, Running};
 
 #[test]
 #[ignore = "needs Chromium"]
-fn the_demo_serves_a_week_that_is_marked_leaves_the_machine_alone_and_cleans_up() {
+fn the_demo_serves_a_week_that_is_marked_leaves_the_computer_alone_and_cleans_up() {
     let mac = Mac::start();
     let scratch = mac.root.join("tmp");
     std::fs::create_dir(&scratch).unwrap();

@@ -39,14 +39,14 @@ fn lid_mode_shows_the_root_step_and_asks_before_it_runs_on_battery() {
 
 #[test]
 #[ignore = "needs Chromium"]
-fn a_machine_with_no_system_bus_is_told_so_in_plain_words() {
+fn a_computer_with_no_system_bus_is_told_so_in_plain_words() {
     let laptop = Laptop::new("linux");
     laptop.serve();
     let mut browser = Browser::signed_in(&laptop);
     browser.go_to("#/settings/lid");
     browser.sees("start the dbus service");
     browser.set("Stay awake", "ac");
-    browser.sees_at("Stay awake", "Not saved: this machine has no D-Bus system bus");
+    browser.sees_at("Stay awake", "Not saved: this computer has no D-Bus system bus");
     browser.sees_no("No such file");
     assert_eq!(browser.step(json!(["value", "Stay awake"])), "off");
     browser.is_sound_in_every_look();

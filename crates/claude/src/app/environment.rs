@@ -57,7 +57,7 @@ impl Environment {
             Intercept::BaseUrl => {
                 set(&[env::BASE_URL], routes::base_url(gateway, route.as_deref()));
                 if network.proxy.is_some() && network.no_proxy.as_deref() != Some("*") {
-                    // The user's proxy cannot reach this machine's loopback. The gateway uses it
+                    // The user's proxy cannot reach this computer's loopback. The gateway uses it
                     // in their stead.
                     let direct = network.no_proxy.into_iter().chain([gateway.ip().to_string()]);
                     set(&env::NO_PROXY, direct.collect::<Vec<_>>().join(","));
@@ -149,7 +149,7 @@ fn bundle_file(paths: &Paths, theirs: Option<&str>) -> PathBuf {
     paths.routes().join(format!("{}.pem", routes::name(theirs.unwrap_or_default().as_bytes())))
 }
 
-/// Whether [`bundle_file`] has named it, on any machine.
+/// Whether [`bundle_file`] has named it, on any computer.
 pub fn is_bundle_file(path: &Path) -> bool {
     let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".pem"));
     name.is_some_and(routes::is_name) && path.parent().is_some_and(|it| it.ends_with("routes"))

@@ -37,6 +37,10 @@ impl Forker for Forks {
         Ok(command(fork)?)
     }
 
+    fn chosen_model<'a>(&self, settings: &'a config::handoff::Handoff) -> Option<&'a str> {
+        settings.model.as_deref()
+    }
+
     fn read_answer(&self, output: &Output) -> Result<String, ForkError> {
         read(output)
     }

@@ -15,7 +15,7 @@ pub const CA_CERTS: [&str; 2] = ["CODEX_CA_CERTIFICATE", "SSL_CERT_FILE"];
 /// A key for `codex exec`, and a token that stands in for a stored login.
 pub const KEY: &str = CREDENTIALS[3];
 pub const TOKEN: &str = CREDENTIALS[4];
-/// Where Ollama or LM Studio is: a whole base URL, or a port on this machine.
+/// Where Ollama or LM Studio is: a whole base URL, or a port on this computer.
 pub const OSS_BASE_URL: &str = "CODEX_OSS_BASE_URL";
 pub const OSS_PORT: &str = "CODEX_OSS_PORT";
 /// Tells `pauseless swap-task` which process of Codex's the session is in.

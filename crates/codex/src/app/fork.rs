@@ -36,6 +36,10 @@ impl Forker for Forks {
         command(fork)
     }
 
+    fn chosen_model<'a>(&self, settings: &'a config::handoff::Handoff) -> Option<&'a str> {
+        settings.codex_model.as_deref()
+    }
+
     fn read_answer(&self, output: &Output) -> Result<String, ForkError> {
         read(output)
     }

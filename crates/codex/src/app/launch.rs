@@ -212,7 +212,7 @@ fn hooks(program: &Path, paths: &Paths, setup: &Setup, ours: OurHooks) -> anyhow
 }
 
 const NO_DAEMON: &str = "--no-daemon";
-/// The options that take a session's requests away from this machine's Codex.
+/// The options that take a session's requests away from this computer's Codex.
 const ELSEWHERE: [(&str, &str); 2] = [
     ("--remote", "has another server make the requests"),
     ("--cloud", "runs the session on Codex Cloud"),

@@ -137,7 +137,7 @@ pub fn is_in_use(paths: &Paths, settings: &Settings, setup: &Setup, provider: &P
 }
 
 /// The user's `NO_PROXY` with the gateway added, if Codex would send its requests for the gateway to
-/// their proxy, which cannot reach this machine's loopback.
+/// their proxy, which cannot reach this computer's loopback.
 pub fn no_proxy(setup: &Setup, gateway: SocketAddr) -> Option<String> {
     setup.variable(&[env::HTTP_PROXY, env::ALL_PROXY].concat())?;
     let (theirs, ip) = (setup.variable(&env::NO_PROXY), gateway.ip().to_string());

@@ -72,7 +72,6 @@ pub struct HandoffContext {
 /// Asks for a handoff now, whatever the session's length and the day's spending.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Write {
-    #[serde(rename = "visit")]
     pub context: HandoffContext,
     /// A session's name, title or id, or the start of one. Without it, the repository's latest is meant.
     pub session: Option<String>,

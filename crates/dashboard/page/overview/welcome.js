@@ -41,7 +41,7 @@ export function Welcome() {
       null,
       p(
         { class: "muted" },
-        "Replay the transcripts that your agents have kept on this machine, with pauseless and without. Nothing is sent anywhere.",
+        "Replay the transcripts that your agents have kept on this computer, with pauseless and without. Nothing is sent anywhere.",
       ),
       div(
         action(label, () => estimate.run(() => post("/estimate")), {

@@ -6,7 +6,7 @@ import { card, Heading, noSuchPage, notice, pending, prose, tabs } from "../part
 import { h } from "../vendor/preact.js";
 import { Setting } from "./field.js";
 import { Jobs } from "./handoffs.js";
-import { HotspotPanel, LidPanel } from "./machine.js";
+import { HotspotPanel, LidPanel } from "./lid.js";
 import { OverflowPanel } from "./overflow.js";
 import { LeftOnDisk } from "./storage.js";
 
@@ -60,13 +60,13 @@ const SECTIONS = {
   },
   hotspot: {
     title: "Hotspot",
-    about: "Joins your phone's hotspot when the machine goes offline.",
+    about: "Joins your phone's hotspot when the computer goes offline.",
     table: "hotspot",
     Above: HotspotPanel,
   },
   storage: {
     title: "Storage",
-    about: "What is kept of your conversations on this machine.",
+    about: "What is kept of your conversations on this computer.",
     table: "storage",
     Below: LeftOnDisk,
   },
@@ -102,7 +102,7 @@ export function SettingsView({ section: name, about }) {
           locked &&
             p(
               { class: "muted" },
-              "The demo leaves your machine alone, so this cannot be turned on here.",
+              "The demo leaves your computer alone, so this cannot be turned on here.",
             ),
           section.Above && fieldset({ disabled: locked }, h(section.Above, {})),
           settings.fields

@@ -1,4 +1,4 @@
-use config::awake::{Floor, Limit};
+use config::awake::{Floor, TimeLimit};
 use config::units::Period;
 
 use super::*;
@@ -30,7 +30,7 @@ fn the_gap_that_clear_leaves_between_two_sessions_is_bridged() {
 
 #[test]
 fn a_prompt_from_a_phone_starts_the_time_limit_again() {
-    let settings = Awake { limit: Limit(Some(Period::seconds(100))), ..on() };
+    let settings = Awake { limit: TimeLimit(Some(Period::seconds(100))), ..on() };
     let mut policy = AwakePolicy::default();
     let prompted = Sessions { prompted: Some(at(90)), ..NONE };
     assert_eq!(policy.decide(at(0), &settings, Some(&DESK), NONE), Verdict::Hold);
@@ -104,7 +104,7 @@ fn whatever_happens_it_is_held_only_within_the_mode_and_is_always_restored() {
         let settings = Awake {
             mode: rng.choice([Mode::Ac, Mode::Always]).unwrap(),
             during: rng.choice([During::On, During::Open, During::Working]).unwrap(),
-            limit: Limit(rng.bool().then_some(Period::seconds(300))),
+            limit: TimeLimit(rng.bool().then_some(Period::seconds(300))),
             battery_floor: Floor(rng.u8(5..50)),
             ..on()
         };

@@ -19,7 +19,7 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use control::machine::{AwakeStatus, HotspotStatus, Outcome};
+use control::lid::{AwakeStatus, HotspotStatus, Outcome};
 use host::blocking;
 use serde::Serialize;
 

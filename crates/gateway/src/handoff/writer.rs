@@ -222,6 +222,7 @@ impl Handoffs {
         let (settings, client, copy) =
             (self.core.settings.get(), self.client_of(record), record.clone());
         let transcript = blocking(move || copy.find_transcript(client)).await;
+        let model = client.forker().ok().and_then(|forker| forker.chosen_model(&settings.handoff));
         let fork = ForkSpec {
             id: record.section_id.clone(),
             session: session.clone(),
@@ -235,7 +236,7 @@ impl Handoffs {
             variables: record.variables.clone(),
             secrets: record.runtime.secrets.clone(),
             settings: request.settings.clone(),
-            model: settings.handoff.model_for(client.id()).map(str::to_owned),
+            model: model.filter(|model| !model.trim().is_empty()).map(str::to_owned),
         };
         let own = self.core.open_own_fork(&fork.id, record.writer(), repository.clone()).await;
         // Dropping the fork ends its process, and with it the request that is being paid for.

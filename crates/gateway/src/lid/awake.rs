@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use config::awake::{Awake, Mode};
-use control::machine::AwakeStatus;
+use control::lid::AwakeStatus;
 use engine::awake::{AwakePolicy, Reading, Terms, Verdict};
 use host::blocking;
 use host::power::{Changes, Power, daemon};

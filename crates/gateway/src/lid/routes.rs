@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use control::Answer;
-use control::machine::{AwakeOn, AwakeStatus, HotspotSet, HotspotStatus, Join, Outcome};
+use control::lid::{AwakeOn, AwakeStatus, HotspotSet, HotspotStatus, Join, Outcome};
 use lid::{awake, hotspot};
 
 use super::LidMode;

@@ -13,7 +13,7 @@ pub fn check(headers: &HeaderMap, own: SocketAddr) -> Result<(), ApiError> {
     let refuse = |reason: &str| Err(ApiError::new(StatusCode::FORBIDDEN, reason));
     let host = text(HOST.as_str()).unwrap_or_default();
     if !host.parse().is_ok_and(|host| is_loopback(&host)) {
-        return refuse(&format!("pauseless serves this machine only: use http://{own}"));
+        return refuse(&format!("pauseless serves this computer only: use http://{own}"));
     }
     let foreign_origin =
         text(ORIGIN.as_str()).is_some_and(|it| it.strip_prefix("http://") != Some(host));

@@ -88,7 +88,7 @@ impl Resolver {
         }
         if found.is_empty() {
             return Err(io::Error::other(format!(
-                "{} leads to this machine, and no name server gives its real address",
+                "{} leads to this computer, and no name server gives its real address",
                 self.api_host
             )));
         }

@@ -1,7 +1,7 @@
 //! Reaching upstreams, and never waiting long on a connection that has died.
 //!
 //! A connection in use is probed, by TCP and by HTTP/2 pings, and fails within seconds if its peer
-//! is gone. Idle ones are dropped as soon as the machine has slept or changed its address.
+//! is gone. Idle ones are dropped as soon as the computer has slept or changed its address.
 //!
 //! On a slow link a ping waits behind the upload that is under way. So after a timeout, pings get
 //! longer for a while, and the next try can finish.
@@ -105,7 +105,7 @@ pub struct Route {
 struct Pool {
     client: Client,
     ping_timeout: Duration,
-    /// Both clocks at the last use. The monotonic one stands still while the machine sleeps.
+    /// Both clocks at the last use. The monotonic one stands still while the computer sleeps.
     used: (SystemTime, Instant),
     /// The peer, and the address from which it was reached.
     path: Option<(SocketAddr, Option<IpAddr>)>,

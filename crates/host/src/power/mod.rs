@@ -1,4 +1,4 @@
-//! The lid, the battery and the heat, and holding the machine awake. What to do is decided in
+//! The lid, the battery and the heat, and holding the computer awake. What to do is decided in
 //! [`engine::awake`].
 
 pub mod app_nap;
@@ -52,7 +52,7 @@ impl Power {
         }
     }
 
-    /// Ends the hold. With its lid shut, the machine then sleeps, unless it is docked.
+    /// Ends the hold. With its lid shut, the computer then sleeps, unless it is docked.
     pub async fn let_go(&mut self) -> Result<()> {
         match &mut self.0 {
             System::MacOs => daemon::ask(Some(Terms::default())).await,
@@ -107,7 +107,7 @@ impl Changes {
     }
 }
 
-/// Who keeps the machine from sleeping.
+/// Who keeps the computer from sleeping.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Holder {
     Nobody,
@@ -123,4 +123,4 @@ fn require_lid(lid_shut: Option<bool>, battery: Option<u8>) -> Result<bool> {
     }
 }
 
-const NO_LID: &str = "this machine has no lid";
+const NO_LID: &str = "this computer has no lid";

@@ -1,4 +1,4 @@
-//! Steps that change the machine. As one shell script they can be shown before they are taken,
+//! Steps that change the computer. As one shell script they can be shown before they are taken,
 //! and those that need root ask for it once.
 
 use std::fmt;

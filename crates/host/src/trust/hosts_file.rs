@@ -1,4 +1,4 @@
-//! The lines of the hosts file that send the API's host to this machine.
+//! The lines of the hosts file that send the API's host to this computer.
 
 use std::io::{self, Seek, SeekFrom, Write};
 use std::net::IpAddr;

@@ -61,5 +61,5 @@ fn not_in_range(name: &Name) -> anyhow::Error {
     anyhow!("{name} is not in range: check its spelling, and open the phone's hotspot screen")
 }
 
-const NO_WIFI: &str = "this machine has no Wi-Fi";
+const NO_WIFI: &str = "this computer has no Wi-Fi";
 const TURNED_OFF: &str = "Wi-Fi is turned off: turn it on";

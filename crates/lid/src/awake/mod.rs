@@ -1,4 +1,4 @@
-//! Keeping the machine awake with its lid shut.
+//! Keeping the computer awake with its lid shut.
 
 mod status;
 mod switch;

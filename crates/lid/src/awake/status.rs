@@ -1,7 +1,7 @@
-//! What is set, beside what the machine does.
+//! What is set, beside what the computer does.
 
 use config::awake::Awake;
-use control::machine::{AwakeStatus, Machine};
+use control::lid::{AwakeStatus, PowerState};
 use engine::awake::Verdict;
 use host::power::{Holder, Power, app_nap, daemon};
 use host::stand_in::is_macos;
@@ -34,11 +34,11 @@ pub async fn status(settings: Awake, running: Option<LoopState>) -> AwakeStatus 
         problems.push(format!("`awake` is on, but {cause}"));
     } else if wanted && !holding {
         problems
-            .push("the machine should be held awake, but is not: run `pauseless awake on`".into());
+            .push("the computer should be held awake, but is not: run `pauseless awake on`".into());
     }
     if holding && !wanted {
         let remedy = "if that lasts, run `pauseless awake off`";
-        problems.push(format!("the machine should be free to sleep, but is held awake: {remedy}"));
+        problems.push(format!("the computer should be free to sleep, but is held awake: {remedy}"));
     }
     if settings.enabled && is_macos() {
         if holder == Holder::Another {
@@ -61,11 +61,11 @@ pub async fn status(settings: Awake, running: Option<LoopState>) -> AwakeStatus 
         Some(verdict) if holding || !wanted => verdict.to_string(),
         _ => "on, but not working".to_owned(),
     };
-    let machine = reading.map(|reading| Machine {
+    let power = reading.map(|reading| PowerState {
         on_mains: reading.on_mains,
         battery: reading.battery,
         lid_shut: reading.lid_shut,
         hot: reading.hot,
     });
-    AwakeStatus { settings, state, holding, machine, missing, problems }
+    AwakeStatus { settings, state, holding, power, missing, problems }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use config::Paths;
 use config::awake::Mode;
-use control::machine::{AwakeOn, Outcome};
+use control::lid::{AwakeOn, Outcome};
 use engine::awake::Terms;
 use host::power::{Power, app_nap, daemon};
 use host::service::{Manager, Script, Service, system};
@@ -20,11 +20,11 @@ pub async fn turn_on(paths: &Paths, options: AwakeOn) -> Result<Outcome> {
     power.holder().await?;
     let stored = load_settings(paths).await?.awake;
     if options.mode.unwrap_or(stored.mode) == Mode::Always {
-        ensure!(reading.battery.is_some(), "this machine has no battery: use the mode `ac`");
+        ensure!(reading.battery.is_some(), "this computer has no battery: use the mode `ac`");
         if !options.confirmed {
             let floor = options.battery_floor.unwrap_or(stored.battery_floor).0;
             let text = format!(
-                "In the mode `always` the machine runs on battery with its lid shut, and in a bag it \
+                "In the mode `always` the computer runs on battery with its lid shut, and in a bag it \
                  runs hot. It is let go only at {floor}%, or once it is overheating."
             );
             return Ok(Outcome::Confirm { text });
@@ -62,7 +62,7 @@ pub async fn turn_on(paths: &Paths, options: AwakeOn) -> Result<Outcome> {
 
 /// The daemon stays, idle, so that the next `on` needs no password.
 pub async fn turn_off(paths: &Paths) -> Result<Outcome> {
-    // Broken settings must not keep the machine from being restored.
+    // Broken settings must not keep the computer from being restored.
     let stored = set(paths, FEATURE, json!({ "enabled": false })).await;
     let undone = undo(paths, |entry| entry.feature == FEATURE).await;
     // Last, since it may put the Mac to sleep.

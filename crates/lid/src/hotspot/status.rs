@@ -1,7 +1,7 @@
 //! What is set, beside what the gateway sees.
 
 use config::hotspot::Hotspot;
-use control::machine::{HotspotStatus, Join};
+use control::lid::{HotspotStatus, Join};
 use engine::hotspot::Verdict;
 use host::power::Power;
 
@@ -42,7 +42,7 @@ pub async fn lid_shut() -> anyhow::Result<bool> {
     Power::connect().await?.lid_shut().await
 }
 
-/// What this machine lacks for the feature as it is set.
+/// What this computer lacks for the feature as it is set.
 pub(super) async fn missing(settings: &Hotspot) -> Option<String> {
     if let Err(error) = host::wifi::device().await {
         return Some(format!("{error:#}"));

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use config::Paths;
 use config::hotspot::Name;
 use control::Answer;
-use control::machine::HotspotSet;
+use control::lid::HotspotSet;
 use host::{blocking, secrets};
 use install::Secret;
 use serde_json::json;
@@ -13,15 +13,15 @@ use store::journal::Journal;
 use super::status::missing;
 use crate::{load_settings, set, undo};
 
-/// Fails with what this machine lacks.
-pub async fn check_machine(paths: &Paths) -> Result<()> {
+/// Fails with what this computer lacks.
+pub async fn check_support(paths: &Paths) -> Result<()> {
     let missing = missing(&load_settings(paths).await?.hotspot).await;
     missing.map_or(Ok(()), |missing| Err(anyhow!(missing)))
 }
 
 pub async fn choose(paths: &Paths, HotspotSet { name, password }: HotspotSet) -> Result<Answer> {
     let name: Name = name.parse().map_err(anyhow::Error::msg)?;
-    check_machine(paths).await?;
+    check_support(paths).await?;
     let (given, mut note) = (password.filter(|password| !password.is_empty()), "");
     let password = match load_settings(paths).await?.hotspot.name {
         // A corrected name keeps its password.
@@ -57,7 +57,7 @@ pub async fn turn_off(paths: &Paths) -> Result<Answer> {
     Ok(Answer { text: "No hotspot is set, and no password is stored.".into() })
 }
 
-/// The journal knows whether there is one, so a machine without a keychain is never asked.
+/// The journal knows whether there is one, so a computer without a keychain is never asked.
 pub fn stored_password(paths: &Paths, name: &Name) -> Result<Option<String>> {
     let secret = secret(name);
     if !Journal::read(paths)?.contains(&secret.entry()) {

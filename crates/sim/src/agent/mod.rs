@@ -256,7 +256,7 @@ impl Agent {
     }
 }
 
-/// It takes neither a proxy nor trust roots from the machine.
+/// It takes neither a proxy nor trust roots from the computer.
 pub(crate) fn loopback_client() -> reqwest::Client {
     let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build();
     http.expect("a client with no outside settings")

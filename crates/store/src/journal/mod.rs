@@ -1,4 +1,4 @@
-//! The undo journal: how to take back each change to the machine, recorded before it is made.
+//! The undo journal: how to take back each change to the computer, recorded before it is made.
 //!
 //! It is a JSON file and no database, so that a person can read it when all else has failed.
 

@@ -46,7 +46,7 @@ struct Shared {
 }
 
 impl Ledger {
-    /// Days are those of the machine's time zone.
+    /// Days are those of the computer's time zone.
     pub fn open(paths: &Paths) -> Result<Self, Error> {
         let connection = database::open(Some(&paths.ledger()), &MIGRATIONS)?;
         // A power cut may lose the last few rows, which is not worth a sync for each batch.

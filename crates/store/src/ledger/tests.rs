@@ -16,7 +16,7 @@ impl Home {
     }
 }
 
-/// Minutes after some noon of the machine's time zone.
+/// Minutes after some noon of the computer's time zone.
 fn at(minute: i64) -> Timestamp {
     let noon = TimeZone::system().to_timestamp(jiff::civil::date(2027, 1, 5).at(12, 0, 0, 0));
     noon.unwrap() + jiff::SignedDuration::from_mins(minute)

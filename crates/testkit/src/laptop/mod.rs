@@ -50,11 +50,11 @@ impl Laptop {
 
     /// The stand-ins keep their state in files, a fact in each.
     pub fn file(&self, fact: &str) -> PathBuf {
-        self.root.join("machine").join(fact)
+        self.root.join("laptop").join(fact)
     }
 
     pub fn put(&self, fact: &str, value: &str) {
-        let (draft, file) = (self.write("machine/draft", value), self.file(fact));
+        let (draft, file) = (self.write("laptop/draft", value), self.file(fact));
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         fs::rename(draft, file).unwrap();
     }

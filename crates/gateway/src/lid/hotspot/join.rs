@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use config::Settings;
 use config::hotspot::Name;
 use control::Check;
-use control::machine::Join;
+use control::lid::Join;
 use engine::hotspot::Finding;
 use host::blocking;
 use host::wifi::{self, Joined};

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use config::Settings;
 use config::hotspot::{Hotspot, Name};
-use control::machine::Join;
+use control::lid::Join;
 use engine::hotspot::{Finding, Verdict, Watcher};
 use host::wifi::Wifi;
 use lid::hotspot::{LoopState, lid_shut};

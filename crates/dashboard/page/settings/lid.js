@@ -79,7 +79,7 @@ export function HotspotPanel() {
     });
   }
   async function runTest() {
-    const text = "This moves the machine to the hotspot, and can take two minutes.";
+    const text = "This moves the computer to the hotspot, and can take two minutes.";
     if (await ask("Join the hotspot now?", text, "Join"))
       test.run(() => post("/machine/hotspot/test"));
   }

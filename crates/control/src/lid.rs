@@ -1,6 +1,6 @@
 //! Lid-closed work and the hotspot: the routes under `/machine`.
 
-use config::awake::{Awake, During, Floor, Limit, Mode};
+use config::awake::{Awake, During, Floor, Mode, TimeLimit};
 use config::hotspot::Hotspot;
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -14,16 +14,17 @@ pub struct AwakeStatus {
     pub state: String,
     /// Whether the system, when asked, says that pauseless holds it awake.
     pub holding: bool,
-    pub machine: Option<Machine>,
-    /// What this machine lacks for the feature.
+    #[serde(rename = "machine")]
+    pub power: Option<PowerState>,
+    /// What this computer lacks for the feature.
     pub missing: Option<String>,
-    /// Drift between the settings and what the machine does, each with its remedy.
+    /// Drift between the settings and what the computer does, each with its remedy.
     pub problems: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[schemars(inline)]
-pub struct Machine {
+pub struct PowerState {
     pub on_mains: bool,
     /// In percent.
     pub battery: Option<u8>,
@@ -38,7 +39,7 @@ pub struct AwakeOn {
     pub mode: Option<Mode>,
     #[serde(rename = "while")]
     pub during: Option<During>,
-    pub limit: Option<Limit>,
+    pub limit: Option<TimeLimit>,
     pub battery_floor: Option<Floor>,
     /// The user has seen the warning about `always`.
     pub confirmed: bool,
