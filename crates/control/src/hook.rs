@@ -14,7 +14,6 @@ pub struct Call {
     pub session: String,
     /// The id of the client whose hook this is.
     pub client_id: Option<String>,
-    #[serde(rename = "moment")]
     pub event: HookEvent,
     pub client: ClientFacts,
     /// It may hold a credential, so unlike `client` it is never stored whole.
