@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use config::Paths;
 use control::swap;
 use conversation::{Api, Dialect};
+use engine::cost::ClientLimits;
 use futures_util::future::LocalBoxFuture;
 
 use crate::fork::Forker;
@@ -74,6 +75,12 @@ pub trait ClientApp: Sync {
 
     /// Deletes the files that pauseless wrote for sessions which have ended.
     fn sweep(&self, _paths: &Paths) {}
+
+    /// The context at which the user's `limits` make the client compact, with a model of this id and
+    /// window. `None` if they leave that to the window.
+    fn compaction_cap(&self, limits: &ClientLimits, _model: &str, window: u64) -> Option<u64> {
+        limits.cap(None, false, window, self.dialect().spec().reserve_tokens)
+    }
 
     // Hooks
 

@@ -6,7 +6,7 @@ use std::ops::{AddAssign, ControlFlow};
 use std::path::Path;
 
 use config::models::{Premium, Tier};
-use engine::cost::replay::Request;
+use engine::replay::Request;
 use serde::{Deserialize, Serialize};
 
 /// The requests that one transcript file records.

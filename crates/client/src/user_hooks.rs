@@ -33,6 +33,13 @@ pub struct Output {
     pub stderr: String,
 }
 
+/// The fields that the client gives to every hook in the conversation of this subagent, or in the
+/// main conversation. `input` may be the main conversation's, if no hook has called from the subagent.
+pub fn input_for(agent: Option<String>, mut input: Map<String, Value>) -> Map<String, Value> {
+    input.extend(agent.map(|agent| ("agent_id".to_owned(), agent.into())));
+    input
+}
+
 impl Event {
     /// Builds the event for the user's hooks. `input` has the fields that the client gives to every
     /// hook.

@@ -31,6 +31,8 @@ pub struct SessionProcess {
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Request {
     pub client_id: Option<String>,
+    /// The subagent whose conversation the task is for.
+    pub agent: Option<String>,
     pub input: Map<String, Value>,
     pub task: Task,
 }

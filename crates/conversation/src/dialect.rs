@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, Response};
@@ -130,6 +131,13 @@ pub struct Spec {
     pub long_window_tokens: Option<u64>,
     /// The smallest context that gets an idle summary, unless the user has set another size.
     pub idle_floor_tokens: Option<u64>,
+    /// A compaction after a silence of this length is one that the client makes because it is idle.
+    /// `None` if the client never compacts for that reason.
+    pub idle_compaction_silence: Option<Duration>,
+    /// The hook that reports the client's own compaction comes only with the client's next turn.
+    pub reports_compaction_late: bool,
+    /// The most UTF-16 code units of context for the model that one call of a hook may return.
+    pub max_hook_output_chars: usize,
     /// The client's own compaction can be [answered](Dialect::answer_compaction) from our summary.
     pub takes_our_summary: bool,
     /// The client compacts and goes on after [`Api::too_long`]. If this is false, that error fails

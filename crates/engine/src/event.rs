@@ -60,7 +60,7 @@ pub enum EventKind {
     /// Anything else that the user should know.
     Note {
         text: String,
-        /// What the text was made from, if it is the machine's.
+        /// The notice that the text was made from, if a state machine raised it.
         #[serde(skip)]
         notice: Option<Notice>,
     },
@@ -161,12 +161,12 @@ pub enum Notice {
     SignedSentAsText,
     TailThinkingDropped,
     OrphanedThinking,
-    /// The provider has refused three of our own requests in a row.
+    /// The provider has refused three of the gateway's own requests in a row.
     Halted,
     ReplyBrokeOff,
     /// A keep-warm request was answered like any other.
     KeepWarmIgnored,
-    /// A request failed because one of ours ran beside it.
+    /// A request failed because one of the gateway's ran beside it.
     Collided,
     /// An error that named no cause is taken for "too long", since a smaller request passed.
     InferredTooLong {
@@ -183,7 +183,7 @@ pub enum Notice {
         percent: u8,
         compacts: bool,
     },
-    /// A new gateway has no request of an open session to make its own from.
+    /// A new gateway has no request of an open session from which to make its own.
     Restarted {
         summary_wanted: bool,
     },
@@ -271,9 +271,9 @@ impl fmt::Display for Notice {
 pub enum SummaryState {
     None,
     Writing,
-    /// The next request carries it.
+    /// The next request carries the summary.
     Ready,
-    /// Written while idle, and used only if the cache goes cold.
+    /// The summary was written while idle, and is used only if the cache goes cold.
     Held,
     InForce,
     Restored,

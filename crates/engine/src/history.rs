@@ -5,8 +5,8 @@ use std::ops::Range;
 use conversation::view::InsertedMessages;
 use conversation::{Digest, History, Turn};
 
-/// The part of [`History`] that decisions depend on. Its methods mean what they mean there. The
-/// replay and the tests implement it without a request behind it.
+/// The part of [`History`] that decisions depend on. [`History`] documents the methods. The
+/// replay and the tests implement this trait without a request behind it.
 pub trait HistoryIndex {
     fn message_count(&self) -> usize;
     fn turn_count(&self) -> usize;
@@ -31,7 +31,7 @@ pub trait HistoryIndex {
     /// Whether these messages still suit the request's model and tools.
     fn accepts(&self, inserted: &InsertedMessages) -> bool;
 
-    /// Only a real request can be.
+    /// Whether a cut after `count` messages would split a reply. A synthetic history has no such place.
     fn is_mid_reply(&self, _count: usize) -> bool {
         false
     }

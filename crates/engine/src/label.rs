@@ -7,22 +7,22 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// It displays as `fix the parser (api on main, claude, 52015289)`.
+/// A session's label, which displays as `fix the parser (api on main, claude, 52015289)`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Label {
     pub session: String,
     /// Enough of the id to name the session by.
     pub short_id: String,
-    /// The id of its client. Empty if that is not known.
+    /// The id of the session's client. Empty if that is not known.
     pub client: String,
-    /// The name that it has in its client, masked.
+    /// The name that the session has in its client, masked.
     pub name: Option<String>,
-    /// The start of its first prompt, masked.
+    /// The start of the session's first prompt, masked.
     pub title: Option<String>,
-    /// For a worktree, the repository that it belongs to.
+    /// The session's repository. For a worktree, this is the repository that it belongs to.
     pub repository: Option<PathBuf>,
-    /// The last part of that path, or more of it after [`tell_apart`].
+    /// The last part of the repository's path, or more of that path after [`tell_apart`].
     pub repository_name: Option<String>,
     pub branch: Option<String>,
 }
@@ -47,7 +47,7 @@ impl Label {
         }
     }
 
-    /// Its own name, or else its title.
+    /// The session's name, or else its title.
     pub fn heading(&self) -> Option<&str> {
         [&self.name, &self.title].into_iter().flatten().map(|it| &**it).find(|it| !it.is_empty())
     }
@@ -61,7 +61,7 @@ impl Label {
         })
     }
 
-    /// Such as `api on main`.
+    /// The repository and the branch, such as `api on main`.
     pub fn place(&self) -> Option<String> {
         let repository = self.repository_name.as_ref()?;
         Some(self.branch.as_ref().map_or(repository.clone(), |it| format!("{repository} on {it}")))
@@ -83,8 +83,8 @@ impl fmt::Display for Label {
     }
 }
 
-/// Lengthens the short ids and repository names that would be alike among these. Codex's ids
-/// start with the time, so the sessions of one minute share their first eight characters.
+/// Lengthens the short ids and repository names that would be alike among these labels. Some
+/// clients' ids start with the time, so the sessions of one minute share their first characters.
 pub fn tell_apart<'a>(labels: impl IntoIterator<Item = &'a mut Label>) {
     let mut labels: Vec<_> = labels.into_iter().collect();
     let ids: BTreeSet<_> = labels.iter().map(|label| label.session.clone()).collect();
@@ -104,7 +104,7 @@ pub fn tell_apart<'a>(labels: impl IntoIterator<Item = &'a mut Label>) {
 }
 
 impl Label {
-    /// Whether `query` is its whole name or title, or the start of its id.
+    /// Whether `query` is the session's whole name or title, or the start of its id.
     pub fn is_named_by(&self, query: &str) -> bool {
         let query = query.trim().to_lowercase();
         let is_it = |text: &String| text.to_lowercase() == query;
@@ -155,7 +155,7 @@ pub fn matching<'a, T>(query: &str, items: &'a [T], label: impl Fn(&T) -> &Label
     items.iter().filter(|item| best.is_some() && rank(item) == best).collect()
 }
 
-/// A line for each of the first few, to follow a colon.
+/// A line for each of the first few labels, to follow a colon.
 pub fn list<'a>(labels: impl IntoIterator<Item = &'a Label>) -> String {
     let mut labels = labels.into_iter();
     let lines: String = labels.by_ref().take(MAX_LISTED).map(|it| format!("\n  {it}")).collect();

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use crate::event::{EventKind, Notice, SummaryState};
 use crate::machine::Status;
 
-/// The lowest level that shows an event.
+/// The lowest value of `compaction.notices` that shows this event.
 pub fn level(kind: &EventKind, in_subagent: bool) -> Notices {
     match kind {
         EventKind::Swapped { .. } | EventKind::Failed { .. } if !in_subagent => Notices::Brief,
@@ -50,7 +50,7 @@ pub fn current(kind: EventKind, time: Timestamp, status: &Status) -> Option<Even
         }
         EventKind::Started { .. } => summary == SummaryState::Writing,
         EventKind::Ready { .. } => summary == SummaryState::Ready,
-        // The hook that ends an idle period comes with the request that uses it or passes it over.
+        // The next hook comes with the request that uses the held summary or passes it over.
         EventKind::Held { .. } => false,
         EventKind::Swapped { .. } => status.in_force.is_some() && summary != SummaryState::Restored,
         EventKind::Note { notice: Some(Notice::Restarted { summary_wanted }), .. } => {
@@ -61,7 +61,7 @@ pub fn current(kind: EventKind, time: Timestamp, status: &Status) -> Option<Even
     holds.then_some(kind)
 }
 
-/// The others say how the gateway has adapted, which asks nothing of the user.
+/// Whether the user may have to act on a notice. The others only say how the gateway has adapted.
 fn needs_attention(notice: Notice) -> bool {
     matches!(
         notice,

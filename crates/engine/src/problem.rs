@@ -7,8 +7,8 @@ use config::units::Tokens;
 use conversation::Cause;
 use jiff::Timestamp;
 
-/// Its text has the cause and the remedy. An upstream's words in it are masked already, and quote
-/// nothing of the conversation.
+/// A problem displays as its cause and its remedy. Any words of an upstream's in a problem are masked
+/// already, and quote nothing of the conversation.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Problem {
     /// The client's request could not be parsed, and was relayed untouched.
@@ -43,7 +43,7 @@ pub enum Problem {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reset {
     pub time: Timestamp,
-    /// The same time in the user's zone.
+    /// `time`, written in the user's time zone.
     pub local: String,
 }
 
@@ -64,7 +64,7 @@ pub enum Obstacle {
     WouldRemoveLittle,
     Backoff,
     Budget,
-    /// The upstream has throttled or refused our own requests.
+    /// The upstream has throttled or refused the gateway's own requests.
     Refused,
     Storage,
 }

@@ -7,17 +7,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::learned::LearnedLimits;
+use crate::request::{Account, RequestFacts};
 use crate::server::Servers;
+use crate::time::elapsed;
 
-/// Opaque ids, from which no credential can be recovered.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Account {
-    /// The upstream, the account and the model.
-    pub key: u64,
-    /// The key or token. A login's changes every few hours.
-    pub credential: u64,
-}
-
+/// All that has been found out about upstreams. Every conversation shares it.
 #[derive(Debug, Default)]
 pub struct Quirks {
     accounts: HashMap<u64, UpstreamQuirks>,
@@ -37,7 +31,7 @@ struct UpstreamQuirks {
     /// The credential that drew a 401.
     stale_credential: Option<(u64, Expiry)>,
     throttled: Expiry,
-    /// How many of our own requests in a row were refused.
+    /// How many of the gateway's own requests in a row were refused.
     refusals: u32,
     halted: Expiry,
 }
@@ -46,6 +40,7 @@ struct UpstreamQuirks {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Forms {
     pub signed: bool,
+    /// The thinking in the tail may stay behind a signed summary.
     pub tail_thinking: bool,
     /// The tail keeps its thinking in any form, since the API leaves out what it cannot use.
     pub stale_thinking: bool,
@@ -54,10 +49,10 @@ pub struct Forms {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Quirk {
     SignedRejected,
-    /// A request for a signed summary drew a server error. Those that exist are still sent.
+    /// A request for a signed summary drew a server error. Stored ones are still sent.
     SignedFailed,
     TailThinkingRejected,
-    /// A request of ours was served only without the client's optional fields.
+    /// One of the gateway's requests was served only without the client's optional fields.
     OptionalFieldsRejected,
     /// A request for a summary was served only with a reply before its instructions.
     RolesAlternate,
@@ -68,9 +63,9 @@ pub enum Quirk {
     Unauthorized,
     /// A 429 said how long to wait.
     Throttled(Duration),
-    /// One of our own requests was turned away for what it is, and not for load.
+    /// One of the gateway's requests was turned away for what it is, and not for load.
     Refused,
-    /// One of our own requests was served, or the user wants another try.
+    /// One of the gateway's requests was served, or the user wants another try.
     Served,
 }
 
@@ -79,7 +74,12 @@ impl Quirks {
         Self { limits, ..Self::default() }
     }
 
-    /// Returns true if this changes what is done in a way that the user should be told of.
+    /// The window of the request's model, as its server has named it or its replies have shown it.
+    pub fn window(&self, facts: RequestFacts, now: Timestamp) -> u64 {
+        self.limits.window(facts, &self.servers, now)
+    }
+
+    /// Returns true if the quirk changes what is done in a way that the user should be told of.
     pub fn learn(&mut self, account: Account, quirk: Quirk, now: Timestamp) -> bool {
         tracing::debug!(account = account.key, ?quirk, "the upstream has shown a quirk");
         let known = self.accounts.entry(account.key).or_default();
@@ -116,7 +116,8 @@ impl Quirks {
         }
     }
 
-    /// Whether a new summary is asked for in the signed form: unless only text reads the cache.
+    /// Whether a new summary is asked for in the signed form. It is, unless that form has failed,
+    /// or only the text form reads the cache.
     pub fn asks_signed(&self, account: Account, now: Timestamp) -> bool {
         let known = self.of(account);
         !known.signed_rejected.holds(now)
@@ -132,7 +133,7 @@ impl Quirks {
         self.of(account).roles_alternate.holds(now)
     }
 
-    /// Whether a request of our own may be made with this credential.
+    /// Whether the gateway may make a request of its own with this credential.
     pub fn may_send(&self, account: Account, now: Timestamp) -> bool {
         let known = self.of(account);
         let is_stale = known
@@ -141,13 +142,13 @@ impl Quirks {
         !(is_stale || known.halted.holds(now) || known.throttled.holds(now))
     }
 
-    /// How much longer the provider has asked us to wait.
+    /// How much longer the provider has asked the gateway to wait.
     pub fn throttled_for(&self, account: Account, now: Timestamp) -> Option<Duration> {
         let throttled @ Expiry(since, length) = self.of(account).throttled;
-        throttled.holds(now).then(|| length.saturating_sub(crate::policy::elapsed(since, now)))
+        throttled.holds(now).then(|| length.saturating_sub(elapsed(since, now)))
     }
 
-    /// Whether some provider keeps refusing our own requests, so that none is made there.
+    /// Whether some provider keeps refusing the gateway's own requests, so that none is made there.
     pub fn any_halted(&self, now: Timestamp) -> bool {
         self.accounts.values().any(|known| known.halted.holds(now))
     }
@@ -166,12 +167,12 @@ impl Expiry {
         Self(now, lifetime)
     }
 
-    /// The distance counts in either direction, so a clock that is set back does not prolong it much.
+    /// The distance counts in either direction, so a clock that is set back prolongs a finding little.
     fn holds(self, now: Timestamp) -> bool {
         now.duration_since(self.0).unsigned_abs() < self.1
     }
 
-    /// Returns true if it was unset or had expired.
+    /// Starts the finding's lifetime anew. Returns true if the finding did not hold before.
     fn renew(&mut self, now: Timestamp) -> bool {
         !std::mem::replace(self, Self::after(now, MEMORY)).holds(now)
     }

@@ -15,7 +15,7 @@ pub struct ServedModel {
     pub is_vendor: bool,
 }
 
-/// A server's answer to the question what it serves.
+/// What a server says of a model that it serves.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Description {
     /// The model's window, in tokens.
@@ -28,7 +28,7 @@ pub struct Description {
 #[derive(Debug, Default)]
 pub struct Servers {
     models: HashMap<ServedModel, Known>,
-    /// When each model last failed a request because it ran beside one of ours.
+    /// When each model last failed a request because it ran beside one of the gateway's.
     collisions: HashMap<ServedModel, Timestamp>,
 }
 
@@ -42,8 +42,8 @@ struct Known {
 }
 
 impl Servers {
-    /// Whether the server is to be asked now. It may have been loading its model when it was last
-    /// asked, and a local server may be started again with another window.
+    /// Whether the server is to be asked for its description now. It may have been loading its
+    /// model when it was last asked, and a local server may be started again with another window.
     pub fn is_query_due(&self, served: ServedModel, now: Timestamp) -> bool {
         self.models.get(&served).is_none_or(|known| {
             let interval = match (known.has_answered, known.description.is_local) {
@@ -89,7 +89,7 @@ impl Servers {
         })
     }
 
-    /// Whether a request of ours must have the server to itself.
+    /// Whether each of the gateway's own requests must have the server to itself.
     pub fn is_serial(&self, served: ServedModel, now: Timestamp) -> bool {
         let is_recent =
             |time: &Timestamp| now.duration_since(*time).unsigned_abs() < COLLISION_MEMORY;

@@ -11,8 +11,7 @@ use conversation::{BYTES_PER_TOKEN, Class, Digest, Turn};
 
 use crate::cost::{Billing, Lifetime};
 use crate::history::HistoryIndex;
-use crate::machine::{Destination, Limits, Request, RequestFacts};
-use crate::quirks::Account;
+use crate::request::{Account, Limits, ProviderKind, Request, RequestFacts};
 use crate::server::ServedModel;
 
 #[derive(Clone, Debug)]
@@ -22,7 +21,7 @@ pub(crate) struct SyntheticRequest {
 }
 
 impl SyntheticRequest {
-    /// A step that goes to the primary, and meets no limit but the window.
+    /// The facts of a step that goes to the primary, and meets no limit but the window.
     pub fn facts_of(
         limits: Limits,
         model: Model,
@@ -41,7 +40,7 @@ impl SyntheticRequest {
             is_auto_compaction: false,
             resumes_reply: false,
             cache_lifetime,
-            destination: Destination::Primary,
+            provider: ProviderKind::Primary,
             limits: Limits { max_bytes: u64::MAX, ..limits },
             body_fill: 0.0,
             has_optional_fields: false,
@@ -89,7 +88,7 @@ struct Step {
 }
 
 impl SyntheticHistory {
-    /// Only a system prompt and tools of this size.
+    /// A history that has only a system prompt and tools, of this many tokens.
     pub fn new(head_tokens: u64) -> Self {
         Self { steps: Rc::default(), len: 0, head_tokens, continues_a_summary: false }
     }
@@ -174,7 +173,7 @@ impl HistoryIndex for SyntheticHistory {
         false
     }
 
-    /// Every reply has some.
+    /// Every synthetic reply has thinking.
     fn has_thinking(&self, messages: Range<usize>) -> bool {
         messages.len() > 1
     }

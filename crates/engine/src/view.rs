@@ -1,28 +1,20 @@
-//! A view on its way to being sent: chosen, planned, located in a history, and resolved.
+//! A view on its way to being sent: chosen, planned, and resolved.
 
 use std::sync::Arc;
 
 use conversation::Digest;
 use conversation::view::{InsertedMessages, Layout};
 
-use crate::catalog::{Match, RAW, Reason, View};
+use crate::catalog::{LocatedView, Match, RAW, Reason, View};
 use crate::history::HistoryIndex;
 use crate::quirks::Forms;
-
-/// A stored view, located in one history.
-#[derive(Clone, Debug, PartialEq)]
-pub struct LocatedView {
-    pub view: Arc<View>,
-    pub base: Option<Match>,
-    pub layout: Layout,
-}
 
 /// A view whose inserted messages are yet to be written.
 #[derive(Clone, Debug)]
 pub struct ViewPlan {
     pub located: LocatedView,
     pub signed: bool,
-    /// False for a side request, which leaves no trace.
+    /// Whether the view is stored. A side request's view is not, so that it leaves no trace.
     pub is_stored: bool,
 }
 
@@ -106,14 +98,14 @@ impl ViewChoice {
         Self { base: Some(base), signed, drop_thinking, reason: Reason::Swap }
     }
 
-    /// The form that asks least of the upstream.
+    /// The text form without thinking, which asks least of the upstream.
     pub fn text(base: Option<Match>, reason: Reason) -> Self {
         Self { base, signed: false, drop_thinking: true, reason }
     }
 
-    /// The view, beginning with the request that has this history.
+    /// Plans the view so that it begins with the request that has this history.
     pub fn plan(self, history: &impl HistoryIndex, serial: u64, is_stored: bool) -> ViewPlan {
-        // The signed form restates after the last turn, and the text form before the first.
+        // The signed form puts the carried state after the last turn, which would split a reply.
         let needs_text = self.signed && history.is_mid_reply(history.message_count());
         let Self { base, signed, drop_thinking, reason } =
             if needs_text { Self::text(self.base, self.reason) } else { self };

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use conversation::ConversationId;
 use engine::event::Notice;
-use engine::policy::elapsed;
+use engine::time::elapsed;
 use futures_util::FutureExt;
 use host::blocking;
 use jiff::Timestamp;

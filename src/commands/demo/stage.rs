@@ -8,7 +8,7 @@ use config::Paths;
 use control::hook;
 use control::{Client, Event, EventKind, Status};
 use engine::cost::{SUMMARY_TIME, SUMMARY_TOKENS};
-use engine::policy::elapsed;
+use engine::time::elapsed;
 use gateway::Embedded;
 use jiff::Timestamp;
 use sim::{Agent, Kind, Scripted, Sim};

@@ -6,7 +6,7 @@ use std::ops::AddAssign;
 
 use config::units::{Dollars, Tokens};
 use engine::cost::SUMMARY_TIME;
-use engine::cost::replay::Bill;
+use engine::replay::Bill;
 use serde::Serialize;
 
 /// Some conversations, replayed both ways.

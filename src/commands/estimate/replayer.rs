@@ -8,9 +8,9 @@ use client::ClientApp;
 use client::transcript::{Conversation, Transcript};
 use config::models::{Model, Models};
 use config::plan::Plan;
-use engine::cost::replay::{Bill, Replay, Request};
 use engine::cost::{Billing, Lifetime};
 use engine::policy::Rules;
+use engine::replay::{Bill, Replay, Request};
 use rayon::prelude::*;
 
 use super::billing::goes_by_billing;

@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 use client::transcript::{Conversation, Recorded, Transcript};
 use csv::StringRecord;
 use engine::cost::Lifetime;
-use engine::cost::replay::Request;
+use engine::replay::Request;
 use jiff::Timestamp;
 
 pub fn read(mut input: impl BufRead) -> anyhow::Result<Transcript> {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bytes::Bytes;
 use conversation::view::{Carry, InsertedMessages, Summary};
@@ -103,6 +104,11 @@ static SPEC: Spec = Spec {
     default_window_tokens: 1_000_000,
     long_window_tokens: Some(1_000_000),
     idle_floor_tokens: None,
+    // Claude Code's idle compaction comes 54 minutes after its last request.
+    idle_compaction_silence: Some(Duration::from_mins(50)),
+    reports_compaction_late: false,
+    // Claude Code moves an output of more than 10,000 characters to a file.
+    max_hook_output_chars: 9_900,
     takes_our_summary: true,
     compacts_when_too_long: true,
     takes_second_opening: false,

@@ -31,6 +31,7 @@ use client::trial::Trial;
 use client::{AppSpec, Caller, ClientApp, Hook, MetaKeys, Unsupported};
 use config::Paths;
 use conversation::Dialect;
+use engine::cost::ClientLimits;
 use futures_util::future::LocalBoxFuture;
 
 use crate::api::ClaudeDialect;
@@ -66,6 +67,10 @@ impl ClientApp for ClaudeCode {
         folder: &Path,
     ) -> anyhow::Result<()> {
         release::compact(paths, gateway, session, folder)
+    }
+
+    fn compaction_cap(&self, limits: &ClientLimits, model: &str, window: u64) -> Option<u64> {
+        setup::limits::cap(limits, model, window, self.dialect().spec().reserve_tokens)
     }
 
     fn sweep(&self, paths: &Paths) {

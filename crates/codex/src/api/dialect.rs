@@ -86,6 +86,9 @@ static SPEC: Spec = Spec {
     // Few threads reach the usual floor. From this size, a summary pays if two in five are resumed.
     idle_floor_tokens: Some(140_000),
     // Codex would keep an item of ours, and the API would reject that once the gateway is gone.
+    idle_compaction_silence: None,
+    reports_compaction_late: true,
+    max_hook_output_chars: 9_900,
     takes_our_summary: false,
     compacts_when_too_long: false,
     takes_second_opening: true,

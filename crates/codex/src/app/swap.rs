@@ -16,7 +16,8 @@ use super::setup::Setup;
 use super::setup::hooks::Hook;
 
 /// Returns the JSON to print.
-pub async fn run(Request { input, task, .. }: Request) -> anyhow::Result<String> {
+pub async fn run(Request { agent, input, task, .. }: Request) -> anyhow::Result<String> {
+    let input = user_hooks::input_for(agent, input);
     Ok(match task {
         // All that Codex restates is in its history.
         Task::ReadWorkspace => {

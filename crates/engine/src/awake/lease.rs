@@ -6,9 +6,9 @@ use config::awake::Interval;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::policy::elapsed;
+use crate::time::elapsed;
 
-/// What a gateway asks for. A length of zero lets go.
+/// What a gateway asks for. A length of zero ends the hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Terms {
     pub length: Duration,
@@ -26,8 +26,8 @@ impl Terms {
 pub struct Lease {
     granted: Timestamp,
     terms: Terms,
-    /// Whether sleep was disabled before the hold. It is set from before the first change until
-    /// after the last.
+    /// Whether sleep was disabled before the hold. This field is set from before the first change
+    /// until after the last.
     pub earlier: Option<bool>,
 }
 
@@ -36,7 +36,7 @@ pub enum Step {
     /// Note the setting in `earlier`.
     Record,
     SetDisabled(bool),
-    /// Clear `earlier`, after putting a shut machine to sleep if `sleep` is set. The system does
+    /// Clear `earlier`, after putting a shut computer to sleep if `sleep` is set. The system does
     /// not do so when the setting is cleared.
     Finish {
         sleep: bool,
@@ -49,7 +49,7 @@ impl Lease {
         self.terms = Terms { length: terms.length.min(Terms::LONGEST), ..terms };
     }
 
-    /// `None` once it has run out, which it also has if the clock was set back by much.
+    /// `None` once the lease has run out. A clock that is set back by much also ends the lease.
     pub fn time_left(&self, now: Timestamp) -> Option<Duration> {
         let passed = elapsed(self.granted, now).max(elapsed(now, self.granted));
         self.terms.length.checked_sub(passed).filter(|left| !left.is_zero())

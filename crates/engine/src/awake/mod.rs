@@ -1,4 +1,4 @@
-//! When the machine is kept awake.
+//! When the computer is kept awake.
 //!
 //! [`AwakePolicy`] decides for the gateway. [`Lease`] decides for the root daemon on macOS, which must
 //! let go by itself when the gateway is gone.
@@ -14,12 +14,12 @@ use config::awake::{Awake, During, Mode};
 use jiff::Timestamp;
 pub use lease::{Lease, Step, Terms};
 
-use crate::policy::elapsed;
+use crate::time::elapsed;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reading {
     pub on_mains: bool,
-    /// In percent, if there is a battery.
+    /// The battery's charge in percent, if there is a battery.
     pub battery: Option<u8>,
     pub lid_shut: bool,
     pub hot: bool,
@@ -31,11 +31,11 @@ pub struct Reading {
 pub struct Sessions {
     pub open: bool,
     pub working: bool,
-    /// When a prompt last came. Steering from a phone is use of the machine too.
+    /// When a prompt last came. Steering from a phone is use of the computer too.
     pub prompted: Option<Timestamp>,
 }
 
-/// To hold the machine awake, or the reason not to.
+/// The decision to hold the computer awake, or the reason not to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Hold,
@@ -57,7 +57,7 @@ pub struct AwakePolicy {
     need: Need,
 }
 
-/// Whether a session is as the settings ask.
+/// Whether any session is open or working, whichever the setting `awake.during` asks for.
 #[derive(Clone, Copy, Debug, Default)]
 enum Need {
     #[default]
@@ -67,7 +67,7 @@ enum Need {
 }
 
 impl AwakePolicy {
-    /// Without a reading it lets go: a machine that cannot be watched must be allowed to sleep.
+    /// Without a reading the hold ends, since a computer that cannot be watched must be able to sleep.
     pub fn decide(
         &mut self,
         now: Timestamp,
@@ -86,7 +86,7 @@ impl AwakePolicy {
         };
         self.need = match (unneeded, self.need) {
             (None, _) => Need::Now(now),
-            // It ended since the last check, unless the machine has slept in between.
+            // The need ended since the last check, unless the computer has slept in between.
             (Some(_), Need::Now(seen)) => Need::Until(now.min(seen + settings.check_every.get())),
             (Some(_), past) => past,
         };
@@ -132,5 +132,5 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// So that a machine on the edge of overheating is not held and let go by turns.
+/// The wait after a hot reading, so that a computer near overheating is not held and let go by turns.
 const COOLING_TIME: Duration = Duration::from_secs(300);

@@ -10,13 +10,13 @@ pub trait Record {
     fn key(&self) -> Digest;
     fn anchor(&self) -> Digest;
     fn serial(&self) -> u64;
-    /// Whether version 0.1 wrote it, and its anchor is still a digest of the dialogue alone.
+    /// Whether version 0.1 wrote the record, and its anchor is still a digest of the dialogue alone.
     fn is_legacy(&self) -> bool;
 }
 
 pub struct Index<T> {
     by_key: HashMap<Digest, Arc<T>>,
-    /// The oldest first. No list is empty.
+    /// Each list has its oldest record first, and no list is empty.
     by_anchor: HashMap<Digest, Vec<Arc<T>>>,
     legacy_count: usize,
 }
@@ -46,7 +46,7 @@ impl<T: Record> Index<T> {
         self.by_key.insert(record.key(), record);
     }
 
-    /// Takes in the records whose keys this lacks.
+    /// Takes in the records whose keys this index lacks.
     pub fn fill_from(&mut self, other: Self) {
         for (key, record) in other.by_key {
             if !self.by_key.contains_key(&key) {

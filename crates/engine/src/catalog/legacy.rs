@@ -7,7 +7,7 @@ use super::{Catalog, Checkpoint, Source, View};
 use conversation::History;
 
 impl Catalog {
-    /// Whether any of them awaits this history's dialogue. It costs nothing where there are none.
+    /// Whether an old record matches this history's dialogue. With no old records this costs nothing.
     pub fn has_legacy(&self, history: &History) -> bool {
         !self.upgraded_checkpoints(history).is_empty() || !self.upgraded_views(history).is_empty()
     }
@@ -33,7 +33,8 @@ impl Catalog {
         upgraded.collect()
     }
 
-    /// The same for the views, of those whose checkpoint the history matches by now.
+    /// The views at this history's dialogue, as they would be if made from its content. Only views
+    /// whose checkpoint the history matches by now are included.
     pub fn upgraded_views(&self, history: &History) -> Vec<View> {
         if !self.views.has_legacy() {
             return Vec::new();
@@ -53,7 +54,7 @@ impl Catalog {
     }
 }
 
-/// `stored` is sorted, and does not say whether any had been dropped.
+/// An old record's media, `stored`, are sorted, and do not say whether any had been dropped.
 fn has_same_media(stored: &[u64], present: &Source) -> bool {
     let none_lacking = present.dropped_media || present.media.len() == stored.len();
     none_lacking && present.media.iter().all(|item| stored.binary_search(item).is_ok())

@@ -26,12 +26,11 @@ pub use recent::RecentViews;
 pub use source::Source;
 
 use crate::history::HistoryIndex;
-use crate::view::LocatedView;
 
 /// A summary that may be sent in place of its [`Source`].
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Checkpoint {
-    /// What it is stored under: [`Source::key`] for a new one.
+    /// The key that the checkpoint is stored under. A new checkpoint has [`Source::key`].
     pub key: Digest,
     pub source: Source,
     /// Orders checkpoints and views by when they were made.
@@ -39,17 +38,17 @@ pub struct Checkpoint {
     /// The view whose very bytes were summarised: [`RAW`] for none, and `None` for a request that
     /// had to be changed. Only on that view is the thinking in the tail still valid.
     pub made_under: Option<u64>,
-    /// Whether it has a signed block.
+    /// Whether the summary has a signed block.
     pub signed: bool,
     pub state: CheckpointState,
     pub trigger: Trigger,
     pub created: Timestamp,
-    /// The context that it summarised.
+    /// The tokens of the context that was summarised.
     pub covered_tokens: u64,
-    /// The summary and the carried state together.
+    /// The tokens of the summary and the carried state together.
     #[serde(rename = "lead_tokens")]
     pub inserted_tokens: u64,
-    /// How much of what it replaces no model has summarised.
+    /// How many of the replaced tokens no model has summarised.
     #[serde(default)]
     pub omitted_tokens: u64,
     pub dollars: Option<f64>,
@@ -58,11 +57,11 @@ pub struct Checkpoint {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum CheckpointState {
-    /// Swapped in at the next request that matches.
+    /// The checkpoint is swapped in at the next request that matches.
     Active,
-    /// Written while idle, for a user who returns after the cache has expired.
+    /// The summary was written while idle, for a user who returns after the cache has expired.
     Held,
-    /// Passed over. Only a request that would not fit without it gets it.
+    /// The checkpoint is passed over, except by a request that would not fit without it.
     Declined,
 }
 
@@ -70,15 +69,15 @@ pub enum CheckpointState {
 /// own view of it.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct View {
-    /// What it is stored under.
+    /// The key that the view is stored under.
     pub key: Digest,
-    /// That request's dialogue, as [`RecentViews`] has it.
+    /// The dialogue of the view's first request, as [`RecentViews`] has it.
     #[serde(rename = "place")]
     pub dialogue: Digest,
-    /// That request's content, by which the view is found.
+    /// The content of the view's first request, by which the view is found.
     pub anchor: Digest,
     pub serial: u64,
-    /// `None` for the full history.
+    /// The key of the view's checkpoint. `None` for the full history.
     pub checkpoint: Option<Digest>,
     pub drop_thinking: bool,
     pub reason: Reason,
@@ -114,7 +113,7 @@ pub enum Reason {
     Swap,
     /// The upstream rejected a view with a later checkpoint.
     StepBack,
-    /// The user went back to it. It holds until the window forces a summary, or they ask for one.
+    /// The user went back to this view, which holds until the window forces a summary, or they ask for one.
     Restore,
 }
 
@@ -125,10 +124,20 @@ pub const RAW: u64 = 0;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Match {
     pub checkpoint: Arc<Checkpoint>,
-    /// How many of the history's messages it replaces.
+    /// How many of the history's messages the checkpoint replaces.
     pub cut: usize,
 }
 
+/// A stored view, located in one history.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LocatedView {
+    pub view: Arc<View>,
+    pub base: Option<Match>,
+    pub layout: Layout,
+}
+
+/// The heads of all checkpoints and views. Their texts are in the storage. Only a machine adds a
+/// new head, once the text is stored.
 #[derive(Default)]
 pub struct Catalog {
     checkpoints: Index<Checkpoint>,
@@ -149,13 +158,13 @@ impl Catalog {
         self.last_serial = self.last_serial.max(now.as_millisecond().unsigned_abs());
     }
 
-    /// Adds it, in place of any with the same key.
+    /// Adds the checkpoint, in place of any with the same key.
     pub fn add_checkpoint(&mut self, checkpoint: Arc<Checkpoint>) {
         self.last_serial = self.last_serial.max(checkpoint.serial);
         self.checkpoints.insert(checkpoint);
     }
 
-    /// Adds it, in place of any with the same key.
+    /// Adds the view, in place of any with the same key.
     pub fn add_view(&mut self, view: Arc<View>) {
         self.last_serial = self.last_serial.max(view.serial);
         self.views.insert(view);
@@ -165,7 +174,7 @@ impl Catalog {
         self.views.get(view.key).is_some()
     }
 
-    /// Takes in what `stored` has and this lacks.
+    /// Takes in the heads that `stored` has and this catalog lacks.
     pub fn restore_from(&mut self, stored: Self) {
         self.last_serial = self.last_serial.max(stored.last_serial);
         self.checkpoints.fill_from(stored.checkpoints);
@@ -201,7 +210,7 @@ impl Catalog {
                 let is_own = |view: &&Arc<View>| match *last_sent {
                     // A branch keeps to the view that it has had.
                     Some(sent) if sent.count >= count => is_same(&view.serial, &sent.serial),
-                    // It has not sent this request, so a view of it is another branch's.
+                    // The branch has not sent this request, so a view made for it is another's.
                     Some(_) => count < history.message_count(),
                     None => true,
                 };
@@ -217,14 +226,14 @@ impl Catalog {
         find(u64::eq).or_else(|| had_view().then(|| find(u64::lt))?)
     }
 
-    /// [`in_force`](Self::in_force), for a request that is going to be sent.
+    /// The view [in force](Self::in_force), for a request that is going to be sent in it.
     pub fn claim_view(
         &mut self,
         history: &impl HistoryIndex,
         recent: &RecentViews,
     ) -> Option<LocatedView> {
         let located = self.in_force(history, recent)?;
-        // Its own request may still be trying it, and must not withdraw it from this one.
+        // The request that made the view may still be trying it, and must not remove it now.
         self.provisional.remove(&located.view.key);
         Some(located)
     }
@@ -234,8 +243,8 @@ impl Catalog {
         self.provisional.insert(key);
     }
 
-    /// Ends a view's trial. Returns true if it is removed: it was not kept, and no other request
-    /// has claimed it.
+    /// Ends a view's trial. Returns true if the view is removed, because it was not kept and no
+    /// other request has claimed it.
     pub fn settle_view(&mut self, key: Digest, kept: bool) -> bool {
         let is_removed = self.provisional.remove(&key) && !kept;
         if is_removed {
@@ -281,7 +290,18 @@ impl Catalog {
         })
     }
 
-    /// The checkpoints that cover more than the view in force. One that this view went back
+    /// The deepest checkpoint of this history that leaves nothing unsummarised.
+    pub fn deepest_without_omission(&self, history: &impl HistoryIndex) -> Option<Match> {
+        self.matches(history).find(|found| found.checkpoint.omitted_tokens == 0)
+    }
+
+    /// Whether `checkpoint` holds the summary of the checkpoint `original`, for other attachments.
+    pub fn is_copy(&self, checkpoint: &Checkpoint, original: Option<Digest>) -> bool {
+        let original = original.and_then(|key| self.checkpoints.get(key));
+        original.is_some_and(|it| it.serial == checkpoint.serial && it.key != checkpoint.key)
+    }
+
+    /// The checkpoints that cover more than the view in force. A checkpoint that this view went back
     /// from counts as declined.
     pub fn newer(
         &self,

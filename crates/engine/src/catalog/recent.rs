@@ -19,7 +19,7 @@ struct Sent(Digest, u64, #[serde(skip)] u64);
 /// A request that a history extends or repeats.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct LastSent {
-    /// How many messages it had.
+    /// How many messages the request had.
     pub count: usize,
     pub serial: u64,
 }
@@ -43,7 +43,7 @@ impl RecentViews {
     }
 
     /// The longest request that this history extends, or the one that it repeats if that was sent
-    /// later. One that was sent earlier belongs to a branch that a rewind has left.
+    /// later. A repeat that was sent earlier belongs to a branch that a rewind has left.
     pub(super) fn last_sent(&self, history: &impl HistoryIndex) -> Option<LastSent> {
         let find = |count| {
             let dialogue = history.digest(count);

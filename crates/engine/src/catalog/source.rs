@@ -8,19 +8,19 @@ use crate::history::HistoryIndex;
 /// The messages that a summary replaces, and the reply that they got.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Source {
-    /// Their content and that reply: a retry of the same request does not match. It is also the
-    /// key of their last turn in the archive.
+    /// The digest of the messages' content and their reply, so a retry of the same request does not
+    /// match. This is also the key of their last turn in the archive.
     pub anchor: Digest,
-    /// Their images and documents, in order.
+    /// Hashes of the messages' images and documents, in order.
     pub(super) media: Vec<u64>,
-    /// The client had dropped others already.
+    /// The client had already dropped some of the messages' images or documents.
     pub(super) dropped_media: bool,
-    /// Their [`HistoryIndex::binding`].
+    /// The [`HistoryIndex::binding`] of the messages.
     pub binding: u64,
 }
 
 impl Source {
-    /// The first `cut` messages. `anchor` is the key of the content turn that follows them.
+    /// The source for the first `cut` messages. `anchor` is the key of the content turn that follows them.
     pub fn new(history: &impl HistoryIndex, cut: usize, anchor: Digest) -> Self {
         Self {
             anchor,
@@ -30,14 +30,14 @@ impl Source {
         }
     }
 
-    /// The key for its checkpoint. Histories that differ only in an image each have their own.
+    /// The key for this source's checkpoint. Histories that differ only in an image get different keys.
     pub fn key(&self) -> Digest {
         let media: Vec<_> = self.media.iter().map(|item| item.to_le_bytes()).collect();
         Digest::of(&[b"checkpoint", &self.anchor.0, media.as_flattened()])
     }
 
-    /// The same for a checkpoint that leaves this many tokens unsummarised. One that leaves none out
-    /// may later cover the same messages, and must not take its place under the views that use it.
+    /// The key for a checkpoint that leaves this many tokens unsummarised. A full summary may later
+    /// cover the same messages, and must not replace the omission under the views that use it.
     pub fn key_with_omission(&self, omitted_tokens: u64) -> Digest {
         if omitted_tokens == 0 { self.key() } else { self.key().then(Digest::of(&[b"omission"])) }
     }

@@ -7,12 +7,13 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Lifetime, MAX_HEAD_TOKENS, SUMMARY_TOKENS, Usage};
+use super::usage::{Lifetime, MAX_HEAD_TOKENS, SUMMARY_TOKENS, Usage};
+use crate::time::elapsed;
 
-/// A model of one conversation without the gateway. It grows as the real one does, is never
-/// summarised by us, pays for its own expired caches, and compacts where the client would.
+/// A model of one conversation without the gateway. The model grows as the real one does, gets no
+/// summaries from the gateway, pays for its own expired caches, and compacts where the client would.
 ///
-/// It takes the client's requests in their order, and none of ours.
+/// The model takes the client's requests in their order, and none of the gateway's own.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Baseline {
@@ -26,6 +27,7 @@ pub struct Baseline {
     /// The tokens and the bytes added by requests whose growth was measured. Their ratio
     /// converts bytes to tokens.
     measured: (u64, u64),
+    /// One of the gateway's requests has renewed the real cache since the last request.
     kept_warm: bool,
     /// The last request, if a secondary served it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,24 +48,25 @@ struct Exchange {
 pub struct RequestMetrics {
     /// `None` if the request has no cache marker.
     pub lifetime: Option<Lifetime>,
-    /// Where the client would compact by itself.
+    /// The context at which the client would compact by itself.
     pub client_limit: u64,
     /// Any number that names the rewriting in force, or `None` for the client's own history.
     pub view: Option<u64>,
     /// Any digest of the model, the system prompt and the tools.
     pub head: u64,
-    /// The body's size as the client sent it, and as it left. They measure growth across a swap.
+    /// The body's size as the client sent it. This measures growth across a swap.
     pub client_bytes: u64,
+    /// The body's size as it went upstream.
     pub sent_bytes: u64,
 }
 
-/// The same request without the gateway.
+/// What a request would have used without the gateway.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct BaselineUsage {
     pub usage: Usage,
     /// The client's own compaction, if one would have come first.
     pub compaction: Option<Usage>,
-    /// Why the real request did not find the one before it in the cache.
+    /// Why the real request did not find the previous request in the cache.
     pub miss: Option<Miss>,
 }
 
@@ -73,15 +76,15 @@ pub enum Miss {
     /// The conversation's first request.
     First,
     Expired,
-    /// We changed the history: a swap or a restore.
+    /// The gateway changed the history: a swap or a restore.
     Swap,
     /// The client changed the model, the system prompt or the tools.
     HeadChanged,
     /// The client rewound or compacted its history.
     HistoryChanged,
-    /// It moved to a secondary or back. Each provider has a cache of its own.
+    /// The conversation moved to a secondary or back. Each provider has a cache of its own.
     Overflow,
-    /// A secondary served both, and reported little or nothing as cached.
+    /// A secondary served this request and the last, and reported little or nothing as cached.
     Secondary,
     Unexplained,
 }
@@ -125,14 +128,15 @@ impl Baseline {
         let shared = real.cache_read.min(self.head);
         let mut read = match cause {
             Some(Miss::Expired | Miss::HeadChanged) => shared,
-            // A fork or a resume that found its history cached would have found it without us too.
+            // A fork or a resume that found its history cached would have found it without the gateway too.
             Some(Miss::First) if real.cache_read > real.context() / 2 => {
                 self.context().saturating_sub(real.context() - real.cache_read)
             }
             Some(Miss::First) => shared,
             _ if expired => 0,
             Some(Miss::HistoryChanged) => real.cache_read,
-            // The baseline keeps its cache through an unexplained miss, which so counts as our cost.
+            // The baseline keeps its cache through an unexplained miss, so that miss counts against
+            // the gateway.
             _ => before.saturating_sub(last.map_or(0, |last| last.usage.input)),
         };
         let mut compaction = None;
@@ -153,8 +157,8 @@ impl Baseline {
         BaselineUsage { usage: Usage { output: real.output, ..usage }, compaction, miss }
     }
 
-    /// Takes a request that a secondary served. That has its own tokenizer and cache, so no saving
-    /// is claimed there.
+    /// Takes a request that a secondary served. A secondary has its own tokenizer and cache, so no
+    /// saving is claimed there.
     pub fn handle_diverted(
         &mut self,
         started: Timestamp,
@@ -172,7 +176,7 @@ impl Baseline {
         BaselineUsage { usage: real, compaction: None, miss }
     }
 
-    /// One of our requests has renewed the real cache. The baseline's cache still expires.
+    /// One of the gateway's requests has renewed the real cache. The baseline's cache still expires.
     pub fn handle_cache_renewed(&mut self) {
         self.kept_warm = true;
     }
@@ -205,7 +209,7 @@ impl Baseline {
         {
             self.measured = (self.measured.0.saturating_add(tokens), self.measured.1 + bytes);
         }
-        // Usage cannot tell what a request added when we took something away in the same request.
+        // Usage cannot tell what a request added if a swap took something away in that request.
         let (tokens, bytes) =
             if self.measured.1 > 0 { self.measured } else { (context, now.metrics.sent_bytes) };
         let weigh = |added: f64| added * tokens as f64 / bytes.max(1) as f64;
@@ -234,10 +238,10 @@ impl Baseline {
 impl Exchange {
     fn expired_by(&self, now: Timestamp) -> bool {
         let lifetime = self.metrics.lifetime.map_or(Duration::ZERO, Lifetime::duration);
-        crate::policy::elapsed(self.started, now) > lifetime
+        elapsed(self.started, now) > lifetime
     }
 
-    /// Whether it read clearly less from the cache than the tokens that could be there.
+    /// Whether the request read clearly less from the cache than the tokens that could be there.
     fn misses(&self, cached: u64) -> bool {
         let expected = cached.min(self.usage.context());
         self.usage.cache_read < expected - expected / 10

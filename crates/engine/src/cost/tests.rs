@@ -1,4 +1,4 @@
-use config::models::Models;
+use config::models::{Models, Premium};
 use jiff::Timestamp;
 
 use super::*;

@@ -10,14 +10,14 @@ use config::handoff::Handoff;
 use config::units::Dollars;
 use jiff::Timestamp;
 
-use crate::policy::elapsed;
+use crate::time::elapsed;
 
 /// What is known of a session that has ended.
 #[derive(Clone, Copy, Debug)]
 pub struct EndedSession {
-    /// One of its requests came through the gateway.
+    /// One of the session's requests came through the gateway.
     pub has_request: bool,
-    /// Its history has grown since its last handoff.
+    /// The session's history has grown since its last handoff.
     pub has_new_history: bool,
     pub has_transcript: bool,
     pub attended: bool,
@@ -88,7 +88,7 @@ impl EndedSession {
     }
 }
 
-/// Whether a session is taken to be over whose process cannot be seen, as from another container.
+/// Whether a session is taken to be over when its process cannot be seen, as from another container.
 pub fn is_abandoned(last_hook: Timestamp, now: Timestamp) -> bool {
     elapsed(last_hook, now) > MAX_SILENCE_TIME
 }
@@ -97,10 +97,10 @@ pub fn is_abandoned(last_hook: Timestamp, now: Timestamp) -> bool {
 #[derive(Clone, Copy, Debug)]
 pub struct PendingJob {
     pub attempts: u32,
-    /// The user asked for it, so neither the cap nor its age stops it.
+    /// The user asked for the handoff, so neither the cap nor the job's age stops it.
     pub forced: bool,
     pub ended: Timestamp,
-    /// The end of its backoff.
+    /// The end of the job's backoff.
     pub not_before: Option<Timestamp>,
     pub can_sign_in: bool,
 }
@@ -163,7 +163,7 @@ pub enum FailureKind {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Retry {
     Never,
-    /// As soon as the job can sign in.
+    /// The job is tried again as soon as it can sign in.
     AtOnce,
     After(Duration),
 }
@@ -234,7 +234,7 @@ impl fmt::Display for WaitReason {
     }
 }
 
-/// The backoffs between these add up to 18 hours, which outlasts a plan's five-hour limit.
+/// The backoffs between this many attempts add up to 18 hours, which outlasts a plan's five-hour limit.
 const MAX_ATTEMPTS: u32 = 8;
 const FIRST_BACKOFF: Duration = Duration::from_secs(60);
 const MAX_WAIT_TIME: Duration = Duration::from_secs(14 * 86_400);

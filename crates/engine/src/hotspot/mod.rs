@@ -1,4 +1,4 @@
-//! When the machine leaves its network for the hotspot.
+//! When the computer leaves its network for the hotspot.
 
 #[cfg(test)]
 mod tests;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use config::hotspot::Hotspot;
 use jiff::Timestamp;
 
-use crate::policy::elapsed;
+use crate::time::elapsed;
 
 /// What one check found. Each finding is looked for only if those above it do not apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +19,8 @@ pub enum Finding {
     Online,
     /// The upstream does not answer, but the rest of the internet does.
     Outage,
-    /// Offline, but on the hotspot. A phone that loses its last client stops offering it.
+    /// The computer is offline, but on the hotspot. It stays there, since a phone that loses its last
+    /// client stops offering the hotspot.
     Attached,
     Offline,
 }
@@ -36,7 +37,7 @@ pub enum Verdict {
 #[derive(Debug, Default)]
 pub struct Watcher(Option<Outage>);
 
-/// An unbroken run of checks that found the machine offline.
+/// An unbroken run of checks that found the computer offline.
 #[derive(Debug)]
 struct Outage {
     misses: u8,
@@ -90,5 +91,5 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// Longer than a check can take.
+/// A check cannot take this long, so a gap of this much more than the interval means sleep.
 const MIN_SLEEP_TIME: Duration = Duration::from_secs(30);

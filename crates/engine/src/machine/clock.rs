@@ -3,13 +3,13 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-/// It follows the wall clock forward, since caches expire during sleep too. When the wall clock is
-/// set back it goes on from where it was, so no wait grows by the difference.
+/// This clock follows the wall clock forward, since caches expire during sleep too. When the wall
+/// clock is set back, this clock goes on from where it was, so no wait grows by the difference.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Clock {
+pub struct Clock {
     now: Timestamp,
-    /// How far it is ahead of the wall clock.
+    /// How far this clock is ahead of the wall clock.
     offset: SignedDuration,
 }
 

@@ -1,4 +1,4 @@
-//! What comes out of a [`Machine`](super::Machine).
+//! The steps, effects and answers that come out of a machine.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,21 +8,22 @@ use config::models::Prices;
 use conversation::Digest;
 use jiff::Timestamp;
 
-use super::Rejection;
 use crate::catalog::{Checkpoint, Match};
 use crate::cost::{Lifetime, RequestMetrics};
 use crate::event::{EventKind, SummaryState};
 use crate::problem::{Problem, ProblemKind};
+use crate::request::Rejection;
+use crate::server::ServedModel;
 use crate::view::{ResolvedView, ViewPlan};
 
-/// Later requests have higher ids.
+/// Names a client's request within its conversation. Later requests have higher ids.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RequestId(pub(super) u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct JobId(pub(super) u64);
 
-/// The next step for a request of the client's.
+/// The caller's next step for a client's request.
 #[derive(Clone, Debug)]
 pub enum Next {
     /// Read the messages that this stored view inserts, and call `handle_view`.
@@ -30,7 +31,7 @@ pub enum Next {
     /// Write the messages that a new view inserts, store them if the plan says so, and call
     /// `handle_view`.
     Build(ViewPlan),
-    /// Send it in this view, and call `handle_reply` or `handle_rejection`.
+    /// Send the request in this view, and call `handle_reply` or `handle_rejection`.
     Send { view: ResolvedView, delay: Option<Duration> },
     /// Send only the messages from this index on, hang up once the upstream has taken them, and
     /// call `handle_probe`.
@@ -47,31 +48,44 @@ pub enum Next {
     Answer(Match),
     /// Give the client the upstream's last error.
     PassError,
-    /// Give the client this error of a summary that its request needs. The client will retry.
+    /// A summary that the request needs has drawn this error. Give it to the client, which retries.
     PassSummaryError(Rejection),
-    /// Give the client an error of our own.
+    /// Give the client an error that the gateway makes.
     Refuse(LocalError),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LocalError {
-    /// The client is to try again, which takes it to the next gateway.
+    /// The gateway is stopping. The client's retry goes to the next gateway.
     Stopping,
-    /// The request exceeds this window. That makes the client compact its history.
+    /// The request exceeds this window. The error makes the client compact its history.
     TooLong { window: u64 },
 }
 
-/// The next step for a summary job.
+/// The caller's next step for a summary job, in the order in which a job meets them.
+///
+/// Each step is given once. While the caller works on a step, it calls `poll_job` at each
+/// [`Effect::Wake`]. Any answer but [`Wait`](Self::Wait) cancels that work and takes its place.
 #[derive(Clone, Debug)]
 pub enum JobStep<R> {
-    /// Send this request, and call `handle_summary`. Report the reply's start with
-    /// `handle_summary_accepted`, and each part with `handle_summary_progress`. Drop the request,
-    /// and call `poll_job`, once `is_asking` is false.
+    /// Start the user's hooks that come before a summary, and call `poll_job`. The hooks run to
+    /// their end whatever becomes of the job. Report that with `JobEvent::HooksEnded`.
+    RunHooks { trigger: Trigger, focus: Option<String> },
+    /// Wait for one of the gateway's slots for background summaries, report
+    /// `JobEvent::SlotAcquired`, and call `poll_job`.
+    AcquireSlot,
+    /// Wait until the job has this serial server to itself, report `JobEvent::ServerAcquired`, and
+    /// call `poll_job`.
+    AcquireServer(ServedModel),
+    /// Send this request, and call `handle_summary`. Meanwhile report `JobEvent::Accepted`, and
+    /// call `handle_summary_progress` for each part of the reply.
     Ask(SummaryPlan<R>),
-    /// Wait for [`Effect::Wake`], and call `poll_job`.
-    Wait,
-    /// Store the last draft under this checkpoint, and call `handle_stored`.
+    /// Store the last draft under this checkpoint, and call `handle_stored`. Nothing cancels this
+    /// step.
     Store(Arc<Checkpoint>),
+    /// The job has no new step. Wait for [`Effect::Wake`], and call `poll_job`.
+    Wait,
+    /// The job has ended.
     Done,
 }
 
@@ -81,10 +95,13 @@ pub struct SummaryPlan<R> {
     pub request: R,
     pub view: SummaryView,
     pub count: usize,
-    /// The estimated size of its prompt.
+    /// The estimated size of the summary request's prompt.
     pub tokens: u64,
     pub trigger: Trigger,
+    /// What the user wants the summary to dwell on.
     pub focus: Option<String>,
+    /// The text that the user's hooks add to the instructions.
+    pub hook_instructions: String,
     pub signed: bool,
     /// Leave out media, and the middle of texts that are longer than this many bytes.
     pub max_text_bytes: Option<usize>,
@@ -93,18 +110,19 @@ pub struct SummaryPlan<R> {
     pub refuse_calls: bool,
     /// Put a reply before the instructions, for a chat template whose roles must alternate.
     pub alternate_roles: bool,
-    /// The window to which the summary's length is scaled: the model's, or less if the client's
-    /// own limit suggests that.
+    /// The window to which the summary's length is scaled: the model's window, or less if the
+    /// client compacts well below that.
     pub window: u64,
-    /// Hang up as soon as the reply is not a signed summary, since the upstream may not know them.
+    /// The upstream may not know signed summaries, so hang up as soon as the reply is not one.
     pub is_trial: bool,
 }
 
+/// The view of the history from which a summary is made.
 #[derive(Clone, Debug)]
 pub enum SummaryView {
-    /// The view that the client's request went in, so that the cache serves it.
+    /// The view that the client's request went in, so that the cache serves the summary's request.
     Sent(ResolvedView),
-    /// The text form of this summary, or the full history, without thinking.
+    /// The text form of this summary, or else the full history, without thinking.
     Text(Option<Match>),
 }
 
@@ -116,50 +134,46 @@ pub struct WarmPlan<R> {
     pub omit_optional_fields: bool,
 }
 
-/// Work for the caller that belongs to no request's own steps.
+/// Work for the caller that is no step of a request or a job.
 #[derive(Clone, Debug)]
 pub enum Effect<R> {
-    /// Wait for a free slot while `is_queued` holds, and then call `poll_job`.
+    /// Start a task for this job, whose first step comes from `poll_job`.
     StartSummary(JobId),
-    /// Send it, and call `handle_warming`.
+    /// Send this keep-warm request, and call `handle_warming`.
     KeepWarm(WarmPlan<R>),
-    /// Something has changed for a request or a job that waits.
+    /// Something has changed for a request or a job, so each should be polled.
     Wake,
-    /// Archive the first `count` messages.
-    Archive {
-        request: R,
-        count: usize,
-    },
+    /// Archive the first `count` messages of the request.
+    Archive { request: R, count: usize },
     /// The history of this request starts with the client's summary of what was archived before.
     LinkArchive(R),
     /// This request is the first to carry the summary.
-    Swapped {
-        request: R,
-        checkpoint: Arc<Checkpoint>,
-    },
-    /// The catalog's checkpoint with this key has changed, or its view has gone. Store that.
+    Swapped { request: R, checkpoint: Arc<Checkpoint> },
+    /// The catalog's checkpoint with this key has changed, or its view with this key has gone.
+    /// Store that change.
     SyncCatalog(Digest),
-    /// Store [`Machine::persisted`](super::Machine::persisted) now, and that the session uses these
-    /// checkpoints and views. Other changes may wait a second.
-    Persist {
-        uses: Vec<Digest>,
-    },
+    /// Store the machine's persisted state now, and that the session uses these checkpoints and
+    /// views. Without this effect, a change may wait a second to be stored.
+    Persist { uses: Vec<Digest> },
+    /// Announce this event to the user, the log and the user's own command.
     Emit(EventKind),
     /// The conversation has this problem, until it is [resolved](Self::Resolved).
     Problem(Problem),
+    /// The conversation no longer has a problem of this kind.
     Resolved(ProblemKind),
 }
 
 /// What the ledger needs to know of a request that has ended.
 #[derive(Clone, Copy, Debug)]
 pub struct RequestReport {
-    /// How long it waited for a summary.
+    /// How long the request waited for a summary.
     pub waited: Duration,
-    /// A step of the conversation ran beside it, so the session did not stand still for it.
+    /// A step of the conversation ran beside the request, so the session did not stand still.
     pub ran_in_background: bool,
     pub metrics: RequestMetrics,
 }
 
+/// What a hook is to tell its client.
 #[derive(Clone, Debug)]
 pub enum HookResult<R> {
     Proceed,
@@ -177,15 +191,16 @@ pub enum CommandResult {
     Started(u64),
     AlreadyStarted,
     Ready,
-    /// There is no request in memory to make a summary from, so it starts with the next.
+    /// No request is in memory to make a summary from, so the summary starts with the next request.
     Deferred,
-    /// The next request goes in an earlier view. Its size is unknown with no request in memory.
+    /// The next request goes in an earlier view. With no request in memory, its size is unknown.
     Restoring(Option<RestoreTarget>),
     /// A summary that was being written, or waited to be used, is dropped.
     Dropped,
     NothingToDrop,
 }
 
+/// The view that a restore goes back to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RestoreTarget {
     pub in_full: bool,
@@ -194,6 +209,7 @@ pub struct RestoreTarget {
     pub cache_lifetime: Option<Lifetime>,
 }
 
+/// Why a command cannot be carried out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refused {
     #[error("this session has sent nothing yet, so there is nothing to summarise")]
@@ -211,7 +227,7 @@ pub enum Refused {
     NoRoom,
 }
 
-/// The state of the branch that was answered last.
+/// The state of a conversation's current branch.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Status {
     pub last_used: Timestamp,
@@ -222,8 +238,9 @@ pub struct Status {
     /// The client's history would not fit without the gateway.
     pub outgrown: bool,
     pub summary: SummaryState,
-    /// The checkpoint of the last request, and the one that waits to be used.
+    /// The key of the checkpoint that the last step carried.
     pub in_force: Option<Digest>,
+    /// The key of the checkpoint that waits to be used.
     pub waiting: Option<Digest>,
     /// The user has asked for a summary that starts with the next request.
     pub summary_wanted: bool,

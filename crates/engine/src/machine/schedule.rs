@@ -1,230 +1,383 @@
-//! When a background summary starts.
-
-use std::sync::Arc;
+//! When a background summary starts, and what the user has asked for.
+//!
+//! [`Scheduler::schedule`] decides after each step whether the context's size calls for a summary.
+//! Three other places start one: `idle` before the cache expires, `exchange::rescue` for a request
+//! that does not fit, and `exchange::client_compaction` for a compaction that the user types.
 
 use config::compaction::Trigger;
-use config::idle::Mode;
-use conversation::{BYTES_PER_TOKEN, Digest};
+use serde::{Deserialize, Serialize};
 use tracing::debug;
 
-use super::backoff::Schedule;
-use super::branch::SummaryPhase;
-use super::stall::Change;
-use super::{Context, Effect, Ending, Machine, Request, SummaryView, cut};
-use crate::catalog::{Checkpoint, CheckpointState};
-use crate::cost::{SUMMARY_TOKENS, Usage};
+use super::branch::{Branches, SummaryPhase};
+use super::capacity::{Capacity, Start};
+use super::common::Common;
+use super::context::Context;
+use super::cut::{self, Cut};
+use super::input::Ending;
+use super::jobs::{EndedJob, Jobs, NewJob, Outcome, Purpose, Schedule};
+use super::output::{CommandResult, Effect, Refused, RestoreTarget, SummaryView};
+use super::stall::{Change, Stall};
+use crate::catalog::{CheckpointState, Match};
+use crate::cost::Usage;
 use crate::event::EventKind;
-use crate::history::HistoryIndex;
-use crate::policy::{Reply, Rules, elapsed};
+use crate::policy::Measurement;
 use crate::problem::{Obstacle, Problem, ProblemKind};
+use crate::quirks::Quirk;
+use crate::request::Request;
+use crate::time::elapsed;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Scheduler {
+    /// The user wants the history from before every checkpoint with a lower serial than this.
+    restore: Option<u64>,
+    /// The user has asked for a summary that has not started yet.
+    summary_wanted: bool,
+    /// The user has asked for a summary that leaves nothing out, and none is in force yet.
+    whole_summary_wanted: bool,
+    #[serde(skip)]
+    stall: Stall,
+}
 
 /// Why no summary starts although the context is past the threshold.
 #[derive(Clone, Copy, Debug)]
 enum Deferral {
     MinInterval,
     WouldRemoveLittle,
-    /// A summary that is held serves, and is now ready.
+    /// A summary that was held covers enough, and is now ready.
     HeldOneServes,
-    /// Another session with the same history has written one.
+    /// Another session with the same history has written a summary.
     AnotherIsReady,
     Backoff,
     /// A subagent ends with its turn, so only a tool call shows that a summary would be used.
     SubagentMayEnd,
 }
 
-impl<R: Request + Clone> Machine<R> {
-    /// Starts the summary that is due for the first branch, or warns that one will be.
-    pub(super) fn schedule_summary(&mut self, cx: &mut Context) {
-        let session = cx.session;
-        let Some(reply) = self.last_reply().filter(|_| self.answered.is_some()) else { return };
-        if self.closed || session.is_own_fork || session.stopping {
+/// Starting summaries.
+impl Scheduler {
+    /// Starts the summary that is due for the current branch, or warns that one soon will be.
+    pub fn schedule<R: Request + Clone>(
+        &mut self,
+        jobs: &mut Jobs<R>,
+        common: &mut Common<R>,
+        cx: &mut Context,
+    ) {
+        let (session, rules, branches) = (cx.session, common.rules(cx), &common.branches);
+        let Some((branch, step)) = branches.current().zip(branches.last_step()) else { return };
+        let can_start = common.held.answered().is_some() && !common.held.is_closed();
+        if !can_start || session.is_own_fork || session.stopping {
             return;
         }
-        let (rules, branch) = (self.rules(cx), &self.state.branches[0]);
-        let is_urgent = branch.size.window_needs_summary(&reply);
-        if let SummaryPhase::Writing(job) = branch.summary {
+        let is_urgent = branch.size().window_needs_summary(&step);
+        if let Some(job) = branches.writing_job() {
             if is_urgent {
-                self.promote_job(job, Trigger::Size);
+                jobs.promote(job, Trigger::Size);
             }
             return;
         }
-        if self.state.summary_wanted && session.can_store {
-            return self.start_summary(Trigger::Manual, cx);
+        if self.summary_wanted && session.can_store {
+            return self.start(Trigger::Manual, jobs, common, cx);
         }
-        if self.is_swap_due(cx) || cx.is_off() || (self.is_restored() && !is_urgent) {
+        let keeps_restored = self.is_restored(branches) && !is_urgent;
+        if branches.is_swap_due(cx.catalog) || cx.is_off() || keeps_restored {
             return;
         }
-        let (context, threshold) = (reply.context, branch.size.threshold(&reply, rules.threshold));
-        if is_urgent || context >= threshold {
-            if !rules.summaries {
-                let obstacle =
-                    if session.can_store { Obstacle::Refused } else { Obstacle::Storage };
-                return self.stall.handle_obstacle(obstacle);
+        let (context, threshold) = (step.context, branch.size().threshold(&step, rules.threshold));
+        if !is_urgent && context < threshold {
+            let is_near = rules.summaries && context >= threshold - threshold / 4;
+            if is_near && common.branches.current_mut().is_some_and(|it| it.take_warning()) {
+                common.effects.emit(EventKind::Approaching { context, threshold });
             }
-            let deferral = self.deferral(&reply, is_urgent, cx);
-            debug!(context, threshold, is_urgent, ?deferral, "past the threshold");
-            match deferral {
-                None => self.start_summary(Trigger::Size, cx),
-                Some(Deferral::Backoff) => self.stall.handle_obstacle(Obstacle::Backoff),
-                Some(Deferral::WouldRemoveLittle) => {
-                    self.stall.handle_obstacle(Obstacle::WouldRemoveLittle)
-                }
-                Some(_) => {}
+            return;
+        }
+        if !rules.summaries {
+            let obstacle = if session.can_store { Obstacle::Refused } else { Obstacle::Storage };
+            return self.stall.handle_obstacle(obstacle);
+        }
+        let deferral = self.deferral(is_urgent, jobs, common, cx);
+        debug!(context, threshold, is_urgent, ?deferral, "past the threshold");
+        match deferral {
+            None => self.start(Trigger::Size, jobs, common, cx),
+            Some(Deferral::Backoff) => self.stall.handle_obstacle(Obstacle::Backoff),
+            Some(Deferral::WouldRemoveLittle) => {
+                self.stall.handle_obstacle(Obstacle::WouldRemoveLittle)
             }
-        } else if rules.summaries && !branch.warned && context >= threshold - threshold / 4 {
-            self.state.branches[0].warned = true;
-            self.emit(EventKind::Approaching { context, threshold });
+            Some(_) => {}
         }
     }
 
-    /// Call it once for each reply, after [`schedule_summary`](Self::schedule_summary).
-    pub(super) fn report_stall(&mut self, reply: &Reply, cx: &Context) {
-        let effect = match self.stall.handle_reply() {
-            Change::None => return,
-            Change::Resolved => Effect::Resolved(ProblemKind::AboveThreshold),
-            Change::Stalled(obstacle) => {
-                let threshold = self.state.branches[0].size.threshold(reply, cx.rules.threshold);
-                let context = reply.context;
-                Effect::Problem(Problem::AboveThreshold { context, threshold, obstacle })
+    /// A step has been answered and recorded, so this starts whatever summaries are due.
+    pub fn handle_step<R: Request + Clone>(
+        &mut self,
+        step: &Measurement,
+        jobs: &mut Jobs<R>,
+        common: &mut Common<R>,
+        cx: &mut Context,
+    ) {
+        self.schedule(jobs, common, cx);
+        match (self.stall.handle_step(), common.branches.current()) {
+            (Change::Resolved, _) => {
+                common.effects.push(Effect::Resolved(ProblemKind::AboveThreshold))
             }
+            (Change::Stalled(obstacle), Some(branch)) => {
+                let threshold = branch.size().threshold(step, cx.rules.threshold);
+                let problem =
+                    Problem::AboveThreshold { context: step.context, threshold, obstacle };
+                common.effects.push(Effect::Problem(problem));
+            }
+            _ => {}
+        }
+        self.continue_whole_summary(jobs, common, cx);
+    }
+
+    /// Summarises the last answered step, if there is a place to cut and a budget.
+    pub fn start<R: Request + Clone>(
+        &mut self,
+        trigger: Trigger,
+        jobs: &mut Jobs<R>,
+        common: &mut Common<R>,
+        cx: &Context,
+    ) {
+        let (branches, now) = (&common.branches, common.now());
+        let (Some(last), Some(branch), Some(step)) =
+            (common.held.answered(), branches.current(), branches.last_step())
+        else {
+            return;
         };
-        self.effects.push_back(effect);
+        let Some(cut) = cut::choose(last, branch, trigger, now) else { return };
+        let (request, view) = (last.request.clone(), SummaryView::Sent(last.view.clone()));
+        if trigger != Trigger::Manual && !jobs.can_afford(&request, cut.tokens, cx) {
+            return self.stall.handle_obstacle(Obstacle::Budget);
+        }
+        let new = NewJob { request, view, cut, trigger, purpose: Purpose::Compaction };
+        let job = jobs.start(new, common, cx);
+        if let Some(branch) = common.branches.current_mut() {
+            branch.handle_summary_started(job, now);
+        }
+        self.summary_wanted = false;
+        jobs.backoff_mut().handle_start(now);
+        common.risk.pay(Usage::of_summary(cut.tokens, cut.tokens).dollars(&step.prices()));
+        common.effects.emit(EventKind::Started { trigger, context: cut.tokens });
     }
 
-    fn deferral(&mut self, reply: &Reply, is_urgent: bool, cx: &mut Context) -> Option<Deferral> {
-        let (now, branch) = (self.now(), &self.state.branches[0]);
-        let interval = branch.last_summary_start.map(|last| elapsed(last, now));
+    /// Starts the next piece for `pauseless compact --all`. The pieces follow each other in the
+    /// background, until one covers as much as the view in force and is swapped in.
+    pub fn continue_whole_summary<R: Request + Clone>(
+        &mut self,
+        jobs: &mut Jobs<R>,
+        common: &mut Common<R>,
+        cx: &Context,
+    ) {
+        self.whole_summary_wanted &= has_omission_in_force(&common.branches, cx);
+        let Some(last) = common.held.answered() else { return };
+        if !self.whole_summary_wanted || jobs.whole_history_piece().is_some() {
+            return;
+        }
+        let (history, facts) = (last.request.history(), last.request.facts());
+        let base = cx.catalog.deepest_without_omission(history);
+        let start = base.as_ref().map_or(Start::of_view(&Default::default()), Start::of_match);
+        if start.cut >= last.view.layout().cut {
+            return;
+        }
+        let capacity =
+            Capacity::of_limits(common.tokens_per_weight(), cx.window(facts), cx.max_bytes(facts));
+        let Some((turn, _)) = capacity.next_piece(history, start, u64::MAX) else { return };
+        let new = NewJob {
+            request: last.request.clone(),
+            view: SummaryView::Text(base),
+            cut: Cut::before(turn, capacity.tokens(history, start, turn.start)),
+            trigger: Trigger::Manual,
+            purpose: Purpose::WholeHistoryPiece,
+        };
+        jobs.start(new, common, cx);
+    }
+
+    fn deferral<R: Request + Clone>(
+        &self,
+        is_urgent: bool,
+        jobs: &Jobs<R>,
+        common: &mut Common<R>,
+        cx: &mut Context,
+    ) -> Option<Deferral> {
+        let now = common.now();
+        let interval = common.branches.current()?.last_summary_start().map(|it| elapsed(it, now));
         if !is_urgent && interval.is_some_and(|interval| interval < cx.rules.min_interval) {
             return Some(Deferral::MinInterval);
         }
-        if !self.would_remove_enough(reply) {
+        if !common.summary_would_remove_enough() {
             return Some(Deferral::WouldRemoveLittle);
         }
-        if self.release_waiting_summary(cx) {
+        if activate_fresh_summary(common, cx) {
             return Some(Deferral::HeldOneServes);
         }
-        let last = self.answered.as_ref()?;
+        let last = common.held.answered()?;
         let newer = cx.catalog.newer(last.request.history(), last.view.located.as_ref());
         let mut ready = newer.iter().filter(|(_, state)| *state == CheckpointState::Active);
         if ready.any(|(found, _)| !self.was_restored_from(found)) {
             return Some(Deferral::AnotherIsReady);
         }
         let schedule = if is_urgent { Schedule::URGENT } else { Schedule::SIZE };
-        if !self.state.backoff.allows(schedule, now) {
+        if !jobs.backoff().allows(schedule, now) {
             return Some(Deferral::Backoff);
         }
         let goes_on = matches!(last.ending, Some(Ending::ToolCall(_)));
         (cx.session.is_subagent && !goes_on).then_some(Deferral::SubagentMayEnd)
     }
+}
 
-    /// False while most of the context is the system prompt and tools, or what the last summary
-    /// could not remove.
-    pub(super) fn would_remove_enough(&self, reply: &Reply) -> bool {
-        let (Some(last), Some(branch)) = (&self.answered, self.state.branches.first()) else {
-            return false;
-        };
-        let history = last.request.history();
-        let head_share =
-            history.head_weight() as f64 / last.view.full_weight(history).max(1) as f64;
-        let messages = (reply.context as f64 * (1.0 - head_share)) as u64;
-        messages >= (reply.context / 5).min(2 * SUMMARY_TOKENS)
-            && branch.size.summary_saves_enough(reply)
-    }
-
-    /// Summarises the last request that was answered, if there is a place to cut and a budget.
-    pub(super) fn start_summary(&mut self, trigger: Trigger, cx: &mut Context) {
-        let (Some(last), Some(reply)) = (&self.answered, self.last_reply()) else { return };
-        let now = self.now();
-        let Some(cut) = cut::choose(last, &self.state.branches[0], trigger, now) else { return };
-        let (request, view) = (last.request.clone(), SummaryView::Sent(last.view.clone()));
-        if trigger != Trigger::Manual && !self.can_afford(&request, cut.tokens, cx) {
-            return self.stall.handle_obstacle(Obstacle::Budget);
-        }
-        let job = self.start_job(&request, view, cut, trigger, None, cx);
-        let state = &mut self.state;
-        state.branches[0].summary = SummaryPhase::Writing(job);
-        state.branches[0].last_summary_start = Some(now);
-        state.summary_wanted = false;
-        state.backoff.on_start(now);
-        state.risk.pay(Usage::of_summary(cut.tokens, cut.tokens).dollars(&reply.prices()));
-        self.emit(EventKind::Started { trigger, context: cut.tokens });
-    }
-
-    pub(super) fn can_afford(&self, request: &R, tokens: u64, cx: &Context) -> bool {
-        let history_tokens = request.history().full_weight() / BYTES_PER_TOKEN;
-        let budget = self.state.budget;
-        let allowed = budget.allows(tokens, cx.model(request.facts()).window, history_tokens);
-        if !allowed {
-            debug!(tokens, ?budget, "summaries have used up their budget");
-        }
-        allowed
-    }
-
-    /// The settings as they apply to this conversation now.
-    pub(super) fn rules(&self, cx: &Context) -> Rules {
-        let account = self.latest.as_ref().map(|request| request.facts().account);
-        let may_send =
-            !cx.session.stopping && account.is_none_or(|id| cx.quirks.may_send(id, cx.now));
-        let mut rules = cx.rules;
-        rules.summaries = !cx.is_off() && may_send && cx.session.can_store;
-        // Turning compaction off ends all of our own requests, unless warming alone was asked for.
-        if !may_send || (cx.is_off() && rules.idle.mode != Mode::WarmOnly) {
-            rules.idle.mode = Mode::Off;
-        }
-        rules
-    }
-
-    pub(super) fn last_reply(&self) -> Option<Reply> {
-        self.state.branches.first()?.reply
+/// The user's commands, and what remains of them to be done.
+impl Scheduler {
+    pub fn is_summary_wanted(&self) -> bool {
+        self.summary_wanted
     }
 
     /// Whether the user has gone back to an earlier view, and nothing has been swapped in since.
-    pub(super) fn is_restored(&self) -> bool {
-        self.state.restore.is_some()
-            || self.state.branches.first().is_some_and(|branch| branch.view.restored)
+    pub fn is_restored(&self, branches: &Branches) -> bool {
+        self.restore.is_some() || branches.current().is_some_and(|branch| branch.view().restored)
     }
 
-    /// The summary that was written for the first branch, and is held or ready.
-    pub(super) fn waiting_summary(&self, cx: &Context) -> Option<Arc<Checkpoint>> {
-        let SummaryPhase::Written(key) = self.state.branches.first()?.summary else { return None };
-        cx.catalog.checkpoint(key).filter(|found| found.state != CheckpointState::Declined)
+    /// Whether the user has asked for the history from before this summary.
+    pub fn was_restored_from(&self, found: &Match) -> bool {
+        self.has_restore_after(found.checkpoint.serial)
     }
 
-    /// Whether the next request is to carry a summary.
-    pub(super) fn is_swap_due(&self, cx: &Context) -> bool {
-        self.waiting_summary(cx).is_some_and(|found| found.state == CheckpointState::Active)
+    /// Whether the user's restore came after the checkpoint or view with this serial was made.
+    pub fn has_restore_after(&self, serial: u64) -> bool {
+        self.restore.is_some_and(|restore| serial < restore)
     }
 
-    /// The waiting summary, if it is as good as a new one.
-    pub(super) fn current_summary(&self, cx: &Context) -> Option<Arc<Checkpoint>> {
-        let (found, reply) = self.waiting_summary(cx).zip(self.last_reply())?;
-        let covers_most = reply.context <= found.covered_tokens + found.covered_tokens / 5;
-        (found.state == CheckpointState::Active || covers_most).then_some(found)
+    /// The client has compacted its own history, so there is nothing left to restore.
+    pub fn handle_client_compacted(&mut self) {
+        self.restore = None;
     }
 
-    /// Lets the next request carry the waiting summary, if that is current.
-    pub(super) fn release_waiting_summary(&mut self, cx: &mut Context) -> bool {
-        let Some(found) = self.current_summary(cx) else { return false };
-        self.set_checkpoint_state(found.key, CheckpointState::Active, cx);
-        true
+    /// A summary has been swapped in, in the view with this serial. Returns false if the user asked
+    /// for a restore while that request was under way. The restore then holds for the next request.
+    pub fn handle_swap(&mut self, view_serial: u64) -> bool {
+        self.summary_wanted = false;
+        self.restore.take_if(|restore| view_serial > *restore);
+        self.restore.is_none()
     }
 
-    pub(super) fn set_checkpoint_state(
+    pub fn handle_job_ended(&mut self, job: &EndedJob) {
+        match (&job.outcome, job.purpose) {
+            (Outcome::Interrupted, _) => self.summary_wanted = true,
+            (Outcome::Failed(_), Purpose::WholeHistoryPiece) => self.whole_summary_wanted = false,
+            _ => {}
+        }
+    }
+
+    /// Carries out `pauseless compact`. A summary that is held or under way serves, unless the user
+    /// has given a focus.
+    pub fn compact<R: Request + Clone>(
         &mut self,
-        key: Digest,
-        state: CheckpointState,
+        focus: Option<String>,
+        jobs: &mut Jobs<R>,
+        common: &mut Common<R>,
         cx: &mut Context,
-    ) {
-        if let Some(old) = cx.catalog.checkpoint(key).filter(|old| old.state != state) {
-            debug!(?key, ?state, "a checkpoint changes its state");
-            cx.catalog.add_checkpoint(Arc::new(Checkpoint { state, ..Checkpoint::clone(&old) }));
-            self.effects.push_back(Effect::SyncCatalog(key));
+    ) -> Result<CommandResult, Refused> {
+        let step = common.branches.last_step().ok_or(Refused::NothingSent)?;
+        if focus.is_some() {
+            self.drop_waiting_summary(jobs, common, cx);
         }
+        // The user wants another try, whatever the provider said before.
+        if let Some(latest) = common.held.latest() {
+            cx.quirks.learn(latest.facts().account, Quirk::Served, cx.now);
+        }
+        if let Some(job) = common.branches.writing_job() {
+            jobs.promote(job, Trigger::Manual);
+            return Ok(CommandResult::AlreadyStarted);
+        }
+        if activate_fresh_summary(common, cx) {
+            return Ok(CommandResult::Ready);
+        }
+        jobs.set_focus(focus);
+        self.summary_wanted = true;
+        self.schedule(jobs, common, cx);
+        Ok(match common.branches.writing_job() {
+            Some(_) => CommandResult::Started(step.context),
+            None => CommandResult::Deferred,
+        })
     }
 
-    pub(super) fn replace_phase(&mut self, old: SummaryPhase, new: SummaryPhase) {
-        for branch in self.state.branches.iter_mut().filter(|branch| branch.summary == old) {
-            branch.summary = new;
+    /// Carries out `pauseless compact --all`, which also summarises what was omitted.
+    pub fn compact_all<R: Request + Clone>(
+        &mut self,
+        jobs: &mut Jobs<R>,
+        common: &mut Common<R>,
+        cx: &Context,
+    ) -> Result<CommandResult, Refused> {
+        if !has_omission_in_force(&common.branches, cx) {
+            return Err(Refused::NothingOmitted);
         }
+        self.whole_summary_wanted = true;
+        self.continue_whole_summary(jobs, common, cx);
+        Ok(common.held.answered().map_or(CommandResult::Deferred, |last| {
+            CommandResult::Started(common.unsummarised_tokens(last.request.history(), cx))
+        }))
     }
+
+    /// Carries out `pauseless restore`. The view changes with the next request.
+    pub fn restore<R: Request + Clone>(
+        &mut self,
+        jobs: &mut Jobs<R>,
+        common: &mut Common<R>,
+        cx: &mut Context,
+    ) -> Result<CommandResult, Refused> {
+        let mut target = None;
+        if let Some(last) = common.held.answered()
+            && let Some(base) = last.view.base()
+        {
+            let (earlier, tokens) =
+                common.restore_target(&last.request, base, cx).ok_or(Refused::NoRoom)?;
+            let facts = last.request.facts();
+            let (prices, cache_lifetime) = (facts.model.prices, facts.cache_lifetime);
+            let in_full = earlier.is_none();
+            target = Some(RestoreTarget { in_full, tokens, prices, cache_lifetime });
+        }
+        let dropped = self.drop_waiting_summary(jobs, common, cx);
+        let result = match (dropped, common.branches.checkpoint_in_force()) {
+            (_, Some(_)) => CommandResult::Restoring(target),
+            (CommandResult::Dropped, None) => CommandResult::Dropped,
+            _ => return Err(Refused::NothingToRestore),
+        };
+        self.restore = Some(cx.catalog.next_serial());
+        Ok(result)
+    }
+
+    /// Drops the current branch's summary that is being written or waits to be used.
+    pub fn drop_waiting_summary<R: Request + Clone>(
+        &mut self,
+        jobs: &mut Jobs<R>,
+        common: &mut Common<R>,
+        cx: &mut Context,
+    ) -> CommandResult {
+        (self.summary_wanted, self.whole_summary_wanted) = (false, false);
+        if let Some(piece) = jobs.whole_history_piece() {
+            jobs.cancel(piece, common);
+        }
+        let Some(branch) = common.branches.current_mut() else {
+            return CommandResult::NothingToDrop;
+        };
+        branch.allow_summary_at_once();
+        match branch.summary() {
+            SummaryPhase::None => return CommandResult::NothingToDrop,
+            SummaryPhase::Writing(job) => jobs.discard(job, common),
+            SummaryPhase::Written(key) => common.decline_checkpoint(key, cx),
+        }
+        common.effects.push(Effect::Persist { uses: Vec::new() });
+        CommandResult::Dropped
+    }
+}
+
+/// Lets the next request carry the waiting summary, if that is as good as a new one.
+fn activate_fresh_summary<R>(common: &mut Common<R>, cx: &mut Context) -> bool {
+    let Some(found) = common.branches.fresh_summary(cx.catalog) else { return false };
+    common.effects.set_checkpoint_state(found.key, CheckpointState::Active, cx.catalog);
+    true
+}
+
+fn has_omission_in_force(branches: &Branches, cx: &Context) -> bool {
+    let in_force = branches.checkpoint_in_force().and_then(|key| cx.catalog.checkpoint(key));
+    in_force.is_some_and(|checkpoint| checkpoint.omitted_tokens > 0)
 }

@@ -2,16 +2,16 @@
 
 use crate::problem::Obstacle;
 
-#[derive(Default)]
-pub(super) struct Stall {
-    /// How many replies in a row have met an obstacle.
-    replies: u32,
-    /// What kept a summary from starting after the newest reply.
+#[derive(Clone, Debug, Default)]
+pub struct Stall {
+    /// How many steps in a row have met an obstacle.
+    steps: u32,
+    /// What kept a summary from starting after the newest step.
     obstacle: Option<Obstacle>,
 }
 
-/// What a reply has changed.
-pub(super) enum Change {
+/// What a step has changed about the stall.
+pub enum Change {
     None,
     Stalled(Obstacle),
     Resolved,
@@ -22,16 +22,16 @@ impl Stall {
         self.obstacle = Some(obstacle);
     }
 
-    /// Call it once for each reply, after the attempt to start a summary.
-    pub fn handle_reply(&mut self) -> Change {
+    /// Call this once for each step, after the attempt to start a summary.
+    pub fn handle_step(&mut self) -> Change {
         let Some(obstacle) = self.obstacle.take() else {
-            let was_stalled = std::mem::take(&mut self.replies) >= MIN_REPLIES;
+            let was_stalled = std::mem::take(&mut self.steps) >= MIN_STEPS;
             return if was_stalled { Change::Resolved } else { Change::None };
         };
-        self.replies += 1;
-        if self.replies >= MIN_REPLIES { Change::Stalled(obstacle) } else { Change::None }
+        self.steps += 1;
+        if self.steps >= MIN_STEPS { Change::Stalled(obstacle) } else { Change::None }
     }
 }
 
 /// A wait of a step or two is ordinary.
-const MIN_REPLIES: u32 = 3;
+const MIN_STEPS: u32 = 3;

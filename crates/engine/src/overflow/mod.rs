@@ -8,7 +8,7 @@ use conversation::quota::Exhausted;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::policy::elapsed;
+use crate::time::elapsed;
 
 /// The limits that one credential has met.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

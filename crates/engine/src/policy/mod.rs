@@ -1,21 +1,14 @@
 //! The estimates behind the machine's spending decisions: when a summary pays, and when a read of
 //! the cache does.
 
-mod inputs;
+mod measurement;
 mod returns;
 mod risk;
+mod rules;
 mod size;
 
-use std::time::Duration;
-
-use jiff::Timestamp;
-
-pub use inputs::{Reply, Rules};
+pub(crate) use measurement::Measurement;
 pub(crate) use returns::{ReturnModel, WarmChoice};
 pub(crate) use risk::RiskBudget;
+pub use rules::Rules;
 pub(crate) use size::{Size, max_prompt, soft_limit};
-
-/// Zero if `to` is the earlier.
-pub fn elapsed(from: Timestamp, to: Timestamp) -> Duration {
-    to.duration_since(from).try_into().unwrap_or_default()
-}

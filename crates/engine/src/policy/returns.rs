@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub(crate) struct ReturnModel {
-    /// The silences that the user has come back from.
+    /// The short silences that the user has come back from.
     pauses: u32,
+    /// The silences of an hour or more that the user has come back from.
     breaks: u32,
     /// The requests of the latest turn, after the one that its prompt sent.
     tool_rounds: u32,
@@ -25,11 +26,13 @@ pub(crate) struct WarmChoice {
     pub tool_pending: bool,
     /// The reads already made in this silence.
     pub reads: u32,
-    /// The time from one read to the next, and how long each keeps the cache.
+    /// The time from one read to the next.
     pub interval: Duration,
+    /// How long each read keeps the cache.
     pub lifetime: Duration,
-    /// Dollars: what one read costs, and what a return to a warm cache saves.
+    /// The dollars that one read costs.
     pub price: f64,
+    /// The dollars that a return to a warm cache saves.
     pub saving: f64,
     /// The dollars that may be lost if the silence turns out to be the end.
     pub at_risk: f64,
@@ -86,5 +89,5 @@ impl ReturnModel {
 const MIN_PAUSE_SECONDS: f64 = 300.0;
 const MIN_BREAK_SECONDS: f64 = 3_600.0;
 const MAX_BREAK_SECONDS: f64 = 20.0 * 3_600.0;
-/// Enough for the longest break on the one-hour cache.
+/// This many reads span the longest break on the one-hour cache.
 const MAX_READS: u32 = 24;

@@ -7,10 +7,11 @@ use config::compaction::Threshold;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Reply, elapsed};
+use super::measurement::Measurement;
 use crate::cost::{
     CARRIED_TOKENS, Lifetime, MAX_HEAD_TOKENS, REREAD_TOKENS, SUMMARY_TIME, SUMMARY_TOKENS, Usage,
 };
+use crate::time::elapsed;
 
 /// How a conversation grows, and what summaries leave of it.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -20,38 +21,41 @@ pub(crate) struct Size {
     head: Option<u64>,
     /// What the last summary left, without the tail that it did not cover.
     residue: Option<u64>,
+    /// The [fill](Measurement::fill) that the last summary left.
     fill_after_swap: f64,
     /// The tail of a swap whose first reply is still to come.
     swapped_tail: Option<u64>,
+    /// How long a summary is expected to take.
     summary_time: Option<Duration>,
-    /// Tokens added in all, and the requests that added them.
+    /// The tokens that all steps together have added.
     grown: u64,
+    /// How many steps have added to `grown`.
     steps: u64,
-    /// What each request added, for as far back as a summary takes.
+    /// What each step added, going back by the time that a summary takes.
     #[serde(skip)]
     recent: VecDeque<(Timestamp, u64)>,
-    /// `recent` covers all of that time, and not only a first burst.
+    /// `recent` covers all the time that a summary takes, and not only a first burst.
     #[serde(skip)]
     recent_is_full: bool,
 }
 
 impl Size {
-    pub fn handle_reply(&mut self, reply: &Reply, last: Option<&Reply>) {
-        self.head = Some(reply.context.min(self.head.unwrap_or(MAX_HEAD_TOKENS)));
+    pub fn handle_step(&mut self, step: &Measurement, last: Option<&Measurement>) {
+        self.head = Some(step.context.min(self.head.unwrap_or(MAX_HEAD_TOKENS)));
         if let Some(tail) = self.swapped_tail.take() {
-            self.residue = Some(reply.context.saturating_sub(tail));
-            self.fill_after_swap = reply.fill;
+            self.residue = Some(step.context.saturating_sub(tail));
+            self.fill_after_swap = step.fill;
         }
-        self.residue = self.residue.map(|residue| residue.min(reply.context));
-        self.fill_after_swap = self.fill_after_swap.min(reply.fill);
+        self.residue = self.residue.map(|residue| residue.min(step.context));
+        self.fill_after_swap = self.fill_after_swap.min(step.fill);
 
-        if let Some(growth) = last.and_then(|last| reply.context.checked_sub(last.context)) {
+        if let Some(growth) = last.and_then(|last| step.context.checked_sub(last.context)) {
             self.grown = self.grown.saturating_add(growth);
             self.steps += 1;
-            self.recent.push_back((reply.started, growth));
+            self.recent.push_back((step.started, growth));
         }
         let span = self.summary_time.unwrap_or(SUMMARY_TIME);
-        while self.recent.front().is_some_and(|(at, _)| elapsed(*at, reply.started) > span)
+        while self.recent.front().is_some_and(|(at, _)| elapsed(*at, step.started) > span)
             || self.recent.len() > MAX_RECENT_STEPS
         {
             self.recent.pop_front();
@@ -76,7 +80,7 @@ impl Size {
         self.residue = Some(context);
     }
 
-    pub fn threshold(&self, latest: &Reply, setting: Threshold) -> u64 {
+    pub fn threshold(&self, latest: &Measurement, setting: Threshold) -> u64 {
         let wanted = match setting {
             Threshold::Fixed(tokens) => tokens.0,
             Threshold::Auto => {
@@ -89,17 +93,19 @@ impl Size {
         wanted.min(self.window_threshold(latest))
     }
 
+    /// The context at which a summary must start because of the window.
+    ///
     /// A step that reaches into the room kept for the reply only waits for the summary under way,
     /// while an earlier start buys more summaries. So half of that room counts towards the margin.
-    pub fn window_threshold(&self, latest: &Reply) -> u64 {
+    pub fn window_threshold(&self, latest: &Measurement) -> u64 {
         let (limit, window) = (latest.limit(), latest.model.window);
         let ends_at_reply_room = latest.headroom > 0 && limit == max_prompt(window);
         self.ready_before(if ends_at_reply_room { limit.midpoint(window) } else { limit })
     }
 
-    /// The last size from which a summary is ready before `limit`. While it is written, the
-    /// session may add one very large tool result, and half of what it just did in that time: a
-    /// burst seldom lasts.
+    /// The last size from which a summary is ready before `limit`. While the summary is written,
+    /// the session may add one very large tool result, and half of its recent growth in such a time,
+    /// since a burst seldom lasts.
     fn ready_before(&self, limit: u64) -> u64 {
         let soft = soft_limit(limit);
         let pace = self.pace() / 2;
@@ -108,14 +114,14 @@ impl Size {
         soft - pace.min(soft.saturating_sub(floor) / 2)
     }
 
-    pub fn window_needs_summary(&self, latest: &Reply) -> bool {
+    pub fn window_needs_summary(&self, latest: &Measurement) -> bool {
         latest.context >= self.window_threshold(latest) || self.is_full(latest)
     }
 
     /// False while most of the context is what the last summary could not remove.
-    pub fn summary_saves_enough(&self, latest: &Reply) -> bool {
+    pub fn summary_saves_enough(&self, latest: &Measurement) -> bool {
         let enough = |residue: u64| {
-            // Near the limit, less will do.
+            // Near the limit, a smaller saving is enough.
             let wanted = (residue / 3).min(latest.limit().saturating_sub(residue) / 3);
             latest.context.saturating_sub(residue) >= wanted.max(residue / 10)
         };
@@ -136,24 +142,24 @@ impl Size {
         self.head.unwrap_or(0)
     }
 
-    /// What the session can be expected to add while a summary is written. Zero until it has run
-    /// for that long.
+    /// What the session can be expected to add while a summary is written. This is zero until the
+    /// session has run for that long.
     pub fn sustained_pace(&self) -> u64 {
         if self.recent_is_full { self.pace() } else { 0 }
     }
 
-    /// What it has just added in the time that a summary takes.
+    /// What the session has just added in the time that a summary takes.
     fn pace(&self) -> u64 {
         self.recent.iter().map(|(_, growth)| *growth).fold(0, u64::saturating_add)
     }
 
-    fn is_full(&self, latest: &Reply) -> bool {
+    fn is_full(&self, latest: &Measurement) -> bool {
         latest.fill >= FULL.max(self.fill_after_swap + (1.0 - self.fill_after_swap) / 4.0)
     }
 
     /// With `A` tokens left by a summary that costs `C`, growth of `g` a request and a read price
     /// `r`, the cost of a request is least when summarising at `A + sqrt(2 g C / r)`.
-    fn break_even(&self, latest: &Reply) -> u64 {
+    fn break_even(&self, latest: &Measurement) -> u64 {
         let prices = latest.prices();
         let after = self.after_summary();
         let lifetime = latest.lifetime.unwrap_or(Lifetime::FiveMinutes);
@@ -176,9 +182,9 @@ pub fn max_prompt(window: u64) -> u64 {
     window - REPLY_TOKENS.min(window / 10)
 }
 
-/// The part of its reserve that Claude Code keeps for the model's reply.
+/// The room that a long reply needs.
 const REPLY_TOKENS: u64 = 20_000;
-/// Every summary loses detail, so none is written below this only to save money.
+/// Every summary loses detail, so none is written below this context only to save money.
 const AUTO_FLOOR: u64 = 200_000;
 const AUTO_CEILING: u64 = 400_000;
 /// Room for one request that adds several large tool results.

@@ -30,6 +30,7 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<HookRespon
     if let Some(process) = call.process.clone() {
         session.lock().hooks.note_call(process, matches!(call.event, HookEvent::Start { .. }));
     }
+    let spec = core.client_of(session).dialect().spec();
     match &call.event {
         HookEvent::Start { source: StartSource::Compact } => {
             tell_machine(core, &core.conversation(&caller).await, Hook::Compacted, &mut reply)
@@ -52,7 +53,8 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<HookRespon
         }
         HookEvent::Compacting { agent } => {
             let id = ConversationId { session: call.session.clone(), agent: agent.clone() };
-            tell_machine(core, &core.conversation(&id).await, Hook::Compacting, &mut reply).await;
+            let hook = Hook::Compacting { idle_silence: spec.idle_compaction_silence };
+            tell_machine(core, &core.conversation(&id).await, hook, &mut reply).await;
         }
         HookEvent::End { .. } => effects::close_session(core, &conversation),
         HookEvent::TurnOver => session.lock().working = false,
@@ -72,7 +74,7 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<HookRespon
     // After any other event, text for the model would be lost or would prolong the turn.
     if matches!(call.event, HookEvent::Prompt | HookEvent::ToolDone { .. }) && reply.block.is_none()
     {
-        let outputs = session.lock().hooks.of(&caller).take_outputs();
+        let outputs = session.lock().hooks.of(&caller).take_outputs(spec.max_hook_output_chars);
         add_context(&mut reply, outputs.unwrap_or_default());
     }
     Json(reply)

@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::net::Route;
 use crate::state::{ClientRequest, Conversation, Core};
 
-/// Asks in the background, if that is due. The request itself does not wait.
+/// Asks the request's server for its description, if that is due. The request does not wait for it.
 pub fn start(core: &Arc<Core>, conversation: &Conversation, request: &Arc<ClientRequest>) {
     // A subscription is served by its vendor, whatever relays it.
     let is_wanted = matches!(request.info.class, Class::Step { .. })
@@ -36,7 +36,7 @@ pub fn start(core: &Arc<Core>, conversation: &Conversation, request: &Arc<Client
     });
 }
 
-/// `None` if the server is down or busy.
+/// What the server says of the request's model. `None` if the server is down or busy.
 async fn describe(request: &ClientRequest) -> Option<Description> {
     let server = match &request.diversion {
         None => Server::of(request),
@@ -63,7 +63,7 @@ async fn describe(request: &ClientRequest) -> Option<Description> {
     Some(description)
 }
 
-/// llama.cpp serves its one model under any name.
+/// Finds the model in a server's list. llama.cpp serves its one model under any name.
 fn read_list(list: &Value, model: &str) -> Description {
     let entries = list["data"].as_array().map_or(&[][..], Vec::as_slice);
     let is_local = |entry: &Value| entry["owned_by"] == "llamacpp";
@@ -86,7 +86,7 @@ struct Server<'a> {
     route: Arc<Route>,
     /// The API's path below the route's URL.
     directory: &'a str,
-    /// With its question mark, or empty.
+    /// The query string with its question mark, or an empty string.
     query: &'a str,
     headers: HeaderMap,
 }
@@ -104,7 +104,8 @@ impl<'a> Server<'a> {
         Self { route: request.route.clone(), directory, query, headers }
     }
 
-    /// `None` if the server is down or busy, and null for any other answer that is not JSON.
+    /// Gets a JSON document. Returns `None` if the server is down or busy, and null for any other
+    /// answer that is not JSON.
     async fn get(&self, name: &str) -> Option<Value> {
         let path = format!("{}/{name}{}", self.directory, self.query);
         let response =
@@ -119,7 +120,7 @@ impl<'a> Server<'a> {
 /// The names that llama.cpp, vLLM, LiteLLM and OpenRouter give a window.
 const WINDOW_FIELDS: [&str; 4] =
     ["/meta/n_ctx", "/max_model_len", "/max_input_tokens", "/context_length"];
-/// No window is smaller, so a smaller conversation has no need to know it.
+/// No model has a smaller window, so a smaller conversation need not know its window.
 const MIN_TOKENS: u64 = 2_000;
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 const MAX_BODY_BYTES: usize = 8 << 20;

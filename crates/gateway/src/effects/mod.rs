@@ -15,7 +15,7 @@ use host::blocking;
 
 use crate::state::{ClientRequest, Conversation, Core, Machine, SessionClosed, events, problems};
 
-/// Every input that can change a machine goes through here.
+/// Gives the conversation's machine an input, and carries out the effects that follow.
 pub fn drive<T>(
     core: &Arc<Core>,
     conversation: &Arc<Conversation>,
@@ -47,7 +47,7 @@ pub fn close_session(core: &Arc<Core>, main: &Arc<Conversation>) {
     }
 }
 
-/// It runs under no lock and never waits. Whatever takes time becomes a background task.
+/// Carries out an effect under no lock, and never waits. Whatever takes time becomes a background task.
 fn carry_out(
     core: &Arc<Core>,
     conversation: &Arc<Conversation>,

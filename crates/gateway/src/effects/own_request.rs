@@ -1,11 +1,11 @@
-//! Sending a request of our own, on the route and with the credential of one of the client's.
+//! Sending one of the gateway's own requests, with the route and credential of a client's request.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use conversation::{ApiError, Outbound, Reply, Tap, Usage};
-use engine::machine::Rejection as RejectionFacts;
+use engine::request::Rejection as RejectionFacts;
 use http::StatusCode;
 use http_body_util::BodyExt;
 use store::ledger::Entry;
@@ -13,15 +13,17 @@ use store::ledger::Entry;
 use crate::net::Response;
 use crate::state::{ClientRequest, Conversation, Core, Rejection};
 
-/// Enters what it used in the ledger when it is dropped, so also if it is given up half way.
+/// One of the gateway's own requests. Dropping it enters its usage in the ledger, so a request that
+/// is given up half way is counted too.
 pub(super) struct OwnRequest<'a> {
     core: &'a Core,
     conversation: &'a Conversation,
     origin: &'a Arc<ClientRequest>,
     /// What the request is, for the ledger.
     pub entry: Entry,
-    /// The reply while it arrives, and its usage afterwards.
+    /// Reads the reply while it arrives.
     tap: Option<Tap>,
+    /// The reply's usage, once the reply has ended.
     usage: Option<Usage>,
 }
 
@@ -36,8 +38,8 @@ impl<'a> OwnRequest<'a> {
         Self { core, conversation, origin, entry, tap: None, usage: None }
     }
 
-    /// Reads the reply, and calls `on_progress` at its start and after each part. It hangs up when
-    /// that breaks. An error comes with the upstream's words, fit to be shown.
+    /// Sends the request, and calls `on_progress` at the reply's start and after each part. If that
+    /// returns `Break`, the request hangs up. An error comes with an excerpt of the upstream's words.
     pub async fn send(
         &mut self,
         outbound: Outbound,
@@ -94,5 +96,5 @@ impl Drop for OwnRequest<'_> {
     }
 }
 
-/// Ends a reply that goes on for ever. The machine gives up a silent one sooner.
+/// The time limit for a reply that goes on for ever. The machine gives up a silent reply sooner.
 const MAX_DURATION: Duration = Duration::from_mins(15);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use conversation::view::{CarryLimits, Layout, Summary, ViewedRequest};
 use conversation::{Cause, Reply};
-use engine::machine::Rejection;
+use engine::request::Rejection;
 use host::blocking;
 use store::ledger::{Entry, Kind};
 
@@ -22,7 +22,7 @@ pub async fn run(
     let source = request.clone();
     let outbound = blocking(move || {
         let ClientRequest { dialect, headers, history, .. } = &*source;
-        // It has the shape of a swap, with next to nothing in place of the earlier messages.
+        // The probe has the shape of a swap, with next to nothing in place of the earlier messages.
         let summary = Summary { text: LEFT_OUT.into(), block: None };
         let inserted = dialect.inserted_messages(history, cut, &summary, false, &CARRY.into());
         let count = history.message_count();

@@ -9,44 +9,46 @@ use config::compaction::Trigger;
 use control::swap::{CompactionEvent, HookOutcome, Request, SUBCOMMAND, SessionProcess, Task};
 use conversation::Workspace;
 use engine::catalog::Checkpoint;
+use engine::machine::{HookOutput, JobEvent, JobId};
 use host::blocking;
 use serde::de::DeserializeOwned;
 use tokio::process::Command;
-use tokio::task::JoinHandle;
 use tracing::{debug, warn};
 
 use crate::state::{ClientRequest, Conversation, Core};
 
-/// `None` if no hook has called from the session, or its files take too long to read.
+/// Reads the files and git state that a swap restates. Returns `None` if no hook has called from the
+/// session, or if reading takes too long.
 pub(super) async fn read_workspace(conversation: &Conversation) -> Option<Workspace> {
     let process = conversation.session.lock().hooks.process(&conversation.id)?;
     let read = run(&process, Task::ReadWorkspace, MAX_READ_TIME).await;
     read.inspect_err(|error| warn!("{}: its files were not read: {error}", conversation.id)).ok()
 }
 
-/// Starts the hooks that come before a summary. They run to their end even if the summary does not.
-/// `None` if no hook has called from the session.
+/// Starts the hooks that come before a job's summary, and tells the machine what they say. They run
+/// to their end even if the job does not.
 pub(super) fn before_summary(
     core: &Arc<Core>,
     conversation: &Arc<Conversation>,
+    job: JobId,
     trigger: Trigger,
     focus: Option<String>,
-) -> Option<JoinHandle<()>> {
-    let hooks = Hooks::of(core, conversation)?;
-    let event = CompactionEvent::Before { manual: trigger == Trigger::Manual, focus };
-    conversation.session.lock().hooks.of(&conversation.id).before = Some(HookOutcome::default());
-    Some(core.background.spawn(async move {
-        let outcome = hooks.run(event).await;
-        let Hooks { conversation, .. } = hooks;
-        let mut session = conversation.session.lock();
-        if let Some(reason) = outcome.block.as_ref().filter(|reason| !reason.is_empty()) {
-            session.notify(format!("a PreCompact hook says: {reason}"));
+) {
+    let (shared, conversation) = (core.clone(), conversation.clone());
+    core.background.spawn(async move {
+        let event = CompactionEvent::Before { manual: trigger == Trigger::Manual, focus };
+        let HookOutcome { block, texts, .. } = match Hooks::of(&shared, &conversation) {
+            Some(hooks) => hooks.run(event).await,
+            None => HookOutcome::default(),
+        };
+        if let Some(reason) = block.as_ref().filter(|reason| !reason.is_empty()) {
+            conversation.session.lock().notify(format!("a PreCompact hook says: {reason}"));
         }
-        // The compaction may be over by now.
-        if let Some(before) = &mut session.hooks.of(&conversation.id).before {
-            *before = outcome;
-        }
-    }))
+        let output = HookOutput { blocks: block.is_some(), instructions: texts.join("\n\n") };
+        super::drive(&shared, &conversation, |machine, cx| {
+            machine.handle_job_event(job, JobEvent::HooksEnded(output), cx)
+        });
+    });
 }
 
 /// Runs the hooks that follow a compaction, in the client's order.
@@ -57,7 +59,6 @@ pub(super) fn after_swap(
     checkpoint: Arc<Checkpoint>,
 ) {
     let Some(hooks) = Hooks::of(core, conversation) else { return };
-    conversation.session.lock().hooks.of(&conversation.id).before = None;
     let model = request.history.model().into_owned();
     core.background.spawn(async move {
         let (storage, key) = (hooks.core.storage.clone(), checkpoint.key);
@@ -82,7 +83,7 @@ impl Hooks {
         Some(Self { core: core.clone(), conversation: conversation.clone(), process })
     }
 
-    /// Returns when the hooks have ended that the client would wait for.
+    /// Runs the hooks for an event, and returns once those that the client would wait for have ended.
     async fn run(&self, event: CompactionEvent) -> HookOutcome {
         let outcome = self.run_some(event.clone(), false).await;
         if outcome.has_background_hooks {
@@ -122,15 +123,16 @@ async fn run<T: DeserializeOwned>(
     limit: Duration,
 ) -> anyhow::Result<T> {
     let (client_id, input) = (process.client_id.clone(), process.input.clone());
-    let request = serde_json::to_vec(&Request { client_id, input, task })?;
+    let request =
+        serde_json::to_vec(&Request { client_id, agent: process.agent.clone(), input, task })?;
     let mut command = Command::new(&process.program);
     command.arg(SUBCOMMAND).env_clear().envs(&process.variables.0).current_dir("/");
     let output = host::program::output(&mut command, &request, limit).await?;
-    // What it printed may quote the session, and so is in no error.
+    // The process's output may quote the session, so no error includes it.
     ensure!(output.status.success(), "pauseless {SUBCOMMAND} ended with {}", output.status);
     serde_json::from_slice(&output.stdout)
         .map_err(|_| anyhow::anyhow!("pauseless {SUBCOMMAND} is of another version"))
 }
 
-/// The request that gets the swap waits for it.
+/// The request that gets the swap waits for the session's files, so the limit is short.
 const MAX_READ_TIME: Duration = Duration::from_secs(2);

@@ -28,7 +28,7 @@ pub async fn copy(
     let (storage, session) = (core.storage.clone(), conversation.id.session.clone());
     blocking(move || {
         let summary = storage.checkpoints.summary(from).ok()??;
-        storage.checkpoints.add_checkpoint(&session, copy.clone(), &summary).ok().map(|()| copy)
+        storage.checkpoints.add_checkpoint(&session, &copy, &summary).ok().map(|()| copy)
     })
     .await
 }
@@ -44,23 +44,20 @@ pub async fn omit(
     blocking(move || {
         let before = base.map(|key| storage.checkpoints.summary(key)).transpose().ok()?.flatten();
         let text = conversation::summary::omission(before);
-        storage
-            .checkpoints
-            .add_checkpoint(&session, checkpoint.clone(), &text)
-            .ok()
-            .map(|()| checkpoint)
+        storage.checkpoints.add_checkpoint(&session, &checkpoint, &text).ok().map(|()| checkpoint)
     })
     .await
 }
 
-/// A view that the plan wants stored is stored before this returns, and so before it is sent.
+/// Writes the messages that a new view inserts. If the plan wants the view stored, it is stored
+/// before this returns, and so before it is sent.
 pub async fn build(
     core: &Core,
     conversation: &Conversation,
     request: &Arc<ClientRequest>,
     plan: ViewPlan,
 ) -> Option<Arc<InsertedMessages>> {
-    // A request on the side, of which there can be dozens at once, does without.
+    // There can be dozens of side requests at once, so theirs are built without the session's files.
     let is_swap = plan.is_stored && plan.located.base.is_some();
     let workspace = if is_swap { read_workspace(conversation).await } else { None };
     let inserted = write(core, request, plan.located.base, plan.signed, workspace).await?;
@@ -73,7 +70,7 @@ pub async fn build(
         }
         let (storage, session) = (core.storage.clone(), conversation.id.session.clone());
         let inserted = inserted.clone();
-        blocking(move || storage.checkpoints.add_view(&session, plan.located.view, &inserted))
+        blocking(move || storage.checkpoints.add_view(&session, &plan.located.view, &inserted))
             .await;
     }
     Some(inserted)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use control::handoff::{Job, State};
 use engine::handoff::{Decision, WaitReason};
-use engine::policy::elapsed;
+use engine::time::elapsed;
 use host::blocking;
 
 use super::Handoffs;

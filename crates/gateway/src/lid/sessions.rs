@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::LidMode;
-use engine::policy::elapsed;
+use engine::time::elapsed;
 use host::blocking;
 
 /// The process ids of the clients that were running before this gateway, and that no hook has

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use conversation::{ApiError, Cause, Class, ConversationId, Digest};
 use engine::overflow::{self, Reason};
-use engine::policy::elapsed;
+use engine::time::elapsed;
 use host::blocking;
 use jiff::Timestamp;
 use parking_lot::Mutex;

@@ -14,7 +14,7 @@ use config::units::{Dollars, Tokens};
 use control::Check;
 use conversation::{Reply, Tap};
 use engine::cost::Usage;
-use engine::policy::elapsed;
+use engine::time::elapsed;
 use http::HeaderMap;
 use serde_json::json;
 use store::ledger::{Entry, Kind};

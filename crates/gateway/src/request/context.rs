@@ -7,11 +7,9 @@ use std::time::Duration;
 use config::compaction::Trigger;
 use conversation::{ApiError, Cause, Class, Digest, Excess, Outbound, Reply};
 use engine::catalog::{Checkpoint, Match};
-use engine::machine::{
-    self, Context, Ending, LocalError, Next, ReplyEvent, RequestId, RequestReport,
-};
-use engine::policy::elapsed;
+use engine::machine::{Context, Ending, LocalError, Next, ReplyEvent, RequestId, RequestReport};
 use engine::problem::{Problem, ProblemKind};
+use engine::time::elapsed;
 use engine::view::{ResolvedView, ViewPlan};
 use http::header::ACCEPT_ENCODING;
 use http::{HeaderMap, HeaderValue, StatusCode};
@@ -197,7 +195,7 @@ impl RequestContext {
 
     /// The request needed a summary in order to fit, and the upstream rejected that summary. The
     /// client gets the summary's error in place of the request's own.
-    pub fn on_summary_rejection(&mut self, rejection: machine::Rejection) -> Next {
+    pub fn on_summary_rejection(&mut self, rejection: engine::request::Rejection) -> Next {
         // A spending cap comes as a 400, which the client would take for a fault in its request.
         let status = match rejection.cause {
             Cause::Limit => StatusCode::TOO_MANY_REQUESTS,

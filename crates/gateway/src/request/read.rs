@@ -156,7 +156,8 @@ impl Incoming {
         let model = settings.models.look_up(&id, info.long_context, spec.default_window_tokens);
         let mut terms = Terms::new(spec, &conversation.id, model, &self.route.upstream.url);
         if let Some(client) = &conversation.session.lock().record.client {
-            terms.limits.client_cap = client.limits.cap(&id, model.window, spec.reserve_tokens);
+            let app = core.clients.find(Some(spec.client_id));
+            terms.limits.client_cap = app.compaction_cap(&client.limits, &id, model.window);
         }
         if info.login {
             let at_api_rates = spec.api.spec().plan_at_api_rates;

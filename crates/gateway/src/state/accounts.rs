@@ -5,7 +5,7 @@ use std::hash::Hash;
 use config::{Paths, Upstream};
 use conversation::{ApiSpec, History, RequestInfo};
 use engine::learned::stable_hash;
-use engine::quirks::{self, Quirks};
+use engine::quirks::Quirks;
 use http::HeaderMap;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -33,10 +33,10 @@ impl Account {
 
     /// The account as the engine identifies it. 64 bits of the credential's digest are enough to
     /// notice a new one.
-    pub fn id(self) -> quirks::Account {
+    pub fn id(self) -> engine::request::Account {
         let credential =
             u64::from_be_bytes(std::array::from_fn(|at| self.credential.0.as_bytes()[at]));
-        quirks::Account { key: self.key, credential }
+        engine::request::Account { key: self.key, credential }
     }
 }
 

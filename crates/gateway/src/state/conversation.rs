@@ -28,32 +28,33 @@ pub struct Conversation {
 }
 
 pub struct State {
-    /// Inputs go through `effects::drive`, which carries out what follows from them.
+    /// Give the machine its inputs through `effects::drive`, which carries out their effects.
     pub machine: Machine,
     pub title: Option<String>,
     /// More of the first prompt than the title has, masked, to find the conversation by.
     pub opening: Option<String>,
-    /// The serials of the summaries that were written for it.
+    /// The serials of the summaries that were written for this conversation.
     pub summaries: Vec<u64>,
     pub model: Option<String>,
     /// When a request, a hook or a command last came.
     pub seen: Timestamp,
-    /// The calls in the last reply, by which a call of our own tool is traced here.
+    /// The ids of the tool calls in the last reply. They show which conversation a call of the
+    /// gateway's own tool comes from.
     pub tool_ids: Vec<String>,
     /// The value of the dialect's turn header while a turn is under way, and the key of the account
-    /// that was given it.
+    /// that was given that value.
     pub turn_token: Option<(u64, HeaderValue)>,
-    /// The checkpoints and views that it has come to use since it was last stored.
+    /// The checkpoints and views that the conversation has come to use since it was last stored.
     pub uses: Vec<Digest>,
     revision: Revision,
     is_unsaved: bool,
 }
 
-/// What outlives the gateway's process.
+/// The part of a conversation that is stored.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Record {
-    /// A subagent's has the default.
+    /// The session's record. In a subagent's conversation this has the default.
     pub session: SessionRecord,
     pub title: Option<String>,
     pub opening: Option<String>,
@@ -75,7 +76,7 @@ impl Stored for Record {
         Self { machine: self.machine.without_clock(), ..self.clone() }
     }
 
-    /// Exclusions go by the folder, so that stays known.
+    /// Exclusions go by the session's folder, so the folder stays known.
     fn after_forgetting(self) -> Self {
         Self { session: SessionRecord { name: None, ..self.session }, ..Self::default() }
     }
@@ -112,7 +113,7 @@ impl Conversation {
         self.state.lock()
     }
 
-    /// False while its stored record cannot be read.
+    /// False while the conversation's stored record cannot be read.
     pub fn is_loaded(&self) -> bool {
         self.lock().revision.is_loaded()
     }
@@ -130,7 +131,7 @@ impl Conversation {
         self.in_context(core, |state, cx| read(&state.machine, cx))
     }
 
-    /// For `effects::drive` alone.
+    /// Gives the machine an input. Only `effects::drive` may call this, or the effects would wait.
     pub fn with_machine<T>(
         &self,
         core: &Core,
@@ -157,10 +158,6 @@ impl Conversation {
         }
     }
 
-    pub async fn wait_until(&self, holds: impl Fn(&Machine) -> bool) {
-        self.wait_for(|| holds(&self.lock().machine).then_some(())).await;
-    }
-
     /// Takes the model and, at first, the title from a step that is being answered.
     pub fn label(&self, request: &ClientRequest) {
         let (model, state) = (request.history.model(), &mut *self.lock());
@@ -179,7 +176,7 @@ impl Conversation {
         }
     }
 
-    /// Stores its record if that has changed. A fault shows among the gateway's problems.
+    /// Stores the conversation's record if that has changed. A fault shows among the gateway's problems.
     pub async fn save(&self, core: &Core) {
         let snapshot = {
             let state = &mut *self.lock();
@@ -200,7 +197,7 @@ impl Conversation {
                 opening: state.opening.clone(),
                 summaries: state.summaries.clone(),
                 model: state.model.clone(),
-                machine: state.machine.persisted().clone(),
+                machine: state.machine.persisted(),
             };
             state.revision.snapshot(&self.id, &record, std::mem::take(&mut state.uses))
         };
@@ -276,6 +273,7 @@ impl Conversation {
             folder: stable_hash(client.map(|client| &client.folder)),
             client_sends_when_blocked: client.is_some_and(|client| client.sends_when_blocked),
             idle_compaction: client.is_none_or(|client| !client.idle_compaction_off),
+            can_run_hooks: shared.hooks.can_run(&self.id),
             idle_floor: client.and_then(|client| client.idle_floor),
             ..gateway
         }

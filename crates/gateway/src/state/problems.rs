@@ -7,8 +7,8 @@ use config::compaction::Notices;
 use control::EventKind;
 use control::session::Label;
 use conversation::ConversationId;
-use engine::policy::elapsed;
 use engine::problem::{Problem, ProblemKind};
+use engine::time::elapsed;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 

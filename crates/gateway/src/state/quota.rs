@@ -10,7 +10,7 @@ use std::time::Duration;
 use config::Paths;
 use conversation::quota::{self, Gauge};
 use engine::overflow::Limits;
-use engine::policy::elapsed;
+use engine::time::elapsed;
 use jiff::Timestamp;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};

@@ -8,9 +8,9 @@ use conversation::view::{Carry, CarryLimits, ViewedRequest};
 use conversation::{Api, ApiError, Dialect, Endpoint, Excess, History, Priced, RequestInfo};
 use engine::cost::plan::{Level, Reading};
 use engine::cost::{Billing, Lifetime, Usage};
-use engine::machine::{self, Destination, RequestFacts};
-use engine::policy::elapsed;
+use engine::request::{self, ProviderKind, RequestFacts};
 use engine::server::ServedModel;
+use engine::time::elapsed;
 use engine::view::ResolvedView;
 use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -61,7 +61,7 @@ impl ClientRequest {
     }
 
     pub fn carry(&self, core: &Core) -> Carry {
-        let facts = machine::Request::facts(self);
+        let facts = request::Request::facts(self);
         let window = core.accounts.quirks().window(facts, core.now());
         let verbatim = core.settings.get().compaction.verbatim.0;
         let limits = CarryLimits { verbatim, window };
@@ -232,7 +232,7 @@ impl ClientRequest {
     }
 }
 
-impl machine::Request for ClientRequest {
+impl request::Request for ClientRequest {
     type History = History;
 
     fn history(&self) -> &History {
@@ -240,11 +240,11 @@ impl machine::Request for ClientRequest {
     }
 
     fn facts(&self) -> RequestFacts {
-        let (destination, cache_ttl) = match &self.diversion {
-            None => (Destination::Primary, self.info.cache_ttl),
+        let (provider, cache_ttl) = match &self.diversion {
+            None => (ProviderKind::Primary, self.info.cache_ttl),
             // Idle work at a secondary would be paid for, and soon be useless.
-            Some(diversion) if diversion.is_translated() => (Destination::Translated, None),
-            Some(_) => (Destination::Secondary, None),
+            Some(diversion) if diversion.is_translated() => (ProviderKind::Translated, None),
+            Some(_) => (ProviderKind::Secondary, None),
         };
         let priced = self.price(conversation::Usage::default());
         RequestFacts {
@@ -258,7 +258,7 @@ impl machine::Request for ClientRequest {
             is_auto_compaction: self.info.is_auto_compaction,
             resumes_reply: self.api().resumes_reply(&self.history),
             cache_lifetime: cache_ttl.map(Lifetime::of),
-            destination,
+            provider,
             limits: self.terms.limits,
             body_fill: self.history.request().body().size() as f64 / wire::BODY_LIMIT as f64,
             has_optional_fields: self.api().has_optional_fields(&self.history),
@@ -309,9 +309,9 @@ impl Rejection {
     }
 
     /// What the machine is told of it.
-    pub fn facts(&self, api: &dyn Api) -> machine::Rejection {
+    pub fn facts(&self, api: &dyn Api) -> request::Rejection {
         let headers = self.response.headers();
-        machine::Rejection {
+        request::Rejection {
             status: self.error.status.as_u16(),
             cause: self.error.cause,
             is_transient: self.error.is_transient(),

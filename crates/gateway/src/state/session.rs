@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::notices::Queue;
 use super::user_hooks::UserHooks;
 
-/// No other lock is taken while its own is held.
+/// A session's shared state. No other lock is taken while the session's lock is held.
 #[derive(Default)]
 pub struct Session(Mutex<SessionState>);
 
@@ -20,38 +20,39 @@ pub struct SessionState {
     pub record: SessionRecord,
     /// `record` has changed since it was stored.
     pub(super) is_unsaved: bool,
-    /// The stored record could not be read. It may have turned compaction off.
+    /// The stored record could not be read. That record may have turned compaction off.
     pub(super) load_failed: bool,
-    /// That of its main conversation.
+    /// The title of the session's main conversation.
     pub(super) title: Option<String>,
-    /// Between a prompt and the end of its turn. No hook says when the user interrupts one.
+    /// The session is between a prompt and the end of its turn. This may stay set after an
+    /// interruption, which not every client reports.
     pub working: bool,
     /// When the user last sent a prompt.
     pub prompted: Option<Timestamp>,
-    /// The folders that its requests name. They are read only while no hook has named one.
+    /// The folders that the session's requests name. They are read only while no hook has named one.
     pub named_folders: Vec<PathBuf>,
-    /// For the next hook to show.
+    /// The lines that the next hook is to show.
     pub notices: Queue,
     pub hooks: UserHooks,
     /// The user has been told of the storage's present fault.
     pub(super) knows_of_fault: bool,
 }
 
-/// It is stored in the record of the main conversation.
+/// The part of a session that is stored, in the record of its main conversation.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct SessionRecord {
-    /// The id of its client, by its hooks or its requests.
+    /// The id of the session's client, as its hooks or its requests show it.
     pub client_id: Option<String>,
     pub client: Option<ClientFacts>,
-    /// When the client's process started, which tells it from a later one with its id.
+    /// When the client's process started, which tells it from a later process with the same id.
     pub client_started: Option<u64>,
     /// A hook has called, and the client has not been seen to end.
     pub open: bool,
-    /// For a worktree, the repository that it belongs to.
+    /// The session's repository. For a worktree, this is the repository that it belongs to.
     pub repository: Option<PathBuf>,
     pub branch: Option<String>,
-    /// The name that it has in its client, masked.
+    /// The name that the session has in its client, masked.
     pub name: Option<String>,
     /// The user has turned compaction off for this session.
     pub off: bool,
@@ -86,7 +87,7 @@ impl Session {
         self.lock().record.client.clone()
     }
 
-    /// Where it works: by the last hook, or without hooks by its requests.
+    /// The folder that the last hook named, or without hooks the folders that requests have named.
     pub fn folders(&self) -> Vec<PathBuf> {
         self.folder().map_or_else(|| self.lock().named_folders.clone(), |folder| vec![folder])
     }
@@ -97,7 +98,7 @@ impl Session {
 }
 
 impl SessionState {
-    /// The client is left out if no hook or request has named it.
+    /// The session's label. Its client is empty if no hook or request has named one.
     pub fn label(&self, session: &str) -> Label {
         let record = &self.record;
         Label {
@@ -120,7 +121,7 @@ impl SessionRecord {
         self.client.as_ref()?.pid
     }
 
-    /// Whether the very process that had the session open still runs. It reads the process table.
+    /// Whether the very process that had the session open still runs. This reads the process table.
     pub fn client_is_running(&self) -> bool {
         let process = self.pid().zip(self.client_started);
         self.open && process.is_some_and(|(pid, started)| host::process::is_same(pid, started))

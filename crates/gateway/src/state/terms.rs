@@ -4,7 +4,7 @@ use config::models::Model;
 use conversation::{Api, ConversationId, Spec};
 use engine::cost::Billing;
 use engine::learned::stable_hash;
-use engine::machine::Limits;
+use engine::request::Limits;
 use url::Url;
 
 /// The terms are fixed when a request arrives, so a change of the settings affects only later ones.

@@ -1,30 +1,30 @@
-//! What a session needs in order to run the user's compaction hooks. It stays in memory.
+//! What a session needs in order to run the user's compaction hooks. None of this is stored.
 
 use std::collections::{HashMap, VecDeque};
 
-use control::swap::{HookOutcome, SessionProcess};
+use control::swap::SessionProcess;
 use conversation::ConversationId;
 use serde_json::{Map, Value};
 
 #[derive(Default)]
 pub struct UserHooks {
-    /// From the last call of our own hook.
+    /// The client's environment, as the last call of the gateway's own hook reported it.
     process: Option<SessionProcess>,
-    /// By subagent.
+    /// The key is a subagent's id, or `None` for the main conversation.
     conversations: HashMap<Option<String>, ConversationHooks>,
 }
 
 #[derive(Default)]
 pub struct ConversationHooks {
+    /// The fields that the client last gave to a hook in this conversation.
     input: Option<Map<String, Value>>,
-    /// What the hooks before a summary have given, since the last swap. It is empty while they run.
-    pub before: Option<HookOutcome>,
-    /// What the model is still to get.
+    /// The outputs of the user's hooks that the model is still to get.
     outputs: VecDeque<String>,
 }
 
 impl UserHooks {
-    /// At a start, and after its own compaction, the client has just run the user's hooks itself.
+    /// Takes what a call of the gateway's own hook reports. At a start, and after its own compaction,
+    /// the client has just run the user's hooks itself, so outputs that still wait are dropped.
     pub fn note_call(&mut self, mut process: SessionProcess, is_start: bool) {
         let conversation = self.conversations.entry(process.agent.take()).or_default();
         if is_start {
@@ -34,16 +34,25 @@ impl UserHooks {
         self.process = Some(process);
     }
 
-    /// How to start a process for this conversation. `None` before our own hook has called.
+    /// Whether the gateway's own hook has called, so that [`process`](Self::process) gives one.
+    pub fn can_run(&self, id: &ConversationId) -> bool {
+        self.input(id).is_some()
+    }
+
+    /// How to start a process for this conversation.
     pub fn process(&self, id: &ConversationId) -> Option<SessionProcess> {
-        let input = |agent| self.conversations.get(agent)?.input.clone();
-        let mut input = input(&id.agent).or_else(|| input(&None))?;
-        input.extend(id.agent.clone().map(|agent| ("agent_id".to_owned(), agent.into())));
+        let input = self.input(id)?.clone();
         Some(SessionProcess { input, agent: id.agent.clone(), ..self.process.clone()? })
     }
 
     pub fn of(&mut self, id: &ConversationId) -> &mut ConversationHooks {
         self.conversations.entry(id.agent.clone()).or_default()
+    }
+
+    /// A subagent from which no hook has called gets the main conversation's input.
+    fn input(&self, id: &ConversationId) -> Option<&Map<String, Value>> {
+        let input = |agent| self.conversations.get(agent)?.input.as_ref();
+        input(&id.agent).or_else(|| input(&None))
     }
 }
 
@@ -53,17 +62,16 @@ impl ConversationHooks {
         self.outputs.push_back(text);
     }
 
-    /// As many outputs as the client takes from one hook. It moves a longer one to a file by itself.
-    pub fn take_outputs(&mut self) -> Option<String> {
+    /// Takes as many outputs as fit in `max_chars`. A single longer output is taken whole, since the
+    /// client moves it to a file by itself.
+    pub fn take_outputs(&mut self, max_chars: usize) -> Option<String> {
         let mut text = self.outputs.pop_front()?;
         let length = |text: &str| text.encode_utf16().count();
         while let Some(next) =
-            self.outputs.pop_front_if(|next| length(&text) + length(next) < MAX_OUTPUT_CHARS)
+            self.outputs.pop_front_if(|next| length(&text) + length(next) < max_chars)
         {
             text.extend(["\n\n", &next]);
         }
         Some(text)
     }
 }
-
-const MAX_OUTPUT_CHARS: usize = 9_900;

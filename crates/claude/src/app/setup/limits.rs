@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use client::user_hooks::matches;
+use config::models::{is_listed, plain_name};
 use config::units::Tokens;
 use engine::cost::{ClientLimits, WindowShare};
 use serde_json::{Map, Value, json};
@@ -34,6 +35,20 @@ pub fn of_running_client(
     let client = pid.and_then(host::process::find);
     layers.extend(client.and_then(|client| account_layer(client.variable(ACCOUNT_WINDOWS)?)));
     resolve(&layers, take_option(&args, FLAG).1.as_deref(), var)
+}
+
+/// The context at which `limits` make the client compact, with a model of this id and window. The
+/// settings name a model by its id, with or without `[1m]`, or by its family.
+pub fn cap(limits: &ClientLimits, model: &str, window: u64, reserve: u64) -> Option<u64> {
+    let plain = |id: &str| plain_name(&id.to_lowercase().replace("[1m]", ""));
+    let name = plain(model);
+    let own = limits.model_windows.iter().find(|(key, _)| {
+        let key = plain(key);
+        key == name || name.split('-').nth(1) == Some(&key)
+    });
+    // The client knows no other vendor's models.
+    let is_known = name.starts_with("claude-") && is_listed(&name);
+    limits.cap(own.map(|(_, window)| *window), is_known, window, reserve)
 }
 
 /// Whether the client that runs this hook sends a context of any size after a blocked compaction.
@@ -176,7 +191,7 @@ mod tests {
     /// The thousands of tokens at which the client compacts.
     fn limit(model: &str, layers: &[Value], flag: Option<&str>, variables: &[(&str, &str)]) -> u64 {
         let var = |name: &str| Some(variables.iter().find(|it| it.0 == name)?.1.to_owned());
-        resolve(layers, flag, var).cap(model, 1_000_000, 33_000).unwrap_or(967_000) / 1_000
+        cap(&resolve(layers, flag, var), model, 1_000_000, 33_000).unwrap_or(967_000) / 1_000
     }
 
     /// Claude Code 2.1.358 compacted within 1k of each of these.

@@ -20,8 +20,8 @@ use crate::app::setup::Setup;
 use loaded::Loaded;
 
 /// Returns the JSON to print.
-pub async fn run(Request { input, task, .. }: Request) -> anyhow::Result<String> {
-    let session = Session::new(input);
+pub async fn run(Request { agent, input, task, .. }: Request) -> anyhow::Result<String> {
+    let session = Session::new(client::user_hooks::input_for(agent, input));
     Ok(match task {
         Task::ReadWorkspace => serde_json::to_string(&read_workspace(&session?).await)?,
         Task::RunHooks { event, in_background } => serde_json::to_string(&match session {

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use client::transcript::{Conversation, Recorded, Transcript};
 use engine::cost::Lifetime;
-use engine::cost::replay::Request;
+use engine::replay::Request;
 use jiff::Timestamp;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use client::transcript::{Conversation, Recorded, Transcript};
 use config::models::{Premium, Tier};
 use engine::cost::Lifetime;
-use engine::cost::replay::Request;
+use engine::replay::Request;
 use jiff::Timestamp;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 

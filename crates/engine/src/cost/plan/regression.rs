@@ -5,8 +5,8 @@
 //! robust regression discounts. The interval is from a jackknife over five-hour periods, since the
 //! errors within one period are not independent.
 
+use super::fit::{Fit, Interval};
 use super::spans::Span;
-use super::{Fit, Interval};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Solution {
@@ -17,7 +17,7 @@ pub struct Solution {
     pub scatter: f64,
 }
 
-/// `a` to `d`, or what each multiplies.
+/// The coefficients `a` to `d`, or the regressors that they multiply.
 type Vector = [f64; 4];
 
 /// `None` if the spans are too few, or too much alike to tell the weights apart.
@@ -56,7 +56,7 @@ pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)
 }
 
-/// Whole periods. Short ones are joined to the next, which bounds the jackknife's work.
+/// The spans, grouped by period. Short periods are joined to the next, which bounds the jackknife's work.
 fn groups(spans: &[Span]) -> Vec<&[Span]> {
     let (mut groups, mut start, mut end) = (Vec::new(), 0, 0);
     for period in spans.chunk_by(|a, b| a.period == b.period) {

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Level, Load, Sample};
-use crate::policy::elapsed;
+use super::sample::{Level, Load, Sample};
+use crate::time::elapsed;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
-    /// The number of its five-hour period.
+    /// The number of the span's five-hour period.
     pub period: usize,
     pub load: Load,
     pub hours: f64,
@@ -25,7 +25,7 @@ pub struct Span {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Charging {
     AtEnd,
-    /// Its prompt before its own reading, and its output at its end.
+    /// A request's prompt is added before its own reading, and its output at its end.
     PromptAtStart,
 }
 
@@ -115,7 +115,7 @@ fn periods(samples: &[Sample]) -> impl Iterator<Item = &[Sample]> {
     })
 }
 
-/// Each load, with the first start of a request whose reading includes it. In order of time.
+/// Each load, with the first start of a request whose reading includes that load, in order of time.
 fn charges(samples: &[Sample], charging: Charging) -> Vec<(Timestamp, Load)> {
     let mut charges = Vec::new();
     for sample in samples {

@@ -11,7 +11,7 @@ fn small_window() -> Session {
 
 impl Session {
     fn defers(&mut self) -> bool {
-        let result = self.machine.handle_hook(Hook::Compacting, &mut self.env.cx());
+        let result = self.machine.handle_hook(COMPACTING, &mut self.env.cx());
         matches!(result, HookResult::Defer)
     }
 
@@ -44,7 +44,7 @@ impl Session {
     }
 
     fn client_limit(&mut self) -> u64 {
-        self.machine.client_limit(self.facts, &self.env.cx())
+        self.machine.common.client_limit(self.facts, &self.env.cx())
     }
 }
 
@@ -239,7 +239,7 @@ fn once_the_window_has_cut_a_reply_the_client_compacts_at_its_own_limit() {
     let mut session = small_window();
     session.reach(170_000);
     assert!(session.defers());
-    session.machine.state.client.on_reply_cut_by_window();
+    session.machine.common.auto_compaction.handle_reply_cut_by_window();
     assert!(!session.defers());
     session.restart();
     session.reach(60_000);

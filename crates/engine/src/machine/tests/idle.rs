@@ -26,10 +26,14 @@ impl Session {
 
     /// A tick of the timer. `None` if it leaves the idle period as it is, or only postpones.
     fn tick(&mut self) -> Option<Result<Action, SkipReason>> {
-        self.machine.state.clock.advance(self.env.now);
-        let decision = self.machine.decide_idle_work(self.spent_today, &self.env.cx());
+        self.machine.common.clock.advance(self.env.now);
+        let Machine { common, jobs, scheduler, idle, .. } = &self.machine;
+        let decision = idle.decide(self.spent_today, scheduler, jobs, common, &self.env.cx());
         self.machine.handle_timeout(self.spent_today, &mut self.env.cx());
         let action = self.action();
+        if self.machine.exchanges.has_step() {
+            return action.map(Ok);
+        }
         match decision? {
             Ok(IdleWork::Postpone(_)) => None,
             Ok(_) => Some(Ok(action.expect("the work has started"))),
@@ -58,8 +62,9 @@ impl Session {
     }
 
     fn verdict(&mut self) -> Verdict {
-        self.machine.state.clock.advance(self.env.now);
-        self.machine.verdict(&self.env.cx())
+        self.machine.common.clock.advance(self.env.now);
+        let Machine { common, jobs, scheduler, idle, .. } = &self.machine;
+        idle.verdict(scheduler, jobs, common, &self.env.cx())
     }
 
     /// Whether a request that is sent now carries a summary.
@@ -117,8 +122,8 @@ fn each_obstacle_stops_idle_work_until_the_next_request() {
         (|session| session.env.session.is_subagent = true, SkipReason::Subagent),
         (|session| session.env.session.open = false, SkipReason::ClientClosed),
         (|session| session.env.session.is_own_fork = true, SkipReason::ClientClosed),
-        (|session| session.machine.allowance.utilisation = 0.81, SkipReason::NearPlanLimit),
-        (|session| session.machine.allowance.in_overage = true, SkipReason::Overage),
+        (|session| session.machine.common.allowance.utilisation = 0.81, SkipReason::NearPlanLimit),
+        (|session| session.machine.common.allowance.in_overage = true, SkipReason::Overage),
         (|session| session.spent_today = Some(4.95), SkipReason::DailyCap),
         (|session| session.spent_today = None, SkipReason::DailyCap),
     ];
@@ -129,8 +134,8 @@ fn each_obstacle_stops_idle_work_until_the_next_request() {
             assert_eq!(session.fire(), Err(reason));
             assert_eq!(session.deadline(), None);
             session.env.session = SessionFacts::default();
-            session.machine.allowance.utilisation = 0.8;
-            session.machine.allowance.in_overage = false;
+            session.machine.common.allowance.utilisation = 0.8;
+            session.machine.common.allowance.in_overage = false;
             session.spent_today = Some(4.0);
             session.turn(300_000);
             assert!(session.fire().is_ok());
@@ -289,9 +294,8 @@ fn a_summary_that_is_withdrawn_while_it_is_stored_does_not_apply() {
     let step = session.machine.handle_summary(job, written, &mut session.env.cx());
     let JobStep::Store(checkpoint) = step else { panic!("the summary is not stored") };
     assert_eq!(session.command(Command::Withdraw), Ok(CommandResult::Dropped));
-    session.env.cx().catalog.add_checkpoint(checkpoint);
     assert!(!session.next_request_swaps());
-    session.machine.handle_stored(job, Ok(()), &mut session.env.cx());
+    session.machine.handle_stored(job, Ok(checkpoint), &mut session.env.cx());
     assert!(!session.next_request_swaps());
 }
 

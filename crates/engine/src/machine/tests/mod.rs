@@ -2,16 +2,18 @@
 
 mod client_limit;
 mod idle;
+mod job_order;
 mod properties;
 mod runaway;
 mod size;
+mod stored;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use config::Settings;
-use config::compaction::Threshold;
+use config::compaction::{Threshold, Trigger};
 use config::models::Models;
 use config::units::Tokens;
 use conversation::view::InsertedMessages;
@@ -20,10 +22,13 @@ use conversation::{Cause, Class, Excess, Unusable};
 use super::*;
 use crate::catalog::Catalog;
 use crate::cost::{Lifetime, Usage};
+use crate::event::EventKind;
 use crate::history::HistoryIndex;
-use crate::policy::{Rules, elapsed};
+use crate::policy::Rules;
 use crate::quirks::Quirks;
+use crate::request::{Limits, RequestFacts};
 use crate::synthetic::{SyntheticHistory, SyntheticRequest};
+use crate::time::elapsed;
 
 /// All that lies outside a machine.
 struct Environment {
@@ -169,7 +174,7 @@ impl Session {
             match effect {
                 Effect::StartSummary(job) => {
                     self.jobs.push(job);
-                    action = self.machine.job_origin(job).map(|(why, _)| Action::Summarise(why));
+                    action = self.machine.jobs.origin(job).map(|(why, _)| Action::Summarise(why));
                 }
                 Effect::KeepWarm(_) => action = Some(Action::KeepWarm),
                 Effect::Emit(EventKind::Approaching { context, threshold }) => {
@@ -182,8 +187,13 @@ impl Session {
         action
     }
 
-    /// Sends the request of the oldest job.
+    /// Gives the oldest job a slot, and sends its request.
     fn ask(&mut self) -> JobStep<SyntheticRequest> {
+        self.machine.handle_job_event(self.jobs[0], JobEvent::SlotAcquired, &mut self.env.cx());
+        self.poll_job()
+    }
+
+    fn poll_job(&mut self) -> JobStep<SyntheticRequest> {
         self.machine.poll_job(self.jobs[0], &mut self.env.cx())
     }
 
@@ -194,8 +204,10 @@ impl Session {
         loop {
             match self.machine.handle_summary(job, result.clone(), cx) {
                 JobStep::Ask(_) => {}
-                JobStep::Store(_) => break self.machine.handle_stored(job, Ok(()), cx),
-                JobStep::Wait | JobStep::Done => break,
+                JobStep::Store(checkpoint) => {
+                    break self.machine.handle_stored(job, Ok(checkpoint), cx);
+                }
+                _ => break,
             }
         }
         self.action();
@@ -221,7 +233,7 @@ impl Session {
     }
 
     fn restart(&mut self) {
-        let stored = serde_json::to_string(self.machine.persisted()).unwrap();
+        let stored = serde_json::to_string(&self.machine.persisted()).unwrap();
         self.machine = Machine::new(serde_json::from_str(&stored).unwrap());
         self.jobs.clear();
     }
@@ -254,6 +266,8 @@ const LIMITS: Limits = Limits {
     client_cap: None,
     max_fill: 1.0,
     idle_floor_tokens: None,
+    idle_compaction_silence: Some(Duration::from_mins(50)),
+    reports_compaction_late: false,
     signs_summaries: true,
     takes_our_summary: true,
     compacts_when_too_long: true,
@@ -266,6 +280,7 @@ const REPLY: Digest = Digest([1; 16]);
 const TURN_OVER: Ending = Ending::TurnOver(REPLY);
 const TOOL_CALL: Ending = Ending::ToolCall(REPLY);
 const FAILED: Result<Draft, SummaryFailure> = Err(SummaryFailure::Unusable(Unusable::Refused));
+const COMPACTING: Hook = Hook::Compacting { idle_silence: LIMITS.idle_compaction_silence };
 const COMPACT: Command = Command::Compact { focus: None };
 const BY_SIZE: Action = Action::Summarise(Trigger::Size);
 const MANUAL: Action = Action::Summarise(Trigger::Manual);

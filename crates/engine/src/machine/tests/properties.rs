@@ -8,6 +8,7 @@ use config::models::Model;
 use fastrand::Rng;
 
 use super::*;
+use crate::request::ProviderKind;
 use crate::server::ServedModel;
 
 const WINDOW: u64 = 60_000;
@@ -72,7 +73,7 @@ struct Terminal {
     history: SyntheticHistory,
     earlier: Vec<SyntheticHistory>,
     request: Option<(RequestId, Progress)>,
-    /// The facts of that request, and how many probes it has had at its present destination.
+    /// The facts of that request, and how many probes it has had at its present provider.
     facts: RequestFacts,
     probes: u32,
     /// The view that its last reply was made under, unless the gateway cannot know that.
@@ -91,6 +92,7 @@ impl World {
         env.rules.min_interval = Duration::from_secs(rng.choice([0, 60]).unwrap());
         env.rules.idle.floor = Tokens(8_000);
         env.session.client_defers = rng.bool();
+        env.session.can_run_hooks = seed.is_multiple_of(3);
         let is_vendor = rng.bool();
         let mut world = Self {
             is_vendor,
@@ -143,7 +145,7 @@ impl World {
             self.take_effects(index);
         }
         self.drain();
-        let swaps = self.conversations.iter().map(|it| it.machine.state.swaps).sum();
+        let swaps = self.conversations.iter().map(|it| it.machine.common.stats.swaps).sum();
         (swaps, self.waits)
     }
 
@@ -169,7 +171,8 @@ impl World {
             Some((id, Progress::Replying)) => return self.finish_reply(terminal, id),
             Some((id, Progress::Preparing { next, was_too_long })) => (id, next, was_too_long),
         };
-        let elsewhere = self.rng.choice([Destination::Secondary, Destination::Translated]).unwrap();
+        let elsewhere =
+            self.rng.choice([ProviderKind::Secondary, ProviderKind::Translated]).unwrap();
         let elsewhere = self.facts(elsewhere);
         let (own, cx) = (&mut self.terminals[terminal], &mut self.env.cx());
         let Conversation { machine, has_deferred, .. } = &mut self.conversations[index];
@@ -189,9 +192,9 @@ impl World {
                     assert_eq!(self.sources[&base.checkpoint.key], own.history.digest(base.cut));
                 }
                 // A signed summary goes only where it is known to be read.
-                let RequestFacts { served, destination, .. } = own.facts;
+                let RequestFacts { served, provider, .. } = own.facts;
                 let is_read = served.is_vendor
-                    || destination == Destination::Translated
+                    || provider == ProviderKind::Translated
                     || self.signers.contains(&served);
                 assert!(is_read || !view.inserted.signed);
                 // A view changes only at the request that makes the new one, and is stored.
@@ -252,7 +255,7 @@ impl World {
                 next
             }
             Next::PassError
-                if own.facts.destination == Destination::Primary && self.rng.u8(..4) == 0 =>
+                if own.facts.provider == ProviderKind::Primary && self.rng.u8(..4) == 0 =>
             {
                 (own.facts, own.probes) = (RequestFacts { class: own.facts.class, ..elsewhere }, 0);
                 let request = SyntheticRequest { history: own.history.clone(), facts: own.facts };
@@ -276,20 +279,20 @@ impl World {
         own.request = Some((id, Progress::Preparing { next, was_too_long }));
     }
 
-    fn facts(&mut self, destination: Destination) -> RequestFacts {
+    fn facts(&mut self, provider: ProviderKind) -> RequestFacts {
         let model = Model { window: WINDOW, ..Models::default().get("claude-opus-5-5", false) };
         let mut facts =
             SyntheticRequest::facts_of(LIMITS, model, Some(Lifetime::Hour), self.rng.bool());
-        let (server, is_primary) = (destination as u64, destination == Destination::Primary);
+        let (server, is_primary) = (provider as u64, provider == ProviderKind::Primary);
         facts.served = ServedModel { server, model: 0, is_vendor: self.is_vendor && is_primary };
-        (facts.account.key, facts.destination) = (server, destination);
+        (facts.account.key, facts.provider) = (server, provider);
         facts
     }
 
     fn hook(&mut self, index: usize) {
         let hooks = [
             Hook::Started,
-            Hook::Compacting,
+            COMPACTING,
             Hook::Compacted,
             Hook::Prompt,
             Hook::UserAction,
@@ -302,7 +305,7 @@ impl World {
     }
 
     fn begin(&mut self, terminal: usize) {
-        let mut facts = self.facts(Destination::Primary);
+        let mut facts = self.facts(ProviderKind::Primary);
         match self.rng.u8(..40) {
             0..4 => facts.class = Class::Side,
             4 => {
@@ -352,7 +355,7 @@ impl World {
         let Some(position) = self.rng.choice(0..jobs.len()) else { return };
         let (job, cx) = (&mut jobs[position], &mut self.env.cx());
         job.step = match job.step.clone() {
-            JobStep::Ask(plan) if machine.is_asking(job.id) => {
+            JobStep::Ask(plan) if machine.jobs.is_asking(job.id) => {
                 job.source = plan.request.history.digest(plan.count);
                 let result = match self.rng.u8(..20) {
                     0 => FAILED,
@@ -369,8 +372,17 @@ impl World {
             }
             JobStep::Store(checkpoint) => {
                 self.sources.insert(checkpoint.key, job.source);
-                machine.handle_stored(job.id, Ok(()), cx);
+                machine.handle_stored(job.id, Ok(checkpoint), cx);
                 JobStep::Done
+            }
+            JobStep::AcquireSlot => {
+                machine.handle_job_event(job.id, JobEvent::SlotAcquired, cx);
+                machine.poll_job(job.id, cx)
+            }
+            JobStep::RunHooks { .. } => {
+                let output = HookOutput { blocks: self.rng.u8(..20) == 0, ..HookOutput::default() };
+                machine.handle_job_event(job.id, JobEvent::HooksEnded(output), cx);
+                machine.poll_job(job.id, cx)
             }
             _ => machine.poll_job(job.id, cx),
         };
@@ -443,7 +455,7 @@ impl World {
             own.request = None;
         }
         let conversation = &mut self.conversations[index];
-        let stored = serde_json::to_string(conversation.machine.persisted()).unwrap();
+        let stored = serde_json::to_string(&conversation.machine.persisted()).unwrap();
         conversation.machine = Machine::new(serde_json::from_str(&stored).unwrap());
         conversation.jobs.clear();
     }
@@ -478,7 +490,7 @@ impl World {
     }
 
     fn add_terminal(&mut self, conversation: usize, history: SyntheticHistory) {
-        let (earlier, facts) = (Vec::new(), self.facts(Destination::Primary));
+        let (earlier, facts) = (Vec::new(), self.facts(ProviderKind::Primary));
         self.terminals.push(Terminal {
             conversation,
             history,

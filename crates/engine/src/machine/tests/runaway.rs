@@ -1,11 +1,12 @@
 //! Work that once ran away: loops, hangs and waste.
 
 use super::*;
-use crate::learned::Limit;
+use crate::event::Notice;
+use crate::learned::{Oversized, RequestSize};
 
 impl Session {
     /// A session with a window of 200k, whose history of these steps has never been summarised.
-    fn outgrown(steps: impl IntoIterator<Item = u64>) -> Self {
+    pub(super) fn outgrown(steps: impl IntoIterator<Item = u64>) -> Self {
         let mut session = Self::new();
         session.facts.model.window = 200_000;
         steps.into_iter().for_each(|tokens| session.history.push(REPLY, tokens));
@@ -13,7 +14,7 @@ impl Session {
     }
 
     /// Rejects each view that exceeds the window, up to the first step that is something else.
-    fn reject_too_long(&mut self, id: RequestId, mut next: Next) -> Next {
+    pub(super) fn reject_too_long(&mut self, id: RequestId, mut next: Next) -> Next {
         loop {
             next = self.prepare(id, next);
             let Next::Send { view, .. } = &next else { break };
@@ -140,7 +141,9 @@ fn a_piece_outlasts_the_request_that_it_was_started_for() {
     for _ in 0..3 {
         let (id, next) = session.begin();
         assert!(matches!(session.reject_too_long(id, next), Next::Wait));
-        assert!(!session.machine.is_queued(session.jobs[0]));
+        assert!(
+            !session.machine.jobs.is_empty() && session.machine.exchanges.awaits(session.jobs[0])
+        );
         session.ask();
         session.machine.handle_end(id, Ending::Failed, &mut session.env.cx());
     }
@@ -196,11 +199,11 @@ fn a_silent_summary_is_asked_for_once_more_and_then_fails() {
             session.machine.handle_summary_progress(session.jobs[0]);
         }
         for _ in 0..minutes {
-            assert!(session.machine.is_asking(session.jobs[0]));
+            assert!(session.machine.jobs.is_asking(session.jobs[0]));
             session.wait(60);
             session.machine.handle_timeout(Some(0.0), &mut session.env.cx());
         }
-        assert!(!session.machine.is_asking(session.jobs[0]));
+        assert!(!session.machine.jobs.is_asking(session.jobs[0]));
     }
     assert!(matches!(session.ask(), JobStep::Done));
 }
@@ -212,7 +215,7 @@ fn a_jump_of_the_clock_is_not_taken_for_silence() {
     session.ask();
     session.wait(7_200);
     session.machine.handle_timeout(Some(0.0), &mut session.env.cx());
-    assert!(session.machine.is_asking(session.jobs[0]));
+    assert!(session.machine.jobs.is_asking(session.jobs[0]));
 }
 
 #[test]
@@ -350,12 +353,18 @@ fn a_restore_during_the_request_that_swaps_holds() {
 fn a_learned_limit_in_bytes_never_rises_and_goes_once_it_is_passed() {
     let mut session = Session::new();
     session.facts.limits.max_bytes = 1_000_000;
-    let (facts, now) = (session.facts, session.env.now);
-    session.env.quirks.limits.learn(Limit::Bytes, facts, 2_000_000, now);
+    let facts = session.facts;
+    let refuse = |Environment { quirks, now, .. }: &mut Environment, bytes| {
+        let (size, cause) = (RequestSize { tokens: 0, bytes }, Cause::TooLarge);
+        let oversized =
+            Oversized { size, status: 413, cause, is_inferred: false, served_tokens: None };
+        quirks.limits.handle_oversized(facts, oversized, &quirks.servers, *now);
+    };
+    refuse(&mut session.env, 2_000_000);
     assert_eq!(session.env.cx().max_bytes(facts), 1_000_000);
-    session.env.quirks.limits.learn(Limit::Bytes, facts, 100_000, now);
+    refuse(&mut session.env, 500_000);
     session.turn(10_000);
-    assert_eq!(session.env.cx().max_bytes(facts), 100_000);
-    session.turn(50_000);
+    assert_eq!(session.env.cx().max_bytes(facts), 500_000);
+    session.turn(150_000);
     assert_eq!(session.env.cx().max_bytes(facts), 1_000_000);
 }

@@ -1,4 +1,6 @@
 //! Checkpoints and views: their texts in the database, and their heads in the catalog.
+//!
+//! Storing a new checkpoint or view does not add it to the catalog. The state machine does that.
 
 use std::sync::Arc;
 
@@ -37,21 +39,19 @@ impl Checkpoints {
     pub fn add_checkpoint(
         &self,
         session: &str,
-        head: Arc<Checkpoint>,
+        head: &Checkpoint,
         summary: &Summary,
     ) -> Result<(), Fault> {
-        self.database.write_anywhere(session, |db| db.add_checkpoint(session, &head, summary))?;
+        self.database.write_anywhere(session, |db| db.add_checkpoint(session, head, summary))?;
         if self.choices.is_forgotten(session) {
             self.choices.forget_turns([head.source.anchor]);
         }
-        self.catalog().add_checkpoint(head);
         Ok(())
     }
 
     /// Stores a view. If the disk fails, the request must still go, so the view serves from memory.
-    pub fn add_view(&self, session: &str, view: Arc<View>, inserted: &InsertedMessages) {
-        _ = self.database.write_anywhere(session, |db| db.add_view(session, &view, inserted));
-        self.catalog().add_view(view);
+    pub fn add_view(&self, session: &str, view: &View, inserted: &InsertedMessages) {
+        _ = self.database.write_anywhere(session, |db| db.add_view(session, view, inserted));
     }
 
     /// Stores what the catalog now has under this key: a changed head, or the removal of a view.

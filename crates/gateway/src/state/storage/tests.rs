@@ -60,7 +60,7 @@ fn a_view_that_the_disk_refuses_serves_from_memory_also_after_the_fault() {
         drop_thinking: true,
         reason,
     };
-    storage.checkpoints.add_view("session", Arc::new(view.clone()), &Default::default());
+    storage.checkpoints.add_view("session", &view, &Default::default());
     let serves = || storage.checkpoints.inserted_messages(view.key).unwrap().is_some();
     assert!(storage.fault().is_some() && serves());
 

@@ -8,7 +8,7 @@ use crate::view::ResolvedView;
 
 /// How a view starts: the messages that it replaces, and the bytes that it inserts for them.
 #[derive(Clone, Copy)]
-pub(super) struct Start {
+pub struct Start {
     pub cut: usize,
     pub inserted: u64,
 }
@@ -23,15 +23,16 @@ impl Start {
     }
 }
 
-/// Measures views against the limit that a rejection has shown.
+/// How much one request can hold, in tokens and in bytes. "The limit" is whichever binds first.
 #[derive(Clone, Copy)]
-pub(super) struct Gauge {
+pub struct Capacity {
     tokens_per_weight: f64,
-    pub window: f64,
+    window: f64,
     max_bytes: f64,
 }
 
-impl Gauge {
+impl Capacity {
+    /// The capacity that the rejection of the view `rejected` has shown.
     pub fn new(
         history: &impl HistoryIndex,
         rejected: &ResolvedView,
@@ -47,7 +48,7 @@ impl Gauge {
             _ => window,
         };
         let (tokens_per_weight, max_bytes) = match cause {
-            // An error that names only the window has one token more.
+            // An error that names only the window is read as one token over it, which is no count.
             Cause::TooLong(Some(excess)) if excess.tokens > excess.window + 1 => {
                 (excess.tokens as f64 / weight, f64::INFINITY)
             }
@@ -57,30 +58,35 @@ impl Gauge {
         Self { tokens_per_weight, window: window as f64, max_bytes }
     }
 
-    /// For a history that no rejection has measured.
+    /// The capacity that the known limits give, for a history that has not been rejected.
     pub fn of_limits(tokens_per_weight: f64, window: u64, max_bytes: u64) -> Self {
         Self { tokens_per_weight, window: window as f64, max_bytes: max_bytes as f64 }
     }
 
-    /// Takes the limit to be less than a piece, which was most of it.
+    pub fn window(&self) -> u64 {
+        self.window as u64
+    }
+
+    /// Lowers the limit to the size of a piece, after such a piece has proved too long.
     pub fn shrink(&mut self) {
         self.window *= ROOMY;
         self.max_bytes *= ROOMY;
     }
 
+    /// The estimated tokens of a view that begins with `start` and ends after `count` messages.
     pub fn tokens(&self, history: &impl HistoryIndex, start: Start, count: usize) -> u64 {
         let weight = history.head_weight() + start.inserted + history.weight(start.cut..count);
         (weight as f64 * self.tokens_per_weight) as u64
     }
 
-    /// The view of the first `count` messages, as a fraction of the limit.
+    /// The size of a view of the first `count` messages, as a fraction of the limit.
     pub fn fullness(&self, history: &impl HistoryIndex, start: Start, count: usize) -> f64 {
         let bytes = start.inserted + history.bytes(start.cut..count);
         (self.tokens(history, start, count) as f64 / self.window).max(bytes as f64 / self.max_bytes)
     }
 
     /// The turn before which the next piece ends, and the estimated prompt tokens of all pieces that
-    /// it takes to make the request fit. `None` if no piece of at most `max_tokens` would remove
+    /// are needed to make the request fit. `None` if no piece of at most `max_tokens` would remove
     /// enough.
     pub fn next_piece(
         &self,
@@ -107,15 +113,15 @@ impl Gauge {
         Some((last, self.tokens(history, start, last.start).saturating_add(later as u64)))
     }
 
-    /// Whether pieces with this many prompt tokens in all can make the request fit. `start` has the
-    /// size that a summary will have.
+    /// Whether pieces with this many prompt tokens in all can make the request fit. `start` must
+    /// insert as much as the summary is expected to.
     pub fn can_fit(&self, history: &impl HistoryIndex, start: Start, tokens: u64) -> bool {
         let removable = self.removable(history, start, tokens);
         self.fullness(history, start, history.message_count()) < FULL + removable
     }
 
     /// The first turn from which on pieces with this many prompt tokens in all leave room to go on
-    /// in. What stands in place of the messages before it has `inserted` bytes.
+    /// in. The messages before that turn are replaced by `inserted` bytes.
     pub fn first_affordable_turn(
         &self,
         history: &impl HistoryIndex,
@@ -134,7 +140,7 @@ impl Gauge {
     }
 
     /// The share of the limit that pieces with this many prompt tokens in all are sure to remove. A
-    /// piece repeats what no summary removes, and ends at a turn, so a little before it is full.
+    /// piece repeats what no summary removes, and ends at a turn, so it is never quite full.
     fn removable(&self, history: &impl HistoryIndex, start: Start, tokens: u64) -> f64 {
         let (all, floor) = (tokens as f64 / self.window, self.fullness(history, start, start.cut));
         let of_piece = |size: f64| (size - floor).max(0.0) * 0.85;
@@ -143,15 +149,16 @@ impl Gauge {
     }
 }
 
-/// The share of the limit that a piece takes, if it cannot be less than `least`. Where that is most
-/// of the window, it also takes most of the room that is left, or there would be a piece for each turn.
+/// The share of the limit that a piece takes, if the piece cannot be less than `least`. Where
+/// `least` is most of the window, the piece also takes most of the room that is left. Otherwise
+/// there would be a piece for each turn.
 fn piece_size(least: f64) -> f64 {
     ROOMY.max(least + (FULL - least) * 0.75)
 }
 
-/// Fractions of the limit. `ROOMY` leaves room for a summary's output and for the next steps, and
-/// `FULL` only for the error of the estimate.
-pub(super) const ROOMY: f64 = 0.75;
-pub(super) const FULL: f64 = 0.97;
+/// The share of the limit that leaves room for a summary's output and for the next steps.
+pub const ROOMY: f64 = 0.75;
+/// The share of the limit that leaves room only for the error of the estimate.
+pub const FULL: f64 = 0.97;
 /// A piece that would remove less of the limit than this is not worth its price.
 const MIN_PIECE: f64 = 0.04;

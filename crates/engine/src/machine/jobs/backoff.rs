@@ -1,21 +1,21 @@
-//! The two bounds on our own requests for summaries: in time, and in tokens.
+//! The two bounds on the gateway's requests for summaries: one in time, and one in tokens.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::policy::elapsed;
+use crate::time::elapsed;
 
-/// Counts the summaries since one last paid for itself. Each that failed or went unused doubles the
-/// wait before the next. The first unused one is free, since a rewind is enough to cause it.
+/// Counts the summaries since the last that paid for itself. Each summary that failed or went unused
+/// doubles the wait before the next. The first unused one is free, since a rewind can cause that.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Backoff {
+pub struct Backoff {
     failed: u32,
-    /// Started, and neither failed nor used so far.
+    /// The summaries that have started, and have neither failed nor been used so far.
     unused: u32,
-    /// The last start or failure.
+    /// When a summary last started, failed or was lost.
     since: Timestamp,
     /// The summary in force, until it has paid for itself.
     unpaid: Option<Unpaid>,
@@ -23,59 +23,59 @@ pub(super) struct Backoff {
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 struct Unpaid {
-    /// How many more requests must go in its view.
+    /// How many more requests must go in the summary's view before the summary has paid for itself.
     requests: u64,
-    /// The summaries that count again if it is lost before then, itself included.
+    /// How many summaries count as unused again if this one is lost unpaid, this one included.
     unused: u32,
 }
 
-/// The first wait, and the longest.
+/// The first wait of a backoff, and its longest wait.
 #[derive(Clone, Copy)]
-pub(super) struct Schedule(Duration, Duration);
+pub struct Schedule(Duration, Duration);
 
 impl Schedule {
-    /// The window is near.
+    /// The schedule for a context that is near the window.
     pub const URGENT: Self = Self(Duration::from_secs(5), Duration::from_mins(5));
     pub const SIZE: Self = Self(Duration::from_mins(5), Duration::from_hours(1));
     pub const IDLE: Self = Self(Duration::from_hours(2), Duration::from_hours(24));
 }
 
 impl Backoff {
-    pub fn on_start(&mut self, now: Timestamp) {
+    pub fn handle_start(&mut self, now: Timestamp) {
         self.unused += 1;
         self.since = now;
     }
 
-    pub fn on_failure(&mut self, now: Timestamp) {
-        self.on_withdrawal();
+    pub fn handle_failure(&mut self, now: Timestamp) {
+        self.handle_withdrawal();
         self.failed += 1;
         self.since = now;
     }
 
     /// A summary of `covered` tokens is swapped in, and saves each request `saved` tokens. The next
-    /// may start at once, as long as this one stays in force.
-    pub fn on_swap(&mut self, covered: u64, saved: u64) {
+    /// summary may start at once, as long as this one stays in force.
+    pub fn handle_swap(&mut self, covered: u64, saved: u64) {
         let requests = (covered * PAYBACK_FACTOR).div_ceil(saved.max(1));
         let unpaid = Some(Unpaid { requests, unused: self.failed + self.unused });
         *self = Self { unpaid, ..Self::default() };
     }
 
-    /// One more request has gone in the view of the last.
-    pub fn on_use(&mut self) {
+    /// One more request has gone in the same view as the request before it.
+    pub fn handle_use(&mut self) {
         let unpaid = self.unpaid.filter(|unpaid| unpaid.requests > 1);
         self.unpaid = unpaid.map(|unpaid| Unpaid { requests: unpaid.requests - 1, ..unpaid });
     }
 
     /// The summary in force no longer matches the history.
-    pub fn on_loss(&mut self, now: Timestamp) {
+    pub fn handle_loss(&mut self, now: Timestamp) {
         if let Some(unpaid) = self.unpaid.take() {
             self.unused += unpaid.unused;
             self.since = now;
         }
     }
 
-    /// The summary was dropped before any request for it was sent.
-    pub fn on_withdrawal(&mut self) {
+    /// A summary was dropped before any request for it was sent.
+    pub fn handle_withdrawal(&mut self) {
         self.unused = self.unused.saturating_sub(1);
     }
 
@@ -98,14 +98,14 @@ impl Backoff {
 /// holds six windows and two copies of the history, so that any history can be summarised once.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct TokenBudget {
+pub struct TokenBudget {
     /// The prompt tokens of summaries that the client's requests have not paid for yet.
     debt: u64,
 }
 
 impl TokenBudget {
     /// A request does not pay for the `unsent` tokens of summaries that will come after it.
-    pub fn on_client_request(&mut self, tokens: u64, unsent: u64) {
+    pub fn handle_client_request(&mut self, tokens: u64, unsent: u64) {
         self.debt = self.debt.saturating_sub(tokens / 2).max(unsent);
     }
 
@@ -124,5 +124,5 @@ impl TokenBudget {
 }
 
 /// A summary reads its history once, and its output and the new cache entry cost about three times
-/// as much again.
+/// as much again as that read.
 const PAYBACK_FACTOR: u64 = 4;

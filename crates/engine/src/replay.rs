@@ -15,17 +15,18 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{CARRIED_TOKENS, Lifetime, REREAD_TOKENS, SUMMARY_TIME, SUMMARY_TOKENS, Usage};
 use crate::catalog::Catalog;
+use crate::cost::{CARRIED_TOKENS, Lifetime, REREAD_TOKENS, SUMMARY_TIME, SUMMARY_TOKENS, Usage};
 use crate::history::HistoryIndex;
 use crate::machine::{
-    Command, Context, Draft, Effect, Ending, Hook, HookResult, JobId, JobStep, Limits, LocalError,
-    Machine, Next, Persisted, Rejection, ReplyEvent, RequestFacts, RequestId, SessionFacts,
-    Warming,
+    Command, Context, Draft, Effect, Ending, Hook, HookResult, JobEvent, JobId, JobStep,
+    LocalError, Machine, Next, Persisted, ReplyEvent, RequestId, SessionFacts, Warming,
 };
-use crate::policy::{Rules, elapsed};
+use crate::policy::Rules;
 use crate::quirks::Quirks;
+use crate::request::{Limits, Rejection, RequestFacts};
 use crate::synthetic::{SyntheticHistory, SyntheticRequest};
+use crate::time::elapsed;
 
 /// One recorded request.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,12 +37,12 @@ pub struct Request {
     pub output: u32,
     pub lifetime: Lifetime,
     pub after_prompt: bool,
-    /// The client compacted just before it.
+    /// The client compacted just before this request.
     pub after_compaction: bool,
     pub called_tool: bool,
 }
 
-/// What a conversation came to.
+/// What a conversation has cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Bill {
     /// Unknown prices count as cautious ones, so the caller must not show such a figure.
@@ -50,7 +51,7 @@ pub struct Bill {
     /// The part of `dollars` that was spent after the last request.
     #[serde(skip)]
     pub left_open_dollars: f64,
-    /// Ours and the client's.
+    /// The gateway's summaries and the client's together.
     pub summaries: u64,
     pub pauses: u64,
     pub keep_warm_reads: u64,
@@ -72,7 +73,7 @@ impl AddAssign for Bill {
     }
 }
 
-/// One conversation under way. It is given one request at a time, and so sees no future.
+/// The replay of one conversation. It is given one request at a time, and so cannot see the future.
 pub struct Replay {
     /// `None` for the client alone.
     gateway: Option<Gateway>,
@@ -81,10 +82,11 @@ pub struct Replay {
     last: Option<(Request, Model)>,
     /// The client's own history.
     history: SyntheticHistory,
-    /// The first request, which stays cached through every summary.
+    /// The tokens of the first request, which stay cached through every summary.
     head: u64,
-    /// The last request as it went upstream, and how much of it the cache holds.
+    /// The tokens of the last request as it went upstream.
     context: u64,
+    /// How many tokens of the last request the cache holds.
     cached: u64,
     touched: Timestamp,
 }
@@ -126,8 +128,8 @@ impl Gateway {
         while let Some((done, job, draft)) = self.jobs.pop_front_if(|job| job.0 <= end) {
             last = done.min(latest);
             let (machine, mut cx) = self.at(last);
-            if let JobStep::Store(_) = machine.handle_summary(job, Ok(draft), &mut cx) {
-                machine.handle_stored(job, Ok(()), &mut cx);
+            if let JobStep::Store(checkpoint) = machine.handle_summary(job, Ok(draft), &mut cx) {
+                machine.handle_stored(job, Ok(checkpoint), &mut cx);
             }
         }
         last
@@ -172,7 +174,7 @@ impl Replay {
                 self.history = SyntheticHistory::new(self.head);
                 0
             }
-            // What it added cannot be told from its size, so the last reply stands in.
+            // The size does not tell what this request added, so the last reply stands in.
             Some((last, _)) if request.after_compaction || request.context < last.context => {
                 last.output
             }
@@ -217,7 +219,7 @@ impl Replay {
         self.end(id, ending(REPLY), now);
     }
 
-    /// A request that is on another bill, as is the history that a fork starts with.
+    /// Takes a request that is on another bill, such as the history that a fork starts with.
     pub fn inherit(&mut self, request: Request, model: Model) {
         let bill = self.bill;
         self.send(request, model);
@@ -236,7 +238,8 @@ impl Replay {
     fn defers_compaction(&mut self, now: Timestamp) -> bool {
         self.gateway.as_mut().is_some_and(|gateway| {
             let (machine, mut cx) = gateway.at(now);
-            matches!(machine.handle_hook(Hook::Compacting, &mut cx), HookResult::Defer)
+            let hook = Hook::Compacting { idle_silence: self.limits.idle_compaction_silence };
+            matches!(machine.handle_hook(hook, &mut cx), HookResult::Defer)
         })
     }
 
@@ -344,7 +347,7 @@ impl Replay {
         }
     }
 
-    /// Returns what they cost.
+    /// Carries out the machine's effects, and returns what they cost.
     fn carry_out_effects(&mut self, now: Timestamp, is_cached: bool) -> f64 {
         let before = self.bill.dollars;
         while let Some(gateway) = &mut self.gateway
@@ -360,6 +363,8 @@ impl Replay {
                     self.touched = now;
                 }
                 Effect::StartSummary(job) => {
+                    // The replay has as many slots as it needs.
+                    machine.handle_job_event(job, JobEvent::SlotAcquired, &mut cx);
                     let JobStep::Ask(plan) = machine.poll_job(job, &mut cx) else { continue };
                     let draft = Draft {
                         signed: false,
