@@ -11,6 +11,7 @@ use client::overflow::{Adapter, Exchange, ReplyReader};
 use config::Upstream;
 use config::overflow::{Secondary, Target};
 use conversation::{ApiError, BYTES_PER_TOKEN};
+use engine::overflow::ProviderError;
 use futures_util::future::BoxFuture;
 use host::blocking;
 use http::header::RETRY_AFTER;
@@ -24,15 +25,15 @@ use super::key::Key;
 use super::originals::Originals;
 use super::relay::{self, MAX_SILENT_TIME, Relay};
 use crate::net::{Response, Route};
-use crate::state::{Diversion, Rejection, Setback};
+use crate::state::{Diversion, Rejection};
 
 /// The handle on one request that goes to the secondary.
 pub(super) struct ToSecondary {
     pub overflow: Weak<Overflow>,
     pub client: Arc<SecondaryClient>,
-    /// Where the session works.
+    /// The folders that the session works in.
     pub folders: Arc<[PathBuf]>,
-    pub setback: Mutex<Option<Setback>>,
+    pub last_error: Mutex<Option<ProviderError>>,
 }
 
 impl Diversion for ToSecondary {
@@ -48,8 +49,8 @@ impl Diversion for ToSecondary {
         self.client.last_tokens.load(Relaxed)
     }
 
-    fn setback(&self) -> Option<Setback> {
-        self.setback.lock().clone()
+    fn last_error(&self) -> Option<ProviderError> {
+        self.last_error.lock().clone()
     }
 
     fn local_route(&self) -> BoxFuture<'_, Option<Arc<Route>>> {
@@ -69,14 +70,15 @@ impl Diversion for ToSecondary {
                 let overflow = self.overflow.upgrade();
                 let overflow =
                     overflow.ok_or_else(|| Failure::permanent("the gateway has stopped"))?;
-                // A summary may be sent long after its call was routed.
+                // A summary may be sent long after its request was routed, so the checks are repeated.
                 let allowed = overflow.check_folders(&self.folders).await;
                 let available = allowed.and(overflow.check_available(&self.client.secondary));
                 available.map_err(|reason| Failure::permanent(reason.to_string()))?;
                 self.client.exchange(&overflow, headers, body).await
             };
             let outcome = exchange.await;
-            *self.setback.lock() = outcome.as_ref().err().map(|failure| failure.setback.clone());
+            *self.last_error.lock() =
+                outcome.as_ref().err().map(|failure| failure.provider_error.clone());
             outcome.map_err(|failure| self.client.rejection(*failure))
         })
     }
@@ -89,18 +91,18 @@ pub struct SecondaryClient {
     pub secondary: Secondary,
     pub target: Target,
     pub(super) originals: Originals,
-    /// When the plan is back, for the end of each error.
+    /// The sentence that says when the plan is back, which ends each error.
     pub(super) outlook: String,
     upstream: Arc<Upstream>,
     /// The last prompt's estimated size, which stands for the usage of a reply that was cut short.
     last_tokens: AtomicU64,
 }
 
-/// A reply that has begun, with its reader unless it passes as it is.
+/// A reply that has begun, with the reader that translates it, if it needs one.
 type Accepted = (Response, Option<Box<dyn ReplyReader>>);
 
 impl SecondaryClient {
-    /// It is reached through the same proxy, and with the same certificates, as `primary`.
+    /// The secondary is reached through the same proxy, and with the same certificates, as `primary`.
     pub(super) fn new(
         (app, adapter): (&'static dyn ClientApp, &'static dyn Adapter),
         (secondary, target): (Secondary, Target),
@@ -214,7 +216,7 @@ impl SecondaryClient {
         fields.into_iter().map(header).collect()
     }
 
-    /// This goes over the whole body, and reads the database.
+    /// Translates the body off the relay's thread, since that scans it all and reads the database.
     async fn write(
         self: &Arc<Self>,
         mut exchange: Box<dyn Exchange>,

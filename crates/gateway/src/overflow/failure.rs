@@ -4,24 +4,26 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use config::overflow::{Secondary, Slot};
+use config::overflow::Secondary;
 use config::units::Tokens;
 use conversation::quota::{self, Exhausted};
 use conversation::{ApiError, Cause};
+use engine::overflow::ProviderError;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use parking_lot::Mutex;
 
 use super::key::Key;
 use super::{Overflow, SecondaryClient};
-use crate::state::{Rejection, Setback};
+use crate::state::Rejection;
 
-/// Why each secondary's last request failed, for `status` to show. It is never stored or logged.
+/// Why each secondary's last request failed, for `status` to show. These texts are never stored.
 #[derive(Clone, Default)]
 pub(super) struct LastErrors(Arc<Mutex<HashMap<Secondary, String>>>);
 
 impl LastErrors {
-    /// A request that is too long, or has another account's ciphertext, is mended and sent again.
+    /// A request that is too long, or has another account's ciphertext, is no failure to show, since
+    /// the gateway mends it and sends it again.
     pub fn record(&self, secondary: &Secondary, failure: &Failure) {
         if !matches!(failure.error.cause, Cause::TooLong(_) | Cause::Thinking) {
             self.0.lock().insert(secondary.clone(), failure.error.message.clone());
@@ -39,9 +41,9 @@ impl LastErrors {
 
 /// A request that the secondary has not served.
 pub(super) struct Failure {
-    /// Its message has the provider's own words too.
+    /// The error for the client. Its message includes the provider's own words.
     pub error: ApiError,
-    pub setback: Setback,
+    pub provider_error: ProviderError,
     /// No other try would end differently, in any view.
     is_permanent: bool,
 }
@@ -50,13 +52,13 @@ impl Failure {
     pub fn transient(text: impl Into<String>) -> Box<Self> {
         let text = text.into();
         let error = ApiError::new(StatusCode::BAD_GATEWAY, text.clone());
-        let setback = Setback { text, is_transient: true, retry_after: None };
-        Box::new(Self { error, setback, is_permanent: false })
+        let provider_error = ProviderError { text, is_transient: true, retry_after: None };
+        Box::new(Self { error, provider_error, is_permanent: false })
     }
 
     pub fn permanent(text: impl Into<String>) -> Box<Self> {
         let mut failure = Self::transient(text);
-        (failure.is_permanent, failure.setback.is_transient) = (true, false);
+        (failure.is_permanent, failure.provider_error.is_transient) = (true, false);
         failure
     }
 
@@ -73,6 +75,8 @@ impl SecondaryClient {
         Failure::transient(format!("{} is down ({reason})", self.secondary.name))
     }
 
+    /// Makes a failure of the secondary's error.
+    ///
     /// On a 401 the client would doubt its own login, and on a 404 it might try older models, so
     /// neither is passed on as such.
     pub(super) fn classify(
@@ -88,7 +92,7 @@ impl SecondaryClient {
         let as_it_came = |text: String| {
             let mut failure = Failure::transient(text);
             failure.error = ApiError { message: failure.error.message, ..error.clone() };
-            failure.setback.is_transient = status == 429;
+            failure.provider_error.is_transient = status == 429;
             failure
         };
         let lacks_credit = api.read_exhausted(headers, &error) == Some(Exhausted::SpendCap)
@@ -100,8 +104,8 @@ impl SecondaryClient {
                 let mut failure = as_it_came(format!(
                     "the request cannot be made to fit the {window} window of {model} at {name}"
                 ));
-                if slot == Slot::Provider {
-                    failure.setback.text += "; if that takes more, set `overflow.window`";
+                if self.adapter.fixed_url_setting().is_none() {
+                    failure.provider_error.text += "; if that takes more, set `overflow.window`";
                 }
                 failure.error =
                     excess.map_or(ApiError { message: words, ..error }, |it| api.too_long(it));
@@ -121,9 +125,9 @@ impl SecondaryClient {
             (300..400 | 404 | 405, _) => Failure::permanent(format!(
                 "{name} has no model {model} at {}; check {}",
                 self.secondary.shown_url(),
-                match slot {
-                    Slot::Provider => "`overflow.model`, `overflow.url` and `overflow.api`",
-                    Slot::OpenAiKey => "`upstream.openai_url`, and the models that the key may use",
+                match self.adapter.fixed_url_setting() {
+                    Some(setting) => format!("`{setting}`, and the models that the key may use"),
+                    None => "`overflow.model`, `overflow.url` and `overflow.api`".into(),
                 }
             )),
             _ if lacks_credit => Failure::permanent(format!("{name} wants more credit")),
@@ -132,21 +136,21 @@ impl SecondaryClient {
                 as_it_came(format!("{name} cannot read what another account has encrypted"))
             }
             (400..500, _) => as_it_came(format!("{name} refuses the request with a {status}")),
-            // For a 529, Claude Code would show words of its own, about Anthropic.
+            // The status is not passed on, since for some a client blames its own vendor.
             _ => Failure::transient(format!("{name} has failed with a {status}")),
         };
-        failure.setback.retry_after = quota::retry_after(headers);
+        failure.provider_error.retry_after = quota::retry_after(headers);
         failure.quoting(&words)
     }
 
-    /// The error as the client gets it where the plan has none to give.
+    /// The secondary's error as the client gets it, for when the plan has no error to give.
     pub(super) fn rejection(&self, failure: Failure) -> Box<Rejection> {
-        let Failure { mut error, setback, is_permanent } = failure;
+        let Failure { mut error, provider_error, is_permanent } = failure;
         if !matches!(error.cause, Cause::TooLong(_)) {
             error.message = format!("pauseless overflow: {}. {}", error.message, self.outlook);
         }
         let is_throttled = error.status == StatusCode::TOO_MANY_REQUESTS;
-        let retry_after = setback.retry_after.or(is_throttled.then_some(SHORT_WAIT));
+        let retry_after = provider_error.retry_after.or(is_throttled.then_some(SHORT_WAIT));
         let mut rejection = Rejection::new(self.app.api(), error);
         let headers = rejection.response.headers_mut();
         headers.extend(retry_after.map(|wait| (RETRY_AFTER, wait.as_secs().into())));
@@ -158,7 +162,7 @@ impl SecondaryClient {
     }
 }
 
-/// The wait that an error of Google's asks for. It is in the body's `RetryInfo`, and in no header.
+/// The wait that an error of Google's asks for. Google puts it in the body's `RetryInfo` only.
 pub(super) fn retry_delay_seconds(body: &[u8]) -> Option<u64> {
     let json: serde_json::Value = serde_json::from_slice(body).ok()?;
     // Gemini's endpoint for OpenAI's clients puts the error in a list.

@@ -11,17 +11,17 @@ use store::journal::{Journal, Undo};
 
 use super::Overflow;
 
-/// Has no `Debug`, so that it cannot reach a log.
+/// A secondary's key. The type has no `Debug`, so that a key cannot reach a log.
 #[derive(Clone)]
 pub struct Key {
     /// `None` for a server that may need none.
     pub secret: Option<String>,
-    /// Where it came from, or why there is none.
+    /// Where the key came from, or why there is none.
     pub source: String,
 }
 
 impl Key {
-    /// Providers quote a key that they refuse.
+    /// Removes the key from a text, since providers quote a key that they refuse.
     pub fn hidden_in(&self, text: &str) -> String {
         self.secret.as_ref().map_or_else(|| text.into(), |secret| text.replace(secret, "[key]"))
     }
@@ -38,10 +38,10 @@ impl Cache {
 }
 
 impl Overflow {
-    /// The error names its remedy.
+    /// Finds the secondary's key. An error says how the user can provide one.
     pub(super) async fn key(&self, secondary: &Secondary) -> Result<Key, String> {
         let (settings, slot) = (self.core.settings.get(), secondary.slot());
-        // One provider's key must never go to the one that was set up before it.
+        // One provider's key must never go to the provider that was set up before it.
         if settings.secondary(slot).as_ref() != Some(secondary) {
             return Err("the secondary has changed".into());
         }
@@ -55,7 +55,7 @@ impl Overflow {
         Ok(key)
     }
 
-    /// Reads the key anew, and says where from.
+    /// Reads the key anew, and returns a sentence that says where it came from.
     pub(super) async fn check_key(&self, secondary: &Secondary) -> Result<String, String> {
         self.keys.clear();
         self.last_errors.clear(secondary);

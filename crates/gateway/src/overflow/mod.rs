@@ -1,10 +1,10 @@
 //! Overflow: while a limit of the plan is reached, its requests go to another model or provider.
 //! What differs between clients is behind [`client::overflow::Adapter`].
 //!
-//! - `routing` reads the core's quotas, picks a request's destination, and makes a call for it. The
-//!   gateway treats that like any other, so views, summaries and the ledger work there unchanged.
+//! - `routing` reads the core's quotas, picks a model and a provider, and makes a request for them.
+//!   The gateway treats that request like any other, so views, summaries and the ledger work for it.
 //! - `client` sends to the secondary with its `key` and its `originals`, and `relay` returns the
-//!   reply. After a `failure`, `recourse` says what follows.
+//!   reply. After a `failure`, `retry` carries out what [`engine::overflow`] decides.
 //! - `notices` and `serving` tell the user, and `api` and `trial` serve the commands.
 
 mod api;
@@ -13,36 +13,38 @@ mod failure;
 mod key;
 mod notices;
 mod originals;
-mod recourse;
 mod relay;
+mod retry;
 mod routing;
 mod serving;
 mod trial;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use ::client::ClientApp;
 use ::client::overflow::Translation;
 use config::overflow::Secondary;
 use conversation::ApiError;
+use engine::overflow::{Cooldowns, Retries, RetryDecision};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use self::client::SecondaryClient;
 pub use api::routes;
 
-use crate::state::{Core, Diverted, Diverter, Origin, Recourse, Tries};
+use crate::state::{Core, Diverted, Diverter, Origin};
 
 pub struct Overflow {
     core: Arc<Core>,
-    /// For diverted calls, which the core holds. A strong reference there would be a cycle.
+    /// The reference for diverted requests. The core holds those, so a strong one would be a cycle.
     this: Weak<Self>,
     keys: key::Cache,
     notices: notices::Sent,
     sessions: serving::Sessions,
     translations: Mutex<HashMap<ModelAt, Option<Arc<dyn Translation>>>>,
-    setbacks: recourse::Setbacks,
+    cooldowns: Mutex<Cooldowns>,
     last_errors: failure::LastErrors,
 }
 
@@ -58,7 +60,7 @@ impl Overflow {
             notices: Default::default(),
             sessions: Default::default(),
             translations: Default::default(),
-            setbacks: Default::default(),
+            cooldowns: Default::default(),
             last_errors: Default::default(),
         })
     }
@@ -94,7 +96,7 @@ impl Diverter for Overflow {
 
     fn served(&self, origin: &Origin, diverted: Option<&Diverted>) {
         self.sessions.record(origin, diverted);
-        self.notify_destination(origin, diverted);
+        self.notify_diversion(origin, diverted);
     }
 
     fn failed(
@@ -102,12 +104,13 @@ impl Diverter for Overflow {
         origin: &Origin,
         diverted: &Diverted,
         error: &ApiError,
-        tries: Tries,
-    ) -> Recourse {
-        self.recourse(origin, diverted, error, tries)
+        retries: &mut Retries,
+        elapsed: Duration,
+    ) -> RetryDecision {
+        self.handle_failure(origin, diverted, error, retries, elapsed)
     }
 
     fn found_unreadable<'a>(&'a self, origin: &'a Origin) -> BoxFuture<'a, ()> {
-        Box::pin(self.on_unreadable_history(origin))
+        Box::pin(self.handle_unreadable_history(origin))
     }
 }

@@ -4,33 +4,33 @@ use std::collections::HashMap;
 
 use control::local_time;
 use conversation::Class;
-use engine::overflow::{Limit, Reason, Scope};
+use engine::overflow::{ReachedLimit, Reason, Scope};
 use parking_lot::Mutex;
 
 use super::Overflow;
 use super::routing::Blocked;
 use crate::state::{Diverted, Origin, events};
 
-/// The last notice on each subject, by session. A session's subagents share it.
+/// The last notice on each subject, by session. A session's subagents share its notices.
 #[derive(Default)]
 pub struct Sent(Mutex<HashMap<(String, Subject), String>>);
 
 #[derive(PartialEq, Eq, Hash)]
 enum Subject {
     /// Where the requests for this model go.
-    Destination(String),
+    Diversion(String),
     Blocked,
     Caveat,
     Window,
 }
 
 impl Overflow {
-    pub(super) fn notify_destination(&self, origin: &Origin, diverted: Option<&Diverted>) {
+    pub(super) fn notify_diversion(&self, origin: &Origin, diverted: Option<&Diverted>) {
         if !matches!(origin.call.info.class, Class::Step { .. }) {
             return;
         }
         let model = origin.call.history.model();
-        let subject = Subject::Destination(model.to_string());
+        let subject = Subject::Diversion(model.to_string());
         let session = origin.conversation.id.session.clone();
         let Some(Diverted { call, reason }) = diverted else {
             let was_diverted = self.notices.0.lock().remove(&(session, subject)).is_some();
@@ -42,7 +42,7 @@ impl Overflow {
         };
         // After a notice that there is no overflow, the user is told that there is again.
         if self.notices.0.lock().remove(&(session.clone(), Subject::Blocked)).is_some() {
-            self.notices.0.lock().remove(&(session, Subject::Destination(model.to_string())));
+            self.notices.0.lock().remove(&(session, Subject::Diversion(model.to_string())));
         }
         let place = match &call.diversion {
             Some(diversion) => format!("at {}", diversion.provider()),
@@ -92,25 +92,25 @@ impl Overflow {
         let last = sent.insert((origin.conversation.id.session.clone(), subject), text.clone());
         drop(sent);
         if last.as_ref() != Some(&text) {
-            // What a limit has caused is out of date once that has reset.
+            // A notice that a limit has caused is out of date once that limit has reset.
             let until = reason.and_then(|reason| reason.limit()?.resets);
             events::note_always(&self.core, &origin.conversation, text, until);
         }
     }
 
-    /// These are shown even with `compaction.notices` off: the user must know where their work goes.
+    /// Shows a notice even with `compaction.notices` off: the user must know where their work goes.
     fn notify(&self, origin: &Origin, text: String) {
         events::note_always(&self.core, &origin.conversation, text, None);
     }
 }
 
-/// When the plan is back.
+/// A sentence that says when the plan is back.
 pub fn outlook(reason: &Reason) -> String {
     match reason {
-        Reason::Limit(Limit { kind, resets: Some(resets), .. }) => {
+        Reason::Limit(ReachedLimit { kind, resets: Some(resets), .. }) => {
             format!("The {kind} resets {}.", local_time(*resets))
         }
-        Reason::Limit(Limit { kind, .. }) => {
+        Reason::Limit(ReachedLimit { kind, .. }) => {
             format!("The {kind} is reached, with no reset time; it is tried every few minutes.")
         }
         Reason::Forced => "Overflow is forced on; `pauseless overflow auto` ends that.".into(),

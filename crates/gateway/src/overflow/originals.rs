@@ -10,14 +10,14 @@ use parking_lot::Mutex;
 
 use crate::state::Storage;
 
-/// Its methods may wait for the disk.
+/// Where the originals of one model's replies are kept. The methods may wait for the disk.
 pub enum Originals {
     Stored {
         storage: Arc<Storage>,
         conversation: ConversationId,
         model: Digest,
     },
-    /// For `overflow test`, which leaves nothing behind.
+    /// `overflow test` keeps its originals in memory, so that it leaves nothing behind.
     InMemory(Mutex<HashMap<ReplyKey, String>>),
 }
 

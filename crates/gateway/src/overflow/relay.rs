@@ -20,7 +20,7 @@ use super::failure::{Failure, LastErrors};
 use super::key::Key;
 use crate::net::{self, Response};
 
-/// For a reply that needs no translation.
+/// Relays a reply that needs no translation, without the headers that must stay behind.
 pub fn unchanged(adapter: &dyn Adapter, mut response: Response) -> Response {
     let given = std::mem::take(response.headers_mut());
     let passed = given.iter().filter(|(name, _)| {
@@ -80,7 +80,7 @@ impl Relay {
         Ok(net::respond(StatusCode::OK, content_type, Body::from_stream(events)))
     }
 
-    /// A ping, if the provider is silent or sends only what is held back.
+    /// The next translated events, or a ping if the provider is silent or all it sends is held back.
     async fn next_events(&mut self) -> Result<Bytes, Broken> {
         let events = timeout(sse::PING_INTERVAL, async {
             loop {
@@ -114,7 +114,7 @@ impl Relay {
         }
     }
 
-    /// The client's next request needs them, so they are stored before it has the reply's end.
+    /// The client's next request needs the originals, so they are stored before the reply's end leaves.
     async fn store_originals(&mut self) {
         let (client, originals) = (self.client.clone(), self.reader.take_originals());
         if !originals.is_empty() {
@@ -135,7 +135,7 @@ impl Relay {
                     || matches!(said.cause, Cause::TooLong(_))
                 {
                     (failure.error.status, failure.error.cause) = (said.status, said.cause);
-                    failure.setback.is_transient = said.is_transient();
+                    failure.provider_error.is_transient = said.is_transient();
                 }
                 failure
             }

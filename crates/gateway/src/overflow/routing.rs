@@ -1,13 +1,13 @@
-//! Choosing a request's destination.
+//! Choosing the model and the provider for a request.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use client::overflow::Adapter;
-use config::overflow::{FORBIDDING_FILE, Mode, Secondary, Slot};
+use config::overflow::{FORBIDDING_FILE, Mode, Secondary};
 use config::units::Dollars;
 use conversation::{Class, History};
-use engine::overflow::{Destination, Limit, Reason};
+use engine::overflow::{ReachedLimit, Reason, Selection};
 use host::blocking;
 use http::Method;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
@@ -30,7 +30,7 @@ pub(super) enum Blocked {
     UnknownFolder,
     #[error("{0}")]
     NeedsPlan(&'static str),
-    /// Its key is out of reach, or it has just failed this conversation.
+    /// The secondary's key cannot be read, or the secondary has just failed this conversation.
     #[error("{0}")]
     Failed(String),
     #[error(
@@ -52,17 +52,19 @@ impl Overflow {
         if settings.overflow.mode == Mode::On && secondary.is_some() && quota().is_none() {
             self.verify_credential(origin, adapter).await;
         }
-        let destination =
-            quota()?.limits.route(&settings.overflow, slot, &model, skipped, self.core.now());
-        tracing::debug!(conversation = %id, %model, ?skipped, ?destination, "overflow");
-        let reason = match destination {
-            Destination::Plan if self.is_sealed(origin) => Reason::Sealed,
-            Destination::Plan => return None,
-            Destination::Chain(other, limit) => {
+        let selection =
+            quota()?.limits.select(&settings.overflow, slot, &model, skipped, self.core.now());
+        tracing::debug!(conversation = %id, %model, ?skipped, ?selection, "overflow");
+        let reason = match selection {
+            Selection::Plan if self.cooldowns.lock().avoids_plan(id, self.core.now()) => {
+                Reason::Sealed
+            }
+            Selection::Plan => return None,
+            Selection::Chain(other, limit) => {
                 let call = Arc::new(self.divert(asked, other, None).await?);
                 return Some(Diverted { call, reason: Reason::Limit(limit) });
             }
-            Destination::Secondary(reason) => reason,
+            Selection::Secondary(reason) => reason,
         };
         let secondary = secondary?;
         let folders = match self.check_request(origin, adapter, &secondary).await {
@@ -74,7 +76,8 @@ impl Overflow {
             }
         };
         let mut target = settings.overflow_target(&secondary, &model, asked.info.long_context);
-        if slot == Slot::OpenAiKey {
+        // The client's own API on a key serves the same model, and encrypts for another account.
+        if adapter.fixed_url_setting().is_some() {
             target.model = asked.terms.model;
             self.record_visit(origin).await;
         }
@@ -92,18 +95,18 @@ impl Overflow {
                 outlook,
             ),
             folders,
-            setback: Default::default(),
+            last_error: Default::default(),
         };
         Some(Diverted { call: Arc::new(self.divert(asked, other, Some(handle)).await?), reason })
     }
 
     /// The limit that the plan would answer this request with, as far as is known.
-    pub(super) fn limit_on(&self, origin: &Origin) -> Option<Limit> {
+    pub(super) fn limit_on(&self, origin: &Origin) -> Option<ReachedLimit> {
         let quota = self.core.quotas.get(origin.call.account.credential)?;
         quota.limits.on(&origin.call.history.model(), self.core.now()).cloned()
     }
 
-    /// The same request, for another model.
+    /// Makes the same request for another model.
     async fn divert(
         &self,
         asked: &Arc<ClientRequest>,
@@ -181,7 +184,7 @@ impl Overflow {
     ) -> Result<Arc<[PathBuf]>, Blocked> {
         let (call, by_hook) = (origin.call.clone(), origin.folder.clone());
         let latest_step = origin.latest_step.clone();
-        let destination = secondary.clone();
+        let target = secondary.clone();
         // This scans the whole body.
         let read = blocking(move || {
             let mut folders = call.dialect().working_folders(&call.history);
@@ -193,7 +196,7 @@ impl Overflow {
                         .flat_map(|step| step.dialect().working_folders(&step.history)),
                 );
             }
-            (Arc::from(folders), adapter.needs_plan(&destination, &call.history, &call.info))
+            (Arc::from(folders), adapter.needs_plan(&target, &call.history, &call.info))
         });
         let (folders, needs_plan) = read.await;
         self.check_folders(&folders).await?;
@@ -206,8 +209,11 @@ impl Overflow {
             return Err(Blocked::NeedsPlan(reason));
         }
         self.check_available(secondary)?;
-        self.check_rested(origin)?;
-        // The keychain may be slow, and no stream is opened for the client before this is known.
+        let (id, class) = (&origin.conversation.id, origin.call.info.class);
+        if let Some(failure) = self.cooldowns.lock().of_secondary(id, class, self.core.now()) {
+            return Err(Blocked::Failed(failure.to_owned()));
+        }
+        // The key is read now, since a slow keychain must not hold up a stream that is open.
         let key = self.key(secondary).await;
         key.map(|_| folders).map_err(|problem| {
             self.last_errors.record(secondary, &Failure::permanent(&problem));
@@ -218,7 +224,7 @@ impl Overflow {
     /// Whether a session that works in these folders may go to the secondary.
     pub(super) async fn check_folders(&self, folders: &Arc<[PathBuf]>) -> Result<(), Blocked> {
         let (settings, folders) = (self.core.settings.get(), folders.clone());
-        // It may be one of the excluded ones.
+        // An unknown folder may be one of the excluded folders.
         if folders.is_empty() && !settings.overflow.exclude.is_empty() {
             return Err(Blocked::UnknownFolder);
         }

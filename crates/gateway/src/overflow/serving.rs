@@ -46,7 +46,7 @@ impl Sessions {
 }
 
 impl Overflow {
-    /// `None` as soon as the session's next request would try the plan again.
+    /// Who answers the session. `None` as soon as its next request would try the plan again.
     pub fn serving(&self, session: &str) -> Option<Serving> {
         let LastStep { provider, model, reason } = self.sessions.0.lock().get(session)?.clone();
         let settings = self.core.settings.get();

@@ -1,5 +1,5 @@
 //! `pauseless overflow test`: a streamed tool call and its result, sent as real ones are.
-//! It runs in the gateway, whose environment is the one that must have the key.
+//! The test runs in the gateway, whose environment is the one that must have the key.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -121,7 +121,7 @@ impl Trial<'_> {
         Ok(())
     }
 
-    /// With the id of the model's call, this sends its result.
+    /// Sends the test's prompt, or with `call_id` the result of the model's call.
     async fn ask(
         &self,
         client: &Arc<SecondaryClient>,
@@ -152,7 +152,7 @@ impl Trial<'_> {
         overflow.core.storage.costs.record(Entry {
             started,
             took: elapsed(started, overflow.core.now()),
-            // With no client, it is not listed as a session of the user's.
+            // An entry without a client is not listed as a session of the user's.
             session: "overflow-test".into(),
             model: client.target.id.clone(),
             prices: client.target.model.prices,

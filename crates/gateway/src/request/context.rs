@@ -24,7 +24,7 @@ use super::{full_context, opening};
 use crate::effects::{self, describe_server, probe, views};
 use crate::net::{self, Response};
 use crate::state::{
-    ClientRequest, Conversation, Core, Destinations, Diverter, Machine, Rejection, events, problems,
+    ClientRequest, Conversation, Core, Diverter, Failover, Machine, Rejection, events, problems,
 };
 
 pub(super) struct RequestContext {
@@ -34,7 +34,7 @@ pub(super) struct RequestContext {
     id: RequestId,
     started: Timestamp,
     /// The places that overflow may send the request to. `None` if overflow is off.
-    destinations: Option<Destinations>,
+    failover: Option<Failover>,
     keep_alive: KeepAlive,
     /// The request's share of a serial [server's lock](crate::state::ServerLocks), which it holds
     /// while that server works on it.
@@ -59,9 +59,9 @@ impl RequestContext {
         mut request: Arc<ClientRequest>,
     ) -> (Self, Next) {
         let started = core.now();
-        let mut destinations = Destinations::new(core, diverter, &conversation, &request);
-        if let Some(destinations) = &mut destinations {
-            request = destinations.first().await;
+        let mut failover = Failover::new(core, diverter, &conversation, &request);
+        if let Some(failover) = &mut failover {
+            request = failover.first().await;
         }
         describe_server::start(core, &conversation, &request);
         let (id, next) = effects::drive(core, &conversation, |machine, cx| {
@@ -74,7 +74,7 @@ impl RequestContext {
             request,
             id,
             started,
-            destinations,
+            failover,
             server_share: None,
             rewritten: None,
             rejection: None,
@@ -232,8 +232,8 @@ impl RequestContext {
         if let Some(excess) = excess.filter(|_| !said.is_transient()) {
             rejection = rejection.into_too_long(api, excess);
         }
-        if let Some(destinations) = &mut self.destinations
-            && let Some(request) = destinations.after_rejection(&rejection.error).await
+        if let Some(failover) = &mut self.failover
+            && let Some(request) = failover.after_rejection(&rejection.error).await
         {
             self.request = request.clone();
             return Ok(self.drive(|machine, cx| machine.handle_diversion(self.id, request, cx)));
@@ -251,7 +251,7 @@ impl RequestContext {
             conversation: self.conversation.clone(),
             request: self.request.clone(),
             sent: self.rewritten.clone().unwrap_or_else(own_body),
-            has_overflow: self.destinations.is_some(),
+            has_overflow: self.failover.is_some(),
         }
     }
 
@@ -266,8 +266,8 @@ impl RequestContext {
 
     pub fn on_accepted(&mut self, headers: &HeaderMap) {
         self.plan = self.request.plan_entry(headers);
-        if let Some(destinations) = &self.destinations {
-            destinations.served();
+        if let Some(failover) = &self.failover {
+            failover.served();
         }
         if self.request.info.class != Class::Side {
             let (id, account) = (&self.conversation.id, self.request.account.id().key);

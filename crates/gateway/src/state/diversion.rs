@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use conversation::{ApiError, Cause};
-use engine::overflow::Reason;
+use engine::overflow::{ProviderError, Reason, Retries, RetryDecision};
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use wire::Pieces;
@@ -16,7 +16,7 @@ use crate::net::{Response, Route};
 /// Chooses another model or provider for a request.
 pub trait Diverter: Send + Sync {
     /// `None` sends the request as the client made it. `skipped` names the models that have
-    /// rejected it for another reason than a limit.
+    /// rejected the request for another reason than a limit.
     fn pick<'a>(
         &'a self,
         origin: &'a Origin,
@@ -26,56 +26,34 @@ pub trait Diverter: Send + Sync {
     /// The request has been served, as `diverted` or as the client made it.
     fn served(&self, origin: &Origin, diverted: Option<&Diverted>);
 
-    /// Another provider has rejected the request in every view.
+    /// Another provider has rejected the request in every view, `elapsed` after the request came.
+    /// Returns what `retries` decides, and tells the user of that.
     fn failed(
         &self,
         origin: &Origin,
         diverted: &Diverted,
         error: &ApiError,
-        tries: Tries,
-    ) -> Recourse;
+        retries: &mut Retries,
+        elapsed: Duration,
+    ) -> RetryDecision;
 
     /// The client's own upstream has rejected the history's ciphertext in every view.
     fn found_unreadable<'a>(&'a self, origin: &'a Origin) -> BoxFuture<'a, ()>;
 }
 
-/// A request's failures at another provider so far.
-#[derive(Clone, Copy)]
-pub struct Tries {
-    pub count: u32,
-    /// Since the request came.
-    pub elapsed: Duration,
-}
-
-pub enum Recourse {
-    /// The same provider again, after this wait.
-    Retry(Duration),
-    /// The client's own upstream, whose answer is final. So a client gets its plan's own error.
-    Plan,
-    PassError,
-}
-
-/// Why another provider has not served a request.
-#[derive(Clone)]
-pub struct Setback {
-    /// It has none of the provider's words, which may quote the conversation, so it can be logged.
-    pub text: String,
-    pub is_transient: bool,
-    pub retry_after: Option<Duration>,
-}
-
-/// Another provider, as one request reaches it. Our own requests made from that one go there too.
+/// Another provider, as one request reaches it. The gateway's own requests that are made from
+/// that request go there too.
 pub trait Diversion: Send + Sync {
     fn provider(&self) -> &str;
 
-    /// True if requests are translated. Those have no signed summaries and no fallback.
+    /// True if requests are translated. Translated requests have no signed summaries or step down.
     fn is_translated(&self) -> bool;
 
     /// The last prompt's estimated size, for a reply that reports no usage.
     fn estimated_tokens(&self) -> u64;
 
     /// `None` if the provider has accepted the last body that it was sent.
-    fn setback(&self) -> Option<Setback>;
+    fn last_error(&self) -> Option<ProviderError>;
 
     /// The route to a provider that runs the model itself, which can be asked for its window.
     fn local_route(&self) -> BoxFuture<'_, Option<Arc<Route>>>;
@@ -94,32 +72,30 @@ pub struct Origin {
     pub call: Arc<ClientRequest>,
     /// The session's folder, if a hook has named it.
     pub folder: Option<PathBuf>,
-    /// The conversation's newest step. It names the folder when a side request does not.
+    /// The conversation's newest step, which names the folder when a side request does not.
     pub latest_step: Option<Arc<ClientRequest>>,
 }
 
 /// A request to send in place of the client's.
 pub struct Diverted {
-    /// It has a [`Diversion`] unless it goes to another model of the same plan.
+    /// The request has a [`Diversion`] unless it goes to another model of the same plan.
     pub call: Arc<ClientRequest>,
     pub reason: Reason,
 }
 
-/// The destinations that one request tries in turn: [`first`](Self::first), then
+/// The models and providers that one request tries in turn: [`first`](Self::first), then
 /// [`after_rejection`](Self::after_rejection) until that gives none, or [`served`](Self::served).
-pub struct Destinations {
+pub struct Failover {
     diverter: Arc<dyn Diverter>,
     origin: Origin,
     current: Option<Diverted>,
-    tried: Vec<Arc<ClientRequest>>,
-    skipped: Vec<String>,
+    retries: Retries,
     started: Instant,
-    failures: u32,
 }
 
-impl Destinations {
-    /// `None` with overflow off, when the request has only the client's own destination. The one
-    /// exception follows a diverted request, so that the session is told that it is back.
+impl Failover {
+    /// Returns `None` with overflow off, when the request can only go where the client sent it. The
+    /// step after a diverted one is an exception, so that the session is told that it is back.
     pub fn new(
         core: &Core,
         diverter: Arc<dyn Diverter>,
@@ -138,51 +114,39 @@ impl Destinations {
             folder: conversation.session.folder(),
             latest_step: conversation.latest_request(),
         };
-        let (current, tried, skipped) = Default::default();
-        Some(Self {
-            diverter,
-            origin,
-            current,
-            tried,
-            skipped,
-            started: Instant::now(),
-            failures: 0,
-        })
+        let (retries, started) = (Retries::default(), Instant::now());
+        Some(Self { diverter, origin, current: None, retries, started })
     }
 
     pub async fn first(&mut self) -> Arc<ClientRequest> {
-        self.current = self.diverter.pick(&self.origin, &self.skipped).await;
+        self.current = self.diverter.pick(&self.origin, self.retries.skipped()).await;
         self.call()
     }
 
     /// The request to send next, or `None` if the client gets this error.
     pub async fn after_rejection(&mut self, error: &ApiError) -> Option<Arc<ClientRequest>> {
-        let (rejected, cause) = (self.call(), error.cause);
+        let rejected = self.call();
         if let Some(diverted) = &self.current
             && rejected.diversion.is_some()
         {
-            self.failures += 1;
-            let tries = Tries { count: self.failures, elapsed: self.started.elapsed() };
-            match self.diverter.failed(&self.origin, diverted, error, tries) {
-                Recourse::Retry(wait) => tokio::time::sleep(wait).await,
-                Recourse::Plan => self.current = None,
-                Recourse::PassError => return None,
+            let (retries, elapsed) = (&mut self.retries, self.started.elapsed());
+            match self.diverter.failed(&self.origin, diverted, error, retries, elapsed) {
+                RetryDecision::Retry(wait) => tokio::time::sleep(wait).await,
+                RetryDecision::ReturnToPlan { .. } => self.current = None,
+                RetryDecision::PassError => return None,
             }
             return Some(self.call());
         }
-        if self.failures > 0 {
+        let (account, model) = (rejected.account.id(), rejected.history.model());
+        if !self.retries.handle_plan_rejection(account, &model, error.status.as_u16(), error.cause)
+        {
             return None;
         }
-        if cause == Cause::Thinking && self.current.is_none() {
+        if error.cause == Cause::Thinking && self.current.is_none() {
             self.diverter.found_unreadable(&self.origin).await;
         }
-        if error.status.is_client_error() && cause != Cause::Limit {
-            self.skipped.push(rejected.history.model().into_owned());
-        }
-        self.tried.push(rejected);
         let next = self.first().await;
-        let is_new = self.tried.iter().all(|tried| tried.account != next.account);
-        is_new.then_some(next)
+        self.retries.is_untried(next.account.id()).then_some(next)
     }
 
     pub fn served(&self) {

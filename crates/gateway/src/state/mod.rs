@@ -24,9 +24,7 @@ pub use accounts::{Account, Accounts};
 pub use conversation::{Conversation, Machine, Record};
 pub use conversations::Conversations;
 pub use core::{Clock, Core, SessionClosed};
-pub use diversion::{
-    Destinations, Diversion, Diverted, Diverter, Origin, Recourse, Setback, Tries,
-};
+pub use diversion::{Diversion, Diverted, Diverter, Failover, Origin};
 pub use own_forks::{OwnFork, OwnForks};
 pub use quota::{CredentialQuota, QuotaTracker};
 pub use request::{ClientRequest, Rejection};

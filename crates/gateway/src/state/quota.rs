@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use config::Paths;
 use conversation::quota::{self, Gauge};
-use engine::overflow::Limits;
+use engine::overflow::ReachedLimits;
 use engine::time::elapsed;
 use jiff::Timestamp;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -35,7 +35,7 @@ pub struct CredentialQuota {
     pub client: Option<String>,
     pub seen: Timestamp,
     pub gauges: Vec<Gauge>,
-    pub limits: Limits,
+    pub limits: ReachedLimits,
 }
 
 impl QuotaTracker {
@@ -95,7 +95,7 @@ impl QuotaTracker {
             client: Some(call.dialect().spec().client_id.to_owned()),
             seen: now,
             gauges: Vec::new(),
-            limits: Limits::default(),
+            limits: ReachedLimits::default(),
         });
         // Counting tokens is free, so it says nothing of the limits.
         if !call.counts_tokens() {
