@@ -1,8 +1,9 @@
 //! Authority comes from where text arrived, never from what it says.
 
+use claude::api::files::{GitState, InstructionFile, SessionFiles};
 use claude::{ClaudeDialect, Messages};
 use conversation::view::{Carry, CarryLimits, Summary};
-use conversation::{Dialect, GitState, History, InstructionFile, Workspace};
+use conversation::{Dialect, History, Workspace};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -70,7 +71,7 @@ fn a_mid_turn_message_in_a_result_is_settled_by_the_transcript() {
     ));
     messages.extend([reply("done"), user([text("next")])]);
     let swap = |typed_mid_turn| {
-        let workspace = Workspace { typed_mid_turn, ..Workspace::default() };
+        let workspace = SessionFiles { typed_mid_turn, ..SessionFiles::default() };
         script(&read(&messages), "summary", false, &carry(Some(workspace)))
     };
     let settled = swap(Some(vec!["mind the locale".into()]));
@@ -123,7 +124,7 @@ impl Session<'_> {
             label: "project".into(),
             text: source("workspace"),
         };
-        let workspace = Workspace {
+        let workspace = SessionFiles {
             instructions: vec![file.clone()],
             memory: Some(file),
             plan: Some((source("workspace"), source("workspace"))),
@@ -132,7 +133,7 @@ impl Session<'_> {
                 status: None,
                 commits: source("workspace"),
             }),
-            ..Workspace::default()
+            ..SessionFiles::default()
         };
         for (signed, workspace) in [(true, None), (false, Some(workspace))] {
             let sent = script(&history, &source("our summary"), signed, &carry(workspace));
@@ -313,7 +314,8 @@ fn script(history: &History, summary: &str, signed: bool, carry: &Carry) -> Vec<
     messages.iter().map(|json| serde_json::from_str(json).unwrap()).collect()
 }
 
-fn carry(workspace: Option<Workspace>) -> Carry {
+fn carry(workspace: Option<SessionFiles>) -> Carry {
+    let workspace = workspace.map(|files| Workspace(json!(files)));
     let limits = CarryLimits { verbatim: 8_000, window: 1_000_000 };
     Carry { limits, seal_key: Some([KEY; 32]), workspace }
 }

@@ -1,7 +1,8 @@
 //! What the model gets after a swap: the dialogue, what holds now, and nothing stale.
 
 use conversation::view::{Carry, CarryLimits, Layout, Summary, ViewedRequest};
-use conversation::{Api, Dialect, GitState, History, InstructionFile, SummaryRequest, Workspace};
+use conversation::{Api, Dialect, History, SummaryRequest, Workspace};
+use pauseless_claude::api::files::{GitState, InstructionFile, SessionFiles};
 use pauseless_claude::{ClaudeDialect, Messages};
 use serde_json::{Value, json};
 
@@ -13,10 +14,10 @@ fn instructions_and_git_are_restated_as_they_are_now() {
         status: Some("?? new".into()),
         commits: "abc two".into(),
     };
-    let workspace = Workspace {
+    let workspace = SessionFiles {
         instructions: vec![rules("use spaces")],
         git: Some(git),
-        ..Workspace::default()
+        ..SessionFiles::default()
     };
     for sent in session.clone().with(workspace).swaps() {
         has(
@@ -101,7 +102,7 @@ fn an_approved_plan_is_carried_and_an_ended_mode_is_not() {
         lacks(&sent, &["MUST NOT", "Plan Workflow", "Exited Plan Mode"]);
     }
     let plan = Some(("/plans/a.md".into(), "Keep the lexer".into()));
-    for sent in approved.with(Workspace { plan, ..Workspace::default() }).swaps() {
+    for sent in approved.with(SessionFiles { plan, ..SessionFiles::default() }).swaps() {
         has(&sent, &["changed since the user approved", "/plans/a.md", "Keep the lexer"]);
     }
     // It may also end after the cut.
@@ -254,7 +255,7 @@ fn the_users_instructions_steer_the_summary_within_the_apis_limit() {
     );
     let session = Session::new().open(&[&memory], "go").reply("ok").prompt("next");
     let history = session.history();
-    let with_files = |ask: SummaryRequest, workspace| {
+    let with_files = |ask: SummaryRequest, workspace: Option<&Workspace>| {
         let project_instructions = &ClaudeDialect.project_instructions(&history, workspace);
         let (inserted, headers) = (&Default::default(), &Default::default());
         let view = ViewedRequest {
@@ -286,11 +287,11 @@ fn the_users_instructions_steer_the_summary_within_the_apis_limit() {
     );
     lacks(&instructions(ask), &["use tabs", "not this"]);
 
-    let workspace = Workspace {
+    let workspace = SessionFiles {
         instructions: vec![rules("# Summary instructions\nkeep the yak")],
-        ..Workspace::default()
+        ..SessionFiles::default()
     };
-    let present = with_files(ask, Some(&workspace));
+    let present = with_files(ask, Some(&Workspace(json!(workspace))));
     assert!(present.contains("keep the yak") && !present.contains("zebra"));
     let long = "é".repeat(50_000);
     assert!(
@@ -312,8 +313,8 @@ impl Session {
         }
     }
 
-    fn with(mut self, workspace: Workspace) -> Self {
-        self.carry.workspace = Some(workspace);
+    fn with(mut self, workspace: SessionFiles) -> Self {
+        self.carry.workspace = Some(Workspace(json!(workspace)));
         self
     }
 

@@ -41,7 +41,7 @@ pub use request_info::RequestInfo;
 pub use summary::SummaryRequest;
 pub use tap::Tap;
 pub use title::title;
-pub use workspace::{GitState, InstructionFile, Workspace};
+pub use workspace::Workspace;
 
 /// The rough ratio by which the tokens of a text are estimated before the API has counted them.
 pub const BYTES_PER_TOKEN: u64 = 4;

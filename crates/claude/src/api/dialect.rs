@@ -12,6 +12,7 @@ use http::{HeaderMap, Response, StatusCode};
 use wire::{json, respond, sse};
 
 use super::carry::{self, typed_text};
+use super::files::SessionFiles;
 use super::history::MessagesHistory;
 use super::message::Role;
 use super::messages_api::Messages;
@@ -69,7 +70,7 @@ impl Dialect for ClaudeDialect {
     }
 
     fn project_instructions(&self, history: &History, workspace: Option<&Workspace>) -> String {
-        carry::compact_instructions(history, workspace)
+        carry::compact_instructions(history, SessionFiles::read(workspace).as_ref())
     }
 
     fn answer_compaction(

@@ -9,6 +9,7 @@ pub mod carry;
 mod class;
 mod dialect;
 pub mod error;
+pub mod files;
 mod folders;
 pub mod headers;
 mod history;

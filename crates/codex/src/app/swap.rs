@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::Context;
 use client::user_hooks::{self, Event, Output, PRE_COMPACT, SESSION_START};
 use control::swap::{CompactionEvent, HookOutcome, Request, Task};
-use conversation::Workspace;
 use nix::unistd::{User, getuid};
 use serde_json::{Map, Value};
 use tokio::process::Command;
@@ -20,10 +19,7 @@ pub async fn run(Request { agent, input, task, .. }: Request) -> anyhow::Result<
     let input = user_hooks::input_for(agent, input);
     Ok(match task {
         // All that Codex restates is in its history.
-        Task::ReadWorkspace => {
-            let is_subagent = input.contains_key("agent_id");
-            serde_json::to_string(&Workspace { is_subagent, ..Workspace::default() })?
-        }
+        Task::ReadWorkspace => "{}".to_owned(),
         Task::RunHooks { event, in_background } => {
             let outcome = run_hooks(input, &event, in_background).await;
             serde_json::to_string(&outcome.unwrap_or_else(user_hooks::not_run))?

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 
+use conversation::History;
 use conversation::view::Carry;
-use conversation::{History, Workspace};
 use serde::Deserialize;
 use wire::json::{self, Object};
 
@@ -14,19 +14,20 @@ use super::topic::{self, Topic};
 use super::work::Work;
 use super::{Carried, CarriedText, Outline, keep_last};
 use crate::api::MessagesHistory;
+use crate::api::files::SessionFiles;
 use crate::api::message::{Block, Message, Role};
 use crate::api::phrases::{self, REMINDER_CLOSE, REMINDER_OPEN, opens_with, tagged};
 
 impl Carried {
     /// The state at the end of the history, so that nothing is restated which has ended since the cut.
     pub(super) fn gather(history: &History, carry: &Carry) -> Self {
-        Self::read(history, carry.seal_key, carry.workspace.as_ref())
+        Self::read(history, carry.seal_key, SessionFiles::read(carry.workspace.as_ref()).as_ref())
     }
 
     pub(super) fn read(
         history: &History,
         seal_key: Option<[u8; 32]>,
-        workspace: Option<&Workspace>,
+        workspace: Option<&SessionFiles>,
     ) -> Self {
         let count = history.message_count();
         let mut reader = Reader {

@@ -11,7 +11,9 @@ mod work;
 use std::collections::HashSet;
 
 use conversation::carry::{Budget, CarriedText, OPENING, RECALL, Room, dialogue, markup};
-use conversation::{History, Workspace, summary};
+use conversation::{History, summary};
+
+use crate::api::files::SessionFiles;
 
 pub use answer::{answer_compaction, dialogue_for_hook};
 pub use gather::typed_text;
@@ -19,7 +21,7 @@ pub(crate) use outline::Outline;
 pub(crate) use restate::Restated;
 
 /// What the project's instruction files ask of summaries.
-pub(crate) fn compact_instructions(history: &History, workspace: Option<&Workspace>) -> String {
+pub(crate) fn compact_instructions(history: &History, workspace: Option<&SessionFiles>) -> String {
     let is_next_file =
         |line: &str| line.starts_with(super::phrases::FILE_CONTENTS) && line.ends_with("):");
     let carried = Carried::read(history, None, workspace);

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
 
-use conversation::{GitState, InstructionFile, Workspace};
-
 use super::topic::{self, Topic};
 use super::{Budget, Room};
+use crate::api::files::{GitState, InstructionFile, SessionFiles};
 use crate::api::phrases;
 
 #[derive(Default)]
@@ -85,7 +84,7 @@ impl Notes {
 
     /// Puts the present text of files in place of the history's copies. A snapshot of git that
     /// cannot be renewed is dropped.
-    pub fn refresh(&mut self, workspace: Option<&Workspace>) {
+    pub fn refresh(&mut self, workspace: Option<&SessionFiles>) {
         let contexts = self.notes.values_mut().filter(|note| note.topic == Topic::Context);
         for note in contexts {
             note.text = with_git_state(&note.text, workspace.and_then(|now| now.git.as_ref()));
@@ -125,7 +124,7 @@ impl Notes {
             present.chain(std::mem::take(&mut self.notes).into_values()).enumerate().collect();
     }
 
-    fn present_instructions(&self, workspace: &Workspace) -> Option<String> {
+    fn present_instructions(&self, workspace: &SessionFiles) -> Option<String> {
         let mut files: String = workspace.instructions.iter().map(contents).collect();
         if !workspace.lists_all_instructions {
             let lines = self.instructions().flat_map(str::lines);
@@ -187,7 +186,7 @@ impl Note {
     }
 
     /// Returns whether the file still holds.
-    fn refresh_nested(&mut self, workspace: &Workspace) -> bool {
+    fn refresh_nested(&mut self, workspace: &SessionFiles) -> bool {
         let path = topic::nested_path(&self.text).unwrap_or_default();
         match workspace.nested.get(path) {
             Some(Some(text)) => {

@@ -12,6 +12,7 @@ use super::notes::{Channel, Note};
 use super::topic::Topic;
 use super::{Budget, Carried, MAX_LISTED_ITEMS, OPENING, RECALL, Room};
 use crate::api::MessagesHistory;
+use crate::api::files::SessionFiles;
 use crate::api::message::{Role, message, text_block};
 use crate::api::phrases::{REMINDER_CLOSE, REMINDER_OPEN};
 
@@ -123,7 +124,11 @@ impl Carried {
             listed(HOOKS, |note| note.channel != Channel::ToolResult && note.topic == Topic::Hook),
             listed(OTHERS, |note| note.channel != Channel::ToolResult && note.topic != Topic::Hook),
             listed(IN_RESULTS, |note| note.channel == Channel::ToolResult),
-            self.work.plan(cut, Budget::of(carry), carry.workspace.as_ref()),
+            self.work.plan(
+                cut,
+                Budget::of(carry),
+                SessionFiles::read(carry.workspace.as_ref()).as_ref(),
+            ),
             self.work.jobs(),
             self.work.tasks_and_files(Budget::of(carry)),
             self.dialogue.write(dialogue_end, Budget::of(carry), None),

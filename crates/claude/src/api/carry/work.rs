@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use conversation::Workspace;
 use serde_json::Value;
 use wire::json::Object;
 
 use super::markup::{self, clip, element, line, section};
 use super::{Budget, MAX_LISTED_ITEMS, Room};
+use crate::api::files::SessionFiles;
 use crate::api::phrases::{self, tagged};
 
 #[derive(Default)]
@@ -191,7 +191,7 @@ impl Work {
     }
 
     /// The plan as it stands now, unless the messages from `cut` on show it.
-    pub fn plan(&self, cut: usize, budget: Budget, workspace: Option<&Workspace>) -> String {
+    pub fn plan(&self, cut: usize, budget: Budget, workspace: Option<&SessionFiles>) -> String {
         let on_disk = workspace.and_then(|now| now.plan.as_ref());
         let (title, text) = match (&self.approved_plan, on_disk) {
             (Some((_, approved)), Some((_, text))) if approved.trim() != text.trim() => {

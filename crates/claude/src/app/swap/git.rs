@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use conversation::GitState;
 use tokio::process::Command;
+
+use crate::api::files::GitState;
 
 /// `None` outside a repository.
 pub(super) async fn state(folder: &Path) -> Option<GitState> {

@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use conversation::InstructionFile;
 use walkdir::WalkDir;
 
 use super::Session;
 use super::loaded::{Loaded, Scope};
 use super::markdown::{self, Document};
+use crate::api::files::InstructionFile;
 use crate::app::env;
 use crate::app::setup::{self, config_dir};
 

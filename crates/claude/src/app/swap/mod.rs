@@ -12,12 +12,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use control::swap::{Request, Task};
-use conversation::Workspace;
 use serde_json::{Map, Value};
 
 use crate::app::env;
 use crate::app::setup::Setup;
 use loaded::Loaded;
+
+use crate::api::files::SessionFiles;
 
 /// Returns the JSON to print.
 pub async fn run(Request { agent, input, task, .. }: Request) -> anyhow::Result<String> {
@@ -64,7 +65,7 @@ impl Session {
     }
 }
 
-async fn read_workspace(session: &Session) -> Workspace {
+async fn read_workspace(session: &Session) -> SessionFiles {
     let transcript = session.field("transcript_path").map(Path::new);
     let loaded = transcript.and_then(|path| Loaded::read(path).ok());
     let is_subagent = session.field("agent_id").is_some();
@@ -72,7 +73,7 @@ async fn read_workspace(session: &Session) -> Workspace {
     let knows_prompts = loaded.is_some() && !is_subagent;
     let loaded = loaded.unwrap_or_default();
     let plan = loaded.plan.clone().and_then(|path| Some((markdown::read(path.as_ref())?, path)));
-    Workspace {
+    SessionFiles {
         instructions: instructions::at_start(session, &loaded),
         lists_all_instructions: loaded.since.is_some(),
         nested: instructions::on_demand(session, &loaded),

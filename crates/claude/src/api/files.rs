@@ -1,0 +1,52 @@
+//! The state of a session's files, which Claude Code reads afresh when it compacts and which no
+//! request shows.
+
+use std::collections::BTreeMap;
+
+use conversation::Workspace;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct SessionFiles {
+    /// The instruction files, such as CLAUDE.md, in the order in which the client loads them.
+    pub instructions: Vec<InstructionFile>,
+    /// The client's transcript lists the instruction files that it loaded, so `instructions` is
+    /// known to be complete.
+    pub lists_all_instructions: bool,
+    /// The text of each instruction file that was loaded on demand, by its path. The text is `None`
+    /// if the file is gone.
+    pub nested: BTreeMap<String, Option<String>>,
+    /// The index file of the client's automatic memory.
+    pub memory: Option<InstructionFile>,
+    /// The path and the text of the session's plan file.
+    pub plan: Option<(String, String)>,
+    pub git: Option<GitState>,
+    /// The messages that the user typed in mid-turn, according to the client's transcript. `None`
+    /// if there is no transcript to read.
+    pub typed_mid_turn: Option<Vec<String>>,
+    pub is_subagent: bool,
+}
+
+impl SessionFiles {
+    /// Parses what the swap task has printed.
+    pub fn read(workspace: Option<&Workspace>) -> Option<Self> {
+        Self::deserialize(&workspace?.0).ok()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct InstructionFile {
+    pub path: String,
+    /// The client's description of whose instructions these are.
+    pub label: String,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct GitState {
+    pub branch: String,
+    /// The output of `git status`, or `None` if git was too slow.
+    pub status: Option<String>,
+    pub commits: String,
+}
