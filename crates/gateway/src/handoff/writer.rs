@@ -20,7 +20,7 @@ use crate::state::Conversation;
 /// A section that is in the file.
 struct Written {
     section: Section,
-    /// Its commit, or why there is none.
+    /// The id of the section's commit, or why it was not committed.
     commit: anyhow::Result<String>,
 }
 
@@ -36,7 +36,7 @@ impl Handoffs {
         }
     }
 
-    /// Marks the job as being written if it can run now. Otherwise it notes why not.
+    /// Starts the job if it can run now, and otherwise puts the reason in its note.
     fn try_start(&self, id: i64) -> Option<JobRecord> {
         let (now, spent) = (self.core.now(), self.spent_today());
         let started = self.jobs.update(id, |record| {
@@ -115,7 +115,7 @@ impl Handoffs {
         });
         self.jobs.save().await;
         let Some(job) = job else { return };
-        // Not the note, which may quote a commit hook's output.
+        // The job's note is not logged, since it may quote a commit hook's output.
         tracing::info!("{:.8}: handoff {:?}", job.session, job.state);
         let is_reported = match job.state {
             State::Waiting => job.attempts == 1,
@@ -126,7 +126,8 @@ impl Handoffs {
         }
     }
 
-    /// The error is a [`SkipReason`] if the handoff is no longer wanted. Then nothing has changed.
+    /// The error is a [`SkipReason`] if the handoff is no longer wanted. The file is then
+    /// unchanged.
     async fn write(&self, record: &JobRecord) -> anyhow::Result<Written> {
         self.confirm(record).await?;
         let (root, id) = (record.job.repository.clone(), record.section_id.clone());
@@ -150,7 +151,8 @@ impl Handoffs {
         self.confirm(record).await?;
         let (root, copy) = (record.job.repository.clone(), section.clone());
         let (file, earlier) = blocking(move || {
-            // A checkout may have put a symlink in its place while the model wrote.
+            // The file is opened again, since a checkout may have replaced it with a symlink
+            // meanwhile.
             let file = File::open(&root)?;
             file.add(&copy).map(|earlier| (file, earlier))
         })
@@ -287,12 +289,13 @@ async fn wait_for_runaway(fork: &Conversation) {
 
 fn notify(job: Job) {
     let title = format!("Handoff in {}", job.repository.file_name().unwrap_or_default().display());
-    // Other users can read a program's arguments. After its colon, a note quotes other programs.
+    // The text becomes a program's argument, which other users can read. So the note is cut at its
+    // colon, after which it quotes other programs.
     let note = job.note.as_ref().and_then(|note| note.split(':').next()).map(str::to_owned);
     let text = format!("{NAME}: {}", Job { note, ..job });
     tokio::spawn(host::notify(title, text));
 }
 
-/// A fork that follows its instructions makes one.
+/// A fork that follows its instructions takes one step.
 const MAX_FORK_STEPS: usize = 3;
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(500);

@@ -57,7 +57,8 @@ impl Upstreams {
         })
     }
 
-    /// Requests under way keep their connections. The next ones open their own.
+    /// Drops the idle connections. Requests under way keep theirs, and later requests open new
+    /// ones.
     pub fn drop_connections(&self) {
         self.routes.lock().values().for_each(|route| route.drop_connections());
     }
@@ -107,13 +108,14 @@ struct Pool {
     ping_timeout: Duration,
     /// Both clocks at the last use. The monotonic one stands still while the computer sleeps.
     used: (SystemTime, Instant),
-    /// The peer, and the address from which it was reached.
+    /// The peer's address, and the local address from which it was reached.
     path: Option<(SocketAddr, Option<IpAddr>)>,
 }
 
 impl Route {
     /// Posts a body. If a reused connection breaks before any answer, it had most likely died in
-    /// the pool, and the body is sent once more. A new one reached an upstream that may bill it.
+    /// the pool, and the body is sent once more. That is not done on a new connection, since the
+    /// upstream may have received the request and may bill it.
     pub async fn post(
         &self,
         path: &str,
@@ -143,7 +145,7 @@ impl Route {
         body: Option<reqwest::Body>,
     ) -> Result<Response, ApiError> {
         let client = match headers.contains_key(UPGRADE) {
-            // An upgrade is HTTP/1.1's, and takes its connection with it.
+            // Only HTTP/1.1 can upgrade, and the upgraded connection cannot return to a pool.
             true => self.build(ClientBuilder::http1_only).await?,
             false => self.client().await?,
         };
@@ -213,7 +215,8 @@ impl Route {
         adjust: impl FnOnce(ClientBuilder) -> ClientBuilder + Send + 'static,
     ) -> Result<Client, ApiError> {
         let (upstream, resolver) = (self.upstream.clone(), self.resolver.clone());
-        // Reading the system's certificates takes a while.
+        // The client is built off the relay thread, since reading the system's certificates takes a
+        // while.
         let built = host::blocking(move || {
             anyhow::Ok(adjust(builder(&upstream)?).dns_resolver(resolver).build()?)
         })
@@ -232,12 +235,12 @@ impl Route {
 
 fn builder(upstream: &Upstream) -> anyhow::Result<ClientBuilder> {
     let mut builder = Client::builder()
-        // A redirect is the client's to follow, or not, with its credential.
+        // The client decides whether to follow a redirect with its credential.
         .redirect(reqwest::redirect::Policy::none())
         .no_proxy()
         .connector_layer(MapResponseLayer::new(note_connected))
         .connect_timeout(Duration::from_secs(10))
-        // Each idle HTTP/1 connection keeps its buffers.
+        // The pool is capped, since each idle HTTP/1 connection keeps its buffers.
         .pool_max_idle_per_host(32)
         .pool_idle_timeout(Duration::from_secs(50))
         .tcp_keepalive(Duration::from_secs(4))
@@ -295,7 +298,7 @@ tokio::task_local! {
 const CONNECTION_LOST: &str = "connection_lost";
 const MIN_SLEEP_TIME: Duration = Duration::from_secs(2);
 const PING_TIMEOUT: Duration = Duration::from_secs(12);
-/// Enough for 2 MB of buffers to drain at 128 kbit/s.
+/// This is long enough for 2 MB of buffers to drain at 128 kbit/s.
 const SLOW_PING_TIMEOUT: Duration = Duration::from_secs(130);
 const SLOW_LINK_TIME: Duration = Duration::from_mins(30);
 const MAX_UNUSED_ROUTES: usize = 16;

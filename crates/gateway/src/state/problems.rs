@@ -21,7 +21,8 @@ pub struct Problems(Mutex<Vec<Standing>>);
 struct Standing {
     conversation: ConversationId,
     problem: Problem,
-    /// The key of the account, upstream and model that it came from, if it is theirs.
+    /// The key of the account, upstream and model, if the problem is theirs and not the
+    /// conversation's.
     account: Option<u64>,
     seen: Timestamp,
 }
@@ -37,7 +38,8 @@ impl Problems {
         self.0.lock().retain(|it| !it.is(conversation, kind));
     }
 
-    /// The upstream has served this conversation, and so this account for any other too.
+    /// Ends the problems that a served request disproves, for this conversation and for any other
+    /// on the account.
     pub fn resolve_for_account(
         &self,
         conversation: &ConversationId,
@@ -57,7 +59,7 @@ impl Standing {
     }
 }
 
-/// Records a problem, and returns whether the conversation did not have it.
+/// Records a problem, and returns whether it is new for the conversation.
 pub fn list(
     core: &Core,
     conversation: &Conversation,
@@ -77,7 +79,7 @@ pub fn list(
     older.is_none_or(|older| older.has_lapsed(core.now(), true))
 }
 
-/// Records a problem, and tells the agent and the log if the conversation did not have it.
+/// Records a problem, and tells the agent and the log if it is new for the conversation.
 pub fn raise(core: &Core, conversation: &Conversation, problem: Problem, account: Option<u64>) {
     let (id, kind, text) = (&conversation.id, problem.kind(), problem.to_string());
     let is_news = list(core, conversation, problem, account);
@@ -122,7 +124,8 @@ pub fn lines(core: &Core) -> Vec<String> {
 }
 
 impl Standing {
-    /// Nothing shows that a problem has passed while its conversation sends nothing.
+    /// A problem lapses with time, since a conversation that sends nothing cannot show that it has
+    /// passed.
     fn has_lapsed(&self, now: Timestamp, is_open: bool) -> bool {
         match &self.problem {
             Problem::Rejected { resets: Some(resets), .. } => now >= resets.time,

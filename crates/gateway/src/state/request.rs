@@ -1,4 +1,4 @@
-//! A request of the client's, and sending it or one made from it.
+//! A client's request, and sending it or a request that pauseless makes from it.
 
 use std::sync::Arc;
 
@@ -25,9 +25,9 @@ use crate::net::{self, Response, Route};
 pub struct ClientRequest {
     pub dialect: &'static dyn Dialect,
     pub route: Arc<Route>,
-    /// With the query.
+    /// The path, with its query.
     pub path: String,
-    /// They hold the credential, so a request is never stored or logged.
+    /// The headers hold the credential, so a request is never stored or logged.
     pub headers: HeaderMap,
     /// The body as it came, perhaps compressed.
     pub original: Pieces,
@@ -35,9 +35,9 @@ pub struct ClientRequest {
     pub info: RequestInfo,
     pub account: Account,
     pub terms: Terms,
-    /// Overflow made it in place of the client's, for another model or another provider.
+    /// Whether overflow made this request in place of the client's, for another model or provider.
     pub diverted: bool,
-    /// Present if it goes to another provider than the session's own upstream.
+    /// The secondary that the request goes to, if it does not go to the session's own upstream.
     pub diversion: Option<Arc<dyn Diversion>>,
 }
 
@@ -54,7 +54,7 @@ impl ClientRequest {
         self.info.endpoint == Endpoint::CountTokens
     }
 
-    /// Its first `count` messages, in a view.
+    /// The request's first `count` messages, in a view.
     pub fn in_view<'a>(&'a self, view: &'a ResolvedView, count: usize) -> ViewedRequest<'a> {
         let Self { headers, history, .. } = self;
         ViewedRequest { headers, history, inserted: &view.inserted, layout: view.layout(), count }
@@ -78,14 +78,15 @@ impl ClientRequest {
         }
     }
 
-    /// The words of an error, fit to be shown. `sent` is the uncompressed body that drew the error:
-    /// its own, or one made from it.
+    /// An error's words, masked so that they can be shown. `sent` is the uncompressed body that
+    /// drew the error.
     pub async fn quote(self: &Arc<Self>, error: &ApiError, sent: Pieces) -> String {
         let (request, message) = (self.clone(), error.message.clone());
         host::blocking(move || conversation::excerpt(&message, &sent, request.credentials())).await
     }
 
-    /// Whatever may be a key. A provider's may stand in a header of any name, or in the query.
+    /// Every value that may be a key. A provider's key may stand in a header of any name, or in the
+    /// query.
     fn credentials(&self) -> impl Iterator<Item = &str> {
         let known = self.api().spec().credential_headers;
         let headers = self.headers.iter().filter(|(name, _)| !PLAIN_HEADERS.contains(name));
@@ -120,7 +121,7 @@ impl ClientRequest {
         outcome
     }
 
-    /// The upstream has answered 200, and then rejected the request in the stream.
+    /// Records a rejection that came in the stream, after the upstream had answered 200.
     pub fn track_late_rejection(&self, core: &Core, rejection: Box<Rejection>) -> Box<Rejection> {
         if self.diversion.is_some() {
             return rejection;
@@ -131,7 +132,8 @@ impl ClientRequest {
         rejection
     }
 
-    /// A body of ours is as quick to upload as the client's. On loopback that would gain nothing.
+    /// Compresses a rewritten body if the client compressed its own, except on loopback, where that
+    /// gains nothing.
     async fn compress_as_the_client_did(
         &self,
         mut headers: HeaderMap,
@@ -149,12 +151,13 @@ impl ClientRequest {
         (headers, body)
     }
 
-    /// The usage of a reply to it, or to a request made from it, by how that is billed.
+    /// Sorts a reply's tokens by how they are billed.
     pub fn usage(&self, usage: conversation::Usage) -> Usage {
         let for_an_hour = self.info.cache_ttl.map(Lifetime::of).is_some_and(Lifetime::is_long);
         let by_marker = if for_an_hour { usage.cache_write } else { 0 };
         let cache_write_1h = usage.cache_write_long.unwrap_or(by_marker).min(usage.cache_write);
-        // The API's own cache has nearly all of a step. Another provider may have no cache.
+        // A secondary may report no usage. The API's own cache is then taken to have nearly all of
+        // a step, and another provider to have no cache.
         let (input, cache_read) = match self.diversion.as_ref().filter(|_| usage.context == 0) {
             Some(diversion) if diversion.is_translated() => (diversion.estimated_tokens(), 0),
             Some(diversion) => (usage.input, diversion.estimated_tokens()),
@@ -179,8 +182,8 @@ impl ClientRequest {
         self.api().price(model, &self.history, &usage, billing != Billing::Key)
     }
 
-    /// What the ledger is to know of the plan, from the headers of a reply. `None` unless the
-    /// plan's allowance pays.
+    /// The plan's readings in a reply's headers, for the ledger. `None` unless the plan's allowance
+    /// pays.
     pub fn plan_entry(&self, headers: &HeaderMap) -> Option<PlanEntry> {
         let (api, Billing::Plan(weights)) = (self.api(), self.terms.billing) else {
             return None;
@@ -200,8 +203,8 @@ impl ClientRequest {
         Some(PlanEntry { account, assumes_api_rates, weights, reading })
     }
 
-    /// Enters it, or a request made from it, in the ledger. `entry` has what is particular to that,
-    /// and `usage` is its reply's.
+    /// Enters the cost of this request, or of one made from it, in the ledger. `entry` says which
+    /// it was, and `usage` is from its reply.
     pub fn record_cost(
         &self,
         core: &Core,
@@ -272,14 +275,14 @@ impl AsRef<History> for ClientRequest {
     }
 }
 
-/// An answer that is not a success, read whole, and ready to be passed on as it came.
+/// An upstream's error response, read whole, and ready to be passed on as it came.
 pub struct Rejection {
     pub error: ApiError,
     pub response: Response,
 }
 
 impl Rejection {
-    /// For an error that has no response yet.
+    /// Makes the response for an error that has none yet.
     pub fn new(api: &dyn Api, error: ApiError) -> Box<Self> {
         Box::new(Self { response: net::refuse(api, &error), error })
     }
@@ -295,8 +298,8 @@ impl Rejection {
         Box::new(Self { error, response: Response::from_parts(parts, Body::from(body)) })
     }
 
-    /// The same for a request that is too long by `excess`. The client compacts only on its own
-    /// API's words for that.
+    /// Rewords the error as "too long by `excess`", since the client compacts only on its own API's
+    /// words for that.
     pub fn into_too_long(self: Box<Self>, api: &dyn Api, excess: Excess) -> Box<Self> {
         let known = api.too_long(excess);
         let is_known = match &known.code {
@@ -308,7 +311,7 @@ impl Rejection {
         if is_known { self } else { Self::new(api, known) }
     }
 
-    /// What the machine is told of it.
+    /// The facts of the error that the state machine decides on.
     pub fn facts(&self, api: &dyn Api) -> request::Rejection {
         let headers = self.response.headers();
         request::Rejection {
