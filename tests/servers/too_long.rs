@@ -1,6 +1,6 @@
 //! An error that names no cause, and the probe that finds out whether it means "too long".
 
-use sim::{Aim, ApiError, Fault, Kind, Personality};
+use sim::{Aim, ApiError, CodexConfig, Fault, Kind, Personality};
 
 use crate::servers::{CLIENTS, problems, shrink_window_unseen, world};
 
@@ -95,4 +95,34 @@ async fn if_no_summary_can_be_had_the_client_is_told_in_words_that_make_it_compa
     world.sim.inject_times(Aim::Summary, Fault::Refusal, 100);
     world.run(&mut agent, "work").await;
     assert!(!world.sim.records_where(|record| record.kind == Kind::ClientCompaction).is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_event_that_names_no_status_is_probed_too() {
+    for client in CLIENTS {
+        let unlisted = Personality { unlisted_too_long: Some(400), ..Default::default() };
+        let world = world(Personality { errors_in_stream: true, ..unlisted }, &[]);
+        let mut agent = client(&world);
+        shrink_window_unseen(&world, &mut agent, 30_000).await;
+        world.run(&mut agent, "work").await;
+        assert_eq!(agent.errors_and_compactions(), (0, 0));
+        assert!(world.said("takes a smaller request"));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_first_request_of_a_summarised_threads_fork_is_probed() {
+    let world = world(Personality { unlisted_too_long: Some(400), ..Default::default() }, &[]);
+    let mut agent = world.codex(CodexConfig::default());
+    world.run(&mut agent, "hello").await;
+    world.run(&mut agent, "work").await;
+    world.home.run(&["compact", agent.session()]).ok();
+    world.settle().await;
+    world.run(&mut agent, "work again").await;
+    assert_eq!(world.swaps(), 1);
+    let sent = world.last().usage.prompt();
+    world.sim.configure(|config| config.window = Some(sent - 1_000));
+    let mut fork = agent.fork();
+    world.run(&mut fork, "hello").await;
+    assert!(fork.errors.is_empty() && world.said("takes a smaller request"), "{:?}", fork.errors);
 }

@@ -7,6 +7,8 @@ use http::StatusCode;
 #[derive(Clone, Debug, PartialEq)]
 pub struct ApiError {
     pub status: StatusCode,
+    /// The error came in a stream and named no status, so `status` is 500 only by default.
+    pub is_status_unknown: bool,
     /// The upstream's name for the type of error, which is kept so that it can be passed on.
     pub kind: Option<String>,
     /// The message may quote the request, so only an [excerpt](crate::excerpt) of it is shown or
@@ -32,24 +34,35 @@ impl ApiError {
             _ => Cause::Service,
         };
         let message = message.into();
-        Self { status, kind: None, message, code: None, cause, overloaded: false, resets: None }
+        Self {
+            status,
+            is_status_unknown: false,
+            kind: None,
+            message,
+            code: None,
+            cause,
+            overloaded: false,
+            resets: None,
+        }
     }
 
-    /// The status that an error in a stream would have had outside one. Servers give it as a number
-    /// in one of the error's fields, or by one of the names that `status_of_name` knows.
-    pub fn status_in_stream(
+    /// Has `parse` read an error in a stream, with the status that it would have had outside one.
+    /// Servers give that as a number in one of the error's fields, or by a name that
+    /// `status_of_name` knows.
+    pub fn from_event(
         error: &serde_json::Value,
         status_of_name: impl Fn(&str) -> Option<u16>,
-    ) -> StatusCode {
+        parse: impl FnOnce(StatusCode) -> Self,
+    ) -> Self {
         let fields = ["code", "status", "type"].map(|name| &error[name]);
         let status_of = |field: &serde_json::Value| match field.as_str() {
             Some(text) => text.parse().ok().or_else(|| status_of_name(text)),
             None => field.as_u64()?.try_into().ok(),
         };
         let status = fields.into_iter().filter_map(status_of).find(|it| (400..600).contains(it));
-        status
-            .and_then(|it| StatusCode::from_u16(it).ok())
-            .unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+        let status = status.and_then(|it| StatusCode::from_u16(it).ok());
+        let error = parse(status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR));
+        Self { is_status_unknown: status.is_none(), ..error }
     }
 
     /// Whether the same request may well succeed later, or once the client has renewed its token.

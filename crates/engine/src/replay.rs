@@ -300,6 +300,7 @@ impl Replay {
                     }
                     let rejection = Rejection {
                         status: 400,
+                        is_status_unknown: false,
                         cause: Cause::TooLong(Some(excess)),
                         is_transient: false,
                         retry_after: None,

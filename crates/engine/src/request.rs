@@ -136,6 +136,8 @@ impl From<&Spec> for Limits {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rejection {
     pub status: u16,
+    /// The error came in a stream and named no status, so `status` is 500 only by default.
+    pub is_status_unknown: bool,
     pub cause: Cause,
     /// The same request may well succeed later, or with the client's next token.
     pub is_transient: bool,
@@ -146,7 +148,14 @@ pub struct Rejection {
 
 impl Rejection {
     pub fn transient(status: u16, cause: Cause, retry_after: Option<Duration>) -> Self {
-        Self { status, cause, is_transient: true, retry_after, reports_quota: false }
+        Self {
+            status,
+            is_status_unknown: false,
+            cause,
+            is_transient: true,
+            retry_after,
+            reports_quota: false,
+        }
     }
 
     /// Whether the service cannot handle a signed summary just now. The API's guide says to retry.
@@ -157,5 +166,6 @@ impl Rejection {
     /// Whether the error names no cause that can be trusted, and so may mean "too long".
     pub(crate) fn is_unexplained(&self) -> bool {
         matches!((self.status, self.cause), (400 | 422, Cause::Invalid) | (413, Cause::TooLarge))
+            || (self.is_status_unknown && self.cause == Cause::Service && !self.is_transient)
     }
 }

@@ -37,7 +37,7 @@ pub fn of_event(data: &[u8]) -> ApiError {
     let event: Value = serde_json::from_slice(data).unwrap_or_default();
     let status_of_kind = |kind: &str| KINDS.iter().find(|it| it.1 == kind).map(|it| it.0);
     let error = event.get("error").unwrap_or(&event);
-    parse(ApiError::status_in_stream(error, status_of_kind), data)
+    ApiError::from_event(error, status_of_kind, |status| parse(status, data))
 }
 
 pub fn envelope(error: &ApiError) -> Value {

@@ -37,11 +37,12 @@ pub(super) fn of_event(data: &[u8]) -> ApiError {
         _ if is_about_billing(name) => Some(429),
         TOO_LONG | BAD_CIPHERTEXT | "invalid_prompt" | "invalid_request_error" => Some(400),
         "invalid_api_key" | "authentication_error" => Some(401),
+        "server_error" => Some(500),
         OVERLOADED | "slow_down" => Some(503),
         _ => None,
     };
     let error = event.get("error").unwrap_or(&event);
-    parse(ApiError::status_in_stream(error, status_of_name), data)
+    ApiError::from_event(error, status_of_name, |status| parse(status, data))
 }
 
 /// Writes the error for a stream whose status has been sent. Codex takes a plan's limit in an event

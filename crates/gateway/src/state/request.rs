@@ -316,6 +316,7 @@ impl Rejection {
         let headers = self.response.headers();
         request::Rejection {
             status: self.error.status.as_u16(),
+            is_status_unknown: self.error.is_status_unknown,
             cause: self.error.cause,
             is_transient: self.error.is_transient(),
             retry_after: conversation::quota::retry_after(headers),

@@ -10,6 +10,7 @@ use tracing::debug;
 use super::state::{Exchange, Probe};
 use crate::event::Notice;
 use crate::history::HistoryIndex;
+use crate::machine::branch::Branch;
 use crate::machine::common::Common;
 use crate::machine::context::Context;
 use crate::request::{Account, Rejection, Request};
@@ -90,8 +91,12 @@ fn probe_cut<R: Request>(
     view: &ResolvedView,
     common: &Common<R>,
 ) -> Option<usize> {
-    let (history, tip) = (exchange.request.history(), common.branches.get(exchange.branch)?.tip());
-    let accepted = history.content_turns().rfind(|turn| turn.before == tip)?;
+    let history = exchange.request.history();
+    let tip = common.branches.get(exchange.branch).map(Branch::tip);
+    let own = history.content_turns().rfind(|turn| Some(turn.before) == tip);
+    // A fork or a subagent has no step of its own yet. Its summary shows that it continues a history
+    // which the upstream has answered.
+    let accepted = own.or_else(|| view.base().and(history.content_turns().next_back()))?;
     let mut turns = history.content_turns().rev().filter(|turn| turn.start <= accepted.start);
     let cut = turns.find(|turn| !history.is_mid_reply(turn.start))?.start;
     let removed = history.weight(view.layout().cut.min(cut)..cut);

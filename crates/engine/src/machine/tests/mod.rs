@@ -254,7 +254,14 @@ fn draft(tokens: u64, read_cache: bool) -> Draft {
 
 fn rejection(status: u16, cause: Cause) -> Rejection {
     let is_transient = status == 429 || status > 501;
-    Rejection { status, cause, is_transient, retry_after: None, reports_quota: true }
+    Rejection {
+        status,
+        is_status_unknown: false,
+        cause,
+        is_transient,
+        retry_after: None,
+        reports_quota: true,
+    }
 }
 
 fn rejected(rejection: Rejection) -> Result<Draft, SummaryFailure> {
