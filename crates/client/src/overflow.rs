@@ -90,7 +90,7 @@ pub trait Adapter: Sync {
 
     /// Builds a streamed request for `overflow test`, as the client would make it. If `call_id` is
     /// given, the history goes on with that tool call and its result.
-    fn trial_request(&self, model: &str, trial: &Trial, call_id: Option<&str>) -> Value;
+    fn trial_request(&self, model: &str, trial: &TestCall, call_id: Option<&str>) -> Value;
 }
 
 /// The translation for one model of one secondary. It remembers which forms of request that model
@@ -168,7 +168,7 @@ pub enum Broken {
 }
 
 /// The prompt, the tool and the result that `overflow test` sends.
-pub struct Trial {
+pub struct TestCall {
     pub prompt: &'static str,
     pub tool: &'static str,
     pub description: &'static str,

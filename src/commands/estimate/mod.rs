@@ -111,6 +111,10 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
 
 /// The folders in which the chosen agents keep their sessions, as far as they exist.
 fn own_transcripts(agent: Agent) -> anyhow::Result<Vec<PathBuf>> {
+    if let Some(client) = agent.named {
+        // A client whose transcripts cannot be read at all says so for an empty one too.
+        client.read_transcript(&mut io::empty())?;
+    }
     let folders = agent.named_or_all().flat_map(|client| client.transcript_folders());
     let folders: Vec<_> = folders.filter(|folder| folder.exists()).collect();
     let lack = |client: &dyn ClientApp| {

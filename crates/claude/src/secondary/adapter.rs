@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use client::overflow::{Adapter, Translation, Trial};
+use client::overflow::{Adapter, TestCall, Translation};
 use config::Settings;
 use config::overflow::{Api, Secondary, Slot, Target};
 use conversation::{History, Outbound, RequestInfo};
@@ -87,8 +87,9 @@ impl Adapter for ToProvider {
         Some(Arc::new(Link::new(secondary, target)))
     }
 
-    fn trial_request(&self, model: &str, trial: &Trial, call_id: Option<&str>) -> Value {
-        let Trial { prompt, tool, description, schema, input, result, max_output_tokens } = trial;
+    fn trial_request(&self, model: &str, trial: &TestCall, call_id: Option<&str>) -> Value {
+        let TestCall { prompt, tool, description, schema, input, result, max_output_tokens } =
+            trial;
         let mut messages = vec![json!({ "role": "user", "content": prompt })];
         if let Some(id) = call_id {
             let call = json!({ "type": "tool_use", "id": id, "name": tool, "input": input });

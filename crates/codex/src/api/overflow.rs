@@ -5,7 +5,7 @@
 //! nothing else holds what it says.
 
 use bytes::Bytes;
-use client::overflow::{Adapter, Trial};
+use client::overflow::{Adapter, TestCall};
 use config::overflow::{Secondary, Slot};
 use conversation::{Class, History, Outbound, RequestInfo};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
@@ -94,8 +94,9 @@ impl Adapter for ToApiKey {
         &["x-reasoning-included", "x-request-id", "openai-model"]
     }
 
-    fn trial_request(&self, model: &str, trial: &Trial, call_id: Option<&str>) -> Value {
-        let Trial { prompt, tool, description, schema, input, result, max_output_tokens } = trial;
+    fn trial_request(&self, model: &str, trial: &TestCall, call_id: Option<&str>) -> Value {
+        let TestCall { prompt, tool, description, schema, input, result, max_output_tokens } =
+            trial;
         let mut items =
             vec![json!({ "type": "message", "role": "user", "content": [text_block(prompt)] })];
         if let Some(id) = call_id {

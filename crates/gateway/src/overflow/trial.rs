@@ -171,8 +171,8 @@ impl Trial<'_> {
     }
 }
 
-fn content() -> client::overflow::Trial {
-    client::overflow::Trial {
+fn content() -> client::overflow::TestCall {
+    client::overflow::TestCall {
         prompt: "What is the weather in Paris? Use the get_weather tool.",
         tool: "get_weather",
         description: "Gives the weather in a city",
