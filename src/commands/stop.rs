@@ -4,10 +4,12 @@ use config::Paths;
 use control::{Client, Status, daemon};
 
 pub fn run(paths: &Paths) -> anyhow::Result<()> {
-    let Some(status) = Client::ask::<Status>(paths, "/status")? else {
+    if daemon::find(paths).is_none() {
         eprintln!("The gateway is not running.");
         return Ok(());
-    };
+    }
+    // A gateway of another version must stop too, even if its status cannot be read.
+    let status = Client::connect(paths)?.get::<Status>("/status");
     daemon::stop(paths)?;
     if install::Installation::load(paths).is_some() {
         eprintln!(
@@ -16,7 +18,8 @@ pub fn run(paths: &Paths) -> anyhow::Result<()> {
         return Ok(());
     }
     eprintln!("Stopped the gateway.");
-    if status.conversations.iter().any(|conversation| conversation.open) {
+    if status.is_ok_and(|status| status.conversations.iter().any(|conversation| conversation.open))
+    {
         eprintln!("A session is still open, and will start it again.");
     }
     Ok(())

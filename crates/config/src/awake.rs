@@ -42,7 +42,7 @@ impl Default for Awake {
 #[serde(rename_all = "kebab-case")]
 #[schemars(inline)]
 pub enum Mode {
-    /// Only while plugged in.
+    /// The computer stays awake only while it is plugged in.
     Ac,
     Always,
 }
@@ -51,11 +51,11 @@ pub enum Mode {
 #[serde(rename_all = "kebab-case")]
 #[schemars(inline)]
 pub enum During {
-    /// For as long as the gateway runs.
+    /// The computer stays awake for as long as the gateway runs.
     On,
-    /// While a session is open.
+    /// The computer stays awake while a session is open.
     Open,
-    /// While a session is in a turn.
+    /// The computer stays awake while a session is in a turn.
     Working,
 }
 

@@ -23,7 +23,7 @@ pub struct Compaction {
     /// the whole dialogue follows from it.
     #[serde(deserialize_with = "crate::units::thousands")]
     pub verbatim: Tokens,
-    /// Added to the instructions for every summary.
+    /// The user's text that is added to the instructions for every summary.
     #[serde(deserialize_with = "instructions")]
     pub instructions: String,
     pub notices: Notices,
@@ -52,7 +52,7 @@ impl Default for Compaction {
 /// The size of context at which a summary starts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Threshold {
-    /// Where a summary starts to pay for itself.
+    /// A summary starts at the size where it begins to pay for itself.
     Auto,
     Fixed(Tokens),
 }
@@ -92,7 +92,7 @@ pub enum Notices {
     Off,
     /// Written `true`: a swap, a failure, and what needs the user's attention.
     Brief,
-    /// Each step of a summary too, and those of subagents.
+    /// Notices also show each step of a summary, and the summaries of subagents.
     All,
 }
 

@@ -22,7 +22,8 @@ pub fn get(settings: &Settings, name: &str) -> Result<Vec<(String, Value)>, Erro
 }
 
 impl InForce {
-    /// The same as [`get`], with each quantity as the user wrote it: `"400k"` or `"3months"`.
+    /// Works as [`get`] does, but gives each quantity as the user wrote it: `"400k"` or
+    /// `"3months"`.
     pub fn get(&self, name: &str) -> Result<Vec<(String, Value)>, Error> {
         let file = toml_edit::de::from_str::<Value>(&with_lowercase_names(&self.text));
         let written = flatten(&file.unwrap_or_default());

@@ -49,7 +49,7 @@ pub fn lock(path: &Path) -> io::Result<File> {
     file.lock().map(|()| file)
 }
 
-/// With symlinks followed, if it exists.
+/// The path with its symlinks followed, or the path unchanged if it does not exist.
 pub fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }

@@ -69,7 +69,8 @@ impl<'de> Deserialize<'de> for Folders {
 pub struct FolderMatcher(Vec<PathBuf>);
 
 impl FolderMatcher {
-    /// It looks at the disk, but only at `folder` and its repository.
+    /// Whether a listed folder covers `folder`. This reads the disk, but only at `folder` and its
+    /// repository.
     pub fn covers(&self, folder: &Path) -> bool {
         let is_listed = |folder: &PathBuf| self.0.iter().any(|listed| folder.starts_with(listed));
         !self.0.is_empty()
@@ -151,7 +152,7 @@ fn resolve(path: &Path) -> PathBuf {
     normalise(real.as_deref().unwrap_or(path))
 }
 
-/// Without `.`, `..` and doubled or trailing slashes.
+/// The path without `.`, `..` and doubled or trailing slashes.
 fn normalise(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for component in path.components() {

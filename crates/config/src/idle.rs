@@ -42,7 +42,7 @@ impl Default for Idle {
 pub enum Mode {
     /// Keep its cache warm, then hold a summary, which applies once the cache is cold.
     Auto,
-    /// The same, but the user chooses whether the summary applies.
+    /// An idle summary is written, and the user chooses whether it applies.
     Ask,
     WarmOnly,
     Off,
@@ -51,7 +51,7 @@ pub enum Mode {
 /// How often a cache is kept warm in one idle period.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeepWarm {
-    /// For as long as a return is likely enough to pay for it.
+    /// The cache is kept warm as long as the user's return is likely enough to pay for that.
     Auto,
     Times(u8),
 }

@@ -19,7 +19,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// With ChatGPT's weights. Its rate card follows the API's prices, with no fee for cache writes.
+    /// These settings with ChatGPT's weights, which follow the API's prices, with no fee for cache
+    /// writes.
     pub fn at_api_rates(self) -> Self {
         Self {
             cache_read: ModelWeights::USUAL_READ_RATIO,

@@ -22,12 +22,12 @@ pub fn base_url(gateway: SocketAddr, id: Option<&str>) -> String {
     format!("http://{gateway}{}", id.map(|id| format!("{PREFIX}{id}")).unwrap_or_default())
 }
 
-/// The same as a client's proxy.
+/// The gateway as a client's proxy, on a route or on the default one.
 pub fn proxy_url(gateway: SocketAddr, id: Option<&str>) -> String {
     format!("http://{}{gateway}", id.map(|id| format!("{PROXY_USER}:{id}@")).unwrap_or_default())
 }
 
-/// The same upstream always gets the same one.
+/// The id of an upstream's route. Equal upstreams always get the same id.
 pub fn id(upstream: &Upstream) -> io::Result<String> {
     Ok(name(&encode(upstream)?))
 }

@@ -112,7 +112,7 @@ pub struct Log {
 pub enum LogLevel {
     #[default]
     Info,
-    /// Each decision too, with its inputs. No level logs conversation text.
+    /// The log also has each decision, with its inputs. No level logs conversation text.
     Debug,
 }
 

@@ -49,7 +49,7 @@ fn read_keep<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Period, D::Er
     Ok(keep)
 }
 
-/// In a form that [`read_keep`] takes.
+/// Writes `storage.keep` in a form that [`read_keep`] accepts.
 fn write_keep<S: Serializer>(keep: &Period, serializer: S) -> Result<S::Ok, S::Error> {
     let text = keep.to_string();
     let terms = text.split(' ').map(|term| match term.strip_suffix('m') {

@@ -12,10 +12,10 @@ use url::Url;
 pub struct Upstream {
     #[serde(deserialize_with = "http_url")]
     pub url: Url,
-    /// For Codex on an API key.
+    /// The URL for Codex on an API key.
     #[serde(deserialize_with = "http_url")]
     pub openai_url: Url,
-    /// For Codex on a ChatGPT login.
+    /// The URL for Codex on a ChatGPT login.
     #[serde(deserialize_with = "http_url")]
     pub chatgpt_url: Url,
     /// Stands in for `HTTPS_PROXY`.

@@ -3,13 +3,13 @@
 use crate::Settings;
 use crate::names::flatten;
 
-/// For text that is not TOML.
+/// Words the parser's error about text that is not TOML.
 pub fn syntax(message: &str) -> String {
     let remedy = SYNTAX.iter().find(|(sign, _)| message.contains(sign)).map(|(_, remedy)| *remedy);
     remedy.unwrap_or(NOT_A_LINE).to_owned()
 }
 
-/// For a name or a value that is refused. `written` is that value as it stands in the file.
+/// Words the error about a refused name or value. `written` is that value as it stands in the file.
 pub fn meaning(message: &str, written: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let value = match written.trim() {

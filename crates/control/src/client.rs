@@ -25,7 +25,7 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
-/// Not as a source, which would be printed after the words that replace it.
+/// The library's error is not made a `source`, since that would be printed after our own words.
 impl From<ureq::Error> for Error {
     fn from(error: ureq::Error) -> Self {
         Self::Unreachable(error)

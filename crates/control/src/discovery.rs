@@ -11,7 +11,8 @@ use config::{Paths, Settings, files};
 
 use crate::API;
 
-/// Held by the gateway for as long as it accepts connections. The system releases it on a crash.
+/// The lock that a gateway holds as long as it accepts connections. The system releases it on a
+/// crash.
 pub struct Claim {
     file: File,
     path: PathBuf,
@@ -23,7 +24,7 @@ impl Claim {
         Self::on(&paths.lock())
     }
 
-    /// The same for the supervisor, which holds the port of an enabled gateway and starts it.
+    /// Takes the lock of the supervisor, which holds the port of an enabled gateway and starts it.
     pub fn take_as_supervisor(paths: &Paths) -> io::Result<Option<Self>> {
         Self::on(&paths.supervisor_lock())
     }

@@ -16,7 +16,7 @@ pub struct Call {
     pub client_id: Option<String>,
     pub event: HookEvent,
     pub client: ClientFacts,
-    /// It may hold a credential, so unlike `client` it is never stored whole.
+    /// The context may hold a credential, so unlike `client` it is never stored whole.
     pub handoff: Option<HandoffContext>,
     pub process: Option<SessionProcess>,
 }
@@ -60,7 +60,7 @@ pub enum StartSource {
     Fork,
     /// The user has cleared the last one.
     Clear,
-    /// It goes on after the client's own compaction.
+    /// The session goes on after the client's own compaction.
     Compact,
     #[serde(other)]
     Other,

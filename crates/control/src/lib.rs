@@ -72,10 +72,10 @@ pub struct Lookup {
     pub query: Option<String>,
     /// Further queries, each answered by itself.
     pub queries: Vec<String>,
-    /// From 1.
+    /// The page of a search's hits, counted from 1.
     pub page: Option<usize>,
     pub id: Option<i64>,
-    /// In characters.
+    /// The place in the message at which a read starts, in characters.
     pub offset: Option<usize>,
 }
 

@@ -26,7 +26,7 @@ pub struct AwakeStatus {
 #[schemars(inline)]
 pub struct PowerState {
     pub on_mains: bool,
-    /// In percent.
+    /// The battery's charge in percent.
     pub battery: Option<u8>,
     pub lid_shut: bool,
     pub hot: bool,

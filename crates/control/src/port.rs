@@ -22,12 +22,14 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     Ok(socket.into())
 }
 
-/// Until it is dropped, no other user can bind the port. It accepts no connection.
+/// A socket that keeps other users from binding the port until it is dropped. It accepts no
+/// connection.
 pub struct Reservation {
     _socket: Socket,
 }
 
-/// Linux only. On macOS a connection may be handed to the socket that does not listen, and be lost.
+/// Reserves the port, on Linux only. macOS may hand a connection to the socket that does not
+/// listen, and so lose it.
 pub fn reserve(address: SocketAddr) -> io::Result<Reservation> {
     if !cfg!(target_os = "linux") {
         return Err(io::ErrorKind::Unsupported.into());

@@ -18,10 +18,8 @@ pub struct Conversation {
     pub session: String,
     pub agent: Option<String>,
     /// The id of its client.
-    #[serde(default)]
     pub client: String,
-    /// That of its session.
-    #[serde(default)]
+    /// The label of the conversation's session.
     pub label: Label,
     pub folder: Option<PathBuf>,
     /// The start of its own first prompt.
@@ -29,7 +27,7 @@ pub struct Conversation {
     pub model: Option<String>,
     /// Who answers in place of the plan's model, while that lasts.
     pub overflow: Option<Serving>,
-    /// Its client is known to be running.
+    /// The session's client is known to be running.
     pub open: bool,
     #[schemars(with = "String")]
     pub last_used: Timestamp,
@@ -104,7 +102,7 @@ pub struct Command {
 }
 
 impl Command {
-    /// For the session's main conversation.
+    /// Addresses the command to the session's main conversation.
     pub fn new(session: impl Into<String>, order: SessionCommand) -> Self {
         Self { session: session.into(), agent: None, order }
     }

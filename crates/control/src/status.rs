@@ -21,13 +21,12 @@ pub struct Status {
     pub listen: String,
     /// The origin of `upstream.url`.
     pub upstream: String,
-    /// Those of `upstream.openai_url` and `upstream.chatgpt_url`.
-    #[serde(default)]
+    /// The origins of `upstream.openai_url` and `upstream.chatgpt_url`.
     pub other_upstreams: Vec<String>,
     pub started: Timestamp,
     /// Messages requests since the start.
     pub requests: u64,
-    /// Those among them that could not be read, and were relayed untouched.
+    /// The number of requests that could not be read, and were relayed untouched.
     pub unreadable: u64,
     /// What needs the user's attention, each with its remedy.
     pub problems: Vec<String>,

@@ -138,7 +138,7 @@ fn is_logged_in(user: u32) -> bool {
         || std::path::Path::new(&format!("/run/user/{user}")).exists()
 }
 
-/// It trusts what the system trusts.
+/// An HTTP client for the probe, which trusts the certificates that the system trusts.
 fn prober(host: &str) -> reqwest::Result<reqwest::Client> {
     let builder = reqwest::Client::builder().no_proxy().resolve(host, PORT);
     let builder = builder.redirect(reqwest::redirect::Policy::none());

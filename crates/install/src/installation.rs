@@ -13,7 +13,7 @@ pub struct Installation {
     /// The ids of those that are enabled.
     #[serde(default = "before_codex")]
     pub clients: Vec<String>,
-    /// That of the client which has modes.
+    /// The mode of the one client that has modes.
     pub mode: Intercept,
     pub listen: SocketAddr,
     pub program: PathBuf,
@@ -28,7 +28,7 @@ impl Installation {
         serde_json::from_slice(&fs_err::read(paths.installation()).ok()?).ok()
     }
 
-    /// With no client yet.
+    /// An installation that has no client yet.
     pub(crate) fn new(listen: SocketAddr, program: &Path) -> Self {
         let (clients, mode, program) = (Vec::new(), Intercept::BaseUrl, program.to_owned());
         Self { clients, mode, listen, program, extra_ca: None, search_path: None }

@@ -102,7 +102,8 @@ fn survey(paths: &Paths, client: &dyn ClientApp, entries: &[Entry]) -> Survey {
     survey
 }
 
-/// With their folder first, so that it goes last.
+/// The entries for files that are wholly ours. Their folder comes first, so that it is removed
+/// last.
 fn whole_files(client: &dyn ClientApp, entries: &[Entry]) -> Vec<Entry> {
     let mut files = client.installer().map(|it| it.our_files()).unwrap_or_default();
     files.retain(|path| !entries.contains(&target::new_file(Some(client), path)));

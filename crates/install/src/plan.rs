@@ -23,19 +23,20 @@ pub struct Plan {
     pub clients: Vec<Served>,
     /// `None` where hooks must start the gateway.
     pub manager: Option<Manager>,
-    /// In order. There are none if all is as it should be.
+    /// The steps in order. There are none if all is as it should be.
     pub steps: Vec<Step>,
 }
 
 pub struct Served {
     pub client: &'static dyn ClientApp,
     pub mode: Intercept,
-    /// Where its requests go on to.
+    /// The upstream that the client's requests go on to, for the user to read.
     pub destination: String,
 }
 
 impl Plan {
-    /// For these clients, beside any others that are enabled. `entries` are the journal's.
+    /// Plans enabling these clients, beside any others that are enabled. `entries` are the
+    /// journal's.
     pub fn new(
         paths: &Paths,
         settings: &Settings,

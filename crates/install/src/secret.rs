@@ -8,7 +8,7 @@ pub struct Secret {
     pub feature: &'static str,
     /// What it is, for a person to read.
     pub what: String,
-    /// Its name in the keychain.
+    /// The secret's name in the keychain.
     pub name: String,
 }
 

@@ -8,7 +8,7 @@ use config::{Paths, files};
 use control::session::Conversation;
 use control::{Client, Status};
 
-/// For a hook: notes the client that has run it in `folder`.
+/// Notes in `folder` the process of the client that has run a hook.
 pub(crate) fn register(folder: &Path, pid: u32) {
     if !running(folder).contains(&pid)
         && let Some(process) = host::process::find(pid)
@@ -37,7 +37,7 @@ pub fn registered(paths: &Paths) -> Vec<u32> {
     running(&paths.clients())
 }
 
-/// Those in `folder` that are still running. The files of the others go.
+/// The processes noted in `folder` that are still running. The files of the others are deleted.
 pub(crate) fn running(folder: &Path) -> Vec<u32> {
     let files = fs_err::read_dir(folder).into_iter().flatten().flatten();
     let alive = files.filter_map(|file| {

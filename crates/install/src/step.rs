@@ -51,7 +51,7 @@ pub enum Step {
 }
 
 impl Step {
-    /// As an order, such as "start the gateway".
+    /// The step worded as an order, such as "start the gateway".
     pub fn summary(&self) -> String {
         match self {
             Self::LeaveHosts { host } => format!("as root, stop redirecting {host}"),

@@ -257,7 +257,7 @@ fn is_needed(paths: &Paths) -> bool {
     is_enabled(paths) || sessions::open(paths) > 0
 }
 
-/// Also while its file cannot be read.
+/// Whether `enabled.json` exists, which counts even while that file cannot be read.
 fn is_enabled(paths: &Paths) -> bool {
     paths.installation().exists()
 }

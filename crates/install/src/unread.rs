@@ -10,7 +10,7 @@ use config::Paths;
 
 use crate::sessions;
 
-/// For the hook of such a client.
+/// Notes that this client's process does not trust our authority. The client's hook calls this.
 pub(crate) fn register(paths: &Paths, pid: u32) {
     sessions::register(&paths.unread_clients(), pid);
 }

@@ -43,7 +43,8 @@ pub fn open(path: Option<&Path>, migrations: &[&str]) -> Result<Connection, Erro
     open_with(path, migrations.iter().map(|sql| M::up(sql)).collect(), PAGE_BYTES)
 }
 
-/// The same, where a migration needs code or rows are large. `page_bytes` is for a new database.
+/// Works as [`open`] does, where a migration needs code or rows are large. `page_bytes` applies to
+/// a new database.
 pub fn open_with(
     path: Option<&Path>,
     migrations: Vec<M>,

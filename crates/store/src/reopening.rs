@@ -20,7 +20,8 @@ pub struct Fault {
 pub struct Reopening<T> {
     path: PathBuf,
     open: Box<dyn Fn() -> Result<T, Error> + Send + Sync>,
-    /// Held while opening, so that `database` and `fault` never wait for the disk.
+    /// This lock is held while opening, so that reading `database` and `fault` never waits for the
+    /// disk.
     opening: Mutex<()>,
     database: OnceLock<Arc<T>>,
     fault: Mutex<Option<Fault>>,

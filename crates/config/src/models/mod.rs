@@ -25,7 +25,7 @@ impl Models {
         self.look_up(id, long_context, LONG_WINDOW)
     }
 
-    /// The same at another vendor, where a model with no listed window has 200k. Some of them cut
+    /// Looks up a secondary's model. One with no listed window gets 200k, since some vendors cut
     /// a prompt that is too long without an error.
     ///
     /// The table lists a preset's own models for that preset alone: the same open weights have
@@ -34,7 +34,7 @@ impl Models {
         self.resolve(id, preset, false, SHORT_WINDOW)
     }
 
-    /// The same, where a model with no listed window has `unlisted_window`.
+    /// Looks up a model. One with no listed window gets `unlisted_window`.
     pub fn look_up(&self, id: &str, long_context: bool, unlisted_window: u64) -> Model {
         self.resolve(id, None, long_context, unlisted_window)
     }

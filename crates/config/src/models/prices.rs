@@ -131,7 +131,7 @@ impl Default for TierFactors {
 /// Factors on an account's weights for one model and tier, where a plan's rate card has them.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub struct ModelWeights {
-    /// For every kind of token.
+    /// The factor for every kind of token.
     pub all: f64,
     pub cache_read: f64,
     pub output: f64,
@@ -169,7 +169,7 @@ pub struct Surcharge {
     pub above: Tokens,
     #[serde(deserialize_with = "factor")]
     pub factor: f64,
-    /// In place of `factor`, for the output.
+    /// The factor for output tokens, if that differs from `factor`.
     #[serde(default, deserialize_with = "some_factor", skip_serializing_if = "Option::is_none")]
     pub output_factor: Option<f64>,
 }

@@ -22,7 +22,7 @@ pub struct Overflow {
     pub mode: Mode,
     /// A preset, which fills in whatever the settings below leave open.
     pub provider: Option<Provider>,
-    /// Up to and including `/v1`.
+    /// The secondary's base URL, up to and including `/v1`.
     #[serde(deserialize_with = "base_url")]
     pub url: Option<Url>,
     pub api: Option<Api>,
@@ -159,7 +159,7 @@ fn variable_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<St
     Ok(Some(name))
 }
 
-/// It becomes part of a host name.
+/// Reads a region strictly, because the region becomes part of a host name.
 fn region<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     let region = String::deserialize(deserializer)?.trim().to_lowercase();
     match region.contains('-') && region.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {

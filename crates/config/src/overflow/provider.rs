@@ -47,7 +47,8 @@ impl Provider {
         }
     }
 
-    /// It runs on the user's own hardware: it costs nothing, and may need no key.
+    /// Whether the provider runs on the user's own hardware, and so costs nothing and may need no
+    /// key.
     pub fn is_local(self) -> bool {
         matches!(self, Self::Ollama | Self::LlamaCpp)
     }
@@ -87,7 +88,7 @@ impl Provider {
         }
     }
 
-    /// Its nearest model to the one that was asked for.
+    /// The provider's nearest model to the one that was asked for.
     pub(crate) fn model(self, asked: &str) -> String {
         match self {
             Self::Bedrock if asked == "claude-opus-4-6" => format!("global.anthropic.{asked}-v1"),
@@ -117,7 +118,7 @@ impl Provider {
     }
 }
 
-/// Its name in the settings.
+/// A provider displays as its name in the settings.
 impl fmt::Display for Provider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
@@ -144,7 +145,7 @@ impl Secondary {
         if self.api == Api::Responses { Slot::OpenAiKey } else { Slot::Provider }
     }
 
-    /// Without a password or a query, which `upstream.openai_url` may have.
+    /// The URL without a password or a query, which `upstream.openai_url` may have.
     pub fn shown_url(&self) -> String {
         self.url.origin().ascii_serialization() + self.url.path()
     }
@@ -162,7 +163,7 @@ impl Secondary {
         self.api == Api::Responses || self.provider.is_some_and(|provider| !provider.is_local())
     }
 
-    /// It is the very API that the plan is on, so nothing needs translating.
+    /// Whether the secondary has the very API that the plan is on, so that nothing is translated.
     pub fn is_native(&self) -> bool {
         matches!(
             (self.provider, self.api),

@@ -20,7 +20,7 @@ pub use environment::{Environment, Secrets, Variables};
 pub struct Job {
     pub id: i64,
     pub session: String,
-    /// That of its session, with this job's branch. Its name and title are never stored.
+    /// The session's label, with this job's branch. The label's name and title are never stored.
     #[serde(default)]
     pub label: Label,
     /// The root of the work tree.
@@ -31,7 +31,7 @@ pub struct Job {
     #[schemars(with = "String")]
     pub updated: Timestamp,
     pub attempts: u32,
-    /// It waits because its last attempt has failed, and `note` is the error.
+    /// The job waits because its last attempt has failed, and `note` is the error.
     #[serde(default)]
     pub attempt_failed: bool,
     /// When it is tried again, if that is for a time to decide.

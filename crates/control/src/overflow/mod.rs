@@ -50,7 +50,7 @@ pub struct Account {
 pub struct Allowance {
     /// Such as `5-hour` or `weekly`.
     pub name: String,
-    /// From 0 to 1.
+    /// The share of the limit that is used, from 0 to 1.
     pub used: f64,
     #[schemars(with = "Option<String>")]
     pub resets: Option<Timestamp>,

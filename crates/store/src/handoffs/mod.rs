@@ -15,7 +15,7 @@ impl Jobs {
         database::open(Some(&paths.handoffs()), &[SCHEMA]).map(|db| Self(Mutex::new(db)))
     }
 
-    /// Oldest first. It creates no file for a user who has no handoffs.
+    /// Reads all jobs, the oldest first. This creates no file for a user who has no handoffs.
     pub fn read<T: DeserializeOwned>(paths: &Paths) -> Result<Vec<T>, Error> {
         if !paths.handoffs().exists() {
             return Ok(Vec::new());
@@ -23,7 +23,7 @@ impl Jobs {
         Self::open(paths)?.all()
     }
 
-    /// Oldest first.
+    /// All jobs, the oldest first.
     pub fn all<T: DeserializeOwned>(&self) -> Result<Vec<T>, Error> {
         let connection = self.0.lock();
         let mut statement = connection.prepare("SELECT record FROM jobs ORDER BY id")?;

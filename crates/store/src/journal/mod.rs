@@ -33,7 +33,8 @@ pub struct Entry {
     pub undo: Undo,
 }
 
-/// Each does no harm if the change was never made, or has been undone already.
+/// How to take back a change. An undo does no harm if the change was never made, or is undone
+/// already.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(tag = "do", rename_all = "kebab-case")]
 pub enum Undo {
