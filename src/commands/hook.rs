@@ -18,10 +18,6 @@ pub fn run(client: &dyn ClientApp, paths: &Paths) {
         return print(&*hook, HookResponse { block, ..HookResponse::default() });
     }
     let Some(mut call) = hook.call() else { return };
-    call.client_id = Some(client.id().to_owned());
-    if let Some(process) = &mut call.process {
-        process.client_id.clone_from(&call.client_id);
-    }
     hook.prepare(paths, &call);
     install::on_hook(paths, client, &call);
     if let Some(bypass) = hook.bypass(paths) {

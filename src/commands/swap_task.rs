@@ -7,7 +7,7 @@ use crate::terminal::say;
 
 pub fn run() -> anyhow::Result<()> {
     let request: Request = serde_json::from_reader(std::io::stdin().lock())?;
-    let client = crate::CLIENTS.find(request.client_id.as_deref());
+    let client = crate::CLIENTS.find(Some(&request.client_id));
     host::runtime()?.block_on(async {
         let mut ended = signal(SignalKind::terminate())?;
         // Dropping the task ends the hooks that it has started.

@@ -24,8 +24,7 @@ pub fn working(world: &World, config: CodexConfig) -> CodexAgent {
     let mut agent = world.codex(config);
     let (pid, folder) = (Some(std::process::id()), world.home.project.clone());
     let client = ClientFacts { pid, folder, attended: true, ..ClientFacts::default() };
-    let mut call = hook::Call::new(agent.session().into(), HookEvent::Prompt, client);
-    call.client_id = Some("codex".into());
+    let call = hook::Call::new("codex", agent.session().into(), HookEvent::Prompt, client);
     world.home.client().post::<hook::HookResponse>("/hook", &call).unwrap();
     agent.prompt(PROMPT);
     agent

@@ -14,7 +14,7 @@ fn held(options: &[&str]) -> (Mac, Running) {
     let mac = Mac::start();
     let daemon = mac.start_daemon();
     let said = mac.run(&[&["awake", "on"], options].concat()).ok();
-    assert!(said.contains("keeping the machine awake") && mac.get("disabled") == "1", "{said}");
+    assert!(said.contains("keeping the computer awake") && mac.get("disabled") == "1", "{said}");
     (mac, daemon)
 }
 
@@ -49,7 +49,7 @@ fn it_follows_the_plug_and_really_sleeps_when_it_lets_go() {
     wait_for_setting(&mac, "1");
     assert_eq!(problems(&mac), "[]");
     assert_eq!(mac.calls("pmset displaysleepnow"), 1);
-    assert!(mac.run(&["status"]).ok().contains("Awake     keeping the machine awake"));
+    assert!(mac.run(&["status"]).ok().contains("Awake     keeping the computer awake"));
     mac.unplug(62);
     eventually("sleep", || mac.calls("pmset sleepnow") == 1);
     assert_eq!(mac.get("disabled"), "0");
@@ -124,7 +124,7 @@ fn an_idle_session_still_counts_after_a_restart() {
     mac.set(&[("awake.while", "open"), ("awake.linger", "0s")]);
     mac.run(&["stop"]).ok();
     mac.serve();
-    assert_eq!(mac.status("awake")["state"], "keeping the machine awake");
+    assert_eq!(mac.status("awake")["state"], "keeping the computer awake");
     drop(client);
     assert_eq!(mac.status("awake")["holding"], false);
 }

@@ -138,7 +138,7 @@ const INSTALL_STORY: &str = r#"copy=/Library/PrivilegedHelperTools/pauseless-lid
 plist=/Library/LaunchDaemons/local.pauseless.lid.plist
 "$PAUSELESS" awake on 2>&1 | grep 'add --yes'
 [ ! -e /Library ]
-"$PAUSELESS" awake on --yes | grep 'keeping the machine awake'
+"$PAUSELESS" awake on --yes | grep 'keeping the computer awake'
 [ "$(stat -c '%u %a' $copy $plist | xargs)" = '0 755 0 644' ]
 [ "$(readlink "/proc/$(cat /tmp/job)/exe")" = $copy ]
 grep system-service "$PAUSELESS_HOME/undo.json"

@@ -88,8 +88,8 @@ impl Client {
     /// Calls the gateway as the client's hook does.
     pub fn hook(&self, world: &World, event: HookEvent) -> hook::HookResponse {
         let client = ClientFacts { pid: Some(std::process::id()), ..ClientFacts::default() };
-        let mut call = hook::Call::new(self.session().into(), event, client);
-        call.client_id = Some(if self.is_codex() { "codex" } else { "claude" }.into());
+        let client_id = if self.is_codex() { "codex" } else { "claude" };
+        let call = hook::Call::new(client_id, self.session().into(), event, client);
         world.home.client().post("/hook", &call).unwrap()
     }
 

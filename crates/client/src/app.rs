@@ -20,7 +20,7 @@ use crate::start::{Intent, Setup};
 use crate::transcript::Transcript;
 use crate::trial::Trial;
 
-/// One client, as a program on the user's machine. An implementation has no state.
+/// One client, as a program on the user's computer. An implementation has no state.
 ///
 /// The three required methods are enough for `pauseless run` and for summaries. Each method with a
 /// default body adds a feature.

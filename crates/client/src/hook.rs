@@ -106,7 +106,7 @@ impl Payload {
 
     /// Describes how the client started this hook, so that the gateway can later start a process in
     /// the same environment.
-    pub fn process(&self) -> Option<SessionProcess> {
+    pub fn process(&self, client_id: &str) -> Option<SessionProcess> {
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         // The user's hooks get the model only from Codex, whose payloads are known by their turn
@@ -124,7 +124,7 @@ impl Payload {
         ];
         Some(SessionProcess {
             program: control::daemon::program().ok()?,
-            client_id: None,
+            client_id: client_id.to_owned(),
             variables: Secrets(variables.collect()),
             agent: self.agent_id.clone(),
             input: fields

@@ -13,7 +13,7 @@ use crate::swap::SessionProcess;
 pub struct Call {
     pub session: String,
     /// The id of the client whose hook this is.
-    pub client_id: Option<String>,
+    pub client_id: String,
     pub event: HookEvent,
     pub client: ClientFacts,
     /// The context may hold a credential, so unlike `client` it is never stored whole.
@@ -22,8 +22,15 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn new(session: String, event: HookEvent, client: ClientFacts) -> Self {
-        Self { session, client_id: None, event, client, handoff: None, process: None }
+    pub fn new(client_id: &str, session: String, event: HookEvent, client: ClientFacts) -> Self {
+        Self {
+            session,
+            client_id: client_id.to_owned(),
+            event,
+            client,
+            handoff: None,
+            process: None,
+        }
     }
 }
 

@@ -18,8 +18,8 @@ pub const SUBCOMMAND: &str = "swap-task";
 pub struct SessionProcess {
     /// The pauseless that the client's hooks call.
     pub program: PathBuf,
-    /// The id of that client.
-    pub client_id: Option<String>,
+    /// The id of the client whose session this is.
+    pub client_id: String,
     pub variables: Secrets,
     /// The subagent that the call came from.
     pub agent: Option<String>,
@@ -30,7 +30,7 @@ pub struct SessionProcess {
 /// What the process reads from its standard input.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Request {
-    pub client_id: Option<String>,
+    pub client_id: String,
     /// The subagent whose conversation the task is for.
     pub agent: Option<String>,
     pub input: Map<String, Value>,

@@ -64,7 +64,12 @@ async fn play(mut stage: Stage) -> anyhow::Result<Outcome> {
     let mut agent =
         Agent::new(stage.url(), AgentConfig { system_tokens: 20_000, ..AgentConfig::subscriber() });
     let start = HookEvent::Start { source: StartSource::Startup };
-    stage.hook(Call::new(agent.session().to_owned(), start, ClientFacts::default()))?;
+    stage.hook(Call::new(
+        crate::CLIENTS.default.id(),
+        agent.session().to_owned(),
+        start,
+        ClientFacts::default(),
+    ))?;
     for Task { prompt, calls, then_away } in DAY {
         stage.sim.on(prompt, Script::new().bash_loop(calls, RESULT_BYTES).answer("Done."));
         agent.prompt(prompt);

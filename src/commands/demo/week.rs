@@ -127,7 +127,7 @@ impl Week {
         let mut agent = CodexAgent::new(format!("{}/v1", self.stage.url()), config);
         self.workspace.prepare(scene)?;
         let (session, facts) = (agent.session().to_owned(), self.workspace.facts(scene));
-        let call = |event| Call::new(session.clone(), event, facts.clone());
+        let call = |event| Call::new("codex", session.clone(), event, facts.clone());
         self.stage.hook(call(HookEvent::Start { source: StartSource::Startup }))?;
         for task in scene.tasks {
             let script = Script::new().bash_loop(task.calls, CODEX_RESULT_BYTES).answer("Done.");
@@ -185,7 +185,12 @@ impl Week {
     }
 
     fn hook(&self, session: &str, scene: &Scene, event: HookEvent) -> anyhow::Result<()> {
-        let call = Call::new(session.to_owned(), event, self.workspace.facts(scene));
+        let call = Call::new(
+            crate::CLIENTS.default.id(),
+            session.to_owned(),
+            event,
+            self.workspace.facts(scene),
+        );
         self.stage.hook(Call { handoff: self.workspace.handoff_context(scene), ..call })
     }
 

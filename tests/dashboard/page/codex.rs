@@ -33,7 +33,7 @@ async fn codex_is_named_read_priced_and_addressed_as_itself() {
         attended: true,
         ..ClientFacts::default()
     };
-    let call = Call::new(codex.session().to_owned(), start, facts);
+    let call = Call::new("codex", codex.session().to_owned(), start, facts);
     world.home.client().post::<HookResponse>("/hook", &call).unwrap();
     world.run(&mut codex, "Mend the lexer").await;
 

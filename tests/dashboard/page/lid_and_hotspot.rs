@@ -32,7 +32,7 @@ fn lid_mode_shows_the_root_step_and_asks_before_it_runs_on_battery() {
     browser.press("Stay awake");
     eventually("the hold", || mac.get("disabled") == "1");
     assert_eq!(mac.status("awake")["settings"]["mode"], "always");
-    browser.sees("keeping the machine awake");
+    browser.sees("keeping the computer awake");
     browser.set("Stay awake", "off");
     eventually("letting go", || mac.get("disabled") == "0");
 }

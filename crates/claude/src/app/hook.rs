@@ -6,8 +6,10 @@ use client::Hook;
 use client::hook::Payload;
 use config::Paths;
 use control::hook::{Call, ClientFacts, HookEvent, HookResponse};
+use conversation::Dialect;
 use serde_json::Value;
 
+use crate::api::ClaudeDialect;
 use crate::app::setup::{Originals, limits};
 use crate::app::transcript::read_recent_name;
 use crate::app::{env, environment, settings_file, slash};
@@ -16,6 +18,7 @@ pub struct ClaudeHook(pub Payload);
 
 impl Hook for ClaudeHook {
     fn call(&self) -> Option<Call> {
+        let client_id = ClaudeDialect.spec().client_id;
         let Self(payload) = self;
         let event = payload.event(slash::parse)?;
         let var = |name: &str| std::env::var(name).ok();
@@ -46,9 +49,9 @@ impl Hook for ClaudeHook {
             idle_floor: tokens(env::IDLE_FLOOR),
             limits,
         };
-        let mut process = payload.process();
+        let mut process = payload.process(client_id);
         process.iter_mut().for_each(|process| _ = process.variables.0.remove(env::ENV_FILE));
-        Some(Call { process, ..Call::new(payload.session_id.clone(), event, client) })
+        Some(Call { process, ..Call::new(client_id, payload.session_id.clone(), event, client) })
     }
 
     fn misuse(&self) -> Option<String> {

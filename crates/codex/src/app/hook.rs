@@ -7,11 +7,13 @@ use client::hook::Payload;
 use client::{Bypass, Hook};
 use config::{Paths, Settings};
 use control::hook::{Call, ClientFacts, HookEvent, HookResponse};
+use conversation::Dialect;
 use serde_json::Value;
 
 use super::provider::Provider;
 use super::setup::Setup;
 use super::{commands, env, residency, rollout, route, thread};
+use crate::api::CodexDialect;
 
 pub struct CodexHook {
     payload: Payload,
@@ -54,6 +56,7 @@ impl CodexHook {
 
 impl Hook for CodexHook {
     fn call(&self) -> Option<Call> {
+        let client_id = CodexDialect.spec().client_id;
         let Self { payload, setup, .. } = self;
         let event = match payload.hook_event_name.as_str() {
             // A subagent's prompt is not the user's, and the end of its turn is not the session's.
@@ -72,8 +75,8 @@ impl Hook for CodexHook {
             limits: setup.as_ref().map(Setup::limits).unwrap_or_default(),
             ..ClientFacts::default()
         };
-        let mut call = Call::new(payload.session_id.clone(), event, client);
-        call.process = payload.process();
+        let mut call = Call::new(client_id, payload.session_id.clone(), event, client);
+        call.process = payload.process(client_id);
         if let Some(process) = &mut call.process {
             process.variables.0.insert(env::CLIENT_PID.into(), parent_id().to_string());
         }

@@ -118,7 +118,7 @@ impl AwakePolicy {
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let reason = match self {
-            Self::Hold => return f.write_str("keeping the machine awake"),
+            Self::Hold => return f.write_str("keeping the computer awake"),
             Self::Off => "the feature is off",
             Self::Unreadable => "its state cannot be read",
             Self::Hot => "it is too hot",
@@ -128,7 +128,7 @@ impl fmt::Display for Verdict {
             Self::NoneOpen => "no session is open",
             Self::NoneWorking => "no session is working",
         };
-        write!(f, "letting the machine sleep, as {reason}")
+        write!(f, "letting the computer sleep, as {reason}")
     }
 }
 

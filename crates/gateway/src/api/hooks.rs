@@ -20,9 +20,7 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<HookRespon
     let core = &api.core;
     let conversation = core.conversation(&ConversationId::main(&call.session)).await;
     let (session, mut reply) = (&conversation.session, HookResponse::default());
-    if let Some(id) = &call.client_id {
-        session.set_client_id(id);
-    }
+    session.set_client_id(&call.client_id);
     api.handoffs.on_hook(&call, &mut reply).await;
     open(session, &call).await;
     let agent = call.process.as_ref().and_then(|process| process.agent.clone());

@@ -95,7 +95,7 @@ impl Handoffs {
     }
 
     fn caller(&self, call: &Call) -> &'static dyn ClientApp {
-        self.core.clients.find(call.client_id.as_deref())
+        self.core.clients.find(Some(&call.client_id))
     }
 
     /// Counts a prompt, and closes the jobs whose session this hook shows to be over.

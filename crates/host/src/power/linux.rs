@@ -124,7 +124,7 @@ fn has_lid_switch() -> bool {
 }
 
 /// Whether a zone has reached the point that its firmware calls hot, or is near the critical one.
-/// Passive trip points do not count, since many machines pass those in normal work.
+/// Passive trip points do not count, since many computers pass those in normal work.
 fn is_hot() -> bool {
     let text = |path: &Path| std::fs::read_to_string(path).ok();
     let millidegrees = |path: &Path| text(path)?.trim().parse::<i64>().ok();
@@ -154,7 +154,7 @@ const UPOWER: Object = Object {
     path: "/org/freedesktop/UPower",
     interface: "org.freedesktop.UPower",
 };
-/// All of the machine's own batteries as one, without those of mice and headsets.
+/// All of the computer's own batteries as one, without those of mice and headsets.
 const BATTERY: Object = Object {
     path: "/org/freedesktop/UPower/devices/DisplayDevice",
     interface: "org.freedesktop.UPower.Device",
