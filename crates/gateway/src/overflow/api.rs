@@ -17,10 +17,10 @@ use http::StatusCode;
 use jiff::Timestamp;
 
 use super::Overflow;
-use super::routing::Blocked;
+use super::blocked::Blocked;
 use crate::state::CredentialQuota;
 
-pub(super) type Shared = State<Arc<Overflow>>;
+type Shared = State<Arc<Overflow>>;
 
 pub fn routes<S>(overflow: Arc<Overflow>) -> Router<S> {
     Router::new()

@@ -3,11 +3,12 @@
 //!
 //! - `routing` reads the core's quotas, picks a model and a provider, and makes a request for them.
 //!   The gateway treats that request like any other, so views, summaries and the ledger work for it.
-//! - `client` sends to the secondary with its `key` and its `originals`, and `relay` returns the
-//!   reply. After a `failure`, `retry` carries out what [`engine::overflow`] decides.
+//! - `send` sends through a `client` for the secondary, with its `key` and its `originals`, and
+//!   `relay` returns the reply. After a `failure`, `retry` carries out what the engine decides.
 //! - `notices` and `serving` tell the user, and `api` and `trial` serve the commands.
 
 mod api;
+mod blocked;
 mod client;
 mod failure;
 mod key;
@@ -16,6 +17,7 @@ mod originals;
 mod relay;
 mod retry;
 mod routing;
+mod send;
 mod serving;
 mod trial;
 

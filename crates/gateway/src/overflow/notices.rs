@@ -8,7 +8,7 @@ use engine::overflow::{ReachedLimit, Reason, Scope};
 use parking_lot::Mutex;
 
 use super::Overflow;
-use super::routing::Blocked;
+use super::blocked::Blocked;
 use crate::state::{Diverted, Origin, events};
 
 /// The last notice on each subject, by session. A session's subagents share its notices.

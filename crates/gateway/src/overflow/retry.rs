@@ -8,7 +8,7 @@ use host::blocking;
 use wire::sse::PING_INTERVAL;
 
 use super::Overflow;
-use super::routing::Blocked;
+use super::blocked::Blocked;
 use crate::state::{Diverted, Origin};
 
 impl Overflow {

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use client::overflow::Adapter;
-use config::overflow::{FORBIDDING_FILE, Mode, Secondary};
-use config::units::Dollars;
+use config::overflow::{Mode, Secondary};
 use conversation::{Class, History};
 use engine::overflow::{ReachedLimit, Reason, Selection};
 use host::blocking;
@@ -13,33 +12,12 @@ use http::Method;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use wire::json;
 
-use super::client::ToSecondary;
+use super::blocked::Blocked;
 use super::failure::Failure;
 use super::originals::Originals;
+use super::send::ToSecondary;
 use super::{Overflow, SecondaryClient, notices};
 use crate::state::{ClientRequest, Diversion, Diverted, Origin};
-
-/// Why a request may not go to the secondary.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Blocked {
-    #[error("it is turned off")]
-    Off,
-    #[error("this folder forbids it (`overflow.exclude`, or a file {FORBIDDING_FILE})")]
-    Excluded,
-    #[error("the session's folder is not known, and may be one that forbids it")]
-    UnknownFolder,
-    #[error("{0}")]
-    NeedsPlan(&'static str),
-    /// The secondary's key cannot be read, or the secondary has just failed this conversation.
-    #[error("{0}")]
-    Failed(String),
-    #[error(
-        "the daily cap cannot be kept while the ledger cannot be read (`pauseless status` says why)"
-    )]
-    UnknownSpending,
-    #[error("the daily cap of {0} is spent (`pauseless config set overflow.daily_cap` raises it)")]
-    CapSpent(Dollars),
-}
 
 impl Overflow {
     pub(super) async fn route(&self, origin: &Origin, skipped: &[String]) -> Option<Diverted> {
@@ -171,7 +149,7 @@ impl Overflow {
             method => call.route.send(method, &path, request.headers, None).await,
         };
         if let Some(response) = response.ok().filter(|response| response.status().is_success()) {
-            self.core.quotas.track(&self.core, call, self.core.now(), &Ok(response));
+            call.track_quota(&self.core, self.core.now(), &Ok(response));
         }
     }
 

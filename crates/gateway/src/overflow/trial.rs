@@ -19,12 +19,11 @@ use http::HeaderMap;
 use serde_json::json;
 use store::ledger::{Entry, Kind};
 
-use super::api::Shared;
 use super::originals::Originals;
 use super::{Overflow, SecondaryClient};
 
 pub async fn run(
-    State(overflow): Shared,
+    State(overflow): State<Arc<Overflow>>,
     Query(asked): Query<control::overflow::Trial>,
 ) -> Json<Vec<Check>> {
     let mut trial = Trial { overflow: &overflow, seconds: asked.seconds, checks: Vec::new() };

@@ -4,10 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use conversation::{ConversationId, Digest};
-use engine::learned::stable_hash;
-use engine::machine::{Context, Persisted, SessionFacts, Status};
-use engine::policy::Rules;
-use host::blocking;
+use engine::machine::Persisted;
 use http::HeaderValue;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
@@ -15,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use store::choices::Choices;
 use tokio::sync::Notify;
 
-use super::{ClientRequest, Core, Revision, Session, SessionRecord, Stored};
+use super::{ClientRequest, Revision, Session, SessionRecord, Stored};
 
 pub type Machine = engine::machine::Machine<Arc<ClientRequest>>;
 
@@ -46,8 +43,8 @@ pub struct State {
     pub turn_token: Option<(u64, HeaderValue)>,
     /// The checkpoints and views that the conversation has come to use since it was last stored.
     pub uses: Vec<Digest>,
-    revision: Revision,
-    is_unsaved: bool,
+    pub(super) revision: Revision,
+    pub(super) is_unsaved: bool,
 }
 
 /// The part of a conversation that is stored.
@@ -123,26 +120,6 @@ impl Conversation {
         self.lock().machine.latest_request().cloned()
     }
 
-    pub fn status(&self, core: &Core) -> Status {
-        self.inspect_machine(core, Machine::status)
-    }
-
-    pub fn inspect_machine<T>(&self, core: &Core, read: impl FnOnce(&Machine, &Context) -> T) -> T {
-        self.in_context(core, |state, cx| read(&state.machine, cx))
-    }
-
-    /// Gives the machine an input. Only `effects::drive` may call this, or the effects would wait.
-    pub fn with_machine<T>(
-        &self,
-        core: &Core,
-        input: impl FnOnce(&mut Machine, &mut Context) -> T,
-    ) -> T {
-        self.in_context(core, |state, cx| {
-            state.is_unsaved = true;
-            input(&mut state.machine, cx)
-        })
-    }
-
     pub fn wake(&self) {
         self.changed.notify_waiters();
     }
@@ -176,54 +153,7 @@ impl Conversation {
         }
     }
 
-    /// Stores the conversation's record if that has changed. A fault shows among the gateway's problems.
-    pub async fn save(&self, core: &Core) {
-        let snapshot = {
-            let state = &mut *self.lock();
-            let mut session = SessionRecord::default();
-            if self.id.agent.is_none() {
-                let shared = &mut *self.session.lock();
-                state.is_unsaved |= std::mem::take(&mut shared.is_unsaved);
-                if state.is_unsaved {
-                    session = shared.record.clone();
-                }
-            }
-            if !std::mem::take(&mut state.is_unsaved) && state.uses.is_empty() {
-                return;
-            }
-            let record = Record {
-                session,
-                title: state.title.clone(),
-                opening: state.opening.clone(),
-                summaries: state.summaries.clone(),
-                model: state.model.clone(),
-                machine: state.machine.persisted(),
-            };
-            state.revision.snapshot(&self.id, &record, std::mem::take(&mut state.uses))
-        };
-        let (storage, now) = (core.storage.clone(), core.now());
-        if let Err(unsaved) = blocking(move || storage.records.save(snapshot, now)).await {
-            // The next tick tries again.
-            let state = &mut *self.lock();
-            state.is_unsaved = true;
-            state.uses.extend(unsaved.uses);
-        }
-    }
-
-    /// Replaces a record that did not load, once the fault has passed.
-    pub(super) async fn load_again(&self, core: &Core) {
-        if self.is_loaded() || core.storage.fault().is_some() {
-            return;
-        }
-        self.save(core).await;
-        let (storage, id) = (core.storage.clone(), self.id.clone());
-        let (record, revision) = blocking(move || storage.records.load::<Record>(&id)).await;
-        if revision.is_loaded() && !self.is_loaded() {
-            self.take_record((record, revision));
-        }
-    }
-
-    fn take_record(&self, (record, revision): (Record, Revision)) {
+    pub(super) fn take_record(&self, (record, revision): (Record, Revision)) {
         let state = &mut *self.lock();
         if self.id.agent.is_none() {
             let shared = &mut *self.session.lock();
@@ -237,45 +167,5 @@ impl Conversation {
         state.summaries = record.summaries;
         state.model = record.model;
         state.revision = revision;
-    }
-
-    /// The one place where locks nest: the conversation's, then the catalog's, then the quirks'.
-    fn in_context<T>(&self, core: &Core, work: impl FnOnce(&mut State, &mut Context) -> T) -> T {
-        let _span = tracing::debug_span!("conversation", id = %self.id).entered();
-        let (rules, mut session) = (Rules::from(&*core.settings.get()), self.session_facts(core));
-        let state = &mut *self.lock();
-        session.off |= !state.revision.is_loaded();
-        let (catalog, quirks) =
-            (&mut *core.storage.checkpoints.catalog(), &mut *core.accounts.quirks());
-        work(state, &mut Context { now: core.now(), rules, session, catalog, quirks })
-    }
-
-    fn session_facts(&self, core: &Core) -> SessionFacts {
-        let gateway = SessionFacts {
-            is_subagent: self.id.agent.is_some(),
-            is_own_fork: core.own_forks.contains(&self.id.session),
-            can_store: core.storage.fault().is_none(),
-            stopping: core.stopping.is_cancelled(),
-            ..SessionFacts::default()
-        };
-        let mut folders = self.session.folders();
-        // A worktree that has been removed no longer says which repository it belonged to.
-        folders.extend(self.session.lock().record.repository.clone());
-        let is_excluded = folders.iter().any(|at| core.settings.excludes(at));
-        let shared = self.session.lock();
-        let (record, client) = (&shared.record, shared.record.client.as_ref());
-        SessionFacts {
-            open: record.open,
-            off: record.off || shared.load_failed || is_excluded,
-            attended: client.is_some_and(|client| client.attended),
-            client_compacts: client.is_some_and(|client| !client.compaction_off),
-            client_defers: client.is_some_and(|client| client.limits.can_defer),
-            folder: stable_hash(client.map(|client| &client.folder)),
-            client_sends_when_blocked: client.is_some_and(|client| client.sends_when_blocked),
-            idle_compaction: client.is_none_or(|client| !client.idle_compaction_off),
-            can_run_hooks: shared.hooks.can_run(&self.id),
-            idle_floor: client.and_then(|client| client.idle_floor),
-            ..gateway
-        }
     }
 }

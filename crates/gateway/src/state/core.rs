@@ -1,24 +1,21 @@
 //! What requests, background work and every optional part share.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use client::{ClientApp, Clients};
 use config::Paths;
-use conversation::ConversationId;
-use host::blocking;
 use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::events::Events;
-use super::problems::Problems;
+use super::recent_events::Events;
+use super::standing_problems::Problems;
 use super::{
-    Accounts, ClientRequest, Conversation, Conversations, LiveSettings, OwnFork, OwnForks,
-    QuotaTracker, Record, ServerLocks, Session, Storage,
+    Accounts, ClientRequest, Conversations, LiveSettings, OwnForks, QuotaTracker, ServerLocks,
+    Session, Storage,
 };
 use crate::net::Upstreams;
 
@@ -121,64 +118,6 @@ impl Core {
             self.changed.send_replace(());
             self.wake_upkeep.notify_one();
         }
-    }
-
-    /// The conversation from memory, or from the storage, or a new one.
-    pub(crate) async fn conversation(&self, id: &ConversationId) -> Arc<Conversation> {
-        let main = self.load(&ConversationId::main(&id.session), None).await;
-        match id.agent {
-            Some(_) => self.load(id, Some(main.session.clone())).await,
-            None => main,
-        }
-    }
-
-    /// Declares a session to be one of our [own forks](OwnForks). Nothing of it reaches the disk.
-    pub(crate) fn add_own_fork(&self, session: &str, fork: OwnFork) {
-        self.storage.placement.keep_in_memory(session);
-        self.own_forks.insert(session, fork);
-    }
-
-    /// Adds an own fork, and opens its conversation with what the parent's session knows. Call this
-    /// before the fork's first request.
-    pub(crate) async fn open_own_fork(
-        &self,
-        session: &str,
-        fork: OwnFork,
-        repository: PathBuf,
-    ) -> Arc<Conversation> {
-        let parent = ConversationId::main(&fork.parent);
-        self.add_own_fork(session, fork);
-        let parent = self.conversation(&parent).await;
-        let parent = parent.session.lock().record.clone();
-        let conversation = self.conversation(&ConversationId::main(session)).await;
-        conversation.session.update(|session| {
-            session.record.off = parent.off;
-            session.record.repository = parent.repository.or(Some(repository));
-            session.record.branch = parent.branch;
-        });
-        conversation
-    }
-
-    async fn load(&self, id: &ConversationId, session: Option<Arc<Session>>) -> Arc<Conversation> {
-        if let Some(conversation) = self.conversations.get(id) {
-            conversation.lock().seen = self.now();
-            conversation.load_again(self).await;
-            return conversation;
-        }
-        let (storage, wanted) = (self.storage.clone(), id.clone());
-        let stored = blocking(move || {
-            let (record, revision) = storage.records.load::<Record>(&wanted);
-            // The client may have ended while no gateway was running.
-            let has_ended = record.session.open && !record.session.client_is_running();
-            ((record, revision), has_ended)
-        });
-        let (stored, has_ended) = stored.await;
-        let loaded = Conversation::new(id.clone(), session, stored, self.now());
-        if has_ended {
-            loaded.session.update(|session| session.record.open = false);
-        }
-        self.wake_upkeep.notify_one();
-        self.conversations.insert(loaded)
     }
 }
 

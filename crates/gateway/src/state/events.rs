@@ -1,6 +1,5 @@
 //! Telling the user what happens: in the client, in the log, and through their own command.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use config::compaction::{Notices, Trigger};
@@ -8,20 +7,9 @@ use control::session::Label;
 use control::{Event, EventKind};
 use engine::problem::ProblemKind;
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use tokio::process::Command;
 
 use super::{Conversation, Core, status};
-
-/// The latest events of all conversations.
-#[derive(Default)]
-pub struct Events(Mutex<VecDeque<Event>>);
-
-impl Events {
-    pub fn recent(&self) -> Vec<Event> {
-        self.0.lock().iter().cloned().collect()
-    }
-}
 
 pub fn announce(core: &Core, conversation: &Conversation, kind: EventKind) {
     let (event, level) = (record(core, conversation, kind), core.settings.get().compaction.notices);
@@ -79,11 +67,7 @@ pub(super) fn record(core: &Core, conversation: &Conversation, kind: EventKind) 
     if is_wanted && let Some(command) = settings.events.command.clone() {
         core.background.spawn(run_command(command, format!("{}\n", serde_json::json!(event))));
     }
-    let mut events = core.events.0.lock();
-    if events.len() == MAX_EVENTS {
-        events.pop_front();
-    }
-    events.push_back(event.clone());
+    core.events.push(event.clone());
     event
 }
 
@@ -105,7 +89,6 @@ async fn run_command(command: String, event: String) {
     }
 }
 
-const MAX_EVENTS: usize = 100;
 const COMMAND_TIME: Duration = Duration::from_secs(30);
 
 #[cfg(test)]

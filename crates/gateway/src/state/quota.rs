@@ -16,7 +16,7 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use super::accounts::Credential;
-use super::{ClientRequest, Core, Rejection};
+use super::{ClientRequest, Rejection};
 use crate::net::Response;
 
 pub struct QuotaTracker {
@@ -55,35 +55,34 @@ impl QuotaTracker {
         self.quotas.lock().values().cloned().collect()
     }
 
-    fn save(&self, paths: &Paths) {
+    pub(super) fn save(&self, paths: &Paths) {
         let _in_order = self.saving.lock();
         let json = serde_json::json!(*self.quotas.lock()).to_string();
         if let Err(error) = config::files::write_private(&paths.limits(), json.as_bytes()) {
             tracing::warn!("the plan's limits will not outlast a restart: {error}");
         }
     }
-}
 
-impl QuotaTracker {
-    /// Records what the upstream's answer to a request sent at `sent` says of the quota.
-    pub fn track(
+    /// Records what the upstream's answer to a request sent at `sent` says of the quota. Returns true
+    /// if the credential is new, or a limit was reached or lifted.
+    pub(super) fn track(
         &self,
-        core: &Core,
         call: &ClientRequest,
         sent: Timestamp,
+        now: Timestamp,
         outcome: &Result<Response, Box<Rejection>>,
-    ) {
+    ) -> bool {
         let (headers, exhausted) = match outcome {
             Ok(response) => (response.headers(), None),
             Err(rejection) => {
                 let headers = rejection.response.headers();
                 let Some(exhausted) = call.api().read_exhausted(headers, &rejection.error) else {
-                    return;
+                    return false;
                 };
                 (headers, Some(exhausted))
             }
         };
-        let (now, model) = (core.now(), call.history.model());
+        let model = call.history.model();
         let credential = call.account.credential.to_hex().to_owned();
         let mut quotas = self.quotas.lock();
         let mut changed = !quotas.contains_key(&credential);
@@ -109,12 +108,7 @@ impl QuotaTracker {
                 changed |= quota.limits.handle_success(&model, sent);
             }
         }
-        drop(quotas);
-        // Only overflow needs the limits after a restart.
-        if changed && core.settings.get().overflow.is_set_up() {
-            let (quotas, paths) = (core.quotas.clone(), core.paths.clone());
-            core.background.spawn_blocking(move || quotas.save(&paths));
-        }
+        changed
     }
 }
 

@@ -1,26 +1,23 @@
-//! A client's request, and sending it or a request that pauseless makes from it.
+//! A client's request, and what is known of it.
 
 use std::sync::Arc;
 
-use axum::body::Body;
 use conversation::quota::{FIVE_HOURS, WEEK};
-use conversation::view::{Carry, CarryLimits, ViewedRequest};
-use conversation::{Api, ApiError, Dialect, Endpoint, Excess, History, Priced, RequestInfo};
+use conversation::view::ViewedRequest;
+use conversation::{Api, ApiError, Dialect, Endpoint, History, Priced, RequestInfo};
 use engine::cost::plan::{Level, Reading};
 use engine::cost::{Billing, Lifetime, Usage};
 use engine::request::{self, ProviderKind, RequestFacts};
 use engine::server::ServedModel;
-use engine::time::elapsed;
 use engine::view::ResolvedView;
-use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, USER_AGENT};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use http::{HeaderMap, HeaderName};
 use jiff::Timestamp;
-use store::ledger::{Entry, PlanEntry};
+use store::ledger::PlanEntry;
 use wire::Pieces;
-use wire::encoding::{self, Decoder};
 
-use super::{Account, Conversation, Core, Diversion, Terms};
-use crate::net::{self, Response, Route};
+use super::{Account, Diversion, Terms};
+use crate::net::Route;
 
 pub struct ClientRequest {
     pub dialect: &'static dyn Dialect,
@@ -60,14 +57,6 @@ impl ClientRequest {
         ViewedRequest { headers, history, inserted: &view.inserted, layout: view.layout(), count }
     }
 
-    pub fn carry(&self, core: &Core) -> Carry {
-        let facts = request::Request::facts(self);
-        let window = core.accounts.quirks().window(facts, core.now());
-        let verbatim = core.settings.get().compaction.verbatim.0;
-        let limits = CarryLimits { verbatim, window };
-        Carry { seal_key: core.token.map(Into::into), ..limits.into() }
-    }
-
     pub fn served_model(&self) -> ServedModel {
         let model = self.history.request().field_bytes(self.api().fields().model);
         let Terms { server, is_vendor, .. } = self.terms;
@@ -100,57 +89,6 @@ impl ClientRequest {
         in_headers.chain(in_query.filter(|value| value.len() >= MIN_KEY_BYTES))
     }
 
-    /// Sends a body to this request's destination. Every request with a history leaves through here.
-    pub async fn send(
-        &self,
-        core: &Core,
-        headers: HeaderMap,
-        body: &Pieces,
-    ) -> Result<Response, Box<Rejection>> {
-        if let Some(diversion) = &self.diversion {
-            return diversion.send(&headers, body).await;
-        }
-        let sent = core.now();
-        let (headers, body) = self.compress_as_the_client_did(headers, body.clone()).await;
-        let outcome = match self.route.post(&self.path, headers, &body).await {
-            Ok(response) if response.status().is_success() => Ok(response),
-            Ok(response) => Err(Rejection::read(self.api(), response).await),
-            Err(error) => Err(Rejection::new(self.api(), error)),
-        };
-        core.quotas.track(core, self, sent, &outcome);
-        outcome
-    }
-
-    /// Records a rejection that came in the stream, after the upstream had answered 200.
-    pub fn track_late_rejection(&self, core: &Core, rejection: Box<Rejection>) -> Box<Rejection> {
-        if self.diversion.is_some() {
-            return rejection;
-        }
-        let outcome = Err(rejection);
-        core.quotas.track(core, self, core.now(), &outcome);
-        let Err(rejection) = outcome else { unreachable!("the outcome is made an error above") };
-        rejection
-    }
-
-    /// Compresses a rewritten body if the client compressed its own, except on loopback, where that
-    /// gains nothing.
-    async fn compress_as_the_client_did(
-        &self,
-        mut headers: HeaderMap,
-        body: Pieces,
-    ) -> (HeaderMap, Pieces) {
-        let is_ours = encoding::is_zstd(&self.headers) && !encoding::is_zstd(&headers);
-        if !is_ours || self.route.upstream.is_loopback() {
-            return (headers, body);
-        }
-        let plain = body.clone();
-        let Ok(body) = host::blocking(move || encoding::to_zstd(&plain)).await else {
-            return (headers, body);
-        };
-        headers.insert(CONTENT_ENCODING, HeaderValue::from_static("zstd"));
-        (headers, body)
-    }
-
     /// Sorts a reply's tokens by how they are billed.
     pub fn usage(&self, usage: conversation::Usage) -> Usage {
         let for_an_hour = self.info.cache_ttl.map(Lifetime::of).is_some_and(Lifetime::is_long);
@@ -173,7 +111,7 @@ impl ClientRequest {
     }
 
     /// What this request, or one made from it, pays for its tokens. `usage` is from its reply.
-    fn price(&self, usage: conversation::Usage) -> Priced {
+    pub(super) fn price(&self, usage: conversation::Usage) -> Priced {
         let Terms { model, billing, .. } = self.terms;
         // A translated request has lost the options that change its price.
         if self.diversion.as_ref().is_some_and(|diversion| diversion.is_translated()) {
@@ -201,37 +139,6 @@ impl ClientRequest {
         let (account, assumes_api_rates) =
             (self.account.label(&self.info), api.spec().plan_at_api_rates);
         Some(PlanEntry { account, assumes_api_rates, weights, reading })
-    }
-
-    /// Enters the cost of this request, or of one made from it, in the ledger. `entry` says which
-    /// it was, and `usage` is from its reply.
-    pub fn record_cost(
-        &self,
-        core: &Core,
-        conversation: &Conversation,
-        entry: Entry,
-        usage: Option<conversation::Usage>,
-    ) {
-        let (repository, branch) = {
-            let record = &conversation.session.lock().record;
-            (record.repository.clone(), record.branch.clone())
-        };
-        let priced = self.price(usage.unwrap_or_default());
-        let entry = Entry {
-            took: elapsed(entry.started, core.now()),
-            session: conversation.id.session.clone(),
-            agent: conversation.id.agent.clone(),
-            client: self.dialect().spec().client_id.to_owned(),
-            repository: repository.map(|path| path.to_string_lossy().into_owned()),
-            branch,
-            model: self.history.model().into_owned(),
-            prices: priced.model.prices,
-            plan: if priced.is_covered_by_plan { entry.plan } else { None },
-            provider: self.diversion.as_ref().map(|diversion| diversion.provider().to_owned()),
-            usage: usage.map(|usage| self.usage(usage)).unwrap_or_default(),
-            ..entry
-        };
-        core.storage.costs.record(core.own_forks.charge_to_parent(entry));
     }
 }
 
@@ -275,56 +182,5 @@ impl AsRef<History> for ClientRequest {
     }
 }
 
-/// An upstream's error response, read whole, and ready to be passed on as it came.
-pub struct Rejection {
-    pub error: ApiError,
-    pub response: Response,
-}
-
-impl Rejection {
-    /// Makes the response for an error that has none yet.
-    pub fn new(api: &dyn Api, error: ApiError) -> Box<Self> {
-        Box::new(Self { response: net::refuse(api, &error), error })
-    }
-
-    pub async fn read(api: &dyn Api, response: Response) -> Box<Self> {
-        let (parts, body) = response.into_parts();
-        let Ok(body) = axum::body::to_bytes(body, MAX_ERROR_BYTES).await else {
-            return Self::new(api, ApiError::new(parts.status, "the upstream's error broke off"));
-        };
-        let decoded = Decoder::new(&parts.headers, MAX_ERROR_BYTES)
-            .and_then(|mut decoder| decoder.push(&body));
-        let error = api.read_error(parts.status, &decoded.unwrap_or_default());
-        Box::new(Self { error, response: Response::from_parts(parts, Body::from(body)) })
-    }
-
-    /// Rewords the error as "too long by `excess`", since the client compacts only on its own API's
-    /// words for that.
-    pub fn into_too_long(self: Box<Self>, api: &dyn Api, excess: Excess) -> Box<Self> {
-        let known = api.too_long(excess);
-        let is_known = match &known.code {
-            Some(_) => self.error.code == known.code,
-            None => {
-                self.error.message.contains(&known.message) && self.error.status == known.status
-            }
-        };
-        if is_known { self } else { Self::new(api, known) }
-    }
-
-    /// The facts of the error that the state machine decides on.
-    pub fn facts(&self, api: &dyn Api) -> request::Rejection {
-        let headers = self.response.headers();
-        request::Rejection {
-            status: self.error.status.as_u16(),
-            is_status_unknown: self.error.is_status_unknown,
-            cause: self.error.cause,
-            is_transient: self.error.is_transient(),
-            retry_after: conversation::quota::retry_after(headers),
-            reports_quota: api.read_allowance(headers).is_some(),
-        }
-    }
-}
-
-const MAX_ERROR_BYTES: usize = 4 << 20;
 const PLAIN_HEADERS: [HeaderName; 3] = [ACCEPT, CONTENT_TYPE, USER_AGENT];
 const MIN_KEY_BYTES: usize = 12;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
-use super::notices::Queue;
+use super::notice_queue::Queue;
 use super::user_hooks::UserHooks;
 
 /// A session's shared state. No other lock is taken while the session's lock is held.

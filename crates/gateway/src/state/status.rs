@@ -8,8 +8,10 @@ use config::units::counted;
 use control::session::{self, Label};
 use conversation::ConversationId;
 use engine::event::Notice;
+use engine::problem::ProblemKind;
 use store::ledger::{Filter, PlanUse};
 
+use super::standing_problems::Standing;
 use super::{Conversation, Core, Record, Revision};
 use crate::refusal::Refusal;
 
@@ -22,7 +24,7 @@ pub fn problems(core: &Core) -> Vec<String> {
     if core.accounts.quirks().any_halted(core.now()) {
         problems.push(Notice::Halted.to_string());
     }
-    problems.extend(super::problems::lines(core));
+    problems.extend(conversation_problems(core));
     if listen != core.address {
         problems.push(format!(
             "`listen` is now {listen}; that takes effect after `pauseless stop`, with no session open"
@@ -35,6 +37,34 @@ pub fn problems(core: &Core) -> Vec<String> {
         ));
     }
     problems.iter().map(|problem| config::files::without_error_numbers(problem)).collect()
+}
+
+/// One line for each problem that stands, with the sessions that have it.
+fn conversation_problems(core: &Core) -> Vec<String> {
+    let standing = core.problems.all();
+    let mut lines: Vec<(String, Vec<String>)> = Vec::new();
+    // An unreadable request may name no session, so the gateway's own count reports those.
+    let is_listed = |it: &&Standing| it.problem.kind() != ProblemKind::UnreadableRequest;
+    for standing in standing.iter().rev().filter(is_listed) {
+        let (id, live) = (&standing.conversation, core.conversations.get(&standing.conversation));
+        if standing.has_lapsed(core.now(), live.as_ref().is_some_and(|it| it.session.is_open())) {
+            continue;
+        }
+        let named = live.map_or_else(|| Label::new(&id.session, None), |it| label(core, &it));
+        let text = standing.problem.to_string();
+        let at = lines.iter().position(|(other, _)| *other == text).unwrap_or_else(|| {
+            lines.push((text, Vec::new()));
+            lines.len() - 1
+        });
+        if !lines[at].1.contains(&named.short_id) {
+            lines[at].1.push(named.short_id);
+        }
+    }
+    let line = |(text, sessions): (String, Vec<String>)| match &sessions[..] {
+        [only] => format!("session {only}: {text}"),
+        all => format!("{} sessions: {text}", all.len()),
+    };
+    lines.into_iter().map(line).collect()
 }
 
 /// The user's conversations that are in memory. Forks that pauseless made are left out.
