@@ -75,7 +75,7 @@ impl Mac {
         Some(verdict)
     }
 
-    /// It crashes if it needs more than `steps`.
+    /// The daemon crashes if it needs more than `steps`.
     fn daemon_acts(&mut self, mut steps: u32) {
         while self.daemon_runs {
             match self.lease.next_step(at(self.now), self.reading.on_mains, self.disabled) {

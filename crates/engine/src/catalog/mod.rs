@@ -170,10 +170,6 @@ impl Catalog {
         self.views.insert(view);
     }
 
-    pub fn has_view(&self, view: &View) -> bool {
-        self.views.get(view.key).is_some()
-    }
-
     /// Takes in the heads that `stored` has and this catalog lacks.
     pub fn restore_from(&mut self, stored: Self) {
         self.last_serial = self.last_serial.max(stored.last_serial);

@@ -138,7 +138,9 @@ fn a_rewind_falls_back_to_the_view_before() {
     catalog.remove(second);
     assert_eq!(in_force(&catalog, &["a", "b", "c", "d"], &recent), Some(early.serial));
     catalog.remove(early.key);
-    assert!(!catalog.has_view(&early) && in_force(&catalog, &["a", "b"], &recent).is_none());
+    assert!(
+        catalog.view(early.key).is_none() && in_force(&catalog, &["a", "b"], &recent).is_none()
+    );
 }
 
 #[test]
@@ -175,7 +177,7 @@ fn a_rejected_view_stays_if_a_fork_has_taken_it_meanwhile() {
             catalog.claim_view(&history(&["a", "b"]), &RecentViews::default()).unwrap();
         }
         assert_eq!(catalog.settle_view(view.key, false), !is_claimed);
-        assert_eq!(catalog.has_view(&view), is_claimed);
+        assert_eq!(catalog.view(view.key).is_some(), is_claimed);
     }
 }
 

@@ -35,7 +35,7 @@ impl Conversation {
         self.baseline.handle_request(self.now(), hourly(sent, read), shape)
     }
 
-    /// The same to a secondary, which reports no cache writes.
+    /// Sends a request to a secondary, which reports no cache writes.
     fn divert(&mut self, sent: u64, read: u64) -> Option<Miss> {
         let shape = self.next(sent, sent);
         let usage = Usage { input: sent - read, cache_read: read, ..Usage::default() };

@@ -12,7 +12,9 @@ pub struct Usage {
     pub input: u64,
     pub output: u64,
     pub cache_read: u64,
+    /// The tokens written to a cache entry that lasts less than an hour.
     pub cache_write_5m: u64,
+    /// The tokens written to a cache entry that lasts an hour or more.
     pub cache_write_1h: u64,
 }
 

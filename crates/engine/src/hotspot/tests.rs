@@ -19,7 +19,7 @@ fn by_default_it_joins_at_the_second_miss_and_each_minute_for_half_an_hour() {
     }
     assert_eq!(joins, (5..1_805).step_by(60).collect::<Vec<_>>());
     assert_eq!(watcher.decide(at(3_600), &settings, Finding::Offline), Verdict::GaveUp);
-    // It wakes somewhere else.
+    // The computer wakes somewhere else.
     assert_ne!(watcher.decide(at(9_000), &settings, Finding::Offline), Verdict::Join);
     assert_eq!(watcher.decide(at(9_005), &settings, Finding::Offline), Verdict::Join);
 }
@@ -38,7 +38,7 @@ fn whatever_happens_it_joins_when_it_is_due_and_at_no_other_time() {
             ..Hotspot::default()
         };
         let (mut watcher, mut now, mut finding) = (Watcher::default(), 0, Online);
-        // Since it was last anything but offline, asleep or restarted.
+        // This counts from when the computer was last online, asleep or restarted.
         let (mut missed, mut tries) = (0, Vec::<(i64, i64)>::new());
         for _ in 0..500 {
             now += rng.i64(5..10);

@@ -344,7 +344,7 @@ fn good_odds_do_not_risk_more_than_a_small_share_of_the_cost() {
     for _ in 0..30 {
         session.wait(600).turn(100_000);
     }
-    // It has cost $1.38, and a read costs $0.02.
+    // The conversation has cost $1.38, and a read costs $0.02.
     assert_eq!(session.idle_out().0, 3);
 }
 
