@@ -110,6 +110,10 @@ impl Play {
         ];
         settings.extend(windows.iter().map(|name| (name.as_str(), &*window)));
         let world = World::start(config.clone(), &settings);
+        if std::env::var_os(config::env::LOG).is_some() {
+            // A process has one log, so this is for a run of one seed.
+            gateway::log::start(&world.home.paths, true);
+        }
         teach(&world.sim, is_large);
         let secondary = seed.is_multiple_of(3).then(|| add_secondary(&world, config, &mut rng));
         let codex_overflows = seed.is_multiple_of(3) && codex_share > 0.0;

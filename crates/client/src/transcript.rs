@@ -1,6 +1,6 @@
 //! What a client's transcripts record: the times and sizes of requests, and none of their text.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::{AddAssign, ControlFlow};
 use std::path::Path;
@@ -16,7 +16,7 @@ pub struct Transcript {
     /// The ids of the file's models. [`Recorded::model`] is an index into this list.
     pub models: Vec<String>,
     /// The window that the client says it assumed for a model, by the model's index in `models`.
-    pub windows: HashMap<usize, u64>,
+    pub windows: BTreeMap<usize, u64>,
     pub skipped: Skipped,
 }
 

@@ -17,6 +17,7 @@ use super::{omission, view};
 use crate::catalog::{Checkpoint, Match};
 use crate::history::HistoryIndex;
 use crate::learned::Oversized;
+use crate::machine::branch::Branch;
 use crate::machine::capacity::{Capacity, FULL, ROOMY, Start};
 use crate::machine::context::Context;
 use crate::machine::cut::Cut;
@@ -41,8 +42,11 @@ pub fn start<R: Request + Clone>(
     let is_same_model =
         common.held.answered().is_some_and(|last| last.request.facts().served == facts.served);
     // Another model may refuse something that the probe has left out, such as an old image.
-    let served_tokens = (common.branches.last_step().map(|step| step.context))
-        .filter(|served| *served < size.tokens && (is_same_model || !is_inferred));
+    let own_step = common.branches.get(exchange.branch).and_then(Branch::last_step);
+    let steps = own_step.into_iter().chain(common.branches.last_step());
+    let served_tokens = (steps.map(|step| step.context))
+        .filter(|served| *served < size.tokens && (is_same_model || !is_inferred))
+        .max();
     // Without usage, the estimate of a request that was served may itself exceed the window.
     let is_estimate = common.held.is_uncounted() && is_same_model && cause == Cause::TooLong(None);
     let proven = if is_estimate { served_tokens.unwrap_or(0) } else { 0 };
