@@ -126,9 +126,10 @@ async fn settings_and_the_users_own_client_settings_limit_idle_work() {
     for (settings, env, expected) in cases {
         let world = world(settings);
         // The daily cap starts again at midnight, so the wait must lie within one day.
-        let now = jiff::Zoned::now();
-        let midnight = now.tomorrow().unwrap().start_of_day().unwrap();
-        world.sim.clock().advance(now.duration_until(&midnight).unsigned_abs() + MINUTE);
+        let now = jiff::Timestamp::now();
+        let day = |later: Duration| store::ledger::Filter::first_day(now + later, 1);
+        let tomorrow = (1..).map(Duration::from_hours).find(|it| day(*it) != day(Duration::ZERO));
+        world.sim.clock().advance(tomorrow.unwrap());
         session(&world, env).await;
         world.wait(MINUTE * 200).await;
         assert_eq!(work(&world), expected, "{settings:?} {env:?}");

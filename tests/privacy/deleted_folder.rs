@@ -82,3 +82,22 @@ fn a_command_ends_a_gateway_at_rest_that_has_lost_its_folder() {
     home.run(&["stop"]).ok();
     assert!(std::net::TcpStream::connect(home.address).is_err());
 }
+
+#[test]
+fn settings_that_are_held_back_outlast_the_folder() {
+    let (sim, home, _) = rig();
+    home.serve();
+    // Behind a link, the file stays untouched when the folder goes, as it does on Linux.
+    let cut = home.write("cut.toml", format!("listen = \"{}\"\n", home.address));
+    fs::remove_file(&home.paths.settings).unwrap();
+    std::os::unix::fs::symlink(&cut, &home.paths.settings).unwrap();
+    eventually("the notice", || home.run(&["status"]).ok().contains("is gone from the settings"));
+
+    let (old, new) = (home.root.join("old"), home.root.join("new"));
+    fs::create_dir(&new).unwrap();
+    std::os::unix::fs::symlink(&cut, new.join("config.toml")).unwrap();
+    fs::rename(&home.paths.data, old).unwrap();
+    fs::rename(&new, &home.paths.data).unwrap();
+    home.run(&["stop"]).ok();
+    assert_eq!(config::Settings::load(&home.paths).unwrap().upstream.origin(), sim.url());
+}

@@ -114,3 +114,21 @@ async fn a_ledger_that_did_not_open_is_tried_again_and_gets_what_it_missed() {
     let overview: Value = world.home.client().get("/overview").unwrap();
     assert_eq!(overview["total"]["requests"], 2);
 }
+
+#[tokio::test]
+async fn a_record_that_the_disk_refuses_waits_for_it_however_long() {
+    let mut world = world();
+    let database = world.home.paths.database();
+    execute(
+        &database,
+        "CREATE TRIGGER full BEFORE INSERT ON conversations BEGIN SELECT raise(ABORT, 'full'); END",
+    );
+    let mut agent = world.agent(Default::default());
+    world.run(&mut agent, "hello").await;
+    let sent = described(&world, agent.session())["sent_tokens"].clone();
+    world.wait(Duration::from_mins(90)).await;
+    execute(&database, "DROP TRIGGER full");
+    world.wait(A_WHILE * 2).await;
+    world.restart();
+    assert!(sent != 0 && described(&world, agent.session())["sent_tokens"] == sent);
+}

@@ -37,8 +37,8 @@ impl DataFolder {
     pub async fn stop_if_deleted(&self) {
         if self.claim.lock().as_ref().is_some_and(Claim::is_lost) {
             tracing::warn!("the data folder was deleted, so the gateway stops");
-            // If the settings went with the folder, this leaves the last good ones for the successor.
-            self.core.settings.refresh_off_thread().await;
+            let settings = self.core.settings.clone();
+            host::blocking(move || settings.leave_for_successor()).await;
             self.core.stopping.cancel();
             self.released.cancelled().await;
         }

@@ -133,11 +133,13 @@ impl Upkeep {
             return size;
         }
         state.machine.release_requests();
+        // A record that the disk has refused exists only here.
+        let awaits_disk = state.is_unsaved && self.core.storage.fault().is_some();
         drop(state);
         // Subagents share what their main conversation has loaded of the session.
         let is_needed = is_main
             && (is_open || self.core.conversations.of_session(&conversation.id.session).len() > 1);
-        if unused > GRACE && !is_needed {
+        if unused > GRACE && !is_needed && !awaits_disk {
             self.core.conversations.remove(&conversation.id);
         }
         0

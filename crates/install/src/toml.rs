@@ -16,7 +16,12 @@ pub fn parse(text: &str) -> anyhow::Result<Value> {
 
 /// Makes the edits. Each edit that replaces a value learns how that value was spelt.
 pub fn make(text: &str, edits: &mut Vec<Edit>) -> anyhow::Result<String> {
-    change(text, |document| {
+    // `toml_edit` prints the comments at the end of a file after any new table, where a line that the
+    // user uncomments would become ours. So a placeholder's header holds them in place.
+    let line_end = line_end(text);
+    let gap = if text.is_empty() || text.ends_with('\n') { "" } else { line_end };
+    let placeholder = format!("[pauseless-placeholder]{line_end}");
+    let changed = change(&format!("{text}{gap}{placeholder}"), |document| {
         // A table that only the headers of its subtables have named may get a header of its own.
         let parents = edits.iter().filter_map(|edit| Some(edit.ours()?.0.split_last()?.1));
         let lacks_header = |at: &&[String]| {
@@ -35,7 +40,8 @@ pub fn make(text: &str, edits: &mut Vec<Edit>) -> anyhow::Result<String> {
             }
         }
         Ok(())
-    })
+    })?;
+    Ok(changed.replacen(&placeholder, "", 1))
 }
 
 pub fn unmake(text: &str, edits: &[Edit]) -> anyhow::Result<String> {
@@ -94,8 +100,12 @@ fn change(
     let mut document = body.parse().ok().context("the file is not TOML")?;
     edit(&mut document)?;
     let body = document.to_string().replace("\r\n", "\n");
-    let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    Ok(format!("{directives}{}", body.replace('\n', line_end)))
+    Ok(format!("{directives}{}", body.replace('\n', line_end(text))))
+}
+
+/// The line end that most of the text's lines have.
+fn line_end(text: &str) -> &'static str {
+    if 2 * text.matches("\r\n").count() > text.matches('\n').count() { "\r\n" } else { "\n" }
 }
 
 /// Returns the spelling of the value that was there.
@@ -138,18 +148,21 @@ fn append(
 
 fn remove(document: &mut DocumentMut, at: &[String]) {
     let Some((name, above)) = at.split_last() else { return };
-    let Some(table) = find(document, above).and_then(Item::as_table_like_mut) else { return };
+    let Some(holder) = find(document, above) else { return };
+    let of_holder = holder.as_table().and_then(Table::position);
+    let Some(table) = holder.as_table_like_mut() else { return };
     let Some((key, item)) = table.get_key_value(name) else { return };
     let comments = comments(key.leaf_decor()).to_owned() + &comments_in(item);
+    let position = item.as_table().and_then(Table::position).or(of_holder);
     table.remove(name);
-    keep_comments(document, comments);
+    keep_comments(document, position, comments);
 }
 
 fn remove_element(document: &mut DocumentMut, at: &[String], index: usize) {
     match find(document, at) {
         Some(Item::ArrayOfTables(tables)) => {
-            let comments = comments_in(&Item::Table(tables.remove(index)));
-            keep_comments(document, comments);
+            let removed = tables.remove(index);
+            keep_comments(document, removed.position(), comments_in(&Item::Table(removed)));
         }
         Some(Item::Value(toml_edit::Value::Array(array))) => {
             // A comment after an element is stored in front of the next one.
@@ -163,16 +176,53 @@ fn remove_element(document: &mut DocumentMut, at: &[String], index: usize) {
                 Some(next) => next.set_prefix(format!("{comments}\n{}", prefix(next))),
                 None => array.set_trailing(format!("{comments}\n")),
             }
+            // Without a final comma, the comments after the last element are stored with it.
+            let after = removed.decor().suffix().and_then(|it| it.as_str()).unwrap_or_default();
+            if after.contains('#') {
+                let trailing = array.trailing().as_str().unwrap_or_default();
+                array.set_trailing(format!("{}{after}", trailing.trim_end_matches('\n')));
+            }
         }
         _ => {}
     }
 }
 
 /// `toml_edit` stores the comments above a line with that line, so they are removed with it. They
-/// may be the user's, and so are put back at the end of the file.
-fn keep_comments(document: &mut DocumentMut, comments: String) {
-    let trailing = comments + document.trailing().as_str().unwrap_or_default();
-    document.set_trailing(trailing);
+/// may be the user's, and so are put back above the first table after `position`, or else at the end
+/// of the file.
+fn keep_comments(document: &mut DocumentMut, position: Option<isize>, comments: String) {
+    if comments.is_empty() {
+        return;
+    }
+    let mut later = Vec::new();
+    for_each_header(document, &mut |table| later.extend(table.position()));
+    let Some(next) = later.into_iter().filter(|it| Some(*it) > position).min() else {
+        let trailing = comments + document.trailing().as_str().unwrap_or_default();
+        return document.set_trailing(trailing);
+    };
+    for_each_header(document, &mut |table| {
+        if table.position() == Some(next) {
+            let above = [&comments, prefix(table.decor())].concat();
+            table.decor_mut().set_prefix(above);
+        }
+    });
+}
+
+/// Visits each table below `table` that is printed with a header.
+fn for_each_header(table: &mut Table, visit: &mut dyn FnMut(&mut Table)) {
+    for (_, item) in table.iter_mut() {
+        let inner = match item {
+            Item::Table(inner) => vec![inner],
+            Item::ArrayOfTables(inner) => inner.iter_mut().collect(),
+            _ => continue,
+        };
+        for inner in inner {
+            if !inner.is_implicit() && !inner.is_dotted() {
+                visit(inner);
+            }
+            for_each_header(inner, visit);
+        }
+    }
 }
 
 /// The comments above a table's header and above each line in that table.
@@ -255,6 +305,8 @@ mod tests {
             "[hooks]\nStop = [\n  { run = [] }, # mine\n]\nstate = {}\n[servers]\n",
             "hooks.Stop = []\nhooks.state.k.hash = '2'\nservers.x.y = 1\n",
             "hooks = { Stop = [{ run = [] }] }\nservers = { x.y = 1 }\n",
+            "[hooks]\nStop = [\n  # { run = [] },\n]\n",
+            "[tui]\ntheme = 'a'\n# notifications = true\n",
             "hooks = {}\nservers = { ours = { } }\n",
             "[hooks.state.'/a.b:0']\nhash = 'stale'\n[servers.ours.env]\nB = '2'\n",
         ];
@@ -280,6 +332,14 @@ mod tests {
                 assert_eq!(edited.strip_suffix(new).expect(&edited).trim_end(), expected);
             }
         }
+    }
+
+    #[test]
+    fn a_line_that_the_user_uncomments_stays_in_their_table() {
+        let text = "[tui]\ntheme = 'a'\n# notify = true\n";
+        let (changed, patch) = Toml.apply(Some(text), &json!({ "list": [{ "b": 2 }] })).unwrap();
+        let undone = Toml.undo(Some(&changed.replace("# ", "")), &[patch]).unwrap();
+        assert_eq!(undone.unwrap(), text.replace("# ", ""));
     }
 
     #[test]

@@ -44,7 +44,7 @@ pub struct State {
     /// The checkpoints and views that the conversation has come to use since it was last stored.
     pub uses: Vec<Digest>,
     pub(super) revision: Revision,
-    pub(super) is_unsaved: bool,
+    pub is_unsaved: bool,
 }
 
 /// The part of a conversation that is stored.

@@ -77,7 +77,7 @@ impl Conversation {
             if self.id.agent.is_none() {
                 let shared = &mut *self.session.lock();
                 state.is_unsaved |= std::mem::take(&mut shared.is_unsaved);
-                if state.is_unsaved {
+                if state.is_unsaved || !state.uses.is_empty() {
                     session = shared.record.clone();
                 }
             }

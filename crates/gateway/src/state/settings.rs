@@ -130,6 +130,20 @@ impl LiveSettings {
         }
     }
 
+    /// Call this when the data folder has been deleted. If the settings file is gone too, or is not
+    /// in force as it stands, the accepted copy is written again, so that no session changes its
+    /// upstream.
+    pub fn leave_for_successor(&self) {
+        self.refresh();
+        let accepted = self.accepted.lock();
+        if let Some(text) = accepted.text.as_ref().filter(|_| self.error().is_some()) {
+            let _lock = files::lock(&self.paths.settings_lock());
+            if accepted::read(&self.paths).is_none() {
+                _ = accepted::write(&self.paths, text);
+            }
+        }
+    }
+
     fn is_stale(&self) -> bool {
         let stamp = stamp(&self.paths);
         self.loaded.lock().stamp != Some(stamp)

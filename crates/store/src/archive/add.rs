@@ -31,8 +31,8 @@ impl Archive {
         now: Timestamp,
     ) -> Result<()> {
         let mut has_written = false;
+        let mut start = self.reading(|db| scope::prefix(db, keys, |turn| turn.stored))?.0;
         loop {
-            let start = self.reading(|db| scope::prefix(db, keys, |turn| turn.stored))?.0;
             let mut batch = Vec::new();
             let mut bytes = 0;
             while start + batch.len() < keys.len() && bytes < TRANSACTION_BYTES {
@@ -54,6 +54,7 @@ impl Archive {
             if end == keys.len() {
                 break;
             }
+            start = end;
         }
         if has_written {
             // A checkpoint syncs the WAL. After its own compaction, a client never sends this again.

@@ -2,6 +2,7 @@
 //!
 //! Storing a new checkpoint or view does not add it to the catalog. The state machine does that.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use conversation::Digest;
@@ -10,6 +11,7 @@ use engine::catalog::{Catalog, Checkpoint, View};
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use store::Fault;
+use store::checkpoints::Checkpoints as Tables;
 
 use super::choices::UserChoices;
 use super::database::Database;
@@ -20,6 +22,8 @@ pub struct Checkpoints {
     choices: Arc<UserChoices>,
     /// The heads of the checkpoints and views in both tiers.
     catalog: Mutex<Catalog>,
+    /// The keys whose change in the catalog a failing database has not taken yet.
+    unsynced: Mutex<HashSet<Digest>>,
 }
 
 impl Checkpoints {
@@ -27,7 +31,7 @@ impl Checkpoints {
         let stored = database.has_file().then(|| database.tiers().disk.run(|db| db.catalog()));
         let mut catalog = stored.and_then(Result::ok).unwrap_or_default();
         catalog.start_at(now);
-        Self { database, choices, catalog: Mutex::new(catalog) }
+        Self { database, choices, catalog: Mutex::new(catalog), unsynced: Mutex::default() }
     }
 
     /// Locks the catalog. No one holds this lock while waiting for the disk.
@@ -56,17 +60,21 @@ impl Checkpoints {
 
     /// Stores what the catalog now has under this key: a changed head, or the removal of a view.
     pub fn sync(&self, key: Digest) {
-        self.database.update(|db| {
-            let heads = {
-                let catalog = self.catalog();
-                (catalog.checkpoint(key), catalog.view(key))
-            };
-            match heads {
-                (Some(checkpoint), _) => db.update_checkpoint(&checkpoint),
-                (None, Some(view)) => db.update_view(&view),
-                (None, None) => db.remove_view(key),
-            }
-        });
+        if !self.database.update(|db| self.write_head(db, key)) {
+            self.unsynced.lock().insert(key);
+        }
+    }
+
+    fn write_head(&self, db: &Tables, key: Digest) -> Result<(), store::Error> {
+        let heads = {
+            let catalog = self.catalog();
+            (catalog.checkpoint(key), catalog.view(key))
+        };
+        match heads {
+            (Some(checkpoint), _) => db.update_checkpoint(&checkpoint),
+            (None, Some(view)) => db.update_view(&view),
+            (None, None) => db.remove_view(key),
+        }
     }
 
     /// The text of a checkpoint, or `None` if the checkpoint has been deleted.
@@ -108,6 +116,10 @@ impl Checkpoints {
         for tier in self.database.tiers().failing() {
             _ = tier.retry(|db| {
                 db.probe()?;
+                // The changes go first, or a view that was removed meanwhile would be loaded again.
+                let keys = self.unsynced.lock().clone();
+                keys.iter().try_for_each(|key| self.write_head(db, *key))?;
+                self.unsynced.lock().retain(|key| !keys.contains(key));
                 db.catalog().map(|stored| self.catalog().restore_from(stored))
             });
         }

@@ -80,10 +80,10 @@ impl Database {
         if self.write_to_own_tier(session, &write) { Ok(()) } else { self.tiers.memory.run(write) }
     }
 
-    /// Changes existing rows in each tier. A failure shows as that tier's fault.
-    pub fn update(&self, update: impl Fn(&Tables) -> Outcome<()>) {
+    /// Changes existing rows in each tier, and returns whether every tier took the change.
+    pub fn update(&self, update: impl Fn(&Tables) -> Outcome<()>) -> bool {
         let _writing = self.writing.lock();
-        self.tiers.existing().for_each(|tier| _ = tier.run(&update));
+        self.tiers.existing().filter(|tier| tier.run(&update).is_err()).count() == 0
     }
 
     /// Deletes the rows of one session, or of all, from a tier. Returns the keys of the checkpoints

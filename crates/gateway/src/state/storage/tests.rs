@@ -144,3 +144,28 @@ async fn spending_is_unknown_without_the_ledger_and_then_counts_forgotten_sessio
         reopened.costs.ledger().unwrap().report(&Default::default()).unwrap().by_session.is_empty()
     );
 }
+
+#[test]
+fn a_view_that_was_removed_while_the_disk_failed_stays_removed() {
+    let folder = tempfile::tempdir().unwrap();
+    let storage = open(folder.path());
+    let (key, reason) = (Digest::of(&[b"dialogue"]), Reason::Restore);
+    let view = View {
+        key,
+        dialogue: key,
+        anchor: key,
+        serial: 1,
+        checkpoint: None,
+        drop_thinking: true,
+        reason,
+    };
+    storage.checkpoints.add_view("session", &view, &Default::default());
+    let database = rusqlite::Connection::open(Paths::under(folder.path()).database()).unwrap();
+    database.execute_batch("ALTER TABLE views RENAME TO hidden").unwrap();
+    storage.checkpoints.sync(key);
+    assert!(storage.fault().is_some());
+
+    database.execute_batch("ALTER TABLE hidden RENAME TO views").unwrap();
+    storage.maintenance.recover();
+    assert!(storage.fault().is_none() && storage.checkpoints.catalog().view(key).is_none());
+}
