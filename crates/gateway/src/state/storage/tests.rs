@@ -161,11 +161,11 @@ fn a_view_that_was_removed_while_the_disk_failed_stays_removed() {
     };
     storage.checkpoints.add_view("session", &view, &Default::default());
     let database = rusqlite::Connection::open(Paths::under(folder.path()).database()).unwrap();
-    database.execute_batch("ALTER TABLE views RENAME TO hidden").unwrap();
+    database.execute_batch("ALTER TABLE records RENAME TO hidden").unwrap();
     storage.checkpoints.sync(key);
     assert!(storage.fault().is_some());
 
-    database.execute_batch("ALTER TABLE hidden RENAME TO views").unwrap();
+    database.execute_batch("ALTER TABLE hidden RENAME TO records").unwrap();
     storage.maintenance.recover();
     assert!(storage.fault().is_none() && storage.checkpoints.catalog().view(key).is_none());
 }
