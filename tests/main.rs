@@ -15,6 +15,7 @@ mod lid_and_hotspot;
 mod overflow;
 mod plan;
 mod privacy;
+mod recall;
 mod servers;
 mod settings;
 mod terminal;

@@ -55,7 +55,7 @@ fn serve(mut stream: &TcpStream) -> io::Result<()> {
                 stream,
                 tokens,
                 call,
-                memchr::memmem::find(&tail, b"<summary>").is_some(),
+                memchr::memmem::find(&tail, b"</pauseless-summary-request>").is_some(),
             )?;
             continue;
         }
@@ -121,7 +121,9 @@ fn answer_codex(
 }
 
 fn summary() -> String {
-    (1..=6).map(|n| format!("{n}. Section. {}\n", format!("summary{n}").repeat(666))).collect()
+    let tags = ["goal", "rules", "decisions", "state", "questions", "next"];
+    let section = |(tag, n)| format!("<{tag}>{}</{tag}>\n", format!("summary{n}").repeat(666));
+    tags.into_iter().zip(1..).map(section).collect()
 }
 
 fn chunk(event: Value) -> Vec<u8> {
@@ -132,7 +134,7 @@ fn chunk(event: Value) -> Vec<u8> {
 const HEAD: &[u8] =
     b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
 /// A request for a summary says so within this many bytes of its end.
-const TAIL: u64 = 4_096;
+const TAIL: u64 = 8_192;
 /// The bytes in a token unless a header says otherwise. The gateway still believes such a count, and a
 /// history of 2 MB stays below its threshold.
 const SPARSE: u64 = 20;

@@ -49,7 +49,7 @@ fn check(dialect: &'static dyn Dialect, data: &[u8]) {
     dialect.first_prompt(history);
     dialect.working_folders(history);
     let carry = &CarryLimits { verbatim: 300, window: 4_000 }.into();
-    let summary = Summary { text: "summary".into(), block: Some(r#"{"type":"compaction"}"#.into()) };
+    let summary = Summary::new("summary", Some(r#"{"type":"compaction"}"#.into()));
     for turn in history.turns().iter().rev().take(2) {
         dialect.answer_compaction(history, "summary", turn.start..count, carry);
         for signed in [true, false] {

@@ -64,7 +64,10 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ("See what it does", &["status", "stats", "dashboard", "statusline"]),
     (
         "Act on a session",
-        &["compact", "summary", "restore", "decline", "off", "on", "recall", "release", "forget"],
+        &[
+            "compact", "summary", "pin", "pins", "unpin", "restore", "decline", "off", "on",
+            "recall", "release", "forget",
+        ],
     ),
     ("Keep working", &["handoff", "overflow", "awake", "hotspot"]),
     ("Set up", &["enable", "disable", "doctor", "config", "uninstall"]),

@@ -12,6 +12,7 @@ mod hook;
 mod install;
 mod lid;
 mod overflow;
+mod pins;
 mod recall;
 mod release;
 mod run;
@@ -73,14 +74,22 @@ enum Command {
     /// Go back to a session's full history, or as far back as fits
     Restore(Target),
     /// Print a session's summary
-    Summary(Target),
+    Summary {
+        #[command(flatten)]
+        target: Target,
+        /// Print all that the model is sent in place of the summarised messages
+        #[arg(long)]
+        full: bool,
+    },
+    #[command(flatten)]
+    Pins(pins::Command),
     /// Turn down the summary that is held for an idle session
     Decline(Target),
     /// Turn compaction off for a session or a repository
     Off(session::Switch),
     /// Turn compaction on again
     On(session::Switch),
-    /// Search the messages that summaries have replaced
+    /// Search the text of all sessions
     Recall(recall::Args),
     /// Make an outgrown session resumable without the gateway
     Release(release::Args),
@@ -149,7 +158,12 @@ impl Cli {
                 session::order(&target, SessionCommand::Compact { focus }, paths)?
             }
             Command::Restore(target) => session::order(&target, SessionCommand::Restore, paths)?,
-            Command::Summary(target) => session::order(&target, SessionCommand::Summary, paths)?,
+            Command::Summary { target, full } => {
+                let order =
+                    if full { SessionCommand::SummaryInFull } else { SessionCommand::Summary };
+                session::order(&target, order, paths)?
+            }
+            Command::Pins(command) => pins::run(command, paths)?,
             Command::Decline(target) => session::order(&target, SessionCommand::Decline, paths)?,
             Command::Off(switch) => switch.set(true, paths)?,
             Command::On(switch) => switch.set(false, paths)?,

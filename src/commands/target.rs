@@ -115,9 +115,14 @@ fn named<'a>(name: &str, sessions: &'a [Conversation]) -> anyhow::Result<&'a Con
 /// The id of the session whose shell this is. If one agent has started another, both have set
 /// their variable, and the inner one has made the later request. `all` has the last used first.
 fn surrounding(all: &[Conversation]) -> Option<String> {
-    let variables = CLIENTS.iter().map(|client| std::env::var(client.spec().session_variable));
-    let ids: Vec<_> = variables.flatten().filter(|id| !id.is_empty()).collect();
+    let ids = shell_sessions();
     all.iter().map(|it| &it.session).find(|id| ids.contains(id)).or(ids.first()).cloned()
+}
+
+/// The ids of the sessions whose agents have started this shell.
+pub fn shell_sessions() -> Vec<String> {
+    let variables = CLIENTS.iter().map(|client| std::env::var(client.spec().session_variable));
+    variables.flatten().filter(|id| !id.is_empty()).collect()
 }
 
 const NO_SESSION: &str = "pauseless knows no session yet: start one with `pauseless run`";

@@ -36,11 +36,27 @@ async fn a_refusal_is_a_failed_summary_however_it_is_wrapped() {
 }
 
 #[tokio::test]
-async fn a_summary_in_the_models_own_layout_is_used_whole() {
-    let text = "## １．目標\n<details><summary>の表示</summary>を直す。\n\n## ３．決定事項\n正規表現は使わない。\n\n\
-                ## ４．作業状況\nsrc/page.rs を編集済み。\n\n## ６．次の一手\nテストを実行する。";
+async fn a_summary_in_any_language_is_used_whole() {
+    let text = "<goal>\n<details><summary>の表示</summary>を直す。\n</goal>\n<state>\nsrc/page.rs を編集済み。\n\
+                </state>\n<next>\nテストを実行する。\n</next>";
     for form in FORMS {
         let world = answered_with(form, text).await;
         assert!(world.swaps() == 1 && world.last().mentions(text), "{form}");
+    }
+}
+
+#[tokio::test]
+async fn a_reply_in_another_form_is_asked_for_once_more() {
+    let headings = "## Goal\nParse.\n## Rules\nNone.\n## State\nHalf done.\n## Next step\nTest.";
+    for (form, wrong_replies) in FORMS.into_iter().flat_map(|form| [(form, 1), (form, 2)]) {
+        let settings = [("compaction.threshold", "20k"), ("compaction.form", form)];
+        let world = World::start(Config::default(), &settings);
+        world.sim.on("work", Script::new().bash_loop(6, 20_000).answer("done"));
+        world.sim.inject_times(Aim::Summary, Fault::Says(headings.into()), wrong_replies);
+        world.run(&mut world.agent(AgentConfig::default()), "work").await;
+        let stressed =
+            world.summaries().iter().map(|it| it.mentions("lacked these tags")).collect::<Vec<_>>();
+        assert_eq!(stressed, [false, true], "{form}");
+        assert_eq!(world.swaps(), u32::from(wrong_replies == 1), "{form}");
     }
 }

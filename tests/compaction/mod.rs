@@ -2,12 +2,15 @@
 
 mod authority;
 mod bounds;
+mod dialogue;
+mod findings;
 mod identity;
 mod invalid_summaries;
 #[cfg(target_os = "linux")]
 mod large_results;
 mod limits;
 mod loses_nothing;
+mod pins;
 mod real_client;
 mod requests;
 mod summaries;

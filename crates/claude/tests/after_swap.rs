@@ -1,8 +1,9 @@
 //! What the model gets after a swap: the dialogue, what holds now, and nothing stale.
 
+use conversation::GitState;
 use conversation::view::{Carry, CarryLimits, Layout, Summary, ViewedRequest};
 use conversation::{Api, Dialect, History, SummaryRequest, Workspace};
-use pauseless_claude::api::files::{GitState, InstructionFile, SessionFiles};
+use pauseless_claude::api::files::{InstructionFile, SessionFiles};
 use pauseless_claude::{ClaudeDialect, Messages};
 use serde_json::{Value, json};
 
@@ -374,8 +375,7 @@ impl Session {
 
     fn sent(&self, cut: usize, signed: bool) -> String {
         let (history, count) = (&self.history(), self.messages.len());
-        let summary =
-            Summary { text: "summary".into(), block: Some(r#"{"type":"compaction"}"#.into()) };
+        let summary = Summary::new("summary", Some(r#"{"type":"compaction"}"#.into()));
         let inserted =
             &ClaudeDialect.inserted_messages(history, cut, &summary, signed, &self.carry);
         let layout = Layout { cut, start_index: count, drop_thinking: !signed };

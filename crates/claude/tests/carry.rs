@@ -35,7 +35,12 @@ fn read(messages: &[Value]) -> History {
 /// The text that stands in place of all these messages.
 fn carried(messages: &[Value]) -> String {
     let (history, cut) = (read(messages), messages.len());
-    let inserted = inserted::text(&history, cut, "summary", &LIMITS.into());
+    let inserted = inserted::text(
+        &history,
+        cut,
+        &conversation::view::Summary::new("summary", None),
+        &LIMITS.into(),
+    );
     let layout = Layout { cut, start_index: cut, drop_thinking: true };
     let headers = &Default::default();
     let view =

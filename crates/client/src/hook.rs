@@ -161,8 +161,8 @@ impl Payload {
     }
 }
 
-/// Parses a session command from its lowercase name. `argument` is the focus of `compact`, or the
-/// scope of `off` and `on`. Returns `None` if the name is unknown or the command takes no such
+/// Parses a session command from its lowercase name. `argument` is what follows the name, or for
+/// `compact` the focus. Returns `None` if the name is unknown or the command takes no such
 /// argument.
 pub fn command(name: &str, argument: &str) -> Option<SessionCommand> {
     let scope = match &*argument.to_lowercase() {
@@ -175,6 +175,11 @@ pub fn command(name: &str, argument: &str) -> Option<SessionCommand> {
         ("compact", focus) => SessionCommand::Compact { focus: Some(focus.to_owned()) },
         ("restore", "") => SessionCommand::Restore,
         ("summary", "") => SessionCommand::Summary,
+        ("summary", "--full" | "full") => SessionCommand::SummaryInFull,
+        ("pin", text) if !text.is_empty() => SessionCommand::Pin { text: text.to_owned() },
+        ("pins", "") => SessionCommand::Pins,
+        ("unpin", "--all" | "all") => SessionCommand::Unpin { number: None },
+        ("unpin", number) => SessionCommand::Unpin { number: Some(number.parse().ok()?) },
         ("status", "") => SessionCommand::Status,
         ("decline", "") => SessionCommand::Decline,
         ("off", _) => SessionCommand::Off { scope: scope? },

@@ -5,6 +5,7 @@
 
 mod app;
 pub mod fork;
+pub mod git;
 pub mod hook;
 pub mod install;
 pub mod introduction;

@@ -33,5 +33,5 @@ pub use error::Error;
 pub use folders::{FolderMatcher, Folders};
 pub use paths::Paths;
 pub use settings::{Events, Intercept, Listen, Log, LogLevel, Settings};
-pub use storage::Storage;
+pub use storage::{RecallScope, Storage};
 pub use upstream::Upstream;

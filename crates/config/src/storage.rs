@@ -16,16 +16,41 @@ pub struct Storage {
     /// The size of the archive above which the least recently used conversations go.
     #[serde(deserialize_with = "read_max_size")]
     pub max_size: Size,
+    pub recall: RecallScope,
+}
+
+/// What the model's `recall` tool searches beyond its own conversation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RecallScope {
+    /// No other session is searched.
+    Conversation,
+    /// The repository's other sessions are searched, as far as their text has gone to the upstream
+    /// and the account that answer now.
+    #[default]
+    Account,
+    /// All of the repository's sessions are searched, whichever upstream or account they went to.
+    Repository,
 }
 
 impl Storage {
     /// Limits that delete nothing, for when the user's are not known.
-    pub const UNLIMITED: Self = Self { enabled: true, keep: Period::MAX, max_size: Size(u64::MAX) };
+    pub const UNLIMITED: Self = Self {
+        enabled: true,
+        keep: Period::MAX,
+        max_size: Size(u64::MAX),
+        recall: RecallScope::Conversation,
+    };
 }
 
 impl Default for Storage {
     fn default() -> Self {
-        Self { enabled: true, keep: Period::seconds(30 * 86_400), max_size: Size(2_000_000_000) }
+        Self {
+            enabled: true,
+            keep: Period::seconds(30 * 86_400),
+            max_size: Size(2_000_000_000),
+            recall: RecallScope::default(),
+        }
     }
 }
 

@@ -97,6 +97,8 @@ pub struct Command {
     pub session: String,
     /// The subagent whose conversation is meant, in place of the main one.
     pub agent: Option<String>,
+    /// The process that gives the command, by which the gateway tells an agent's shell.
+    pub pid: Option<u32>,
     #[serde(flatten)]
     pub order: SessionCommand,
 }
@@ -104,7 +106,7 @@ pub struct Command {
 impl Command {
     /// Addresses the command to the session's main conversation.
     pub fn new(session: impl Into<String>, order: SessionCommand) -> Self {
-        Self { session: session.into(), agent: None, order }
+        Self { session: session.into(), agent: None, pid: Some(std::process::id()), order }
     }
 }
 
@@ -121,6 +123,16 @@ pub enum SessionCommand {
     Decline,
     /// Read the summary in force, or else the one that waits.
     Summary,
+    /// Read all that the model is sent in place of the summarised messages.
+    SummaryInFull,
+    Pin {
+        text: String,
+    },
+    Pins,
+    /// Remove the pin with this number, or all pins for `None`.
+    Unpin {
+        number: Option<u32>,
+    },
     /// Say which session this is, where it stands and who answers it.
     Status,
     Off {
@@ -137,3 +149,15 @@ pub enum Scope {
     Session,
     Repository,
 }
+
+/// The answer to `POST /sessions/ID/inheritance`: the texts that `release` adds to a history which
+/// the client has compacted without them.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Inheritance {
+    pub findings: Option<String>,
+    pub pins: Option<String>,
+}
+
+pub const PIN_FROM_AGENT: &str = "pins are the user's own words, so they cannot be changed from an \
+    agent's shell or by a prompt that the model wrote. Type the command as a prompt in the session, \
+    or use the dashboard or a terminal of your own.";

@@ -1,5 +1,6 @@
 //! The trait for one client's conventions on top of its API.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, Response};
 
+use crate::carry::dialogue::Dialogue;
 use crate::view::{Carry, InsertedMessages, Summary};
 use crate::{Api, Class, ConversationId, History, Role, Workspace, carry};
 
@@ -76,12 +78,37 @@ pub trait Dialect: Sync {
         _signed: bool,
         carry: &Carry,
     ) -> InsertedMessages {
-        carry::plain::inserted_messages(history, cut, &summary.text, carry)
+        carry::plain::inserted_messages(history, cut, summary, carry)
+    }
+
+    /// The dialogue from which [`inserted_messages`](Self::inserted_messages) restates a part. Its
+    /// size decides how much room the earlier findings can get.
+    fn dialogue(&self, history: &History, _: &Carry) -> Dialogue {
+        carry::plain::dialogue(history)
     }
 
     /// What the project's instruction files, such as AGENTS.md, ask of summaries.
     fn project_instructions(&self, _: &History, _: Option<&Workspace>) -> String {
         String::new()
+    }
+
+    // The archive
+
+    /// The words by which the model is told of the tool that searches the archive.
+    fn recall_tool(&self) -> &'static str {
+        "the pauseless recall tool"
+    }
+
+    /// Returns what is left of a text without the client's boilerplate, such as its reminders and
+    /// its lists of skills. That text is the same in every session, and would crowd out real hits.
+    /// `position` is the text's place among the [parts](History::parts) of message `index`.
+    fn without_boilerplate<'t>(
+        &self,
+        _: &History,
+        (_index, _position): (usize, usize),
+        text: &'t str,
+    ) -> Cow<'t, str> {
+        text.into()
     }
 
     // The client's own compaction
@@ -92,19 +119,20 @@ pub trait Dialect: Sync {
         None
     }
 
-    /// Writes the reply to the client's own request for a summary: `summary`, and then the messages
+    /// Writes the reply to the client's own request for a summary: our summary, and then the messages
     /// in `tail` word for word. Returns `None` unless [`Spec::takes_our_summary`] is true.
     fn answer_compaction(
         &self,
         _: &History,
-        _summary: &str,
+        _: &Summary,
         _tail: Range<usize>,
         _: &Carry,
     ) -> Option<Response<Bytes>> {
         None
     }
 
-    /// The text that our hook adds to the context after the client's own compaction.
+    /// The text that our hook adds to the context after the client's own compaction. The user's
+    /// pins follow it in the same output.
     fn words_for_hook(&self, _: &History, _: &Carry) -> String {
         carry::RECALL.to_owned()
     }

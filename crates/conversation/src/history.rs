@@ -9,6 +9,7 @@ use wire::{Body, Request, Splice, Unreadable, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::content::{Content, Turn};
+use crate::part::trimmed;
 use crate::{Digest, Item, MessageFormat, Part, Role};
 
 /// One request of the client's, with its messages parsed into digests and sizes.
@@ -262,6 +263,14 @@ impl History {
         chain
     }
 
+    /// The [chain](Self::chain) of the whole history, once its reply is known. The chain then ends
+    /// with the key that later requests will have for that turn.
+    pub fn chain_ending_with(&self, turn: Digest) -> Vec<(Digest, Range<usize>)> {
+        let mut chain = self.chain(self.message_count());
+        chain.iter_mut().skip(1).next_back().into_iter().for_each(|(key, _)| *key = turn);
+        chain
+    }
+
     /// For each turn, the two keys under which version 0.1 may have archived the messages before
     /// it. One is the turn's own key, and the other was used while the reply was still unknown.
     pub fn legacy_archive_keys(&self) -> Vec<[Digest; 2]> {
@@ -304,23 +313,9 @@ impl History {
         texts.collect::<Vec<_>>().join("\n")
     }
 
-    /// Renders all that a message says as the text that the archive keeps.
+    /// Renders all that a message says as text.
     pub fn render(&self, index: usize) -> String {
-        self.render_in_pieces(index).collect()
-    }
-
-    /// Yields the text of [`render`](Self::render) in pieces that are never empty. Each piece is
-    /// decoded only when it is asked for.
-    pub fn render_in_pieces(&self, index: usize) -> impl Iterator<Item = String> {
-        // White space is held back until something follows it, so that the text does not end in
-        // white space.
-        let mut held = String::new();
-        self.parts(index).into_iter().flat_map(Part::render).filter_map(move |piece| {
-            let (text, space) = piece.split_at(piece.trim_end().len());
-            let ready = (!text.is_empty()).then(|| std::mem::take(&mut held) + text);
-            held.push_str(space);
-            ready
-        })
+        trimmed(self.parts(index).into_iter().flat_map(Part::render)).collect()
     }
 
     /// Whether the client has replaced what came before with a summary of its own.

@@ -4,6 +4,7 @@
 //! [`Dialect`]. This crate does no I/O.
 
 mod api;
+pub mod archived;
 pub mod carry;
 mod content;
 mod dialect;
@@ -41,7 +42,7 @@ pub use request_info::RequestInfo;
 pub use summary::SummaryRequest;
 pub use tap::Tap;
 pub use title::title;
-pub use workspace::Workspace;
+pub use workspace::{GitState, Workspace};
 
 /// The rough ratio by which the tokens of a text are estimated before the API has counted them.
 pub const BYTES_PER_TOKEN: u64 = 4;

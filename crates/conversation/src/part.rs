@@ -94,6 +94,19 @@ impl<'a> Part<'a> {
 
 pub type TextPieces<'a> = Box<dyn Iterator<Item = Cow<'a, str>> + 'a>;
 
+/// Joins rendered pieces into ones that are never empty, and drops the white space at the very end.
+pub(crate) fn trimmed<'a>(
+    pieces: impl Iterator<Item = Cow<'a, str>>,
+) -> impl Iterator<Item = String> {
+    let mut held = String::new();
+    pieces.filter_map(move |piece| {
+        let (text, space) = piece.split_at(piece.trim_end().len());
+        let ready = (!text.is_empty()).then(|| std::mem::take(&mut held) + text);
+        held.push_str(space);
+        ready
+    })
+}
+
 fn line<'a>(label: Cow<'a, str>, text: JsonString<'a>) -> TextPieces<'a> {
     Box::new(once(label).chain(json::text_pieces(text.0)).chain(once("\n".into())))
 }

@@ -61,6 +61,12 @@ impl Label {
         })
     }
 
+    /// The short id and the heading, such as `52015289 "fix the parser"`.
+    pub fn id_and_heading(&self) -> String {
+        let heading = self.short_heading().map(|heading| format!(" \"{heading}\""));
+        format!("{}{}", self.short_id, heading.unwrap_or_default())
+    }
+
     /// The repository and the branch, such as `api on main`.
     pub fn place(&self) -> Option<String> {
         let repository = self.repository_name.as_ref()?;
@@ -81,6 +87,15 @@ impl fmt::Display for Label {
         // Ids and paths come from outside, and must not drive a terminal.
         f.pad(&text.replace(char::is_control, "\u{fffd}"))
     }
+}
+
+/// The ids of the sessions whose labels name this repository.
+pub fn sessions_in<'a>(
+    repository: &Path,
+    labels: impl IntoIterator<Item = &'a Label>,
+) -> Vec<&'a str> {
+    let labels = labels.into_iter().filter(|it| it.repository.as_deref() == Some(repository));
+    labels.map(|label| &*label.session).collect()
 }
 
 /// Lengthens the short ids and repository names that would be alike among these labels. Some

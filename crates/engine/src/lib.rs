@@ -26,6 +26,8 @@ pub mod quirks;
 pub mod catalog;
 
 // One conversation: its views, the estimates behind its spending, and its state machine.
+pub mod inheritance;
+
 pub mod view;
 
 pub mod policy;

@@ -7,6 +7,7 @@ use conversation::view::{InsertedMessages, Layout};
 
 use crate::catalog::{LocatedView, Match, RAW, Reason, View};
 use crate::history::HistoryIndex;
+use crate::inheritance::Inherited;
 use crate::quirks::Forms;
 
 /// A view whose inserted messages are yet to be written.
@@ -14,6 +15,8 @@ use crate::quirks::Forms;
 pub struct ViewPlan {
     pub located: LocatedView,
     pub signed: bool,
+    /// What the view restates beside the client's own summary, in place of a summary of ours.
+    pub inherited: Option<Inherited>,
     /// Whether the view is stored. A side request's view is not, so that it leaves no trace.
     pub is_stored: bool,
 }
@@ -67,7 +70,8 @@ impl ResolvedView {
 
     /// About the size on the wire of this view of the first `count` messages.
     pub fn bytes(&self, history: &impl HistoryIndex, count: usize) -> u64 {
-        self.inserted.weight() + history.bytes(self.layout().cut..count)
+        let images = self.inserted.images_from.iter().map(|at| history.bytes(*at..at + 1));
+        self.inserted.weight() + images.sum::<u64>() + history.bytes(self.layout().cut..count)
     }
 }
 
@@ -77,6 +81,7 @@ pub(crate) struct ViewChoice {
     pub base: Option<Match>,
     pub signed: bool,
     pub drop_thinking: bool,
+    pub inherited: Option<Inherited>,
     pub reason: Reason,
 }
 
@@ -95,25 +100,25 @@ impl ViewChoice {
             && base.checkpoint.made_under == Some(in_force.serial())
             && base.checkpoint.source.binding == history.binding(base.cut);
         let drop_thinking = !(keeps_thinking || forms.stale_thinking);
-        Self { base: Some(base), signed, drop_thinking, reason: Reason::Swap }
+        Self { base: Some(base), signed, drop_thinking, inherited: None, reason: Reason::Swap }
     }
 
     /// The text form without thinking, which asks least of the upstream.
     pub fn text(base: Option<Match>, reason: Reason) -> Self {
-        Self { base, signed: false, drop_thinking: true, reason }
+        Self { base, signed: false, drop_thinking: true, inherited: None, reason }
     }
 
     /// Plans the view so that it begins with the request that has this history.
     pub fn plan(self, history: &impl HistoryIndex, serial: u64, is_stored: bool) -> ViewPlan {
         // The signed form puts the carried state after the last turn, which would split a reply.
         let needs_text = self.signed && history.is_mid_reply(history.message_count());
-        let Self { base, signed, drop_thinking, reason } =
+        let Self { base, signed, drop_thinking, inherited, reason } =
             if needs_text { Self::text(self.base, self.reason) } else { self };
         let checkpoint = base.as_ref().map(|base| base.checkpoint.key);
         let view = Arc::new(View::new(history, serial, checkpoint, drop_thinking, reason));
         let cut = base.as_ref().map_or(0, |base| base.cut);
         let layout = Layout { cut, start_index: history.message_count(), drop_thinking };
-        ViewPlan { located: LocatedView { view, base, layout }, signed, is_stored }
+        ViewPlan { located: LocatedView { view, base, layout }, signed, inherited, is_stored }
     }
 }
 

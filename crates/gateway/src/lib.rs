@@ -95,7 +95,10 @@ impl Gateway {
         handoffs.abort();
         _ = tokio::time::timeout(LID_RELEASE_TIME, lid_mode).await;
         for conversation in self.core.conversations.all() {
-            effects::drive(&self.core, &conversation, |machine, _| machine.cancel_jobs());
+            effects::drive(&self.core, &conversation, |machine, cx| {
+                machine.cancel_jobs();
+                machine.archive_last_step(cx);
+            });
             conversation.save(&self.core).await;
         }
         let storage = self.core.storage.clone();

@@ -115,9 +115,14 @@ impl Upkeep {
 
     /// Frees the requests of a conversation that is not in use, and later the conversation itself.
     /// Returns the size of the request body that the conversation still holds.
-    fn evict(&self, conversation: &Conversation, has_idle_work: bool, held_bytes: usize) -> usize {
+    fn evict(
+        &self,
+        conversation: &Arc<Conversation>,
+        has_idle_work: bool,
+        held_bytes: usize,
+    ) -> usize {
         let (is_open, is_main) = (conversation.session.is_open(), conversation.id.agent.is_none());
-        let mut state = conversation.lock();
+        let state = conversation.lock();
         let unused = elapsed(state.seen, self.core.now());
         let held = state.machine.held_request();
         let size = held.map_or(0, |request| request.history.request().body().size());
@@ -132,7 +137,11 @@ impl Upkeep {
         {
             return size;
         }
-        state.machine.release_requests();
+        drop(state);
+        if size > 0 {
+            effects::drive(&self.core, conversation, |machine, cx| machine.release_requests(cx));
+        }
+        let state = conversation.lock();
         // A record that the disk has refused exists only here.
         let awaits_disk = state.is_unsaved && self.core.storage.fault().is_some();
         drop(state);

@@ -11,6 +11,7 @@ use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, Upda
 pub struct Process {
     /// In seconds. It tells the process from one that has its id after a reboot.
     pub started: u64,
+    pub parent: Option<u32>,
     pub program: Option<PathBuf>,
     /// With the program's name first.
     pub arguments: Vec<std::ffi::OsString>,
@@ -37,6 +38,7 @@ pub fn find(pid: u32) -> Option<Process> {
     let (program, variables) = (process.exe().map(Into::into), process.environ().to_vec());
     Some(Process {
         started: process.start_time(),
+        parent: process.parent().map(sysinfo::Pid::as_u32),
         program,
         arguments: process.cmd().to_vec(),
         variables,

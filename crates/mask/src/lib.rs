@@ -55,6 +55,14 @@ impl Scanner {
         replace(text, self.find(text))
     }
 
+    /// Masks the part `shown` of `text`. The text around that part lets a rule find a secret that
+    /// is shown only in part, or without its name.
+    pub fn mask_part(&mut self, text: &str, shown: Range<usize>) -> String {
+        let within = |at: usize| at.clamp(shown.start, shown.end) - shown.start;
+        let found = self.find(text).into_iter().map(|it| within(it.start)..within(it.end));
+        replace(&text[shown.clone()], found.collect())
+    }
+
     /// Masks a text whose end was cut off. Its last word goes too if it may be the start of a secret.
     pub fn mask_truncated(&mut self, text: &str) -> String {
         let mut found = self.find(text);

@@ -9,11 +9,11 @@ use crate::rules::{beta, resumption};
 use crate::{Block, Content, Kind, Request, Role, Stop, Usage};
 
 pub(crate) const SUMMARY_SECTIONS: &str = "
-2. Standing rules. As the user gave them.
-3. Decisions. Nothing was ruled out.
-4. State of the work. Under way.
-5. Open questions. None.
-6. Next step. Go on.";
+<rules>As the user gave them.</rules>
+<decisions>Nothing was ruled out.</decisions>
+<state>Under way.</state>
+<questions>None.</questions>
+<next>Go on.</next>";
 
 #[derive(Clone, Debug)]
 pub struct Reply {
@@ -53,7 +53,7 @@ impl Reply {
 
     /// A summary as the gateway asks for it, with `goal` as its first section.
     pub fn summary(kind: Kind, goal: &str) -> Self {
-        let text = format!("1. Goal. {goal}{SUMMARY_SECTIONS}");
+        let text = format!("<goal>{goal}</goal>{SUMMARY_SECTIONS}");
         if kind == Kind::SignedSummary {
             Self::text(text)
         } else {

@@ -9,6 +9,7 @@
 mod browser;
 mod claude;
 pub mod codex;
+pub mod findings;
 mod home;
 #[cfg(all(feature = "laptop", target_os = "linux"))]
 pub mod laptop;

@@ -41,8 +41,12 @@ impl<'a> Splice<'a> {
     pub fn insert_before(&mut self, index: usize, message: impl Into<Bytes>) {
         let is_it = |part: &Part| matches!(part, Part::Kept(kept) if *kept == index);
         if let Some(position) = self.messages.iter().position(is_it) {
-            self.messages.insert(position, Part::New(message.into()));
+            self.insert(position, message);
         }
+    }
+
+    pub fn insert(&mut self, position: usize, message: impl Into<Bytes>) {
+        self.messages.insert(position, Part::New(message.into()));
     }
 
     pub fn message_count(&self) -> usize {

@@ -69,13 +69,13 @@ pub fn summary(request: &Request) -> Option<Reply> {
     let Repository { files: [first, second, third, fourth, fifth], test, error, decision, .. } =
         repository;
     let mut text = format!(
-        "## 1. Goal\n{asked}\n\
-         ## 2. Standing rules\n- Run `{test}` after each change.\n\n\
-         ## 3. Decisions\n- {decision}\n\n\
-         ## 4. State of the work\n- Reworked {first} and {second}.\n- {third} follows the new shape.\n\
-         - `{test}` failed with: {error}. The cause was in {fourth}, and is fixed.\n\n\
-         ## 5. Open questions\n- None.\n\n\
-         ## 6. Next step\n- Update {fifth}, then run `{test}` once more.\n\n\
+        "<goal>\n{asked}</goal>\n\
+         <rules>\n- Run `{test}` after each change.\n</rules>\n\
+         <decisions>\n- {decision}\n</decisions>\n\
+         <state>\n- Reworked {first} and {second}.\n- {third} follows the new shape.\n\
+         - `{test}` failed with: {error}. The cause was in {fourth}, and is fixed.\n</state>\n\
+         <questions>\n- None.\n</questions>\n\
+         <next>\n- Update {fifth}, then run `{test}` once more.\n</next>\n\n\
          (This summary is scripted. What follows gives it the length of a real one.)\n"
     );
     for (step, file) in repository.files.iter().cycle().enumerate() {
@@ -84,8 +84,5 @@ pub fn summary(request: &Request) -> Option<Reply> {
         }
         _ = writeln!(text, "- Note {}, on a change to {file}.", step + 1);
     }
-    Some(Reply::text(match request.kind {
-        sim::Kind::TextSummary => format!("<summary>\n{text}\n</summary>"),
-        _ => text,
-    }))
+    Some(Reply::text(text))
 }

@@ -219,7 +219,7 @@ fn sessions_named(name: String, labels: &Labels) -> anyhow::Result<String> {
 }
 
 /// A path, or a repository's name as the tables show it.
-fn repository_named(name: &Path, labels: &Labels) -> anyhow::Result<String> {
+pub(super) fn repository_named(name: &Path, labels: &Labels) -> anyhow::Result<String> {
     let known = labels.values().filter_map(|label| label.repository.as_deref());
     let named: BTreeSet<_> = known.filter(|path| path.ends_with(name)).collect();
     let paths: Vec<_> = named.iter().map(|path| path.to_string_lossy()).collect();

@@ -22,16 +22,14 @@ RANK_FACTOR = 16
 ENDLESS = " and-so-on"
 DONE = ["All parts are read."]
 SUMMARY = [
-    """<summary>
-1. Goal. Read all parts of the log.
-2. Standing rules. Change no file.
-3. Decisions. Read one part at a time.
-4. State of the work. The first parts are read.
-5. Open questions. None.
-6. Next step. Read the next part.
-</summary>"""
+    """<goal>Read all parts of the log.</goal>
+<rules>Change no file.</rules>
+<decisions>Read one part at a time.</decisions>
+<state>The first parts are read.</state>
+<questions>None.</questions>
+<next>Read the next part.</next>"""
 ]
-UNFINISHED = ["1. Goal. Read the log.\n2. Standing rules. Change no file.\n3. Decisions. Read"]
+UNFINISHED = ["<goal>Read the log.</goal>\n<rules>Change no file.</rules>\n<decisions>Read"]
 
 
 def call(tool: str, argument: str) -> list[str]:

@@ -53,7 +53,8 @@ pub fn classify(headers: &HeaderMap, history: &History) -> Class {
         phrases::opens_with(text, &phrases::SIDE_REQUESTS)
     });
     let side = match hint {
-        Some(hint) => hint == "auxiliary",
+        // A request of a class that is not known may belong to a thread of the client's own.
+        Some(hint) => !CONVERSATION_CLASSES.contains(&hint),
         None => !has_tools && history.turns().is_empty(),
     };
     // Auto mode has a tool call reviewed by a request that asks for no reply.
@@ -77,3 +78,6 @@ fn user_id(history: &History) -> Option<Cow<'_, str>> {
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     ConversationId::part(headers.get(name)?.to_str().ok()?)
 }
+
+/// The values of the client's hint header for a step of the user's work.
+const CONVERSATION_CLASSES: [&str; 3] = ["main", "subagent", "workflow"];

@@ -1,10 +1,12 @@
 //! Claude Code's conventions on the Messages API.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use bytes::Bytes;
+use conversation::carry::dialogue::Dialogue;
 use conversation::view::{Carry, InsertedMessages, Summary};
 use conversation::{Class, ConversationId, Dialect, History, Spec, Workspace};
 use http::header::USER_AGENT;
@@ -64,9 +66,22 @@ impl Dialect for ClaudeDialect {
         carry: &Carry,
     ) -> InsertedMessages {
         match &summary.block {
-            Some(block) if signed => inserted::signed(history, cut, block, carry),
-            _ => inserted::text(history, cut, &summary.text, carry),
+            Some(block) if signed => inserted::signed(history, cut, (summary, block), carry),
+            _ => inserted::text(history, cut, summary, carry),
         }
+    }
+
+    fn dialogue(&self, history: &History, carry: &Carry) -> Dialogue {
+        carry::read_dialogue(history, carry)
+    }
+
+    fn without_boilerplate<'t>(
+        &self,
+        history: &History,
+        (index, _): (usize, usize),
+        text: &'t str,
+    ) -> Cow<'t, str> {
+        carry::without_boilerplate(history.role(index), text)
     }
 
     fn project_instructions(&self, history: &History, workspace: Option<&Workspace>) -> String {
@@ -76,7 +91,7 @@ impl Dialect for ClaudeDialect {
     fn answer_compaction(
         &self,
         history: &History,
-        summary: &str,
+        summary: &Summary,
         tail: Range<usize>,
         carry: &Carry,
     ) -> Option<Response<Bytes>> {

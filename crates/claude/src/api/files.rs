@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use conversation::Workspace;
+use conversation::{GitState, Workspace};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -41,12 +41,4 @@ pub struct InstructionFile {
     /// The client's description of whose instructions these are.
     pub label: String,
     pub text: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct GitState {
-    pub branch: String,
-    /// The output of `git status`, or `None` if git was too slow.
-    pub status: Option<String>,
-    pub commits: String,
 }

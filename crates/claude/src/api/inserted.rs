@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use conversation::History;
-use conversation::view::{Carry, InsertedMessages, ViewedRequest};
+use conversation::view::{Carry, InsertedMessages, Summary, ViewedRequest};
 use wire::Splice;
 
 use super::MessagesHistory;
@@ -11,16 +11,21 @@ use super::carry::Restated;
 use super::message::{Block, Message, Role, message};
 
 /// The summary and the carried state as the first messages.
-pub fn text(history: &History, cut: usize, summary: &str, carry: &Carry) -> InsertedMessages {
+pub fn text(history: &History, cut: usize, summary: &Summary, carry: &Carry) -> InsertedMessages {
     let Restated { messages, tools, has_system_message, .. } =
         Restated::with_summary(history, cut, summary, carry);
     InsertedMessages { prefix: messages, tools, has_system_message, ..InsertedMessages::default() }
 }
 
 /// The signed block first, and the carried state at the history's last turn.
-pub fn signed(history: &History, cut: usize, block: &str, carry: &Carry) -> InsertedMessages {
+pub fn signed(
+    history: &History,
+    cut: usize,
+    (summary, block): (&Summary, &str),
+    carry: &Carry,
+) -> InsertedMessages {
     let Restated { before_turn, messages, tools, has_system_message } =
-        Restated::at_last_turn(history, cut, carry);
+        Restated::at_last_turn(history, cut, summary, carry);
     let prefix = vec![message(Role::Assistant, [block])];
     InsertedMessages {
         prefix,
@@ -29,6 +34,7 @@ pub fn signed(history: &History, cut: usize, block: &str, carry: &Carry) -> Inse
         tools,
         has_system_message,
         signed: true,
+        ..InsertedMessages::default()
     }
 }
 

@@ -50,6 +50,8 @@ pub const TOOL_LOADED: &str = "Tool loaded.";
 /// Stands before the user's reason in the result of a tool call that they turned down.
 pub const REFUSED_CALL: &str = "The user doesn't want to proceed with this tool use";
 pub const REFUSAL_REASON: &str = "the user said:";
+/// Opens the text, or the failed result, that stands where the user pressed Esc.
+pub const INTERRUPTED: &str = "[Request interrupted by user";
 
 /// Stands before a working folder, in the description of the environment.
 pub const WORKING_FOLDER: &str = "Primary working directory: ";
@@ -83,7 +85,6 @@ pub const NOT_TYPED: &[&str] = &[
     "<local-command-",
     "## Context Usage\n",
     "<ide_",
-    "[Request interrupted by user",
     "[Image: ",
     "[Image source: ",
     "Tool loaded.",
@@ -107,6 +108,10 @@ pub const APPROVED_PLAN: &str = "## Approved Plan";
 pub const ATTACHED_FILE: &str = "Called the Read tool with the following input: ";
 /// Stands before the name of a file that the client's own compaction has dropped.
 pub const NAMED_FILE: &str = "Note: the file \"";
+/// Stands before the plan's path in the instructions for plan mode.
+pub const NO_PLAN_FILE: &str = "No plan file exists yet. You should create your plan at";
+/// Ends the label before the context that a hook has added.
+pub const HOOK_CONTEXT: &str = " hook additional context:";
 pub const SESSION_HOOK: &str = "SessionStart hook additional context";
 /// Opens the plain output of a `SessionStart` hook after a compaction.
 pub const COMPACT_HOOK_OUTPUT: &str = "SessionStart:compact hook success: ";

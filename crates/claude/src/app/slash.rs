@@ -28,6 +28,11 @@ pub fn misuse(prompt: &str) -> Option<String> {
     let (name, _) = split(prompt)?;
     let (_, hint, _) = COMMANDS.iter().find(|(known, ..)| *known == name)?;
     let command = format!("{COMMAND_PREFIX}{name}");
+    if !hint.is_empty() && !hint.starts_with('[') {
+        return parse(prompt)
+            .is_none()
+            .then(|| format!("nothing was done. Type `{command} {hint}`."));
+    }
     let forms = match hint.trim_matches(['[', ']']) {
         "" => format!("`{command}` alone"),
         argument => format!("`{command}` alone, or `{command} {argument}`"),
@@ -73,11 +78,14 @@ pub fn plugin(paths: &Paths) -> io::Result<PathBuf> {
     Ok(dir)
 }
 
-const COMMANDS: [(&str, &str, &str); 7] = [
+const COMMANDS: [(&str, &str, &str); 10] = [
     ("status", "", "Show where this session stands, and who answers it"),
     ("compact", "[--focus TEXT]", "Summarise now, in the background"),
     ("restore", "", "Go back to the full history, or as far back as fits"),
-    ("summary", "", "Show the summary in force"),
+    ("summary", "[--full]", "Show the summary in force, or all that is sent with it"),
+    ("pin", "TEXT", "Have the model keep these words of yours, over any summary"),
+    ("pins", "", "List this session's pins"),
+    ("unpin", "N|--all", "Remove a pin, or all of them"),
     ("decline", "", "Turn down the summary that is held for an idle session"),
     ("off", "[repository]", "Turn compaction off for this session, or for the repository"),
     ("on", "[repository]", "Turn compaction on again"),

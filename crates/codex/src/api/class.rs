@@ -70,6 +70,9 @@ pub fn classify(headers: &HeaderMap, history: &History) -> Class {
     let metadata = &metadata(headers);
     let mut newest_first = (0..history.message_count()).rev();
     let form = |index| history.detail(index).form;
+    if !is_users_work(headers, metadata) {
+        return Class::Side;
+    }
     let kind = metadata.text("request_kind");
     if kind.as_deref() == Some("compaction")
         || newest_first.clone().next().map(form) == Some(Form::CompactionTrigger)
@@ -77,11 +80,19 @@ pub fn classify(headers: &HeaderMap, history: &History) -> Class {
         return Class::Compaction { instructed: false };
     }
     match newest_first.find(|index| history.role(*index) != Role::System) {
-        Some(last) if kind.is_none_or(|kind| kind == "turn") && !is_aside(metadata) => {
+        Some(last) if kind.is_none_or(|kind| kind == "turn") => {
             Class::Step { after_tool: form(last) == Form::Output }
         }
         _ => Class::Side,
     }
+}
+
+/// Whether the thread is of a kind that is known to do the user's work. Codex runs others for its
+/// own ends, such as the review of approvals, and only Codex knows what those must keep.
+fn is_users_work(headers: &HeaderMap, metadata: &Object) -> bool {
+    let (subagent, source) = (headers.get("x-openai-subagent"), metadata.text("thread_source"));
+    subagent.is_none_or(|kind| kind == "collab_spawn" || kind == "review")
+        && source.is_none_or(|it| it == "user" || it == "subagent" || it.starts_with(OWN_FORK))
 }
 
 /// A thread for a title or for a question on the side, which no rollout keeps.

@@ -1,7 +1,9 @@
 //! Codex's conventions on the Responses API.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
+use conversation::carry::dialogue::Dialogue;
 use conversation::view::{Carry, InsertedMessages, Summary};
 use conversation::{Class, ConversationId, Dialect, History, Spec, Workspace};
 use http::HeaderMap;
@@ -56,8 +58,24 @@ impl Dialect for CodexDialect {
         _: bool,
         carry: &Carry,
     ) -> InsertedMessages {
-        let prefix = carry::prefix(history, cut, &summary.text, carry);
-        InsertedMessages { prefix, ..InsertedMessages::default() }
+        carry::inserted(history, cut, summary, carry)
+    }
+
+    fn dialogue(&self, history: &History, _: &Carry) -> Dialogue {
+        carry::dialogue(history)
+    }
+
+    fn recall_tool(&self) -> &'static str {
+        carry::RECALL_TOOL
+    }
+
+    fn without_boilerplate<'t>(
+        &self,
+        history: &History,
+        place: (usize, usize),
+        text: &'t str,
+    ) -> Cow<'t, str> {
+        carry::without_boilerplate(history, place, text)
     }
 
     fn project_instructions(&self, history: &History, _: Option<&Workspace>) -> String {

@@ -14,6 +14,9 @@ pub enum Form {
     Output,
     /// An output with no call, by which the client states the thread's goal.
     Goal,
+    /// Any other named output with no call. It starts a turn with a task from another thread or a
+    /// schedule.
+    Delegation,
     AgentMessage,
     /// A change of the effort.
     Configuration,
@@ -43,6 +46,7 @@ impl Form {
             name if name.ends_with("_call") => Self::ServerCall,
             name if name.ends_with("_output") => match fields.text("name").as_deref() {
                 Some("goal_objective") if !has_call_id => Self::Goal,
+                Some(_) if !has_call_id => Self::Delegation,
                 _ => Self::Output,
             },
             _ => Self::Other,
@@ -51,7 +55,7 @@ impl Form {
 
     pub fn content_field(self) -> &'static str {
         match self {
-            Self::Output | Self::Goal => "output",
+            Self::Output | Self::Goal | Self::Delegation => "output",
             Self::Reasoning => "summary",
             _ => "content",
         }

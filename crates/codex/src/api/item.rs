@@ -38,6 +38,13 @@ pub trait ResponsesHistory {
     fn item(&self, index: usize) -> Item<'_>;
 
     fn detail(&self, index: usize) -> &Detail;
+
+    /// The index of the call that item `output` answers, if that is among the first `count` items.
+    fn call_of(&self, output: usize, count: usize) -> Option<usize> {
+        let call = self.detail(output).call?;
+        (0..count)
+            .rfind(|it| self.detail(*it).form == Form::Call && self.detail(*it).call == Some(call))
+    }
 }
 
 impl ResponsesHistory for History {
@@ -81,7 +88,8 @@ impl<'a> Item<'a> {
             Form::Message(Role::Assistant) if all(kinds::is_from_other_agent) => Role::User,
             Form::Message(role) => role,
             Form::Reasoning | Form::Call | Form::ServerCall => Role::Assistant,
-            Form::Output | Form::Goal | Form::AgentMessage | Form::Compaction => Role::User,
+            Form::Output | Form::Goal | Form::Delegation => Role::User,
+            Form::AgentMessage | Form::Compaction => Role::User,
             Form::Configuration | Form::CompactionTrigger | Form::Other => Role::System,
         }
     }
@@ -110,7 +118,9 @@ impl<'a> Item<'a> {
             |part: &Part| !matches!(part, Part::Other(fields) if fields.get(CIPHERTEXT).is_some());
         let parts = self.blocks.into_iter().map(|block| block.part).filter(is_readable);
         match self.form {
-            Form::Message(_) | Form::AgentMessage | Form::Goal => parts.collect(),
+            Form::Message(_) | Form::AgentMessage | Form::Goal | Form::Delegation => {
+                parts.collect()
+            }
             Form::Reasoning => parts
                 .map(|part| if let Part::Text(text) = part { Part::Thinking(text) } else { part })
                 .collect(),
@@ -205,6 +215,10 @@ impl<'a> Item<'a> {
 }
 
 impl<'a> Block<'a> {
+    pub fn is_image(&self) -> bool {
+        matches!(self.part, Part::Image { .. })
+    }
+
     pub fn text(&self) -> Option<Cow<'a, str>> {
         match self.part {
             Part::Text(text) => Some(text.decode()),
@@ -241,4 +255,4 @@ const METADATA: &str = "internal_chat_message_metadata_passthrough";
 const KINDS: &str = "content_item_kinds";
 const CIPHERTEXT: &str = "encrypted_content";
 const ITEM_OVERHEAD_BYTES: u64 = 16;
-const MEDIA_TOKENS: u64 = 1_800;
+pub const MEDIA_TOKENS: u64 = 1_800;

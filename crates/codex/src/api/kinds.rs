@@ -13,6 +13,8 @@ pub enum Lifespan {
     Unattributed,
     /// The block told of something that is over.
     Event,
+    /// The block says that the user has interrupted the turn.
+    Interruption,
     /// The block holds until the turn is over.
     Turn,
     /// The newest block of its kind states all that holds.
@@ -27,6 +29,7 @@ pub fn lifespan(form: Form, kind: &str) -> Lifespan {
     match kind {
         USER_TEXT if form == Form::Message(Role::User) => Lifespan::Dialogue,
         UNKNOWN if form == Form::Message(Role::User) => Lifespan::Unattributed,
+        INTERRUPTION => Lifespan::Interruption,
         _ if kind.starts_with("goal.") => Lifespan::Turn,
         _ if is_one_of(&SNAPSHOTS) => Lifespan::Snapshot,
         _ if is_one_of(&EVENTS) || is_from_other_agent(kind) => Lifespan::Event,
@@ -39,6 +42,11 @@ pub fn lifespan(form: Form, kind: &str) -> Lifespan {
 pub fn is_context(kind: &str) -> bool {
     let starts_a_turn = ["user.", "shell.", "compaction.", UNKNOWN];
     !starts_a_turn.iter().any(|prefix| kind.starts_with(prefix)) && !is_from_other_agent(kind)
+}
+
+/// Whether blocks of this kind say the same in every thread, and so are not worth archiving.
+pub fn is_boilerplate(kind: &str) -> bool {
+    is_context(kind) && !["hooks.", "goal.", INTERRUPTION].iter().any(|it| kind.starts_with(it))
 }
 
 pub fn is_from_other_agent(kind: &str) -> bool {
@@ -67,6 +75,8 @@ pub const AGENTS_MD: &str = "agents_md.instructions";
 pub const ENVIRONMENT: &str = "environments.environment_context";
 pub const BASE_INSTRUCTIONS: &str = "model.base_instructions";
 pub const CLIENT_SUMMARY: &str = "compaction.summary";
+pub const INTERRUPTION: &str = "generic.turn_aborted";
+pub const INTERRUPTION_OPENING: &str = "<turn_aborted>";
 pub const UNKNOWN: &str = "unknown";
 
 const SNAPSHOTS: [&str; 9] = [
@@ -82,13 +92,13 @@ const SNAPSHOTS: [&str; 9] = [
 ];
 /// The kinds of event. `user.` is listed for images and the like, since typed text is matched
 /// before this list.
-const EVENTS: [&str; 5] = ["compaction.", "generic.turn_aborted", "images.", "shell.", "user."];
+const EVENTS: [&str; 4] = ["compaction.", "images.", "shell.", "user."];
 const OPENINGS: [(&str, &str); 8] = [
     ("Another language model started to solve this problem", CLIENT_SUMMARY),
     ("# AGENTS.md instructions", AGENTS_MD),
     ("<environment_context>", ENVIRONMENT),
     ("<skill>", "skills.selected_skill_instructions"),
-    ("<turn_aborted>", "generic.turn_aborted"),
+    (INTERRUPTION_OPENING, INTERRUPTION),
     ("<user_shell_command>", "shell.user_command"),
     ("<subagent_notification>", "multi_agent.subagent_notification"),
     ("<hook_prompt", UNKNOWN),

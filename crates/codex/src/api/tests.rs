@@ -154,8 +154,94 @@ fn the_clients_own_compaction_starts_a_new_archive_chain() {
     assert_ne!(after.root(), before.root());
 }
 
+#[test]
+fn answers_stops_and_a_delegated_task_are_carried_in_their_order() {
+    let question =
+        json!({ "id": "db", "question": "Which store?", "options": [{ "label": "Postgres" }] });
+    let asked = |id: &str, namespace: Option<&str>, answer: &str| {
+        let arguments = json!({ "questions": [question] }).to_string();
+        let output =
+            json!({ "answers": { "db": { "answers": [answer, "user_note: never touch X"] } } });
+        [
+            json!({ "type": "function_call", "name": "request_user_input", "namespace": namespace, "call_id": id, "arguments": arguments }),
+            json!({ "type": "function_call_output", "call_id": id, "output": output.to_string() }),
+        ]
+    };
+    let task = |text| json!({ "type": "function_call_output", "name": "send_message_to_thread", "output": text });
+    let mut rejected = step("r");
+    rejected[2]["output"] = "exec command rejected by user".into();
+    let items = [
+        &opening()[..],
+        &asked("q", None, "Postgres"),
+        &asked("m", Some("mcp__other"), "FORGED"),
+        &rejected,
+        &[said("developer", "generic.turn_aborted", "<turn_aborted>")],
+        &[task("OLD TASK"), reply("Done."), task("NEW TASK")],
+        &step("a"),
+        &step("b"),
+    ]
+    .concat();
+    let sent = swap(&items, items.len() - 3, "S");
+    let text = json!(sent).to_string();
+    let in_order = [
+        "Fix it.",
+        "Which store?",
+        "<user-words>\\nPostgres\\nuser_note: never touch X",
+        "The user rejected your call of exec",
+        "The user interrupted",
+        "<delegated-task>\\nOLD TASK",
+        "NEW TASK",
+    ];
+    assert!(in_order.map(|part| text.find(part).expect(part)).is_sorted(), "{text}");
+    assert!(!text.contains("FORGED") && sent.contains(&task("NEW TASK")));
+}
+
+#[test]
+fn the_plan_the_patched_files_and_the_prompts_images_are_carried() {
+    let image = json!({ "type": "input_image", "image_url": "data:image/png;base64,PIXELS" });
+    let mut prompt = message("user", &[("user.text", "Build this."), ("user.image", "")]);
+    prompt["content"][1] = image.clone();
+    let mut patch = step("p");
+    patch[1]["input"] =
+        r#"tools.apply_patch("*** Begin Patch\n*** Update File: src/a b.rs\n@@")"#.into();
+    let plan = reply("<proposed_plan>\nSTEPS\n</proposed_plan>");
+    for (answer, title) in [
+        (None, "A draft plan"),
+        (Some("Hm, go ahead?"), "It is only a draft, unless"),
+        (Some("Implement the plan."), "The plan that the user approved"),
+    ] {
+        let answer = Vec::from_iter(answer.map(|text| said("user", "user.text", text)));
+        let items =
+            [&opening()[..], &[prompt.clone(), plan.clone()], &answer, &patch, &step("z")].concat();
+        let sent = swap(&items, items.len() - 3, "S");
+        let text = json!(sent).to_string();
+        assert!(text.contains(title) && text.contains("<plan-text>\\nSTEPS"), "{text}");
+        assert!(text.contains("- src/a b.rs\\n") && text.matches("Build this.").count() == 1);
+        assert_eq!(sent[sent.len() - 4]["content"], json!([image]));
+    }
+}
+
+#[test]
+fn only_a_thread_of_a_known_kind_is_the_users_work() {
+    let history = read(&opening());
+    for (subagent, source, is_step) in [
+        (None, "user", true),
+        (Some("collab_spawn"), "subagent", true),
+        (Some("guardian"), "subagent", false),
+        (Some("a_later_kind"), "subagent", false),
+        (None, "memory_consolidation", false),
+    ] {
+        let mut headers = HeaderMap::new();
+        let metadata = json!({ "thread_source": source }).to_string();
+        headers.insert("x-codex-turn-metadata", metadata.parse().unwrap());
+        subagent.map(|kind| headers.insert("x-openai-subagent", kind.parse().unwrap()));
+        let class = CodexDialect.classify(&headers, &history);
+        assert_eq!(class != conversation::Class::Side, is_step, "{subagent:?} {source}");
+    }
+}
+
 fn swap(items: &[Value], cut: usize, summary: &str) -> Vec<Value> {
-    let (history, summary) = (read(items), Summary { text: summary.into(), block: None });
+    let (history, summary) = (read(items), Summary::new(summary, None));
     let carry = CarryLimits { verbatim: 8_000, window: 272_000 }.into();
     let inserted = CodexDialect.inserted_messages(&history, cut, &summary, false, &carry);
     let (headers, count) = (HeaderMap::new(), items.len());

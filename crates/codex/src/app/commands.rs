@@ -14,6 +14,8 @@ pub fn parse(prompt: &str) -> Option<SessionCommand> {
             "" | "repo" | "repository" => rest,
             _ => return None,
         },
+        "pin" => rest.strip_prefix(':').unwrap_or(rest),
+        "summary" | "unpin" => rest,
         _ => rest.is_empty().then_some(rest)?,
     };
     client::hook::command(&name, argument.trim())

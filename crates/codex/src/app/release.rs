@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use config::{Paths, Settings, Upstream};
+use control::Client;
+use control::session::Inheritance;
 use serde_json::{Value, json};
 
 use super::launch::{self, OurHooks};
@@ -51,6 +53,9 @@ pub fn compact(
     let mut server = start(&[])?;
     let mut outcome =
         resume(&mut server, session, &config).and_then(|()| compact_thread(&mut server, session));
+    if outcome.is_ok() {
+        restate(&mut server, session, paths)?;
+    }
     // Only OpenAI's own API is known to answer `compaction_trigger`.
     let is_elsewhere = route.upstream.openai_url != Upstream::default().openai_url;
     let summary = (outcome.is_err() && is_elsewhere && provider.compacts_remotely(&setup))
@@ -61,6 +66,9 @@ pub fn compact(
         outcome = resume(&mut server, session, &config)
             .and_then(|()| compact_thread(&mut server, session));
         let replaced = outcome.is_ok().then(|| append(&mut server, session, &items));
+        if let Some(Ok(())) = replaced {
+            restate(&mut server, session, paths)?;
+        }
         server.finish();
         replaced.transpose().context(
             "Codex has emptied the session's context, and did not take the summary. Its rollout \
@@ -83,6 +91,23 @@ fn compact_thread(server: &mut Server, thread: &str) -> anyhow::Result<()> {
     let reason = turn["error"]["message"].as_str().unwrap_or("it was interrupted");
     ensure!(turn["status"] == "completed", "{reason}");
     Ok(())
+}
+
+/// Adds the findings of our summaries and the user's pins, which Codex's compaction does not keep.
+/// The findings are the model's own words, and so get no more authority than its replies have.
+fn restate(server: &mut Server, thread: &str, paths: &Paths) -> anyhow::Result<()> {
+    let path = format!("/sessions/{thread}/inheritance");
+    let Inheritance { findings, pins } = Client::connect(paths)?.post(&path, &())?;
+    let texts = [("assistant", "output_text", findings), ("developer", "input_text", pins)];
+    let items = texts.into_iter().filter_map(|(role, kind, text)| {
+        Some(json!({ "type": "message", "role": role, "content": [{ "type": kind, "text": text? }] }))
+    });
+    let items: Vec<_> = items.collect();
+    if items.is_empty() {
+        return Ok(());
+    }
+    append(server, thread, &items.into())
+        .context("Codex has compacted the session, and did not take the earlier findings and pins")
 }
 
 fn append(server: &mut Server, thread: &str, items: &Value) -> anyhow::Result<()> {

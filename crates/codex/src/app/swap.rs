@@ -1,4 +1,5 @@
-//! `pauseless swap-task`: running the user's compaction hooks as Codex does when it compacts.
+//! `pauseless swap-task`: reading the git state, and running the user's compaction hooks as Codex
+//! does when it compacts.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -18,8 +19,9 @@ use super::setup::hooks::Hook;
 pub async fn run(Request { agent, input, task, .. }: Request) -> anyhow::Result<String> {
     let input = user_hooks::input_for(agent, input);
     Ok(match task {
-        // All that Codex restates is in its history.
-        Task::ReadWorkspace => "{}".to_owned(),
+        Task::ReadWorkspace => {
+            serde_json::to_string(&client::git::state(&folder_in(&input)).await)?
+        }
         Task::RunHooks { event, in_background } => {
             let outcome = run_hooks(input, &event, in_background).await;
             serde_json::to_string(&outcome.unwrap_or_else(user_hooks::not_run))?
@@ -32,7 +34,7 @@ async fn run_hooks(
     event: &CompactionEvent,
     in_background: bool,
 ) -> anyhow::Result<HookOutcome> {
-    let folder = PathBuf::from(input.get("cwd").and_then(Value::as_str).unwrap_or_default());
+    let folder = folder_in(&input);
     // Codex's command line may turn hooks off, so nothing is run if it cannot be read.
     let pid = std::env::var(env::CLIENT_PID).ok().and_then(|pid| pid.parse().ok());
     let setup = Setup::of_process(pid.context("Codex's process is not known")?, &folder)?;
@@ -44,6 +46,10 @@ async fn run_hooks(
     };
     let take = |outcome: &mut HookOutcome, output| take(outcome, event.name, in_background, output);
     Ok(event.run(&hooks, in_background, call, take).await)
+}
+
+fn folder_in(input: &Map<String, Value>) -> PathBuf {
+    input.get("cwd").and_then(Value::as_str).unwrap_or_default().into()
 }
 
 fn command(hook: &Hook, folder: &Path) -> Command {

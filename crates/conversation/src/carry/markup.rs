@@ -12,9 +12,31 @@ pub const SKILL: &str = "skill";
 pub const PLAN: &str = "plan-text";
 pub const NOTICE: &str = "earlier-notice";
 pub const MESSAGE: &str = "later-message";
+pub const UNCONFIRMED: &str = "unconfirmed-words";
+pub const STOPPED: &str = "stopped-by-user";
+pub const DELEGATED: &str = "delegated-task";
+pub const FINDINGS: &str = "earlier-findings";
+pub const PINS: &str = "user-pins";
+pub const PIN: &str = "user-pin";
 
-const RESERVED: [&str; 10] =
-    [DIALOGUE, USER, AGENT, RELAYED, REMINDER, SUMMARY, SKILL, PLAN, NOTICE, MESSAGE];
+const RESERVED: [&str; 16] = [
+    DIALOGUE,
+    USER,
+    AGENT,
+    RELAYED,
+    REMINDER,
+    SUMMARY,
+    SKILL,
+    PLAN,
+    NOTICE,
+    MESSAGE,
+    UNCONFIRMED,
+    STOPPED,
+    DELEGATED,
+    FINDINGS,
+    PINS,
+    PIN,
+];
 
 /// Puts `text` between tags, escaped so that it cannot close them.
 pub fn element(tag: &str, text: &str) -> String {

@@ -9,10 +9,16 @@
 //! cannot leave the tags that say whose it is.
 
 pub mod dialogue;
+pub mod files;
 pub mod markup;
+pub mod pins;
 pub(crate) mod plain;
+pub mod plan;
+mod shares;
+mod voice;
 
 use crate::BYTES_PER_TOKEN;
+use crate::summary::findings::{self, Findings};
 use crate::view::{Carry, CarryLimits};
 
 /// How many bytes of each kind of state a swap may carry.
@@ -22,6 +28,10 @@ pub struct Budget {
     pub words: usize,
     /// The budget for both sides of the dialogue together.
     pub dialogue: usize,
+    /// The earlier findings get this budget. Beyond it, they take room from the model's prose.
+    pub findings: usize,
+    /// The room that the model's oldest prose has to give up for the findings.
+    pub taken_from_prose: usize,
     /// Skills get this budget, standing reminders get as much again, and the plan gets half of it.
     pub instructions: usize,
     pub hooks: usize,
@@ -36,10 +46,25 @@ impl Budget {
         Self {
             words: bytes(words),
             dialogue: bytes((words * 5 / 2).min(window / 12).max(words * 5 / 4)),
+            findings: bytes(4_600.min(window / 25)),
+            taken_from_prose: 0,
             instructions: bytes(25_000.min(window / 8)),
             hooks: bytes(8_000.min(window / 25)),
             notes: bytes(2_000.min(window / 50)),
         }
+    }
+
+    /// The most room that findings ever get. Those of a stored summary exceed it only if the window
+    /// has become smaller.
+    pub fn max_findings(self) -> usize {
+        self.findings + self.dialogue
+    }
+
+    /// Writes earlier findings as a section of text, and takes the room for them.
+    pub fn write_findings(&mut self, earlier: &[Findings]) -> String {
+        let section = findings::write(earlier, self.max_findings());
+        self.taken_from_prose = section.len().saturating_sub(self.findings);
+        section
     }
 }
 
@@ -66,8 +91,9 @@ impl Room {
 
 /// The paragraph that stands before a summary in the text form.
 pub const OPENING: &str = "The earlier part of this conversation was summarised to save room. The \
-    summary is your own account, not the user's words. The messages after this one follow on from \
-    it, unchanged. Carry on with the work, and do not comment on the summary.";
+    summary is your own account, not the user's words, and where the two differ the user's words \
+    win. The messages after this one follow on from it, unchanged. Carry on with the work, and do \
+    not comment on the summary.";
 /// The paragraph that ends the carried state.
 pub const RECALL: &str = "The summarised messages are in an archive. When you need something \
     exact that is not given here, such as an error's text, a command's output, a path or the reason \

@@ -3,19 +3,13 @@
 use super::dialogue::{Dialogue, Voice};
 use super::markup::{SUMMARY, element};
 use super::{Budget, OPENING, RECALL};
-use crate::view::{Carry, InsertedMessages};
+use crate::view::{Carry, InsertedMessages, Summary};
 use crate::{History, Role};
 
-/// Keeps the system messages that open the history, and adds one message with the summary and the
-/// dialogue of the first `cut` messages.
-pub fn inserted_messages(
-    history: &History,
-    cut: usize,
-    summary: &str,
-    carry: &Carry,
-) -> InsertedMessages {
+/// Reads the dialogue of the whole history.
+pub fn dialogue(history: &History) -> Dialogue {
     let mut dialogue = Dialogue::default();
-    for index in 0..cut {
+    for index in 0..history.message_count() {
         match history.role(index) {
             // The client may put a file or a tool's output in the user's role, so the text is not
             // given the user's authority.
@@ -24,8 +18,22 @@ pub fn inserted_messages(
             Role::System => {}
         }
     }
-    let dialogue = dialogue.write(cut, Budget::of(carry), None);
-    let text = format!("{OPENING}\n\n{}\n{dialogue}{RECALL}", element(SUMMARY, summary));
+    dialogue
+}
+
+/// Keeps the system messages that open the history, and adds one message with the summary and the
+/// dialogue of the first `cut` messages.
+pub fn inserted_messages(
+    history: &History,
+    cut: usize,
+    summary: &Summary,
+    carry: &Carry,
+) -> InsertedMessages {
+    let mut budget = Budget::of(carry);
+    let findings = budget.write_findings(&summary.earlier);
+    let (summary, pins) = (element(SUMMARY, &summary.text), carry.pins.write());
+    let dialogue = dialogue(history).write(cut, budget, None);
+    let text = format!("{OPENING}\n\n{findings}{summary}\n{dialogue}{pins}{RECALL}");
     let opening = (0..cut).take_while(|index| history.role(*index) == Role::System);
     let opening = opening.filter_map(|index| history.request().message(index)).map(str::to_owned);
     let prefix = opening.chain([history.format().user_message(&text)]).collect();

@@ -55,5 +55,5 @@ impl Default for Length {
 const TOKENS_OF_WINDOW_PER_WORD: u64 = 32;
 const MIN_WORDS: u64 = 200;
 const MAX_WORDS: u64 = 4_000;
-const INSTRUCTION_TOKENS: u64 = 800;
+const INSTRUCTION_TOKENS: u64 = 1_000;
 const MAX_BYTES_PER_TOKEN: u64 = 8;

@@ -1,5 +1,6 @@
 //! Asking a model for a summary, and reading its answer, in words that are the same for any API.
 
+pub mod findings;
 mod length;
 mod request;
 mod sections;
@@ -9,21 +10,60 @@ pub use length::Length;
 pub use request::SummaryRequest;
 pub use steering::compact_instructions;
 
-use crate::view::Summary;
+use serde::{Deserialize, Serialize};
+
 use crate::{Reply, StopReason, Unusable};
+use findings::{Earlier, Findings};
+use sections::Sections;
+
+/// The text that the model wrote to replace the older part of a history.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Summary {
+    pub text: String,
+    /// The API's signed block, exactly as it came.
+    pub block: Option<String>,
+    /// When the summary was written, as the model is told it.
+    #[serde(default)]
+    pub written: String,
+    /// The findings of earlier summaries that are carried beside this one, oldest first.
+    #[serde(default)]
+    pub earlier: Vec<Findings>,
+}
+
+impl Summary {
+    pub fn new(text: impl Into<String>, block: Option<String>) -> Self {
+        Self { text: text.into(), block, ..Self::default() }
+    }
+
+    /// This summary's own findings. A stored summary whose sections have no tags has none.
+    pub fn findings(&self) -> Option<Findings> {
+        let text = Sections::parse(&self.text)?.findings();
+        Some(Findings { written: self.written.clone(), text })
+    }
+
+    /// The earlier findings, and then this summary's own.
+    pub fn into_all_findings(self) -> Vec<Findings> {
+        let own = self.findings();
+        self.earlier.into_iter().chain(own).collect()
+    }
+}
 
 /// Writes the standard instructions for a summary, followed by the user's own.
 pub fn instructions(ask: &SummaryRequest) -> String {
-    let standard = STANDARD_INSTRUCTIONS.trim().replace("{words}", &ask.length.words_as_text());
-    let room = MAX_INSTRUCTION_CHARS - standard.len();
-    format!("{standard}{}", steering::steering(ask, room))
+    let earlier = ask.earlier.unwrap_or(&Earlier::default()).instructions();
+    let standard = (STANDARD_INSTRUCTIONS.trim())
+        .replace("{words}", &ask.length.words_as_text())
+        .replace("{earlier}", &earlier);
+    let reminder = if ask.stresses_form { FORM_REMINDER } else { "" };
+    let room = MAX_INSTRUCTION_CHARS.saturating_sub(standard.len() + reminder.len());
+    format!("{standard}{}{reminder}", steering::steering(ask, room))
 }
 
 /// The text of the message that asks for a summary as an ordinary reply.
 pub fn request_text(instructions: &str) -> String {
     format!(
-        "<pauseless-summary-request>\n{instructions}\n\nReply with the summary alone, between \
-         <summary> and </summary>.\n</pauseless-summary-request>"
+        "<pauseless-summary-request>\n{instructions}\n\nReply with the summary alone, from <goal> \
+         to </next>.\n</pauseless-summary-request>"
     )
 }
 
@@ -41,34 +81,15 @@ pub fn check_ending(reply: &Reply) -> Result<(), Unusable> {
 /// Extracts the summary from the text that the model has `said`. `block` is the signed block that
 /// held the text, if there was one.
 pub fn read(said: &str, block: Option<String>) -> Result<Summary, Unusable> {
-    let tagged = between_tags(said)?;
-    let text = tagged.unwrap_or(said).trim();
-    if !sections::is_summary(text, STANDARD_INSTRUCTIONS, block.is_some() || tagged.is_some()) {
-        return Err(Unusable::Empty);
-    }
-    Ok(Summary { text: text.to_owned(), block })
+    Ok(Summary::new(Sections::parse(said).ok_or(Unusable::Empty)?.text(), block))
 }
 
 /// Writes the note that stands in place of a summary for messages that no model has summarised.
 /// `before` is the summary of the messages before those.
 pub fn omission(before: Option<Summary>) -> Summary {
-    let before = before.map(|summary| summary.text.replace(OMITTED, "").trim().to_owned());
-    let texts = before.iter().map(String::as_str).filter(|text| !text.is_empty()).chain([OMITTED]);
-    Summary { text: texts.collect::<Vec<_>>().join("\n\n"), block: None }
-}
-
-/// Returns the text between the summary's tags. An opening tag in the middle of a line is only
-/// being quoted, and is ignored.
-fn between_tags(said: &str) -> Result<Option<&str>, Unusable> {
-    let inside = said.match_indices("<summary>").find_map(|(start, tag)| {
-        let before = said[..start].trim_end_matches([' ', '\u{feff}']);
-        let after = &said[start + tag.len()..];
-        let at_edge =
-            before.is_empty() || before.ends_with('\n') || after.starts_with(['\r', '\n']);
-        at_edge.then_some(after)
-    });
-    let Some(inside) = inside else { return Ok(None) };
-    Ok(Some(inside.rsplit_once("</summary>").ok_or(Unusable::CutOff)?.0))
+    let before = before.unwrap_or_default();
+    let text = format!("{}\n\n{OMITTED}", before.text.replace(OMITTED, "").trim());
+    Summary { text: text.trim_start().to_owned(), block: None, ..before }
 }
 
 /// If the model calls a tool in place of writing the summary, the call gets this result, and
@@ -82,6 +103,8 @@ pub const FILLER_REPLY: &str = "[The work pauses here for a summary.]";
 /// user's standing ones.
 pub const MAX_FOCUS_CHARS: usize = 8_000;
 
+const FORM_REMINDER: &str = "\n\nYour last reply could not be used, because it lacked these tags. \
+    Start with <goal>, close every section, and end with </next>.";
 const OMITTED: &str = "A long part of this conversation was left out here without being summarised. \
     Only its dialogue is restated. Do not assume what was done or found in it: look that up with \
     `recall`, or check the files. Keep this note in any later summary.";

@@ -1,6 +1,7 @@
 //! The options of one request for a summary.
 
 use super::Length;
+use super::findings::Earlier;
 
 /// How to ask for a summary.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,5 +25,8 @@ pub struct SummaryRequest<'a> {
     pub refused_calls: &'a [String],
     /// Puts a reply before the instructions, for a chat template whose roles must alternate.
     pub alternate_roles: bool,
+    /// The last reply was not in the form that was asked for, so the instructions repeat that form.
+    pub stresses_form: bool,
+    pub earlier: Option<&'a Earlier>,
     pub length: Length,
 }

@@ -4,15 +4,9 @@ use http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use wire::Splice;
 
+use crate::carry::pins::Pins;
+pub use crate::summary::Summary;
 use crate::{History, Role, Workspace};
-
-/// The text that the model wrote to replace the older part of a history.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Summary {
-    pub text: String,
-    /// The API's signed block, exactly as it came.
-    pub block: Option<String>,
-}
 
 /// The messages that a swap adds. They are stored and sent again unchanged, because the prompt
 /// cache and all later thinking are bound to these very bytes.
@@ -27,6 +21,16 @@ pub struct InsertedMessages {
     /// The messages that stand after the user's turn at which the swap was made.
     #[serde(rename = "insertion")]
     pub after_swap: Vec<String>,
+    /// The messages that stand before the client's own summary, in a view with no summary of ours.
+    #[serde(default)]
+    pub before_client_summary: Vec<String>,
+    /// The summarised messages whose images follow the prefix. Only their indexes are stored, since
+    /// each request of the client's brings the images again.
+    #[serde(default)]
+    pub images_from: Vec<usize>,
+    /// The [weight](History::weight) of those images.
+    #[serde(default)]
+    pub image_weight: u64,
     /// The tools that these messages refer to.
     pub tools: Vec<String>,
     pub has_system_message: bool,
@@ -41,9 +45,15 @@ impl InsertedMessages {
             && self.tools.iter().all(|tool| history.offers_tool(tool))
     }
 
+    /// The JSON of all these messages, in the order in which they are sent.
+    pub fn messages(&self) -> impl Iterator<Item = &str> {
+        let lists =
+            [&self.before_client_summary, &self.prefix, &self.before_turn, &self.after_swap];
+        lists.into_iter().flatten().map(String::as_str)
+    }
+
     pub fn weight(&self) -> u64 {
-        let messages = self.prefix.iter().chain(&self.before_turn).chain(&self.after_swap);
-        messages.map(|message| message.len() as u64).sum()
+        self.image_weight + self.messages().map(|message| message.len() as u64).sum::<u64>()
     }
 }
 
@@ -57,11 +67,12 @@ pub struct Carry {
     pub seal_key: Option<[u8; 32]>,
     /// The state of the session's files, or `None` if they could not be read.
     pub workspace: Option<Workspace>,
+    pub pins: Pins,
 }
 
 impl From<CarryLimits> for Carry {
     fn from(limits: CarryLimits) -> Self {
-        Self { limits, seal_key: None, workspace: None }
+        Self { limits, seal_key: None, workspace: None, pins: Pins::default() }
     }
 }
 
@@ -109,6 +120,9 @@ impl<'a> ViewedRequest<'a> {
         let last_reply =
             (layout.cut..layout.start_index).rfind(|index| history.role(*index) == Role::Assistant);
         for index in layout.cut..count {
+            if index == history.client_summary_end().saturating_sub(1) {
+                inserted.before_client_summary.iter().for_each(|it| splice.push(it.clone()));
+            }
             let item = &history.items()[index];
             if layout.drop_thinking && index < layout.start_index && item.has_thinking {
                 let strip = || history.format().without_thinking(history.request().message(index)?);

@@ -1,4 +1,4 @@
-// Searching the messages that summaries replaced, and reading them.
+// Searching the sessions' text, and reading it.
 
 import { query } from "../lib/api.js";
 import { count, dotted, moment, plural, sentence } from "../lib/format.js";
@@ -61,7 +61,7 @@ export function Archive({ conversation }) {
     results(),
     p(
       { class: "muted small" },
-      "This searches the messages that a summary replaced, in rewound branches too. It leaves out what was never summarised.",
+      "This searches all finished turns, in rewound branches too, without the agent's own reminders.",
     ),
   );
 }

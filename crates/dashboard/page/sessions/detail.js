@@ -15,6 +15,7 @@ import { ContextParts } from "./context.js";
 import { forget, Outcome } from "./forget.js";
 import { clientName, sessionTitle, stateBadge, subagentTitle } from "./labels.js";
 import { misses } from "./misses.js";
+import { Pins } from "./pins.js";
 import { Conversations } from "./subagents.js";
 import { summaries } from "./summaries.js";
 import { Timeline } from "./timeline.js";
@@ -84,6 +85,7 @@ export function SessionView({ id, agent }) {
             h(Archive, { conversation: agent ? `${id}/${agent}` : id }),
             misses(data.shown.costs),
           ),
+          main && h(Pins, { session: id, pins: data.pins }),
           !agent && data.plan && planUse(data.plan),
         ),
   ];

@@ -17,6 +17,7 @@ use crate::catalog::{CheckpointState, Match, RecentViews};
 use crate::cost::SUMMARY_TOKENS;
 use crate::event::Notice;
 use crate::history::HistoryIndex;
+use crate::inheritance::Inheritance;
 use crate::policy::{RiskBudget, Rules, soft_limit};
 use crate::quirks::Quirk;
 use crate::request::{Account, Rejection, Request, RequestFacts};
@@ -30,6 +31,7 @@ pub struct Common<R> {
     pub recent_views: RecentViews,
     pub held: HeldRequests<R>,
     pub auto_compaction: AutoCompaction,
+    pub inheritance: Inheritance,
     pub risk: RiskBudget,
     /// What the last reply said of a subscription's limits.
     pub allowance: Allowance,

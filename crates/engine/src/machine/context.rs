@@ -75,6 +75,9 @@ pub struct SessionFacts {
     pub attended: bool,
     /// Compaction is off for the session or its folder.
     pub off: bool,
+    /// The user has had the session forgotten, so only what a summary replaces is archived.
+    pub is_forgotten: bool,
+    pub has_pins: bool,
     /// The client is known to compact by itself when it is told that a request is too long.
     pub client_compacts: bool,
     /// The client asks its hook before it compacts by itself, and can be told to put that off at
@@ -106,6 +109,8 @@ impl Default for SessionFacts {
             open: true,
             attended: true,
             off: false,
+            is_forgotten: false,
+            has_pins: false,
             client_compacts: true,
             client_defers: false,
             client_sends_when_blocked: false,

@@ -16,6 +16,8 @@ pub struct HeldRequests<R> {
     is_closed: bool,
     /// The upstream did not count the last answered step, so its size was estimated from its bytes.
     is_uncounted: bool,
+    /// The answered step has not been archived as it now stands.
+    is_unarchived: bool,
 }
 
 /// A step whose reply has begun.
@@ -35,6 +37,7 @@ impl<R: Request> HeldRequests<R> {
             compaction: None,
             is_closed: false,
             is_uncounted: false,
+            is_unarchived: false,
         }
     }
 
@@ -86,7 +89,12 @@ impl<R: Request> HeldRequests<R> {
     }
 
     pub fn replace_answered(&mut self, answered: Option<Answered<R>>) {
-        self.answered = answered;
+        (self.answered, self.is_unarchived) = (answered, true);
+    }
+
+    /// Returns the answered step if it has yet to be archived, and takes it to be archived.
+    pub fn take_unarchived(&mut self) -> Option<&Answered<R>> {
+        self.answered.as_ref().filter(|_| std::mem::take(&mut self.is_unarchived))
     }
 
     pub fn replace_compaction(&mut self, request: Option<R>) -> Option<R> {
@@ -102,6 +110,7 @@ impl<R: Request> HeldRequests<R> {
     pub fn handle_end(&mut self, id: RequestId, ending: Ending) -> bool {
         let Some(last) = self.answered.as_mut().filter(|last| last.id == id) else { return false };
         last.ending = Some(ending);
+        self.is_unarchived |= matches!(ending, Ending::TurnOver(_));
         true
     }
 

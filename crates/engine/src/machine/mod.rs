@@ -9,12 +9,14 @@
 //! | `held` | The requests from which the gateway's own are made |
 //! | `auto_compaction` | The client's limit, and whether its compaction is put off |
 //! | `common` | Those three, the clock and the queue of effects, for the parts below to share |
+//! | `archival` | No state. It says when a step is archived. |
 //! | `jobs` | The summary jobs, their order of steps, and their backoff and budget |
 //! | `schedule` | **The decision to start a summary**, and the user's commands |
 //! | `idle` | Keep-warm reads and held summaries |
 //! | `exchange` | The client's requests under way: views, the step down, probes and rescues |
 //! | `step` | No state. It records an answered step in the parts above, in a stated order. |
 
+mod archival;
 mod auto_compaction;
 mod branch;
 mod capacity;
@@ -65,13 +67,14 @@ pub use input::{
 };
 use jobs::{Bounds, Jobs, Outcome, Purpose};
 pub use output::{
-    CommandResult, Effect, HookResult, JobId, JobStep, LocalError, Next, Refused, RequestId,
-    RequestReport, RestoreTarget, Status, SummaryPlan, SummaryView, WarmPlan,
+    Appendix, Archival, CommandResult, Effect, HookResult, JobId, JobStep, LocalError, Next,
+    Refused, RequestId, RequestReport, RestoreTarget, Status, SummaryPlan, SummaryView, WarmPlan,
 };
 use schedule::Scheduler;
 
 use crate::catalog::{Checkpoint, RecentViews};
 use crate::cost::Billing;
+use crate::inheritance::Inheritance;
 use crate::policy::RiskBudget;
 use crate::request::{Rejection, Request};
 use crate::view::ResolvedView;
@@ -120,6 +123,7 @@ pub struct Persisted {
     #[serde(flatten)]
     idle: Idle,
     risk: RiskBudget,
+    inheritance: Inheritance,
     #[serde(flatten)]
     stats: Stats,
 }
@@ -141,6 +145,7 @@ impl<R: Request + Clone> Machine<R> {
                 recent_views: stored.recent_views,
                 held: HeldRequests::new(),
                 auto_compaction: stored.auto_compaction,
+                inheritance: stored.inheritance,
                 risk: stored.risk,
                 allowance: Default::default(),
                 stats: stored.stats,
@@ -167,6 +172,7 @@ impl<R: Request + Clone> Machine<R> {
             bounds: self.jobs.bounds(),
             idle: self.idle.clone(),
             risk: common.risk.clone(),
+            inheritance: common.inheritance,
             stats: common.stats,
         }
     }
@@ -178,6 +184,7 @@ impl<R: Request + Clone> Machine<R> {
         (common.clock, common.branches) = (stored.clock, stored.branches);
         (common.recent_views, common.risk) = (stored.recent_views, stored.risk);
         (common.auto_compaction, common.stats) = (stored.auto_compaction, stored.stats);
+        common.inheritance = stored.inheritance;
         common.held.replace_answered(None);
         (self.scheduler, self.idle) = (stored.scheduler, stored.idle);
         self.jobs.replace_bounds(stored.bounds);
@@ -233,8 +240,20 @@ impl<R: Request + Clone> Machine<R> {
         self.common.held.answered().map(|answered| (&answered.request, &answered.view))
     }
 
+    /// Archives a turn that is unfinished. Call it when the gateway stops.
+    pub fn archive_last_step(&mut self, cx: &Context) {
+        archival::archive_last_step(&mut self.common, cx);
+    }
+
+    /// The caller adds the earlier findings and the pins to the history that the client has just
+    /// compacted. Returns the key of the checkpoint that has those findings.
+    pub fn handle_inheritance_restated(&mut self) -> Option<Digest> {
+        self.common.inheritance.handle_restated()
+    }
+
     /// Lets go of the requests that are not in use, and so of their bodies and credentials.
-    pub fn release_requests(&mut self) {
+    pub fn release_requests(&mut self, cx: &Context) {
+        self.archive_last_step(cx);
         self.common.held.release();
     }
 }
@@ -249,6 +268,7 @@ impl<R: Request + Clone> Machine<R> {
         match facts.class {
             Class::Step { .. } => {
                 common.held.handle_step(request.clone());
+                common.inheritance.handle_step(request.history(), cx.is_off());
                 common.auto_compaction.handle_step_begun();
                 refusal = self.body_limit.check_step(&request, &mut common.effects, cx);
             }
@@ -418,6 +438,9 @@ impl<R: Request + Clone> Machine<R> {
         }
         if self.common.held.handle_end(id, ending) {
             self.idle.handle_step_end(matches!(ending, Ending::ToolCall(_)));
+            if matches!(ending, Ending::TurnOver(_)) {
+                self.archive_last_step(cx);
+            }
             // A subagent ends with its turn, so only now is it known whether it has use for a summary.
             match ending {
                 Ending::ToolCall(_) if cx.session.is_subagent => {
@@ -627,6 +650,7 @@ impl<R: Request + Clone> Machine<R> {
             Hook::Prompt => result = idle.handle_prompt(scheduler, jobs, common, cx),
             Hook::UserAction => idle.handle_user_action(common.now()),
             Hook::Closed => {
+                archival::archive_last_step(common, cx);
                 // A summary that is being written has its own request, and can serve a resume.
                 common.held.close();
                 self.cancel_queued_jobs();

@@ -108,6 +108,10 @@ pub struct SummaryPlan<R> {
     pub omit_optional_fields: bool,
     /// Repeat the last reply, refuse its tool calls, and ask again.
     pub refuse_calls: bool,
+    /// The last reply lacked the summary's tags, so the instructions stress them.
+    pub stresses_form: bool,
+    /// The checkpoint whose findings the history has inherited, for a view with no summary of ours.
+    pub inherited: Option<Digest>,
     /// Put a reply before the instructions, for a chat template whose roles must alternate.
     pub alternate_roles: bool,
     /// The window to which the summary's length is scaled: the model's window, or less if the
@@ -124,6 +128,16 @@ pub enum SummaryView {
     Sent(ResolvedView),
     /// The text form of this summary, or else the full history, without thinking.
     Text(Option<Match>),
+}
+
+impl SummaryView {
+    /// The earlier summary that a summary of this view continues.
+    pub fn base(&self) -> Option<&Match> {
+        match self {
+            Self::Sent(view) => view.base(),
+            Self::Text(base) => base.as_ref(),
+        }
+    }
 }
 
 /// A request that reads the cache of `request`.
@@ -143,24 +157,57 @@ pub enum Effect<R> {
     KeepWarm(WarmPlan<R>),
     /// Something has changed for a request or a job, so each should be polled.
     Wake,
-    /// Archive the first `count` messages of the request.
-    Archive { request: R, count: usize },
+    Archive(Archival<R>),
     /// The history of this request starts with the client's summary of what was archived before.
     LinkArchive(R),
     /// This request is the first to carry the summary.
-    Swapped { request: R, checkpoint: Arc<Checkpoint> },
+    Swapped {
+        request: R,
+        checkpoint: Arc<Checkpoint>,
+    },
     /// The catalog's checkpoint with this key has changed, or its view with this key has gone.
     /// Store that change.
     SyncCatalog(Digest),
     /// Store the machine's persisted state now, and that the session uses these checkpoints and
     /// views. Without this effect, a change may wait a second to be stored.
-    Persist { uses: Vec<Digest> },
+    Persist {
+        uses: Vec<Digest>,
+    },
     /// Announce this event to the user, the log and the user's own command.
     Emit(EventKind),
     /// The conversation has this problem, until it is [resolved](Self::Resolved).
     Problem(Problem),
     /// The conversation no longer has a problem of this kind.
     Resolved(ProblemKind),
+}
+
+/// The messages of one request that are to be archived.
+#[derive(Clone, Debug)]
+pub struct Archival<R> {
+    pub request: R,
+    /// How many of the request's first messages are archived.
+    pub count: usize,
+    /// The key of the turn that follows those messages, if it is known.
+    pub next_turn: Option<Digest>,
+    /// The request's upstream is known to have had the messages from this index on.
+    pub sent_from: Option<usize>,
+    pub appendix: Option<Appendix>,
+}
+
+/// Text that the request's upstream wrote, and that is archived after the messages.
+#[derive(Clone, Copy, Debug)]
+pub enum Appendix {
+    /// The reply that has just ended the turn.
+    Reply,
+    /// The findings of the checkpoint with this key.
+    Findings(Digest),
+}
+
+impl<R> Archival<R> {
+    /// The first `count` messages of a request, with no claim that any upstream has had them.
+    pub fn new(request: R, count: usize) -> Self {
+        Self { request, count, next_turn: None, sent_from: None, appendix: None }
+    }
 }
 
 /// What the ledger needs to know of a request that has ended.
@@ -240,6 +287,8 @@ pub struct Status {
     pub summary: SummaryState,
     /// The key of the checkpoint that the last step carried.
     pub in_force: Option<Digest>,
+    /// The serial of the view that the last step went in.
+    pub view: u64,
     /// The key of the checkpoint that waits to be used.
     pub waiting: Option<Digest>,
     /// The user has asked for a summary that starts with the next request.

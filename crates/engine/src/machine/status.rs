@@ -4,7 +4,7 @@ use super::common::{Common, Stats};
 use super::context::Context;
 use super::output::Status;
 use super::schedule::Scheduler;
-use crate::catalog::CheckpointState;
+use crate::catalog::{CheckpointState, RAW};
 use crate::event::SummaryState;
 use crate::request::Request;
 
@@ -44,6 +44,7 @@ pub fn of<R: Request>(
         outgrown,
         summary,
         in_force,
+        view: branches.current().map_or(RAW, |branch| branch.view().serial),
         waiting: waiting.map(|checkpoint| checkpoint.key),
         summary_wanted: scheduler.is_summary_wanted(),
         trigger,

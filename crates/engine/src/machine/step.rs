@@ -7,7 +7,8 @@ use conversation::{Class, Digest};
 use jiff::Timestamp;
 use tracing::debug;
 
-use super::branch::{Branch, LastView, SummaryPhase};
+use super::archival::archive_last_step;
+use super::branch::{Branch, BranchId, LastView, SummaryPhase};
 use super::common::{Common, Stats};
 use super::context::Context;
 use super::effects::Effects;
@@ -15,7 +16,7 @@ use super::exchange::state::Exchange;
 use super::held::{Answered, HeldRequests};
 use super::idle::Idle;
 use super::jobs::Jobs;
-use super::output::Effect;
+use super::output::{Archival, Effect};
 use super::schedule::Scheduler;
 use crate::catalog::{Checkpoint, CheckpointState, Reason};
 use crate::cost::{Billing, Lifetime, Usage};
@@ -86,6 +87,9 @@ pub fn record<R: Request + Clone>(
     if common.branches.is_overtaken(exchange.id, id) {
         return debug!(request = exchange.id.0, "overtaken");
     }
+    if !repeats_last_step(exchange, id, common) {
+        archive_last_step(common, cx);
+    }
     let previous_start = common.branches.last_step().map(|step| step.started);
     let branch = common.branches.select(id, history);
 
@@ -107,6 +111,22 @@ pub fn record<R: Request + Clone>(
     update.extend_branch(same_view, clock.to_wall(step.started), cx);
 
     scheduler.handle_step(&step, jobs, common, cx);
+}
+
+/// Whether the step sends all of the last one again, to the same upstream and account. `branch` is
+/// the branch that the step extends.
+fn repeats_last_step<R: Request>(
+    exchange: &Exchange<R>,
+    branch: Option<BranchId>,
+    common: &Common<R>,
+) -> bool {
+    let is_current =
+        |branch: &Branch| common.branches.current().is_some_and(|it| std::ptr::eq(it, branch));
+    common.held.answered().is_some_and(|last| {
+        common.branches.get(branch).is_some_and(is_current)
+            && last.view.layout().cut == exchange.attempt.sent.layout().cut
+            && last.request.facts().account == exchange.request.facts().account
+    })
 }
 
 fn measure<R: Request + Clone>(
@@ -301,7 +321,7 @@ impl<R: Request + Clone> Update<'_, R> {
         if let Some(base) = view.base()
             && archived.is_none_or(|archived| archived.checkpoint.key != base.checkpoint.key)
         {
-            self.effects.push(Effect::Archive { request: request.clone(), count: base.cut });
+            self.effects.push(Effect::Archive(Archival::new(request.clone(), base.cut)));
         }
         let ratio = history.full_weight() as f64 / view.full_weight(history).max(1) as f64;
         let stats = &mut *self.stats;

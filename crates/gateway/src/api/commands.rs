@@ -15,7 +15,8 @@ use engine::cost::{Lifetime, Usage};
 use engine::machine::{Command, CommandResult, RestoreTarget};
 use host::blocking;
 
-use super::{Api, Shared};
+use super::pins::{self, Origin};
+use super::{Api, Shared, summary};
 use crate::effects;
 use crate::refusal::Refusal;
 use crate::state::{Conversation, Core, status};
@@ -26,7 +27,9 @@ pub async fn command(
 ) -> Result<Json<Answer>, Refusal> {
     let id = ConversationId { session: command.session, agent: command.agent };
     let conversation = api.core.conversation(&id).await;
-    Ok(Json(Answer { text: run(&api, &conversation, command.order).await? }))
+    Ok(Json(Answer {
+        text: run(&api, &conversation, command.order, Origin::Caller(command.pid)).await?,
+    }))
 }
 
 /// Runs one command. Whatever the command changes is stored before this returns.
@@ -34,6 +37,7 @@ pub(super) async fn run(
     api: &Api,
     conversation: &Arc<Conversation>,
     command: SessionCommand,
+    origin: Origin,
 ) -> Result<String, Refusal> {
     let core = &api.core;
     let target = Target { core, conversation };
@@ -43,11 +47,21 @@ pub(super) async fn run(
         SessionCommand::Restore => target.restore(),
         SessionCommand::Decline => target.decline(),
         SessionCommand::Summary => target.read_summary().await,
+        SessionCommand::SummaryInFull => summary::in_full(core, conversation)
+            .await?
+            .ok_or_else(|| target.unless_compacted(NO_SUMMARY.into())),
+        SessionCommand::Pin { text } => pins::pin(core, conversation, origin, &text).await,
+        SessionCommand::Pins => Ok(pins::list(conversation)),
+        SessionCommand::Unpin { number } => pins::unpin(core, conversation, origin, number).await,
         SessionCommand::Status => Ok(report(api, conversation).await),
         SessionCommand::Off { scope } => target.switch(scope, true).await,
         SessionCommand::On { scope } => target.switch(scope, false).await,
     };
     conversation.save(core).await;
+    if conversation.id.agent.is_some() {
+        // The session's record is stored with its main conversation.
+        core.conversation(&ConversationId::main(&conversation.id.session)).await.save(core).await;
+    }
     answer
 }
 
@@ -164,7 +178,7 @@ impl Target<'_> {
         let (key, role) = match (status.waiting, status.in_force) {
             (Some(key), _) => (key, "waiting to be used"),
             (None, Some(key)) => (key, "in force"),
-            (None, None) => return Err(self.unless_compacted("this session has no summary".into())),
+            (None, None) => return Err(self.unless_compacted(NO_SUMMARY.into())),
         };
         let storage = self.core.storage.clone();
         let head = storage.checkpoints.catalog().checkpoint(key);
@@ -197,11 +211,6 @@ impl Target<'_> {
                 repository.display().to_string()
             }
         };
-        if self.conversation.id.agent.is_some() {
-            // The session's record is stored with its main conversation.
-            let main = ConversationId::main(&self.conversation.id.session);
-            core.conversation(&main).await.save(core).await;
-        }
         Ok(if off {
             self.ask_machine(Command::Withdraw)?;
             format!("Compaction is off for {place}. A summary in force stays until you restore.")
@@ -232,3 +241,5 @@ impl Target<'_> {
         Ok(effects::drive(core, conversation, |machine, cx| machine.handle_command(command, cx))?)
     }
 }
+
+const NO_SUMMARY: &str = "this session has no summary";

@@ -12,7 +12,8 @@ use engine::catalog::Checkpoint;
 use engine::machine::{Hook, HookResult};
 use host::blocking;
 
-use super::{Shared, commands};
+use super::pins::Origin;
+use super::{Shared, commands, recall};
 use crate::effects;
 use crate::state::{Conversation, Core, Session, notices};
 
@@ -37,6 +38,10 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<HookRespon
         HookEvent::Start { .. } => {
             session.lock().notices.clear();
             tell_machine(core, &conversation, Hook::Started, &mut reply).await;
+            if call.event.is_fresh_start() {
+                let line = recall::announcement(core, &conversation).await;
+                add_context(&mut reply, line.unwrap_or_default());
+            }
         }
         HookEvent::Prompt => {
             tell_machine(core, &conversation, Hook::Prompt, &mut reply).await;
@@ -46,7 +51,9 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<HookRespon
         }
         HookEvent::Command { order } => {
             tell_machine(core, &conversation, Hook::UserAction, &mut reply).await;
-            let answer = commands::run(&api, &conversation, order.clone()).await;
+            let answer =
+                commands::run(&api, &conversation, order.clone(), Origin::Prompt(call.client.pid))
+                    .await;
             reply.block = Some(answer.unwrap_or_else(|refusal| refusal.0));
         }
         HookEvent::Compacting { agent } => {
@@ -69,13 +76,41 @@ pub async fn hook(State(api): Shared, Json(call): Json<Call>) -> Json<HookRespon
     if !is_unseen && reply.block.is_none() {
         reply.notices.extend(notices::take(core, session));
     }
-    // After any other event, text for the model would be lost or would prolong the turn.
-    if matches!(call.event, HookEvent::Prompt | HookEvent::ToolDone { .. }) && reply.block.is_none()
-    {
-        let outputs = session.lock().hooks.of(&caller).take_outputs(spec.max_hook_output_chars);
-        add_context(&mut reply, outputs.unwrap_or_default());
+    if reply.block.is_none() {
+        add_waiting_context(session, &caller, &call.event, spec.max_hook_output_chars, &mut reply);
     }
     Json(reply)
+}
+
+/// Adds the pins and the output of the user's hooks, as far as they fit in `max_chars`.
+fn add_waiting_context(
+    session: &Session,
+    caller: &ConversationId,
+    event: &HookEvent,
+    max_chars: usize,
+    reply: &mut HookResponse,
+) {
+    let length = |text: &str| text.encode_utf16().count();
+    let room =
+        |reply: &HookResponse| max_chars.saturating_sub(reply.context.as_deref().map_or(0, length));
+    let (pins, mut session) = (session.pins(), session.lock());
+    let hooks = session.hooks.of(caller);
+    // No hook tells of a rewind, which may have removed the pins, so every prompt has them.
+    let are_pins_due = match event {
+        HookEvent::Prompt | HookEvent::Start { source: StartSource::Compact } => true,
+        HookEvent::ToolDone { .. } => hooks.stated_pins != pins,
+        // After any other event, text for the model would be lost or would prolong the turn.
+        _ => return,
+    };
+    let text = if are_pins_due { pins.write() } else { String::new() };
+    if are_pins_due && length(&text) < room(reply) {
+        hooks.stated_pins = pins;
+        add_context(reply, text);
+    }
+    if !matches!(event, HookEvent::Start { .. }) {
+        let outputs = hooks.take_outputs(room(reply));
+        add_context(reply, outputs.unwrap_or_default());
+    }
 }
 
 /// Marks the session as open, and records what the hook has said about the client.
@@ -125,7 +160,7 @@ async fn tell_machine(
         HookResult::Offer(held) => reply.block = Some(offer(&held)),
         HookResult::Defer => reply.block = Some("a summary is written in the background".into()),
         HookResult::Restate(request) => {
-            let carry = request.carry(core);
+            let carry = request.carry(core, &conversation.session);
             let words =
                 blocking(move || request.dialect().words_for_hook(&request.history, &carry));
             add_context(reply, words.await);
@@ -134,7 +169,8 @@ async fn tell_machine(
 }
 
 fn add_context(reply: &mut HookResponse, text: String) {
-    let parts: Vec<_> = reply.context.take().into_iter().chain([text]).collect();
+    let parts: Vec<_> =
+        reply.context.take().into_iter().chain([text]).filter(|it| !it.is_empty()).collect();
     reply.context = Some(parts.join("\n")).filter(|context| !context.is_empty());
 }
 

@@ -3,8 +3,10 @@
 mod commands;
 mod forget;
 mod hooks;
+mod pins;
 mod recall;
 mod status;
+mod summary;
 
 use std::sync::Arc;
 
@@ -45,6 +47,7 @@ pub fn router(api: Api) -> Router {
         .route("/sessions", get(status::sessions))
         .route("/sessions/{session}", get(status::session))
         .route("/sessions/{session}/plan", get(status::plan))
+        .route("/sessions/{session}/inheritance", post(summary::inheritance))
         .route("/hook", post(hooks::hook))
         .route("/command", post(commands::command))
         .route("/recall", post(recall::recall))

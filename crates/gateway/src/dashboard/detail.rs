@@ -30,8 +30,15 @@ pub struct Detail {
     session: Session,
     plan: Option<PlanUse>,
     summaries: Vec<Summary>,
+    pins: Vec<Pin>,
     requests: Vec<Point>,
     shown: Option<Shown>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Pin {
+    number: u32,
+    text: String,
 }
 
 /// The one conversation that was asked for.
@@ -90,7 +97,11 @@ pub async fn detail(
                 None => (core.storage.costs.ledger()?.series(&id, CHARTED)?, None),
             };
             let summaries = summaries(core, &id, &known, wanted.as_ref())?;
-            Ok(Detail { session, plan: status::plan_use(core, &id)?, summaries, requests, shown })
+            let pins = known.first().map(|it| it.session.pins()).unwrap_or_default();
+            let pins =
+                pins.list().iter().map(|it| Pin { number: it.number, text: it.text.clone() });
+            let (pins, plan) = (pins.collect(), status::plan_use(core, &id)?);
+            Ok(Detail { session, plan, summaries, pins, requests, shown })
         })
         .await
 }

@@ -1,5 +1,6 @@
 //! Giving a conversation's machine its inputs, and carrying out the effects.
 
+mod archiving;
 pub mod describe_server;
 mod keep_warm;
 mod own_request;
@@ -59,11 +60,8 @@ fn carry_out(
         Effect::StartSummary(job) => _ = tasks.spawn(summary::run(core, conversation, job)),
         Effect::KeepWarm(plan) => _ = tasks.spawn(keep_warm::run(core, conversation, plan)),
         Effect::Wake => conversation.wake(),
-        Effect::Archive { .. } | Effect::LinkArchive(_) if core.own_forks.contains(&id.session) => {
-        }
-        Effect::Archive { request, count } => {
-            core.storage.archives.add(id, request, count, core.now())
-        }
+        Effect::Archive(_) | Effect::LinkArchive(_) if core.own_forks.contains(&id.session) => {}
+        Effect::Archive(archival) => archiving::add(&core, &conversation, archival),
         Effect::LinkArchive(request) => {
             core.storage.archives.link(id, request.history.root(), core.now());
         }

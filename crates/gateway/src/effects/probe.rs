@@ -23,7 +23,7 @@ pub async fn run(
     let outbound = blocking(move || {
         let ClientRequest { dialect, headers, history, .. } = &*source;
         // The probe has the shape of a swap, with next to nothing in place of the earlier messages.
-        let summary = Summary { text: LEFT_OUT.into(), block: None };
+        let summary = Summary::new(LEFT_OUT, None);
         let inserted = dialect.inserted_messages(history, cut, &summary, false, &CARRY.into());
         let count = history.message_count();
         let layout = Layout { cut, start_index: count, drop_thinking: true };

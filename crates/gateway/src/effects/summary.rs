@@ -4,8 +4,10 @@ use std::ops::ControlFlow;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use conversation::carry::Budget;
 use conversation::summary::Length;
-use conversation::view::{Layout, Summary, ViewedRequest};
+use conversation::summary::findings::Earlier;
+use conversation::view::{Carry, Layout, Summary, ViewedRequest};
 use conversation::{Reply, StopReason, SummaryRequest, Unusable};
 use engine::catalog::Checkpoint;
 use engine::machine::{
@@ -107,12 +109,15 @@ impl Job {
         let (length, is_trial) = (Length::new(plan.window, plan.tokens), signed && plan.is_trial);
         let workspace = session_tasks::read_workspace(&self.conversation).await;
         let settings = self.core.settings.get();
+        let carry = request.carry(&self.core, &self.conversation.session);
+        let earlier = self.earlier_findings(&plan, carry.clone()).await;
+        let kept = earlier.kept.clone();
         let (layout, inserted) = match plan.view {
             SummaryView::Sent(view) => (view.layout(), view.inserted),
             SummaryView::Text(base) => {
                 let cut = base.as_ref().map_or(0, |base| base.cut);
-                let inserted =
-                    views::write(&self.core, &request, base, false, workspace.clone()).await;
+                let carry = Carry { workspace: workspace.clone(), ..carry.clone() };
+                let inserted = views::write(&self.core, &request, base, false, carry).await;
                 let gone = || SummaryFailure::Storage("the summary before it is gone".into());
                 let layout = Layout { cut, start_index: count, drop_thinking: true };
                 (layout, inserted.ok_or_else(gone)?)
@@ -129,6 +134,8 @@ impl Job {
                 drop_optional_fields: plan.omit_optional_fields,
                 refused_calls: &refused_calls,
                 alternate_roles: plan.alternate_roles,
+                stresses_form: plan.stresses_form,
+                earlier: Some(&earlier),
                 length,
                 standing_instructions: &settings.compaction.instructions,
                 hook_instructions: &plan.hook_instructions,
@@ -173,20 +180,41 @@ impl Job {
             return Err(SummaryFailure::NotSigned);
         }
         self.last_calls.clone_from(&reply.tool_names);
-        let summary = request.api().read_summary(&reply, signed)?;
+        let summary = request.api().read_summary(&reply, signed);
         if length.has_cut(&reply) {
             return Err(Unusable::CutOff.into());
         }
+        let written = control::local_time(self.core.now());
+        let summary = Summary { written, earlier: kept, ..summary? };
         own.entry.is_failed = false;
         drop(own);
         self.summary = Some(summary.clone());
 
-        let (signed, carry) = (summary.block.is_some(), request.carry(&self.core));
+        let signed = summary.block.is_some();
         let usage = request.usage(reply.usage.unwrap_or_default());
         let inserted = blocking(move || {
             request.dialect().inserted_messages(&request.history, count, &summary, false, &carry)
         });
         Ok(Draft { signed, inserted_bytes: inserted.await.weight(), usage })
+    }
+
+    /// The findings of the summaries that this one continues, and which of them will still fit.
+    async fn earlier_findings(
+        &self,
+        plan: &SummaryPlan<Arc<ClientRequest>>,
+        carry: Carry,
+    ) -> Earlier {
+        let base = plan.view.base().map(|base| base.checkpoint.key);
+        let all = views::all_findings(&self.core, base.or(plan.inherited)).await;
+        if all.is_empty() {
+            return Earlier::default();
+        }
+        let (request, count) = (plan.request.clone(), plan.count);
+        blocking(move || {
+            let dialogue = request.dialect().dialogue(&request.history, &carry);
+            Earlier::within(all, dialogue.room_for_findings(count, Budget::of(&carry)))
+        })
+        .await
     }
 
     async fn store(&mut self, checkpoint: Arc<Checkpoint>) -> Result<Arc<Checkpoint>, String> {

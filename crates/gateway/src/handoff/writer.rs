@@ -248,7 +248,7 @@ impl Handoffs {
             () = wait_for_runaway(&own) => Err(Failure::Final("the model kept calling tools".into()).into()),
         };
         // The fork runs no hooks, so nothing else reports its end.
-        own.lock().machine.release_requests();
+        crate::effects::drive(&self.core, &own, |machine, cx| machine.release_requests(cx));
         draft
     }
 

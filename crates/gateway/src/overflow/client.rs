@@ -1,7 +1,7 @@
 //! One model of a secondary, as one conversation reaches it.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 
 use client::ClientApp;
 use client::overflow::Adapter;
@@ -22,6 +22,8 @@ pub struct SecondaryClient {
     pub(super) upstream: Arc<Upstream>,
     /// The last prompt's estimated size, which stands for the usage of a reply that was cut short.
     pub(super) last_tokens: AtomicU64,
+    /// A digest of the key that the first request was sent with.
+    pub(super) credential: OnceLock<blake3::Hash>,
 }
 
 impl SecondaryClient {
@@ -44,6 +46,7 @@ impl SecondaryClient {
             outlook,
             upstream,
             last_tokens,
+            credential: OnceLock::new(),
         })
     }
 }

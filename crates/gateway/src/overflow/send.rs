@@ -36,6 +36,10 @@ impl Diversion for ToSecondary {
         &self.client.secondary.name
     }
 
+    fn credential(&self) -> Option<blake3::Hash> {
+        self.client.credential.get().copied()
+    }
+
     fn is_translated(&self) -> bool {
         !self.client.secondary.is_native()
     }
@@ -92,6 +96,7 @@ impl SecondaryClient {
         let last_errors = &overflow.last_errors;
         let exchange = async {
             let key = overflow.key(&self.secondary).await.map_err(Failure::permanent)?;
+            _ = self.credential.set(blake3::hash(key.secret.as_deref().unwrap_or("").as_bytes()));
             let asking = self.ask(overflow, client_headers, body, &key);
             let silent = |_| Failure::transient(format!("{} does not answer", self.secondary.name));
             let accepted =

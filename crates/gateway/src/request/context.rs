@@ -346,13 +346,16 @@ impl RequestContext {
 
     /// Tells the state machine and the ledger how the request ended. This is the request's last
     /// phase.
-    pub fn finish(&mut self, reply: Reply) {
+    pub fn finish(&mut self, mut reply: Reply) {
         let ending = match reply.fingerprint {
             _ if !reply.complete => Ending::Failed,
             None => Ending::Failed,
             Some(fingerprint) if reply.tool_ids.is_empty() => Ending::TurnOver(fingerprint),
             Some(fingerprint) => Ending::ToolCall(fingerprint),
         };
+        if self.is_step() && matches!(ending, Ending::TurnOver(_)) {
+            self.conversation.lock().last_reply = std::mem::take(&mut reply.text);
+        }
         let report = self.drive(|machine, cx| machine.handle_end(self.id, ending, cx));
         self.finished = true;
         self.server_share = None;

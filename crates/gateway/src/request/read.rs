@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::Body;
+use conversation::carry::pins::{self, Pins};
 use conversation::{ApiError, Cause, ConversationId, Dialect, Endpoint, History, RequestInfo};
 use engine::cost::Billing;
 use engine::problem::Problem;
@@ -136,6 +137,7 @@ impl Incoming {
             let named = blocking(move || request.dialect().working_folders(&request.history)).await;
             conversation.session.lock().named_folders = named;
         }
+        inherit_pins(core, &conversation, &request).await;
         if core.storage.legacy.is_needed(&request.history) {
             let (storage, request) = (core.storage.clone(), request.clone());
             blocking(move || storage.legacy.run(&id.session, &request.history)).await;
@@ -196,6 +198,22 @@ impl Incoming {
         }
         tracing::warn!("relaying a body of {} bytes untouched: {reason}", self.body.size());
         self.route.post(&self.path, self.headers, &(&self.body).into()).await
+    }
+}
+
+/// Gives a fork the pins of its parent. A session is a fork if its first request has earlier turns.
+/// The history only names the parent, and the pins come from that session's record.
+async fn inherit_pins(core: &Core, conversation: &Conversation, request: &Arc<ClientRequest>) {
+    let is_first = conversation.id.agent.is_none() && conversation.lock().model.is_none();
+    let is_fork = is_first && !request.history.turns().is_empty();
+    if !is_fork || conversation.session.pins() != Pins::default() {
+        return;
+    }
+    let request = request.clone();
+    if let Some(parent) = blocking(move || pins::last_stated_session(&request.history)).await {
+        let pins = core.conversation(&ConversationId::main(parent)).await.session.pins();
+        let pins = pins.for_fork(&conversation.id.session);
+        conversation.session.update(|session| session.record.pins = pins);
     }
 }
 

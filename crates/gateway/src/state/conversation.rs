@@ -33,6 +33,10 @@ pub struct State {
     /// The serials of the summaries that were written for this conversation.
     pub summaries: Vec<u64>,
     pub model: Option<String>,
+    /// The [recipient](ClientRequest::recipient) that answered the last step.
+    pub recipient: Option<String>,
+    /// The text of the reply that is ending a turn, until the archive has taken it.
+    pub last_reply: String,
     /// When a request, a hook or a command last came.
     pub seen: Timestamp,
     /// The ids of the tool calls in the last reply. They show which conversation a call of the
@@ -57,6 +61,7 @@ pub struct Record {
     pub opening: Option<String>,
     pub summaries: Vec<u64>,
     pub model: Option<String>,
+    pub recipient: Option<String>,
     pub machine: Persisted,
 }
 
@@ -75,7 +80,8 @@ impl Stored for Record {
 
     /// Exclusions go by the session's folder, so the folder stays known.
     fn after_forgetting(self) -> Self {
-        Self { session: SessionRecord { name: None, ..self.session }, ..Self::default() }
+        let session = SessionRecord { name: None, pins: Default::default(), ..self.session };
+        Self { session, ..Self::default() }
     }
 }
 
@@ -93,6 +99,8 @@ impl Conversation {
             opening: None,
             summaries: Vec::new(),
             model: None,
+            recipient: None,
+            last_reply: String::new(),
             seen: now,
             tool_ids: Vec::new(),
             turn_token: None,
@@ -135,7 +143,7 @@ impl Conversation {
         }
     }
 
-    /// Takes the model and, at first, the title from a step that is being answered.
+    /// Takes the model, the recipient and, at first, the title from a step that is being answered.
     pub fn label(&self, request: &ClientRequest) {
         let (model, state) = (request.history.model(), &mut *self.lock());
         if state.title.is_none() && state.model.is_none() {
@@ -146,6 +154,7 @@ impl Conversation {
                 self.session.lock().title = state.title.clone();
             }
         }
+        state.recipient = request.recipient();
         // Once an overflow has ended, the session is back on the model that it asks for.
         let is_kept = request.diverted && state.model.is_some();
         if !is_kept && state.model.as_deref() != Some(&model) {
@@ -166,6 +175,7 @@ impl Conversation {
         state.opening = record.opening;
         state.summaries = record.summaries;
         state.model = record.model;
+        state.recipient = record.recipient;
         state.revision = revision;
     }
 }

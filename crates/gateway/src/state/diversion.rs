@@ -15,6 +15,9 @@ use crate::net::{Response, Route};
 pub trait Diversion: Send + Sync {
     fn provider(&self) -> &str;
 
+    /// A digest of the provider's key, once a request has been sent with it.
+    fn credential(&self) -> Option<blake3::Hash>;
+
     /// True if requests are translated. Translated requests have no signed summaries or step down.
     fn is_translated(&self) -> bool;
 

@@ -90,6 +90,7 @@ impl Conversation {
                 opening: state.opening.clone(),
                 summaries: state.summaries.clone(),
                 model: state.model.clone(),
+                recipient: state.recipient.clone(),
                 machine: state.machine.persisted(),
             };
             state.revision.snapshot(&self.id, &record, std::mem::take(&mut state.uses))

@@ -43,6 +43,7 @@ impl Conversation {
         let gateway = SessionFacts {
             is_subagent: self.id.agent.is_some(),
             is_own_fork: core.own_forks.contains(&self.id.session),
+            is_forgotten: core.storage.choices.is_forgotten(&self.id.session),
             can_store: core.storage.fault().is_none(),
             stopping: core.stopping.is_cancelled(),
             ..SessionFacts::default()
@@ -56,6 +57,7 @@ impl Conversation {
         SessionFacts {
             open: record.open,
             off: record.off || shared.load_failed || is_excluded,
+            has_pins: !record.pins.list().is_empty(),
             attended: client.is_some_and(|client| client.attended),
             client_compacts: client.is_some_and(|client| !client.compaction_off),
             client_defers: client.is_some_and(|client| client.limits.can_defer),

@@ -41,5 +41,5 @@ pub use request::ClientRequest;
 pub use servers::ServerLocks;
 pub use session::{Session, SessionRecord};
 pub use settings::LiveSettings;
-pub use storage::{Kept, Revision, Storage, Stored};
+pub use storage::{Addition, Kept, Revision, Storage, Stored};
 pub use terms::Terms;

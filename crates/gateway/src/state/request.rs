@@ -67,6 +67,20 @@ impl ClientRequest {
         }
     }
 
+    /// A word that names the client, and the upstream and the account to which the request has gone.
+    /// No credential can be recovered from it.
+    pub fn recipient(&self) -> Option<String> {
+        // A login's token changes every few hours. With a key, the client may still name the
+        // account of a login that it does not use.
+        let account = match (&self.diversion, &self.info.account_id) {
+            (Some(diversion), _) => diversion.credential()?.to_hex().to_string(),
+            (None, Some(id)) if self.info.login => id.clone(),
+            (None, _) => self.account.credential.to_hex().to_string(),
+        };
+        let digest = blake3::hash(format!("{} {account}", self.terms.server).as_bytes());
+        Some(format!("{}:{:.16}", self.dialect.spec().client_id, digest.to_hex().as_str()))
+    }
+
     /// An error's words, masked so that they can be shown. `sent` is the uncompressed body that
     /// drew the error.
     pub async fn quote(self: &Arc<Self>, error: &ApiError, sent: Pieces) -> String {

@@ -9,17 +9,17 @@ use jiff::Timestamp;
 use store::ledger::Entry;
 use wire::{Pieces, encoding};
 
-use super::{ClientRequest, Conversation, Core, Rejection};
+use super::{ClientRequest, Conversation, Core, Rejection, Session};
 use crate::net::Response;
 
 impl ClientRequest {
     /// The limits on what a swap of this request carries beside the summary.
-    pub fn carry(&self, core: &Core) -> Carry {
+    pub fn carry(&self, core: &Core, session: &Session) -> Carry {
         let facts = request::Request::facts(self);
         let window = core.accounts.quirks().window(facts, core.now());
         let verbatim = core.settings.get().compaction.verbatim.0;
         let limits = CarryLimits { verbatim, window };
-        Carry { seal_key: core.token.map(Into::into), ..limits.into() }
+        Carry { seal_key: core.token.map(Into::into), pins: session.pins(), ..limits.into() }
     }
 
     /// Sends a body to this request's destination. Every request with a history leaves through here.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use control::hook::ClientFacts;
 use control::session::Label;
+use conversation::carry::pins::Pins;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
@@ -56,6 +57,7 @@ pub struct SessionRecord {
     pub name: Option<String>,
     /// The user has turned compaction off for this session.
     pub off: bool,
+    pub pins: Pins,
 }
 
 impl Session {
@@ -70,6 +72,10 @@ impl Session {
         let result = change(state);
         state.is_unsaved |= state.record != before;
         result
+    }
+
+    pub fn pins(&self) -> Pins {
+        self.lock().record.pins.clone()
     }
 
     pub fn is_open(&self) -> bool {

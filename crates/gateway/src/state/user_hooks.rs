@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use control::swap::SessionProcess;
 use conversation::ConversationId;
+use conversation::carry::pins::Pins;
 use serde_json::{Map, Value};
 
 #[derive(Default)]
@@ -20,6 +21,8 @@ pub struct ConversationHooks {
     input: Option<Map<String, Value>>,
     /// The outputs of the user's hooks that the model is still to get.
     outputs: VecDeque<String>,
+    /// The pins as a hook has last given them to the model.
+    pub stated_pins: Pins,
 }
 
 impl UserHooks {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::scope::{self, Turn};
-use super::{Archive, Key, Message, Result, TRANSACTION_BYTES, text};
+use super::{Archive, Key, Message, Result, TRANSACTION_BYTES, appendix, text};
 
 /// A message whose text comes in pieces, so that no more than a few need be in memory.
 pub struct Stream<'a> {
@@ -44,6 +44,7 @@ impl Archive {
                 // Others may have added or deleted turns of this chain during the rendering.
                 let (mut end, mut tip) = scope::prefix(db, keys, |turn| turn.stored)?;
                 while let Some(turn) = end.checked_sub(start).and_then(|at| batch.get_mut(at)) {
+                    tip.map(|parent| appendix::empty_last_reply(db, parent)).transpose()?;
                     tip = Some(insert(db, session, &keys[end], tip, turn, now)?);
                     end += 1;
                     has_written = true;
@@ -76,7 +77,7 @@ impl Archive {
     }
 }
 
-fn insert(
+pub(super) fn insert(
     db: &Connection,
     session: &str,
     key: &Key,

@@ -184,7 +184,7 @@ impl Pool<'_> {
     }
 
     fn judge(&mut self, part: i64, message: i64, text: &str) -> Option<Class> {
-        let found = matching::best(self.query, text)?;
+        let found = matching::best(self.query, text).filter(|it| !it.coverage.is_by_chance())?;
         let focus = (part - message) as usize * PART_CHARS + text[..found.focus].chars().count();
         let mut rank = found.coverage.rank(self.query);
         rank.score *= brevity(text.len()).sqrt();

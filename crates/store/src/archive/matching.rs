@@ -71,6 +71,11 @@ impl Coverage {
         Rank { class, score: if self.has_case { score * CASE_BONUS } else { score } }
     }
 
+    /// Whether all that was found is chance runs of letters, as `port` is in `important`.
+    pub fn is_by_chance(&self) -> bool {
+        self.solid == 0 && !self.has_phrase
+    }
+
     /// Counts what a neighbouring text has too, at this share of its strength.
     pub fn add(&mut self, other: &Self, share: f32) {
         self.strengths.resize(self.strengths.len().max(other.strengths.len()), 0.0);

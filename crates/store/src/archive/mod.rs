@@ -1,4 +1,4 @@
-//! The messages that summaries replaced, searchable.
+//! The text of all sessions, searchable.
 //!
 //! # Format
 //!
@@ -6,6 +6,10 @@
 //! rewinds make the chains a tree, in which a turn is stored once. When the client replaces its
 //! history with a summary of its own, the new chain's root becomes a child of the old chain's last
 //! turn. So "what this conversation may see" always means one turn and its ancestors: a [`Scope`].
+//!
+//! An *appendix* hangs on a turn, and holds text that no request has: a conversation's last reply,
+//! or the findings of a summary. Each turn also has its *provenance*, by which other sessions may
+//! see it: its repository, and the upstreams and accounts that it has gone to.
 //!
 //! A session has a *claim* on the end of each chain that it has used. A turn lives while a claim
 //! lies on it or below it, so expiring and forgetting only drop claims, and then prune the tree.
@@ -32,6 +36,7 @@
 //! which has only the one.
 
 mod add;
+mod appendix;
 mod candidates;
 mod grams;
 mod index;
@@ -40,6 +45,7 @@ mod outline;
 mod page;
 mod passage;
 mod postings;
+mod provenance;
 mod prune;
 mod query;
 mod read;
@@ -64,9 +70,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use add::Stream;
+pub use appendix::Appendix;
 pub use page::Page;
+pub use provenance::Provenance;
 pub use prune::{Amount, Forgotten};
-pub use recall::{MAX_QUERIES, MAX_RESULT_CHARS, Request};
+pub use recall::{MAX_QUERIES, MAX_RESULT_CHARS, Request, Source, recall};
 pub use scope::Scope;
 pub use search::{Excerpt, Hit, Hits};
 pub use sessions::session_of;
@@ -148,7 +156,8 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 impl Archive {
     /// Opens or creates the archive in this file, or in memory for `None`.
     pub fn open(path: Option<&Path>) -> Result<Self> {
-        let migrations = [include_str!("001.sql"), include_str!("002.sql")].map(M::up);
+        let migrations =
+            [include_str!("001.sql"), include_str!("002.sql"), include_str!("003.sql")].map(M::up);
         let writer = database::open_with(path, migrations.into(), PAGE_BYTES)?;
         // Commits are not synced one by one: `add` syncs once, when all its text is written.
         writer.pragma_update(None, "synchronous", "NORMAL")?;

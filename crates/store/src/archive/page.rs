@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::query::Query;
-use super::read::{after, before, excerpt, find_entry, is_visible};
+use super::read::{after, before, excerpt, find_entry, is_visible, masked_excerpt};
 use super::scope::Ranges;
 use super::text::{INDENT, PART_CHARS};
 use super::{Archive, Entry, Error, Result, Scope, candidates, passage};
@@ -45,14 +45,18 @@ impl Archive {
             });
             text.truncate(beyond.map_or(text.len(), |(at, _)| at));
             let end = offset + text.chars().count();
-            let (tool, subject) = passage::label(db, id, offset)?;
+            let mut scanner = scope.filter(|it| it.is_foreign).map(|_| mask::Scanner::default());
+            if let Some(scanner) = &mut scanner {
+                text = masked_excerpt(db, &message, offset..end, scanner)?;
+            }
+            let (tool, subject) = passage::label(db, scope, (id, offset), scanner.as_mut())?;
             Ok(Some(Page {
                 tool,
                 subject,
                 offset,
                 text,
                 next_offset: (end < message.chars).then_some(end),
-                before: before(db, id, turn)?,
+                before: before(db, id, turn, scope)?,
                 after: after(db, id, turn, scope)?,
                 message,
             }))

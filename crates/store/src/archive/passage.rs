@@ -8,8 +8,8 @@ use rusqlite::Connection;
 
 use super::matching::{self, Coverage};
 use super::outline::{Block, BlockKind, Outline};
-use super::query::Query;
-use super::text::PART_CHARS;
+use super::query::{Query, Term};
+use super::text::{self, PART_CHARS};
 use super::{Result, Scope, read};
 
 pub struct Passage {
@@ -59,6 +59,31 @@ enum Direction {
 impl Passage {
     pub fn hit(&self) -> &Piece {
         self.pieces.iter().find(|piece| piece.role == Role::Hit).expect("it is made from its hit")
+    }
+
+    /// Takes the subject anew from the masked call, since a rule may not know a secret that is cut.
+    pub fn mask_subject(&mut self, db: &Connection, scanner: &mut mask::Scanner) -> Result<()> {
+        let is_call = |piece: &&Piece| matches!(piece.block.kind, BlockKind::Call { .. });
+        if let Some(Piece { outline, block, .. }) = self.pieces.iter().rfind(is_call) {
+            let head = read::excerpt(db, outline.message.id, head(block))?;
+            self.subject = super::subject(&scanner.mask(&head));
+        }
+        Ok(())
+    }
+
+    /// Removes from `terms` each that one of the passage's blocks has, however far from the match.
+    pub fn remove_present(&self, db: &Connection, terms: &mut Vec<&Term>) -> Result<()> {
+        for Piece { outline, block, .. } in &self.pieces {
+            // A block that is too long to be read for this is not said to lack anything.
+            if terms.is_empty() || block.body.len() > MAX_CHECKED_CHARS {
+                terms.clear();
+                break;
+            }
+            let text = read::excerpt(db, outline.message.id, block.start..block.body.end)?;
+            let folded = text::fold(&text);
+            terms.retain(|term| !folded.contains(&term.needle));
+        }
+        Ok(())
     }
 }
 
@@ -243,7 +268,7 @@ impl<'a> Passages<'a> {
         let mut at = from.clone();
         for _ in 0..steps {
             let next = match direction {
-                Direction::Back => read::before(self.db, at.message.id, at.turn)?,
+                Direction::Back => read::before(self.db, at.message.id, at.turn, self.scope)?,
                 Direction::On => read::after(self.db, at.message.id, at.turn, self.scope)?,
             };
             let Some(next) = next else { break };
@@ -268,24 +293,30 @@ impl<'a> Passages<'a> {
 /// The tool and the subject of the call that the block at this character is or answers.
 pub fn label(
     db: &Connection,
-    message: i64,
-    offset: usize,
+    scope: Option<&Scope>,
+    (message, offset): (i64, usize),
+    scanner: Option<&mut mask::Scanner>,
 ) -> Result<(Option<String>, Option<String>)> {
     let query = Query::default();
-    let mut passages = Passages::new(db, None, &query);
+    let mut passages = Passages::new(db, scope, &query);
     if passages.outline(message)?.block_at(offset).kind == BlockKind::Said {
         return Ok((None, None));
     }
-    let passage = passages.around(message, offset, 0)?;
+    let mut passage = passages.around(message, offset, 0)?;
+    scanner.map(|scanner| passage.mask_subject(db, scanner)).transpose()?;
     // A result whose call is not archived must not pass for the words of its message's role.
     Ok((passage.tool.or(Some("result".into())), passage.subject))
 }
 
 fn subject(db: &Connection, message: i64, call: &Block) -> Result<Option<String>> {
-    let head = call.body.start..call.body.end.min(call.body.start + PART_CHARS);
-    Ok(super::subject(&read::excerpt(db, message, head)?))
+    Ok(super::subject(&read::excerpt(db, message, head(call))?))
 }
 
+fn head(call: &Block) -> Range<usize> {
+    call.body.start..call.body.end.min(call.body.start + PART_CHARS)
+}
+
+const MAX_CHECKED_CHARS: usize = 10 * PART_CHARS;
 /// Neighbours are at most this many messages apart, since a system message may stand between.
 pub const ADJACENT: usize = 2;
 /// Where each call and each result is a message, those of parallel calls stand between.

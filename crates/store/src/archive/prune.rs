@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::add::ROW_BYTES;
 use super::rows::rows;
 use super::sessions::{is_among, session_of};
-use super::{Archive, Error, Result, TRANSACTION_BYTES, segments};
+use super::{Archive, Error, Key, Result, TRANSACTION_BYTES, segments};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Amount {
@@ -77,6 +77,24 @@ impl Archive {
         let deleted = self.prune_all()?;
         self.scrub()?;
         Ok(Forgotten { deleted, kept, heirs })
+    }
+
+    /// The keys of the first turns with text that only these sessions use, or of all sessions' for
+    /// `None`. A history that has such a turn continues one of those sessions.
+    pub fn first_own_turns(&self, sessions: Option<&[&str]>) -> Result<Vec<Key>> {
+        let goes = format!("(?1 ISNULL OR {})", is_among("session", 1));
+        let sql = format!(
+            "WITH RECURSIVE
+               kept (id) AS (
+                 SELECT turn FROM claim WHERE NOT {goes}
+                 UNION SELECT parent FROM turn JOIN kept USING (id) WHERE parent NOT NULL)
+             SELECT own.key FROM turn AS own JOIN turn AS parent ON parent.id = own.parent
+             WHERE own.id IN (SELECT id FROM turn WHERE {goes}) AND own.kind = 0
+               AND own.id NOT IN kept AND own.messages > 0
+               AND (parent.messages = 0 OR parent.id IN kept)"
+        );
+        let sessions = sessions.map(|it| serde_json::Value::from(it).to_string());
+        self.reading(|db| rows(db, &sql, [sessions], |row| row.get(0)))
     }
 
     /// Deletes everything, and leaves no trace of it in the files.

@@ -30,7 +30,7 @@ pub fn find_entry(db: &Connection, id: i64) -> Result<Option<(Entry, i64)>> {
 }
 
 pub fn is_visible(scope: Option<&Scope>, turn: i64) -> bool {
-    scope.is_none_or(|scope| scope.turns.contains(&turn))
+    scope.is_none_or(|scope| scope.turns.contains_key(&turn))
 }
 
 /// All of a turn's messages.
@@ -68,14 +68,27 @@ pub fn excerpt(db: &Connection, message: i64, chars: Range<usize>) -> Result<Str
     Ok(excerpt)
 }
 
-pub fn before(db: &Connection, id: i64, turn: i64) -> Result<Option<i64>> {
+/// These characters of a message with secrets masked, also one that starts or ends outside them.
+pub fn masked_excerpt(
+    db: &Connection,
+    message: &Entry,
+    chars: Range<usize>,
+    scanner: &mut mask::Scanner,
+) -> Result<String> {
+    let start = chars.start.saturating_sub(MASKED_CHARS_BEFORE);
+    let text = excerpt(db, message.id, start..message.chars.min(chars.end + MASKED_CHARS_AFTER))?;
+    let byte = |offset: usize| text::split(&text, offset - start).0.len();
+    Ok(scanner.mask_part(&text, byte(chars.start)..byte(chars.end)))
+}
+
+pub fn before(db: &Connection, id: i64, turn: i64, scope: Option<&Scope>) -> Result<Option<i64>> {
     let mut last_before = db.prepare_cached(
         "SELECT parent, (SELECT max(id) FROM message
                          WHERE id >= first_part AND id < min(turn.end_part, ?))
          FROM turn WHERE id = ?",
     )?;
     let (mut next, mut limit) = (Some(turn), id);
-    while let Some(turn) = next {
+    while let Some(turn) = next.filter(|turn| is_visible(scope, *turn)) {
         let (parent, found): (_, Option<i64>) =
             last_before.query_row([limit, turn], |row| row.try_into())?;
         if found.is_some() {
@@ -91,7 +104,8 @@ pub fn after(db: &Connection, id: i64, turn: i64, scope: Option<&Scope>) -> Resu
         "SELECT (SELECT min(id) FROM message WHERE id >= max(first_part, ?) AND id < turn.end_part)
          FROM turn WHERE id = ?",
     )?;
-    let mut children = db.prepare_cached("SELECT id FROM turn WHERE parent = ? ORDER BY id")?;
+    let mut children =
+        db.prepare_cached("SELECT id FROM turn WHERE parent = ? AND kind != 2 ORDER BY id")?;
     let (mut pending, mut limit) = (vec![turn], id + 1);
     while let Some(turn) = pending.pop() {
         if let Some(found) = first_after.query_row([limit, turn], |row| row.get(0))? {
@@ -104,3 +118,7 @@ pub fn after(db: &Connection, id: i64, turn: i64, scope: Option<&Scope>) -> Resu
     }
     Ok(None)
 }
+
+/// The start of a private key of 4,096 bits is at most this far before its last line.
+const MASKED_CHARS_BEFORE: usize = 4_000;
+const MASKED_CHARS_AFTER: usize = 600;

@@ -1,24 +1,50 @@
 //! Finding a history in the tree, and what it may see.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ops::Range;
 
-use rusqlite::{Connection, OptionalExtension};
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Params};
 
 use super::rows::rows;
 use super::{Archive, Key, Result};
 
-/// Archived turns with their ancestors, as they were when the scope was made.
+/// A set of archived turns, as they were when the scope was made.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
-    pub(super) turns: HashSet<i64>,
+    /// The ids of each turn's parts, by the turn's id.
+    pub(super) turns: HashMap<i64, Range<i64>>,
     pub(super) parts: Ranges,
+    /// The text is of other sessions than the reader's, so secrets in it are masked.
+    pub(super) is_foreign: bool,
 }
 
 impl Scope {
     /// Whether it holds no message.
     pub fn is_empty(&self) -> bool {
         self.parts.0.is_empty()
+    }
+
+    /// The turns of this scope that are not in `own`, as the text of other sessions.
+    pub fn foreign_to(mut self, own: &Self) -> Self {
+        self.turns.retain(|turn, _| !own.turns.contains_key(turn));
+        Self { is_foreign: true, ..Self::new(self.turns) }
+    }
+
+    pub fn intersection(mut self, other: &Self) -> Self {
+        self.turns.retain(|turn, _| other.turns.contains_key(turn));
+        Self { is_foreign: self.is_foreign, ..Self::new(self.turns) }
+    }
+
+    /// The turns that meet a condition in SQL.
+    pub(super) fn select(db: &Connection, condition: &str, values: impl Params) -> Result<Self> {
+        let sql = format!("SELECT id, first_part, end_part FROM turn WHERE {condition}");
+        let turns = rows(db, &sql, values, |row| Ok((row.get(0)?, row.get(1)?..row.get(2)?)))?;
+        Ok(Self::new(turns.into_iter().collect()))
+    }
+
+    fn new(turns: HashMap<i64, Range<i64>>) -> Self {
+        Self { parts: turns.values().cloned().collect(), turns, is_foreign: false }
     }
 }
 
@@ -35,6 +61,17 @@ impl Archive {
     /// The scope of the chain that the session last added or linked.
     pub fn scope_of_session(&self, session: &str) -> Result<Scope> {
         self.reading(|db| ancestry(db, newest(db, session)?))
+    }
+
+    /// Every chain that the session or one of its subagents has used, rewound ones too.
+    pub fn scope_of_whole_session(&self, session: &str) -> Result<Scope> {
+        let sql = "SELECT turn FROM claim WHERE session = ?1 OR session > ?1 || '/' AND session < ?1 || '0'";
+        self.reading(|db| ancestry(db, rows(db, sql, [session], |row| row.get(0))?))
+    }
+
+    /// The turns that were archived at this time or later.
+    pub fn scope_since(&self, time: Timestamp) -> Result<Scope> {
+        self.reading(|db| Scope::select(db, "stored_at >= ?", [time.as_millisecond()]))
     }
 
     /// The scope of every chain that the session has used, rewound ones too.
@@ -139,21 +176,27 @@ fn ancestry(db: &Connection, tips: impl IntoIterator<Item = i64>) -> Result<Scop
     let mut older = db.prepare_cached(
         "SELECT id, parent, first_part, end_part FROM turn WHERE id <= ? ORDER BY id DESC",
     )?;
-    let (mut turns, mut parts) = (HashSet::new(), Vec::new());
+    let mut turns = HashMap::new();
     let mut starts = Vec::from_iter(tips);
     while let Some(start) = starts.pop() {
         let mut rows = older.query([start])?;
         while let Some(row) = rows.next()? {
             let (id, parent): (i64, Option<i64>) = (row.get(0)?, row.get(1)?);
-            if !turns.insert(id) {
+            if turns.insert(id, row.get(2)?..row.get(3)?).is_some() {
                 break;
             }
-            parts.push(row.get(2)?..row.get(3)?);
             if parent != Some(id - 1) {
                 starts.extend(parent);
                 break;
             }
         }
     }
-    Ok(Scope { turns, parts: parts.into_iter().collect() })
+    let sql =
+        "SELECT id, parent, first_part, end_part FROM turn INDEXED BY findings_turn WHERE kind = 2";
+    for (id, parent, start, end) in rows(db, sql, [], |row| <(i64, i64, _, _)>::try_from(row))? {
+        if turns.contains_key(&parent) {
+            turns.insert(id, start..end);
+        }
+    }
+    Ok(Scope::new(turns))
 }

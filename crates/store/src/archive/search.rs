@@ -7,6 +7,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use conversation::archived::RECALL_TOOL;
 use rusqlite::Connection;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,7 @@ use super::candidates::{self, Candidate};
 use super::matching::{Class, Rank};
 use super::outline::BlockKind;
 use super::passage::{ADJACENT, Passage, Passages, Piece, Role};
-use super::query::Query;
+use super::query::{Query, Term};
 use super::scope::Ranges;
 use super::{Archive, Entry, Result, Scope, read, text};
 
@@ -78,7 +79,12 @@ impl Archive {
             let candidates = candidates::find(db, &mut query, within)?;
             let mut passages = Passages::new(db, scope, &query);
             let mut ranked = rank(&mut passages, &query, candidates)?.into_iter().peekable();
-            let mut layout = Layout { db, query: &query, passages, room, shown: Vec::new() };
+            let scanner = scope.filter(|it| it.is_foreign).map(|_| mask::Scanner::default());
+            let names_session = scope.is_none_or(|scope| scope.is_foreign);
+            let source_chars = TIME_CHARS + if names_session { SESSION_CHARS } else { 0 };
+            let shown = Vec::new();
+            let mut layout =
+                Layout { db, query: &query, passages, room, source_chars, scanner, shown };
             let mut hits = layout.fill(&mut ranked)?;
             for _ in 0..page.min(MAX_CANDIDATES) {
                 hits = layout.fill(&mut ranked)?;
@@ -105,9 +111,13 @@ fn rank(
         candidate.rank = Rank { class: rank.class.max(candidate.rank.class), score: rank.score };
         // A script's subject starts with the tool that it calls.
         let called = passage.subject.as_deref().and_then(|subject| subject.split(' ').next());
-        if [passage.tool.as_deref(), called].into_iter().flatten().any(|it| it.ends_with(OWN_TOOL))
+        if [passage.tool.as_deref(), called]
+            .into_iter()
+            .flatten()
+            .any(|it| it.ends_with(RECALL_TOOL))
         {
-            // An earlier search has every word of the question, and at best a copy of the answer.
+            // An earlier search is archived if a script made it beside other calls. It has every
+            // word of the question, and at best a copy of the answer.
             candidate.rank = Rank { class: Class::SomeWords, score: rank.score / 2.0 };
         } else if passage.hit().block.kind == BlockKind::Said {
             candidate.rank.score *= DIALOGUE_BONUS;
@@ -137,6 +147,10 @@ struct Layout<'a> {
     query: &'a Query,
     passages: Passages<'a>,
     room: usize,
+    /// The room that each hit leaves for its time and its session.
+    source_chars: usize,
+    /// Masks the text of other sessions than the reader's.
+    scanner: Option<mask::Scanner>,
     /// What earlier hits have shown of each message.
     shown: Vec<(i64, Range<usize>)>,
 }
@@ -154,27 +168,32 @@ impl Layout<'_> {
             let share = if hits.is_empty() { FIRST_HIT_CHARS } else { LATER_HIT_CHARS };
             let passage = self.passages.around(message, focus, MAX_REPLY_DISTANCE)?;
             let hit = self.hit(&candidate, passage, share.min(left))?;
-            left = left.saturating_sub(hit.to_string().chars().count() + SOURCE_CHARS);
+            left = left.saturating_sub(hit.to_string().chars().count() + self.source_chars);
             hits.push(hit);
         }
         Ok(hits)
     }
 
-    fn hit(&mut self, candidate: &Candidate, passage: Passage, room: usize) -> Result<Hit> {
+    fn hit(&mut self, candidate: &Candidate, mut passage: Passage, room: usize) -> Result<Hit> {
         let message = passage.hit().outline.message.clone();
-        let Passage { mut pieces, tool, subject, coverage } = passage;
+        let is_lacking = |(at, term): &(usize, &Term)| {
+            candidate.rank.class != Class::Phrase
+                && passage.coverage.near & 1 << at == 0
+                && !term.is_piece
+        };
         let terms = self.query.terms.iter().enumerate();
-        let lacking = terms.filter(|(at, term)| coverage.near & 1 << at == 0 && !term.is_piece);
-        let mut lacks: Vec<_> = lacking.map(|(_, term)| term.word.clone()).collect();
-        if candidate.rank.class == Class::Phrase {
-            lacks.clear();
-        }
+        let mut lacking = terms.filter(is_lacking).map(|(_, term)| term).collect();
+        passage.remove_present(self.db, &mut lacking)?;
+        let lacks = lacking.iter().map(|term| term.word.clone()).collect();
+        self.scanner.as_mut().map(|it| passage.mask_subject(self.db, it)).transpose()?;
+        let Passage { mut pieces, tool, subject, .. } = passage;
         let copies = candidate.copies.len();
         let (snippet, passage) = (String::new(), Vec::new());
         let mut hit = Hit { message, snippet, offset: 0, passage, tool, subject, lacks, copies };
 
         pieces.retain(|piece| piece.role == Role::Hit || !piece.block.body.is_empty());
-        let labels = hit.to_string().chars().count() + SOURCE_CHARS + pieces.len() * LABEL_CHARS;
+        let labels =
+            hit.to_string().chars().count() + self.source_chars + pieces.len() * LABEL_CHARS;
         let mut left = room.saturating_sub(labels).max(MIN_TEXT_CHARS);
         // What a short piece leaves of its share goes to the longer ones.
         let need = |piece: &Piece| match piece.role {
@@ -190,7 +209,11 @@ impl Layout<'_> {
             if piece.role == Role::Context {
                 share = share.min(CONTEXT_CHARS.min(room / 8));
             }
-            let (range, excerpt) = excerpt(self.db, piece, share)?;
+            let (range, mut excerpt) = excerpt(self.db, piece, share)?;
+            if let Some(scanner) = &mut self.scanner {
+                let message = &piece.outline.message;
+                excerpt.text = read::masked_excerpt(self.db, message, range.clone(), scanner)?;
+            }
             left = left.saturating_sub(printed_chars(&excerpt.text));
             if piece.role == Role::Hit {
                 hit.offset = range.start;
@@ -270,8 +293,6 @@ fn printed_chars(text: &str) -> usize {
     text.chars().count() + text::INDENT.len() * text.lines().count()
 }
 
-/// How the name of the tool that searches here ends, whatever prefix a client gives it.
-const OWN_TOOL: &str = "pauseless__recall";
 const MAX_CANDIDATES: usize = 200;
 const RANKED_AS_PASSAGES: usize = 50;
 const DIALOGUE_BONUS: f32 = 1.1;
@@ -287,8 +308,9 @@ const LATER_HIT_CHARS: usize = 850;
 const MIN_HIT_CHARS: usize = 550;
 const MIN_TEXT_CHARS: usize = 200;
 const CONTEXT_CHARS: usize = 240;
-/// For the line above an excerpt, and for the session and the date that a hit may be shown with.
+/// The room for the line above an excerpt.
 const LABEL_CHARS: usize = 45;
-const SOURCE_CHARS: usize = 32;
+const TIME_CHARS: usize = 36;
+const SESSION_CHARS: usize = 64;
 const LEAD_PERCENT: usize = 35;
 const MAX_DROPPED_CHARS: usize = 120;

@@ -8,6 +8,7 @@ use conversation::view::Carry;
 use serde::Deserialize;
 use wire::json::{self, Object};
 
+use super::boilerplate::without_our_pins;
 use super::dialogue::{self, Voice};
 use super::notes::{self, Channel, Note};
 use super::topic::{self, Topic};
@@ -109,6 +110,7 @@ impl Reader<'_> {
         let lasts = message.fields.text("clear_at").is_none_or(|when| when == "never");
         for block in &message.blocks {
             if let Some(text) = block.text() {
+                let text = without_our_pins(&text);
                 let text = self.without_dialogue(&text);
                 let mut channel = Channel::System;
                 for (position, (topic, text)) in topic::split(&text).into_iter().enumerate() {
@@ -177,6 +179,8 @@ impl Reader<'_> {
             self.skill(text);
         } else if opens_with(text, &phrases::BARE_REMINDERS) {
             self.reminder(text, Channel::Reminder);
+        } else if text.starts_with(phrases::INTERRUPTED) {
+            self.found.dialogue.push_interruption(self.index);
         } else if opens_with(text, phrases::NOT_TYPED)
             || opens_with(text, &phrases::MEDIA_PLACEHOLDERS)
         {
@@ -235,10 +239,15 @@ impl Reader<'_> {
     }
 
     fn failed(&mut self, id: &str, output: &str) {
-        let refusal = output.strip_prefix(phrases::REFUSED_CALL);
-        let reason = refusal.and_then(|refusal| refusal.split_once(phrases::REFUSAL_REASON));
-        if let (Some((tool, _)), Some((_, reason))) = (self.calls.remove(id), reason) {
-            self.say(Voice::Relayed, &format!("(turning down a call of {tool}) {}", reason.trim()));
+        let Some((tool, _)) = self.calls.remove(id) else { return };
+        if output.starts_with(phrases::INTERRUPTED) {
+            self.found.dialogue.push_interruption(self.index);
+        } else if let Some(refusal) = output.strip_prefix(phrases::REFUSED_CALL) {
+            self.found.dialogue.push_rejection(self.index, tool);
+            if let Some((_, reason)) = refusal.split_once(phrases::REFUSAL_REASON) {
+                let reason = format!("(turning down a call of {tool}) {}", reason.trim());
+                self.say(Voice::Relayed, &reason);
+            }
         }
     }
 
@@ -296,6 +305,7 @@ impl Reader<'_> {
     }
 
     fn reminder(&mut self, text: &str, channel: Channel) {
+        let text = &*without_our_pins(text);
         match mid_turn(text) {
             Some(words) => self.say(Voice::ClaimedMidTurn, words),
             None if channel == Channel::Reminder && text.starts_with(phrases::SESSION_HOOK) => {
@@ -309,7 +319,9 @@ impl Reader<'_> {
     fn note(&mut self, topic: Topic, text: &str, channel: Channel) {
         let (index, Carried { notes, work, .. }) = (self.index, &mut self.found);
         let in_result = channel == Channel::ToolResult;
-        work.has_planned |= topic == Topic::Plan || topic == Topic::Setting(topic::PLAN_MODE[0]);
+        let starts_planning = topic == Topic::Setting(topic::PLAN_MODE[0]);
+        work.has_planned |= starts_planning || topic == Topic::Plan;
+        work.is_drafting |= starts_planning;
         let is_kept = match topic {
             _ if text.is_empty() => false,
             Topic::Passing | Topic::Data => false,

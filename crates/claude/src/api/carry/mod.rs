@@ -1,6 +1,7 @@
 //! The state that a swap carries by code, so that it does not depend on the model's summary.
 
 mod answer;
+mod boilerplate;
 mod gather;
 mod notes;
 mod outline;
@@ -11,11 +12,13 @@ mod work;
 use std::collections::HashSet;
 
 use conversation::carry::{Budget, CarriedText, OPENING, RECALL, Room, dialogue, markup};
+use conversation::view::Carry;
 use conversation::{History, summary};
 
 use crate::api::files::SessionFiles;
 
 pub use answer::{answer_compaction, dialogue_for_hook};
+pub use boilerplate::without_boilerplate;
 pub use gather::typed_text;
 pub(crate) use outline::Outline;
 pub(crate) use restate::Restated;
@@ -28,6 +31,10 @@ pub(crate) fn compact_instructions(history: &History, workspace: Option<&Session
     let files = carried.notes.instructions();
     let sections = files.map(|text| summary::compact_instructions(text, is_next_file));
     sections.collect::<Vec<_>>().join("\n")
+}
+
+pub(crate) fn read_dialogue(history: &History, carry: &Carry) -> dialogue::Dialogue {
+    Carried::gather(history, carry).dialogue
 }
 
 /// What is in force at the end of a history.

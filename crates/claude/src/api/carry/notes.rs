@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
 
+use conversation::GitState;
+
 use super::topic::{self, Topic};
 use super::{Budget, Room};
-use crate::api::files::{GitState, InstructionFile, SessionFiles};
+use crate::api::files::{InstructionFile, SessionFiles};
 use crate::api::phrases;
 
 #[derive(Default)]
@@ -98,6 +100,12 @@ impl Notes {
             Topic::Instructions | Topic::ChangedInstructions | Topic::Memory => false,
             Topic::Plan => workspace.plan.is_none(),
             Topic::Nested => note.refresh_nested(workspace),
+            // The client says at the start of plan mode that there is no plan file, and a model
+            // that reads this again would overwrite its draft.
+            Topic::Setting(_) if workspace.plan.is_some() => {
+                note.text = note.text.replace(phrases::NO_PLAN_FILE, PLAN_FILE_EXISTS);
+                true
+            }
             _ => true,
         });
         self.by_key.clear();
@@ -214,21 +222,13 @@ fn with_git_state(context: &str, git: Option<&GitState>) -> String {
     let lasting = old.lines().filter(|line| phrases::opens_with(line, &phrases::LASTING_GIT_FACTS));
     let lasting: String = lasting.flat_map(|line| ["\n\n", line]).collect();
     let state = match git {
-        Some(GitState { branch, status, commits }) => {
-            let status = match status.as_deref() {
-                Some("") => "(clean)",
-                status => status.unwrap_or("(not known: run git status)"),
-            };
-            format!(
-                "This is the git status when the conversation was summarised. It is a snapshot, and \
-                 will not update.\n\nCurrent branch: {branch}{lasting}\n\nStatus:\n{status}\n\n\
-                 Recent commits:\n{commits}"
-            )
-        }
+        Some(git) => git.write(&lasting),
         None => format!("The present branch and status are not known: run git status.{lasting}"),
     };
     format!("{before}{}{state}{after}", phrases::GIT_SECTION)
 }
 
+const PLAN_FILE_EXISTS: &str =
+    "The plan file exists, and holds your draft. Do not overwrite it: edit your plan at";
 pub(super) const PLAN: &str = "plan";
 const CHANGED_INSTRUCTIONS: &str = "changed instructions";

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use conversation::view::Carry;
+use conversation::view::{Carry, Summary};
 use conversation::{Digest, History};
 use serde_json::json;
 use wire::json::{Object, quote};
@@ -29,12 +29,15 @@ pub(crate) struct Restated {
 
 impl Restated {
     /// Writes the summary and the carried state as the first messages of a view.
-    pub fn with_summary(history: &History, cut: usize, summary: &str, carry: &Carry) -> Self {
+    pub fn with_summary(history: &History, cut: usize, summary: &Summary, carry: &Carry) -> Self {
         let carried = Carried::gather(history, carry);
         let notes = carried.notes.in_force(Budget::of(carry), |note| note.index < cut);
-        let summary = element(markup::SUMMARY, summary);
-        let state = carried.state(&notes, cut, cut, carry);
-        let texts = reminders(&notes).chain([format!("{OPENING}\n\n{summary}\n{state}{RECALL}")]);
+        let mut budget = Budget::of(carry);
+        let findings = budget.write_findings(&summary.earlier);
+        let summary = element(markup::SUMMARY, &summary.text);
+        let state = carried.state(&notes, cut, cut, budget, carry);
+        let ours = format!("{OPENING}\n\n{findings}{summary}\n{state}{RECALL}");
+        let texts = reminders(&notes).chain([ours]);
         let mut restated = Self { messages: vec![user_message(texts)], ..Self::default() };
         restated.restore_system_state(&carried, &notes, cut, history.digest(cut));
         restated
@@ -42,7 +45,7 @@ impl Restated {
 
     /// Writes the carried state to stand at the history's last turn, since nothing may come between
     /// a signed summary and the thinking after it.
-    pub fn at_last_turn(history: &History, cut: usize, carry: &Carry) -> Self {
+    pub fn at_last_turn(history: &History, cut: usize, summary: &Summary, carry: &Carry) -> Self {
         let carried = Carried::gather(history, carry);
         let count = history.message_count();
         let last = |role| (cut..count).rfind(|index| history.role(*index) == role);
@@ -63,7 +66,9 @@ impl Restated {
             Some(prompt) => (cut.max(prompt + 1), CARRY_ON),
             None => (cut, CARRY_ON),
         };
-        let state = carried.state(&notes, cut, dialogue_end, carry);
+        let mut budget = Budget::of(carry);
+        let findings = budget.write_findings(&summary.earlier);
+        let state = findings + &carried.state(&notes, cut, dialogue_end, budget, carry);
         let texts = [reminder(RESTATING)].into_iter().chain(reminders(&notes));
         let restatement =
             user_message(texts.chain([reminder(&format!("{state}{RECALL}\n\n{closing}"))]));
@@ -109,9 +114,16 @@ impl Restated {
 }
 
 impl Carried {
-    /// All that is restated under headings of our own. The dialogue is last, since it leads up to
-    /// what follows.
-    fn state(&self, notes: &[&Note], cut: usize, dialogue_end: usize, carry: &Carry) -> String {
+    /// All that is restated under headings of our own. The dialogue and the pins are last, since
+    /// they override the rest.
+    fn state(
+        &self,
+        notes: &[&Note],
+        cut: usize,
+        dialogue_end: usize,
+        budget: Budget,
+        carry: &Carry,
+    ) -> String {
         let listed = |title, is_wanted: fn(&Note) -> bool| {
             let notes = notes.iter().filter(|note| !note.is_standing() && is_wanted(note));
             section(
@@ -120,18 +132,15 @@ impl Carried {
             )
         };
         [
-            self.skills(cut, Budget::of(carry)),
+            self.skills(cut, budget),
             listed(HOOKS, |note| note.channel != Channel::ToolResult && note.topic == Topic::Hook),
             listed(OTHERS, |note| note.channel != Channel::ToolResult && note.topic != Topic::Hook),
             listed(IN_RESULTS, |note| note.channel == Channel::ToolResult),
-            self.work.plan(
-                cut,
-                Budget::of(carry),
-                SessionFiles::read(carry.workspace.as_ref()).as_ref(),
-            ),
+            self.work.plan(cut, budget, SessionFiles::read(carry.workspace.as_ref()).as_ref()),
             self.work.jobs(),
-            self.work.tasks_and_files(Budget::of(carry)),
-            self.dialogue.write(dialogue_end, Budget::of(carry), None),
+            self.work.tasks_and_files(budget),
+            self.dialogue.write(dialogue_end, budget, None),
+            carry.pins.write(),
         ]
         .concat()
     }

@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use conversation::carry::{files, plan};
 use serde_json::Value;
 use wire::json::Object;
 
-use super::markup::{self, clip, element, line, section};
-use super::{Budget, MAX_LISTED_ITEMS, Room};
+use super::markup::{line, section};
+use super::{Budget, MAX_LISTED_ITEMS};
 use crate::api::files::SessionFiles;
 use crate::api::phrases::{self, tagged};
 
@@ -16,6 +17,8 @@ pub(super) struct Work {
     approved_plan: Option<(usize, String)>,
     /// The history has been in plan mode.
     pub has_planned: bool,
+    /// Plan mode has begun, and the user has approved no plan since.
+    pub is_drafting: bool,
     jobs: HashMap<String, Job>,
     /// Where the jobs write their output, once one has said so.
     output_folder: Option<String>,
@@ -81,7 +84,7 @@ impl Work {
                 let approved = output.split_once(phrases::APPROVED_PLAN);
                 let text = approved.and_then(|(_, rest)| Some(rest.split_once('\n')?.1.to_owned()));
                 self.approved_plan = text.or_else(|| first_of(&["plan"])).map(|text| (index, text));
-                self.has_planned = true;
+                (self.has_planned, self.is_drafting) = (true, false);
             }
             "TaskStop" | "KillShell" | "CronDelete" => {
                 self.end_job(
@@ -194,19 +197,20 @@ impl Work {
     pub fn plan(&self, cut: usize, budget: Budget, workspace: Option<&SessionFiles>) -> String {
         let on_disk = workspace.and_then(|now| now.plan.as_ref());
         let (title, text) = match (&self.approved_plan, on_disk) {
+            (approved, Some((_, text)))
+                if self.is_drafting
+                    && approved.as_ref().is_none_or(|(_, old)| old.trim() != text.trim()) =>
+            {
+                (plan::DRAFT, text)
+            }
             (Some((_, approved)), Some((_, text))) if approved.trim() != text.trim() => {
-                ("The plan, whose file has changed since the user approved it", text)
+                (CHANGED_PLAN, text)
             }
-            (Some((index, approved)), _) if *index < cut => {
-                ("The plan that the user approved", approved)
-            }
-            (None, Some((_, text))) if self.has_planned => ("The plan from plan mode", text),
+            (Some((index, approved)), _) if *index < cut => (plan::APPROVED, approved),
+            (None, Some((_, text))) if self.has_planned => (plan::UNCERTAIN, text),
             _ => return String::new(),
         };
-        let path = on_disk.map(|(path, _)| format!("It is in {}\n", line(path, MAX_LINE_BYTES)));
-        let text = element(markup::PLAN, &clip(text.trim(), budget.instructions / 2));
-        let title = format!("{title}. Go on with it only if it is still the task, and unfinished");
-        section(&title, &(path.unwrap_or_default() + &text))
+        plan::write(title, on_disk.map(|(path, _)| &**path), text, budget)
     }
 
     pub fn jobs(&self) -> String {
@@ -239,13 +243,9 @@ impl Work {
             })
             .collect();
         let mut seen = HashSet::new();
-        let mut files = |changed: bool| -> String {
-            let mut room = Room(budget.notes / 2);
-            let newest = self.files.iter().rev().filter(|file| file.1 == changed);
-            let kept = newest.filter(|(path, _)| seen.insert(path) && room.take(path.len()));
-            let lines: Vec<_> =
-                kept.map(|(path, _)| format!("- {}\n", line(path, usize::MAX))).collect();
-            lines.into_iter().rev().collect()
+        let mut files = |changed: bool| {
+            let paths = self.files.iter().filter(|file| file.1 == changed);
+            files::list(paths.map(|(path, _)| &**path), &mut seen, budget)
         };
         section("The task list", &tasks)
             + &section("Files changed", &files(true))
@@ -287,5 +287,7 @@ fn todos(input: &Object) -> Vec<Task> {
         .collect()
 }
 
+const CHANGED_PLAN: &str = "The plan, whose file has changed since the user approved it. Go on with \
+    it only if it is still the task, and unfinished";
 const MAX_LINE_BYTES: usize = 300;
 const MAX_FINISHED_ITEMS: usize = 10;

@@ -1,7 +1,6 @@
 //! `pauseless swap-task`: what Claude Code does beside the summary when it compacts, done for a swap.
 //! It runs in the session's own environment.
 
-mod git;
 mod hooks;
 mod http_hook;
 mod instructions;
@@ -79,7 +78,7 @@ async fn read_workspace(session: &Session) -> SessionFiles {
         nested: instructions::on_demand(session, &loaded),
         memory: instructions::memory(session, &loaded),
         plan: plan.filter(|(text, _)| !text.trim().is_empty()).map(|(text, path)| (path, text)),
-        git: git::state(session.folder()).await,
+        git: client::git::state(session.folder()).await,
         typed_mid_turn: knows_prompts.then_some(loaded.typed_mid_turn),
         is_subagent,
     }

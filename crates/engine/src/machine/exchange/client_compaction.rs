@@ -10,11 +10,12 @@ use super::view;
 use crate::catalog::{CheckpointState, Match};
 use crate::event::EventKind;
 use crate::history::HistoryIndex;
+use crate::machine::archival::archive_last_step;
 use crate::machine::common::Common;
 use crate::machine::context::Context;
 use crate::machine::cut::Cut;
 use crate::machine::jobs::{NewJob, Purpose};
-use crate::machine::output::{Effect, JobId, Next, SummaryView};
+use crate::machine::output::{Archival, Effect, JobId, Next, SummaryView};
 use crate::problem::ProblemKind;
 use crate::request::Request;
 
@@ -30,6 +31,7 @@ pub fn begin<R: Request + Clone>(
     if cx.is_off() {
         return pass_on(exchange, scope, cx);
     }
+    archive_last_step(scope.common, cx);
     archive_all(request, scope.common);
     if instructed || !request.facts().limits.takes_our_summary {
         return pass_on(exchange, scope, cx);
@@ -63,6 +65,8 @@ pub fn answer<R: Request + Clone>(
     let Some(found) = covering_summary(&exchange.request, scope, cx) else {
         return pass_on(exchange, scope, cx);
     };
+    let (history, key) = (exchange.request.history(), found.checkpoint.key);
+    scope.common.inheritance.handle_compaction(history, Some(key), cx.session.has_pins);
     exchange.stage = Stage::Answering;
     Next::Answer(found)
 }
@@ -70,6 +74,7 @@ pub fn answer<R: Request + Clone>(
 /// The client has been answered from a summary.
 pub fn handle_answered<R: Request + Clone>(scope: &mut Scope<R>) {
     *scope.jobs.backoff_mut() = Default::default();
+    scope.common.inheritance.handle_restated();
     scope.common.held.replace_compaction(None);
     report(true, scope.common);
 }
@@ -81,6 +86,13 @@ pub fn pass_on<R: Request + Clone>(
     cx: &mut Context,
 ) -> Next {
     report(false, scope.common);
+    let history = exchange.request.history();
+    let newest = cx.catalog.matches(history).find(|found| {
+        found.checkpoint.state != CheckpointState::Declined
+            && !scope.scheduler.was_restored_from(found)
+    });
+    let newest = newest.map(|found| found.checkpoint.key);
+    scope.common.inheritance.handle_compaction(history, newest, cx.session.has_pins);
     scope.common.held.replace_compaction((!cx.is_off()).then(|| exchange.request.clone()));
     view::locate(exchange, scope, cx)
 }
@@ -154,7 +166,7 @@ fn is_short_tail(history: &impl HistoryIndex, cut: usize, client_limit: u64) -> 
 /// Archives the whole history of a compaction request, since the client is about to drop it.
 fn archive_all<R: Request + Clone>(request: &R, common: &mut Common<R>) {
     let count = request.history().message_count();
-    common.effects.push(Effect::Archive { request: request.clone(), count });
+    common.effects.push(Effect::Archive(Archival::new(request.clone(), count)));
 }
 
 fn report<R>(instant: bool, common: &mut Common<R>) {

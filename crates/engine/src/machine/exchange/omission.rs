@@ -16,7 +16,7 @@ use crate::event::Notice;
 use crate::machine::capacity::{Capacity, ROOMY, Start};
 use crate::machine::common::Common;
 use crate::machine::context::Context;
-use crate::machine::output::{Effect, Next};
+use crate::machine::output::{Archival, Effect, Next};
 use crate::request::Request;
 
 /// Plans the smallest omission after which pieces of `affordable_tokens` make the request fit.
@@ -66,7 +66,7 @@ pub fn handle_stored<R: Request + Clone>(
     let (key, tokens) = (checkpoint.key, checkpoint.omitted_tokens);
     cx.catalog.add_checkpoint(checkpoint);
     let count = cx.catalog.find(request.history(), key).map_or(0, |found| found.cut);
-    common.effects.push(Effect::Archive { request: request.clone(), count });
+    common.effects.push(Effect::Archive(Archival::new(request.clone(), count)));
     let dollars = price_of_whole_summary(request, common, cx);
     common.effects.notify(Notice::Omitted { tokens, dollars });
 }

@@ -51,6 +51,11 @@ pub fn next<R: Request + Clone>(
         step_down.resent = true;
         return Some(Next::Send { view: sent, delay: Some(OUTAGE_DELAY) });
     }
+    // The findings beside the client's own summary are not worth a failed turn.
+    let has_inherited = !sent.inserted.before_client_summary.is_empty();
+    if has_inherited && matches!(rejection.cause, Cause::Invalid | Cause::Thinking) {
+        return Some(view::build(exchange, ViewChoice::text(None, Reason::StepBack), cx));
+    }
     step_down.cause = Some(rejection);
     match fallback(exchange.request.history(), located, signed, rejection.cause) {
         Fallback::OtherForm(choice) => Some(view::build(exchange, choice, cx)),

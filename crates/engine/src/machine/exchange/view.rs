@@ -202,6 +202,13 @@ fn choose<R: Request + Clone>(
     if exchange.is_step() && !request.facts().resumes_reply {
         change = swap(request, &in_force, scope, cx);
         change = change.or_else(|| restore(request, &in_force, scope, cx));
+        if let Some(inherited) = scope.common.inheritance.to_restate(request.history()) {
+            let first = || in_force.located.is_none().then(|| ViewChoice::text(None, Reason::Swap));
+            change = change.or_else(first).map(|choice| ViewChoice {
+                inherited: choice.base.is_none().then_some(inherited),
+                ..choice
+            });
+        }
     }
     let signed = in_force.inserted.signed && cx.takes_signed(request.facts());
     if let (None, Some(located)) = (&change, &in_force.located)

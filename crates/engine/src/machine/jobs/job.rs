@@ -114,10 +114,7 @@ impl<R: Request + Clone> Job<R> {
 
     /// The earlier summary that the job's summary continues.
     pub fn base(&self) -> Option<&Match> {
-        match &self.plan.view {
-            SummaryView::Sent(view) => view.base(),
-            SummaryView::Text(base) => base.as_ref(),
-        }
+        self.plan.view.base()
     }
 
     /// The serial of the view whose very bytes are summarised, if there is one.
@@ -187,6 +184,11 @@ impl<R: Request + Clone> Job<R> {
             SummaryFailure::NotSigned => std::mem::take(&mut self.plan.signed),
             SummaryFailure::Unusable(Unusable::CalledTool) if !self.plan.signed => {
                 !std::mem::replace(&mut self.plan.refuse_calls, true)
+            }
+            // Whether a signed summary keeps to a form is up to the API, so the second try is text.
+            SummaryFailure::Unusable(Unusable::Empty) => {
+                self.plan.signed = false;
+                !std::mem::replace(&mut self.plan.stresses_form, true)
             }
             SummaryFailure::Silent => !std::mem::replace(&mut self.tried.silence, true),
             _ => false,

@@ -28,7 +28,9 @@ use super::context::Context;
 use super::coverage::Coverage;
 use super::cut::Cut;
 use super::input::{Draft, Ending, HookOutput, JobEvent, SummaryFailure};
-use super::output::{Effect, JobId, JobStep, RequestId, SummaryPlan, SummaryView};
+use super::output::{
+    Appendix, Archival, Effect, JobId, JobStep, RequestId, SummaryPlan, SummaryView,
+};
 use crate::catalog::{Checkpoint, CheckpointState};
 use crate::event::{EventKind, Notice};
 use crate::history::HistoryIndex;
@@ -219,6 +221,8 @@ impl<R: Request + Clone> Jobs<R> {
         debug!(job = id.0, ?cut, ?trigger, ?purpose, "a summary starts");
         let returns_signed = cx.supports(Feature::SignedSummary, facts);
         let plan = SummaryPlan {
+            inherited: common.inheritance.checkpoint_of(request.history()),
+            stresses_form: false,
             request,
             view,
             count: cut.count,
@@ -490,10 +494,16 @@ impl<R: Request + Clone> Jobs<R> {
         let Some(job) = self.remove(id, SummaryPhase::Written(key), outcome, common) else {
             return;
         };
-        let SummaryPlan { request, count, tokens, trigger, .. } = job.plan;
+        let cut = job.base().map_or(0, |base| base.cut);
+        let SummaryPlan { request, count, tokens, trigger, max_text_bytes, .. } = job.plan;
         common.branches.handle_summary_stored(key, Coverage::new(key, request.history(), count));
         common.effects.push(Effect::Resolved(ProblemKind::SummaryFailed));
-        common.effects.push(Effect::Archive { request, count });
+        common.effects.push(Effect::Archive(Archival {
+            next_turn: job.key,
+            sent_from: Some(if max_text_bytes.is_none() { cut } else { count }),
+            appendix: Some(Appendix::Findings(key)),
+            ..Archival::new(request, count)
+        }));
         if job.purpose != Purpose::Compaction {
             return;
         }

@@ -1,17 +1,19 @@
-//! The archives of the messages that summaries have replaced. Text is stored at once, through the
+//! The archives of the sessions' text. Text is stored at once, through the
 //! `backlog` and off the request's path. The `worker` indexes it later.
 
+use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use config::Paths;
-use conversation::{ConversationId, Digest, History};
+use conversation::{ConversationId, Dialect, Digest, History, archived};
 use jiff::Timestamp;
 use store::Fault;
-use store::archive::{Archive, Key, LAST_ID_ON_DISK, Stream, session_of};
+use store::archive::{Appendix, Archive, Key, LAST_ID_ON_DISK, Provenance, Stream, session_of};
 use tokio_util::task::TaskTracker;
 
-use super::backlog::{Backlog, Write};
+use super::backlog::{Apply, Backlog, Write};
 use super::placement::Placement;
 use super::tiers::Tiers;
 use super::worker::Worker;
@@ -24,8 +26,18 @@ pub struct Archives {
     is_indexing_queued: AtomicBool,
 }
 
-/// The owner of a history, which keeps that history in memory until it is archived.
-pub type SharedHistory = Arc<dyn AsRef<History> + Send + Sync>;
+/// The messages of one history that are to be archived, and what is recorded with them.
+pub struct Addition {
+    /// The owner of the history, which keeps it in memory until it is archived.
+    pub history: Arc<dyn AsRef<History> + Send + Sync>,
+    pub dialect: &'static dyn Dialect,
+    pub chain: Vec<(Digest, Range<usize>)>,
+    pub repository: Option<PathBuf>,
+    /// The recipient of the request, and the index of the first message that it has had.
+    pub sent: Option<(String, usize)>,
+    /// The text is fetched off the request's path, since it may have to be read from the disk.
+    pub appendix: Option<(Appendix, Box<dyn Fn() -> Option<String> + Send>)>,
+}
 
 impl Archives {
     pub(super) fn open(
@@ -52,17 +64,29 @@ impl Archives {
         archives
     }
 
-    /// Queues the first `count` messages of a history. A message that is stored already costs only
-    /// a look-up. This call does not wait.
-    pub fn add(&self, id: &ConversationId, history: SharedHistory, count: usize, now: Timestamp) {
-        let chain = (*history).as_ref().chain(count);
-        let (name, keys) = (id.to_string(), chain.iter().map(|(key, _)| key.0).collect());
+    /// Queues a history's messages. A message that is stored already costs only a look-up. This call
+    /// does not wait.
+    pub fn add(&self, id: &ConversationId, addition: Addition, now: Timestamp) {
+        let Addition { history, dialect, chain, repository, sent, appendix } = addition;
+        let (name, keys) = (id.to_string(), Vec::from_iter(chain.iter().map(|(key, _)| key.0)));
+        let (recipient, sent_from) = sent.unzip();
+        let first_sent = chain.partition_point(|(_, turn)| turn.start < sent_from.unwrap_or(0));
+        let (session, count) = (name.clone(), keys.len());
+        // A later write that takes this over has the same keys at its start.
+        let follow_up: Box<Apply> = Box::new(move |archive, keys| {
+            let provenance =
+                Provenance { repository: repository.as_deref(), recipient: recipient.as_deref() };
+            archive.record_provenance(&keys[..count], first_sent, provenance)?;
+            let text = appendix.as_ref().and_then(|(kind, text)| Some((*kind, text()?)));
+            text.iter().try_for_each(|(kind, text)| {
+                archive.add_appendix(&session, &keys[count - 1], (*kind, text), provenance, now)
+            })
+        });
         let apply = Box::new(move |archive: &Archive, keys: &[Key]| {
-            let stream = |index| stream((*history).as_ref(), index);
-            let render = |link: usize| chain[link].1.clone().filter_map(stream).collect();
+            let render = |link: usize| streams(dialect, (*history).as_ref(), chain[link].1.clone());
             archive.add(&name, keys, render, now)
         });
-        self.backlog.push(Write { id: id.clone(), keys, apply });
+        self.backlog.push(Write { id: id.clone(), keys, apply, follow_ups: vec![follow_up] });
     }
 
     /// Queues the fact that the history which starts at `root` is the client's summary of what the
@@ -70,7 +94,12 @@ impl Archives {
     pub fn link(&self, id: &ConversationId, root: Digest, now: Timestamp) {
         let name = id.to_string();
         let apply = Box::new(move |archive: &Archive, _: &[Key]| archive.link(&name, &root.0, now));
-        self.backlog.push(Write { id: id.clone(), keys: Vec::new(), apply });
+        self.backlog.push(Write {
+            id: id.clone(),
+            keys: Vec::new(),
+            apply,
+            follow_ups: Vec::new(),
+        });
     }
 
     /// Waits until the text that this session has queued so far can be searched. Returns false if
@@ -178,18 +207,28 @@ impl Archives {
     fn try_write(&self, write: &Write) -> bool {
         let tier = self.placement.tier_for_write(&write.id.session);
         tracing::debug!(id = %write.id, ?tier, "archiving");
-        let apply = |archive: &Archive| (write.apply)(archive, &write.keys);
+        let apply = |archive: &Archive| {
+            let mut steps = std::iter::once(&write.apply).chain(&write.follow_ups);
+            steps.try_for_each(|step| step(archive, &write.keys))
+        };
         tier.is_some_and(|tier| self.tiers.get(tier).run(apply).is_ok())
     }
 }
 
-/// The text of a message in pieces, or `None` if the message has no text.
-fn stream(history: &History, index: usize) -> Option<Stream<'_>> {
-    let mut pieces = history.render_in_pieces(index).peekable();
-    pieces.peek()?;
-    Some(Stream {
-        role: history.role(index).name().to_owned(),
-        bytes: history.weight(index..index + 1),
-        pieces: Box::new(pieces),
-    })
+/// The text of each message of a turn that has any, in pieces.
+fn streams<'a>(
+    dialect: &'a dyn Dialect,
+    history: &'a History,
+    messages: Range<usize>,
+) -> Vec<Stream<'a>> {
+    let streams = archived::turn(dialect, history, messages).filter_map(|(index, pieces)| {
+        let mut pieces = pieces.peekable();
+        pieces.peek()?;
+        Some(Stream {
+            role: history.role(index).name().to_owned(),
+            bytes: history.weight(index..index + 1),
+            pieces: Box::new(pieces),
+        })
+    });
+    streams.collect()
 }

@@ -23,10 +23,13 @@ pub struct Write {
     /// The keys of the chain that the write adds. A write that links two chains has no keys.
     pub keys: Vec<Key>,
     pub apply: Box<Apply>,
+    /// The writes that follow `apply`. They hold no request, so a write that replaces this one
+    /// takes them over.
+    pub follow_ups: Vec<Box<Apply>>,
 }
 
 /// The function that makes a write, given its keys. It is called again after a failure.
-type Apply = dyn Fn(&Archive, &[Key]) -> Result<(), Error> + Send;
+pub type Apply = dyn Fn(&Archive, &[Key]) -> Result<(), Error> + Send;
 
 struct Shared {
     queues: Mutex<HashMap<String, Queue>>,
@@ -147,13 +150,15 @@ impl Queue {
         self.next.as_ref().or(self.current.as_ref())
     }
 
-    fn push(&mut self, write: Write) {
+    fn push(&mut self, mut write: Write) {
         // A link refers to the chain that was added last, so the writes before one stay.
         let is_link = |older: &Write| older.id == write.id && older.keys.is_empty();
         let after_link = self.waiting.iter().rposition(is_link).map_or(0, |at| at + 1);
         let is_covered =
             |older: &mut Write| older.id == write.id && write.keys.starts_with(&older.keys);
-        self.waiting.extract_if(after_link.., is_covered).for_each(drop);
+        let covered = self.waiting.extract_if(after_link.., is_covered);
+        let inherited: Vec<_> = covered.flat_map(|older| older.follow_ups).collect();
+        write.follow_ups.splice(..0, inherited);
         self.waiting.push(write);
     }
 }
@@ -204,7 +209,7 @@ mod tests {
             Ok(())
         });
         let keys = keys.iter().map(|key| [*key; 16]).collect();
-        Write { id: ConversationId::main(session), keys, apply }
+        Write { id: ConversationId::main(session), keys, apply, follow_ups: Vec::new() }
     }
 
     #[test]

@@ -87,6 +87,23 @@ impl Checkpoints {
         self.database.find(|db| db.text(view))
     }
 
+    /// The messages of the view with this serial, among those that a session has used.
+    pub fn view_with_serial(
+        &self,
+        session: &str,
+        serial: u64,
+    ) -> Result<Option<Arc<InsertedMessages>>, Fault> {
+        for tier in self.database.tiers().existing() {
+            let keys = tier.run(|db| db.used_by(session))?;
+            let is_it =
+                |key: &Digest| self.catalog().view(*key).is_some_and(|it| it.serial == serial);
+            if let Some(key) = keys.into_iter().find(is_it) {
+                return self.inserted_messages(key);
+            }
+        }
+        Ok(None)
+    }
+
     /// The checkpoints that a session has made or used, the newest first.
     pub fn used_by(&self, session: &str) -> Result<Vec<Arc<Checkpoint>>, Fault> {
         let mut heads = Vec::new();

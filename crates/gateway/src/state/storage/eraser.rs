@@ -163,6 +163,9 @@ impl Eraser {
             }
         });
         for tier in archives.tiers().existing() {
+            let named = (!is_everything).then_some(&names[..]);
+            let first_turns = faults.ok(tier.run(|archive| archive.first_own_turns(named)));
+            anchors.extend(first_turns.into_iter().flatten().map(Digest));
             if is_everything {
                 faults.ok(tier.run(|archive| archive.forget_all()));
             } else if let Some(left) = faults.ok(tier.run(|archive| archive.forget(&names))) {

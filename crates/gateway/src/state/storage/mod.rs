@@ -34,6 +34,7 @@ use jiff::Timestamp;
 use store::Fault;
 use tokio_util::task::TaskTracker;
 
+pub use archives::Addition;
 pub use eraser::Kept;
 pub use records::{Revision, Stored};
 

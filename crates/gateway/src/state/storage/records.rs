@@ -132,6 +132,11 @@ impl Records {
         (record, Revision { number: revisions.next_load(), load_failed, choices })
     }
 
+    /// The conversation's stored record, for a reader that will not save it.
+    pub fn peek<T: Stored>(&self, id: &ConversationId) -> Option<T> {
+        self.database.find(|db| db.conversation(id)).ok()?
+    }
+
     /// Stores a snapshot, unless a later one has come first, or its record was loaded before the
     /// session was forgotten.
     pub fn save<T: Stored>(&self, snapshot: Snapshot<T>, now: Timestamp) -> Result<(), Unsaved> {

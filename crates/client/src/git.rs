@@ -1,14 +1,13 @@
-//! The snapshot of git that the client takes when it compacts.
+//! The snapshot of git that a swap restates.
 
 use std::path::Path;
 use std::time::Duration;
 
+use conversation::GitState;
 use tokio::process::Command;
 
-use crate::api::files::GitState;
-
 /// `None` outside a repository.
-pub(super) async fn state(folder: &Path) -> Option<GitState> {
+pub async fn state(folder: &Path) -> Option<GitState> {
     if !config::checkout::work_tree(folder).join(".git").exists() {
         return None;
     }
