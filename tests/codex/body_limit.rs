@@ -1,13 +1,11 @@
 //! A thread whose own copy of the history nears the gateway's limit on bodies.
 
-use std::io::Write;
-
 use serde_json::Value;
 use sim::{CodexAgent, CodexConfig, Config, Kind, Script, Sim};
 use testkit::Home;
 use testkit::codex::{Exec, Login};
 
-use crate::codex::support::{worked, world};
+use crate::codex::support::{noise_png, worked, world};
 
 /// Sends the agent's next request at this size. White space costs little to read.
 async fn send_padded(agent: &CodexAgent, bytes: usize) -> reqwest::Response {
@@ -45,35 +43,13 @@ async fn a_large_thread_is_served_and_told_that_its_context_is_full() {
     assert!(world.said("it is compacted now"));
 }
 
-/// A PNG of random pixels, which no encoder can make smaller.
-fn noise(side: u32) -> Vec<u8> {
-    let mut rows = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::none());
-    let mut row = vec![0; 1 + 3 * side as usize];
-    for _ in 0..side {
-        fastrand::fill(&mut row[1..]);
-        rows.write_all(&row).unwrap();
-    }
-    let header = [&side.to_be_bytes()[..], &side.to_be_bytes(), &[8, 2, 0, 0, 0]].concat();
-    let mut png = b"\x89PNG\r\n\x1a\n".to_vec();
-    for (name, data) in
-        [(b"IHDR", header), (b"IDAT", rows.finish().unwrap()), (b"IEND", Vec::new())]
-    {
-        let (chunk, mut sum) = ([&name[..], &data].concat(), flate2::Crc::new());
-        sum.update(&chunk);
-        png.extend(
-            [&(data.len() as u32).to_be_bytes()[..], &chunk, &sum.sum().to_be_bytes()].concat(),
-        );
-    }
-    png
-}
-
 #[test]
 #[ignore = "needs the real Codex: scripts/e2e"]
 fn the_real_codex_compacts_in_mid_turn_and_finishes() {
     let sim = Sim::start(Config { keep_bodies: false, ..Config::default() }).unwrap();
     let home = Home::new(&sim.url());
     home.install_codex(Login::ApiKey, &sim);
-    home.write("project/noise.png", noise(1_400));
+    home.write("project/noise.png", noise_png(1_400));
     let look = r#"image((await tools.view_image({path: "noise.png"})).image_url)"#;
     let script = (0..16).fold(Script::new(), |script, _| script.exec(look));
     sim.on("look", script.answer("all seen"));

@@ -6,6 +6,7 @@ mod app;
 mod body_limit;
 mod commands;
 mod complaints;
+mod differential;
 mod idle;
 mod own_compaction;
 mod real_client;

@@ -90,7 +90,7 @@ fn a_tool_loop_of_three_windows(login: Login) {
         Login::ApiKey => ("/v1/", codex::KEY.into()),
         Login::ChatGpt => ("/backend-api/codex/", codex::token()),
     };
-    assert!(rig.sim.records().iter().all(|record| record.path.starts_with(path)));
+    assert!(rig.sim.records().iter().all(|it| it.path.starts_with(path) || it.path == "/props"));
     assert!(rig.home.files_holding(&secret).is_empty());
 }
 

@@ -1,10 +1,13 @@
+use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use codex::app::setup::hooks::{self, Handler};
 use control::hook::{self, ClientFacts, HookEvent};
 use control::{Answer, EventKind, Lookup, Recall};
+use serde_json::json;
 use sim::{CodexAgent, CodexConfig, Config, Record, Script, Sim};
-use testkit::World;
+use testkit::{Home, World};
 
 pub const MINUTE: Duration = Duration::from_secs(60);
 pub const PROMPT: &str = "work, and do not push";
@@ -74,4 +77,43 @@ pub fn assert_no_violation(sim: &Sim) {
     let violations = sim.violations();
     let errors: Vec<_> = violations.iter().map(|it| (it.kind, &it.path, &it.error)).collect();
     assert_eq!(errors, []);
+}
+
+pub fn add_to_config(home: &Home, text: &str) {
+    home.write(".codex/config.toml", home.read(".codex/config.toml") + text);
+}
+
+/// Adds a hook to `config.toml` as the `index`th of its event, with the trust that Codex would store.
+pub fn add_hook(home: &Home, event: &str, index: usize, matcher: Option<&str>, command: &str) {
+    let line = matcher.map(|matcher| format!("matcher = '{matcher}'\n")).unwrap_or_default();
+    let handler = Handler { command: command.into(), ..Handler::default() };
+    let key = hooks::key(home.root.join(".codex/config.toml").display(), event, index, 0);
+    let (hash, command) = (handler.hash(event, matcher), json!(command));
+    let hook = format!(
+        "\n[[hooks.{event}]]\n{line}hooks = [{{ type = 'command', command = {command} }}]\n"
+    );
+    add_to_config(home, &format!("{hook}[hooks.state.'{key}']\ntrusted_hash = '{hash}'\n"));
+}
+
+/// A PNG of random pixels, which no encoder can make smaller.
+pub fn noise_png(side: u32) -> Vec<u8> {
+    let mut rows = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::none());
+    let mut random = fastrand::Rng::with_seed(0);
+    let mut row = vec![0; 1 + 3 * side as usize];
+    for _ in 0..side {
+        random.fill(&mut row[1..]);
+        rows.write_all(&row).unwrap();
+    }
+    let header = [&side.to_be_bytes()[..], &side.to_be_bytes(), &[8, 2, 0, 0, 0]].concat();
+    let mut png = b"\x89PNG\r\n\x1a\n".to_vec();
+    for (name, data) in
+        [(b"IHDR", header), (b"IDAT", rows.finish().unwrap()), (b"IEND", Vec::new())]
+    {
+        let (chunk, mut sum) = ([&name[..], &data].concat(), flate2::Crc::new());
+        sum.update(&chunk);
+        png.extend(
+            [&(data.len() as u32).to_be_bytes()[..], &chunk, &sum.sum().to_be_bytes()].concat(),
+        );
+    }
+    png
 }

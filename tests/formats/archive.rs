@@ -1,4 +1,4 @@
-//! The archive's versions: 1 had an FTS5 index, and 2 has segments.
+//! The archive's versions: 1 had an FTS5 index, 2 has segments, and 3 adds where a turn went.
 //!
 //! `archive-2.db` holds [`TEXT`] with its index, which the small archives of the releases lack. It
 //! never changes. It was made by `NEW_ARCHIVE_FIXTURE=archive-2.db cargo test formats::`.
@@ -23,8 +23,13 @@ fn an_archive_of_version_1_keeps_every_row_and_is_searched_before_and_after_its_
         let path = home.paths.archive();
         let contents = || ["turn", "message", "part", "claim"].map(|table| rows(&path, table));
         let before = contents();
+        // A later version adds columns at the end of a row.
+        let is_kept = |(old, new): (&Vec<Vec<Value>>, Vec<Vec<Value>>)| {
+            old.len() == new.len() && old.iter().zip(new).all(|(old, new)| new.starts_with(old))
+        };
         let unindexed = home.run(&["recall", "quokka-7731"]).ok();
-        assert!(unindexed.contains("echo quokka-7731") && contents() == before, "{release}");
+        assert!(unindexed.contains("echo quokka-7731"), "{release}");
+        assert!(before.iter().zip(contents()).all(is_kept), "{release}");
         assert!(rows(&path, "sqlite_schema WHERE name LIKE 'gram%'").is_empty());
 
         add_and_index(&path, "");

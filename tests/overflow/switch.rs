@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use control::overflow::Serving;
+use control::{Answer, Lookup, Recall};
 use serde_json::json;
 use sim::{AgentConfig, Aim, Fault, Profile, Script};
 
@@ -197,4 +198,35 @@ async fn what_only_anthropic_can_answer_never_goes_to_the_secondary() {
         assert!(response.text().await.unwrap().contains(words));
     }
     assert_eq!(rig.secondary.records().len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn recall_gives_the_secondary_only_the_sessions_that_it_has_had_itself() {
+    let rig = Rig::new(Profile::Chat, &[]);
+    let session = async |prompt: &str| {
+        let mut agent = rig.subscriber();
+        let start = json!({ "source": "startup", "cwd": rig.world.home.project });
+        rig.world.home.hook("SessionStart", agent.session(), start);
+        rig.world.run(&mut agent, prompt).await;
+        agent
+    };
+    session("the walrus is for the plan").await;
+    let mut asking = session("good day").await;
+    let found = |agent: &sim::Agent| {
+        ["walrus", "heron"].map(|word| {
+            let lookup = Lookup { query: Some(word.into()), ..Lookup::default() };
+            let call =
+                Recall { session: Some(agent.session().into()), lookup, ..Recall::default() };
+            let answer: Answer = rig.world.home.client().post("/recall", &call).unwrap();
+            answer.text.contains(&format!("{word} is for"))
+        })
+    };
+    rig.reach_limit();
+    session("the heron is for the secondary").await;
+    assert!(rig.prompt_overflows(&mut asking).await);
+    rig.world.settle().await;
+    assert_eq!(found(&asking), [false, true]);
+    rig.reset();
+    assert!(!rig.prompt_overflows(&mut asking).await);
+    assert_eq!(found(&asking), [true, false]);
 }

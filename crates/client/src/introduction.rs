@@ -18,8 +18,10 @@ pub fn once(paths: &Paths, settings: &Settings) -> Option<String> {
          \x20 idle work off     pauseless config set idle.mode off\n\
          In a repository with a HANDOFF.md of yours, it also writes a handoff when a session ends.\n\
          \x20 off               pauseless config set handoff.enabled false\n\
-         It stores conversation text on this computer, in {}\n\
-         \x20 off               pauseless config set storage.enabled false\n\
+         It stores all conversation text on this computer, in {}\n\
+         The model can search earlier sessions of the same repository and account.\n\
+         \x20 that search off   pauseless config set storage.recall conversation\n\
+         \x20 storage off       pauseless config set storage.enabled false\n\
          \x20 delete it         pauseless forget --all\n\
          It can show the context in Claude Code's status line, if you have none of your own.\n\
          \x20 on                pauseless config set compaction.status_line true",

@@ -14,28 +14,14 @@ use sim::{Config, Kind, Record, Script, Sim};
 use testkit::codex::{ACCOUNT, Exec, Login};
 use testkit::{Home, Ran, Screen, eventually};
 
+use crate::codex::support::{add_hook, add_to_config};
+
 fn start(login: Login, settings: &[(&str, &str)]) -> (Sim, Home) {
     let sim = Sim::start(Config::default()).unwrap();
     let home = Home::new(&sim.url());
     home.set(settings);
     home.install_codex(login, &sim);
     (sim, home)
-}
-
-fn add_to_config(home: &Home, text: &str) {
-    home.write(".codex/config.toml", home.read(".codex/config.toml") + text);
-}
-
-/// Adds a hook to `config.toml` as the `index`th of its event, with the trust that Codex would store.
-fn add_hook(home: &Home, event: &str, index: usize, matcher: Option<&str>, command: &str) {
-    let line = matcher.map(|matcher| format!("matcher = '{matcher}'\n")).unwrap_or_default();
-    let handler = Handler { command: command.into(), ..Handler::default() };
-    let key = hooks::key(home.root.join(".codex/config.toml").display(), event, index, 0);
-    let (hash, command) = (handler.hash(event, matcher), json!(command));
-    let hook = format!(
-        "\n[[hooks.{event}]]\n{line}hooks = [{{ type = 'command', command = {command} }}]\n"
-    );
-    add_to_config(home, &format!("{hook}[hooks.state.'{key}']\ntrusted_hash = '{hash}'\n"));
 }
 
 fn steps(sim: &Sim) -> Vec<Arc<Record>> {

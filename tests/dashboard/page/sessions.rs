@@ -223,3 +223,24 @@ async fn markup_stays_text() {
     assert_eq!(browser.step(json!(["count", ".planted"])), 0);
     browser.is_sound();
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_pin_is_added_as_text_and_removed_and_one_that_is_refused_stays_in_its_field() {
+    let world = World::start(Config::default(), &[]);
+    session(&world, "/code/shop", "Fix the cart").await;
+    let mut browser = open(&world, "Fix the cart");
+    browser.set("Words to pin", "We use <b>SQS</b>.\nNot Redis.");
+    browser.press("Pin");
+    browser.sees_in("Pins", "1. We use <b>SQS</b>.");
+    assert_eq!(world.home.run(&["pins"]).ok(), "1. We use <b>SQS</b>.\n   Not Redis.\n");
+    browser.is_sound_in_every_look();
+    browser.press("Unpin");
+    browser.sees_no("1. We use");
+    assert_eq!(world.home.run(&["pins"]).ok().trim(), "This session has no pins.");
+
+    browser.set("Words to pin", &"x".repeat(5_000));
+    browser.press("Pin");
+    browser.sees_in("Pins", "shorten this one");
+    assert_eq!(browser.evaluate("document.querySelector('.pinning textarea').value.length"), 5_000);
+}

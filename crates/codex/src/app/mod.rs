@@ -16,7 +16,7 @@ mod release;
 mod residency;
 mod rollout;
 mod route;
-mod server;
+pub mod server;
 pub mod setup;
 mod swap;
 mod thread;

@@ -79,7 +79,7 @@ impl Server {
         self.messages.recv_timeout(deadline.saturating_duration_since(Instant::now()))
     }
 
-    fn send(&mut self, message: &Value) -> anyhow::Result<()> {
+    pub fn send(&mut self, message: &Value) -> anyhow::Result<()> {
         let input = self.child.stdin.as_mut().context(ENDED)?;
         // The failure is not returned as an I/O error, which would be taken for our own output
         // being closed.
