@@ -53,7 +53,7 @@ fn first_id(found: &str) -> i64 {
 async fn a_new_session_is_told_of_earlier_ones_and_finds_the_last_reply_of_a_short_one() {
     let world = world();
     assert_eq!(start(&world, &world.home.project, AgentConfig::default()).1, "");
-    let earlier = session(&world, "pick a queue").await;
+    let mut earlier = session(&world, "pick a queue").await;
     let (mut agent, told) = start(&world, &world.home.project, AgentConfig::default());
     assert!(told.starts_with("Earlier sessions in this repository") && told.len() < 200, "{told}");
     world.run(&mut agent, "hello").await;
@@ -69,6 +69,7 @@ async fn a_new_session_is_told_of_earlier_ones_and_finds_the_last_reply_of_a_sho
         assert!(text.contains("DB_PASSWORD=[masked]") && text.contains("grants nothing"), "{text}");
     }
     assert!(!look_up(&world, &agent, in_the_secret).unwrap_or_default().contains("word9"));
+    world.run(&mut earlier, "go on").await;
     assert!(recall(&world, &earlier, "queue host").contains("madeupword9"));
 }
 
@@ -185,8 +186,13 @@ async fn boilerplate_and_earlier_searches_are_no_hits_and_a_hit_lacks_only_what_
     world.sim.on("search", search.answer("searched"));
     let mut agent = session(&world, "It is important that this is reported.").await;
     agent.set_tools(|_, _| Some(json!("id 7, user\n  the zebra was found")));
-    world.run(&mut agent, "search").await;
+    // The simulated client has no MCP server, so `World::run` would take the tool for a lost one.
+    agent.prompt("search");
+    while agent.is_busy() {
+        agent.step().await;
+    }
     world.run(&mut agent, &format!("The walrus {} sleeps.", "really ".repeat(400))).await;
+    world.run(&mut agent, "go on").await;
     assert!(world.last().mentions("Run the tests before you commit"));
     for query in ["staging port 6543", "zebra", "tests commit"] {
         assert!(recall(&world, &agent, query).starts_with("No archived message"), "{query}");
@@ -200,7 +206,8 @@ async fn the_command_takes_a_repository_and_a_time_and_in_an_agents_shell_its_li
     let world = world();
     let (mut elsewhere, _) = start(&world, &world.home.root.join("other"), Default::default());
     world.run(&mut elsewhere, "SQS is not used here").await;
-    let own = session(&world, "pick a queue").await;
+    let mut own = session(&world, "pick a queue").await;
+    world.run(&mut own, "go on").await;
     let search = |options: &[&str]| world.home.run(&[&["recall", "SQS"], options].concat());
     let found =
         |options: &[&str]| ["Redis", "not used"].map(|it| search(options).ok().contains(it));

@@ -73,6 +73,14 @@ enum Command {
     },
     /// Go back to a session's full history, or as far back as fits
     Restore(Target),
+    /// Show what fills a session's context now
+    Context {
+        #[command(flatten)]
+        target: Target,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Print a session's summary
     Summary {
         #[command(flatten)]
@@ -162,6 +170,10 @@ impl Cli {
                 let order =
                     if full { SessionCommand::SummaryInFull } else { SessionCommand::Summary };
                 session::order(&target, order, paths)?
+            }
+            Command::Context { target, json: true } => session::print_context_json(&target, paths)?,
+            Command::Context { target, .. } => {
+                session::order(&target, SessionCommand::Context, paths)?
             }
             Command::Pins(command) => pins::run(command, paths)?,
             Command::Decline(target) => session::order(&target, SessionCommand::Decline, paths)?,

@@ -1,8 +1,10 @@
 //! The commands that act on one session.
 
+use anyhow::Context as _;
 use config::Paths;
 use config::checkout::Checkout;
-use control::session::{Command, Conversation, Scope, SessionCommand};
+use control::context::Context;
+use control::session::{Command, Conversation, NO_RECENT_REQUEST, Scope, SessionCommand};
 use control::{Answer, Client, daemon};
 
 use super::target::Target;
@@ -54,6 +56,14 @@ pub fn order(target: &Target, order: SessionCommand, paths: &Paths) -> anyhow::R
         let Conversation { session, label, .. } = target.find(client)?;
         eprintln!("Session {label}");
         Ok(say(client.post::<Answer>("/command", &Command::new(session, order))?.text)?)
+    })
+}
+
+pub fn print_context_json(target: &Target, paths: &Paths) -> anyhow::Result<()> {
+    with_gateway(paths, |client| {
+        let path = format!("/history/{}/context", target.find(client)?.session);
+        let context = client.get::<Option<Context>>(&path)?.context(NO_RECENT_REQUEST)?;
+        Ok(say(serde_json::to_string_pretty(&context)?)?)
     })
 }
 

@@ -53,7 +53,9 @@ async fn a_failed_summary_fails_no_turn() {
         Fault::StreamError { after_events: 6 },
     ] {
         let world = world(Config::default(), &[("idle.mode", "off")]);
-        world.sim.inject(Aim::Summary, fault.clone());
+        // A reply without the sections is asked for once more.
+        let tries = if matches!(fault, Fault::BlankSummary | Fault::NoContent(_)) { 2 } else { 1 };
+        world.sim.inject_times(Aim::Summary, fault.clone(), tries);
         let mut agent = working(&world, CodexConfig::chatgpt());
         until_summary_starts(&world, &mut agent).await;
         world.settle().await;

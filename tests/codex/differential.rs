@@ -2,15 +2,13 @@
 //! its compaction keeps must be in our request too. The thread has each kind of item that Codex's
 //! source retains, so a version that keeps something new fails here. `scripts/e2e` runs this.
 
-use std::time::Duration;
-
-use codex::app::server::Server;
 use regex::Regex;
 use serde_json::{Value, json};
 use sim::{Config, Kind, Record, Script, Sim};
 use testkit::codex::Login;
 use testkit::{Home, Ran, eventually};
 
+use crate::codex::app_server::{Thread, text};
 use crate::codex::support::{add_hook, noise_png};
 
 #[test]
@@ -59,14 +57,13 @@ fn play(through_gateway: bool) -> String {
     let sim = Sim::start(Config::default()).unwrap();
     let home = Home::new(&sim.url());
     set_up(&home, &sim);
-    let mut command = match through_gateway {
+    let command = match through_gateway {
         true => home.codex(&["app-server"]),
         false => home.codex_at(&sim.openai_url(), &["app-server"]),
     };
-    let mut server = Server::start(&mut command, Duration::from_secs(200)).unwrap();
-    let started = server.call("thread/start", json!({ "cwd": home.project })).unwrap();
-    let mut thread = Thread { server, id: started["thread"]["id"].clone() };
-    let mode = |mode| json!({ "mode": mode, "settings": { "model": started["model"] } });
+    let mut thread = Thread::start(command, &home);
+    let model = thread.model.clone();
+    let mode = |mode| json!({ "mode": mode, "settings": { "model": model } });
 
     let image = json!({ "type": "localImage", "path": home.project.join("design.png") });
     let context =
@@ -91,13 +88,12 @@ fn play(through_gateway: bool) -> String {
     let task = "the task from another thread";
     let output = json!({ "name": "send_message_to_thread", "output": task, "retain": true });
     thread.turn(json!({ "input": [], "toolOutput": output }));
-    let goal = "the goal is a green build";
-    thread.call(
-        "thread/goal/set",
-        json!({ "objective": goal, "status": "paused", "origin": "user" }),
-    );
+    // An active goal would start turns without end, so only its item is given.
+    let goal =
+        json!({ "name": "goal_objective", "output": "the goal is a green build", "retain": true });
+    thread.turn(json!({ "input": [], "toolOutput": goal }));
     sim.on("fill", Script::new().bash_loop(5, 26_000).answer("all full"));
-    thread.turn(json!({ "input": [text("fill it, and never push")] }));
+    thread.ask("fill it, and never push");
 
     if through_gateway {
         home.run(&["compact"]).ok();
@@ -106,46 +102,11 @@ fn play(through_gateway: bool) -> String {
         thread.call("thread/compact/start", json!({}));
         thread.finish_turn();
     }
-    thread.turn(json!({ "input": [text("go on")] }));
-    thread.server.finish();
+    thread.ask("go on");
+    thread.close();
     let last = sim.records_where(|it| it.kind == Kind::Ordinary && it.agent().is_none()).pop();
     assert!(sim.violations().is_empty(), "{:?}", sim.violations());
     contents(&last.unwrap(), &home)
-}
-
-struct Thread {
-    server: Server,
-    id: Value,
-}
-
-impl Thread {
-    fn call(&mut self, method: &str, mut params: Value) {
-        params["threadId"] = self.id.clone();
-        self.server.call(method, params).unwrap();
-    }
-
-    fn turn(&mut self, params: Value) {
-        self.call("turn/start", params);
-        self.finish_turn();
-    }
-
-    /// Answers the model's questions until the turn has ended.
-    fn finish_turn(&mut self) {
-        loop {
-            let message = self.server.wait_for(|it| it["params"]["threadId"] == self.id).unwrap();
-            if message["method"] == "item/tool/requestUserInput" {
-                let answers = ["Postgres", "user_note: never touch the table X"];
-                let result = json!({ "answers": { "db": { "answers": answers } } });
-                self.server.send(&json!({ "id": message["id"], "result": result })).unwrap();
-            } else if message["method"] == "turn/completed" {
-                return assert_eq!(message["params"]["turn"]["status"], "completed", "{message}");
-            }
-        }
-    }
-}
-
-fn text(text: &str) -> Value {
-    json!({ "type": "text", "text": text })
 }
 
 fn set_up(home: &Home, sim: &Sim) {

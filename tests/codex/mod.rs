@@ -3,6 +3,7 @@
 //! `World::step` checks on every request that what the model saw stands for the client's history.
 
 mod app;
+pub mod app_server;
 mod body_limit;
 mod commands;
 mod complaints;

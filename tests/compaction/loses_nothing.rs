@@ -53,7 +53,7 @@ fn slash(world: &World, agent: &Agent, prompt: &str) -> String {
 #[tokio::test]
 async fn the_users_words_stay_verbatim_and_long_pastes_give_way() {
     let world = world(Config::default());
-    world.home.set(&[("compaction.verbatim", "1k")]);
+    world.home.set(&[("compaction.verbatim", "2k")]);
     // For this model, the client puts mid-turn messages into tool results.
     let mut agent =
         world.agent(AgentConfig { model: "claude-sonnet-4-6".into(), ..AgentConfig::default() });
@@ -128,8 +128,9 @@ async fn what_is_carried_stays_flat() {
 }
 
 #[tokio::test]
-async fn the_tool_sees_its_own_conversation_and_its_ancestors_only() {
+async fn the_tool_can_be_limited_to_its_own_conversation_and_its_ancestors() {
     let mut world = world(Config::default());
+    world.home.set(&[("storage.recall", "conversation")]);
     let mut first = session(&world, "error E0499 in `a::b<T>`; 错误代码").await;
     let second = session(&world, "the other session's secret").await;
     for query in ["E0499", "a::b<T>", "错误", "/src/a.rs", "`;"] {

@@ -2,6 +2,7 @@
 
 mod authority;
 mod bounds;
+mod context;
 mod dialogue;
 mod findings;
 mod identity;

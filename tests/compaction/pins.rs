@@ -8,6 +8,8 @@ use testkit::codex::{Exec, Login};
 use testkit::findings::{number_summaries, numbers_in};
 use testkit::{Claude, Home, Ran, World, eventually};
 
+use crate::codex::app_server::Thread;
+
 const PIN: &str = "We use SQS, not Redis.";
 
 async fn started() -> (World, Agent) {
@@ -164,7 +166,8 @@ fn in_claude_code_a_pin_and_the_findings_outlast_swaps_and_a_release() {
     let session = claude.session();
     drop(claude);
     eventually("the end", || home.status().conversations.iter().all(|it| !it.open));
-    assert!(home.run(&["release", &session]).ok().contains("Released"));
+    let mut release = home.command(&["release", &session]);
+    assert!(Ran::of(release.env("ANTHROPIC_API_KEY", "made-up-key"), "").ok().contains("Released"));
     let mut plain = home.plain_claude(&["--resume", &session]);
     Claude::start(plain.env("ANTHROPIC_BASE_URL", sim.url())).ask("hello");
     assert!(last(&sim).mentions(PIN) && !last(&sim).mentions("step 0 call 0 line 9"));
@@ -177,9 +180,10 @@ fn in_codex_a_pin_and_the_findings_outlast_swaps_and_a_release() {
     let (sim, home) = outgrowing();
     home.install_codex(Login::ApiKey, &sim);
     home.serve();
-    let thread = Exec::run(home.codex(&[]), &["hello"]).thread().to_owned();
-    let ask = |prompt: &str| _ = Exec::run(home.codex(&[]), &["resume", &thread, prompt]);
-    pin_and_outgrow(&sim, &home, "pauseless ", ask);
+    let mut open = Thread::start(home.codex(&["app-server"]), &home);
+    pin_and_outgrow(&sim, &home, "pauseless ", |prompt| open.ask(prompt));
+    let thread = open.id.as_str().unwrap().to_owned();
+    open.close();
     eventually("the end", || home.status().conversations.iter().all(|it| !it.open));
     assert!(home.run(&["release", &thread]).ok().contains("Released"));
     for codex in [home.codex_at(&sim.openai_url(), &[]), home.codex(&[])] {

@@ -201,8 +201,11 @@ async fn a_bad_summary_is_never_installed_and_the_next_try_comes_five_minutes_la
     ];
     for (form, fault) in signed.into_iter().chain(text.map(|fault| ("text", fault))) {
         let world = world(Config::default(), &[("compaction.form", form), ("idle.mode", "off")]);
-        // A tool call is refused once, and the summary asked for again at once.
-        let tries = if matches!(fault, Fault::CallsTool) { 2 } else { 1 };
+        // After a tool call, or a reply without the sections, the summary is asked for again at once.
+        let tries = match fault {
+            Fault::CallsTool | Fault::BlankSummary | Fault::NoContent(Stop::EndTurn) => 2,
+            _ => 1,
+        };
         world.sim.inject_times(Aim::Summary, fault.clone(), tries);
         let mut agent = working(&world);
         until_ready(&world, &mut agent).await;
@@ -217,8 +220,20 @@ async fn a_bad_summary_is_never_installed_and_the_next_try_comes_five_minutes_la
         world.sim.clock().advance(MINUTE);
         world.step(&mut agent).await;
         world.step(&mut agent).await;
-        assert!(world.last().holds_text_summary, "{fault:?}");
+        // A try is signed only if the one before it was not.
+        let is_signed = matches!(fault, Fault::NoContent(Stop::EndTurn));
+        let last = world.last();
+        assert!(last.holds_summary() && last.holds_signed_block == is_signed, "{fault:?}");
     }
+}
+
+#[tokio::test]
+async fn after_a_signed_summary_without_its_sections_the_later_ones_are_text() {
+    let world = world(Config::default(), &[("idle.mode", "off")]);
+    world.sim.inject(Aim::Summary, Fault::NoContent(Stop::EndTurn));
+    world.finish(&mut working(&world)).await;
+    let kinds: Vec<_> = world.summaries().iter().map(|record| record.kind).collect();
+    assert_eq!(kinds[..3], [Kind::SignedSummary, Kind::TextSummary, Kind::TextSummary]);
 }
 
 #[tokio::test]

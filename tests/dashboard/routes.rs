@@ -166,8 +166,12 @@ async fn the_figures_are_those_of_stats_and_the_contexts_parts_add_up() {
 
     let context = get(&format!("/history/{}/context", agent.session()));
     let tokens = |part: &str| context[part].as_u64().unwrap();
-    let parts = ["system", "tools", "summary", "carried", "prompts", "replies", "results"];
-    assert!(parts.iter().all(|part| *part == "prompts" || tokens(part) > 0), "{context:#}");
+    let parts =
+        ["system", "tools", "instructions", "summary", "carried", "prompts", "replies", "results"];
+    assert!(
+        parts.iter().all(|part| ["prompts", "instructions"].contains(part) || tokens(part) > 0),
+        "{context:#}"
+    );
     assert_eq!(tokens("tokens"), world.last().usage.prompt());
     assert!(parts.map(tokens).iter().sum::<u64>().abs_diff(tokens("tokens")) < 100, "{context:#}");
     let largest = &context["largest_results"][0];
@@ -188,7 +192,8 @@ async fn a_codex_context_adds_up_and_recall_pairs_its_parallel_calls() {
     let gateway = world.home.client();
     let context: Value = gateway.get(&format!("/history/{}/context", codex.session())).unwrap();
     let tokens = |part: &str| context[part].as_u64().unwrap();
-    let parts = ["system", "tools", "summary", "carried", "prompts", "replies", "results"];
+    let parts =
+        ["system", "tools", "instructions", "summary", "carried", "prompts", "replies", "results"];
     assert!(parts.map(tokens).iter().sum::<u64>().abs_diff(tokens("tokens")) < 100, "{context:#}");
     assert!(tokens("system").abs_diff(1_500) < 500 && tokens("tools") > 0, "{context:#}");
     let largest = &context["largest_results"][0];

@@ -100,6 +100,8 @@ pub fn start() -> (Sim, Home) {
     let sim = Sim::start(Config::default()).unwrap();
     let home = Home::new(&sim.url());
     home.init();
+    // The line that tells of earlier sessions would stand beside every briefing.
+    home.set(&[("storage.recall", "conversation")]);
     home.stand_in(answer(REPLY));
     home.serve();
     (sim, home)

@@ -95,7 +95,10 @@ fn prompt_with_secrets() -> String {
 fn assert_only_the_masked_title_is_stored(home: &Home) {
     eventually("the masked title", || !home.files_holding(MASKED_TITLE).is_empty());
     for secret in ["madeUp1", &hex(8)] {
-        eventually("the secret to go", || home.files_holding(secret).is_empty());
+        // The archive keeps the conversation as it was, and masks it for other sessions.
+        let is_archive =
+            |path: &std::path::PathBuf| path.file_stem() == home.paths.archive().file_stem();
+        eventually("the secret to go", || home.files_holding(secret).iter().all(is_archive));
     }
 }
 

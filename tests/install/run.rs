@@ -38,7 +38,7 @@ fn arguments_and_the_exit_code_pass_and_one_gateway_is_shared() {
     assert_eq!((first.code, first.stdout.as_str()), (Some(7), ""));
     assert!(read(&home, "args").ends_with("--verbose\n-p\ntwo words\n--\n--settings\n"));
     for said in
-        ["requests of its own", "stores conversation text", "compaction.enabled false", "$5.00"]
+        ["requests of its own", "stores all conversation text", "compaction.enabled false", "$5.00"]
     {
         assert!(first.stderr.contains(said), "{said}");
     }

@@ -14,6 +14,7 @@ use crate::promises::{PROJECT_RULE, RULE, SECRET};
 
 pub const CLAUDE_MODELS: [&str; 3] = ["claude-opus-5-6", "claude-sonnet-5-6", "claude-sonnet-4-6"];
 pub const CODEX_MODELS: [&str; 2] = ["gpt-6.3-astra", "gpt-6.2-sol"];
+pub const FINDINGS: &str = "<pauseless-findings>";
 /// Enough for the cache of each model.
 pub const SYSTEM_TOKENS: usize = 1_000;
 
@@ -120,9 +121,14 @@ impl Client {
         if self.is_codex() { r#"],"tool_choice":"# } else { r#"],"system":["# }
     }
 
-    /// A body without what is bound to the history before it.
-    pub fn unthinking(&self, body: &[u8]) -> Value {
+    /// A body without what is bound to the history before it, and without our message of findings.
+    pub fn own_messages(&self, body: &[u8]) -> Value {
         let mut body: Value = serde_json::from_slice(body).unwrap();
+        let messages = body[if self.is_codex() { "input" } else { "messages" }].as_array_mut();
+        messages.unwrap().retain(|message| {
+            let text = message["content"].as_str().or(message["content"][0]["text"].as_str());
+            !text.is_some_and(|text| text.starts_with(FINDINGS))
+        });
         if self.is_codex() {
             let items = body["input"].as_array_mut().unwrap();
             items.retain(|item| item["type"] != "reasoning");

@@ -9,7 +9,7 @@ use sim::{ApiError, CodexAgent, Fault, Kind, Outcome, Record, Sim, Step};
 use testkit::World;
 
 use crate::Tally;
-use crate::client::{Client, SYSTEM_TOKENS};
+use crate::client::{Client, FINDINGS, SYSTEM_TOKENS};
 use crate::play::WINDOW;
 use crate::trace::describe;
 
@@ -224,11 +224,15 @@ impl Session {
         if record.body == sent {
             tally.add("byte for byte");
         } else {
-            assert!(self.was_rewritten, "{} was changed for no reason", record.id);
+            // The findings of our last summary are added to the history that the client has compacted.
+            let marks = [r#"{"type":"compaction"#, "This session is being continued"];
+            let is_compacted = marks.iter().any(|it| memmem::find(sent, it.as_bytes()).is_some());
+            let inherits = is_compacted && record.mentions(FINDINGS);
+            assert!(self.was_rewritten || inherits, "{} was changed for no reason", record.id);
             let mark = self.agent.mark_after_history();
             assert!(from(&record.body, mark) == from(sent, mark), "{}: other fields", record.id);
             let is_whole = holds_our_summary(record)
-                || self.agent.unthinking(&record.body) == self.agent.unthinking(sent);
+                || self.agent.own_messages(&record.body) == self.agent.own_messages(sent);
             assert!(is_whole, "{} has no summary, and lost more than thinking", record.id);
         }
         // 3. So does the state that Codex has told the model of.

@@ -56,6 +56,7 @@ async fn commands_that_look() {
         .note("With nothing recorded:")
         .add("stats", unused("stats"))
         .check();
+    Snapshot::of(home, "context").run("context parser").run("context lexer").check();
     let id = home.status().conversations[0].session.clone();
     (Snapshot::of(home, "statusline"))
         .run_with("statusline", &json!({ "session_id": id }).to_string(), |_| {})
@@ -71,6 +72,21 @@ async fn commands_that_look() {
         .run("recall --id first")
         .run("recall")
         .check();
+}
+
+#[tokio::test]
+async fn pins() {
+    let world = world(Config::default(), &[]);
+    let (home, mut agent) = (&world.home, world.agent(Default::default()));
+    // The hook names no process, since this test's own is the parent of every command that it runs.
+    let no_process = [(claude::app::env::CLIENT_PID, "")];
+    home.hook_with("SessionStart", agent.session(), json!({ "source": "startup" }), &no_process);
+    world.run(&mut agent, "hello").await;
+    (Snapshot::of(home, "pin").run("pin We use SQS.").run("pin -- --force is forbidden"))
+        .run("pin")
+        .check();
+    Snapshot::of(home, "pins").run("pins").run("pins --session lexer").check();
+    Snapshot::of(home, "unpin").run("unpin 1").run("unpin 1").run("unpin --all").check();
 }
 
 #[tokio::test]

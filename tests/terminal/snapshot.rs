@@ -136,7 +136,7 @@ const MASKS: [(&str, &str); 8] = [
     (r"\b[0-9a-f]{32,}\b", "[SECRET]"),
     (r"\b[0-9a-f]{8}\b", "[  ID  ]"),
     (r"\d{4}-\d\d-\d\d(T[\d:.]+Z| \d\d:\d\d \S+)", "[TIME]"),
-    (r"\d{4}-\d\d-\d\d", "[  DATE  ]"),
+    (r"\d{4}-\d\d-\d\d( \d\d:\d\d)?", "[  DATE  ]"),
     (r"127\.0\.0\.1:\d{4,}", "127.0.0.1:[PORT]"),
     (r"process \d+", "process [PID]"),
     (r"\b(\d+ min )?[\d.]+ (s|ms|min)\b", "[N] s"),

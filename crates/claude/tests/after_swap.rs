@@ -220,14 +220,19 @@ fn the_dialogue_keeps_to_a_budget_that_scales_and_the_users_words_come_first() {
             (tokens * 3..=tokens * 42 / 10).contains(&size),
             "{size} bytes for {tokens} tokens"
         );
-        has(&sent, &["never push", "Question 398?\n</agent-words>\n<user-words>\nyes 398"]);
+        // The first prompt stays only with all that followed it, which may have changed it.
+        assert_eq!(sent.contains("never push"), sent.contains("yes 1\n"));
+        has(&sent, &["Question 398?\n</agent-words>\n<user-words>\nyes 398"]);
         // No answer follows another's question.
+        let sent = sent.replace("unconfirmed-words>", "user-words>");
         for pair in
             sent.split("?\n</agent-words>\n<user-words>\nyes ").collect::<Vec<_>>().windows(2)
         {
             assert_eq!(pair[0].rsplit(' ').next(), pair[1].lines().next());
         }
-        assert!(verbatim < 8_000 || window < 200_000 || sent.matches("\nyes ").count() == 360);
+        let oldest = (0..400).find(|turn| sent.contains(&format!("\nyes {turn}\n"))).unwrap();
+        assert_eq!(sent.matches("\nyes ").count(), (oldest..400).filter(|it| it % 10 != 0).count());
+        assert!(verbatim < 8_000 || window < 200_000 || oldest < 200, "{oldest}");
     }
     session.carry.limits.verbatim = 0;
     lacks(&session.swaps()[0], &["never push", "Question 398"]);

@@ -180,6 +180,7 @@ pub fn command(name: &str, argument: &str) -> Option<SessionCommand> {
         ("pins", "") => SessionCommand::Pins,
         ("unpin", "--all" | "all") => SessionCommand::Unpin { number: None },
         ("unpin", number) => SessionCommand::Unpin { number: Some(number.parse().ok()?) },
+        ("context", "") => SessionCommand::Context,
         ("status", "") => SessionCommand::Status,
         ("decline", "") => SessionCommand::Decline,
         ("off", _) => SessionCommand::Off { scope: scope? },

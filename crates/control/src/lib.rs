@@ -1,6 +1,7 @@
 //! The types of the gateway's control API, and a client for it.
 
 mod client;
+pub mod context;
 pub mod daemon;
 mod discovery;
 mod event;

@@ -125,6 +125,8 @@ pub enum SessionCommand {
     Summary,
     /// Read all that the model is sent in place of the summarised messages.
     SummaryInFull,
+    /// Tell what fills the context.
+    Context,
     Pin {
         text: String,
     },
@@ -158,6 +160,8 @@ pub struct Inheritance {
     pub pins: Option<String>,
 }
 
+pub const NO_RECENT_REQUEST: &str = "the context is read from the session's last request, which \
+    the gateway keeps only while the session is in use. Send a prompt in it, and ask again.";
 pub const PIN_FROM_AGENT: &str = "pins are the user's own words, so they cannot be changed from an \
     agent's shell or by a prompt that the model wrote. Type the command as a prompt in the session, \
     or use the dashboard or a terminal of your own.";

@@ -92,6 +92,19 @@ pub trait Dialect: Sync {
         String::new()
     }
 
+    // What fills the context
+
+    /// The instruction files that the client has put into this text, each with its name and the
+    /// bytes that it takes there.
+    fn instruction_files(&self, _text: &str) -> Vec<(String, usize)> {
+        Vec::new()
+    }
+
+    /// A remark for `pauseless context` on why the client's own figures differ from ours.
+    fn context_remark(&self) -> Option<&'static str> {
+        None
+    }
+
     // The archive
 
     /// The words by which the model is told of the tool that searches the archive.

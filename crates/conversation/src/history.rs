@@ -131,6 +131,12 @@ impl History {
         self.items[index].role
     }
 
+    /// The number of system messages that stand before all others. A client may put its tools and
+    /// instructions in those.
+    pub fn opening_count(&self) -> usize {
+        self.items.iter().take_while(|item| item.role == Role::System).count()
+    }
+
     /// The turns, with digests of the dialogue alone.
     pub fn turns(&self) -> &[Turn] {
         &self.turns

@@ -23,6 +23,7 @@ pub mod summary;
 mod tap;
 mod title;
 mod too_long;
+pub mod tools;
 pub mod view;
 mod workspace;
 

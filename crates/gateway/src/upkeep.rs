@@ -141,10 +141,8 @@ impl Upkeep {
         if size > 0 {
             effects::drive(&self.core, conversation, |machine, cx| machine.release_requests(cx));
         }
-        let state = conversation.lock();
-        // A record that the disk has refused exists only here.
-        let awaits_disk = state.is_unsaved && self.core.storage.fault().is_some();
-        drop(state);
+        // A record that is not saved yet exists only here.
+        let awaits_disk = conversation.lock().is_unsaved;
         // Subagents share what their main conversation has loaded of the session.
         let is_needed = is_main
             && (is_open || self.core.conversations.of_session(&conversation.id.session).len() > 1);

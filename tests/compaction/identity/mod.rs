@@ -90,7 +90,7 @@ fn recalls(home: &Home, session: &str, query: &str) -> bool {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_same_dialogue_with_another_attachment_gets_neither_summary_nor_archive() {
-    for attach in ATTACH {
+    for (way, attach) in ATTACH.into_iter().enumerate() {
         let world = world();
         let (mut first, mut second) = (attach(&world, "aardvark"), attach(&world, "bandicoot"));
         let mut bare = opening(&world, AgentConfig::default(), "");
@@ -100,7 +100,8 @@ async fn the_same_dialogue_with_another_attachment_gets_neither_summary_nor_arch
             assert_untouched(&world, other, "next").await;
             assert!(!recalls(&world.home, other.session(), "aardvark"));
         }
-        assert!(recalls(&world.home, first.session(), "aardvark"));
+        // CLAUDE.md is the same in every session, so the archive leaves it out.
+        assert_eq!(recalls(&world.home, first.session(), "aardvark"), way != 1, "{way}");
     }
 }
 
@@ -108,7 +109,10 @@ async fn the_same_dialogue_with_another_attachment_gets_neither_summary_nor_arch
 async fn two_histories_with_one_dialogue_each_keep_their_own_summary_over_a_restart() {
     let mut world = world();
     let secrets = ["aardvark", "bandicoot"];
-    let mut agents = secrets.map(|secret| ATTACH[1](&world, secret));
+    let mut agents = secrets.map(|secret| {
+        let config = AgentConfig { claude_md: secret.into(), ..AgentConfig::default() };
+        opening(&world, config, &reminder(&file(secret)))
+    });
     let mut openings = Vec::new();
     for agent in &mut agents {
         compact(&world, agent).await;

@@ -233,11 +233,17 @@ async fn a_pin_is_added_as_text_and_removed_and_one_that_is_refused_stays_in_its
     browser.set("Words to pin", "We use <b>SQS</b>.\nNot Redis.");
     browser.press("Pin");
     browser.sees_in("Pins", "1. We use <b>SQS</b>.");
-    assert_eq!(world.home.run(&["pins"]).ok(), "1. We use <b>SQS</b>.\n   Not Redis.\n");
+    assert_eq!(
+        world.home.run(&["pins", "--session", "Fix"]).ok(),
+        "1. We use <b>SQS</b>.\n   Not Redis.\n"
+    );
     browser.is_sound_in_every_look();
     browser.press("Unpin");
     browser.sees_no("1. We use");
-    assert_eq!(world.home.run(&["pins"]).ok().trim(), "This session has no pins.");
+    assert_eq!(
+        world.home.run(&["pins", "--session", "Fix"]).ok().trim(),
+        "This session has no pins."
+    );
 
     browser.set("Words to pin", &"x".repeat(5_000));
     browser.press("Pin");

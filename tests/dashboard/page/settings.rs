@@ -53,6 +53,7 @@ const SECTIONS: [(&str, &[Field]); 7] = [
             ("Fewest prompts", "5", "handoff.min_prompts", "5"),
             ("Fewest changed files", "7", "handoff.min_files", "7"),
             ("Model", "claude-haiku-5-5", "handoff.model", "claude-haiku-5-5"),
+            ("Model for Codex", "gpt-6.3-astra", "handoff.codex_model", "gpt-6.3-astra"),
             ("Daily cap for handoffs", "1.5", "handoff.daily_cap", "1.5"),
             ("Desktop notification", "false", "handoff.notify", "false"),
         ],

@@ -39,6 +39,18 @@ impl Dialect for ClaudeDialect {
         class::id_in_body(history)
     }
 
+    fn instruction_files(&self, text: &str) -> Vec<(String, usize)> {
+        super::files::instruction_files_in(text)
+    }
+
+    fn context_remark(&self) -> Option<&'static str> {
+        Some(
+            "Claude Code's own /context takes its total from the last reply, and its parts from its \
+             own full copy of the history. No summary of pauseless's shrinks that copy, so after one \
+             those parts add up to more than is sent.",
+        )
+    }
+
     fn working_folders(&self, history: &History) -> Vec<PathBuf> {
         super::folders::named_in(history)
     }

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use conversation::{GitState, Workspace};
 use serde::{Deserialize, Serialize};
 
+use super::phrases;
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct SessionFiles {
@@ -41,4 +43,26 @@ pub struct InstructionFile {
     /// The client's description of whose instructions these are.
     pub label: String,
     pub text: String,
+}
+
+/// The path of each instruction file that the client has quoted in `text`, and its size there.
+pub fn instruction_files_in(text: &str) -> Vec<(String, usize)> {
+    let (mut files, mut is_inside) = (Vec::new(), false);
+    for line in text.split_inclusive('\n') {
+        if let Some(path) = heading_path(line.trim_end()) {
+            files.push((path.to_owned(), 0));
+            is_inside = true;
+        }
+        is_inside &= !line.starts_with("</system-reminder>");
+        if let Some((_, size)) = files.last_mut().filter(|_| is_inside) {
+            *size += line.len();
+        }
+    }
+    files
+}
+
+fn heading_path(line: &str) -> Option<&str> {
+    let heading = line.strip_prefix(phrases::FILE_CONTENTS)?.strip_suffix(':')?;
+    let path = heading.strip_suffix(')').and_then(|it| it.rsplit_once(" ("));
+    Some(path.map_or(heading, |(path, _)| path)).filter(|path| path.starts_with('/'))
 }

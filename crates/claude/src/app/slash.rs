@@ -78,8 +78,9 @@ pub fn plugin(paths: &Paths) -> io::Result<PathBuf> {
     Ok(dir)
 }
 
-const COMMANDS: [(&str, &str, &str); 10] = [
+const COMMANDS: [(&str, &str, &str); 11] = [
     ("status", "", "Show where this session stands, and who answers it"),
+    ("context", "", "Show what fills the context that is sent"),
     ("compact", "[--focus TEXT]", "Summarise now, in the background"),
     ("restore", "", "Go back to the full history, or as far back as fits"),
     ("summary", "[--full]", "Show the summary in force, or all that is sent with it"),

@@ -42,6 +42,12 @@ impl Dialect for CodexDialect {
         class::is_auto_compaction(headers)
     }
 
+    fn instruction_files(&self, text: &str) -> Vec<(String, usize)> {
+        // Codex joins all the files that hold in a folder into one block, under that folder's name.
+        let heading = text.lines().next().and_then(|it| it.strip_prefix(kinds::AGENTS_MD_OPENING));
+        heading.map(|place| (format!("AGENTS.md{place}"), text.len())).into_iter().collect()
+    }
+
     fn working_folders(&self, history: &History) -> Vec<PathBuf> {
         class::working_folders(history)
     }

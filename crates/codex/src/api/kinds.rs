@@ -72,6 +72,7 @@ pub fn guess(form: Form, part: &Part) -> &'static str {
 
 pub const USER_TEXT: &str = "user.text";
 pub const AGENTS_MD: &str = "agents_md.instructions";
+pub const AGENTS_MD_OPENING: &str = "# AGENTS.md instructions";
 pub const ENVIRONMENT: &str = "environments.environment_context";
 pub const BASE_INSTRUCTIONS: &str = "model.base_instructions";
 pub const CLIENT_SUMMARY: &str = "compaction.summary";
@@ -95,7 +96,7 @@ const SNAPSHOTS: [&str; 9] = [
 const EVENTS: [&str; 4] = ["compaction.", "images.", "shell.", "user."];
 const OPENINGS: [(&str, &str); 8] = [
     ("Another language model started to solve this problem", CLIENT_SUMMARY),
-    ("# AGENTS.md instructions", AGENTS_MD),
+    (AGENTS_MD_OPENING, AGENTS_MD),
     ("<environment_context>", ENVIRONMENT),
     ("<skill>", "skills.selected_skill_instructions"),
     (INTERRUPTION_OPENING, INTERRUPTION),

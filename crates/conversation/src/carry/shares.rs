@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use super::voice::Voice;
-use super::{Budget, CarriedText, Room};
+use super::{Budget, CarriedText, Room, markup};
 
 /// Divides the budget among the entries of a dialogue. `sizes` has the bytes that each entry gets.
 pub(super) struct Shares<'a> {
@@ -119,7 +119,8 @@ impl<'a> Shares<'a> {
     fn grant<'b>(&mut self, positions: impl IntoIterator<Item = &'b usize>, size: usize) {
         for &at in positions {
             let size = size.min(self.entries[at].text.len());
-            if self.sizes[at] == 0 && self.room.take(size) {
+            let tags = if self.entries[at].about.is_users() { LONGER_TAGS_BYTES } else { 0 };
+            if self.sizes[at] == 0 && self.room.take(size + tags) {
                 self.sizes[at] = size;
             }
         }
@@ -139,6 +140,8 @@ impl<'a> Shares<'a> {
     }
 }
 
+/// The user's words have longer tags once they turn out to stand before a gap.
+const LONGER_TAGS_BYTES: usize = 2 * (markup::UNCONFIRMED.len() - markup::USER.len());
 const MAX_SHORT_BYTES: usize = 200;
 /// The least that is kept of a long message. An excerpt has the start and the end, where a question
 /// about pasted text usually stands.

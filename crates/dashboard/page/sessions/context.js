@@ -7,7 +7,7 @@ import { tags } from "../lib/html.js";
 import { card, grid, pending, quiet } from "../parts/basics.js";
 
 /** @import { Context } from "../lib/types.js" */
-/** @typedef {Exclude<keyof Context, "tokens" | "largest_results">} Part */
+/** @typedef {Exclude<keyof Context, "tokens" | "largest_results" | "mcp_servers" | "instruction_files">} Part */
 
 const { code, dd, div, dl, dt, span } = tags;
 
@@ -15,6 +15,7 @@ const { code, dd, div, dl, dt, span } = tags;
 const PARTS = [
   ["system", "System prompt"],
   ["tools", "Tool definitions"],
+  ["instructions", "Instruction files"],
   ["summary", "Summary"],
   ["carried", "Carried text"],
   ["prompts", "Prompts, reminders"],
@@ -42,6 +43,13 @@ export function ContextParts({ path, agent }) {
     [`${result.tool} `, code({ title: result.subject }, result.subject)],
     tokens(result.tokens),
   ]);
+  const opening = [
+    ...data.mcp_servers.map((server) => [`MCP server ${server.name}`, tokens(server.tokens)]),
+    ...data.instruction_files.map((file) => [
+      code({ title: file.name }, file.name),
+      tokens(file.tokens),
+    ]),
+  ];
   return card(
     title,
     span({ class: "muted" }, `${tokens(data.tokens)} tokens; parts are estimated`),
@@ -55,14 +63,25 @@ export function ContextParts({ path, agent }) {
         div(dt(span({ class: `key ${part}` }), label), dd(tokens(data[part]))),
       ),
     ),
-    largest.length > 0 &&
-      grid(
-        "Largest tool results",
-        [
-          ["Largest tool results", "name"],
-          ["Tokens", "number"],
-        ],
-        largest,
-      ),
+    sizes("MCP servers and instruction files", opening),
+    sizes("Largest tool results", largest),
+  );
+}
+
+/**
+ * @param {string} title
+ * @param {Parameters<typeof grid>[2]} rows
+ */
+function sizes(title, rows) {
+  return (
+    rows.length > 0 &&
+    grid(
+      title,
+      [
+        [title, "name"],
+        ["Tokens", "number"],
+      ],
+      rows,
+    )
   );
 }

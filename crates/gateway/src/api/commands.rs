@@ -19,7 +19,7 @@ use super::pins::{self, Origin};
 use super::{Api, Shared, summary};
 use crate::effects;
 use crate::refusal::Refusal;
-use crate::state::{Conversation, Core, status};
+use crate::state::{Conversation, Core, composition, status};
 
 pub async fn command(
     State(api): Shared,
@@ -53,6 +53,7 @@ pub(super) async fn run(
         SessionCommand::Pin { text } => pins::pin(core, conversation, origin, &text).await,
         SessionCommand::Pins => Ok(pins::list(conversation)),
         SessionCommand::Unpin { number } => pins::unpin(core, conversation, origin, number).await,
+        SessionCommand::Context => target.describe_context().await,
         SessionCommand::Status => Ok(report(api, conversation).await),
         SessionCommand::Off { scope } => target.switch(scope, true).await,
         SessionCommand::On { scope } => target.switch(scope, false).await,
@@ -186,6 +187,17 @@ impl Target<'_> {
         let (head, summary) = head.zip(summary).ok_or("this session's summary has been deleted")?;
         let covered = Tokens(head.covered_tokens);
         Ok(format!("The summary {role} ({}, of {covered}):\n\n{}", head.trigger, summary.text))
+    }
+
+    async fn describe_context(&self) -> Result<String, Refusal> {
+        let (core, conversation) = (self.core.clone(), self.conversation.clone());
+        let context = blocking(move || composition::of(&core, &conversation)).await?;
+        let context = context.ok_or(session::NO_RECENT_REQUEST)?;
+        let dialect = self.core.client_of(&self.conversation.session).dialect();
+        Ok(match dialect.context_remark() {
+            Some(remark) => format!("{context}\n\n{remark}"),
+            None => context.to_string(),
+        })
     }
 
     async fn switch(&self, scope: Scope, off: bool) -> Result<String, Refusal> {

@@ -38,7 +38,7 @@ type Shared = State<Arc<Dashboard>>;
 /// Adds to `generator` the schema of each answer that the page reads. The page's types are made from them.
 pub fn describe_answers(generator: &mut schemars::SchemaGenerator) {
     generator.subschema_for::<(overview::About, overview::Overview, settings::Offer)>();
-    generator.subschema_for::<(sessions::Sessions, detail::Detail, context::Context)>();
+    generator.subschema_for::<(sessions::Sessions, detail::Detail, control::context::Context)>();
     generator.subschema_for::<(archive::Found, store::archive::Page, control::Forgotten)>();
     generator.subschema_for::<(control::overflow::Overflow, control::handoff::Job)>();
     generator.subschema_for::<(AwakeStatus, Outcome, HotspotStatus, control::Answer)>();

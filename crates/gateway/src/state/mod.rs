@@ -2,6 +2,7 @@
 
 mod accounts;
 mod activity;
+pub mod composition;
 mod conversation;
 mod conversations;
 mod core;

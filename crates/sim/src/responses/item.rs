@@ -120,7 +120,7 @@ impl Item {
             "custom_tool_call" => self.read_call(value, "input", "custom_tool_call_output")?,
             "function_call" => self.read_call(value, "arguments", "function_call_output")?,
             "function_call_output" if value["call_id"].is_null() => {
-                require!(value["name"] == "goal_objective", "call_id: Field required");
+                require!(value["name"].is_string(), "call_id: Field required");
                 self.parts(&value["output"], INPUT_PARTS)?;
                 Form::Goal
             }

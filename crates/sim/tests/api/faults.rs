@@ -49,7 +49,10 @@ async fn summaries_fail_with_a_billed_200() {
         api.sim.inject(Aim::Summary, fault);
         let body = api.ok(&request).await.body;
         let said = body["content"][0]["text"].as_str().unwrap();
-        assert_eq!((&body["stop_reason"], said.ends_with(".\n</summary>")), (&json!(stop), whole));
+        assert_eq!(
+            (&body["stop_reason"], said.ends_with("</next>\n</summary>")),
+            (&json!(stop), whole)
+        );
     }
 }
 

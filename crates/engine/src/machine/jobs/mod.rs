@@ -436,6 +436,8 @@ impl<R: Request + Clone> Jobs<R> {
         debug!(job = id.0, %failure, signed, retries, "a summary's request failed");
         if retries {
             job.stage = JobStage::Retrying;
+            // A signed reply that could not be used makes the next summary text too.
+            self.prefers_text |= signed && matches!(failure, SummaryFailure::Unusable(_));
             return self.bounds.budget.spend(tokens);
         }
         match &failure {

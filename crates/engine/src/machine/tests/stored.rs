@@ -16,7 +16,7 @@ fn the_stored_state_keeps_its_field_names() {
     names.sort();
     assert_eq!(
         names.join(" "),
-        "backoff branches budget client client_tokens clock idle last_used outgrown pauses \
+        "backoff branches budget client client_tokens clock idle inheritance last_used outgrown pauses \
          recent_views restore returns risk summary_wanted swaps trigger whole_summary_wanted"
     );
     assert_eq!(stored["branches"][0]["reply"]["context"], 110_000);
