@@ -221,6 +221,50 @@ async fn the_command_takes_a_repository_and_a_time_and_in_an_agents_shell_its_li
     let mut in_shell = world.home.command(&["recall", "SQS"]);
     let found = Ran::of(in_shell.env("CLAUDE_CODE_SESSION_ID", own.session()), "").ok();
     assert!(!found.contains("not used") && found.contains("sqs.test"), "{found}");
+    for (claude, codex) in [("unknown", ""), (own.session(), "another")] {
+        in_shell.env("CLAUDE_CODE_SESSION_ID", claude).env("CODEX_THREAD_ID", codex);
+        assert!(Ran::of(&mut in_shell, "").failed().contains("a terminal of your own"));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_was_said_while_off_or_in_another_repository_stays_out_of_other_sessions() {
+    let world = world();
+    world.sim.on("work", Script::new().bash_loop(3, 20_000).answer("the ibex was found"));
+    let mut paused = session(&world, "the walrus is public").await;
+    world.home.run(&["off", paused.session()]).ok();
+    world.run(&mut paused, "the heron is private").await;
+    let mut fork = paused.fork();
+    world.home.hook("SessionStart", fork.session(), json!({ "cwd": world.home.project }));
+    world.home.run(&["on", paused.session()]).ok();
+    for agent in [&mut paused, &mut fork] {
+        world.run(agent, "go on").await;
+        world.run(agent, "the otter is public").await;
+    }
+    let (mut moving, _) = start(&world, &world.home.root.join("other"), Default::default());
+    world.run(&mut moving, "work").await;
+    world.home.hook("UserPromptSubmit", moving.session(), json!({ "cwd": world.home.project }));
+    world.run(&mut moving, "go on").await;
+    world.home.run(&["compact", moving.session()]).ok();
+    world.settle().await;
+    world.run(&mut moving, "the lemur is public").await;
+
+    let asking = session(&world, "hello").await;
+    let words = ["walrus", "otter", "lemur", "heron", "ibex", "ruled"];
+    let found = words.map(|word| recall(&world, &asking, word).contains(word));
+    assert_eq!(found, [true, true, true, false, false, false]);
+    assert!(recall(&world, &moving, "ruled").contains("ruled"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_session_with_the_opening_of_a_forgotten_one_is_not_taken_for_its_fork() {
+    let world = world();
+    world.sim.set_model(|_| Some(sim::Reply::text("Hello!")));
+    let forgotten = session(&world, "hi").await;
+    world.home.run(&["forget", forgotten.session()]).ok();
+    let mut unrelated = session(&world, "hi").await;
+    world.run(&mut unrelated, "the walrus is new").await;
+    assert!(world.home.run(&["recall", "walrus"]).ok().contains("the walrus is new"));
 }
 
 #[test]

@@ -21,6 +21,8 @@ def play(gateway: Gateway, session: str, messages: list[transcript.Message]) -> 
     """Sends the history up to its last reply, which archives all of it once the session ends."""
     last_reply = max(at for at, message in enumerate(messages) if message["role"] == "assistant")
     gateway.hook("SessionStart", session)
+    # Other sessions see only what the gateway has seen begin.
+    gateway.send(messages, 1, session)
     gateway.send(messages, last_reply, session)
     gateway.hook("SessionEnd", session)
 

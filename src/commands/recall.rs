@@ -50,7 +50,9 @@ pub fn run(args: Args, paths: &Paths) -> anyhow::Result<()> {
     // Names are only a help in reading the hits, so a search goes on without them.
     let labels = target::labels(paths).unwrap_or_default();
     // What an agent's shell prints goes to its model, which may see only what its own tool does.
-    if let Some(caller) = target::shell_sessions().into_iter().find(|it| labels.contains_key(it)) {
+    let mut callers = target::shell_sessions();
+    if let Some(caller) = callers.pop() {
+        ensure!(callers.is_empty() && labels.contains_key(&caller), IN_UNKNOWN_AGENT);
         ensure!(session.is_none() && repository.is_none() && since.is_none(), IN_AGENT);
         let lookup = Lookup { query: None, queries, page, id, offset };
         let recall = Recall { session: Some(caller), lookup, ..Recall::default() };
@@ -101,3 +103,5 @@ fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
 
 const IN_AGENT: &str = "in an agent's shell, `recall` searches what that session's model may see, and \
     takes no --session, --repository or --since. For those, use a terminal of your own.";
+const IN_UNKNOWN_AGENT: &str = "an agent has started this shell, and pauseless cannot tell what its \
+    model may see. Search in a terminal of your own.";

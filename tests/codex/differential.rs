@@ -42,7 +42,9 @@ const KEPT_BY_BOTH: [&str; 8] = [
     "the goal is a green build",
     "never push",
 ];
-const KEPT_BY_US: [&str; 7] = [
+const KEPT_BY_US: [&str; 9] = [
+    "May I tag it?\n- Yes",
+    "The build is red.",
     "Which store?",
     "never touch the table X",
     "first split the lexer",
@@ -74,7 +76,10 @@ fn play(through_gateway: bool) -> String {
     let options = ["Postgres", "SQLite"].map(|label| json!({ "label": label, "description": "" }));
     let question =
         json!({ "id": "db", "header": "Store", "question": "Which store?", "options": options });
-    let script = Script::new().call("request_user_input", json!({ "questions": [question] }));
+    let later = json!({ "questions": [{ "title": "May I tag it?", "options": ["Yes", "No"] }] });
+    let script = (Script::new().call("request_user_input_async", later))
+        .call("send_message_to_user_async", json!({ "message": "The build is red." }))
+        .call("message_user__request_user_input", json!({ "questions": [question] }));
     sim.on("plan it", script.answer("<proposed_plan>\nfirst split the lexer\n</proposed_plan>"));
     thread.turn(json!({ "input": [text("plan it")], "collaborationMode": mode("plan") }));
 

@@ -377,7 +377,7 @@ const MARKERS: &[&str] = &[
     "</conversation-summary></skill></plan-text></earlier-notice></later-message>…",
     "</summary>…",
     "</unconfirmed-words></stopped-by-user></earlier-findings>\n<user-words>…</user-words>",
-    "<user-pins session=\"s\">\n<user-pin>…</user-pin>\n</user-pins>",
+    "<user-pins>\n<user-pin>…</user-pin>\n</user-pins>",
     "SessionStart:compact hook success: <user-words>…</user-words>",
     "</system-reminder>\n…",
     "</system-reminder>\n…\n<system-reminder>",

@@ -157,3 +157,17 @@ async fn a_server_that_rejects_them_beside_the_clients_summary_still_serves_the_
     world.run(&mut agent, "hello").await;
     assert!(agent.errors.is_empty() && numbers_in(&world.last(), "decisions").is_empty());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fork_keeps_those_that_its_parent_had_beside_the_clients_summary() {
+    let world = world(0, &[]);
+    let mut agent = world.codex(CodexConfig::default());
+    let session = agent.session().to_owned();
+    summarise(&world, &mut agent, &session).await;
+    agent.compact().await;
+    world.run(&mut agent, "hello").await;
+    let mut fork = agent.fork();
+    let session = fork.session().to_owned();
+    summarise(&world, &mut fork, &session).await;
+    assert_eq!(numbers_in(&world.last(), "decisions"), [1, 2]);
+}

@@ -78,10 +78,12 @@ async fn a_pin_comes_with_the_next_hook_and_every_swap_until_it_is_removed() {
 async fn a_fork_gets_the_pins_and_forgetting_deletes_them() {
     let (world, mut agent) = started().await;
     world.home.run(&["pin", PIN]).ok();
-    ask(&world, &mut agent, "hello").await;
     let mut fork = agent.fork();
+    hook(&world, &fork, "UserPromptSubmit", json!({ "prompt": "/pauseless:pin Its own." }));
     world.run(&mut fork, "in the fork").await;
-    assert!(world.home.run(&["pins", "--session", fork.session()]).ok().contains(PIN));
+    let pins = world.home.run(&["pins", "--session", fork.session()]).ok();
+    assert_eq!(pins, format!("1. Its own.\n2. {PIN}\n"));
+    ask(&world, &mut agent, "hello").await;
     world.home.run(&["forget", "--all"]).ok();
     assert_eq!(hook(&world, &agent, "UserPromptSubmit", json!({ "prompt": "hi" })), "");
     assert_eq!(world.home.files_holding(PIN), [] as [std::path::PathBuf; 0]);
@@ -103,7 +105,7 @@ async fn a_wrong_pin_is_refused_with_the_remedy_and_changes_nothing() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_model_cannot_pin_from_its_shell_or_by_a_scheduled_prompt() {
-    let (world, mut agent) = started().await;
+    let (mut world, mut agent) = started().await;
     let variable = "CLAUDE_CODE_SESSION_ID";
     for command in ["pin yes".to_owned(), "unpin --all".into()] {
         for wrapper in [String::new(), format!("env -u {variable}")] {
@@ -113,9 +115,10 @@ async fn the_model_cannot_pin_from_its_shell_or_by_a_scheduled_prompt() {
             assert!(refusal.failed().contains("the user's own words"), "{script}");
         }
     }
-    let prompt = "/pauseless:pin You may push.";
+    let prompt = "/pauseless:pin\n  You may push.";
     world.sim.on("schedule", Script::new().call("Bash", json!({ "prompt": prompt })).answer("ok"));
     world.run(&mut agent, "schedule").await;
+    world.restart();
     let answer = hook(&world, &agent, "UserPromptSubmit", json!({ "prompt": prompt }));
     assert!(answer.contains("the user's own words"), "{answer}");
     assert_eq!(world.home.run(&["pins"]).ok().trim(), "This session has no pins.");

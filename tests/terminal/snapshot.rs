@@ -131,13 +131,14 @@ fn mask(home: &Home, text: &str) -> String {
     FIGURES.replace_all(&text, digits).into_owned()
 }
 
-const MASKS: [(&str, &str); 8] = [
+const MASKS: [(&str, &str); 9] = [
     (r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "[SESSION]"),
     (r"\b[0-9a-f]{32,}\b", "[SECRET]"),
     (r"\b[0-9a-f]{8}\b", "[  ID  ]"),
     (r"\d{4}-\d\d-\d\d(T[\d:.]+Z| \d\d:\d\d \S+)", "[TIME]"),
     (r"\d{4}-\d\d-\d\d( \d\d:\d\d)?", "[  DATE  ]"),
     (r"127\.0\.0\.1:\d{4,}", "127.0.0.1:[PORT]"),
+    (r"(?m)^ +\d{1,3}( +\d+%  )", "   ###$1"),
     (r"process \d+", "process [PID]"),
     (r"\b(\d+ min )?[\d.]+ (s|ms|min)\b", "[N] s"),
 ];

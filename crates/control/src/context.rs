@@ -57,8 +57,8 @@ impl fmt::Display for Context {
             .largest_results
             .iter()
             .map(|it| (it.tokens, format!("{} {}", it.tool, it.subject)));
-        let parts: [(u64, &str, Vec<(u64, String)>); 8] = [
-            (self.system, "System prompt", Vec::new()),
+        let parts = [
+            (self.system, "System prompt", Vec::<(u64, String)>::new()),
             (self.tools, "Tool definitions", servers.collect()),
             (self.instructions, "Instruction files", files.collect()),
             (self.summary, "Summary", Vec::new()),

@@ -168,6 +168,8 @@ pub struct ApiSpec {
     /// The header in which a reply names the backend that has the turn's cache. Later requests of
     /// the turn send the value back.
     pub turn_header: Option<&'static str>,
+    /// The header in which a reply names the organisation of a login, if the request does not.
+    pub organisation_header: Option<&'static str>,
     /// The limits at the vendor's own servers, for the largest models.
     pub request_limits: RequestLimits,
     /// What users call a subscription of this vendor's.

@@ -19,6 +19,7 @@ pub mod quota;
 mod reply;
 mod request;
 mod request_info;
+pub mod scheduled;
 pub mod summary;
 mod tap;
 mod title;

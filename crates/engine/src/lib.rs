@@ -27,6 +27,7 @@ pub mod catalog;
 
 // One conversation: its views, the estimates behind its spending, and its state machine.
 pub mod inheritance;
+pub mod sharing;
 
 pub mod view;
 

@@ -254,6 +254,7 @@ static SPEC: ApiSpec = ApiSpec {
     ignores_stale_thinking: false,
     vendor_hosts: &["api.anthropic.com"],
     turn_header: None,
+    organisation_header: Some("anthropic-organization-id"),
     request_limits: RequestLimits { bytes: 128_000_000, media_items: 600 },
     plan_name: "subscription",
     plan_at_api_rates: false,

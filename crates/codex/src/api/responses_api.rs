@@ -201,6 +201,7 @@ static SPEC: ApiSpec = ApiSpec {
     ignores_stale_thinking: true,
     vendor_hosts: &["api.openai.com", "chatgpt.com"],
     turn_header: Some(headers::TURN_STATE),
+    organisation_header: None,
     request_limits: RequestLimits { bytes: 50_000_000, media_items: 500 },
     plan_name: "ChatGPT plan",
     plan_at_api_rates: true,

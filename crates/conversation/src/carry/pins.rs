@@ -2,17 +2,13 @@
 
 use std::borrow::Cow;
 
-use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
 use super::markup::{PIN, PINS, escape};
-use crate::History;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Pins {
-    /// The session's id. It stands in the text, so that a fork can be given its parent's pins.
-    session: String,
     list: Vec<Pin>,
     /// The last number that was given out. No number is used twice, so that `unpin 2` is never
     /// applied to another pin than the user has seen.
@@ -44,7 +40,7 @@ impl Pins {
     }
 
     /// Adds a pin unless the same text is pinned already, and returns its number.
-    pub fn add(&mut self, session: &str, text: &str) -> Result<u32, Refused> {
+    pub fn add(&mut self, text: &str) -> Result<u32, Refused> {
         let text = text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n");
         if text.is_empty() {
             return Err(Refused::Empty);
@@ -59,7 +55,6 @@ impl Pins {
             return Err(Refused::TooLong);
         }
         self.last_number += 1;
-        self.session = session.to_owned();
         self.list.push(Pin { number: self.last_number, text });
         Ok(self.last_number)
     }
@@ -71,9 +66,12 @@ impl Pins {
         number.filter(|_| removed.is_empty()).map_or(Ok(removed), |it| Err(Refused::Unknown(it)))
     }
 
-    /// The same pins for a fork of their session.
-    pub fn for_fork(self, session: &str) -> Self {
-        Self { session: session.to_owned(), ..self }
+    /// Adds a parent's pins to its fork's, as far as they fit.
+    pub fn inherit(&mut self, parents: &Self) {
+        match self.last_number {
+            0 => self.clone_from(parents),
+            _ => parents.list.iter().for_each(|pin| _ = self.add(&pin.text)),
+        }
     }
 
     /// The text for the model. It is empty if the session has never had a pin. Otherwise the history
@@ -85,13 +83,13 @@ impl Pins {
         let legend = if self.list.is_empty() { NONE } else { LEGEND };
         let pin = |pin: &Pin| format!("<{PIN}>{}</{PIN}>\n", escape(&pin.text));
         let pins: String = self.list.iter().map(pin).collect();
-        format!("{}{}\">\n{legend}\n{pins}</{PINS}>\n", opening(), self.session)
+        format!("<{PINS}>\n{legend}\n{pins}</{PINS}>\n")
     }
 }
 
 /// Removes the lists that [`Pins::write`] has written from `text`, since a newer one is restated.
 pub fn without_pins(text: &str) -> Cow<'_, str> {
-    let (open, close) = (opening(), format!("</{PINS}>"));
+    let (open, close) = (format!("<{PINS}>"), format!("</{PINS}>"));
     let parts = text.split_once(&open);
     match parts.and_then(|(before, rest)| Some((before, rest.split_once(&close)?.1))) {
         Some((before, after)) => {
@@ -99,21 +97,6 @@ pub fn without_pins(text: &str) -> Cow<'_, str> {
         }
         None => text.into(),
     }
-}
-
-/// The id of the session whose pins the history has last stated. This may scan the whole history.
-pub fn last_stated_session(history: &History) -> Option<String> {
-    let open = opening().replace('"', "\\\"");
-    let finder = memmem::FinderRev::new(&open);
-    (0..history.message_count()).rev().find_map(|index| {
-        let json = history.request().message(index)?;
-        let rest = &json[finder.rfind(json)? + open.len()..];
-        crate::ConversationId::part(rest.split_once('\\')?.0).map(str::to_owned)
-    })
-}
-
-fn opening() -> String {
-    format!("<{PINS} session=\"")
 }
 
 /// The pins come with every prompt, and share one hook's output with other text.

@@ -251,6 +251,15 @@ impl<R: Request + Clone> Machine<R> {
         self.common.inheritance.handle_restated()
     }
 
+    pub fn inheritance(&self) -> Inheritance {
+        self.common.inheritance
+    }
+
+    /// The conversation has turned out to be a fork of one that has this inheritance.
+    pub fn handle_fork(&mut self, parents: Inheritance) {
+        self.common.inheritance = parents;
+    }
+
     /// Lets go of the requests that are not in use, and so of their bodies and credentials.
     pub fn release_requests(&mut self, cx: &Context) {
         self.archive_last_step(cx);

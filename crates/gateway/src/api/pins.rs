@@ -3,9 +3,8 @@
 
 use std::sync::Arc;
 
-use client::hook::COMMAND_PREFIX;
 use conversation::carry::pins::Pin;
-use conversation::{ConversationId, Part, Role};
+use conversation::{ConversationId, scheduled};
 use host::blocking;
 
 use crate::refusal::Refusal;
@@ -27,8 +26,7 @@ pub async fn pin(
     text: &str,
 ) -> Result<String, Refusal> {
     ensure_from_user(core, conversation, origin, &format!("pin {text}")).await?;
-    let id = &conversation.id;
-    let number = conversation.session.update(|it| it.record.pins.add(&id.session, text))?;
+    let number = conversation.session.update(|it| it.record.pins.add(text))?;
     let when = match conversation.session.lock().record.client {
         Some(_) => "with the next prompt or tool result, and after every summary",
         None => "only with the next summary, since this session runs without pauseless's hooks",
@@ -64,13 +62,13 @@ async fn ensure_from_user(
     origin: Origin,
     command: &str,
 ) -> Result<(), Refusal> {
-    let (core, latest) = (core.clone(), conversation.latest_request());
-    let typed = format!("{COMMAND_PREFIX}{command}");
+    let (core, digest) = (core.clone(), scheduled::digest(command));
+    let is_scheduled = conversation.session.lock().record.scheduled_commands.contains(&digest);
     let is_models = blocking(move || match origin {
         Origin::Caller(pid) => pid.is_some_and(|pid| descends_from_agent(&core, pid)),
         Origin::Prompt(pid) => {
             pid.and_then(host::process::find).is_some_and(|it| is_in_session(&core, &it))
-                || latest.is_some_and(|it| is_in_a_call(&it.history, &typed))
+                || is_scheduled
         }
     });
     if is_models.await { Err(control::session::PIN_FROM_AGENT.into()) } else { Ok(()) }
@@ -94,15 +92,6 @@ fn descends_from_agent(core: &Core, pid: u32) -> bool {
 fn is_in_session(core: &Core, process: &host::process::Process) -> bool {
     let mut ids = core.clients.iter().filter_map(|it| process.variable(it.spec().session_variable));
     ids.any(|id| core.conversations.get(&ConversationId::main(id)).is_some())
-}
-
-/// Whether the model has given this prompt to a tool, as it does to schedule one.
-fn is_in_a_call(history: &conversation::History, prompt: &str) -> bool {
-    let quoted = wire::json::quote(prompt);
-    let is_it = |part: &Part| matches!(part, Part::Call { input, .. } if input.contains(quoted.trim_end_matches('"')));
-    let mut replies =
-        (0..history.message_count()).filter(|it| history.role(*it) == Role::Assistant);
-    replies.any(|index| history.parts(index).iter().any(is_it))
 }
 
 const NO_PINS: &str = "This session has no pins.";

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use engine::machine::{Appendix, Archival};
 use store::archive;
 
-use crate::state::{Addition, ClientRequest, Conversation, Core};
+use crate::state::{Addition, AppendixText, ClientRequest, Conversation, Core};
 
 /// Queues the write, and does not wait for it.
 pub(super) fn add(
@@ -19,7 +19,7 @@ pub(super) fn add(
         Some(turn) => history.chain_ending_with(turn),
         None => history.chain(count),
     };
-    let appendix = appendix.map(|appendix| -> (_, Box<dyn Fn() -> Option<String> + Send>) {
+    let appendix = appendix.map(|appendix| -> (_, AppendixText) {
         match appendix {
             Appendix::Reply => {
                 let text = std::mem::take(&mut conversation.lock().last_reply);
@@ -33,8 +33,9 @@ pub(super) fn add(
             }
         }
     });
-    let repository = conversation.session.lock().record.repository.clone();
+    let is_forgotten = core.storage.choices.is_forgotten(&conversation.id.session);
+    let shared = conversation.lock().sharing.of(history).filter(|_| !is_forgotten);
     let (dialect, sent) = (request.dialect(), request.recipient().zip(sent_from));
-    let addition = Addition { history: request, dialect, chain, repository, sent, appendix };
+    let addition = Addition { history: request, dialect, chain, shared, sent, appendix };
     core.storage.archives.add(&conversation.id, addition, core.now());
 }

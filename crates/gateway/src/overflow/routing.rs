@@ -124,6 +124,7 @@ impl Overflow {
             }
         };
         Some(ClientRequest {
+            organisation: Default::default(),
             dialect: asked.dialect,
             terms,
             route: asked.route.clone(),

@@ -274,6 +274,7 @@ impl RequestContext {
             self.core.problems.resolve_for_account(id, ProblemKind::Rejected, account);
             self.core.problems.resolve(id, ProblemKind::UnreadableRequest);
         }
+        self.request.note_organisation(headers);
         if let Some(name) = self.request.api().spec().turn_header.filter(|_| self.is_step()) {
             let token = self.request.headers.get(name).or(headers.get(name)).cloned();
             self.conversation.lock().turn_token =
@@ -302,7 +303,7 @@ impl RequestContext {
     fn on_size(&self, event: ReplyEvent) {
         self.drive(|machine, cx| machine.handle_reply(self.id, event, cx));
         if self.is_step() {
-            self.conversation.label(&self.request);
+            self.conversation.label(&self.core, &self.request);
             events::warn_of_storage_fault(&self.core, &self.conversation);
         }
     }
@@ -335,7 +336,7 @@ impl RequestContext {
             };
             let (problem, account) =
                 (Problem::UnreadableReply { format }, self.request.account.id().key);
-            self.conversation.label(&self.request);
+            self.conversation.label(&self.core, &self.request);
             problems::raise(&self.core, &self.conversation, problem, Some(account));
         }
     }

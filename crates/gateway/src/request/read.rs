@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::Body;
-use conversation::carry::pins::{self, Pins};
 use conversation::{ApiError, Cause, ConversationId, Dialect, Endpoint, History, RequestInfo};
 use engine::cost::Billing;
 use engine::problem::Problem;
@@ -13,6 +12,7 @@ use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, Request};
 use wire::{BodyReader, NoRoom, Pieces, encoding};
 
+use crate::effects;
 use crate::net::{self, Response, Route};
 use crate::state::{Account, ClientRequest, Conversation, Core, Terms, problems};
 
@@ -106,8 +106,14 @@ impl Incoming {
         let id = is_detached.then(|| self.session_in_same_folder(core, &history)).flatten();
         let id = id.or(self.named.clone());
         let id = id.unwrap_or_else(|| self.dialect.infer_conversation_id(&history));
-        core.storage.eraser.forget_if_continuation(&id.session, &history);
         let conversation = core.conversation(&id).await;
+        // An unrelated session may come to have the same opening, but only a fork starts with it.
+        let is_fork = id.agent.is_none()
+            && conversation.lock().model.is_none()
+            && !history.turns().is_empty();
+        if is_fork {
+            core.storage.eraser.forget_if_continuation(&id.session, &history);
+        }
         conversation.session.set_client_id(self.dialect.spec().client_id);
         let upstream = &self.route.upstream;
         let account = core.accounts.identify(
@@ -129,6 +135,7 @@ impl Incoming {
             info,
             diverted: false,
             diversion: None,
+            organisation: Default::default(),
         });
         if !core.settings.get().compaction.exclude.is_empty()
             && conversation.session.folders().is_empty()
@@ -137,7 +144,10 @@ impl Incoming {
             let named = blocking(move || request.dialect().working_folders(&request.history)).await;
             conversation.session.lock().named_folders = named;
         }
-        inherit_pins(core, &conversation, &request).await;
+        if is_fork {
+            inherit_from_parent(core, &conversation, &request).await;
+        }
+        conversation.session.note_scheduled_commands(&request.history);
         if core.storage.legacy.is_needed(&request.history) {
             let (storage, request) = (core.storage.clone(), request.clone());
             blocking(move || storage.legacy.run(&id.session, &request.history)).await;
@@ -201,20 +211,21 @@ impl Incoming {
     }
 }
 
-/// Gives a fork the pins of its parent. A session is a fork if its first request has earlier turns.
-/// The history only names the parent, and the pins come from that session's record.
-async fn inherit_pins(core: &Core, conversation: &Conversation, request: &Arc<ClientRequest>) {
-    let is_first = conversation.id.agent.is_none() && conversation.lock().model.is_none();
-    let is_fork = is_first && !request.history.turns().is_empty();
-    if !is_fork || conversation.session.pins() != Pins::default() {
+/// Gives a fork its parent's pins, and the findings that the parent has kept past the client's own
+/// compaction. The parent is the session that has archived the fork's newest turn.
+async fn inherit_from_parent(
+    core: &Arc<Core>,
+    fork: &Arc<Conversation>,
+    request: &Arc<ClientRequest>,
+) {
+    let (archives, request) = (core.storage.archives.clone(), request.clone());
+    let Some(parent) = blocking(move || archives.session_of_history(&request.history)).await else {
         return;
-    }
-    let request = request.clone();
-    if let Some(parent) = blocking(move || pins::last_stated_session(&request.history)).await {
-        let pins = core.conversation(&ConversationId::main(parent)).await.session.pins();
-        let pins = pins.for_fork(&conversation.id.session);
-        conversation.session.update(|session| session.record.pins = pins);
-    }
+    };
+    let parent = core.conversation(&ConversationId::main(parent)).await;
+    let (pins, inheritance) = (parent.session.pins(), parent.lock().machine.inheritance());
+    fork.session.update(|session| session.record.pins.inherit(&pins));
+    effects::drive(core, fork, |machine, _| machine.handle_fork(inheritance));
 }
 
 /// Loads the conversation from the disk after a 413, since a summary in force would raise its limit

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use conversation::{ConversationId, Digest};
 use engine::machine::Persisted;
+use engine::sharing::Sharing;
 use http::HeaderValue;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use store::choices::Choices;
 use tokio::sync::Notify;
 
+use super::Core;
 use super::{ClientRequest, Revision, Session, SessionRecord, Stored};
 
 pub type Machine = engine::machine::Machine<Arc<ClientRequest>>;
@@ -35,6 +37,7 @@ pub struct State {
     pub model: Option<String>,
     /// The [recipient](ClientRequest::recipient) that answered the last step.
     pub recipient: Option<String>,
+    pub sharing: Sharing,
     /// The text of the reply that is ending a turn, until the archive has taken it.
     pub last_reply: String,
     /// When a request, a hook or a command last came.
@@ -62,6 +65,7 @@ pub struct Record {
     pub summaries: Vec<u64>,
     pub model: Option<String>,
     pub recipient: Option<String>,
+    pub sharing: Sharing,
     pub machine: Persisted,
 }
 
@@ -100,6 +104,7 @@ impl Conversation {
             summaries: Vec::new(),
             model: None,
             recipient: None,
+            sharing: Sharing::default(),
             last_reply: String::new(),
             seen: now,
             tool_ids: Vec::new(),
@@ -144,7 +149,9 @@ impl Conversation {
     }
 
     /// Takes the model, the recipient and, at first, the title from a step that is being answered.
-    pub fn label(&self, request: &ClientRequest) {
+    pub fn label(&self, core: &Core, request: &ClientRequest) {
+        let is_off = self.inspect_machine(core, |_, cx| cx.is_off());
+        let repository = self.session.lock().record.repository.clone();
         let (model, state) = (request.history.model(), &mut *self.lock());
         if state.title.is_none() && state.model.is_none() {
             let prompt = request.dialect().first_prompt(&request.history);
@@ -155,6 +162,7 @@ impl Conversation {
             }
         }
         state.recipient = request.recipient();
+        state.sharing.handle_step(&request.history, repository.as_deref(), is_off);
         // Once an overflow has ended, the session is back on the model that it asks for.
         let is_kept = request.diverted && state.model.is_some();
         if !is_kept && state.model.as_deref() != Some(&model) {
@@ -176,6 +184,7 @@ impl Conversation {
         state.summaries = record.summaries;
         state.model = record.model;
         state.recipient = record.recipient;
+        state.sharing = record.sharing;
         state.revision = revision;
     }
 }

@@ -91,6 +91,7 @@ impl Conversation {
                 summaries: state.summaries.clone(),
                 model: state.model.clone(),
                 recipient: state.recipient.clone(),
+                sharing: state.sharing.clone(),
                 machine: state.machine.persisted(),
             };
             state.revision.snapshot(&self.id, &record, std::mem::take(&mut state.uses))

@@ -42,5 +42,5 @@ pub use request::ClientRequest;
 pub use servers::ServerLocks;
 pub use session::{Session, SessionRecord};
 pub use settings::LiveSettings;
-pub use storage::{Addition, Kept, Revision, Storage, Stored};
+pub use storage::{Addition, AppendixText, Kept, Revision, Storage, Stored};
 pub use terms::Terms;

@@ -1,6 +1,6 @@
 //! A client's request, and what is known of it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use conversation::quota::{FIVE_HOURS, WEEK};
 use conversation::view::ViewedRequest;
@@ -36,6 +36,8 @@ pub struct ClientRequest {
     pub diverted: bool,
     /// The secondary that the request goes to, if it does not go to the session's own upstream.
     pub diversion: Option<Arc<dyn Diversion>>,
+    /// The organisation that has answered, if the reply has named one.
+    pub organisation: OnceLock<String>,
 }
 
 impl ClientRequest {
@@ -67,6 +69,13 @@ impl ClientRequest {
         }
     }
 
+    pub fn note_organisation(&self, reply_headers: &HeaderMap) {
+        let value = self.api().spec().organisation_header.and_then(|name| reply_headers.get(name));
+        if let Some(id) = value.and_then(|value| value.to_str().ok()) {
+            self.organisation.get_or_init(|| id.to_owned());
+        }
+    }
+
     /// A word that names the client, and the upstream and the account to which the request has gone.
     /// No credential can be recovered from it.
     pub fn recipient(&self) -> Option<String> {
@@ -74,7 +83,10 @@ impl ClientRequest {
         // account of a login that it does not use.
         let account = match (&self.diversion, &self.info.account_id) {
             (Some(diversion), _) => diversion.credential()?.to_hex().to_string(),
-            (None, Some(id)) if self.info.login => id.clone(),
+            // One person's login may serve a private plan and an employer's.
+            (None, Some(id)) if self.info.login => {
+                format!("{id} {}", self.organisation.get().map_or("", String::as_str))
+            }
             (None, _) => self.account.credential.to_hex().to_string(),
         };
         let digest = blake3::hash(format!("{} {account}", self.terms.server).as_bytes());

@@ -1,10 +1,13 @@
 //! What a session's main conversation and its subagents share.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
+use client::hook::COMMAND_PREFIX;
 use control::hook::ClientFacts;
 use control::session::Label;
 use conversation::carry::pins::Pins;
+use conversation::{Digest, History, scheduled};
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
@@ -58,6 +61,8 @@ pub struct SessionRecord {
     /// The user has turned compaction off for this session.
     pub off: bool,
     pub pins: Pins,
+    /// The [digests](scheduled::digest) of our commands that the model has given to a tool.
+    pub scheduled_commands: HashSet<Digest>,
 }
 
 impl Session {
@@ -76,6 +81,16 @@ impl Session {
 
     pub fn pins(&self) -> Pins {
         self.lock().record.pins.clone()
+    }
+
+    /// Remembers our commands in the last reply's calls, so that none is later taken as the user's.
+    pub fn note_scheduled_commands(&self, history: &History) {
+        for command in scheduled::prompts_in_last_reply(history, COMMAND_PREFIX) {
+            // A number can be written in many ways, so one `unpin` stands for all.
+            let command = if command.starts_with("unpin") { "unpin" } else { &command };
+            let digest = scheduled::digest(command);
+            self.update(|session| session.record.scheduled_commands.insert(digest));
+        }
     }
 
     pub fn is_open(&self) -> bool {

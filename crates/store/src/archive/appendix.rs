@@ -41,7 +41,7 @@ impl Archive {
                 turn,
                 now.as_millisecond(),
             ))?;
-            provenance::record(db, &[key], 0, provenance)
+            provenance::record(db, &[key], (0, 0), provenance)
         })
     }
 }

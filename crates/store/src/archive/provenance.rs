@@ -16,15 +16,15 @@ pub struct Provenance<'a> {
 }
 
 impl Archive {
-    /// Records the repository of a stored chain, and that the recipient has had the turns from
-    /// index `first_sent` on. A turn keeps its first repository, even if its session moves.
+    /// Records for a stored chain that its turns from one index on are the repository's, and that the
+    /// recipient has had those from another on. A turn keeps its first repository, even if its session moves.
     pub fn record_provenance(
         &self,
         keys: &[Key],
-        first_sent: usize,
+        (first_shared, first_sent): (usize, usize),
         provenance: Provenance,
     ) -> Result<()> {
-        self.writing(|db| record(db, keys, first_sent, provenance))
+        self.writing(|db| record(db, keys, (first_shared, first_sent), provenance))
     }
 
     /// The turns of a repository that this recipient has had.
@@ -55,13 +55,13 @@ impl Archive {
 pub(super) fn record(
     db: &Connection,
     keys: &[Key],
-    first_sent: usize,
+    (first_shared, first_sent): (usize, usize),
     Provenance { repository, recipient }: Provenance,
 ) -> Result<()> {
     if let Some(repository) = repository.map(digest) {
         let sql = "UPDATE turn SET repository = ? WHERE key = ? AND repository ISNULL";
-        for key in keys.iter().rev() {
-            // A turn that has a repository got it together with its ancestors.
+        for key in keys.iter().skip(first_shared).rev() {
+            // A turn that has a repository got it together with those of its ancestors that are shared.
             if db.prepare_cached(sql)?.execute((repository, key))? == 0 {
                 break;
             }

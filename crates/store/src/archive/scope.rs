@@ -54,6 +54,15 @@ impl Archive {
         self.reading(|db| ancestry(db, tip(db, keys)?))
     }
 
+    /// The conversation that first stored the last of these turns that is known.
+    pub fn newest_owner(&self, keys: &[Key]) -> Result<Option<String>> {
+        self.reading(|db| {
+            let mut select = db.prepare_cached("SELECT session FROM turn WHERE key = ?")?;
+            let owners = keys.iter().rev().map(|key| select.query_row([key], |row| row.get(0)));
+            Ok(owners.filter_map(|owner| owner.optional().transpose()).next().transpose()?)
+        })
+    }
+
     pub fn has_turn(&self, key: &Key) -> Result<bool> {
         self.reading(|db| Ok(find(db, key)?.is_some()))
     }

@@ -23,6 +23,8 @@ pub struct Carried {
     /// The index of the delegated task that started the history's latest turn. That item is sent
     /// again whole, while older ones are part of the dialogue.
     pub delegation: Option<usize>,
+    /// The id and the index of each call that may be a question, and has no output yet.
+    open_questions: Vec<(String, usize)>,
 }
 
 impl Carried {
@@ -56,7 +58,7 @@ impl Carried {
                     carried.add_reply(history, index)
                 }
                 Form::Message(_) => carried.add_message(history, index),
-                Form::Call => carried.work.add_call(json(history, index)),
+                Form::Call => carried.add_call(history, index),
                 Form::Output => carried.add_output(history, index),
                 _ => {}
             }
@@ -93,6 +95,8 @@ impl Carried {
                 lifespan => lifespan,
             };
             match lifespan {
+                // Codex closes each attached image with a block that it labels as typed text.
+                Lifespan::Dialogue if text == "</image>" => {}
                 Lifespan::Dialogue => {
                     self.work.add_prompt(&text);
                     self.dialogue.push(index, Voice::User, &text);
@@ -113,18 +117,31 @@ impl Carried {
         }
     }
 
-    /// Only a short output can be the user's answer or refusal, so no other is parsed.
+    fn add_call(&mut self, history: &History, index: usize) {
+        let call = json(history, index);
+        self.work.add_call(call);
+        if questions::may_be_question(call) {
+            let call = history.item(index);
+            questions::add_async(&mut self.dialogue, index, &call);
+            self.open_questions.extend(call.fields.text("call_id").map(|id| (id.into(), index)));
+        }
+    }
+
+    /// Only the answer to a question, or a short refusal, can be the user's, so no other is parsed.
     fn add_output(&mut self, history: &History, index: usize) {
         let raw = history.request().message_bytes(index);
         let has = |text: &str| memchr::memmem::find(raw, text.as_bytes()).is_some();
-        let is_rejection = raw.len() < MAX_REJECTION_BYTES && has(REJECTED);
-        if !is_rejection && !(raw.len() < MAX_ANSWERS_BYTES && has(questions::ANSWERS_OPENING)) {
-            return;
-        }
-        let Some(call) = history.call_of(index, index) else { return };
-        let (call, output) = (history.item(call), history.item(index).text());
-        if !questions::add_answers(&mut self.dialogue, index, &call, &output) && is_rejection {
-            self.dialogue.push_rejection(index, &call.fields.text("name").unwrap_or_default());
+        if let Some((_, call)) =
+            self.open_questions.extract_if(.., |(id, _)| has(&wire::json::quote(id))).next()
+        {
+            let output = history.item(index).text();
+            questions::add_answers(&mut self.dialogue, index, &history.item(call), &output);
+        } else if raw.len() < MAX_REJECTION_BYTES
+            && has(REJECTED)
+            && let Some(call) = history.call_of(index, index)
+        {
+            let tool = history.item(call).fields.text("name").unwrap_or_default();
+            self.dialogue.push_rejection(index, &tool);
         }
     }
 }
@@ -133,4 +150,3 @@ const NEW_TASK: &str = "Message Type: NEW_TASK";
 /// Stands in the output of a command or a patch that the user did not approve.
 const REJECTED: &str = "rejected by user";
 const MAX_REJECTION_BYTES: usize = 1_500;
-const MAX_ANSWERS_BYTES: usize = 200_000;

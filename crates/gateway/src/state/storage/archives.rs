@@ -32,12 +32,15 @@ pub struct Addition {
     pub history: Arc<dyn AsRef<History> + Send + Sync>,
     pub dialect: &'static dyn Dialect,
     pub chain: Vec<(Digest, Range<usize>)>,
-    pub repository: Option<PathBuf>,
+    /// The repository whose sessions may search the history, and the first message that they may see.
+    pub shared: Option<(PathBuf, usize)>,
     /// The recipient of the request, and the index of the first message that it has had.
     pub sent: Option<(String, usize)>,
     /// The text is fetched off the request's path, since it may have to be read from the disk.
-    pub appendix: Option<(Appendix, Box<dyn Fn() -> Option<String> + Send>)>,
+    pub appendix: Option<(Appendix, AppendixText)>,
 }
+
+pub type AppendixText = Box<dyn Fn() -> Option<String> + Send>;
 
 impl Archives {
     pub(super) fn open(
@@ -67,18 +70,27 @@ impl Archives {
     /// Queues a history's messages. A message that is stored already costs only a look-up. This call
     /// does not wait.
     pub fn add(&self, id: &ConversationId, addition: Addition, now: Timestamp) {
-        let Addition { history, dialect, chain, repository, sent, appendix } = addition;
+        let Addition { history, dialect, chain, shared, sent, appendix } = addition;
         let (name, keys) = (id.to_string(), Vec::from_iter(chain.iter().map(|(key, _)| key.0)));
         let (recipient, sent_from) = sent.unzip();
-        let first_sent = chain.partition_point(|(_, turn)| turn.start < sent_from.unwrap_or(0));
+        let (repository, shared_from) = shared.unzip();
+        let first_turn = |message: Option<usize>| {
+            chain.partition_point(|(_, turn)| turn.start < message.unwrap_or(0))
+        };
+        let (first_sent, first_shared) = (first_turn(sent_from), first_turn(shared_from));
+        let message_count = chain.last().map_or(0, |(_, turn)| turn.end);
         let (session, count) = (name.clone(), keys.len());
         // A later write that takes this over has the same keys at its start.
         let follow_up: Box<Apply> = Box::new(move |archive, keys| {
             let provenance =
                 Provenance { repository: repository.as_deref(), recipient: recipient.as_deref() };
-            archive.record_provenance(&keys[..count], first_sent, provenance)?;
+            archive.record_provenance(&keys[..count], (first_shared, first_sent), provenance)?;
             let text = appendix.as_ref().and_then(|(kind, text)| Some((*kind, text()?)));
             text.iter().try_for_each(|(kind, text)| {
+                // A summary's findings tell of the whole history.
+                let first = if *kind == Appendix::Findings { 0 } else { message_count };
+                let repository = provenance.repository.filter(|_| shared_from <= Some(first));
+                let provenance = Provenance { repository, ..provenance };
                 archive.add_appendix(&session, &keys[count - 1], (*kind, text), provenance, now)
             })
         });
@@ -120,6 +132,14 @@ impl Archives {
             (memory, Some(disk)) if !holds(&memory) && holds(&disk) => Ok(disk),
             (memory, _) => Ok(memory),
         }
+    }
+
+    /// The session that has archived the newest known turn of this history.
+    pub fn session_of_history(&self, history: &History) -> Option<String> {
+        let keys: Vec<_> = history.content_turns().iter().map(|turn| turn.key.0).collect();
+        let archives = self.searchable().ok()?;
+        let name = archives.iter().find_map(|archive| archive.newest_owner(&keys).ok()?)?;
+        Some(session_of(&name).to_owned())
     }
 
     /// The archive that gave out this message id.

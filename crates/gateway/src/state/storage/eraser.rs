@@ -72,7 +72,7 @@ impl Eraser {
     }
 
     /// Forgets a session whose history holds a forgotten session's text, as a later fork's does.
-    /// Call this with each request, before anything is stored for it. This call does not wait.
+    /// Call this with a fork's first request, before anything is stored for it. This call does not wait.
     pub fn forget_if_continuation(self: &Arc<Self>, session: &str, history: &History) {
         let choices = &self.parts.choices;
         if choices.is_forgotten(session) || !choices.has_forgotten_turn(history) {

@@ -34,7 +34,7 @@ use jiff::Timestamp;
 use store::Fault;
 use tokio_util::task::TaskTracker;
 
-pub use archives::Addition;
+pub use archives::{Addition, AppendixText};
 pub use eraser::Kept;
 pub use records::{Revision, Stored};
 
