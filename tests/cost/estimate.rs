@@ -204,12 +204,63 @@ fn the_real_clients_transcripts_count_each_request_once() {
     assert_eq!(report["skipped"]["unreadable_lines"], 0);
     assert_eq!(report["skipped"]["unbilled_replies"], 2);
 
-    // 22,003 tokens, then 2,000 more a request, but only the last reply's 50 across `/compact`.
-    let session = user.json(&["estimate", "../.claude/projects/session.jsonl"]);
+    // 22,003 tokens, then 2,000 more a request. Another window has no `/compact`, and the last
+    // reply's 50 stand for what was added across it.
+    let session = user.json(&["estimate", "../.claude/projects/session.jsonl", "--window", "500k"]);
     let growth = [0, 2_000, 4_000, 6_000, 6_050, 8_050];
     assert_eq!(session["without"]["context_tokens"], 6 * 22_003 + growth.iter().sum::<u32>());
     let text = user.text(&["estimate"]);
     assert!(text.starts_with("Claude Code sessions: ") && !text.contains("left out"), "{text}");
+}
+
+#[test]
+fn the_clients_compactions_are_replayed_as_recorded_unless_the_window_is_another() {
+    let user = User::new();
+    user.0.set(&[("compaction.threshold", "200k")]);
+    let rows: Vec<Row> = (0..120).map(|n| (n * 20, n == 0, 20_000 + n % 100 * 3_000)).collect();
+    let recorded: u32 = rows.iter().map(|(.., context)| context).sum();
+    let session = |trigger: &str| {
+        let boundary = json!({
+            "type": "system", "subtype": "compact_boundary", "compactMetadata": { "trigger": trigger },
+        });
+        format!("{}{boundary}\n{}", transcript(&rows[..100]), transcript(&rows[100..]))
+    };
+    // A swap spares the client its own compaction, and not one that the user types.
+    for (trigger, pauses) in [("auto", 0), ("manual", 1)] {
+        let [with, without] = user.bills("a.jsonl", session(trigger), &[]);
+        assert_eq!([&without["context_tokens"], &without["pauses"]], [recorded, 1], "{trigger}");
+        assert_eq!(with["pauses"], pauses, "{trigger}");
+        let csv = trace(&rows).replace(
+            "2000.0,2.0,tool,20000,100,3600,claude-opus-5-5,",
+            &format!("2000.0,2.0,tool,20000,100,3600,claude-opus-5-5,{trigger}"),
+        );
+        assert_eq!(user.bills("a.csv", csv, &[]), [with, without], "{trigger}");
+    }
+    let [_, without] = user.bills("a.jsonl", session("auto"), &["--window", "1M"]);
+    assert!(without["pauses"] == 0 && without["context_tokens"].as_u64() > Some(recorded.into()));
+}
+
+#[test]
+fn the_saving_is_also_given_as_a_share_of_the_whole_cost() {
+    let user = User::new();
+    let talkative = trace(&long_session()).replace(",100,3600,", ",2000,3600,");
+    let bills = user.bills("a.csv", talkative, &["--billing", "key"]);
+    // 300 replies of 2,000 tokens, at $20 a million.
+    for bill in &bills {
+        assert_eq!(mills(&bill["dollars_with_output"]) - mills(&bill["dollars"]), 12_000);
+    }
+    let [with, without] = bills.map(|bill| bill["dollars"].as_f64().unwrap());
+    let shares = [without, without + 12.0].map(|cost| 100.0 * (without - with) / cost);
+    let [of_context, of_whole] = shares.map(|share| format!("{share:.1}%"));
+    let saved = format!("would have saved ${:.2}", without - with);
+
+    let text = user.text(&["estimate", "a.csv", "--billing", "key"]);
+    let lines = format!(
+        "pauseless {saved} ({of_context}).\nOf the whole cost, with output, it {saved} ({of_whole})."
+    );
+    assert!(text.contains(&lines), "{text}");
+    let table = user.text(&["estimate", "a.csv", "--billing", "key", "--compare"]);
+    assert!(table.contains(&format!("{of_context}{of_whole:>10}")), "{table}");
 }
 
 #[test]

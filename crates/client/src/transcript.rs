@@ -7,6 +7,7 @@ use std::path::Path;
 
 use config::models::{Premium, Tier};
 use engine::replay::Request;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// The requests that one transcript file records.
@@ -18,6 +19,9 @@ pub struct Transcript {
     /// The window that the client says it assumed for a model, by the model's index in `models`.
     pub windows: BTreeMap<usize, u64>,
     pub skipped: Skipped,
+    /// When the session was forked from another or started by one, if the file says so. Such a file
+    /// may repeat the other's requests, so it is to be counted after every older session.
+    pub forked_at: Option<Timestamp>,
 }
 
 #[derive(Debug)]

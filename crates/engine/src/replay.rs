@@ -1,7 +1,7 @@
 //! Prices a recorded conversation with and without the gateway, by driving its state machine.
 //!
-//! Each request adds what it added in the recording, when it did. Only context is priced: ordinary
-//! output is the same either way.
+//! Each request adds or removes what it did in the recording, when it did, and has the recorded
+//! output.
 
 use std::collections::VecDeque;
 use std::ops::AddAssign;
@@ -39,18 +39,24 @@ pub struct Request {
     pub after_prompt: bool,
     /// The client compacted just before this request.
     pub after_compaction: bool,
+    /// The user asked for that compaction.
+    pub user_compacted: bool,
     pub called_tool: bool,
 }
 
 /// What a conversation has cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Bill {
-    /// Unknown prices count as cautious ones, so the caller must not show such a figure.
+    /// The cost of context: every prompt, and the summaries' output. Unknown prices count as
+    /// cautious ones, so the caller must not show such a figure.
     #[serde(skip)]
     pub dollars: f64,
     /// The part of `dollars` that was spent after the last request.
     #[serde(skip)]
     pub left_open_dollars: f64,
+    /// The cost of the ordinary replies, which `dollars` leaves out.
+    #[serde(skip)]
+    pub output_dollars: f64,
     /// The gateway's summaries and the client's together.
     pub summaries: u64,
     pub pauses: u64,
@@ -64,6 +70,7 @@ impl AddAssign for Bill {
     fn add_assign(&mut self, other: Self) {
         self.dollars += other.dollars;
         self.left_open_dollars += other.left_open_dollars;
+        self.output_dollars += other.output_dollars;
         self.summaries += other.summaries;
         self.pauses += other.pauses;
         self.keep_warm_reads += other.keep_warm_reads;
@@ -78,12 +85,18 @@ pub struct Replay {
     /// `None` for the client alone.
     gateway: Option<Gateway>,
     limits: Limits,
+    /// The recording was made in the replay's window, so it shows when the client compacts.
+    keeps_compactions: bool,
     bill: Bill,
     last: Option<(Request, Model)>,
     /// The client's own history.
     history: SyntheticHistory,
     /// The tokens of the first request, which stay cached through every summary.
     head: u64,
+    /// The tokens that stand for the history which the client has compacted.
+    client_summary: u64,
+    /// What the recording has yet to read again after a compaction that this replay has not had.
+    needless_reads: u64,
     /// The tokens of the last request as it went upstream.
     context: u64,
     /// How many tokens of the last request the cache holds.
@@ -156,36 +169,37 @@ impl Replay {
         Self {
             gateway,
             limits,
+            keeps_compactions: false,
             bill: Bill::default(),
             last: None,
             history: SyntheticHistory::new(0),
             head: 0,
+            client_summary: 0,
+            needless_reads: 0,
             context: 0,
             cached: 0,
             touched: Timestamp::MIN,
         }
     }
 
+    /// Makes the client compact where it did in the recording, and to the recorded size. That is
+    /// right only if the recording was made in the window that is replayed.
+    pub fn keep_compactions(&mut self) {
+        self.keeps_compactions = true;
+    }
+
     pub fn send(&mut self, request: Request, model: Model) {
         let now = request.started;
-        let growth = match self.last {
-            None => {
-                self.head = request.context.into();
-                self.history = SyntheticHistory::new(self.head);
-                0
-            }
-            // The size does not tell what this request added, so the last reply stands in.
-            Some((last, _)) if request.after_compaction || request.context < last.context => {
-                last.output
-            }
-            Some((last, _)) => request.context - last.context,
-        };
         self.wait_until(now);
-        self.last = Some((request, model));
+        let last = self.last.replace((request, model)).map(|(last, _)| last);
         if elapsed(self.touched, now) > request.lifetime.duration() {
             self.cached = 0;
         }
-        self.history.push(REPLY, growth.into());
+        // A context that a swap has made smaller gives the client no reason to compact.
+        let repeats_compaction = self.keeps_compactions
+            && request.after_compaction
+            && last.is_some_and(|it| request.user_compacted || self.context >= it.context.into());
+        let growth = self.extend_history(request, last);
 
         let facts = SyntheticRequest::facts_of(
             self.limits,
@@ -194,18 +208,29 @@ impl Replay {
             !request.after_prompt,
         );
         // The client goes by the last request's size, and so knows of no swap that is due.
-        self.context = self.context.max(self.head) + u64::from(growth);
+        self.context = self.context.max(self.head) + growth;
         let limit = self.limits.client_limit(model.window).min(model.window - model.window / 20);
-        if self.context > limit && self.has_much_to_summarise() && !self.defers_compaction(now) {
-            self.compact_as_client();
+        if repeats_compaction {
+            if request.user_compacted || !self.defers_compaction(now) {
+                self.needless_reads = 0;
+                self.head = self.head.min(request.context.into());
+                self.compact_as_client(u64::from(request.context) - self.head);
+            }
+        } else if self.must_compact(limit, request) && !self.defers_compaction(now) {
+            self.compact_as_client(CLIENT_SUMMARY_TOKENS);
         }
         let mut id = self.plan(facts, now);
-        if self.context > model.window && self.has_much_to_summarise() {
+        if self.must_compact(model.window, request) {
             self.end(id, Ending::Failed, now);
-            self.compact_as_client();
+            self.compact_as_client(CLIENT_SUMMARY_TOKENS);
             id = self.plan(facts, now);
         }
-        self.pay(Usage::cached(self.context, self.cached, request.lifetime));
+        // What the request has added is never cached, however much has gone before it.
+        let cached = self.cached.min(self.context.saturating_sub(growth).max(self.head));
+        let prompt = Usage::cached(self.context, cached, request.lifetime);
+        self.pay(prompt);
+        let whole = Usage { output: request.output.into(), ..prompt };
+        self.bill.output_dollars += self.price(whole) - self.price(prompt);
         self.bill.context_tokens += self.context;
         self.cached = self.context;
         self.touched = now;
@@ -235,6 +260,61 @@ impl Replay {
         Bill { left_open_dollars: self.bill.dollars - closed, ..self.bill }
     }
 
+    /// Changes the client's history as the recording changed from `last` to `request`. Returns the
+    /// tokens that are new.
+    fn extend_history(&mut self, request: Request, last: Option<Request>) -> u64 {
+        let recorded = u64::from(request.context);
+        // Where the context has fallen, its size does not tell what the request added, so the last
+        // reply stands in.
+        let growth = match last {
+            None => {
+                self.head = recorded;
+                self.history = SyntheticHistory::new(self.head);
+                0
+            }
+            Some(last) if request.after_compaction => {
+                // In another window neither side has this compaction, so both read the same.
+                self.needless_reads = if self.keeps_compactions { REREAD_TOKENS } else { 0 };
+                last.output.into()
+            }
+            Some(last) if request.context < last.context => {
+                self.remove(u64::from(last.context) - recorded, last.output.into(), recorded)
+            }
+            Some(last) => {
+                let rise = recorded - u64::from(last.context);
+                let needless = self.needless_reads.min(rise);
+                self.needless_reads -= needless;
+                rise - needless
+            }
+        };
+        self.history.push(REPLY, growth);
+        growth
+    }
+
+    /// Follows a context that fell by `fall` tokens to `recorded`, although a reply was added.
+    /// Returns how many tokens of that reply fit into the recorded size.
+    ///
+    /// The newest tokens go first, since what falls away is a search's pages, a turn's reasoning or
+    /// rewound work. Tokens that a summary has already replaced cannot be saved a second time.
+    fn remove(&mut self, fall: u64, reply: u64, recorded: u64) -> u64 {
+        let fixed = (self.head + self.client_summary).min(recorded);
+        self.head = self.head.min(fixed);
+        self.client_summary = fixed - self.head;
+        let growth = reply.min(recorded - fixed);
+        let held = self.history.full_weight() / BYTES_PER_TOKEN;
+        let kept = held.saturating_sub(fall + growth).max(fixed);
+        self.history.shrink_to(kept);
+        self.context = self.context.saturating_sub(held.saturating_sub(kept));
+        growth
+    }
+
+    /// Whether the context has passed `limit`, and has much to summarise. A recording in this window
+    /// shows that the client went on at its size, whatever the limit is taken to be.
+    fn must_compact(&self, limit: u64, request: Request) -> bool {
+        let proven = if self.keeps_compactions { request.context.into() } else { 0 };
+        self.context > limit.max(proven).max(self.head + CLIENT_SUMMARY_TOKENS + self.carried())
+    }
+
     fn defers_compaction(&mut self, now: Timestamp) -> bool {
         self.gateway.as_mut().is_some_and(|gateway| {
             let (machine, mut cx) = gateway.at(now);
@@ -243,24 +323,24 @@ impl Replay {
         })
     }
 
-    fn compact_as_client(&mut self) {
+    /// The client alone would put `summary` tokens in place of its history.
+    fn compact_as_client(&mut self, summary: u64) {
         self.pay_summary(self.context, self.cached);
         self.bill.pauses += 1;
         let summarised = self.history.content_end();
         self.history = SyntheticHistory::new(self.head);
         self.history.continues_a_summary = true;
-        self.history.push(summarised, self.tokens_for_summary());
+        // No more can be carried than the summary leaves out.
+        let left_out = self.context.saturating_sub(self.head + summary);
+        self.client_summary = summary + self.carried().min(left_out);
+        self.history.push(summarised, self.client_summary);
         self.cached = self.cached.min(self.head);
     }
 
-    fn has_much_to_summarise(&self) -> bool {
-        self.context > self.head + self.tokens_for_summary()
-    }
-
-    /// What stands in place of a history that the client has compacted.
-    fn tokens_for_summary(&self) -> u64 {
-        let carries = self.gateway.as_ref().is_some_and(|gateway| gateway.rules.summaries);
-        SUMMARY_TOKENS + REREAD_TOKENS + if carries { CARRIED_TOKENS } else { 0 }
+    /// What the gateway adds to the client's own summary, by answering the request for it.
+    fn carried(&self) -> u64 {
+        let summarises = self.gateway.as_ref().is_some_and(|gateway| gateway.rules.summaries);
+        if summarises && self.limits.takes_our_summary { CARRIED_TOKENS } else { 0 }
     }
 
     /// Begins a request for the present history, and sets the context to that of its view. A view
@@ -388,8 +468,12 @@ impl Replay {
     }
 
     fn pay(&mut self, usage: Usage) {
+        self.bill.dollars += self.price(usage);
+    }
+
+    fn price(&self, usage: Usage) -> f64 {
         let prices = self.last.and_then(|(_, model)| model.prices);
-        self.bill.dollars += usage.dollars(&prices.unwrap_or(Prices::CAUTIOUS));
+        usage.dollars(&prices.unwrap_or(Prices::CAUTIOUS))
     }
 }
 
@@ -397,6 +481,8 @@ fn later(time: Timestamp, by: Duration) -> Timestamp {
     time.checked_add(by).unwrap_or(Timestamp::MAX)
 }
 
+/// What the client's compaction leaves where no recording shows it, with the files read again.
+const CLIENT_SUMMARY_TOKENS: u64 = SUMMARY_TOKENS + REREAD_TOKENS;
 /// The fingerprint of every reply.
 const REPLY: Digest = Digest([0; 16]);
 const LEFT_OPEN: Duration = Duration::from_secs(14 * 3_600);

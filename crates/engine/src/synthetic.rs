@@ -74,6 +74,8 @@ pub(crate) struct SyntheticHistory {
     /// How many of the steps are this history's.
     len: usize,
     head_tokens: u64,
+    /// The hash of the system prompt and tools, which stays when `head_tokens` is corrected.
+    prefix_hash: u64,
     pub continues_a_summary: bool,
 }
 
@@ -90,7 +92,13 @@ struct Step {
 impl SyntheticHistory {
     /// A history that has only a system prompt and tools, of this many tokens.
     pub fn new(head_tokens: u64) -> Self {
-        Self { steps: Rc::default(), len: 0, head_tokens, continues_a_summary: false }
+        Self {
+            steps: Rc::default(),
+            len: 0,
+            head_tokens,
+            prefix_hash: head_tokens,
+            continues_a_summary: false,
+        }
     }
 
     /// Adds a reply with this fingerprint, and a message whose content is told by its size. The
@@ -105,6 +113,16 @@ impl SyntheticHistory {
         let digest = key.then(Digest(u128::from(tokens).to_le_bytes()));
         self.steps.borrow_mut().push(Step { key, digest, tokens: last.tokens + tokens });
         self.len += 1;
+    }
+
+    /// Takes tokens from the newest messages, and then from the head, until the history has at most
+    /// `tokens`. No digest changes, so every checkpoint still matches.
+    pub fn shrink_to(&mut self, tokens: u64) {
+        self.head_tokens = self.head_tokens.min(tokens);
+        let most = tokens - self.head_tokens;
+        let shrunk = |step: &Step| Step { tokens: step.tokens.min(most), ..*step };
+        let own: Vec<_> = self.steps.borrow()[..self.len].iter().map(shrunk).collect();
+        self.steps = Rc::new(own.into());
     }
 
     /// The last step whose message is among the first `count`.
@@ -140,7 +158,7 @@ impl HistoryIndex for SyntheticHistory {
     }
 
     fn prefix_hash(&self) -> u64 {
-        self.head_tokens
+        self.prefix_hash
     }
 
     fn binding(&self, _count: usize) -> u64 {

@@ -6,12 +6,12 @@ use client::ClientApp;
 use config::Settings;
 use config::compaction::Threshold;
 use config::idle::Mode;
-use config::units::{Dollars, Tokens};
+use config::units::Tokens;
 use engine::policy::Rules;
 use serde::Serialize;
 
 use super::billing::{Kind, Pricing};
-use super::comparison::{Comparison, Side};
+use super::comparison::{Comparison, Side, money};
 use super::report::Report;
 
 pub struct Choice {
@@ -101,12 +101,17 @@ impl<'a> Table<'a> {
     pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "{}, with subagents included:\n", self.pricing.name(&self.clients))?;
         let mut line =
-            |name: &str, [cost, saved, summaries, pauses]: [String; 4], command: &str| {
-                let line =
-                    format!("{name:<20}{cost:>10}{saved:>8}{summaries:>11}{pauses:>8}  {command}");
+            |name: &str, [cost, saved, whole, summaries, pauses]: [String; 5], command: &str| {
+                let line = format!(
+                    "{name:<20}{cost:>10}{saved:>8}{whole:>10}{summaries:>11}{pauses:>8}  {command}"
+                );
                 writeln!(out, "{}", line.trim_end())
             };
-        line("", ["cost", "saved", "summaries", "pauses"].map(String::from), "to set it")?;
+        line(
+            "",
+            ["context", "saved", "of whole", "summaries", "pauses"].map(String::from),
+            "to set it",
+        )?;
         let alone = match self.clients[..] {
             [only] => format!("{} alone", only.name()),
             _ => "The agents alone".into(),
@@ -123,6 +128,10 @@ impl<'a> Table<'a> {
             writeln!(out, "* your present setting")?;
         }
         writeln!(out)?;
+        writeln!(
+            out,
+            "The saving is a share of the cost of context, and of the whole cost with output."
+        )?;
         self.first.write_unpriced(out)?;
         writeln!(out, "{}", self.pricing.describe(&self.clients))?;
         writeln!(
@@ -131,13 +140,17 @@ impl<'a> Table<'a> {
         )
     }
 
-    fn cells(&self, side: &Side) -> [String; 4] {
-        let saved = side.dollars.zip(self.without.dollars.filter(|alone| *alone > 0.0));
-        [
-            side.dollars.map_or("unknown".into(), |dollars| Dollars(dollars).to_string()),
-            saved.map_or(String::new(), |(with, alone)| {
+    fn cells(&self, side: &Side) -> [String; 5] {
+        let saved = |cost: fn(&Side) -> Option<f64>| {
+            let costs = cost(side).zip(cost(&self.without).filter(|alone| *alone > 0.0));
+            costs.map_or(String::new(), |(with, alone)| {
                 format!("{:.1}%", 100.0 * (1.0 - with / alone))
-            }),
+            })
+        };
+        [
+            money(side.dollars),
+            saved(|side| side.dollars),
+            saved(|side| side.dollars_with_output),
             side.bill.summaries.to_string(),
             side.bill.pauses.to_string(),
         ]

@@ -9,6 +9,8 @@ use engine::cost::SUMMARY_TIME;
 use engine::replay::Bill;
 use serde::Serialize;
 
+use crate::terminal::saving;
+
 /// Some conversations, replayed both ways.
 #[derive(Clone, Default, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -27,10 +29,12 @@ pub struct Comparison {
 #[derive(Clone, Copy, Default, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Side {
-    /// `None` if no conversation could be priced.
+    /// The cost of context. `None` if no conversation could be priced.
     pub dollars: Option<f64>,
     /// The same, had every session been closed straight after its last request.
     pub dollars_if_closed: Option<f64>,
+    /// The whole cost: `dollars`, and the ordinary output.
+    pub dollars_with_output: Option<f64>,
     #[serde(flatten)]
     pub bill: Bill,
 }
@@ -42,6 +46,7 @@ impl Comparison {
         let side = |bill: Bill| Side {
             dollars: priced.then_some(bill.dollars),
             dollars_if_closed: priced.then_some(bill.dollars - bill.left_open_dollars),
+            dollars_with_output: priced.then_some(bill.dollars + bill.output_dollars),
             bill,
         };
         Self {
@@ -74,6 +79,17 @@ impl Comparison {
         self.with.dollars.zip(self.without.dollars)
     }
 
+    /// Writes the saving as a share of the whole cost, which is what a user's bill shows.
+    pub fn write_whole_share(&self, out: &mut impl Write) -> io::Result<()> {
+        match self.with.dollars_with_output.zip(self.without.dollars_with_output) {
+            Some((with, without)) => {
+                let saving = saving(with, without);
+                writeln!(out, "Of the whole cost, with output, it would have {saving}.")
+            }
+            None => Ok(()),
+        }
+    }
+
     pub fn write_table(&self, title: &str, out: &mut impl Write) -> io::Result<()> {
         if self.requests == 0 {
             return Ok(());
@@ -83,9 +99,8 @@ impl Comparison {
         let mut row = |name: &str, cell: fn(&Side) -> String| {
             writeln!(out, "  {name:<18}{:>12}{:>12}", cell(&self.without), cell(&self.with))
         };
-        row("Cost of context", |side| {
-            side.dollars.map_or("unknown".into(), |it| Dollars(it).to_string())
-        })?;
+        row("Cost of context", |side| money(side.dollars))?;
+        row("Cost with output", |side| money(side.dollars_with_output))?;
         row("Tokens sent", |side| Tokens(side.bill.context_tokens).to_string())?;
         row("Summaries", |side| side.bill.summaries.to_string())?;
         row("Keep-warm reads", |side| side.bill.keep_warm_reads.to_string())?;
@@ -112,6 +127,11 @@ impl AddAssign for Side {
         let sum = |a: Option<f64>, b| a.into_iter().chain(b).reduce(|a, b| a + b);
         self.dollars = sum(self.dollars, other.dollars);
         self.dollars_if_closed = sum(self.dollars_if_closed, other.dollars_if_closed);
+        self.dollars_with_output = sum(self.dollars_with_output, other.dollars_with_output);
         self.bill += other.bill;
     }
+}
+
+pub fn money(dollars: Option<f64>) -> String {
+    dollars.map_or("unknown".into(), |dollars| Dollars(dollars).to_string())
 }

@@ -10,11 +10,12 @@ mod trace;
 
 use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::ensure;
 use client::ClientApp;
+use client::transcript::Transcript;
 use config::models::parse_window;
 use config::units::Tokens;
 use config::{Paths, Settings};
@@ -135,6 +136,9 @@ fn names(agent: Agent) -> Vec<&'static str> {
     agent.named_or_all().map(|client| client.name()).collect()
 }
 
+/// A file that has been read, and whose it is.
+type Read<'a> = (&'a Path, &'static dyn ClientApp, Transcript);
+
 /// Reads each file once, and returns a report for each of the replayer's scenarios.
 fn replay_all(
     sources: &[Source],
@@ -149,26 +153,38 @@ fn replay_all(
     progress.enable_steady_tick(Duration::from_millis(100));
     let mut reports: Vec<_> = replayer.scenarios.iter().map(|_| Report::default()).collect();
     let mut seen = HashSet::new();
-    for batch in sources.chunks(MAX_FILES_IN_MEMORY) {
-        let read: Vec<_> = batch.par_iter().map(|source| source.read(&progress)).collect();
-        let mut files = Vec::new();
-        for (source, transcript) in batch.iter().zip(read) {
-            match transcript {
-                Ok(Some((client, transcript))) => {
-                    files.push(File::new(&source.path, client, transcript, &mut seen))
-                }
-                Ok(None) => {}
-                Err(error) if source.named => return Err(error),
-                Err(error) => unread.push(format!("{error:#}")),
-            }
-        }
+    let mut replay = |batch: Vec<Read>| {
+        let mark = |(path, client, transcript)| File::new(path, client, transcript, &mut seen);
+        let files: Vec<_> = batch.into_iter().map(mark).collect();
         let compared: Vec<_> = files.par_iter().map(|file| replayer.compare(file)).collect();
         for (file, scenarios) in files.iter().zip(compared) {
             for (report, (main, subagents)) in reports.iter_mut().zip(scenarios) {
                 report.add(file, main, subagents);
             }
         }
+    };
+    // A request is billed in the first file that has it. A parent's file is younger than its fork's
+    // once it has been packed or copied, so forks wait until the end.
+    let mut forks = Vec::new();
+    for batch in sources.chunks(MAX_FILES_IN_MEMORY) {
+        let read: Vec<_> = batch.par_iter().map(|source| source.read(&progress)).collect();
+        let mut others = Vec::new();
+        for (source, transcript) in batch.iter().zip(read) {
+            match transcript {
+                Ok(Some((client, transcript))) => {
+                    let list =
+                        if transcript.forked_at.is_some() { &mut forks } else { &mut others };
+                    list.push((source.path.as_path(), client, transcript));
+                }
+                Ok(None) => {}
+                Err(error) if source.named => return Err(error),
+                Err(error) => unread.push(format!("{error:#}")),
+            }
+        }
+        replay(others);
     }
+    forks.sort_by_key(|(.., transcript)| transcript.forked_at);
+    replay(forks);
     progress.finish_and_clear();
     for problem in &unread {
         eprintln!("warning: skipped: {problem}");

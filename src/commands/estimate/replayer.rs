@@ -63,6 +63,7 @@ impl Replayer<'_> {
     /// For each scenario, the file's main conversation and the sum of its subagents'.
     pub fn compare(&self, file: &File) -> Vec<(Comparison, Comparison)> {
         let models = self.models_of(file);
+        let has_own_windows = self.has_own_windows(file, &models);
         let mut sums = vec![<(Comparison, Comparison)>::default(); self.scenarios.len()];
         for (conversation, inherited) in file.transcript.conversations.iter().zip(&file.inherited) {
             let replayed = Replayed {
@@ -70,6 +71,7 @@ impl Replayer<'_> {
                 conversation,
                 inherited,
                 models: &models,
+                has_own_windows,
                 names_plan: self.names_plan,
             };
             for (sum, comparison) in sums.iter_mut().zip(replayed.compare(self.scenarios)) {
@@ -77,6 +79,15 @@ impl Replayer<'_> {
             }
         }
         sums
+    }
+
+    /// Whether the file is replayed in the windows that it was recorded in.
+    fn has_own_windows(&self, file: &File, models: &[(&str, Model)]) -> bool {
+        let is_recorded = |(number, (_, model)): (usize, &(&str, Model))| {
+            file.transcript.windows.get(&number) == Some(&model.window)
+        };
+        (self.model.is_none() && self.window.is_none())
+            || models.iter().enumerate().all(is_recorded)
     }
 
     fn models_of<'a>(&'a self, file: &'a File) -> Vec<(&'a str, Model)> {
@@ -105,6 +116,7 @@ struct Replayed<'a> {
     inherited: &'a [bool],
     /// The ids and models that requests refer to by number.
     models: &'a [(&'a str, Model)],
+    has_own_windows: bool,
     names_plan: bool,
 }
 
@@ -147,14 +159,19 @@ impl Replayed<'_> {
         let billing = billing.or(self.names_plan.then_some(rate_card)).unwrap_or(Billing::Key);
         let mut replay =
             Replay::new(rules, main, spec.into(), self.client.spec().defers_compaction);
+        if self.has_own_windows {
+            replay.keep_compactions();
+        }
         let mut head = self.conversation.head;
         for (recorded, inherited) in self.conversation.requests.iter().zip(self.inherited) {
             let rates =
                 self.models[recorded.model].1.with_premium(recorded.premium).at_tier(recorded.tier);
             let model = billing.of_request(recorded.premium).price(rates);
             let lifetime = lifetime.unwrap_or(recorded.request.lifetime);
-            let request = Request { lifetime, ..recorded.request };
+            let mut request = Request { lifetime, ..recorded.request };
             if let Some(head) = head.take() {
+                // The history that was compacted before the first request is not in this file.
+                request.after_compaction = false;
                 replay.inherit(
                     Request {
                         context: head.min(request.context),

@@ -110,6 +110,7 @@ impl Report {
 
         if let Some((with, without)) = all.dollars() {
             writeln!(out, "pauseless would have {}.", saving(with, without))?;
+            all.write_whole_share(out)?;
             if let Some(closed) = all.with.dollars_if_closed {
                 let saving = saving(closed, without);
                 writeln!(
@@ -119,13 +120,16 @@ impl Report {
             }
             writeln!(out, "Sessions over 5% dearer with it: {}.", self.dearer_sessions)?;
         }
-        if let Some((with, without)) = billed.and_then(|billed| billed.all().dollars()) {
+        if let Some(billed) = billed.map(Self::all)
+            && let Some((with, without)) = billed.dollars()
+        {
             writeln!(
                 out,
                 "\n{}, it would have {}.",
                 pricing.name(&clients),
                 saving(with, without)
             )?;
+            billed.write_whole_share(out)?;
         }
         all.write_unpriced(out)?;
         let damaged = self.skipped.unreadable_lines.saturating_sub(self.skipped.partial_lines);
@@ -147,8 +151,8 @@ impl Report {
         }
         writeln!(
             out,
-            "This is an estimate from a replay, and no bill. It prices context alone, and says \
-             nothing of\na summary's quality. `--compare` tries other settings."
+            "This is an estimate from a replay, and no bill. A share is of the cost of context \
+             unless it\nsays otherwise. A summary's quality is not priced. `--compare` tries other settings."
         )
     }
 }

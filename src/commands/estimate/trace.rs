@@ -121,6 +121,7 @@ impl Columns {
                 "" => false,
                 other => bail!("`compacted` is {other:?}: write auto, manual or nothing"),
             },
+            user_compacted: text(row, self.compacted).eq_ignore_ascii_case("manual"),
             called_tool: false,
         })
     }

@@ -29,11 +29,10 @@ fn requests(form: Form, thread: &str, usable: u64, rows: &[Row]) -> String {
     for (index, &(t, is_prompt, context)) in rows.iter().enumerate() {
         let item = |t, item| line(t, "response_item", item);
         if is_prompt {
-            text += &line(
-                t,
-                "event_msg",
-                json!({ "type": "task_started", "model_context_window": usable }),
-            );
+            let turn = format!("{thread:0>8}-0000-7000-8000-{t:012}");
+            let start =
+                json!({ "type": "task_started", "turn_id": turn, "model_context_window": usable });
+            text += &line(t, "event_msg", start);
             text += &line(t, "turn_context", json!({ "model": "gpt-6.3-astra" }));
             text += &item(t, json!({ "type": "message", "role": "user", "content": [] }));
         }
@@ -80,6 +79,15 @@ fn report(home: &Home, args: &[&str]) -> Value {
     serde_json::from_str(&home.run(&[&["estimate", "--json"], args].concat()).ok()).unwrap()
 }
 
+fn tokens(rows: &[Row]) -> u64 {
+    rows.iter().map(|(.., context)| context).sum()
+}
+
+/// The lines of `text` that have none of these words.
+fn without_lines(text: &str, words: &[&str]) -> String {
+    text.split_inclusive('\n').filter(|line| !words.iter().any(|it| line.contains(it))).collect()
+}
+
 fn bills(home: &Home, name: &str, contents: impl AsRef<[u8]>) -> [Value; 2] {
     home.write(&format!("project/{name}"), contents);
     let report = report(home, &[name]);
@@ -103,10 +111,77 @@ fn requests_have_openais_prices_cache_and_surcharge() {
 
 #[test]
 fn codex_alone_pauses_at_nine_tenths_of_its_window() {
-    let [with, without] =
-        bills(&home(), "a.jsonl", rollout(Form::Records, 258_400, &long_session()));
-    assert_eq!((&with["pauses"], &without["pauses"]), (&json!(0), &json!(2)));
-    assert_eq!(without["smallest_summary"], 246_000);
+    let home = home();
+    home.write("project/a.jsonl", rollout(Form::Records, 828_400, &long_session()));
+    let report = report(&home, &["a.jsonl", "--window", "272k"]);
+    assert_eq!([&report["with"]["pauses"], &report["without"]["pauses"]], [0, 2]);
+    assert_eq!(report["without"]["smallest_summary"], 246_000);
+}
+
+#[test]
+fn a_context_that_falls_is_followed() {
+    let home = home();
+    // A reply with web searches counts their pages as input, and the next request is small again.
+    let searches = |first: i64| -> Vec<Row> {
+        let pages = |n: i64| if n % 10 == first { 60_000 } else { 0 };
+        (0..40).map(|n| (n * 20, n == 0, 20_000 + n as u64 * 1_000 + pages(n))).collect()
+    };
+    // A new turn drops the reasoning of the turn before it.
+    let turns = (0..40).map(|n| (n * 20, n % 5 == 0, 20_000 + (n * 500 + n % 5 * 2_000) as u64));
+    for rows in [searches(5), searches(0), turns.collect()] {
+        for bill in bills(&home, "a.jsonl", rollout(Form::Counts, 258_400, &rows)) {
+            assert_eq!([&bill["context_tokens"], &bill["summaries"]], [tokens(&rows), 0]);
+        }
+    }
+}
+
+#[test]
+fn a_fall_saves_nothing_that_a_summary_has_already_replaced() {
+    let home = home();
+    home.set(&[("compaction.threshold", "100k")]);
+    // The last request's size with the gateway, after a swap that has left 4,000 tokens of tail.
+    let last = |context: u64| {
+        let rows = [(0, true, 20_000), (10, false, 120_000), (200, false, 124_000)];
+        let sent = |rows: &[Row]| {
+            let [with, _] = bills(&home, "a.jsonl", rollout(Form::Records, 258_400, rows));
+            with["context_tokens"].as_u64().unwrap()
+        };
+        sent(&[&rows[..], &[(210, true, context)]].concat()) - sent(&rows)
+    };
+    assert!(last(124_000) < 70_000);
+    assert_eq!(last(124_000) - last(121_000), 3_000);
+    assert_eq!(last(110_000), last(90_000));
+}
+
+#[test]
+fn codex_alone_compacts_where_its_rollout_did() {
+    let home = home();
+    let rows: Vec<Row> =
+        (0..120).map(|n| (n * 20, n == 0, 23_000 + n as u64 % 100 * 2_300)).collect();
+    let compacted = |rows: &[Row]| {
+        let text = rollout(Form::Records, 258_400, rows);
+        let next = text.find(&line(2_002, "", json!(0))[..36]).unwrap();
+        text[..next].to_owned() + &line(2_000, "compacted", json!({})) + &text[next..]
+    };
+    // This rollout has passed 90% of its window before it compacts.
+    let [with, without] = bills(&home, "a.jsonl", compacted(&rows));
+    assert_eq!([&without["context_tokens"], &without["pauses"]], [tokens(&rows), 1]);
+    assert_eq!(with["pauses"], 0);
+    let named = report(&home, &["a.jsonl", "--model", "gpt-6.3-astra", "--window", "272k"]);
+    assert_eq!(named["without"], without);
+
+    // The files that Codex read again after it are not read where a swap has spared it that.
+    let sent =
+        |rows| bills(&home, "a.jsonl", compacted(rows))[0]["context_tokens"].as_u64().unwrap();
+    let steps = [101, 102, 103].map(|count| sent(&rows[..count]));
+    assert_eq!(steps[2] - steps[1], steps[1] - steps[0]);
+
+    home.set(&[("compaction.threshold", "400k"), ("idle.mode", "off")]);
+    let early: Vec<Row> =
+        rows.iter().map(|&(t, is_prompt, context)| (t, is_prompt, context / 3)).collect();
+    for bill in bills(&home, "a.jsonl", compacted(&early)) {
+        assert_eq!([&bill["context_tokens"], &bill["pauses"]], [tokens(&early), 1]);
+    }
 }
 
 #[test]
@@ -153,6 +228,71 @@ fn forks_subagents_and_compactions_count_each_request_once() {
         [&report["requests"], &report["copied_requests"], &report["subagents"]["requests"]];
     assert_eq!(counts, [6, 2, 1]);
     assert_eq!(report["without"]["context_tokens"], 2 * (20_000 + 30_000 + 40_000));
+}
+
+#[test]
+fn a_request_is_billed_once_and_to_its_own_thread_however_a_subagent_repeats_it() {
+    let rows = [(0, true, 20_000), (10, false, 30_000), (50, true, 40_000), (60, false, 50_000)];
+    let header = meta(json!({ "id": "a", "source": "cli" }));
+    let spawned = json!({ "subagent": { "thread_spawn": { "parent_thread_id": "a" } } });
+    let child = meta(json!({ "id": "b", "source": spawned }));
+    for form in [Form::Counts, Form::Records] {
+        let copy = requests(form, "a", 258_400, &rows[..2]);
+        // The child's totals go on from its parent's.
+        let own = requests(form, "b", 258_400, &rows).split_off(copy.len());
+        let last_count = copy.split_inclusive('\n').next_back().unwrap();
+        let (start, rest) = own.split_at(own.find('\n').unwrap() + 1);
+        let turn_lines = ["task_started", "turn_context"];
+        for (name, lines) in [
+            ("all", format!("{header}{copy}{own}")),
+            ("no header", format!("{copy}{own}")),
+            ("no records", without_lines(&copy, &["token_usage_record"]) + &own),
+            ("no replies", without_lines(&copy, &["response_item"]) + &own),
+            ("no turns", without_lines(&copy, &turn_lines) + &own),
+            ("the last count again", format!("{start}{last_count}{rest}")),
+        ] {
+            let home = home();
+            // The parent's file is the younger, as after Codex has packed it.
+            home.write(".codex/sessions/1.jsonl", format!("{child}{lines}"));
+            home.write(".codex/sessions/2.jsonl", format!("{header}{copy}"));
+            let report = report(&home, &[]);
+            for (totals, rows) in [(&report, &rows[..2]), (&report["subagents"], &rows[2..])] {
+                let counts = [&totals["requests"], &totals["without"]["context_tokens"]];
+                assert_eq!(counts, [2, tokens(rows)], "{name}");
+            }
+        }
+    }
+}
+
+#[test]
+fn copies_are_known_without_any_header_or_without_ids_of_turns() {
+    let rows = [(0, true, 20_000), (10, false, 30_000), (50, true, 40_000)];
+    let lines = |rows| requests(Form::Counts, "a", 258_400, rows);
+    let early = |rows| lines(rows).replace("-0000-7000-8000-", "");
+    let fork = meta(json!({ "id": "b", "forked_from_id": "a" }));
+    for files in [
+        [lines(&rows[..2]), lines(&rows)],
+        [meta(json!({ "id": "a" })) + &early(&rows[..2]), fork + &early(&rows)],
+    ] {
+        let home = home();
+        home.write(".codex/sessions/1.jsonl", &files[0]);
+        home.write(".codex/sessions/2.jsonl", &files[1]);
+        let report = report(&home, &[]);
+        assert_eq!([&report["requests"], &report["copied_requests"]], [3, 2]);
+    }
+}
+
+#[test]
+fn requests_that_only_have_the_same_sizes_are_all_billed() {
+    let home = home();
+    // Subagents with one prompt start alike, and some servers report one size for every request.
+    let rows = [(0, true, 20_000), (10, false, 20_000), (20, false, 20_000)];
+    for id in ["b", "c"] {
+        let header = json!({ "id": id, "parent_thread_id": "a", "source": { "subagent": {} } });
+        let text = meta(header) + &requests(Form::Counts, id, 258_400, &rows);
+        home.write(&format!(".codex/sessions/{id}.jsonl"), text);
+    }
+    assert_eq!(report(&home, &[])["subagents"]["requests"], 6);
 }
 
 #[test]

@@ -43,6 +43,7 @@ pub struct Line<'a> {
     pub request_id: Option<&'a str>,
     pub message: Option<Message<'a>>,
     pub attachment: Option<&'a RawValue>,
+    pub compact_metadata: Option<&'a RawValue>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]

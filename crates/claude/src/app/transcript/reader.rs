@@ -52,6 +52,7 @@ struct Thread {
     sent: Option<Timestamp>,
     typed: bool,
     compacted: bool,
+    user_compacted: bool,
 }
 
 impl Reader {
@@ -72,6 +73,8 @@ impl Reader {
         let thread = &mut self.threads[number];
         thread.sent = thread.sent.max(line.timestamp);
         thread.compacted |= boundary;
+        thread.user_compacted |=
+            boundary && line::decode(line.compact_metadata)["trigger"] == "manual";
         if line.kind == Kind::User && line.is_meta != Some(true) {
             thread.open_reply = None;
             thread.typed = !line.message.as_ref().is_some_and(Message::answers_tool);
@@ -112,6 +115,7 @@ impl Reader {
                     lifetime: lifetime.unwrap_or(Lifetime::FiveMinutes),
                     after_prompt: std::mem::take(&mut thread.typed),
                     after_compaction: std::mem::take(&mut thread.compacted),
+                    user_compacted: std::mem::take(&mut thread.user_compacted),
                     called_tool: false,
                 };
                 // Some gateways number their replies, so an id alone may recur in another session.

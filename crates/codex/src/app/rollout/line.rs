@@ -8,6 +8,7 @@ use client::transcript::{for_each_line, parse_line};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// Calls `visit` for each line that is not blank, with `None` for one that cannot be understood.
@@ -65,6 +66,7 @@ pub struct Payload<'a> {
     pub role: Option<&'a str>,
     pub id: Option<&'a str>,
     pub thread_id: Option<&'a str>,
+    pub turn_id: Option<&'a str>,
     pub response_id: Option<&'a str>,
     #[serde(borrow)]
     pub model: Option<Cow<'a, str>>,
@@ -77,10 +79,24 @@ pub struct Payload<'a> {
     /// Where a fork's history lies.
     pub history_base: Option<HistoryBase<'a>>,
     pub forked_from_id: Option<&'a str>,
+    parent_thread_id: Option<&'a str>,
     /// Who has started the thread: a word, or an object for a subagent.
     pub source: Option<&'a RawValue>,
     pub item: Option<&'a RawValue>,
     pub changes: Option<&'a RawValue>,
+}
+
+impl Payload<'_> {
+    /// The id of the thread that a header's thread was forked from or started by. Codex's versions
+    /// write it in different places.
+    pub fn parent(&self) -> Option<Cow<'_, str>> {
+        let base = self.history_base.as_ref().map(|base| base.thread_id);
+        self.forked_from_id.or(self.parent_thread_id).or(base).map(Cow::from).or_else(|| {
+            let source: Value = serde_json::from_str(self.source?.get()).ok()?;
+            let id = source.pointer("/subagent/thread_spawn/parent_thread_id")?.as_str()?;
+            Some(id.to_owned().into())
+        })
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]

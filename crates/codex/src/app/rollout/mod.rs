@@ -1,6 +1,7 @@
 //! Rollouts: the files in which Codex keeps its threads, a line for each event.
 
 mod files;
+mod identity;
 mod line;
 mod reader;
 mod work;

@@ -9,8 +9,8 @@ use config::models::{Premium, Tier};
 use engine::cost::Lifetime;
 use engine::replay::Request;
 use jiff::Timestamp;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::identity::Identities;
 use super::line::{self, Kind, Line, Payload, Totals, Usage};
 
 /// Reads to the end. A line that cannot be understood is counted and passed over.
@@ -36,8 +36,9 @@ struct Reader {
     is_subagent: bool,
     /// The thread goes on from another thread, whose requests are not in this file.
     starts_with_history: bool,
-    /// The hash of the oldest thread whose lines the file has. An older fork copies them all.
-    origin: Option<u64>,
+    has_header: bool,
+    has_turn: bool,
+    identities: Identities,
     /// Each request has a record, so the counts that follow only repeat it.
     has_records: bool,
     totals: Usage,
@@ -70,11 +71,8 @@ impl Reader {
             (Kind::TokenUsageRecord, _) => {
                 self.has_records = true;
                 self.set_model(payload);
-                // Some gateways number their replies, so an id alone may recur in another thread.
                 let usage = payload.usage?;
-                let thread = xxh3_64(payload.thread_id.unwrap_or_default().as_bytes());
-                let id = payload.response_id.map(str::as_bytes);
-                let identity = id.map(|id| xxh3_64_with_seed(id, thread ^ usage.input_tokens));
+                let identity = self.identities.of_record(payload, usage);
                 self.add(usage, (*timestamp)?, identity);
                 return Some(());
             }
@@ -93,9 +91,13 @@ impl Reader {
                 self.step.sent = *timestamp;
                 return Some(());
             }
-            (Kind::SessionMeta, _) => self.take_meta(payload),
-            (Kind::TurnContext, _) => self.set_model(payload),
+            (Kind::SessionMeta, _) => self.take_meta(payload, *timestamp),
+            (Kind::TurnContext, _) => {
+                self.take_turn(payload);
+                self.set_model(payload);
+            }
             (Kind::EventMsg, "task_started") => {
+                self.take_turn(payload);
                 self.window = payload.model_context_window.or(self.window);
                 // What was left of an interrupted turn has no request.
                 self.step = Step { typed: true, compacted: self.step.compacted, ..Step::default() };
@@ -111,15 +113,29 @@ impl Reader {
         Some(())
     }
 
-    fn take_meta(&mut self, meta: &Payload) {
+    fn take_meta(&mut self, meta: &Payload, time: Option<Timestamp>) {
         // Only the first header is the thread's own. Further ones are copies from its ancestors.
-        if self.origin.is_none() {
+        if !std::mem::replace(&mut self.has_header, true) {
             self.is_subagent = meta.source.is_some_and(|it| it.get().contains("\"subagent\""));
-            self.has_records = meta.history_base.is_some();
             let is_forked_subagent = self.is_subagent && meta.forked_from_id.is_some();
-            self.starts_with_history = self.has_records || is_forked_subagent;
+            self.starts_with_history = meta.history_base.is_some() || is_forked_subagent;
+            self.transcript.forked_at = meta.parent().and(time);
         }
-        self.origin = Some(xxh3_64(meta.id.unwrap_or_default().as_bytes()));
+        self.identities.handle_header(meta);
+    }
+
+    fn take_turn(&mut self, turn: &Payload) {
+        if let Some(id) = turn.turn_id {
+            self.identities.handle_turn_id(id);
+        }
+        // A thread sends nothing before its first turn, so the counts so far are its parent's.
+        let is_first = !std::mem::replace(&mut self.has_turn, true);
+        if is_first && self.transcript.forked_at.is_some() && !self.requests.is_empty() {
+            self.transcript.skipped.repeated_lines += self.requests.len() as u64;
+            self.requests.clear();
+            self.starts_with_history = true;
+            self.has_records = false;
+        }
     }
 
     fn take_item(&mut self, item: &Payload, time: Option<Timestamp>) {
@@ -146,11 +162,21 @@ impl Reader {
         };
         self.totals = info.total_token_usage;
         self.window = info.model_context_window.or(self.window);
-        // A fork gives the lines that it copies new times.
-        let totals = [self.totals.input_tokens, self.totals.output_tokens].map(u64::to_le_bytes);
-        let identity = self.origin.map(|origin| xxh3_64_with_seed(totals.as_flattened(), origin));
+        if self.restates_parent(info) {
+            self.transcript.skipped.repeated_lines += 1;
+            self.starts_with_history = true;
+            return Some(());
+        }
+        let identity = self.identities.of_count(info.last_token_usage, self.totals);
         self.add(info.last_token_usage, time?, identity);
         Some(())
+    }
+
+    /// A fork takes over its parent's last count, and writes it again before its own first reply.
+    fn restates_parent(&self, info: &Totals) -> bool {
+        let goes_on = self.starts_with_history || info.total_token_usage != info.last_token_usage;
+        let has_replied = !self.requests.is_empty() || self.step.answered.is_some();
+        self.transcript.forked_at.is_some() && goes_on && !has_replied
     }
 
     fn add(&mut self, usage: Usage, time: Timestamp, identity: Option<u64>) {
@@ -172,6 +198,8 @@ impl Reader {
             lifetime: Lifetime::of(CACHE_TIME),
             after_prompt: step.typed,
             after_compaction: step.compacted,
+            // Codex's compaction cannot be put off, so who asked for it makes little difference.
+            user_compacted: false,
             called_tool: step.called_tool,
         };
         let model = self.transcript.model_number(&self.model);
