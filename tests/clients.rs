@@ -7,6 +7,7 @@ use client::start::Setup;
 use client::{AppSpec, Caller, ClientApp, Clients, MetaKeys};
 use control::session::{Command, Conversation, SessionCommand};
 use conversation::{Api, Class, ConversationId, Dialect, History, Spec, Tap};
+use engine::cost::SummarySizes;
 use http::HeaderMap;
 use serde_json::{Value, json};
 use sim::{AgentConfig, CodexConfig, Config};
@@ -187,6 +188,7 @@ static APP_SPEC: AppSpec = AppSpec {
     fork_variables: &[],
     shares_process: false,
     defers_compaction: false,
+    summary_sizes: SummarySizes::TYPICAL,
     mcp: MetaKeys { always_load: None, caller: Caller::CallId("third/callId") },
 };
 const SESSION_HEADER: &str = "x-third-session";

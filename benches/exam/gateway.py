@@ -24,18 +24,29 @@ class Upstream(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["content-length"]))
-        messages = json.loads(body)["messages"]
+        is_codex = self.path.endswith("/responses")
+        messages = json.loads(body)["input" if is_codex else "messages"]
         is_summary = "<pauseless-summary-request>" in json.dumps(messages[-1])
-        blocks = [{"type": "text", "text": self.summary}] if is_summary else self.reply
-        calls = any(block["type"] == "tool_use" for block in blocks)
-        usage = {"input_tokens": 1, "cache_read_input_tokens": len(body) // 4, "output_tokens": 1}
-        stop_reason = "tool_use" if calls else "end_turn"
-        reply = {"type": "message", "content": blocks, "stop_reason": stop_reason, "usage": usage}
+        reply = (self.response if is_codex else self.message)(is_summary, len(body) // 4)
         Upstream.received = messages
         self.send_response(200)
         self.send_header("content-type", "application/json")
         self.end_headers()
         self.wfile.write(json.dumps(reply).encode())
+
+    def message(self, is_summary: bool, tokens: int) -> Message:
+        blocks = [{"type": "text", "text": self.summary}] if is_summary else self.reply
+        calls = any(block["type"] == "tool_use" for block in blocks)
+        usage = {"input_tokens": 1, "cache_read_input_tokens": tokens, "output_tokens": 1}
+        stop_reason = "tool_use" if calls else "end_turn"
+        return {"type": "message", "content": blocks, "stop_reason": stop_reason, "usage": usage}
+
+    def response(self, is_summary: bool, tokens: int) -> Message:
+        content = [{"type": "output_text", "text": self.summary}]
+        summary = {"type": "message", "role": "assistant", "content": content}
+        output = [summary] if is_summary else self.reply
+        usage = {"input_tokens": tokens, "output_tokens": 1}
+        return {"object": "response", "status": "completed", "output": output, "usage": usage}
 
     def log_message(self, *_: Any) -> None:
         pass
@@ -53,6 +64,7 @@ class Gateway:
         for name, value in [
             ("listen", self.address),
             ("upstream.url", f"http://127.0.0.1:{upstream.server_port}"),
+            ("upstream.openai_url", f"http://127.0.0.1:{upstream.server_port}"),
             ("compaction.form", "text"),
             ("compaction.threshold", "900k"),
         ]:
@@ -97,7 +109,16 @@ class Gateway:
         Upstream.reply = messages[count]["content"]
         body = {"model": "claude-opus-5-6", "max_tokens": 32000, "messages": messages[:count]}
         headers = {"x-claude-code-session-id": session, "x-claude-code-request-class": "main"}
-        url = f"http://{self.address}/v1/messages"
+        return self.post("messages", body, headers)
+
+    def send_as_codex(self, items: list[Message], count: int) -> list[Message]:
+        """The same for a rollout's items. The first item of a reply is enough to know it by."""
+        Upstream.reply = [items[count]]
+        headers = {"originator": "codex_exec", "session-id": "exam", "thread-id": "exam"}
+        return self.post("responses", {"model": "gpt-6.2-sol", "input": items[:count]}, headers)
+
+    def post(self, path: str, body: Message, headers: dict[str, str]) -> list[Message]:
+        url = f"http://{self.address}/v1/{path}"
         request = urllib.request.Request(url, json.dumps(body).encode(), headers)
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).read()
         return Upstream.received

@@ -115,6 +115,27 @@ fn a_long_session_costs_less_and_a_small_window_loses_its_pauses() {
 }
 
 #[test]
+fn a_swap_grows_with_its_history_and_is_followed_by_reading_files_again() {
+    let user = User::new();
+    user.0.set(&[("compaction.threshold", "100k"), ("idle.mode", "off")]);
+    // Twice the context grows by 100k at once, and then stays as it is for 100 requests.
+    let context = |n: u32| 20_000 + n.div_ceil(100) * 100_000;
+    let rows: Vec<Row> = (0..=200).map(|n| (n * 100, n == 0, context(n))).collect();
+    let bill = |count: usize| user.bills("a.csv", trace(&rows[..count]), &[])[0].clone();
+    let sent = |n: usize| {
+        let [before, after] = [n, n + 1].map(|count| bill(count)["context_tokens"].as_u64());
+        after.unwrap() - before.unwrap()
+    };
+    // The opening, the summary, and 4.7% of what it covers.
+    let first = 20_000 + 4_500 + 4_700;
+    assert_eq!([sent(2), sent(3), sent(100)], [first, first + 1_100, first + 11_000]);
+    // The second also has the first one's findings.
+    assert_eq!(sent(102), 20_000 + 4_500 + 211_000 * 47 / 1_000 + 2_000);
+    // A summary reads 120k tokens at $0.20 a million, and writes 5,500 at $20.
+    assert_eq!(mills(&bill(2)["dollars"]), 160 + (4 + 800) + (24 + 110));
+}
+
+#[test]
 fn the_users_settings_are_what_is_replayed() {
     let user = User::new();
     user.0.set(&[("compaction.threshold", "500k"), ("idle.mode", "off")]);

@@ -1,6 +1,7 @@
 //! The constants of one client's program.
 
 use control::handoff::Environment;
+use engine::cost::SummarySizes;
 
 #[derive(Debug)]
 pub struct AppSpec {
@@ -26,6 +27,8 @@ pub struct AppSpec {
     pub shares_process: bool,
     /// A hook can put off the client's own compaction without ending the turn.
     pub defers_compaction: bool,
+    /// The sizes with which `estimate` prices the client's compactions and the gateway's swaps.
+    pub summary_sizes: SummarySizes,
     pub mcp: MetaKeys,
 }
 

@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::catalog::Catalog;
-use crate::cost::{CARRIED_TOKENS, Lifetime, REREAD_TOKENS, SUMMARY_TIME, SUMMARY_TOKENS, Usage};
+use crate::cost::{Lifetime, SUMMARY_TIME, SummarySizes, Usage};
 use crate::history::HistoryIndex;
 use crate::machine::{
     Command, Context, Draft, Effect, Ending, Hook, HookResult, JobEvent, JobId, JobStep,
@@ -42,6 +42,15 @@ pub struct Request {
     /// The user asked for that compaction.
     pub user_compacted: bool,
     pub called_tool: bool,
+}
+
+/// How the client of a recording behaves.
+#[derive(Clone, Copy, Debug)]
+pub struct Client {
+    pub limits: Limits,
+    /// A hook can put off the client's own compaction.
+    pub defers_compaction: bool,
+    pub summary_sizes: SummarySizes,
 }
 
 /// What a conversation has cost.
@@ -85,6 +94,9 @@ pub struct Replay {
     /// `None` for the client alone.
     gateway: Option<Gateway>,
     limits: Limits,
+    sizes: SummarySizes,
+    /// How many summaries the history has had, whoever was billed for them.
+    summaries: u64,
     /// The recording was made in the replay's window, so it shows when the client compacts.
     keeps_compactions: bool,
     bill: Bill,
@@ -95,6 +107,10 @@ pub struct Replay {
     head: u64,
     /// The tokens that stand for the history which the client has compacted.
     client_summary: u64,
+    /// How much larger the client's history would be without the client's compactions.
+    compacted_away: u64,
+    /// What the model has yet to read again after a summary that the recording has not had.
+    due_reads: u64,
     /// What the recording has yet to read again after a compaction that this replay has not had.
     needless_reads: u64,
     /// The tokens of the last request as it went upstream.
@@ -111,7 +127,7 @@ struct Gateway {
     session: SessionFacts,
     catalog: Catalog,
     quirks: Quirks,
-    /// What every swap inserts. The files that the agent reads again count as part of it.
+    /// What a swap to the newest summary inserts.
     inserted: Arc<InsertedMessages>,
     /// The summaries that are being written, with when each is done.
     jobs: VecDeque<(Timestamp, JobId, Draft)>,
@@ -140,6 +156,8 @@ impl Gateway {
         let mut last = Timestamp::MIN;
         while let Some((done, job, draft)) = self.jobs.pop_front_if(|job| job.0 <= end) {
             last = done.min(latest);
+            self.inserted =
+                SyntheticRequest::inserted(draft.inserted_bytes / BYTES_PER_TOKEN, false);
             let (machine, mut cx) = self.at(last);
             if let JobStep::Store(checkpoint) = machine.handle_summary(job, Ok(draft), &mut cx) {
                 machine.handle_stored(job, Ok(checkpoint), &mut cx);
@@ -150,31 +168,32 @@ impl Gateway {
 }
 
 impl Replay {
-    /// `rules` is `None` for the client alone. A subagent's conversation is not `main`. With
-    /// `client_defers`, a hook can put off the client's own compaction.
-    pub fn new(rules: Option<Rules>, main: bool, limits: Limits, client_defers: bool) -> Self {
+    /// `rules` is `None` for the client alone. A subagent's conversation is not `main`.
+    pub fn new(rules: Option<Rules>, main: bool, client: Client) -> Self {
+        let Client { limits, defers_compaction: client_defers, summary_sizes: sizes } = client;
         let gateway = rules.map(|rules| Gateway {
             machine: Machine::new(Persisted::default()),
             rules,
             session: SessionFacts { is_subagent: !main, client_defers, ..SessionFacts::default() },
             catalog: Catalog::default(),
             quirks: Quirks::default(),
-            inserted: SyntheticRequest::inserted(
-                SUMMARY_TOKENS + CARRIED_TOKENS + REREAD_TOKENS,
-                false,
-            ),
+            inserted: SyntheticRequest::inserted(sizes.compacted_tokens, false),
             jobs: VecDeque::new(),
             spent_today: (0, 0.0),
         });
         Self {
             gateway,
             limits,
+            sizes,
+            summaries: 0,
             keeps_compactions: false,
             bill: Bill::default(),
             last: None,
             history: SyntheticHistory::new(0),
             head: 0,
             client_summary: 0,
+            compacted_away: 0,
+            due_reads: 0,
             needless_reads: 0,
             context: 0,
             cached: 0,
@@ -212,17 +231,18 @@ impl Replay {
         let limit = self.limits.client_limit(model.window).min(model.window - model.window / 20);
         if repeats_compaction {
             if request.user_compacted || !self.defers_compaction(now) {
-                self.needless_reads = 0;
+                // The recording has its own reads after this compaction.
+                (self.needless_reads, self.due_reads) = (0, 0);
                 self.head = self.head.min(request.context.into());
                 self.compact_as_client(u64::from(request.context) - self.head);
             }
         } else if self.must_compact(limit, request) && !self.defers_compaction(now) {
-            self.compact_as_client(CLIENT_SUMMARY_TOKENS);
+            self.compact_as_usual();
         }
         let mut id = self.plan(facts, now);
         if self.must_compact(model.window, request) {
             self.end(id, Ending::Failed, now);
-            self.compact_as_client(CLIENT_SUMMARY_TOKENS);
+            self.compact_as_usual();
             id = self.plan(facts, now);
         }
         // What the request has added is never cached, however much has gone before it.
@@ -274,7 +294,8 @@ impl Replay {
             }
             Some(last) if request.after_compaction => {
                 // In another window neither side has this compaction, so both read the same.
-                self.needless_reads = if self.keeps_compactions { REREAD_TOKENS } else { 0 };
+                self.needless_reads =
+                    if self.keeps_compactions { self.sizes.reread_tokens } else { 0 };
                 last.output.into()
             }
             Some(last) if request.context < last.context => {
@@ -282,13 +303,15 @@ impl Replay {
             }
             Some(last) => {
                 let rise = recorded - u64::from(last.context);
-                let needless = self.needless_reads.min(rise);
+                let needless = self.needless_reads.div_ceil(REREAD_DECAY_STEPS).min(rise);
                 self.needless_reads -= needless;
                 rise - needless
             }
         };
-        self.history.push(REPLY, growth);
-        growth
+        let reread = self.due_reads.div_ceil(REREAD_DECAY_STEPS);
+        self.due_reads -= reread;
+        self.history.push(REPLY, growth + reread);
+        growth + reread
     }
 
     /// Follows a context that fell by `fall` tokens to `recorded`, although a reply was added.
@@ -312,7 +335,9 @@ impl Replay {
     /// shows that the client went on at its size, whatever the limit is taken to be.
     fn must_compact(&self, limit: u64, request: Request) -> bool {
         let proven = if self.keeps_compactions { request.context.into() } else { 0 };
-        self.context > limit.max(proven).max(self.head + CLIENT_SUMMARY_TOKENS + self.carried())
+        let left =
+            self.sizes.compacted_tokens + self.carried_by_client() + self.sizes.reread_tokens;
+        self.context > limit.max(proven).max(self.head + left)
     }
 
     fn defers_compaction(&mut self, now: Timestamp) -> bool {
@@ -323,24 +348,46 @@ impl Replay {
         })
     }
 
+    /// A compaction of the client's that the recording has not had.
+    fn compact_as_usual(&mut self) {
+        self.compact_as_client(self.sizes.compacted_tokens);
+        self.due_reads = self.sizes.reread_tokens;
+    }
+
     /// The client alone would put `summary` tokens in place of its history.
     fn compact_as_client(&mut self, summary: u64) {
+        // No more can be carried than the summary leaves out.
+        let left_out = self.context.saturating_sub(self.head + summary);
+        self.client_summary = summary + self.carried_by_client().min(left_out);
         self.pay_summary(self.context, self.cached);
         self.bill.pauses += 1;
+        let covered = self.covered(self.history.message_count());
+        self.compacted_away = covered.saturating_sub(self.client_summary);
         let summarised = self.history.content_end();
         self.history = SyntheticHistory::new(self.head);
         self.history.continues_a_summary = true;
-        // No more can be carried than the summary leaves out.
-        let left_out = self.context.saturating_sub(self.head + summary);
-        self.client_summary = summary + self.carried().min(left_out);
         self.history.push(summarised, self.client_summary);
         self.cached = self.cached.min(self.head);
     }
 
     /// What the gateway adds to the client's own summary, by answering the request for it.
-    fn carried(&self) -> u64 {
+    fn carried_by_client(&self) -> u64 {
         let summarises = self.gateway.as_ref().is_some_and(|gateway| gateway.rules.summaries);
-        if summarises && self.limits.takes_our_summary { CARRIED_TOKENS } else { 0 }
+        if !summarises || !self.limits.takes_our_summary {
+            return 0;
+        }
+        let covered = self.covered(self.history.message_count());
+        self.sizes.carried_tokens(covered, self.summaries, self.window())
+    }
+
+    /// The tokens of all the work that the history's first `count` messages stand for.
+    fn covered(&self, count: usize) -> u64 {
+        let count = count.min(self.history.message_count());
+        self.compacted_away + self.history.weight(0..count) / BYTES_PER_TOKEN
+    }
+
+    fn window(&self) -> u64 {
+        self.last.map_or(0, |(_, model)| model.window)
     }
 
     /// Begins a request for the present history, and sets the context to that of its view. A view
@@ -372,6 +419,9 @@ impl Replay {
                 Next::Send { view, .. } => {
                     if view.layout().start_index == self.history.message_count() {
                         self.cached = self.cached.min(self.head);
+                        if view.base().is_some() {
+                            self.due_reads = self.sizes.reread_tokens;
+                        }
                     }
                     self.context = view.full_weight(&self.history) / BYTES_PER_TOKEN;
                     let excess = Excess { tokens: self.context, window: facts.model.window };
@@ -447,12 +497,16 @@ impl Replay {
                     // The replay has as many slots as it needs.
                     machine.handle_job_event(job, JobEvent::SlotAcquired, &mut cx);
                     let JobStep::Ask(plan) = machine.poll_job(job, &mut cx) else { continue };
+                    let covered = self.covered(plan.count);
+                    let inserted = self.sizes.swap_tokens(covered, self.summaries, self.window());
                     let draft = Draft {
                         signed: false,
-                        inserted_bytes: (SUMMARY_TOKENS + CARRIED_TOKENS) * BYTES_PER_TOKEN,
-                        usage: Usage::of_summary(plan.tokens, plan.tokens),
+                        inserted_bytes: inserted * BYTES_PER_TOKEN,
+                        usage: self.sizes.summary_usage(plan.tokens, plan.tokens),
                     };
-                    gateway.jobs.push_back((later(now, SUMMARY_TIME), job, draft));
+                    if let Some(gateway) = &mut self.gateway {
+                        gateway.jobs.push_back((later(now, SUMMARY_TIME), job, draft));
+                    }
                     self.pay_summary(plan.tokens, if is_cached { plan.tokens } else { 0 });
                     self.touched = now;
                 }
@@ -463,7 +517,8 @@ impl Replay {
     }
 
     fn pay_summary(&mut self, tokens: u64, cached: u64) {
-        self.pay(Usage::of_summary(tokens, cached));
+        self.pay(self.sizes.summary_usage(tokens, cached));
+        self.summaries += 1;
         self.bill += Bill { summaries: 1, smallest_summary: Some(self.context), ..Bill::default() };
     }
 
@@ -481,8 +536,8 @@ fn later(time: Timestamp, by: Duration) -> Timestamp {
     time.checked_add(by).unwrap_or(Timestamp::MAX)
 }
 
-/// What the client's compaction leaves where no recording shows it, with the files read again.
-const CLIENT_SUMMARY_TOKENS: u64 = SUMMARY_TOKENS + REREAD_TOKENS;
+/// Each request reads one part in this many of what is still to be read again, as in real sessions.
+const REREAD_DECAY_STEPS: u64 = 10;
 /// The fingerprint of every reply.
 const REPLY: Digest = Digest([0; 16]);
 const LEFT_OPEN: Duration = Duration::from_secs(14 * 3_600);

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
-use client::ClientApp;
 use client::transcript::{Conversation, Transcript};
+use client::{AppSpec, ClientApp};
 use config::models::{Model, Models};
 use config::plan::Plan;
 use engine::cost::{Billing, Lifetime};
 use engine::policy::Rules;
-use engine::replay::{Bill, Replay, Request};
+use engine::replay::{Bill, Client, Replay, Request};
 use rayon::prelude::*;
 
 use super::billing::goes_by_billing;
@@ -157,8 +157,9 @@ impl Replayed<'_> {
         });
         let rate_card = Billing::Plan(Plan::default().at_api_rates().weights());
         let billing = billing.or(self.names_plan.then_some(rate_card)).unwrap_or(Billing::Key);
-        let mut replay =
-            Replay::new(rules, main, spec.into(), self.client.spec().defers_compaction);
+        let &AppSpec { defers_compaction, summary_sizes, .. } = self.client.spec();
+        let client = Client { limits: spec.into(), defers_compaction, summary_sizes };
+        let mut replay = Replay::new(rules, main, client);
         if self.has_own_windows {
             replay.keep_compactions();
         }

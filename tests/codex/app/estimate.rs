@@ -154,6 +154,18 @@ fn a_fall_saves_nothing_that_a_summary_has_already_replaced() {
 }
 
 #[test]
+fn a_swap_has_codexs_measured_sizes() {
+    let home = home();
+    home.set(&[("compaction.threshold", "100k")]);
+    let rows =
+        [(0, true, 20_000), (10, false, 120_000), (200, false, 120_000), (210, false, 120_000)];
+    let [with, _] = bills(&home, "a.jsonl", rollout(Form::Records, 258_400, &rows));
+    // The opening, the summary, 2.3% of what it covers, and then a tenth of the files to read again.
+    let swapped = 20_000 + 4_500 + 2_300;
+    assert_eq!(with["context_tokens"], tokens(&rows[..2]) + swapped + (swapped + 1_600));
+}
+
+#[test]
 fn codex_alone_compacts_where_its_rollout_did() {
     let home = home();
     let rows: Vec<Row> =
@@ -173,8 +185,9 @@ fn codex_alone_compacts_where_its_rollout_did() {
     // The files that Codex read again after it are not read where a swap has spared it that.
     let sent =
         |rows| bills(&home, "a.jsonl", compacted(rows))[0]["context_tokens"].as_u64().unwrap();
-    let steps = [101, 102, 103].map(|count| sent(&rows[..count]));
-    assert_eq!(steps[2] - steps[1], steps[1] - steps[0]);
+    let sums = [101, 102, 103].map(|count| sent(&rows[..count]));
+    let growth = (sums[2] - sums[1]) - (sums[1] - sums[0]);
+    assert!(growth < 2_300 - 1_000, "{growth}");
 
     home.set(&[("compaction.threshold", "400k"), ("idle.mode", "off")]);
     let early: Vec<Row> =

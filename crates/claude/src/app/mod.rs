@@ -32,6 +32,7 @@ use client::{AppSpec, Caller, ClientApp, Hook, MetaKeys, Unsupported};
 use config::Paths;
 use conversation::Dialect;
 use engine::cost::ClientLimits;
+use engine::cost::SummarySizes;
 use futures_util::future::LocalBoxFuture;
 
 use crate::api::ClaudeDialect;
@@ -128,6 +129,7 @@ static SPEC: AppSpec = AppSpec {
     ],
     shares_process: false,
     defers_compaction: true,
+    summary_sizes: SummarySizes::TYPICAL,
     mcp: MetaKeys {
         always_load: Some("anthropic/alwaysLoad"),
         caller: Caller::CallId("claudecode/toolUseId"),

@@ -37,6 +37,7 @@ use client::trial::Trial;
 use client::{AppSpec, Caller, ClientApp, Hook, MetaKeys, Unsupported};
 use config::Paths;
 use conversation::Dialect;
+use engine::cost::SummarySizes;
 use futures_util::future::LocalBoxFuture;
 
 use crate::api::CodexDialect;
@@ -130,6 +131,12 @@ static SPEC: AppSpec = AppSpec {
     fork_variables: &["CODEX_SQLITE_HOME", "TMPDIR"],
     shares_process: true,
     defers_compaction: false,
+    summary_sizes: SummarySizes {
+        output_tokens: 3_300,
+        compacted_tokens: 4_500,
+        reread_tokens: 16_000,
+        carried_share: 0.023,
+    },
     mcp: MetaKeys {
         always_load: None,
         caller: Caller::Named { session: "sessionId", thread: "threadId" },

@@ -3,13 +3,13 @@
 mod baseline;
 mod limit;
 pub mod plan;
+mod sizes;
 #[cfg(test)]
 mod tests;
 mod usage;
 
 pub use baseline::{Baseline, BaselineUsage, Miss, RequestMetrics};
 pub use limit::{ClientLimits, WindowShare};
+pub use sizes::SummarySizes;
 pub(crate) use usage::MAX_HEAD_TOKENS;
-pub use usage::{
-    Billing, CARRIED_TOKENS, Lifetime, REREAD_TOKENS, SUMMARY_TIME, SUMMARY_TOKENS, Usage,
-};
+pub use usage::{Billing, CARRIED_TOKENS, Lifetime, SUMMARY_TIME, SUMMARY_TOKENS, Usage};

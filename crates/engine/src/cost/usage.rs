@@ -114,14 +114,12 @@ impl Lifetime {
     }
 }
 
-/// The length of a typical summary.
+/// The length of a long summary, for budgets. Where one size must stand both for what a compaction
+/// writes and for what it leaves, this one lies between [the two](super::SummarySizes).
 pub const SUMMARY_TOKENS: u64 = 8_000;
 /// The median time that a summary takes.
 pub const SUMMARY_TIME: Duration = Duration::from_secs(85);
-/// The tokens that the model typically reads again after a summary.
-pub const REREAD_TOKENS: u64 = 10_000;
-/// What a swap carries on average beyond what the client's own compaction restores too.
-/// docs/compaction.md says how it was measured.
+/// What the first swap of a history carries on average beside its summary.
 pub const CARRIED_TOKENS: u64 = 7_000;
 /// The most that a system prompt and tools are taken to weigh. A first request that is larger
 /// is taken to resume a conversation.

@@ -10,6 +10,7 @@ use super::branch::{Branch, CachePoint};
 use super::held::Answered;
 use super::input::Ending;
 use crate::history::HistoryIndex;
+use crate::policy::MAX_TAIL_TOKENS;
 use crate::request::Request;
 use crate::time::elapsed;
 
@@ -84,8 +85,6 @@ pub fn choose<R: Request>(
     cut(count, fingerprint.map(|fingerprint| history.content_end().then(fingerprint)), tokens)
 }
 
-/// How much of the newest work stays verbatim.
-const MAX_TAIL_TOKENS: u64 = 10_000;
 const MAX_TAIL_MEDIA: u32 = 5;
 /// The room in the window that a long summary needs.
 const OUTPUT_TOKENS: u64 = 16_000;

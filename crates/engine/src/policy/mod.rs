@@ -11,4 +11,4 @@ pub(crate) use measurement::Measurement;
 pub(crate) use returns::{ReturnModel, WarmChoice};
 pub(crate) use risk::RiskBudget;
 pub use rules::Rules;
-pub(crate) use size::{Size, max_prompt, soft_limit};
+pub(crate) use size::{MAX_TAIL_TOKENS, Size, max_prompt, soft_limit};

@@ -8,9 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::measurement::Measurement;
-use crate::cost::{
-    CARRIED_TOKENS, Lifetime, MAX_HEAD_TOKENS, REREAD_TOKENS, SUMMARY_TIME, SUMMARY_TOKENS, Usage,
-};
+use crate::cost::{Lifetime, MAX_HEAD_TOKENS, SUMMARY_TIME, SummarySizes, Usage};
 use crate::time::elapsed;
 
 /// How a conversation grows, and what summaries leave of it.
@@ -86,7 +84,7 @@ impl Size {
             Threshold::Auto => {
                 let break_even = self.break_even(latest).clamp(AUTO_FLOOR, AUTO_CEILING);
                 let dearer_above = latest.prices().surcharge.map(|surcharge| surcharge.above.0);
-                let dearer_above = dearer_above.filter(|tokens| *tokens > AUTO_FLOOR);
+                let dearer_above = dearer_above.filter(|tokens| soft_limit(*tokens) > AUTO_FLOOR);
                 break_even.min(dearer_above.map_or(u64::MAX, |limit| self.ready_before(limit)))
             }
         };
@@ -128,11 +126,6 @@ impl Size {
         self.is_full(latest) || self.residue.is_none_or(enough)
     }
 
-    /// The context that a summary is expected to leave.
-    pub fn after_summary(&self) -> u64 {
-        self.residue.unwrap_or(self.head() + SUMMARY_TOKENS + CARRIED_TOKENS + REREAD_TOKENS)
-    }
-
     /// Whether the next reply is the first after a swap.
     pub fn is_swapping(&self) -> bool {
         self.swapped_tail.is_some()
@@ -159,12 +152,16 @@ impl Size {
 
     /// With `A` tokens left by a summary that costs `C`, growth of `g` a request and a read price
     /// `r`, the cost of a request is least when summarising at `A + sqrt(2 g C / r)`.
+    ///
+    /// `A` includes the tail and what the model reads again, since both are written to the cache anew.
     fn break_even(&self, latest: &Measurement) -> u64 {
-        let prices = latest.prices();
-        let after = self.after_summary();
+        let (prices, sizes) = (latest.prices(), SummarySizes::TYPICAL);
+        let first_residue = self.head() + sizes.swap_tokens(AUTO_FLOOR, 0, latest.model.window);
+        let after = self.residue.unwrap_or(first_residue);
+        let after = after.saturating_add(MAX_TAIL_TOKENS + sizes.reread_tokens);
         let lifetime = latest.lifetime.unwrap_or(Lifetime::FiveMinutes);
         let rewritten = Usage::cached(after.saturating_sub(self.head()), 0, lifetime);
-        let summary = Usage::of_summary(AUTO_FLOOR, AUTO_FLOOR);
+        let summary = sizes.summary_usage(AUTO_FLOOR, AUTO_FLOOR);
         let cost = summary.dollars(&prices) + rewritten.dollars(&prices);
         let read = Usage::cached(AUTO_FLOOR, AUTO_FLOOR, lifetime).dollars(&prices);
         let growth = self.grown as f64 / self.steps.max(1) as f64;
@@ -182,6 +179,8 @@ pub fn max_prompt(window: u64) -> u64 {
     window - REPLY_TOKENS.min(window / 10)
 }
 
+/// How much of the newest work stays verbatim.
+pub(crate) const MAX_TAIL_TOKENS: u64 = 10_000;
 /// The room that a long reply needs.
 const REPLY_TOKENS: u64 = 20_000;
 /// Every summary loses detail, so none is written below this context only to save money.

@@ -23,8 +23,8 @@ fn auto_rises_with_growth_and_falls_with_the_read_price_within_its_bounds() {
         session.threshold()
     };
     assert_eq!(threshold(1_000, "claude-opus-5-5"), 200_000);
-    // 45k + sqrt(2 * 15k * $0.40 / $0.20 a million)
-    assert_eq!(threshold(15_000, "claude-opus-5-5") / 1_000, 289);
+    // 55k + sqrt(2 * 15k * $0.43 / $0.20 a million)
+    assert_eq!(threshold(15_000, "claude-opus-5-5") / 1_000, 308);
     assert!(threshold(15_000, "claude-opus-5") < 250_000);
     assert_eq!(threshold(100_000, "claude-opus-5-5"), 400_000);
 }
