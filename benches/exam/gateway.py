@@ -80,7 +80,9 @@ class Gateway:
 
     def run(self, *arguments: str) -> str:
         command = [str(self.program), *arguments]
-        return subprocess.check_output(command, env=self.environment(), text=True, stderr=subprocess.DEVNULL)
+        return subprocess.check_output(
+            command, env=self.environment(), text=True, stderr=subprocess.DEVNULL
+        )
 
     def hook(self, event: str, session: str) -> None:
         payload = {"hook_event_name": event, "session_id": session, "cwd": self.home.name}

@@ -42,9 +42,11 @@ def read(path: Path) -> Recording:
             entries.append(json.loads(line))
     if entries[0]["type"] == "session_meta":
         return read_rollout(entries)
-    prompts = {}
+    prompts: dict[str, int] = {}
     for reply in (entry["message"] for entry in entries if entry.get("type") == "assistant"):
-        tokens = sum(count for name, count in reply["usage"].items() if name.endswith("input_tokens"))
+        tokens = sum(
+            count for name, count in reply["usage"].items() if name.endswith("input_tokens")
+        )
         prompts |= {json.dumps(block): tokens for block in reply["content"]}
     history = transcript.read(path)
     steps = [(at, prompts.get(json.dumps(it["content"][0]), 0)) for at, it in enumerate(history)]
@@ -58,7 +60,10 @@ def read_rollout(entries: list[Message]) -> Recording:
     for entry in [] if "subagent" in json.dumps(entries[0]["payload"].get("source")) else entries:
         payload = entry["payload"]
         if entry["type"] == "response_item":
-            is_input = payload["type"].endswith("output") or payload.get("role") in ("user", "developer")
+            is_input = payload["type"].endswith("output") or payload.get("role") in (
+                "user",
+                "developer",
+            )
             reply = len(items) if reply is None and not is_input else reply
             items.append(payload)
         elif payload.get("type") == "token_count" and payload["info"] and reply is not None:
@@ -105,7 +110,9 @@ def text_bytes(value: object) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path, help="the pauseless to measure")
-    parser.add_argument("recordings", type=Path, nargs="+", help="one agent's transcripts or rollouts")
+    parser.add_argument(
+        "recordings", type=Path, nargs="+", help="one agent's transcripts or rollouts"
+    )
     parser.add_argument("--summaries", type=Path, nargs="+", required=True)
     options = parser.parse_args()
 
@@ -118,8 +125,12 @@ def main() -> None:
             found.append(swap)
     for earlier in sorted({swap.earlier_summaries for swap in found}):
         group = [swap for swap in found if swap.earlier_summaries == earlier]
-        _, covered, inserted = (round(statistics.mean(column)) for column in zip(*group, strict=True))
-        print(f"# {len(group)} swaps after {earlier} others put {inserted} tokens in place of {covered}")
+        _, covered, inserted = (
+            round(statistics.mean(column)) for column in zip(*group, strict=True)
+        )
+        print(
+            f"# {len(group)} swaps after {earlier} others put {inserted} tokens in place of {covered}"
+        )
 
 
 if __name__ == "__main__":
