@@ -108,10 +108,23 @@ fn a_long_session_costs_less_and_a_small_window_loses_its_pauses() {
     let user = User::new();
     let [with, without] = user.bills("a.csv", trace(&long_session()), &[]);
     assert!(mills(&with["dollars"]) < mills(&without["dollars"]) * 6 / 10);
-    assert_eq!((&with["summaries"], &with["smallest_summary"]), (&json!(3), &json!(200_000)));
+    assert_eq!((&with["summaries"], &with["smallest_summary"]), (&json!(5), &json!(140_000)));
 
     let [with, without] = user.bills("a.csv", trace(&long_session()), &["--window", "200k"]);
     assert_eq!((&with["pauses"], &without["pauses"]), (&json!(0), &json!(4)));
+}
+
+#[test]
+fn the_break_even_size_follows_the_billing_and_never_falls_below_the_floor() {
+    let user = User::new();
+    let first_summary = |growth: u32, billing: &str| {
+        let rows: Vec<Row> = (0..600).map(|n| (n * 20, n == 0, 20_000 + n * growth)).collect();
+        let [with, _] = user.bills("a.csv", trace(&rows), &["--billing", billing]);
+        with["smallest_summary"].as_u64().unwrap()
+    };
+    assert_eq!(first_summary(200, "key"), 120_000);
+    // 51k + sqrt(2 * 2k * $0.29 / $0.20 a million), and on a plan $0.24 / $0.044 a million.
+    assert_eq!([first_summary(2_000, "key"), first_summary(2_000, "plan")], [128_000, 200_000]);
 }
 
 #[test]

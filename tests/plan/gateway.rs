@@ -106,6 +106,18 @@ async fn a_subscribers_cache_is_kept_warm_by_the_plans_weights() {
 }
 
 #[tokio::test]
+async fn a_key_is_summarised_at_a_size_at_which_a_plan_is_not() {
+    for (config, summaries) in [(AgentConfig::default(), 1), (AgentConfig::subscriber(), 0)] {
+        let world = World::start(Config { keep_bodies: false, ..Config::default() }, &[]);
+        // The loop ends at about 175k tokens.
+        world.sim.on("work", Script::new().bash_loop(56, 12_000).answer("done"));
+        world.run(&mut open(&world, config), "work").await;
+        assert_eq!(world.summaries().len(), summaries);
+        assert!(world.summaries().iter().all(|summary| summary.usage.prompt() > 110_000));
+    }
+}
+
+#[tokio::test]
 async fn fast_mode_costs_double_and_gets_no_idle_work_on_a_login() {
     for (config, reads) in [(AgentConfig::subscriber(), false), (AgentConfig::default(), true)] {
         let world = World::start(Config::default(), &[]);

@@ -168,6 +168,7 @@ fn a_swap_has_codexs_measured_sizes() {
 #[test]
 fn codex_alone_compacts_where_its_rollout_did() {
     let home = home();
+    home.set(&[("compaction.threshold", "200k")]);
     let rows: Vec<Row> =
         (0..120).map(|n| (n * 20, n == 0, 23_000 + n as u64 % 100 * 2_300)).collect();
     let compacted = |rows: &[Row]| {

@@ -10,7 +10,7 @@ fn without_bodies() -> Config {
 
 #[tokio::test]
 async fn a_model_that_the_table_lacks_has_1m_until_an_error_says_less() {
-    let mut world = World::start(without_bodies(), &[]);
+    let mut world = World::start(without_bodies(), &[("compaction.threshold", "900k")]);
     world.sim.on("work", Script::new().bash_loop(25, 24_000).answer("done"));
     // The simulator takes any id that goes on with a date.
     let config = AgentConfig { model: "claude-opus-5-6-20next".into(), ..AgentConfig::default() };
@@ -60,7 +60,7 @@ async fn what_cannot_be_made_to_fit_is_passed_on_in_words_that_the_client_knows(
 
 #[tokio::test]
 async fn images_and_bytes_far_below_the_apis_limits_start_no_summary() {
-    let world = World::start(without_bodies(), &[]);
+    let world = World::start(without_bodies(), &[("compaction.threshold", "900k")]);
     let mut agent = world.agent(AgentConfig::default());
     for (images, bytes_each) in [(80, 500), (4, 4_000_000), (1, 500)] {
         agent.prompt_with_images("look", images, bytes_each);

@@ -183,8 +183,9 @@ pub fn max_prompt(window: u64) -> u64 {
 pub(crate) const MAX_TAIL_TOKENS: u64 = 10_000;
 /// The room that a long reply needs.
 const REPLY_TOKENS: u64 = 20_000;
-/// Every summary loses detail, so none is written below this context only to save money.
-const AUTO_FLOOR: u64 = 200_000;
+/// Every summary loses detail, so none is written below this context only to save money. Earlier
+/// ones would also save no more, since many sessions end before a summary has paid for itself.
+const AUTO_FLOOR: u64 = 120_000;
 const AUTO_CEILING: u64 = 400_000;
 /// Room for one request that adds several large tool results.
 const LARGE_STEP: u64 = 30_000;

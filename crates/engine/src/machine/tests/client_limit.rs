@@ -2,7 +2,7 @@ use super::*;
 
 /// A 200k window, with a client whose compaction can be put off. Its steps are minutes apart.
 fn small_window() -> Session {
-    let mut session = Session::new();
+    let mut session = Session::with_threshold(400_000);
     session.facts.model.window = 200_000;
     session.env.session.client_defers = true;
     session.turn(20_000);

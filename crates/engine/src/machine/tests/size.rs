@@ -22,11 +22,14 @@ fn auto_rises_with_growth_and_falls_with_the_read_price_within_its_bounds() {
         session.wait(600).turn(20_000 + growth);
         session.threshold()
     };
-    assert_eq!(threshold(1_000, "claude-opus-5-5"), 200_000);
-    // 55k + sqrt(2 * 15k * $0.43 / $0.20 a million)
-    assert_eq!(threshold(15_000, "claude-opus-5-5") / 1_000, 308);
+    assert_eq!(threshold(500, "claude-opus-5-5"), 120_000);
+    // 51k + sqrt(2 * 15k * $0.38 / $0.20 a million)
+    assert_eq!(threshold(15_000, "claude-opus-5-5") / 1_000, 290);
     assert!(threshold(15_000, "claude-opus-5") < 250_000);
     assert_eq!(threshold(100_000, "claude-opus-5-5"), 400_000);
+    // The price doubles above 200k, and a surcharge that starts below the floor is not avoided.
+    assert!((120_000..=170_000).contains(&threshold(15_000, "gemini/gemini-2.5-pro")));
+    assert!(threshold(15_000, "claude-haiku-5-5") > 120_000);
 }
 
 #[test]
@@ -84,7 +87,7 @@ fn loops_stay_within_any_window_without_summarising_at_every_step() {
 
 #[test]
 fn bytes_trigger_too_but_not_again_for_what_a_swap_left() {
-    let mut session = Session::new();
+    let mut session = Session::with_threshold(400_000);
     session.facts.limits.max_bytes = 500_000;
     assert_eq!(session.turn(90_000), None);
     assert_eq!(session.turn(130_000), Some(BY_SIZE));
