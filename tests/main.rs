@@ -19,3 +19,4 @@ mod recall;
 mod servers;
 mod settings;
 mod terminal;
+mod usage;

@@ -61,7 +61,7 @@ fn number_remedy(cause: &str) -> Option<String> {
 
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Start", &["run", "demo", "estimate"]),
-    ("See what it does", &["status", "context", "stats", "dashboard", "statusline"]),
+    ("See what it does", &["status", "context", "usage", "stats", "dashboard", "statusline"]),
     (
         "Act on a session",
         &[

@@ -25,6 +25,7 @@ mod statusline;
 mod stop;
 mod swap_task;
 mod target;
+mod usage;
 
 use std::os::unix::fs::MetadataExt;
 use std::process::ExitCode;
@@ -103,6 +104,8 @@ enum Command {
     Release(release::Args),
     /// Delete what is stored of a session, or of all
     Forget(forget::Args),
+    /// Show where your money or your plan's limit went
+    Usage(usage::Args),
     /// Show what pauseless saved
     Stats(stats::Args),
     /// Estimate what it would have saved on your past sessions
@@ -182,6 +185,7 @@ impl Cli {
             Command::Recall(args) => recall::run(args, paths)?,
             Command::Release(args) => release::run(args, paths)?,
             Command::Forget(args) => forget::run(args, paths)?,
+            Command::Usage(args) => usage::run(args, paths)?,
             Command::Stats(args) => stats::run(args, paths)?,
             Command::Estimate(args) => estimate::run(args, paths)?,
             Command::Dashboard(opening) => dashboard::run(opening, paths)?,

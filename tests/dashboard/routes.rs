@@ -41,7 +41,7 @@ async fn a_link_works_once_and_briefly_and_its_key_opens_only_the_page() {
     let call = |home: &Home, method, path: &str, key: &str| {
         status(request(home, method, &format!("/pauseless/api{path}")).bearer_auth(key))
     };
-    for path in ["/about", "/overview", "/history", "/settings", "/archive?query=word"] {
+    for path in ["/about", "/overview", "/usage", "/history", "/settings", "/archive?query=word"] {
         assert_eq!(call(&world.home, Method::GET, path, &key).await, 200, "{path}");
         assert_eq!(call(&world.home, Method::GET, path, "guess").await, 401, "{path}");
     }

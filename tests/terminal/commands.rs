@@ -57,6 +57,15 @@ async fn commands_that_look() {
         .add("stats", unused("stats"))
         .check();
     Snapshot::of(home, "context").run("context parser").run("context lexer").check();
+    let mut usage = home.run(&["usage", "--days", "2"]);
+    let clock = regex::Regex::new(r"(\w{3} \d+ )?\d\d:\d\d").unwrap();
+    usage.stdout = clock.replace_all(&usage.stdout, "HH:MM").into_owned();
+    (Snapshot::of(home, "usage").add("usage --days 2", usage))
+        .run("usage --agent codex")
+        .run("usage --session wombat")
+        .note("With nothing recorded, and no transcripts:")
+        .add("usage", unused("usage"))
+        .check();
     let id = home.status().conversations[0].session.clone();
     (Snapshot::of(home, "statusline"))
         .run_with("statusline", &json!({ "session_id": id }).to_string(), |_| {})

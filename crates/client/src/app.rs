@@ -1,5 +1,6 @@
 //! The trait for one client's program.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, BufRead};
 use std::net::SocketAddr;
@@ -9,6 +10,7 @@ use config::Paths;
 use control::swap;
 use conversation::{Api, Dialect};
 use engine::cost::ClientLimits;
+use engine::usage::ClientFacts;
 use futures_util::future::LocalBoxFuture;
 
 use crate::fork::Forker;
@@ -19,6 +21,7 @@ use crate::spec::AppSpec;
 use crate::start::{Intent, Setup};
 use crate::transcript::Transcript;
 use crate::trial::Trial;
+use crate::usage::UsageLog;
 
 /// One client, as a program on the user's computer. An implementation has no state.
 ///
@@ -124,6 +127,21 @@ pub trait ClientApp: Sync {
     /// Reads the times and sizes of a transcript's requests, for `estimate`.
     fn read_transcript(&self, _text: &mut dyn BufRead) -> io::Result<Transcript> {
         Err(io::Error::other(Unsupported::new(self, "`estimate`")))
+    }
+
+    /// Reads what a transcript's requests were billed, for `usage`.
+    fn read_usage(&self, _text: &mut dyn BufRead) -> io::Result<UsageLog> {
+        Err(io::Error::other(Unsupported::new(self, "`usage` from transcripts")))
+    }
+
+    /// The names of sessions by their ids, where the client keeps those outside its transcripts.
+    fn session_names(&self) -> HashMap<String, String> {
+        HashMap::new()
+    }
+
+    /// How the client's cache behaves, and the commands that `usage` may suggest.
+    fn usage_facts(&self) -> &'static ClientFacts {
+        &ClientFacts::UNKNOWN
     }
 }
 

@@ -17,6 +17,7 @@ pub mod start;
 pub mod supervise;
 pub mod transcript;
 pub mod trial;
+pub mod usage;
 pub mod user_hooks;
 
 pub use app::{ClientApp, Unsupported};

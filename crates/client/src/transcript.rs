@@ -104,20 +104,31 @@ pub fn for_each_line(
     mut visit: impl FnMut(&[u8]) -> ControlFlow<()>,
 ) -> io::Result<u64> {
     let (mut bytes, mut partial) = (Vec::new(), 0);
-    while input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
-        let cut_short = bytes.len() as u64 == MAX_LINE_BYTES && !bytes.ends_with(b"\n");
-        if cut_short {
+    let mut offer = |text: &[u8]| !text.is_empty() && visit(text).is_break();
+    loop {
+        // A line that lies whole in the buffer needs no copy.
+        let buffer = input.fill_buf()?;
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', buffer) {
+            if offer(buffer[start..end].trim_ascii()) {
+                return Ok(partial);
+            }
+            start = end + 1;
+        }
+        input.consume(start);
+        bytes.clear();
+        if input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? == 0 {
+            return Ok(partial);
+        }
+        let (is_ended, text) = (bytes.ends_with(b"\n"), bytes.trim_ascii());
+        if bytes.len() as u64 == MAX_LINE_BYTES && !is_ended {
             input.skip_until(b'\n')?;
         }
-        let text = bytes.trim_ascii();
-        partial +=
-            u64::from(!bytes.ends_with(b"\n") && text.starts_with(b"{") && !text.ends_with(b"}"));
-        if !text.is_empty() && visit(text).is_break() {
-            break;
+        partial += u64::from(!is_ended && text.starts_with(b"{") && !text.ends_with(b"}"));
+        if offer(text) {
+            return Ok(partial);
         }
-        bytes.clear();
     }
-    Ok(partial)
 }
 
 /// Parses a line as an `L`. Returns `None` if the line is no JSON object, or if `is_needed` is true

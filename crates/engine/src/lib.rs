@@ -47,3 +47,4 @@ pub mod handoff;
 pub mod hotspot;
 pub mod label;
 pub mod overflow;
+pub mod usage;

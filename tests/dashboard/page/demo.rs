@@ -20,6 +20,7 @@ fn the_demo_serves_a_week_that_is_marked_leaves_the_computer_alone_and_cleans_up
     let mut browser = Browser::start();
     browser.step(json!(["open", link]));
     browser.sees("This is a demo");
+    browser.sees_in("Where it went", "Rereading context");
     browser.sees_in("Plan limits", "% used");
     browser.sees_in("Use of your plan", "pauseless saved an estimated");
     assert_eq!(browser.step(json!(["count", "[aria-label='Needs attention']"])), 0);

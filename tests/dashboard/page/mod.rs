@@ -8,6 +8,7 @@ mod outcomes;
 mod saving;
 mod sessions;
 mod settings;
+mod usage;
 
 use serde_json::json;
 use testkit::{Browser, Home};

@@ -16,6 +16,7 @@ mod slash;
 mod swap;
 mod transcript;
 mod trial;
+mod usage;
 
 use std::ffi::OsString;
 use std::io::{self, BufRead};
@@ -28,10 +29,12 @@ use client::overflow::Adapter;
 use client::start::{Intent, Setup};
 use client::transcript::Transcript;
 use client::trial::Trial;
+use client::usage::UsageLog;
 use client::{AppSpec, Caller, ClientApp, Hook, MetaKeys, Unsupported};
 use config::Paths;
 use conversation::Dialect;
 use engine::cost::ClientLimits;
+use engine::usage::ClientFacts;
 use futures_util::future::LocalBoxFuture;
 
 use crate::api::ClaudeDialect;
@@ -110,6 +113,14 @@ impl ClientApp for ClaudeCode {
 
     fn read_transcript(&self, text: &mut dyn BufRead) -> io::Result<Transcript> {
         transcript::read(text)
+    }
+
+    fn read_usage(&self, text: &mut dyn BufRead) -> io::Result<UsageLog> {
+        usage::read(text)
+    }
+
+    fn usage_facts(&self) -> &'static ClientFacts {
+        &usage::FACTS
     }
 }
 

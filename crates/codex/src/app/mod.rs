@@ -22,7 +22,9 @@ mod swap;
 mod thread;
 pub mod toml;
 mod trial;
+mod usage;
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, BufRead};
 use std::net::SocketAddr;
@@ -34,9 +36,11 @@ use client::overflow::Adapter;
 use client::start::{Intent, Setup};
 use client::transcript::Transcript;
 use client::trial::Trial;
+use client::usage::UsageLog;
 use client::{AppSpec, Caller, ClientApp, Hook, MetaKeys, Unsupported};
 use config::Paths;
 use conversation::Dialect;
+use engine::usage::ClientFacts;
 use futures_util::future::LocalBoxFuture;
 
 use crate::api::CodexDialect;
@@ -116,6 +120,18 @@ impl ClientApp for Codex {
 
     fn read_transcript(&self, text: &mut dyn BufRead) -> io::Result<Transcript> {
         rollout::read(text)
+    }
+
+    fn read_usage(&self, text: &mut dyn BufRead) -> io::Result<UsageLog> {
+        usage::read(text)
+    }
+
+    fn session_names(&self) -> HashMap<String, String> {
+        env::codex_home().map(|home| rollout::thread_names(&home, "")).unwrap_or_default()
+    }
+
+    fn usage_facts(&self) -> &'static ClientFacts {
+        &usage::FACTS
     }
 }
 

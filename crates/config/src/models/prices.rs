@@ -53,7 +53,8 @@ impl Prices {
         Self { on_plan: ModelWeights { all, ..self.on_plan }, ..self.times(on_key) }
     }
 
-    pub(crate) fn times(self, factor: f64) -> Self {
+    /// These prices, each multiplied by `factor`.
+    pub fn times(self, factor: f64) -> Self {
         Self {
             input: self.input * factor,
             output: self.output * factor,

@@ -14,6 +14,7 @@ import { Attention } from "./attention.js";
 import { Days } from "./days.js";
 import { limits } from "./limits.js";
 import { saving } from "./saving.js";
+import { PastUsage, Usage } from "./usage.js";
 import { Welcome } from "./welcome.js";
 
 /** @import { About, Group, Overflow, Overview, Totals } from "../lib/types.js" */
@@ -45,11 +46,12 @@ function Period({ period, about }) {
     h(Heading, { title: "Overview", lead, aside: used && periods }),
     h(Attention, { about, overflow, unpriced: data?.total.unpriced_requests ?? 0 }),
     (failure || !data) && pending(failure),
-    data?.unused && h(Welcome, {}),
+    data?.unused && [h(Welcome, {}), h(PastUsage, {})],
     used &&
       div(
         { class: "column", "aria-busy": isStale },
         figures(data.total),
+        h(Usage, {}),
         div({ class: "split" }, h(Days, { overview: data }), saving(data)),
         data.plans.map((plan) => planUse(plan.total, plan)),
         div({ class: "split" }, activity(data.events), limits(overflow)),

@@ -1,6 +1,7 @@
 //! What requests cost, and what they would have cost without the gateway.
 
 mod baseline;
+mod kind;
 mod limit;
 pub mod plan;
 #[cfg(test)]
@@ -8,6 +9,7 @@ mod tests;
 mod usage;
 
 pub use baseline::{Baseline, BaselineUsage, Miss, RequestMetrics};
+pub use kind::Kind;
 pub use limit::{ClientLimits, WindowShare};
 pub(crate) use usage::MAX_HEAD_TOKENS;
 pub use usage::{

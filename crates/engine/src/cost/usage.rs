@@ -52,7 +52,7 @@ impl Usage {
     }
 
     /// The factors by which a context of this size raises the prices of the prompt and the output.
-    pub(super) fn surcharge(&self, prices: &Prices) -> (f64, f64) {
+    pub(crate) fn surcharge(&self, prices: &Prices) -> (f64, f64) {
         let surcharge = prices.surcharge.filter(|surcharge| self.context() > surcharge.above.0);
         surcharge.map_or((1.0, 1.0), |it| (it.factor, it.output_factor.unwrap_or(it.factor)))
     }

@@ -12,6 +12,7 @@ mod page;
 mod sessions;
 mod settings;
 mod sign_in;
+mod usage;
 
 use std::sync::Arc;
 
@@ -38,6 +39,7 @@ type Shared = State<Arc<Dashboard>>;
 /// Adds to `generator` the schema of each answer that the page reads. The page's types are made from them.
 pub fn describe_answers(generator: &mut schemars::SchemaGenerator) {
     generator.subschema_for::<(overview::About, overview::Overview, settings::Offer)>();
+    generator.subschema_for::<engine::usage::Report>();
     generator.subschema_for::<(sessions::Sessions, detail::Detail, control::context::Context)>();
     generator.subschema_for::<(archive::Found, store::archive::Page, control::Forgotten)>();
     generator.subschema_for::<(control::overflow::Overflow, control::handoff::Job)>();
@@ -57,6 +59,7 @@ impl Dashboard {
             .route("/about", get(overview::about))
             .route("/overview", get(overview::overview))
             .route("/estimate", post(overview::estimate))
+            .route("/usage", get(usage::recorded).post(usage::from_transcripts))
             .route("/history", get(sessions::list))
             .route("/history/{session}", get(detail::detail))
             .route("/history/{session}/summaries/{serial}", get(detail::summary))

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use store::ledger::{AccountReport, Filter, Group, Totals};
 
-use super::{Shared, activity};
+use super::{Dashboard, Shared, activity};
 use crate::net;
 use crate::refusal::Refusal;
 use crate::state::status;
@@ -105,7 +105,7 @@ pub async fn about(State(dashboard): Shared) -> Json<About> {
 
 #[derive(Deserialize)]
 pub struct Period {
-    days: Option<NonZeroU16>,
+    pub days: Option<NonZeroU16>,
 }
 
 pub async fn overview(State(dashboard): Shared, Query(Period { days }): Query<Period>) -> Response {
@@ -144,12 +144,20 @@ pub async fn overview(State(dashboard): Shared, Query(Period { days }): Query<Pe
         .await
 }
 
-/// The transcripts are read by a child process, so that the gateway's memory does not grow with
-/// them.
 pub async fn estimate(State(dashboard): Shared, headers: HeaderMap) -> Result<Response, Refusal> {
+    read_transcripts(&dashboard, &headers, &["estimate", "--json"]).await
+}
+
+/// Answers with what pauseless prints for `args`. The transcripts are read by a child process, so
+/// that the gateway's memory does not grow with them.
+pub async fn read_transcripts(
+    dashboard: &Dashboard,
+    headers: &HeaderMap,
+    args: &[&str],
+) -> Result<Response, Refusal> {
     let mut command = tokio::process::Command::new(control::daemon::program()?);
-    command.args(["estimate", "--json"]);
-    let sign_in = dashboard.browsers.sign_in_of(&headers).unwrap_or_default();
+    command.args(args);
+    let sign_in = dashboard.browsers.sign_in_of(headers).unwrap_or_default();
     for client in dashboard.core.clients.iter() {
         match sign_in.config_folders.get(client.id()) {
             Some(Some(folder)) => _ = command.env(client.spec().config_variable, folder),

@@ -92,6 +92,7 @@ const ACTIONS: &[&str] =
 /// A demo refuses these routes, since they change things outside the gateway's own folder.
 const OUTWARD_ACTIONS: &[&str] = &[
     "/estimate",
+    "/usage",
     "/machine/awake/on",
     "/machine/awake/off",
     "/machine/hotspot/set",

@@ -367,7 +367,11 @@ impl RequestContext {
             && (self.answered_locally || usage.is_some())
         {
             let entry = self.ledger_entry(report);
-            self.request.record_cost(&self.core, &self.conversation, entry, usage);
+            if let Some(turn) =
+                self.request.record_cost(&self.core, &self.conversation, entry, usage)
+            {
+                turn.announce_miss(&self.core, &self.conversation);
+            }
         }
         let (now, mut state) = (self.core.now(), self.conversation.lock());
         state.seen = now;

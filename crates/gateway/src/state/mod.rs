@@ -11,6 +11,7 @@ pub mod events;
 mod failover;
 mod loading;
 mod machine_context;
+mod misses;
 mod notice_queue;
 pub mod notices;
 mod own_forks;

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use store::ledger::Entry;
 use wire::{Pieces, encoding};
 
+use super::misses::Suspect;
 use super::{ClientRequest, Conversation, Core, Rejection, Session};
 use crate::net::Response;
 
@@ -90,14 +91,14 @@ impl ClientRequest {
     }
 
     /// Enters the cost of this request, or of one made from it, in the ledger. `entry` says which
-    /// it was, and `usage` is from its reply.
+    /// it was, and `usage` is from its reply. Returns a turn that may have had a dear cache miss.
     pub fn record_cost(
         &self,
         core: &Core,
         conversation: &Conversation,
         entry: Entry,
         usage: Option<conversation::Usage>,
-    ) {
+    ) -> Option<Suspect> {
         let (repository, branch) = {
             let record = &conversation.session.lock().record;
             (record.repository.clone(), record.branch.clone())
@@ -117,6 +118,8 @@ impl ClientRequest {
             usage: usage.map(|usage| self.usage(usage)).unwrap_or_default(),
             ..entry
         };
+        let suspect = Suspect::of(core, &entry);
         core.storage.costs.record(core.own_forks.charge_to_parent(entry));
+        suspect
     }
 }

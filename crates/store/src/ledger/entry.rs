@@ -1,6 +1,5 @@
 //! One request, as the gateway reports it.
 
-use std::fmt;
 use std::ops::AddAssign;
 use std::time::Duration;
 
@@ -8,10 +7,9 @@ use config::compaction::Trigger;
 use config::models::Prices;
 use config::plan::Weights;
 use engine::cost::plan::Reading;
-use engine::cost::{RequestMetrics, Usage};
+use engine::cost::{Kind, RequestMetrics, Usage};
 use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Entry {
@@ -54,35 +52,6 @@ pub struct PlanEntry {
     /// The weights in use when it was made.
     pub weights: Weights,
     pub reading: Reading,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-#[schemars(inline)]
-pub enum Kind {
-    /// A step of a conversation, the main one or a subagent's.
-    #[default]
-    Turn,
-    /// A title, a permission check or a side question.
-    Auxiliary,
-    /// The client's own compaction.
-    Compaction,
-    Summary,
-    KeepWarm,
-    Handoff,
-}
-
-impl Kind {
-    /// Whether the request exists only because of the gateway.
-    pub fn is_ours(self) -> bool {
-        matches!(self, Self::Summary | Self::KeepWarm | Self::Handoff)
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// Dollars that count against the daily caps. Unknown prices count as cautious ones.

@@ -6,6 +6,7 @@ mod plan;
 mod report;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod write;
 
 use std::collections::HashMap;
@@ -14,8 +15,11 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use config::Paths;
+use config::models::Models;
 use config::plan::{Plan, Weights};
+use engine::cost::plan::Calibration;
 use engine::label::Label;
+use engine::usage::{Account, ClientFacts};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -24,12 +28,14 @@ use rusqlite::Connection;
 
 use crate::{Error, database};
 pub use conversation::{ConversationReport, Costs};
-pub use entry::{Entry, Kind, PlanEntry, Spending};
+pub use engine::cost::Kind;
+pub use entry::{Entry, PlanEntry, Spending};
 pub use plan::{AccountReport, Amount, PlanReport, PlanUse};
 pub use report::{Filter, Group, Point, Report, Totals};
+pub use usage::{Turn, UsageQuery};
 
-/// `record`, `spent_today`, `plan_weights` and `error` never wait for the disk. Every other method does, and
-/// sees all that was recorded before it.
+/// `record`, `spent_today`, `plan_weights`, `calibration` and `error` never wait for the disk. Every
+/// other method does, and sees all that was recorded before it.
 pub struct Ledger {
     shared: Arc<Shared>,
     wake_writer: SyncSender<()>,
@@ -97,6 +103,16 @@ impl Ledger {
             .map_or(settings.weights(), |known| known.calibration.weights(settings))
     }
 
+    /// What an account's readings have shown.
+    pub fn calibration(&self, account: &str) -> Calibration {
+        self.shared
+            .accounts
+            .lock()
+            .get(account)
+            .map(|it| it.calibration.clone())
+            .unwrap_or_default()
+    }
+
     /// Why the last batch could not be written, if it could not.
     pub fn error(&self) -> Option<String> {
         self.shared.error.lock().clone()
@@ -112,6 +128,29 @@ impl Ledger {
 
     pub fn plan_report(&self, filter: &Filter, settings: &Plan) -> Result<PlanReport, Error> {
         self.with_connection(|connection| plan::report(connection, filter, settings))
+    }
+
+    /// Where the money or a plan's limit went. The report's labels have only the sessions' ids.
+    pub fn usage(&self, query: &UsageQuery) -> Result<engine::usage::Report, Error> {
+        self.with_connection(|connection| usage::report(connection, query, &self.shared.zone))
+    }
+
+    /// The notice for a recorded turn, if it had a dear cache miss.
+    pub fn miss_notice(
+        &self,
+        turn: &Turn,
+        models: &Models,
+        client: &ClientFacts,
+        plan: Option<&Account>,
+    ) -> Result<Option<String>, Error> {
+        self.with_connection(|connection| {
+            usage::miss_notice(connection, turn, models, (client, plan))
+        })
+    }
+
+    pub fn is_empty(&self) -> Result<bool, Error> {
+        let sql = "SELECT NOT EXISTS (SELECT 1 FROM totals)";
+        self.with_connection(|connection| Ok(connection.query_row(sql, [], |row| row.get(0))?))
     }
 
     /// The labels of its sessions, without names and titles.

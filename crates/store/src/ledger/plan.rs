@@ -70,6 +70,13 @@ pub(super) struct Account {
     is_stale: bool,
 }
 
+impl Account {
+    /// The end of the five-hour period of the latest reading.
+    pub fn reset(&self) -> Option<Timestamp> {
+        self.reading.five_hour?.resets
+    }
+}
+
 pub(super) type Accounts = HashMap<String, Account>;
 
 /// Records one request, and notes its reading in `accounts`.
@@ -140,7 +147,8 @@ pub(super) fn save(
 ) -> Result<(), Error> {
     if std::mem::take(&mut account.is_stale) {
         let assumes_api_rates = account.calibration.assumes_api_rates;
-        account.calibration = Calibration::of(&samples(connection, name)?, assumes_api_rates);
+        account.calibration =
+            Calibration::of(&samples(connection, name, Timestamp::MIN)?, assumes_api_rates);
     }
     connection
         .prepare_cached("INSERT OR REPLACE INTO accounts VALUES (?, ?)")?
@@ -274,14 +282,19 @@ impl AddAssign for PlanUse {
     }
 }
 
-fn samples(connection: &Connection, account: &str) -> Result<Vec<Sample>, Error> {
-    let mut statement =
-        connection.prepare_cached("SELECT * FROM readings WHERE account = ? ORDER BY started")?;
+pub(super) fn samples(
+    connection: &Connection,
+    account: &str,
+    since: Timestamp,
+) -> Result<Vec<Sample>, Error> {
+    let mut statement = connection.prepare_cached(
+        "SELECT * FROM readings WHERE account = ? AND started >= ? ORDER BY started",
+    )?;
     let level = |row: &Row, column: usize| -> rusqlite::Result<_> {
         let (used, resets): (Option<f64>, Option<i64>) = (row.get(column)?, row.get(column + 1)?);
         Ok(used.map(|used| Level { used, resets: resets.map(time) }))
     };
-    let rows = statement.query_map([account], |row| {
+    let rows = statement.query_map((account, since.as_millisecond()), |row| {
         Ok(Sample {
             started: time(row.get(1)?),
             ended: time(row.get(2)?),

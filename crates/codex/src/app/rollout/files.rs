@@ -1,5 +1,6 @@
 //! Finding a thread's rollout, and its name.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
@@ -51,13 +52,18 @@ fn find_all(near: &Path, thread: &str) -> Option<Vec<PathBuf>> {
 
 /// The name that the user or Codex has last given to the thread.
 pub fn thread_name(home: &Path, thread: &str) -> Option<String> {
+    thread_names(home, thread).remove(thread)
+}
+
+/// The names of threads by their ids. Only the lines of the index that contain `text` are parsed.
+pub fn thread_names(home: &Path, text: &str) -> HashMap<String, String> {
     #[derive(Deserialize)]
     struct Entry {
         id: String,
         thread_name: String,
     }
-    let index = config::files::read_text(&home.join("session_index.jsonl")).ok()??;
-    let lines = index.lines().rev().filter(|line| line.contains(thread));
-    let mut entries = lines.flat_map(serde_json::from_str::<Entry>);
-    Some(entries.find(|entry| entry.id == thread)?.thread_name)
+    let index = config::files::read_text(&home.join("session_index.jsonl"));
+    let index = index.ok().flatten().unwrap_or_default();
+    let lines = index.lines().filter(|line| line.contains(text));
+    lines.flat_map(serde_json::from_str::<Entry>).map(|it| (it.id, it.thread_name)).collect()
 }

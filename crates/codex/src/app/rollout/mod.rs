@@ -5,7 +5,7 @@ mod line;
 mod reader;
 mod work;
 
-pub use files::{find, history, thread_name};
+pub use files::{find, history, thread_name, thread_names};
 pub use line::is_rollout;
 pub use reader::read;
 pub use work::read_work;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use config::Paths;
 use config::plan::{Plan, Weights};
+use engine::cost::plan::Calibration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use store::ledger::{Entry, Filter, Ledger, Spending};
@@ -51,6 +52,11 @@ impl Costs {
     pub fn plan_weights(&self, account: &str, settings: &Plan) -> Weights {
         let ledger = self.ledger.opened();
         ledger.map_or(settings.weights(), |ledger| ledger.plan_weights(account, settings))
+    }
+
+    /// What an account's readings have shown. This call does not wait.
+    pub fn calibration(&self, account: &str) -> Calibration {
+        self.ledger.opened().map(|ledger| ledger.calibration(account)).unwrap_or_default()
     }
 
     /// The ledger, to read reports from.
