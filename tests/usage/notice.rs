@@ -43,12 +43,18 @@ async fn on_a_key_a_miss_of_over_a_dollar_gets_one_notice_even_after_a_restart()
 
 #[tokio::test]
 async fn on_a_plan_the_notice_has_the_share_of_the_limit() {
-    let (world, ..) = on_plan(8.0);
+    let (world, ..) = on_plan(4.0);
     let mut agent = an_hours_work(&world).await;
     assert_eq!(shown(&world, &agent), [""; 0]);
     agent.switch_model("claude-sonnet-5-6");
     world.run(&mut agent, "hello").await;
     let [notice] = &shown(&world, &agent)[..] else { panic!("there is not one notice") };
     assert!(notice.contains("% of the five-hour limit: the model changed at"), "{notice}");
-    println!("{notice}");
+    let screen = world.home.run(&["usage"]).ok();
+    assert!(
+        screen.contains("parser  the model changed at") && screen.contains("/model"),
+        "{screen}"
+    );
+    // The manual's example is this screen.
+    println!("{screen}");
 }

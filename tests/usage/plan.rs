@@ -56,7 +56,6 @@ async fn shares_agree_with_the_meter_and_the_pace_says_when_the_limit_is_reached
         text.contains("% of the five-hour limit") && text.contains("before its reset"),
         "{text}"
     );
-    println!("{text}");
 }
 
 #[tokio::test]
@@ -100,7 +99,6 @@ async fn use_on_another_device_is_named_and_is_not_among_the_causes() {
     let text = world.home.run(&["usage"]).ok();
     assert!(text.contains("Not seen here"), "{text}");
     assert_eq!(report(&world.home, &["--session", "parser"])["unseen"], Value::Null);
-    println!("{text}");
 }
 
 #[tokio::test]

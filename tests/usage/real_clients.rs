@@ -10,7 +10,6 @@ use crate::usage::{assert_near, dollars, number, recent, report};
 /// The reports from the ledger and from the transcripts, which must agree.
 fn both_reports(home: &Home, sim: &Sim) -> [Value; 2] {
     let (ledger, files) = (recent(home), report(home, &["--days", "2", "--transcripts"]));
-    println!("{}\n{}", home.run(&["usage"]).ok(), home.run(&["usage", "--transcripts"]).ok());
     assert_near(number(&ledger["total"]["dollars"]), sim.dollars(), 1e-6);
     for cause in ["rereading", "new-input", "output", "subagents"] {
         assert_near(dollars(&files, cause), dollars(&ledger, cause), 1e-6);

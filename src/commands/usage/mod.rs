@@ -18,7 +18,6 @@ use super::{stats, target};
 use crate::{CLIENTS, terminal};
 
 #[derive(clap::Args)]
-#[command(mut_arg("agent", |arg| arg.help("Count only this agent's sessions")))]
 pub struct Args {
     /// Count this many days, today included [default: a plan's five-hour period, or today]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]

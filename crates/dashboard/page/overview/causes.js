@@ -1,6 +1,6 @@
 // The use of each step of a period, as bars that are stacked by cause.
 
-import { clock, money, moment, percent } from "../lib/format.js";
+import { clock, moment, money, percent } from "../lib/format.js";
 import { legend } from "../parts/basics.js";
 import { Chart, colour, tip } from "../parts/chart.js";
 import { useMemo } from "../vendor/hooks.js";

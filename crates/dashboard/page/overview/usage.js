@@ -88,11 +88,7 @@ function contents(report) {
       p(strong(spent), ` ${when}, in ${plural(total.requests, "request")}.`),
       paces,
     ),
-    div(
-      { class: "usage" },
-      div({ class: "column" }, h(Causes, { report })),
-      causeTable(report),
-    ),
+    div({ class: "usage" }, div({ class: "column" }, h(Causes, { report })), causeTable(report)),
     div({ class: "usage" }, dearestEvents(report), dearestSessions(report)),
     remedies.length > 0 && [
       h3("What would have saved most, as estimates that overlap"),
@@ -175,16 +171,20 @@ const dearestEvents = (report) =>
       ["When", "when"],
       ["Use", "number"],
     ],
-    report.events.slice(0, SHOWN).map((it) => [
-      div(div(sentence(it.text)), div({ class: "muted small" }, sessionName(it.label, report))),
-      moment(it.time),
-      amountText(it, report),
-    ]),
+    report.events
+      .slice(0, SHOWN)
+      .map((it) => [
+        div(div(sentence(it.text)), div({ class: "muted small" }, sessionName(it.label, report))),
+        moment(it.time),
+        amountText(it, report),
+      ]),
   );
 
 /** @param {Advice} advice @param {UsageReport} report */
 function remedy({ text, gain, is_upper_bound, command: line }, { plan }) {
-  const inPlan = gain.share ? `${shareText(gain.share)} of the limit` : `${percent(gain.part, 1)} of the plan use`;
+  const inPlan = gain.share
+    ? `${shareText(gain.share)} of the limit`
+    : `${percent(gain.part, 1)} of the plan use`;
   const saved = `${is_upper_bound ? "up to" : "about"} ${plan ? inPlan : money(gain.dollars)}`;
   return div(p(`${text}: `, strong(saved)), command(line));
 }
@@ -192,9 +192,12 @@ function remedy({ text, gain, is_upper_bound, command: line }, { plan }) {
 /** What the figures rest on, and what they leave out. @param {UsageReport} report */
 const notes = ({ source, plan, limit, unseen, total }) =>
   [
-    source === "transcripts" && "From the agents' transcripts, which lack their auxiliary requests.",
+    source === "transcripts" &&
+      "From the agents' transcripts, which lack their auxiliary requests.",
     plan && limit && `Shares are estimates, for your ${plan}.`,
-    plan && !limit && "Shares of the limit appear once pauseless has seen its reading rise by about 4%.",
+    plan &&
+      !limit &&
+      "Shares of the limit appear once pauseless has seen its reading rise by about 4%.",
     unseen &&
       `About ${percent(unseen.share, 1)} of the ${unseen.limit} limit was not seen here: other devices, or sessions without pauseless.`,
     total.dollars_paid_otherwise > 0 &&
