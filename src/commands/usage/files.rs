@@ -52,7 +52,7 @@ pub fn sessions(agent: Agent, since: Timestamp, skipped: &mut Skipped) -> Vec<Se
         merge(&mut sessions.entry(id.clone()).or_insert_with(new).log, log);
     }
     sessions.retain(|_, session| !session.log.requests.is_empty());
-    for (id, name) in agent.named_or_all().into_iter().flat_map(|client| client.session_names()) {
+    for (id, name) in agent.named_or_all().flat_map(|client| client.session_names()) {
         sessions.entry(id).and_modify(|session| session.log.name = Some(name));
     }
     sessions.values_mut().for_each(|session| session.log.requests.sort_by_key(|it| it.time));
