@@ -5,10 +5,8 @@
 
 use std::path::{Path, PathBuf};
 
-use conversation::Digest;
+use conversation::{Digest, History};
 use serde::{Deserialize, Serialize};
-
-use crate::history::HistoryIndex;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -20,12 +18,7 @@ pub struct Sharing {
 }
 
 impl Sharing {
-    pub fn handle_step(
-        &mut self,
-        history: &impl HistoryIndex,
-        repository: Option<&Path>,
-        is_off: bool,
-    ) {
+    pub fn handle_step(&mut self, history: &History, repository: Option<&Path>, is_off: bool) {
         let count = history.message_count();
         let has_moved = self.repository.as_deref().is_some_and(|last| Some(last) != repository);
         let first = match self.start {
@@ -45,7 +38,7 @@ impl Sharing {
     }
 
     /// The repository that may see this history, and the index of the first message that it may see.
-    pub fn of(&self, history: &impl HistoryIndex) -> Option<(PathBuf, usize)> {
+    pub fn of(&self, history: &History) -> Option<(PathBuf, usize)> {
         let (_, first) =
             self.start.filter(|(root, first)| *first == 0 || *root == history.root())?;
         Some((self.repository.clone()?, first))

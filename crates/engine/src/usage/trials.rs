@@ -13,7 +13,7 @@ use super::cause::Cause;
 use super::rates::{Cost, Rates};
 use super::remedy::{Gain, Gains, Remedy, Setup};
 use super::request::{ClientFacts, Request};
-use crate::cost::{CARRIED_TOKENS, Kind, Lifetime, MAX_HEAD_TOKENS, REREAD_TOKENS, SUMMARY_TOKENS};
+use crate::cost::{CARRIED_TOKENS, Kind, Lifetime, MAX_HEAD_TOKENS, SUMMARY_TOKENS, SummarySizes};
 
 pub struct Trials<'a> {
     client: &'static ClientFacts,
@@ -120,7 +120,8 @@ impl<'a> Trials<'a> {
             Cause::MissHeadChanged if was_warm => self.credit(Remedy::KeepTools, over_reading, 1),
             Cause::MissExpired if lookup.idle > Lifetime::Hour.duration() => {
                 // A new session writes its own opening, and reads some files again.
-                let avoided = missed.lost.saturating_sub(self.head + REREAD_TOKENS);
+                let avoided =
+                    missed.lost.saturating_sub(self.head + SummarySizes::TYPICAL.reread_tokens);
                 self.credit(Remedy::StartAnew, uncached * avoided as f64, (avoided > 0).into());
             }
             _ => {}
@@ -142,7 +143,7 @@ impl<'a> Trials<'a> {
     fn try_summaries(&mut self, request: &Request, rates: &Rates, lookup: Option<Lookup>) {
         let Some((remedy, threshold)) = self.summaries else { return };
         let (context, uncached) = (request.usage.context(), rates.uncached(request.usage));
-        let written = SUMMARY_TOKENS + CARRIED_TOKENS + REREAD_TOKENS;
+        let written = SUMMARY_TOKENS + CARRIED_TOKENS + SummarySizes::TYPICAL.reread_tokens;
         let removable = context.saturating_sub(self.head + written);
         // A real compaction has taken out what the trial's summaries had.
         let was_compacted = lookup.is_some_and(|lookup| context < lookup.before.tokens / 2);

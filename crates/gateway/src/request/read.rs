@@ -98,7 +98,7 @@ impl Incoming {
 
     pub(super) async fn identify(
         &self,
-        core: &Core,
+        core: &Arc<Core>,
         history: History,
     ) -> (Arc<Conversation>, Arc<ClientRequest>) {
         let info = RequestInfo::read(self.dialect, self.endpoint, &self.headers, &history);
