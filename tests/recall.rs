@@ -222,7 +222,7 @@ async fn the_command_takes_a_repository_and_a_time_and_in_an_agents_shell_its_li
     let found = Ran::of(in_shell.env("CLAUDE_CODE_SESSION_ID", own.session()), "").ok();
     assert!(!found.contains("not used") && found.contains("sqs.test"), "{found}");
     for (claude, codex) in [("unknown", ""), (own.session(), "another")] {
-        in_shell.env("CLAUDE_CODE_SESSION_ID", claude).env("CODEX_THREAD_ID", codex);
+        in_shell.env("CLAUDE_CODE_SESSION_ID", claude).env("CODEX_SESSION_ID", codex);
         assert!(Ran::of(&mut in_shell, "").failed().contains("a terminal of your own"));
     }
 }

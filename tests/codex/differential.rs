@@ -28,10 +28,14 @@ fn a_swap_keeps_all_that_codexs_own_compaction_keeps() {
     for sent in [&native, &ours] {
         assert!(!sent.contains("step 0 call 0 line 9"), "nothing was summarised");
     }
-    let lost: Vec<_> = native.lines().map(str::trim).filter(|line| !ours.contains(line)).collect();
+    let is_lost = |line: &&str| !ours.contains(line) && !REWORDED.contains(line);
+    let lost: Vec<_> = native.lines().map(str::trim).filter(is_lost).collect();
     assert!(lost.is_empty(), "the client keeps these, and a swap does not: {lost:#?}");
 }
 
+/// The tags around an image and around the subagents' names. A swap lists those names in its own way.
+const REWORDED: [&str; 4] =
+    ["</image>", "<subagents>", r#"<agent name="/root/ID" />"#, "</subagents>"];
 const KEPT_BY_BOTH: [&str; 8] = [
     "tabs are forbidden",
     "draw it like this",
@@ -42,7 +46,8 @@ const KEPT_BY_BOTH: [&str; 8] = [
     "the goal is a green build",
     "never push",
 ];
-const KEPT_BY_US: [&str; 9] = [
+const KEPT_BY_US: [&str; 10] = [
+    "which still run\n\n- ID",
     "May I tag it?\n- Yes",
     "The build is red.",
     "Which store?",
