@@ -47,7 +47,7 @@ const KEPT_BY_BOTH: [&str; 8] = [
     "never push",
 ];
 const KEPT_BY_US: [&str; 10] = [
-    "which still run\n\n- ID",
+    "which still run\n- ID",
     "May I tag it?\n- Yes",
     "The build is red.",
     "Which store?",
