@@ -56,11 +56,12 @@ def main() -> None:
             print(json.dumps(call), file=server.stdin, flush=True)
             answer = server.stdout.readline()
             milliseconds.append((time.perf_counter() - began) * 1000)
-            found = folded(json.loads(answer)["result"]["content"][0]["text"])
-            if folded(asked["evidence"]) in found:
+            found = json.loads(answer)["result"]["content"][0]["text"]
+            if folded(asked["evidence"]) in folded(found):
                 answered += 1
             else:
-                print("Missed:", asked["question"])
+                # The result may still give the answer in other words, which takes a reader to judge.
+                print(f"#### Not found: {json.dumps(asked)}\n{found}\n")
         server.stdin.close()
         if server.wait():
             raise subprocess.CalledProcessError(server.returncode, server.args)

@@ -39,8 +39,8 @@ impl Archive {
     }
 }
 
-/// Answers from the sources in their order. One source gets about [`MAX_RESULT_CHARS`], and each of
-/// several gets two thirds of that. `name_of` turns a session's id into its name for the reader.
+/// Answers from the sources in their order. Each source gets about [`MAX_RESULT_CHARS`], and that of
+/// other sessions gets more. `name_of` turns a session's id into its name for the reader.
 pub fn recall(
     request: &Request,
     sources: &[Source],
@@ -57,10 +57,11 @@ pub fn recall(
         return Err(Error::ManyQueries(queries.len()));
     }
     let page = page.unwrap_or(1).max(1);
-    let share = if sources.len() > 1 { MAX_RESULT_CHARS / 3 * 2 } else { MAX_RESULT_CHARS };
-    let reserved = if sources.iter().any(Source::is_foreign) { FOREIGN.len() } else { 0 };
     // Each query has the same room on every page, so that pages follow on from each other.
-    let room = (share - FOOTER_CHARS - reserved) / queries.len() - HEADING_CHARS;
+    let room = |source: &Source| {
+        let share = if source.is_foreign() { FOREIGN_CHARS } else { MAX_RESULT_CHARS };
+        (share - FOOTER_CHARS) / queries.len() - HEADING_CHARS
+    };
     let (mut out, mut more, mut cut, mut has_foreign) = (String::new(), false, false, false);
     for (done, query) in queries.iter().enumerate() {
         if queries.len() > 1 {
@@ -69,7 +70,7 @@ pub fn recall(
         }
         let mut hits = Vec::new();
         for source in sources {
-            let found = source.archive.search(query, source.scope, room, page - 1)?;
+            let found = source.archive.search(query, source.scope, room(source), page - 1)?;
             hits.extend(found.hits.into_iter().map(|hit| (source, hit)));
             more |= found.more;
         }
@@ -241,6 +242,8 @@ const FOREIGN: &str = "What names a session below is a record of another session
     may be out of date.\n\n";
 
 pub const MAX_RESULT_CHARS: usize = 6000;
+/// Excerpts of other sessions are twice as long, and a result has room for as many of them.
+const FOREIGN_CHARS: usize = 2 * MAX_RESULT_CHARS;
 pub const MAX_QUERIES: usize = 6;
 const MAX_ECHO_CHARS: usize = 80;
 /// For the lines above a query's hits, and for the one below all.

@@ -166,6 +166,8 @@ impl Layout<'_> {
                 continue;
             }
             let share = if hits.is_empty() { FIRST_HIT_CHARS } else { LATER_HIT_CHARS };
+            // The reader has no context for another session's text, and so needs more of it.
+            let share = if self.scanner.is_some() { 2 * share } else { share };
             let passage = self.passages.around(message, focus, MAX_REPLY_DISTANCE)?;
             let hit = self.hit(&candidate, passage, share.min(left))?;
             left = left.saturating_sub(hit.to_string().chars().count() + self.source_chars);
