@@ -1,6 +1,4 @@
-//! The processor time that lid-closed work and the hotspot take, with their default timing.
-//!
-//! It runs on Linux, and needs what `scripts/e2e.d/lid.sh` installs.
+//! Measuring the gateway and the lid daemon against stand-ins for both systems.
 
 use std::time::Duration;
 
@@ -8,7 +6,7 @@ use testkit::laptop::{Laptop, Linux, Mac, PASSWORD};
 
 const SPAN: Duration = Duration::from_secs(180);
 
-fn main() {
+pub fn measure() {
     let (off, linux, mac) = (Laptop::new("linux"), Linux::start(), Mac::start());
     let daemon = mac.start_daemon();
     linux.add_wifi("true");
