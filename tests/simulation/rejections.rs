@@ -37,6 +37,8 @@ pub struct Rejections {
 #[derive(Default)]
 struct Account {
     too_long: u32,
+    /// The retry after a rejection may have been on its way when the gateway lost its findings.
+    has_lost_retry: bool,
     /// Tries of the client's last request that held another account's ciphertext.
     foreign: u32,
     /// How often a summary of each history was refused by an event, and not by a status.
@@ -109,8 +111,10 @@ impl Rejections {
 
     /// A restart, or a jump of the clock.
     pub fn on_findings_lost(&mut self) {
-        let probes = self.accounts.values_mut().flat_map(|account| account.probes.values_mut());
-        probes.for_each(Probe::start_again);
+        for account in self.accounts.values_mut() {
+            account.has_lost_retry = account.probes.values().any(|probe| probe.is_open);
+            account.probes.values_mut().for_each(Probe::start_again);
+        }
     }
 
     /// No summary is held any more, so the gateway has seen each reply.
@@ -232,7 +236,7 @@ impl Account {
         let (last, chain) = (record.at, record.chain);
         let new = Probe {
             cost,
-            left: cost,
+            left: cost + u32::from(std::mem::take(&mut self.has_lost_retry)),
             last,
             is_open: true,
             is_accepted: false,

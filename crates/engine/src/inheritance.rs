@@ -49,8 +49,9 @@ impl Inheritance {
 
     /// A step has come, which may be the first with the history that the client's compaction made.
     pub fn handle_step(&mut self, history: &impl HistoryIndex, is_off: bool) {
+        let is_known = self.of(history).is_some();
         let is_new = |(replaced, _): &mut (Digest, Inherited)| {
-            history.continues_a_summary() && history.root() != *replaced
+            !is_known && history.continues_a_summary() && history.root() != *replaced
         };
         if let Some((_, mut inherited)) = self.pending.take_if(is_new) {
             inherited.needs_view &= !is_off;

@@ -273,11 +273,14 @@ impl<R: Request + Clone> Machine<R> {
         let (common, facts) = (&mut self.common, request.facts());
         common.clock.advance(cx.now);
         self.jobs.handle_client_request(request.history());
-        let mut refusal = None;
+        let (branch, mut refusal) = (common.branches.extended_by(request.history()), None);
         match facts.class {
             Class::Step { .. } => {
                 common.held.handle_step(request.clone());
-                common.inheritance.handle_step(request.history(), cx.is_off());
+                // Another terminal may be going on with a history that was compacted earlier.
+                if branch.is_none() {
+                    common.inheritance.handle_step(request.history(), cx.is_off());
+                }
                 common.auto_compaction.handle_step_begun();
                 refusal = self.body_limit.check_step(&request, &mut common.effects, cx);
             }
@@ -286,7 +289,6 @@ impl<R: Request + Clone> Machine<R> {
             }
             Class::Compaction { .. } | Class::Side => {}
         }
-        let branch = common.branches.extended_by(request.history());
         let id = self.exchanges.begin(request, branch, common.now());
         let (exchange, scope) = &mut self.enter(id, cx);
         let next = match (facts.class, refusal) {
