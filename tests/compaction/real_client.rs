@@ -211,7 +211,7 @@ fn recall_fetches_what_summaries_dropped_and_a_rule_outlives_ten() {
     // The MCP server stays the same process, with the old session's id.
     claude.ask("/clear");
     claude.ask("find it");
-    assert!(!rig.last().mentions("quokka") && rig.last().mentions("has been summarised yet"));
+    assert!(rig.last().mentions("quokka-7731") && rig.last().mentions("record of another session"));
     rig.assert_no_violation();
 }
 

@@ -68,7 +68,7 @@ async fn a_probe_that_meets_an_outage_is_made_again_and_pieces_shrink_until_they
 #[tokio::test(flavor = "multi_thread")]
 async fn an_error_that_passes_teaches_no_limit() {
     for client in CLIENTS {
-        let world = world(Personality::default(), &[]);
+        let world = world(Personality::default(), &[("compaction.threshold", "200k")]);
         let mut agent = client(&world);
         world.run(&mut agent, "work").await;
         world.sim.inject(Aim::Ordinary, Fault::Error(ApiError::new(400, "Try later")));

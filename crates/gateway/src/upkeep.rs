@@ -141,12 +141,10 @@ impl Upkeep {
         if size > 0 {
             effects::drive(&self.core, conversation, |machine, cx| machine.release_requests(cx));
         }
-        // A record that is not saved yet exists only here.
-        let awaits_disk = conversation.lock().is_unsaved;
         // Subagents share what their main conversation has loaded of the session.
         let is_needed = is_main
             && (is_open || self.core.conversations.of_session(&conversation.id.session).len() > 1);
-        if unused > GRACE && !is_needed && !awaits_disk {
+        if unused > GRACE && !is_needed && !conversation.awaits_save() {
             self.core.conversations.remove(&conversation.id);
         }
         0

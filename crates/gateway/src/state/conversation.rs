@@ -24,6 +24,8 @@ pub struct Conversation {
     state: Mutex<State>,
     /// Notified when something has changed for a request or a job that waits.
     changed: Notify,
+    /// Each save that is under way holds a clone of this.
+    pub(super) save_token: Arc<()>,
 }
 
 pub struct State {
@@ -114,7 +116,8 @@ impl Conversation {
             is_unsaved: false,
         };
         let (session, state) = (session.unwrap_or_default(), Mutex::new(state));
-        let conversation = Self { id, session, state, changed: Notify::new() };
+        let conversation =
+            Self { id, session, state, changed: Notify::new(), save_token: Arc::default() };
         conversation.take_record(stored);
         conversation
     }

@@ -71,6 +71,7 @@ impl Core {
 impl Conversation {
     /// Stores the conversation's record if that has changed. A fault shows among the gateway's problems.
     pub async fn save(&self, core: &Core) {
+        let _under_way = self.save_token.clone();
         let snapshot = {
             let state = &mut *self.lock();
             let mut session = SessionRecord::default();
@@ -103,6 +104,12 @@ impl Conversation {
             state.is_unsaved = true;
             state.uses.extend(unsaved.uses);
         }
+    }
+
+    /// Whether the record has changes that exist only in memory. A save that is under way may fail.
+    pub fn awaits_save(&self) -> bool {
+        let state = self.lock();
+        state.is_unsaved || Arc::strong_count(&self.save_token) > 1
     }
 
     /// Replaces a record that did not load, once the fault has passed.
