@@ -170,7 +170,7 @@ const REWORDED: [&str; 12] = [
     r"^A plan file exists from plan mode at: (.*)",
     r"^### Skill: (.*)",
     // Framing, with no state in it.
-    r"^(?:This session is being continued|Summary:|<goal>|The messages after this summary)",
+    r"^(?:This session is being continued|Summary:|<(?:goal|rules|decisions|state|questions|next)>|The messages after this summary)",
     r"^(?:Plan contents:|If this plan is relevant|The following skills were invoked|IMPORTANT: Do NOT re-execute|Path: |---$)",
     r"^(?:This is the git status|<total_tokens>|<tools-used-before-summary>)",
     // The recall tool takes the place of the transcript.
